@@ -1,0 +1,106 @@
+package call
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+)
+
+// Code names a kind of problem. Codes are part of the wire format.
+type Code string
+
+// The problem codes.
+const (
+	BadRequest          Code = "bad_request"
+	KeyRequired         Code = "key_required"
+	Unauthenticated     Code = "unauthenticated"
+	Revoked             Code = "revoked"
+	Denied              Code = "denied"
+	NotFound            Code = "not_found"
+	InProgress          Code = "in_progress"
+	OutcomeUnknown      Code = "outcome_unknown"
+	Duplicate           Code = "duplicate"
+	TooLarge            Code = "too_large"
+	KeyReused           Code = "key_reused"
+	UpstreamUnreachable Code = "upstream_unreachable"
+	UpstreamTimeout     Code = "upstream_timeout"
+	CircuitOpen         Code = "circuit_open"
+	Unavailable         Code = "unavailable"
+)
+
+// Next tells the agent what to do about a problem.
+type Next string
+
+// The next steps.
+const (
+	Retry    Next = "retry"
+	Wait     Next = "wait"
+	Fix      Next = "fix"
+	Stop     Next = "stop"
+	AskHuman Next = "ask_human"
+)
+
+var kinds = map[Code]struct {
+	status int
+	title  string
+	next   Next
+}{
+	BadRequest:          {http.StatusBadRequest, "The request is not valid", Fix},
+	KeyRequired:         {http.StatusBadRequest, "An idempotency key is required", Fix},
+	Unauthenticated:     {http.StatusUnauthorized, "The caller is not authenticated", Fix},
+	Revoked:             {http.StatusForbidden, "Access was revoked", Stop},
+	Denied:              {http.StatusForbidden, "The call is not allowed", Stop},
+	NotFound:            {http.StatusNotFound, "There is no such upstream", Fix},
+	InProgress:          {http.StatusConflict, "The action is still running", Wait},
+	OutcomeUnknown:      {http.StatusConflict, "The outcome is unknown", AskHuman},
+	Duplicate:           {http.StatusConflict, "The action was not done again", Stop},
+	TooLarge:            {http.StatusRequestEntityTooLarge, "The request is too large", Fix},
+	KeyReused:           {http.StatusUnprocessableEntity, "The key belongs to other content", Fix},
+	UpstreamUnreachable: {http.StatusBadGateway, "The tool could not be reached", Retry},
+	UpstreamTimeout:     {http.StatusGatewayTimeout, "The tool did not answer in time", Retry},
+	CircuitOpen:         {http.StatusServiceUnavailable, "The tool is failing", Wait},
+	Unavailable:         {http.StatusServiceUnavailable, "The gateway cannot decide right now", Wait},
+}
+
+// Problem is an answer of the gateway's own.
+type Problem struct {
+	Code   Code
+	Status int
+	// Detail is written for a model: whether the thing happened, and what to do
+	// now.
+	Detail      string
+	Outcome     Outcome
+	Next        Next
+	RetryAfter  time.Duration
+	DuplicateOf string
+	// Cause is for the audit log, after redaction. The agent never sees it.
+	Cause error
+}
+
+// Refuse returns a problem with its code's usual status and next step, for a
+// call that did not run.
+func Refuse(code Code, detail string) *Problem {
+	kind := kinds[code]
+	p := &Problem{Code: code, Status: kind.status, Detail: detail, Outcome: NotRun, Next: kind.next}
+	if p.Next == Wait {
+		p.RetryAfter = time.Second
+	}
+	return p
+}
+
+// Refusef is Refuse with a formatted detail.
+func Refusef(code Code, format string, args ...any) *Problem {
+	return Refuse(code, fmt.Sprintf(format, args...))
+}
+
+// CannotAsk returns the problem of a call that was refused because something
+// that has to agree, such as "the store", did not answer.
+func CannotAsk(whom string, cause error) *Problem {
+	p := Refusef(Unavailable, "This call was not sent, because the gateway got no answer from %s. "+
+		"Wait a moment and send the same call again.", whom)
+	p.Cause = cause
+	return p
+}
+
+// Title is the same for every problem with one code.
+func (p *Problem) Title() string { return kinds[p.Code].title }

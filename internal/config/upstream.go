@@ -1,0 +1,123 @@
+package config
+
+import (
+	"crypto/tls"
+	"net/url"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/route"
+	"github.com/toolgw/toolgw/internal/secret"
+)
+
+// Upstream is an API behind the gateway.
+type Upstream struct {
+	Name string
+	// URL has no trailing slash, user information, query or fragment.
+	URL *url.URL
+	// Mount has no trailing slash, so it is empty for the root.
+	Mount string
+	// Headers replace the agent's, by canonical name.
+	Headers map[string]secret.Text
+	TLS     *tls.Config // nil trusts the system's roots
+
+	// Tools has the most specific match first.
+	Tools []*Tool
+	// Unlisted holds the settings for a call that matches no tool. Its name is empty.
+	Unlisted     *Tool
+	DenyUnlisted bool
+	// LongestWindow is the longest time for which any of its tools remembers an action.
+	LongestWindow time.Duration
+}
+
+// Tool is one operation, with what it inherits from its upstream filled in.
+type Tool struct {
+	Name     string
+	Upstream *Upstream
+	Match    *route.Pattern
+	Effect   call.Effect // empty leaves it to the protocol
+
+	Timeout   time.Duration
+	Hold      time.Duration
+	Retries   int
+	KeyHeader string // canonical
+	NotRunOn  []int
+	Breaker   Breaker
+	Fallbacks []Fallback
+	Dedupe    Dedupe
+	// Redact holds the upstream's paths and the tool's own.
+	Redact Paths
+}
+
+// Breaker configures a circuit breaker. Tools with the same Name share one.
+type Breaker struct {
+	Name     string // UPSTREAM, or UPSTREAM.TOOL for a tool that sets its own
+	Failures int    // 0 never opens
+	Cooldown time.Duration
+}
+
+// Fallback is one thing to try when a tool fails. Exactly one of URL, Stale and
+// Static is set.
+type Fallback struct {
+	URL *url.URL
+	// Headers go to URL: its own if it names any, else the upstream's.
+	Headers map[string]secret.Text
+	Stale   time.Duration
+	Static  *Static
+}
+
+// Static is a fixed answer.
+type Static struct {
+	Status      int
+	ContentType string
+	Body        []byte
+}
+
+// Dedupe says what makes two calls one action.
+type Dedupe struct {
+	Window time.Duration // zero leaves it to the kind of call
+	By     By
+	Ignore Paths
+	// Headers make a call another action when they differ. Names are canonical.
+	Headers []string
+	Repeat  Repeat
+	Answer  Answer // empty leaves it to the protocol
+}
+
+// By says which calls are deduplicated.
+type By string
+
+// The values of dedupe.by.
+const (
+	ByContent     By = "content"
+	ByKey         By = "key"
+	ByRequiredKey By = "required_key"
+)
+
+// Repeat says how an agent can do a finished action again on purpose.
+type Repeat string
+
+// The values of dedupe.repeat.
+const (
+	RepeatToken Repeat = "token"
+	RepeatNever Repeat = "never"
+)
+
+// Answer says what the retry of a finished action gets.
+type Answer string
+
+// The values of dedupe.answer.
+const (
+	AnswerReplay Answer = "replay"
+	AnswerNotice Answer = "notice"
+)
+
+// Paths is a list such as args.a.b, query.c, headers.x-d, result.e, sorted by
+// its first word. In Args and Result a path is its names in order, and is empty
+// for the whole value. A path passes through arrays, and the name "*" fits any.
+type Paths struct {
+	Args    [][]string
+	Result  [][]string
+	Query   []string
+	Headers []string // canonical
+}

@@ -1,0 +1,24 @@
+package keyring
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+)
+
+const nameSize = 18 // 144 bits, and no padding in base64
+
+// Name digests a list of values into 24 characters that are safe in a store key.
+// Equal lists get equal names on every replica and under every later secret.
+// The digest is keyed, so a copy of the store cannot be used to guess the values.
+func (k *Keyring) Name(parts ...string) string {
+	var scratch [256]byte
+	message := scratch[:0]
+	for _, part := range parts {
+		message = append(binary.AppendUvarint(message, uint64(len(part))), part...)
+	}
+	mac := hmac.New(sha256.New, k.naming)
+	mac.Write(message)
+	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:nameSize])
+}

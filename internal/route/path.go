@@ -1,0 +1,75 @@
+package route
+
+import (
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// Path is a request's path as segments, decoded and with the empty ones left out.
+type Path struct{ segments []string }
+
+// Split reads an escaped path. It refuses one that holds a dot segment in any
+// spelling that an upstream might resolve, or a NUL.
+func Split(escaped string) (Path, error) {
+	var p Path
+	for part := range strings.SplitSeq(escaped, "/") {
+		decoded, err := url.PathUnescape(part)
+		if err != nil {
+			return Path{}, errors.New("the path has a broken percent-escape")
+		}
+		if strings.ContainsRune(decoded, 0) {
+			return Path{}, errors.New("the path holds a NUL")
+		}
+		if decoded != "" {
+			p.segments = append(p.segments, decoded)
+		}
+	}
+	if slices.ContainsFunc(p.Loose().segments, func(s string) bool { return s == "." || s == ".." }) {
+		return Path{}, errors.New(`the path holds a "." or ".." segment`)
+	}
+	return p, nil
+}
+
+// Loose returns the path as the most forgiving upstream would read it: decoded
+// twice, split at escaped slashes and at backslashes, and without ;parameters or
+// the white space around a segment.
+func (p Path) Loose() Path {
+	odd := func(s string) bool { return strings.ContainsAny(s, `/\;%`) || strings.TrimSpace(s) != s }
+	if !slices.ContainsFunc(p.segments, odd) {
+		return p
+	}
+	var loose Path
+	for _, segment := range p.segments {
+		if again, err := url.PathUnescape(segment); err == nil {
+			segment = again
+		}
+		for part := range strings.FieldsFuncSeq(segment, func(r rune) bool { return r == '/' || r == '\\' }) {
+			part, _, _ = strings.Cut(part, ";")
+			if part = strings.TrimSpace(part); part != "" {
+				loose.segments = append(loose.segments, part)
+			}
+		}
+	}
+	return loose
+}
+
+// Equal reports whether two paths have the same segments.
+func (p Path) Equal(other Path) bool { return slices.Equal(p.segments, other.segments) }
+
+// String returns the path in one spelling. Only "/" and "%" within a segment
+// are escaped.
+func (p Path) String() string {
+	var b strings.Builder
+	for _, segment := range p.segments {
+		b.WriteByte('/')
+		b.WriteString(segmentEscaper.Replace(segment))
+	}
+	if b.Len() == 0 {
+		return "/"
+	}
+	return b.String()
+}
+
+var segmentEscaper = strings.NewReplacer("%", "%25", "/", "%2F")

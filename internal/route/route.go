@@ -1,0 +1,172 @@
+// Package route matches request paths against patterns such as
+// "POST /orders/{order}/refunds", in a way that spelling cannot dodge.
+package route
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// Pattern is an optional list of methods and a path. In the path, {name} stands
+// for one segment or part of one, and a last {name...} or * for all the rest.
+type Pattern struct {
+	text     string
+	methods  []string // empty for any
+	segments []segment
+	rest     string // the name of a last {name...}
+	open     bool   // the pattern ends in {name...} or *
+}
+
+// segment is prefix{name}suffix, or only a prefix when it has no name.
+type segment struct{ prefix, name, suffix string }
+
+// Parse reads "/path", "METHOD /path" or "METHOD|METHOD /path".
+func Parse(text string) (*Pattern, error) {
+	p := &Pattern{text: strings.Join(strings.Fields(text), " ")}
+	methods, path, hasMethods := strings.Cut(p.text, " ")
+	if !hasMethods {
+		methods, path = "*", methods
+	}
+	if !strings.HasPrefix(path, "/") || strings.ContainsAny(path, " ?#") {
+		return nil, errors.New(`write a method and a path with no query, such as "POST /orders/{id}"`)
+	}
+	if methods != "*" {
+		p.methods = strings.Split(strings.ToUpper(methods), "|")
+		if slices.ContainsFunc(p.methods, func(m string) bool { return !httpguts.ValidHeaderFieldName(m) }) {
+			return nil, fmt.Errorf(`%q is not a method; several are written "PUT|PATCH"`, methods)
+		}
+	}
+	parts, err := Split(path)
+	if err != nil {
+		return nil, err
+	}
+	for _, part := range parts.segments {
+		if err := p.add(part); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+func (p *Pattern) add(part string) error {
+	if p.open {
+		return errors.New("nothing may follow {name...} or *")
+	}
+	prefix, after, opened := strings.Cut(part, "{")
+	name, suffix, closed := strings.Cut(after, "}")
+	rest, isRest := strings.CutSuffix(name, "...")
+	switch {
+	case part == "*":
+		p.open = true
+	case strings.HasPrefix(part, ":"):
+		return fmt.Errorf("write {%s} in place of %s", part[1:], part)
+	case opened != closed, strings.ContainsAny(prefix+name+suffix, "{}*"), opened && rest == "", isRest && prefix+suffix != "":
+		return fmt.Errorf("%q is not a segment: it may hold one {name}, or be a last {name...} or *", part)
+	case opened && slices.Contains(p.Params(), rest):
+		return fmt.Errorf("{%s} stands twice", rest)
+	case isRest:
+		p.open, p.rest = true, rest
+	default:
+		p.segments = append(p.segments, segment{prefix, name, suffix})
+	}
+	return nil
+}
+
+func (p *Pattern) String() string { return p.text }
+
+// Params lists the names in the pattern.
+func (p *Pattern) Params() []string {
+	var names []string
+	for _, s := range p.segments {
+		if s.name != "" {
+			names = append(names, s.name)
+		}
+	}
+	if p.rest != "" {
+		names = append(names, p.rest)
+	}
+	return names
+}
+
+// Compare orders the more specific of two patterns first: at the first segment
+// where they differ in kind, a fixed one comes before a partly fixed one, then a
+// name, then the rest of the path. Fewer methods come before more.
+func Compare(a, b *Pattern) int {
+	for i := range max(len(a.segments), len(b.segments)) + 1 {
+		if c := cmp.Compare(a.looseness(i), b.looseness(i)); c != 0 {
+			return c
+		}
+	}
+	// Subtracting one from an unsigned zero puts "any method" last.
+	return cmp.Compare(uint(len(a.methods))-1, uint(len(b.methods))-1)
+}
+
+func (p *Pattern) looseness(i int) int {
+	switch {
+	case i >= len(p.segments) && p.open:
+		return 4
+	case i >= len(p.segments):
+		return 3
+	case p.segments[i].name == "":
+		return 0
+	case p.segments[i].prefix+p.segments[i].suffix != "":
+		return 1
+	default:
+		return 2
+	}
+}
+
+// Ambiguous reports whether some request fits both patterns while neither is
+// the more specific.
+func Ambiguous(a, b *Pattern) bool {
+	shared := len(a.methods) == 0 || slices.ContainsFunc(a.methods, func(m string) bool { return slices.Contains(b.methods, m) })
+	return shared && Compare(a, b) == 0 && slices.EqualFunc(a.segments, b.segments, func(x, y segment) bool {
+		return strings.EqualFold(x.prefix, y.prefix) && strings.EqualFold(x.suffix, y.suffix)
+	})
+}
+
+// Match reports whether a request fits, and returns the values of the pattern's
+// names. Case is ignored, since some upstreams ignore it. GET also fits HEAD.
+func (p *Pattern) Match(method string, path Path) (params map[string]string, ok bool) {
+	parts := path.segments
+	if len(parts) < len(p.segments) || len(parts) > len(p.segments) && !p.open || !p.allows(method) {
+		return nil, false
+	}
+	for i, s := range p.segments {
+		if _, ok := s.match(parts[i]); !ok {
+			return nil, false
+		}
+	}
+	params = map[string]string{}
+	for i, s := range p.segments {
+		if s.name != "" {
+			params[s.name], _ = s.match(parts[i])
+		}
+	}
+	if p.rest != "" {
+		params[p.rest] = strings.Join(parts[len(p.segments):], "/")
+	}
+	return params, true
+}
+
+func (p *Pattern) allows(method string) bool {
+	return len(p.methods) == 0 || slices.ContainsFunc(p.methods, func(m string) bool {
+		return strings.EqualFold(m, method) || m == "GET" && method == "HEAD"
+	})
+}
+
+func (s segment) match(part string) (value string, ok bool) {
+	if s.name == "" {
+		return "", strings.EqualFold(s.prefix, part)
+	}
+	end := len(part) - len(s.suffix)
+	if end <= len(s.prefix) || !strings.EqualFold(part[:len(s.prefix)], s.prefix) || !strings.EqualFold(part[end:], s.suffix) {
+		return "", false
+	}
+	return part[len(s.prefix):end], true
+}

@@ -1,0 +1,47 @@
+package store
+
+import (
+	"context"
+	"iter"
+)
+
+// GetOne returns the record of one key.
+func GetOne(ctx context.Context, s Store, key string) (Record, error) {
+	records, err := s.Get(ctx, key)
+	if err != nil {
+		return Record{}, err
+	}
+	return records[0], nil
+}
+
+// Swap commits one write.
+func Swap(ctx context.Context, s Store, w Write) (Result, error) {
+	results, err := s.Commit(ctx, Batch{Writes: []Write{w}})
+	if err != nil {
+		return Result{}, err
+	}
+	return results[0], nil
+}
+
+// Members walks a whole index from a cursor, a page at a time. An error is the
+// last thing it yields.
+func Members(ctx context.Context, s Store, index string, page Page) iter.Seq2[Member, error] {
+	return func(yield func(Member, error) bool) {
+		for page := page; ; {
+			members, err := s.Range(ctx, index, page)
+			if err != nil {
+				yield(Member{}, err)
+				return
+			}
+			for _, m := range members {
+				if !yield(m, nil) {
+					return
+				}
+				page.After = m.Cursor
+			}
+			if len(members) < page.Limit {
+				return
+			}
+		}
+	}
+}
