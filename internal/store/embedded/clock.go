@@ -1,0 +1,53 @@
+package embedded
+
+import (
+	"sync"
+	"time"
+)
+
+// clock is the wall clock in microseconds, except that it never goes back. When
+// the wall clock does, this one keeps running from where it was, so that leases
+// still run out.
+type clock struct {
+	mu     sync.Mutex
+	base   int64
+	baseAt time.Time // when it read base, with a monotonic reading
+	last   int64
+}
+
+// start sets the clock to t or the wall clock, whichever is later.
+func (c *clock) start(t int64) { c.base, c.baseAt = t, time.Now() }
+
+func (c *clock) now() int64 { return c.advance(0) }
+
+// next returns a time later than every one before.
+func (c *clock) next() int64 { return c.advance(1) }
+
+func (c *clock) advance(atLeast int64) int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	wall := time.Now()
+	t := c.base + wall.Sub(c.baseAt).Microseconds()
+	if wall.UnixMicro() >= t {
+		t = wall.UnixMicro()
+		c.base, c.baseAt = t, wall
+	}
+	c.last = max(t, c.last+atLeast)
+	return c.last
+}
+
+func (s *Store) loadClock() error {
+	b, err := get(s.db, clockKey)
+	if err != nil {
+		return err
+	}
+	var last int64
+	if len(b) == 8 {
+		last = number(b)
+	}
+	if ahead := time.Until(time.UnixMicro(last)); ahead > time.Second {
+		s.log.Warn("the system clock is behind the store's last write; the store's clock runs on from that write", "behind", ahead)
+	}
+	s.clock.start(last)
+	return nil
+}

@@ -1,0 +1,140 @@
+package embedded
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+// maxNumber bounds scores and positions.
+const maxNumber = 1 << 53
+
+// Commit implements store.Store.
+func (s *Store) Commit(ctx context.Context, batch store.Batch) ([]store.Result, error) {
+	if err := check(batch); err != nil {
+		return nil, err
+	}
+	batch = clone(batch) // the writer may still hold it after a caller gives up
+	results := make([]store.Result, len(batch.Writes))
+	err := s.submit(ctx, func(g *group) (err error) {
+		for _, a := range batch.Appends {
+			if err := g.append(a); err != nil {
+				return err
+			}
+		}
+		for i, w := range batch.Writes {
+			if results[i], err = g.write(w); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return results, nil
+}
+
+func check(batch store.Batch) error {
+	for _, a := range batch.Appends {
+		if a.Position < 0 || a.Position > maxNumber {
+			return fmt.Errorf("position %d is not between 0 and 2^53", a.Position)
+		}
+	}
+	for _, w := range batch.Writes {
+		if w.TTL < 0 {
+			return fmt.Errorf("TTL %v is negative", w.TTL)
+		}
+		for _, p := range w.Join {
+			if p.Score < 0 || p.Score > maxNumber {
+				return fmt.Errorf("score %d is not between 0 and 2^53", p.Score)
+			}
+		}
+	}
+	return nil
+}
+
+func clone(batch store.Batch) store.Batch {
+	batch = store.Batch{Appends: slices.Clone(batch.Appends), Writes: slices.Clone(batch.Writes)}
+	for i := range batch.Appends {
+		a := &batch.Appends[i]
+		a.Data = slices.Clone(a.Data)
+	}
+	for i := range batch.Writes {
+		w := &batch.Writes[i]
+		w.Value, w.Join, w.Leave = slices.Clone(w.Value), slices.Clone(w.Join), slices.Clone(w.Leave)
+	}
+	return batch
+}
+
+func (g *group) write(w store.Write) (store.Result, error) {
+	old, err := getRow(g.batch, w.Key)
+	if err != nil {
+		return store.Result{}, err
+	}
+	now := g.clock.next()
+	current := old.live(now)
+	switch {
+	case current.Token == w.Token:
+		return store.Result{Applied: true}, nil
+	case !w.Blind && current.Token != w.If:
+		return store.Result{Current: current}, nil
+	case w.Token == store.Absent:
+		return store.Result{Applied: true}, g.replace(w.Key, old, row{})
+	}
+	next := row{Record: store.Record{Value: w.Value, Token: w.Token, Time: time.UnixMicro(now)}}
+	if w.TTL > 0 {
+		next.expiry = now + max(w.TTL.Microseconds(), 1)
+	}
+	if current.Exists() {
+		next.places = slices.Clone(old.places)
+	}
+	next.places = move(next.places, w)
+	return store.Result{Applied: true}, g.replace(w.Key, old, next)
+}
+
+// move returns a record's places after a write.
+func move(places []store.Place, w store.Write) []store.Place {
+	places = slices.DeleteFunc(places, func(p store.Place) bool { return slices.Contains(w.Leave, p.Index) })
+	for _, join := range w.Join {
+		places = slices.DeleteFunc(places, func(p store.Place) bool { return p.Index == join.Index })
+		places = append(places, join)
+	}
+	return places
+}
+
+// replace turns a key's stored row into next, which is zero to delete it.
+//
+// A place or expiry is never set while it exists, which is what SingleDelete
+// requires. Its tombstone vanishes on meeting the key, mostly in the first
+// flush, so an index with much coming and going stays quick to range.
+func (g *group) replace(key string, old, next row) error {
+	var errs []error
+	for _, p := range old.places {
+		if !slices.Contains(next.places, p) {
+			errs = append(errs, g.batch.SingleDelete(placeKey(p, key), nil))
+		}
+	}
+	for _, p := range next.places {
+		if !slices.Contains(old.places, p) {
+			errs = append(errs, g.batch.Set(placeKey(p, key), nil, nil))
+		}
+	}
+	if old.expiry != 0 {
+		errs = append(errs, g.batch.SingleDelete(expiryKey(old.expiry, key), nil))
+	}
+	if next.expiry != 0 {
+		errs = append(errs, g.batch.Set(expiryKey(next.expiry, key), nil, nil))
+	}
+	if next.Exists() {
+		errs = append(errs, g.batch.Set(recordKey(key), next.encode(), nil))
+	} else {
+		g.garbage += uint64(len(key)*(2+len(old.places)) + len(old.Value))
+		errs = append(errs, g.batch.Delete(recordKey(key), nil))
+	}
+	return errors.Join(errs...)
+}

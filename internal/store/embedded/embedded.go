@@ -1,0 +1,144 @@
+// Package embedded is the store of a single gateway: a Pebble database in a
+// folder.
+//
+// One goroutine makes every change, a group of commits to each fsync. Pebble
+// shows a batch to readers before it is synced, so reads use a snapshot that is
+// taken only afterwards.
+package embedded
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+// ErrLocked means that the folder is already open.
+var ErrLocked = errors.New("in use by another gateway")
+
+var errClosed = errors.New("the store is closed")
+
+// Store is a store.Store in a folder.
+type Store struct {
+	db    *pebble.DB
+	lock  *pebble.Lock
+	disk  *disk
+	log   *slog.Logger
+	clock clock
+	views views
+	bells bells
+
+	queue   chan *request
+	swept   int64       // no expiry before this is left; only the writer uses it
+	garbage chan uint64 // sizes of what was deleted, from the writer to reclaim
+
+	life     context.Context // ends when Close is called
+	stop     context.CancelFunc
+	closed   chan struct{}
+	closeErr error
+}
+
+var _ store.Store = (*Store)(nil)
+
+// Open opens the store in dir, and makes it if need be. Its files are in
+// dir/store; the rest of dir is the caller's. A nil log discards.
+func Open(dir string, log *slog.Logger) (*Store, error) {
+	return open(dir, log, vfs.Default)
+}
+
+func open(dir string, log *slog.Logger, fs vfs.FS) (*Store, error) {
+	if log == nil {
+		log = slog.New(slog.DiscardHandler)
+	}
+	s := &Store{
+		disk:    newDisk(fs, log),
+		log:     log,
+		queue:   make(chan *request, maxQueue),
+		garbage: make(chan uint64),
+		closed:  make(chan struct{}),
+	}
+	s.life, s.stop = context.WithCancel(context.Background())
+
+	// Opening writes, so on a full disk it waits, and has to be left behind.
+	full := s.disk.full()
+	opened := make(chan error, 1)
+	go func() {
+		err := s.load(filepath.Join(dir, "store"))
+		opened <- err
+		if err == nil {
+			s.run()
+		}
+	}()
+	var err error
+	select {
+	case err = <-opened:
+	case <-full.Done():
+		err = context.Cause(full)
+	}
+	if err != nil {
+		s.stop()
+		return nil, fmt.Errorf("store folder %s: %w", dir, err)
+	}
+	return s, nil
+}
+
+func (s *Store) load(path string) (err error) {
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return err
+	}
+	if s.lock, err = lock(path, s.disk); err != nil {
+		return err
+	}
+	if s.db, err = pebble.Open(path, options(s.disk, s.lock, s.log)); err != nil {
+		return errors.Join(err, s.lock.Close())
+	}
+	if err := errors.Join(checkFormat(s.db), s.loadClock()); err != nil {
+		return errors.Join(err, s.db.Close(), s.lock.Close())
+	}
+	s.views.publish(s.db.NewSnapshot())
+	return nil
+}
+
+// run does the store's work until Close, then releases the folder.
+func (s *Store) run() {
+	var workers sync.WaitGroup
+	workers.Go(s.reclaim)
+	s.write()
+	workers.Wait()
+	s.views.close()
+	s.closeErr = errors.Join(s.db.Close(), s.lock.Close())
+	close(s.closed)
+}
+
+// Ping implements store.Store.
+func (s *Store) Ping(ctx context.Context) error {
+	return s.submit(ctx, func(*group) error { return nil })
+}
+
+// Now implements store.Store.
+func (s *Store) Now() time.Time { return time.UnixMicro(s.clock.now()) }
+
+// Shared implements store.Store.
+func (s *Store) Shared() bool { return false }
+
+// Close releases the folder. On a full disk it returns an error at once, and
+// the folder is released when space is back or the process ends.
+func (s *Store) Close() error {
+	s.stop()
+	full := s.disk.full()
+	select {
+	case <-s.closed:
+		return s.closeErr
+	case <-full.Done():
+		return context.Cause(full)
+	}
+}

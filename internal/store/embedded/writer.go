@@ -1,0 +1,126 @@
+package embedded
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+const (
+	maxQueue      = 1024
+	maxGroupBytes = 1 << 20
+	commitTimeout = 10 * time.Second
+)
+
+var errSlow = fmt.Errorf("the disk did not finish a write within %v", commitTimeout)
+
+// request is a change that waits for the writer.
+type request struct {
+	ctx    context.Context // ends when the caller stops waiting
+	change func(*group) error
+	done   chan error
+}
+
+// group is the changes that share one fsync. Each sees those before it.
+type group struct {
+	batch   *pebble.Batch
+	clock   *clock
+	ends    map[string]store.Position // of the logs appended to
+	garbage uint64                    // bytes deleted
+}
+
+// submit returns once change, and all that it saw, is durable.
+func (s *Store) submit(ctx context.Context, change func(*group) error) error {
+	full := s.disk.full()
+	if err := context.Cause(full); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, commitTimeout, errSlow)
+	defer cancel()
+	r := &request{ctx: ctx, change: change, done: make(chan error, 1)}
+	for queue := s.queue; ; {
+		select {
+		case queue <- r:
+			queue = nil
+		case err := <-r.done:
+			return err
+		case <-full.Done():
+			return context.Cause(full)
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-s.life.Done():
+			return errClosed
+		}
+	}
+}
+
+// write is the only goroutine that changes the database.
+func (s *Store) write() {
+	sweep := time.NewTimer(0)
+	defer sweep.Stop()
+	var garbage uint64
+	for s.life.Err() == nil {
+		var report chan<- uint64
+		if garbage > 0 {
+			report = s.garbage
+		}
+		select {
+		case r := <-s.queue:
+			garbage += s.serve(r)
+		case <-sweep.C:
+			freed, pause := s.sweep()
+			garbage += freed
+			sweep.Reset(pause)
+		case report <- garbage:
+			garbage = 0
+		case <-s.life.Done():
+		}
+	}
+}
+
+// serve commits a request together with those queued behind it. A change fails
+// only when the database cannot be read, and then the whole group does.
+func (s *Store) serve(first *request) (garbage uint64) {
+	var served []*request
+	garbage, err := s.update(func(g *group) error {
+		for r := first; ; r = <-s.queue {
+			if r.ctx.Err() == nil {
+				served = append(served, r)
+				if err := r.change(g); err != nil {
+					return err
+				}
+			}
+			if len(s.queue) == 0 || len(served) >= maxQueue || g.batch.Len() >= maxGroupBytes {
+				return nil
+			}
+		}
+	})
+	for _, r := range served {
+		r.done <- err
+	}
+	return garbage
+}
+
+// update makes a group durable, and then shows it to readers.
+func (s *Store) update(fill func(*group) error) (garbage uint64, err error) {
+	g := &group{batch: s.db.NewIndexedBatch(), clock: &s.clock, ends: map[string]store.Position{}}
+	defer func() { _ = g.batch.Close() }() // fails only when closed twice
+	if err := fill(g); err != nil || g.batch.Empty() {
+		return 0, err
+	}
+	if err := g.batch.Set(clockKey, appendNumber(nil, s.clock.now()), nil); err != nil {
+		return 0, err
+	}
+	if err := g.batch.Commit(pebble.Sync); err != nil {
+		return 0, err
+	}
+	s.views.publish(s.db.NewSnapshot())
+	for log := range g.ends {
+		s.bells.ring(log)
+	}
+	return g.garbage, nil
+}
