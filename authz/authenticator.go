@@ -1,0 +1,129 @@
+// Package authz says who is calling, and whether their access was revoked.
+package authz
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/keyring"
+)
+
+const (
+	apiKeyIssuer   = "toolgw:api-key"
+	anonymousAgent = "anonymous"
+	cachedTokens   = 4096
+)
+
+var (
+	errNoCredential = errors.New("it has no credential")
+	errUnclaimed    = errors.New("its credential is neither an API key of this gateway nor a JWT from an issuer that it trusts")
+)
+
+// digest stands for a credential in a map, so that the map holds no secret and
+// the time of a lookup says nothing about one.
+type digest [sha256.Size]byte
+
+func digestOf(token string) digest { return sha256.Sum256([]byte(token)) }
+
+// verified is a good token's caller, and when the token must be verified again.
+type verified struct {
+	caller call.Caller
+	until  time.Time
+}
+
+// Authenticator turns credentials into callers. It is safe for concurrent use.
+type Authenticator struct {
+	anonymous bool
+	apiKeys   map[digest]call.Caller
+	issuers   map[string][]*issuer
+	cache     *lru.Cache[digest, verified]
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// NewAuthenticator accepts the credentials in cfg and the tokens that Mint makes
+// with k. It fetches JWKS keys in the background until Close.
+func NewAuthenticator(cfg config.Auth, k *keyring.Keyring, log *slog.Logger) *Authenticator {
+	cache, _ := lru.New[digest, verified](cachedTokens) // fails only for a size below one
+	ctx, stop := context.WithCancel(context.Background())
+	a := &Authenticator{
+		anonymous: cfg.Anonymous,
+		apiKeys:   make(map[digest]call.Caller, len(cfg.APIKeys)),
+		issuers:   map[string][]*issuer{ownIssuer: {newOwnIssuer(k)}},
+		cache:     cache,
+		stop:      stop,
+	}
+	for _, key := range cfg.APIKeys {
+		a.apiKeys[digestOf(key.Key.Reveal())] = call.Caller{Issuer: apiKeyIssuer, Agent: key.Agent, Scopes: key.Scopes}
+	}
+	sources := map[endpoint]*jwks{}
+	for _, entry := range cfg.Issuers {
+		at := endpoint{entry.JWKSURL, entry.TLS}
+		if at.url != "" && sources[at] == nil {
+			source := newJWKS(at, cache.Purge, log.With("issuer", entry.Issuer))
+			sources[at] = source
+			a.running.Go(func() { source.run(ctx) })
+		}
+		a.issuers[entry.Issuer] = append(a.issuers[entry.Issuer], newIssuer(entry, sources[at]))
+	}
+	return a
+}
+
+// Close stops fetching keys. Calls that are still under way are judged by the
+// keys at hand.
+func (a *Authenticator) Close() {
+	a.stop()
+	a.running.Wait()
+}
+
+// Authenticate returns who offered a credential. The problem is 401, or 503 if
+// an issuer's keys cannot be had, and never holds any part of the credential.
+func (a *Authenticator) Authenticate(ctx context.Context, offered call.Credential) (call.Caller, *call.Problem) {
+	caller, err := a.identify(ctx, offered.Token)
+	if err == nil {
+		return caller, nil
+	}
+	if errors.Is(err, errNoKeys) {
+		return call.Caller{}, call.CannotAsk("the token's issuer", err)
+	}
+	notOurs := errors.Is(err, errNoCredential) || errors.Is(err, errUnclaimed)
+	if notOurs && a.anonymous && !offered.Dedicated {
+		return call.Caller{Agent: anonymousAgent, Anonymous: true}, nil
+	}
+	return call.Caller{}, call.Refusef(call.Unauthenticated, "This call was not sent, because %v. "+
+		"Send it again with a valid credential in Toolgw-Token or in Authorization: Bearer.", err)
+}
+
+// identify returns errors that are worded for the agent, but for errNoKeys.
+func (a *Authenticator) identify(ctx context.Context, token string) (call.Caller, error) {
+	if token == "" {
+		return call.Caller{}, errNoCredential
+	}
+	id := digestOf(token)
+	if caller, ok := a.apiKeys[id]; ok {
+		return caller, nil
+	}
+	if v, ok := a.cache.Get(id); ok && time.Now().Before(v.until) {
+		return v.caller, nil
+	}
+	name, payload := peek(token)
+	entries := a.issuers[name]
+	if len(entries) == 0 {
+		return call.Caller{}, errUnclaimed
+	}
+	v, err := verifyAny(ctx, entries, token, payload)
+	if err != nil {
+		return call.Caller{}, err
+	}
+	a.cache.Add(id, v)
+	return v.caller, nil
+}

@@ -1,0 +1,179 @@
+package authz
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+)
+
+const (
+	maxName  = 256 // of an agent, a user, a run or a token id, in bytes
+	maxChain = 16
+)
+
+var (
+	errNoAgent = errors.New("its token names no agent")
+	errActor   = errors.New("its token has an act claim that is not an object with a sub")
+	errChain   = fmt.Errorf("its token has more than %d actors", maxChain)
+	errScopes  = errors.New("its token's scopes are neither a string nor a list of strings")
+)
+
+// peek returns the issuer that a JWT names and its payload, neither verified.
+// It is lenient, so that a bad token of a trusted issuer is refused instead of
+// being forwarded as an upstream's own credential.
+func peek(token string) (issuer string, payload []byte) {
+	_, rest, _ := strings.Cut(token, ".")
+	encoded, _, _ := strings.Cut(rest, ".")
+	payload, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(encoded, "="))
+	if err != nil || len(payload) == 0 {
+		return "", nil
+	}
+	var named struct {
+		Issuer string `json:"iss"`
+	}
+	_ = json.Unmarshal(payload, &named, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	return named.Issuer, payload
+}
+
+// claims is a JSON object whose values keep their exact text.
+type claims map[string]jsontext.Value
+
+// readCaller reads all of a caller but its issuer from a verified payload.
+func readCaller(payload []byte, names config.Claims) (call.Caller, error) {
+	var c claims
+	if json.Unmarshal(payload, &c) != nil {
+		return call.Caller{}, errMalformed
+	}
+	if c.denyBeingAccessToken() {
+		return call.Caller{}, errType
+	}
+	caller := call.Caller{Claims: payload}
+	var errs [5]error
+	caller.Chain, errs[0] = c.chain()
+	caller.Agent, caller.User, errs[1] = c.agentAndUser(names, caller.Chain)
+	caller.Run, errs[2] = c.name(cmp.Or(names.Run, "run_id"))
+	caller.TokenID, errs[3] = c.name("jti")
+	caller.Scopes, errs[4] = c.scopes(names.Scopes)
+	return caller, cmp.Or(errs[:]...)
+}
+
+// denyBeingAccessToken knows the claims by which Keycloak and Cognito mark their
+// other tokens, whose headers do not differ.
+func (c claims) denyBeingAccessToken() bool {
+	typ, _ := c.name("typ")
+	use, _ := c.name("token_use")
+	return use == "id" || slices.Contains([]string{"ID", "Refresh", "Offline", "Logout"}, typ)
+}
+
+func (c claims) agentAndUser(names config.Claims, chain []string) (agent, user string, err error) {
+	var errs [3]error
+	var subject string
+	subject, errs[0] = c.name("sub")
+	agent = subject
+	if len(chain) > 0 {
+		agent = chain[0]
+	}
+	if names.Agent != "" {
+		agent, errs[1] = c.name(names.Agent)
+	}
+	switch {
+	case names.User != "":
+		user, errs[2] = c.name(names.User)
+	case len(chain) > 0 || subject != agent:
+		// Were the subject dropped, all the users of one agent would be one
+		// caller, and get each other's stored responses.
+		user = subject
+	}
+	if err = cmp.Or(errs[:]...); err == nil && agent == "" {
+		err = errNoAgent
+	}
+	return agent, user, err
+}
+
+// chain lists the actors of nested act claims, the outermost first.
+func (c claims) chain() ([]string, error) {
+	var chain []string
+	for act := c.find("act"); act != nil; {
+		if len(chain) == maxChain {
+			return nil, errChain
+		}
+		var actor claims
+		if json.Unmarshal(act, &actor) != nil {
+			return nil, errActor
+		}
+		name, err := actor.name("sub")
+		if err != nil || name == "" {
+			return nil, cmp.Or(err, errActor)
+		}
+		chain, act = append(chain, name), actor.find("act")
+	}
+	return chain, nil
+}
+
+func (c claims) scopes(claim string) ([]string, error) {
+	value := c.find(cmp.Or(claim, "scope"))
+	if value == nil && claim == "" {
+		value = c.find("scp")
+	}
+	if value == nil {
+		return nil, nil
+	}
+	var text string
+	if json.Unmarshal(value, &text) == nil {
+		return strings.Fields(text), nil
+	}
+	var list []string
+	if json.Unmarshal(value, &list) != nil {
+		return nil, errScopes
+	}
+	return list, nil
+}
+
+// name reads a claim that names somebody or something: a string, or a number
+// as it was written. An absent one is empty.
+func (c claims) name(claim string) (string, error) {
+	value := c.find(claim)
+	text := string(value)
+	if value != nil && value.Kind() != '0' && json.Unmarshal(value, &text) != nil {
+		return "", fmt.Errorf("its token's %s claim is neither a string nor a number", claim)
+	}
+	if err := checkName(text); err != nil {
+		return "", fmt.Errorf("its token's %s claim %w", claim, err)
+	}
+	return text, nil
+}
+
+// find looks a claim up whole and then as a dotted path. Null counts as absent.
+func (c claims) find(claim string) jsontext.Value {
+	if value, ok := c[claim]; ok && value.Kind() != 'n' {
+		return value
+	}
+	first, rest, dotted := strings.Cut(claim, ".")
+	var inner claims
+	if !dotted || json.Unmarshal(c[first], &inner) != nil {
+		return nil
+	}
+	return inner.find(rest)
+}
+
+// checkName refuses names that an operator could not type to revoke them.
+func checkName(name string) error {
+	if len(name) > maxName {
+		return fmt.Errorf("is longer than %d bytes", maxName)
+	}
+	if !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return errors.New("is not printable text")
+	}
+	return nil
+}

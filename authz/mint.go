@@ -1,0 +1,87 @@
+package authz
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/keyring"
+)
+
+// ownIssuer is both the issuer and the audience of the gateway's own tokens.
+const ownIssuer = "toolgw"
+
+// Grant is what a token of the gateway's own says. Only Agent is required.
+type Grant struct {
+	Agent  string
+	User   string
+	Run    string
+	Scopes []string
+	// TTL is how long the token lives, up to the next whole second. Zero is an
+	// hour.
+	TTL time.Duration
+}
+
+// Mint returns a JWT that every gateway with this keyring accepts, and the id by
+// which it can be revoked.
+func Mint(k *keyring.Keyring, g Grant) (token, id string, err error) {
+	if err := g.validate(); err != nil {
+		return "", "", err
+	}
+	now, id := time.Now(), call.NewID("tok")
+	expiry := now.Add(cmp.Or(g.TTL, time.Hour)).Add(time.Second - 1)
+	c := jwt.MapClaims{"iss": ownIssuer, "aud": ownIssuer, "jti": id, "iat": now.Unix(), "exp": expiry.Unix(), "sub": g.Agent}
+	if g.User != "" {
+		c["sub"], c["act"] = g.User, map[string]string{"sub": g.Agent}
+	}
+	if g.Run != "" {
+		c["run_id"] = g.Run
+	}
+	if len(g.Scopes) > 0 {
+		c["scope"] = strings.Join(g.Scopes, " ")
+	}
+	token, err = jwt.NewWithClaims(jwt.SigningMethodHS256, c).SignedString(k.TokenKeys()[0])
+	if err != nil {
+		return "", "", fmt.Errorf("signing the token: %w", err)
+	}
+	if len(token) > maxToken {
+		return "", "", fmt.Errorf("with these scopes the token would be longer than %d bytes", maxToken)
+	}
+	return token, id, nil
+}
+
+func (g Grant) validate() error {
+	if g.Agent == "" {
+		return errors.New("a token needs an agent")
+	}
+	if g.TTL < 0 {
+		return errors.New("a token's lifetime cannot be negative")
+	}
+	for _, part := range []struct{ what, name string }{{"agent", g.Agent}, {"user", g.User}, {"run", g.Run}} {
+		if err := checkName(part.name); err != nil {
+			return fmt.Errorf("the %s %w", part.what, err)
+		}
+	}
+	for _, scope := range g.Scopes {
+		if scope == "" || strings.ContainsFunc(scope, unicode.IsSpace) {
+			return fmt.Errorf("the scope %q is not one word", scope)
+		}
+	}
+	return nil
+}
+
+// newOwnIssuer verifies what Mint makes, with no leeway: a token ends when the
+// operator said it would.
+func newOwnIssuer(k *keyring.Keyring) *issuer {
+	i := &issuer{name: ownIssuer, parser: newParser(ownIssuer, ownIssuer, 0)}
+	for _, key := range k.TokenKeys() {
+		i.keys = append(i.keys, key)
+	}
+	return i
+}

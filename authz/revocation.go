@@ -1,0 +1,115 @@
+package authz
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"net/http"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/keyring"
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+// The kinds of revocation.
+const (
+	kindToken    = "token"
+	kindAgent    = "agent"
+	kindUser     = "user"
+	kindRun      = "run"
+	kindUpstream = "upstream"
+	kindTool     = "tool"
+	kindAll      = "all"
+)
+
+// The records in the index are the truth. The feed names each key after its
+// record has changed, so that replicas need not read them all again.
+const (
+	recordPrefix = "revocation:"
+	indexName    = "revocations"
+	feedName     = "revocation-changes"
+)
+
+const (
+	maxRevokedName = 1024
+	maxNote        = 4096
+)
+
+// Revocation withdraws a party's access until it is restored.
+type Revocation struct {
+	// Kind is token, agent, user, run, upstream, tool or all.
+	Kind string `json:"kind"`
+	// Name is the jti of a token, UPSTREAM.TOOL for a tool, and empty for all.
+	Name     string `json:"name,omitempty"`
+	Operator string `json:"operator,omitempty"`
+	// Reason is for operators. The agent never sees it.
+	Reason string    `json:"reason,omitempty"`
+	Time   time.Time `json:"time,omitzero"`
+}
+
+// Validate says what is wrong with a revocation, in words for an operator.
+func (r Revocation) Validate() error {
+	switch r.Kind {
+	case kindAll:
+		if r.Name != "" {
+			return errors.New(`the kind "all" takes no name`)
+		}
+	case kindTool:
+		if upstream, tool, _ := strings.Cut(r.Name, "."); upstream == "" || tool == "" {
+			return errors.New("a tool is named as UPSTREAM.TOOL")
+		}
+	case kindToken, kindAgent, kindUser, kindRun, kindUpstream:
+		if r.Name == "" {
+			return fmt.Errorf("the kind %q needs a name", r.Kind)
+		}
+	default:
+		return errors.New("the kind must be token, agent, user, run, upstream, tool or all")
+	}
+	if issuer, _ := peek(r.Name); r.Kind == kindToken && issuer != "" {
+		return errors.New("a token is named by its jti claim, not by its text")
+	}
+	if len(r.Name) > maxRevokedName || !utf8.ValidString(r.Name) {
+		return fmt.Errorf("the name must be UTF-8 text of at most %d bytes", maxRevokedName)
+	}
+	if len(r.Operator) > maxNote || len(r.Reason) > maxNote {
+		return fmt.Errorf("the operator and the reason may have at most %d bytes each", maxNote)
+	}
+	if year := r.Time.UTC().Year(); year < 0 || year > 9999 {
+		return errors.New("the time is out of range")
+	}
+	return nil
+}
+
+// party is a revocation's kind and name as one string.
+func (r Revocation) party() string { return string(appendParty(nil, r.Kind, r.Name)) }
+
+func appendParty(to []byte, kind, name string) []byte {
+	return append(append(append(to, kind...), ':'), name...)
+}
+
+func recordKey(k *keyring.Keyring, party string) string {
+	return recordPrefix + k.Name("revocation", party)
+}
+
+// placeOf depends on the key alone, so a record that is written again cannot
+// move past a replica that is walking the index.
+func placeOf(key string) store.Place {
+	return store.Place{Index: indexName, Score: int64(crc32.ChecksumIEEE([]byte(key)))}
+}
+
+// refusal tells an agent which kind of revocation stopped its call.
+func refusal(kind string) *call.Problem {
+	what := "this " + kind
+	if kind == kindAll {
+		what = "all access through this gateway"
+	}
+	p := call.Refusef(call.Revoked, "This call was not sent, because an operator has revoked %s. "+
+		"Do not retry it or look for another way: stop, and tell the person you work for.", what)
+	if kind == kindToken {
+		p.Status = http.StatusUnauthorized
+	}
+	return p
+}
