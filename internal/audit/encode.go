@@ -1,0 +1,102 @@
+package audit
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+const (
+	// maxRecord bounds an encoded record, so that every line can be read back.
+	maxRecord = 4 << 20
+	// A record that is over the bound keeps this much of each part.
+	clippedPayload = 64 << 10
+	clippedText    = 4 << 10
+	clippedActors  = 16
+)
+
+// lenient takes text from agents and tools as it comes. Bytes that are not UTF-8
+// are written as U+FFFD.
+var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+
+// encode returns a record as one line of JSON. It cannot fail: a record that
+// does not encode as it is loses only the parts that are at fault.
+func encode(r Record) []byte {
+	if body, err := json.Marshal(&r, lenient); err == nil && len(body) <= maxRecord {
+		return body
+	}
+	return mustMarshal(repaired(r))
+}
+
+// mustMarshal is for values that hold nothing JSON cannot.
+func mustMarshal[T any](value T) []byte {
+	body, err := json.Marshal(&value, lenient)
+	if err != nil {
+		panic(fmt.Sprintf("audit: encoding %T: %v", value, err))
+	}
+	return body
+}
+
+// repaired returns a copy of a record that is sure to encode within maxRecord.
+func repaired(r Record) Record {
+	clipAll(&r.ID, (*string)(&r.Type))
+	if r.Time = r.Time.UTC(); r.Time.Year() < 0 || r.Time.Year() > 9999 {
+		r.Time = time.Time{}
+	}
+	if r.Call != nil {
+		r.Call = repairedCall(*r.Call)
+	}
+	if r.Operation != nil {
+		o := *r.Operation
+		clipAll(&o.Operator, &o.Command, &o.Target, &o.Reason, &o.Refused)
+		r.Operation = &o
+	}
+	return r
+}
+
+func repairedCall(c Call) *Call {
+	clipAll(&c.CallID, &c.Issuer, &c.Agent, &c.User, &c.Run, &c.TokenID, &c.Model, &c.Upstream, &c.Tool,
+		(*string)(&c.Effect), &c.Method, &c.Path, &c.Decision, &c.Rule, &c.PolicyVersion, (*string)(&c.Outcome),
+		&c.Fallback, &c.Action, &c.ActionKey, &c.Detail, &c.Error)
+	c.Act = append([]string(nil), c.Act[:min(len(c.Act), clippedActors)]...)
+	for i := range c.Act {
+		clipAll(&c.Act[i])
+	}
+	for _, payload := range []*jsontext.Value{&c.Query, &c.Headers, &c.Args, &c.Result} {
+		*payload = repairedPayload(*payload)
+	}
+	if math.IsNaN(c.DurationMS) || math.IsInf(c.DurationMS, 0) {
+		c.DurationMS = 0
+	}
+	return &c
+}
+
+// repairedPayload turns what is too long, or is not JSON, into a string.
+func repairedPayload(v jsontext.Value) jsontext.Value {
+	if len(v) == 0 {
+		return nil
+	}
+	if len(v) <= clippedPayload {
+		// Nested as in a record, because JSON has a greatest depth.
+		if _, err := json.Marshal([]jsontext.Value{v}, lenient); err == nil {
+			return v
+		}
+	}
+	return mustMarshal(clip(string(v), clippedPayload))
+}
+
+func clipAll(texts ...*string) {
+	for _, text := range texts {
+		*text = clip(*text, clippedText)
+	}
+}
+
+func clip(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return fmt.Sprintf("%s[cut from %d bytes]", text[:limit], len(text))
+}

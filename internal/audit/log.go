@@ -1,0 +1,138 @@
+package audit
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/keyring"
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+const (
+	// drainTime is how long Run goes on storing after its context ends.
+	drainTime  = 3 * time.Second
+	minBackoff = 20 * time.Millisecond
+	maxBackoff = time.Second
+)
+
+// Options configures a Log.
+type Options struct {
+	// Retention is how long records are kept; zero is for good.
+	Retention time.Duration
+	// Copy, if set, also gets every line once it is durable. Lines that it cannot
+	// take are dropped from it.
+	Copy io.Writer
+	Log  *slog.Logger
+}
+
+// Log appends to this process's chain and reads the chains of all processes. It
+// is safe for concurrent use.
+type Log struct {
+	store     store.Store
+	keys      *keyring.Keyring
+	retention time.Duration
+	logger    *slog.Logger
+
+	queue  *queue
+	writer *writer
+	copier *copier
+}
+
+// New returns a log that stores nothing until Run is called.
+func New(s store.Store, k *keyring.Keyring, o Options) *Log {
+	if o.Log == nil {
+		o.Log = slog.New(slog.DiscardHandler)
+	}
+	l := &Log{store: s, keys: k, retention: o.Retention, logger: o.Log, queue: newQueue(), copier: newCopier(o.Copy, o.Log)}
+	l.writer = newWriter(l)
+	return l
+}
+
+// Append queues a record and waits until it is durable. The writes go into the
+// same commit and are applied only if the record is; their results are returned.
+// They must not be changed afterwards.
+//
+// An error does not take the record back: it and its writes stay queued and are
+// stored as soon as the store allows. Only ErrFull and ErrClosed mean that they
+// may never be. While the store is known to be failing, Append does not wait.
+func (l *Log) Append(ctx context.Context, r Record, with ...store.Write) ([]store.Result, error) {
+	it := newItem(r, with)
+	if err := l.queue.add(it); err != nil {
+		return nil, err
+	}
+	select {
+	case a := <-it.answer:
+		return a.results, a.err
+	case <-ctx.Done():
+		return nil, fmt.Errorf("waiting for the audit log: %w", ctx.Err())
+	}
+}
+
+// Err reports why a new record would not be stored promptly, or nil. It takes no
+// lock.
+func (l *Log) Err() error { return l.queue.err() }
+
+// Run stores queued records and applies retention. When ctx ends it spends a few
+// seconds at most on what is still queued, then returns. Call it once.
+func (l *Log) Run(ctx context.Context) {
+	var background sync.WaitGroup
+	defer background.Wait()
+	background.Go(func() { l.maintain(ctx) })
+
+	go l.copier.run()
+	defer l.copier.close()
+
+	draining, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	background.Go(func() {
+		<-ctx.Done()
+		sleep(draining, drainTime)
+		giveUp()
+	})
+
+	for draining.Err() == nil && l.queue.wait(ctx) {
+		l.flush(draining)
+	}
+	if lost := l.queue.close(); lost > 0 {
+		l.logger.Error("stopping with audit records that were not stored", "records", lost)
+	}
+}
+
+// flush stores the front of the queue, trying until it succeeds or ctx ends.
+func (l *Log) flush(ctx context.Context) {
+	items, dropped := l.queue.front()
+	b := l.writer.prepare(items, dropped)
+	for backoff := minBackoff; ctx.Err() == nil; backoff = min(2*backoff, maxBackoff) {
+		results, err := l.writer.commit(ctx, b)
+		if err == nil {
+			l.copier.add(b.lines)
+			if recovered := l.queue.stored(len(items), dropped, results); recovered {
+				l.logger.Info("the audit log is being stored again")
+			}
+			return
+		}
+		if first := l.queue.fail(fmt.Errorf("storing the audit log: %w", err)); first {
+			l.logger.Error("the audit log cannot be stored; retrying", "error", err)
+		}
+		sleep(ctx, backoff)
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
+
+func newID() string {
+	var id [8]byte
+	_, _ = rand.Read(id[:]) // never fails
+	return hex.EncodeToString(id[:])
+}

@@ -1,0 +1,107 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+// maxRead is how many entries are read at once.
+const maxRead = 16
+
+// cursor is a line in the order of all chains: by position, then by chain, both
+// descending. The zero cursor is the newest line.
+type cursor struct {
+	position store.Position
+	chain    string
+	skip     int // how many lines at the end of the entry come before it
+}
+
+func (c cursor) String() string { return fmt.Sprintf("%d.%d.%s", c.position, c.skip, c.chain) }
+
+func parseCursor(text string) (cursor, error) {
+	var c cursor
+	if text == "" {
+		return c, nil
+	}
+	_, err := fmt.Sscanf(text, "%d.%d.%s", &c.position, &c.skip, &c.chain)
+	if err != nil || c.position <= 0 || c.position >= 1<<62 || c.skip < 0 {
+		return cursor{}, ErrBadCursor
+	}
+	return c, nil
+}
+
+type chainEntry struct {
+	store.Entry
+	chain string
+}
+
+// source reads one chain backward.
+type source struct {
+	chain   string
+	span    store.Span
+	entries []store.Entry
+	ended   bool
+}
+
+// refill reads more each time, since most chains give a page little or nothing.
+func (s *source) refill(ctx context.Context, from store.Store) (err error) {
+	if len(s.entries) > 0 || s.ended {
+		return nil
+	}
+	if s.entries, err = from.Read(ctx, logName(s.chain), s.span); err != nil {
+		return err
+	}
+	if s.ended = len(s.entries) < s.span.Limit; !s.ended {
+		s.span.After = s.entries[len(s.entries)-1].Position
+		s.span.Limit = min(2*s.span.Limit, maxRead)
+	}
+	return nil
+}
+
+// merged yields the entries of all chains in the order of cursors, starting with
+// the one that holds from. An error is the last thing it yields.
+func (l *Log) merged(ctx context.Context, from cursor) iter.Seq2[chainEntry, error] {
+	return func(yield func(chainEntry, error) bool) {
+		sources, err := l.sources(ctx, from)
+		for err == nil {
+			sources = slices.DeleteFunc(sources, func(s *source) bool { return len(s.entries) == 0 })
+			if len(sources) == 0 {
+				return
+			}
+			s := slices.MaxFunc(sources, func(a, b *source) int {
+				return cmp.Or(cmp.Compare(a.entries[0].Position, b.entries[0].Position), strings.Compare(a.chain, b.chain))
+			})
+			if !yield(chainEntry{s.entries[0], s.chain}, nil) {
+				return
+			}
+			s.entries = s.entries[1:]
+			err = s.refill(ctx, l.store)
+		}
+		yield(chainEntry{}, err)
+	}
+}
+
+func (l *Log) sources(ctx context.Context, from cursor) ([]*source, error) {
+	r, err := l.loadRegistry(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var sources []*source
+	for chain := range r.Chains {
+		s := &source{chain: chain, span: store.Span{After: from.position, Limit: 1, Reverse: true}}
+		if from.position != 0 && chain <= from.chain {
+			s.span.After++
+		}
+		if err := s.refill(ctx, l.store); err != nil {
+			return nil, err
+		}
+		sources = append(sources, s)
+	}
+	return sources, nil
+}

@@ -1,0 +1,143 @@
+package audit
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/toolgw/toolgw/internal/keyring"
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+const registryKey = "audit:chains"
+
+func logName(chain string) string { return "audit:log:" + chain }
+func headKey(chain string) string { return "audit:head:" + chain }
+
+func entryPlace(chain string, p store.Position) string {
+	return logName(chain) + ":" + strconv.FormatInt(int64(p), 10)
+}
+
+// head says how far a chain has come. Its log never ends before it.
+type head struct {
+	Seq      uint64         `json:"seq"`
+	Position store.Position `json:"position"`
+}
+
+// registry is the one record that lists the chains.
+type registry struct {
+	Chains map[string]listing `json:"chains"`
+	// Horizon is later than every entry of the chains that retention has removed.
+	Horizon store.Position `json:"horizon,omitzero"`
+	// Rebuilt is when a process found its chain missing from the list, which may
+	// therefore lack others.
+	Rebuilt store.Position `json:"rebuilt,omitzero"`
+
+	token store.Token
+}
+
+// listing is what the registry knows of one chain.
+type listing struct {
+	// First is the first seq that retention has kept.
+	First uint64 `json:"first"`
+	// Expired means that retention has kept nothing, and may delete the head.
+	Expired bool `json:"expired,omitzero"`
+	// Headless is when retention found the head missing without cause.
+	Headless store.Position `json:"headless,omitzero"`
+}
+
+func (r *registry) ids() []string { return slices.Sorted(maps.Keys(r.Chains)) }
+
+// relist adds a chain that the store has lost, and keeps the evidence.
+func (r *registry) relist(chain string, now store.Position) {
+	r.Chains[chain] = listing{First: 1}
+	r.Rebuilt = now
+}
+
+func (l *Log) now() store.Position { return store.PositionAt(l.store.Now()) }
+
+// loadRegistry returns an empty registry when the store has none.
+func (l *Log) loadRegistry(ctx context.Context) (*registry, error) {
+	record, err := store.GetOne(ctx, l.store, registryKey)
+	if err != nil {
+		return nil, err
+	}
+	if !record.Exists() {
+		return &registry{Chains: map[string]listing{}}, nil
+	}
+	r, err := keyring.UnsealValue[registry](l.keys, registryKey, record.Value)
+	if err != nil {
+		return nil, fmt.Errorf("the list of audit chains (%s): %w", registryKey, err)
+	}
+	r.token = record.Token
+	return &r, nil
+}
+
+// saveRegistry reports false if the registry has changed since it was loaded.
+func (l *Log) saveRegistry(ctx context.Context, r *registry) (bool, error) {
+	w := store.Write{Key: registryKey, If: r.token, Token: store.NewToken(), Value: keyring.SealValue(l.keys, registryKey, r)}
+	result, err := store.Swap(ctx, l.store, w)
+	if result.Applied {
+		r.token = w.Token
+	}
+	return result.Applied, err
+}
+
+// updateRegistry applies a change, which reports whether there is anything to
+// save, until it meets no conflict.
+func (l *Log) updateRegistry(ctx context.Context, change func(*registry) bool) error {
+	for {
+		r, err := l.loadRegistry(ctx)
+		if err != nil || !change(r) {
+			return err
+		}
+		if saved, err := l.saveRegistry(ctx, r); saved || err != nil {
+			return err
+		}
+	}
+}
+
+// keepListed registers this process's chain again if the registry has lost it.
+func (l *Log) keepListed(ctx context.Context) error {
+	latest := store.Position(l.writer.latest.Load())
+	if latest == 0 {
+		return nil
+	}
+	return l.updateRegistry(ctx, func(r *registry) bool {
+		if _, listed := r.Chains[l.writer.chain]; listed || latest < r.Horizon {
+			return false
+		}
+		r.relist(l.writer.chain, l.now())
+		return true
+	})
+}
+
+// loadHead returns a chain's head and its token, which is Absent if the head is
+// missing or does not open.
+func (l *Log) loadHead(ctx context.Context, chain string) (head, store.Token, error) {
+	record, err := store.GetOne(ctx, l.store, headKey(chain))
+	if err != nil {
+		return head{}, store.Absent, err
+	}
+	if h, err := keyring.UnsealValue[head](l.keys, headKey(chain), record.Value); err == nil {
+		return h, record.Token, nil
+	}
+	return head{}, store.Absent, nil
+}
+
+// lastEntry returns the last entry of a chain before a position, or of all if
+// that is zero. With none, it returns the zero Entry.
+func (l *Log) lastEntry(ctx context.Context, chain string, before store.Position) (store.Entry, error) {
+	entries, err := l.store.Read(ctx, logName(chain), store.Span{After: before, Limit: 1, Reverse: true})
+	if len(entries) == 0 {
+		return store.Entry{}, err
+	}
+	return entries[0], err
+}
+
+// open returns the lines of an entry, each ending in a newline.
+func (l *Log) open(chain string, e store.Entry) ([]byte, error) {
+	return l.keys.Unseal(entryPlace(chain, e.Position), e.Data)
+}

@@ -1,0 +1,152 @@
+package audit
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+const (
+	minSweepInterval = 100 * time.Millisecond
+	maxSweepInterval = time.Minute
+)
+
+// errRaced ends a sweep that another replica's change has made out of date.
+var errRaced = errors.New("the list of audit chains changed")
+
+func (l *Log) maintain(ctx context.Context) {
+	interval := maxSweepInterval
+	if l.retention > 0 {
+		interval = min(max(l.retention/10, minSweepInterval), maxSweepInterval)
+	}
+	for ; ctx.Err() == nil; sleep(ctx, interval) {
+		err := l.keepListed(ctx)
+		if err == nil {
+			err = l.sweep(ctx)
+		}
+		if err != nil && !errors.Is(err, errRaced) && ctx.Err() == nil {
+			l.logger.Warn("audit retention is put off", "error", err)
+		}
+	}
+}
+
+// cutoff returns the position before which entries have expired, or zero.
+func (l *Log) cutoff() store.Position {
+	if l.retention <= 0 {
+		return 0
+	}
+	return max(store.PositionAt(l.store.Now().Add(-l.retention)), 0)
+}
+
+// sweep applies retention to every chain. The registry always tells of a removal
+// before it is made, so neither a crash nor a concurrent reader takes it for
+// tampering.
+func (l *Log) sweep(ctx context.Context) error {
+	cutoff := l.cutoff()
+	if cutoff == 0 {
+		return nil
+	}
+	r, err := l.loadRegistry(ctx)
+	if err != nil {
+		return err
+	}
+	s := sweeper{log: l, registry: r, cutoff: cutoff}
+	for _, chain := range r.ids() {
+		if err := s.sweepChain(ctx, chain); err != nil {
+			return err
+		}
+	}
+	if r.Rebuilt == 0 || r.Rebuilt >= cutoff {
+		return nil
+	}
+	r.Rebuilt = 0
+	return s.save(ctx)
+}
+
+type sweeper struct {
+	log      *Log
+	registry *registry
+	cutoff   store.Position
+}
+
+func (s sweeper) save(ctx context.Context) error {
+	saved, err := s.log.saveRegistry(ctx, s.registry)
+	if err == nil && !saved {
+		return errRaced
+	}
+	return err
+}
+
+func (s sweeper) sweepChain(ctx context.Context, chain string) error {
+	h, token, err := s.log.loadHead(ctx, chain)
+	if err != nil {
+		return err
+	}
+	expired, err := s.log.lastEntry(ctx, chain, s.cutoff)
+	if err != nil {
+		return err
+	}
+	// What is kept follows from what has expired, never from what is left: that
+	// would excuse a chain whose start was cut.
+	entry := s.registry.Chains[chain]
+	entry.First = max(entry.First, s.lastSeq(chain, expired)+1)
+	entry = s.judge(entry, h, token != store.Absent)
+	if entry != s.registry.Chains[chain] {
+		s.registry.Chains[chain] = entry
+		if err := s.save(ctx); err != nil {
+			return err
+		}
+	}
+	if expired.Position != 0 {
+		if err := s.log.store.Trim(ctx, logName(chain), expired.Position+1); err != nil {
+			return err
+		}
+	}
+	if !entry.Expired || h.Position >= s.cutoff {
+		return nil
+	}
+	return s.remove(ctx, chain, token)
+}
+
+// lastSeq returns the seq that an entry ends with, or zero if it does not open.
+func (s sweeper) lastSeq(chain string, e store.Entry) uint64 {
+	lines, _ := s.log.open(chain, e)
+	for text := range linesBackward(lines) {
+		l, _ := parseLine(text)
+		return l.Seq
+	}
+	return 0
+}
+
+// judge decides whether all of a chain has expired.
+func (s sweeper) judge(entry listing, h head, hasHead bool) listing {
+	switch {
+	case hasHead && h.Position < s.cutoff:
+		return listing{First: max(entry.First, h.Seq+1), Expired: true}
+	case hasHead:
+		return listing{First: entry.First, Expired: entry.Expired && h.Seq < entry.First}
+	case entry.Expired:
+	case entry.Headless == 0:
+		entry.Headless = s.log.now()
+	case entry.Headless < s.cutoff:
+		entry.Expired = true
+	}
+	return entry
+}
+
+// remove unlists an empty chain. Its process may be alive and idle, so the head
+// goes first: a later commit then conflicts, and registers the chain again.
+func (s sweeper) remove(ctx context.Context, chain string, headToken store.Token) error {
+	if last, err := s.log.lastEntry(ctx, chain, 0); err != nil || last.Position != 0 {
+		return err
+	}
+	result, err := store.Swap(ctx, s.log.store, store.Write{Key: headKey(chain), If: headToken})
+	if err != nil || !result.Applied {
+		return err
+	}
+	delete(s.registry.Chains, chain)
+	s.registry.Horizon = max(s.registry.Horizon, s.cutoff)
+	return s.save(ctx)
+}

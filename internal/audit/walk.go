@@ -1,0 +1,169 @@
+package audit
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/keyring"
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+// Verify checks every chain in the store. What is wrong with them is in the
+// report; an error means that the store could not be read.
+func (l *Log) Verify(ctx context.Context) (Report, error) {
+	report, err := l.walk(ctx, io.Discard)
+	if err != nil {
+		return Report{}, fmt.Errorf("verifying the audit log: %w", err)
+	}
+	return report, nil
+}
+
+// walker checks the chains in the store while others append to and trim them.
+type walker struct {
+	checker
+	log *Log
+	out io.Writer
+}
+
+// walk checks every chain and writes its lines to out.
+func (l *Log) walk(ctx context.Context, out io.Writer) (Report, error) {
+	w := walker{checker: newChecker(l.keys.PublicKeys()), log: l, out: out}
+	err := w.all(ctx)
+	if errors.Is(err, keyring.ErrUnreadable) {
+		w.fault(err.Error())
+		return w.report, nil
+	}
+	w.report.Sealed = true
+	return w.report, err
+}
+
+func (w *walker) all(ctx context.Context) error {
+	if err := w.log.keepListed(ctx); err != nil {
+		return err
+	}
+	r, err := w.log.loadRegistry(ctx)
+	if err != nil {
+		return err
+	}
+	if r.Rebuilt != 0 {
+		found := time.UnixMicro(int64(r.Rebuilt)).UTC().Format(time.RFC3339)
+		w.fault("the store had lost its list of chains at " + found + ": whole chains may be missing")
+	}
+	for _, chain := range r.ids() {
+		if err := w.chain(ctx, chain, r.Chains[chain]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// chain reads the head before the log, which therefore must reach it.
+func (w *walker) chain(ctx context.Context, chain string, entry listing) error {
+	h, err := w.head(ctx, chain, entry)
+	if err != nil {
+		return err
+	}
+	last, err := w.log.lastEntry(ctx, chain, 0)
+	if err != nil {
+		return err
+	}
+	t := newTrail()
+	for after := store.Position(0); after < last.Position; {
+		entries, err := w.log.store.Read(ctx, logName(chain), store.Span{After: after, Limit: maxRead})
+		if err != nil {
+			return err
+		}
+		if len(entries) == 0 {
+			break
+		}
+		for _, e := range entries {
+			if err := w.entry(ctx, chain, t, e); err != nil {
+				return err
+			}
+			after = e.Position
+		}
+	}
+	if t.seq >= h.Seq {
+		return nil
+	}
+	_, err = w.absent(ctx, chain, t.seq+1, h.Seq)
+	return err
+}
+
+func (w *walker) head(ctx context.Context, chain string, entry listing) (head, error) {
+	h, token, err := w.log.loadHead(ctx, chain)
+	if err != nil || token != store.Absent || entry.Expired {
+		return h, err
+	}
+	// Retention may have just removed the chain, and its process brought it back.
+	entry, removed, err := w.current(ctx, chain)
+	if err != nil || removed || entry.Expired {
+		return h, err
+	}
+	if h, token, err = w.log.loadHead(ctx, chain); err == nil && token == store.Absent {
+		w.fault(fmt.Sprintf("chain %q: its head is missing or was changed, so its end may have been cut", chain))
+	}
+	return h, err
+}
+
+func (w *walker) entry(ctx context.Context, chain string, t *trail, e store.Entry) error {
+	lines, err := w.log.open(chain, e)
+	if err != nil {
+		w.chainFault(chain, t.seq+1, fmt.Sprintf("the entry at position %d: %v", e.Position, err))
+		return nil
+	}
+	for text := range bytes.Lines(lines) {
+		l, ok := parseLine(text[:len(text)-1])
+		if !ok || l.Format != lineFormat {
+			w.chainFault(chain, t.seq+1, "written by a newer toolgw")
+			continue
+		}
+		if l.Seq > t.seq+1 {
+			if err := w.skip(ctx, t, l); err != nil {
+				return err
+			}
+		}
+		w.follow(t, l)
+	}
+	_, err = w.out.Write(lines)
+	return err
+}
+
+// skip passes over the absent records before a line. Where retention overtook
+// the walk, it tells the reader of the export so.
+func (w *walker) skip(ctx context.Context, t *trail, l line) error {
+	expired, err := w.absent(ctx, l.Chain, t.seq+1, l.Seq-1)
+	if err == nil && expired && t.seq > 0 {
+		err = writeLine(w.out, mustMarshal(w.log.marker(typeExportTrim, l.Chain)))
+	}
+	t.skipTo(l)
+	return err
+}
+
+// absent reports whether retention accounts for a range of records that is not
+// in the store. If not, that is a fault.
+func (w *walker) absent(ctx context.Context, chain string, from, to uint64) (expired bool, err error) {
+	entry, removed, err := w.current(ctx, chain)
+	if err != nil {
+		return false, err
+	}
+	if removed || to < entry.First {
+		return true, nil
+	}
+	w.missing(chain, max(from, entry.First), to)
+	return false, nil
+}
+
+// current returns what the registry says of a chain by now.
+func (w *walker) current(ctx context.Context, chain string) (entry listing, removed bool, err error) {
+	r, err := w.log.loadRegistry(ctx)
+	if err != nil {
+		return listing{}, false, err
+	}
+	entry, listed := r.Chains[chain]
+	return entry, !listed && r.Horizon != 0, nil
+}

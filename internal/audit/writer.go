@@ -1,0 +1,138 @@
+package audit
+
+import (
+	"context"
+	"crypto/sha256"
+	"sync/atomic"
+
+	"github.com/toolgw/toolgw/internal/keyring"
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+// writer extends this process's chain. Only Run uses it, but for chain and
+// latest.
+type writer struct {
+	log    *Log
+	chain  string
+	signer signer
+	// latest is the position of the last batch stored, or zero.
+	latest atomic.Int64
+
+	head  head
+	hash  digest      // of the last line
+	token store.Token // of the head; Absent until the chain is registered
+	// unlisted is set from finding the head gone until the chain is registered again.
+	unlisted bool
+}
+
+// batch is one commit, fixed so that it can be sent any number of times.
+type batch struct {
+	store.Batch // the items' own writes come first, and the head last
+	lines       []byte
+	head        head
+	hash        digest
+}
+
+func newWriter(l *Log) *writer {
+	return &writer{log: l, chain: newID(), signer: newSigner(l.keys.Signer())}
+}
+
+func (w *writer) prepare(items []*item, dropped int) *batch {
+	now := w.log.store.Now()
+	if dropped > 0 {
+		notice := gap{ID: newID(), Type: typeGap, Time: now.UTC(), Dropped: dropped}
+		items = append(items, &item{body: mustMarshal(notice)})
+	}
+	position := max(store.PositionAt(now), w.head.Position+1)
+	b := &batch{head: head{Seq: w.head.Seq + uint64(len(items)), Position: position}}
+	b.lines, b.hash = w.link(items)
+	b.Appends = []store.Append{{
+		Log: logName(w.chain), Position: position, Data: w.log.keys.Seal(entryPlace(w.chain, position), b.lines),
+	}}
+
+	b.Writes = make([]store.Write, 0, 2*len(items)+1)
+	for _, it := range items {
+		b.Writes = append(b.Writes, it.with...)
+	}
+	token, pointer := store.NewToken(), encodePointer(w.chain, position)
+	for _, it := range items {
+		if it.pointer != "" {
+			b.Writes = append(b.Writes, store.Write{Key: it.pointer, Blind: true, Token: token, Value: pointer, TTL: w.log.retention})
+		}
+	}
+	b.Writes = append(b.Writes, w.headWrite(b.head))
+	return b
+}
+
+// link returns the items as lines that continue the chain, and the hash of the
+// last, which is a checkpoint.
+func (w *writer) link(items []*item) ([]byte, digest) {
+	size := sigSize
+	for _, it := range items {
+		size += len(it.body) + linkSize
+	}
+	lines, hash := make([]byte, 0, size), w.hash
+	for i, it := range items {
+		start := len(lines)
+		lines = appendLinked(lines, it.body, w.chain, w.head.Seq+uint64(i)+1, hash)
+		if i == len(items)-1 {
+			lines = w.signer.appendSig(lines, start)
+		}
+		lines = append(lines, '}', '\n')
+		hash = sha256.Sum256(lines[start : len(lines)-1])
+	}
+	return lines, hash
+}
+
+func (w *writer) headWrite(h head) store.Write {
+	key := headKey(w.chain)
+	return store.Write{Key: key, Token: store.NewToken(), Value: keyring.SealValue(w.log.keys, key, h)}
+}
+
+// commit stores a batch. After an error it must be given the same batch again.
+func (w *writer) commit(ctx context.Context, b *batch) ([]store.Result, error) {
+	if w.token == store.Absent {
+		empty := w.headWrite(head{Position: b.head.Position})
+		if err := w.register(ctx, empty); err != nil {
+			return nil, err
+		}
+		w.token = empty.Token
+	}
+	// The head is swapped, not overwritten, to learn at no cost whether retention
+	// has removed the chain or the store has lost it.
+	last := len(b.Writes) - 1
+	b.Writes[last].If = w.token
+	results, err := w.log.store.Commit(ctx, b.Batch)
+	if err != nil {
+		return nil, err
+	}
+	if w.unlisted = w.unlisted || !results[last].Applied; w.unlisted {
+		if err := w.register(ctx, b.Writes[last]); err != nil {
+			return nil, err
+		}
+	}
+	w.head, w.hash, w.token, w.unlisted = b.head, b.hash, b.Writes[last].Token, false
+	w.latest.Store(int64(b.head.Position))
+	return results, nil
+}
+
+// register lists the chain. The head goes first, so that a listed chain always
+// has one.
+func (w *writer) register(ctx context.Context, head store.Write) error {
+	head.Blind = true
+	if _, err := store.Swap(ctx, w.log.store, head); err != nil {
+		return err
+	}
+	return w.log.updateRegistry(ctx, func(r *registry) bool {
+		entry, listed := r.Chains[w.chain]
+		switch {
+		case listed:
+			r.Chains[w.chain] = listing{First: entry.First}
+		case w.head.Seq == 0 || w.head.Position < r.Horizon:
+			r.Chains[w.chain] = listing{First: w.head.Seq + 1}
+		default:
+			r.relist(w.chain, w.log.now())
+		}
+		return true // even with no change: it stops a removal that is under way
+	})
+}
