@@ -1,0 +1,154 @@
+package config
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/toolgw/toolgw/internal/secret"
+)
+
+// decoder fills the file-shaped structs from nodes.
+type decoder struct {
+	*report
+	filler filler
+}
+
+func decodeFile(root *node, dir string, r *report) *file {
+	if root.kind != mappingKind {
+		r.add(origin{position: root.position}, "the file must be a mapping with the keys auth and upstreams, not %s", root.kind)
+		return nil
+	}
+	anchorsOnly := func(e entry) bool { return strings.HasPrefix(e.key, "x-") }
+	root.entries = slices.DeleteFunc(root.entries, anchorsOnly)
+	d := &decoder{report: r, filler: filler{dir: dir}}
+	var f field[file]
+	d.decode(&f, root, origin{position: root.start(), set: true}, "")
+	return &f.value
+}
+
+// decode fills one field. For an absent key, n is null and at is not set.
+func (d *decoder) decode(s slot, n *node, at origin, tag reflect.StructTag) {
+	where, pointer := s.parts()
+	*where = at
+	v := reflect.ValueOf(pointer).Elem()
+	if b, ok := pointer.(*body); ok {
+		*b = d.body(n, at)
+		return
+	}
+	switch shapeOf(v.Type()) {
+	case structShape:
+		d.structure(v, n, at)
+	case namedShape:
+		d.named(v, n, at, tag)
+	case listShape:
+		d.list(v, n, at, tag)
+	case scalarShape:
+		d.scalar(pointer, n, where, tag)
+	}
+}
+
+type shape int
+
+const (
+	scalarShape shape = iota
+	structShape
+	namedShape
+	listShape
+)
+
+func shapeOf(t reflect.Type) shape {
+	switch {
+	case t == reflect.TypeFor[secret.Text](), t == reflect.TypeFor[body]():
+		return scalarShape
+	case t.Kind() == reflect.Struct:
+		return structShape
+	case t.Implements(reflect.TypeFor[interface{ isByName() }]()):
+		return namedShape
+	case t.Kind() == reflect.Slice:
+		return listShape
+	default:
+		return scalarShape
+	}
+}
+
+func slotOf(v reflect.Value) slot { return v.Addr().Interface().(slot) }
+
+var absent = &node{kind: nullKind}
+
+func (d *decoder) structure(v reflect.Value, n *node, at origin) {
+	keys := keysOf(v.Type())
+	if n.kind != mappingKind && n.kind != nullKind {
+		d.fail(at, "must be a mapping, not %s; its keys are %s", n.kind, strings.Join(namesOf(keys), ", "))
+	}
+	for _, e := range n.entries {
+		if !slices.ContainsFunc(keys, func(k key) bool { return k.name == e.key }) {
+			d.unknown(e, n, at, keys)
+		}
+	}
+	for _, k := range keys {
+		child, value := origin{position: at.position, path: joinPath(at.path, k.name)}, absent
+		if e, ok := n.find(k.name); ok {
+			child.position, child.set, value = e.start(), true, e.value
+		} else if hint, required := k.tag.Lookup("required"); required && at.set {
+			d.fail(child, "is required; %s", hint)
+		}
+		d.decode(slotOf(v.FieldByIndex(k.index)), value, child, k.tag)
+	}
+}
+
+func (d *decoder) named(v reflect.Value, n *node, at origin, tag reflect.StructTag) {
+	if n.kind != mappingKind && n.kind != nullKind {
+		d.fail(at, "must be a mapping of names, each written NAME: and not as %s", n.kind)
+	}
+	v.Set(reflect.MakeSlice(v.Type(), len(n.entries), len(n.entries)))
+	itemKeys := namesOf(keysOf(valueType(v.Type().Elem())))
+	for i, e := range n.entries {
+		child := origin{position: e.start(), path: joinPath(at.path, shownKey(e.key)), name: e.key, set: true}
+		if len(itemKeys) > 0 && e.value.kind == scalarKind {
+			if len(e.key) >= minCredential { // perhaps written KEY: agent
+				child.path = joinPath(at.path, elided)
+			} else if slices.Contains(itemKeys, e.key) {
+				d.fail(child, "stands where a name should; indent it under one")
+			}
+		}
+		d.decode(slotOf(v.Index(i)), e.value, child, tag)
+	}
+}
+
+func (d *decoder) list(v reflect.Value, n *node, at origin, tag reflect.StructTag) {
+	items := n.asList()
+	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
+	for i, item := range items {
+		child := at
+		if n.kind == listKind {
+			child.position, child.path = item.start(), fmt.Sprintf("%s[%d]", at.path, i)
+		}
+		d.decode(slotOf(v.Index(i)), item, child, tag)
+	}
+}
+
+func (d *decoder) scalar(pointer any, n *node, at *origin, tag reflect.StructTag) {
+	if text, ok := tag.Lookup("default"); ok {
+		mustParse(pointer, text)
+	}
+	switch {
+	case !at.set:
+		return
+	case n.kind == nullKind:
+		d.fail(*at, "has no value; give one or remove the key")
+		return
+	case n.kind != scalarKind:
+		d.fail(*at, "must be a single value, not %s", n.kind)
+		return
+	}
+	text, filled, err := d.filler.fill(n.text)
+	if err == nil {
+		at.filled = filled
+		err = parseChecked(pointer, text, tag)
+	}
+	if err != nil {
+		d.fail(*at, "%v", err)
+	}
+}

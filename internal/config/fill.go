@@ -1,0 +1,89 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+const maxFilled = 8 << 20
+
+var (
+	variable = regexp.MustCompile(`(?s)^([A-Za-z_][A-Za-z0-9_]*)(:-(.*))?$`)
+
+	errReference = errors.New("has a ${ that is not ${NAME}, ${NAME:-default} or ${file:PATH}; write $${ to mean the text ${")
+)
+
+// filler replaces ${NAME}, ${NAME:-default} and ${file:PATH}.
+type filler struct {
+	dir   string
+	total int // bytes filled in so far
+}
+
+// fill returns the text with its references replaced, and what each stood for.
+// What is filled in is not searched for references.
+func (f *filler) fill(text string) (string, []string, error) {
+	var out strings.Builder
+	var pieces []string
+	for {
+		before, after, found := strings.Cut(text, "${")
+		out.WriteString(before)
+		if !found {
+			return out.String(), pieces, nil
+		}
+		if strings.HasSuffix(before, "$") {
+			out.WriteByte('{')
+			text = after
+			continue
+		}
+		reference, rest, closed := strings.Cut(after, "}")
+		if !closed || strings.Contains(reference, "${") {
+			return "", nil, errReference
+		}
+		piece, err := f.lookUp(reference)
+		if err != nil {
+			return "", nil, err
+		}
+		f.total += len(piece)
+		out.WriteString(piece)
+		pieces, text = append(pieces, piece), rest
+	}
+}
+
+func (f *filler) lookUp(reference string) (string, error) {
+	if f.total > maxFilled {
+		return "", errors.New("the ${} references add up to more than 8 MiB")
+	}
+	if path, ok := strings.CutPrefix(reference, "file:"); ok {
+		path = inDir(f.dir, path)
+		data, err := readFile(path)
+		if err != nil {
+			return "", fmt.Errorf("cannot read %s: %w", path, err)
+		}
+		return strings.TrimRight(string(withoutBOM(data)), "\r\n"), nil
+	}
+	m := variable.FindStringSubmatch(reference)
+	if m == nil {
+		return "", errReference
+	}
+	value, set := os.LookupEnv(m[1])
+	switch {
+	case value == "" && m[2] != "":
+		return m[3], nil
+	case !set:
+		return "", fmt.Errorf("the environment variable %s is not set", m[1])
+	default:
+		return value, nil
+	}
+}
+
+// inDir starts a relative path at dir.
+func inDir(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}

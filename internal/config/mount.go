@@ -1,0 +1,110 @@
+package config
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/route"
+)
+
+// longestDefaultWindow is how long an action with a key, or within a run, is
+// remembered when no window is set.
+const longestDefaultWindow = 24 * time.Hour
+
+var (
+	upstreamName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+	toolName     = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,128}$`)
+	mountPath    = regexp.MustCompile(`^(/[A-Za-z0-9_.~@:+-]+)*$`)
+)
+
+func (r *resolver) upstreams(f named[fileUpstream]) []*Upstream {
+	if len(f.value) == 0 {
+		r.fail(f.origin, "names no upstream; name an API and give its url")
+	}
+	var upstreams []*Upstream
+	mounted := map[string]string{}
+	for _, entry := range f.value {
+		u := r.upstream(entry)
+		if other, taken := mounted[strings.ToLower(u.Mount)]; taken {
+			r.fail(entry.value.Path.origin, "is the same mount as that of %s; give each its own path", other)
+		}
+		mounted[strings.ToLower(u.Mount)] = entry.path
+		upstreams = append(upstreams, u)
+	}
+	slices.SortStableFunc(upstreams, func(a, b *Upstream) int { return cmp.Compare(len(b.Mount), len(a.Mount)) })
+	return upstreams
+}
+
+func (r *resolver) upstream(entry field[fileUpstream]) *Upstream {
+	if !upstreamName.MatchString(entry.name) {
+		r.fail(entry.origin, "an upstream's name is up to 64 letters, digits, _ and -")
+	}
+	f := entry.value
+	u := &Upstream{
+		Name:         entry.name,
+		URL:          r.baseURL(f.URL),
+		Mount:        r.mount(f.Path, entry.name),
+		Headers:      r.headers(f.Headers),
+		TLS:          r.clientTLS(f.TLS),
+		DenyUnlisted: f.Unlisted.value == "deny" || !f.Unlisted.set && f.Tools.set,
+	}
+	u.Unlisted = r.tool(u, "", f.settings, f.settings)
+	u.Tools = r.tools(u, f)
+	u.LongestWindow = max(longestDefaultWindow, u.Unlisted.Dedupe.Window)
+	for _, t := range u.Tools {
+		u.LongestWindow = max(u.LongestWindow, t.Dedupe.Window)
+	}
+	return u
+}
+
+func (r *resolver) mount(f field[string], name string) string {
+	if !f.set {
+		return "/" + name
+	}
+	mount := strings.TrimSuffix(f.value, "/")
+	if _, err := route.Split(mount); err != nil || !mountPath.MatchString(mount) {
+		r.fail(f.origin, "must be a plain path that starts with /, such as /billing/v1")
+	}
+	if f.value == "" {
+		return "/" + name // already reported, and not a claim on the root
+	}
+	return mount
+}
+
+func (r *resolver) tools(u *Upstream, f fileUpstream) []*Tool {
+	var tools []*Tool
+	for _, entry := range f.Tools.value {
+		if !toolName.MatchString(entry.name) {
+			r.fail(entry.origin, "a tool's name is up to 128 letters, digits, dots, _ and -")
+		}
+		t := r.tool(u, entry.name, entry.value.settings, f.settings)
+		if t.Match = r.match(entry.value.Match, tools); t.Match != nil {
+			tools = append(tools, t)
+		}
+	}
+	slices.SortStableFunc(tools, func(a, b *Tool) int { return route.Compare(a.Match, b.Match) })
+	return tools
+}
+
+// match returns nil after an error.
+func (r *resolver) match(f field[string], earlier []*Tool) *route.Pattern {
+	if !f.set {
+		r.fail(f.origin, `is required for an HTTP tool, as in "POST /orders/{id}/refunds"`)
+		return nil
+	}
+	pattern, err := route.Parse(f.value)
+	if err != nil {
+		r.fail(f.origin, "%v", err)
+		return nil
+	}
+	for _, t := range earlier {
+		if route.Ambiguous(t.Match, pattern) {
+			r.fail(f.origin, "fits the same calls as the tool %q, and neither is more specific", shownKey(t.Name))
+			return nil
+		}
+	}
+	return pattern
+}

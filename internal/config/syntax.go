@@ -1,0 +1,144 @@
+package config
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+)
+
+const (
+	maxNesting   = 64
+	maxKeyLength = 1024
+)
+
+var startOfFile = origin{position: position{1, 1}}
+
+// parseDocument returns the file's one document, or reports why not and returns nil.
+func parseDocument(data []byte, r *report) *node {
+	if len(data) > maxFileSize {
+		r.add(startOfFile, "%v", errTooLarge)
+		return nil
+	}
+	text := toUTF8(data)
+	if !checkText(text, r) {
+		return nil
+	}
+	text = untabJSON(text)
+	tokens := lexer.Tokenize(text)
+	if !checkTokens(tokens, r) {
+		return nil
+	}
+	parsed, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
+	if err != nil {
+		reportSyntax(err, text, r)
+		return nil
+	}
+	for _, doc := range parsed.Docs {
+		if doc.Body != nil && doc.Body.Type() != ast.DirectiveType {
+			return buildTree(doc.Body, r)
+		}
+	}
+	r.add(startOfFile, "the file is empty; it needs auth and upstreams")
+	return nil
+}
+
+var indentation = regexp.MustCompile(`(?m)^[ \t]+`)
+
+// untabJSON turns the tabs that lay out a JSON file into spaces.
+func untabJSON(text string) string {
+	untab := func(s string) string { return strings.ReplaceAll(s, "\t", " ") }
+	switch {
+	case !strings.HasPrefix(strings.TrimSpace(text), "{"):
+		return text
+	case jsontext.Value(text).IsValid():
+		return untab(text) // its strings hold no raw tab
+	default:
+		return indentation.ReplaceAllStringFunc(text, untab)
+	}
+}
+
+// checkTokens refuses a second document, and the shapes on which the parser
+// would spend quadratic time and memory.
+func checkTokens(tokens token.Tokens, r *report) bool {
+	var brackets, dashes, directiveLine int
+	var begun, ended bool
+	for _, t := range tokens {
+		switch t.Type {
+		case token.CommentType:
+			continue
+		case token.DocumentHeaderType, token.DocumentEndType:
+			ended = begun
+			continue
+		case token.DirectiveType:
+			directiveLine = t.Position.Line
+		case token.SequenceStartType, token.MappingStartType:
+			brackets++
+		case token.SequenceEndType, token.MappingEndType:
+			brackets--
+		case token.SequenceEntryType, token.MappingKeyType:
+			dashes++
+		}
+		if t.Prev == nil || t.Prev.Position.Line != t.Position.Line {
+			dashes = 0
+		}
+		begun = begun || t.Position.Line != directiveLine
+		at := origin{position: positionOf(t)}
+		switch {
+		case ended:
+			r.add(at, "a second YAML document starts here; the config is one document, so remove the --- above")
+		case brackets+dashes > maxNesting:
+			r.add(at, "nested more than %d deep", maxNesting)
+		case len(t.Value) > maxKeyLength && t.NextType() == token.MappingValueType:
+			r.add(at, "a key is longer than %d bytes", maxKeyLength)
+		default:
+			continue
+		}
+		return false
+	}
+	return true
+}
+
+func positionOf(t *token.Token) position {
+	return position{max(t.Position.Line, 1), max(t.Position.Column, 1)}
+}
+
+var (
+	// excerpt is the part of a parser's message that quotes the file.
+	excerpt     = regexp.MustCompile(`(?s)(: | ?").*|'[^,:{}\[\]]+' ?`)
+	tabIndent   = regexp.MustCompile(`^ *\t`)
+	bareInFlow  = regexp.MustCompile(`(^|\s)[\[{][^"']*\$\{`)
+	bareInMatch = regexp.MustCompile(`[{,]\s*match: [^"',}]*\{`)
+)
+
+// reportSyntax gives the parser's reason without its excerpt of the source.
+func reportSyntax(err error, text string, r *report) {
+	syntax, ok := errors.AsType[yaml.Error](err)
+	if !ok || syntax.GetToken() == nil {
+		r.add(startOfFile, "not valid YAML")
+		return
+	}
+	at := origin{position: positionOf(syntax.GetToken())}
+	lines := strings.Split(text, "\n")
+	line := lines[min(at.line, len(lines))-1]
+	reason := excerpt.ReplaceAllString(syntax.GetMessage(), "")
+	switch {
+	case tabIndent.MatchString(line), strings.Contains(syntax.GetMessage(), "\t"):
+		reason = "the line is indented with a tab; use spaces"
+	case bareInFlow.MatchString(line):
+		reason = `inside { } or [ ], a value with ${} needs quotes, as in {key: "${NAME}"}`
+	case bareInMatch.MatchString(line):
+		reason = `inside { }, a match with {name} needs quotes, as in {match: "GET /orders/{id}"}`
+	case strings.Contains(reason, "escape"):
+		reason += "; put a value with backslashes in single quotes"
+	case strings.Contains(reason, "in this context"):
+		reason += "; check the indentation, and quote a value that holds a colon"
+	}
+	r.add(at, "not valid YAML: %s", reason)
+}
