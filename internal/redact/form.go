@@ -1,0 +1,133 @@
+package redact
+
+import (
+	"io"
+	"mime"
+	"mime/multipart"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// maxFields bounds the values read from a query or form, and the parts of a
+// multipart body.
+const maxFields = 4096
+
+// A field is a header, query parameter or form field with all its values.
+type field struct {
+	name   string
+	values []string
+	hidden bool
+}
+
+// splitForm groups the values of a query or form by name, in order of
+// appearance. Unlike url.ParseQuery it drops no malformed field.
+func splitForm(s string) []field {
+	var fields []field
+	index := map[string]int{}
+	for count := 0; s != ""; count++ {
+		if count == maxFields {
+			return append(fields, field{name: moreName, values: []string{"[" + strconv.Itoa(len(s)) + " more bytes]"}})
+		}
+		var pair string
+		if pair, s, _ = strings.Cut(s, "&"); pair == "" {
+			continue
+		}
+		name, value, _ := strings.Cut(strings.ReplaceAll(pair, "+", " "), "=")
+		name, value = unescape(name, '%'), unescape(value, '%')
+		i, ok := index[name]
+		if !ok {
+			i, index[name] = len(fields), len(fields)
+			fields = append(fields, field{name: name})
+		}
+		fields[i].values = append(fields[i].values, value)
+	}
+	return fields
+}
+
+func queryFields(raw string, names []string) []field {
+	fields := splitForm(raw)
+	for i, f := range fields {
+		base, _, _ := strings.Cut(f.name, "[")
+		fields[i].hidden = listed(names, f.name) || listed(names, base) ||
+			slices.ContainsFunc(f.values, judgeParameter(f.name).hides)
+	}
+	return fields
+}
+
+// looksLikeForm tells a form from other text that curl sent with a form's type.
+func looksLikeForm(s string) bool {
+	name, _, ok := strings.Cut(s, "=")
+	return ok && !strings.ContainsAny(name, " \n<{\":") && !strings.Contains(strings.TrimSpace(s), "\n")
+}
+
+func (t *tree) addForm(s string) {
+	fields := splitForm(s)
+	for i, f := range fields {
+		fields[i].hidden = f.name == "code" && slices.ContainsFunc(f.values, looksRandom) // OAuth
+	}
+	t.addFields(fields)
+	// Any field may be the last one, once repeated names are grouped.
+	last := s[strings.LastIndexByte(s, '&')+1:]
+	_, last, _ = strings.Cut(last, "=")
+	last = unescape(strings.ReplaceAll(last, "+", " "), '%')
+	for i := range t.nodes {
+		t.nodes[i].open = t.nodes[i].text == last
+	}
+}
+
+func (t *tree) addFields(fields []field) {
+	root := t.add(node{kind: objectKind})
+	for _, f := range fields {
+		if len(f.values) == 1 {
+			t.add(node{name: f.name, text: f.values[0], hidden: f.hidden, flat: true})
+			continue
+		}
+		i := t.add(node{name: f.name, kind: arrayKind, hidden: f.hidden, flat: true})
+		for _, v := range f.values {
+			t.add(node{text: v})
+		}
+		t.close(i)
+	}
+	t.close(root)
+}
+
+// addMultipart adds the parts as an object, if there is at least one.
+func (t *tree) addMultipart(contentType, s string) bool {
+	_, params, err := mime.ParseMediaType(contentType)
+	if err != nil {
+		return false
+	}
+	parts := multipart.NewReader(strings.NewReader(s), params["boundary"])
+	root := t.add(node{kind: objectKind})
+	for count := 0; ; count++ {
+		part, err := parts.NextPart()
+		if err != nil || count == maxFields {
+			t.nodes[root].cut = err != io.EOF //nolint:errorlint // a wrapped EOF means a body that is cut off
+			break
+		}
+		t.addPart(part)
+	}
+	if len(t.nodes) == root+1 {
+		t.truncate(root)
+		return false
+	}
+	t.close(root)
+	return true
+}
+
+func (t *tree) addPart(part *multipart.Part) {
+	var content strings.Builder
+	var buf [512]byte
+	_, err := io.CopyBuffer(&content, part, buf[:])
+	name, text := part.FormName(), content.String()
+	if part.FileName() == "" && !isBinary(text) {
+		t.add(node{name: name, text: text, cut: err != nil, flat: true, opaque: name == ""})
+		return
+	}
+	i := t.add(node{name: name, kind: objectKind, cut: err != nil, flat: true})
+	t.add(node{name: "name", text: part.FileName()})
+	t.add(node{name: "type", text: part.Header.Get("Content-Type")})
+	t.add(node{name: "size", kind: numberKind, text: strconv.Itoa(len(text))})
+	t.close(i)
+}

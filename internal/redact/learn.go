@@ -1,0 +1,141 @@
+package redact
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+)
+
+const (
+	minLearned = 6    // bytes in a learned secret
+	maxLearned = 64   // secrets from one request
+	maxLength  = 4096 // bytes kept of each
+	learnLimit = 1 << 16
+)
+
+// Learn returns a Redactor that also knows the credentials of a request and its
+// values under telling names or at paths, for a tool may echo them without the
+// name. It learns the first 64 values of 6 bytes or more.
+func (r *Redactor) Learn(h http.Header, rawQuery, contentType string, body []byte, paths Paths) *Redactor {
+	l := learner{text: learnLimit}
+	for name, values := range h {
+		if v := judge(name); v != plain || listed(paths.Headers, name) {
+			for _, value := range values {
+				if v != suspect || v.hides(value) || listed(paths.Headers, name) {
+					l.header(name, value)
+				}
+			}
+		}
+	}
+	for _, f := range queryFields(rawQuery, paths.Query) {
+		if f.hidden {
+			for _, value := range f.values {
+				l.add(value)
+			}
+		}
+	}
+	if len(body) > 0 {
+		t := newTree(learnLimit)
+		defer t.release()
+		bare.parse(t, contentType, string(body))
+		l.value(t, 0, paths.Args, false)
+	}
+	return r.With(l.secrets...)
+}
+
+// bare has the built-in rules alone.
+var bare = New(Options{})
+
+type learner struct {
+	secrets []string
+	text    int // bytes of free text that may still be scanned
+	nesting int
+}
+
+func (l *learner) add(s string) {
+	s = s[:min(len(s), maxLength)]
+	if len(s) >= minLearned && len(l.secrets) < maxLearned && !slices.Contains(l.secrets, s) {
+		l.secrets = append(l.secrets, strings.Clone(s))
+	}
+}
+
+func (l *learner) header(name, value string) {
+	if oneOf(name, "Cookie") {
+		l.cookies(value)
+		return
+	}
+	scheme, credential, ok := strings.Cut(value, " ")
+	if !ok || !oneOf(name, "Authorization", "Proxy-Authorization") && !oneOf(scheme, "Bearer") {
+		l.add(value)
+		return
+	}
+	credential = strings.TrimSpace(credential)
+	l.add(credential)
+	if oneOf(scheme, "Basic") {
+		password, _ := basicPassword(credential)
+		l.add(password)
+	}
+}
+
+// cookies passes over short values with plain names, such as theme=classic, and
+// takes few enough to leave room for the body's secrets.
+func (l *learner) cookies(header string) {
+	for cookie := range strings.SplitSeq(header, ";") {
+		name, value, _ := strings.Cut(strings.TrimSpace(cookie), "=")
+		lower := strings.ToLower(name)
+		if Telling(name) || strings.Contains(lower, "sess") || strings.HasSuffix(lower, "sid") ||
+			len(l.secrets) < maxLearned/2 && (len(value) >= 16 || !isWord(value)) {
+			l.add(unescape(strings.Trim(value, `"`), '%'))
+		}
+	}
+}
+
+func (l *learner) value(t *tree, i int, paths [][]string, hidden bool) {
+	n := &t.nodes[i]
+	hidden = hidden || ends(paths)
+	if n.kind <= numberKind {
+		l.scalar(n, paths, hidden)
+		return
+	}
+	var pair pairState
+	for c := i + 1; c < n.end && len(l.secrets) < maxLearned; c = t.nodes[c].end {
+		child, rest := &t.nodes[c], paths
+		if n.kind == objectKind {
+			rest = follow(paths, child)
+		}
+		// "bearer" in {"auth": {"type": "bearer"}} is a word, not a secret.
+		if !hidden || !oneOf(child.name, "type", "scheme", "method", "kind") {
+			l.value(t, c, rest, hidden || t.hides(i, c, &pair))
+		}
+	}
+}
+
+func (l *learner) scalar(n *node, paths [][]string, hidden bool) {
+	s := n.text
+	if hidden {
+		l.header("", s)
+	}
+	if looksLikeJSON(s) && l.nesting < maxNesting {
+		t := newTree(learnLimit)
+		defer t.release()
+		if t.addJSON("", s) {
+			l.nesting++
+			l.value(t, 0, paths, hidden)
+			l.nesting--
+			return
+		}
+	}
+	if hidden || !n.opaque && !strings.Contains(s, "=") && !strings.Contains(s, "--") && !strings.Contains(s, ": ") && !strings.Contains(s, "://") {
+		return
+	}
+	sc := scanner{r: bare, text: s[:min(len(s), l.text)]}
+	l.text -= len(sc.text)
+	sc.scan()
+	for _, found := range sc.merged() {
+		value := s[found.start:found.end]
+		if at(s, found.end) == '@' {
+			value = value[strings.IndexByte(value, ':')+1:] // the password of a URL
+		}
+		l.header("", value)
+	}
+}

@@ -1,0 +1,231 @@
+package redact
+
+import "strings"
+
+// pairReach is how far a "value" may stand from its "name" in free text.
+const pairReach = 48
+
+// prose holds words that follow a telling name in a sentence, not as its value.
+var prose = setOf(`a an the is was are has have not no must can cannot could should does did required missing
+	invalid incorrect wrong expired empty too unknown unauthorized denied failed failure error bad malformed
+	revoked none null nil undefined true false please this that field value unable unexpected`)
+
+// named masks the value that follows the word at s[start:end], if the word is a
+// telling name.
+func (sc *scanner) named(start, end int) {
+	s := sc.text
+	if sc.element(start, end) {
+		return
+	}
+	if from, sep := separator(s, end); sep != 0 {
+		sc.assignment(start, end, from, sep)
+		return
+	}
+	if s[end] != ' ' {
+		return
+	}
+	word, from := s[start:end], blank.skip(s, end)
+	switch {
+	case oneOf(word, "-u", "--user", "--proxy-user"):
+		value := valueAt(s, from)
+		if k := strings.IndexByte(s[value.start:value.end], ':'); k >= 0 && !digit[s[value.start]] {
+			sc.value(span{value.start + k + 1, value.end})
+		}
+	case word[0] == '-':
+		if at(s, from) != '-' && !strings.HasPrefix(word, "--no-") && Telling(word) {
+			sc.value(valueAt(s, from))
+		}
+	case oneOf(word, "bearer", "basic"):
+		sc.scheme(word, from)
+	case oneOf(word, "password", "passphrase", "passcode", "pin", "otp", "cvv", "cvc", "secret", "token", "key"):
+		sc.sentence(start, end, from)
+	case word == "IDENTIFIED" || word == "identified":
+		if rest := s[from:]; len(rest) > 4 && oneOf(rest[:4], "by '", `by "`) {
+			sc.value(valueAt(s, from+3))
+		}
+	}
+}
+
+func (sc *scanner) value(v span) {
+	sc.add(v.start, v.end)
+	sc.valueEnd = v.end
+}
+
+// separator reads the '=' or ':' after a name, and returns where the value starts.
+func separator(s string, i int) (from int, sep byte) {
+	if quote[s[i]] {
+		i++
+	}
+	if at(s, i) == ']' {
+		i++
+	}
+	i = blank.skip(s, i)
+	sep = at(s, i)
+	if sep != '=' && sep != ':' || sep == ':' && (at(s, i+1) == ':' || strings.HasPrefix(s[i:], "://")) {
+		return 0, 0
+	}
+	if c := at(s, i+1); (c == '=' || c == '>') && (blank[at(s, i+2)] || quote[at(s, i+2)]) {
+		i++
+	}
+	return blank.skip(s, i+1), sep
+}
+
+// judgeAt judges the word at s[start:end] by its surroundings too.
+func (sc *scanner) judgeAt(start, end int) verdict {
+	s := sc.text
+	word := s[start:end]
+	switch before := at(s, start-1); {
+	case start < sc.pairEnd && valuesPair(word):
+		return telling
+	case before == '?' || before == '&':
+		return judgeParameter(word)
+	case (before == ' ' || before == '.') && oneOf(word, "key", "code", "token"):
+		// "API key", "page token"; but not "the key".
+		if v := judgeWords(s[wordChar.skipBack(s, start-1):end]); v == telling {
+			return v
+		}
+		return plain
+	}
+	return judgeWords(word)
+}
+
+func (sc *scanner) assignment(start, end, from int, sep byte) {
+	s := sc.text
+	name := s[start:end]
+	if namesPair(name) {
+		sc.notePair(from)
+	}
+	v := sc.judgeAt(start, end)
+	// A colon without a space also joins the parts of an ARN or a cache key.
+	if v == plain || sep == ':' && at(s, start-1) == ':' {
+		return
+	}
+	value := valueAt(s, from)
+	if v == suspect {
+		if looksRandom(s[value.start:value.end]) {
+			sc.add(value.start, value.end)
+		}
+		sc.valueEnd = min(value.end, alnum.skip(s, value.start))
+		return
+	}
+	c, first := at(s, from), s[value.start:value.end]
+	indent := blank.skipBack(s, start)
+	startsLine := indent == 0 || s[indent-1] == '\n'
+	switch {
+	case quote[c] || c == '{' || c == '[':
+	case oneOf(first, "true", "false", "null"):
+		return
+	case sep == '=' && from > end+1 && s[end] == '=' && strings.Contains(first, "="):
+		return // an empty value, then the next field
+	case sep == ':' && !quote[s[end]] && prose[strings.ToLower(strings.TrimRight(first, ".,"))]:
+		return
+	case startsLine && sep == ':':
+		value = blockAt(s, from, start-indent)
+	case startsLine && blank[s[end]]:
+		value.end = lineEnd(s, from)
+	case oneOf(name, "cookie", "set-cookie") || oneOf(first, "digest", "oauth", "AWS4-HMAC-SHA256"):
+		value.end = lineEnd(s, from)
+	case oneOf(first, "bearer", "basic", "token", "apikey", "bot", "negotiate", "ntlm", "key", "ssws"):
+		value.end = max(value.end, valueAt(s, blank.skip(s, value.end)).end)
+	}
+	sc.value(value)
+}
+
+// notePair remembers a telling name that stands as a value at from.
+func (sc *scanner) notePair(from int) {
+	s := sc.text[:min(len(sc.text), from+64)]
+	if quote[at(s, from)] {
+		from++
+	}
+	if end := dottedChar.skip(s, from); Telling(s[from:end]) {
+		sc.pairEnd = end + pairReach
+	} else if digit[at(s, from)] || end > from && sc.pairEnd > 0 && space[at(s, end)] {
+		sc.pairEnd = 0
+	}
+}
+
+// element masks the content of an XML element with a telling name.
+func (sc *scanner) element(start, end int) bool {
+	s := sc.text
+	open := start
+	if at(s, start-1) == ':' {
+		open = wordChar.skipBack(s, start-1)
+	}
+	if at(s, open-1) != '<' || s[end] != '>' && !space[s[end]] {
+		return false
+	}
+	k := strings.IndexAny(s[end:], "<>")
+	if k < 0 || s[end+k] == '<' || s[end+k-1] == '/' {
+		return false
+	}
+	from := end + k + 1
+	if namesPair(s[start:end]) {
+		sc.notePair(from)
+	}
+	switch v := sc.judgeAt(start, end); v {
+	case telling:
+		sc.add(from, indexFrom(s, from, "</"+s[open:end]))
+		sc.valueEnd = indexFrom(s, from, "</"+s[open:end])
+	case suspect:
+		if to := indexFrom(s, from, "<"); v.hides(s[from:to]) {
+			sc.value(span{from, to})
+		}
+	}
+	return true
+}
+
+// scheme masks the credential after "Bearer" or "Basic", unless it is a word.
+func (sc *scanner) scheme(word string, from int) {
+	s := sc.text
+	value := valueAt(s, from)
+	v := strings.TrimRight(s[value.start:value.end], ".,")
+	if oneOf(word, "basic") {
+		if _, ok := basicPassword(v); ok {
+			sc.value(value)
+		}
+		return
+	}
+	if k := strings.Index(v, `="`); k > 0 && k < 20 {
+		return // a challenge: Bearer realm="api"
+	}
+	if len(v) >= 20 || len(v) >= 6 && !isWord(v) {
+		sc.value(value)
+	}
+}
+
+// sentence masks the end of "the password is hunter2" or "token 'abc'", if that
+// is quoted or mixes digits in.
+func (sc *scanner) sentence(start, end, from int) {
+	s := sc.text
+	linked := false
+	if to := letter.skip(s, from); oneOf(s[from:to], "is", "was", "to") && (at(s, to) == ' ' || at(s, to) == ':') {
+		from, linked = blank.skip(s, to+1), true
+	}
+	if sc.judgeAt(start, end) != telling {
+		return
+	}
+	value := valueAt(s, from)
+	v := strings.TrimRight(s[value.start:value.end], ".,")
+	var secret bool
+	switch word := s[start:end]; {
+	case oneOf(word, "pin", "otp", "cvv", "cvc", "passcode"):
+		secret = len(v) >= 3 && digit.skip(v, 0) == len(v)
+	case oneOf(word, "secret", "token", "key") && !linked:
+		secret = looksRandom(v)
+	default:
+		secret = quote[at(s, from)] && len(v) >= 4 || len(v) >= 6 && digit.anyIn(v) && letter.anyIn(v)
+	}
+	if secret {
+		sc.value(value)
+	}
+}
+
+// isWord reports whether s could be a word of a sentence.
+func isWord(s string) bool {
+	for i := range len(s) {
+		if !isLower(s[i]) && (i > 0 || !isUpper(s[i])) {
+			return false
+		}
+	}
+	return true
+}

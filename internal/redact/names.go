@@ -1,0 +1,228 @@
+package redact
+
+import (
+	"bytes"
+	"strings"
+)
+
+// A verdict is what a name says about its value.
+type verdict uint8
+
+const (
+	plain   verdict = iota
+	suspect         // a credential if the value looks random: stripe_key, signature
+	telling
+)
+
+// A role is a part that a word can play in a name.
+type role uint16
+
+const (
+	strong     role = 1 << iota // telling anywhere, unless the name ends in a descriptor
+	final                       // telling as the last word
+	filler                      // ignored at the end: token_value
+	descriptor                  // names something about a credential: password_policy
+	harmless                    // before token or key: page_token, sort_key
+	keyKind                     // before key or tokens: api_key
+	codeKind                    // before code: recovery_code
+	tokenWord
+	tokensWord
+	keyWord
+	codeWord
+	signatureWord
+)
+
+var roles = func() map[string]role {
+	m := map[string]role{}
+	for r, words := range map[role]string{
+		strong: `password passwords passwd passphrase passcode secret secrets`,
+		final: `pass pwd pw psw pswd pin otp totp cvv cvc cvn csc ssn auth authorization authentication cookie
+			cookies credential credentials creds jwt bearer sig mnemonic psk csrf xsrf sessionid jsessionid
+			phpsessid sessid privkey assertion verifier pincode`,
+		filler: `value values hash b base hex pem raw plain plaintext text string str confirmation confirm old new
+			current enc encoded encrypted json header data prod production live test dev staging again v`,
+		descriptor: `id ids name names type types policy length len at url uri arn ref path file count required enabled
+			expires expiry expiration changed updated reset set status version strength question field label
+			manager error errors attempts mode method format date time age days rules santa last protected`,
+		harmless: `page next prev previous continuation cursor sync pagination paging progress idempotency idempotence
+			max min per eos bos pad stop first last start end resume delta change sort partition primary foreign
+			cache object row range hash public publishable dedupe dedup lookup routing group issue project unique
+			s file storage item message event order request websocket boarding day`,
+		keyKind: `api secret private access signing encryption decryption master license licence auth ssh subscription
+			account client app application shared session hmac functions service admin consumer developer server
+			webhook priv aes crypto recovery refresh bearer oauth security tls ssl gpg pgp deploy write`,
+		codeKind:      `security verification auth authorization recovery backup mfa otp totp pin access fa sms device cvv cvc`,
+		tokenWord:     `token`,
+		tokensWord:    `tokens`,
+		keyWord:       `key keys`,
+		codeWord:      `code codes`,
+		signatureWord: `signature hmac`,
+	} {
+		for w := range strings.FieldsSeq(words) {
+			m[w] |= r
+		}
+	}
+	return m
+}()
+
+// phrases are telling although none of their words is.
+var phrases = []string{"socialsecuritynumber", "seedphrase", "recoveryphrase", "securityanswer", "pinnumber",
+	"pinblock", "onetimecode", "verificationvalue", "samlresponse", "passphrase"}
+
+// heads end a compound that is written as one word, such as accesstoken.
+var heads = []string{"password", "passwd", "secret", "token", "key", "code"}
+
+// Telling reports whether a header, field or query name says that it holds a
+// credential.
+func Telling(name string) bool { return judge(name) == telling }
+
+// judge also takes nested names, such as user[password] and secrets.db.
+func judge(name string) verdict {
+	v, start := plain, 0
+	for i := range len(name) {
+		if name[i] == '[' || name[i] == '.' {
+			if judgeWords(name[start:i]) == telling {
+				return telling
+			}
+			start = i + 1
+		}
+	}
+	if name != "" {
+		v = judgeWords(name)
+	}
+	return v
+}
+
+func judgeWords(name string) verdict {
+	var buf [64]byte
+	var w words
+	joined := w.read(buf[:0], name[max(0, len(name)-len(buf)):])
+	switch {
+	case w.all&strong != 0 && w.last&descriptor == 0:
+		return telling
+	case w.last&final != 0 && w.before&harmless == 0:
+		return telling
+	case w.last&tokenWord != 0 && w.before&harmless == 0:
+		return telling
+	case w.last&(keyWord|tokensWord) != 0 && w.before&keyKind != 0:
+		return telling
+	case w.last&codeWord != 0 && w.before&codeKind != 0:
+		return telling
+	case w.last&keyWord != 0 && w.count > 1 && w.before&harmless == 0, w.last&signatureWord != 0:
+		return suspect
+	}
+	for _, p := range phrases {
+		if hasSuffix(joined, p) {
+			return telling
+		}
+	}
+	return plain
+}
+
+// words sums up the words of a name.
+type words struct {
+	all, before, last role
+	count             int
+}
+
+// read splits name at anything but letters and at changes of case, and appends
+// its letters, in lower case, to joined.
+func (w *words) read(joined []byte, name string) []byte {
+	for i := 0; i < len(name); {
+		if !letter[name[i]] {
+			i++
+			continue
+		}
+		start := len(joined)
+		for more := true; more; i++ {
+			joined = append(joined, name[i]|0x20)
+			c := at(name, i+1)
+			more = isLower(c) || isUpper(c) && isUpper(name[i]) && !isLower(at(name, i+2))
+		}
+		w.add(joined[start:])
+	}
+	return joined
+}
+
+func (w *words) add(word []byte) {
+	r := roles[string(word)]
+	if r&filler != 0 && w.count > 0 && w.last != 0 {
+		return
+	}
+	if r == 0 {
+		for _, h := range heads {
+			if len(word) > len(h) && hasSuffix(word, h) {
+				w.push(roles[string(bytes.TrimPrefix(word[:len(word)-len(h)], []byte("x")))])
+				r = roles[h]
+				break
+			}
+		}
+	}
+	w.push(r)
+}
+
+func (w *words) push(r role) {
+	w.all, w.before, w.last = w.all|r, w.last, r
+	w.count++
+}
+
+func hasSuffix(b []byte, suffix string) bool {
+	n := len(b) - len(suffix)
+	return n >= 0 && b[n] == suffix[0] && string(b[n:]) == suffix
+}
+
+// judgeParameter knows the names that hold a credential in a URL only.
+func judgeParameter(name string) verdict {
+	switch {
+	case oneOf(name, "key", "signature", "x-amz-signature", "x-goog-signature", "appid"):
+		return telling
+	case oneOf(name, "code", "session", "sid", "ticket"):
+		return suspect
+	}
+	return judge(name)
+}
+
+// hides reports whether value is masked under a name with this verdict.
+func (v verdict) hides(value string) bool {
+	return v == telling || v == suspect && looksRandom(value)
+}
+
+// looksRandom tells a generated key from words, numbers and UUIDs.
+func looksRandom(s string) bool {
+	if len(s) < 16 || len(s) == 36 && strings.Count(s, "-") == 4 {
+		return false
+	}
+	s = s[:min(len(s), 128)]
+	changes := 0
+	for i := 1; i < len(s); i++ {
+		a, b := s[i-1], s[i]
+		if space[b] {
+			return false
+		}
+		if alnum[a] && alnum[b] && (digit[a] != digit[b] || isLower(a) && isUpper(b)) {
+			changes++
+		}
+	}
+	return changes >= max(4, len(s)/10)
+}
+
+// namesPair reports whether a field names the value beside it, as in
+// {"name": "password", "value": "…"}.
+func namesPair(name string) bool {
+	return oneOf(name, "name", "key", "field", "header", "label", "type", "id", "path", "selector", "element",
+		"ParameterKey", "ParameterName")
+}
+
+func valuesPair(name string) bool {
+	return oneOf(name, "value", "values", "val", "ParameterValue")
+}
+
+// oneOf compares without case.
+func oneOf(s string, words ...string) bool {
+	for _, w := range words {
+		if len(w) == len(s) && strings.EqualFold(s, w) {
+			return true
+		}
+	}
+	return false
+}

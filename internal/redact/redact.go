@@ -1,0 +1,100 @@
+// Package redact removes secrets from what the gateway records, and leaves what
+// an investigator needs.
+//
+// A body is parsed into a tree (tree.go) and written out within a size limit
+// (render.go). Values are masked by their name (names.go) or path; every other
+// string goes through one scanner of free text (scan.go).
+package redact
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+const mask = "[redacted]"
+
+// fieldsLimit is the most bytes that Header and Query return.
+const fieldsLimit = 16 << 10
+
+// Options say what to mask beyond the built-in rules.
+type Options struct {
+	Secrets []string // those under 4 bytes are ignored
+	Emails  bool
+	Phones  bool
+}
+
+// A Redactor masks secrets. It is immutable and safe for concurrent use.
+type Redactor struct {
+	parent  *Redactor // knows further secrets
+	needles []needle
+	emails  bool
+	phones  bool
+}
+
+// New returns a Redactor.
+func New(o Options) *Redactor {
+	return &Redactor{needles: spellings(o.Secrets), emails: o.Emails, phones: o.Phones}
+}
+
+// With returns a Redactor that also knows secrets. Its cost does not depend on
+// what r knows.
+func (r *Redactor) With(secrets ...string) *Redactor {
+	needles := spellings(secrets)
+	if len(needles) == 0 {
+		return r
+	}
+	return &Redactor{parent: r, needles: needles, emails: r.emails, phones: r.phones}
+}
+
+// Text masks the secrets in free text, such as an error message, URL or path.
+func (r *Redactor) Text(s string) string {
+	sc := scanner{r: r, text: s}
+	sc.scan()
+	return sc.masked(len(s))
+}
+
+// Header returns h as a JSON object with sorted lower-case names, or nil if h
+// is empty. A repeated header is an array. It also masks the headers in names.
+func (r *Redactor) Header(h http.Header, names []string) jsontext.Value {
+	if len(h) == 0 {
+		return nil
+	}
+	fields := make([]field, 0, len(h))
+	for name, values := range h {
+		fields = append(fields, field{name: strings.ToLower(name), values: values, hidden: listed(names, name)})
+	}
+	slices.SortFunc(fields, func(a, b field) int { return strings.Compare(a.name, b.name) })
+	return r.renderFields(fields)
+}
+
+// Query returns a raw query as a JSON object, or nil if it is empty. A repeated
+// parameter is an array. It also masks the parameters in names.
+func (r *Redactor) Query(raw string, names []string) jsontext.Value {
+	fields := queryFields(r.maskKnown(raw), names)
+	if len(fields) == 0 {
+		return nil
+	}
+	return r.renderFields(fields)
+}
+
+func (r *Redactor) renderFields(fields []field) jsontext.Value {
+	t := newTree(fieldsLimit)
+	defer t.release()
+	t.addFields(fields)
+	return r.render(t, nil, fieldsLimit)
+}
+
+// maskKnown masks known secrets alone. Text that is about to be split passes
+// through it, since a secret may hold the separator.
+func (r *Redactor) maskKnown(s string) string {
+	sc := scanner{r: r, text: s}
+	sc.known()
+	return sc.masked(len(s))
+}
+
+func listed(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(n string) bool { return n == "*" || strings.EqualFold(n, name) })
+}

@@ -1,0 +1,237 @@
+package redact
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+const (
+	moreName   = "…" // of the field that says what an object lacks
+	cutNote    = "[cut off]"
+	withheld   = "[withheld: cannot apply redact paths]"
+	lookahead  = 1024 // bytes scanned past the part of a string that is kept
+	minString  = 48   // bytes that a shortened string keeps
+	maxNesting = 3    // of JSON within strings
+)
+
+// A detail says how much of each value to keep.
+type detail struct {
+	bytes  int // of a string
+	items  int // of an array
+	fields int // of an object, beside its key fields
+	depth  int
+}
+
+// less returns the next lower detail, or false if there is none.
+func (d detail) less() (detail, bool) {
+	switch {
+	case d.bytes > minString || d.items > 1:
+		d.bytes = max(d.bytes/2, minString)
+		d.items = max(min(d.items/2, d.bytes/8), 1)
+		d.fields = max(d.fields/2, 64)
+	case d.depth > 1:
+		d.depth = min(d.depth-1, 3)
+	case d.fields > 0:
+		d.fields = min(d.fields, 128) / 2
+	default:
+		return d, false
+	}
+	return d, true
+}
+
+// render writes t in the greatest detail that fits limit. An attempt stops once
+// it is over the limit, so its cost depends on the limit and not on the body.
+func (r *Redactor) render(t *tree, paths [][]string, limit int) jsontext.Value {
+	d := detail{bytes: limit, items: limit, fields: limit, depth: maxDepth + 3}
+	for more := true; more; d, more = d.less() {
+		w := writer{r: r, t: t, detail: d, limit: limit, out: t.out[:0]}
+		w.value(0, paths, 0)
+		t.out = w.out
+		if !w.full() {
+			return bytes.Clone(w.out)
+		}
+	}
+	return jsontext.Value(`"[too large]"`)
+}
+
+// A writer is one attempt to write a tree as masked JSON.
+type writer struct {
+	r       *Redactor
+	t       *tree
+	detail  detail
+	limit   int
+	out     []byte
+	scanned int // bytes; counted because masked text takes time but no room
+	nesting int
+}
+
+func (w *writer) full() bool {
+	return len(w.out) > w.limit || w.scanned/32 > w.limit+lookahead
+}
+
+func (w *writer) value(i int, paths [][]string, depth int) {
+	n := &w.t.nodes[i]
+	switch {
+	case ends(paths):
+		w.quote(mask)
+	case n.opaque && len(paths) > 0:
+		w.quote(withheld)
+	case n.kind == stringKind:
+		w.string(n, paths)
+	case n.kind == numberKind:
+		w.number(n)
+	case n.kind == literalKind:
+		w.out = append(w.out, n.text...)
+	case n.kind == noteKind:
+		w.quote(n.text)
+	case n.kind == arrayKind:
+		w.array(i, paths, depth)
+	default:
+		w.object(i, paths, depth)
+	}
+}
+
+func (w *writer) array(i int, paths [][]string, depth int) {
+	nodes := w.t.nodes
+	w.out = append(w.out, '[')
+	omitted, kept := nodes[i].omitted, 0
+	for c := i + 1; c < nodes[i].end && !w.full(); c = nodes[c].end {
+		if kept == w.detail.items || depth >= w.detail.depth {
+			omitted++
+			continue
+		}
+		kept++
+		w.comma()
+		if w.t.hides(i, c, nil) {
+			w.quote(mask)
+		} else {
+			w.value(c, paths, depth+1)
+		}
+	}
+	if note := lack(omitted, "items", nodes[i].cut); note != "" {
+		w.comma()
+		w.quote(note)
+	}
+	w.out = append(w.out, ']')
+}
+
+func (w *writer) object(i int, paths [][]string, depth int) {
+	nodes := w.t.nodes
+	w.out = append(w.out, '{')
+	names := nameSet{base: len(w.t.names)}
+	var pair pairState
+	omitted, kept := nodes[i].omitted, 0
+	for c := i + 1; c < nodes[i].end && !w.full(); c = nodes[c].end {
+		n := &nodes[c]
+		if depth >= w.detail.depth || kept >= w.detail.fields && (kept >= w.limit/64+w.detail.fields || !keyField(n.name)) {
+			omitted++
+			continue
+		}
+		kept++
+		w.name(&names, w.masked(&node{text: n.name}))
+		if w.t.hides(i, c, &pair) || w.r.phones && n.kind <= numberKind && namesPhone(n.name) {
+			w.quote(mask)
+		} else {
+			w.value(c, follow(paths, n), depth+1)
+		}
+	}
+	if note := lack(omitted, "fields", nodes[i].cut); note != "" {
+		w.name(&names, moreName)
+		w.quote(note)
+	}
+	w.t.names = w.t.names[:names.base]
+	w.out = append(w.out, '}')
+}
+
+// lack says what is missing from a container or string, if anything.
+func lack(omitted int, unit string, cut bool) string {
+	switch {
+	case omitted > 0:
+		return "[" + strconv.Itoa(omitted) + " more " + unit + "]"
+	case cut:
+		return cutNote
+	}
+	return ""
+}
+
+// keyField reports whether a field is among the last to be left out.
+func keyField(name string) bool {
+	name = name[max(0, len(name)-16):]
+	if oneOf(name, "id") || strings.HasSuffix(name, "Id") || strings.HasSuffix(name, "ID") {
+		return true
+	}
+	return slices.ContainsFunc(keySuffixes, func(s string) bool {
+		return len(name) >= len(s) && strings.EqualFold(name[len(name)-len(s):], s)
+	})
+}
+
+var keySuffixes = []string{"_id", "-id", "amount", "total", "price", "cents", "currency", "status", "reference", "order", "error"}
+
+func (w *writer) comma() {
+	if c := w.out[len(w.out)-1]; c != '{' && c != '[' {
+		w.out = append(w.out, ',')
+	}
+}
+
+var verbatim = func() (c charset) {
+	for b := byte(' '); b < utf8.RuneSelf; b++ {
+		c[b] = b != '"' && b != '\\'
+	}
+	return c
+}()
+
+func (w *writer) quote(s string) {
+	if verbatim.skip(s, 0) == len(s) {
+		w.out = append(append(append(w.out, '"'), s...), '"')
+		return
+	}
+	w.out, _ = jsontext.AppendQuote(w.out, s) // the only error is invalid UTF-8, which it replaces
+}
+
+// A nameSet holds the names written to one object: few of them as spans of the
+// output, from base on in tree.names, and the rest in a map.
+type nameSet struct {
+	base  int
+	many  map[string]bool
+	twins int
+}
+
+// name writes a name, numbered if the object has it already. Masking and
+// shortening make duplicates even where the input has none.
+func (w *writer) name(set *nameSet, name string) {
+	w.comma()
+	start := len(w.out)
+	for w.quote(name); !w.claim(set, start); {
+		set.twins++
+		w.out = w.out[:start]
+		w.quote(name + "#" + strconv.Itoa(set.twins+1))
+	}
+	w.out = append(w.out, ':')
+}
+
+// claim adds the name that the output ends with, unless set holds it.
+func (w *writer) claim(set *nameSet, start int) bool {
+	name, few := w.out[start:], w.t.names[set.base:]
+	for _, s := range few {
+		if bytes.Equal(w.out[s.start:s.end], name) {
+			return false
+		}
+	}
+	if len(few) < 32 {
+		w.t.names = append(w.t.names, span{start, len(w.out)})
+		return true
+	}
+	if set.many[string(name)] {
+		return false
+	}
+	if set.many == nil {
+		set.many = map[string]bool{}
+	}
+	set.many[string(name)] = true
+	return true
+}

@@ -1,0 +1,100 @@
+package redact
+
+import (
+	"strings"
+	"unicode/utf8"
+)
+
+// number writes a number as it was spelled, or as a string if it is masked.
+func (w *writer) number(n *node) {
+	if s := w.masked(n); s != n.text {
+		w.quote(s)
+		return
+	}
+	w.out = append(w.out, n.text...)
+}
+
+func (w *writer) string(n *node, paths [][]string) {
+	switch {
+	case looksLikeJSON(n.text) && w.nested(n, paths):
+	case len(paths) > 0 && holdsFields(n.text, paths):
+		w.quote(withheld)
+	default:
+		w.quote(w.masked(n))
+	}
+}
+
+// holdsFields reports whether s, which was not parsed, is JSON or a form that
+// paths may lead into.
+func holdsFields(s string, paths [][]string) bool {
+	if looksLikeJSON(s) {
+		return strings.Contains(s, `":`)
+	}
+	s = strings.ToLower(s[:min(len(s), 1<<16)])
+	for _, p := range paths {
+		if strings.Contains(s, strings.ToLower(p[0])+"=") {
+			return true
+		}
+	}
+	return false
+}
+
+// nested writes a string that holds JSON by the rules for JSON. It stays a string.
+func (w *writer) nested(n *node, paths [][]string) bool {
+	if w.nesting == maxNesting || n.cut || len(n.text) > w.detail.bytes {
+		return false
+	}
+	t := newTree(w.limit)
+	defer t.release()
+	w.scanned += len(n.text)
+	if !t.addJSON("", n.text) || t.nodes[0].cut {
+		return false
+	}
+	inner := *w
+	inner.t, inner.out, inner.nesting = t, t.out[:0], w.nesting+1
+	inner.value(0, paths, 0)
+	t.out, w.scanned = inner.out, inner.scanned
+	// The scanner sees a known secret that is itself JSON, which the tree split up.
+	if w.r.maskKnown(string(inner.out)) != string(inner.out) {
+		return false
+	}
+	w.quote(string(inner.out))
+	return true
+}
+
+// masked returns the text of n, masked and then shortened. The scanner reads
+// past the point of shortening, so a secret that lies across it is masked whole.
+func (w *writer) masked(n *node) string {
+	s, keep := n.text, len(n.text)
+	if n.cut {
+		keep = wholeWords(s)
+	}
+	omitted := 0
+	if keep > w.detail.bytes {
+		keep = w.detail.bytes
+		for back := 1; back < utf8.UTFMax && !utf8.RuneStart(s[keep]); back++ {
+			keep--
+		}
+		omitted = len(s) - keep
+	}
+	window := min(len(s), keep+lookahead)
+	w.scanned += window
+	sc := scanner{r: w.r, text: s[:window], open: n.open || n.cut || window < len(s)}
+	sc.scan()
+	if note := lack(omitted, "bytes", n.cut); note != "" {
+		return sc.masked(keep) + "…" + note
+	}
+	return sc.masked(keep)
+}
+
+var groupedDigit = newCharset(digits + " -")
+
+// wholeWords returns the length of s without its last word and any digits before
+// that: the start of a secret cannot be told from the start of anything else.
+func wholeWords(s string) int {
+	end := strings.LastIndexAny(s, " \t\r\n") + 1
+	if start := groupedDigit.skipBack(s, end); digit.anyIn(s[start:end]) {
+		return start
+	}
+	return end
+}

@@ -1,0 +1,132 @@
+package redact
+
+import "sync"
+
+type kind uint8
+
+const (
+	stringKind kind = iota
+	numberKind
+	literalKind // true, false or null
+	objectKind
+	arrayKind
+	noteKind // the package's own words
+)
+
+// A node is one value. Its descendants follow it in the tree.
+type node struct {
+	name    string // in its object
+	text    string // of a scalar, unescaped
+	end     int    // index after its last descendant
+	omitted int    // children left out of the tree
+	kind    kind
+	hidden  bool // masked whatever it holds
+	cut     bool // the input ends inside it
+	open    bool // the input ends with it, and may have been cut off
+	flat    bool // a form field: its name may be a path, such as a[b]
+	wrapper bool // an event's data: its name is no part of a path
+	opaque  bool // text that could not be parsed, so paths cannot be followed
+}
+
+// A tree holds a value of any format, in preorder, and bounds its own size.
+type tree struct {
+	nodes  []node
+	budget int    // nodes beyond which arrays stop growing
+	out    []byte // scratch space for rendering
+	names  []span // likewise
+}
+
+var trees = sync.Pool{New: func() any { return new(tree) }}
+
+// newTree returns a tree with room for whatever fits limit bytes of JSON.
+func newTree(limit int) *tree {
+	t := trees.Get().(*tree)
+	t.budget = min(limit/2, 1<<17) + 64
+	return t
+}
+
+func (t *tree) release() {
+	if cap(t.nodes) > 1<<12 || cap(t.out) > 1<<17 {
+		return
+	}
+	t.truncate(0)
+	trees.Put(t)
+}
+
+// truncate drops nodes, and with them their hold on the body.
+func (t *tree) truncate(n int) {
+	clear(t.nodes[n:])
+	t.nodes = t.nodes[:n]
+}
+
+// add appends n and returns its index. A container must be closed later.
+func (t *tree) add(n node) int {
+	n.end = len(t.nodes) + 1
+	t.nodes = append(t.nodes, n)
+	return n.end - 1
+}
+
+func (t *tree) close(i int) { t.nodes[i].end = len(t.nodes) }
+
+// admits reports whether parent has room for a child. Arrays give way first,
+// so that what follows a long one is kept, and the root's key fields last.
+func (t *tree) admits(parent int, name string) bool {
+	switch n := len(t.nodes); {
+	case n < t.budget:
+		return true
+	case t.nodes[parent].kind == arrayKind && n > parent+1:
+		return false
+	case n < 2*t.budget:
+		return true
+	default:
+		return parent == 0 && n < 3*t.budget && keyField(name)
+	}
+}
+
+// pairHidden reports whether the "value" of object i is masked because a field
+// beside it holds a telling name, or because that field may be missing.
+func (t *tree) pairHidden(i int) bool {
+	named := false
+	for c := i + 1; c < t.nodes[i].end; c = t.nodes[c].end {
+		if n := &t.nodes[c]; n.kind == stringKind && !n.cut && namesPair(n.name) {
+			if len(n.text) <= 128 && Telling(n.text) {
+				return true
+			}
+			named = true
+		}
+	}
+	return !named && (t.nodes[i].cut || t.nodes[i].omitted > 0)
+}
+
+// hides reports whether child c of parent is masked for its name. pair caches
+// pairHidden across the children.
+func (t *tree) hides(parent, c int, pair *pairState) bool {
+	n := &t.nodes[c]
+	switch {
+	case n.hidden:
+		return true
+	case n.kind == literalKind:
+		return false
+	case t.nodes[parent].kind == arrayKind:
+		return t.followsName(parent, c)
+	case valuesPair(n.name):
+		if !pair.known {
+			*pair = pairState{known: true, hidden: t.pairHidden(parent)}
+		}
+		return pair.hidden
+	}
+	return judge(n.name).hides(n.text)
+}
+
+type pairState struct{ known, hidden bool }
+
+// followsName finds the values in ["--password", "…"] and ["Authorization", "…"].
+func (t *tree) followsName(parent, c int) bool {
+	before := &t.nodes[c-1]
+	if before.kind != stringKind || t.nodes[c].kind > numberKind || len(before.text) > 64 ||
+		wordChar.skip(before.text, 0) < len(before.text) || at(t.nodes[c].text, 0) == '-' {
+		return false
+	}
+	pair := c == parent+2 && t.nodes[parent].end == c+1 && t.nodes[parent].name == ""
+	return (pair || at(before.text, 0) == '-') && Telling(before.text)
+}

@@ -1,0 +1,101 @@
+package redact
+
+import "strings"
+
+// valueAt returns the extent of the value that starts at s[i] in free text,
+// without its quotes. One that is never closed runs to the end.
+func valueAt(s string, i int) span {
+	switch c := at(s, i); {
+	case strings.HasPrefix(s[i:], `"""`):
+		return span{i + 3, indexFrom(s, i+3, `"""`)}
+	case quote[c]:
+		return span{i + 1, closingQuote(s, i+1, c)}
+	case c == '\\' && quote[at(s, i+1)]:
+		return span{i + 2, indexFrom(s, i+2, s[i:i+2])}
+	case c == '{' || c == '[':
+		end, _ := closingBracket(s, i)
+		return span{i, end}
+	}
+	end := i
+	for end < len(s) && !endsBareValue(s, end) {
+		end++
+	}
+	return span{i, end}
+}
+
+// endsBareValue lets punctuation end a value only where the text around it goes
+// on, since passwords hold punctuation too.
+func endsBareValue(s string, i int) bool {
+	after := at(s, i+1)
+	switch s[i] {
+	case ' ', '\t', '\r', '\n':
+		return true
+	case '&', ';', ',':
+		end := dottedChar.skip(s, i+1)
+		c := at(s, end)
+		return after == 0 || space[after] || quote[after] || end > i+1 && (c == '=' || c == '[' || c == '%')
+	case '"', '\'', '`', ')', ']', '}':
+		return after == 0 || strings.IndexByte(" \t\r\n,;:.)]}>\"'", after) >= 0
+	case '<':
+		return after == '/'
+	}
+	return false
+}
+
+// closingQuote returns the position of the first unescaped q from i on, or len(s).
+func closingQuote(s string, i int, q byte) int {
+	for from := i; ; i++ {
+		k := strings.IndexByte(s[i:], q)
+		if k < 0 {
+			return len(s)
+		}
+		i += k
+		slashes := 0
+		for i-slashes > from && s[i-slashes-1] == '\\' {
+			slashes++
+		}
+		if slashes%2 == 0 {
+			return i
+		}
+	}
+}
+
+// closingBracket returns the position after the bracket that closes s[i], or
+// len(s) and false.
+func closingBracket(s string, i int) (end int, closed bool) {
+	for depth := 0; i < len(s); i++ {
+		switch s[i] {
+		case '"':
+			i = closingQuote(s, i+1, '"')
+		case '{', '[':
+			depth++
+		case '}', ']':
+			if depth--; depth == 0 {
+				return i + 1, true
+			}
+		}
+	}
+	return len(s), false
+}
+
+func lineEnd(s string, i int) int {
+	if k := strings.IndexAny(s[i:], "\r\n"); k >= 0 {
+		return i + k
+	}
+	return len(s)
+}
+
+// blockAt returns the rest of the line and, as in YAML, the lines below it that
+// are indented by more than indent or are items of its list.
+func blockAt(s string, from, indent int) span {
+	end := lineEnd(s, from)
+	list := end == from
+	for {
+		first := space.skip(s, end)
+		depth := first - blank.skipBack(s, first)
+		if first == len(s) || depth < indent || depth == indent && (!list || s[first] != '-') {
+			return span{min(space.skip(s, from), end), end}
+		}
+		end = lineEnd(s, first)
+	}
+}
