@@ -15,8 +15,8 @@ const (
 	// started, so one lease after a change no view without it is in use.
 	lease = 500 * time.Millisecond
 	// longPause is the age at which a view is no longer brought up to date from
-	// the feed. It is far below feedRetention.
-	longPause = 2 * time.Minute
+	// the feed. It lies well between soleWait and feedRetention.
+	longPause = 10 * time.Minute
 )
 
 // view is one gateway's copy of all revocations.
