@@ -100,6 +100,9 @@ func (t *tree) addEvents(s string) bool {
 	return true
 }
 
+// maxDataLines bounds one event. A longer one counts as cut off.
+const maxDataLines = 1 << 14
+
 type event struct {
 	name, id string
 	data     []string
@@ -110,6 +113,8 @@ func (e *event) read(line string, cut bool) {
 	field, value, _ := strings.Cut(line, ":")
 	value = strings.TrimPrefix(value, " ")
 	switch {
+	case field == "data" && len(e.data) == maxDataLines:
+		e.cut = true
 	case field == "data":
 		e.data, e.cut = append(e.data, value), cut
 	case field == "event" && !cut:

@@ -19,11 +19,9 @@ const (
 func (r *Redactor) Learn(h http.Header, rawQuery, contentType string, body []byte, paths Paths) *Redactor {
 	l := learner{text: learnLimit}
 	for name, values := range h {
-		if v := judge(name); v != plain || listed(paths.Headers, name) {
+		if listed(paths.Headers, name) || slices.ContainsFunc(values, judge(name).hides) {
 			for _, value := range values {
-				if v != suspect || v.hides(value) || listed(paths.Headers, name) {
-					l.header(name, value)
-				}
+				l.header(name, value)
 			}
 		}
 	}
@@ -98,10 +96,13 @@ func (l *learner) value(t *tree, i int, paths [][]string, hidden bool) {
 		return
 	}
 	var pair pairState
-	for c := i + 1; c < n.end && len(l.secrets) < maxLearned; c = t.nodes[c].end {
-		child, rest := &t.nodes[c], paths
+	for c, index := i+1, 0; c < n.end && len(l.secrets) < maxLearned; c, index = t.nodes[c].end, index+1 {
+		child := &t.nodes[c]
+		var rest [][]string
 		if n.kind == objectKind {
 			rest = follow(paths, child)
+		} else {
+			rest = followItem(paths, index)
 		}
 		// "bearer" in {"auth": {"type": "bearer"}} is a word, not a secret.
 		if !hidden || !oneOf(child.name, "type", "scheme", "method", "kind") {
@@ -125,7 +126,7 @@ func (l *learner) scalar(n *node, paths [][]string, hidden bool) {
 			return
 		}
 	}
-	if hidden || !n.opaque && !strings.Contains(s, "=") && !strings.Contains(s, "--") && !strings.Contains(s, ": ") && !strings.Contains(s, "://") {
+	if hidden || !n.opaque && !mayAssign(s) {
 		return
 	}
 	sc := scanner{r: bare, text: s[:min(len(s), l.text)]}
@@ -138,4 +139,9 @@ func (l *learner) scalar(n *node, paths [][]string, hidden bool) {
 		}
 		l.header("", value)
 	}
+}
+
+// mayAssign reports whether s is worth scanning for a name and its value.
+func mayAssign(s string) bool {
+	return strings.Contains(s, "=") || strings.Contains(s, "--") || strings.Contains(s, ": ") || strings.Contains(s, "://")
 }

@@ -8,7 +8,7 @@ const pairReach = 48
 // prose holds words that follow a telling name in a sentence, not as its value.
 var prose = setOf(`a an the is was are has have not no must can cannot could should does did required missing
 	invalid incorrect wrong expired empty too unknown unauthorized denied failed failure error bad malformed
-	revoked none null nil undefined true false please this that field value unable unexpected`)
+	revoked none null nil undefined true false please this that field value unable unexpected signature`)
 
 // named masks the value that follows the word at s[start:end], if the word is a
 // telling name.
@@ -27,9 +27,9 @@ func (sc *scanner) named(start, end int) {
 	word, from := s[start:end], blank.skip(s, end)
 	switch {
 	case oneOf(word, "-u", "--user", "--proxy-user"):
-		value := valueAt(s, from)
-		if k := strings.IndexByte(s[value.start:value.end], ':'); k >= 0 && !digit[s[value.start]] {
-			sc.value(span{value.start + k + 1, value.end})
+		if v := peekValue(s, from); strings.Contains(v, ":") && !digit[v[0]] {
+			value := valueAt(s, from)
+			sc.value(span{indexFrom(s, value.start, ":") + 1, value.end})
 		}
 	case word[0] == '-':
 		if at(s, from) != '-' && !strings.HasPrefix(word, "--no-") && Telling(word) {
@@ -48,7 +48,7 @@ func (sc *scanner) named(start, end int) {
 
 func (sc *scanner) value(v span) {
 	sc.add(v.start, v.end)
-	sc.valueEnd = v.end
+	sc.valueEnd, sc.pairEnd = v.end, 0
 }
 
 // separator reads the '=' or ':' after a name, and returns where the value starts.
@@ -100,14 +100,13 @@ func (sc *scanner) assignment(start, end, from int, sep byte) {
 	if v == plain || sep == ':' && at(s, start-1) == ':' {
 		return
 	}
-	value := valueAt(s, from)
 	if v == suspect {
-		if looksRandom(s[value.start:value.end]) {
-			sc.add(value.start, value.end)
+		if looksRandom(peekValue(s, from)) {
+			sc.value(valueAt(s, from))
 		}
-		sc.valueEnd = min(value.end, alnum.skip(s, value.start))
 		return
 	}
+	value := valueAt(s, from)
 	c, first := at(s, from), s[value.start:value.end]
 	indent := blank.skipBack(s, start)
 	startsLine := indent == 0 || s[indent-1] == '\n'
@@ -139,8 +138,6 @@ func (sc *scanner) notePair(from int) {
 	}
 	if end := dottedChar.skip(s, from); Telling(s[from:end]) {
 		sc.pairEnd = end + pairReach
-	} else if digit[at(s, from)] || end > from && sc.pairEnd > 0 && space[at(s, end)] {
-		sc.pairEnd = 0
 	}
 }
 
@@ -164,8 +161,7 @@ func (sc *scanner) element(start, end int) bool {
 	}
 	switch v := sc.judgeAt(start, end); v {
 	case telling:
-		sc.add(from, indexFrom(s, from, "</"+s[open:end]))
-		sc.valueEnd = indexFrom(s, from, "</"+s[open:end])
+		sc.value(span{from, indexFrom(s, from, "</"+s[open:end])})
 	case suspect:
 		if to := indexFrom(s, from, "<"); v.hides(s[from:to]) {
 			sc.value(span{from, to})
@@ -177,11 +173,10 @@ func (sc *scanner) element(start, end int) bool {
 // scheme masks the credential after "Bearer" or "Basic", unless it is a word.
 func (sc *scanner) scheme(word string, from int) {
 	s := sc.text
-	value := valueAt(s, from)
-	v := strings.TrimRight(s[value.start:value.end], ".,")
+	v := peekValue(s, from)
 	if oneOf(word, "basic") {
 		if _, ok := basicPassword(v); ok {
-			sc.value(value)
+			sc.value(valueAt(s, from))
 		}
 		return
 	}
@@ -189,7 +184,7 @@ func (sc *scanner) scheme(word string, from int) {
 		return // a challenge: Bearer realm="api"
 	}
 	if len(v) >= 20 || len(v) >= 6 && !isWord(v) {
-		sc.value(value)
+		sc.value(valueAt(s, from))
 	}
 }
 
@@ -204,8 +199,7 @@ func (sc *scanner) sentence(start, end, from int) {
 	if sc.judgeAt(start, end) != telling {
 		return
 	}
-	value := valueAt(s, from)
-	v := strings.TrimRight(s[value.start:value.end], ".,")
+	v := peekValue(s, from)
 	var secret bool
 	switch word := s[start:end]; {
 	case oneOf(word, "pin", "otp", "cvv", "cvc", "passcode"):
@@ -216,7 +210,7 @@ func (sc *scanner) sentence(start, end, from int) {
 		secret = quote[at(s, from)] && len(v) >= 4 || len(v) >= 6 && digit.anyIn(v) && letter.anyIn(v)
 	}
 	if secret {
-		sc.value(value)
+		sc.value(valueAt(s, from))
 	}
 }
 

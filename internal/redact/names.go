@@ -72,13 +72,19 @@ var phrases = []string{"socialsecuritynumber", "seedphrase", "recoveryphrase", "
 // heads end a compound that is written as one word, such as accesstoken.
 var heads = []string{"password", "passwd", "secret", "token", "key", "code"}
 
+// maxName is how many bytes are read at each end of a name.
+const maxName = 256
+
 // Telling reports whether a header, field or query name says that it holds a
 // credential.
 func Telling(name string) bool { return judge(name) == telling }
 
 // judge also takes nested names, such as user[password] and secrets.db.
 func judge(name string) verdict {
-	v, start := plain, 0
+	if len(name) > maxName {
+		return max(judge(name[:maxName]), judge(name[len(name)-maxName:]))
+	}
+	start := 0
 	for i := range len(name) {
 		if name[i] == '[' || name[i] == '.' {
 			if judgeWords(name[start:i]) == telling {
@@ -87,10 +93,7 @@ func judge(name string) verdict {
 			start = i + 1
 		}
 	}
-	if name != "" {
-		v = judgeWords(name)
-	}
-	return v
+	return judgeWords(name)
 }
 
 func judgeWords(name string) verdict {

@@ -126,6 +126,11 @@ func (sc *scanner) find(n *needle) {
 	s := sc.text
 	for i := next(n, s, 0, strings.IndexByte); i < len(s); i = next(n, s, i+1, strings.IndexByte) {
 		matched, end := match(n, s, i)
+		// A text built to nearly match at every byte is masked, not searched.
+		if sc.compared += max(0, matched-2); sc.compared > 64*len(s)+4096 {
+			sc.add(0, len(s))
+			return
+		}
 		if matched < min(len(n.secret), longPart) && (!sc.open || end < len(s) || matched < minSecret) {
 			continue
 		}

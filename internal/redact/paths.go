@@ -2,6 +2,7 @@ package redact
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -21,12 +22,12 @@ func follow(paths [][]string, n *node) [][]string {
 	if !n.flat || !strings.ContainsAny(n.name, "[.") {
 		return rest
 	}
-	for name := range strings.FieldsFuncSeq(n.name, func(r rune) bool { return r == '[' || r == ']' || r == '.' }) {
+	for name := range strings.FieldsFuncSeq(n.name[:min(len(n.name), maxName)], func(r rune) bool { return r == '[' || r == ']' || r == '.' }) {
 		if len(paths) == 0 || ends(paths) {
 			break
 		}
-		if digit.skip(name, 0) == len(name) {
-			paths = followItem(paths, name)
+		if index, err := strconv.Atoi(name); err == nil {
+			paths = followItem(paths, index)
 		} else {
 			paths = step(paths, name)
 		}
@@ -43,11 +44,14 @@ func step(paths [][]string, name string) (rest [][]string) {
 	return rest
 }
 
-// followItem returns what is left of paths inside a numbered part of a form
-// field's name, which may be an index to pass through or a name.
-func followItem(paths [][]string, index string) [][]string {
+// followItem returns what is left of paths inside an item of an array. A path
+// passes through the array, and may also spend a "*" or the index on it.
+func followItem(paths [][]string, index int) [][]string {
+	if len(paths) == 0 {
+		return nil
+	}
 	rest := slices.Clip(paths)
-	for _, p := range step(paths, index) {
+	for _, p := range step(paths, strconv.Itoa(index)) {
 		if !slices.ContainsFunc(rest, func(q []string) bool { return slices.Equal(p, q) }) {
 			rest = append(rest, p)
 		}

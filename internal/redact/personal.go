@@ -136,7 +136,8 @@ func (sc *scanner) phone(start int) {
 			count, end = count+1, i+1
 		}
 	}
-	amount := at(s, end-3) == '.' && strings.Count(s[start:end], ".") == 1
+	point := digit.skip(s, start+1)
+	amount := fits(s[point:], ".99") && !digit[at(s, point+3)] && at(s, point+3) != '.'
 	if count >= 8 && digit[s[start+1]] && s[start+1] != '0' && !amount {
 		sc.add(start, end)
 	}
@@ -154,6 +155,7 @@ func fits(s, pattern string) bool {
 
 // namesPhone reports whether name is that of a phone number, whatever its layout.
 func namesPhone(name string) bool {
+	name = name[max(0, len(name)-32):]
 	name = strings.Trim(strings.TrimSuffix(strings.ToLower(strings.TrimSuffix(name, "]")), "number"), "_- ")
 	return strings.HasSuffix(name, "phone") || oneOf(name, "mobile", "tel", "fax", "msisdn", "cell")
 }

@@ -88,10 +88,12 @@ func (r *Redactor) renderFields(fields []field) jsontext.Value {
 }
 
 // maskKnown masks known secrets alone. Text that is about to be split passes
-// through it, since a secret may hold the separator.
+// through it, since a secret may hold the separator. The pieces are scanned
+// again, so it can afford to read only the start of a long text.
 func (r *Redactor) maskKnown(s string) string {
-	sc := scanner{r: r, text: s}
+	sc := scanner{r: r, text: s[:min(len(s), 256<<10)]}
 	sc.known()
+	sc.text = s
 	return sc.masked(len(s))
 }
 

@@ -50,14 +50,13 @@ func (w *writer) nested(n *node, paths [][]string) bool {
 	if !t.addJSON("", n.text) || t.nodes[0].cut {
 		return false
 	}
+	if strings.Count(w.r.maskKnown(n.text), `"`) != strings.Count(n.text, `"`) {
+		return false // a known secret is itself JSON, and the tree has split it up
+	}
 	inner := *w
 	inner.t, inner.out, inner.nesting = t, t.out[:0], w.nesting+1
 	inner.value(0, paths, 0)
 	t.out, w.scanned = inner.out, inner.scanned
-	// The scanner sees a known secret that is itself JSON, which the tree split up.
-	if w.r.maskKnown(string(inner.out)) != string(inner.out) {
-		return false
-	}
 	w.quote(string(inner.out))
 	return true
 }

@@ -20,6 +20,7 @@ type scanner struct {
 	layer int  // times the text was unescaped
 	spans []span
 
+	compared int // bytes that agreed with the start of a known secret
 	valueEnd int // where the last value with a telling name ends
 	tokenEnd int // where the last run that was read as a token ends
 	pairEnd  int // a "value" before here belongs to a telling "name"
@@ -79,7 +80,7 @@ func (sc *scanner) word(start, end int) {
 		sc.phone(start)
 		sc.socialSecurity(start, end)
 	}
-	for i := start; i+4 <= end; i = alnum.skip(s, i) + 1 {
+	for i := start; i < end && i+4 <= len(s); i = alnum.skip(s, i) + 1 {
 		if digit[s[i]] {
 			sc.card(i)
 		}
@@ -151,7 +152,7 @@ func (sc *scanner) userInfo(colon int) {
 	password := false // once one has begun, '/', '?' and '#' may be part of it
 	for i := start; i < len(s); i++ {
 		c := s[i]
-		if c == '/' && password && end == 0 && s[i-1] != ':' {
+		if c == '/' && password && s[i-1] != ':' && (end == 0 || alnum.skip(s, end+1) == i) {
 			continue
 		}
 		if authorityEnd[c] || (c == '?' || c == '#') && (!password || end > 0) {

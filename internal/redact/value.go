@@ -23,6 +23,14 @@ func valueAt(s string, i int) span {
 	return span{i, end}
 }
 
+// peekValue returns the start of the value at s[i], less the punctuation of a
+// sentence. It is bounded because a value that is not masked is scanned again.
+func peekValue(s string, i int) string {
+	s = s[:min(len(s), i+256)]
+	v := valueAt(s, i)
+	return strings.TrimRight(s[v.start:v.end], ".,")
+}
+
 // endsBareValue lets punctuation end a value only where the text around it goes
 // on, since passwords hold punctuation too.
 func endsBareValue(s string, i int) bool {
