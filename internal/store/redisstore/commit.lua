@@ -1,0 +1,160 @@
+-- Applies the batches of several callers. format.go describes the layout.
+--
+-- KEYS: the clock, then the log of each append and the record of each write.
+-- ARGV, for each batch: its numbers of appends, writes and further arguments,
+--   for each append: position or 0, data;
+--   for each write: the token required or '', the new token, TTL in ms, value,
+--     a count and the indexes to leave, a count and the (index, score) to join.
+-- Returns for each batch an error text, or a list with an item for each write:
+-- 1 if it was applied, else the record in its way, '' for none.
+
+local FORMAT, HEADER, ABSENT = 1, 21, string.rep('\0', 8)
+local PRUNE = 4 -- expired places removed for each write to an index
+
+-- A server that cannot take writes refuses this one, before anything is applied
+-- and before a replica can answer from old data.
+redis.call('SET', KEYS[1], '0', 'NX')
+
+local time = redis.call('TIME')
+local now = time[1] * 1000000 + time[2]
+local nowMs = math.floor(now / 1000)
+local clock = tonumber(redis.call('GET', KEYS[1]))
+local clockBefore = clock
+
+local function tick()
+  clock = math.max(clock + 1, now)
+  return clock
+end
+
+-- Lua's own conversion keeps only 14 digits.
+local function digits(n) return string.format('%.0f', n) end
+
+local keyAt, argAt = 1, 0
+local function nextKey() keyAt = keyAt + 1; return KEYS[keyAt] end
+local function nextArg() argAt = argAt + 1; return ARGV[argAt] end
+local function nextCount() return tonumber(nextArg()) end
+
+-- Returns false if the position is not past the log's end.
+local function add(log, position, data)
+  local reply = redis.pcall('XADD', log, position .. '-0', 'd', data)
+  if type(reply) ~= 'table' then return true end
+  if string.find(reply.err, 'equal or smaller', 1, true) then return false end
+  error(reply)
+end
+
+local function append()
+  local log, position, data = nextKey(), nextArg(), nextArg()
+  if position ~= '0' then
+    add(log, position, data)
+  elseif not add(log, digits(tick()), data) then
+    local last = redis.call('XREVRANGE', log, '+', '-', 'COUNT', '1')[1][1]
+    assert(add(log, digits(string.match(last, '^%d+') + 1), data), 'the log has no positions left')
+  end
+end
+
+-- Returns a record's token, and the set of the indexes that hold it.
+local function load(record)
+  local header = redis.call('GETRANGE', record, '0', HEADER - 1)
+  if header == '' then return ABSENT, {} end
+  assert(string.byte(header) == FORMAT, 'a record has a newer format: upgrade toolgw')
+  local size, held = struct.unpack('>I4', header, HEADER - 3), {}
+  if size > 0 then
+    local names, at, name = redis.call('GETRANGE', record, HEADER, HEADER + size - 1), 1
+    while at <= size do
+      name, at = struct.unpack('>I4c0', names, at)
+      held[name] = true
+    end
+  end
+  return string.sub(header, 2, 9), held
+end
+
+-- Drops a few expired places, so that an index nobody ranges stays bounded, and
+-- lets the index's shard live exactly as long as its last record.
+local function settle(places, expiries)
+  local expired = redis.call('ZRANGEBYSCORE', expiries, '-inf', '(' .. digits(nowMs), 'LIMIT', '0', PRUNE)
+  if #expired > 0 then
+    redis.call('ZREM', places, unpack(expired))
+    redis.call('ZREM', expiries, unpack(expired))
+  end
+  local last = redis.call('ZRANGE', expiries, '-1', '-1', 'WITHSCORES')[2]
+  if last == 'inf' then
+    redis.call('PERSIST', places)
+    redis.call('PERSIST', expiries)
+  elseif last then
+    last = digits(last + 1)
+    redis.call('PEXPIREAT', places, last)
+    redis.call('PEXPIREAT', expiries, last)
+  end
+end
+
+-- Updates a record's places, and returns the encoded names of their indexes.
+local function place(record, held, leave, join, expiry)
+  local prefix, key = string.match(record, '^([^}]*}:)r:(.*)$')
+  for index in pairs(leave) do
+    if held[index] and not join[index] then
+      held[index] = nil
+      local places, expiries = prefix .. 'i:' .. index, prefix .. 'x:' .. index
+      redis.call('ZREM', places, key)
+      redis.call('ZREM', expiries, key)
+      settle(places, expiries)
+    end
+  end
+  for index in pairs(join) do held[index] = true end
+  local names = ''
+  for index in pairs(held) do
+    local places, expiries = prefix .. 'i:' .. index, prefix .. 'x:' .. index
+    if join[index] then redis.call('ZADD', places, join[index], key) end
+    redis.call('ZADD', expiries, expiry, key)
+    settle(places, expiries)
+    names = names .. struct.pack('>I4', #index) .. index
+  end
+  return names
+end
+
+local function write()
+  local record, required, token, ttl, value = nextKey(), nextArg(), nextArg(), nextCount(), nextArg()
+  local leave, join = {}, {}
+  for _ = 1, nextCount() do leave[nextArg()] = true end
+  for _ = 1, nextCount() do
+    local index = nextArg()
+    join[index] = nextArg()
+  end
+
+  local current, held = load(record)
+  if current == token then return 1 end
+  if required ~= '' and required ~= current then return redis.call('GET', record) or '' end
+  if token == ABSENT then
+    place(record, held, held, {})
+    redis.call('DEL', record)
+    return 1
+  end
+
+  local expiry = ttl > 0 and digits(nowMs + ttl) or '+inf'
+  local names = place(record, held, leave, join, expiry)
+  local stored = string.char(FORMAT) .. token .. struct.pack('>I8I4', tick(), #names) .. names .. value
+  if ttl > 0 then
+    redis.call('SET', record, stored, 'PXAT', expiry)
+  else
+    redis.call('SET', record, stored)
+  end
+  return 1
+end
+
+local function commit(appends, writes)
+  for _ = 1, appends do append() end
+  local results = {}
+  for i = 1, writes do results[i] = write() end
+  return results
+end
+
+local answers = {}
+while argAt < #ARGV do
+  local appends, writes, args = nextCount(), nextCount(), nextCount()
+  local keysEnd, argsEnd = keyAt + appends + writes, argAt + args
+  local ok, answer = pcall(commit, appends, writes)
+  if not ok then answer = type(answer) == 'table' and answer.err or tostring(answer) end
+  answers[#answers + 1] = answer
+  keyAt, argAt = keysEnd, argsEnd
+end
+if clock ~= clockBefore then redis.call('SET', KEYS[1], digits(clock)) end
+return answers

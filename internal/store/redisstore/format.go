@@ -1,0 +1,98 @@
+package redisstore
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"strconv"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+// The layout is a stored format. S is the shard of a record's key or a log's
+// name; as a hash tag it keeps a record and its places in one Cluster slot.
+//
+//	toolgw:{S}:r:KEY    string: a record
+//	toolgw:{S}:i:INDEX  sorted set: keys by score
+//	toolgw:{S}:x:INDEX  sorted set: the same keys by expiry in milliseconds
+//	toolgw:{S}:l:LOG    stream: entries with the id POSITION-0
+//	toolgw:clock        string: the latest time given out, in microseconds
+//
+// A record is the format (1 byte), token (8), time in microseconds (8), the
+// length of the next part (4), the indexes that hold it, each a length (4) and
+// a name, and then the value. Numbers are big-endian.
+const (
+	format     = 1
+	headerSize = 21
+	shards     = 64
+	clockKey   = "toolgw:clock"
+)
+
+var errDamaged = errors.New("a stored record is damaged")
+
+var prefixes = func() (p [shards]string) {
+	for shard := range p {
+		p[shard] = "toolgw:{" + strconv.Itoa(shard) + "}:"
+	}
+	return p
+}()
+
+func prefixOf(name string) string { return prefixes[crc32.ChecksumIEEE([]byte(name))%shards] }
+
+func recordKey(key string) string { return prefixOf(key) + "r:" + key }
+
+func logKey(log string) string { return prefixOf(log) + "l:" + log }
+
+func entryID(p store.Position) string { return strconv.FormatInt(int64(p), 10) + "-0" }
+
+// encodeToken returns bytes, since Lua's numbers would round a token.
+func encodeToken(t store.Token) []byte { return binary.BigEndian.AppendUint64(nil, uint64(t)) }
+
+// row is a record with the indexes that hold it.
+type row struct {
+	store.Record
+	indexes []byte
+}
+
+// decodeRow takes the empty string for an absent record.
+func decodeRow(stored string) (row, error) {
+	if stored == "" {
+		return row{}, nil
+	}
+	b := []byte(stored)
+	if b[0] != format {
+		return row{}, fmt.Errorf("a record has format %d and this toolgw reads %d: upgrade toolgw", b[0], format)
+	}
+	if len(b) < headerSize {
+		return row{}, errDamaged
+	}
+	indexes, value, ok := cutSized(b[headerSize-4:])
+	if !ok {
+		return row{}, errDamaged
+	}
+	return row{indexes: indexes, Record: store.Record{
+		Token: store.Token(binary.BigEndian.Uint64(b[1:])),
+		Time:  time.UnixMicro(int64(binary.BigEndian.Uint64(b[9:]))),
+		Value: value,
+	}}, nil
+}
+
+func (r row) in(index string) bool {
+	for name, rest, ok := cutSized(r.indexes); ok; name, rest, ok = cutSized(rest) {
+		if string(name) == index {
+			return true
+		}
+	}
+	return false
+}
+
+// cutSized splits off a part that follows its length.
+func cutSized(b []byte) (part, rest []byte, ok bool) {
+	if len(b) < 4 || uint64(binary.BigEndian.Uint32(b)) > uint64(len(b)-4) {
+		return nil, nil, false
+	}
+	end := 4 + int(binary.BigEndian.Uint32(b))
+	return b[4:end], b[end:], true
+}
