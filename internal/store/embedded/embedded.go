@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -92,7 +91,7 @@ func open(dir string, log *slog.Logger, fs vfs.FS) (*Store, error) {
 }
 
 func (s *Store) load(path string) (err error) {
-	if err := os.MkdirAll(path, 0o700); err != nil {
+	if err := makeFolder(s.disk, path); err != nil {
 		return err
 	}
 	if s.lock, err = lock(path, s.disk); err != nil {

@@ -33,6 +33,26 @@ func options(files vfs.FS, lock *pebble.Lock, log *slog.Logger) *pebble.Options 
 	return opts
 }
 
+// makeFolder also syncs the folders that it adds to, or a power cut could take
+// the whole store with it.
+func makeFolder(files vfs.FS, path string) error {
+	parent := files.PathDir(path)
+	if _, err := files.Stat(path); !errors.Is(err, fs.ErrNotExist) || parent == path {
+		return err
+	}
+	if err := makeFolder(files, parent); err != nil {
+		return err
+	}
+	if err := files.MkdirAll(path, 0o700); err != nil {
+		return err
+	}
+	dir, err := files.OpenDir(parent)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
 func lock(path string, files vfs.FS) (*pebble.Lock, error) {
 	l, err := pebble.LockDirectory(path, files)
 	if _, unwritable := errors.AsType[*fs.PathError](err); err != nil && !unwritable {
