@@ -2,6 +2,7 @@ package redact_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -122,30 +123,46 @@ func TestCutsLeaveNoPartOfASecret(t *testing.T) {
 	}
 }
 
+// Random runs of the pieces that the scanner and parsers react to.
+func TestMixedPieces(t *testing.T) {
+	pieces := strings.Split(`password|token|key|name|value|Bearer|basic|-u|-p|mysql| login |--|is|eyJ|sk-|BEGIN PRIVATE KEY|data:|`+
+		`4242|415|string|://|=|:|"|'|\|%22|%|\u00|<|>|</|{|}|[|]|(|)|,|&|?|@|+|.|-| | |a|é`+"|\n|\r|\xff", "|")
+	rng := rand.New(rand.NewPCG(5, 6))
+	for range 20000 {
+		var in strings.Builder
+		for range rng.IntN(12) {
+			in.WriteString(pieces[rng.IntN(len(pieces))])
+		}
+		checkAnyInput(t, in.String(), uint8(rng.Uint32()), uint16(rng.IntN(300)))
+	}
+}
+
 func FuzzBody(f *testing.F) {
-	types := []string{"", formType, sseType, multipartType}
 	for i, s := range []string{`{"a":[1,{"pin":"x"}],"b":"{\"c\":\"\u00e9\"}"}`, "a[b]=%7B&key=1", "data: {\"a\":1}\n\n", multipartBody,
 		"<a:pin x='1'>2</a:pin>\ntoken: |\n  x\n-u a:b Bearer x1 +1 415 555 0132 a@b.co x://u:p@h 4242 4242 4242 4242 \\\"pin\\\":%22"} {
 		f.Add(s, uint8(i), uint16(200))
 	}
+	f.Fuzz(checkAnyInput)
+}
+
+func checkAnyInput(t *testing.T, in string, kind uint8, limit uint16) {
+	types := []string{"", formType, sseType, multipartType}
 	const secret = "QZXJKQZXJK"
 	r := redact.New(redact.Options{Secrets: []string{secret}, Emails: true, Phones: true})
-	f.Fuzz(func(t *testing.T, in string, kind uint8, limit uint16) {
-		contentType := types[int(kind)%len(types)]
-		var paths [][]string
-		if kind > 127 {
-			paths = [][]string{{"a", "*"}}
+	contentType := types[int(kind)%len(types)]
+	var paths [][]string
+	if kind > 127 {
+		paths = [][]string{{"a", "*"}}
+	}
+	half := int(limit) % (len(in) + 1)
+	for _, s := range []string{in, in[:half] + secret + in[half:]} {
+		learned := r.Learn(nil, s, contentType, []byte(s), redact.Paths{Args: paths})
+		query := r.Query(s, nil)
+		if query != nil && !query.IsValid() {
+			t.Fatalf("invalid query: %s", query)
 		}
-		half := int(limit) % (len(in) + 1)
-		for _, s := range []string{in, in[:half] + secret + in[half:]} {
-			learned := r.Learn(nil, s, contentType, []byte(s), redact.Paths{Args: paths})
-			query := r.Query(s, nil)
-			if query != nil && !query.IsValid() {
-				t.Fatalf("invalid query: %s", query)
-			}
-			if got := body(t, learned, contentType, s, paths, int(limit)) + r.Text(s) + string(query); strings.Contains(got, secret) {
-				t.Fatalf("leaked: %s", got)
-			}
+		if got := body(t, learned, contentType, s, paths, int(limit)) + r.Text(s) + string(query); strings.Contains(got, secret) {
+			t.Fatalf("leaked: %s", got)
 		}
-	})
+	}
 }

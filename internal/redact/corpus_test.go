@@ -34,6 +34,7 @@ type figures struct{ masked, secrets, kept, facts int }
 func TestLabelledSets(t *testing.T) {
 	for file, want := range map[string]figures{
 		"tuning.txt": {162, 162, 198, 199},
+		"second.txt": {85, 94, 128, 132},
 	} {
 		t.Run(file, func(t *testing.T) {
 			got := measure(t, "testdata/"+file)
@@ -71,7 +72,7 @@ func measure(t *testing.T, path string) (f figures) {
 			}
 		}
 		for _, m := range factMark.FindAllStringSubmatch(sample, -1) {
-			if f.facts++; strings.Contains(out, m[1]) {
+			if f.facts++; strings.Contains(strings.ReplaceAll(out, `\"`, `"`), m[1]) {
 				f.kept++
 			} else {
 				t.Logf("lost %q: %s", m[1], out)

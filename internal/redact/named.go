@@ -21,29 +21,42 @@ func (sc *scanner) named(start, end int) {
 		sc.assignment(start, end, from, sep)
 		return
 	}
-	if s[end] != ' ' {
+	word, from := s[start:end], blank.skip(s, end)
+	if from == end && word[0] != '-' {
 		return
 	}
-	word, from := s[start:end], blank.skip(s, end)
 	switch {
 	case oneOf(word, "-u", "--user", "--proxy-user"):
 		if v := peekValue(s, from); strings.Contains(v, ":") && !digit[v[0]] {
 			value := valueAt(s, from)
 			sc.value(span{indexFrom(s, value.start, ":") + 1, value.end})
 		}
+	case strings.HasPrefix(word, "-p") && passwordFlag(s, start):
+		sc.value(valueAt(s, blank.skip(s, start+len("-p"))))
 	case word[0] == '-':
-		if at(s, from) != '-' && !strings.HasPrefix(word, "--no-") && Telling(word) {
+		if from > end && at(s, from) != '-' && !strings.HasPrefix(word, "--no-") && Telling(word) {
 			sc.value(valueAt(s, from))
 		}
 	case oneOf(word, "bearer", "basic"):
 		sc.scheme(word, from)
-	case oneOf(word, "password", "passphrase", "passcode", "pin", "otp", "cvv", "cvc", "secret", "token", "key"):
+	case oneOf(word, "password", "passphrase", "passcode", "pin", "otp", "cvv", "cvc", "secret", "token", "key", "code"):
 		sc.sentence(start, end, from)
 	case word == "IDENTIFIED" || word == "identified":
 		if rest := s[from:]; len(rest) > 4 && oneOf(rest[:4], "by '", `by "`) {
 			sc.value(valueAt(s, from+3))
 		}
 	}
+}
+
+// passwordFlag reports whether the -p at s[i] belongs to a command that takes its
+// password that way.
+func passwordFlag(s string, i int) bool {
+	line := s[max(0, i-96):i]
+	line = line[strings.LastIndexAny(line, "\n;|&")+1:]
+	if blank[at(s, i+2)] {
+		return strings.HasSuffix(line, "sshpass ") || strings.Contains(line, " login ")
+	}
+	return strings.Contains(line, "mysql") || strings.Contains(line, "mariadb")
 }
 
 func (sc *scanner) value(v span) {
@@ -111,13 +124,17 @@ func (sc *scanner) assignment(start, end, from int, sep byte) {
 	indent := blank.skipBack(s, start)
 	startsLine := indent == 0 || s[indent-1] == '\n'
 	switch {
-	case quote[c] || c == '{' || c == '[':
+	case quote[c] || c == '{' || c == '[' || c == '(':
+	case sep == ':' && oneOf(first, "string", "str") && strings.HasPrefix(s[value.end:], " = "):
+		value = valueAt(s, value.end+len(" = ")) // a declaration with a type
 	case oneOf(first, "true", "false", "null"):
 		return
 	case sep == '=' && from > end+1 && s[end] == '=' && strings.Contains(first, "="):
 		return // an empty value, then the next field
 	case sep == ':' && !quote[s[end]] && prose[strings.ToLower(strings.TrimRight(first, ".,"))]:
 		return
+	case sep == ':' && name == "token" && !startsLine && at(s, value.end) == ' ' && (first == "context" || len(first) == 3 && fits(first, "999")):
+		return // a wrapped error: "cannot fetch token: 401 Unauthorized"
 	case startsLine && sep == ':':
 		value = blockAt(s, from, start-indent)
 	case startsLine && blank[s[end]]:
@@ -139,35 +156,6 @@ func (sc *scanner) notePair(from int) {
 	if end := dottedChar.skip(s, from); Telling(s[from:end]) {
 		sc.pairEnd = end + pairReach
 	}
-}
-
-// element masks the content of an XML element with a telling name.
-func (sc *scanner) element(start, end int) bool {
-	s := sc.text
-	open := start
-	if at(s, start-1) == ':' {
-		open = wordChar.skipBack(s, start-1)
-	}
-	if at(s, open-1) != '<' || s[end] != '>' && !space[s[end]] {
-		return false
-	}
-	k := strings.IndexAny(s[end:], "<>")
-	if k < 0 || s[end+k] == '<' || s[end+k-1] == '/' {
-		return false
-	}
-	from := end + k + 1
-	if namesPair(s[start:end]) {
-		sc.notePair(from)
-	}
-	switch v := sc.judgeAt(start, end); v {
-	case telling:
-		sc.value(span{from, indexFrom(s, from, "</"+s[open:end])})
-	case suspect:
-		if to := indexFrom(s, from, "<"); v.hides(s[from:to]) {
-			sc.value(span{from, to})
-		}
-	}
-	return true
 }
 
 // scheme masks the credential after "Bearer" or "Basic", unless it is a word.
@@ -193,7 +181,7 @@ func (sc *scanner) scheme(word string, from int) {
 func (sc *scanner) sentence(start, end, from int) {
 	s := sc.text
 	linked := false
-	if to := letter.skip(s, from); oneOf(s[from:to], "is", "was", "to") && (at(s, to) == ' ' || at(s, to) == ':') {
+	if to := letter.skip(s, from); oneOf(s[from:to], "is", "was", "to", "provided") && (at(s, to) == ' ' || at(s, to) == ':') {
 		from, linked = blank.skip(s, to+1), true
 	}
 	if sc.judgeAt(start, end) != telling {
@@ -202,7 +190,7 @@ func (sc *scanner) sentence(start, end, from int) {
 	v := peekValue(s, from)
 	var secret bool
 	switch word := s[start:end]; {
-	case oneOf(word, "pin", "otp", "cvv", "cvc", "passcode"):
+	case oneOf(word, "pin", "otp", "cvv", "cvc", "passcode", "code"):
 		secret = len(v) >= 3 && digit.skip(v, 0) == len(v)
 	case oneOf(word, "secret", "token", "key") && !linked:
 		secret = looksRandom(v)

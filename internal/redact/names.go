@@ -35,7 +35,7 @@ const (
 var roles = func() map[string]role {
 	m := map[string]role{}
 	for r, words := range map[role]string{
-		strong: `password passwords passwd passphrase passcode secret secrets`,
+		strong: `password passwords passwd passphrase passcode secret secrets passwort kennwort senha contrasena`,
 		final: `pass pwd pw psw pswd pin otp totp cvv cvc cvn csc ssn auth authorization authentication cookie
 			cookies credential credentials creds jwt bearer sig mnemonic psk csrf xsrf sessionid jsessionid
 			phpsessid sessid privkey assertion verifier pincode`,
@@ -47,7 +47,7 @@ var roles = func() map[string]role {
 		harmless: `page next prev previous continuation cursor sync pagination paging progress idempotency idempotence
 			max min per eos bos pad stop first last start end resume delta change sort partition primary foreign
 			cache object row range hash public publishable dedupe dedup lookup routing group issue project unique
-			s file storage item message event order request websocket boarding day`,
+			s file storage item message event order request websocket boarding day allow`,
 		keyKind: `api secret private access signing encryption decryption master license licence auth ssh subscription
 			account client app application shared session hmac functions service admin consumer developer server
 			webhook priv aes crypto recovery refresh bearer oauth security tls ssl gpg pgp deploy write`,
@@ -67,7 +67,7 @@ var roles = func() map[string]role {
 
 // phrases are telling although none of their words is.
 var phrases = []string{"socialsecuritynumber", "seedphrase", "recoveryphrase", "securityanswer", "pinnumber",
-	"pinblock", "onetimecode", "verificationvalue", "samlresponse", "passphrase"}
+	"pinblock", "onetimecode", "verificationvalue", "samlresponse", "cardcode", "otpseed", "passphrase"}
 
 // heads end a compound that is written as one word, such as accesstoken.
 var heads = []string{"password", "passwd", "secret", "token", "key", "code"}

@@ -12,6 +12,8 @@ func valueAt(s string, i int) span {
 		return span{i + 1, closingQuote(s, i+1, c)}
 	case c == '\\' && quote[at(s, i+1)]:
 		return span{i + 2, indexFrom(s, i+2, s[i:i+2])}
+	case c == '(' && quote[at(s, i+1)]:
+		return span{i + 1, indexFrom(s, i, ")")}
 	case c == '{' || c == '[':
 		end, _ := closingBracket(s, i)
 		return span{i, end}
