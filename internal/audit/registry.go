@@ -29,7 +29,7 @@ type head struct {
 // registry is the one record that lists the chains.
 type registry struct {
 	Chains map[string]listing `json:"chains"`
-	// Horizon is later than every entry of the chains that retention has removed.
+	// Horizon is later than every entry that retention has given up.
 	Horizon store.Position `json:"horizon,omitzero"`
 	// Rebuilt is when a process found its chain missing from the list, which may
 	// therefore lack others.
@@ -48,7 +48,18 @@ type listing struct {
 	Headless store.Position `json:"headless,omitzero"`
 }
 
+// withHead returns the listing of a chain that is known to have come as far as h.
+func (e listing) withHead(h head) listing {
+	return listing{First: e.First, Expired: e.Expired && h.Seq < e.First}
+}
+
 func (r *registry) ids() []string { return slices.Sorted(maps.Keys(r.Chains)) }
+
+// removed reports whether retention has removed a chain that was listed.
+func (r *registry) removed(chain string) bool {
+	_, listed := r.Chains[chain]
+	return !listed && r.Horizon != 0
+}
 
 // relist adds a chain that the store has lost, and keeps the evidence.
 func (r *registry) relist(chain string, now store.Position) {

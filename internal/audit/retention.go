@@ -72,6 +72,7 @@ type sweeper struct {
 }
 
 func (s sweeper) save(ctx context.Context) error {
+	s.registry.Horizon = max(s.registry.Horizon, s.cutoff)
 	saved, err := s.log.saveRegistry(ctx, s.registry)
 	if err == nil && !saved {
 		return errRaced
@@ -126,7 +127,7 @@ func (s sweeper) judge(entry listing, h head, hasHead bool) listing {
 	case hasHead && h.Position < s.cutoff:
 		return listing{First: max(entry.First, h.Seq+1), Expired: true}
 	case hasHead:
-		return listing{First: entry.First, Expired: entry.Expired && h.Seq < entry.First}
+		return entry.withHead(h)
 	case entry.Expired:
 	case entry.Headless == 0:
 		entry.Headless = s.log.now()
@@ -147,6 +148,5 @@ func (s sweeper) remove(ctx context.Context, chain string, headToken store.Token
 		return err
 	}
 	delete(s.registry.Chains, chain)
-	s.registry.Horizon = max(s.registry.Horizon, s.cutoff)
 	return s.save(ctx)
 }

@@ -54,7 +54,7 @@ func (w *walker) all(ctx context.Context) error {
 		w.fault("the store had lost its list of chains at " + found + ": whole chains may be missing")
 	}
 	for _, chain := range r.ids() {
-		if err := w.chain(ctx, chain, r.Chains[chain]); err != nil {
+		if err := w.chain(ctx, chain, r.token); err != nil {
 			return err
 		}
 	}
@@ -62,8 +62,8 @@ func (w *walker) all(ctx context.Context) error {
 }
 
 // chain reads the head before the log, which therefore must reach it.
-func (w *walker) chain(ctx context.Context, chain string, entry listing) error {
-	h, err := w.head(ctx, chain, entry)
+func (w *walker) chain(ctx context.Context, chain string, listedBy store.Token) error {
+	h, err := w.head(ctx, chain, listedBy)
 	if err != nil {
 		return err
 	}
@@ -94,20 +94,25 @@ func (w *walker) chain(ctx context.Context, chain string, entry listing) error {
 	return err
 }
 
-func (w *walker) head(ctx context.Context, chain string, entry listing) (head, error) {
-	h, token, err := w.log.loadHead(ctx, chain)
-	if err != nil || token != store.Absent || entry.Expired {
-		return h, err
+// head returns a chain's head, or the zero head if it has none. Retention may be
+// removing the chain and its process bringing it back, so a missing head is a
+// fault only if the registry stood still while it was read.
+func (w *walker) head(ctx context.Context, chain string, before store.Token) (head, error) {
+	for {
+		h, token, err := w.log.loadHead(ctx, chain)
+		if err != nil || token != store.Absent {
+			return h, err
+		}
+		r, err := w.log.loadRegistry(ctx)
+		if err != nil || r.removed(chain) || r.Chains[chain].Expired {
+			return head{}, err
+		}
+		if r.token == before {
+			w.fault(fmt.Sprintf("chain %q: its head is missing or was changed, so its end may have been cut", chain))
+			return head{}, nil
+		}
+		before = r.token
 	}
-	// Retention may have just removed the chain, and its process brought it back.
-	entry, removed, err := w.current(ctx, chain)
-	if err != nil || removed || entry.Expired {
-		return h, err
-	}
-	if h, token, err = w.log.loadHead(ctx, chain); err == nil && token == store.Absent {
-		w.fault(fmt.Sprintf("chain %q: its head is missing or was changed, so its end may have been cut", chain))
-	}
-	return h, err
 }
 
 func (w *walker) entry(ctx context.Context, chain string, t *trail, e store.Entry) error {
@@ -147,23 +152,14 @@ func (w *walker) skip(ctx context.Context, t *trail, l line) error {
 // absent reports whether retention accounts for a range of records that is not
 // in the store. If not, that is a fault.
 func (w *walker) absent(ctx context.Context, chain string, from, to uint64) (expired bool, err error) {
-	entry, removed, err := w.current(ctx, chain)
+	r, err := w.log.loadRegistry(ctx)
 	if err != nil {
 		return false, err
 	}
-	if removed || to < entry.First {
+	first := r.Chains[chain].First
+	if r.removed(chain) || to < first {
 		return true, nil
 	}
-	w.missing(chain, max(from, entry.First), to)
+	w.missing(chain, max(from, first), to)
 	return false, nil
-}
-
-// current returns what the registry says of a chain by now.
-func (w *walker) current(ctx context.Context, chain string) (entry listing, removed bool, err error) {
-	r, err := w.log.loadRegistry(ctx)
-	if err != nil {
-		return listing{}, false, err
-	}
-	entry, listed := r.Chains[chain]
-	return entry, !listed && r.Horizon != 0, nil
 }

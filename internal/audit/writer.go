@@ -92,11 +92,12 @@ func (w *writer) headWrite(h head) store.Write {
 // commit stores a batch. After an error it must be given the same batch again.
 func (w *writer) commit(ctx context.Context, b *batch) ([]store.Result, error) {
 	if w.token == store.Absent {
-		empty := w.headWrite(head{Position: b.head.Position})
-		if err := w.register(ctx, empty); err != nil {
+		empty := head{Position: b.head.Position}
+		write := w.headWrite(empty)
+		if err := w.register(ctx, empty, write); err != nil {
 			return nil, err
 		}
-		w.token = empty.Token
+		w.token = write.Token
 	}
 	// The head is swapped, not overwritten, to learn at no cost whether retention
 	// has removed the chain or the store has lost it.
@@ -107,7 +108,7 @@ func (w *writer) commit(ctx context.Context, b *batch) ([]store.Result, error) {
 		return nil, err
 	}
 	if w.unlisted = w.unlisted || !results[last].Applied; w.unlisted {
-		if err := w.register(ctx, b.Writes[last]); err != nil {
+		if err := w.register(ctx, b.head, b.Writes[last]); err != nil {
 			return nil, err
 		}
 	}
@@ -118,16 +119,18 @@ func (w *writer) commit(ctx context.Context, b *batch) ([]store.Result, error) {
 
 // register lists the chain. The head goes first, so that a listed chain always
 // has one.
-func (w *writer) register(ctx context.Context, head store.Write) error {
-	head.Blind = true
-	if _, err := store.Swap(ctx, w.log.store, head); err != nil {
+func (w *writer) register(ctx context.Context, h head, write store.Write) error {
+	write.Blind = true
+	if _, err := store.Swap(ctx, w.log.store, write); err != nil {
 		return err
 	}
 	return w.log.updateRegistry(ctx, func(r *registry) bool {
 		entry, listed := r.Chains[w.chain]
 		switch {
 		case listed:
-			r.Chains[w.chain] = listing{First: entry.First}
+			r.Chains[w.chain] = entry.withHead(h)
+		case h.Position < r.Horizon: // the batch waited so long that it has expired too
+			r.Chains[w.chain] = listing{First: h.Seq + 1, Expired: true}
 		case w.head.Seq == 0 || w.head.Position < r.Horizon:
 			r.Chains[w.chain] = listing{First: w.head.Seq + 1}
 		default:
