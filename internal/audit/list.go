@@ -36,7 +36,8 @@ type Query struct {
 	Cursor string
 }
 
-func (q Query) matches(r Record) bool {
+// Matches reports whether a record is a call or an intent that the query selects.
+func (q Query) Matches(r Record) bool {
 	is := func(want, got string) bool { return want == "" || want == got }
 	return (r.Type == TypeCall || r.Type == TypeIntent) && r.Call != nil && !r.Time.Before(q.Since) &&
 		is(q.Agent, r.Agent) && is(q.User, r.User) && is(q.Run, r.Run) &&
@@ -84,7 +85,7 @@ func (p *page) add(text []byte) {
 	if r.Type == TypeCall {
 		p.answered[r.ID] = true
 	}
-	if p.query.matches(r) && (r.Type == TypeCall || !p.answered[r.ID]) {
+	if p.query.Matches(r) && (r.Type == TypeCall || !p.answered[r.ID]) {
 		p.records = append(p.records, r)
 	}
 }

@@ -56,6 +56,9 @@ type Call struct {
 	Body   []byte // decompressed
 	// Args is the body as one JSON value, if it is JSON or a form.
 	Args []byte
+	// Verbatim is set when the body is a document whose every byte counts, even
+	// if it can be read as Args.
+	Verbatim bool
 
 	Key    string // the agent's idempotency key
 	Repeat string // the repeat token that the agent offers

@@ -1,0 +1,142 @@
+package main
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgw/toolgw/internal/admin"
+	"github.com/toolgw/toolgw/internal/audit"
+)
+
+func newAudit() *cobra.Command {
+	return group("audit", "Export and verify the audit log", newAuditExport(), newAuditVerify(), newAuditKey())
+}
+
+func newAuditExport() *cobra.Command {
+	var o operator
+	cmd := &cobra.Command{Use: "export", Short: "Print the whole log as signed JSON lines"}
+	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
+		lines, err := client.Stream(cmd.Context(), http.MethodGet, "/v1/audit/export", nil)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(cmd.OutOrStdout(), lines)
+		if err = errors.Join(err, lines.Close()); err != nil {
+			return fmt.Errorf("the export is not whole: %w", err)
+		}
+		return nil
+	})
+}
+
+func newAuditKey() *cobra.Command {
+	var o operator
+	cmd := &cobra.Command{Use: "key", Short: "Print the public keys that verify the log, the current one first"}
+	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
+		for key, err := range admin.List[admin.PublicKey](cmd.Context(), client, "/v1/audit/keys", nil) {
+			if err == nil {
+				err = report(cmd, &o, key, key.ID)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// verdict is a report on the store or on a file.
+type verdict struct {
+	ID string `json:"id"`
+	audit.Report
+}
+
+func newAuditVerify() *cobra.Command {
+	var (
+		o       operator
+		keys    []string
+		partial bool
+	)
+	cmd := &cobra.Command{
+		Use:   "verify [FILE]",
+		Short: "Check that the log in the store, or in a file, has not been tampered with",
+		Args:  cobra.MaximumNArgs(1),
+	}
+	cmd.Flags().StringSliceVar(&keys, "public-key", nil, "verify FILE with this `key` and no gateway; may be repeated")
+	cmd.Flags().BoolVar(&partial, "partial", false, "FILE is a rotated part of audit.file, so chains may begin in the middle")
+	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, args []string) (err error) {
+		v := verdict{ID: "the store"}
+		switch {
+		case len(args) > 0:
+			v.ID = args[0]
+			v.Report, err = verifyFile(cmd, client, args[0], keys, partial)
+		case keys != nil || partial:
+			err = errors.New("--public-key and --partial go with a FILE")
+		default:
+			v.Report, err = admin.Get[audit.Report](cmd.Context(), client, "/v1/audit/verify")
+		}
+		if err != nil {
+			return err
+		}
+		return v.print(cmd, &o, len(args) > 0)
+	})
+}
+
+func (v verdict) print(cmd *cobra.Command, o *operator, isFile bool) error {
+	var failed error
+	if len(v.Faults) > 0 {
+		failed = fmt.Errorf("%s does not verify:\n  %s", v.ID, strings.Join(v.Faults, "\n  "))
+		if !o.json {
+			return failed
+		}
+	}
+	sentence := fmt.Sprintf("%s verifies: %s in %s", v.ID, count(v.Records, "record"), count(v.Chains, "chain"))
+	if isFile && !v.Sealed {
+		sentence += ". It is not an export, so records cut from its end would not be noticed"
+	}
+	return errors.Join(failed, report(cmd, o, v, sentence))
+}
+
+func verifyFile(cmd *cobra.Command, client *admin.Client, path string, keyTexts []string, partial bool) (audit.Report, error) {
+	from := cmd.InOrStdin()
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return audit.Report{}, err
+		}
+		defer file.Close() //nolint:errcheck // nothing is written
+		from = file
+	}
+	keys, err := trustedKeys(cmd.Context(), client, keyTexts)
+	if err != nil {
+		return audit.Report{}, err
+	}
+	return audit.Verify(from, keys, partial)
+}
+
+// trustedKeys never come from the file: a forger would bring their own.
+func trustedKeys(ctx context.Context, client *admin.Client, texts []string) ([]ed25519.PublicKey, error) {
+	if texts == nil {
+		for key, err := range admin.List[admin.PublicKey](ctx, client, "/v1/audit/keys", nil) {
+			if err != nil {
+				return nil, fmt.Errorf("no --public-key was given, and the gateway did not give one: %w", err)
+			}
+			texts = append(texts, key.ID)
+		}
+	}
+	keys := make([]ed25519.PublicKey, len(texts))
+	for i, text := range texts {
+		var err error
+		if keys[i], err = audit.ParseKey(text); err != nil {
+			return nil, err
+		}
+	}
+	return keys, nil
+}

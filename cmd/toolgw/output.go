@@ -1,0 +1,135 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	"github.com/toolgw/toolgw/internal/wire"
+)
+
+const maxCell = 60
+
+// printable escapes whatever could move the cursor, restyle the terminal or
+// reorder the line. The escapes are JSON's, so JSON stays JSON.
+func printable(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) {
+			b.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&b, `\u%04x`, unit)
+		}
+	}
+	return b.String()
+}
+
+func printableLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = printable(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// say prints one line.
+func say(cmd *cobra.Command, format string, args ...any) error {
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), printable(fmt.Sprintf(format, args...)))
+	return err
+}
+
+func printJSON[T any](cmd *cobra.Command, value T) error {
+	encoded, err := json.Marshal(value, wire.Lenient)
+	if err != nil {
+		return err
+	}
+	return say(cmd, "%s", encoded)
+}
+
+// report prints the result of a command: the value with --json, else a sentence.
+func report[T any](cmd *cobra.Command, o *operator, value T, sentence string) error {
+	if o.json {
+		return printJSON(cmd, value)
+	}
+	return say(cmd, "%s", sentence)
+}
+
+// printList prints items as JSON lines, or as a table under the given headings.
+func printList[T any](cmd *cobra.Command, o *operator, items iter.Seq2[T, error], headings string, row func(T) []string) error {
+	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+	if !o.json {
+		_, _ = fmt.Fprintln(table, strings.ReplaceAll(headings, " ", "\t")) // Flush reports errors
+	}
+	for item, err := range items {
+		if err == nil && o.json {
+			err = printJSON(cmd, item)
+		}
+		if err != nil {
+			return err
+		}
+		if !o.json {
+			cells := row(item)
+			for i := range cells {
+				cells[i] = cell(cells[i])
+			}
+			_, _ = fmt.Fprintln(table, strings.Join(cells, "\t"))
+		}
+	}
+	return table.Flush()
+}
+
+func cell(text string) string {
+	if runes := []rune(text); len(runes) > maxCell {
+		text = string(runes[:maxCell-1]) + "…"
+	}
+	return cmp.Or(printable(text), "-")
+}
+
+// printFields prints one value as a JSON line, or else a line for each of its
+// fields that says something.
+func printFields[T any](cmd *cobra.Command, o *operator, value T) error {
+	if o.json {
+		return printJSON(cmd, value)
+	}
+	encoded, err := json.Marshal(value, wire.Lenient)
+	if err != nil {
+		return err
+	}
+	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+	decoder := jsontext.NewDecoder(strings.NewReader(string(encoded)), wire.Lenient)
+	_, _ = decoder.ReadToken() // it was encoded just now
+	for decoder.PeekKind() == '"' {
+		token, _ := decoder.ReadToken()
+		name := token.String()
+		field, _ := decoder.ReadValue()
+		text := []byte(field)
+		if field.Kind() == '"' {
+			text, _ = jsontext.AppendUnquote(nil, field)
+		}
+		if s := string(text); s != "" && s != "null" && s != "[]" {
+			_, _ = fmt.Fprintf(table, "%s\t%s\n", name, printable(s))
+		}
+	}
+	return table.Flush()
+}
+
+func clock(t time.Time) string { return t.Local().Format(time.DateTime) }
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgw/toolgw/gateway"
+)
+
+func newServe() *cobra.Command {
+	var o gateway.Options
+	cmd := &cobra.Command{
+		Use:   "serve (--config FILE | --upstream URL)",
+		Short: "Run the gateway",
+		Long: "Run the gateway until SIGTERM or Ctrl-C.\n\n" +
+			"Each flag can be given as the variable in brackets instead. TOOLGW_SECRET stands\nin for a config's secret.",
+		Example: "  toolgw serve --upstream https://api.example.com\n  toolgw serve --config toolgw.yaml",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return serve(cmd, withEnvironment(o)) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.ConfigFile, "config", "", "the config `file` [TOOLGW_CONFIG]")
+	flags.StringVar(&o.Upstream, "upstream", "", "front the API at this `URL`, with no file and no authentication [TOOLGW_UPSTREAM]")
+	flags.StringVar(&o.Listen, "listen", "", "the agents' `address`; default 127.0.0.1:8080 [TOOLGW_LISTEN]")
+	flags.StringVar(&o.AdminListen, "admin-listen", "", "the operators' `address`; default 127.0.0.1:8081 [TOOLGW_ADMIN_LISTEN]")
+	flags.StringVar(&o.Dir, "dir", "", "the embedded store's `folder`; default ./toolgw-data [TOOLGW_DIR]")
+	flags.StringVar(&o.Redis, "redis", "", "use the Redis at this `URL` as the store [TOOLGW_REDIS]")
+	cmd.MarkFlagsMutuallyExclusive("config", "upstream")
+	cmd.MarkFlagsMutuallyExclusive("dir", "redis")
+	return cmd
+}
+
+// withEnvironment fills in what the flags leave open. A flag also silences the
+// variable of its alternative.
+func withEnvironment(o gateway.Options) gateway.Options {
+	if o.ConfigFile == "" && o.Upstream == "" {
+		o.ConfigFile, o.Upstream = os.Getenv("TOOLGW_CONFIG"), os.Getenv("TOOLGW_UPSTREAM")
+	}
+	if o.Dir == "" && o.Redis == "" {
+		if o.Redis = os.Getenv("TOOLGW_REDIS"); o.Redis == "" {
+			o.Dir = os.Getenv("TOOLGW_DIR")
+		}
+	}
+	o.Listen = cmp.Or(o.Listen, os.Getenv("TOOLGW_LISTEN"))
+	o.AdminListen = cmp.Or(o.AdminListen, os.Getenv("TOOLGW_ADMIN_LISTEN"))
+	o.Secret = os.Getenv("TOOLGW_SECRET")
+	return o
+}
+
+func serve(cmd *cobra.Command, o gateway.Options) (err error) {
+	if o.ConfigFile == "" && o.Upstream == "" {
+		return errors.New("say what to serve: --upstream URL or --config FILE (or TOOLGW_UPSTREAM or TOOLGW_CONFIG)")
+	}
+	o.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	g, err := gateway.Open(cmd.Context(), o)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, g.Close()) }()
+
+	agentURL, adminURL, err := g.Listen()
+	if err != nil {
+		return err
+	}
+	o.Log.Info("listening", "agents", agentURL, "admin", adminURL)
+	return g.Serve(cmd.Context())
+}

@@ -1,0 +1,156 @@
+// Package gateway is toolgw as a Go library: a reverse proxy between AI agents
+// and their tools that makes a retried action happen at most once, checks
+// authorization on every call, contains failing tools and keeps a verifiable
+// record.
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/toolgw/toolgw/authz"
+	"github.com/toolgw/toolgw/breaker"
+	"github.com/toolgw/toolgw/idempotency"
+	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/keyring"
+	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+// settleTime is how long Close waits for the store to take results that it could
+// not take when they came.
+const settleTime = 5 * time.Second
+
+// Options say where a gateway's config comes from. Exactly one of ConfigFile and
+// Upstream is set.
+type Options struct {
+	// ConfigFile is the path of a YAML or JSON config.
+	ConfigFile string
+	// Upstream is the URL of one API to front, with no file and no authentication.
+	Upstream string
+
+	// These replace the config's listen, admin.listen, store.dir and store.redis.
+	Listen      string
+	AdminListen string
+	Dir         string
+	Redis       string
+	// Secret stands in for the config's secret if that is absent.
+	Secret string
+
+	// Log is the process log. It defaults to slog.Default().
+	Log *slog.Logger
+}
+
+// Gateway is a running gateway. Its methods are safe for concurrent use.
+type Gateway struct {
+	log       *slog.Logger
+	store     store.Store
+	keys      *keyring.Keyring
+	secrets   []secret.Text
+	auditFile io.WriteCloser
+	// shared holds the parts of a pipeline that outlive a config.
+	shared  pipeline.Pipeline
+	current atomic.Pointer[snapshot]
+
+	listeners []listener
+	draining  atomic.Bool
+	// serving is read-locked by each call, so that Close can wait for them all.
+	serving sync.RWMutex
+
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+	close   func() error
+}
+
+// Open loads the config, opens the store and starts the gateway's background
+// work. ctx bounds only the opening. The gateway listens nowhere until Listen.
+func Open(ctx context.Context, o Options) (*Gateway, error) {
+	cfg, err := o.load()
+	if err != nil {
+		return nil, err
+	}
+	g := &Gateway{log: cmp.Or(o.Log, slog.Default())}
+	for _, warning := range cfg.Warnings {
+		g.log.Warn(warning)
+	}
+	if g.store, err = openStore(ctx, cfg.Store, g.log); err != nil {
+		return nil, err
+	}
+	if g.keys, g.secrets, err = openKeyring(ctx, g.store, cfg); err == nil {
+		g.auditFile, err = openAuditFile(cfg.Audit.File)
+	}
+	if err != nil {
+		return nil, errors.Join(err, g.store.Close())
+	}
+	g.start(cfg)
+	return g, nil
+}
+
+func (o Options) load() (*config.Config, error) {
+	overrides := config.Overrides{Listen: o.Listen, AdminListen: o.AdminListen, Dir: o.Dir, Redis: o.Redis, Secret: o.Secret}
+	switch {
+	case (o.ConfigFile == "") == (o.Upstream == ""):
+		return nil, errors.New("give either a config file or an upstream's URL")
+	case o.Upstream != "":
+		return config.ForUpstream(o.Upstream, overrides)
+	default:
+		return config.Load(o.ConfigFile, overrides)
+	}
+}
+
+func (g *Gateway) start(cfg *config.Config) {
+	log := audit.New(g.store, g.keys, audit.Options{Retention: cfg.Audit.Retention, Copy: g.auditFile, Log: g.log})
+	g.shared = pipeline.Pipeline{
+		Audit:       log,
+		Revocations: authz.NewRevocations(g.store, g.keys, g.log),
+		Actions: idempotency.New(idempotency.Options{
+			Store: g.store, Keys: g.keys, Log: g.log, Lease: cfg.Store.Lease, Intent: pipeline.IntentCommit(log),
+		}),
+		Breakers: breaker.NewSet(g.log),
+		Stale:    breaker.NewStale(g.store, g.keys),
+		Log:      g.log,
+	}
+	g.current.Store(g.newSnapshot(cfg))
+
+	var ctx context.Context
+	ctx, g.stop = context.WithCancel(context.Background())
+	for _, run := range []func(context.Context){log.Run, g.shared.Revocations.Run, g.shared.Actions.Run} {
+		g.workers.Go(func() { run(ctx) })
+	}
+	g.close = sync.OnceValue(g.shutDown)
+}
+
+// Close waits for the calls in flight, stores what is left to store, and releases
+// the store. Later calls get 503.
+func (g *Gateway) Close() error { return g.close() }
+
+func (g *Gateway) shutDown() error {
+	g.draining.Store(true)
+	for _, l := range g.listeners {
+		_ = l.Close() // Serve has closed it, if it ran
+	}
+	g.serving.Lock() // for good
+
+	ctx, cancel := context.WithTimeout(context.Background(), settleTime)
+	defer cancel()
+	if g.shared.Actions.Drain(ctx) != nil {
+		g.log.Warn("some results could not be stored; their actions will be listed as unknown")
+	}
+	g.stop()
+	g.workers.Wait()
+	g.current.Load().close()
+
+	err := g.store.Close()
+	if g.auditFile != nil {
+		err = errors.Join(err, g.auditFile.Close())
+	}
+	return err
+}

@@ -1,0 +1,45 @@
+package gateway
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/httptool"
+	"github.com/toolgw/toolgw/internal/wire"
+)
+
+// Handler returns what agents call, for a server of your own.
+func (g *Gateway) Handler() http.Handler {
+	e := echo.New()
+	// Ahead of Echo's router, which knows only some methods and decodes paths; and
+	// on the bare writer, whose deadlines and hijacking the streams need.
+	e.Pre(func(echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error {
+			g.serveAgent(c.Response().Writer, c.Request())
+			return nil
+		}
+	})
+	return e
+}
+
+func (g *Gateway) serveAgent(w http.ResponseWriter, r *http.Request) {
+	s := g.current.Load()
+	upstream, path := wire.Route(s.Config, r)
+	if !g.serving.TryRLock() {
+		c := wire.NewCall(r, upstream, path)
+		w.Header().Set(wire.CallIDHeader, c.ID)
+		wire.Refuse(w, r, c, call.CannotAsk("its store", errors.New("the gateway is closed")))
+		return
+	}
+	defer g.serving.RUnlock()
+	httptool.Serve(w, r, &s.Pipeline, upstream, path)
+}
+
+// AdminHandler returns what operators call, for a server of your own. Agents must
+// not be able to reach it.
+func (g *Gateway) AdminHandler() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.current.Load().admin.ServeHTTP(w, r) })
+}

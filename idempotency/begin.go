@@ -1,0 +1,166 @@
+package idempotency
+
+import (
+	"context"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+// Verdict says what is to become of a call: it has the Claim to send its
+// action, or else it gets the Answer.
+type Verdict struct {
+	Claim  *Claim
+	Answer call.Answer
+	// Action is the id of the call's action and Key its place in the store. They
+	// are empty if the call belongs to none.
+	Action string
+	Key    string
+	// Waited is set if the call waited for a twin.
+	Waited bool
+}
+
+// Begin claims the action of a call that is not a read, and records its intent,
+// a JSON value, in the same write. If the action exists already, Begin answers
+// the call from it, after waiting up to the tool's hold for a twin that is
+// running. The end of ctx ends that wait.
+func (a *Actions) Begin(ctx context.Context, c *call.Call, tool *config.Tool, intent []byte) Verdict {
+	s, problem := a.subjectOf(c, tool)
+	if problem != nil {
+		return Verdict{Answer: call.Answer{Problem: problem}}
+	}
+	b := beginning{Actions: a, subject: s, intent: intent, holdUntil: time.Now().Add(tool.Hold), hold: ctx}
+	// A claim whose reply is not awaited would be left behind.
+	ctx = context.WithoutCancel(ctx)
+
+	// Most actions are new, so the first step assumes that there is no record.
+	for b.verdict.Claim == nil && b.verdict.Answer.Problem == nil && b.verdict.Answer.Response == nil {
+		if err := b.step(ctx); err != nil {
+			b.refuse(call.CannotAsk("its store", err))
+		}
+	}
+	if b.verdict.Claim != nil {
+		b.found = &b.verdict.Claim.record
+	}
+	if b.found != nil && s.basis != byCall || b.verdict.Claim != nil {
+		b.verdict.Action, b.verdict.Key = b.found.ID, s.key
+	}
+	return b.verdict
+}
+
+// beginning is the state of one Begin.
+type beginning struct {
+	*Actions
+	*subject
+	intent    []byte
+	hold      context.Context
+	holdUntil time.Time
+	pause     time.Duration
+
+	found   *record // as last seen
+	verdict Verdict
+}
+
+// step reaches a verdict, or else a newer view of the record.
+func (b *beginning) step(ctx context.Context) error {
+	r := b.found
+	if r == nil || r.State == call.NotRun {
+		return b.claim(ctx)
+	}
+	if r.State == call.Unknown && r.Basis == byContent && r.age(b.store.Now()) > longWindow {
+		return b.setAside(ctx)
+	}
+	if ended, err := b.ended(ctx, r); err != nil {
+		return err
+	} else if ended {
+		return b.claim(ctx)
+	}
+	if problem := b.mismatch(r); problem != nil {
+		b.refuse(problem)
+		return nil
+	}
+	switch {
+	case r.State == call.Pending, r.State == call.Unknown && b.held(r.Call) != nil:
+		return b.await(ctx)
+	case r.State == call.Unknown && r.resendable(b.subject, b.store.Now()):
+		return b.claim(ctx)
+	case r.State == call.Unknown:
+		b.refuse(unknownProblem(r))
+		return nil
+	default:
+		return b.answer(ctx)
+	}
+}
+
+func (b *beginning) refuse(p *call.Problem) { b.verdict.Answer = call.Answer{Problem: p} }
+
+func (b *beginning) claim(ctx context.Context) error {
+	c := b.newClaim(b.subject, b.found, b.intent)
+	w := b.put(b.key, b.found, c.record)
+	c.record.key, c.record.token = b.key, w.Token
+
+	result, err := store.Swap(ctx, b.store, w)
+	switch {
+	case err != nil:
+		c.abandon()
+	case result.Applied:
+		b.verdict.Claim = c
+	default:
+		c.forget()
+		b.found, err = b.decode(b.key, result.Current)
+	}
+	return err
+}
+
+// await waits a little for a running twin, and looks again.
+func (b *beginning) await(ctx context.Context) error {
+	var settled <-chan struct{}
+	wait := time.Until(b.holdUntil)
+	if twin := b.held(b.found.Call); twin != nil {
+		settled = twin.settled
+	} else {
+		newer, err := b.checkSender(ctx, b.found)
+		if err != nil || newer != b.found {
+			b.found = newer
+			return err
+		}
+		b.pause = min(max(2*b.pause, 5*time.Millisecond), 100*time.Millisecond)
+		wait = min(wait, b.pause)
+	}
+	if wait <= 0 || b.hold.Err() != nil {
+		b.refuse(inProgressProblem(b.found))
+		return nil
+	}
+
+	b.verdict.Waited = true
+	timer := time.NewTimer(wait)
+	defer timer.Stop()
+	select {
+	case <-settled:
+	case <-timer.C:
+	case <-b.hold.Done():
+		b.refuse(inProgressProblem(b.found))
+		return nil
+	}
+	var err error
+	b.found, err = b.load(ctx, b.key)
+	return err
+}
+
+// setAside moves an unknown action that no longer blocks its retries to a key of
+// its own, where it stays listed until it is resolved.
+func (b *beginning) setAside(ctx context.Context) error {
+	r := b.found
+	if _, err := store.Swap(ctx, b.store, b.put(asideKey(r.ID), nil, *r)); err != nil {
+		return err
+	}
+	result, err := store.Swap(ctx, b.store, remove(b.key, r))
+	if err == nil {
+		b.found, err = b.decode(b.key, result.Current)
+	}
+	return err
+}
+
+func asideKey(actionID string) string { return actionPrefix + actionID }

@@ -1,0 +1,103 @@
+package idempotency
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+var errClaimLost = errors.New("the gateway's lease on the action ended before it could be sent")
+
+// Claim is the right to send one action. Its holder calls Confirm before each
+// attempt and Finish exactly once, from one goroutine.
+type Claim struct {
+	actions *Actions
+	subject *subject
+	record  record
+	// confirmed is a moment before the store last took the claim, and used is
+	// set once an attempt has relied on that.
+	confirmed time.Time
+	used      bool
+	settled   chan struct{}
+
+	// Set when the claim ends.
+	result  call.Result
+	unseen  bool
+	queued  store.Token // the token that the audit log's own retry expects
+	watchTo time.Time   // how long an abandoned claim is looked out for
+}
+
+func (a *Actions) newClaim(s *subject, old *record, intent []byte) *Claim {
+	now := a.store.Now()
+	c := &Claim{actions: a, subject: s, confirmed: time.Now(), settled: make(chan struct{}), record: record{
+		ID: s.call.ID, State: call.Pending, Basis: s.basis, Began: now.UnixMicro(), Window: s.window.Microseconds(),
+		Content: s.content, Caller: s.caller, Headers: s.headers,
+		Sender: a.self, Call: s.call.ID, SendBy: now.Add(s.tool.Timeout).UnixMicro(), Intent: intent,
+		Harmless: s.basis == byCall && s.call.Effect == call.Idempotent,
+		Keyed:    s.tool.KeyHeader != "",
+		MarkTTL:  s.tool.Upstream.LongestWindow.Microseconds(),
+	}}
+	if s.call.Sets != "" {
+		c.record.Sets = a.setMark(s.call.Upstream, s.call.Sets)
+	}
+	switch {
+	case old == nil:
+	case old.State == call.Unknown:
+		c.record.ID, c.record.Began, c.record.Doubt = old.ID, old.Began, true
+	case old.State == call.NotRun && old.Content == s.content:
+		c.record.ID = old.ID
+	}
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.claims[s.call.ID] = c
+	return c
+}
+
+// UpstreamKey is the same for every attempt at the action, and for no other.
+func (c *Claim) UpstreamKey() string { return c.actions.upstreamKey(c.record.ID) }
+
+// Remembered reports whether a retry of the call will find this action.
+func (c *Claim) Remembered() bool { return c.record.Basis != byCall }
+
+// InDoubt reports whether an earlier call of the action may have run, so that
+// only a success can settle it.
+func (c *Claim) InDoubt() bool { return c.record.Doubt }
+
+// Resendable reports whether the action may be sent now although it might have run.
+func (c *Claim) Resendable() bool { return c.record.resendable(c.subject, c.actions.store.Now()) }
+
+// Confirm checks that the claim still stands, and returns the deadline of the
+// next attempt, which goes to a fallback if diverted is set. Others rely on
+// nothing being sent after that deadline. A fresh claim's first attempt costs no
+// round trip.
+func (c *Claim) Confirm(ctx context.Context, diverted bool) (time.Time, error) {
+	a, timeout := c.actions, c.subject.tool.Timeout
+	if c.used || diverted || time.Since(c.confirmed) > min(a.lease, timeout)/4 {
+		began, next := time.Now(), c.record
+		next.SendBy, next.Diverted = a.store.Now().Add(timeout).UnixMicro(), diverted
+		w := a.put(next.key, &c.record, next)
+		result, err := store.Swap(ctx, a.store, w)
+		if err != nil {
+			return time.Time{}, err
+		}
+		if !result.Applied {
+			return time.Time{}, errClaimLost
+		}
+		next.token = w.Token
+		c.record, c.confirmed = next, began
+	}
+	c.used = true
+	return c.confirmed.Add(timeout), nil
+}
+
+// forget ends our interest in the claim, and wakes its twins.
+func (c *Claim) forget() {
+	c.actions.mu.Lock()
+	defer c.actions.mu.Unlock()
+	delete(c.actions.claims, c.record.Call)
+	close(c.settled)
+}

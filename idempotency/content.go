@@ -1,0 +1,75 @@
+package idempotency
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+)
+
+// contentFormat begins every fingerprint. Stored actions are found by their
+// fingerprint, so a change to what is hashed needs a migration, not an edit.
+const contentFormat = 1
+
+// fingerprint digests a call's method, path, query and body, less the ignored
+// fields and whatever is only spelling.
+func fingerprint(c *call.Call, ignore config.Paths) string {
+	buf := append(make([]byte, 0, 512), contentFormat)
+	buf = appendText(buf, 'm', c.Method)
+	for segment := range strings.SplitSeq(c.Path, "/") {
+		buf = appendUnescaped(buf, 'p', segment, url.PathUnescape)
+	}
+	buf = appendQuery(buf, c.Query, ignore.Query)
+	sum := sha256.Sum256(appendBody(buf, c, ignore.Args))
+	return string(sum[:])
+}
+
+func appendBody(buf []byte, c *call.Call, ignore [][]string) []byte {
+	if slices.ContainsFunc(ignore, func(path []string) bool { return len(path) == 0 }) {
+		return buf
+	}
+	if c.Args != nil && !c.Verbatim {
+		if canonical, err := appendJSON(buf, c.Args, ignore); err == nil {
+			return canonical
+		}
+	}
+	sum := sha256.Sum256(c.Body)
+	return appendText(buf, 'b', sum[:])
+}
+
+// appendQuery sorts by name alone: the order of one name's values has meaning.
+func appendQuery(buf []byte, query string, ignore []string) []byte {
+	type field struct{ name, value string }
+	var fields []field
+	for pair := range strings.SplitSeq(query, "&") {
+		name, value, _ := strings.Cut(pair, "=")
+		if decoded, err := url.QueryUnescape(name); err == nil {
+			name = decoded
+		}
+		if pair != "" && !slices.Contains(ignore, name) {
+			fields = append(fields, field{name, value})
+		}
+	}
+	slices.SortStableFunc(fields, func(a, b field) int { return strings.Compare(a.name, b.name) })
+	for _, f := range fields {
+		buf = appendUnescaped(appendText(buf, 'q', f.name), 'v', f.value, url.QueryUnescape)
+	}
+	return buf
+}
+
+func appendUnescaped(buf []byte, tag byte, text string, unescape func(string) (string, error)) []byte {
+	if decoded, err := unescape(text); err == nil {
+		text = decoded
+	}
+	return appendText(buf, tag, text)
+}
+
+// appendText tags and measures text, so that no two lists of texts run together
+// into the same bytes.
+func appendText[T string | []byte](buf []byte, tag byte, text T) []byte {
+	return append(binary.AppendUvarint(append(buf, tag), uint64(len(text))), text...)
+}

@@ -1,0 +1,170 @@
+package idempotency
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+// abandonedWatch is how long a claim whose reply was lost may take to appear in
+// a store that answers. One that comes later turns unknown.
+const abandonedWatch = 3 * time.Second
+
+// Finish stores the result of the action through commit. unseen says that the
+// agent has left. After an error the result is not yet durable; it is kept, and
+// stored as soon as that can be done.
+func (c *Claim) Finish(ctx context.Context, result call.Result, unseen bool, commit Commit) error {
+	c.result, c.unseen = result, unseen
+	results, err := commit(ctx, c.writes(&c.record)...)
+	if err != nil {
+		c.queued = c.record.token
+		c.postpone()
+		return err
+	}
+	if !results[0].Applied {
+		if _, err := c.settle(ctx); err != nil {
+			c.postpone()
+			return err
+		}
+	}
+	c.forget()
+	return nil
+}
+
+// abandon ends a claim that may or may not have been stored, and was not used.
+func (c *Claim) abandon() {
+	c.result = call.Result{Outcome: call.NotRun}
+	c.postpone()
+}
+
+func (c *Claim) postpone() {
+	c.actions.mu.Lock()
+	defer c.actions.mu.Unlock()
+	c.actions.late = append(c.actions.late, c)
+}
+
+// writes returns the write that replaces old with the result, and then its marks.
+func (c *Claim) writes(old *record) []store.Write {
+	a, s, next := c.actions, c.subject, c.ended()
+	writes := []store.Write{remove(c.record.key, old)}
+	if c.worthKeeping(next) {
+		writes[0] = a.put(c.record.key, old, next)
+	}
+	if next.Sets != "" && (next.State == call.Done || next.State == call.Unknown) {
+		writes = append(writes, next.leave(next.Sets))
+	}
+	if s.call.Deletes != "" && next.State == call.Done {
+		writes = append(writes, next.leave(a.deleteMark(s.call.Upstream, s.call.Deletes)))
+	}
+	return writes
+}
+
+// ended returns the record that the claim's result leads to. A refusal that is
+// not to be replayed frees the action, as if it had not run.
+func (c *Claim) ended() record {
+	next, result := c.record, c.result
+	next.SendBy = 0
+	switch {
+	case result.Outcome == call.Done:
+		next.State = call.Done
+	case result.Outcome == call.Unknown || next.Doubt:
+		next.State = call.Unknown
+		return next
+	case result.Outcome == call.Failed && result.Final && next.Basis == byKey && !result.Response.Partial:
+		next.State = call.Failed
+	default:
+		next.State = call.NotRun
+		return next
+	}
+
+	if response := result.Response; response != nil && !response.Partial {
+		next.Status, next.Header, next.body, next.Unseen = response.Status, replayHeader(response.Header), response.Body, c.unseen
+	}
+	if next.Basis == byContent {
+		if next.Sets != "" {
+			next.EndedBy = []string{next.Sets}
+		}
+		for _, thing := range result.Made {
+			next.EndedBy = append(next.EndedBy, c.actions.deleteMark(c.subject.call.Upstream, thing))
+		}
+	}
+	return next
+}
+
+func (c *Claim) worthKeeping(r record) bool {
+	switch {
+	case r.State == call.Unknown:
+		return !r.Harmless
+	case r.State == call.NotRun:
+		// The next attempt must carry the same key to the upstream.
+		return r.Basis != byCall && c.subject.tool.KeyHeader != ""
+	default:
+		return r.Basis != byCall
+	}
+}
+
+func replayHeader(h http.Header) http.Header {
+	if h["Set-Cookie"] == nil {
+		return h
+	}
+	h = h.Clone()
+	h.Del("Set-Cookie")
+	return h
+}
+
+// settle stores a result that comes late, unless a newer decision stands. It
+// reports whether there is nothing more to do.
+func (c *Claim) settle(ctx context.Context) (bool, error) {
+	for {
+		r, err := c.actions.load(ctx, c.record.key)
+		if err != nil {
+			return false, err
+		}
+		ours := r != nil && r.open() && r.Call == c.record.Call
+		done := c.result.Outcome == call.Done && c.record.Basis != byCall
+		switch {
+		case ours && r.token == c.queued:
+			return false, nil // the audit record is still on its way, and has to come first
+		case ours:
+		case done && r != nil && r.ID == c.record.ID && r.State == call.Unknown:
+		case r == nil && c.record.Basis != byCall && (done || c.result.Outcome == call.Unknown):
+			// The store lost the claim. Better to remember late than not at all.
+		default:
+			return c.used || c.queued != store.Absent || c.watchedLongEnough(), nil
+		}
+		results, err := c.actions.store.Commit(ctx, store.Batch{Writes: c.writes(r)})
+		if err != nil || results[0].Applied {
+			return err == nil, err
+		}
+	}
+}
+
+func (c *Claim) watchedLongEnough() bool {
+	if c.watchTo.IsZero() {
+		c.watchTo = time.Now().Add(abandonedWatch)
+	}
+	return time.Now().After(c.watchTo)
+}
+
+func (a *Actions) settleLate(ctx context.Context) {
+	a.mu.Lock()
+	late := a.late
+	a.late = nil
+	a.mu.Unlock()
+
+	var err error
+	for _, c := range late {
+		settled := false
+		if err == nil { // one failure speaks for the whole round
+			settled, err = c.settle(ctx)
+		}
+		if settled {
+			c.forget()
+		} else {
+			c.postpone()
+		}
+	}
+}

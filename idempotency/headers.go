@@ -1,0 +1,63 @@
+package idempotency
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// ignoredHeaders differ between a call and its retry without changing what is
+// asked. A name that ends in "*" is a prefix. The list is published in
+// docs/duplicates.md.
+var ignoredHeaders = []string{
+	// Standard
+	"Accept", "Accept-*", "Authorization", "Cache-Control", "Content-Digest", "Content-Encoding",
+	"Content-Length", "Content-Md5", "Cookie", "Date", "Digest", "Dnt", "Dpop", "Expect", "Forwarded", "From",
+	"Idempotency-Key", "Origin", "Pragma", "Priority", "Referer", "Sec-*", "User-Agent", "Via",
+	"X-Forwarded-*", "X-Idempotency-Key", "X-Real-Ip",
+	// Tracing
+	"B3", "Baggage", "Elastic-Apm-Traceparent", "Langsmith-Trace", "Newrelic", "Sentry-Trace", "Traceparent",
+	"Tracestate", "Uber-Trace-Id", "X-Amzn-Trace-Id", "X-B3-*", "X-Cloud-Trace-Context", "X-Datadog-*",
+	"X-Ot-Span-Context", "X-Span-Id", "X-Trace-Id",
+	// Request ids
+	"Cf-Ray", "Client-Request-Id", "Correlation-Id", "Request-Context", "Request-Id", "X-Client-Request-Id",
+	"X-Correlation-Id", "X-Ms-Client-Request-Id", "X-Request-Id", "X-Request-Start",
+	// SDKs and their retries
+	"Amz-Sdk-*", "Retry-Attempt", "X-Amz-Date", "X-Amz-User-Agent", "X-Attempt", "X-Envoy-*",
+	"X-Goog-Api-Client", "X-Retry-*", "X-Stainless-*", "X-Stripe-Client-*",
+}
+
+func ignoredHeader(name string) bool {
+	return slices.ContainsFunc(ignoredHeaders, func(ignored string) bool {
+		if prefix, ok := strings.CutSuffix(ignored, "*"); ok {
+			return strings.HasPrefix(name, prefix)
+		}
+		return name == ignored
+	})
+}
+
+// headerValue is a header as it is compared.
+func headerValue(name string, values []string) string {
+	value := strings.Join(values, ", ")
+	if name == "Content-Type" {
+		value, _, _ = strings.Cut(value, ";")
+		return strings.ToLower(strings.TrimSpace(value))
+	}
+	return value
+}
+
+// differingHeader returns the first name whose digests differ, of those that
+// still count.
+func differingHeader(a, b map[string]string, ignore []string) (string, bool) {
+	if maps.Equal(a, b) {
+		return "", false
+	}
+	names := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
+	slices.Sort(names)
+	for _, name := range names {
+		if a[name] != b[name] && !slices.Contains(ignore, name) {
+			return name, true
+		}
+	}
+	return "", false
+}

@@ -1,0 +1,130 @@
+package idempotency
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+)
+
+// How long a finished action is remembered, unless its tool says otherwise.
+const (
+	shortWindow = 10 * time.Minute
+	longWindow  = 24 * time.Hour
+)
+
+// basis says what ties a call to its action.
+type basis string
+
+const (
+	byKey     basis = "key"
+	byContent basis = "content"
+	// byCall is an action that no retry can find. Its record only holds the intent.
+	byCall basis = "call"
+)
+
+// subject is what a call's action is looked up by, and compared with.
+type subject struct {
+	call *call.Call
+	tool *config.Tool
+
+	basis basis
+	key   string
+	// base is the key without the repeat token.
+	base    string
+	window  time.Duration
+	content string
+	caller  string
+	headers map[string]string
+}
+
+func (a *Actions) subjectOf(c *call.Call, tool *config.Tool) (*subject, *call.Problem) {
+	s := &subject{call: c, tool: tool, basis: basisOf(c, tool), window: longWindow}
+	if c.Key == "" && c.Effect == call.Write && tool.Dedupe.By == config.ByRequiredKey {
+		return nil, call.Refuse(call.KeyRequired, "This call was not sent, because this tool needs an idempotency key. "+
+			"Send it again with a key that is new for each action and the same for each retry.")
+	}
+	if s.basis == byContent && c.Run == "" {
+		s.window = shortWindow
+	}
+	s.window = cmp.Or(tool.Dedupe.Window, s.window)
+	if s.basis == byCall {
+		s.key = actionPrefix + c.ID
+		return s, nil
+	}
+
+	var broad string
+	broad, s.caller = callerNames(a.keys, c)
+	s.content = a.keys.Name("content", fingerprint(c, tool.Dedupe.Ignore))
+	s.headers = a.headerDigests(c, tool, tool.Dedupe.Ignore.Headers)
+
+	parts := []string{string(byKey), broad, c.Upstream, c.Key}
+	if s.basis == byContent {
+		parts = []string{string(byContent), broad, c.Upstream, c.Run, s.content}
+	}
+	for _, name := range slices.Sorted(slices.Values(tool.Dedupe.Headers)) {
+		if values := c.Header[name]; values != nil {
+			parts = append(parts, name, headerValue(name, values))
+		}
+	}
+	s.base = actionPrefix + a.keys.Name(parts...)
+	s.key = s.base
+	if s.repeatable() && a.validRepeat(s.base, c.Repeat) {
+		s.key = actionPrefix + a.keys.Name("repeat", s.base, c.Repeat)
+	}
+	return s, nil
+}
+
+func basisOf(c *call.Call, tool *config.Tool) basis {
+	switch {
+	case c.Key != "":
+		return byKey
+	case c.Effect == call.Write && !c.KeyOnly && tool.Dedupe.By != config.ByKey:
+		return byContent
+	default:
+		return byCall
+	}
+}
+
+func (s *subject) repeatable() bool {
+	return s.basis == byContent && s.tool.Dedupe.Repeat != config.RepeatNever
+}
+
+// headerDigests digests each header that may carry meaning.
+func (a *Actions) headerDigests(c *call.Call, tool *config.Tool, ignore []string) map[string]string {
+	digests := map[string]string{}
+	for name, values := range c.Header {
+		partOfCaller := c.Caller.User == "" && isCredential(name)
+		if !partOfCaller && name != tool.KeyHeader && !ignoredHeader(name) && !slices.Contains(ignore, name) {
+			digests[name] = a.keys.Name(name, headerValue(name, values))[:12]
+		}
+	}
+	return digests
+}
+
+// Request names one caller's call exactly: nothing that the tool's settings
+// ignore is left out, and two calls with one name may be given the same answer.
+// Headers that never count for an action count here if they are listed.
+func (a *Actions) Request(c *call.Call, tool *config.Tool, headers ...string) string {
+	_, caller := callerNames(a.keys, c)
+	parts := []string{"request", caller, c.Upstream, fingerprint(c, config.Paths{})}
+	digests := a.headerDigests(c, tool, nil)
+	for _, name := range slices.Sorted(maps.Keys(digests)) {
+		parts = append(parts, digests[name])
+	}
+	for _, name := range slices.Concat(headers, tool.Dedupe.Headers) {
+		parts = append(parts, name, headerValue(name, c.Header[name]))
+	}
+	return a.keys.Name(parts...)
+}
+
+// upstreamKey shapes an action's name as a version 4 UUID, which some APIs
+// insist on.
+func (a *Actions) upstreamKey(actionID string) string {
+	h := fmt.Sprintf("%x", digest(a.keys.Name("upstream key", actionID)))
+	return h[:8] + "-" + h[8:12] + "-4" + h[12:15] + "-a" + h[15:18] + "-" + h[18:30]
+}

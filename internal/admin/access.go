@@ -1,0 +1,152 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgw/toolgw/authz"
+	"github.com/toolgw/toolgw/internal/config"
+)
+
+// RevokeRequest names a party to revoke or to restore.
+type RevokeRequest struct {
+	Kind   string `json:"kind"`
+	Name   string `json:"name,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// Revocation is a party that is revoked.
+type Revocation struct {
+	ID string `json:"id"`
+	authz.Revocation
+}
+
+func identified(r authz.Revocation) Revocation {
+	return Revocation{ID: strings.TrimSpace(r.Kind + " " + r.Name), Revocation: r}
+}
+
+// TokenRequest asks for a token for an agent.
+type TokenRequest struct {
+	Agent  string   `json:"agent"`
+	User   string   `json:"user,omitempty"`
+	Run    string   `json:"run,omitempty"`
+	Scopes []string `json:"scopes,omitempty"`
+	TTL    string   `json:"ttl,omitempty"`
+	Reason string   `json:"reason,omitempty"`
+}
+
+// Token is a new token. Its ID is what revokes it.
+type Token struct {
+	ID      string    `json:"id"`
+	Token   string    `json:"token"`
+	Expires time.Time `json:"expires"`
+}
+
+// DefaultTTL is how long a token lasts unless the request says.
+const DefaultTTL = "24h"
+
+func (s *Server) listRevocations(c echo.Context) error {
+	all, err := s.Revocations.List(c.Request().Context())
+	if err != nil {
+		return err
+	}
+	var page Page[Revocation]
+	for _, r := range all {
+		page.Items = append(page.Items, identified(r))
+	}
+	return reply(c, http.StatusOK, page)
+}
+
+func (s *Server) readRevocation(c echo.Context, command string) (Revocation, operation, error) {
+	request, err := decode[RevokeRequest](c)
+	if err != nil {
+		return Revocation{}, operation{}, err
+	}
+	r := identified(authz.Revocation{Kind: request.Kind, Name: request.Name, Time: time.Now().UTC()})
+	op := s.operation(c, command, r.ID, request.Reason)
+	r.Operator, r.Reason = op.operator, op.reason
+	if err := r.Validate(); err != nil {
+		return r, op, refusef(http.StatusBadRequest, "%v", err)
+	}
+	return r, op, nil
+}
+
+func (s *Server) revoke(c echo.Context) error {
+	r, op, err := s.readRevocation(c, "revoke")
+	if err != nil {
+		return err
+	}
+	if err := s.checkConfigured(r.Revocation); err != nil {
+		return op.refuse(c, err)
+	}
+	if err := op.do(c, func(ctx context.Context) error { return s.Revocations.Revoke(ctx, r.Revocation) }); err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, r)
+}
+
+// checkConfigured catches a misspelling that would leave the real tool running.
+func (s *Server) checkConfigured(r authz.Revocation) error {
+	if r.Kind != "upstream" && r.Kind != "tool" {
+		return nil
+	}
+	name, tool := r.Name, ""
+	if r.Kind == "tool" {
+		name, tool, _ = strings.Cut(r.Name, ".")
+	}
+	i := slices.IndexFunc(s.Config.Upstreams, func(u *config.Upstream) bool { return u.Name == name })
+	if i < 0 {
+		return refusef(http.StatusNotFound, "the config has no upstream %q, so nothing was revoked", name)
+	}
+	if tool != "" && !slices.ContainsFunc(s.Config.Upstreams[i].Tools, func(t *config.Tool) bool { return t.Name == tool }) {
+		return refusef(http.StatusNotFound, "upstream %s lists no tool %q, so nothing was revoked", name, tool)
+	}
+	return nil
+}
+
+func (s *Server) restore(c echo.Context) error {
+	r, op, err := s.readRevocation(c, "restore")
+	if err != nil {
+		return err
+	}
+	err = op.do(c, func(ctx context.Context) error {
+		found, err := s.Revocations.Restore(ctx, r.Kind, r.Name)
+		if err == nil && !found {
+			return refusef(http.StatusNotFound, "%s is not revoked; `toolgw revocations` lists what is", r.ID)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, r)
+}
+
+func (s *Server) mint(c echo.Context) error {
+	request, err := decode[TokenRequest](c)
+	if err != nil {
+		return err
+	}
+	ttl, err := config.ParseDuration(cmp.Or(request.TTL, DefaultTTL))
+	if err != nil {
+		return refusef(http.StatusBadRequest, "ttl: %v", err)
+	}
+	token := Token{Expires: time.Now().Add(ttl).UTC().Truncate(time.Second)}
+	token.Token, token.ID, err = authz.Mint(s.Keys, authz.Grant{
+		Agent: request.Agent, User: request.User, Run: request.Run, Scopes: request.Scopes, TTL: ttl,
+	})
+	if err != nil {
+		return refusef(http.StatusBadRequest, "%v", err)
+	}
+	op := s.operation(c, "token", "jti "+token.ID+" for agent "+request.Agent, request.Reason)
+	if _, err := op.commit("")(c.Request().Context()); err != nil {
+		return err
+	}
+	return reply(c, http.StatusCreated, token)
+}

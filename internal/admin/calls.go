@@ -1,0 +1,198 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgw/toolgw/idempotency"
+	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+const (
+	defaultPage = 100
+	maxPage     = 1000
+	// maxScanned bounds the open actions that one page looks at.
+	maxScanned = 5000
+)
+
+// CallDetail is a call's record, and where its action stands now.
+type CallDetail struct {
+	audit.Record
+	// ActionOutcome is empty if the call has no action that is still remembered.
+	ActionOutcome call.Outcome `json:"action_outcome,omitempty"`
+}
+
+// ResolveRequest gives an unknown action its outcome: done or not_run.
+type ResolveRequest struct {
+	Outcome call.Outcome `json:"outcome"`
+	Force   bool         `json:"force,omitzero"`
+	Reason  string       `json:"reason,omitempty"`
+}
+
+// Resolution is the answer to a ResolveRequest.
+type Resolution struct {
+	ID      string       `json:"id"`
+	Outcome call.Outcome `json:"outcome"`
+}
+
+func (s *Server) listCalls(c echo.Context) error {
+	q, err := readQuery(c)
+	if err != nil {
+		return err
+	}
+	var page Page[audit.Record]
+	if q.Outcome == call.Unknown || q.Outcome == call.Pending {
+		page, err = s.openActions(c.Request().Context(), q)
+	} else {
+		page.Items, page.Next, err = s.Audit.List(c.Request().Context(), q)
+	}
+	if err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, page)
+}
+
+func readQuery(c echo.Context) (audit.Query, error) {
+	q := audit.Query{
+		Agent: c.QueryParam("agent"), User: c.QueryParam("user"), Run: c.QueryParam("run"),
+		Upstream: c.QueryParam("upstream"), Tool: c.QueryParam("tool"),
+		Outcome: call.Outcome(c.QueryParam("outcome")), Cursor: c.QueryParam("cursor"), Limit: defaultPage,
+	}
+	if !slices.Contains([]call.Outcome{"", call.Done, call.Failed, call.NotRun, call.Pending, call.Unknown}, q.Outcome) {
+		return q, refusef(http.StatusBadRequest, "%q is not an outcome: use done, failed, not_run, pending or unknown", q.Outcome)
+	}
+	if since := c.QueryParam("since"); since != "" {
+		age, err := config.ParseDuration(since)
+		if err != nil {
+			return q, refusef(http.StatusBadRequest, "since: %v", err)
+		}
+		q.Since = time.Now().Add(-age)
+	}
+	if limit := c.QueryParam("limit"); limit != "" {
+		if q.Limit, _ = strconv.Atoi(limit); q.Limit < 1 || q.Limit > maxPage {
+			return q, refusef(http.StatusBadRequest, "limit must be from 1 to %d", maxPage)
+		}
+	}
+	return q, nil
+}
+
+// openActions has one row for each action that is pending or unknown now, which
+// the log cannot tell: it holds what each call was told at the time.
+func (s *Server) openActions(ctx context.Context, q audit.Query) (Page[audit.Record], error) {
+	var page Page[audit.Record]
+	after, err := parseCursor(q.Cursor)
+	if err != nil {
+		return page, err
+	}
+	scanned := 0
+	for action, err := range s.Actions.Open(ctx, q.Outcome, after) {
+		if err != nil {
+			return page, err
+		}
+		record, err := pipeline.IntentRecord(action)
+		if err != nil {
+			return page, err
+		}
+		if q.Matches(record) {
+			page.Items = append(page.Items, record)
+		}
+		if scanned++; len(page.Items) == q.Limit || scanned == maxScanned {
+			page.Next = formatCursor(action.Cursor)
+			break
+		}
+	}
+	return page, nil
+}
+
+func formatCursor(c store.Cursor) string { return fmt.Sprintf("%d:%s", c.Score, c.Key) }
+
+func parseCursor(text string) (store.Cursor, error) {
+	if text == "" {
+		return store.Cursor{}, nil
+	}
+	number, key, _ := strings.Cut(text, ":")
+	score, err := strconv.ParseInt(number, 10, 54)
+	if err != nil || score < 0 {
+		return store.Cursor{}, refusef(http.StatusBadRequest, "the cursor is not one that this list gave")
+	}
+	return store.Cursor{Score: score, Key: key}, nil
+}
+
+// findCall also finds a call that has no record yet, because it is running or
+// its gateway has died.
+func (s *Server) findCall(ctx context.Context, id string) (audit.Record, error) {
+	record, found, err := s.Audit.Find(ctx, id)
+	if found || err != nil {
+		return record, err
+	}
+	for _, outcome := range []call.Outcome{call.Pending, call.Unknown} {
+		for action, err := range s.Actions.Open(ctx, outcome, store.Cursor{}) {
+			if err != nil {
+				return record, err
+			}
+			if action.Call == id || action.ID == id {
+				return pipeline.IntentRecord(action)
+			}
+		}
+	}
+	return record, refusef(http.StatusNotFound, "there is no call %q; the id is in the Toolgw-Call-Id header of its answer", id)
+}
+
+func (s *Server) showCall(c echo.Context) error {
+	ctx := c.Request().Context()
+	record, err := s.findCall(ctx, c.Param("id"))
+	if err != nil {
+		return err
+	}
+	detail := CallDetail{Record: record}
+	if record.Action != "" {
+		action, _, err := s.Actions.Find(ctx, record.ActionKey, record.Action)
+		if err != nil {
+			return err
+		}
+		detail.ActionOutcome = action.Outcome
+	}
+	return reply(c, http.StatusOK, detail)
+}
+
+func (s *Server) resolve(c echo.Context) error {
+	request, err := decode[ResolveRequest](c)
+	if err != nil {
+		return err
+	}
+	if request.Outcome != call.Done && request.Outcome != call.NotRun {
+		return refusef(http.StatusBadRequest, "the outcome must be done or not_run")
+	}
+	command := "resolve " + string(request.Outcome)
+	if request.Force {
+		command += " by force"
+	}
+	ctx, op := c.Request().Context(), s.operation(c, command, c.Param("id"), request.Reason)
+
+	record, err := s.findCall(ctx, c.Param("id"))
+	if err == nil && record.Action == "" {
+		err = refusef(http.StatusConflict, "call %s belongs to no action: it was a read, or was refused", record.ID)
+	}
+	if err == nil {
+		err = s.Actions.Resolve(ctx, record.ActionKey, record.Action, request.Outcome, request.Force, op.commit(""))
+	}
+	if errors.Is(err, idempotency.ErrCannotResolve) {
+		err = refusef(http.StatusConflict, "%v", err)
+	}
+	if err != nil {
+		return op.refuse(c, err)
+	}
+	return reply(c, http.StatusOK, Resolution{ID: record.Action, Outcome: request.Outcome})
+}

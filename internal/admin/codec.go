@@ -1,0 +1,68 @@
+package admin
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgw/toolgw/internal/wire"
+)
+
+const maxRequest = 1 << 20
+
+// Error is a refusal by the admin API, as application/problem+json.
+type Error struct {
+	Status int    `json:"status"`
+	Title  string `json:"title"`
+	Detail string `json:"detail"`
+}
+
+func (e *Error) Error() string { return e.Detail }
+
+func refusef(status int, format string, args ...any) *Error {
+	return &Error{Status: status, Title: http.StatusText(status), Detail: fmt.Sprintf(format, args...)}
+}
+
+// Page is part of a list. Next is the cursor of the rest, and is empty at the
+// end. A page may be empty although more follow.
+type Page[T any] struct {
+	Items []T    `json:"items"`
+	Next  string `json:"next,omitempty"`
+}
+
+// writeError takes any error that is not a refusal for the store's.
+func (s *Server) writeError(err error, c echo.Context) {
+	if c.Response().Committed {
+		panic(http.ErrAbortHandler) // so that part of an answer is not taken for all
+	}
+	problem, ok := errors.AsType[*Error](err)
+	if routing, isRouting := errors.AsType[*echo.HTTPError](err); isRouting {
+		problem = refusef(routing.Code, "the admin API has no such route")
+	} else if !ok {
+		problem = refusef(http.StatusServiceUnavailable, "the store did not answer: %s", s.Redactor.Text(err.Error()))
+	}
+	c.Response().Header().Set(echo.HeaderContentType, "application/problem+json")
+	_ = reply(c, problem.Status, problem) // the client has left
+}
+
+func reply[T any](c echo.Context, status int, body T) error {
+	encoded, err := json.Marshal(body, wire.Lenient)
+	if err != nil {
+		return err
+	}
+	c.Response().Header().Set("Cache-Control", "no-store")
+	c.Response().Header().Set("X-Content-Type-Options", "nosniff")
+	return c.Blob(status, echo.MIMEApplicationJSON, append(encoded, '\n'))
+}
+
+func decode[T any](c echo.Context) (T, error) {
+	var request T
+	body := http.MaxBytesReader(c.Response(), c.Request().Body, maxRequest)
+	if err := json.UnmarshalRead(body, &request, json.RejectUnknownMembers(true)); err != nil {
+		return request, refusef(http.StatusBadRequest, "the request is not valid: %v", err)
+	}
+	return request, nil
+}

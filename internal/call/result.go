@@ -1,0 +1,60 @@
+package call
+
+import (
+	"net/http"
+	"time"
+)
+
+// Response is a tool's answer.
+type Response struct {
+	Status int
+	Header http.Header
+	Body   []byte // as the tool encoded it
+	// Partial is set when Body is only the start of the answer.
+	Partial bool
+}
+
+// Result is what came of sending a call once.
+type Result struct {
+	Outcome Outcome
+	// Response is nil when the tool gave no answer. Err then says why; it is
+	// also set when an answer broke off.
+	Response *Response
+	Err      error
+	TimedOut bool
+	// Faulty is set when the attempt counts against the upstream.
+	Faulty bool
+	// Relayed is set once part of the answer has gone to the agent, so that no
+	// other answer can take its place.
+	Relayed bool
+	// Final marks a refusal that the tool would give again whatever changed
+	// around the call.
+	Final bool
+	// RetryAfter is how long the tool asked to be left alone.
+	RetryAfter time.Duration
+	// Made names what the call created, as Call.Deletes would.
+	Made []string
+}
+
+// FallbackKind says where an answer came from when the tool failed.
+type FallbackKind string
+
+// The kinds of fallback.
+const (
+	FallbackURL    FallbackKind = "url"
+	FallbackStale  FallbackKind = "stale"
+	FallbackStatic FallbackKind = "static"
+)
+
+// Answer is what the agent is to be told: the Problem if there is one, else the
+// Response.
+type Answer struct {
+	Problem *Problem
+	// Response, beside a Problem, is the earlier answer that the problem is about.
+	Response *Response
+	Outcome  Outcome
+	Replayed bool
+	Fallback FallbackKind
+	// Repeat is a token with which the agent can do the action again.
+	Repeat string
+}

@@ -1,0 +1,72 @@
+package httptool
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/route"
+	"github.com/toolgw/toolgw/internal/wire"
+)
+
+// Describe implements pipeline.Target.
+func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
+	if problem := wire.Admit(x.r, c, x.config, x.upstream); problem != nil {
+		return nil, problem
+	}
+	path, err := route.Split(x.path)
+	if err == nil {
+		x.tool, c.Params, err = findTool(x.upstream, c.Method, path)
+	}
+	if err != nil {
+		return x.upstream.Unlisted, wire.BadRequest(err)
+	}
+	c.Tool = x.tool.Name
+
+	var problem *call.Problem
+	if x.body, c.Body, problem = wire.ReadBody(x.w, x.r, x.config.Requests); problem != nil {
+		return x.tool, problem
+	}
+	if err := readArgs(c, x.config.Requests.MaxDepth); err != nil {
+		return x.tool, wire.BadRequest(err)
+	}
+
+	c.Effect, c.KeyOnly = defaultEffect(c), isTokenRequest(c)
+	if overridesMethod(c) {
+		if len(x.upstream.Tools) > 0 {
+			return x.tool, wire.BadRequest(errors.New("it overrides its method with a header or _method; use the method itself"))
+		}
+		c.Effect = call.Write // whichever method the upstream believes
+	}
+	c.Effect = cmp.Or(x.tool.Effect, c.Effect)
+
+	switch {
+	case c.Method == http.MethodDelete:
+		c.Sets, c.Deletes = path.String(), path.String()
+	case c.Method == http.MethodPut, c.Method == http.MethodPatch && !isJSONPatch(c):
+		c.Sets = path.String()
+	}
+	return x.tool, nil
+}
+
+// findTool refuses a path that upstreams could read as two different tools.
+func findTool(u *config.Upstream, method string, path route.Path) (*config.Tool, map[string]string, error) {
+	tool, params := match(u, method, path)
+	if loose := path.Loose(); !loose.Equal(path) {
+		if other, _ := match(u, method, loose); other != tool && other != u.Unlisted {
+			return nil, nil, errors.New("its path is an unusual spelling of the tool " + other.Name + "; write it as " + other.Match.String())
+		}
+	}
+	return tool, params, nil
+}
+
+func match(u *config.Upstream, method string, path route.Path) (*config.Tool, map[string]string) {
+	for _, tool := range u.Tools {
+		if params, ok := tool.Match.Match(method, path); ok {
+			return tool, params
+		}
+	}
+	return u.Unlisted, nil
+}

@@ -1,0 +1,88 @@
+// Package httptool adapts plain HTTP to the pipeline: a request in, a request
+// out, and the answer back.
+package httptool
+
+import (
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/wire"
+)
+
+// exchange is one request and its answer. It is the call's pipeline.Target.
+type exchange struct {
+	w        http.ResponseWriter
+	r        *http.Request
+	config   *config.Config
+	upstream *config.Upstream // nil if nothing is mounted there
+	call     *call.Call
+	tool     *config.Tool
+
+	// path and body are forwarded exactly as they came.
+	path string
+	body []byte
+	// relay is that of the last attempt that got an answer.
+	relay *relay
+}
+
+// Serve answers a request for an upstream, which is nil if the request names
+// none. path is the part of the request's path below the mount.
+func Serve(w http.ResponseWriter, r *http.Request, p *pipeline.Pipeline, upstream *config.Upstream, path string) {
+	c := wire.NewCall(r, upstream, path)
+	w.Header().Set(wire.CallIDHeader, c.ID)
+	x := &exchange{w: w, r: r, config: p.Config, upstream: upstream, call: c, path: path}
+	x.answer(p.Do(r.Context(), c, x))
+}
+
+func (x *exchange) answer(a call.Answer) {
+	if x.relay != nil && x.relay.live {
+		x.relay.end(a.Problem == nil)
+		return
+	}
+	// An agent that does not read its answer must not hold it for ever.
+	_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(wire.WriteTime))
+	if a.Repeat != "" {
+		x.w.Header().Set(wire.RepeatHeader, a.Repeat)
+	}
+	if a.Problem != nil {
+		wire.Refuse(x.w, x.r, x.call, notice(a))
+		return
+	}
+	x.mark(a)
+	if stored := a.Replayed || a.Fallback == call.FallbackStale; stored || x.relay == nil || x.relay.response != a.Response {
+		writeStored(x.w, x.r, a.Response)
+		return
+	}
+	x.relay.writeWhole()
+}
+
+// mark sets the headers that say how an answer came about.
+func (x *exchange) mark(a call.Answer) {
+	h := x.w.Header()
+	if a.Replayed {
+		h.Set(wire.ReplayedHeader, "true")
+	}
+	if a.Fallback != "" {
+		h.Set(wire.FallbackHeader, string(a.Fallback))
+	}
+	if a.Outcome != "" && x.call.Effect != call.Read {
+		h.Set(wire.OutcomeHeader, string(a.Outcome))
+	}
+}
+
+// notice completes a problem about an earlier action with that action's result
+// and the way to repeat it.
+func notice(a call.Answer) *call.Problem {
+	p := *a.Problem
+	if a.Response != nil {
+		p.Detail += " Its result was: " + strings.TrimSpace(http.StatusText(a.Response.Status)+" "+wire.Excerpt(a.Response))
+	}
+	if a.Repeat != "" {
+		p.Detail += " To do it again on purpose, send the same call with the header " + wire.RepeatHeader + ": " + a.Repeat
+	}
+	return &p
+}

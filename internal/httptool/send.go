@@ -1,0 +1,142 @@
+package httptool
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/coding"
+	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/route"
+	"github.com/toolgw/toolgw/internal/upstream"
+	"github.com/toolgw/toolgw/internal/wire"
+)
+
+// Send implements pipeline.Target.
+func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Result {
+	c := x.call
+	header := c.Header.Clone()
+	if attempt.Key != "" {
+		header[x.tool.KeyHeader] = []string{attempt.Key}
+	}
+	clock := upstream.StartClock(ctx, attempt.Deadline)
+	defer clock.Stop()
+
+	response, sent, err := attempt.Endpoint.Do(clock.Context(), upstream.Request{
+		Method: c.Method, Path: x.path, Query: c.Query, Header: header, Body: x.body, Harmless: c.Effect == call.Read,
+	})
+	if err != nil {
+		return clock.Failure(err, sent)
+	}
+	defer response.Body.Close() //nolint:errcheck // nothing is written
+	if response.StatusCode < http.StatusOK {
+		return clock.Failure(errors.New("the upstream switched protocols unasked"), true)
+	}
+
+	wire.CleanResponse(response.Header)
+	location := x.rewriteLocation(response.Header, attempt.Endpoint)
+	result := x.classify(response)
+
+	early := call.Answer{Fallback: attempt.Fallback}
+	if result.Outcome != call.Done { // done is not known until the answer is whole
+		if early.Outcome = result.Outcome; attempt.InDoubt {
+			early.Outcome = call.Unknown
+		}
+	}
+	relay := x.newRelay(response, attempt, clock, early)
+	err = relay.copy(!result.Faulty)
+	if relay.live || attempt.Fallback == "" || !result.Faulty {
+		x.relay = relay
+	}
+	if err != nil {
+		result = clock.Failure(err, true)
+	}
+	result.Response, result.Relayed = relay.response, relay.live
+	if result.Outcome == call.Done && c.Method == http.MethodPost && c.Effect == call.Write && c.Key == "" {
+		result.Made = x.made(location, result.Response)
+	}
+	return result
+}
+
+// passing lists the refusals that say nothing about the request itself, so the
+// same request may succeed later.
+var passing = []int{
+	http.StatusUnauthorized, http.StatusForbidden, http.StatusRequestTimeout, http.StatusConflict,
+	http.StatusTooEarly, http.StatusTooManyRequests,
+}
+
+func (x *exchange) classify(response *http.Response) call.Result {
+	switch status := response.StatusCode; {
+	case status == http.StatusTemporaryRedirect, status == http.StatusPermanentRedirect:
+		return call.Result{Outcome: call.NotRun}
+	case status < http.StatusBadRequest:
+		return call.Result{Outcome: call.Done}
+	case status < http.StatusInternalServerError:
+		return call.Result{Outcome: call.Failed, Final: !slices.Contains(passing, status)}
+	case slices.Contains(x.tool.NotRunOn, status):
+		return call.Result{Outcome: call.NotRun, Faulty: true, RetryAfter: wire.RetryAfter(response.Header)}
+	default:
+		return call.Result{Outcome: call.Unknown, Faulty: true, RetryAfter: wire.RetryAfter(response.Header)}
+	}
+}
+
+// rewriteLocation points a Location that leads into the upstream at the mount,
+// and returns its path below the mount. The new one names no host, so that a
+// replay is right on every replica.
+func (x *exchange) rewriteLocation(h http.Header, endpoint *upstream.Endpoint) string {
+	if h.Get("Location") == "" {
+		return ""
+	}
+	base := endpoint.URL
+	location, err := endpoint.Resolve(x.path, "").Parse(h.Get("Location"))
+	if err != nil || location.Scheme != base.Scheme || !sameHost(location, base) {
+		return ""
+	}
+	path, ok := wire.Below(location.EscapedPath(), base.EscapedPath())
+	if !ok {
+		return ""
+	}
+	suffix := url.URL{RawQuery: location.RawQuery, Fragment: location.Fragment}
+	// Two slashes at the start would name another host.
+	h.Set("Location", "/"+strings.TrimLeft(x.upstream.Mount+path, "/")+suffix.String())
+	return path
+}
+
+func sameHost(a, b *url.URL) bool {
+	defaultPort := map[string]string{"http": ":80", "https": ":443"}[a.Scheme]
+	return strings.EqualFold(strings.TrimSuffix(a.Host, defaultPort), strings.TrimSuffix(b.Host, defaultPort))
+}
+
+// made names what a POST created: its Location, and its path plus the result's id.
+func (x *exchange) made(location string, response *call.Response) []string {
+	var candidates, made []string
+	if location != "" {
+		candidates = append(candidates, location)
+	}
+	var result struct {
+		ID jsontext.Value `json:"id"`
+	}
+	body, err := coding.Decode(response.Body, coding.Of(response.Header), x.config.Requests.MaxStored)
+	if err == nil && json.Unmarshal(body, &result, wire.Lenient) == nil {
+		id := []byte(result.ID)
+		if result.ID.Kind() == '"' {
+			id, _ = jsontext.AppendUnquote(nil, id)
+		}
+		if len(id) > 0 {
+			candidates = append(candidates, x.path+"/"+url.PathEscape(string(id)))
+		}
+	}
+	for _, candidate := range candidates {
+		if path, err := route.Split(candidate); err == nil {
+			made = append(made, path.String())
+		}
+	}
+	return slices.Compact(made)
+}

@@ -1,0 +1,122 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/toolgw/toolgw/idempotency"
+	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/redact"
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+// finishTime is how long an answer waits for its record to be durable. The
+// record is not given up after that.
+const finishTime = 3 * time.Second
+
+// flight is one call on its way through the pipeline.
+type flight struct {
+	*Pipeline
+	call   *call.Call
+	target Target
+	tool   *config.Tool
+
+	claim     *idempotency.Claim
+	action    string
+	actionKey string
+
+	attempts int
+	// result is that of the attempt which speaks for the call.
+	result call.Result
+	// doubt is set once the call, or an earlier one of its action, may have run.
+	doubt bool
+
+	live    atomic.Bool
+	stopped atomic.Pointer[call.Problem]
+
+	redactor *redact.Redactor
+	story    *audit.Call
+}
+
+// admit authenticates the caller, reads the call and authorizes it.
+func (f *flight) admit(ctx context.Context) *call.Problem {
+	c := f.call
+	caller, problem := f.Authenticator.Authenticate(ctx, c.Credential)
+	if problem != nil {
+		return problem
+	}
+	c.Caller, c.Run = caller, cmp.Or(caller.Run, c.Run)
+
+	if f.tool, problem = f.target.Describe(c); problem != nil {
+		return problem
+	}
+	c.Run = cmp.Or(caller.Run, c.Run)
+	if err := f.Audit.Err(); err != nil {
+		return call.CannotAsk("its store", err)
+	}
+	if problem := f.Revocations.Check(ctx, c); problem != nil {
+		return problem
+	}
+	if upstream := f.tool.Upstream; f.tool == upstream.Unlisted && upstream.DenyUnlisted {
+		return call.Refusef(call.Denied, "This call was not sent, because it is not one of the tools listed for %s. "+
+			"Use a listed tool, or ask an operator to list this one.", upstream.Name)
+	}
+	return nil
+}
+
+// stillAllowed checks revocation again, after something that took time.
+func (f *flight) stillAllowed(ctx context.Context) *call.Problem {
+	if problem := f.stopped.Load(); problem != nil {
+		return problem
+	}
+	return f.Revocations.Check(context.WithoutCancel(ctx), f.call)
+}
+
+// watch returns a context that also ends when the caller is revoked. A gateway
+// that has lost its store cannot tell who is, so it ends its open streams; an
+// answer that is still to come is delivered.
+func (f *flight) watch(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := f.Revocations.Watch(f.call, func(problem *call.Problem) {
+		if problem.Code == call.Revoked || f.live.Load() {
+			f.stopped.Store(problem)
+			cancel()
+		}
+	})
+	// Not cancel: a stream has yet to be ended, and the context ends with the request.
+	return ctx, stop
+}
+
+// finish stores the action's result and the call's record, in one round trip.
+// If the store cannot take them now, the answer is given all the same.
+func (f *flight) finish(ctx context.Context, answer call.Answer) call.Answer {
+	if answer.Problem != nil {
+		if f.claim != nil && f.claim.InDoubt() && answer.Problem.Outcome == call.NotRun {
+			answer.Problem = stillInDoubt(answer.Problem)
+		}
+		answer.Outcome = answer.Problem.Outcome
+	}
+	record, unseen := f.record(answer), ctx.Err() != nil
+	commit := func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
+		return f.Audit.Append(ctx, record, with...)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishTime)
+	defer cancel()
+
+	var err error
+	if f.claim != nil {
+		result := f.result
+		result.Outcome = answer.Outcome
+		err = f.claim.Finish(ctx, result, unseen, commit)
+	} else {
+		_, err = commit(ctx, f.keepForStale(answer)...)
+	}
+	if err != nil && f.claim != nil {
+		f.Log.Warn("a result is not stored yet; trying on", "call_id", f.call.ID, "error", f.Redactor.Text(err.Error()))
+	}
+	return answer
+}

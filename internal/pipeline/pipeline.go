@@ -1,0 +1,86 @@
+// Package pipeline takes a call through the gateway's steps. Their order is the
+// guarantee, so it is one function, and it knows no protocol.
+package pipeline
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/toolgw/toolgw/authz"
+	"github.com/toolgw/toolgw/breaker"
+	"github.com/toolgw/toolgw/idempotency"
+	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/redact"
+	"github.com/toolgw/toolgw/internal/upstream"
+)
+
+// Pipeline is the gateway under one config.
+type Pipeline struct {
+	Config        *config.Config
+	Authenticator *authz.Authenticator
+	Endpoints     *upstream.Endpoints
+	Redactor      *redact.Redactor
+
+	// These outlive a config.
+	Revocations *authz.Revocations
+	Actions     *idempotency.Actions
+	Breakers    *breaker.Set
+	Stale       *breaker.Stale
+	Audit       *audit.Log
+	Log         *slog.Logger
+}
+
+// Target is a protocol's side of one call.
+type Target interface {
+	// Describe fills in what the call asks for, and finds its tool. It is called
+	// only for a caller who is authenticated. With a problem, the tool may be nil.
+	Describe(c *call.Call) (*config.Tool, *call.Problem)
+	// Send sends the call once. It may relay a long answer to the agent as it
+	// comes, but must leave the answer's end until Do has returned.
+	Send(ctx context.Context, attempt Attempt) call.Result
+}
+
+// Attempt is one sending of a call.
+type Attempt struct {
+	Endpoint *upstream.Endpoint
+	Fallback call.FallbackKind
+	// Deadline is when the answer must be whole, or have become a stream. Nothing
+	// may be sent after it.
+	Deadline time.Time
+	// Key goes in the tool's key_header.
+	Key string
+	// InDoubt is set if an earlier attempt may have run.
+	InDoubt bool
+	// Agent ends when the agent has left or may hear no more.
+	Agent context.Context
+	// Live must be called when the answer starts to be relayed.
+	Live func()
+}
+
+// Do decides a call, sends it if it is to be sent, and records it. ctx ends when
+// the agent hangs up. When Do returns, the answer may be given.
+func (p *Pipeline) Do(ctx context.Context, c *call.Call, target Target) call.Answer {
+	f := &flight{Pipeline: p, call: c, target: target}
+
+	if problem := f.admit(ctx); problem != nil {
+		return f.finish(ctx, call.Answer{Problem: problem})
+	}
+	ctx, stop := f.watch(ctx)
+	defer stop()
+
+	if c.Effect != call.Read {
+		verdict := p.Actions.Begin(ctx, c, f.tool, f.intent())
+		f.claim, f.action, f.actionKey = verdict.Claim, verdict.Action, verdict.Key
+		// Time has passed, and a revocation may have returned in it.
+		if problem := f.stillAllowed(ctx); problem != nil {
+			return f.finish(ctx, call.Answer{Problem: problem})
+		}
+		if f.claim == nil {
+			return f.finish(ctx, verdict.Answer)
+		}
+	}
+	return f.finish(ctx, f.send(ctx))
+}

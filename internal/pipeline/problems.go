@@ -1,0 +1,62 @@
+package pipeline
+
+import (
+	"net/http"
+
+	"github.com/toolgw/toolgw/internal/call"
+)
+
+// failure explains a call to which the tool gave no whole answer.
+func (f *flight) failure(outcome call.Outcome) *call.Problem {
+	name := f.tool.Upstream.Name
+	var p *call.Problem
+	switch {
+	case outcome == call.Unknown:
+		p = f.unknown()
+	case outcome == call.NotRun:
+		p = call.Refusef(call.UpstreamUnreachable, "This call was not sent, because %s could not be reached. "+
+			"Nothing happened, so it is safe to send it again.", name)
+	case f.result.TimedOut:
+		p = call.Refusef(call.UpstreamTimeout, "%s did not answer within %s. It is safe to send this call again.", name, f.tool.Timeout)
+	default:
+		p = call.Refusef(call.UpstreamUnreachable, "The connection to %s broke before its answer was whole. "+
+			"It is safe to send this call again.", name)
+	}
+	p.Outcome, p.Cause = outcome, f.result.Err
+	return p
+}
+
+func (f *flight) unknown() *call.Problem {
+	status, why := http.StatusBadGateway, "no whole answer came back"
+	if f.result.TimedOut {
+		status, why = http.StatusGatewayTimeout, "it did not answer within "+f.tool.Timeout.String()
+	}
+	next, advice := call.AskHuman, "Do not reword it or try another way: check the tool's state with a read, "+
+		"or ask a person to resolve call "+f.call.ID+"."
+	if f.claim.Resendable() && (f.call.Effect == call.Idempotent || f.claim.Remembered()) {
+		next, advice = call.Retry, "Sending exactly the same call again is safe, and will settle it."
+	}
+	p := call.Refusef(call.OutcomeUnknown, "This action was sent to %s, but %s, so it may or may not have happened. %s",
+		f.tool.Upstream.Name, why, advice)
+	p.Status, p.Next = status, next
+	return p
+}
+
+// stillInDoubt corrects the refusal of a call whose action an earlier call may
+// have done.
+func stillInDoubt(refusal *call.Problem) *call.Problem {
+	p := *refusal
+	p.Outcome = call.Unknown
+	p.Detail += " An earlier attempt at this action may or may not have happened."
+	return &p
+}
+
+// cutShort explains an answer that was withheld from a caller who lost access
+// while the call ran.
+func cutShort(stopped *call.Problem, outcome call.Outcome) *call.Problem {
+	p := *stopped
+	if p.Outcome = outcome; outcome != call.NotRun {
+		p.Detail = "This call was sent, but its answer was cut off, because access was revoked or could no longer be checked."
+	}
+	return &p
+}

@@ -1,0 +1,132 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgw/toolgw/idempotency"
+	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/coding"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/redact"
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+const (
+	// maxRecorded bounds the args and the result in a record, and maxRecordedText
+	// any one text that the agent chose.
+	maxRecorded     = 16 << 10
+	maxRecordedText = 2 << 10
+	// maxDecoded is how much of a compressed answer is read for its record.
+	maxDecoded = 1 << 20
+)
+
+var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+
+func (f *flight) redactPaths() config.Paths {
+	if f.tool == nil {
+		return config.Paths{}
+	}
+	return f.tool.Redact
+}
+
+// request returns the redacted story of what was asked.
+func (f *flight) request() *audit.Call {
+	if f.story != nil {
+		return f.story
+	}
+	c, paths := f.call, f.redactPaths()
+	contentType := c.Header.Get("Content-Type")
+	// What the request holds under telling names is masked wherever the tool echoes
+	// it, but not in the request itself: an agent could hide any fact by also
+	// sending it as a password.
+	r := f.Redactor.With(c.Credential.Token)
+	f.redactor = r.Learn(c.Header, c.Query, contentType, c.Body, redact.Paths{Args: paths.Args, Query: paths.Query, Headers: paths.Headers})
+	f.story = &audit.Call{
+		CallID: c.ID, Issuer: c.Caller.Issuer, Agent: c.Caller.Agent, User: c.Caller.User, Act: c.Caller.Chain,
+		TokenID: c.Caller.TokenID, Run: text(r, c.Run), Model: text(r, c.Model),
+		Upstream: c.Upstream, Tool: text(r, c.Tool), Effect: c.Effect, Method: text(r, c.Method), Path: text(r, c.Path),
+		Decision: "sent", Outcome: call.Pending,
+	}
+	if c.Caller.Agent != "" { // anyone can send headers; only callers may fill the log with them
+		f.story.Query = r.Query(c.Query, paths.Query)
+		f.story.Headers = f.redactor.Header(c.Header, paths.Headers)
+		f.story.Args = r.Body(contentType, c.Body, paths.Args, maxRecorded)
+	}
+	return f.story
+}
+
+// text redacts first and shortens second, so that no secret is cut in half.
+func text(r *redact.Redactor, s string) string {
+	if s = r.Text(s); len(s) > maxRecordedText {
+		return strings.ToValidUTF8(s[:maxRecordedText], "") + "…"
+	}
+	return s
+}
+
+// intent is the record that stands for the call if the gateway dies.
+func (f *flight) intent() []byte {
+	record := audit.Record{ID: f.call.ID, Type: audit.TypeIntent, Time: f.call.Time.UTC(), Call: f.request()}
+	encoded, err := json.Marshal(record, lenient)
+	if err != nil {
+		panic(fmt.Sprintf("pipeline: redaction gave invalid JSON: %v", err))
+	}
+	return encoded
+}
+
+func (f *flight) record(answer call.Answer) audit.Record {
+	story := *f.request()
+	story.Outcome, story.Attempts, story.Fallback = answer.Outcome, f.attempts, string(answer.Fallback)
+	story.Action, story.ActionKey = f.action, f.actionKey
+	story.DurationMS = float64(time.Since(f.call.Time).Microseconds()) / 1000
+
+	cause := f.result.Err
+	if response := cmp.Or(answer.Response, f.result.Response); response != nil {
+		body, _ := coding.Decode(response.Body, coding.Of(response.Header), maxDecoded) // its start is enough
+		story.Status = response.Status
+		story.Result = f.redactor.Body(response.Header.Get("Content-Type"), body, f.redactPaths().Result, maxRecorded)
+	}
+	switch p := answer.Problem; {
+	case p != nil:
+		story.Decision, story.Status, story.Detail = string(p.Code), p.Status, text(f.redactor, p.Detail)
+		cause = cmp.Or(p.Cause, cause)
+	case answer.Replayed:
+		story.Decision = "replayed"
+	case answer.Fallback != "":
+		story.Decision = "fallback"
+	}
+	if cause != nil {
+		story.Error = text(f.redactor, cause.Error())
+	}
+	return audit.Record{ID: f.call.ID, Type: audit.TypeCall, Time: f.call.Time.UTC(), Call: &story}
+}
+
+// IntentRecord returns the record of an action that is pending or unknown.
+func IntentRecord(action idempotency.Action) (audit.Record, error) {
+	var record audit.Record
+	if err := json.Unmarshal(action.Intent, &record, lenient); err != nil {
+		return audit.Record{}, fmt.Errorf("the intent of %s: %w", action.ID, err)
+	}
+	record.Outcome, record.Action, record.ActionKey = action.Outcome, action.ID, action.Key
+	return record, nil
+}
+
+// IntentCommit returns what idempotency.Options.Intent needs.
+func IntentCommit(log *audit.Log) func(idempotency.Action) idempotency.Commit {
+	return func(action idempotency.Action) idempotency.Commit {
+		return func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
+			record, err := IntentRecord(action)
+			if err = cmp.Or(err, log.Err()); err != nil {
+				return nil, err
+			}
+			return log.Append(ctx, record, with...)
+		}
+	}
+}

@@ -1,0 +1,138 @@
+package pipeline
+
+import (
+	"context"
+	"math/rand/v2"
+	"net/url"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/call"
+)
+
+const (
+	firstBackoff = 100 * time.Millisecond
+	// longestBackoff is also the longest Retry-After that the gateway sits out.
+	// The agent is given a longer one.
+	longestBackoff = 5 * time.Second
+)
+
+// send sends the call through its breaker, retries it where that is safe, and
+// then tries the fallbacks.
+func (f *flight) send(ctx context.Context) call.Answer {
+	f.doubt = f.claim != nil && f.claim.InDoubt()
+	f.result = call.Result{Outcome: call.NotRun}
+
+	report, refusal := f.Breakers.Allow(f.tool.Breaker)
+	open := refusal != nil
+	if !open {
+		refusal = f.sendWithRetries(ctx, report)
+	}
+	if (open || f.result.Faulty) && !f.result.Relayed && ctx.Err() == nil {
+		if answer, ok := f.fallBack(ctx); ok {
+			return answer
+		}
+	}
+	if refusal != nil && f.attempts == 0 {
+		return call.Answer{Problem: refusal}
+	}
+	return f.answer("")
+}
+
+func (f *flight) sendWithRetries(ctx context.Context, report func(call.Result)) *call.Problem {
+	defer func() { report(f.result) }()
+	// A stream proves the upstream well when it starts, and may never end.
+	live := func() { report(call.Result{Relayed: true}) }
+	for retry := 0; ; retry++ {
+		result, refusal := f.attempt(ctx, f.tool.Upstream.URL, "", live)
+		if refusal != nil {
+			return refusal
+		}
+		f.result = result
+		if retry == f.tool.Retries || !f.mayRetry() || !f.backOff(ctx, retry) {
+			return nil
+		}
+	}
+}
+
+// attempt sends the call once, unless it has lost the right to be sent.
+func (f *flight) attempt(ctx context.Context, to *url.URL, fallback call.FallbackKind, live func()) (call.Result, *call.Problem) {
+	attempt := Attempt{
+		Endpoint: f.Endpoints.For(to), Fallback: fallback, Deadline: time.Now().Add(f.tool.Timeout),
+		InDoubt: f.doubt, Agent: ctx, Live: func() { f.live.Store(true); live() },
+	}
+	if f.attempts > 0 {
+		if problem := f.stillAllowed(ctx); problem != nil {
+			return call.Result{}, problem
+		}
+	}
+	if f.claim != nil {
+		// A write that is cut short has an unknown outcome, so it outlives the agent.
+		ctx = context.WithoutCancel(ctx)
+		var err error
+		if attempt.Deadline, err = f.claim.Confirm(ctx, fallback != ""); err != nil {
+			return call.Result{}, call.CannotAsk("its store", err)
+		}
+		if f.tool.KeyHeader != "" {
+			attempt.Key = f.claim.UpstreamKey()
+		}
+	}
+	f.attempts++
+	result := f.target.Send(ctx, attempt)
+	f.doubt = f.doubt || f.claim != nil && result.Outcome == call.Unknown
+	return result, nil
+}
+
+func (f *flight) mayRetry() bool {
+	if !f.result.Faulty || f.result.Relayed {
+		return false
+	}
+	return !f.doubt || f.claim.Resendable()
+}
+
+// backOff waits before a retry, and reports whether to go on. An agent that has
+// left needs no retry, but a doubt is worth settling without it.
+func (f *flight) backOff(ctx context.Context, retry int) bool {
+	if f.result.RetryAfter > min(longestBackoff, f.tool.Timeout) {
+		return false
+	}
+	if f.doubt {
+		ctx = context.WithoutCancel(ctx)
+	}
+	ceiling := min(firstBackoff<<retry, longestBackoff)
+	timer := time.NewTimer(max(ceiling/2+rand.N(ceiling/2), f.result.RetryAfter))
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// outcome is what all the attempts together say.
+func (f *flight) outcome() call.Outcome {
+	switch outcome := f.result.Outcome; {
+	case f.doubt && outcome != call.Done:
+		return call.Unknown
+	case f.claim == nil && outcome == call.Unknown:
+		return call.Failed // a read leaves nothing in doubt
+	default:
+		return outcome
+	}
+}
+
+// answer turns the last result into an answer.
+func (f *flight) answer(fallback call.FallbackKind) call.Answer {
+	answer := call.Answer{Outcome: f.outcome(), Response: f.result.Response, Fallback: fallback}
+	stopped := f.stopped.Load()
+	switch {
+	case stopped != nil && (f.result.Relayed || f.claim == nil || answer.Outcome == call.NotRun):
+		answer.Problem = cutShort(stopped, answer.Outcome)
+	case f.result.Err != nil:
+		answer.Problem = f.failure(answer.Outcome)
+	default:
+		return answer
+	}
+	answer.Response = nil
+	return answer
+}

@@ -1,0 +1,96 @@
+// Package upstream holds the connections and credentials for tools, and knows
+// whether a request that failed may have been sent.
+package upstream
+
+import (
+	"crypto/tls"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/secret"
+)
+
+const (
+	// A write on a connection that the upstream is just closing has an unknown
+	// outcome, and common servers close after two to five idle seconds.
+	writeIdleTime = time.Second
+	readIdleTime  = 90 * time.Second
+	connectTime   = 10 * time.Second
+	maxIdle       = 512
+	maxHeaderSize = 256 << 10
+)
+
+// Endpoint is a base URL and the credentials that go to it, and to nowhere else.
+type Endpoint struct {
+	URL     *url.URL
+	headers map[string]secret.Text
+
+	reads, writes *http.Transport
+}
+
+func newEndpoint(base *url.URL, headers map[string]secret.Text, tlsConfig *tls.Config) *Endpoint {
+	return &Endpoint{
+		URL: base, headers: headers,
+		reads: newTransport(tlsConfig, readIdleTime), writes: newTransport(tlsConfig, writeIdleTime),
+	}
+}
+
+func newTransport(tlsConfig *tls.Config, idleTime time.Duration) *http.Transport {
+	if tlsConfig = tlsConfig.Clone(); tlsConfig == nil {
+		tlsConfig = &tls.Config{MinVersion: tls.VersionTLS12}
+	}
+	tlsConfig.ClientSessionCache = tls.NewLRUClientSessionCache(8)
+	// Go's HTTP/2 client resends a request by itself after a peer's protocol error.
+	var http1 http.Protocols
+	http1.SetHTTP1(true)
+	return &http.Transport{
+		Protocols:              &http1,
+		Proxy:                  http.ProxyFromEnvironment,
+		DialContext:            (&net.Dialer{Timeout: connectTime}).DialContext,
+		TLSClientConfig:        tlsConfig,
+		TLSHandshakeTimeout:    connectTime,
+		DisableCompression:     true,
+		MaxIdleConnsPerHost:    maxIdle,
+		IdleConnTimeout:        idleTime,
+		MaxResponseHeaderBytes: maxHeaderSize,
+	}
+}
+
+// Endpoints holds an endpoint for every upstream and fallback URL of one config.
+type Endpoints struct {
+	byURL map[*url.URL]*Endpoint
+}
+
+// NewEndpoints connects to nothing yet.
+func NewEndpoints(cfg *config.Config) *Endpoints {
+	e := &Endpoints{byURL: map[*url.URL]*Endpoint{}}
+	for _, u := range cfg.Upstreams {
+		e.byURL[u.URL] = newEndpoint(u.URL, u.Headers, u.TLS)
+		spareTLS := u.TLS.Clone()
+		if spareTLS != nil {
+			spareTLS.ServerName = ""
+		}
+		for _, tool := range append([]*config.Tool{u.Unlisted}, u.Tools...) {
+			for _, f := range tool.Fallbacks {
+				if f.URL != nil && e.byURL[f.URL] == nil {
+					e.byURL[f.URL] = newEndpoint(f.URL, f.Headers, spareTLS)
+				}
+			}
+		}
+	}
+	return e
+}
+
+// For returns the endpoint of an upstream's or a fallback's URL in that config.
+func (e *Endpoints) For(base *url.URL) *Endpoint { return e.byURL[base] }
+
+// Close closes idle connections. Calls in flight go on.
+func (e *Endpoints) Close() {
+	for _, endpoint := range e.byURL {
+		endpoint.reads.CloseIdleConnections()
+		endpoint.writes.CloseIdleConnections()
+	}
+}

@@ -1,0 +1,98 @@
+package upstream
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"strings"
+	"sync/atomic"
+)
+
+// Request is a request below an endpoint's URL.
+type Request struct {
+	Method string
+	Path   string // escaped; empty for the endpoint's URL itself
+	Query  string
+	// Header is taken over and changed.
+	Header http.Header
+	Body   []byte
+	// Harmless lets the transport resend by itself, and use old connections.
+	Harmless bool
+}
+
+// Do sends a request once and follows no redirect. With an error, sent is false
+// only if the upstream cannot have seen the request.
+func (e *Endpoint) Do(ctx context.Context, r Request) (response *http.Response, sent bool, err error) {
+	// Only a connection that was never had proves that nothing was sent: a
+	// failed write may have got through.
+	var connected atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+	})
+	request, transport := e.build(r).WithContext(ctx), e.reads
+	if !r.Harmless {
+		forbidResend(request)
+		transport = e.writes
+	}
+	response, err = transport.RoundTrip(request)
+	return response, err == nil || connected.Load() && !certificateRefused(err), err
+}
+
+// Resolve returns the URL that a request goes to.
+func (e *Endpoint) Resolve(path, query string) *url.URL {
+	target := *e.URL
+	target.RawPath, target.RawQuery = e.URL.EscapedPath()+path, query
+	target.Path, _ = url.PathUnescape(target.RawPath) // both parts were parsed before
+	return &target
+}
+
+func (e *Endpoint) build(r Request) *http.Request {
+	request := &http.Request{Method: r.Method, URL: e.Resolve(r.Path, r.Query), Header: r.Header, Body: http.NoBody}
+	if len(r.Body) > 0 {
+		request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(r.Body)), int64(len(r.Body))
+	}
+	if r.Header["User-Agent"] == nil {
+		r.Header["User-Agent"] = []string{""} // else Go names itself
+	}
+	for name, value := range e.headers {
+		if name == "Host" {
+			request.Host = value.Reveal()
+		} else {
+			r.Header[name] = []string{value.Reveal()}
+		}
+	}
+	return request
+}
+
+// forbidResend keeps http.Transport from sending a request again by itself when
+// a reused connection dies. It does that to a request with no body if its method
+// looks safe, or if it has an idempotency key under the canonical name.
+func forbidResend(r *http.Request) {
+	if r.Body != http.NoBody {
+		return
+	}
+	switch r.Method {
+	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+		// The transport finds this body empty, and sends none.
+		r.Body = io.NopCloser(strings.NewReader(""))
+		return
+	}
+	for _, name := range []string{"Idempotency-Key", "X-Idempotency-Key"} {
+		if values, ok := r.Header[name]; ok {
+			delete(r.Header, name)
+			r.Header[strings.ToLower(name)] = values
+		}
+	}
+}
+
+// certificateRefused recognises a handshake that failed on the upstream's side.
+// In TLS 1.3 the client learns of that only when it reads the answer.
+func certificateRefused(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "remote error" && strings.Contains(op.Err.Error(), "certificate")
+}

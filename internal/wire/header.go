@@ -1,0 +1,85 @@
+// Package wire is the HTTP that every protocol adapter speaks with agents: the
+// gateway's headers, bounded reading, streams and problems.
+package wire
+
+import (
+	"net/http"
+	"net/textproto"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// The gateway's own headers.
+const (
+	TokenHeader    = "Toolgw-Token"
+	RunHeader      = "Toolgw-Run"
+	ModelHeader    = "Toolgw-Model"
+	RepeatHeader   = "Toolgw-Repeat"
+	CallIDHeader   = "Toolgw-Call-Id"
+	OutcomeHeader  = "Toolgw-Outcome"
+	FallbackHeader = "Toolgw-Fallback"
+	ReplayedHeader = "Idempotent-Replayed"
+)
+
+var hopByHop = []string{
+	"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer",
+	"Transfer-Encoding", "Upgrade",
+}
+
+// stripHopByHop removes the headers that belong to one connection.
+func stripHopByHop(h http.Header) {
+	for _, value := range h["Connection"] {
+		for name := range strings.SplitSeq(value, ",") {
+			h.Del(textproto.TrimString(name))
+		}
+	}
+	for _, name := range hopByHop {
+		delete(h, name)
+	}
+}
+
+func stripOwn(h http.Header) {
+	for name := range h {
+		if strings.HasPrefix(name, "Toolgw-") {
+			delete(h, name)
+		}
+	}
+}
+
+// CleanResponse removes what must not pass from an upstream to an agent.
+func CleanResponse(h http.Header) {
+	stripHopByHop(h)
+	stripOwn(h)
+}
+
+// CopyHeader adds a tool's headers to those that the gateway has set.
+func CopyHeader(w http.ResponseWriter, from http.Header) {
+	to := w.Header()
+	for name, values := range from {
+		if to[name] == nil {
+			to[name] = values
+		}
+	}
+	if to["Content-Type"] == nil {
+		to["Content-Type"] = nil // else the server guesses one
+	}
+}
+
+// MediaType returns the Content-Type in lower case and without parameters.
+func MediaType(h http.Header) string {
+	mediaType, _, _ := strings.Cut(h.Get("Content-Type"), ";")
+	return strings.ToLower(strings.TrimSpace(mediaType))
+}
+
+// RetryAfter returns the wait that a response asks for, or zero.
+func RetryAfter(h http.Header) time.Duration {
+	value := h.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	if when, err := http.ParseTime(value); err == nil {
+		return max(time.Until(when), 0)
+	}
+	return 0
+}
