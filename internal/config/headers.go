@@ -45,6 +45,10 @@ func (r *resolver) headers(f named[secret.Text]) map[string]secret.Text {
 		switch {
 		case value == "":
 			r.fail(h.origin, "is empty")
+		case strings.EqualFold(value, "Bearer"), strings.EqualFold(value, "Basic"):
+			r.fail(h.origin, "has a scheme and no credential; is its variable empty?")
+		case strings.Contains(value, "\u00A0"):
+			r.fail(h.origin, "has a no-break space; use a plain one")
 		case !validHeaderValue(value):
 			r.fail(h.origin, "has a line break or a control character")
 		case name == "Host" && !httpguts.ValidHostHeader(value):

@@ -2,6 +2,7 @@ package config
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/token"
@@ -74,7 +75,11 @@ func (b *treeBuilder) build(from ast.Node) *node {
 	case *ast.AliasNode:
 		return b.alias(from, n)
 	case *ast.TagNode:
-		return b.tagged(from, n)
+		if from.Value != nil { // the tag is !!str
+			*n = *b.build(from.Value)
+			n.plain, n.typed = false, false
+		}
+		return n
 	case *ast.MappingKeyNode:
 		return b.build(from.Value)
 	case *ast.MappingNode:
@@ -84,7 +89,7 @@ func (b *treeBuilder) build(from ast.Node) *node {
 	case *ast.SequenceNode:
 		n.kind = listKind
 		for _, value := range from.Values {
-			item := b.build(value)
+			item := b.item(value)
 			n.items = append(n.items, item)
 			n.weight += item.weight
 		}
@@ -97,6 +102,21 @@ func (b *treeBuilder) build(from ast.Node) *node {
 		n.typed = from.Type() != ast.StringType
 	}
 	n.weight += len(n.text)
+	return n
+}
+
+// item builds an item of a list. In {scopes: [read:orders]} the parser takes the
+// colon for the end of a key, which by YAML's rules needs a space after it.
+func (b *treeBuilder) item(from ast.Node) *node {
+	n := b.build(from)
+	m, ok := from.(*ast.MappingNode)
+	if !ok || len(n.entries) != 1 || m.Start.Type == token.MappingStartType {
+		return n
+	}
+	pair, e := m.Values[0], n.entries[0]
+	if pair.Key.GetToken().Type == token.StringType && e.value.plain && pair.Start.Next != nil && strings.HasPrefix(pair.Start.Next.Origin, e.value.text) {
+		return &node{position: e.position, kind: scalarKind, text: e.key + ":" + e.value.text, plain: true, weight: n.weight}
+	}
 	return n
 }
 
@@ -114,16 +134,6 @@ func (b *treeBuilder) alias(from *ast.AliasNode, null *node) *node {
 		return target
 	}
 	return null
-}
-
-func (b *treeBuilder) tagged(from *ast.TagNode, null *node) *node {
-	if from.Start.Value != "!!str" || from.Value == nil {
-		b.refuse(null.position, "YAML tags are not read; quote a value that starts with !")
-		return null
-	}
-	n := *b.build(from.Value)
-	n.plain, n.typed = false, false
-	return &n
 }
 
 // mapping fills n. Its own keys win over merged ones, and earlier merges over later.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -27,32 +28,35 @@ func parseChecked(pointer any, text string, tag reflect.StructTag) error {
 	if err := parseScalar(pointer, text); err != nil {
 		return err
 	}
-	v := reflect.ValueOf(pointer).Elem()
+	return checkRange(reflect.ValueOf(pointer).Elem(), tag.Get("min"), tag.Get("max"))
+}
+
+func checkRange(v reflect.Value, low, high string) error {
 	limit := func(text string) int64 {
 		bound := reflect.New(v.Type())
 		mustParse(bound.Interface(), text)
 		return bound.Elem().Int()
 	}
-	low, high := tag.Get("min"), tag.Get("max")
 	switch {
-	case low != "" && v.Int() < limit(low), high != "" && v.Int() > limit(high):
-		if low == "" {
-			return fmt.Errorf("must be at most %s", high)
-		}
-		if high == "" {
-			return fmt.Errorf("must be at least %s", low)
-		}
-		return fmt.Errorf("must be from %s to %s", low, high)
-	default:
+	case (low == "" || v.Int() >= limit(low)) && (high == "" || v.Int() <= limit(high)):
 		return nil
+	case high == "":
+		return fmt.Errorf("must be at least %s", low)
+	default:
+		return fmt.Errorf("must be from %s to %s", cmp.Or(low, "0"), high)
 	}
 }
 
 func notOneOf(words []string, text string) error {
-	if meant := nearest(text, words); meant != "" && len(words) > 1 {
-		return fmt.Errorf("must be %s; did you mean %q?", strings.Join(words, " or "), meant)
+	last := len(words) - 1
+	if last == 0 {
+		return fmt.Errorf("must be %s", words[0])
 	}
-	return fmt.Errorf("must be %s", strings.Join(words, " or "))
+	choices := strings.Join(words[:last], ", ") + " or " + words[last]
+	if meant := nearest(text, words); meant != "" {
+		return fmt.Errorf("must be %s; did you mean %q?", choices, meant)
+	}
+	return fmt.Errorf("must be %s", choices)
 }
 
 // mustParse reads the text of a struct tag.
@@ -73,7 +77,7 @@ func parseScalar(pointer any, text string) (err error) {
 	case *bool:
 		*p, err = parseBool(text)
 	case *int:
-		if *p, err = strconv.Atoi(strings.TrimSpace(text)); err != nil {
+		if *p, err = strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(text), ".0")); err != nil {
 			return errors.New("must be a whole number")
 		}
 	default:

@@ -16,6 +16,7 @@ import (
 const (
 	maxNesting   = 64
 	maxKeyLength = 1024
+	maxKeys      = 20000
 )
 
 var startOfFile = origin{position: position{1, 1}}
@@ -30,7 +31,8 @@ func parseDocument(data []byte, r *report) *node {
 	if !checkText(text, r) {
 		return nil
 	}
-	text = untabJSON(text)
+	// Without a last newline the lexer can lose the last token.
+	text = strings.TrimSuffix(untabJSON(text), "\n") + "\n"
 	tokens := lexer.Tokenize(text)
 	if !checkTokens(tokens, r) {
 		return nil
@@ -64,10 +66,10 @@ func untabJSON(text string) string {
 	}
 }
 
-// checkTokens refuses a second document, and the shapes on which the parser
-// would spend quadratic time and memory.
+// checkTokens refuses a second document, the shapes on which the parser would
+// spend quadratic time and memory, and tags, which it can drop with their key.
 func checkTokens(tokens token.Tokens, r *report) bool {
-	var brackets, dashes, directiveLine int
+	var brackets, dashes, keys, directiveLine int
 	var begun, ended bool
 	for _, t := range tokens {
 		switch t.Type {
@@ -84,6 +86,8 @@ func checkTokens(tokens token.Tokens, r *report) bool {
 			brackets--
 		case token.SequenceEntryType, token.MappingKeyType:
 			dashes++
+		case token.MappingValueType:
+			keys++
 		}
 		if t.Prev == nil || t.Prev.Position.Line != t.Position.Line {
 			dashes = 0
@@ -93,6 +97,10 @@ func checkTokens(tokens token.Tokens, r *report) bool {
 		switch {
 		case ended:
 			r.add(at, "a second YAML document starts here; the config is one document, so remove the --- above")
+		case t.Type == token.TagType && (t.Value != "!!str" || t.Next == nil):
+			r.add(at, "YAML tags are not read; quote a value that starts with !")
+		case keys > maxKeys:
+			r.add(at, "the file has more than %d keys", maxKeys)
 		case brackets+dashes > maxNesting:
 			r.add(at, "nested more than %d deep", maxNesting)
 		case len(t.Value) > maxKeyLength && t.NextType() == token.MappingValueType:
@@ -113,6 +121,7 @@ var (
 	// excerpt is the part of a parser's message that quotes the file.
 	excerpt     = regexp.MustCompile(`(?s)(: | ?").*|'[^,:{}\[\]]+' ?`)
 	tabIndent   = regexp.MustCompile(`^ *\t`)
+	bareSign    = regexp.MustCompile(`[:\[-] *[*-] *(\]|#|$)`)
 	bareInFlow  = regexp.MustCompile(`(^|\s)[\[{][^"']*\$\{`)
 	bareInMatch = regexp.MustCompile(`[{,]\s*match: [^"',}]*\{`)
 )
@@ -131,6 +140,18 @@ func reportSyntax(err error, text string, r *report) {
 	switch {
 	case tabIndent.MatchString(line), strings.Contains(syntax.GetMessage(), "\t"):
 		reason = "the line is indented with a tab; use spaces"
+	case strings.Contains(line, "\u00A0"):
+		reason = "the line has a no-break space; use plain spaces"
+	case strings.HasPrefix(line, "```"):
+		reason = "remove the Markdown fence lines (```)"
+	case strings.HasPrefix(strings.TrimSpace(line), "//"):
+		reason = "a comment starts with #, not //"
+	case strings.Contains(reason, "reserved character"):
+		reason = "quote a value that starts with @ or `"
+	case strings.Contains(line, "\t"):
+		reason = "the line has a tab; use spaces"
+	case bareSign.MatchString(line):
+		reason = `write - or * in quotes, as "-" or "*"`
 	case bareInFlow.MatchString(line):
 		reason = `inside { } or [ ], a value with ${} needs quotes, as in {key: "${NAME}"}`
 	case bareInMatch.MatchString(line):
