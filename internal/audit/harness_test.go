@@ -19,9 +19,11 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/keyring"
+	"github.com/toolgw/toolgw/internal/redistest"
 	"github.com/toolgw/toolgw/internal/secret"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/embedded"
+	"github.com/toolgw/toolgw/internal/store/redisstore"
 )
 
 var (
@@ -56,9 +58,14 @@ func embeddedWorld(t testing.TB) *world {
 	return newWorld(t, s, err)
 }
 
+func redisWorld(t testing.TB, server *redistest.Server) *world {
+	s, err := redisstore.Open(t.Context(), server.URL, redisstore.Options{})
+	return newWorld(t, s, err)
+}
+
 func onBothStores(t *testing.T, test func(*testing.T, *world)) {
 	t.Run("embedded", func(t *testing.T) { test(t, embeddedWorld(t)) })
-	//REDIS
+	t.Run("redis", func(t *testing.T) { test(t, redisWorld(t, redistest.Start(t))) })
 }
 
 func (w *world) useSecrets(letters ...string) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/toolgw/toolgw/internal/redistest"
 	"github.com/toolgw/toolgw/internal/store"
 )
 
@@ -99,6 +100,20 @@ func TestAFailedCommitIsStoredOnceLater(t *testing.T) {
 		must(t, err)
 		equal(t, "bcd", string(records[0].Value)+string(records[1].Value)+string(records[2].Value))
 	})
+}
+
+func TestRecordsOutlastARedisCrash(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t, "--appendfsync", "always")
+	r := redisWorld(t, server).start(Options{})
+	r.calls("before")
+	server.Kill()
+	if _, err := r.Append(t.Context(), callRecord("during")); err == nil || r.Err() == nil {
+		t.Fatalf("without Redis, Append = %v and Err = %v", err, r.Err())
+	}
+	server.Restart()
+	r.awaitHealth()
+	r.intact(2, 1)
 }
 
 func TestAFullQueueDropsPlainRecordsFirstAndSaysSo(t *testing.T) {
