@@ -55,6 +55,7 @@ func TestEachMistakeGetsOneError(t *testing.T) {
 		{up("headers: {a: 'Bearer ${EMPTY}'}"), "no credential"},
 		{minimal + "audit:\n  file: -", "write - or * in quotes"},
 		{minimal + "hosts: *", "write - or * in quotes"},
+		{up("headers:\n      a: b\tc"), "has a tab in it"},
 		{minimal + "<<: 1", "<< takes a mapping"},
 		{minimal + "timeout: 1s", "it belongs under upstreams.NAME.tools.NAME or under upstreams.NAME"},
 		{minimal + "mode: observe", `unknown key "mode"; the keys here are listen, tls,`},

@@ -100,6 +100,9 @@ func (b *treeBuilder) build(from ast.Node) *node {
 		n.kind, n.text = scalarKind, t.Value
 		n.plain = t.Type != token.SingleQuoteType && t.Type != token.DoubleQuoteType
 		n.typed = from.Type() != ast.StringType
+		if n.plain && strings.Contains(strings.TrimSpace(t.Origin), "\t") { // the lexer would drop it
+			b.refuse(n.position, `this value has a tab in it; use a space, or \t in double quotes`)
+		}
 	}
 	n.weight += len(n.text)
 	return n

@@ -104,7 +104,7 @@ func (r *resolver) store(f fileStore, o Overrides) Store {
 func (r *resolver) redis(f field[secret.Text]) secret.Text {
 	text := f.value.Reveal()
 	u, err := url.Parse(text)
-	if err != nil || !strings.Contains(text, "://") || u.Fragment != "" || !strings.HasPrefix(u.Scheme, "redis") && u.Scheme != "unix" {
+	if err != nil || !strings.Contains(text, "://") || u.Fragment != "" || !slices.Contains([]string{"redis", "rediss", "unix"}, u.Scheme) {
 		r.fail(f.origin, "must be a URL such as redis://127.0.0.1:6379/0, with any punctuation in its password percent-encoded")
 		return f.value
 	}

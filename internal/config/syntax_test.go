@@ -21,7 +21,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	crlf := strings.ReplaceAll(text, "\n", "\r\n")
 	forms := map[string]string{
 		"BOM": "\uFEFF" + text, "CRLF": crlf, "JSON": json, "one-line JSON": strings.NewReplacer("\n", "", "\t", "").Replace(json),
-		"markers": "# c\n---\n" + text + "...\n", "directive": "%YAML 1.2\n---\n" + text, "last marker": text + "---\n# c\n",
+		"tabs between tokens": strings.Replace(text, ": 1d", ":\t1d\t# c", 1),
+		"markers":             "# c\n---\n" + text + "...\n", "directive": "%YAML 1.2\n---\n" + text, "last marker": text + "---\n# c\n",
 		"anchors": `
 x-url: &url !!str http://a.test
 x-one: &one {timeout: 1d, retries: 9}
