@@ -1,0 +1,147 @@
+package rig
+
+import (
+	"context"
+	"crypto/rand"
+	"io"
+	"maps"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/toolgw/toolgw/internal/wire"
+)
+
+// Client follows no redirect, decompresses nothing and, as it reuses no
+// connection, never resends by itself.
+var Client = &http.Client{
+	Transport:     &http.Transport{DisableKeepAlives: true, DisableCompression: true},
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	Timeout:       2 * Patience,
+}
+
+// Token returns a JWT for an agent, with more claims if any are given.
+func Token(agent string, more ...jwt.MapClaims) string {
+	claims := jwt.MapClaims{"iss": Issuer, "aud": "toolgw", "sub": agent, "jti": rand.Text(), "exp": time.Now().Add(time.Hour).Unix()}
+	for _, m := range more {
+		maps.Copy(claims, m)
+	}
+	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(JWTSecret))
+	if err != nil {
+		panic(err)
+	}
+	return token
+}
+
+// As returns the header that makes a call another agent's.
+func As(agent string, more ...jwt.MapClaims) string {
+	return "Authorization: Bearer " + Token(agent, more...)
+}
+
+// Reply is what an agent got.
+type Reply struct {
+	Status int
+	Header http.Header
+	Body   string
+	// Err is set if no whole answer came.
+	Err error
+	// Problem is zero unless the answer is the gateway's own.
+	Problem wire.ProblemBody
+
+	t testing.TB
+}
+
+// Request returns a request from agent "bot" to a path below /api. A body is JSON
+// unless a header says otherwise. A header is "Name: value", and "Name:" removes it.
+func (g *Gateway) Request(ctx context.Context, method, path, body string, headers ...string) *http.Request {
+	request, err := http.NewRequestWithContext(ctx, method, g.URL+"/api"+path, strings.NewReader(body))
+	if err != nil {
+		panic(err)
+	}
+	if body != "" {
+		request.Header.Set("Content-Type", "application/json")
+	}
+	for _, header := range append([]string{As("bot")}, headers...) {
+		name, value, _ := strings.Cut(header, ":")
+		if request.Header.Set(name, strings.TrimSpace(value)); value == "" {
+			request.Header.Del(name)
+		}
+	}
+	return request
+}
+
+// Send sends a request and reads its answer. It is safe on any goroutine.
+func Send(t testing.TB, request *http.Request) Reply {
+	response, err := Client.Do(request)
+	if err != nil {
+		return Reply{Err: err, t: t}
+	}
+	defer response.Body.Close() //nolint:errcheck // nothing is written
+	body, err := io.ReadAll(response.Body)
+	reply := Reply{Status: response.StatusCode, Header: response.Header, Body: string(body), Err: err, t: t}
+	if err == nil && len(body) > 0 && wire.MediaType(response.Header) == "application/problem+json" {
+		reply.Err = json.Unmarshal(body, &reply.Problem)
+	}
+	return reply
+}
+
+// Call sends a Request.
+func (g *Gateway) Call(method, path, body string, headers ...string) Reply {
+	return Send(g.t, g.Request(g.t.Context(), method, path, body, headers...))
+}
+
+// Begin sends a Request in the background. The agent can hang up on it.
+func (g *Gateway) Begin(method, path, body string, headers ...string) (reply <-chan Reply, hangUp func()) {
+	ctx, cancel := context.WithCancel(g.t.Context())
+	request, replies := g.Request(ctx, method, path, body, headers...), make(chan Reply, 1)
+	go func() { replies <- Send(g.t, request) }()
+	return replies, cancel
+}
+
+// Together makes n calls at once.
+func Together(n int, send func(i int) Reply) []Reply {
+	replies := make([]Reply, n)
+	var wg sync.WaitGroup
+	for i := range n {
+		wg.Go(func() { replies[i] = send(i) })
+	}
+	wg.Wait()
+	return replies
+}
+
+// CallID returns the id that the gateway gave the call.
+func (r Reply) CallID() string { return r.Header.Get(wire.CallIDHeader) }
+
+// Replayed reports whether the answer is marked as a replay.
+func (r Reply) Replayed() bool { return r.Header.Get(wire.ReplayedHeader) == "true" }
+
+func (r Reply) want(holds bool, what string) Reply {
+	r.t.Helper()
+	if !holds || r.Err != nil {
+		r.t.Fatalf("want %s; got status %d, replayed %t, error %v, body %.400s", what, r.Status, r.Replayed(), r.Err, r.Body)
+	}
+	return r
+}
+
+// WantFresh fails the test unless the tool itself gave this answer, just now.
+func (r Reply) WantFresh(status int) Reply {
+	r.t.Helper()
+	return r.want(r.Status == status && !r.Replayed() && r.Problem.Code == "", "the tool's own "+http.StatusText(status))
+}
+
+// WantReplayOf fails the test unless this is a marked replay of an earlier answer.
+func (r Reply) WantReplayOf(first Reply) Reply {
+	r.t.Helper()
+	return r.want(r.Replayed() && r.Status == first.Status && r.Body == first.Body, "a replay of "+first.Body)
+}
+
+// WantProblem fails the test unless the gateway answered with this problem.
+func (r Reply) WantProblem(status int, code string) Reply {
+	r.t.Helper()
+	return r.want(r.Status == status && string(r.Problem.Code) == code, "the problem "+code+", "+http.StatusText(status))
+}
