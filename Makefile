@@ -1,0 +1,18 @@
+# The race detector needs cgo, and cgo needs a C compiler.
+RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC | cut -d' ' -f1) >/dev/null && echo -race)
+
+.PHONY: build test lint
+
+# build writes a static binary to bin/toolgw.
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/toolgw ./cmd/toolgw
+
+# test runs every test, on both stores. It installs redis-server if need be.
+test:
+	@sh scripts/need-redis.sh
+	$(if $(RACE),,@echo "testing without the race detector, which needs cgo and a C compiler")
+	go test $(RACE) ./...
+
+# lint runs gofmt, go vet, go mod tidy -diff and golangci-lint, and changes nothing.
+lint:
+	@sh scripts/lint.sh

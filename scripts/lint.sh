@@ -1,0 +1,44 @@
+#!/bin/sh
+# Runs every static check on all code, tests too, and fails if any of them does.
+set -eu
+cd "$(dirname "$0")/.."
+
+version=2.15.0
+
+# golangci runs the pinned version: the one on the PATH, else one built into bin/.
+golangci() {
+	if golangci-lint version 2>/dev/null | grep -Eq "version v?$version "; then
+		golangci-lint "$@"
+		return
+	fi
+	dir=$PWD/bin/golangci-lint-$version
+	if [ ! -x "$dir/golangci-lint" ]; then
+		GOBIN=$dir go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version" || return
+	fi
+	"$dir/golangci-lint" "$@"
+}
+
+formatted() {
+	files=$(gofmt -l .) || return
+	[ -z "$files" ] && return
+	printf 'Run gofmt -w on:\n%s\n' "$files"
+	return 1
+}
+
+failed=
+check() {
+	name=$1
+	shift
+	echo "== $name"
+	"$@" || failed="$failed, $name"
+}
+
+check gofmt formatted
+check "go vet" go vet ./...
+check "go mod tidy" go mod tidy -diff
+check golangci-lint golangci run ./...
+
+if [ -n "$failed" ]; then
+	echo "Failed:${failed#,}" >&2
+	exit 1
+fi
