@@ -95,15 +95,26 @@ func (p *Pattern) Params() []string {
 
 // Compare orders the more specific of two patterns first: at the first segment
 // where they differ in kind, a fixed one comes before a partly fixed one, then a
-// name, then the rest of the path. Fewer methods come before more.
+// name, then the rest of the path. Then more fixed text comes before less, and
+// fewer methods before more.
 func Compare(a, b *Pattern) int {
 	for i := range max(len(a.segments), len(b.segments)) + 1 {
 		if c := cmp.Compare(a.looseness(i), b.looseness(i)); c != 0 {
 			return c
 		}
 	}
+	if c := cmp.Compare(b.fixed(), a.fixed()); c != 0 {
+		return c
+	}
 	// Subtracting one from an unsigned zero puts "any method" last.
 	return cmp.Compare(uint(len(a.methods))-1, uint(len(b.methods))-1)
+}
+
+func (p *Pattern) fixed() (n int) {
+	for _, s := range p.segments {
+		n += len(s.prefix) + len(s.suffix)
+	}
+	return n
 }
 
 func (p *Pattern) looseness(i int) int {
@@ -124,10 +135,18 @@ func (p *Pattern) looseness(i int) int {
 // Ambiguous reports whether some request fits both patterns while neither is
 // the more specific.
 func Ambiguous(a, b *Pattern) bool {
-	shared := len(a.methods) == 0 || slices.ContainsFunc(a.methods, func(m string) bool { return slices.Contains(b.methods, m) })
-	return shared && Compare(a, b) == 0 && slices.EqualFunc(a.segments, b.segments, func(x, y segment) bool {
-		return strings.EqualFold(x.prefix, y.prefix) && strings.EqualFold(x.suffix, y.suffix)
-	})
+	shared := len(a.methods) == 0 || slices.ContainsFunc(a.methods, b.allows) || slices.ContainsFunc(b.methods, a.allows)
+	return shared && Compare(a, b) == 0 && slices.EqualFunc(a.segments, b.segments, segment.overlaps)
+}
+
+// overlaps compares two segments of the same kind.
+func (s segment) overlaps(other segment) bool {
+	if s.name == "" {
+		return strings.EqualFold(s.prefix, other.prefix)
+	}
+	p, q := min(len(s.prefix), len(other.prefix)), min(len(s.suffix), len(other.suffix))
+	return strings.EqualFold(s.prefix[:p], other.prefix[:p]) &&
+		strings.EqualFold(s.suffix[len(s.suffix)-q:], other.suffix[len(other.suffix)-q:])
 }
 
 // Match reports whether a request fits, and returns the values of the pattern's

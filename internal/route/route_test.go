@@ -128,3 +128,21 @@ func TestAmbiguous(t *testing.T) {
 		}
 	}
 }
+
+func TestOverlappingPatternsAreOrderedOrRefused(t *testing.T) {
+	parse := func(text string) *Pattern {
+		p, err := Parse(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return p
+	}
+	if Compare(parse("/{x}.tar.gz"), parse("/{x}.gz")) >= 0 {
+		t.Error("the longer suffix does not come first")
+	}
+	for _, pair := range [][2]string{{"GET /a", "HEAD /a"}, {"/ab{x}", "/{x}yz"}} {
+		if !Ambiguous(parse(pair[0]), parse(pair[1])) {
+			t.Errorf("%q is not found ambiguous", pair)
+		}
+	}
+}

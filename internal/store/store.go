@@ -20,10 +20,11 @@ type Store interface {
 
 	// Commit applies a batch in one round trip and returns, once it is durable,
 	// one result for each write. Each write succeeds or conflicts on its own,
-	// but none is applied unless all the appends were.
+	// but none is applied unless all the appends were. Appends do not depend on
+	// the writes. How durable Redis is depends on its appendfsync.
 	//
-	// An error never proves that nothing was applied. Sending the same batch
-	// again is safe: see Write.Token and Append.Position.
+	// An error never proves that nothing was applied. A batch may be sent again:
+	// only its blind writes, and appends with no position, can take effect twice.
 	Commit(ctx context.Context, batch Batch) ([]Result, error)
 
 	// Range lists the live records of an index by score, then by key. It
@@ -35,7 +36,7 @@ type Store interface {
 	Read(ctx context.Context, log string, span Span) ([]Entry, error)
 
 	// Trim removes the entries before a position. A log left empty takes no
-	// space.
+	// space, and forgets where it ended.
 	Trim(ctx context.Context, log string, before Position) error
 
 	// Ping fails while the store could not take a commit.
