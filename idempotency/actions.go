@@ -2,6 +2,7 @@ package idempotency
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -12,8 +13,13 @@ import (
 )
 
 // Commit stores an audit record and then, in the same round trip, the writes. If
-// it fails it keeps trying by itself, so that no action changes off the record.
+// it fails it keeps trying by itself, so that no action changes off the record,
+// unless its error is ErrDropped.
 type Commit func(ctx context.Context, with ...store.Write) ([]store.Result, error)
+
+// ErrDropped is the error of a Commit that has kept nothing, and has to be called
+// again.
+var ErrDropped = errors.New("the audit log has no room for the record")
 
 // Options are what Actions needs from the rest of the gateway.
 type Options struct {

@@ -69,7 +69,9 @@ func (b *beginning) step(ctx context.Context) error {
 	if r == nil || r.State == call.NotRun {
 		return b.claim(ctx)
 	}
-	if r.State == call.Unknown && r.Basis == byContent && r.age(b.store.Now()) > longWindow {
+	// A resend keeps the upstream's key, which a new action would not.
+	resendable := r.State == call.Unknown && r.resendable(b.subject, b.store.Now())
+	if r.State == call.Unknown && !resendable && r.Basis == byContent && r.age(b.store.Now()) > longWindow {
 		return b.setAside(ctx)
 	}
 	if ended, err := b.ended(ctx, r); err != nil {
@@ -84,7 +86,7 @@ func (b *beginning) step(ctx context.Context) error {
 	switch {
 	case r.State == call.Pending, r.State == call.Unknown && b.held(r.Call) != nil:
 		return b.await(ctx)
-	case r.State == call.Unknown && r.resendable(b.subject, b.store.Now()):
+	case resendable:
 		return b.claim(ctx)
 	case r.State == call.Unknown:
 		b.refuse(unknownProblem(r))

@@ -12,7 +12,7 @@ import (
 var errClaimLost = errors.New("the gateway's lease on the action ended before it could be sent")
 
 // Claim is the right to send one action. Its holder calls Confirm before each
-// attempt and Finish exactly once, from one goroutine.
+// attempt, Finish at most once and Release last, all from one goroutine.
 type Claim struct {
 	actions *Actions
 	subject *subject
@@ -24,10 +24,12 @@ type Claim struct {
 	settled   chan struct{}
 
 	// Set when the claim ends.
-	result  call.Result
-	unseen  bool
-	queued  store.Token // the token that the audit log's own retry expects
-	watchTo time.Time   // how long an abandoned claim is looked out for
+	finished bool
+	commit   Commit // nil once it has taken the result
+	result   call.Result
+	unseen   bool
+	queued   store.Token // the token that the audit log's own retry expects
+	watchTo  time.Time   // how long an abandoned claim is looked out for
 }
 
 func (a *Actions) newClaim(s *subject, old *record, intent []byte) *Claim {
@@ -92,6 +94,14 @@ func (c *Claim) Confirm(ctx context.Context, diverted bool) (time.Time, error) {
 	}
 	c.used = true
 	return c.confirmed.Add(timeout), nil
+}
+
+// Release gives up a claim that was not finished, as after a panic. Its action
+// turns unknown like that of a dead gateway, instead of staying pending for good.
+func (c *Claim) Release() {
+	if !c.finished {
+		c.forget()
+	}
 }
 
 // forget ends our interest in the claim, and wakes its twins.

@@ -2,6 +2,7 @@ package idempotency
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"time"
 
@@ -17,18 +18,10 @@ const abandonedWatch = 3 * time.Second
 // agent has left. After an error the result is not yet durable; it is kept, and
 // stored as soon as that can be done.
 func (c *Claim) Finish(ctx context.Context, result call.Result, unseen bool, commit Commit) error {
-	c.result, c.unseen = result, unseen
-	results, err := commit(ctx, c.writes(&c.record)...)
-	if err != nil {
-		c.queued = c.record.token
+	c.finished, c.commit, c.result, c.unseen = true, commit, result, unseen
+	if _, err := c.settle(ctx); err != nil {
 		c.postpone()
 		return err
-	}
-	if !results[0].Applied {
-		if _, err := c.settle(ctx); err != nil {
-			c.postpone()
-			return err
-		}
 	}
 	c.forget()
 	return nil
@@ -115,9 +108,28 @@ func replayHeader(h http.Header) http.Header {
 	return h
 }
 
-// settle stores a result that comes late, unless a newer decision stands. It
-// reports whether there is nothing more to do.
+// settle stores the result, and reports whether there is nothing more to do.
 func (c *Claim) settle(ctx context.Context) (bool, error) {
+	if c.commit == nil {
+		return c.reconcile(ctx)
+	}
+	results, err := c.commit(ctx, c.writes(&c.record)...)
+	if errors.Is(err, ErrDropped) {
+		return false, err
+	}
+	c.commit = nil
+	if err != nil {
+		c.queued = c.record.token
+		return false, err
+	}
+	if results[0].Applied {
+		return true, nil
+	}
+	return c.reconcile(ctx)
+}
+
+// reconcile stores a result that comes late, unless a newer decision stands.
+func (c *Claim) reconcile(ctx context.Context) (bool, error) {
 	for {
 		r, err := c.actions.load(ctx, c.record.key)
 		if err != nil {
@@ -129,7 +141,8 @@ func (c *Claim) settle(ctx context.Context) (bool, error) {
 		case ours && r.token == c.queued:
 			return false, nil // the audit record is still on its way, and has to come first
 		case ours:
-		case done && r != nil && r.ID == c.record.ID && r.State == call.Unknown:
+		case done && r != nil && r.ID == c.record.ID && (r.State == call.Unknown || r.State == call.NotRun):
+			// The tool's word outweighs an operator's, while no retry has acted on that.
 		case r == nil && c.record.Basis != byCall && (done || c.result.Outcome == call.Unknown):
 			// The store lost the claim. Better to remember late than not at all.
 		default:

@@ -11,7 +11,6 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/redact"
-	"github.com/toolgw/toolgw/internal/store"
 )
 
 // finishTime is how long an answer waits for its record to be durable. The
@@ -35,7 +34,8 @@ type flight struct {
 	// doubt is set once the call, or an earlier one of its action, may have run.
 	doubt bool
 
-	live    atomic.Bool
+	cancel  context.CancelFunc
+	unwatch func()
 	stopped atomic.Pointer[call.Problem]
 
 	redactor *redact.Redactor
@@ -76,19 +76,29 @@ func (f *flight) stillAllowed(ctx context.Context) *call.Problem {
 	return f.Revocations.Check(context.WithoutCancel(ctx), f.call)
 }
 
-// watch returns a context that also ends when the caller is revoked. A gateway
-// that has lost its store cannot tell who is, so it ends its open streams; an
-// answer that is still to come is delivered.
-func (f *flight) watch(ctx context.Context) (context.Context, func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	stop := f.Revocations.Watch(f.call, func(problem *call.Problem) {
-		if problem.Code == call.Revoked || f.live.Load() {
-			f.stopped.Store(problem)
-			cancel()
+// watch returns a context that also ends when the caller is revoked. Otherwise it
+// ends with the request, since a stream outlasts Do.
+func (f *flight) watch(ctx context.Context) context.Context {
+	ctx, f.cancel = context.WithCancel(ctx)
+	f.unwatch = f.Revocations.Watch(f.call, func(problem *call.Problem) {
+		if problem.Code == call.Revoked {
+			f.stop(problem)
 		}
 	})
-	// Not cancel: a stream has yet to be ended, and the context ends with the request.
-	return ctx, stop
+	return ctx
+}
+
+// watchStream is the stricter watch on an answer that is being relayed. A gateway
+// that has lost its store cannot tell who is revoked, so it ends its streams,
+// also one that opens after the loss.
+func (f *flight) watchStream() {
+	f.unwatch()
+	f.unwatch = f.Revocations.Watch(f.call, f.stop)
+}
+
+func (f *flight) stop(problem *call.Problem) {
+	f.stopped.Store(problem)
+	f.cancel()
 }
 
 // finish stores the action's result and the call's record, in one round trip.
@@ -100,10 +110,7 @@ func (f *flight) finish(ctx context.Context, answer call.Answer) call.Answer {
 		}
 		answer.Outcome = answer.Problem.Outcome
 	}
-	record, unseen := f.record(answer), ctx.Err() != nil
-	commit := func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
-		return f.Audit.Append(ctx, record, with...)
-	}
+	commit, unseen := recordCommit(f.Audit, f.record(answer)), ctx.Err() != nil
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishTime)
 	defer cancel()
 

@@ -56,7 +56,7 @@ type Attempt struct {
 	InDoubt bool
 	// Agent ends when the agent has left or may hear no more.
 	Agent context.Context
-	// Live must be called when the answer starts to be relayed.
+	// Live must be called when the answer starts to be relayed, before Send returns.
 	Live func()
 }
 
@@ -68,12 +68,15 @@ func (p *Pipeline) Do(ctx context.Context, c *call.Call, target Target) call.Ans
 	if problem := f.admit(ctx); problem != nil {
 		return f.finish(ctx, call.Answer{Problem: problem})
 	}
-	ctx, stop := f.watch(ctx)
-	defer stop()
+	ctx = f.watch(ctx)
+	defer func() { f.unwatch() }()
 
 	if c.Effect != call.Read {
 		verdict := p.Actions.Begin(ctx, c, f.tool, f.intent())
 		f.claim, f.action, f.actionKey = verdict.Claim, verdict.Action, verdict.Key
+		if f.claim != nil {
+			defer f.claim.Release()
+		}
 		// Time has passed, and a revocation may have returned in it.
 		if problem := f.stillAllowed(ctx); problem != nil {
 			return f.finish(ctx, call.Answer{Problem: problem})

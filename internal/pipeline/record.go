@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -106,6 +107,21 @@ func (f *flight) record(answer call.Answer) audit.Record {
 		story.Error = text(f.redactor, cause.Error())
 	}
 	return audit.Record{ID: f.call.ID, Type: audit.TypeCall, Time: f.call.Time.UTC(), Call: &story}
+}
+
+// recordCommit returns the Commit that audits a call's record.
+func recordCommit(log *audit.Log, record audit.Record) idempotency.Commit {
+	dropped := false
+	return func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
+		if dropped && log.Err() != nil { // the log would count each try as one more lost record
+			return nil, idempotency.ErrDropped
+		}
+		results, err := log.Append(ctx, record, with...)
+		if dropped = errors.Is(err, audit.ErrFull); dropped {
+			return nil, idempotency.ErrDropped
+		}
+		return results, err
+	}
 }
 
 // IntentRecord returns the record of an action that is pending or unknown.

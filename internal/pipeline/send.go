@@ -32,7 +32,7 @@ func (f *flight) send(ctx context.Context) call.Answer {
 			return answer
 		}
 	}
-	if refusal != nil && f.attempts == 0 {
+	if open || refusal != nil && f.attempts == 0 {
 		return call.Answer{Problem: refusal}
 	}
 	return f.answer("")
@@ -58,7 +58,7 @@ func (f *flight) sendWithRetries(ctx context.Context, report func(call.Result)) 
 func (f *flight) attempt(ctx context.Context, to *url.URL, fallback call.FallbackKind, live func()) (call.Result, *call.Problem) {
 	attempt := Attempt{
 		Endpoint: f.Endpoints.For(to), Fallback: fallback, Deadline: time.Now().Add(f.tool.Timeout),
-		InDoubt: f.doubt, Agent: ctx, Live: func() { f.live.Store(true); live() },
+		InDoubt: f.doubt, Agent: ctx, Live: func() { f.watchStream(); live() },
 	}
 	if f.attempts > 0 {
 		if problem := f.stillAllowed(ctx); problem != nil {
