@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -37,10 +38,33 @@ func newRoot() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		newServe(), newCheck(), newHealth(),
+		newDemo(), newServe(), newCheck(), newHealth(),
 		newToken(), newRevoke(), newRestore(), newRevocations(), newCalls(), newAudit(),
 	)
+	if build, ok := debug.ReadBuildInfo(); ok {
+		root.Version = build.Main.Version
+	}
+	explainArgs(root)
 	return root
+}
+
+// explainArgs adds the right usage to each complaint about arguments.
+func explainArgs(cmd *cobra.Command) {
+	if check := cmd.Args; check != nil {
+		cmd.Args = func(cmd *cobra.Command, args []string) error {
+			err := check(cmd, args)
+			if err == nil {
+				return nil
+			}
+			if cmd.HasSubCommands() {
+				return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+			}
+			return fmt.Errorf("wrong arguments; usage: %s", cmd.UseLine())
+		}
+	}
+	for _, sub := range cmd.Commands() {
+		explainArgs(sub)
+	}
 }
 
 // group returns a command that only holds others. Unlike cobra's own, it fails

@@ -1,0 +1,142 @@
+package demo
+
+import (
+	"bytes"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json"
+)
+
+const (
+	openingBalance = 10000
+	maxRequest     = 64 << 10
+)
+
+// refund is what an agent asks for, and with an ID, an entry in the ledger.
+type refund struct {
+	ID     string `json:"id,omitempty"`
+	Order  string `json:"order"`
+	Amount int    `json:"amount"`
+	Card   string `json:"card,omitempty"`
+}
+
+// payments is the sample API. It has one key for all its callers, and never
+// deduplicates.
+type payments struct {
+	url    string
+	key    string
+	server *http.Server
+
+	// down makes every request fail, and turnedAway counts those.
+	down       atomic.Bool
+	turnedAway atomic.Int64
+
+	mu     sync.Mutex
+	ledger []refund
+	log    bytes.Buffer
+	mishap func()
+}
+
+func startPayments() (*payments, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, fmt.Errorf("starting the payments API: %w", err)
+	}
+	p := &payments{url: "http://" + listener.Addr().String(), key: rand.Text()}
+	p.server = &http.Server{Handler: p, ReadHeaderTimeout: patience}
+	go func() { _ = p.server.Serve(listener) }() // until server.Close
+	return p, nil
+}
+
+func (p *payments) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequest))
+	p.logRequest(r, body)
+	switch route := r.Method + " " + r.URL.Path; {
+	case err != nil:
+		http.Error(w, err.Error(), http.StatusBadRequest)
+	case p.down.Load():
+		p.turnedAway.Add(1)
+		http.Error(w, "down", http.StatusServiceUnavailable)
+	case r.Header.Get("Authorization") != "Bearer "+p.key:
+		http.Error(w, "wrong key", http.StatusUnauthorized)
+	case route == "POST /refunds":
+		p.pay(w, body)
+	case route == "GET /balance":
+		_, total := p.tally(func(refund) bool { return true })
+		reply(w, http.StatusOK, map[string]int{"balance": openingBalance - total})
+	default:
+		http.NotFound(w, r)
+	}
+}
+
+func (p *payments) pay(w http.ResponseWriter, body []byte) {
+	var entry refund
+	if err := json.Unmarshal(body, &entry); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	p.mu.Lock()
+	entry.ID = fmt.Sprintf("re_%d", len(p.ledger)+1)
+	p.ledger = append(p.ledger, entry)
+	mishap := p.mishap
+	p.mishap = nil
+	p.mu.Unlock()
+
+	if mishap != nil {
+		mishap()
+	}
+	reply(w, http.StatusCreated, entry)
+}
+
+func reply[T any](w http.ResponseWriter, status int, value T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.MarshalWrite(w, value) // the caller may have hung up
+}
+
+// afterNextPayment runs mishap once, between paying a refund and answering.
+func (p *payments) afterNextPayment(mishap func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.mishap = mishap
+}
+
+// paid says what the ledger holds for some orders.
+func (p *payments) paid(orders ...string) string {
+	return refunds(p.tally(func(r refund) bool { return slices.Contains(orders, r.Order) }))
+}
+
+func refunds(count, total int) string { return fmt.Sprintf("%d ($%d)", count, total) }
+
+func (p *payments) tally(counts func(refund) bool) (count, total int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, entry := range p.ledger {
+		if counts(entry) {
+			count++
+			total += entry.Amount
+		}
+	}
+	return count, total
+}
+
+// logRequest keeps a request as it came, as a debug log does.
+func (p *payments) logRequest(r *http.Request, body []byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	fmt.Fprintf(&p.log, "%s %s %s %v %s\n", time.Now().Format(time.RFC3339), r.Method, r.URL, r.Header, body)
+}
+
+func (p *payments) requestLog() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.log.String()
+}
