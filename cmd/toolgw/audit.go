@@ -28,7 +28,11 @@ func newAuditExport() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		_, err = io.Copy(cmd.OutOrStdout(), lines)
+		if out := cmd.OutOrStdout(); isTerminal(out) {
+			err = copyPrintable(out, lines)
+		} else {
+			_, err = io.Copy(out, lines)
+		}
 		if err = errors.Join(err, lines.Close()); err != nil {
 			return fmt.Errorf("the export is not whole: %w", err)
 		}
@@ -100,6 +104,9 @@ func (v verdict) print(cmd *cobra.Command, o *operator, isFile bool) error {
 	sentence := fmt.Sprintf("%s verifies: %s in %s", v.ID, count(v.Records, "record"), count(v.Chains, "chain"))
 	if isFile && !v.Sealed {
 		sentence += ". It is not an export, so records cut from its end would not be noticed"
+	}
+	if v.Unsigned > 0 {
+		sentence += ". Left out: " + count(v.Unsigned, "unsigned line") + ", which a crash can leave but anyone could have written"
 	}
 	return errors.Join(failed, report(cmd, o, v, sentence))
 }

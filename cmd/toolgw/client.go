@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,9 +18,12 @@ import (
 	"github.com/toolgw/toolgw/internal/secret"
 )
 
+const connectTime = 10 * time.Second
+
 // operator holds the flags that all operator commands share.
 type operator struct {
 	url, token, configFile, dir string
+	tls                         clientTLS
 	json                        bool
 	reason                      string
 }
@@ -31,6 +35,7 @@ func (o *operator) bind(cmd *cobra.Command, run func(*cobra.Command, *admin.Clie
 	flags.StringVar(&o.token, "token", "", "an operator's token; not needed beside a default local gateway [TOOLGW_ADMIN_TOKEN]")
 	flags.StringVar(&o.configFile, "config", "", "find the admin API and its derived token through this config `file` [TOOLGW_CONFIG]")
 	flags.StringVar(&o.dir, "dir", "", "derive the token from the secret in this store `folder` [TOOLGW_DIR]")
+	o.tls.bind(cmd)
 	flags.BoolVar(&o.json, "json", false, "print one JSON object a line")
 	if cmd.Args == nil {
 		cmd.Args = cobra.NoArgs
@@ -72,7 +77,15 @@ func (o *operator) client() (*admin.Client, error) {
 	if token.IsZero() {
 		token = o.derivedToken(local)
 	}
+	tlsConfig, err := o.tls.load()
+	if err != nil {
+		return nil, err
+	}
 	return &admin.Client{URL: url, Token: token, HTTP: &http.Client{
+		Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: connectTime}).DialContext,
+			TLSClientConfig: tlsConfig, TLSHandshakeTimeout: connectTime,
+		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}, nil
 }

@@ -1,9 +1,13 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
+	"errors"
 	"fmt"
+	"io"
 	"iter"
+	"os"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -42,6 +46,28 @@ func printableLines(text string) string {
 		lines[i] = printable(line)
 	}
 	return strings.Join(lines, "\n")
+}
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
+}
+
+// copyPrintable is for a terminal only, as signed lines no longer verify after it.
+func copyPrintable(to io.Writer, from io.Reader) error {
+	for lines := bufio.NewReader(from); ; {
+		line, readErr := lines.ReadString('\n')
+		if _, err := io.WriteString(to, printableLines(line)); err != nil || errors.Is(readErr, io.EOF) {
+			return err
+		}
+		if readErr != nil {
+			return readErr
+		}
+	}
 }
 
 // say prints one line.

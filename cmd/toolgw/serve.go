@@ -3,8 +3,12 @@ package main
 import (
 	"cmp"
 	"errors"
+	"log"
 	"log/slog"
 	"os"
+	"os/signal"
+	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -56,6 +60,12 @@ func serve(cmd *cobra.Command, o gateway.Options) (err error) {
 		return errors.New("say what to serve: --upstream URL or --config FILE (or TOOLGW_UPSTREAM or TOOLGW_CONFIG)")
 	}
 	o.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	log.SetFlags(0)
+	log.SetOutput(libraryLog{o.Log})
+	// Go exits when the reader of stdout or stderr leaves, unless the signal is
+	// caught. Ignoring it would be inherited by child processes.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
 	g, err := gateway.Open(cmd.Context(), o)
 	if err != nil {
 		return err
@@ -68,4 +78,14 @@ func serve(cmd *cobra.Command, o gateway.Options) (err error) {
 	}
 	o.Log.Info("listening", "agents", agentURL, "admin", adminURL)
 	return g.Serve(cmd.Context())
+}
+
+// libraryLog takes what libraries print through package log. It drops their
+// quotations: net/http quotes a tool's stray bytes, which may hold a secret.
+type libraryLog struct{ to *slog.Logger }
+
+func (l libraryLog) Write(line []byte) (int, error) {
+	message, _, _ := strings.Cut(string(line), `"`)
+	l.to.Warn(strings.TrimSpace(message))
+	return len(line), nil
 }

@@ -71,6 +71,10 @@ func (s *Server) readRevocation(c echo.Context, command string) (Revocation, ope
 	r := identified(authz.Revocation{Kind: request.Kind, Name: request.Name, Time: time.Now().UTC()})
 	op := s.operation(c, command, r.ID, request.Reason)
 	r.Operator, r.Reason = op.operator, op.reason
+	// Taken for an id, it would revoke nothing and be listed for all to read.
+	if r.Kind == "token" && strings.HasPrefix(r.Name, "eyJ") && strings.Count(r.Name, ".") == 2 {
+		return r, op, refusef(http.StatusBadRequest, "give the token's id, not the token: its jti claim, which `calls show` prints as token_id")
+	}
 	if err := r.Validate(); err != nil {
 		return r, op, refusef(http.StatusBadRequest, "%v", err)
 	}
@@ -136,6 +140,9 @@ func (s *Server) mint(c echo.Context) error {
 	ttl, err := config.ParseDuration(cmp.Or(request.TTL, DefaultTTL))
 	if err != nil {
 		return refusef(http.StatusBadRequest, "ttl: %v", err)
+	}
+	if ttl < time.Second {
+		return refusef(http.StatusBadRequest, "ttl: must be 1s or more")
 	}
 	token := Token{Expires: time.Now().Add(ttl).UTC().Truncate(time.Second)}
 	token.Token, token.ID, err = authz.Mint(s.Keys, authz.Grant{

@@ -58,6 +58,9 @@ func (s *Server) listCalls(c echo.Context) error {
 	} else {
 		page.Items, page.Next, err = s.Audit.List(c.Request().Context(), q)
 	}
+	if errors.Is(err, audit.ErrBadCursor) {
+		return refusef(http.StatusBadRequest, "%v", audit.ErrBadCursor)
+	}
 	if err != nil {
 		return err
 	}
@@ -125,7 +128,7 @@ func parseCursor(text string) (store.Cursor, error) {
 	number, key, _ := strings.Cut(text, ":")
 	score, err := strconv.ParseInt(number, 10, 54)
 	if err != nil || score < 0 {
-		return store.Cursor{}, refusef(http.StatusBadRequest, "the cursor is not one that this list gave")
+		return store.Cursor{}, audit.ErrBadCursor
 	}
 	return store.Cursor{Score: score, Key: key}, nil
 }

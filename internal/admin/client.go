@@ -31,9 +31,9 @@ func (c *Client) Stream(ctx context.Context, method, path string, body []byte) (
 		return nil, fmt.Errorf("the admin URL is not valid: %w", err)
 	}
 	request.Header.Set("Content-Type", "application/json")
-	if !c.Token.IsZero() {
-		request.Header.Set("Authorization", "Bearer "+c.Token.Reveal())
-	}
+	// If the URL is the agents' listener by mistake, this header gets the request
+	// refused, even when empty. One in Authorization could go on to a tool.
+	request.Header.Set(wire.TokenHeader, c.Token.Reveal())
 	response, err := c.HTTP.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return nil, fmt.Errorf("no gateway answers at %s: %w", request.URL.Host, failed.Err)

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -26,7 +27,8 @@ const (
 func (s *Server) require(permission config.Permission) echo.MiddlewareFunc {
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
-			token, _ := wire.Bearer(c.Request().Header.Get("Authorization"))
+			header := c.Request().Header
+			token, _ := wire.Bearer(cmp.Or(header.Get(wire.TokenHeader), header.Get("Authorization")))
 			i := slices.IndexFunc(s.Operators, func(o config.Operator) bool { return o.Token.Matches(token) })
 			attempt := operation{server: s, command: c.Request().Method + " " + c.Path()}
 			if i < 0 {

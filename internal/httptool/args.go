@@ -48,9 +48,12 @@ func readArgs(c *call.Call, maxDepth int) (err error) {
 	}
 	// Many upstreams read JSON whatever its type says, and curl -d calls it a form.
 	if kind := jsontext.Value(text).Kind(); kind == '{' || kind == '[' {
+		document := mediaType != "" && mediaType != formType
 		if err := wire.CheckJSON(text, maxDepth); err == nil {
-			c.Args, c.Verbatim = text, mediaType != "" && mediaType != formType
+			c.Args, c.Verbatim = text, document
 			return nil
+		} else if !document && errors.Is(err, wire.ErrTooDeep) {
+			return err
 		}
 	}
 	if mediaType == formType {

@@ -89,22 +89,3 @@ func isTokenRequest(c *call.Call) bool {
 func isJSONPatch(c *call.Call) bool {
 	return wire.MediaType(c.Header) == "application/json-patch+json" || jsontext.Value(c.Args).Kind() == '['
 }
-
-// overridesMethod reports whether the call asks, in one of the ways that web
-// frameworks obey, to be taken for another method.
-func overridesMethod(c *call.Call) bool {
-	methods := slices.Concat(c.Header["X-Http-Method-Override"], c.Header["X-Http-Method"], c.Header["X-Method-Override"])
-	if c.Query != "" {
-		query, _ := url.ParseQuery(c.Query) // the fields that parse are enough
-		methods = append(methods, query["_method"]...)
-	}
-	if bytes.Contains(c.Args, []byte("_method")) || bytes.Contains(c.Args, []byte(`\u00`)) {
-		var args struct {
-			Method jsontext.Value `json:"_method"`
-		}
-		if json.Unmarshal(c.Args, &args, wire.Lenient) == nil && args.Method != nil {
-			methods = append(methods, strings.Trim(string(args.Method), `"`))
-		}
-	}
-	return slices.ContainsFunc(methods, func(m string) bool { return !strings.EqualFold(m, c.Method) })
-}

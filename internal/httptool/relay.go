@@ -118,7 +118,7 @@ func (r *relay) goLive() {
 	r.clock.Stream(r.attempt.Agent, r.x.tool.Timeout)
 	wire.CopyHeader(r.x.w, r.from.Header)
 	r.x.mark(r.early)
-	r.stream = wire.OpenStream(r.attempt.Agent, r.x.w, r.from.StatusCode)
+	r.stream = wire.OpenStream(r.attempt.Agent, r.x.w, r.x.r, r.from.StatusCode)
 	r.pass(r.response.Body)
 }
 
@@ -157,6 +157,7 @@ func (r *relay) writeWhole() {
 }
 
 func (r *relay) copyTrailer() {
+	wire.CleanResponse(r.from.Trailer)
 	for name, values := range r.from.Trailer {
 		r.x.w.Header()[http.TrailerPrefix+name] = values
 	}

@@ -94,12 +94,11 @@ func (x *exchange) rewriteLocation(h http.Header, endpoint *upstream.Endpoint) s
 	if h.Get("Location") == "" {
 		return ""
 	}
-	base := endpoint.URL
 	location, err := endpoint.Resolve(x.path, "").Parse(h.Get("Location"))
-	if err != nil || location.Scheme != base.Scheme || !sameHost(location, base) {
+	if err != nil || !endpoint.Owns(location) {
 		return ""
 	}
-	path, ok := wire.Below(location.EscapedPath(), base.EscapedPath())
+	path, ok := wire.Below(location.EscapedPath(), endpoint.URL.EscapedPath())
 	if !ok {
 		return ""
 	}
@@ -107,11 +106,6 @@ func (x *exchange) rewriteLocation(h http.Header, endpoint *upstream.Endpoint) s
 	// Two slashes at the start would name another host.
 	h.Set("Location", "/"+strings.TrimLeft(x.upstream.Mount+path, "/")+suffix.String())
 	return path
-}
-
-func sameHost(a, b *url.URL) bool {
-	defaultPort := map[string]string{"http": ":80", "https": ":443"}[a.Scheme]
-	return strings.EqualFold(strings.TrimSuffix(a.Host, defaultPort), strings.TrimSuffix(b.Host, defaultPort))
 }
 
 // made names what a POST created: its Location, and its path plus the result's id.

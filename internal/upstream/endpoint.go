@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/config"
@@ -36,6 +37,19 @@ func newEndpoint(base *url.URL, headers map[string]secret.Text, tlsConfig *tls.C
 		URL: base, headers: headers,
 		reads: newTransport(tlsConfig, readIdleTime), writes: newTransport(tlsConfig, writeIdleTime),
 	}
+}
+
+// Owns reports whether a URL names the endpoint's server, by its address or by
+// the Host that it is sent.
+func (e *Endpoint) Owns(u *url.URL) bool {
+	defaultPort := ":80"
+	if u.Scheme == "https" {
+		defaultPort = ":443"
+	}
+	is := func(host string) bool {
+		return host != "" && strings.EqualFold(strings.TrimSuffix(host, defaultPort), strings.TrimSuffix(u.Host, defaultPort))
+	}
+	return u.Scheme == e.URL.Scheme && (is(e.URL.Host) || is(e.headers["Host"].Reveal()))
 }
 
 func newTransport(tlsConfig *tls.Config, idleTime time.Duration) *http.Transport {

@@ -28,8 +28,12 @@ const (
 // Lenient reads and writes JSON that other programs accept.
 var Lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
-// ReadBody returns a request's body as it came, and decompressed.
-func ReadBody(w http.ResponseWriter, r *http.Request, limits config.Requests) (raw, decoded []byte, problem *call.Problem) {
+// ErrTooDeep is wrapped by CheckJSON's error for nesting beyond the limit.
+var ErrTooDeep = errors.New("its JSON is nested too deep")
+
+// ReadBody returns a request's body as it came, and decompressed as the header
+// that will be forwarded says.
+func ReadBody(w http.ResponseWriter, r *http.Request, forwarded http.Header, limits config.Requests) (raw, decoded []byte, problem *call.Problem) {
 	if r.ContentLength == 0 {
 		return nil, nil, nil
 	}
@@ -54,7 +58,7 @@ func ReadBody(w http.ResponseWriter, r *http.Request, limits config.Requests) (r
 	_ = paced.control.SetReadDeadline(time.Time{})
 
 	raw = buffer.Bytes()
-	decoded, err = coding.Decode(raw, coding.Of(r.Header), limits.MaxBody)
+	decoded, err = coding.Decode(raw, coding.Of(forwarded), limits.MaxBody)
 	if errors.Is(err, coding.ErrTooLarge) {
 		return nil, nil, tooLarge("its body, once decompressed, is", limits.MaxBody)
 	}
@@ -93,7 +97,7 @@ func CheckJSON(text []byte, maxDepth int) error {
 	for {
 		_, err := decoder.ReadToken()
 		if decoder.StackDepth() > maxDepth {
-			return fmt.Errorf("its JSON is nested more than %d deep", maxDepth)
+			return fmt.Errorf("%w: more than %d levels", ErrTooDeep, maxDepth)
 		}
 		if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 			return fmt.Errorf("its body is not valid JSON at byte %d", syntax.ByteOffset)

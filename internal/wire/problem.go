@@ -57,6 +57,14 @@ func Refuse(w http.ResponseWriter, r *http.Request, c *call.Call, p *call.Proble
 		_ = control.EnableFullDuplex() // else the server reads the body before it answers
 		defer linger(control, r.Body)
 	}
+	body := encodeProblem(h, c.ID, p)
+	w.WriteHeader(p.Status)
+	_, _ = w.Write(body)
+}
+
+// encodeProblem sets a problem's headers and returns its body.
+func encodeProblem(h http.Header, callID string, p *call.Problem) []byte {
+	h.Set(CallIDHeader, callID)
 	h.Set("Content-Type", "application/problem+json")
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Cache-Control", "no-store")
@@ -68,10 +76,9 @@ func Refuse(w http.ResponseWriter, r *http.Request, c *call.Call, p *call.Proble
 	if p.Status == http.StatusUnauthorized && h.Get("WWW-Authenticate") == "" {
 		h.Set("WWW-Authenticate", `Bearer realm="toolgw"`)
 	}
-	body, _ := json.Marshal(NewProblemBody(c.ID, p), Lenient) // strings and numbers only
+	body, _ := json.Marshal(NewProblemBody(callID, p), Lenient) // strings and numbers only
 	h.Set("Content-Length", strconv.Itoa(len(body)+1))
-	w.WriteHeader(p.Status)
-	_, _ = w.Write(append(body, '\n'))
+	return append(body, '\n')
 }
 
 // linger discards, for a moment, the body of a request that is already answered.

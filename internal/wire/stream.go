@@ -2,6 +2,8 @@ package wire
 
 import (
 	"context"
+	"crypto/tls"
+	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -17,18 +19,21 @@ type Stream struct {
 	w       http.ResponseWriter
 	control *http.ResponseController
 	release func() bool
+	// unframed is set where only the connection's end marks the answer's.
+	unframed bool
 
 	// writing is held for a write, which can block; state never is.
 	writing sync.Mutex
 	state   sync.Mutex
 	broken  bool
 	closed  bool
+	hungUp  bool
 }
 
 // OpenStream sends the status and headers. When agent ends, the connection is
 // broken at once, even while the handler goes on.
-func OpenStream(agent context.Context, w http.ResponseWriter, status int) *Stream {
-	s := &Stream{w: w, control: http.NewResponseController(w)}
+func OpenStream(agent context.Context, w http.ResponseWriter, r *http.Request, status int) *Stream {
+	s := &Stream{w: w, control: http.NewResponseController(w), unframed: !r.ProtoAtLeast(1, 1)}
 	w.WriteHeader(status)
 	s.release = context.AfterFunc(agent, s.cut)
 	return s
@@ -76,18 +81,40 @@ func (s *Stream) cut() {
 
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if s.closed {
+	if !s.closed {
+		s.hangUp()
+	}
+}
+
+// hangUp ends an HTTP/1 connection: with a reset, if a plain close would pass for
+// the answer's end.
+func (s *Stream) hangUp() {
+	if s.hungUp {
 		return
 	}
-	if conn, _, err := s.control.Hijack(); err == nil {
-		_ = conn.Close()
+	s.hungUp = true
+	conn, _, err := s.control.Hijack()
+	if err != nil {
+		return
 	}
+	if socket, ok := belowTLS(conn).(interface{ SetLinger(int) error }); ok && s.unframed {
+		_ = socket.SetLinger(0)
+		conn = belowTLS(conn)
+	}
+	_ = conn.Close()
+}
+
+func belowTLS(conn net.Conn) net.Conn {
+	if secure, ok := conn.(*tls.Conn); ok {
+		return secure.NetConn()
+	}
+	return conn
 }
 
 // Close ends the answer properly, unless it is broken.
 func (s *Stream) Close() {
 	if s.close() {
-		panic(http.ErrAbortHandler)
+		s.Abort()
 	}
 }
 
@@ -95,6 +122,9 @@ func (s *Stream) Close() {
 // return.
 func (s *Stream) Abort() {
 	s.close()
+	if s.unframed {
+		s.hangUp()
+	}
 	panic(http.ErrAbortHandler)
 }
 
