@@ -8,10 +8,11 @@ build:
 	CGO_ENABLED=0 go build -trimpath -o bin/toolgw ./cmd/toolgw
 
 # test runs every test, on both stores. It installs redis-server if need be.
+# Results are never cached: go test cannot see into the gateway that test/ builds.
 test:
 	@sh scripts/need-redis.sh
 	$(if $(RACE),,@echo "testing without the race detector, which needs cgo and a C compiler")
-	go test $(RACE) ./...
+	go test -count=1 $(RACE) ./...
 
 # lint runs gofmt, go vet, go mod tidy -diff and golangci-lint, and changes nothing.
 lint:
