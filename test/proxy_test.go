@@ -41,7 +41,7 @@ func readRaw(t *testing.T, conn net.Conn) rig.Reply {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer response.Body.Close() //nolint:errcheck // nothing is written
+	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	reply := rig.Reply{Status: response.StatusCode, Header: response.Header, Body: string(body), Err: err}
 	if wire.MediaType(response.Header) == "application/problem+json" {

@@ -215,7 +215,7 @@ func TestABrokenStreamNeverLooksWholeOverHTTP10(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer response.Body.Close() //nolint:errcheck // nothing is written
+	defer response.Body.Close()
 	wantNextBytes(t, response.Body, streamEvent)
 	feed <- streamBreak
 	wantBrokenOff(t, response.Body)

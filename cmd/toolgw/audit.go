@@ -118,7 +118,7 @@ func verifyFile(cmd *cobra.Command, client *admin.Client, path string, keyTexts 
 		if err != nil {
 			return audit.Report{}, err
 		}
-		defer file.Close() //nolint:errcheck // nothing is written
+		defer file.Close()
 		from = file
 	}
 	keys, err := trustedKeys(cmd.Context(), client, keyTexts)

@@ -43,7 +43,7 @@ func (c *Client) Stream(ctx context.Context, method, path string, body []byte) (
 	if response.StatusCode/100 == 2 && response.Header.Get(wire.CallIDHeader) == "" {
 		return response.Body, nil
 	}
-	defer response.Body.Close() //nolint:errcheck // nothing is written
+	defer response.Body.Close()
 	if response.Header.Get(wire.CallIDHeader) != "" {
 		return nil, fmt.Errorf("%s is the agents' listener, not the admin one", request.URL.Host)
 	}
@@ -60,7 +60,7 @@ func roundTrip[T any](ctx context.Context, c *Client, method, path string, body 
 	if err != nil {
 		return answer, err
 	}
-	defer stream.Close() //nolint:errcheck // nothing is written
+	defer stream.Close()
 	if err := json.UnmarshalRead(stream, &answer, wire.Lenient); err != nil {
 		return answer, fmt.Errorf("the answer is not from a toolgw admin API: %w", err)
 	}

@@ -35,7 +35,7 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 	if err != nil {
 		return clock.Failure(err, sent)
 	}
-	defer response.Body.Close() //nolint:errcheck // nothing is written
+	defer response.Body.Close()
 	if response.StatusCode < http.StatusOK {
 		return clock.Failure(errors.New("the upstream switched protocols unasked"), true)
 	}

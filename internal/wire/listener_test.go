@@ -29,7 +29,7 @@ func TestSlowHeadersGetAProblem(t *testing.T) {
 					if err != nil {
 						t.Fatal(err)
 					}
-					defer response.Body.Close() //nolint:errcheck // nothing is written
+					defer response.Body.Close()
 					body, _ := io.ReadAll(response.Body)
 					return response.Status + " " + MediaType(response.Header) + " " + string(body)
 				}
