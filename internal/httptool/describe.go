@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
-	"strings"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
@@ -52,12 +51,12 @@ func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
 	return x.tool, nil
 }
 
-// findTool refuses a method and path that upstreams could read as two different tools.
+// findTool refuses a path that upstreams could read as two different tools.
 func findTool(u *config.Upstream, method string, path route.Path) (*config.Tool, map[string]string, error) {
 	tool, params := match(u, method, path)
-	if loose, upper := path.Loose(), strings.ToUpper(method); !loose.Equal(path) || upper != method {
-		if other, _ := match(u, upper, loose); other != tool && other != u.Unlisted {
-			return nil, nil, errors.New("it is an unusual spelling of the tool " + other.Name + "; write it as " + other.Match.String())
+	if loose := path.Loose(); !loose.Equal(path) {
+		if other, _ := match(u, method, loose); other != tool && other != u.Unlisted {
+			return nil, nil, errors.New("its path is an unusual spelling of the tool " + other.Name + "; write it as " + other.Match.String())
 		}
 	}
 	return tool, params, nil
