@@ -86,10 +86,11 @@ func (s *Set) get(settings config.Breaker) *breaker {
 		IsExcluded:  func(err error) bool { return errors.Is(err, errNeutral) },
 		// This runs under the breaker's lock, so it must not call the breaker.
 		OnStateChange: func(name string, _, to gobreaker.State) {
-			if to == gobreaker.StateOpen {
+			switch to {
+			case gobreaker.StateOpen:
 				b.opened.Store(new(time.Now()))
 				s.log.Warn("breaker opened", "breaker", name, "cooldown", settings.Cooldown)
-			} else if to == gobreaker.StateClosed {
+			case gobreaker.StateClosed:
 				s.log.Info("breaker closed", "breaker", name)
 			}
 		},

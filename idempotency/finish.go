@@ -88,10 +88,10 @@ func (c *Claim) ended() record {
 }
 
 func (c *Claim) worthKeeping(r record) bool {
-	switch {
-	case r.State == call.Unknown:
+	switch r.State {
+	case call.Unknown:
 		return !r.Harmless
-	case r.State == call.NotRun:
+	case call.NotRun:
 		// The next attempt must carry the same key to the upstream.
 		return r.Basis != byCall && c.subject.tool.KeyHeader != ""
 	default:

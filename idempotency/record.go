@@ -115,9 +115,10 @@ func remove(key string, old *record) store.Write {
 		return w
 	}
 	w.If = old.token
-	if old.State == call.Pending {
+	switch old.State {
+	case call.Pending:
 		w.Leave = []string{pendingIndex}
-	} else if old.State == call.Unknown {
+	case call.Unknown:
 		w.Leave = []string{unknownIndex}
 	}
 	return w
