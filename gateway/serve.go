@@ -9,6 +9,8 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/toolgw/toolgw/internal/wire"
 )
 
 const (
@@ -45,7 +47,7 @@ func (g *Gateway) listen(address string, tlsConfig *tls.Config, handler http.Han
 		return "", err
 	}
 	// There is no WriteTimeout, as a stream may be endless: each write has its own.
-	g.listeners = append(g.listeners, listener{socket, &http.Server{
+	server := &http.Server{
 		Handler:                      handler,
 		TLSConfig:                    tlsConfig.Clone(),
 		ReadTimeout:                  g.current.Load().Config.Requests.ReadTimeout,
@@ -53,7 +55,8 @@ func (g *Gateway) listen(address string, tlsConfig *tls.Config, handler http.Han
 		MaxHeaderBytes:               maxHeaderBytes,
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     slog.NewLogLogger(g.log.Handler(), slog.LevelWarn),
-	}})
+	}
+	g.listeners = append(g.listeners, listener{wire.RefuseSlowHeaders(server, socket), server})
 	if tlsConfig != nil {
 		return "https://" + socket.Addr().String(), nil
 	}

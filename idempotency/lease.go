@@ -39,9 +39,6 @@ func (a *Actions) checkSender(ctx context.Context, r *record) (*record, error) {
 
 	next := *r
 	next.State = call.Unknown
-	if !foreign {
-		next.SendBy = 0 // a sender that is not merely silent, but known to have stopped
-	}
 	writes := []store.Write{a.put(r.key, r, next)}
 	if r.Harmless {
 		writes[0] = remove(r.key, r)

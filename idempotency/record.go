@@ -39,7 +39,7 @@ type record struct {
 	// While it is pending or unknown:
 	Sender string         `json:"sender,omitempty"` // the gateway process
 	Call   string         `json:"call,omitempty"`   // the call that holds or held the claim
-	SendBy int64          `json:"send_by,omitzero"` // the sender starts nothing after this
+	SendBy int64          `json:"send_by,omitzero"` // until then its request may be on the way, even if it is dead
 	Doubt  bool           `json:"doubt,omitzero"`   // an earlier call may have run
 	Intent jsontext.Value `json:"intent,omitzero"`
 	// Keyed is set if it went out with a key_header.

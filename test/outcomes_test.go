@@ -272,13 +272,9 @@ func TestCrashedGatewayNeitherForgetsNorResends(t *testing.T) {
 		tool.WantEffects(4)
 		wantUpstreamKeys(t, 1, tool.Effects()[2:])
 
-		// Only on a shared store can a silent gateway be alive.
-		resolve := []string{retry.Problem.DuplicateOf, "--not-run"}
-		if store.Redis != nil {
-			wantResolveRefused(t, g, "--force", resolve...)
-			resolve = append(resolve, "--force")
-		}
-		g.Run(append([]string{"calls", "resolve"}, resolve...)...)
+		// The gateway is dead, but the tool is still working on what it sent.
+		wantResolveRefused(t, g, "--force", retry.Problem.DuplicateOf, "--not-run")
+		g.Run("calls", "resolve", retry.Problem.DuplicateOf, "--not-run", "--force")
 		g.Call("POST", "/slow", `{"order":"ord_cut"}`).WantFresh(201)
 		g.Run("audit", "verify")
 	})

@@ -167,10 +167,11 @@ func (q *queue) stored(n, dropped int, results []store.Result) (recovered bool) 
 func (q *queue) fail(err error) (first bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	first = q.failure.Swap(&err) == nil // before any waiter can look
 	for _, it := range q.items {
 		it.tell(answer{err: err})
 	}
-	return q.failure.Swap(&err) == nil
+	return first
 }
 
 // close refuses further items and returns how many records were never stored.

@@ -175,7 +175,7 @@ func (p *Pattern) Match(method string, path Path) (params map[string]string, ok 
 
 func (p *Pattern) allows(method string) bool {
 	return len(p.methods) == 0 || slices.ContainsFunc(p.methods, func(m string) bool {
-		return strings.EqualFold(m, method) || m == "GET" && method == "HEAD"
+		return strings.EqualFold(m, method) || m == "GET" && strings.EqualFold(method, "HEAD")
 	})
 }
 
