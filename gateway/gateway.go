@@ -20,6 +20,7 @@ import (
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/keyring"
+	"github.com/toolgw/toolgw/internal/limit"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/secret"
 	"github.com/toolgw/toolgw/internal/store"
@@ -85,6 +86,9 @@ func Open(ctx context.Context, o Options) (*Gateway, error) {
 		return nil, err
 	}
 	if g.keys, g.secrets, err = openKeyring(ctx, g.store, cfg); err == nil {
+		err = g.keepPolicy(ctx, cfg)
+	}
+	if err == nil {
 		g.auditFile, err = openAuditFile(cfg.Audit.File)
 	}
 	if err != nil {
@@ -114,6 +118,8 @@ func (g *Gateway) start(cfg *config.Config) {
 		Actions: idempotency.New(idempotency.Options{
 			Store: g.store, Keys: g.keys, Log: g.log, Lease: cfg.Store.Lease, Intent: pipeline.IntentCommit(log),
 		}),
+		Limits:   limit.New(g.store, g.keys),
+		Queues:   &limit.Queues{},
 		Breakers: breaker.NewSet(g.log),
 		Stale:    breaker.NewStale(g.store, g.keys),
 		Log:      g.log,
@@ -122,7 +128,7 @@ func (g *Gateway) start(cfg *config.Config) {
 
 	var ctx context.Context
 	ctx, g.stop = context.WithCancel(context.Background())
-	for _, run := range []func(context.Context){log.Run, g.shared.Revocations.Run, g.shared.Actions.Run} {
+	for _, run := range []func(context.Context){log.Run, g.shared.Revocations.Run, g.shared.Actions.Run, g.renewPolicy} {
 		g.workers.Go(func() { run(ctx) })
 	}
 	g.close = sync.OnceValue(g.shutDown)

@@ -39,6 +39,7 @@ func (g *Gateway) newSnapshot(cfg *config.Config) *snapshot {
 	s.Authenticator = authz.NewAuthenticator(cfg.Auth, g.keys, g.log)
 	s.Endpoints = upstream.NewEndpoints(cfg)
 	s.Redactor = redact.New(redact.Options{Secrets: known, Emails: cfg.Audit.MaskEmails, Phones: cfg.Audit.MaskPhones})
+	s.DecisionPoint = authz.NewDecisionPoint(cfg.Auth.AuthZEN, s.Redactor)
 	server := admin.Server{Pipeline: &s.Pipeline, Store: g.store, Keys: g.keys, Operators: operators, Draining: g.draining.Load}
 	s.admin = server.Handler()
 	return s
@@ -46,5 +47,6 @@ func (g *Gateway) newSnapshot(cfg *config.Config) *snapshot {
 
 func (s *snapshot) close() {
 	s.Authenticator.Close()
+	s.DecisionPoint.Close()
 	s.Endpoints.Close()
 }

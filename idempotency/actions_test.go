@@ -59,7 +59,7 @@ func (f *fixture) commit(ctx context.Context, with ...store.Write) ([]store.Resu
 
 func (f *fixture) begin(key string) Verdict {
 	c := &call.Call{ID: call.NewID("call"), Upstream: "api", Effect: call.Write, Method: "POST", Path: "/refunds", Key: key}
-	return f.actions.Begin(f.t.Context(), c, f.tool, []byte("{}"))
+	return f.actions.Begin(f.t.Context(), c, f.tool, Beginning{Intent: []byte("{}")})
 }
 
 // claim begins a call that must be sent.

@@ -30,7 +30,7 @@ func (s *subject) mismatch(r *record) *call.Problem {
 }
 
 // answer gives the verdict on the retry of a finished action.
-func (b *beginning) answer(ctx context.Context) error {
+func (b *search) answer(ctx context.Context) error {
 	r := b.found
 	answer := call.Answer{Outcome: r.State, Response: r.response()}
 	if b.repeatable() {
@@ -58,7 +58,7 @@ func (b *beginning) answer(ctx context.Context) error {
 }
 
 // markSeen uses up the one replay that an agent is owed after it hung up.
-func (b *beginning) markSeen(ctx context.Context) (bool, error) {
+func (b *search) markSeen(ctx context.Context) (bool, error) {
 	next := *b.found
 	next.Unseen = false
 	w := b.put(b.key, b.found, next)

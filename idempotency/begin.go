@@ -22,16 +22,27 @@ type Verdict struct {
 	Waited bool
 }
 
-// Begin claims the action of a call that is not a read, and records its intent,
-// a JSON value, in the same write. If the action exists already, Begin answers
+// Beginning says how an action is to be claimed.
+type Beginning struct {
+	// Intent is a JSON value that says who is about to send what.
+	Intent []byte
+	// Reserve is for a call that has more to wait for. If its gateway dies before
+	// Confirm, the action is freed and does not turn unknown.
+	Reserve bool
+	// Apart makes the call an action of its own, which no other call finds.
+	Apart bool
+}
+
+// Begin claims the action of a call that is not a read, and records its intent in
+// the same write. If the action exists already, Begin answers
 // the call from it, after waiting up to the tool's hold for a twin that is
 // running. The end of ctx ends that wait.
-func (a *Actions) Begin(ctx context.Context, c *call.Call, tool *config.Tool, intent []byte) Verdict {
-	s, problem := a.subjectOf(c, tool)
+func (a *Actions) Begin(ctx context.Context, c *call.Call, tool *config.Tool, how Beginning) Verdict {
+	s, problem := a.subjectOf(c, tool, how.Apart)
 	if problem != nil {
 		return Verdict{Answer: call.Answer{Problem: problem}}
 	}
-	b := beginning{Actions: a, subject: s, intent: intent, holdUntil: time.Now().Add(tool.Hold), hold: ctx}
+	b := search{Actions: a, subject: s, how: how, holdUntil: time.Now().Add(tool.Hold), hold: ctx}
 	// A claim whose reply is not awaited would be left behind.
 	ctx = context.WithoutCancel(ctx)
 
@@ -50,11 +61,11 @@ func (a *Actions) Begin(ctx context.Context, c *call.Call, tool *config.Tool, in
 	return b.verdict
 }
 
-// beginning is the state of one Begin.
-type beginning struct {
+// search is the state of one Begin.
+type search struct {
 	*Actions
 	*subject
-	intent    []byte
+	how       Beginning
 	hold      context.Context
 	holdUntil time.Time
 	pause     time.Duration
@@ -64,7 +75,7 @@ type beginning struct {
 }
 
 // step reaches a verdict, or else a newer view of the record.
-func (b *beginning) step(ctx context.Context) error {
+func (b *search) step(ctx context.Context) error {
 	r := b.found
 	if r == nil || r.State == call.NotRun {
 		return b.claim(ctx)
@@ -96,28 +107,30 @@ func (b *beginning) step(ctx context.Context) error {
 	}
 }
 
-func (b *beginning) refuse(p *call.Problem) { b.verdict.Answer = call.Answer{Problem: p} }
+func (b *search) refuse(p *call.Problem) { b.verdict.Answer = call.Answer{Problem: p} }
 
-func (b *beginning) claim(ctx context.Context) error {
-	c := b.newClaim(b.subject, b.found, b.intent)
+func (b *search) claim(ctx context.Context) error {
+	c := b.newClaim(b.subject, b.found, b.how)
 	w := b.put(b.key, b.found, c.record)
 	c.record.key, c.record.token = b.key, w.Token
 
-	result, err := store.Swap(ctx, b.store, w)
+	results, err := b.store.Commit(ctx, store.Batch{Writes: append([]store.Write{w}, c.refusals.peek()...)})
 	switch {
 	case err != nil:
 		c.abandon()
-	case result.Applied:
-		b.verdict.Claim = c
+	case results[0].Applied:
+		if b.verdict.Claim = c; len(results) > 1 {
+			c.refusals.read(results[1].Current)
+		}
 	default:
 		c.forget()
-		b.found, err = b.decode(b.key, result.Current)
+		b.found, err = b.decode(b.key, results[0].Current)
 	}
 	return err
 }
 
 // await waits a little for a running twin, and looks again.
-func (b *beginning) await(ctx context.Context) error {
+func (b *search) await(ctx context.Context) error {
 	var settled <-chan struct{}
 	wait := time.Until(b.holdUntil)
 	if twin := b.held(b.found.Call); twin != nil {
@@ -153,7 +166,7 @@ func (b *beginning) await(ctx context.Context) error {
 
 // setAside moves an unknown action that no longer blocks its retries to a key of
 // its own, where it stays listed until it is resolved.
-func (b *beginning) setAside(ctx context.Context) error {
+func (b *search) setAside(ctx context.Context) error {
 	r := b.found
 	if _, err := store.Swap(ctx, b.store, b.put(asideKey(r.ID), nil, *r)); err != nil {
 		return err

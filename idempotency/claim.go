@@ -14,9 +14,10 @@ var errClaimLost = errors.New("the gateway's lease on the action ended before it
 // Claim is the right to send one action. Its holder calls Confirm before each
 // attempt, Finish at most once and Release last, all from one goroutine.
 type Claim struct {
-	actions *Actions
-	subject *subject
-	record  record
+	actions  *Actions
+	subject  *subject
+	record   record
+	refusals refusals
 	// confirmed is a moment before the store last took the claim, and used is
 	// set once an attempt has relied on that.
 	confirmed time.Time
@@ -32,16 +33,18 @@ type Claim struct {
 	watchTo  time.Time   // how long an abandoned claim is looked out for
 }
 
-func (a *Actions) newClaim(s *subject, old *record, intent []byte) *Claim {
+func (a *Actions) newClaim(s *subject, old *record, how Beginning) *Claim {
 	now := a.store.Now()
 	c := &Claim{actions: a, subject: s, confirmed: time.Now(), settled: make(chan struct{}), record: record{
 		ID: s.call.ID, State: call.Pending, Basis: s.basis, Began: now.UnixMicro(), Window: s.window.Microseconds(),
 		Content: s.content, Caller: s.caller, Headers: s.headers,
-		Sender: a.self, Call: s.call.ID, SendBy: now.Add(s.tool.Timeout).UnixMicro(), Intent: intent,
+		Sender: a.self, Call: s.call.ID, SendBy: now.Add(s.tool.Timeout).UnixMicro(), Intent: how.Intent,
+		Reserved: how.Reserve, Observed: s.tool.Upstream.Observe,
 		Harmless: s.basis == byCall && s.call.Effect == call.Idempotent,
 		Keyed:    s.tool.KeyHeader != "",
 		MarkTTL:  s.tool.Upstream.LongestWindow.Microseconds(),
 	}}
+	c.refusals.key = s.loop
 	if s.call.Sets != "" {
 		c.record.Sets = a.setMark(s.call.Upstream, s.call.Sets)
 	}
@@ -49,6 +52,7 @@ func (a *Actions) newClaim(s *subject, old *record, intent []byte) *Claim {
 	case old == nil:
 	case old.State == call.Unknown:
 		c.record.ID, c.record.Began, c.record.Doubt = old.ID, old.Began, true
+		c.record.Attached = old.Attached
 	case old.State == call.NotRun && old.Content == s.content:
 		c.record.ID = old.ID
 	}
@@ -62,6 +66,10 @@ func (a *Actions) newClaim(s *subject, old *record, intent []byte) *Claim {
 // UpstreamKey is the same for every attempt at the action, and for no other.
 func (c *Claim) UpstreamKey() string { return c.actions.upstreamKey(c.record.ID) }
 
+// Attach keeps a JSON value with a reserved action, from Confirm until the action
+// has an outcome.
+func (c *Claim) Attach(value []byte) { c.record.Attached = value }
+
 // Remembered reports whether a retry of the call will find this action.
 func (c *Claim) Remembered() bool { return c.record.Basis != byCall }
 
@@ -74,13 +82,13 @@ func (c *Claim) Resendable() bool { return c.record.resendable(c.subject, c.acti
 
 // Confirm checks that the claim still stands, and returns the deadline of the
 // next attempt, which goes to a fallback if diverted is set. Others rely on
-// nothing being sent after that deadline. A fresh claim's first attempt costs no
-// round trip.
+// nothing being sent after that deadline. The first attempt of a fresh claim that
+// is not a reservation costs no round trip.
 func (c *Claim) Confirm(ctx context.Context, diverted bool) (time.Time, error) {
 	a, timeout := c.actions, c.subject.tool.Timeout
-	if c.used || diverted || time.Since(c.confirmed) > min(a.lease, timeout)/4 {
+	if c.used || diverted || c.record.Reserved || time.Since(c.confirmed) > min(a.lease, timeout)/4 {
 		began, next := time.Now(), c.record
-		next.SendBy, next.Diverted = a.store.Now().Add(timeout).UnixMicro(), diverted
+		next.SendBy, next.Diverted, next.Reserved = a.store.Now().Add(timeout).UnixMicro(), diverted, false
 		w := a.put(next.key, &c.record, next)
 		result, err := store.Swap(ctx, a.store, w)
 		if err != nil {

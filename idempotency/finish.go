@@ -52,14 +52,14 @@ func (c *Claim) writes(old *record) []store.Write {
 	if s.call.Deletes != "" && next.State == call.Done {
 		writes = append(writes, next.leave(a.deleteMark(s.call.Upstream, s.call.Deletes)))
 	}
-	return writes
+	return append(writes, c.countRefusal()...)
 }
 
 // ended returns the record that the claim's result leads to. A refusal that is
 // not to be replayed frees the action, as if it had not run.
 func (c *Claim) ended() record {
 	next, result := c.record, c.result
-	next.SendBy = 0
+	next.SendBy, next.Reserved = 0, false
 	switch {
 	case result.Outcome == call.Done:
 		next.State = call.Done

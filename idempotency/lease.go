@@ -38,7 +38,13 @@ func (a *Actions) checkSender(ctx context.Context, r *record) (*record, error) {
 	}
 
 	next := *r
-	next.State = call.Unknown
+	if next.State, next.Reserved = call.Unknown, false; r.Reserved && !r.Doubt {
+		next.State = call.NotRun
+		if _, err := store.Swap(ctx, a.store, a.put(r.key, r, next)); err != nil {
+			return r, err
+		}
+		return a.load(ctx, r.key)
+	}
 	writes := []store.Write{a.put(r.key, r, next)}
 	if r.Harmless {
 		writes[0] = remove(r.key, r)
@@ -67,7 +73,7 @@ func (a *Actions) sweep(ctx context.Context, running func(*record) error) error 
 		if r, err = a.checkSender(ctx, r); err != nil {
 			return err
 		}
-		if running != nil && r != nil && r.State == call.Pending && r.Sender != a.self {
+		if running != nil && r != nil && r.State == call.Pending && !r.Reserved && r.Sender != a.self {
 			if err := running(r); err != nil {
 				return err
 			}

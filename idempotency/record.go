@@ -37,11 +37,16 @@ type record struct {
 	Headers map[string]string `json:"headers,omitempty"`
 
 	// While it is pending or unknown:
-	Sender string         `json:"sender,omitempty"` // the gateway process
-	Call   string         `json:"call,omitempty"`   // the call that holds or held the claim
-	SendBy int64          `json:"send_by,omitzero"` // until then its request may be on the way, even if it is dead
-	Doubt  bool           `json:"doubt,omitzero"`   // an earlier call may have run
-	Intent jsontext.Value `json:"intent,omitzero"`
+	Sender   string         `json:"sender,omitempty"` // the gateway process
+	Call     string         `json:"call,omitempty"`   // the call that holds or held the claim
+	SendBy   int64          `json:"send_by,omitzero"` // until then its request may be on the way, even if it is dead
+	Doubt    bool           `json:"doubt,omitzero"`   // an earlier call may have run
+	Intent   jsontext.Value `json:"intent,omitzero"`
+	Attached jsontext.Value `json:"attached,omitzero"`
+	// Reserved is set until the call that holds the claim may have been sent.
+	Reserved bool `json:"reserved,omitzero"`
+	// Observed is set if it was begun in observe mode, where it blocks no retry.
+	Observed bool `json:"observed,omitzero"`
 	// Keyed is set if it went out with a key_header.
 	Keyed bool `json:"keyed,omitzero"`
 	// Diverted is set once it goes to a fallback, whose keys the upstream does not know.
@@ -94,12 +99,12 @@ func (a *Actions) put(key string, old *record, r record) store.Write {
 		w.Join = []store.Place{{Index: pendingIndex, Score: r.Began}}
 	case call.Unknown:
 		w.Join = []store.Place{{Index: unknownIndex, Score: r.Began}}
-		if r.Basis == byCall {
+		if r.Basis == byCall || r.Observed {
 			w.TTL = longWindow // it blocks nothing, so nobody has to resolve it
 		}
 	default:
 		w.TTL = r.window()
-		r.Sender, r.Call, r.SendBy, r.Doubt, r.Intent, r.Sets, r.MarkTTL = "", "", 0, false, nil, "", 0
+		r.Sender, r.Call, r.SendBy, r.Doubt, r.Intent, r.Attached, r.Sets, r.MarkTTL = "", "", 0, false, nil, nil, "", 0
 	}
 	if old != nil && old.State == r.State {
 		w.Leave = nil

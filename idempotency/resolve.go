@@ -24,12 +24,14 @@ type Action struct {
 	// the claim and Intent is what it gave to Begin.
 	Call   string
 	Intent []byte
+	// Attached is what was given to Claim.Attach.
+	Attached []byte
 	// Cursor is where Open goes on after this action.
 	Cursor store.Cursor
 }
 
 func (r *record) view() Action {
-	return Action{ID: r.ID, Key: r.key, Outcome: r.State, Call: r.Call, Intent: r.Intent, Cursor: store.Cursor{Score: r.Began, Key: r.key}}
+	return Action{ID: r.ID, Key: r.key, Outcome: r.State, Call: r.Call, Intent: r.Intent, Attached: r.Attached, Cursor: store.Cursor{Score: r.Began, Key: r.key}}
 }
 
 // Open lists the actions whose outcome is pending, or else those whose outcome
@@ -83,21 +85,22 @@ func (a *Actions) find(ctx context.Context, key, id string) (*record, error) {
 	return nil, nil
 }
 
-// Resolve gives an unknown action the outcome done or not_run, through commit.
+// Resolve gives an unknown action the outcome done or not_run, through commit,
+// and returns it as it was.
 // Freeing an action that its gateway may still be sending needs force.
-func (a *Actions) Resolve(ctx context.Context, key, id string, outcome call.Outcome, force bool, commit Commit) error {
+func (a *Actions) Resolve(ctx context.Context, key, id string, outcome call.Outcome, force bool, commit Commit) (Action, error) {
 	r, err := a.find(ctx, key, id)
 	switch {
 	case err != nil:
-		return err
+		return Action{}, err
 	case r == nil:
-		return fmt.Errorf("%w %s: it is not an unknown action, or is no longer remembered", ErrCannotResolve, id)
+		return Action{}, fmt.Errorf("%w %s: it is not an unknown action, or is no longer remembered", ErrCannotResolve, id)
 	case r.State != call.Unknown:
-		return fmt.Errorf("%w %s: its outcome is %s, not unknown", ErrCannotResolve, id, r.State)
+		return Action{}, fmt.Errorf("%w %s: its outcome is %s, not unknown", ErrCannotResolve, id, r.State)
 	}
 	left := time.UnixMicro(r.SendBy).Sub(a.store.Now())
 	if outcome == call.NotRun && !force && (left > 0 || a.held(r.Call) != nil) {
-		return fmt.Errorf("%w %s as not run: the gateway that sent it may still be sending it; wait %s, "+
+		return Action{}, fmt.Errorf("%w %s as not run: the gateway that sent it may still be sending it; wait %s, "+
 			"or add --force if you know that gateway is gone", ErrCannotResolve, id, max(left, time.Second).Round(time.Second))
 	}
 
@@ -108,7 +111,7 @@ func (a *Actions) Resolve(ctx context.Context, key, id string, outcome call.Outc
 	}
 	results, err := commit(ctx, a.put(r.key, r, next))
 	if err == nil && !results[0].Applied {
-		return fmt.Errorf("%w %s: it changed just now; look at it again", ErrCannotResolve, id)
+		return Action{}, fmt.Errorf("%w %s: it changed just now; look at it again", ErrCannotResolve, id)
 	}
-	return err
+	return r.view(), err
 }

@@ -40,10 +40,16 @@ type subject struct {
 	content string
 	caller  string
 	headers map[string]string
+	// loop is the key of the count of its refusals, if one is kept.
+	loop string
 }
 
-func (a *Actions) subjectOf(c *call.Call, tool *config.Tool) (*subject, *call.Problem) {
-	s := &subject{call: c, tool: tool, basis: basisOf(c, tool), window: longWindow}
+func (a *Actions) subjectOf(c *call.Call, tool *config.Tool, apart bool) (*subject, *call.Problem) {
+	s := &subject{call: c, tool: tool, basis: basisOf(c, tool), window: longWindow, key: asideKey(c.ID)}
+	if apart {
+		s.basis = byCall
+		return s, nil
+	}
 	if c.Key == "" && c.Effect == call.Write && tool.Dedupe.By == config.ByRequiredKey {
 		return nil, call.Refuse(call.KeyRequired, "This call was not sent, because this tool needs an idempotency key. "+
 			"Send it again with a key that is new for each action and the same for each retry.")
@@ -52,8 +58,8 @@ func (a *Actions) subjectOf(c *call.Call, tool *config.Tool) (*subject, *call.Pr
 		s.window = shortWindow
 	}
 	s.window = cmp.Or(tool.Dedupe.Window, s.window)
-	if s.basis == byCall {
-		s.key = actionPrefix + c.ID
+	mayLoop := c.Effect == call.Write && tool.Loop.Repeats > 0
+	if s.basis == byCall && !mayLoop {
 		return s, nil
 	}
 
@@ -61,6 +67,12 @@ func (a *Actions) subjectOf(c *call.Call, tool *config.Tool) (*subject, *call.Pr
 	broad, s.caller = callerNames(a.keys, c)
 	s.content = a.keys.Name("content", fingerprint(c, tool.Dedupe.Ignore))
 	s.headers = a.headerDigests(c, tool, tool.Dedupe.Ignore.Headers)
+	if mayLoop {
+		s.loop = "loop/" + a.keys.Name(append([]string{"loop", s.caller, c.Upstream, s.content}, headerParts(c, tool, s.headers)...)...)
+	}
+	if s.basis == byCall {
+		return s, nil
+	}
 
 	parts := []string{string(byKey), broad, c.Upstream, c.Key}
 	if s.basis == byContent {
@@ -112,14 +124,20 @@ func (a *Actions) headerDigests(c *call.Call, tool *config.Tool, ignore []string
 func (a *Actions) Request(c *call.Call, tool *config.Tool, headers ...string) string {
 	_, caller := callerNames(a.keys, c)
 	parts := []string{"request", caller, c.Upstream, fingerprint(c, config.Paths{})}
-	digests := a.headerDigests(c, tool, nil)
+	return a.keys.Name(append(parts, headerParts(c, tool, a.headerDigests(c, tool, nil), headers...)...)...)
+}
+
+// headerParts lists the digests in order, then the values of dedupe.headers and of
+// any more headers.
+func headerParts(c *call.Call, tool *config.Tool, digests map[string]string, more ...string) []string {
+	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(digests)) {
 		parts = append(parts, digests[name])
 	}
-	for _, name := range slices.Concat(headers, tool.Dedupe.Headers) {
+	for _, name := range slices.Concat(more, tool.Dedupe.Headers) {
 		parts = append(parts, name, headerValue(name, c.Header[name]))
 	}
-	return a.keys.Name(parts...)
+	return parts
 }
 
 // upstreamKey shapes an action's name as a version 4 UUID, which some APIs

@@ -39,11 +39,11 @@ var layoutLayers = []layoutLayer{
 	{name: "adapters", packages: []string{"internal/httptool", "internal/admin"}},
 	{name: "pipeline", packages: []string{"internal/wire", "internal/pipeline"}},
 	{name: "features", packages: []string{
-		"idempotency", "authz", "breaker", "internal/audit", "internal/redact", "internal/upstream",
+		"idempotency", "authz", "breaker", "internal/audit", "internal/limit", "internal/upstream",
 	}},
 	{name: "base", peers: true, packages: []string{
 		"internal/config", "internal/keyring", "internal/route", "internal/coding", "internal/secret", "internal/call",
-		"internal/store", "internal/store/embedded", "internal/store/redisstore",
+		"internal/redact", "internal/expr", "internal/schema", "internal/store", "internal/store/embedded", "internal/store/redisstore",
 	}},
 }
 

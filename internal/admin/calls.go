@@ -189,7 +189,7 @@ func (s *Server) resolve(c echo.Context) error {
 		err = refusef(http.StatusConflict, "call %s belongs to no action: it was a read, or was refused", record.ID)
 	}
 	if err == nil {
-		err = s.Actions.Resolve(ctx, record.ActionKey, record.Action, request.Outcome, request.Force, op.commit(""))
+		err = s.Resolve(ctx, record.ActionKey, record.Action, request.Outcome, request.Force, op.commit(""))
 	}
 	if errors.Is(err, idempotency.ErrCannotResolve) {
 		err = refusef(http.StatusConflict, "%v", err)

@@ -40,6 +40,8 @@ func (s *Server) Handler() http.Handler {
 	e.POST("/v1/revoke", s.revoke, operate)
 	e.POST("/v1/restore", s.restore, operate)
 	e.POST("/v1/tokens", s.mint, operate)
+	e.GET("/v1/policies/:version", s.showPolicy, view)
+	e.GET("/v1/observed", s.observed, view)
 	e.GET("/v1/audit/export", s.export, view)
 	e.GET("/v1/audit/verify", s.verify, view)
 	e.GET("/v1/audit/keys", s.publicKeys, view)

@@ -58,7 +58,10 @@ type Call struct {
 	PolicyVersion string       `json:"policy_version"`
 	Outcome       call.Outcome `json:"outcome"`
 	Attempts      int          `json:"attempts"`
-	Fallback      string       `json:"fallback,omitempty"`
+	// Observed is set in observe mode, and Would is then what enforce would have decided.
+	Observed bool   `json:"observed,omitzero"`
+	Would    string `json:"would,omitempty"`
+	Fallback string `json:"fallback,omitempty"`
 	// Action is the id of the first call of the action that this call belongs
 	// to, and ActionKey is where the store keeps that action.
 	Action    string `json:"action,omitempty"`

@@ -20,6 +20,9 @@ const (
 	Write      Effect = "write"
 )
 
+// Valid reports whether e is one of the effects.
+func (e Effect) Valid() bool { return e == Read || e == Idempotent || e == Write }
+
 // Outcome says whether a call's content took effect.
 type Outcome string
 
@@ -59,6 +62,9 @@ type Call struct {
 	// Verbatim is set when the body is a document whose every byte counts, even
 	// if it can be read as Args.
 	Verbatim bool
+	// Flaw says why the call cannot be judged, although it could be forwarded. It
+	// completes "This call was not sent, because".
+	Flaw error
 
 	Key    string // the agent's idempotency key
 	Repeat string // the repeat token that the agent offers

@@ -16,14 +16,19 @@ const (
 	Unauthenticated     Code = "unauthenticated"
 	Revoked             Code = "revoked"
 	Denied              Code = "denied"
+	ResultWithheld      Code = "result_withheld"
 	NotFound            Code = "not_found"
 	InProgress          Code = "in_progress"
 	OutcomeUnknown      Code = "outcome_unknown"
 	Duplicate           Code = "duplicate"
 	TooLarge            Code = "too_large"
 	KeyReused           Code = "key_reused"
+	InvalidArguments    Code = "invalid_arguments"
+	LimitExceeded       Code = "limit_exceeded"
+	LoopDetected        Code = "loop_detected"
 	UpstreamUnreachable Code = "upstream_unreachable"
 	UpstreamTimeout     Code = "upstream_timeout"
+	BadResult           Code = "bad_result"
 	CircuitOpen         Code = "circuit_open"
 	Unavailable         Code = "unavailable"
 )
@@ -50,14 +55,19 @@ var kinds = map[Code]struct {
 	Unauthenticated:     {http.StatusUnauthorized, "The caller is not authenticated", Fix},
 	Revoked:             {http.StatusForbidden, "Access was revoked", Stop},
 	Denied:              {http.StatusForbidden, "The call is not allowed", Stop},
+	ResultWithheld:      {http.StatusForbidden, "The tool's answer was withheld", Stop},
 	NotFound:            {http.StatusNotFound, "There is no such upstream", Fix},
 	InProgress:          {http.StatusConflict, "The action is still running", Wait},
 	OutcomeUnknown:      {http.StatusConflict, "The outcome is unknown", AskHuman},
 	Duplicate:           {http.StatusConflict, "The action was not done again", Stop},
 	TooLarge:            {http.StatusRequestEntityTooLarge, "The request is too large", Fix},
 	KeyReused:           {http.StatusUnprocessableEntity, "The key belongs to other content", Fix},
+	InvalidArguments:    {http.StatusUnprocessableEntity, "The arguments are not valid", Fix},
+	LimitExceeded:       {http.StatusTooManyRequests, "A limit is reached", Wait},
+	LoopDetected:        {http.StatusTooManyRequests, "The same call keeps failing", Fix},
 	UpstreamUnreachable: {http.StatusBadGateway, "The tool could not be reached", Retry},
 	UpstreamTimeout:     {http.StatusGatewayTimeout, "The tool did not answer in time", Retry},
+	BadResult:           {http.StatusBadGateway, "The tool's answer is not valid", AskHuman},
 	CircuitOpen:         {http.StatusServiceUnavailable, "The tool is failing", Wait},
 	Unavailable:         {http.StatusServiceUnavailable, "The gateway cannot decide right now", Wait},
 }
@@ -73,6 +83,8 @@ type Problem struct {
 	Next        Next
 	RetryAfter  time.Duration
 	DuplicateOf string
+	// Rule names the part of the policy that decided.
+	Rule string
 	// Cause is for the audit log, after redaction. The agent never sees it.
 	Cause error
 }
@@ -99,6 +111,15 @@ func CannotAsk(whom string, cause error) *Problem {
 	p := Refusef(Unavailable, "This call was not sent, because the gateway got no answer from %s. "+
 		"Wait a moment and send the same call again.", whom)
 	p.Cause = cause
+	return p
+}
+
+// Unjudged returns the problem of a call on which part of the policy, such as "the
+// rule no-deletes", failed to evaluate.
+func Unjudged(what string, why error) *Problem {
+	p := Refusef(Denied, "This call was not sent, because %s could not be evaluated on it: %v. "+
+		"If an argument is missing or of the wrong type, correct it.", what, why)
+	p.Next = Fix
 	return p
 }
 

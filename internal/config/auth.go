@@ -32,7 +32,7 @@ func (r *resolver) checkParty(at origin) {
 }
 
 func (r *resolver) auth(f fileAuth) Auth {
-	a := Auth{Anonymous: f.Anonymous.value}
+	a := Auth{Anonymous: f.Anonymous.value, Introspection: r.introspection(f.Introspection), AuthZEN: r.authZEN(f.AuthZEN)}
 	for _, k := range f.APIKeys.value {
 		r.checkParty(k.origin)
 		if k.name == "anonymous" {
@@ -53,20 +53,26 @@ func (r *resolver) auth(f fileAuth) Auth {
 }
 
 func (r *resolver) issuer(j field[fileIssuer]) Issuer {
-	f, claims := j.value, j.value.Claims.value
+	f := j.value
 	issuer := Issuer{
 		Issuer:   f.Issuer.value,
 		Audience: f.Audience.value,
 		TLS:      r.clientTLS(f.TLS),
-		Claims:   Claims{Agent: claims.Agent.value, User: claims.User.value, Run: claims.Run.value, Scopes: claims.Scopes.value},
+		Claims:   f.Claims.value.resolve(),
 	}
 	if issuer.Issuer == "toolgw" || strings.HasPrefix(issuer.Issuer, "toolgw:") {
 		r.fail(f.Issuer.origin, `"toolgw" and names that start with "toolgw:" are the gateway's own`)
 	}
-	r.exactlyOne(j.origin, "jwks_url, public_key_file and hmac_secret", f.JWKSURL.origin, f.PublicKeyFile.origin, f.HMACSecret.origin)
-	if f.JWKSURL.set {
+	discovered := !f.JWKSURL.set && !f.PublicKeyFile.set && !f.HMACSecret.set && strings.Contains(issuer.Issuer, "://")
+	if !discovered {
+		r.exactlyOne(j.origin, "jwks_url, public_key_file and hmac_secret", f.JWKSURL.origin, f.PublicKeyFile.origin, f.HMACSecret.origin)
+	}
+	switch {
+	case discovered:
+		r.jwksURL(f.Issuer)
+	case f.JWKSURL.set:
 		issuer.JWKSURL = r.jwksURL(f.JWKSURL)
-	} else if f.TLS.set {
+	case f.TLS.set:
 		r.fail(f.TLS.origin, "applies only to jwks_url")
 	}
 	if f.PublicKeyFile.set {
@@ -76,6 +82,10 @@ func (r *resolver) issuer(j field[fileIssuer]) Issuer {
 		issuer.HMACSecret = r.secret(f.HMACSecret, minSecret)
 	}
 	return issuer
+}
+
+func (f fileClaims) resolve() Claims {
+	return Claims{Agent: f.Agent.value, User: f.User.value, Run: f.Run.value, Scopes: f.Scopes.value}
 }
 
 func (r *resolver) jwksURL(f field[string]) string {

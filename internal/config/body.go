@@ -6,6 +6,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
+const jsonType = "application/json"
+
 // body is any YAML value, as an answer would carry it.
 type body struct {
 	contentType string
@@ -19,7 +21,7 @@ func (d *decoder) body(n *node, at origin) body {
 	case n.isString():
 		return body{"text/plain; charset=utf-8", []byte(d.filled(n, at))}
 	default:
-		return body{"application/json", d.appendJSON(nil, n, at)}
+		return body{jsonType, d.appendJSON(nil, n, at)}
 	}
 }
 

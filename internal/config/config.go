@@ -29,6 +29,8 @@ type Config struct {
 	Admin    Admin
 	Store    Store
 	Auth     Auth
+	Rules    []Rule
+	Policy   Policy
 	// Upstreams has the longest mount first.
 	Upstreams []*Upstream
 
@@ -89,6 +91,9 @@ type Auth struct {
 	Anonymous bool
 	APIKeys   []APIKey
 	Issuers   []Issuer
+	// These are nil unless they are configured.
+	Introspection *Introspection
+	AuthZEN       *AuthZEN
 }
 
 // APIKey is a fixed credential of one agent.
@@ -98,8 +103,8 @@ type APIKey struct {
 	Scopes []string
 }
 
-// Issuer is a source of JWTs. Exactly one of JWKSURL, PublicKeys and HMACSecret
-// is set.
+// Issuer is a source of JWTs. At most one of JWKSURL, PublicKeys and HMACSecret is
+// set. With none, Issuer is a URL, and its keys are found by discovery.
 type Issuer struct {
 	Issuer     string
 	Audience   string

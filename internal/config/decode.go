@@ -16,14 +16,18 @@ type decoder struct {
 }
 
 func decodeFile(root *node, dir string, r *report) *file {
+	return decodeDocument[file](root, dir, r, "the keys auth and upstreams")
+}
+
+func decodeDocument[T any](root *node, dir string, r *report, keys string) *T {
 	if root.kind != mappingKind {
-		r.add(origin{position: root.position}, "the file must be a mapping with the keys auth and upstreams, not %s", root.kind)
+		r.add(origin{position: root.position}, "the file must be a mapping with %s, not %s", keys, root.kind)
 		return nil
 	}
 	anchorsOnly := func(e entry) bool { return strings.HasPrefix(e.key, "x-") }
 	root.entries = slices.DeleteFunc(root.entries, anchorsOnly)
 	d := &decoder{report: r, filler: filler{dir: dir}}
-	var f field[file]
+	var f field[T]
 	d.decode(&f, root, origin{position: root.start(), set: true}, "")
 	return &f.value
 }

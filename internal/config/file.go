@@ -3,7 +3,6 @@ package config
 import (
 	"time"
 
-	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/secret"
 )
 
@@ -17,9 +16,11 @@ import (
 //	enum      the allowed words, separated by commas
 //	min, max  the allowed range, as it would be written
 //	empty     an empty string is allowed
+//	policy    "all" or "some" of what it holds is part of the policy's text
 
 type file struct {
 	Listen    field[string]       `yaml:"listen" doc:"The address that agents call."`
+	Mode      field[string]       `yaml:"mode" policy:"all" default:"enforce" enum:"enforce,observe" doc:"Observe forwards every call, and records what enforce would have done."`
 	TLS       field[serverTLS]    `yaml:"tls" doc:"Serves agents over HTTPS."`
 	Hosts     list[string]        `yaml:"hosts" doc:"Host headers accepted besides the loopback ones; * accepts all."`
 	Origins   list[string]        `yaml:"origins" doc:"Origin headers accepted besides the loopback ones; * accepts all."`
@@ -29,7 +30,10 @@ type file struct {
 	Admin     field[fileAdmin]    `yaml:"admin" doc:"The operators' listener."`
 	Store     field[fileStore]    `yaml:"store" doc:"Where actions, revocations and the audit log are kept."`
 	Auth      field[fileAuth]     `yaml:"auth" required:"write auth: {} to accept only the tokens that toolgw token makes, or auth: {anonymous: true}" doc:"The credentials that agents may use."`
-	Upstreams named[fileUpstream] `yaml:"upstreams" required:"name an API and give its url" doc:"The APIs behind the gateway, by name."`
+	Policies  list[string]        `yaml:"policies" doc:"Files that hold more rules."`
+	Rules     list[fileRule]      `yaml:"rules" policy:"all" doc:"Rules that judge every call."`
+	Loop      field[fileLoop]     `yaml:"loop" policy:"all" doc:"When a write that its tool keeps refusing is a loop."`
+	Upstreams named[fileUpstream] `yaml:"upstreams" policy:"some" required:"name an API and give its url" doc:"The APIs behind the gateway, by name."`
 }
 
 type serverTLS struct {
@@ -77,9 +81,11 @@ type fileStore struct {
 }
 
 type fileAuth struct {
-	Anonymous field[bool]       `yaml:"anonymous" default:"false" doc:"Lets a caller with no gateway credential in as the agent anonymous."`
-	APIKeys   named[fileAPIKey] `yaml:"api_keys" doc:"Fixed credentials, by agent."`
-	JWT       list[fileIssuer]  `yaml:"jwt" doc:"The issuers whose JWTs are accepted."`
+	Anonymous     field[bool]              `yaml:"anonymous" default:"false" doc:"Lets a caller with no gateway credential in as the agent anonymous."`
+	APIKeys       named[fileAPIKey]        `yaml:"api_keys" doc:"Fixed credentials, by agent."`
+	JWT           list[fileIssuer]         `yaml:"jwt" doc:"The issuers whose JWTs are accepted."`
+	Introspection field[fileIntrospection] `yaml:"introspection" doc:"A server that is asked about every token that nothing else claims."`
+	AuthZEN       field[fileAuthZEN]       `yaml:"authzen" doc:"A decision point that is asked about every call."`
 }
 
 type fileAPIKey struct {
@@ -90,7 +96,7 @@ type fileAPIKey struct {
 type fileIssuer struct {
 	Issuer        field[string]      `yaml:"issuer" required:"give the iss claim of its tokens" doc:"The iss claim of its tokens."`
 	Audience      field[string]      `yaml:"audience" required:"give the aud claim that its tokens have for this gateway" doc:"A value that the aud claim must hold."`
-	JWKSURL       field[string]      `yaml:"jwks_url" doc:"Where the issuer publishes its keys."`
+	JWKSURL       field[string]      `yaml:"jwks_url" doc:"Where the issuer publishes its keys; found by OpenID discovery when no keys are given."`
 	PublicKeyFile field[string]      `yaml:"public_key_file" doc:"A PEM file of the issuer's public keys or certificates."`
 	HMACSecret    field[secret.Text] `yaml:"hmac_secret" doc:"A secret shared with the issuer, 32 bytes or more."`
 	TLS           field[clientTLS]   `yaml:"tls" doc:"How to connect to jwks_url."`
@@ -105,32 +111,45 @@ type fileClaims struct {
 }
 
 type fileUpstream struct {
-	URL      field[string]      `yaml:"url" required:"give the API's base URL" doc:"The API's base URL."`
-	Protocol field[string]      `yaml:"protocol" default:"http" enum:"http" doc:"What the upstream speaks."`
-	Path     field[string]      `yaml:"path" doc:"Where it is mounted, stripped before forwarding; /NAME when absent."`
-	Headers  named[secret.Text] `yaml:"headers" doc:"Headers set on every call, replacing the agent's."`
-	TLS      field[clientTLS]   `yaml:"tls" doc:"How to connect over HTTPS."`
-	Unlisted field[string]      `yaml:"unlisted" enum:"allow,deny" doc:"What a call that matches no tool gets; deny when tools is present, else allow."`
-	Tools    named[fileTool]    `yaml:"tools" doc:"The upstream's operations, by name."`
+	URL         field[string]          `yaml:"url" required:"give the API's base URL" doc:"The API's base URL."`
+	Protocol    field[string]          `yaml:"protocol" default:"http" enum:"http" doc:"What the upstream speaks."`
+	Path        field[string]          `yaml:"path" doc:"Where it is mounted, stripped before forwarding; /NAME when absent."`
+	Headers     named[secret.Text]     `yaml:"headers" doc:"Headers set on every call, replacing the agent's."`
+	OAuth       field[fileOAuth]       `yaml:"oauth" doc:"Has the gateway get the upstream's access token."`
+	TLS         field[clientTLS]       `yaml:"tls" doc:"How to connect over HTTPS."`
+	Mode        field[string]          `yaml:"mode" policy:"all" enum:"enforce,observe" doc:"Replaces the top-level mode."`
+	Concurrency field[fileConcurrency] `yaml:"concurrency" policy:"all" doc:"Caps the calls that are open at once."`
+	Unlisted    field[string]          `yaml:"unlisted" policy:"all" enum:"allow,deny" doc:"What a call that matches no tool gets; deny when tools is present, else allow."`
+	Tools       named[fileTool]        `yaml:"tools" policy:"some" doc:"The upstream's operations, by name."`
+	guards
 	settings
 }
 
 type fileTool struct {
-	Match field[string] `yaml:"match" doc:"The method and path, such as POST /orders/{order}/refunds."`
+	Match  field[string]     `yaml:"match" policy:"all" doc:"The method and path, such as POST /orders/{order}/refunds."`
+	Schema field[fileSchema] `yaml:"schema" policy:"all" doc:"What the tool's arguments and results must look like."`
+	guards
 	settings
+}
+
+// guards are the keys of which both an upstream's and a tool's apply.
+type guards struct {
+	Allow  field[string]   `yaml:"allow" policy:"all" doc:"A CEL condition that a call must meet."`
+	Limits list[fileLimit] `yaml:"limits" policy:"all" doc:"Bounds on how many calls are made, or on what they cost."`
 }
 
 // settings are the keys that a tool inherits from its upstream and may override.
 type settings struct {
-	Effect    field[call.Effect]   `yaml:"effect" enum:"read,idempotent,write" doc:"What repeating a call would do; follows the method when absent."`
+	Effect    field[string]        `yaml:"effect" policy:"all" doc:"What repeating a call would do: read, idempotent, write, or a {{ }} that gives one. Follows the method when absent."`
 	Timeout   field[time.Duration] `yaml:"timeout" default:"60s" min:"1ms" max:"1d" doc:"The time until the answer is whole; for a stream, the longest silence."`
-	Hold      field[time.Duration] `yaml:"hold" default:"3s" max:"1h" doc:"How long a call waits for a running twin."`
+	Hold      field[time.Duration] `yaml:"hold" default:"3s" max:"1h" doc:"How long a call waits for a running twin or in a queue."`
 	Retries   field[int]           `yaml:"retries" default:"2" min:"0" max:"10" doc:"How often to resend, where that is safe."`
 	KeyHeader field[string]        `yaml:"key_header" empty:"ok" doc:"The idempotency header that the upstream honours, which makes resending safe."`
 	NotRunOn  list[int]            `yaml:"not_run_on" min:"500" max:"599" doc:"The 5xx statuses which prove that nothing ran."`
 	Breaker   field[fileBreaker]   `yaml:"breaker" doc:"When to stop calling an upstream that fails."`
 	Fallback  list[fileFallback]   `yaml:"fallback" doc:"What to try, in order, when the upstream fails."`
-	Dedupe    field[fileDedupe]    `yaml:"dedupe" doc:"What makes two calls one action."`
+	Dedupe    field[fileDedupe]    `yaml:"dedupe" policy:"all" doc:"What makes two calls one action."`
+	Loop      field[fileLoop]      `yaml:"loop" policy:"all" doc:"When a write that its tool keeps refusing is a loop."`
 	Redact    list[string]         `yaml:"redact" doc:"Paths to keep out of the audit log, such as args.customer.address."`
 }
 
@@ -157,6 +176,7 @@ type fileDedupe struct {
 	By      field[By]            `yaml:"by" default:"content" enum:"content,key,required_key" doc:"Which calls are deduplicated."`
 	Ignore  list[string]         `yaml:"ignore" doc:"Paths that may differ between a call and its retry, such as args.note."`
 	Headers list[string]         `yaml:"headers" doc:"Headers that make a call another action when they differ."`
+	Sets    field[string]        `yaml:"sets" doc:"A {{ }} template that names what the call overwrites."`
 	Repeat  field[Repeat]        `yaml:"repeat" default:"token" enum:"token,never" doc:"How an agent can do a finished action again on purpose."`
 	Answer  field[Answer]        `yaml:"answer" enum:"replay,notice" doc:"What the retry of a finished action gets."`
 }

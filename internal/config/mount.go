@@ -50,8 +50,12 @@ func (r *resolver) upstream(entry field[fileUpstream]) *Upstream {
 		Headers:      r.headers(f.Headers),
 		TLS:          r.clientTLS(f.TLS),
 		DenyUnlisted: f.Unlisted.value == "deny" || !f.Unlisted.set && f.Tools.set,
+		Observe:      f.Mode.or(r.top.Mode).value == "observe",
+		Concurrency:  Concurrency{Max: f.Concurrency.value.Max.value, Queue: f.Concurrency.value.Queue.value},
 	}
+	u.OAuth = r.oauth(f.OAuth, u)
 	u.Unlisted = r.tool(u, "", f.settings, f.settings)
+	r.guards(u.Unlisted, u.Name, f.guards)
 	u.Tools = r.tools(u, f)
 	u.LongestWindow = max(longestDefaultWindow, u.Unlisted.Dedupe.Window)
 	for _, t := range u.Tools {
@@ -76,7 +80,8 @@ func (r *resolver) mount(f field[string], name string) string {
 
 func (r *resolver) tools(u *Upstream, f fileUpstream) []*Tool {
 	var tools []*Tool
-	for _, entry := range f.Tools.value {
+	for i := range f.Tools.value {
+		entry := &f.Tools.value[i]
 		if !toolName.MatchString(entry.name) {
 			r.fail(entry.origin, "a tool's name is up to 128 letters, digits, dots, _ and -")
 		}
@@ -84,6 +89,9 @@ func (r *resolver) tools(u *Upstream, f fileUpstream) []*Tool {
 		if t.Match = r.match(entry.value.Match, tools); t.Match != nil {
 			tools = append(tools, t)
 		}
+		t.Allow, t.Limits = u.Unlisted.Allow, u.Unlisted.Limits
+		r.guards(t, u.Name+"."+t.Name, entry.value.guards)
+		t.ArgsSchema, t.ResultSchema = r.schema(&entry.value.Schema.value.Args), r.schema(&entry.value.Schema.value.Result)
 	}
 	slices.SortStableFunc(tools, func(a, b *Tool) int { return route.Compare(a.Match, b.Match) })
 	return tools

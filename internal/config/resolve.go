@@ -14,6 +14,7 @@ import (
 // key's tags can. It goes on after an error, so that all are reported together.
 type resolver struct {
 	*report
+	top   *file
 	dir   string
 	known []string
 	// credentials has the path of each API key and operator token, by value.
@@ -21,7 +22,7 @@ type resolver struct {
 }
 
 func resolve(f *file, dir string, o Overrides, rep *report) (*Config, error) {
-	r := &resolver{report: rep, dir: dir, credentials: map[string]string{}}
+	r := &resolver{report: rep, top: f, dir: dir, credentials: map[string]string{}}
 	requests, audit := f.Requests.value, f.Audit.value
 	c := &Config{
 		TLS:     r.serverTLS(f.TLS),
@@ -43,6 +44,7 @@ func resolve(f *file, dir string, o Overrides, rep *report) (*Config, error) {
 		Admin:     Admin{TLS: r.serverTLS(f.Admin.value.TLS), Operators: r.operators(f.Admin.value.Operators)},
 		Store:     r.store(f.Store.value, o),
 		Auth:      r.auth(f.Auth.value),
+		Rules:     r.rules(f),
 		Upstreams: r.upstreams(f.Upstreams),
 	}
 	c.Listen, c.Admin.Listen = r.listeners(f, o)
@@ -52,7 +54,12 @@ func resolve(f *file, dir string, o Overrides, rep *report) (*Config, error) {
 	if err := r.err(); err != nil {
 		return nil, err
 	}
-	c.Known, c.Warnings = r.knownSecrets(), r.warnings
+	for _, u := range c.Upstreams {
+		for _, t := range append([]*Tool{u.Unlisted}, u.Tools...) {
+			t.ReadsArgs = readsArgs(t, c.Rules)
+		}
+	}
+	c.Known, c.Warnings, c.Policy = r.knownSecrets(), r.warnings, policyOf(f)
 	return c, nil
 }
 

@@ -76,6 +76,10 @@ func parseScalar(pointer any, text string) (err error) {
 		*p, err = parseSize(text)
 	case *bool:
 		*p, err = parseBool(text)
+	case *float64:
+		if *p, err = strconv.ParseFloat(strings.ReplaceAll(strings.TrimSpace(text), "_", ""), 64); err != nil {
+			return errors.New("must be a number, such as 5000 or 0.5")
+		}
 	case *int:
 		if *p, err = strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(text), ".0")); err != nil {
 			return errors.New("must be a whole number")

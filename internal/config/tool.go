@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/expr"
 )
 
 var arrayIndex = regexp.MustCompile(`\[(\d*|\*)\]`)
@@ -19,7 +20,6 @@ func (r *resolver) tool(u *Upstream, name string, own, base settings) *Tool {
 	t := &Tool{
 		Name:      name,
 		Upstream:  u,
-		Effect:    own.Effect.or(base.Effect).value,
 		Timeout:   own.Timeout.or(base.Timeout).value,
 		Hold:      own.Hold.or(base.Hold).value,
 		Retries:   own.Retries.or(base.Retries).value,
@@ -31,6 +31,11 @@ func (r *resolver) tool(u *Upstream, name string, own, base settings) *Tool {
 			Cooldown: own.Breaker.value.Cooldown.or(base.Breaker.value.Cooldown).value,
 		},
 		Dedupe: r.dedupe(own.Dedupe.value, base.Dedupe.value),
+	}
+	t.Effect, t.EffectOf = r.effect(own.Effect.or(base.Effect))
+	t.Loop = Loop{
+		Repeats: own.Loop.value.Repeats.or(base.Loop.value.Repeats).or(r.top.Loop.value.Repeats).value,
+		Window:  own.Loop.value.Window.or(base.Loop.value.Window).or(r.top.Loop.value.Window).value,
 	}
 	redact := base.Redact.value
 	if name != "" {
@@ -50,6 +55,9 @@ func (r *resolver) tool(u *Upstream, name string, own, base settings) *Tool {
 			r.fail(f.origin, "stale and static answer only reads, and this tool's effect is %s; it can fall back only to a url", t.Effect)
 		}
 	}
+	if u.Observe {
+		t.Hold, t.Retries, t.KeyHeader, t.Fallbacks = 0, 0, "", nil
+	}
 	return t
 }
 
@@ -64,6 +72,7 @@ func (r *resolver) dedupe(own, base fileDedupe) Dedupe {
 		Window: own.Window.or(base.Window).value,
 		By:     own.By.or(base.By).value,
 		Ignore: r.paths(ignore),
+		Sets:   r.template(own.Sets.or(base.Sets), expr.BeforeSending),
 		Repeat: own.Repeat.or(base.Repeat).value,
 		Answer: own.Answer.or(base.Answer).value,
 	}
@@ -111,7 +120,7 @@ func (r *resolver) fallback(item field[fileFallback], u *Upstream) Fallback {
 	case f.URL.set && f.Headers.set:
 		return Fallback{URL: r.baseURL(f.URL), Headers: r.headers(f.Headers)}
 	case f.URL.set:
-		return Fallback{URL: r.baseURL(f.URL), Headers: u.Headers}
+		return Fallback{URL: r.baseURL(f.URL), Headers: u.Headers, OAuth: u.OAuth}
 	case f.Headers.set:
 		r.fail(f.Headers.origin, "applies only to a url fallback")
 		return Fallback{}

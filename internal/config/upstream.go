@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/expr"
 	"github.com/toolgw/toolgw/internal/route"
+	"github.com/toolgw/toolgw/internal/schema"
 	"github.com/toolgw/toolgw/internal/secret"
 )
 
@@ -19,7 +21,13 @@ type Upstream struct {
 	Mount string
 	// Headers replace the agent's, by canonical name.
 	Headers map[string]secret.Text
+	OAuth   *OAuth      // nil unless it is configured
 	TLS     *tls.Config // nil trusts the system's roots
+
+	// Observe forwards what would be refused. Its tools then have no hold,
+	// retries, key_header or fallbacks.
+	Observe     bool
+	Concurrency Concurrency
 
 	// Tools has the most specific match first.
 	Tools []*Tool
@@ -35,7 +43,18 @@ type Tool struct {
 	Name     string
 	Upstream *Upstream
 	Match    *route.Pattern
-	Effect   call.Effect // empty leaves it to the protocol
+	// Effect is fixed, or EffectOf gives it; with neither it is the protocol's to say.
+	Effect   call.Effect
+	EffectOf *expr.Template
+
+	// Allow and Limits hold the upstream's and then the tool's own.
+	Allow        []Allow
+	Limits       []Limit
+	Loop         Loop
+	ArgsSchema   *schema.Schema
+	ResultSchema *schema.Schema
+	// ReadsArgs is set if anything judges a call by its arguments.
+	ReadsArgs bool
 
 	Timeout   time.Duration
 	Hold      time.Duration
@@ -62,8 +81,10 @@ type Fallback struct {
 	URL *url.URL
 	// Headers go to URL: its own if it names any, else the upstream's.
 	Headers map[string]secret.Text
-	Stale   time.Duration
-	Static  *Static
+	// OAuth is the upstream's, if the fallback names no headers.
+	OAuth  *OAuth
+	Stale  time.Duration
+	Static *Static
 }
 
 // Static is a fixed answer.
@@ -80,6 +101,7 @@ type Dedupe struct {
 	Ignore Paths
 	// Headers make a call another action when they differ. Names are canonical.
 	Headers []string
+	Sets    *expr.Template // nil leaves it to the protocol
 	Repeat  Repeat
 	Answer  Answer // empty leaves it to the protocol
 }

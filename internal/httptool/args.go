@@ -62,6 +62,16 @@ func readArgs(c *call.Call, maxDepth int) (err error) {
 	return nil
 }
 
+// checkOneReading fails for a body that is JSON and also a form with other fields.
+func checkOneReading(c *call.Call) error {
+	mediaType, kind := wire.MediaType(c.Header), jsontext.Value(bytes.TrimPrefix(c.Body, utf8BOM)).Kind()
+	if (mediaType == formType || mediaType == "") && (kind == '{' || kind == '[') &&
+		(bytes.ContainsRune(c.Body, '&') || !bytes.HasSuffix(c.Body, c.Args)) {
+		return errors.New("its body can be read as JSON and as a form; send JSON with Content-Type: application/json")
+	}
+	return nil
+}
+
 // form holds each name's values in order.
 type form map[string][]jsontext.Value
 

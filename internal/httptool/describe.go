@@ -17,30 +17,28 @@ func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
 		return nil, problem
 	}
 	path, err := route.Split(x.path)
-	if err == nil {
-		x.tool, c.Params, err = findTool(x.upstream, c.Method, path)
-	}
 	if err != nil {
 		return x.upstream.Unlisted, wire.BadRequest(err)
 	}
+	x.tool, c.Params, c.Flaw = findTool(x.upstream, c.Method, path)
 	c.Tool = x.tool.Name
 
 	var problem *call.Problem
 	if x.body, c.Body, problem = wire.ReadBody(x.w, x.r, c.Header, x.config.Requests); problem != nil {
 		return x.tool, problem
 	}
-	if err := readArgs(c, x.config.Requests.MaxDepth); err != nil {
-		return x.tool, wire.BadRequest(err)
+	c.Flaw = cmp.Or(c.Flaw, readArgs(c, x.config.Requests.MaxDepth))
+	if x.tool.ReadsArgs {
+		c.Flaw = cmp.Or(c.Flaw, checkOneReading(c))
 	}
 
 	c.Effect, c.KeyOnly = defaultEffect(c), isTokenRequest(c)
 	if overridesMethod(c) {
-		if len(x.upstream.Tools) > 0 {
-			return x.tool, wire.BadRequest(errors.New("it overrides its method with a header or _method; use the method itself"))
-		}
 		c.Effect = call.Write // whichever method the upstream believes
+		if len(x.upstream.Tools)+len(x.tool.Allow)+len(x.tool.Limits)+len(x.config.Rules) > 0 || x.config.Auth.AuthZEN != nil {
+			c.Flaw = cmp.Or(c.Flaw, errors.New("it overrides its method with a header or _method; use the method itself"))
+		}
 	}
-	c.Effect = cmp.Or(x.tool.Effect, c.Effect)
 
 	switch {
 	case c.Method == http.MethodDelete:
@@ -51,12 +49,12 @@ func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
 	return x.tool, nil
 }
 
-// findTool refuses a path that upstreams could read as two different tools.
+// findTool also returns an error for a path that upstreams could read as two different tools.
 func findTool(u *config.Upstream, method string, path route.Path) (*config.Tool, map[string]string, error) {
 	tool, params := match(u, method, path)
 	if loose := path.Loose(); !loose.Equal(path) {
 		if other, _ := match(u, method, loose); other != tool && other != u.Unlisted {
-			return nil, nil, errors.New("its path is an unusual spelling of the tool " + other.Name + "; write it as " + other.Match.String())
+			return tool, params, errors.New("its path is an unusual spelling of the tool " + other.Name + "; write it as " + other.Match.String())
 		}
 	}
 	return tool, params, nil

@@ -34,6 +34,7 @@ type relay struct {
 	attempt  pipeline.Attempt
 	clock    *upstream.Clock
 	early    call.Answer // the marks that are known before the answer ends
+	faulty   bool
 	response *call.Response
 
 	// mu orders the reading goroutine and the timer that may make it live.
@@ -54,13 +55,16 @@ func (x *exchange) newRelay(from *http.Response, attempt pipeline.Attempt, clock
 	}
 }
 
-// copy reads the answer to its end. One that is not eager goes live only if it is
+// copy reads the answer to its end. A failure goes live only if it is
 // too large to keep.
-func (r *relay) copy(eager bool) error {
+func (r *relay) copy() error {
 	if r.from.Body == http.NoBody {
 		return nil
 	}
+	eager := !r.faulty
 	switch length := r.from.ContentLength; {
+	case r.attempt.Whole:
+		return r.readWhole()
 	case eager && isStream(wire.MediaType(r.from.Header)), length > r.x.config.Requests.MaxStored:
 		r.goLive()
 	case length >= 0:
@@ -91,6 +95,17 @@ func (r *relay) copy(eager bool) error {
 	}
 }
 
+// readWhole reads an answer that is to be judged. Of one that is too large for
+// that, the rest is dropped, since only its end shows that it did not break.
+func (r *relay) readWhole() (err error) {
+	kept, limit := r.response, r.x.config.Requests.MaxBody
+	kept.Body, err = io.ReadAll(io.LimitReader(r.from.Body, limit+1))
+	if kept.Partial = err != nil || int64(len(kept.Body)) > limit; err == nil && kept.Partial {
+		_, err = io.Copy(io.Discard, r.from.Body)
+	}
+	return err
+}
+
 func isStream(mediaType string) bool {
 	return mediaType == "text/event-stream" || strings.HasSuffix(mediaType, "ndjson") || strings.HasSuffix(mediaType, "json-seq")
 }
@@ -114,7 +129,7 @@ func (r *relay) goLive() {
 		return
 	}
 	r.live = true
-	r.attempt.Live()
+	r.attempt.Live(r.faulty)
 	r.clock.Stream(r.attempt.Agent, r.x.tool.Timeout)
 	wire.CopyHeader(r.x.w, r.from.Header)
 	r.x.mark(r.early)

@@ -51,7 +51,8 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 		}
 	}
 	relay := x.newRelay(response, attempt, clock, early)
-	err = relay.copy(!result.Faulty)
+	relay.faulty = result.Faulty
+	err = relay.copy()
 	if relay.live || attempt.Fallback == "" || !result.Faulty {
 		x.relay = relay
 	}

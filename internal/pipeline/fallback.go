@@ -18,7 +18,7 @@ func (f *flight) fallBack(ctx context.Context) (call.Answer, bool) {
 		}
 		switch {
 		case fallback.URL != nil:
-			result, refusal := f.attempt(ctx, fallback.URL, call.FallbackURL, func() {})
+			result, refusal := f.attempt(ctx, fallback.URL, call.FallbackURL, func(call.Result) {})
 			if refusal == nil && (!result.Faulty || result.Relayed || f.doubt) {
 				f.result = result
 				return f.answer(call.FallbackURL), true
@@ -47,5 +47,5 @@ func (f *flight) keepForStale(answer call.Answer) []store.Write {
 	if f.attempts == 0 || answer.Problem != nil || answer.Fallback != "" {
 		return nil
 	}
-	return f.Stale.Keep(f.tool, f.staleName, f.result)
+	return f.Stale.Keep(f.tool, f.staleName, f.kept(answer.Outcome))
 }

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
@@ -10,6 +9,7 @@ import (
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/expr"
 	"github.com/toolgw/toolgw/internal/redact"
 )
 
@@ -23,6 +23,16 @@ type flight struct {
 	call   *call.Call
 	target Target
 	tool   *config.Tool
+
+	variables    *expr.Variables
+	judgesAnswer bool
+	// waited is set from a wait until the call has been authorized again.
+	waited bool
+	// would is the first decision that observe mode passed over.
+	would, wouldRule string
+
+	receipt    receipt
+	leaveQueue func()
 
 	claim     *idempotency.Claim
 	action    string
@@ -40,40 +50,6 @@ type flight struct {
 
 	redactor *redact.Redactor
 	story    *audit.Call
-}
-
-// admit authenticates the caller, reads the call and authorizes it.
-func (f *flight) admit(ctx context.Context) *call.Problem {
-	c := f.call
-	caller, problem := f.Authenticator.Authenticate(ctx, c.Credential)
-	if problem != nil {
-		return problem
-	}
-	c.Caller, c.Run = caller, cmp.Or(caller.Run, c.Run)
-
-	if f.tool, problem = f.target.Describe(c); problem != nil {
-		return problem
-	}
-	c.Run = cmp.Or(caller.Run, c.Run)
-	if err := f.Audit.Err(); err != nil {
-		return call.CannotAsk("its store", err)
-	}
-	if problem := f.Revocations.Check(ctx, c); problem != nil {
-		return problem
-	}
-	if upstream := f.tool.Upstream; f.tool == upstream.Unlisted && upstream.DenyUnlisted {
-		return call.Refusef(call.Denied, "This call was not sent, because it is not one of the tools listed for %s. "+
-			"Use a listed tool, or ask an operator to list this one.", upstream.Name)
-	}
-	return nil
-}
-
-// stillAllowed checks revocation again, after something that took time.
-func (f *flight) stillAllowed(ctx context.Context) *call.Problem {
-	if problem := f.stopped.Load(); problem != nil {
-		return problem
-	}
-	return f.Revocations.Check(context.WithoutCancel(ctx), f.call)
 }
 
 // watch returns a context that also ends when the caller is revoked. Otherwise it
@@ -104,7 +80,7 @@ func (f *flight) stop(problem *call.Problem) {
 // finish stores the action's result and the call's record, in one round trip.
 // If the store cannot take them now, the answer is given all the same.
 func (f *flight) finish(ctx context.Context, answer call.Answer) call.Answer {
-	if answer.Problem != nil {
+	if answer = f.judge(ctx, answer); answer.Problem != nil {
 		if f.claim != nil && f.claim.InDoubt() && answer.Problem.Outcome == call.NotRun {
 			answer.Problem = stillInDoubt(answer.Problem)
 		}
@@ -114,11 +90,11 @@ func (f *flight) finish(ctx context.Context, answer call.Answer) call.Answer {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishTime)
 	defer cancel()
 
+	// Before the action is freed, so that a twin that takes it over finds room.
+	f.refund(ctx, answer.Outcome)
 	var err error
 	if f.claim != nil {
-		result := f.result
-		result.Outcome = answer.Outcome
-		err = f.claim.Finish(ctx, result, unseen, commit)
+		err = f.claim.Finish(ctx, f.kept(answer.Outcome), unseen, commit)
 	} else {
 		_, err = commit(ctx, f.keepForStale(answer)...)
 	}
@@ -126,4 +102,15 @@ func (f *flight) finish(ctx context.Context, answer call.Answer) call.Answer {
 		f.Log.Warn("a result is not stored yet; trying on", "call_id", f.call.ID, "error", f.Redactor.Text(err.Error()))
 	}
 	return answer
+}
+
+// kept returns the result as it is stored. An answer that was read whole only to
+// be judged may be too large for that.
+func (f *flight) kept(outcome call.Outcome) call.Result {
+	result := f.result
+	result.Outcome = outcome
+	if response := result.Response; response != nil && int64(len(response.Body)) > f.Config.Requests.MaxStored {
+		result.Response = &call.Response{Status: response.Status, Partial: true}
+	}
+	return result
 }

@@ -3,6 +3,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/limit"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
@@ -21,12 +23,15 @@ import (
 type Pipeline struct {
 	Config        *config.Config
 	Authenticator *authz.Authenticator
+	DecisionPoint *authz.DecisionPoint
 	Endpoints     *upstream.Endpoints
 	Redactor      *redact.Redactor
 
 	// These outlive a config.
 	Revocations *authz.Revocations
 	Actions     *idempotency.Actions
+	Limits      *limit.Limits
+	Queues      *limit.Queues
 	Breakers    *breaker.Set
 	Stale       *breaker.Stale
 	Audit       *audit.Log
@@ -57,7 +62,11 @@ type Attempt struct {
 	// Agent ends when the agent has left or may hear no more.
 	Agent context.Context
 	// Live must be called when the answer starts to be relayed, before Send returns.
-	Live func()
+	// It is told whether the answer counts against the upstream.
+	Live func(faulty bool)
+	// Whole forbids relaying, because the answer is to be judged first. Up to
+	// requests.max_body of it is then kept.
+	Whole bool
 }
 
 // Do decides a call, sends it if it is to be sent, and records it. ctx ends when
@@ -69,21 +78,20 @@ func (p *Pipeline) Do(ctx context.Context, c *call.Call, target Target) call.Ans
 		return f.finish(ctx, call.Answer{Problem: problem})
 	}
 	ctx = f.watch(ctx)
-	defer func() { f.unwatch() }()
+	defer f.release()
 
 	if c.Effect != call.Read {
-		verdict := p.Actions.Begin(ctx, c, f.tool, f.intent())
-		f.claim, f.action, f.actionKey = verdict.Claim, verdict.Action, verdict.Key
-		if f.claim != nil {
-			defer f.claim.Release()
+		if answer, answered := f.begin(ctx); answered {
+			// Time has passed, and a revocation may have returned in it.
+			if problem := f.stillAllowed(ctx); problem != nil {
+				answer = call.Answer{Problem: problem}
+			}
+			return f.finish(ctx, answer)
 		}
-		// Time has passed, and a revocation may have returned in it.
-		if problem := f.stillAllowed(ctx); problem != nil {
-			return f.finish(ctx, call.Answer{Problem: problem})
-		}
-		if f.claim == nil {
-			return f.finish(ctx, verdict.Answer)
-		}
+	}
+	refusal := f.passGates(ctx)
+	if problem := cmp.Or(f.stillAllowed(ctx), refusal); problem != nil {
+		return f.finish(ctx, call.Answer{Problem: problem})
 	}
 	return f.finish(ctx, f.send(ctx))
 }

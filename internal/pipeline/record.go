@@ -29,6 +29,13 @@ const (
 	maxDecoded = 1 << 20
 )
 
+// The decisions that are not problem codes.
+const (
+	decisionSent     = "sent"
+	decisionReplayed = "replayed"
+	decisionFallback = "fallback"
+)
+
 var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
 func (f *flight) redactPaths() config.Paths {
@@ -54,7 +61,8 @@ func (f *flight) request() *audit.Call {
 		CallID: c.ID, Issuer: c.Caller.Issuer, Agent: c.Caller.Agent, User: c.Caller.User, Act: c.Caller.Chain,
 		TokenID: c.Caller.TokenID, Run: text(r, c.Run), Model: text(r, c.Model),
 		Upstream: c.Upstream, Tool: text(r, c.Tool), Effect: c.Effect, Method: text(r, c.Method), Path: text(r, c.Path),
-		Decision: "sent", Outcome: call.Pending,
+		Decision: decisionSent, Outcome: call.Pending, PolicyVersion: f.Config.Policy.Version,
+		Observed: f.tool != nil && f.tool.Upstream.Observe,
 	}
 	if c.Caller.Agent != "" { // anyone can send headers; only callers may fill the log with them
 		f.story.Query = r.Query(c.Query, paths.Query)
@@ -86,6 +94,7 @@ func (f *flight) record(answer call.Answer) audit.Record {
 	story := *f.request()
 	story.Outcome, story.Attempts, story.Fallback = answer.Outcome, f.attempts, string(answer.Fallback)
 	story.Action, story.ActionKey = f.action, f.actionKey
+	story.Would, story.Rule = f.would, f.wouldRule
 	story.DurationMS = float64(time.Since(f.call.Time).Microseconds()) / 1000
 
 	cause := f.result.Err
@@ -97,11 +106,11 @@ func (f *flight) record(answer call.Answer) audit.Record {
 	switch p := answer.Problem; {
 	case p != nil:
 		story.Decision, story.Status, story.Detail = string(p.Code), p.Status, text(f.redactor, p.Detail)
-		cause = cmp.Or(p.Cause, cause)
+		story.Rule, cause = cmp.Or(p.Rule, story.Rule), cmp.Or(p.Cause, cause)
 	case answer.Replayed:
-		story.Decision = "replayed"
+		story.Decision = decisionReplayed
 	case answer.Fallback != "":
-		story.Decision = "fallback"
+		story.Decision = decisionFallback
 	}
 	if cause != nil {
 		story.Error = text(f.redactor, cause.Error())

@@ -23,6 +23,9 @@ func (f *flight) send(ctx context.Context) call.Answer {
 	f.result = call.Result{Outcome: call.NotRun}
 
 	report, refusal := f.Breakers.Allow(f.tool.Breaker)
+	if refusal != nil && f.enforce(refusal) == nil {
+		report, refusal = func(call.Result) {}, nil
+	}
 	open := refusal != nil
 	if !open {
 		refusal = f.sendWithRetries(ctx, report)
@@ -40,10 +43,8 @@ func (f *flight) send(ctx context.Context) call.Answer {
 
 func (f *flight) sendWithRetries(ctx context.Context, report func(call.Result)) *call.Problem {
 	defer func() { report(f.result) }()
-	// A stream proves the upstream well when it starts, and may never end.
-	live := func() { report(call.Result{Relayed: true}) }
 	for retry := 0; ; retry++ {
-		result, refusal := f.attempt(ctx, f.tool.Upstream.URL, "", live)
+		result, refusal := f.attempt(ctx, f.tool.Upstream.URL, "", report)
 		if refusal != nil {
 			return refusal
 		}
@@ -55,10 +56,14 @@ func (f *flight) sendWithRetries(ctx context.Context, report func(call.Result)) 
 }
 
 // attempt sends the call once, unless it has lost the right to be sent.
-func (f *flight) attempt(ctx context.Context, to *url.URL, fallback call.FallbackKind, live func()) (call.Result, *call.Problem) {
+func (f *flight) attempt(ctx context.Context, to *url.URL, fallback call.FallbackKind, report func(call.Result)) (call.Result, *call.Problem) {
 	attempt := Attempt{
 		Endpoint: f.Endpoints.For(to), Fallback: fallback, Deadline: time.Now().Add(f.tool.Timeout),
-		InDoubt: f.doubt, Agent: ctx, Live: func() { f.watchStream(); live() },
+		InDoubt: f.doubt, Agent: ctx, Whole: f.judgesAnswer && !f.tool.Upstream.Observe,
+		Live: func(faulty bool) {
+			f.watchStream()
+			report(call.Result{Relayed: true, Faulty: faulty}) // a stream may never end
+		},
 	}
 	if f.attempts > 0 {
 		if problem := f.stillAllowed(ctx); problem != nil {
@@ -103,6 +108,7 @@ func (f *flight) backOff(ctx context.Context, retry int) bool {
 	defer timer.Stop()
 	select {
 	case <-timer.C:
+		f.waited = true
 		return true
 	case <-ctx.Done():
 		return false

@@ -1,0 +1,57 @@
+package authz
+
+import (
+	"slices"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/coding"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/expr"
+)
+
+// JudgesAnswer reports whether the answer to a call must be whole, and pass
+// JudgeAnswer, before the agent sees any of it.
+func JudgesAnswer(rules []config.Rule, tool *config.Tool, v *expr.Variables) bool {
+	return tool.ResultSchema != nil || slices.ContainsFunc(rules, func(rule config.Rule) bool {
+		if rule.Stage != expr.AfterAnswer {
+			return false
+		}
+		holds, decided, err := rule.When.Decided(v)
+		return holds || !decided || err != nil
+	})
+}
+
+// JudgeAnswer applies the result rules, and to a success the result's schema. The
+// problem has the outcome of the call, which its answer does not change.
+func JudgeAnswer(cfg *config.Config, tool *config.Tool, v *expr.Variables, response *call.Response, outcome call.Outcome) Verdict {
+	verdict := judgeAnswer(cfg, tool, v, response, outcome)
+	if p := verdict.Problem; p != nil {
+		opening := "This call was not carried out, and "
+		switch outcome {
+		case call.Done:
+			opening = "This call was carried out, so do not send it again. But "
+		case call.Unknown:
+			opening = "This call may or may not have been carried out, and "
+		}
+		p.Detail, p.Outcome = opening+p.Detail, outcome
+	}
+	return verdict
+}
+
+func judgeAnswer(cfg *config.Config, tool *config.Tool, v *expr.Variables, response *call.Response, outcome call.Outcome) Verdict {
+	body, err := coding.Decode(response.Body, coding.Of(response.Header), cfg.Requests.MaxBody)
+	if err != nil || response.Partial {
+		p := call.Refuse(call.ResultWithheld, "its answer is withheld, because it is too large to check or cannot be decompressed.")
+		p.Cause = err
+		return Verdict{Problem: p}
+	}
+	verdict := applyRules(cfg.Rules, expr.AfterAnswer, v.WithAnswer(response.Status, body))
+	if verdict.Problem != nil || tool.ResultSchema == nil || outcome != call.Done || response.Status/100 != 2 {
+		return verdict
+	}
+	if err := tool.ResultSchema.CheckResult(body); err != nil {
+		verdict.Problem = call.Refusef(call.BadResult, "its answer is withheld, because it does not fit the tool's schema at %v.", err)
+		verdict.Problem.Rule = schemaRule(tool)
+	}
+	return verdict
+}

@@ -1,0 +1,147 @@
+package authz
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/expr"
+)
+
+// Verdict is what the policy says of a call or of its answer. The zero Verdict
+// permits it.
+type Verdict struct {
+	Problem *call.Problem
+	// Halt is set if the caller is to be stopped as well.
+	Halt bool
+}
+
+// Judge applies the policy to a call, after setting the effect and what it
+// overwrites where the tool says. It asks no store and no server.
+func Judge(rules []config.Rule, c *call.Call, tool *config.Tool, v *expr.Variables) Verdict {
+	flaw := c.Flaw
+	if flaw == nil && tool.ReadsArgs {
+		flaw = v.CheckArgs()
+	}
+	unnamed := name(c, tool, v)
+	// A tripwire is sprung whatever else is wrong with the call.
+	verdict := applyRules(rules, expr.BeforeSending, v)
+	switch {
+	case verdict.Halt:
+		return verdict
+	case flaw != nil:
+		return Verdict{Problem: call.Refusef(call.BadRequest, "This call was not sent, because %v.", flaw)}
+	}
+	// An argument that is wrong also fails the conditions that read it, and the
+	// schema says better how to mend it.
+	denied := cmp.Or(checkListed(tool), unnamed, verdict.Problem, checkAllowed(tool, v))
+	if denied != nil && denied.Next != call.Fix {
+		return Verdict{Problem: denied}
+	}
+	return Verdict{Problem: cmp.Or(checkArgs(c, tool), denied)}
+}
+
+// name works out the call's effect and what it sets.
+func name(c *call.Call, tool *config.Tool, v *expr.Variables) *call.Problem {
+	c.Effect = cmp.Or(tool.Effect, c.Effect)
+	if tool.EffectOf != nil {
+		text, err := tool.EffectOf.Fill(v, nil)
+		if c.Effect = call.Effect(text); !c.Effect.Valid() {
+			c.Effect = call.Write
+			return call.Unjudged("its tool's effect", cmp.Or(err, errors.New("it gives none of read, idempotent and write")))
+		}
+	}
+	if tool.Dedupe.Sets != nil && c.Effect != call.Read {
+		var err error
+		if c.Sets, err = tool.Dedupe.Sets.Fill(v, nil); err != nil {
+			return call.Unjudged("its tool's dedupe.sets", err)
+		}
+	}
+	return nil
+}
+
+func checkListed(tool *config.Tool) *call.Problem {
+	u := tool.Upstream
+	if tool != u.Unlisted || !u.DenyUnlisted {
+		return nil
+	}
+	p := call.Refusef(call.Denied, "This call was not sent, because it is not one of the tools listed for %s. "+
+		"Use a listed tool, or ask an operator to list this one.", u.Name)
+	p.Rule = u.Name + ".unlisted"
+	return p
+}
+
+func checkAllowed(tool *config.Tool, v *expr.Variables) *call.Problem {
+	for _, allow := range tool.Allow {
+		holds, err := allow.All(v)
+		if holds {
+			continue
+		}
+		p := call.Refusef(call.Denied, "This call was not sent, because the policy (%s) does not allow it for this caller "+
+			"or with these arguments. Do not try to get around it; tell the user.", allow.Name)
+		if err != nil {
+			p = call.Unjudged(allow.Name, err)
+		}
+		p.Rule = allow.Name
+		return p
+	}
+	return nil
+}
+
+func checkArgs(c *call.Call, tool *config.Tool) *call.Problem {
+	if tool.ArgsSchema == nil {
+		return nil
+	}
+	args := c.Args
+	if args == nil && len(c.Body) == 0 {
+		args = []byte("{}")
+	}
+	err := tool.ArgsSchema.CheckArgs(args)
+	if err == nil {
+		return nil
+	}
+	p := call.Refusef(call.InvalidArguments, "This call was not sent, because its arguments are not valid: %v. Correct them and send it again.", err)
+	p.Rule = schemaRule(tool)
+	return p
+}
+
+func schemaRule(tool *config.Tool) string { return tool.Upstream.Name + "." + tool.Name + ".schema" }
+
+// applyRules returns the verdict of the first halt that holds, else that of the
+// first rule that refuses. A rule that fails to evaluate refuses, and never halts.
+func applyRules(rules []config.Rule, stage expr.Stage, v *expr.Variables) Verdict {
+	var verdict Verdict
+	for _, rule := range rules {
+		if rule.Stage != stage || verdict.Problem != nil && rule.Then != config.Halt {
+			continue
+		}
+		holds, err := rule.When.Any(v)
+		if holds && rule.Then == config.Halt {
+			return Verdict{Problem: ruleProblem(rule, nil), Halt: true}
+		}
+		if verdict.Problem == nil && (holds || err != nil) {
+			verdict.Problem = ruleProblem(rule, err)
+		}
+	}
+	return verdict
+}
+
+func ruleProblem(rule config.Rule, err error) *call.Problem {
+	message := cmp.Or(rule.Message, "Do not try to get around it; tell the user.")
+	var p *call.Problem
+	switch {
+	case rule.Stage == expr.AfterAnswer && err != nil:
+		// The error may quote the answer, so it goes only to the log.
+		p = call.Refusef(call.ResultWithheld, "its answer is withheld, because the rule %s could not be evaluated on it.", rule.Name)
+		p.Cause = err
+	case rule.Stage == expr.AfterAnswer:
+		p = call.Refusef(call.ResultWithheld, "its answer is withheld by the rule %s. %s", rule.Name, message)
+	case err != nil:
+		p = call.Unjudged("the rule "+rule.Name, err)
+	default:
+		p = call.Refusef(call.Denied, "This call was not sent, because the rule %s forbids it. %s", rule.Name, message)
+	}
+	p.Rule = rule.Name
+	return p
+}

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"fmt"
+	"iter"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgw/toolgw/internal/admin"
+)
+
+func newPolicy() *cobra.Command {
+	return group("policy", "Look at the policy, and at what it would change", newPolicyShow(), newPolicyObserved())
+}
+
+func newPolicyShow() *cobra.Command {
+	var o operator
+	cmd := &cobra.Command{Use: "show [VERSION]", Short: "Print the policy in force, or the one that a record names", Args: cobra.MaximumNArgs(1)}
+	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, args []string) error {
+		policy, err := admin.Get[admin.Policy](cmd.Context(), client, "/v1/policies/"+url.PathEscape(append(args, "current")[0]))
+		if err != nil {
+			return err
+		}
+		if o.json {
+			return printJSON(cmd, policy)
+		}
+		_, err = fmt.Fprint(cmd.OutOrStdout(), printableLines("# version "+policy.ID+"\n"+policy.Text))
+		return err
+	})
+}
+
+func newPolicyObserved() *cobra.Command {
+	var o operator
+	cmd := &cobra.Command{Use: "observed", Short: "Sum up, for each tool in observe mode, what enforce would have changed"}
+	since := cmd.Flags().String("since", "7d", "only calls younger than this `duration`")
+	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
+		rows := summary[admin.Observed](cmd, client, "/v1/observed?since="+url.QueryEscape(*since))
+		return printList(cmd, &o, rows, "UPSTREAM TOOL CALLS WOULD RULES EXAMPLE", func(r admin.Observed) []string {
+			return []string{r.Upstream, r.Tool, strconv.Itoa(r.Calls), tally(r.Would), tally(r.Rules), r.Example}
+		})
+	})
+}
+
+// summary fetches the rows of a summary, and says if it is partial.
+func summary[T any](cmd *cobra.Command, client *admin.Client, path string) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		s, err := admin.Get[admin.Summary[T]](cmd.Context(), client, path)
+		if err != nil {
+			yield(*new(T), err)
+			return
+		}
+		if s.Partial {
+			cmd.PrintErrln("This covers only the newest part of that time; give a shorter --since.")
+		}
+		for _, row := range s.Items {
+			if !yield(row, nil) {
+				return
+			}
+		}
+	}
+}
+
+func tally(counts map[string]int) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprintf("%d %s", counts[name], name))
+	}
+	return strings.Join(parts, ", ")
+}

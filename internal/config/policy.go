@@ -1,0 +1,73 @@
+package config
+
+import (
+	"time"
+
+	"github.com/toolgw/toolgw/internal/expr"
+)
+
+// Policy is the part of a config that decides calls, as YAML with no credential
+// in it. Version is a digest of that text.
+type Policy struct {
+	Version string
+	Text    string
+}
+
+// Rule judges every call, or every answer.
+type Rule struct {
+	Name    string
+	When    *expr.Condition
+	Then    Then
+	Stage   expr.Stage
+	Message string
+}
+
+// Then says what a rule does when its condition holds.
+type Then string
+
+// The values of then.
+const (
+	Deny Then = "deny"
+	Halt Then = "halt"
+)
+
+// Allow is a condition that a call must meet. Its Name is UPSTREAM.allow or
+// UPSTREAM.TOOL.allow.
+type Allow struct {
+	Name string
+	*expr.Condition
+}
+
+// Limit bounds what calls may cost within any window of time.
+type Limit struct {
+	Name string // UPSTREAM.limits[0] or UPSTREAM.TOOL.limits[0]
+	// Counter tells it from other limits, and survives edits to its max and place.
+	Counter string
+	Per     []Per
+	Window  time.Duration
+	Max     float64
+	Cost    *expr.Number // nil for one each
+}
+
+// Per says whose calls a limit adds up.
+type Per string
+
+// The values of per.
+const (
+	PerAgent Per = "agent"
+	PerUser  Per = "user"
+	PerRun   Per = "run"
+	PerAll   Per = "all"
+)
+
+// Loop says when a write that its tool keeps refusing is a loop.
+type Loop struct {
+	Repeats int // 0 for never
+	Window  time.Duration
+}
+
+// Concurrency caps the calls that one gateway has open at an upstream.
+type Concurrency struct {
+	Max   int // 0 for no cap
+	Queue int
+}

@@ -1,0 +1,72 @@
+package config
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/goccy/go-yaml"
+)
+
+// policyOf writes out the keys that are set and have the tag policy. Comments,
+// layout, addresses and credentials therefore change no version.
+func policyOf(f *file) Policy {
+	text, err := yaml.Marshal(policyValue(reflect.ValueOf(f).Elem(), false))
+	if err != nil {
+		panic(fmt.Sprintf("config: writing the policy: %v", err)) // it holds only strings, numbers, lists and mappings
+	}
+	sum := sha256.Sum256(text)
+	return Policy{Version: hex.EncodeToString(sum[:8]), Text: string(text)}
+}
+
+// policyValue returns what the YAML library writes. Below a key tagged
+// policy:"all" every key counts; below policy:"some", those that are tagged.
+func policyValue(v reflect.Value, all bool) any {
+	inner := func(field reflect.Value, all bool) (*origin, any) {
+		at, pointer := slotOf(field).parts()
+		return at, policyValue(reflect.ValueOf(pointer).Elem(), all)
+	}
+	var mapping yaml.MapSlice
+	switch shapeOf(v.Type()) {
+	case structShape:
+		for _, k := range keysOf(v.Type()) {
+			if tag := k.tag.Get("policy"); all || tag != "" {
+				if at, value := inner(v.FieldByIndex(k.index), all || tag == "all"); at.set {
+					mapping = append(mapping, yaml.MapItem{Key: k.name, Value: value})
+				}
+			}
+		}
+	case namedShape:
+		for _, item := range v.Seq2() {
+			at, value := inner(item, all)
+			mapping = append(mapping, yaml.MapItem{Key: at.name, Value: value})
+		}
+	case listShape:
+		items := make([]any, v.Len())
+		for i := range items {
+			_, items[i] = inner(v.Index(i), all)
+		}
+		return items
+	case scalarShape:
+		return policyScalar(v.Interface())
+	}
+	return mapping
+}
+
+func policyScalar(value any) any {
+	switch v := value.(type) {
+	case time.Duration:
+		text := strings.Replace(v.String(), "m0s", "m", 1)
+		return strings.Replace(text, "h0m", "h", 1)
+	case body:
+		compact := jsontext.Value(v.data).Clone()
+		_ = compact.Compact() // text that is not JSON stays as it is
+		return string(compact)
+	default:
+		return v
+	}
+}

@@ -1,0 +1,172 @@
+// Package expr compiles the CEL in a config, and evaluates it over a call.
+package expr
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/ext"
+	"cel.dev/cel-go/interpreter"
+)
+
+const (
+	// costLimit bounds one evaluation, in CEL's units: about one for each step,
+	// and one for ten bytes of text.
+	costLimit = 1_000_000
+	maxSource = 16 << 10
+	maxReason = 200
+)
+
+// Stage says when an expression is evaluated, and so which variables it has.
+type Stage int
+
+// The stages.
+const (
+	BeforeSending Stage = iota
+	// AfterAnswer adds result and status.
+	AfterAnswer
+)
+
+var environments = sync.OnceValue(func() [2]*cel.Env {
+	texts := cel.MapType(cel.StringType, cel.StringType)
+	options := []cel.EnvOption{
+		cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), cel.ParserExpressionSizeLimit(maxSource),
+		cel.ExtendedValidations(), ext.Strings(), ext.Math(), ext.Sets(),
+		cel.Variable("scopes", cel.ListType(cel.StringType)),
+		cel.Variable("claims", cel.MapType(cel.StringType, cel.DynType)),
+		cel.Variable("params", texts), cel.Variable("query", texts), cel.Variable("headers", texts),
+		cel.Variable("args", cel.DynType),
+	}
+	for _, name := range []string{"agent", "user", "run", "upstream", "tool", "effect", "method", "path", "body"} {
+		options = append(options, cel.Variable(name, cel.StringType))
+	}
+	before, err := cel.NewEnv(append(options, functions...)...)
+	if err != nil {
+		panic(err)
+	}
+	after, err := before.Extend(cel.Variable("result", cel.DynType), cel.Variable("status", cel.IntType))
+	if err != nil {
+		panic(err)
+	}
+	return [2]*cel.Env{before, after}
+})
+
+// Expression is compiled CEL. It is safe for concurrent use.
+type Expression struct {
+	source  string
+	program cel.Program
+	output  *cel.Type
+	reads   []string // variables
+	params  []string // the names that it selects from params
+	// literals are its strings, and the words in them.
+	literals []string
+}
+
+func compile(source string, stage Stage) (*Expression, error) {
+	env := environments()[stage]
+	checked, issues := env.Compile(source)
+	if issues.Err() != nil {
+		first := issues.Errors()[0]
+		message := strings.TrimSuffix(first.Message, " (in container '')")
+		if stage == BeforeSending && strings.HasSuffix(message, "'result'") {
+			message += "; there is no result yet at this point"
+		}
+		return nil, fmt.Errorf("does not compile at character %d: %s", first.Location.Column()+1, message)
+	}
+	program, err := env.Program(checked, cel.EvalOptions(cel.OptOptimize), cel.CostLimit(costLimit), cel.CostTracking(costs{}))
+	if err != nil {
+		return nil, fmt.Errorf("does not compile: %w", err)
+	}
+	e := &Expression{source: source, program: program, output: checked.OutputType()}
+	ast.PreOrderVisit(checked.NativeRep().Expr(), ast.NewExprVisitor(e.note))
+	return e, nil
+}
+
+func (e *Expression) note(node ast.Expr) {
+	switch node.Kind() {
+	case ast.IdentKind:
+		e.reads = append(e.reads, node.AsIdent())
+	case ast.SelectKind:
+		if s := node.AsSelect(); s.Operand().AsIdent() == "params" && !s.IsTestOnly() {
+			e.params = append(e.params, s.FieldName())
+		}
+	case ast.LiteralKind:
+		if text, ok := node.AsLiteral().(types.String); ok {
+			e.literals = append(append(e.literals, strings.FieldsFunc(string(text), notInWord)...), string(text))
+		}
+	}
+}
+
+func (e *Expression) require(what string, allowed ...*cel.Type) error {
+	if e.output.Kind() == types.DynKind || slices.ContainsFunc(allowed, e.output.IsExactType) {
+		return nil
+	}
+	return fmt.Errorf("must give %s, and gives a %s", what, e.output)
+}
+
+// String returns the source.
+func (e *Expression) String() string { return e.source }
+
+// Reads reports whether the expression uses any of the variables.
+func (e *Expression) Reads(variables ...string) bool {
+	return slices.ContainsFunc(variables, func(name string) bool { return slices.Contains(e.reads, name) })
+}
+
+// Params lists the path parameters that the expression needs.
+func (e *Expression) Params() []string { return e.params }
+
+func (e *Expression) eval(variables interpreter.Activation) (ref.Val, error) {
+	value, _, err := e.program.Eval(variables)
+	if err == nil {
+		return value, nil
+	}
+	if errors.Is(err, errNotYet) {
+		return nil, errNotYet
+	}
+	reason := err.Error()
+	switch {
+	case strings.Contains(reason, "cost limit"):
+		reason = "it is too costly for a call of this size"
+	case strings.HasPrefix(reason, "no such overload"):
+		reason = "a value has the wrong type, such as text where a number belongs"
+	}
+	return nil, errors.New(strings.ToValidUTF8(reason[:min(len(reason), maxReason)], ""))
+}
+
+// Number is an expression that gives a number.
+type Number struct{ *Expression }
+
+// CompileNumber compiles an expression over a call that has not been sent.
+func CompileNumber(source string) (*Number, error) {
+	e, err := compile(source, BeforeSending)
+	if err != nil {
+		return nil, err
+	}
+	return &Number{e}, e.require("a number", cel.IntType, cel.UintType, cel.DoubleType)
+}
+
+// Of returns a finite number.
+func (n *Number) Of(v *Variables) (float64, error) {
+	value, err := n.eval(v)
+	switch number := value.(type) {
+	case nil:
+		return 0, err
+	case types.Int:
+		return float64(number), nil
+	case types.Uint:
+		return float64(number), nil
+	case types.Double:
+		if f := float64(number); !math.IsNaN(f) && !math.IsInf(f, 0) {
+			return f, nil
+		}
+	}
+	return 0, errors.New("it does not give a number")
+}

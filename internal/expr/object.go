@@ -1,0 +1,90 @@
+package expr
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types/traits"
+)
+
+// object is a map in which a name that is present only in another case is an
+// error. Some upstreams would read that field and some would not, so neither
+// "present" nor "absent" is safe to judge by.
+type object struct {
+	traits.Mapper
+	fields map[ref.Val]ref.Val
+	// folded finds a name by its folded form. It is nil where case is exact.
+	folded map[string]types.String
+	// anyCase makes another case the same name.
+	anyCase bool
+}
+
+func newObject() *object {
+	return (&object{fields: map[ref.Val]ref.Val{}, folded: map[string]types.String{}}).rebuilt()
+}
+
+// rebuilt must follow changes to the fields: the Mapper knows their number.
+func (o *object) rebuilt() *object {
+	o.Mapper = types.NewRefValMap(types.DefaultTypeAdapter, o.fields)
+	return o
+}
+
+// add reports whether the name is new.
+func (o *object) add(name string, value ref.Val) bool {
+	key := types.String(name)
+	_, taken := o.fields[key]
+	o.fields[key] = value
+	if o.folded == nil {
+		return !taken
+	}
+	folded := fold(name)
+	if _, taken = o.folded[folded]; !taken {
+		o.folded[folded] = key
+	}
+	return !taken
+}
+
+func (o *object) Find(key ref.Val) (ref.Val, bool) {
+	name, ok := key.(types.String)
+	if !ok {
+		return nil, false
+	}
+	if value, ok := o.fields[name]; ok {
+		return value, true
+	}
+	other, ok := o.folded[fold(string(name))]
+	switch {
+	case !ok:
+		return nil, false
+	case o.anyCase:
+		return o.fields[other], true
+	default:
+		return types.NewErr("%s must be spelled %s", quote(string(other)), quote(string(name))), true
+	}
+}
+
+func (o *object) Get(key ref.Val) ref.Val {
+	if value, ok := o.Find(key); ok {
+		return value
+	}
+	return types.NewErr("no such key: %v", key)
+}
+
+func (o *object) Contains(key ref.Val) ref.Val {
+	value, ok := o.Find(key)
+	if ok && types.IsError(value) {
+		return value
+	}
+	return types.Bool(ok)
+}
+
+// fold gives one form to the names that any upstream takes for equal, such as K,
+// k and the Kelvin sign.
+func fold(name string) string {
+	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, name)
+}
+
+func quote(name string) string { return strconv.Quote(name[:min(len(name), 64)]) }

@@ -1,0 +1,110 @@
+// Package schema checks a tool's arguments and results against JSON Schema.
+package schema
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/santhosh-tekuri/jsonschema/v6/kind"
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+)
+
+const (
+	maxFaults      = 5
+	maxFaultLength = 200
+)
+
+// Schema is safe for concurrent use.
+type Schema struct{ compiled *jsonschema.Schema }
+
+// Compile reads a schema, of draft 2020-12 unless it names another. It must be
+// whole: a $ref to another document is an error, so that nothing is fetched.
+func Compile(text []byte) (*Schema, error) {
+	const location = "urn:toolgw:schema"
+	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
+	if err != nil {
+		return nil, fmt.Errorf("is not JSON: %w", err)
+	}
+	compiler := jsonschema.NewCompiler()
+	compiler.UseLoader(jsonschema.SchemeURLLoader{})
+	compiler.AssertFormat()
+	if err := compiler.AddResource(location, document); err != nil {
+		return nil, err
+	}
+	compiled, err := compiler.Compile(location)
+	if invalid, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
+		err = describe(invalid.Err, "schema", true)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("is not a JSON Schema that can be used: %w", err)
+	}
+	return &Schema{compiled}, nil
+}
+
+// CheckArgs names each field that is wrong, and how.
+func (s *Schema) CheckArgs(text []byte) error { return s.check(text, "args", true) }
+
+// CheckResult names only the parts of the schema that are not met. Nothing of an
+// answer that is withheld may reach the model, not even a field's name.
+func (s *Schema) CheckResult(text []byte) error { return s.check(text, "result", false) }
+
+func (s *Schema) check(text []byte, root string, quote bool) error {
+	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
+	if err != nil {
+		return errors.New(root + " must be JSON")
+	}
+	return describe(s.compiled.Validate(value), root, quote)
+}
+
+var english = message.NewPrinter(language.English)
+
+func describe(err error, root string, quote bool) error {
+	invalid, ok := errors.AsType[*jsonschema.ValidationError](err)
+	if !ok {
+		return err
+	}
+	var faults []string
+	for _, leaf := range leaves(invalid, nil) {
+		fault := strings.Join(append([]string{root}, leaf.InstanceLocation...), ".") + ": " + reason(leaf.ErrorKind)
+		if _, required := leaf.ErrorKind.(*kind.Required); !quote {
+			_, place, _ := strings.Cut(leaf.SchemaURL, "#")
+			if fault = "#" + strings.Join(append([]string{place}, leaf.ErrorKind.KeywordPath()...), "/"); required {
+				fault += " (" + reason(leaf.ErrorKind) + ")"
+			}
+		}
+		faults = append(faults, strings.ToValidUTF8(fault[:min(len(fault), maxFaultLength)], ""))
+	}
+	slices.Sort(faults)
+	faults = slices.Compact(faults)
+	if more := len(faults) - maxFaults; more > 0 {
+		faults = append(faults[:maxFaults], fmt.Sprintf("and %d more", more))
+	}
+	return errors.New(strings.Join(faults, "; "))
+}
+
+// reason does not repeat a string's value, which may be a secret.
+func reason(k jsonschema.ErrorKind) string {
+	switch k := k.(type) {
+	case *kind.Pattern:
+		return "must match the pattern " + k.Want
+	case *kind.Format:
+		return "must be a valid " + k.Want
+	default:
+		return k.LocalizedString(english)
+	}
+}
+
+func leaves(e *jsonschema.ValidationError, found []*jsonschema.ValidationError) []*jsonschema.ValidationError {
+	if len(e.Causes) == 0 {
+		return append(found, e)
+	}
+	for _, cause := range e.Causes {
+		found = leaves(cause, found)
+	}
+	return found
+}
