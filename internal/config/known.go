@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/secret"
 )
 
@@ -15,6 +16,8 @@ const (
 	minCredential = 16
 	// Masking a shorter header value wherever it appears would mangle other text.
 	minKnownHeader = 6
+	// minFilled is the least that a ${} must stand for to be taken for a credential.
+	minFilled = 8
 )
 
 // know notes values that redaction must hide.
@@ -73,6 +76,66 @@ func (r *resolver) knowHeader(name, value string, filled []string) {
 			r.know(form)
 		}
 	}
+}
+
+// harmless matches the names of headers that describe a request or say whose it is.
+var harmless = regexp.MustCompile(`(?i)^(accept.*|content-.*|cache-control|user-agent|host|origin|referer|from|prefer|x-forwarded-.*|.*version|` +
+	`(.*[-_])?(tenant|org|organi[sz]ation|project|account|workspace|team|region|env|environment|locale|beta)([-_]?(id|name))?)$`)
+
+// headerCredentials returns what must be masked in an upstream's answers. It is
+// choosier than knowHeader: a mask in a record costs little, but one in an answer
+// changes the agent's data.
+func headerCredentials(f named[secret.Text]) []secret.Text {
+	var values []string
+	for _, h := range f.value {
+		values = append(values, credentialsIn(h.name, h.value.Reveal(), h.filled)...)
+	}
+	slices.Sort(values)
+	var credentials []secret.Text
+	for _, value := range slices.Compact(values) {
+		credentials = append(credentials, secret.New(value))
+	}
+	return credentials
+}
+
+func credentialsIn(name, value string, filled []string) (found []string) {
+	least := minCredential
+	if redact.Telling(name) {
+		least = minKnownHeader
+	} else if harmless.MatchString(name) {
+		return nil
+	}
+	add := func(form string, least int) {
+		if len(form) >= least {
+			found = append(found, form)
+		}
+	}
+	scheme, rest := cutScheme(name, value)
+	add(rest, least)
+	if strings.EqualFold(scheme, "Basic") {
+		add(basicSecret(rest), minKnownHeader)
+	}
+	for _, part := range filled {
+		_, rest := cutScheme(name, part)
+		add(rest, minFilled)
+	}
+	if strings.EqualFold(name, "Cookie") {
+		for cookie := range strings.SplitSeq(value, ";") {
+			_, content, _ := strings.Cut(strings.TrimSpace(cookie), "=")
+			add(content, minCredential)
+		}
+	}
+	return found
+}
+
+// cutScheme parts a header's value from a word such as Bearer, which is no secret.
+func cutScheme(name, value string) (scheme, rest string) {
+	value = strings.TrimSpace(value)
+	scheme, rest, ok := strings.Cut(value, " ")
+	if ok && (strings.EqualFold(name, "Authorization") || slices.Contains([]string{"bearer", "basic", "token"}, strings.ToLower(scheme))) {
+		return scheme, strings.TrimSpace(rest)
+	}
+	return "", value
 }
 
 // basicSecret returns the password of Basic credentials. Where that is missing

@@ -48,6 +48,7 @@ func (r *resolver) upstream(entry field[fileUpstream]) *Upstream {
 		URL:          r.baseURL(f.URL),
 		Mount:        r.mount(f.Path, entry.name),
 		Headers:      r.headers(f.Headers),
+		Credentials:  headerCredentials(f.Headers),
 		TLS:          r.clientTLS(f.TLS),
 		DenyUnlisted: f.Unlisted.value == "deny" || !f.Unlisted.set && f.Tools.set,
 		Observe:      f.Mode.or(r.top.Mode).value == "observe",

@@ -118,9 +118,9 @@ func (r *resolver) fallback(item field[fileFallback], u *Upstream) Fallback {
 	r.exactlyOne(item.origin, "url, stale and static", f.URL.origin, f.Stale.origin, f.Static.origin)
 	switch {
 	case f.URL.set && f.Headers.set:
-		return Fallback{URL: r.baseURL(f.URL), Headers: r.headers(f.Headers)}
+		return Fallback{URL: r.baseURL(f.URL), Headers: r.headers(f.Headers), Credentials: headerCredentials(f.Headers)}
 	case f.URL.set:
-		return Fallback{URL: r.baseURL(f.URL), Headers: u.Headers, OAuth: u.OAuth}
+		return Fallback{URL: r.baseURL(f.URL), Headers: u.Headers, Credentials: u.Credentials, OAuth: u.OAuth}
 	case f.Headers.set:
 		r.fail(f.Headers.origin, "applies only to a url fallback")
 		return Fallback{}

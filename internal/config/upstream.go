@@ -23,6 +23,8 @@ type Upstream struct {
 	Headers map[string]secret.Text
 	OAuth   *OAuth      // nil unless it is configured
 	TLS     *tls.Config // nil trusts the system's roots
+	// Credentials are the parts of Headers that are masked in answers.
+	Credentials []secret.Text
 
 	// Observe forwards what would be refused. Its tools then have no hold,
 	// retries, key_header or fallbacks.
@@ -81,6 +83,8 @@ type Fallback struct {
 	URL *url.URL
 	// Headers go to URL: its own if it names any, else the upstream's.
 	Headers map[string]secret.Text
+	// Credentials are the parts of Headers that are masked in answers.
+	Credentials []secret.Text
 	// OAuth is the upstream's, if the fallback names no headers.
 	OAuth  *OAuth
 	Stale  time.Duration

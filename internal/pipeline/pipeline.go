@@ -51,6 +51,8 @@ type Target interface {
 // Attempt is one sending of a call.
 type Attempt struct {
 	Endpoint *upstream.Endpoint
+	// Grant goes in every request to Endpoint.
+	Grant    upstream.Grant
 	Fallback call.FallbackKind
 	// Deadline is when the answer must be whole, or have become a stream. Nothing
 	// may be sent after it.

@@ -1,12 +1,14 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"net/url"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/upstream"
 )
 
 const (
@@ -58,18 +60,18 @@ func (f *flight) sendWithRetries(ctx context.Context, report func(call.Result)) 
 // attempt sends the call once, unless it has lost the right to be sent.
 func (f *flight) attempt(ctx context.Context, to *url.URL, fallback call.FallbackKind, report func(call.Result)) (call.Result, *call.Problem) {
 	attempt := Attempt{
-		Endpoint: f.Endpoints.For(to), Fallback: fallback, Deadline: time.Now().Add(f.tool.Timeout),
+		Endpoint: f.Endpoints.For(to), Fallback: fallback,
 		InDoubt: f.doubt, Agent: ctx, Whole: f.judgesAnswer && !f.tool.Upstream.Observe,
 		Live: func(faulty bool) {
 			f.watchStream()
 			report(call.Result{Relayed: true, Faulty: faulty}) // a stream may never end
 		},
 	}
-	if f.attempts > 0 {
-		if problem := f.stillAllowed(ctx); problem != nil {
-			return call.Result{}, problem
-		}
+	var problem *call.Problem
+	if attempt.Grant, problem = f.grant(ctx, attempt.Endpoint); problem != nil {
+		return call.Result{}, problem
 	}
+	attempt.Deadline = time.Now().Add(f.tool.Timeout)
 	if f.claim != nil {
 		// A write that is cut short has an unknown outcome, so it outlives the agent.
 		ctx = context.WithoutCancel(ctx)
@@ -83,8 +85,30 @@ func (f *flight) attempt(ctx context.Context, to *url.URL, fallback call.Fallbac
 	}
 	f.attempts++
 	result := f.target.Send(ctx, attempt)
+	if tokens := attempt.Grant.Tokens(); len(tokens) > 0 {
+		f.request() // makes the redactor
+		f.redactor = f.redactor.With(tokens...)
+	}
 	f.doubt = f.doubt || f.claim != nil && result.Outcome == call.Unknown
 	return result, nil
+}
+
+// grant gets an attempt's access token, for a caller who is still allowed.
+func (f *flight) grant(ctx context.Context, endpoint *upstream.Endpoint) (upstream.Grant, *call.Problem) {
+	if f.attempts > 0 {
+		if problem := f.stillAllowed(ctx); problem != nil {
+			return upstream.Grant{}, problem
+		}
+	}
+	if f.doubt { // worth settling without the agent
+		ctx = context.WithoutCancel(ctx)
+	}
+	grant, problem := endpoint.Authorize(ctx, f.call)
+	if grant.Waited {
+		f.waited = problem == nil
+		problem = cmp.Or(f.stillAllowed(ctx), problem)
+	}
+	return grant, problem
 }
 
 func (f *flight) mayRetry() bool {

@@ -7,10 +7,12 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/secret"
 )
 
@@ -22,21 +24,38 @@ const (
 	connectTime   = 10 * time.Second
 	maxIdle       = 512
 	maxHeaderSize = 256 << 10
+	// Masking a shorter client secret wherever it appears would mangle other text.
+	minMaskedSecret = 8
 )
 
 // Endpoint is a base URL and the credentials that go to it, and to nowhere else.
 type Endpoint struct {
 	URL     *url.URL
 	headers map[string]secret.Text
+	tokens  *tokenCache // nil without OAuth
+	// credentials are the fixed ones, and masker is nil if there are none.
+	credentials []secret.Text
+	masker      *redact.Masker
 
 	reads, writes *http.Transport
 }
 
-func newEndpoint(base *url.URL, headers map[string]secret.Text, tlsConfig *tls.Config) *Endpoint {
-	return &Endpoint{
-		URL: base, headers: headers,
+func newEndpoint(base *url.URL, headers map[string]secret.Text, credentials []secret.Text, oauth *config.OAuth, tlsConfig *tls.Config) *Endpoint {
+	e := &Endpoint{
+		URL: base, headers: headers, credentials: credentials,
 		reads: newTransport(tlsConfig, readIdleTime), writes: newTransport(tlsConfig, writeIdleTime),
 	}
+	if oauth != nil {
+		e.tokens = newTokenCache(oauth)
+		e.credentials = append(slices.Clip(credentials), secret.New(e.tokens.server.basic()))
+		if len(oauth.ClientSecret.Reveal()) >= minMaskedSecret {
+			e.credentials = append(e.credentials, oauth.ClientSecret)
+		}
+	}
+	if len(e.credentials) > 0 {
+		e.masker = redact.NewMasker(reveal(e.credentials))
+	}
+	return e
 }
 
 // Owns reports whether a URL names the endpoint's server, by its address or by
@@ -82,7 +101,7 @@ type Endpoints struct {
 func NewEndpoints(cfg *config.Config) *Endpoints {
 	e := &Endpoints{byURL: map[*url.URL]*Endpoint{}}
 	for _, u := range cfg.Upstreams {
-		e.byURL[u.URL] = newEndpoint(u.URL, u.Headers, u.TLS)
+		e.byURL[u.URL] = newEndpoint(u.URL, u.Headers, u.Credentials, u.OAuth, u.TLS)
 		spareTLS := u.TLS.Clone()
 		if spareTLS != nil {
 			spareTLS.ServerName = ""
@@ -90,7 +109,7 @@ func NewEndpoints(cfg *config.Config) *Endpoints {
 		for _, tool := range append([]*config.Tool{u.Unlisted}, u.Tools...) {
 			for _, f := range tool.Fallbacks {
 				if f.URL != nil && e.byURL[f.URL] == nil {
-					e.byURL[f.URL] = newEndpoint(f.URL, f.Headers, spareTLS)
+					e.byURL[f.URL] = newEndpoint(f.URL, f.Headers, f.Credentials, f.OAuth, spareTLS)
 				}
 			}
 		}
@@ -106,5 +125,8 @@ func (e *Endpoints) Close() {
 	for _, endpoint := range e.byURL {
 		endpoint.reads.CloseIdleConnections()
 		endpoint.writes.CloseIdleConnections()
+		if endpoint.tokens != nil {
+			endpoint.tokens.server.transport.CloseIdleConnections()
+		}
 	}
 }

@@ -13,6 +13,9 @@ import (
 	"sync/atomic"
 )
 
+// maxRejection is how much of a 401 is read before a new token is waited for.
+const maxRejection = 64 << 10
+
 // Request is a request below an endpoint's URL.
 type Request struct {
 	Method string
@@ -21,13 +24,64 @@ type Request struct {
 	// Header is taken over and changed.
 	Header http.Header
 	Body   []byte
-	// Harmless lets the transport resend by itself, and use old connections.
+	// Harmless lets the transport resend by itself, and use old connections. It
+	// also lets Do resend once, with a new token, after a 401.
 	Harmless bool
+	// Grant is from this endpoint's Authorize.
+	Grant Grant
 }
 
 // Do sends a request once and follows no redirect. With an error, sent is false
-// only if the upstream cannot have seen the request.
+// only if the upstream cannot have seen the request. The endpoint's credentials
+// are masked in the response.
 func (e *Endpoint) Do(ctx context.Context, r Request) (response *http.Response, sent bool, err error) {
+	if e.masker == nil {
+		return e.send(ctx, r)
+	}
+	offerKnownCodings(r.Header)
+	if e.tokens == nil {
+		response, sent, err = e.send(ctx, r)
+	} else {
+		response, sent, err = e.sendWithToken(ctx, r)
+	}
+	if err == nil {
+		mask(e.maskerFor(r.Grant), response)
+	}
+	return response, sent, err
+}
+
+func (e *Endpoint) sendWithToken(ctx context.Context, r Request) (response *http.Response, sent bool, err error) {
+	l := r.Grant.loan
+	if l == nil || l.from != e.tokens {
+		return nil, false, errNoGrant
+	}
+	t := l.current()
+	response, sent, err = e.sendAs(ctx, r, t)
+	if err != nil || response.StatusCode != http.StatusUnauthorized || !r.Harmless {
+		return response, sent, err
+	}
+	// The 401 stands if no token comes. It is read first, so that a slow token
+	// endpoint cannot turn it into a time-out of the upstream's.
+	_, _ = readAhead(response, maxRejection)
+	if t = l.renew(ctx, t); t == nil {
+		return response, true, nil
+	}
+	_ = response.Body.Close()
+	r.Header = r.Header.Clone() // the transport may still be reading the first
+	response, _, err = e.sendAs(ctx, r, t)
+	return response, true, err
+}
+
+func (e *Endpoint) sendAs(ctx context.Context, r Request, t *token) (response *http.Response, sent bool, err error) {
+	r.Header["Authorization"] = []string{"Bearer " + t.value.Reveal()}
+	response, sent, err = e.send(ctx, r)
+	if err == nil && response.StatusCode == http.StatusUnauthorized {
+		e.tokens.drop(t)
+	}
+	return response, sent, err
+}
+
+func (e *Endpoint) send(ctx context.Context, r Request) (response *http.Response, sent bool, err error) {
 	// Only a connection that was never had proves that nothing was sent: a
 	// failed write may have got through.
 	var connected atomic.Bool

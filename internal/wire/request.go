@@ -112,7 +112,7 @@ func forwarded(r *http.Request, c *call.Call, upstream *config.Upstream) http.He
 	stripHopByHop(h)
 	stripOwn(h)
 	delete(h, "Expect")
-	if !c.Credential.Dedicated && !c.Caller.Anonymous {
+	if upstream.OAuth != nil || !c.Credential.Dedicated && !c.Caller.Anonymous {
 		delete(h, "Authorization")
 	}
 	// Some SDKs put their one key in two headers.

@@ -1,0 +1,137 @@
+package upstream
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/secret"
+)
+
+const (
+	cachedTokens = 4096
+	// maskedTokens is how many of an endpoint's newest tokens are masked in every
+	// answer, besides the call's own. Each costs a pass over the answer.
+	maskedTokens = 16
+	// A token is replaced when a quarter of its life is left, or expiryMargin if
+	// that is less.
+	expiryMargin = 30 * time.Second
+	// unstatedLife is how long a token with no expires_in is used.
+	unstatedLife = time.Minute
+	// fetchPause is how long a failure is remembered, and the least time between
+	// two tokens of one subject being dropped.
+	fetchPause = time.Second
+)
+
+// digest stands for a subject token, so that the cache holds none.
+type digest [sha256.Size]byte
+
+// token is one fetch and what came of it. The lock of its cache guards until and
+// dropped; the rest is fixed once the fetch has ended.
+type token struct {
+	ready chan struct{}
+
+	value   secret.Text
+	err     error
+	expires time.Time // zero if the server did not say
+	// until is when the cache stops giving it out, and zero while it is fetched.
+	until time.Time
+	// dropped is when a token of this subject was last dropped.
+	dropped time.Time
+}
+
+// tokenCache holds one endpoint's access tokens, by subject.
+type tokenCache struct {
+	server *tokenServer
+
+	mu     sync.Mutex
+	tokens *simplelru.LRU[digest, *token]
+	newest []*token
+}
+
+func newTokenCache(settings *config.OAuth) *tokenCache {
+	tokens, _ := simplelru.NewLRU[digest, *token](cachedTokens, nil) // fails only for a size below one
+	return &tokenCache{server: newTokenServer(settings), tokens: tokens}
+}
+
+// get returns a subject's token. Calls that wait for one share its fetch, and
+// take the token however short its life.
+func (c *tokenCache) get(ctx context.Context, subject secret.Text) (t *token, waited bool, err error) {
+	t, waited = c.find(subject)
+	if !waited {
+		return t, false, t.err
+	}
+	select {
+	case <-t.ready:
+		return t, true, t.err
+	case <-ctx.Done():
+		return nil, true, fmt.Errorf("the call ended while it waited for a token: %w", context.Cause(ctx))
+	}
+}
+
+func (c *tokenCache) find(subject secret.Text) (t *token, fetching bool) {
+	key := sha256.Sum256([]byte(subject.Reveal()))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	old, found := c.tokens.Get(key)
+	if found && (old.until.IsZero() || time.Now().Before(old.until)) {
+		return old, old.until.IsZero()
+	}
+	t = &token{ready: make(chan struct{})}
+	if found {
+		t.dropped = old.dropped
+	}
+	c.tokens.Add(key, t)
+	go c.fetch(t, subject)
+	return t, true
+}
+
+// fetch belongs to no call, so that one which is cancelled fails no other. The
+// server's time-out ends it.
+func (c *tokenCache) fetch(t *token, subject secret.Text) {
+	asked := time.Now()
+	answer, err := c.server.ask(subject)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	defer close(t.ready)
+	if err != nil {
+		t.err, t.until = err, time.Now().Add(fetchPause)
+		return
+	}
+	t.value, t.until = secret.New(answer.AccessToken), asked.Add(unstatedLife)
+	if life, stated := answer.life(); stated {
+		t.expires = asked.Add(life)
+		t.until = t.expires.Add(-min(life/4, expiryMargin))
+	}
+	c.newest = slices.DeleteFunc(c.newest, func(old *token) bool { return !old.expires.IsZero() && old.expires.Before(asked) })
+	c.newest = append(c.newest, t)
+	c.newest = slices.Delete(c.newest, 0, max(0, len(c.newest)-maskedTokens))
+}
+
+// drop stops giving out a token that the upstream rejected. It does so at a
+// bounded rate, since an upstream may reject every token.
+func (c *tokenCache) drop(t *token) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if now := time.Now(); now.Sub(t.dropped) >= fetchPause {
+		t.until, t.dropped = now, now
+	}
+}
+
+// masked returns the values of the newest tokens.
+func (c *tokenCache) masked() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	values := make([]string, len(c.newest))
+	for i, t := range c.newest {
+		values[i] = t.value.Reveal()
+	}
+	return values
+}
