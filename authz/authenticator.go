@@ -1,4 +1,5 @@
-// Package authz says who is calling, and whether their access was revoked.
+// Package authz says who is calling, and whether their access was revoked, and
+// whether they may make a call.
 package authz
 
 import (
@@ -45,6 +46,8 @@ type Authenticator struct {
 	apiKeys   map[digest]call.Caller
 	issuers   map[string][]*issuer
 	cache     *lru.Cache[digest, verified]
+	// introspector judges the tokens that nothing else claims. It may be nil.
+	introspector *introspector
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -61,14 +64,16 @@ func NewAuthenticator(cfg config.Auth, k *keyring.Keyring, log *slog.Logger) *Au
 		issuers:   map[string][]*issuer{ownIssuer: {newOwnIssuer(k)}},
 		cache:     cache,
 		stop:      stop,
+
+		introspector: newIntrospector(cfg),
 	}
 	for _, key := range cfg.APIKeys {
 		a.apiKeys[digestOf(key.Key.Reveal())] = call.Caller{Issuer: apiKeyIssuer, Agent: key.Agent, Scopes: key.Scopes}
 	}
 	sources := map[endpoint]*jwks{}
 	for _, entry := range cfg.Issuers {
-		at := endpoint{entry.JWKSURL, entry.TLS}
-		if at.url != "" && sources[at] == nil {
+		at := endpointOf(entry)
+		if at != (endpoint{}) && sources[at] == nil {
 			source := newJWKS(at, cache.Purge, log.With("issuer", entry.Issuer))
 			sources[at] = source
 			a.running.Go(func() { source.run(ctx) })
@@ -83,16 +88,19 @@ func NewAuthenticator(cfg config.Auth, k *keyring.Keyring, log *slog.Logger) *Au
 func (a *Authenticator) Close() {
 	a.stop()
 	a.running.Wait()
+	if a.introspector != nil {
+		a.introspector.authority.close()
+	}
 }
 
 // Authenticate returns who offered a credential. The problem is 401, or 503 if
-// an issuer's keys cannot be had, and never holds any part of the credential.
+// an issuer's keys or verdict cannot be had, and never holds any part of the credential.
 func (a *Authenticator) Authenticate(ctx context.Context, offered call.Credential) (call.Caller, *call.Problem) {
 	caller, err := a.identify(ctx, offered.Token)
 	if err == nil {
 		return caller, nil
 	}
-	if errors.Is(err, errNoKeys) {
+	if errors.Is(err, errNoKeys) || errors.Is(err, errNoVerdict) {
 		return call.Caller{}, call.CannotAsk("the token's issuer", err)
 	}
 	notOurs := errors.Is(err, errNoCredential) || errors.Is(err, errUnclaimed)
@@ -103,7 +111,8 @@ func (a *Authenticator) Authenticate(ctx context.Context, offered call.Credentia
 		"Send it again with a valid credential in Toolgw-Token or in Authorization: Bearer.", err)
 }
 
-// identify returns errors that are worded for the agent, but for errNoKeys.
+// identify returns errors that are worded for the agent, but for errNoKeys and
+// errNoVerdict.
 func (a *Authenticator) identify(ctx context.Context, token string) (call.Caller, error) {
 	if token == "" {
 		return call.Caller{}, errNoCredential
@@ -117,6 +126,11 @@ func (a *Authenticator) identify(ctx context.Context, token string) (call.Caller
 	}
 	name, payload := peek(token)
 	entries := a.issuers[name]
+	if len(entries) == 0 && a.introspector != nil {
+		// Its refusal is never errUnclaimed. A revoked token looks just like a
+		// stranger's, and must be neither let in as anonymous nor forwarded.
+		return a.introspector.identify(ctx, id, token)
+	}
 	if len(entries) == 0 {
 		return call.Caller{}, errUnclaimed
 	}

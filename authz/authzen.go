@@ -1,23 +1,132 @@
 package authz
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/redact"
 )
 
+const (
+	evaluationPath = "/access/v1/evaluation"
+	authZENRule    = "authzen"
+	cachedPermits  = 16384
+	maxReasonRunes = 300
+)
+
 // DecisionPoint asks an AuthZEN server about calls. A nil one permits them all.
-type DecisionPoint struct{}
+// It is safe for concurrent use.
+type DecisionPoint struct {
+	authority *authority
+	redactor  *redact.Redactor
+	window    time.Duration
+	permits   *lru.Cache[digest, time.Time] // when each ends
+}
 
 // NewDecisionPoint returns nil for a nil config.
-func NewDecisionPoint(cfg *config.AuthZEN, r *redact.Redactor) *DecisionPoint { return nil }
+func NewDecisionPoint(cfg *config.AuthZEN, r *redact.Redactor) *DecisionPoint {
+	if cfg == nil {
+		return nil
+	}
+	header := http.Header{"Content-Type": {"application/json"}}
+	for name, value := range cfg.Headers {
+		header.Set(name, value.Reveal())
+	}
+	permits, _ := lru.New[digest, time.Time](cachedPermits) // fails only for a size below one
+	return &DecisionPoint{
+		authority: newAuthority(cfg.URL+evaluationPath, header, cfg.TLS, cfg.Timeout),
+		redactor:  r, window: cfg.Cache, permits: permits,
+	}
+}
 
 // Ask returns the problem of a call that is not permitted.
 func (d *DecisionPoint) Ask(ctx context.Context, c *call.Call, tool *config.Tool) *call.Problem {
-	return nil
+	if d == nil {
+		return nil
+	}
+	problem := d.ask(ctx, c, tool)
+	if problem != nil {
+		problem.Rule = authZENRule
+	}
+	return problem
 }
 
 // Close releases its connections.
-func (d *DecisionPoint) Close() {}
+func (d *DecisionPoint) Close() {
+	if d != nil {
+		d.authority.close()
+	}
+}
+
+func (d *DecisionPoint) ask(ctx context.Context, c *call.Call, tool *config.Tool) *call.Problem {
+	redactor := d.redactor.With(c.Credential.Token)
+	e, problem := newEvaluation(c, tool.Redact, redactor)
+	if problem != nil {
+		return problem
+	}
+	asked := time.Now()
+	var id digest
+	if d.window > 0 {
+		id = digestOf(string(e.encode()))
+		if until, ok := d.permits.Get(id); ok && asked.Before(until) {
+			return nil
+		}
+	}
+	e.Context = occasion{CallID: c.ID, Time: asked.UTC()}
+	answer, err := d.authority.ask(ctx, e.encode())
+	if err != nil {
+		return call.CannotAsk("its decision point", fmt.Errorf("the decision point: %w", err))
+	}
+	if problem = readDecision(answer, redactor); problem == nil && d.window > 0 {
+		d.permits.Add(id, asked.Add(d.window))
+	}
+	return problem
+}
+
+// readDecision returns nil for a literal true, and for nothing else.
+func readDecision(answer []byte, r *redact.Redactor) *call.Problem {
+	var verdict struct {
+		Decision *bool          `json:"decision"`
+		Context  jsontext.Value `json:"context"`
+	}
+	if json.Unmarshal(answer, &verdict) != nil || verdict.Decision == nil {
+		return call.CannotAsk("its decision point", errors.New(`the decision point's answer is not JSON with a boolean "decision"`))
+	}
+	if *verdict.Decision {
+		return nil
+	}
+	var reasons claims
+	_ = json.Unmarshal(verdict.Context, &reasons) // a denial stands without them
+	problem := call.Refuse(call.Denied, "This call was not sent, because the gateway's decision point does not allow it. Do not send it again.")
+	if reason := readReason(reasons["reason_user"], r); reason != "" {
+		problem.Detail += " The reason given: " + reason
+	}
+	if reason := cmp.Or(readReason(reasons["reason_admin"], r), readReason(reasons["reason"], r)); reason != "" {
+		problem.Cause = errors.New(reason)
+	}
+	return problem
+}
+
+// readReason reads a string, or one of an object's strings, which AuthZEN's
+// examples name by language or by status. The result is one short line.
+func readReason(value jsontext.Value, r *redact.Redactor) string {
+	var text string
+	var texts map[string]string
+	if json.Unmarshal(value, &text) != nil && json.Unmarshal(value, &texts) == nil && len(texts) > 0 {
+		text = cmp.Or(texts["en"], texts[slices.Min(slices.Collect(maps.Keys(texts)))])
+	}
+	return fmt.Sprintf("%.*s", maxReasonRunes, strings.Join(strings.Fields(r.Text(text)), " "))
+}

@@ -26,7 +26,7 @@ var errNoKeys = errors.New("the issuer's keys could not be fetched")
 // keyfunc's would block the start, read a body of any size, drop a whole set
 // over one odd key, and not tell an unknown key from a dead endpoint.
 type jwks struct {
-	url     string
+	locator locator // for run alone
 	client  *http.Client
 	changed func()
 	log     *slog.Logger
@@ -43,7 +43,7 @@ type jwks struct {
 
 func newJWKS(at endpoint, changed func(), log *slog.Logger) *jwks {
 	return &jwks{
-		url: at.url, client: at.client(), changed: changed, log: log,
+		locator: locator{issuer: at.issuer, url: at.url}, client: at.client(), changed: changed, log: log,
 		wanted: make(chan struct{}, 1), fetching: make(chan struct{}),
 	}
 }
@@ -69,7 +69,7 @@ func (j *jwks) run(ctx context.Context) {
 
 // update fetches once. A failure keeps the old keys.
 func (j *jwks) update(ctx context.Context) {
-	keys, document, err := fetchKeys(ctx, j.client, j.url)
+	keys, document, err := j.locator.fetchKeys(ctx, j.client)
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if err != nil && j.err == nil && ctx.Err() == nil {

@@ -6,9 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"net/url"
 	"slices"
 	"time"
 
@@ -16,6 +14,8 @@ import (
 	"github.com/MicahParks/keyfunc/v3"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgw/toolgw/internal/config"
 )
 
 const (
@@ -25,10 +25,23 @@ const (
 	minRSABits   = 2048
 )
 
-// endpoint is where an issuer publishes its keys.
+// endpoint is where an issuer publishes its keys: at url, or else where the
+// discovery document of issuer says.
 type endpoint struct {
-	url string
-	tls *tls.Config
+	url    string
+	issuer string
+	tls    *tls.Config
+}
+
+// endpointOf returns the zero endpoint for an issuer whose keys are fixed.
+func endpointOf(cfg config.Issuer) endpoint {
+	switch {
+	case cfg.JWKSURL != "":
+		return endpoint{url: cfg.JWKSURL, tls: cfg.TLS}
+	case len(cfg.PublicKeys) == 0 && cfg.HMACSecret.IsZero():
+		return endpoint{issuer: cfg.Issuer, tls: cfg.TLS}
+	}
+	return endpoint{}
 }
 
 func (e endpoint) client() *http.Client {
@@ -56,11 +69,8 @@ func (e endpoint) client() *http.Client {
 // fetchKeys returns an endpoint's keys and the document that held them.
 func fetchKeys(ctx context.Context, client *http.Client, address string) (keyfunc.Keyfunc, []byte, error) {
 	document, err := download(ctx, client, address)
-	if withURL, ok := errors.AsType[*url.Error](err); ok {
-		err = withURL.Err // the URL may hold a secret
-	}
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, fmt.Errorf("jwks_url: %w", err)
 	}
 	keys, err := parseKeys(ctx, document)
 	return keys, document, err
@@ -69,22 +79,10 @@ func fetchKeys(ctx context.Context, client *http.Client, address string) (keyfun
 func download(ctx context.Context, client *http.Client, address string) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
-		return nil, err
+		return nil, withoutURL(err)
 	}
 	req.Header.Set("Accept", "application/jwk-set+json, application/json")
-	resp, err := client.Do(req)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = resp.Body.Close() }()
-	if resp.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("jwks_url answered with status %d", resp.StatusCode)
-	}
-	document, err := io.ReadAll(io.LimitReader(resp.Body, maxJWKS+1))
-	if len(document) > maxJWKS {
-		return nil, fmt.Errorf("jwks_url answered with more than %d bytes", maxJWKS)
-	}
-	return document, err
+	return exchange(client, req, maxJWKS)
 }
 
 func parseKeys(ctx context.Context, document []byte) (keyfunc.Keyfunc, error) {

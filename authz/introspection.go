@@ -1,0 +1,166 @@
+package authz
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/golang-jwt/jwt/v5"
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/redact"
+)
+
+// introspectedIssuer starts with "toolgw:", which no configured issuer may.
+const introspectedIssuer = "toolgw:introspection"
+
+var (
+	errNoVerdict = errors.New("the introspection endpoint gave no verdict")
+	errInactive  = errors.New("its token is not active: it is unknown, expired or revoked")
+)
+
+// introspector asks an RFC 7662 endpoint about tokens. Calls do not share a
+// question, because one that began earlier may have missed a revocation.
+type introspector struct {
+	cfg       *config.Introspection
+	issuers   []config.Issuer
+	authority *authority
+	active    *lru.Cache[digest, verified]
+}
+
+// newIntrospector returns nil if there is no endpoint.
+func newIntrospector(auth config.Auth) *introspector {
+	cfg := auth.Introspection
+	if cfg == nil {
+		return nil
+	}
+	client := url.QueryEscape(cfg.ClientID) + ":" + url.QueryEscape(cfg.ClientSecret.Reveal()) // RFC 6749, 2.3.1
+	header := http.Header{
+		"Authorization": {"Basic " + base64.StdEncoding.EncodeToString([]byte(client))},
+		"Content-Type":  {"application/x-www-form-urlencoded"},
+	}
+	active, _ := lru.New[digest, verified](cachedTokens) // fails only for a size below one
+	return &introspector{cfg: cfg, issuers: auth.Issuers, authority: newAuthority(cfg.URL, header, cfg.TLS, cfg.Timeout), active: active}
+}
+
+func (in *introspector) identify(ctx context.Context, id digest, token string) (call.Caller, error) {
+	if len(token) > maxToken {
+		return call.Caller{}, errTokenSize
+	}
+	asked := time.Now()
+	if v, ok := in.active.Get(id); ok && asked.Before(v.until) {
+		return v.caller, nil
+	}
+	answer, err := in.authority.ask(ctx, []byte(url.Values{"token": {token}, "token_type_hint": {"access_token"}}.Encode()))
+	if err != nil {
+		// The transport quotes a malformed answer, which may echo the token.
+		cause := redact.New(redact.Options{Secrets: []string{token}}).Text(err.Error())
+		return call.Caller{}, fmt.Errorf("%w: %s", errNoVerdict, cause)
+	}
+	v, err := in.judge(answer, asked.Add(in.cfg.Cache))
+	if err == nil && in.cfg.Cache > 0 {
+		in.active.Add(id, v)
+	}
+	return v.caller, err
+}
+
+// judge reads an answer, which stands until latest or until the token expires.
+func (in *introspector) judge(answer []byte, latest time.Time) (verified, error) {
+	var verdict struct {
+		Active *bool `json:"active"`
+	}
+	if json.Unmarshal(answer, &verdict) != nil || verdict.Active == nil {
+		return verified{}, fmt.Errorf(`%w: its answer is not JSON with a boolean "active"`, errNoVerdict)
+	}
+	if !*verdict.Active {
+		return verified{}, errInactive
+	}
+	var t activeToken
+	if json.Unmarshal(answer, &t) != nil {
+		return verified{}, fmt.Errorf("%w: a standard field of its answer has the wrong type", errNoVerdict)
+	}
+	if err := t.check(in.cfg.Audience); err != nil {
+		return verified{}, err
+	}
+	caller, err := readCaller(answer, withoutSubject(answer, in.cfg.Claims))
+	if err != nil {
+		return verified{}, err
+	}
+	caller.Issuer = in.issuerName(t.Issuer)
+	if t.Expires != nil && *t.Expires < seconds(latest) {
+		latest = time.Unix(int64(*t.Expires), 0)
+	}
+	return verified{caller, latest}, nil
+}
+
+// issuerName makes a provider's opaque tokens and its JWTs the same callers, and
+// keeps all others apart from those of JWTs, API keys and the gateway's tokens.
+func (in *introspector) issuerName(iss string) string {
+	if iss == "" {
+		return introspectedIssuer
+	}
+	if slices.ContainsFunc(in.issuers, func(i config.Issuer) bool { return i.Issuer == iss }) {
+		return iss
+	}
+	return introspectedIssuer + ":" + iss
+}
+
+// activeToken is what an endpoint says of a token that it knows, for any audience
+// and of any type.
+type activeToken struct {
+	Issuer    string           `json:"iss"`
+	Audience  jwt.ClaimStrings `json:"aud"`
+	Expires   *float64         `json:"exp"`
+	NotBefore float64          `json:"nbf"`
+	Type      string           `json:"token_type"`
+	Use       string           `json:"token_use"`
+}
+
+func (t *activeToken) check(audience string) error {
+	switch now := time.Now(); {
+	case namesOtherType(t.Type), namesOtherType(t.Use):
+		return errType
+	case !slices.Contains(t.Audience, audience):
+		return errAudience
+	case t.Expires != nil && *t.Expires <= seconds(now):
+		return errExpired
+	case t.NotBefore > seconds(now.Add(leeway)):
+		return errEarly
+	}
+	return nil
+}
+
+func seconds(t time.Time) float64 { return float64(t.UnixMilli()) / 1000 }
+
+// namesOtherType knows the spellings of refresh and ID tokens, URNs included.
+func namesOtherType(kind string) bool {
+	kind = strings.ToLower(kind)
+	return strings.Contains(kind, "refresh") || kind == "id" || strings.HasSuffix(kind, "id_token")
+}
+
+// withoutSubject completes the names for an answer that has no sub. The client is
+// then the agent, and username keeps its users from being one caller.
+func withoutSubject(answer []byte, names config.Claims) config.Claims {
+	var c claims
+	if json.Unmarshal(answer, &c) != nil {
+		return names
+	}
+	if subject, err := c.name("sub"); err != nil || subject != "" {
+		return names
+	}
+	if c.find("act") == nil {
+		names.Agent = cmp.Or(names.Agent, "client_id")
+	}
+	names.User = cmp.Or(names.User, "username")
+	return names
+}
