@@ -32,10 +32,10 @@ type layoutLayer struct {
 
 // layoutLayers go from top to bottom. A package may import only those below it.
 var layoutLayers = []layoutLayer{
-	{name: "test support", peers: true, packages: []string{"test", "test/rig", "internal/redistest", "internal/store/storetest"}},
+	{name: "test support", peers: true, packages: []string{"test", "test/rig", "test/idp", "policies", "internal/redistest", "internal/store/storetest"}},
 	{name: "commands", packages: []string{"cmd/toolgw"}},
 	{name: "demo", packages: []string{"internal/demo"}},
-	{name: "gateway", packages: []string{"gateway"}},
+	{name: "gateway", packages: []string{"gateway", "internal/cases"}},
 	{name: "adapters", packages: []string{"internal/httptool", "internal/admin"}},
 	{name: "pipeline", packages: []string{"internal/wire", "internal/pipeline"}},
 	{name: "features", packages: []string{

@@ -68,3 +68,10 @@ func match(u *config.Upstream, method string, path route.Path) (*config.Tool, ma
 	}
 	return u.Unlisted, nil
 }
+
+// Describe reads a request into its call just as Serve does, for a caller that
+// judges the call and never sends it.
+func Describe(r *http.Request, c *call.Call, cfg *config.Config, upstream *config.Upstream, path string) (*config.Tool, *call.Problem) {
+	x := &exchange{r: r, config: cfg, upstream: upstream, call: c, path: path}
+	return x.Describe(c)
+}

@@ -1,0 +1,168 @@
+package config
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgw/toolgw/internal/call"
+)
+
+// Allowed is what a case expects of a call that gets no problem.
+const Allowed = "allow"
+
+// Case is a call, and the decision that a config is expected to make on it.
+type Case struct {
+	Name  string
+	Place string // FILE:LINE
+
+	Caller call.Caller
+	Method string
+	URL    *url.URL // as the agent would ask for it, mount included
+	Header http.Header
+	Body   []byte
+	// Answer is the tool's, or nil to judge only the call.
+	Answer *call.Response
+
+	Expect string // Allowed or a problem code
+	// These are compared only if they are given.
+	Rule   string
+	Detail string // a part of the problem's
+	Halt   *bool
+}
+
+type casesFile struct {
+	Cases list[fileCase] `yaml:"cases" required:"list calls and the decisions that you expect" doc:"Calls, and the decisions that are expected."`
+}
+
+type fileCase struct {
+	Name     field[string] `yaml:"name" required:"say what the case shows" doc:"The case's name in the report."`
+	Agent    field[string] `yaml:"agent" default:"agent" doc:"The agent that calls."`
+	User     field[string] `yaml:"user" empty:"ok" doc:"Whom the agent acts for."`
+	Run      field[string] `yaml:"run" empty:"ok" doc:"The agent's run."`
+	Scopes   list[string]  `yaml:"scopes" doc:"The scopes of its credential."`
+	Claims   field[body]   `yaml:"claims" doc:"The claims of its token, as a mapping."`
+	Upstream field[string] `yaml:"upstream" doc:"The upstream's name; needed if the config has several."`
+	Request  field[string] `yaml:"request" required:"give a method and a path, such as POST /refunds" doc:"The method, and the path below the mount with its query."`
+	Headers  named[string] `yaml:"headers" empty:"ok" doc:"The request's headers."`
+	Args     field[body]   `yaml:"args" doc:"A mapping or a list that is sent as JSON."`
+	Body     field[string] `yaml:"body" empty:"ok" doc:"The body as it is, in place of args."`
+	Result   field[body]   `yaml:"result" doc:"The tool's answer: a string is text, anything else JSON."`
+	Status   field[int]    `yaml:"status" default:"200" min:"200" max:"599" doc:"The status of the tool's answer."`
+	Expect   field[string] `yaml:"expect" required:"say allow or a problem code" enum:"allow,denied,invalid_arguments,limit_exceeded,bad_request,too_large,result_withheld,bad_result" doc:"The decision."`
+	Rule     field[string] `yaml:"rule" doc:"The rule that must decide."`
+	Detail   field[string] `yaml:"detail" doc:"Text that the model must be told."`
+	Halt     field[bool]   `yaml:"halt" doc:"Whether the caller must be halted."`
+}
+
+// LoadCases reads a table of cases for a config, as strictly as Load reads that.
+func LoadCases(path string, cfg *Config) ([]Case, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", path, err)
+	}
+	r := &resolver{report: newReport(path)}
+	if isBlank(data) {
+		r.add(startOfFile, "the file is empty; it needs the key cases")
+		return nil, r.err()
+	}
+	root := parseDocument(data, r.report)
+	if root == nil {
+		return nil, r.err()
+	}
+	f := decodeDocument[casesFile](root, filepath.Dir(path), r.report, "the key cases")
+	if f == nil {
+		return nil, r.err()
+	}
+	if len(f.Cases.value) == 0 {
+		r.fail(f.Cases.origin, "lists no case, so nothing would be tested")
+	}
+	var cases []Case
+	for _, item := range f.Cases.value {
+		cases = append(cases, r.oneCase(item, cfg))
+	}
+	if err := r.err(); err != nil {
+		return nil, err
+	}
+	return cases, nil
+}
+
+func isBlank(data []byte) bool {
+	for line := range strings.Lines(string(data)) {
+		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *resolver) oneCase(item field[fileCase], cfg *Config) Case {
+	f := item.value
+	c := Case{
+		Name: f.Name.value, Place: fmt.Sprintf("%s:%d", r.file, item.line),
+		Caller: call.Caller{Agent: f.Agent.value, User: f.User.value, Run: f.Run.value, Scopes: values(f.Scopes), Claims: f.Claims.value.data},
+		Expect: f.Expect.value, Rule: f.Rule.value, Detail: f.Detail.value,
+	}
+	if f.Claims.set && !f.Claims.value.opensWith('{') {
+		r.fail(f.Claims.origin, "must be a mapping")
+	}
+	c.Method, c.URL = r.caseRequest(f.Request, r.caseMount(f.Upstream, cfg))
+	c.Header, c.Body = r.caseContent(f)
+	if f.Result.set || f.Status.set {
+		c.Answer = &call.Response{Status: f.Status.value, Body: f.Result.value.data}
+	}
+	if f.Halt.set {
+		c.Halt = &f.Halt.value
+	}
+	return c
+}
+
+func (b body) opensWith(kinds ...jsontext.Kind) bool {
+	return b.contentType == jsonType && slices.Contains(kinds, jsontext.Value(b.data).Kind())
+}
+
+func (r *resolver) caseMount(f field[string], cfg *Config) string {
+	var names []string
+	for _, u := range cfg.Upstreams {
+		if u.Name == f.value || !f.set && len(cfg.Upstreams) == 1 {
+			return u.Mount
+		}
+		names = append(names, u.Name)
+	}
+	slices.Sort(names)
+	r.fail(f.origin, "%v", notOneOf(names, f.value))
+	return ""
+}
+
+func (r *resolver) caseRequest(f field[string], mount string) (string, *url.URL) {
+	if words := strings.Fields(f.value); len(words) == 2 && strings.HasPrefix(words[1], "/") {
+		if u, err := url.ParseRequestURI(mount + words[1]); err == nil {
+			return words[0], u
+		}
+	}
+	r.fail(f.origin, `must be a method and a percent-encoded path, such as "POST /orders/17/refunds?notify=1"`)
+	return "", nil
+}
+
+func (r *resolver) caseContent(f fileCase) (http.Header, []byte) {
+	header := http.Header{}
+	for _, h := range f.Headers.value {
+		header.Add(r.headerName(h.origin, h.name), h.value)
+	}
+	switch {
+	case !f.Args.set:
+		return header, []byte(f.Body.value)
+	case f.Body.set:
+		r.fail(f.Body.origin, "cannot stand beside args; choose one")
+	case !f.Args.value.opensWith('{', '['):
+		r.fail(f.Args.origin, "must be a mapping or a list; give anything else as body")
+	case header["Content-Type"] == nil:
+		header.Set("Content-Type", jsonType)
+	}
+	return header, f.Args.value.data
+}
