@@ -58,12 +58,16 @@ func TestFigures(t *testing.T) {
 		"the agent's last call got | 201 created | 403 revoked",
 		"another agent's call got | 201 created | 201 created",
 
+		"refunds paid | 5 ($1000) | 2 ($400)",
+		"the fifth refund got | 201 created | 429 limit_exceeded",
+		"a $30 refund after it got | 201 created | 201 created",
+
 		"reads that hit the failing API | 20 | 3",
 		"reads that got the last balance | 0 of 20 | 20 of 20",
 		"the retry got | 201 created | 409 outcome_unknown",
 		"refunds paid | 2 ($120) | 1 ($60)",
 
-		"calls that name their agent | 0 of 40 | 40 of 40",
+		"calls that name their agent | 0 of 46 | 46 of 46",
 		"shows the order and amount | yes | yes",
 		"shows the card number | yes | no",
 		"shows a key or token | yes | no",

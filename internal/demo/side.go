@@ -37,6 +37,7 @@ upstreams:
     tools:
       refund:
         match: POST /refunds
+        limits: [{per: agent, window: 24h, max: 500, cost: args.amount}]
       balance:
         match: GET /balance
         retries: 0
