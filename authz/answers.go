@@ -1,6 +1,7 @@
 package authz
 
 import (
+	"net/http"
 	"slices"
 
 	"github.com/toolgw/toolgw/internal/call"
@@ -39,7 +40,14 @@ func JudgeAnswer(cfg *config.Config, tool *config.Tool, v *expr.Variables, respo
 }
 
 func judgeAnswer(cfg *config.Config, tool *config.Tool, v *expr.Variables, response *call.Response, outcome call.Outcome) Verdict {
-	body, err := coding.Decode(response.Body, coding.Of(response.Header), cfg.Requests.MaxBody)
+	if response.Status == http.StatusPartialContent { // no rule would match an answer that is fetched in pieces
+		return Verdict{Problem: call.Refuse(call.ResultWithheld, "its answer is withheld, because only a whole one can be checked. Ask without Range.")}
+	}
+	var body []byte
+	var err error
+	if len(response.Body) > 0 { // a 304, or the answer to HEAD, names a coding and has no body
+		body, err = coding.Decode(response.Body, coding.Of(response.Header), cfg.Requests.MaxBody)
+	}
 	if err != nil || response.Partial {
 		p := call.Refuse(call.ResultWithheld, "its answer is withheld, because it is too large to check or cannot be decompressed.")
 		p.Cause = err

@@ -80,7 +80,7 @@ func (s *Server) observed(c echo.Context) error {
 			return err
 		}
 		for _, r := range records {
-			if r.Observed && r.Type == audit.TypeCall {
+			if r.Type == audit.TypeCall && r.Observed {
 				rowOf(rows, r).add(r)
 			}
 		}

@@ -52,7 +52,7 @@ func (c *Condition) some(v *Variables, want bool) (bool, error) {
 	if found || err != nil || !c.spelled {
 		return found, err
 	}
-	for _, other := range v.spellings(c.literals) {
+	for _, other := range v.spellings(c.paths) {
 		if found, err := c.gives(other, want); found || err != nil {
 			return found, err
 		}

@@ -2,12 +2,14 @@
 package expr
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
@@ -21,6 +23,9 @@ const (
 	// costLimit bounds one evaluation, in CEL's units: about one for each step,
 	// and one for ten bytes of text.
 	costLimit = 1_000_000
+	// loopTime bounds the loops whose steps CEL takes for cheaper than they are,
+	// such as a search in a list whose type is known only at run time.
+	loopTime  = time.Second
 	maxSource = 16 << 10
 	maxReason = 200
 )
@@ -39,7 +44,8 @@ var environments = sync.OnceValue(func() [2]*cel.Env {
 	texts := cel.MapType(cel.StringType, cel.StringType)
 	options := []cel.EnvOption{
 		cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), cel.ParserExpressionSizeLimit(maxSource),
-		cel.ExtendedValidations(), ext.Strings(), ext.Math(), ext.Sets(),
+		// Not ext.Sets: one call of it is quadratic, and is charged only when it is over.
+		cel.ExtendedValidations(), ext.Strings(), ext.Math(),
 		cel.Variable("scopes", cel.ListType(cel.StringType)),
 		cel.Variable("claims", cel.MapType(cel.StringType, cel.DynType)),
 		cel.Variable("params", texts), cel.Variable("query", texts), cel.Variable("headers", texts),
@@ -48,7 +54,7 @@ var environments = sync.OnceValue(func() [2]*cel.Env {
 	for _, name := range []string{"agent", "user", "run", "upstream", "tool", "effect", "method", "path", "body"} {
 		options = append(options, cel.Variable(name, cel.StringType))
 	}
-	before, err := cel.NewEnv(append(options, functions...)...)
+	before, err := cel.NewEnv(slices.Concat(options, functions, equality)...)
 	if err != nil {
 		panic(err)
 	}
@@ -66,8 +72,9 @@ type Expression struct {
 	output  *cel.Type
 	reads   []string // variables
 	params  []string // the names that it selects from params
-	// literals are its strings, and the words in them.
-	literals []string
+	loops   bool
+	// paths is what it compares the path and its parameters with.
+	paths pathTests
 }
 
 func compile(source string, stage Stage) (*Expression, error) {
@@ -81,12 +88,14 @@ func compile(source string, stage Stage) (*Expression, error) {
 		}
 		return nil, fmt.Errorf("does not compile at character %d: %s", first.Location.Column()+1, message)
 	}
-	program, err := env.Program(checked, cel.EvalOptions(cel.OptOptimize), cel.CostLimit(costLimit), cel.CostTracking(costs{}))
+	program, err := env.Program(checked, cel.EvalOptions(cel.OptOptimize), cel.CostLimit(costLimit), cel.CostTracking(costs{}),
+		cel.InterruptCheckFrequency(1))
 	if err != nil {
 		return nil, fmt.Errorf("does not compile: %w", err)
 	}
 	e := &Expression{source: source, program: program, output: checked.OutputType()}
 	ast.PreOrderVisit(checked.NativeRep().Expr(), ast.NewExprVisitor(e.note))
+	e.paths.collect(checked.NativeRep().Expr())
 	return e, nil
 }
 
@@ -98,10 +107,8 @@ func (e *Expression) note(node ast.Expr) {
 		if s := node.AsSelect(); s.Operand().AsIdent() == "params" && !s.IsTestOnly() {
 			e.params = append(e.params, s.FieldName())
 		}
-	case ast.LiteralKind:
-		if text, ok := node.AsLiteral().(types.String); ok {
-			e.literals = append(append(e.literals, strings.FieldsFunc(string(text), notInWord)...), string(text))
-		}
+	case ast.ComprehensionKind:
+		e.loops = true
 	}
 }
 
@@ -123,8 +130,17 @@ func (e *Expression) Reads(variables ...string) bool {
 // Params lists the path parameters that the expression needs.
 func (e *Expression) Params() []string { return e.params }
 
+func (e *Expression) run(variables interpreter.Activation) (ref.Val, *cel.EvalDetails, error) {
+	if !e.loops {
+		return e.program.Eval(variables)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), loopTime)
+	defer cancel()
+	return e.program.ContextEval(ctx, variables)
+}
+
 func (e *Expression) eval(variables interpreter.Activation) (ref.Val, error) {
-	value, _, err := e.program.Eval(variables)
+	value, _, err := e.run(variables)
 	if err == nil {
 		return value, nil
 	}
@@ -133,7 +149,7 @@ func (e *Expression) eval(variables interpreter.Activation) (ref.Val, error) {
 	}
 	reason := err.Error()
 	switch {
-	case strings.Contains(reason, "cost limit"):
+	case strings.Contains(reason, "cost limit"), errors.Is(err, interpreter.InterruptError{}):
 		reason = "it is too costly for a call of this size"
 	case strings.HasPrefix(reason, "no such overload"):
 		reason = "a value has the wrong type, such as text where a number belongs"

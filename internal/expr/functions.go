@@ -41,7 +41,7 @@ func writeText(b *strings.Builder, value ref.Val) (failure ref.Val) {
 		for _, name := range sortedNames(v) {
 			text, _ := asText(name)
 			b.WriteString(text + ": ")
-			if failure = writeText(b, v.Get(name)); failure != nil {
+			if failure = writeText(b, held(v, name)); failure != nil {
 				break
 			}
 		}

@@ -156,7 +156,7 @@ func appendJSON(out []byte, value ref.Val) (_ []byte, err error) {
 		out = append(out, '{')
 		for _, name := range sortedNames(v) {
 			out, _ = jsontext.AppendQuote(out, fmt.Sprint(name.Value()))
-			if out, err = appendJSON(append(out, ':'), v.Get(name)); err != nil {
+			if out, err = appendJSON(append(out, ':'), held(v, name)); err != nil {
 				return nil, err
 			}
 			out = append(out, ',')

@@ -20,6 +20,8 @@ type object struct {
 	folded map[string]types.String
 	// anyCase makes another case the same name.
 	anyCase bool
+	// unclear says, by folded name, why upstreams would differ on a field's value.
+	unclear map[string]string
 }
 
 func newObject() *object {
@@ -47,12 +49,33 @@ func (o *object) add(name string, value ref.Val) bool {
 	return !taken
 }
 
+// doubt makes it an error to ask for a name.
+func (o *object) doubt(name, why string) {
+	if o.unclear == nil {
+		o.unclear = map[string]string{}
+	}
+	o.unclear[fold(name)] = why
+}
+
+// held returns what a map holds under one of its own names, in doubt or not.
+func held(m traits.Mapper, name ref.Val) ref.Val {
+	if o, ok := m.(*object); ok {
+		return o.fields[name]
+	}
+	return m.Get(name)
+}
+
 func (o *object) Find(key ref.Val) (ref.Val, bool) {
 	name, ok := key.(types.String)
 	if !ok {
 		return nil, false
 	}
-	if value, ok := o.fields[name]; ok {
+	if o.unclear != nil {
+		if why, ok := o.unclear[fold(string(name))]; ok {
+			return types.NewErr("%s %s", quote(string(name)), why), true
+		}
+	}
+	if value, ok := o.fields[key]; ok {
 		return value, true
 	}
 	other, ok := o.folded[fold(string(name))]
@@ -83,8 +106,8 @@ func (o *object) Contains(key ref.Val) ref.Val {
 
 // fold gives one form to the names that any upstream takes for equal, such as K,
 // k and the Kelvin sign.
-func fold(name string) string {
-	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, name)
-}
+func fold(name string) string { return strings.Map(foldRune, name) }
+
+func foldRune(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }
 
 func quote(name string) string { return strconv.Quote(name[:min(len(name), 64)]) }

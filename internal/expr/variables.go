@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"bytes"
 	"errors"
 	"net/url"
 	"slices"
@@ -126,42 +127,7 @@ func (v *Variables) path() string {
 }
 
 func (v *Variables) arguments() ref.Val {
-	return once(&v.args, func() ref.Val {
-		c := v.call
-		if c.Args == nil && len(c.Body) > 0 {
-			// Taking it for empty would let a call dodge a rule by changing format.
-			return types.NewErr("its body is neither JSON nor a form, so it has no args")
-		}
-		if c.Args == nil {
-			return newObject()
-		}
-		args, err := readJSON(c.Args, true)
-		if err == nil {
-			err = checkAgainstQuery(args, c.Query)
-		}
-		if err != nil {
-			return types.WrapErr(err)
-		}
-		return args
-	})
-}
-
-// checkAgainstQuery refuses an argument that the query gives another value: some
-// frameworks merge the two, and let the query win.
-func checkAgainstQuery(args ref.Val, rawQuery string) error {
-	fields, ok := args.(*object)
-	if !ok || rawQuery == "" {
-		return nil
-	}
-	query, _ := url.ParseQuery(rawQuery) // the fields that parse are enough
-	for name, values := range query {
-		if field, found := fields.folded[fold(name)]; found {
-			if text, err := asText(fields.fields[field]); err != nil || len(values) > 1 || values[0] != text {
-				return errors.New("its query and its body give different values for " + quote(name))
-			}
-		}
-	}
-	return nil
+	return once(&v.args, func() ref.Val { return readArgs(v.call) })
 }
 
 func (v *Variables) bodyText() ref.Val {
@@ -190,7 +156,7 @@ func readClaims(claims []byte) ref.Val {
 }
 
 func readResult(body []byte) ref.Val {
-	value, err := readJSON(body, false)
+	value, err := readJSON(bytes.TrimPrefix(body, []byte("\ufeff")), false)
 	if errors.Is(err, errNotJSON) {
 		return types.String(body)
 	}

@@ -5,9 +5,12 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 	"golang.org/x/text/language"
@@ -17,6 +20,12 @@ import (
 const (
 	maxFaults      = 5
 	maxFaultLength = 200
+
+	// The validator makes every number an exact fraction, at a cost that grows with
+	// its digits and its exponent, and copies a value's place at every level.
+	maxDigits = 400
+	maxDepth  = 1000
+	maxTokens = 1_000_000
 )
 
 // Schema is safe for concurrent use.
@@ -54,11 +63,42 @@ func (s *Schema) CheckArgs(text []byte) error { return s.check(text, "args", tru
 func (s *Schema) CheckResult(text []byte) error { return s.check(text, "result", false) }
 
 func (s *Schema) check(text []byte, root string, quote bool) error {
+	text = bytes.TrimPrefix(text, []byte("\ufeff"))
+	if flaw := screen(text); flaw != "" {
+		return errors.New(root + " " + flaw)
+	}
 	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
 	if err != nil {
 		return errors.New(root + " must be JSON")
 	}
 	return describe(s.compiled.Validate(value), root, quote)
+}
+
+// screen says why text cannot be validated safely, or returns "".
+func screen(text []byte) string {
+	d := jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowInvalidUTF8(true))
+	for range maxTokens {
+		token, err := d.ReadToken()
+		switch {
+		case err == io.EOF: //nolint:errorlint // a wrapped EOF is a value that is cut off
+			return ""
+		case errors.Is(err, jsontext.ErrDuplicateName):
+			return "must not have a name twice in one object"
+		case err != nil:
+			return "must be JSON"
+		case d.StackDepth() > maxDepth:
+			return "is nested too deeply to check"
+		case token.Kind() == '0' && outsized(token.String()):
+			return "has a number with too many digits to check"
+		}
+	}
+	return "has too many values to check"
+}
+
+func outsized(number string) bool {
+	digits, exponent, _ := strings.Cut(strings.ToLower(number), "e")
+	n, _ := strconv.Atoi(exponent) // 0 if there is none, and the nearest int if it overflows
+	return len(digits) > maxDigits || n > maxDigits || n < -maxDigits
 }
 
 var english = message.NewPrinter(language.English)
