@@ -1,0 +1,156 @@
+// Package idp runs a real OpenID provider, zitadel/oidc, inside a test. It has
+// discovery, JWKS, client credentials, token exchange, introspection and
+// revocation. Only tests may import it.
+package idp
+
+import (
+	"crypto/rand"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/zitadel/oidc/v3/pkg/oidc"
+	"github.com/zitadel/oidc/v3/pkg/op"
+)
+
+// The paths of a provider's endpoints.
+const (
+	TokenPath         = "/oauth/token"
+	IntrospectionPath = "/oauth/introspect"
+	KeysPath          = "/keys"
+	revocationPath    = "/revoke"
+)
+
+// Secret is every client's secret. It has characters that Basic must escape.
+const Secret = "idp-client+secret/0123456789"
+
+// Client is a program that the provider knows.
+type Client struct {
+	ID string
+	// Audience is the aud of its tokens, unless an exchange asks for another. The
+	// default is "toolgw".
+	Audience string
+	// Opaque tokens can be read only by introspection. The default is JWTs.
+	Opaque bool
+	// TTL is how long its tokens live. The default is an hour.
+	TTL time.Duration
+}
+
+// Provider is a running OpenID provider.
+type Provider struct {
+	// URL is its address and its issuer.
+	URL string
+
+	t       testing.TB
+	storage *storage
+
+	mu       sync.Mutex
+	requests map[string]int
+}
+
+// Start runs a provider on loopback until the test ends.
+func Start(t testing.TB, clients ...Client) *Provider {
+	t.Helper()
+	server := httptest.NewUnstartedServer(nil)
+	t.Cleanup(server.Close)
+	p := &Provider{URL: "http://" + server.Listener.Addr().String(), t: t, storage: newStorage(clients), requests: map[string]int{}}
+	p.RotateKey()
+	cfg := &op.Config{AuthMethodPost: true}
+	_, _ = rand.Read(cfg.CryptoKey[:]) // never fails
+	provider, err := op.NewProvider(cfg, p.storage, op.StaticIssuer(p.URL), op.WithAllowInsecure())
+	if err != nil {
+		t.Fatalf("starting the provider: %v", err)
+	}
+	server.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		p.mu.Lock()
+		p.requests[r.URL.Path]++
+		p.mu.Unlock()
+		provider.ServeHTTP(w, r)
+	})
+	server.Start()
+	return p
+}
+
+// Requests counts the requests to a path, those of the Provider's methods too.
+func (p *Provider) Requests(path string) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.requests[path]
+}
+
+// RotateKey replaces the signing key, and withdraws the old one.
+func (p *Provider) RotateKey() {
+	p.t.Helper()
+	if err := p.storage.rotateKey(); err != nil {
+		p.t.Fatalf("making a key: %v", err)
+	}
+}
+
+// Token gets an access token by client credentials. Its sub is the client.
+func (p *Provider) Token(client string, scopes ...string) string {
+	p.t.Helper()
+	return p.grant(client, url.Values{"grant_type": {string(oidc.GrantTypeClientCredentials)}, "scope": {strings.Join(scopes, " ")}})
+}
+
+// Exchange trades an access token of this provider for one with the same sub and
+// with the client in act.
+func (p *Provider) Exchange(client, token string) string {
+	p.t.Helper()
+	return p.grant(client, url.Values{
+		"grant_type": {string(oidc.GrantTypeTokenExchange)}, "subject_token": {token}, "subject_token_type": {string(oidc.AccessTokenType)},
+	})
+}
+
+// Revoke ends a token, as the client that got it.
+func (p *Provider) Revoke(client, token string) {
+	p.t.Helper()
+	p.post(client, revocationPath, url.Values{"token": {token}, "token_type_hint": {"access_token"}})
+}
+
+// Introspect returns what the provider tells a client about a token.
+func (p *Provider) Introspect(client, token string) *oidc.IntrospectionResponse {
+	p.t.Helper()
+	answer := new(oidc.IntrospectionResponse)
+	if err := answer.UnmarshalJSON(p.post(client, IntrospectionPath, url.Values{"token": {token}})); err != nil {
+		p.t.Fatalf("reading an introspection: %v", err)
+	}
+	return answer
+}
+
+func (p *Provider) grant(client string, form url.Values) string {
+	p.t.Helper()
+	var answer struct {
+		Token string `json:"access_token"`
+	}
+	if err := json.Unmarshal(p.post(client, TokenPath, form), &answer); err != nil {
+		p.t.Fatalf("reading a token: %v", err)
+	}
+	return answer.Token
+}
+
+func (p *Provider) post(client, path string, form url.Values) []byte {
+	p.t.Helper()
+	request, err := http.NewRequestWithContext(p.t.Context(), http.MethodPost, p.URL+path, strings.NewReader(form.Encode()))
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	request.Close = true
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	request.SetBasicAuth(url.QueryEscape(client), url.QueryEscape(Secret))
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	defer response.Body.Close() //nolint:errcheck // nothing is written
+	body, err := io.ReadAll(response.Body)
+	if err != nil || response.StatusCode != http.StatusOK {
+		p.t.Fatalf("%s: status %d, error %v, body %s", path, response.StatusCode, err, body)
+	}
+	return body
+}
