@@ -90,7 +90,7 @@ func (l *Limits) write(ctx context.Context, key string, seen store.Record, group
 			}
 		}
 		now, window := l.store.Now().UnixMicro(), group[0].Window
-		c.Spent = slices.DeleteFunc(c.Spent, func(s spent) bool { return s.Slot+window <= now })
+		c.expire(now, window)
 		for _, ch := range group {
 			c.change(ch, now)
 		}
@@ -110,6 +110,10 @@ func (l *Limits) write(ctx context.Context, key string, seen store.Record, group
 		}
 	}
 	return store.Record{}, errContended
+}
+
+func (c *counter) expire(now, window int64) {
+	c.Spent = slices.DeleteFunc(c.Spent, func(s spent) bool { return s.Slot+window <= now })
 }
 
 func (c *counter) change(ch *change, now int64) {
