@@ -33,8 +33,8 @@ const Secret = "idp-client+secret/0123456789"
 // Client is a program that the provider knows.
 type Client struct {
 	ID string
-	// Audience is the aud of its tokens, unless an exchange asks for another. The
-	// default is "toolgw".
+	// Audience is the aud of its tokens; the default is "toolgw". An exchange names
+	// its own, and one that names none gets a JWT for the client's ID.
 	Audience string
 	// Opaque tokens can be read only by introspection. The default is JWTs.
 	Opaque bool
@@ -104,6 +104,7 @@ func (p *Provider) Exchange(client, token string) string {
 	p.t.Helper()
 	return p.grant(client, url.Values{
 		"grant_type": {string(oidc.GrantTypeTokenExchange)}, "subject_token": {token}, "subject_token_type": {string(oidc.AccessTokenType)},
+		"audience": {p.storage.clients[client].Audience},
 	})
 }
 

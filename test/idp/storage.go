@@ -122,7 +122,7 @@ func (*storage) CreateTokenExchangeRequest(context.Context, op.TokenExchangeRequ
 
 func (s *storage) GetPrivateClaimsFromTokenExchangeRequest(_ context.Context, request op.TokenExchangeRequest) (map[string]any, error) {
 	g := s.exchanged(request)
-	return map[string]any{"act": g.actor, "aud": g.audience, "scope": oidc.SpaceDelimitedArray(g.scopes)}, nil
+	return map[string]any{"act": g.actor, "scope": oidc.SpaceDelimitedArray(g.scopes)}, nil
 }
 
 func (*storage) SetUserinfoFromTokenExchangeRequest(context.Context, *oidc.UserInfo, op.TokenExchangeRequest) error {
