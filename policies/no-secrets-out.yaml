@@ -20,7 +20,7 @@ rules:
   - name: no-secrets-in-url
     # Of the query, only the names that commonly carry free text are searched: a name
     # that stands twice cannot be read, and ?id=1&id=2 is an ordinary call. Add the
-    # names that your tools take.
+    # names that your tools take. A query that is malformed, or has a bare ";", is denied.
     when: >-
       has_secret(path) ||
       ["q", "query", "search", "text", "message", "prompt", "input", "data", "url"]

@@ -51,7 +51,7 @@ func sampleValue(key, variable string) string {
 	switch key {
 	case "redis":
 		return "redis://redis.test"
-	case "url", "jwks_url":
+	case "url", "jwks_url", "token_url":
 		return "https://api.test"
 	default:
 		return long(variable)
@@ -61,6 +61,11 @@ func sampleValue(key, variable string) string {
 // makeFiles makes in dir the files that a config names, and returns the config
 // with its absolute paths moved there.
 func makeFiles(t *testing.T, dir, config string) string {
+	if strings.Contains(config, "policies/") {
+		if err := os.CopyFS(filepath.Join(dir, "policies"), os.DirFS("../../policies")); err != nil {
+			t.Fatal(err)
+		}
+	}
 	cert, key := selfSigned()
 	return usedFile.ReplaceAllStringFunc(config, func(use string) string {
 		m := usedFile.FindStringSubmatch(use)
@@ -82,7 +87,7 @@ var sharedParent = regexp.MustCompile(`^.*\.(tls\.)`)
 
 func TestEveryKeyIsDocumented(t *testing.T) {
 	rows := strings.Split(string(must(os.ReadFile("../../docs/configuration.md"))), "\n")
-	shared := namesOf(keysOf(reflect.TypeFor[settings]()))
+	shared := namesOf(slices.Concat(keysOf(reflect.TypeFor[settings]()), keysOf(reflect.TypeFor[guards]())))
 	walkKeys(reflect.TypeFor[file](), "", func(parent string, k key) {
 		path := sharedParent.ReplaceAllString(joinPath(parent, k.name), "$1")
 		below := strings.TrimPrefix(strings.TrimPrefix(path, "upstreams.NAME."), "tools.NAME.")

@@ -18,10 +18,11 @@ func TestDefaults(t *testing.T) {
 		Audit:    Audit{Retention: 30 * 24 * time.Hour},
 		Admin:    Admin{Listen: "127.0.0.1:8081"},
 		Store:    Store{Dir: "/etc/toolgw/toolgw-data", Lease: 10 * time.Second},
+		Policy:   Policy{Version: "d506c572340c738d", Text: "upstreams:\n  a: {}\n"},
 		Upstreams: []*Upstream{{
-			Name: "a", URL: must(url.Parse("http://a.test")), Mount: "/a", LongestWindow: 24 * time.Hour,
+			Name: "a", URL: must(url.Parse("http://a.test")), Mount: "/a", LongestWindow: 24 * time.Hour, Concurrency: Concurrency{Queue: 100},
 			Unlisted: &Tool{
-				Timeout: time.Minute, Hold: 3 * time.Second, Retries: 2,
+				Timeout: time.Minute, Hold: 3 * time.Second, Retries: 2, Loop: Loop{10, 5 * time.Minute},
 				Breaker: Breaker{Name: "a", Failures: 5, Cooldown: 10 * time.Second},
 				Dedupe:  Dedupe{By: ByContent, Repeat: RepeatToken},
 			},
@@ -61,6 +62,7 @@ auth:
 		Requests: Requests{MaxBody: 1_500_000, MaxDepth: 9, ReadTimeout: time.Minute, MaxStored: 2048},
 		Audit:    Audit{Retention: 7 * 24 * time.Hour, File: "/etc/toolgw/logs/audit.jsonl", MaskPhones: true},
 		Store:    Store{Redis: secret.New("redis://u:p%40ss@r.test/0?sentinel_password=watch"), AllowEviction: true, Lease: 100 * time.Millisecond},
+		Policy:   Policy{Version: "d506c572340c738d", Text: "upstreams:\n  a: {}\n"},
 		Admin: Admin{Listen: "[::1]:2", Operators: []Operator{
 			{"oncall", secret.New(long("ONCALL")), []Permission{View, Approve, Operate}},
 			{"viewer", secret.New(long("VIEWER")), []Permission{View}},

@@ -42,6 +42,7 @@ func TestToolsInherit(t *testing.T) {
 	headers := map[string]secret.Text{"X-Api-Version": secret.New("2.10")}
 	base := Tool{
 		Effect: call.Read, Timeout: 5 * time.Second, Retries: 1, KeyHeader: "Idempotency-Key", NotRunOn: []int{503},
+		Loop:      Loop{10, 5 * time.Minute},
 		Breaker:   Breaker{"a", 3, time.Second},
 		Fallbacks: []Fallback{{URL: must(url.Parse("http://b.test")), Headers: headers}, {Stale: 5 * time.Minute}},
 		Dedupe: Dedupe{
@@ -56,7 +57,7 @@ func TestToolsInherit(t *testing.T) {
 	writes.Effect, writes.Fallbacks = call.Write, base.Fallbacks[:1]
 	overrides := Tool{
 		Name: "overrides.all", Match: must(route.Parse("GET /o/{id}")),
-		Effect: call.Read, Timeout: time.Second, Hold: 2 * time.Second,
+		Effect: call.Read, Timeout: time.Second, Hold: 2 * time.Second, Loop: base.Loop,
 		Breaker: Breaker{"a.overrides.all", 0, time.Second},
 		Fallbacks: []Fallback{
 			{URL: must(url.Parse("http://c.test")), Headers: map[string]secret.Text{"X-C": secret.New("c")}},
@@ -68,6 +69,7 @@ func TestToolsInherit(t *testing.T) {
 	equal(t, u, &Upstream{
 		Name: "a", URL: must(url.Parse("http://a.test")), Mount: "/a", Headers: headers,
 		Tools: []*Tool{&overrides, &writes, &inherits}, Unlisted: &base, DenyUnlisted: true, LongestWindow: 72 * time.Hour,
+		Concurrency: Concurrency{Queue: 100},
 	})
 	for _, tool := range append(u.Tools, u.Unlisted) {
 		if tool.Upstream != u {

@@ -19,6 +19,7 @@ cases:
   - {<<: *amount, name: a negative amount, request: POST /refunds, args: {amount: -5}}
   - {<<: *amount, name: an amount that is NaN, request: POST /refunds, args: {amount: NaN}}
   - {<<: *amount, name: an amount in another case, request: POST /payouts, args: {Amount: 5000}, detail: must be spelled}
+  - {<<: *amount, name: an amount in the query, request: "POST /payouts?amount=5000", detail: belongs in the body}
   - {<<: *amount, name: a payment in XML, request: POST /payouts, body: <amount>5000</amount>, detail: could not be evaluated}
   - {<<: *amount, name: a list of payments, request: POST /payouts, args: [{amount: 5000}], detail: could not be evaluated}
   - {name: a full refund, request: POST /orders/1/refunds, expect: denied, rule: refund-names-amount}
