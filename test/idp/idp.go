@@ -148,7 +148,7 @@ func (p *Provider) post(client, path string, form url.Values) []byte {
 	if err != nil {
 		p.t.Fatal(err)
 	}
-	defer response.Body.Close() //nolint:errcheck // nothing is written
+	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	if err != nil || response.StatusCode != http.StatusOK {
 		p.t.Fatalf("%s: status %d, error %v, body %s", path, response.StatusCode, err, body)
