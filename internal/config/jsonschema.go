@@ -116,7 +116,7 @@ func scalarSchema(t reflect.Type, tag reflect.StructTag) *subschema {
 	case reflect.TypeFor[body]():
 		return &subschema{}
 	case reflect.TypeFor[bool]():
-		return orText(&subschema{Type: []string{"boolean"}}, filled+`|^([Tt]rue|TRUE|[Ff]alse|FALSE|[Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF)$`)
+		return orText(&subschema{Type: []string{"boolean"}}, filled+`|^(true|True|TRUE|false|False|FALSE|[Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF)$`)
 	case reflect.TypeFor[int]():
 		return orText(&subschema{Type: []string{"integer"}, Minimum: bound(tag, "min"), Maximum: bound(tag, "max")}, filled+`|^[0-9]+$`)
 	case reflect.TypeFor[float64]():
