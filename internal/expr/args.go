@@ -84,11 +84,11 @@ func checkAgainstQuery(fields *object, c *call.Call) error {
 	}
 	for name, values := range query {
 		outer, _, nested := strings.Cut(name, "[")
-		if field, found := fields.folded[fold(name)]; found {
+		if field, found := fields.byFolded(fold(name)); found {
 			if text, err := asText(fields.fields[field]); err != nil || len(values) > 1 || values[0] != text {
 				return errors.New("its query and its body give different values for " + quote(name))
 			}
-		} else if _, found := fields.folded[fold(outer)]; !bodiless || nested && found {
+		} else if _, found := fields.byFolded(fold(outer)); !bodiless || nested && found {
 			fields.doubt(outer, "stands in the query, and belongs in the body")
 		}
 	}

@@ -70,10 +70,10 @@ func wantAny(t *testing.T, cases []conditionCase) {
 
 func TestNoSpellingOfAPathDodgesARefusal(t *testing.T) {
 	for source, paths := range map[string][]string{
-		`path.startsWith("/prod/")`:                     {"/prod/x", "/PROD/x", "//prod//x", "/%70rod/x", "/prod%2Fx", "/prod;a/x", "/%2570rod/x", "/prod/", `/prod%5Cx`},
-		`path == "/Keys"`:                               {"/keys", "/KEYS/", "/%E2%84%AAey%C5%BF", "/keys%20"},
-		`path.matches("^/v[0-9]+/users?/[a-z]+$")`:      {"/V1/user/ann", "/v1/USER/ANN"},
-		`method == "POST" && path.endsWith("post")`:     {"/POST", "/rePOST"},
+		`path.startsWith("/prod/")`:                    {"/prod/x", "/PROD/x", "//prod//x", "/%70rod/x", "/prod%2Fx", "/prod;a/x", "/%2570rod/x", "/prod/", `/prod%5Cx`},
+		`path == "/Keys"`:                              {"/keys", "/KEYS/", "/%E2%84%AAey%C5%BF", "/keys%20"},
+		`path.matches("^/v[0-9]+/users?/[a-z]+$")`:     {"/V1/user/ann", "/v1/USER/ANN"},
+		`method == "POST" && path.endsWith("post")`:    {"/POST", "/rePOST"},
 		`["/a/", "/b/"].exists(p, path.startsWith(p))`: {"/B/x"},
 	} {
 		for _, path := range paths {
@@ -145,6 +145,8 @@ func TestVariables(t *testing.T) {
 		{`args.n`, post("/", `{"n":1}`), "does not give true or false"},
 		{`query.a == "1"`, post("/?a=1&b=1&b=2", ""), "true"},
 		{`query.?b.orValue("") == "2"`, post("/?b=1&B=2", ""), "more than once"},
+		{`has(query.a)`, form("a=1", `{"a":"1"}`), "stands in the form"},
+		{`has(query.a)`, form("b=1", `{"b":"1"}`), "false"},
 		{`has(query.a)`, post("/?a=%zz", ""), "malformed"},
 		{`headers["X-Env"] == "prod"`, headers, "true"},
 		{`"x-two" in headers`, headers, "more than once"},

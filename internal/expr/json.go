@@ -67,10 +67,7 @@ func (r *jsonReader) value() (ref.Val, error) {
 }
 
 func (r *jsonReader) object() (ref.Val, error) {
-	o := &object{fields: map[ref.Val]ref.Val{}}
-	if r.foldCase {
-		o.folded = map[string]types.String{}
-	}
+	o := &object{fields: map[ref.Val]ref.Val{}, exactCase: !r.foldCase}
 	for {
 		token, err := r.ReadToken()
 		if err != nil {

@@ -16,8 +16,10 @@ import (
 type object struct {
 	traits.Mapper
 	fields map[ref.Val]ref.Val
-	// folded finds a name by its folded form. It is nil where case is exact.
+	// folded finds, by their folded form, the names that differ from it.
 	folded map[string]types.String
+	// exactCase makes another case another name.
+	exactCase bool
 	// anyCase makes another case the same name.
 	anyCase bool
 	// unclear says, by folded name, why upstreams would differ on a field's value.
@@ -25,7 +27,7 @@ type object struct {
 }
 
 func newObject() *object {
-	return (&object{fields: map[ref.Val]ref.Val{}, folded: map[string]types.String{}}).rebuilt()
+	return (&object{fields: map[ref.Val]ref.Val{}}).rebuilt()
 }
 
 // rebuilt must follow changes to the fields: the Mapper knows their number.
@@ -34,19 +36,32 @@ func (o *object) rebuilt() *object {
 	return o
 }
 
-// add reports whether the name is new.
+// add reports whether the name is new, and leaves the object as it is if not.
 func (o *object) add(name string, value ref.Val) bool {
-	key := types.String(name)
-	_, taken := o.fields[key]
-	o.fields[key] = value
-	if o.folded == nil {
-		return !taken
+	folded := name
+	if !o.exactCase {
+		folded = fold(name)
 	}
-	folded := fold(name)
-	if _, taken = o.folded[folded]; !taken {
-		o.folded[folded] = key
+	if _, taken := o.byFolded(folded); taken {
+		return false
 	}
-	return !taken
+	o.fields[types.String(name)] = value
+	if folded != name {
+		if o.folded == nil {
+			o.folded = map[string]types.String{}
+		}
+		o.folded[folded] = types.String(name)
+	}
+	return true
+}
+
+// byFolded returns the name that has a folded form.
+func (o *object) byFolded(folded string) (types.String, bool) {
+	if _, ok := o.fields[types.String(folded)]; ok {
+		return types.String(folded), true
+	}
+	name, ok := o.folded[folded]
+	return name, ok
 }
 
 // doubt makes it an error to ask for a name.
@@ -78,9 +93,9 @@ func (o *object) Find(key ref.Val) (ref.Val, bool) {
 	if value, ok := o.fields[key]; ok {
 		return value, true
 	}
-	other, ok := o.folded[fold(string(name))]
+	other, ok := o.byFolded(fold(string(name)))
 	switch {
-	case !ok:
+	case !ok, o.exactCase:
 		return nil, false
 	case o.anyCase:
 		return o.fields[other], true

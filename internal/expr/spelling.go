@@ -90,13 +90,12 @@ func toASCII(r rune) rune {
 // most forgiving, that with a trailing slash, and each of them in the case of an
 // expression's own literals. Most calls have none.
 func (v *Variables) spellings(tests pathTests) []interpreter.Activation {
-	parsed, err := route.Split(v.call.Path)
-	if err != nil {
-		return nil // the adapter has refused it
-	}
 	plain := v.path()
-	paths := []string{plain, parsed.Loose().String()}
-	slashed := paths[1] + "/"
+	paths := append(make([]string, 0, 6), plain)
+	if v.loosePath != plain {
+		paths = append(paths, v.loosePath)
+	}
+	slashed := v.loosePath + "/"
 	if plain != "/" && (strings.HasSuffix(v.call.Path, "/") ||
 		slices.ContainsFunc(tests.literals, func(l string) bool { return strings.EqualFold(l, slashed) })) {
 		paths = append(paths, slashed)
@@ -107,8 +106,9 @@ func (v *Variables) spellings(tests pathTests) []interpreter.Activation {
 	slices.Sort(paths)
 
 	var others []interpreter.Activation
+	readings := paramSpellings(v.call.Params, tests)
 	for _, path := range slices.Compact(paths) {
-		for i, params := range paramSpellings(v.call.Params, tests) {
+		for i, params := range readings {
 			if path != plain || i > 0 {
 				others = append(others, spelling{v, path, params})
 			}

@@ -25,7 +25,7 @@ type Variables struct {
 	status  int
 	answer  []byte
 
-	plainPath                          string
+	plainPath, loosePath               string
 	args, claims, query, headers, body ref.Val
 	result                             ref.Val
 }
@@ -96,7 +96,7 @@ func (v *Variables) resolve(name string) ref.Val {
 	case "params":
 		return textMap(c.Params)
 	case "query":
-		return once(&v.query, func() ref.Val { return readQuery(c.Query) })
+		return once(&v.query, v.readQuery)
 	case "headers":
 		return once(&v.headers, func() ref.Val { return readHeaders(c.Header) })
 	case "args":
@@ -122,6 +122,9 @@ func (v *Variables) path() string {
 	if v.plainPath == "" {
 		parsed, _ := route.Split(v.call.Path) // the adapter refuses one that does not split
 		v.plainPath = parsed.String()
+		if v.loosePath = v.plainPath; !parsed.Loose().Equal(parsed) {
+			v.loosePath = parsed.Loose().String()
+		}
 	}
 	return v.plainPath
 }
@@ -166,12 +169,28 @@ func readResult(body []byte) ref.Val {
 	return value
 }
 
-func readQuery(raw string) ref.Val {
-	values, err := url.ParseQuery(raw)
+// readQuery marks the names that only a form has, since many frameworks look for
+// a parameter in both.
+func (v *Variables) readQuery() ref.Val {
+	values, err := url.ParseQuery(v.call.Query)
 	if err != nil {
 		return types.NewErr("its query is malformed")
 	}
-	return singleValues(values)
+	query := singleValues(values)
+	if !isForm(v.call) {
+		return query
+	}
+	fields, ok := v.arguments().(*object)
+	if !ok {
+		return v.arguments()
+	}
+	for key := range fields.fields {
+		name, _ := asText(key)
+		if _, found := query.byFolded(fold(name)); !found {
+			query.doubt(name, "stands in the form, and belongs in the query")
+		}
+	}
+	return query
 }
 
 func readHeaders(header map[string][]string) ref.Val {
@@ -193,7 +212,8 @@ func singleValues(values map[string][]string) *object {
 		if len(list) > 1 || !o.add(name, types.String(list[0])) {
 			twice := types.NewErr("%s is given more than once", quote(name))
 			o.add(name, twice)
-			o.fields[o.folded[fold(name)]] = twice
+			first, _ := o.byFolded(fold(name))
+			o.fields[first] = twice
 		}
 	}
 	return o.rebuilt()

@@ -3,6 +3,7 @@ package schema
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -71,7 +72,49 @@ func (s *Schema) check(text []byte, root string, quote bool) error {
 	if err != nil {
 		return errors.New(root + " must be JSON")
 	}
-	return describe(s.compiled.Validate(value), root, quote)
+	if err := describe(s.compiled.Validate(value), root, quote); err != nil || !quote {
+		return err
+	}
+	return checkCase(s.compiled, value, root)
+}
+
+// checkCase refuses a property in another case, which the schema passes over and
+// many upstreams read. The value must be valid, which rules out a cycle of $refs.
+func checkCase(s *jsonschema.Schema, value any, place string) error {
+	if s == nil {
+		return nil
+	}
+	err := checkCase(s.Ref, value, place)
+	for _, part := range s.AllOf {
+		err = cmp.Or(err, checkCase(part, value, place))
+	}
+	switch v := value.(type) {
+	case []any:
+		items, _ := s.Items.(*jsonschema.Schema) // before draft 2020-12
+		if items = cmp.Or(s.Items2020, items); items == nil {
+			break
+		}
+		for i := len(s.PrefixItems); i < len(v) && err == nil; i++ {
+			err = checkCase(items, v[i], place+"."+strconv.Itoa(i))
+		}
+	case map[string]any:
+		for name, field := range v {
+			err = cmp.Or(err, checkProperty(s, name, field, place))
+		}
+	}
+	return err
+}
+
+func checkProperty(s *jsonschema.Schema, name string, value any, place string) error {
+	if property := s.Properties[name]; property != nil {
+		return checkCase(property, value, place+"."+name)
+	}
+	for known := range s.Properties {
+		if strings.EqualFold(name, known) {
+			return fmt.Errorf("%s.%s: must be spelled %s", place, name, known)
+		}
+	}
+	return nil
 }
 
 // screen says why text cannot be validated safely, or returns "".

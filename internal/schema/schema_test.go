@@ -34,6 +34,18 @@ func TestChecks(t *testing.T) {
 	}
 }
 
+func TestAnotherCaseDodgesNoProperty(t *testing.T) {
+	s, err := Compile([]byte(`{"properties":{"n":{"maximum":1},"free":{},"parts":{"items":{"allOf":[{"$ref":"#"}]}}}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for text, want := range map[string]string{
+		`{"N":9}`: "args.N: must be spelled n", `{"parts":[{},{"N":9}]}`: "args.parts.1.N", `{"free":{"N":9},"other":1}`: "",
+	} {
+		wantError(t, s.CheckArgs([]byte(text)), want)
+	}
+}
+
 func TestSchemasThatCannotBeUsed(t *testing.T) {
 	for text, want := range map[string]string{`{`: "is not JSON", `{"type":"nmber"}`: "schema.type", `{"$ref":"file:///other.json"}`: "other.json"} {
 		_, err := Compile([]byte(text))
