@@ -30,7 +30,7 @@ func JudgeAnswer(cfg *config.Config, tool *config.Tool, v *expr.Variables, respo
 		opening := "This call was not carried out, and "
 		switch outcome {
 		case call.Done:
-			opening = "This call was carried out, so do not send it again. But "
+			opening = "This call was carried out, and sending it again will not help: "
 		case call.Unknown:
 			opening = "This call may or may not have been carried out, and "
 		}

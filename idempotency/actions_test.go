@@ -122,7 +122,8 @@ func TestKeylessUnknownActionIsSetAsideAfterADay(t *testing.T) {
 	f.send("", doneResult)
 	f.wantUnknown(old.Action)
 
-	must(t, f.actions.Resolve(t.Context(), old.Key, old.Action, call.NotRun, false, f.commit))
+	_, err := f.actions.Resolve(t.Context(), old.Key, old.Action, call.NotRun, false, f.commit)
+	must(t, err)
 	f.wantUnknown()
 	f.wantReplay() // the newer action is not freed with it
 }
@@ -184,7 +185,7 @@ func TestDefaultWindows(t *testing.T) {
 		key, run string
 		want     time.Duration
 	}{{"", "", 10 * time.Minute}, {"", "run", 24 * time.Hour}, {"k", "", 24 * time.Hour}} {
-		if s, _ := f.actions.subjectOf(&call.Call{Effect: call.Write, Key: c.key, Run: c.run}, f.tool); s.window != c.want {
+		if s, _ := f.actions.subjectOf(&call.Call{Effect: call.Write, Key: c.key, Run: c.run}, f.tool, false); s.window != c.want {
 			t.Errorf("key %q and run %q are remembered for %s, want %s", c.key, c.run, s.window, c.want)
 		}
 	}

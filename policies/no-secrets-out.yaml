@@ -18,12 +18,6 @@ rules:
     message: It holds what looks like a credential or a card number. Send it without that.
 
   - name: no-secrets-in-url
-    # Of the query, only the names that commonly carry free text are searched: a name
-    # that stands twice cannot be read, and ?id=1&id=2 is an ordinary call. Add the
-    # names that your tools take. A query that is malformed, or has a bare ";", is denied.
-    when: >-
-      has_secret(path) ||
-      ["q", "query", "search", "text", "message", "prompt", "input", "data", "url"]
-        .exists(name, name in query && has_secret(query[name]))
+    when: has_secret(path) || has_secret(query_text)
     then: deny
     message: Its URL holds what looks like a credential or a card number. Send it without that.

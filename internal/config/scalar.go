@@ -148,6 +148,15 @@ func ParseDuration(text string) (time.Duration, error) {
 	}
 }
 
+// FormatDuration writes a time as a config would: 24h, not 24h0m0s.
+func FormatDuration(d time.Duration) string {
+	text := strings.Replace(d.String(), "m0s", "m", 1)
+	if strings.HasSuffix(text, "h0m") {
+		return strings.TrimSuffix(text, "0m")
+	}
+	return text
+}
+
 // size is a number of bytes.
 type size int64
 

@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"reflect"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -60,8 +59,7 @@ func policyValue(v reflect.Value, all bool) any {
 func policyScalar(value any) any {
 	switch v := value.(type) {
 	case time.Duration:
-		text := strings.Replace(v.String(), "m0s", "m", 1)
-		return strings.Replace(text, "h0m", "h", 1)
+		return FormatDuration(v)
 	case body:
 		compact := jsontext.Value(v.data).Clone()
 		_ = compact.Compact() // text that is not JSON stays as it is

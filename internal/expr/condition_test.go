@@ -197,3 +197,9 @@ func TestResultsAndWhatIsDecidedWithoutThem(t *testing.T) {
 		wantAnswer(t, body, holds, err, want)
 	}
 }
+
+func TestMCPMethodAndJSONInText(t *testing.T) {
+	c := with(post("/", `{"text":"{\"id\":7}"}`), func(c *call.Call) { c.Method = "resources/read" })
+	holds, err := must(CompileCondition(`method == "resources/read" && json(args.text).id == 7`, BeforeSending)).All(For(c))
+	wantAnswer(t, "the condition", holds, err, "true")
+}

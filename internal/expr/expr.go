@@ -51,7 +51,7 @@ var environments = sync.OnceValue(func() [2]*cel.Env {
 		cel.Variable("params", texts), cel.Variable("query", texts), cel.Variable("headers", texts),
 		cel.Variable("args", cel.DynType),
 	}
-	for _, name := range []string{"agent", "user", "run", "upstream", "tool", "effect", "method", "path", "body"} {
+	for _, name := range []string{"agent", "user", "run", "upstream", "tool", "effect", "method", "path", "query_text", "body"} {
 		options = append(options, cel.Variable(name, cel.StringType))
 	}
 	before, err := cel.NewEnv(slices.Concat(options, functions, equality)...)

@@ -14,6 +14,17 @@ import (
 var functions = []cel.EnvOption{
 	cel.Function("text", cel.Overload("text_dyn", []*cel.Type{cel.DynType}, cel.StringType, cel.UnaryBinding(textOf))),
 	cel.Function("has_secret", cel.Overload("has_secret_dyn", []*cel.Type{cel.DynType}, cel.BoolType, cel.UnaryBinding(hasSecret))),
+	cel.Function("json", cel.Overload("json_string", []*cel.Type{cel.StringType}, cel.DynType, cel.UnaryBinding(parseJSON))),
+}
+
+// parseJSON reads JSON that is held in a string, as MCP results often hold it.
+func parseJSON(text ref.Val) ref.Val {
+	source, _ := text.(types.String)
+	value, err := readJSON([]byte(source), false)
+	if err != nil {
+		return types.WrapErr(err)
+	}
+	return value
 }
 
 // textOf writes out every name and value at any depth, unescaped, as lines of
@@ -69,6 +80,10 @@ func hasSecret(value ref.Val) ref.Val {
 type costs struct{}
 
 func (costs) CallCost(function, _ string, args []ref.Val, result ref.Val) *uint64 {
+	if function == "json" {
+		source, _ := args[0].(types.String)
+		return new(uint64(1 + len(source)/10))
+	}
 	if function != "text" && function != "has_secret" {
 		return nil
 	}

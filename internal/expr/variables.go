@@ -90,6 +90,9 @@ func (v *Variables) resolve(name string) ref.Val {
 	case "effect":
 		return types.String(c.Effect)
 	case "method":
+		if strings.Contains(c.Method, "/") { // of MCP, such as resources/read
+			return types.String(c.Method)
+		}
 		return types.String(strings.ToUpper(c.Method))
 	case "path":
 		return types.String(v.path())
@@ -97,6 +100,8 @@ func (v *Variables) resolve(name string) ref.Val {
 		return textMap(c.Params)
 	case "query":
 		return once(&v.query, v.readQuery)
+	case "query_text":
+		return queryText(c.Query)
 	case "headers":
 		return once(&v.headers, func() ref.Val { return readHeaders(c.Header) })
 	case "args":
@@ -191,6 +196,19 @@ func (v *Variables) readQuery() ref.Val {
 		}
 	}
 	return query
+}
+
+// queryText writes every field as a line, however often it stands or however it
+// is escaped.
+func queryText(raw string) ref.Val {
+	var b strings.Builder
+	for field := range strings.SplitSeq(raw, "&") {
+		if decoded, err := url.QueryUnescape(field); err == nil {
+			field = decoded
+		}
+		b.WriteString(strings.Replace(field, "=", ": ", 1) + "\n")
+	}
+	return types.String(b.String())
 }
 
 func readHeaders(header map[string][]string) ref.Val {

@@ -136,7 +136,7 @@ func exceeded(limit config.Limit, more string) *call.Problem {
 		per[i] = string(p)
 	}
 	return call.Refusef(call.LimitExceeded, "This call was not sent, because it would pass the limit of %s in %s (per %s). %s",
-		number(limit.Max), limit.Window, strings.Join(per, " and "), more)
+		number(limit.Max), config.FormatDuration(limit.Window), strings.Join(per, " and "), more)
 }
 
 func number(f float64) string { return strconv.FormatFloat(f, 'g', 15, 64) }

@@ -23,3 +23,4 @@ cases:
   - {<<: *body, name: a card number, request: POST /messages, args: {text: "card 4242 4242 4242 4242"}}
   - {<<: *url, name: a token in a search, request: "GET /search?q=%67hp_a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"}
   - {<<: *url, name: a token in the path, request: "GET /pages/%67hp_a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"}
+  - {<<: *url, name: a token under any name, request: "GET /search?x=1&x=%67hp_a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8;"}
