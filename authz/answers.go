@@ -8,12 +8,13 @@ import (
 	"github.com/toolgw/toolgw/internal/coding"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/expr"
+	"github.com/toolgw/toolgw/internal/mcpwire"
 )
 
 // JudgesAnswer reports whether the answer to a call must be whole, and pass
 // JudgeAnswer, before the agent sees any of it.
 func JudgesAnswer(rules []config.Rule, tool *config.Tool, v *expr.Variables) bool {
-	return tool.ResultSchema != nil || slices.ContainsFunc(rules, func(rule config.Rule) bool {
+	return tool.ResultSchema != nil || !tool.Unjudged && slices.ContainsFunc(rules, func(rule config.Rule) bool {
 		if rule.Stage != expr.AfterAnswer {
 			return false
 		}
@@ -56,6 +57,10 @@ func judgeAnswer(cfg *config.Config, tool *config.Tool, v *expr.Variables, respo
 	verdict := applyRules(cfg.Rules, expr.AfterAnswer, v.WithAnswer(response.Status, body))
 	if verdict.Problem != nil || tool.ResultSchema == nil || outcome != call.Done || response.Status/100 != 2 {
 		return verdict
+	}
+	if tool.Upstream.MCP != nil {
+		result, _ := mcpwire.ParseObject(body)
+		body = result.Get("structuredContent")
 	}
 	if err := tool.ResultSchema.CheckResult(body); err != nil {
 		verdict.Problem = call.Refusef(call.BadResult, "its answer is withheld, because it does not fit the tool's schema at %v.", err)

@@ -20,6 +20,9 @@ type Verdict struct {
 // Judge applies the policy to a call, after setting the effect and what it
 // overwrites where the tool says. It asks no store and no server.
 func Judge(rules []config.Rule, c *call.Call, tool *config.Tool, v *expr.Variables) Verdict {
+	if tool.Unjudged {
+		return Verdict{}
+	}
 	flaw := c.Flaw
 	if flaw == nil && tool.ReadsArgs {
 		flaw = v.CheckArgs()

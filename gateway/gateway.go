@@ -21,6 +21,8 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/keyring"
 	"github.com/toolgw/toolgw/internal/limit"
+	"github.com/toolgw/toolgw/internal/mcptool"
+	"github.com/toolgw/toolgw/internal/pin"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/secret"
 	"github.com/toolgw/toolgw/internal/store"
@@ -37,6 +39,8 @@ type Options struct {
 	ConfigFile string
 	// Upstream is the URL of one API to front, with no file and no authentication.
 	Upstream string
+	// Protocol is what Upstream speaks: "http", the default, or "mcp".
+	Protocol string
 
 	// These replace the config's listen, admin.listen, store.dir and store.redis.
 	Listen      string
@@ -59,6 +63,7 @@ type Gateway struct {
 	auditFile io.WriteCloser
 	// shared holds the parts of a pipeline that outlive a config.
 	shared  pipeline.Pipeline
+	mcp     *mcptool.Server
 	current atomic.Pointer[snapshot]
 
 	listeners []listener
@@ -99,10 +104,12 @@ func Open(ctx context.Context, o Options) (*Gateway, error) {
 }
 
 func (o Options) load() (*config.Config, error) {
-	overrides := config.Overrides{Listen: o.Listen, AdminListen: o.AdminListen, Dir: o.Dir, Redis: o.Redis, Secret: o.Secret}
+	overrides := config.Overrides{Listen: o.Listen, AdminListen: o.AdminListen, Dir: o.Dir, Redis: o.Redis, Secret: o.Secret, Protocol: o.Protocol}
 	switch {
 	case (o.ConfigFile == "") == (o.Upstream == ""):
 		return nil, errors.New("give either a config file or an upstream's URL")
+	case o.Protocol != "" && o.Upstream == "":
+		return nil, errors.New("a protocol goes with an upstream's URL; in a config file each upstream has its own")
 	case o.Upstream != "":
 		return config.ForUpstream(o.Upstream, overrides)
 	default:
@@ -120,15 +127,17 @@ func (g *Gateway) start(cfg *config.Config) {
 		}),
 		Limits:   limit.New(g.store, g.keys),
 		Queues:   &limit.Queues{},
+		Pins:     pin.New(g.store, g.keys),
 		Breakers: breaker.NewSet(g.log),
 		Stale:    breaker.NewStale(g.store, g.keys),
 		Log:      g.log,
 	}
+	g.mcp = mcptool.NewServer(g.store, g.keys, g.log)
 	g.current.Store(g.newSnapshot(cfg))
 
 	var ctx context.Context
 	ctx, g.stop = context.WithCancel(context.Background())
-	for _, run := range []func(context.Context){log.Run, g.shared.Revocations.Run, g.shared.Actions.Run, g.renewPolicy} {
+	for _, run := range []func(context.Context){log.Run, g.shared.Revocations.Run, g.shared.Actions.Run, g.mcp.Run, g.renewPolicy} {
 		g.workers.Go(func() { run(ctx) })
 	}
 	g.close = sync.OnceValue(g.shutDown)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/httptool"
+	"github.com/toolgw/toolgw/internal/mcptool"
 	"github.com/toolgw/toolgw/internal/wire"
 )
 
@@ -35,7 +36,13 @@ func (g *Gateway) serveAgent(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer g.serving.RUnlock()
-	httptool.Serve(w, r, &s.Pipeline, upstream, path)
+	switch {
+	case mcptool.ServeMetadata(w, r, s.Config):
+	case upstream != nil && upstream.MCP != nil:
+		g.mcp.Serve(w, r, &s.Pipeline, upstream, path)
+	default:
+		httptool.Serve(w, r, &s.Pipeline, upstream, path)
+	}
 }
 
 // AdminHandler returns what operators call, for a server of your own. Agents must

@@ -76,3 +76,9 @@ func subjectOf(credential string) string {
 	// No header holds a NUL, so this cannot equal another caller's credential.
 	return "\x00" + claims.Issuer + "\x00" + string(claims.Subject)
 }
+
+// Caller names who is calling, in a way that outlasts a refresh of a forwarded JWT.
+func (a *Actions) Caller(c *call.Call) string {
+	broad, _ := callerNames(a.keys, c)
+	return broad
+}

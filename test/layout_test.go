@@ -36,14 +36,14 @@ var layoutLayers = []layoutLayer{
 	{name: "commands", packages: []string{"cmd/toolgw"}},
 	{name: "demo", packages: []string{"internal/demo"}},
 	{name: "gateway", packages: []string{"gateway", "internal/cases"}},
-	{name: "adapters", packages: []string{"internal/httptool", "internal/admin"}},
+	{name: "adapters", packages: []string{"internal/httptool", "internal/mcptool", "internal/admin"}},
 	{name: "pipeline", packages: []string{"internal/wire", "internal/pipeline"}},
 	{name: "features", packages: []string{
-		"idempotency", "authz", "breaker", "internal/audit", "internal/limit", "internal/upstream",
+		"idempotency", "authz", "breaker", "internal/audit", "internal/limit", "internal/pin", "internal/upstream",
 	}},
 	{name: "base", peers: true, packages: []string{
 		"internal/config", "internal/keyring", "internal/route", "internal/coding", "internal/secret", "internal/call",
-		"internal/redact", "internal/expr", "internal/schema", "internal/store", "internal/store/embedded", "internal/store/redisstore",
+		"internal/redact", "internal/mcpwire", "internal/expr", "internal/schema", "internal/store", "internal/store/embedded", "internal/store/redisstore",
 	}},
 }
 

@@ -29,6 +29,7 @@ func newServe() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&o.ConfigFile, "config", "", "the config `file` [TOOLGW_CONFIG]")
 	flags.StringVar(&o.Upstream, "upstream", "", "front the API at this `URL`, with no file and no authentication [TOOLGW_UPSTREAM]")
+	flags.StringVar(&o.Protocol, "protocol", "", "what --upstream speaks: http (the default) or mcp [TOOLGW_PROTOCOL]")
 	flags.StringVar(&o.Listen, "listen", "", "the agents' `address`; default 127.0.0.1:8080 [TOOLGW_LISTEN]")
 	flags.StringVar(&o.AdminListen, "admin-listen", "", "the operators' `address`; default 127.0.0.1:8081 [TOOLGW_ADMIN_LISTEN]")
 	flags.StringVar(&o.Dir, "dir", "", "the embedded store's `folder`; default ./toolgw-data [TOOLGW_DIR]")
@@ -43,6 +44,9 @@ func newServe() *cobra.Command {
 func withEnvironment(o gateway.Options) gateway.Options {
 	if o.ConfigFile == "" && o.Upstream == "" {
 		o.ConfigFile, o.Upstream = os.Getenv("TOOLGW_CONFIG"), os.Getenv("TOOLGW_UPSTREAM")
+	}
+	if o.Upstream != "" {
+		o.Protocol = cmp.Or(o.Protocol, os.Getenv("TOOLGW_PROTOCOL"))
 	}
 	if o.Dir == "" && o.Redis == "" {
 		if o.Redis = os.Getenv("TOOLGW_REDIS"); o.Redis == "" {

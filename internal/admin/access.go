@@ -108,7 +108,8 @@ func (s *Server) checkConfigured(r authz.Revocation) error {
 	if i < 0 {
 		return refusef(http.StatusNotFound, "the config has no upstream %q, so nothing was revoked", name)
 	}
-	if tool != "" && !slices.ContainsFunc(s.Config.Upstreams[i].Tools, func(t *config.Tool) bool { return t.Name == tool }) {
+	// An MCP server may have tools that the config does not list.
+	if tool != "" && s.Config.Upstreams[i].MCP == nil && !slices.ContainsFunc(s.Config.Upstreams[i].Tools, func(t *config.Tool) bool { return t.Name == tool }) {
 		return refusef(http.StatusNotFound, "upstream %s lists no tool %q, so nothing was revoked", name, tool)
 	}
 	return nil

@@ -17,6 +17,7 @@ const (
 	Revoked             Code = "revoked"
 	Denied              Code = "denied"
 	ResultWithheld      Code = "result_withheld"
+	ToolChanged         Code = "tool_changed"
 	NotFound            Code = "not_found"
 	InProgress          Code = "in_progress"
 	OutcomeUnknown      Code = "outcome_unknown"
@@ -56,6 +57,7 @@ var kinds = map[Code]struct {
 	Revoked:             {http.StatusForbidden, "Access was revoked", Stop},
 	Denied:              {http.StatusForbidden, "The call is not allowed", Stop},
 	ResultWithheld:      {http.StatusForbidden, "The tool's answer was withheld", Stop},
+	ToolChanged:         {http.StatusForbidden, "The tool's definition has changed", AskHuman},
 	NotFound:            {http.StatusNotFound, "There is no such upstream", Fix},
 	InProgress:          {http.StatusConflict, "The action is still running", Wait},
 	OutcomeUnknown:      {http.StatusConflict, "The outcome is unknown", AskHuman},

@@ -112,7 +112,8 @@ type fileClaims struct {
 
 type fileUpstream struct {
 	URL         field[string]          `yaml:"url" required:"give the API's base URL" doc:"The API's base URL."`
-	Protocol    field[string]          `yaml:"protocol" default:"http" enum:"http" doc:"What the upstream speaks."`
+	Protocol    field[string]          `yaml:"protocol" default:"http" enum:"http,mcp" doc:"What the upstream speaks."`
+	Pin         field[bool]            `yaml:"pin" policy:"all" default:"false" doc:"Refuses an MCP tool whose definition has changed, until an operator accepts it."`
 	Path        field[string]          `yaml:"path" doc:"Where it is mounted, stripped before forwarding; /NAME when absent."`
 	Headers     named[secret.Text]     `yaml:"headers" doc:"Headers set on every call, replacing the agent's."`
 	OAuth       field[fileOAuth]       `yaml:"oauth" doc:"Has the gateway get the upstream's access token."`
@@ -146,6 +147,7 @@ type settings struct {
 	Retries   field[int]           `yaml:"retries" default:"2" min:"0" max:"10" doc:"How often to resend, where that is safe."`
 	KeyHeader field[string]        `yaml:"key_header" empty:"ok" doc:"The idempotency header that the upstream honours, which makes resending safe."`
 	NotRunOn  list[int]            `yaml:"not_run_on" min:"500" max:"599" doc:"The 5xx statuses which prove that nothing ran."`
+	IsError   field[string]        `yaml:"is_error" default:"failed" enum:"failed,unknown" doc:"What an MCP result with isError proves: that nothing happened, or nothing."`
 	Breaker   field[fileBreaker]   `yaml:"breaker" doc:"When to stop calling an upstream that fails."`
 	Fallback  list[fileFallback]   `yaml:"fallback" doc:"What to try, in order, when the upstream fails."`
 	Dedupe    field[fileDedupe]    `yaml:"dedupe" policy:"all" doc:"What makes two calls one action."`
@@ -161,6 +163,7 @@ type fileBreaker struct {
 type fileFallback struct {
 	URL     field[string]        `yaml:"url" doc:"Another base URL of the same API."`
 	Headers named[secret.Text]   `yaml:"headers" doc:"Headers for url, in place of the upstream's."`
+	Tool    field[string]        `yaml:"tool" doc:"Another MCP tool to call with the same arguments, at url or else on the same server."`
 	Stale   field[time.Duration] `yaml:"stale" min:"1ms" max:"365d" doc:"Serves the caller's last good answer to the same read, up to this old."`
 	Static  field[fileStatic]    `yaml:"static" doc:"Serves a fixed answer to a read."`
 }

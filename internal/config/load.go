@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // The defaults of the settings that flags can override.
@@ -24,6 +25,8 @@ type Overrides struct {
 	Redis string
 	// Secret is one secret, with no comma. It applies when the file has none.
 	Secret string
+	// Protocol is that of ForUpstream's upstream.
+	Protocol string
 }
 
 // Load reads a YAML or JSON file. The error has one line for each mistake, as
@@ -65,6 +68,10 @@ func ForUpstream(url string, o Overrides) (*Config, error) {
 	}
 	r := newReport("")
 	f := decodeFile(parseDocument([]byte(outline), r), dir, r)
-	f.Upstreams.value[0].value.URL = fromFlag("--upstream", url)
+	upstream := &f.Upstreams.value[0].value
+	upstream.URL, upstream.Protocol = fromFlag("--upstream", url), fromFlag("--protocol", o.Protocol)
+	if !slices.Contains([]string{"", "http", "mcp"}, o.Protocol) {
+		r.fail(upstream.Protocol.origin, "must be http or mcp")
+	}
 	return resolve(f, dir, o, r)
 }

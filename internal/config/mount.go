@@ -54,6 +54,10 @@ func (r *resolver) upstream(entry field[fileUpstream]) *Upstream {
 		Observe:      f.Mode.or(r.top.Mode).value == "observe",
 		Concurrency:  Concurrency{Max: f.Concurrency.value.Max.value, Queue: f.Concurrency.value.Queue.value},
 	}
+	if f.Protocol.value == "mcp" {
+		u.MCP = &MCP{Slash: strings.HasSuffix(strings.TrimSpace(f.URL.value), "/"), Pin: f.Pin.value}
+	}
+	r.onlyMCP(u, f.Pin.origin)
 	u.OAuth = r.oauth(f.OAuth, u)
 	u.Unlisted = r.tool(u, "", f.settings, f.settings)
 	r.guards(u.Unlisted, u.Name, f.guards)
@@ -61,6 +65,9 @@ func (r *resolver) upstream(entry field[fileUpstream]) *Upstream {
 	u.LongestWindow = max(longestDefaultWindow, u.Unlisted.Dedupe.Window)
 	for _, t := range u.Tools {
 		u.LongestWindow = max(u.LongestWindow, t.Dedupe.Window)
+	}
+	if u.MCP != nil {
+		finishMCP(u)
 	}
 	return u
 }
@@ -83,18 +90,24 @@ func (r *resolver) tools(u *Upstream, f fileUpstream) []*Tool {
 	var tools []*Tool
 	for i := range f.Tools.value {
 		entry := &f.Tools.value[i]
-		if !toolName.MatchString(entry.name) {
+		if !toolName.MatchString(entry.name) && u.MCP == nil { // an MCP server chooses its own names
 			r.fail(entry.origin, "a tool's name is up to 128 letters, digits, dots, _ and -")
 		}
 		t := r.tool(u, entry.name, entry.value.settings, f.settings)
-		if t.Match = r.match(entry.value.Match, tools); t.Match != nil {
+		if u.MCP != nil {
+			if tools = append(tools, t); entry.value.Match.set {
+				r.fail(entry.value.Match.origin, "applies only to HTTP; an MCP tool goes by its name")
+			}
+		} else if t.Match = r.match(entry.value.Match, tools); t.Match != nil {
 			tools = append(tools, t)
 		}
 		t.Allow, t.Limits = u.Unlisted.Allow, u.Unlisted.Limits
 		r.guards(t, u.Name+"."+t.Name, entry.value.guards)
 		t.ArgsSchema, t.ResultSchema = r.schema(&entry.value.Schema.value.Args), r.schema(&entry.value.Schema.value.Result)
 	}
-	slices.SortStableFunc(tools, func(a, b *Tool) int { return route.Compare(a.Match, b.Match) })
+	if u.MCP == nil {
+		slices.SortStableFunc(tools, func(a, b *Tool) int { return route.Compare(a.Match, b.Match) })
+	}
 	return tools
 }
 

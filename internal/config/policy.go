@@ -31,6 +31,9 @@ const (
 	Halt Then = "halt"
 )
 
+// Refuses reports whether the rule leaves a call no way through.
+func (t Then) Refuses() bool { return t == Deny || t == Halt }
+
 // Allow is a condition that a call must meet. Its Name is UPSTREAM.allow or
 // UPSTREAM.TOOL.allow.
 type Allow struct {

@@ -55,8 +55,8 @@ func resolve(f *file, dir string, o Overrides, rep *report) (*Config, error) {
 		return nil, err
 	}
 	for _, u := range c.Upstreams {
-		for _, t := range append([]*Tool{u.Unlisted}, u.Tools...) {
-			t.ReadsArgs = readsArgs(t, c.Rules)
+		for _, t := range u.AllTools() {
+			t.ReadsArgs = !t.Unjudged && readsArgs(t, c.Rules)
 		}
 	}
 	c.Known, c.Warnings, c.Policy = r.knownSecrets(), r.warnings, policyOf(f)

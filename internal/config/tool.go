@@ -33,6 +33,8 @@ func (r *resolver) tool(u *Upstream, name string, own, base settings) *Tool {
 		Dedupe: r.dedupe(own.Dedupe.value, base.Dedupe.value),
 	}
 	t.Effect, t.EffectOf = r.effect(own.Effect.or(base.Effect))
+	t.ErrorIsUnknown = own.IsError.or(base.IsError).value == "unknown"
+	r.onlyMCP(u, own.IsError.origin)
 	t.Loop = Loop{
 		Repeats: own.Loop.value.Repeats.or(base.Loop.value.Repeats).or(r.top.Loop.value.Repeats).value,
 		Window:  own.Loop.value.Window.or(base.Loop.value.Window).or(r.top.Loop.value.Window).value,
@@ -47,6 +49,9 @@ func (r *resolver) tool(u *Upstream, name string, own, base settings) *Tool {
 	t.Redact = r.paths(redact)
 	for _, f := range own.Fallback.or(base.Fallback).value {
 		fallback := r.fallback(f, u)
+		if fallback.Tool = f.value.Tool.value; f.value.Tool.set && name == "" {
+			r.fail(f.value.Tool.origin, "applies only to the fallback of one tool")
+		}
 		readsOnly := f.value.Stale.set || f.value.Static.set
 		switch {
 		case !readsOnly || t.Effect == "" || t.Effect == call.Read:
@@ -115,7 +120,8 @@ func (r *resolver) paths(items []field[string]) Paths {
 
 func (r *resolver) fallback(item field[fileFallback], u *Upstream) Fallback {
 	f := item.value
-	r.exactlyOne(item.origin, "url, stale and static", f.URL.origin, f.Stale.origin, f.Static.origin)
+	r.onlyMCP(u, f.Tool.origin)
+	r.exactlyOne(item.origin, "url, stale and static", f.URL.or(f.Tool).origin, f.Stale.origin, f.Static.origin)
 	switch {
 	case f.URL.set && f.Headers.set:
 		return Fallback{URL: r.baseURL(f.URL), Headers: r.headers(f.Headers), Credentials: headerCredentials(f.Headers)}
@@ -124,6 +130,8 @@ func (r *resolver) fallback(item field[fileFallback], u *Upstream) Fallback {
 	case f.Headers.set:
 		r.fail(f.Headers.origin, "applies only to a url fallback")
 		return Fallback{}
+	case f.Tool.set:
+		return Fallback{URL: u.URL}
 	case f.Static.set:
 		return Fallback{Static: r.static(f.Static.value)}
 	default:

@@ -26,6 +26,8 @@ type Upstream struct {
 	// Credentials are the parts of Headers that are masked in answers.
 	Credentials []secret.Text
 
+	MCP *MCP // nil for HTTP
+
 	// Observe forwards what would be refused. Its tools then have no hold,
 	// retries, key_header or fallbacks.
 	Observe     bool
@@ -57,6 +59,10 @@ type Tool struct {
 	ResultSchema *schema.Schema
 	// ReadsArgs is set if anything judges a call by its arguments.
 	ReadsArgs bool
+	// Unjudged is set where no rule and no decision point applies.
+	Unjudged bool
+	// ErrorIsUnknown takes an MCP result with isError for an unknown outcome.
+	ErrorIsUnknown bool
 
 	Timeout   time.Duration
 	Hold      time.Duration
@@ -85,6 +91,8 @@ type Fallback struct {
 	Headers map[string]secret.Text
 	// Credentials are the parts of Headers that are masked in answers.
 	Credentials []secret.Text
+	// Tool is the MCP tool to call at URL, if it is another.
+	Tool string
 	// OAuth is the upstream's, if the fallback names no headers.
 	OAuth  *OAuth
 	Stale  time.Duration

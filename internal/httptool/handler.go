@@ -52,26 +52,12 @@ func (x *exchange) answer(a call.Answer) {
 		wire.Refuse(x.w, x.r, x.call, notice(a))
 		return
 	}
-	x.mark(a)
+	wire.Mark(x.w.Header(), x.call, a)
 	if stored := a.Replayed || a.Fallback == call.FallbackStale; stored || x.relay == nil || x.relay.response != a.Response {
 		writeStored(x.w, x.r, a.Response)
 		return
 	}
 	x.relay.writeWhole()
-}
-
-// mark sets the headers that say how an answer came about.
-func (x *exchange) mark(a call.Answer) {
-	h := x.w.Header()
-	if a.Replayed {
-		h.Set(wire.ReplayedHeader, "true")
-	}
-	if a.Fallback != "" {
-		h.Set(wire.FallbackHeader, string(a.Fallback))
-	}
-	if a.Outcome != "" && x.call.Effect != call.Read {
-		h.Set(wire.OutcomeHeader, string(a.Outcome))
-	}
 }
 
 // notice completes a problem about an earlier action with that action's result

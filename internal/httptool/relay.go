@@ -132,7 +132,7 @@ func (r *relay) goLive() {
 	r.attempt.Live(r.faulty)
 	r.clock.Stream(r.attempt.Agent, r.x.tool.Timeout)
 	wire.CopyHeader(r.x.w, r.from.Header)
-	r.x.mark(r.early)
+	wire.Mark(r.x.w.Header(), r.x.call, r.early)
 	r.stream = wire.OpenStream(r.attempt.Agent, r.x.w, r.x.r, r.from.StatusCode)
 	r.pass(r.response.Body)
 }

@@ -36,10 +36,14 @@ func (f *flight) admit(ctx context.Context) *call.Problem {
 		return problem
 	}
 	f.judgesAnswer = authz.JudgesAnswer(f.Config.Rules, f.tool, f.variables)
-	if f.would != "" {
+	return f.askDecisionPoint(ctx)
+}
+
+func (f *flight) askDecisionPoint(ctx context.Context) *call.Problem {
+	if f.would != "" || f.tool.Unjudged {
 		return nil
 	}
-	return f.enforce(f.DecisionPoint.Ask(ctx, c, f.tool))
+	return f.enforce(f.DecisionPoint.Ask(ctx, f.call, f.tool))
 }
 
 // stillAllowed checks again, after something that took time, that the caller is
@@ -54,7 +58,7 @@ func (f *flight) stillAllowed(ctx context.Context) *call.Problem {
 		if _, problem := f.Authenticator.Authenticate(ctx, f.call.Credential); problem != nil {
 			return problem
 		}
-		if problem := f.enforce(f.DecisionPoint.Ask(ctx, f.call, f.tool)); problem != nil {
+		if problem := f.askDecisionPoint(ctx); problem != nil {
 			return problem
 		}
 	}

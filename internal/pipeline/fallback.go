@@ -17,8 +17,9 @@ func (f *flight) fallBack(ctx context.Context) (call.Answer, bool) {
 			break
 		}
 		switch {
+		case fallback.Tool != "" && f.revoked(ctx, fallback.Tool):
 		case fallback.URL != nil:
-			result, refusal := f.attempt(ctx, fallback.URL, call.FallbackURL, func(call.Result) {})
+			result, refusal := f.attempt(ctx, &fallback, func(call.Result) {})
 			if refusal == nil && (!result.Faulty || result.Relayed || f.doubt) {
 				f.result = result
 				return f.answer(call.FallbackURL), true
@@ -36,6 +37,13 @@ func (f *flight) fallBack(ctx context.Context) (call.Answer, bool) {
 		}
 	}
 	return call.Answer{}, false
+}
+
+// revoked reports whether the call would be refused if it were to another tool.
+func (f *flight) revoked(ctx context.Context, tool string) bool {
+	other := *f.call
+	other.Tool = tool
+	return f.Revocations.Check(ctx, &other) != nil
 }
 
 func (f *flight) staleName() string {

@@ -47,7 +47,8 @@ func (f *flight) passGates(ctx context.Context) *call.Problem {
 	if problem := f.enforce(f.charge(ctx)); problem != nil {
 		return problem
 	}
-	if f.tool.Upstream.Concurrency.Max == 0 {
+	// A running call may be waiting for an answer that comes as plumbing.
+	if f.tool.Upstream.Concurrency.Max == 0 || f.tool.Unjudged {
 		return nil
 	}
 	var problem *call.Problem

@@ -15,6 +15,7 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/limit"
+	"github.com/toolgw/toolgw/internal/pin"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
@@ -32,6 +33,7 @@ type Pipeline struct {
 	Actions     *idempotency.Actions
 	Limits      *limit.Limits
 	Queues      *limit.Queues
+	Pins        *pin.Pins
 	Breakers    *breaker.Set
 	Stale       *breaker.Stale
 	Audit       *audit.Log
@@ -54,6 +56,8 @@ type Attempt struct {
 	// Grant goes in every request to Endpoint.
 	Grant    upstream.Grant
 	Fallback call.FallbackKind
+	// Tool is the tool that a fallback names in place of the call's own.
+	Tool string
 	// Deadline is when the answer must be whole, or have become a stream. Nothing
 	// may be sent after it.
 	Deadline time.Time

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"math/rand/v2"
-	"net/url"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
@@ -46,7 +46,7 @@ func (f *flight) send(ctx context.Context) call.Answer {
 func (f *flight) sendWithRetries(ctx context.Context, report func(call.Result)) *call.Problem {
 	defer func() { report(f.result) }()
 	for retry := 0; ; retry++ {
-		result, refusal := f.attempt(ctx, f.tool.Upstream.URL, "", report)
+		result, refusal := f.attempt(ctx, nil, report)
 		if refusal != nil {
 			return refusal
 		}
@@ -57,15 +57,19 @@ func (f *flight) sendWithRetries(ctx context.Context, report func(call.Result)) 
 	}
 }
 
-// attempt sends the call once, unless it has lost the right to be sent.
-func (f *flight) attempt(ctx context.Context, to *url.URL, fallback call.FallbackKind, report func(call.Result)) (call.Result, *call.Problem) {
+// attempt sends the call once, to its upstream or else to a fallback, unless it
+// has lost the right to be sent.
+func (f *flight) attempt(ctx context.Context, fallback *config.Fallback, report func(call.Result)) (call.Result, *call.Problem) {
 	attempt := Attempt{
-		Endpoint: f.Endpoints.For(to), Fallback: fallback,
-		InDoubt: f.doubt, Agent: ctx, Whole: f.judgesAnswer && !f.tool.Upstream.Observe,
+		Endpoint: f.Endpoints.For(f.tool.Upstream.URL),
+		InDoubt:  f.doubt, Agent: ctx, Whole: f.judgesAnswer && !f.tool.Upstream.Observe,
 		Live: func(faulty bool) {
 			f.watchStream()
 			report(call.Result{Relayed: true, Faulty: faulty}) // a stream may never end
 		},
+	}
+	if fallback != nil {
+		attempt.Endpoint, attempt.Fallback, attempt.Tool = f.Endpoints.For(fallback.URL), call.FallbackURL, fallback.Tool
 	}
 	var problem *call.Problem
 	if attempt.Grant, problem = f.grant(ctx, attempt.Endpoint); problem != nil {
@@ -76,7 +80,7 @@ func (f *flight) attempt(ctx context.Context, to *url.URL, fallback call.Fallbac
 		// A write that is cut short has an unknown outcome, so it outlives the agent.
 		ctx = context.WithoutCancel(ctx)
 		var err error
-		if attempt.Deadline, err = f.claim.Confirm(ctx, fallback != ""); err != nil {
+		if attempt.Deadline, err = f.claim.Confirm(ctx, fallback != nil); err != nil {
 			return call.Result{}, call.CannotAsk("its store", err)
 		}
 		if f.tool.KeyHeader != "" {

@@ -55,6 +55,9 @@ func (c *Clock) Stream(agent context.Context, silence time.Duration) {
 	})
 }
 
+// Allow changes the longest silence, from the next Resume on.
+func (c *Clock) Allow(silence time.Duration) { c.silence = silence }
+
 // Pause stops a stream's clock while the gateway is not listening.
 func (c *Clock) Pause() { c.timer.Stop() }
 

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/toolgw/toolgw/internal/call"
 )
 
 // The gateway's own headers.
@@ -63,6 +65,19 @@ func CopyHeader(w http.ResponseWriter, from http.Header) {
 	}
 	if to["Content-Type"] == nil {
 		to["Content-Type"] = nil // else the server guesses one
+	}
+}
+
+// Mark sets the headers that say how an answer came about.
+func Mark(h http.Header, c *call.Call, a call.Answer) {
+	if a.Replayed {
+		h.Set(ReplayedHeader, "true")
+	}
+	if a.Fallback != "" {
+		h.Set(FallbackHeader, string(a.Fallback))
+	}
+	if a.Outcome != "" && c.Effect != call.Read {
+		h.Set(OutcomeHeader, string(a.Outcome))
 	}
 }
 

@@ -51,11 +51,8 @@ func NewProblemBody(callID string, p *call.Problem) ProblemBody {
 // Refuse answers a call with a problem.
 func Refuse(w http.ResponseWriter, r *http.Request, c *call.Call, p *call.Problem) {
 	h := w.Header()
-	if c.Body == nil && r.ContentLength != 0 && r.ProtoMajor == 1 {
-		h.Set("Connection", "close")
-		control := http.NewResponseController(w)
-		_ = control.EnableFullDuplex() // else the server reads the body before it answers
-		defer linger(control, r.Body)
+	if c.Body == nil {
+		defer SkipBody(w, r)()
 	}
 	body := encodeProblem(h, c.ID, p)
 	w.WriteHeader(p.Status)
@@ -79,6 +76,18 @@ func encodeProblem(h http.Header, callID string, p *call.Problem) []byte {
 	body, _ := json.Marshal(NewProblemBody(callID, p), Lenient) // strings and numbers only
 	h.Set("Content-Length", strconv.Itoa(len(body)+1))
 	return append(body, '\n')
+}
+
+// SkipBody prepares to answer a request whose body may be unread. Call what it
+// returns once the answer is written.
+func SkipBody(w http.ResponseWriter, r *http.Request) (done func()) {
+	if r.ContentLength == 0 || r.ProtoMajor != 1 {
+		return func() {}
+	}
+	w.Header().Set("Connection", "close")
+	control := http.NewResponseController(w)
+	_ = control.EnableFullDuplex() // else the server reads the body before it answers
+	return func() { linger(control, r.Body) }
 }
 
 // linger discards, for a moment, the body of a request that is already answered.

@@ -35,7 +35,7 @@ type Stream struct {
 func OpenStream(agent context.Context, w http.ResponseWriter, r *http.Request, status int) *Stream {
 	s := &Stream{w: w, control: http.NewResponseController(w), unframed: !r.ProtoAtLeast(1, 1)}
 	w.WriteHeader(status)
-	s.release = context.AfterFunc(agent, s.cut)
+	s.release = context.AfterFunc(agent, s.Cut)
 	return s
 }
 
@@ -68,7 +68,8 @@ func (s *Stream) arm() bool {
 	return true
 }
 
-func (s *Stream) cut() {
+// Cut breaks the connection, from any goroutine. After Close it does nothing.
+func (s *Stream) Cut() {
 	s.state.Lock()
 	if s.closed {
 		s.state.Unlock()

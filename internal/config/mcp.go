@@ -1,0 +1,92 @@
+package config
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/call"
+)
+
+// staleListing is how old a list of tools may be that stands in for a server's own,
+// so that an agent can get as far as the fallbacks.
+const staleListing = 24 * time.Hour
+
+// MCP holds what only an MCP upstream has.
+type MCP struct {
+	// Slash is set if the server's URL ends in one.
+	Slash bool
+	Pin   bool
+
+	// These hold the settings for messages other than tools/call. Plumbing keeps a
+	// connection working, Listing is tools/list, and Other is resources, prompts and
+	// all the rest.
+	Plumbing, Listing, Other *Tool
+
+	byName map[string]*Tool
+}
+
+// Tool returns the settings for an MCP tool. A name that differs from a listed one
+// only in case or outer white space gets that one's, since some servers accept it.
+func (u *Upstream) Tool(name string) *Tool {
+	return cmp.Or(u.MCP.byName[name], u.MCP.byName[foldTool(name)], u.Unlisted)
+}
+
+func foldTool(name string) string {
+	return "\x00" + strings.ToLower(strings.ToUpper(strings.TrimSpace(name)))
+}
+
+// AllTools lists the listed tools, and every set of settings for other calls.
+func (u *Upstream) AllTools() []*Tool {
+	all := append([]*Tool{u.Unlisted}, u.Tools...)
+	if u.MCP != nil {
+		all = append(all, u.MCP.Plumbing, u.MCP.Listing, u.MCP.Other)
+	}
+	return all
+}
+
+// HasFallback reports whether any of the upstream's tools has one.
+func (u *Upstream) HasFallback() bool {
+	return u.Unlisted.Fallbacks != nil || slices.ContainsFunc(u.Tools, func(t *Tool) bool { return t.Fallbacks != nil })
+}
+
+// finishMCP derives the rest of an MCP upstream from its tools.
+func finishMCP(u *Upstream) {
+	m, base := u.MCP, u.Unlisted
+	m.byName = map[string]*Tool{}
+	for _, t := range u.Tools {
+		m.byName[t.Name], m.byName[foldTool(t.Name)] = t, t
+	}
+	for _, t := range append([]*Tool{base}, u.Tools...) {
+		t.Dedupe.Answer = cmp.Or(t.Dedupe.Answer, AnswerNotice)
+		// A path such as result.e means the tool's own result, wherever MCP carries it.
+		for _, path := range slices.Clone(t.Redact.Result) {
+			t.Redact.Result = append(t.Redact.Result, append([]string{"structuredContent"}, path...), append([]string{"content", "text"}, path...))
+		}
+	}
+
+	// No breaker counts plumbing: an agent that opens a session for each call would
+	// end every run of failures with a successful initialize.
+	m.Plumbing = &Tool{Upstream: u, Effect: call.Read, Timeout: base.Timeout, Redact: base.Redact, Unjudged: true}
+
+	listing := *m.Plumbing
+	listing.Retries = base.Retries
+	listing.Fallbacks = slices.DeleteFunc(slices.Clone(base.Fallbacks), func(f Fallback) bool { return f.URL == nil || f.Tool != "" })
+	if u.HasFallback() {
+		listing.Fallbacks = append(listing.Fallbacks, Fallback{Stale: staleListing})
+	}
+	m.Listing = &listing
+
+	// A method that the gateway does not know may not be safe to resend.
+	m.Other = &Tool{Upstream: u, Effect: call.Read, Timeout: base.Timeout, Hold: base.Hold, Redact: base.Redact, Breaker: base.Breaker, Allow: base.Allow}
+}
+
+// onlyMCP refuses keys that an HTTP upstream has no use for.
+func (r *resolver) onlyMCP(u *Upstream, keys ...origin) {
+	for _, key := range keys {
+		if key.set && u.MCP == nil {
+			r.fail(key, "applies only with protocol: mcp")
+		}
+	}
+}

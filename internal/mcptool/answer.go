@@ -1,0 +1,186 @@
+package mcptool
+
+import (
+	"cmp"
+	"net/http"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/internal/wire"
+)
+
+// The gateway's own names in a result's _meta.
+const (
+	metaProblem  = "toolgw/problem"
+	metaReplayed = "toolgw/replayed"
+	metaFallback = "toolgw/fallback"
+	metaOutcome  = "toolgw/outcome"
+)
+
+// refusedCode is the JSON-RPC error of a request that the gateway refuses. It lies
+// outside the range that JSON-RPC and MCP reserve.
+const refusedCode = -31000
+
+func (x *exchange) answer(a call.Answer) {
+	x.out.stopKeepAlive()
+	if a.Problem != nil {
+		x.refuse(a)
+		return
+	}
+	r := x.replies[a.Response]
+	if r == nil {
+		r = localReply(http.StatusOK, mcpwire.Success(x.message.ID, x.storedResult(a).JSON()))
+	} else if r.response == nil && (x.batch || x.out.streaming()) && x.message != nil && x.message.IsRequest() {
+		r = localReply(r.status, mcpwire.Failure(x.message.ID, mcpwire.InternalError, "The server answered "+http.StatusText(r.status)+".", nil))
+	}
+	if result := r.result(); result != nil {
+		if marked, changed := x.mark(result, a); changed {
+			r.response = r.response.With("result", marked.JSON())
+		}
+	}
+	if r.event != nil && !x.resumable() {
+		r.event.HasID = false
+	}
+	r.header = x.agentHeader(r.header)
+	if !x.batch {
+		wire.Mark(r.header, x.call, a)
+	}
+	x.out.respond(r)
+}
+
+// agentHeader returns a server's headers as the agent gets them.
+func (x *exchange) agentHeader(from http.Header) http.Header {
+	h := from.Clone()
+	h.Del("Location")
+	if id := h.Get(mcpwire.SessionHeader); id != "" {
+		h.Set(mcpwire.SessionHeader, x.sign(session{id: id, detached: x.session.detached}))
+	}
+	return h
+}
+
+// storedResult returns the result of a replay, or of a stale or static fallback.
+func (x *exchange) storedResult(a call.Answer) mcpwire.Object {
+	result, _ := mcpwire.ParseObject(a.Response.Body)
+	if a.Fallback == call.FallbackStatic && x.is(mcpwire.CallTool) && result.Get("content").Kind() != '[' {
+		wrapped := textResult(string(a.Response.Body))
+		if result != nil {
+			wrapped = wrapped.With("structuredContent", result.JSON())
+		}
+		result = wrapped
+	}
+	if a.Fallback == call.FallbackStatic && a.Response.Status >= http.StatusBadRequest {
+		result = result.With("isError", jsontext.Value("true"))
+	}
+	return result
+}
+
+// mark says in a result how it came about. A model sees no _meta, so what it must
+// know is also said in a last block of text.
+func (x *exchange) mark(result mcpwire.Object, a call.Answer) (_ mcpwire.Object, changed bool) {
+	original, note := len(result), ""
+	if a.Replayed {
+		result, changed = result.WithMeta(metaReplayed, jsontext.Value("true")), true
+	}
+	if a.Fallback != "" {
+		result, changed = result.WithMeta(metaFallback, mcpwire.Quote(string(a.Fallback))), true
+	}
+	switch {
+	case a.Fallback == call.FallbackStale:
+		note = "The tool is failing. This is its last good answer, from " + a.Response.Header.Get("Age") + " seconds ago."
+	case a.Fallback == call.FallbackStatic:
+		note = "The tool is failing. This is a fixed stand-in, not its answer."
+	case a.Outcome == call.Unknown:
+		result, changed = result.WithMeta(metaOutcome, mcpwire.Quote(string(a.Outcome))), true
+		note = "Despite this error, the action may have happened. Check the tool's state before you do anything else."
+	}
+	if note != "" && x.is(mcpwire.CallTool) {
+		result = result.With("content", mcpwire.List(append(result.List("content"), textBlock(note))...))
+	}
+	if changed || x.session.detached {
+		result = x.complete(result)
+	}
+	return result, changed || len(result) != original
+}
+
+// complete adds what a stateless client requires of every result.
+func (x *exchange) complete(result mcpwire.Object) mcpwire.Object {
+	if x.stateless() && result.Get("resultType") == nil {
+		return result.With("resultType", mcpwire.Quote("complete"))
+	}
+	return result
+}
+
+func textBlock(text string) jsontext.Value {
+	return mcpwire.Object{{Name: "type", Value: mcpwire.Quote("text")}, {Name: "text", Value: mcpwire.Quote(text)}}.JSON()
+}
+
+func textResult(text string) mcpwire.Object {
+	return mcpwire.Object{{Name: "content", Value: mcpwire.List(textBlock(text))}}
+}
+
+// refuse gives a problem in the form that reaches whoever can act on it. Clients
+// drop the bodies of HTTP errors, so a status is used only where the client itself
+// has to react.
+func (x *exchange) refuse(a call.Answer) {
+	p := notice(a)
+	if p.Code == call.Unavailable && !x.wasRead && x.read() == nil && len(x.messages) == 1 {
+		x.message = x.messages[0]
+	}
+	if p.Status == http.StatusUnauthorized && !x.out.streaming() && x.out.held == nil {
+		x.messages, x.out.batch = nil, false
+		x.w.Header().Set("WWW-Authenticate", x.challenge())
+		wire.Refuse(x.w, x.r, x.call, p)
+		return
+	}
+	body, _ := json.Marshal(wire.NewProblemBody(x.call.ID, p), wire.Lenient) // strings and numbers only
+	m, data := x.message, mcpwire.Object{{Name: metaProblem, Value: body}}.JSON()
+	r := localReply(http.StatusOK, nil)
+	switch {
+	case m == nil && x.out.streaming():
+		x.out.broken = true
+	case m != nil && !m.IsRequest() && x.batch:
+	case m == nil || !m.IsRequest():
+		r = localReply(p.Status, mcpwire.Failure(x.brokenID, cmp.Or(x.code, mcpwire.InvalidRequest), p.Detail, data))
+	case p.Code == call.NotFound, m.Method == mcpwire.Initialize, m.Method == mcpwire.Discover:
+		r = localReply(p.Status, mcpwire.Failure(m.ID, refusedCode, p.Detail, data))
+	case m.Method != mcpwire.CallTool || x.code != 0:
+		r = localReply(http.StatusOK, mcpwire.Failure(m.ID, cmp.Or(x.code, refusedCode), p.Detail, data))
+	default:
+		result := textResult(p.Detail).With("isError", jsontext.Value("true")).With("_meta", data)
+		r = localReply(http.StatusOK, mcpwire.Success(m.ID, x.complete(result).JSON()))
+	}
+	r.header.Set(wire.OutcomeHeader, string(p.Outcome))
+	if x.code = 0; m == nil && !x.out.streaming() {
+		defer wire.SkipBody(x.w, x.r)()
+	}
+	x.out.respond(r)
+}
+
+// notice completes a problem about an earlier action with that action's result and
+// the way to repeat it. It is one block, since some clients read only the first.
+func notice(a call.Answer) *call.Problem {
+	p := *a.Problem
+	if a.Response != nil {
+		p.Detail += " Its result was: " + wire.Excerpt(&call.Response{Body: []byte(resultText(a.Response.Body))})
+	}
+	if a.Repeat != "" {
+		p.Detail += "\nOnly if you mean to do it a second time, call the tool again with the same arguments plus " +
+			repeatArgument + `="` + a.Repeat + `".`
+	}
+	return &p
+}
+
+// resultText returns what a model would have read of a result.
+func resultText(body []byte) string {
+	result, _ := mcpwire.ParseObject(body)
+	var texts []string
+	for _, item := range result.List("content") {
+		block, _ := mcpwire.ParseObject(item)
+		texts = append(texts, cmp.Or(block.Text("text"), "["+block.Text("type")+"]"))
+	}
+	return cmp.Or(strings.Join(texts, "\n"), string(result.Without("content", "_meta").JSON()))
+}

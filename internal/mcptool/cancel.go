@@ -1,0 +1,84 @@
+package mcptool
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/internal/pipeline"
+)
+
+// A cancellation is not passed on as it comes. A server that dropped a write
+// halfway would leave its outcome unknown, so a write is finished, as if the agent
+// had hung up. For a read, the gateway that holds it tells the server.
+
+var errCancelled = errors.New("the agent cancelled the request")
+
+const cancelTime = 2 * time.Second
+
+func (x *exchange) requestName(id jsontext.Value) string {
+	return x.keys.Name("mcp request", x.upstream.Name, x.owner, x.session.id, mcpwire.IDKey(id))
+}
+
+// cancellable leaves out stateless requests, which are cancelled by hanging up.
+func (x *exchange) cancellable() bool {
+	return x.message != nil && x.message.IsRequest() && !x.stateless()
+}
+
+func (x *exchange) track() {
+	if x.cancellable() {
+		name := x.requestName(x.message.ID)
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		x.running[name], x.tracked = x, name
+	}
+}
+
+func (x *exchange) untrack() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.running[x.tracked] == x {
+		delete(x.running, x.tracked)
+	}
+}
+
+func (s *Server) cancelNamed(name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	x := s.running[name]
+	if x != nil {
+		x.cancel(errCancelled)
+	}
+	return x != nil
+}
+
+// cancelRequest obeys a cancellation, and reports whether the server must not get it.
+func (x *exchange) cancelRequest(ctx context.Context) bool {
+	if x.upstream.Observe {
+		return false
+	}
+	name := x.requestName(x.message.Params.Get("requestId"))
+	if x.cancelNamed(name) {
+		return true
+	}
+	if !x.store.Shared() {
+		return false
+	}
+	_ = x.signal(ctx, signal{Cancel: name}) // a cancellation may always come too late
+	return true
+}
+
+// forwardCancel tells the server of a read that the agent has cancelled.
+func (x *exchange) forwardCancel(attempt pipeline.Attempt) {
+	if x.call.Effect != call.Read || attempt.Fallback != "" || !errors.Is(context.Cause(x.ctx), errCancelled) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(x.ctx), cancelTime)
+	defer cancel()
+	m := mcpwire.Request(nil, mcpwire.Cancelled, mcpwire.Object{{Name: "requestId", Value: x.message.ID}})
+	_, _, _ = x.post(ctx, x.peer(attempt.Endpoint, attempt.Grant).forOwn(m), m, false, listener{})
+}

@@ -1,0 +1,51 @@
+package mcptool
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/mcpwire"
+)
+
+// exchange is one message and its answer. It is the call's pipeline.Target.
+type exchange struct {
+	*inbound
+	index int
+	out   *outbound
+	call  *call.Call
+	// ctx ends when the agent hangs up, or cancels the request.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+
+	// These are set by Describe. message is nil for a GET or a DELETE.
+	message   *mcpwire.Message
+	tool      *config.Tool
+	owner     string
+	session   session
+	transport http.Header
+	tracked   string // its name in running
+
+	// replies holds what each attempt got, by the response that the pipeline saw.
+	replies map[*call.Response]*reply
+}
+
+func (in *inbound) exchange(c *call.Call, index int, out *outbound) *exchange {
+	return &exchange{inbound: in, index: index, out: out, call: c, replies: map[*call.Response]*reply{}}
+}
+
+// run takes the message through the pipeline and answers it.
+func (x *exchange) run(ctx context.Context) {
+	// Not cancelled here: a stream outlasts the call, and ends with the request.
+	x.ctx, x.cancel = context.WithCancelCause(ctx)
+	defer x.untrack()
+	x.answer(x.Do(x.ctx, x.call, x))
+}
+
+// stateless reports whether the agent speaks a revision without sessions.
+func (x *exchange) stateless() bool {
+	return x.message != nil && x.message.Version() >= mcpwire.Stateless
+}
+
+func (x *exchange) is(method string) bool { return x.message != nil && x.message.Method == method }

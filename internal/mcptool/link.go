@@ -1,0 +1,162 @@
+package mcptool
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/keyring"
+	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+const (
+	linkLifetime = 24 * time.Hour
+	// handshakeTime bounds the opening of a link, and the fetching of a catalog.
+	handshakeTime = 10 * time.Second
+)
+
+// link is a session that the gateway itself holds with a server, where the agent's
+// own will not do: at a fallback, for a side call, or behind a detached session.
+// Links are kept in the store, so that a server's state follows its caller from
+// replica to replica.
+type link struct {
+	Version string `json:"version"`
+	Session string `json:"session,omitempty"`
+}
+
+var gatewayInfo = mcpwire.Object{{Name: "name", Value: mcpwire.Quote("toolgw")}, {Name: "version", Value: mcpwire.Quote("1")}}.JSON()
+
+func ownID() jsontext.Value { return mcpwire.Quote(call.NewID("toolgw")) }
+
+// postLinked is peer.post over the link with a name, which it opens if need be.
+func (s *Server) postLinked(ctx context.Context, p peer, name string, m *mcpwire.Message, harmless bool, l listener) (*reply, bool, error) {
+	key := "mcp/link/" + s.keys.Name(name, p.endpoint.URL.String(), strconv.FormatBool(m.Version() != ""))
+	for stale := (link{}); ; {
+		current, err := s.link(ctx, p, key, stale, m.Version() != "")
+		if err != nil {
+			return nil, false, err
+		}
+		over, adapted := current.adapt(p, m)
+		r, sent, err := over.post(ctx, adapted, harmless, l)
+		// A server that has forgotten the session says so before it does anything: with
+		// 404 as the specification asks, or with 400 and no response to the request.
+		forgotten := err == nil && current.Session != "" &&
+			(r.status == http.StatusNotFound || r.status == http.StatusBadRequest && (r.response == nil || !r.response.Answers(m.ID)))
+		if !forgotten || stale != (link{}) {
+			if r != nil {
+				r.header.Del(mcpwire.SessionHeader)
+			}
+			return r, sent, err
+		}
+		stale = current
+	}
+}
+
+// link returns a link other than stale.
+func (s *Server) link(ctx context.Context, p peer, key string, stale link, preferStateless bool) (link, error) {
+	if cached, ok := s.links.Get(key); ok && cached != stale {
+		return cached, nil
+	}
+	return shared(ctx, &s.fetching, key, func(ctx context.Context) (link, error) {
+		stored, err := store.GetOne(ctx, s.store, key)
+		if err != nil {
+			return link{}, err
+		}
+		l, err := keyring.UnsealValue[link](s.keys, key, stored.Value)
+		if err != nil || l == stale {
+			if l, err = handshake(ctx, p, preferStateless); err != nil {
+				return link{}, err
+			}
+			// If this fails, another replica opens a session of its own.
+			_, _ = store.Swap(ctx, s.store, store.Write{
+				Key: key, Blind: true, Token: store.NewToken(), TTL: linkLifetime, Value: keyring.SealValue(s.keys, key, l),
+			})
+		}
+		s.links.Add(key, l)
+		return l, nil
+	})
+}
+
+// handshake finds out which revision a server speaks, and opens a session if it
+// needs one.
+func handshake(ctx context.Context, p peer, preferStateless bool) (l link, err error) {
+	ways := []func(context.Context, peer) (link, bool, error){initialize, discover}
+	if preferStateless {
+		ways[0], ways[1] = ways[1], ways[0]
+	}
+	for _, way := range ways {
+		var ok bool
+		if l, ok, err = way(ctx, p); ok || err != nil {
+			return l, err
+		}
+	}
+	return link{}, fmt.Errorf("the server accepts neither %s nor %s", mcpwire.Initialize, mcpwire.Discover)
+}
+
+func initialize(ctx context.Context, p peer) (link, bool, error) {
+	over, hello := link{}.adapt(p, mcpwire.Request(ownID(), mcpwire.Initialize, mcpwire.Object{
+		{Name: "protocolVersion", Value: mcpwire.Quote(mcpwire.LastWithSessions)},
+		{Name: "capabilities", Value: jsontext.Value("{}")},
+		{Name: "clientInfo", Value: gatewayInfo},
+	}))
+	r, _, err := over.post(ctx, hello, false, listener{})
+	if err != nil || r.result() == nil {
+		return link{}, false, err
+	}
+	l := link{Version: r.result().Text("protocolVersion"), Session: r.header.Get(mcpwire.SessionHeader)}
+	over, ready := l.adapt(p, mcpwire.Request(nil, mcpwire.Initialized, nil))
+	_, _, err = over.post(ctx, ready, false, listener{})
+	return l, true, err
+}
+
+func discover(ctx context.Context, p peer) (link, bool, error) {
+	l := link{Version: mcpwire.Stateless}
+	over, hello := l.adapt(p, mcpwire.Request(ownID(), mcpwire.Discover, nil))
+	r, _, err := over.post(ctx, hello, false, listener{})
+	return l, err == nil && strings.Contains(string(r.result().Get("supportedVersions")), mcpwire.Stateless), err
+}
+
+// adapt puts a message of either era into the link's.
+func (l link) adapt(p peer, m *mcpwire.Message) (peer, *mcpwire.Message) {
+	p.header = p.header.Clone()
+	for _, name := range []string{mcpwire.SessionHeader, mcpwire.VersionHeader, mcpwire.MethodHeader, mcpwire.NameHeader, mcpwire.LastEventHeader} {
+		p.header.Del(name)
+	}
+	p.header.Set("Accept", acceptBoth)
+	p.header.Set("Content-Type", "application/json")
+	if l.Version >= mcpwire.Stateless {
+		if m.Version() == "" {
+			m = m.With("params", m.Params.WithMeta(mcpwire.MetaVersion, mcpwire.Quote(l.Version)).
+				WithMeta(mcpwire.MetaClient, gatewayInfo).WithMeta(mcpwire.MetaCapabilities, jsontext.Value("{}")).JSON())
+		}
+		m.SetHeaders(p.header)
+		return p, m
+	}
+	if m.Version() != "" {
+		meta := m.Params.Object("_meta").Without(mcpwire.MetaVersion, mcpwire.MetaClient, mcpwire.MetaCapabilities)
+		m = m.With("params", m.Params.With("_meta", meta.JSON()).JSON())
+	}
+	if l.Version != "" {
+		p.header.Set(mcpwire.VersionHeader, l.Version)
+	}
+	if l.Session != "" {
+		p.header.Set(mcpwire.SessionHeader, l.Session)
+	}
+	return p, m
+}
+
+// result returns the result of a successful response, or nil.
+func (r *reply) result() mcpwire.Object {
+	if r == nil || r.response == nil || r.response.Error != nil {
+		return nil
+	}
+	result, _ := mcpwire.ParseObject(r.response.Result)
+	return result
+}

@@ -1,0 +1,141 @@
+package mcptool
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"strings"
+
+	"github.com/toolgw/toolgw/internal/coding"
+	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/internal/upstream"
+	"github.com/toolgw/toolgw/internal/wire"
+)
+
+const (
+	acceptBoth = "application/json, text/event-stream"
+	eventsType = "text/event-stream"
+)
+
+var errNoResponse = errors.New("the server's answer held no response to the request")
+
+// peer is a server as one caller reaches it over Streamable HTTP.
+type peer struct {
+	endpoint *upstream.Endpoint
+	grant    upstream.Grant
+	path     string
+	query    string
+	header   http.Header
+	// limit bounds one message from the server.
+	limit int64
+}
+
+// reply is a server's answer to one message.
+type reply struct {
+	status int
+	header http.Header
+	// response is the JSON-RPC response, if there was one. Else body is what came.
+	response *mcpwire.Message
+	body     []byte
+	// event is the one that held the response, if that came in a stream.
+	event *mcpwire.Event
+}
+
+// listener is told of a stream. Either function may be nil.
+type listener struct {
+	opened func(*reply)
+	// event gets every event but the response.
+	event func(mcpwire.Event)
+}
+
+func (p peer) do(ctx context.Context, method string, body []byte, harmless bool, extra http.Header) (*http.Response, bool, error) {
+	request := upstream.Request{Method: method, Path: p.path, Query: p.query, Body: body, Harmless: harmless, Grant: p.grant}
+	for {
+		request.Header = p.header.Clone()
+		maps.Copy(request.Header, extra)
+		response, sent, err := p.endpoint.Do(ctx, request)
+		if err != nil || request.Path != "" || !p.wantsSlash(response) {
+			return response, sent, err
+		}
+		_ = response.Body.Close()
+		request.Path = "/"
+	}
+}
+
+// wantsSlash recognises the one redirect that is followed: from /mcp to /mcp/, which
+// many servers make. An agent that followed it would go around the gateway.
+func (p peer) wantsSlash(response *http.Response) bool {
+	if response.StatusCode != http.StatusTemporaryRedirect && response.StatusCode != http.StatusPermanentRedirect {
+		return false
+	}
+	location, err := p.endpoint.URL.Parse(response.Header.Get("Location"))
+	return err == nil && location.Path == p.endpoint.URL.Path+"/"
+}
+
+// post sends a message and reads its answer. With an error, sent is false only if
+// the server cannot have seen it.
+func (p peer) post(ctx context.Context, m *mcpwire.Message, harmless bool, l listener) (_ *reply, sent bool, err error) {
+	response, sent, err := p.do(ctx, http.MethodPost, m.Raw, harmless, nil)
+	if err != nil {
+		return nil, sent, err
+	}
+	r, err := p.read(ctx, response, m, l)
+	return r, true, err
+}
+
+// read reads an answer up to the response to m, which is nil for a GET or a DELETE.
+func (p peer) read(ctx context.Context, response *http.Response, m *mcpwire.Message, l listener) (*reply, error) {
+	defer response.Body.Close()
+	wire.CleanResponse(response.Header)
+	r := &reply{status: response.StatusCode, header: response.Header}
+	body, err := decoded(response)
+	if err != nil {
+		return nil, err
+	}
+	isRequest := m != nil && m.IsRequest()
+	if r.status == http.StatusOK && wire.MediaType(r.header) == eventsType && (m == nil || isRequest) {
+		if l.opened != nil {
+			l.opened(r)
+		}
+		s := follower{peer: p, reply: r, request: m, listener: l, wait: resumeWait}
+		return r, s.follow(ctx, body)
+	}
+	if r.body, err = io.ReadAll(io.LimitReader(body, p.limit+1)); err != nil {
+		return nil, err
+	}
+	if int64(len(r.body)) > p.limit {
+		return nil, mcpwire.ErrTooLarge
+	}
+	if answer, err := mcpwire.Parse(r.body); err == nil && isRequest && (answer.Answers(m.ID) || answer.Error != nil) {
+		r.response = answer
+	}
+	if isRequest && r.response == nil && r.status/100 == 2 {
+		return nil, errNoResponse
+	}
+	return r, nil
+}
+
+func decoded(response *http.Response) (io.Reader, error) {
+	codings := coding.Of(response.Header)
+	response.Header.Del("Content-Encoding")
+	response.Header.Del("Content-Length")
+	if response.Body == http.NoBody {
+		return response.Body, nil
+	}
+	return coding.NewReader(response.Body, codings)
+}
+
+// forOwn returns the peer for a message of the gateway's own, in the agent's session.
+func (p peer) forOwn(m *mcpwire.Message) peer {
+	p.header = p.header.Clone()
+	maps.DeleteFunc(p.header, func(name string, _ []string) bool {
+		return strings.HasPrefix(name, "Mcp-") && name != mcpwire.SessionHeader && name != mcpwire.VersionHeader ||
+			strings.HasSuffix(name, "Idempotency-Key")
+	})
+	if m.Version() != "" {
+		m.SetHeaders(p.header)
+	}
+	return p
+}

@@ -1,0 +1,167 @@
+package mcptool
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/upstream"
+	"github.com/toolgw/toolgw/internal/wire"
+)
+
+// Send implements pipeline.Target.
+func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Result {
+	x.out.stopKeepAlive()
+	if r := x.answerLocally(ctx); r != nil {
+		return x.classify(r, nil)
+	}
+	clock := upstream.StartClock(ctx, attempt.Deadline)
+	defer clock.Stop()
+	relay := &relay{exchange: x, attempt: attempt, clock: clock}
+	if x.out.streaming() {
+		relay.goLive()
+	}
+
+	r, sent, err := x.transmit(clock.Context(), attempt, relay.listener())
+	if x.is(mcpwire.Initialize) && (err != nil || r.status >= http.StatusInternalServerError) && x.upstream.HasFallback() && !relay.live {
+		return x.classify(x.detach(), nil)
+	}
+	if err != nil {
+		result := clock.Failure(err, sent)
+		result.Relayed = relay.live
+		x.forwardCancel(attempt)
+		return result
+	}
+	if x.is(mcpwire.ListTools) && r.result() != nil {
+		r.response = r.response.With("result", x.filterTools(ctx, r.result(), attempt.Fallback == "").JSON())
+	}
+	return x.classify(r, relay)
+}
+
+// transmit sends the message in the agent's own session, or else over a link.
+func (x *exchange) transmit(ctx context.Context, attempt pipeline.Attempt, l listener) (*reply, bool, error) {
+	p := x.peer(attempt.Endpoint, attempt.Grant)
+	if attempt.Key != "" {
+		p.header[x.tool.KeyHeader] = []string{attempt.Key}
+	}
+	// An old connection is worth the risk only to a read that can be retried.
+	harmless := x.call.Effect == call.Read && x.tool.Retries > 0
+	switch {
+	case x.message == nil:
+		return x.transmitBodyless(ctx, p, l)
+	case attempt.Fallback != "":
+		m := x.message
+		if attempt.Tool != "" {
+			m = m.With("params", m.Params.With("name", mcpwire.Quote(attempt.Tool)).JSON())
+		}
+		return x.postLinked(ctx, p, x.owner, m, harmless, l)
+	default:
+		return x.post(ctx, p, x.message, harmless, l)
+	}
+}
+
+// post sends a message to the call's own upstream.
+func (x *exchange) post(ctx context.Context, p peer, m *mcpwire.Message, harmless bool, l listener) (*reply, bool, error) {
+	if x.session.detached {
+		return x.postLinked(ctx, p, x.owner+x.session.id, m, harmless, l)
+	}
+	return p.post(ctx, m, harmless, l)
+}
+
+// transmitBodyless sends a GET or a DELETE. The stream that an agent wants to resume
+// may still be the gateway's, which is finishing a write; the server then answers
+// 409, and has the events ready once that is over.
+func (x *exchange) transmitBodyless(ctx context.Context, p peer, l listener) (*reply, bool, error) {
+	for {
+		response, sent, err := p.do(ctx, x.r.Method, nil, true, nil)
+		if err != nil {
+			return nil, sent, err
+		}
+		r, err := p.read(ctx, response, nil, l)
+		if err != nil || r.status != http.StatusConflict || p.header.Get(mcpwire.LastEventHeader) == "" {
+			return r, true, err
+		}
+		select {
+		case <-time.After(2 * resumeWait):
+		case <-ctx.Done():
+			return r, true, nil
+		}
+	}
+}
+
+func (x *exchange) peer(endpoint *upstream.Endpoint, grant upstream.Grant) peer {
+	p := peer{endpoint: endpoint, grant: grant, query: x.call.Query, header: x.call.Header.Clone(), limit: x.Config.Requests.MaxBody}
+	maps.Copy(p.header, x.transport)
+	if x.session.id != "" && !x.session.detached {
+		p.header.Set(mcpwire.SessionHeader, x.session.id)
+	}
+	if endpoint.URL == x.upstream.URL && x.upstream.MCP.Slash {
+		p.path = "/"
+	}
+	return p
+}
+
+// refusals lists the errors with which a server turns a request down before it
+// acts. Any other may have come after.
+var refusals = []int{
+	mcpwire.ParseError, mcpwire.InvalidRequest, mcpwire.MethodNotFound, mcpwire.InvalidParams, mcpwire.ResourceNotFound,
+	mcpwire.HeaderMismatch, mcpwire.MissingCapability, mcpwire.UnsupportedVersion, mcpwire.URLElicitation,
+}
+
+// classify says what a reply proves. The pipeline sees a response's result or
+// error, without the id that differs on each retry.
+func (x *exchange) classify(r *reply, relay *relay) call.Result {
+	response := &call.Response{Status: r.status, Header: http.Header{"Content-Type": r.header["Content-Type"]}, Body: r.body}
+	if r.response != nil {
+		response.Header.Set("Content-Type", "application/json")
+		if response.Body = r.response.Result; r.response.Error != nil {
+			response.Body = r.response.Error.JSON()
+		}
+	}
+	x.replies[response] = r
+	result := call.Result{Response: response, Relayed: relay != nil && relay.live, RetryAfter: wire.RetryAfter(r.header)}
+	result.Outcome, result.Faulty = x.outcome(r)
+
+	// A client would drop such an answer, and the model would never learn what happened.
+	if r.response == nil && x.is(mcpwire.CallTool) && (result.Faulty || r.status/100 == 3) {
+		result.Err = errors.New("the server answered " + http.StatusText(r.status))
+	}
+	return result
+}
+
+func (x *exchange) outcome(r *reply) (_ call.Outcome, faulty bool) {
+	result := r.result()
+	switch class := r.status / 100; {
+	case r.status == http.StatusTemporaryRedirect, r.status == http.StatusPermanentRedirect:
+		return call.NotRun, false
+	case class == 4:
+		return call.Failed, false
+	case slices.Contains(x.tool.NotRunOn, r.status):
+		return call.NotRun, true
+	case class != 2:
+		return call.Unknown, true
+	case r.response == nil:
+		return call.Done, false
+	case r.response.Error != nil && slices.Contains(refusals, r.response.Code()):
+		return call.Failed, false
+	case r.response.Error != nil && x.call.Effect == call.Read && r.response.Code() != mcpwire.InternalError:
+		return call.Failed, false
+	case result == nil:
+		return call.Unknown, r.response.Error == nil || r.response.Code() == mcpwire.InternalError
+	case result.Text("resultType") == "input_required":
+		// The next round is the same call again, so the action has to be free for it.
+		return call.NotRun, false
+	case result.Bool("isError") && x.tool.ErrorIsUnknown:
+		return call.Unknown, false
+	case result.Bool("isError"):
+		return call.Failed, false
+	default:
+		return call.Done, false
+	}
+}

@@ -1,0 +1,60 @@
+// Package mcptool adapts MCP to the pipeline. Each JSON-RPC message is one call,
+// and no rule of the gateway is repeated here.
+package mcptool
+
+import (
+	"log/slog"
+	"net/http"
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/keyring"
+	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/wire"
+)
+
+// maxCached bounds the catalogs, and the links, that a gateway holds in memory.
+const maxCached = 4096
+
+// Server is what one gateway knows of MCP between requests. It outlives a config.
+type Server struct {
+	store store.Store
+	keys  *keyring.Keyring
+	log   *slog.Logger
+
+	catalogs *lru.Cache[string, *catalog]
+	links    *lru.Cache[string, link]
+	fetching singleflight.Group
+
+	mu sync.Mutex
+	// running holds the requests that can be cancelled, by requestName.
+	running map[string]*exchange
+}
+
+// NewServer returns a server. Run must be running while it is used.
+func NewServer(s store.Store, k *keyring.Keyring, log *slog.Logger) *Server {
+	catalogs, _ := lru.New[string, *catalog](maxCached) // fails only for a size below one
+	links, _ := lru.New[string, link](maxCached)
+	return &Server{store: s, keys: k, log: log, catalogs: catalogs, links: links, running: map[string]*exchange{}}
+}
+
+// Serve answers a request for an MCP upstream. path is the part of the request's
+// path below the mount.
+func (s *Server) Serve(w http.ResponseWriter, r *http.Request, p *pipeline.Pipeline, upstream *config.Upstream, path string) {
+	first := wire.NewCall(r, upstream, path)
+	w.Header().Set(wire.CallIDHeader, first.ID)
+	in := &inbound{Server: s, Pipeline: p, w: w, r: r, upstream: upstream, path: path}
+	out := &outbound{w: w, r: r}
+	defer out.end()
+
+	// The body is read only once the first call is authenticated. If it proves to be
+	// a batch, its other messages follow one by one.
+	in.exchange(first, 0, out).run(r.Context())
+	for i := 1; i < len(in.messages) && r.Context().Err() == nil; i++ {
+		in.exchange(wire.NewCall(r, upstream, path), i, out).run(r.Context())
+	}
+}

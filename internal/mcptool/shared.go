@@ -1,0 +1,23 @@
+package mcptool
+
+import (
+	"context"
+
+	"golang.org/x/sync/singleflight"
+)
+
+// shared runs fetch once for all who ask for a key at the same time. One of them
+// leaving does not fail the others.
+func shared[T any](ctx context.Context, group *singleflight.Group, key string, fetch func(context.Context) (T, error)) (T, error) {
+	results := group.DoChan(key, func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handshakeTime)
+		defer cancel()
+		return fetch(ctx)
+	})
+	select {
+	case result := <-results:
+		return result.Val.(T), result.Err
+	case <-ctx.Done():
+		return *new(T), context.Cause(ctx)
+	}
+}

@@ -1,0 +1,156 @@
+package mcpwire
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"time"
+)
+
+// ErrTooLarge means that one event or message exceeds the limit.
+var ErrTooLarge = errors.New("a message from the server is too large")
+
+// Event is one block of an event stream. A block may hold only a comment, an id
+// or a retry time.
+type Event struct {
+	Type    string
+	ID      string
+	HasID   bool
+	Retry   string
+	Data    []byte // nil if it has no data line
+	Comment bool
+}
+
+// Message returns the JSON-RPC message in the event, or nil.
+func (e Event) Message() *Message {
+	if e.Type != "" && e.Type != "message" {
+		return nil
+	}
+	m, _ := Parse(e.Data)
+	return m
+}
+
+// RetryTime returns how long the server asks a client to wait before it resumes.
+func (e Event) RetryTime() (time.Duration, bool) {
+	wait, err := time.ParseDuration(e.Retry + "ms")
+	return wait, err == nil && wait >= 0
+}
+
+// Encode writes the event. Since it is written from its fields, whoever reads it
+// sees what the gateway saw.
+func (e Event) Encode() []byte {
+	out := make([]byte, 0, len(e.Data)+len(e.ID)+48)
+	if e.Comment {
+		out = append(out, ":\n"...)
+	}
+	if e.Type != "" {
+		out = append(append(append(out, "event: "...), e.Type...), '\n')
+	}
+	if e.HasID {
+		out = append(append(append(out, "id: "...), e.ID...), '\n')
+	}
+	if e.Retry != "" {
+		out = append(append(append(out, "retry: "...), e.Retry...), '\n')
+	}
+	if e.Data != nil {
+		// In JSON a carriage return can only be white space, and here it would end a line.
+		for line := range bytes.SplitSeq(bytes.ReplaceAll(e.Data, []byte("\r"), nil), []byte("\n")) {
+			out = append(append(append(out, "data: "...), line...), '\n')
+		}
+	}
+	return append(out, '\n')
+}
+
+// EventReader reads a text/event-stream.
+type EventReader struct {
+	from    *bufio.Reader
+	limit   int
+	started bool
+	afterCR bool
+}
+
+// NewEventReader reads events of up to limit bytes. Its buffer is small, since
+// most streams are idle.
+func NewEventReader(r io.Reader, limit int64) *EventReader {
+	return &EventReader{from: bufio.NewReaderSize(r, 2<<10), limit: int(limit)}
+}
+
+// Next returns the next block, or a comment that stands before one as soon as its
+// line is whole. A block that the stream's end cuts short is dropped.
+func (r *EventReader) Next() (Event, error) {
+	var e Event
+	for size := 0; ; {
+		line, err := r.line(r.limit - size)
+		if err != nil {
+			return Event{}, err
+		}
+		if len(line) == 0 && size > 0 {
+			return e, nil
+		}
+		if len(line) > 0 && line[0] == ':' && size == 0 {
+			return Event{Comment: true}, nil
+		}
+		size += len(line)
+		e.set(line)
+	}
+}
+
+func (e *Event) set(line []byte) {
+	name, value, _ := bytes.Cut(line, []byte(":"))
+	value = bytes.TrimPrefix(value, []byte(" "))
+	switch string(name) {
+	case "event":
+		e.Type = string(value)
+	case "id":
+		if !bytes.ContainsRune(value, 0) {
+			e.ID, e.HasID = string(value), true
+		}
+	case "retry":
+		e.Retry = string(value)
+	case "data":
+		switch {
+		case e.Data != nil:
+			e.Data = append(append(e.Data, '\n'), value...)
+		case value == nil:
+			e.Data = []byte{}
+		default:
+			e.Data = value
+		}
+	}
+}
+
+// line returns a new slice. A line ends in LF, CR or both, and one that ends in CR
+// is not held back to see what follows.
+func (r *EventReader) line(limit int) ([]byte, error) {
+	var line []byte
+	for {
+		if _, err := r.from.Peek(1); err != nil {
+			return nil, err
+		}
+		buffered, _ := r.from.Peek(r.from.Buffered())
+		if skip := r.afterCR && buffered[0] == '\n'; skip {
+			r.afterCR = false
+			_, _ = r.from.Discard(1)
+			continue
+		}
+		end := bytes.IndexAny(buffered, "\r\n")
+		part := buffered
+		if end >= 0 {
+			part = buffered[:end]
+		}
+		if len(line)+len(part) > limit {
+			return nil, ErrTooLarge
+		}
+		line, r.afterCR = append(line, part...), end >= 0 && buffered[end] == '\r'
+		if end < 0 {
+			_, _ = r.from.Discard(len(part))
+			continue
+		}
+		_, _ = r.from.Discard(end + 1)
+		if !r.started {
+			r.started, line = true, bytes.TrimPrefix(line, []byte("\xef\xbb\xbf"))
+		}
+		return line, nil
+	}
+}
