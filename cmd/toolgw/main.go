@@ -39,7 +39,7 @@ func newRoot() *cobra.Command {
 	})
 	root.AddCommand(
 		newDemo(), newServe(), newCheck(), newHealth(),
-		newToken(), newRevoke(), newRestore(), newRevocations(), newCalls(), newAudit(), newPolicy(),
+		newToken(), newRevoke(), newRestore(), newRevocations(), newCalls(), newPins(), newAudit(), newPolicy(),
 	)
 	if build, ok := debug.ReadBuildInfo(); ok {
 		root.Version = build.Main.Version
