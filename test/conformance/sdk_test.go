@@ -1,0 +1,80 @@
+//go:build conformance
+
+package conformance
+
+import (
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/toolgw/toolgw/test/rig"
+)
+
+// target is the Target of client.ts.
+type target struct {
+	Transport string   `json:"transport"`
+	URL       string   `json:"url,omitempty"`
+	Token     string   `json:"token,omitempty"`
+	Command   []string `json:"command,omitempty"`
+	Folder    string   `json:"folder,omitempty"`
+}
+
+// TestTypeScriptSDK uses the default config, and a token wherever there is a URL.
+func TestTypeScriptSDK(t *testing.T) {
+	t.Run("everything/http", func(t *testing.T) {
+		drive(t, behindGateway(t, "http", rig.Config{URL: serveEverything(t, "streamableHttp") + "/mcp", Upstream: "protocol: mcp"}))
+	})
+	t.Run("everything/sse", func(t *testing.T) {
+		drive(t, behindGateway(t, "sse", rig.Config{URL: serveEverything(t, "sse") + "/sse", Upstream: "protocol: mcp"}))
+	})
+	for name, reach := range map[string]func(*testing.T, []string) target{"command": asUpstream, "stdio": wrapped} {
+		t.Run("everything/"+name, func(t *testing.T) {
+			drive(t, reach(t, node(t, program(t, "server-everything"), "stdio")))
+		})
+		t.Run("filesystem/"+name, func(t *testing.T) {
+			folder, err := filepath.EvalSymlinks(t.TempDir()) // the server compares real paths
+			if err != nil {
+				t.Fatal(err)
+			}
+			to := reach(t, node(t, program(t, "server-filesystem"), folder))
+			to.Folder = folder
+			drive(t, to)
+		})
+	}
+}
+
+func behindGateway(t *testing.T, transport string, c rig.Config) target {
+	return target{Transport: transport, URL: rig.Start(t, c).URL + "/api", Token: rig.Token("typescript")}
+}
+
+// asUpstream has a gateway run a server.
+func asUpstream(t *testing.T, server []string) target {
+	return behindGateway(t, "http", rig.Config{Upstream: "command: " + encode(t, server)})
+}
+
+// wrapped has the client run a server under `toolgw stdio`.
+func wrapped(_ *testing.T, server []string) target {
+	return target{Transport: "stdio", Command: append([]string{rig.Binary(), "stdio", "--"}, server...)}
+}
+
+func encode[T target | []string](t *testing.T, value T) string {
+	text, err := json.Marshal(value)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+var passed = regexp.MustCompile(`(?m)^ℹ pass ([1-9]\d*)$`)
+
+func drive(t *testing.T, to target) {
+	t.Helper()
+	out, err := command(t, node(t, "--test-reporter=spec", "client.ts"), "TARGET="+encode(t, to)).CombinedOutput()
+	count := passed.FindSubmatch(out)
+	if err != nil || count == nil {
+		t.Fatalf("client.ts: %v\n%s", err, out)
+	}
+	t.Logf("%s tests pass", count[1])
+}
