@@ -113,6 +113,7 @@ func (v *view) apply(key string, record store.Record) {
 // subject is what can be revoked about a call.
 type subject struct {
 	token, agent, user, run, upstream, tool string
+	via, viaTool                            string
 	chain                                   []string
 	// agentIsSub is set for a token with no actor: its sub may well be a person.
 	agentIsSub bool
@@ -122,7 +123,7 @@ func subjectOf(c *call.Call) subject {
 	who := &c.Caller
 	return subject{
 		token: who.TokenID, agent: who.Agent, user: who.User, chain: who.Chain,
-		run: c.Run, upstream: c.Upstream, tool: c.Tool,
+		run: c.Run, upstream: c.Upstream, tool: c.Tool, via: c.Via, viaTool: c.ViaTool,
 		agentIsSub: len(who.Chain) == 0 && !who.Anonymous && who.Issuer != apiKeyIssuer,
 	}
 }
@@ -151,9 +152,10 @@ func (v *view) match(s *subject) string {
 		return kindRun
 	case has(kindAll, ""):
 		return kindAll
-	case has(kindUpstream, s.upstream):
+	case has(kindUpstream, s.upstream), s.via != "" && has(kindUpstream, s.via):
 		return kindUpstream
-	case v.has(append(append(appendParty(scratch[:0], kindTool, s.upstream), '.'), s.tool...)):
+	case v.has(append(append(appendParty(scratch[:0], kindTool, s.upstream), '.'), s.tool...)),
+		s.via != "" && has(kindTool, s.via+"."+s.viaTool):
 		return kindTool
 	case has(kindToken, s.token):
 		return kindToken

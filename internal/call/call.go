@@ -48,6 +48,9 @@ type Call struct {
 	Upstream string
 	Tool     string // empty for a route that the config does not list
 	Effect   Effect
+	// Via is the merged upstream that the call came through, if any, and ViaTool
+	// the name that its tool has there.
+	Via, ViaTool string
 
 	Method string
 	Path   string // below the mount, escaped as the agent sent it

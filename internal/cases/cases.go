@@ -17,6 +17,7 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/expr"
 	"github.com/toolgw/toolgw/internal/httptool"
+	"github.com/toolgw/toolgw/internal/mcptool"
 	"github.com/toolgw/toolgw/internal/wire"
 )
 
@@ -56,7 +57,12 @@ func judge(ctx context.Context, cfg *config.Config, given config.Case) authz.Ver
 	if given.Answer.Status >= http.StatusBadRequest {
 		outcome = call.Failed
 	}
-	return authz.JudgeAnswer(cfg, tool, v, given.Answer, outcome)
+	answer := given.Answer
+	if given.Tool != "" {
+		header := http.Header{"Content-Type": {"application/json"}}
+		answer = &call.Response{Status: http.StatusOK, Header: header, Body: mcptool.AsResult(answer.Body, outcome == call.Failed)}
+	}
+	return authz.JudgeAnswer(cfg, tool, v, answer, outcome)
 }
 
 func describe(cfg *config.Config, given config.Case) (*call.Call, *config.Tool, *call.Problem) {
@@ -69,6 +75,11 @@ func describe(cfg *config.Config, given config.Case) (*call.Call, *config.Tool, 
 	// The case stands for a credential that none of its headers holds.
 	c.Credential = call.Credential{Token: rand.Text(), Dedicated: true}
 	c.Caller, c.Run = given.Caller, cmp.Or(given.Caller.Run, c.Run)
+	if given.Tool != "" {
+		tool, problem := mcptool.DescribeCall(r, c, cfg, upstream, given.Tool, given.Body)
+		c.Effect = given.Effect
+		return c, tool, problem
+	}
 	tool, problem := httptool.Describe(r, c, cfg, upstream, path)
 	return c, tool, problem
 }

@@ -26,6 +26,10 @@ type Case struct {
 	URL    *url.URL // as the agent would ask for it, mount included
 	Header http.Header
 	Body   []byte
+	// Tool is set for an MCP call, whose arguments are Body. Effect is what the tool's
+	// annotations say.
+	Tool   string
+	Effect call.Effect
 	// Answer is the tool's, or nil to judge only the call.
 	Answer *call.Response
 
@@ -48,7 +52,9 @@ type fileCase struct {
 	Scopes   list[string]  `yaml:"scopes" doc:"The scopes of its credential."`
 	Claims   field[body]   `yaml:"claims" doc:"The claims of its token, as a mapping."`
 	Upstream field[string] `yaml:"upstream" doc:"The upstream's name; needed if the config has several."`
-	Request  field[string] `yaml:"request" required:"give a method and a path, such as POST /refunds" doc:"The method, and the path below the mount with its query."`
+	Request  field[string] `yaml:"request" doc:"The method, and the path below the mount with its query."`
+	Tool     field[string] `yaml:"tool" doc:"The MCP tool that is called, in place of request."`
+	Effect   field[string] `yaml:"effect" default:"write" enum:"read,idempotent,write" doc:"What the MCP tool's annotations say of it."`
 	Headers  named[string] `yaml:"headers" empty:"ok" doc:"The request's headers."`
 	Args     field[body]   `yaml:"args" doc:"A mapping or a list that is sent as JSON."`
 	Body     field[string] `yaml:"body" empty:"ok" doc:"The body as it is, in place of args."`
@@ -111,7 +117,12 @@ func (r *resolver) oneCase(item field[fileCase], cfg *Config) Case {
 	if f.Claims.set && !f.Claims.value.opensWith('{') {
 		r.fail(f.Claims.origin, "must be a mapping")
 	}
-	c.Method, c.URL = r.caseRequest(f.Request, r.caseMount(f.Upstream, cfg))
+	if u := r.caseUpstream(f.Upstream, cfg); u.MCP != nil {
+		c.Method, c.URL, c.Tool, c.Effect = http.MethodPost, &url.URL{Path: u.Mount}, r.caseTool(f, u), call.Effect(f.Effect.value)
+	} else {
+		r.onlyMCP(u, f.Tool.origin, f.Effect.origin)
+		c.Method, c.URL = r.caseRequest(f.Request, u.Mount)
+	}
 	c.Header, c.Body = r.caseContent(f)
 	if f.Result.set || f.Status.set {
 		c.Answer = &call.Response{Status: f.Status.value, Body: f.Result.value.data}
@@ -126,20 +137,37 @@ func (b body) opensWith(kinds ...jsontext.Kind) bool {
 	return b.contentType == jsonType && slices.Contains(kinds, jsontext.Value(b.data).Kind())
 }
 
-func (r *resolver) caseMount(f field[string], cfg *Config) string {
+func (r *resolver) caseUpstream(f field[string], cfg *Config) *Upstream {
 	var names []string
 	for _, u := range cfg.Upstreams {
 		if u.Name == f.value || !f.set && len(cfg.Upstreams) == 1 {
-			return u.Mount
+			return u
 		}
 		names = append(names, u.Name)
 	}
 	slices.Sort(names)
 	r.fail(f.origin, "%v", notOneOf(names, f.value))
-	return ""
+	return &Upstream{}
+}
+
+func (r *resolver) caseTool(f fileCase, u *Upstream) string {
+	switch {
+	case u.Merged():
+		r.fail(f.Upstream.origin, "names a merged upstream; name the member that has the tool, and leave out the prefix")
+	case f.Request.set:
+		r.fail(f.Request.origin, "applies only to HTTP; for an MCP upstream give tool")
+	case f.Body.set:
+		r.fail(f.Body.origin, "applies only to HTTP; for an MCP upstream give args")
+	case !f.Tool.set:
+		r.fail(f.Tool.origin, "is required; name the MCP tool that is called")
+	}
+	return f.Tool.value
 }
 
 func (r *resolver) caseRequest(f field[string], mount string) (string, *url.URL) {
+	if !f.set {
+		r.fail(f.origin, "is required; give a method and a path, such as POST /refunds")
+	}
 	if words := strings.Fields(f.value); len(words) == 2 && strings.HasPrefix(words[1], "/") {
 		if u, err := url.ParseRequestURI(mount + words[1]); err == nil {
 			return words[0], u

@@ -111,8 +111,9 @@ type fileClaims struct {
 }
 
 type fileUpstream struct {
-	URL         field[string]          `yaml:"url" required:"give the API's base URL" doc:"The API's base URL."`
+	URL         field[string]          `yaml:"url" doc:"The API's base URL."`
 	Protocol    field[string]          `yaml:"protocol" default:"http" enum:"http,mcp" doc:"What the upstream speaks."`
+	Merge       list[fileMember]       `yaml:"merge" policy:"all" doc:"MCP upstreams whose tools are offered together, in place of url."`
 	Pin         field[bool]            `yaml:"pin" policy:"all" default:"false" doc:"Refuses an MCP tool whose definition has changed, until an operator accepts it."`
 	Path        field[string]          `yaml:"path" doc:"Where it is mounted, stripped before forwarding; /NAME when absent."`
 	Headers     named[secret.Text]     `yaml:"headers" doc:"Headers set on every call, replacing the agent's."`
@@ -161,11 +162,12 @@ type fileBreaker struct {
 }
 
 type fileFallback struct {
-	URL     field[string]        `yaml:"url" doc:"Another base URL of the same API."`
-	Headers named[secret.Text]   `yaml:"headers" doc:"Headers for url, in place of the upstream's."`
-	Tool    field[string]        `yaml:"tool" doc:"Another MCP tool to call with the same arguments, at url or else on the same server."`
-	Stale   field[time.Duration] `yaml:"stale" min:"1ms" max:"365d" doc:"Serves the caller's last good answer to the same read, up to this old."`
-	Static  field[fileStatic]    `yaml:"static" doc:"Serves a fixed answer to a read."`
+	URL      field[string]        `yaml:"url" doc:"Another base URL of the same API."`
+	Headers  named[secret.Text]   `yaml:"headers" doc:"Headers for url, in place of the upstream's."`
+	Tool     field[string]        `yaml:"tool" doc:"Another MCP tool to call with the same arguments, at url or else on the same server."`
+	Upstream field[string]        `yaml:"upstream" doc:"Another MCP upstream to call, with its own credentials, in place of url."`
+	Stale    field[time.Duration] `yaml:"stale" min:"1ms" max:"365d" doc:"Serves the caller's last good answer to the same read, up to this old."`
+	Static   field[fileStatic]    `yaml:"static" doc:"Serves a fixed answer to a read."`
 }
 
 type fileStatic struct {

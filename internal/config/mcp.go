@@ -18,6 +18,8 @@ type MCP struct {
 	// Slash is set if the server's URL ends in one.
 	Slash bool
 	Pin   bool
+	// Members is set for a merged upstream, whose URL leads nowhere.
+	Members []Member
 
 	// These hold the settings for messages other than tools/call. Plumbing keeps a
 	// connection working, Listing is tools/list, and Other is resources, prompts and

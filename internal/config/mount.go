@@ -34,6 +34,7 @@ func (r *resolver) upstreams(f named[fileUpstream]) []*Upstream {
 		mounted[strings.ToLower(u.Mount)] = entry.path
 		upstreams = append(upstreams, u)
 	}
+	r.join(f, upstreams)
 	slices.SortStableFunc(upstreams, func(a, b *Upstream) int { return cmp.Compare(len(b.Mount), len(a.Mount)) })
 	return upstreams
 }
@@ -43,6 +44,12 @@ func (r *resolver) upstream(entry field[fileUpstream]) *Upstream {
 		r.fail(entry.origin, "an upstream's name is up to 64 letters, digits, _ and -")
 	}
 	f := entry.value
+	if f.Merge.set {
+		return r.merged(entry)
+	}
+	if !f.URL.set {
+		r.fail(f.URL.origin, "is required; give the API's base URL")
+	}
 	u := &Upstream{
 		Name:         entry.name,
 		URL:          r.baseURL(f.URL),

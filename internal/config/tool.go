@@ -121,6 +121,9 @@ func (r *resolver) paths(items []field[string]) Paths {
 func (r *resolver) fallback(item field[fileFallback], u *Upstream) Fallback {
 	f := item.value
 	r.onlyMCP(u, f.Tool.origin)
+	if f.Upstream.set {
+		return r.fallbackOnUpstream(f, u)
+	}
 	r.exactlyOne(item.origin, "url, stale and static", f.URL.or(f.Tool).origin, f.Stale.origin, f.Static.origin)
 	switch {
 	case f.URL.set && f.Headers.set:

@@ -93,6 +93,8 @@ type Fallback struct {
 	Credentials []secret.Text
 	// Tool is the MCP tool to call at URL, if it is another.
 	Tool string
+	// Upstream names the upstream whose URL and credentials are used, if it is another.
+	Upstream string
 	// OAuth is the upstream's, if the fallback names no headers.
 	OAuth  *OAuth
 	Stale  time.Duration

@@ -27,7 +27,7 @@ const refusedCode = -31000
 
 func (x *exchange) answer(a call.Answer) {
 	x.out.stopKeepAlive()
-	if a.Problem != nil {
+	if a = x.fit(a); a.Problem != nil {
 		x.refuse(a)
 		return
 	}
@@ -64,17 +64,11 @@ func (x *exchange) agentHeader(from http.Header) http.Header {
 
 // storedResult returns the result of a replay, or of a stale or static fallback.
 func (x *exchange) storedResult(a call.Answer) mcpwire.Object {
-	result, _ := mcpwire.ParseObject(a.Response.Body)
-	if a.Fallback == call.FallbackStatic && x.is(mcpwire.CallTool) && result.Get("content").Kind() != '[' {
-		wrapped := textResult(string(a.Response.Body))
-		if result != nil {
-			wrapped = wrapped.With("structuredContent", result.JSON())
-		}
-		result = wrapped
+	body := a.Response.Body
+	if a.Fallback == call.FallbackStatic {
+		body = AsResult(body, a.Response.Status >= http.StatusBadRequest)
 	}
-	if a.Fallback == call.FallbackStatic && a.Response.Status >= http.StatusBadRequest {
-		result = result.With("isError", jsontext.Value("true"))
-	}
+	result, _ := mcpwire.ParseObject(body)
 	return result
 }
 
@@ -127,10 +121,13 @@ func textResult(text string) mcpwire.Object {
 // has to react.
 func (x *exchange) refuse(a call.Answer) {
 	p := notice(a)
-	if p.Code == call.Unavailable && !x.wasRead && x.read() == nil && len(x.messages) == 1 {
-		x.message = x.messages[0]
+	if p.Code == call.Unavailable && !x.wasRead && x.read() == nil {
+		if !x.batch && x.messages != nil {
+			x.message = x.messages[0]
+		}
+		x.messages, x.batch = nil, false // one refusal speaks for a whole batch
 	}
-	if p.Status == http.StatusUnauthorized && !x.out.streaming() && x.out.held == nil {
+	if p.Status == http.StatusUnauthorized && !x.out.posting.isAccepted() && !x.out.streaming() && x.out.held == nil {
 		x.messages, x.out.batch = nil, false
 		x.w.Header().Set("WWW-Authenticate", x.challenge())
 		wire.Refuse(x.w, x.r, x.call, p)
@@ -165,7 +162,7 @@ func (x *exchange) refuse(a call.Answer) {
 func notice(a call.Answer) *call.Problem {
 	p := *a.Problem
 	if a.Response != nil {
-		p.Detail += " Its result was: " + wire.Excerpt(&call.Response{Body: []byte(resultText(a.Response.Body))})
+		p.Detail += " " + earlierResult(a.Response.Body)
 	}
 	if a.Repeat != "" {
 		p.Detail += "\nOnly if you mean to do it a second time, call the tool again with the same arguments plus " +

@@ -3,6 +3,7 @@ package mcptool
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -34,14 +35,16 @@ func (x *exchange) track() {
 		name := x.requestName(x.message.ID)
 		x.mu.Lock()
 		defer x.mu.Unlock()
-		x.running[name], x.tracked = x, name
+		x.running[name], x.tracked = append(x.running[name], x), name
 	}
 }
 
 func (x *exchange) untrack() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.running[x.tracked] == x {
+	if others := slices.DeleteFunc(x.running[x.tracked], func(other *exchange) bool { return other == x }); len(others) > 0 {
+		x.running[x.tracked] = others
+	} else {
 		delete(x.running, x.tracked)
 	}
 }
@@ -49,11 +52,14 @@ func (x *exchange) untrack() {
 func (s *Server) cancelNamed(name string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	x := s.running[name]
-	if x != nil {
+	for _, x := range s.running[name] {
 		x.cancel(errCancelled)
+		select {
+		case x.cancelled <- struct{}{}:
+		default:
+		}
 	}
-	return x != nil
+	return len(s.running[name]) > 0
 }
 
 // cancelRequest obeys a cancellation, and reports whether the server must not get it.
@@ -72,10 +78,19 @@ func (x *exchange) cancelRequest(ctx context.Context) bool {
 	return true
 }
 
-// forwardCancel tells the server of a read that the agent has cancelled.
-func (x *exchange) forwardCancel(attempt pipeline.Attempt) {
-	if x.call.Effect != call.Read || attempt.Fallback != "" || !errors.Is(context.Cause(x.ctx), errCancelled) {
+// forwardCancel tells the server of a read that nobody waits for. Clients hang up
+// before they cancel, so one that could still resume gets a moment to do that.
+func (x *exchange) forwardCancel(attempt pipeline.Attempt, mayResume bool) {
+	if x.call.Effect != call.Read || attempt.Fallback != "" || x.session.detached || attempt.Agent.Err() == nil || !x.cancellable() ||
+		x.is(mcpwire.Initialize) || x.upstream.Observe {
 		return
+	}
+	if mayResume && x.ctx.Err() != nil {
+		select {
+		case <-x.cancelled:
+		case <-time.After(cancelTime):
+			return
+		}
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(x.ctx), cancelTime)
 	defer cancel()

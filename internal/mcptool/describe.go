@@ -44,6 +44,9 @@ func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
 	x.transport, x.out.batch = splitHeader(c.Header), x.batch
 	x.owner = x.Actions.Caller(c)
 	c.Effect, c.Path, x.tool = call.Read, "/", x.upstream.MCP.Plumbing
+	if problem := x.joinLegacy(); problem != nil {
+		return x.tool, problem
+	}
 	if x.messages != nil {
 		x.message = x.messages[x.index]
 		if err := x.describeMessage(c); err != nil {
@@ -55,6 +58,11 @@ func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
 		return x.tool, problem
 	}
 	x.track()
+	if x.upstream.Merged() {
+		if problem := x.describeMerged(c); problem != nil {
+			return x.tool, problem
+		}
+	}
 	if !x.is(mcpwire.CallTool) {
 		return x.tool, nil
 	}
@@ -74,8 +82,12 @@ func (x *exchange) describeMessage(c *call.Call) error {
 	meta := m.Params.Object("_meta")
 	c.Method, c.Run, c.Key = cmp.Or(m.Method, "response"), cmp.Or(c.Run, meta.Text(metaRun)), cmp.Or(meta.Text(metaKey), c.Key)
 	c.Header.Set("Content-Type", "application/json")
-	if key := meta.Get(metaKey); key.Kind() == '0' {
+	switch key := meta.Get(metaKey); key.Kind() {
+	case 0, 'n', '"':
+	case '0':
 		c.Key = string(key)
+	default:
+		return errors.New("its " + metaKey + " is not a string")
 	}
 	if max(len(c.Run), len(c.Key), len(c.Method)) > wire.MaxName {
 		return fmt.Errorf("its method, run or key is longer than %d bytes", wire.MaxName)
@@ -123,8 +135,12 @@ func (x *exchange) describeCall(c *call.Call) error {
 // describeTool adds what the server itself says of the tool.
 func (x *exchange) describeTool(c *call.Call) *call.Problem {
 	u, tool := x.upstream, x.tool
-	if x.message.Params.Get("task") != nil && authz.JudgesAnswer(x.Config.Rules, tool, expr.For(c).Without("effect")) {
-		c.Flaw = errors.New("the policy judges this tool's results, which a task would deliver unjudged; call it without a task")
+	if x.takesTask() && authz.JudgesAnswer(x.Config.Rules, tool, expr.For(c).Without("effect")) {
+		if x.asksForTask() {
+			c.Flaw = errors.New("the policy judges this tool's results, which a task would deliver unjudged; call it without a task")
+		} else if !u.Observe {
+			x.declineTasks()
+		}
 	}
 	settled := tool.Effect != "" || tool.EffectOf != nil
 	if settled && !u.MCP.Pin || tool == u.Unlisted && u.DenyUnlisted || x.Revocations.Check(x.ctx, c) != nil {

@@ -2,6 +2,7 @@ package mcptool
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -35,27 +36,53 @@ var gatewayInfo = mcpwire.Object{{Name: "name", Value: mcpwire.Quote("toolgw")},
 
 func ownID() jsontext.Value { return mcpwire.Quote(call.NewID("toolgw")) }
 
+func (s *Server) linkKey(p peer, name string, stateless bool) string {
+	return "mcp/link/" + s.keys.Name(name, p.endpoint.URL.String(), strconv.FormatBool(stateless))
+}
+
 // postLinked is peer.post over the link with a name, which it opens if need be.
 func (s *Server) postLinked(ctx context.Context, p peer, name string, m *mcpwire.Message, harmless bool, l listener) (*reply, bool, error) {
-	key := "mcp/link/" + s.keys.Name(name, p.endpoint.URL.String(), strconv.FormatBool(m.Version() != ""))
+	key := s.linkKey(p, name, m.Version() != "")
 	for stale := (link{}); ; {
 		current, err := s.link(ctx, p, key, stale, m.Version() != "")
+		if refusal, ok := errors.AsType[*signIn](err); ok {
+			return &reply{status: refusal.status, header: refusal.header.Clone()}, false, nil
+		}
 		if err != nil {
 			return nil, false, err
 		}
-		over, adapted := current.adapt(p, m)
-		r, sent, err := over.post(ctx, adapted, harmless, l)
-		// A server that has forgotten the session says so before it does anything: with
-		// 404 as the specification asks, or with 400 and no response to the request.
-		forgotten := err == nil && current.Session != "" &&
-			(r.status == http.StatusNotFound || r.status == http.StatusBadRequest && (r.response == nil || !r.response.Answers(m.ID)))
-		if !forgotten || stale != (link{}) {
-			if r != nil {
-				r.header.Del(mcpwire.SessionHeader)
-			}
+		r, sent, err := current.post(ctx, p, m, harmless, l)
+		if err != nil || !current.forgotten(r, m) || stale != (link{}) {
 			return r, sent, err
 		}
 		stale = current
+	}
+}
+
+// forgotten reports whether the server turned a request down, before doing anything,
+// because it has lost the session or changed its era. It says so with 404 as the
+// specification asks, or with 400 and no response to the request.
+func (l link) forgotten(r *reply, m *mcpwire.Message) bool {
+	if r.status == http.StatusBadRequest {
+		return r.response == nil || !r.response.Answers(m.ID) || r.response.Code() == mcpwire.UnsupportedVersion
+	}
+	return r.status == http.StatusNotFound && l.Session != ""
+}
+
+// closeLink ends the session of a link for messages that are not stateless. A server
+// that does not hear of it lets the session expire.
+func (s *Server) closeLink(ctx context.Context, p peer, name string) {
+	key := s.linkKey(p, name, false)
+	s.links.Remove(key)
+	stored, err := store.GetOne(ctx, s.store, key)
+	if err != nil {
+		return
+	}
+	if l, err := keyring.UnsealValue[link](s.keys, key, stored.Value); err == nil && l.Session != "" {
+		over, _ := l.adapt(p, mcpwire.Request(nil, "", nil))
+		if response, _, err := over.do(ctx, http.MethodDelete, nil, true, nil); err == nil {
+			_ = response.Body.Close()
+		}
 	}
 }
 
@@ -87,6 +114,7 @@ func (s *Server) link(ctx context.Context, p peer, key string, stale link, prefe
 // handshake finds out which revision a server speaks, and opens a session if it
 // needs one.
 func handshake(ctx context.Context, p peer, preferStateless bool) (l link, err error) {
+	p = p.forOwn(mcpwire.Request(nil, "", nil))
 	ways := []func(context.Context, peer) (link, bool, error){initialize, discover}
 	if preferStateless {
 		ways[0], ways[1] = ways[1], ways[0]
@@ -100,6 +128,15 @@ func handshake(ctx context.Context, p peer, preferStateless bool) (l link, err e
 	return link{}, fmt.Errorf("the server accepts neither %s nor %s", mcpwire.Initialize, mcpwire.Discover)
 }
 
+// signIn is a server's refusal of the credentials with which a link was to be opened.
+// It is an answer, and does not count against the server.
+type signIn struct {
+	status int
+	header http.Header
+}
+
+func (e *signIn) Error() string { return "the server answered " + http.StatusText(e.status) }
+
 func initialize(ctx context.Context, p peer) (link, bool, error) {
 	over, hello := link{}.adapt(p, mcpwire.Request(ownID(), mcpwire.Initialize, mcpwire.Object{
 		{Name: "protocolVersion", Value: mcpwire.Quote(mcpwire.LastWithSessions)},
@@ -107,6 +144,9 @@ func initialize(ctx context.Context, p peer) (link, bool, error) {
 		{Name: "clientInfo", Value: gatewayInfo},
 	}))
 	r, _, err := over.post(ctx, hello, false, listener{})
+	if err == nil && (r.status == http.StatusUnauthorized || r.status == http.StatusForbidden) {
+		err = &signIn{status: r.status, header: http.Header{"Www-Authenticate": r.header["Www-Authenticate"]}}
+	}
 	if err != nil || r.result() == nil {
 		return link{}, false, err
 	}

@@ -4,14 +4,21 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/internal/pipeline"
 )
 
 var sessionVersions = []string{"2024-11-05", "2025-03-26", mcpwire.NoBatches, mcpwire.LastWithSessions}
+
+var onlyTools = jsontext.Value(`{"tools":{}}`)
+
+const metaServer = "io.modelcontextprotocol/serverInfo"
 
 func localReply(status int, response *mcpwire.Message) *reply {
 	r := &reply{status: status, header: http.Header{}, response: response}
@@ -31,29 +38,133 @@ func (x *exchange) answerLocally(ctx context.Context) *reply {
 	case m == nil && x.r.Method == http.MethodGet:
 		return localReply(http.StatusMethodNotAllowed, nil)
 	case m == nil:
+		x.closeLinks(ctx)
 		return localReply(http.StatusNoContent, nil)
-	case m.Method != "" && !m.IsRequest():
+	case !m.IsRequest():
 		return localReply(http.StatusAccepted, nil)
 	case m.Method == "ping":
 		return localReply(http.StatusOK, mcpwire.Success(m.ID, jsontext.Value("{}")))
+	case x.upstream.Merged():
+		return x.answerMerged(ctx)
 	default:
 		return nil
 	}
 }
 
-// detach answers initialize in the place of a server that is down. Many agents open
-// a session for each call, and would otherwise never reach a fallback.
+// detach answers initialize or server/discover for a merged upstream, or in the place
+// of a server that is down. Many agents connect anew for each call, and would
+// otherwise never reach a fallback.
 func (x *exchange) detach() *reply {
+	if x.is(mcpwire.Discover) {
+		return x.discovered()
+	}
 	version := x.message.Params.Text("protocolVersion")
 	if !slices.Contains(sessionVersions, version) {
 		version = mcpwire.LastWithSessions
 	}
 	r := localReply(http.StatusOK, mcpwire.Success(x.message.ID, mcpwire.Object{
 		{Name: "protocolVersion", Value: mcpwire.Quote(version)},
-		{Name: "capabilities", Value: jsontext.Value(`{"tools":{}}`)},
+		{Name: "capabilities", Value: onlyTools},
 		{Name: "serverInfo", Value: gatewayInfo},
 	}.JSON()))
 	x.session = session{id: call.NewID("session"), detached: true}
 	r.header.Set(mcpwire.SessionHeader, x.session.id)
 	return r
+}
+
+func (x *exchange) discovered() *reply {
+	versions := []jsontext.Value{mcpwire.Quote(mcpwire.Stateless)}
+	for _, version := range slices.Backward(sessionVersions) {
+		versions = append(versions, mcpwire.Quote(version))
+	}
+	result := mcpwire.Object{{Name: "supportedVersions", Value: mcpwire.List(versions...)}, {Name: "capabilities", Value: onlyTools}}
+	return localReply(http.StatusOK, mcpwire.Success(x.message.ID, x.uncached(result.WithMeta(metaServer, gatewayInfo)).JSON()))
+}
+
+// uncached completes a result that a stateless client might otherwise keep or share.
+func (x *exchange) uncached(result mcpwire.Object) mcpwire.Object {
+	if !x.stateless() {
+		return result
+	}
+	return x.complete(result).With("cacheScope", mcpwire.Quote("private")).With("ttlMs", jsontext.Value("0"))
+}
+
+// linked reports whether a message to the call's own upstream goes over a link. A
+// stateless agent may have had server/discover answered by the gateway, so that its
+// server could be of the other era.
+func (x *exchange) linked(m *mcpwire.Message) bool {
+	return x.session.detached || x.stateless() && x.upstream.HasFallback() && (m.Method == mcpwire.CallTool || m.Method == mcpwire.ListTools)
+}
+
+// linkName tells apart the links of a caller's session, by upstream.
+func (x *exchange) linkName(upstream string) string {
+	return upstream + " " + x.owner + " " + x.session.id
+}
+
+func (x *exchange) postDetached(ctx context.Context, p peer, m *mcpwire.Message, harmless bool, l listener) (*reply, bool, error) {
+	r, sent, err := x.postLinked(ctx, p, x.linkName(x.upstream.Name), m, harmless, l)
+	if err == nil && x.call.Via != "" {
+		contain(r, m)
+	}
+	return r, sent, err
+}
+
+func (x *exchange) postFallback(ctx context.Context, p peer, attempt pipeline.Attempt, harmless bool, l listener) (*reply, bool, error) {
+	m := x.message
+	if attempt.Tool != "" {
+		m = m.With("params", m.Params.With("name", mcpwire.Quote(attempt.Tool)).JSON())
+	}
+	if attempt.Upstream != "" {
+		dropCredentials(p.header)
+	}
+	r, sent, err := x.postLinked(ctx, p, x.upstream.Name+" fallback "+attempt.Upstream+" "+x.owner, m, harmless, l)
+	if err == nil {
+		contain(r, m)
+	}
+	return r, sent, err
+}
+
+// contain turns an HTTP refusal by a server that the agent did not dial into an error
+// of the one request. The agent would take the status for the end of its own session,
+// or for a demand to sign in.
+func contain(r *reply, m *mcpwire.Message) {
+	if r.status/100 != 4 {
+		return
+	}
+	// An internal error is kept because it leaves the outcome unknown.
+	answered := r.response != nil && r.response.Answers(m.ID)
+	if !answered || r.response.Code() != mcpwire.InternalError && !slices.Contains(refusals, r.response.Code()) {
+		text := "The server answered " + http.StatusText(r.status) + "."
+		if r.response != nil {
+			text += " " + r.response.Error.Text("message")
+		}
+		r.response = mcpwire.Failure(m.ID, mcpwire.InvalidRequest, text, nil)
+	}
+	*r = *localReply(http.StatusOK, r.response)
+}
+
+// closeLinks ends the servers' sessions behind a detached one.
+func (x *exchange) closeLinks(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, cancelTime)
+	defer cancel()
+	members := x.upstream.MCP.Members
+	if members == nil {
+		members = []config.Member{{Upstream: x.upstream}}
+	}
+	var closing sync.WaitGroup
+	for _, member := range members {
+		c := *x.call
+		y := x.exchange(&c, 0, nil)
+		y.session, y.owner = x.session, x.owner
+		if x.upstream.Merged() && y.enter(member.Upstream, &c) != nil || x.Revocations.Check(ctx, &c) != nil {
+			continue
+		}
+		closing.Go(func() {
+			endpoint := x.Endpoints.For(y.upstream.URL)
+			if grant, problem := endpoint.Authorize(ctx, &c); problem == nil {
+				x.closeLink(ctx, y.peer(endpoint, grant), y.linkName(y.upstream.Name))
+			}
+		})
+	}
+	closing.Wait()
 }

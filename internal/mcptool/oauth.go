@@ -2,6 +2,7 @@ package mcptool
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -29,12 +30,24 @@ func dialled(r *http.Request) string {
 	return "http://" + r.Host
 }
 
+// resourcePath returns what follows the origin in a resource's identifier. Clients
+// compare that with the URL they dialled, letter by letter.
+func resourcePath(path, query string) string {
+	if query != "" {
+		return path + "?" + query
+	}
+	return path
+}
+
+var quoteEscaper = strings.NewReplacer(`"`, "%22", `\`, "%5C")
+
 func (in *inbound) challenge() string {
-	path := in.upstream.Mount + in.path
+	path := in.r.URL.EscapedPath()
 	if path == "/" {
 		path = ""
 	}
-	challenge := `Bearer resource_metadata="` + dialled(in.r) + metadataPath + path + `"`
+	location := dialled(in.r) + metadataPath + resourcePath(path, in.r.URL.RawQuery)
+	challenge := `Bearer resource_metadata="` + quoteEscaper.Replace(location) + `"`
 	if in.r.Header.Get("Authorization") != "" {
 		challenge += `, error="invalid_token"`
 	}
@@ -42,26 +55,46 @@ func (in *inbound) challenge() string {
 }
 
 // ServeMetadata answers a request for the metadata of an MCP upstream, and reports
-// whether it was one. It needs no credential, since it says how to get one.
+// whether it was one. It needs no credential, since it says how to get one, and so
+// any web page may read it.
 func ServeMetadata(w http.ResponseWriter, r *http.Request, cfg *config.Config) bool {
-	path, ok := wire.Below(r.URL.Path, metadataPath)
-	if !ok || r.Method != http.MethodGet && r.Method != http.MethodHead {
+	path, ok := wire.Below(r.URL.EscapedPath(), metadataPath)
+	if !ok || r.Method != http.MethodGet && r.Method != http.MethodHead && r.Method != http.MethodOptions {
 		return false
 	}
-	for _, u := range cfg.Upstreams {
-		if below, ok := wire.Below(path, u.Mount); !ok || u.MCP == nil || !servedAt(u, below) {
-			continue
-		}
-		m := metadata{Resource: dialled(r) + path, Name: u.Name, BearerMethods: []string{"header"}}
-		for _, issuer := range cfg.Auth.Issuers {
-			if strings.Contains(issuer.Issuer, "://") {
-				m.AuthorizationServers = append(m.AuthorizationServers, issuer.Issuer)
-			}
-		}
-		w.Header().Set("Content-Type", "application/json")
-		w.Header().Set("Cache-Control", "no-store")
-		_ = json.MarshalWrite(w, m, wire.Lenient) // the client has left
+	name, ok := resourceAt(cfg, path)
+	if !ok {
+		return false
+	}
+	h := w.Header()
+	h.Set("Access-Control-Allow-Origin", "*")
+	h.Set("Cache-Control", "no-store")
+	if r.Method == http.MethodOptions {
+		h.Set("Access-Control-Allow-Methods", "GET, HEAD")
+		h.Set("Access-Control-Allow-Headers", "*")
+		w.WriteHeader(http.StatusNoContent)
 		return true
 	}
-	return false
+	m := metadata{Resource: dialled(r) + resourcePath(path, r.URL.RawQuery), Name: name, BearerMethods: []string{"header"}}
+	for _, issuer := range cfg.Auth.Issuers {
+		isURL := strings.HasPrefix(issuer.Issuer, "https://") || strings.HasPrefix(issuer.Issuer, "http://")
+		if isURL && !slices.Contains(m.AuthorizationServers, issuer.Issuer) {
+			m.AuthorizationServers = append(m.AuthorizationServers, issuer.Issuer)
+		}
+	}
+	h.Set("Content-Type", "application/json")
+	h.Set("X-Content-Type-Options", "nosniff")
+	_ = json.MarshalWrite(w, m, wire.Lenient) // the client has left
+	return true
+}
+
+// resourceAt returns the name of the MCP upstream at a path. If nothing is mounted at
+// the root, that stands for the whole gateway, since some clients look only there.
+func resourceAt(cfg *config.Config, path string) (string, bool) {
+	for _, u := range cfg.Upstreams {
+		if below, ok := wire.Below(path, u.Mount); ok {
+			return u.Name, u.MCP != nil && servedAt(u, below)
+		}
+	}
+	return "toolgw", path == "" && slices.ContainsFunc(cfg.Upstreams, func(u *config.Upstream) bool { return u.MCP != nil })
 }

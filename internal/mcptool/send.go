@@ -21,22 +21,37 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 	if r := x.answerLocally(ctx); r != nil {
 		return x.classify(r, nil)
 	}
+	if x.waitsForNews() {
+		var stop context.CancelFunc
+		ctx, stop = context.WithCancel(ctx)
+		defer stop()
+		defer context.AfterFunc(x.draining(x.r), stop)()
+	}
+	x.out.posting.acceptRequest()
+	ctx, opener := x.mayOpenLegacy(ctx)
+	defer opener.close()
 	clock := upstream.StartClock(ctx, attempt.Deadline)
 	defer clock.Stop()
-	relay := &relay{exchange: x, attempt: attempt, clock: clock}
+	relay := &relay{exchange: x, attempt: attempt, clock: clock, opener: opener}
 	if x.out.streaming() {
 		relay.goLive()
 	}
 
 	r, sent, err := x.transmit(clock.Context(), attempt, relay.listener())
-	if x.is(mcpwire.Initialize) && (err != nil || r.status >= http.StatusInternalServerError) && x.upstream.HasFallback() && !relay.live {
+	if (x.is(mcpwire.Initialize) || x.is(mcpwire.Discover)) && (err != nil || r.status >= http.StatusInternalServerError) && x.upstream.HasFallback() && !relay.live {
 		return x.classify(x.detach(), nil)
+	}
+	if err != nil && relay.live && x.waitsForNews() && x.draining(x.r).Err() != nil {
+		return x.classify(x.lastWord(), relay)
 	}
 	if err != nil {
 		result := clock.Failure(err, sent)
 		result.Relayed = relay.live
-		x.forwardCancel(attempt)
+		x.forwardCancel(attempt, relay.gaveID)
 		return result
+	}
+	if attempt.Whole && r.response != nil {
+		r.response = r.response.Bare()
 	}
 	if x.is(mcpwire.ListTools) && r.result() != nil {
 		r.response = r.response.With("result", x.filterTools(ctx, r.result(), attempt.Fallback == "").JSON())
@@ -56,11 +71,7 @@ func (x *exchange) transmit(ctx context.Context, attempt pipeline.Attempt, l lis
 	case x.message == nil:
 		return x.transmitBodyless(ctx, p, l)
 	case attempt.Fallback != "":
-		m := x.message
-		if attempt.Tool != "" {
-			m = m.With("params", m.Params.With("name", mcpwire.Quote(attempt.Tool)).JSON())
-		}
-		return x.postLinked(ctx, p, x.owner, m, harmless, l)
+		return x.postFallback(ctx, p, attempt, harmless, l)
 	default:
 		return x.post(ctx, p, x.message, harmless, l)
 	}
@@ -68,8 +79,11 @@ func (x *exchange) transmit(ctx context.Context, attempt pipeline.Attempt, l lis
 
 // post sends a message to the call's own upstream.
 func (x *exchange) post(ctx context.Context, p peer, m *mcpwire.Message, harmless bool, l listener) (*reply, bool, error) {
-	if x.session.detached {
-		return x.postLinked(ctx, p, x.owner+x.session.id, m, harmless, l)
+	if x.legacy != nil {
+		return x.legacy.post(ctx, p, m, harmless, l)
+	}
+	if x.linked(m) {
+		return x.postDetached(ctx, p, m, harmless, l)
 	}
 	return p.post(ctx, m, harmless, l)
 }
@@ -124,6 +138,9 @@ func (x *exchange) classify(r *reply, relay *relay) call.Result {
 			response.Body = r.response.Error.JSON()
 		}
 	}
+	if answers := x.answers(); answers != "" {
+		response.Header.Set(answersHeader, answers)
+	}
 	x.replies[response] = r
 	result := call.Result{Response: response, Relayed: relay != nil && relay.live, RetryAfter: wire.RetryAfter(r.header)}
 	result.Outcome, result.Faulty = x.outcome(r)
@@ -140,6 +157,8 @@ func (x *exchange) outcome(r *reply) (_ call.Outcome, faulty bool) {
 	switch class := r.status / 100; {
 	case r.status == http.StatusTemporaryRedirect, r.status == http.StatusPermanentRedirect:
 		return call.NotRun, false
+	case class == 4 && r.response != nil && r.response.Code() == mcpwire.InternalError && r.response.Answers(x.message.ID):
+		return call.Unknown, false // it got as far as the request, whatever the status says
 	case class == 4:
 		return call.Failed, false
 	case slices.Contains(x.tool.NotRunOn, r.status):

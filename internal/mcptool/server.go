@@ -3,6 +3,7 @@
 package mcptool
 
 import (
+	"context"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/keyring"
 	"github.com/toolgw/toolgw/internal/pipeline"
@@ -22,24 +24,35 @@ const maxCached = 4096
 
 // Server is what one gateway knows of MCP between requests. It outlives a config.
 type Server struct {
+	// Agents is the gateway's handler, for the requests that other replicas hand over.
+	// It must be set before Run.
+	Agents http.Handler
+	// name tells this gateway from other replicas.
+	name     string
+	legacies legacies
+
 	store store.Store
 	keys  *keyring.Keyring
 	log   *slog.Logger
 
 	catalogs *lru.Cache[string, *catalog]
 	links    *lru.Cache[string, link]
+	rosters  *lru.Cache[string, roster]
 	fetching singleflight.Group
 
 	mu sync.Mutex
 	// running holds the requests that can be cancelled, by requestName.
-	running map[string]*exchange
+	// A careless agent may use one id twice at once.
+	running map[string][]*exchange
+	drains  map[*http.Server]context.Context
 }
 
 // NewServer returns a server. Run must be running while it is used.
 func NewServer(s store.Store, k *keyring.Keyring, log *slog.Logger) *Server {
 	catalogs, _ := lru.New[string, *catalog](maxCached) // fails only for a size below one
 	links, _ := lru.New[string, link](maxCached)
-	return &Server{store: s, keys: k, log: log, catalogs: catalogs, links: links, running: map[string]*exchange{}}
+	rosters, _ := lru.New[string, roster](maxCached)
+	return &Server{name: call.NewID("gw"), store: s, keys: k, log: log, catalogs: catalogs, links: links, rosters: rosters, running: map[string][]*exchange{}, drains: map[*http.Server]context.Context{}}
 }
 
 // Serve answers a request for an MCP upstream. path is the part of the request's
@@ -48,7 +61,11 @@ func (s *Server) Serve(w http.ResponseWriter, r *http.Request, p *pipeline.Pipel
 	first := wire.NewCall(r, upstream, path)
 	w.Header().Set(wire.CallIDHeader, first.ID)
 	in := &inbound{Server: s, Pipeline: p, w: w, r: r, upstream: upstream, path: path}
+	s.draining(r) // now, since a server that is already shutting down tells nobody
 	out := &outbound{w: w, r: r}
+	if in.serveLegacy(first, out) {
+		return
+	}
 	defer out.end()
 
 	// The body is read only once the first call is authenticated. If it proves to be

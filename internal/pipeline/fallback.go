@@ -1,11 +1,13 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
 	"github.com/toolgw/toolgw/breaker"
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/store"
 )
 
@@ -17,7 +19,7 @@ func (f *flight) fallBack(ctx context.Context) (call.Answer, bool) {
 			break
 		}
 		switch {
-		case fallback.Tool != "" && f.revoked(ctx, fallback.Tool):
+		case (fallback.Tool != "" || fallback.Upstream != "") && f.revoked(ctx, fallback):
 		case fallback.URL != nil:
 			result, refusal := f.attempt(ctx, &fallback, func(call.Result) {})
 			if refusal == nil && (!result.Faulty || result.Relayed || f.doubt) {
@@ -39,10 +41,10 @@ func (f *flight) fallBack(ctx context.Context) (call.Answer, bool) {
 	return call.Answer{}, false
 }
 
-// revoked reports whether the call would be refused if it were to another tool.
-func (f *flight) revoked(ctx context.Context, tool string) bool {
+// revoked reports whether the call would be refused if it were to a fallback's tool.
+func (f *flight) revoked(ctx context.Context, fallback config.Fallback) bool {
 	other := *f.call
-	other.Tool = tool
+	other.Upstream, other.Tool = cmp.Or(fallback.Upstream, other.Upstream), cmp.Or(fallback.Tool, other.Tool)
 	return f.Revocations.Check(ctx, &other) != nil
 }
 

@@ -58,6 +58,8 @@ type Attempt struct {
 	Fallback call.FallbackKind
 	// Tool is the tool that a fallback names in place of the call's own.
 	Tool string
+	// Upstream is the one that a fallback names in place of the call's own.
+	Upstream string
 	// Deadline is when the answer must be whole, or have become a stream. Nothing
 	// may be sent after it.
 	Deadline time.Time

@@ -70,6 +70,7 @@ func (f *flight) attempt(ctx context.Context, fallback *config.Fallback, report 
 	}
 	if fallback != nil {
 		attempt.Endpoint, attempt.Fallback, attempt.Tool = f.Endpoints.For(fallback.URL), call.FallbackURL, fallback.Tool
+		attempt.Upstream = fallback.Upstream
 	}
 	var problem *call.Problem
 	if attempt.Grant, problem = f.grant(ctx, attempt.Endpoint); problem != nil {

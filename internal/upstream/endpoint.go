@@ -108,7 +108,7 @@ func NewEndpoints(cfg *config.Config) *Endpoints {
 		}
 		for _, tool := range append([]*config.Tool{u.Unlisted}, u.Tools...) {
 			for _, f := range tool.Fallbacks {
-				if f.URL != nil && e.byURL[f.URL] == nil {
+				if f.URL != nil && f.Upstream == "" && e.byURL[f.URL] == nil {
 					e.byURL[f.URL] = newEndpoint(f.URL, f.Headers, f.Credentials, f.OAuth, spareTLS)
 				}
 			}
