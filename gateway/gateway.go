@@ -133,6 +133,7 @@ func (g *Gateway) start(cfg *config.Config) {
 		Log:      g.log,
 	}
 	g.mcp = mcptool.NewServer(g.store, g.keys, g.log)
+	g.mcp.Agents = g.Handler()
 	g.current.Store(g.newSnapshot(cfg))
 
 	var ctx context.Context

@@ -18,12 +18,16 @@ type exchange struct {
 	// ctx ends when the agent hangs up, or cancels the request.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+	// cancelled ends only with a cancellation, also one that comes after a hang-up.
+	cancelled     context.Context
+	markCancelled context.CancelFunc
 
 	// These are set by Describe. message is nil for a GET or a DELETE.
 	message   *mcpwire.Message
 	tool      *config.Tool
 	owner     string
 	session   session
+	legacy    *legacy // the session, if it is one of 2024-11-05
 	transport http.Header
 	tracked   string // its name in running
 
@@ -39,6 +43,7 @@ func (in *inbound) exchange(c *call.Call, index int, out *outbound) *exchange {
 func (x *exchange) run(ctx context.Context) {
 	// Not cancelled here: a stream outlasts the call, and ends with the request.
 	x.ctx, x.cancel = context.WithCancelCause(ctx)
+	x.cancelled, x.markCancelled = context.WithCancel(context.Background())
 	defer x.untrack()
 	x.answer(x.Do(x.ctx, x.call, x))
 }

@@ -25,6 +25,8 @@ type outbound struct {
 	w     http.ResponseWriter
 	r     *http.Request
 	batch bool
+	// posting is set in a legacy session, whose stream takes the place of this one.
+	posting *posting
 
 	mu     sync.Mutex
 	stream *wire.Stream
@@ -49,7 +51,7 @@ func (o *outbound) open(header http.Header) {
 }
 
 func (o *outbound) openLocked(header http.Header) {
-	if o.stream != nil {
+	if o.stream != nil || o.posting != nil {
 		return
 	}
 	wire.CopyHeader(o.w, header)
@@ -71,6 +73,9 @@ func (o *outbound) cutOn(agent, request context.Context) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	stream := o.stream
+	if stream == nil {
+		return
+	}
 	context.AfterFunc(agent, func() {
 		if !errors.Is(context.Cause(request), errCancelled) {
 			stream.Cut()
@@ -79,6 +84,9 @@ func (o *outbound) cutOn(agent, request context.Context) {
 }
 
 func (o *outbound) event(e mcpwire.Event) {
+	if o.posting != nil {
+		o = o.posting.session.out
+	}
 	o.open(nil)
 	o.stream.Write(e.Encode())
 }
@@ -88,7 +96,7 @@ func (o *outbound) event(e mcpwire.Event) {
 func (o *outbound) keepAlive() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.ticker != nil || !strings.Contains(o.r.Header.Get("Accept"), eventsType) {
+	if o.ticker != nil || o.posting != nil || !strings.Contains(o.r.Header.Get("Accept"), eventsType) {
 		return
 	}
 	o.ticker = time.AfterFunc(keepAliveTime, func() {
@@ -121,6 +129,9 @@ func (o *outbound) stopLocked() {
 
 // respond gives the answer to one message.
 func (o *outbound) respond(r *reply) {
+	if o.posting != nil && o.posting.respond(r) {
+		return
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.stopLocked()

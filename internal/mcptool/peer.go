@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/toolgw/toolgw/internal/coding"
@@ -27,7 +28,9 @@ type peer struct {
 	grant    upstream.Grant
 	path     string
 	query    string
-	header   http.Header
+	// at replaces path and query in a legacy session.
+	at     *url.URL
+	header http.Header
 	// limit bounds one message from the server.
 	limit int64
 }
@@ -43,15 +46,17 @@ type reply struct {
 	event *mcpwire.Event
 }
 
-// listener is told of a stream. Either function may be nil.
+// listener is told of a stream. Any function may be nil.
 type listener struct {
 	opened func(*reply)
 	// event gets every event but the response.
 	event func(mcpwire.Event)
+	// heard gets what may concern the request in a stream that is not its own.
+	heard func(*mcpwire.Message)
 }
 
 func (p peer) do(ctx context.Context, method string, body []byte, harmless bool, extra http.Header) (*http.Response, bool, error) {
-	request := upstream.Request{Method: method, Path: p.path, Query: p.query, Body: body, Harmless: harmless, Grant: p.grant}
+	request := upstream.Request{Method: method, Path: p.path, Query: p.query, At: p.at, Body: body, Harmless: harmless, Grant: p.grant}
 	for {
 		request.Header = p.header.Clone()
 		maps.Copy(request.Header, extra)

@@ -2,6 +2,8 @@ package mcptool
 
 import (
 	"bytes"
+	"context"
+	"net/http"
 	"slices"
 	"time"
 
@@ -28,11 +30,20 @@ type relay struct {
 	clock   *upstream.Clock
 	from    *reply
 	live    bool
+	opener  *opener
+	// gaveID is set once the agent has an event to resume from.
+	gaveID bool
+	// forget ends the watch on the last request that the server made of the agent.
+	forget func() bool
 }
 
-func (r *relay) listener() listener { return listener{opened: r.opened, event: r.event} }
+func (r *relay) listener() listener {
+	return listener{opened: r.opened, event: r.event, heard: r.heard}
+}
 
-func (r *relay) waitsForNews() bool { return r.message == nil || r.is(mcpwire.Listen) }
+func (x *exchange) waitsForNews() bool {
+	return x.message == nil && x.r.Method == http.MethodGet || x.is(mcpwire.Listen)
+}
 
 func (r *relay) opened(from *reply) {
 	r.from = from
@@ -64,10 +75,20 @@ func (r *relay) event(e mcpwire.Event) {
 	if !r.resumable() {
 		e.ID, e.HasID = "", false
 	}
+	if r.opener != nil {
+		var relayed bool
+		if e, relayed = r.opener.event(e); !relayed {
+			return
+		}
+	}
 	m := e.Message()
 	switch {
+	case e.Type == "endpoint" && r.opener != nil && r.legacy != nil:
+	case r.attempt.Agent.Err() != nil:
+		r.answerForAgent(m)
+		return
 	case m == nil && len(bytes.TrimSpace(e.Data)) > 0:
-		return // a batch, or something else that has not been judged
+		return // something that has not been judged
 	case m == nil:
 	case m.IsResponse():
 		if e.Data = r.strayResponse(m); e.Data == nil {
@@ -77,17 +98,37 @@ func (r *relay) event(e mcpwire.Event) {
 		r.catalogs.Remove(r.catalogKey())
 	case m.IsRequest() && !r.waitsForNews():
 		r.clock.Allow(max(r.tool.Timeout, personTime))
+		if r.forget != nil {
+			r.forget()
+		}
+		r.forget = context.AfterFunc(r.cancelled, func() { r.answerForAgent(m) })
 	}
 	r.goLive()
 	r.out.event(e)
+	r.gaveID = r.gaveID || e.HasID
+}
+
+// answerForAgent answers a request that the agent is no longer there to answer. The
+// server would wait for ever, and leave the write unknown.
+func (r *relay) answerForAgent(m *mcpwire.Message) {
+	if m == nil || !m.IsRequest() || r.attempt.Fallback != "" {
+		return
+	}
+	answer := mcpwire.Failure(m.ID, mcpwire.InternalError, "The agent has left.", nil)
+	if m.Method == "ping" {
+		answer = mcpwire.Success(m.ID, mcpwire.Object{}.JSON())
+	}
+	ctx, cancel := context.WithTimeout(r.clock.Context(), cancelTime)
+	defer cancel()
+	_, _, _ = r.post(ctx, r.peer(r.attempt.Endpoint, r.attempt.Grant).forOwn(answer), answer, false, listener{}) // or the call times out
 }
 
 // resumable reports whether the agent may pick up a broken stream from the server.
 // What it gets that way has not been through the pipeline, so where answers are
-// judged it has to retry instead.
+// judged it has to retry instead. Without a session, nothing says whose a stream is.
 func (x *exchange) resumable() bool {
 	u := x.upstream
-	return !x.session.detached && !x.batch && (u.Observe ||
+	return x.session.id != "" && !x.session.detached && !x.batch && (u.Observe ||
 		!slices.ContainsFunc(x.Config.Rules, func(r config.Rule) bool { return r.Stage == expr.AfterAnswer }) &&
 			!slices.ContainsFunc(u.Tools, func(t *config.Tool) bool { return t.ResultSchema != nil }))
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/toolgw/toolgw/internal/keyring"
 	"github.com/toolgw/toolgw/internal/store"
 )
@@ -12,12 +14,15 @@ const (
 	signalLog      = "mcp/signals"
 	signalLifetime = time.Minute
 	signalWait     = time.Second
+	maxTakeOvers   = 1024
 )
 
-// signal is a word to whichever replica holds a request.
+// signal is a word to whichever replica holds a request or a session.
 type signal struct {
 	// Cancel is the requestName of a request that its agent has cancelled.
-	Cancel string `json:"cancel,omitempty"`
+	Cancel   string    `json:"cancel,omitempty"`
+	HandOver *handOver `json:"hand_over,omitempty"`
+	Receipt  *receipt  `json:"receipt,omitempty"`
 }
 
 func (s *Server) signal(ctx context.Context, word signal) error {
@@ -30,6 +35,9 @@ func (s *Server) Run(ctx context.Context) {
 	if !s.store.Shared() {
 		return
 	}
+	var takeOvers errgroup.Group
+	takeOvers.SetLimit(maxTakeOvers)
+	defer takeOvers.Wait() //nolint:errcheck // none fails
 	after, trimmed := store.PositionAt(s.store.Now()), time.Now()
 	for ctx.Err() == nil {
 		entries, err := s.store.Read(ctx, signalLog, store.Span{After: after, Limit: 100, Wait: signalWait})
@@ -42,7 +50,7 @@ func (s *Server) Run(ctx context.Context) {
 		for _, entry := range entries {
 			after = entry.Position
 			if word, err := keyring.UnsealValue[signal](s.keys, signalLog, entry.Data); err == nil {
-				s.obey(word)
+				s.obey(ctx, word, &takeOvers)
 			}
 		}
 		if time.Since(trimmed) > signalLifetime {
@@ -52,8 +60,17 @@ func (s *Server) Run(ctx context.Context) {
 	}
 }
 
-func (s *Server) obey(word signal) {
-	if word.Cancel != "" {
+func (s *Server) obey(ctx context.Context, word signal, takeOvers *errgroup.Group) {
+	switch {
+	case word.Cancel != "":
 		s.cancelNamed(word.Cancel)
+	case word.Receipt != nil:
+		s.receive(*word.Receipt)
+	case word.HandOver != nil && word.HandOver.Holder == s.name:
+		// One for which there is no room is withdrawn by its sender.
+		takeOvers.TryGo(func() error {
+			s.takeOver(ctx, *word.HandOver)
+			return nil
+		})
 	}
 }

@@ -21,6 +21,9 @@ type Request struct {
 	Method string
 	Path   string // escaped; empty for the endpoint's URL itself
 	Query  string
+	// At replaces Path and Query with those of a URL that the upstream has named. It
+	// may lie outside the endpoint's path, but the endpoint must own it.
+	At *url.URL
 	// Header is taken over and changed.
 	Header http.Header
 	Body   []byte
@@ -35,6 +38,9 @@ type Request struct {
 // only if the upstream cannot have seen the request. The endpoint's credentials
 // are masked in the response.
 func (e *Endpoint) Do(ctx context.Context, r Request) (response *http.Response, sent bool, err error) {
+	if r.At != nil && !e.Owns(r.At) {
+		return nil, false, errors.New("the URL is not the upstream's own")
+	}
 	if e.masker == nil {
 		return e.send(ctx, r)
 	}
@@ -107,6 +113,9 @@ func (e *Endpoint) Resolve(path, query string) *url.URL {
 
 func (e *Endpoint) build(r Request) *http.Request {
 	request := &http.Request{Method: r.Method, URL: e.Resolve(r.Path, r.Query), Header: r.Header, Body: http.NoBody}
+	if r.At != nil {
+		request.URL.Path, request.URL.RawPath, request.URL.RawQuery = r.At.Path, r.At.RawPath, r.At.RawQuery
+	}
 	if len(r.Body) > 0 {
 		request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(r.Body)), int64(len(r.Body))
 	}
