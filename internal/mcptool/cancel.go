@@ -54,10 +54,7 @@ func (s *Server) cancelNamed(name string) bool {
 	defer s.mu.Unlock()
 	for _, x := range s.running[name] {
 		x.cancel(errCancelled)
-		select {
-		case x.cancelled <- struct{}{}:
-		default:
-		}
+		x.markCancelled()
 	}
 	return len(s.running[name]) > 0
 }
@@ -87,7 +84,7 @@ func (x *exchange) forwardCancel(attempt pipeline.Attempt, mayResume bool) {
 	}
 	if mayResume && x.ctx.Err() != nil {
 		select {
-		case <-x.cancelled:
+		case <-x.cancelled.Done():
 		case <-time.After(cancelTime):
 			return
 		}

@@ -98,6 +98,7 @@ func (x *exchange) fetchCatalog(ctx context.Context, p peer) (*catalog, error) {
 			}
 		}
 	}
+	left := p.limit
 	for range maxToolPages {
 		request := mcpwire.Request(ownID(), mcpwire.ListTools, params)
 		r, _, err := x.post(ctx, p.forOwn(request), request, false, listener{})
@@ -109,6 +110,9 @@ func (x *exchange) fetchCatalog(ctx context.Context, p peer) (*catalog, error) {
 		}
 		if r.result() == nil {
 			return nil, errRefused
+		}
+		if left -= int64(len(r.response.Raw)); left < 0 {
+			return nil, mcpwire.ErrTooLarge
 		}
 		tools = append(tools, r.result().List("tools")...)
 		cursor := r.result().Text("nextCursor")

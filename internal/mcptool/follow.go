@@ -90,12 +90,14 @@ func (f *follower) consume(body io.Reader) error {
 		if wait, ok := e.RetryTime(); ok {
 			f.wait = max(wait, resumeWait)
 		}
-		if m := e.Message(); m != nil && f.request != nil && m.Answers(f.request.ID) {
-			f.reply.response, f.reply.event = m, &e
-			return nil
-		}
-		if f.event != nil {
-			f.event(e)
+		for _, e := range e.Split() {
+			if m := e.Message(); m != nil && f.request != nil && m.Answers(f.request.ID) {
+				f.reply.response, f.reply.event = m, &e
+				return nil
+			}
+			if f.event != nil {
+				f.event(e)
+			}
 		}
 	}
 }

@@ -40,6 +40,7 @@ func (x *exchange) openSession() *call.Problem {
 	signed := x.transport.Get(mcpwire.SessionHeader)
 	x.transport.Del(mcpwire.SessionHeader)
 	if signed == "" || x.stateless() {
+		x.transport.Del(mcpwire.LastEventHeader) // it could name another caller's stream
 		return nil
 	}
 	parts := strings.SplitN(signed, ".", 4)

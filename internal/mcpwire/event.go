@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // ErrTooLarge means that one event or message exceeds the limit.
@@ -29,6 +31,22 @@ func (e Event) Message() *Message {
 	}
 	m, _ := Parse(e.Data)
 	return m
+}
+
+// Split returns an event for each message of a batch, or else just the event. The
+// last has the id, so that whoever resumes from it has seen them all.
+func (e Event) Split() []Event {
+	if jsontext.Value(e.Data).Kind() != '[' {
+		return []Event{e}
+	}
+	var events []Event
+	for _, item := range ParseList(e.Data) {
+		events = append(events, Event{Type: e.Type, Retry: e.Retry, Data: item})
+	}
+	if last := len(events) - 1; last >= 0 {
+		events[last].ID, events[last].HasID = e.ID, e.HasID
+	}
+	return events
 }
 
 // RetryTime returns how long the server asks a client to wait before it resumes.

@@ -86,6 +86,14 @@ func (m *Message) With(name string, value jsontext.Value) *Message {
 	return fromMembers(members, members.JSON())
 }
 
+// Bare returns a response with nothing but its id and its error, or else its result.
+func (m *Message) Bare() *Message {
+	if m.Error != nil {
+		return build(Member{"id", m.ID}, Member{"error", m.Error.JSON()})
+	}
+	return Success(m.ID, m.Result)
+}
+
 // IsRequest reports whether the message needs a response.
 func (m *Message) IsRequest() bool { return m.Method != "" && m.ID != nil }
 
@@ -120,7 +128,7 @@ func (m *Message) Check() error {
 	if err := checkNames(m.members, "jsonrpc", "id", "method", "params", "result", "error"); err != nil {
 		return err
 	}
-	if err := checkNames(m.Params, "name", "arguments", "uri", "task", "_meta"); err != nil {
+	if err := checkNames(m.Params, "name", "arguments", "uri", "task", "inputResponses", "_meta"); err != nil {
 		return err
 	}
 	kind, params := m.ID.Kind(), m.members.Get("params").Kind()

@@ -35,6 +35,9 @@ func ParseObject(text []byte) (Object, error) {
 			return nil, err
 		}
 		if token.Kind() == '}' {
+			if len(bytes.Trim(text[decoder.InputOffset():], " \t\r\n")) > 0 {
+				return nil, errors.New("there is text after its JSON object")
+			}
 			return o, nil
 		}
 		name := token.String()

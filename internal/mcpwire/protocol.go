@@ -33,6 +33,9 @@ const (
 	MetaCapabilities = "io.modelcontextprotocol/clientCapabilities"
 )
 
+// MetaSubscription names the subscriptions/listen that a message belongs to.
+const MetaSubscription = "io.modelcontextprotocol/subscriptionId"
+
 // The methods that the gateway has to know.
 const (
 	Initialize   = "initialize"
