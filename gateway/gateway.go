@@ -25,6 +25,7 @@ import (
 	"github.com/toolgw/toolgw/internal/pin"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/stdio"
 	"github.com/toolgw/toolgw/internal/store"
 )
 
@@ -41,6 +42,9 @@ type Options struct {
 	Upstream string
 	// Protocol is what Upstream speaks: "http", the default, or "mcp".
 	Protocol string
+	// Command is a stdio MCP server to wrap, for ServeStdio. It stands in place of
+	// Upstream, and ConfigFile may then be given or not.
+	Command []string
 
 	// These replace the config's listen, admin.listen, store.dir and store.redis.
 	Listen      string
@@ -62,9 +66,10 @@ type Gateway struct {
 	secrets   []secret.Text
 	auditFile io.WriteCloser
 	// shared holds the parts of a pipeline that outlive a config.
-	shared  pipeline.Pipeline
-	mcp     *mcptool.Server
-	current atomic.Pointer[snapshot]
+	shared    pipeline.Pipeline
+	mcp       *mcptool.Server
+	current   atomic.Pointer[snapshot]
+	processes *stdio.Pool
 
 	listeners []listener
 	draining  atomic.Bool
@@ -106,6 +111,10 @@ func Open(ctx context.Context, o Options) (*Gateway, error) {
 func (o Options) load() (*config.Config, error) {
 	overrides := config.Overrides{Listen: o.Listen, AdminListen: o.AdminListen, Dir: o.Dir, Redis: o.Redis, Secret: o.Secret, Protocol: o.Protocol}
 	switch {
+	case len(o.Command) > 0 && o.Upstream == "":
+		return config.ForCommand(o.Command, o.ConfigFile, overrides)
+	case len(o.Command) > 0:
+		return nil, errors.New("give either a command or an upstream's URL")
 	case (o.ConfigFile == "") == (o.Upstream == ""):
 		return nil, errors.New("give either a config file or an upstream's URL")
 	case o.Protocol != "" && o.Upstream == "":
@@ -134,6 +143,8 @@ func (g *Gateway) start(cfg *config.Config) {
 	}
 	g.mcp = mcptool.NewServer(g.store, g.keys, g.log)
 	g.mcp.Agents = g.Handler()
+	g.processes = stdio.NewPool(g.log)
+	forgetAddress(cfg)
 	g.current.Store(g.newSnapshot(cfg))
 
 	var ctx context.Context
@@ -163,6 +174,7 @@ func (g *Gateway) shutDown() error {
 	g.stop()
 	g.workers.Wait()
 	g.current.Load().close()
+	g.processes.Close()
 
 	err := g.store.Close()
 	if g.auditFile != nil {

@@ -37,8 +37,8 @@ func (g *Gateway) newSnapshot(cfg *config.Config) *snapshot {
 	s := &snapshot{Pipeline: g.shared}
 	s.Config = cfg
 	s.Authenticator = authz.NewAuthenticator(cfg.Auth, g.keys, g.log)
-	s.Endpoints = upstream.NewEndpoints(cfg)
 	s.Redactor = redact.New(redact.Options{Secrets: known, Emails: cfg.Audit.MaskEmails, Phones: cfg.Audit.MaskPhones})
+	s.Endpoints = upstream.NewEndpoints(cfg, g.processes, s.Redactor)
 	s.DecisionPoint = authz.NewDecisionPoint(cfg.Auth.AuthZEN, s.Redactor)
 	server := admin.Server{Pipeline: &s.Pipeline, Store: g.store, Keys: g.keys, Operators: operators, Draining: g.draining.Load}
 	s.admin = server.Handler()

@@ -43,7 +43,7 @@ var layoutLayers = []layoutLayer{
 	}},
 	{name: "base", peers: true, packages: []string{
 		"internal/config", "internal/keyring", "internal/route", "internal/coding", "internal/secret", "internal/call",
-		"internal/redact", "internal/mcpwire", "internal/expr", "internal/schema", "internal/store", "internal/store/embedded", "internal/store/redisstore",
+		"internal/stdio", "internal/bridge", "internal/redact", "internal/mcpwire", "internal/expr", "internal/schema", "internal/store", "internal/store/embedded", "internal/store/redisstore",
 	}},
 }
 

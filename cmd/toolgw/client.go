@@ -34,7 +34,7 @@ func (o *operator) bind(cmd *cobra.Command, run func(*cobra.Command, *admin.Clie
 	flags.StringVar(&o.url, "admin", "", "the admin API's `URL`; default http://127.0.0.1:8081 [TOOLGW_ADMIN]")
 	flags.StringVar(&o.token, "token", "", "an operator's token; not needed beside a default local gateway [TOOLGW_ADMIN_TOKEN]")
 	flags.StringVar(&o.configFile, "config", "", "find the admin API and its derived token through this config `file` [TOOLGW_CONFIG]")
-	flags.StringVar(&o.dir, "dir", "", "derive the token from the secret in this store `folder` [TOOLGW_DIR]")
+	flags.StringVar(&o.dir, "dir", "", "find the token, and the admin API of toolgw stdio, in this store `folder` [TOOLGW_DIR]")
 	o.tls.bind(cmd)
 	flags.BoolVar(&o.json, "json", false, "print one JSON object a line")
 	if cmd.Args == nil {
@@ -65,12 +65,12 @@ func (o *operator) client() (*admin.Client, error) {
 	local := &config.Config{Admin: config.Admin{Listen: config.DefaultAdminListen}, Store: config.Store{Dir: config.DefaultDir}}
 	if file := cmp.Or(o.configFile, os.Getenv("TOOLGW_CONFIG")); file != "" && (url == "" || token.IsZero()) {
 		var err error
-		if local, err = loadConfig(file); err != nil {
+		if local, err = loadAnyConfig(file); err != nil {
 			return nil, err
 		}
 	}
 	if url == "" {
-		url = localURL(local.Admin)
+		url = cmp.Or(leftAddress(cmp.Or(o.dir, os.Getenv("TOOLGW_DIR"), local.Store.Dir)), localURL(local.Admin))
 	} else if !strings.Contains(url, "://") {
 		url = "http://" + url
 	}

@@ -38,7 +38,7 @@ func newRoot() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		newDemo(), newServe(), newCheck(), newHealth(),
+		newDemo(), newServe(), newStdio(), newCheck(), newHealth(),
 		newToken(), newRevoke(), newRestore(), newRevocations(), newCalls(), newPins(), newAudit(), newPolicy(),
 	)
 	if build, ok := debug.ReadBuildInfo(); ok {

@@ -34,6 +34,9 @@ type file struct {
 	Rules     list[fileRule]      `yaml:"rules" policy:"all" doc:"Rules that judge every call."`
 	Loop      field[fileLoop]     `yaml:"loop" policy:"all" doc:"When a write that its tool keeps refusing is a loop."`
 	Upstreams named[fileUpstream] `yaml:"upstreams" policy:"some" required:"name an API and give its url" doc:"The APIs behind the gateway, by name."`
+
+	// wrapped is set by ForCommand.
+	wrapped bool
 }
 
 type serverTLS struct {
@@ -112,6 +115,9 @@ type fileClaims struct {
 
 type fileUpstream struct {
 	URL         field[string]          `yaml:"url" doc:"The API's base URL."`
+	Command     list[string]           `yaml:"command" empty:"ok" doc:"A stdio MCP server to start, in place of url: a program and its arguments."`
+	Env         named[secret.Text]     `yaml:"env" empty:"ok" doc:"Environment variables for command."`
+	Processes   field[fileProcesses]   `yaml:"processes" doc:"Bounds on the processes of command."`
 	Protocol    field[string]          `yaml:"protocol" default:"http" enum:"http,mcp" doc:"What the upstream speaks."`
 	Merge       list[fileMember]       `yaml:"merge" policy:"all" doc:"MCP upstreams whose tools are offered together, in place of url."`
 	Pin         field[bool]            `yaml:"pin" policy:"all" default:"false" doc:"Refuses an MCP tool whose definition has changed, until an operator accepts it."`

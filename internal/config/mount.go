@@ -47,12 +47,8 @@ func (r *resolver) upstream(entry field[fileUpstream]) *Upstream {
 	if f.Merge.set {
 		return r.merged(entry)
 	}
-	if !f.URL.set {
-		r.fail(f.URL.origin, "is required; give the API's base URL")
-	}
 	u := &Upstream{
 		Name:         entry.name,
-		URL:          r.baseURL(f.URL),
 		Mount:        r.mount(f.Path, entry.name),
 		Headers:      r.headers(f.Headers),
 		Credentials:  headerCredentials(f.Headers),
@@ -61,7 +57,8 @@ func (r *resolver) upstream(entry field[fileUpstream]) *Upstream {
 		Observe:      f.Mode.or(r.top.Mode).value == "observe",
 		Concurrency:  Concurrency{Max: f.Concurrency.value.Max.value, Queue: f.Concurrency.value.Queue.value},
 	}
-	if f.Protocol.value == "mcp" {
+	r.target(u, f)
+	if f.Protocol.value == "mcp" || u.Command != nil {
 		u.MCP = &MCP{Slash: strings.HasSuffix(strings.TrimSpace(f.URL.value), "/"), Pin: f.Pin.value}
 	}
 	r.onlyMCP(u, f.Pin.origin)

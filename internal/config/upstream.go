@@ -27,6 +27,8 @@ type Upstream struct {
 	Credentials []secret.Text
 
 	MCP *MCP // nil for HTTP
+	// Command is nil unless the gateway starts the server. URL then only names it.
+	Command *Command
 
 	// Observe forwards what would be refused. Its tools then have no hold,
 	// retries, key_header or fallbacks.

@@ -112,6 +112,7 @@ func (x *exchange) transmitBodyless(ctx context.Context, p peer, l listener) (*r
 func (x *exchange) peer(endpoint *upstream.Endpoint, grant upstream.Grant) peer {
 	p := peer{endpoint: endpoint, grant: grant, query: x.call.Query, header: x.call.Header.Clone(), limit: x.Config.Requests.MaxBody}
 	maps.Copy(p.header, x.transport)
+	endpoint.SetOwner(p.header, x.owner)
 	if x.session.id != "" && !x.session.detached {
 		p.header.Set(mcpwire.SessionHeader, x.session.id)
 	}

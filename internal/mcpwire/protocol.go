@@ -94,7 +94,10 @@ func (m *Message) CheckHeaders(h http.Header) error {
 		if values == nil && required {
 			return fmt.Errorf("it has no %s header", name)
 		}
-		if len(values) > 1 || values != nil && values[0] != mirror[1] && (name != NameHeader || decodeHeader(values[0]) != mirror[1]) {
+		if name == NameHeader && len(values) == 1 {
+			values = []string{decodeHeader(values[0])}
+		}
+		if len(values) > 1 || values != nil && values[0] != mirror[1] {
 			return fmt.Errorf("its %s header does not agree with its body", name)
 		}
 	}

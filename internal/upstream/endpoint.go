@@ -14,6 +14,7 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/stdio"
 )
 
 const (
@@ -38,6 +39,8 @@ type Endpoint struct {
 	masker      *redact.Masker
 
 	reads, writes *http.Transport
+	// command takes the place of both, for a server that the gateway starts.
+	command *stdio.Server
 }
 
 func newEndpoint(base *url.URL, headers map[string]secret.Text, credentials []secret.Text, oauth *config.OAuth, tlsConfig *tls.Config) *Endpoint {
@@ -97,11 +100,15 @@ type Endpoints struct {
 	byURL map[*url.URL]*Endpoint
 }
 
-// NewEndpoints connects to nothing yet.
-func NewEndpoints(cfg *config.Config) *Endpoints {
+// NewEndpoints connects to nothing yet. Commands run in the pool, and the redactor
+// cleans what they log.
+func NewEndpoints(cfg *config.Config, pool *stdio.Pool, redactor *redact.Redactor) *Endpoints {
 	e := &Endpoints{byURL: map[*url.URL]*Endpoint{}}
 	for _, u := range cfg.Upstreams {
 		e.byURL[u.URL] = newEndpoint(u.URL, u.Headers, u.Credentials, u.OAuth, u.TLS)
+		if u.Command != nil {
+			e.byURL[u.URL].command = pool.Acquire(u, cfg.Requests.MaxBody, redactor)
+		}
 		spareTLS := u.TLS.Clone()
 		if spareTLS != nil {
 			spareTLS.ServerName = ""
@@ -120,11 +127,15 @@ func NewEndpoints(cfg *config.Config) *Endpoints {
 // For returns the endpoint of an upstream's or a fallback's URL in that config.
 func (e *Endpoints) For(base *url.URL) *Endpoint { return e.byURL[base] }
 
-// Close closes idle connections. Calls in flight go on.
+// Close closes idle connections, and stops the processes that no other config
+// uses. Calls in flight go on. Call it once.
 func (e *Endpoints) Close() {
 	for _, endpoint := range e.byURL {
 		endpoint.reads.CloseIdleConnections()
 		endpoint.writes.CloseIdleConnections()
+		if endpoint.command != nil {
+			endpoint.command.Release()
+		}
 		if endpoint.tokens != nil {
 			endpoint.tokens.server.transport.CloseIdleConnections()
 		}

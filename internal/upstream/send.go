@@ -99,7 +99,11 @@ func (e *Endpoint) send(ctx context.Context, r Request) (response *http.Response
 		forbidResend(request)
 		transport = e.writes
 	}
-	response, err = transport.RoundTrip(request)
+	if e.command != nil {
+		response, err = e.command.RoundTrip(request)
+	} else {
+		response, err = transport.RoundTrip(request)
+	}
 	return response, err == nil || connected.Load() && !certificateRefused(err), err
 }
 

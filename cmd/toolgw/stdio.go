@@ -1,0 +1,153 @@
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log"
+	"log/slog"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgw/toolgw/gateway"
+	"github.com/toolgw/toolgw/internal/admin"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/store/embedded"
+)
+
+// maxSlots bounds the wrappers of one command that run at once with no store named.
+const maxSlots = 64
+
+func newStdio() *cobra.Command {
+	var o gateway.Options
+	cmd := &cobra.Command{
+		Use:   "stdio [--config FILE] -- COMMAND...",
+		Short: "Wrap an MCP server for a client that can only launch commands",
+		Long: "Start COMMAND as a stdio MCP server, and serve it through a gateway on standard\ninput and output. " +
+			"It gets this environment, less the variables TOOLGW_*.",
+		Example: "  toolgw stdio -- npx -y @modelcontextprotocol/server-filesystem ~/notes",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			o = withEnvironment(o)
+			o.Command, o.Upstream, o.Protocol = args, "", ""
+			return serveStdio(cmd, o)
+		},
+		DisableFlagsInUseLine: true,
+	}
+	flags := cmd.Flags()
+	flags.SetInterspersed(false)
+	flags.StringVar(&o.ConfigFile, "config", "", "take rules, the store and the settings of its MCP upstream from this `file` [TOOLGW_CONFIG]")
+	flags.StringVar(&o.AdminListen, "admin-listen", "", "the operators' `address`; default a free port on 127.0.0.1 [TOOLGW_ADMIN_LISTEN]")
+	flags.StringVar(&o.Dir, "dir", "", "the embedded store's `folder`; default one for COMMAND in your state folder [TOOLGW_DIR]")
+	flags.StringVar(&o.Redis, "redis", "", "use the Redis at this `URL` as the store [TOOLGW_REDIS]")
+	cmd.MarkFlagsMutuallyExclusive("dir", "redis")
+	return cmd
+}
+
+func serveStdio(cmd *cobra.Command, o gateway.Options) (err error) {
+	if _, err := exec.LookPath(o.Command[0]); err != nil {
+		return fmt.Errorf("the command cannot start: %w", err)
+	}
+	o.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	log.SetFlags(0)
+	log.SetOutput(libraryLog{o.Log})
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a write in flight outlasts its client
+
+	g, err := openWrapper(cmd.Context(), o)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, g.Close()) }()
+	return g.ServeStdio(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout(), func(adminURL, dir string) {
+		cmd.PrintErrln("toolgw: to see this server's calls, run: toolgw calls list " + operatorFlags(o.ConfigFile, adminURL, dir))
+	})
+}
+
+// openWrapper takes the command's first free store, unless one is named. A wrapper
+// that is started again so finds the actions of the last.
+func openWrapper(ctx context.Context, o gateway.Options) (*gateway.Gateway, error) {
+	if o.ConfigFile != "" || o.Dir != "" || o.Redis != "" {
+		return gateway.Open(ctx, o)
+	}
+	state, err := stateDir()
+	if err != nil {
+		return nil, fmt.Errorf("finding a folder for the store: %w; give --dir", err)
+	}
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q", o.Command))
+	for slot := 1; ; slot++ {
+		o.Dir = filepath.Join(state, "toolgw", "stdio", fmt.Sprintf("%x", digest[:8]), strconv.Itoa(slot))
+		if g, err := gateway.Open(ctx, o); !errors.Is(err, embedded.ErrLocked) || slot == maxSlots {
+			return g, err
+		}
+	}
+}
+
+func stateDir() (string, error) {
+	if dir := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
+		return dir, nil
+	}
+	switch runtime.GOOS {
+	case "windows":
+		return os.UserCacheDir() // LocalAppData
+	case "darwin":
+		return os.UserConfigDir() // Application Support
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, ".local", "state"), err
+}
+
+// operatorFlags returns the flags with which an operator command finds a wrapper.
+func operatorFlags(configFile, adminURL, dir string) string {
+	flags := "--admin " + adminURL
+	if dir != "" {
+		flags = "--dir " + shellWord(dir)
+	}
+	if path, err := filepath.Abs(configFile); configFile != "" && err == nil {
+		flags += " --config " + shellWord(path)
+	}
+	return flags
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:@+-]+$`)
+
+func shellWord(word string) string {
+	switch {
+	case plainWord.MatchString(word):
+		return word
+	case runtime.GOOS == "windows":
+		return `"` + word + `"`
+	default:
+		return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	}
+}
+
+// loadAnyConfig also reads a file that is complete only with a wrapper's command.
+func loadAnyConfig(file string) (*config.Config, error) {
+	cfg, err := loadConfig(file)
+	if err == nil {
+		return cfg, nil
+	}
+	if wrapped, again := config.ForCommand([]string{"any"}, file, config.Overrides{Secret: os.Getenv("TOOLGW_SECRET")}); again == nil {
+		return wrapped, nil
+	}
+	return nil, err
+}
+
+// leftAddress returns the admin URL of the wrapper that runs on a store, if one does.
+func leftAddress(dir string) string {
+	if dir == "" {
+		return ""
+	}
+	address, _ := os.ReadFile(admin.AddressFile(dir))
+	return strings.TrimSpace(string(address))
+}
