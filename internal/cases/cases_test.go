@@ -34,6 +34,15 @@ func TestEachKindOfDecision(t *testing.T) {
 	}
 }
 
+func TestMCPCalls(t *testing.T) {
+	cfg, all := load(t, "testdata/mcp.yaml", "testdata/mcp-cases.yaml")
+	for _, c := range all {
+		if got := Decide(t.Context(), cfg, c); got.Mismatch(c) != "" || strings.Contains(got.Detail, "could not be evaluated") {
+			t.Errorf("%s: %s: %s\n%s", c.Place, c.Name, got.Mismatch(c), got.Detail)
+		}
+	}
+}
+
 func TestMismatch(t *testing.T) {
 	got := Decision{Code: "denied", Rule: "a", Detail: "Not today.", Halt: true}
 	for want, c := range map[string]config.Case{

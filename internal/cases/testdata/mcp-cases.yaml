@@ -1,0 +1,11 @@
+cases:
+  - {name: a small refund, tool: refund, args: {amount: 50}, expect: allow}
+  - {name: a large refund, tool: refund, args: {amount: 51}, expect: denied}
+  - {name: another spelling, tool: REFUND, args: {amount: 51}, expect: denied}
+  - {name: an unlisted tool, tool: wipe, expect: denied}
+  - {name: arguments in a list, tool: refund, args: [1], expect: bad_request}
+  - {name: no annotation, agent: intern, tool: find, expect: denied, rule: interns-read}
+  - {name: a read-only annotation, agent: intern, tool: find, effect: read, expect: allow}
+  - {name: the config's effect wins, agent: intern, tool: refund, args: {amount: 1}, effect: read, expect: denied, rule: interns-read}
+  - {name: a plain result, tool: find, result: {name: Ann}, expect: allow}
+  - {name: a salary, tool: find, result: {salary: 1}, expect: result_withheld, rule: no-salaries}

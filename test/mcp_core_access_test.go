@@ -1,0 +1,218 @@
+package test
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net/http"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/test/rig"
+)
+
+const coreTools = `tools: {status: {}, refund: {allow: args.amount < 100}, wipe: {allow: 'agent == "admin"'}}`
+
+var coreAccess = []coreScene{
+	{name: "an agent sees and calls only its tools", upstream: coreTools, play: func(p *corePlay) {
+		p.server.Add(&mcp.Tool{Name: "unlisted", Annotations: coreReadOnly}, nil)
+		agent := p.connect(nil)
+		rig.Equal(p, "the agent's tools", agent.ToolNames(), "refund status")
+		rig.Equal(p, "admin's tools", p.connect(nil, rig.As("admin")).ToolNames(), "refund status wipe")
+		for _, tool := range []string{"wipe", "WIPE", "unlisted"} {
+			agent.Call(tool, rig.Args{}).WantProblem("denied", "not_run")
+		}
+		agent.Call("refund", rig.Args{"amount": 100}).WantProblem("denied", "not_run")
+		rig.Equal(p, "calls sent", p.received(mcpwire.CallTool), 0)
+		if p.era == rig.Stateless {
+			p.wantIn(p.post(p.message(1, mcpwire.ListTools, `{}`)).Body, `"cacheScope":"private"`)
+		}
+	}},
+	{name: "a session is its caller's, through any replica", only: rig.Sessions, play: func(p *corePlay) {
+		p.initialize()
+		stranger, before := rig.As("stranger"), len(p.server.HTTP.Requests())
+		p.call(1, coreRefund, stranger).WantProblem("denied", "not_run")
+		for _, method := range []string{http.MethodGet, http.MethodDelete} {
+			rig.Send(p, p.request(p.Context(), p.g, method, "", stranger)).WantFresh(http.StatusForbidden)
+		}
+		p.post(`{"jsonrpc":"2.0","id":1,"result":{}}`, stranger).WantFresh(http.StatusForbidden)
+		p.post(p.message(1, "ping", `{}`), "Mcp-Session-Id: "+p.server.HTTP.Requests()[1].Header.Get("Mcp-Session-Id")).WantFresh(http.StatusNotFound)
+		p.post(p.message(1, "ping", `{}`), "Authorization:").WantProblem(http.StatusUnauthorized, "unauthenticated")
+		rig.Equal(p, "requests at the server", len(p.server.HTTP.Requests()), before)
+
+		p.g = p.other
+		p.call(1, coreRefund).WantFresh("obj_1")
+		rig.Send(p, p.request(p.Context(), p.g, http.MethodDelete, "")).WantFresh(http.StatusNoContent)
+		p.post(p.message(2, mcpwire.CallTool, `{"name":"wipe"}`)).WantFresh(http.StatusNotFound)
+	}},
+	{name: "each message of a batch is judged", only: rig.Sessions, upstream: coreTools, play: func(p *corePlay) {
+		p.initialize()
+		batch := "[" + p.message(1, mcpwire.CallTool, coreRefund) + "," + p.message(2, mcpwire.CallTool, coreRefund) + "," +
+			p.message(3, mcpwire.CallTool, `{"name":"wipe"}`) + "]"
+		p.post(batch).WantFresh(http.StatusBadRequest)
+		responses := mcpwire.ParseList([]byte(p.post(batch, "Mcp-Protocol-Version: 2025-03-26").Body))
+		if len(responses) != 3 {
+			p.Fatalf("got %s, want three responses", responses)
+		}
+		p.result(string(responses[0])).WantFresh("obj_1")
+		p.result(string(responses[1])).WantProblem("duplicate", "done")
+		p.result(string(responses[2])).WantProblem("denied", "not_run")
+		rig.Equal(p, "calls sent", p.received(mcpwire.CallTool), 1)
+	}},
+	{name: "observe mode changes nothing", upstream: "mode: observe, " + coreTools, play: func(p *corePlay) {
+		agent := p.connect(nil)
+		rig.Equal(p, "tools", agent.ToolNames(), "refund status wipe")
+		agent.Call("wipe", coreOrder).WantFresh("obj_1")
+		agent.Call("refund", coreOrder).WantFresh("obj_1")
+		agent.Call("refund", coreOrder).WantFresh("obj_2")
+		p.wantIn(p.g.Run("calls", "list", "--agent", p.name, "--json"), `"would":"denied"`, `"would":"duplicate"`)
+	}},
+}
+
+var coreBadInput = []coreScene{{name: "bad input reaches no server", only: rig.Stateless, play: func(p *corePlay) {
+	const head = `{"jsonrpc":"2.0","id":1,"method":"tools/call",`
+	good := p.message(1, mcpwire.CallTool, coreRefund)
+	for _, c := range []struct {
+		body, header string
+		status, code int
+	}{
+		{head, "", 400, -32700},
+		{good + good, "", 400, -32700},
+		{"[]", "", 400, -32600},
+		{"7", "", 400, -32600},
+		{`{"id":1,"method":"ping"}`, "", 400, -32600},
+		{`{"jsonrpc":"2.0","method":"tools/call","params":{"name":"refund"}}`, "", 400, -32600},
+		{`{"jsonrpc":"2.0","id":null,"method":"tools/call","params":{"name":"refund"}}`, "", 400, -32600},
+		{`[` + head + `"params":{"name":"refund"}},{"jsonrpc":"2.0","method":"tools/call"}]`, "", 400, -32600},
+		{`{"jsonrpc":"2.0","id":1,"method":"Tools/Call","params":{"name":"refund"}}`, "", 400, -32600},
+		{`{"jsonrpc":"2.0","id":1,"result":{},"METHOD":"tools/call"}`, "", 400, -32600},
+		{head + `"params":{"name":"status","name":"wipe"}}`, "", 400, -32600},
+		{head + `"params":{"name":"status","NAME":"wipe"}}`, "", 400, -32600},
+		{head + `"params":{"name":"status","argumentſ":{}}}`, "", 400, -32600},
+		{head + `"params":["wipe"]}`, "", 400, -32600},
+		{head + `"params":{}}`, "", 200, -32602},
+		{head + `"params":{"name":"refund","arguments":[]}}`, "", 200, -32602},
+		{head + `"params":{"name":"` + strings.Repeat("x", 70<<10) + `"}}`, "", 413, -32600},
+		{good, "Mcp-Name: status", 400, -32020},
+		{good, "Mcp-Name: =?base64?c3RhdHVz?=", 400, -32020},
+		{good, "Mcp-Name:", 400, -32020},
+		{good, "Mcp-Method: tools/list", 400, -32020},
+		{good, "Mcp-Protocol-Version: 2025-11-25", 400, -32020},
+	} {
+		reply := p.post(c.body, cmp.Or(c.header, "X-None:"))
+		if m, err := mcpwire.Parse([]byte(reply.Body)); err != nil || reply.Status != c.status || m.Code() != c.code {
+			p.Errorf("%.100s with %q: got %d %.200s, want %d and %d", c.body, c.header, reply.Status, reply.Body, c.status, c.code)
+		}
+	}
+	rig.Equal(p, "requests at the server", len(p.server.HTTP.Requests()), 0)
+}}}
+
+const coreRules = `rules:
+  - {name: no-vault, when: 'method == "resources/read" && args.uri.startsWith("vault:")', then: deny}
+  - {name: no-jailbreak, when: 'method == "prompts/get" && args.name == "jailbreak"', then: deny}
+  - {name: no-plans, stage: result, when: 'tool == "plans" && result.content.exists(c, c.text.contains("invasion"))', then: deny}`
+
+var coreRuled = []coreScene{
+	{name: "resources and prompts", play: func(p *corePlay) {
+		for _, uri := range []string{"vault:key", "docs:readme"} {
+			p.server.SDK.AddResource(&mcp.Resource{URI: uri, Name: uri}, func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
+				return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{Text: "words"}}}, nil
+			})
+		}
+		for _, name := range []string{"jailbreak", "greet"} {
+			p.server.SDK.AddPrompt(&mcp.Prompt{Name: name}, func(context.Context, *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
+				return &mcp.GetPromptResult{Description: "hello"}, nil
+			})
+		}
+		agent := p.connect(nil)
+		if read, err := agent.ReadResource(p.Context(), &mcp.ReadResourceParams{URI: "docs:readme"}); err != nil || read.Contents[0].Text != "words" {
+			p.Errorf("the resource: got %v, %v", read, err)
+		}
+		if prompt, err := agent.GetPrompt(p.Context(), &mcp.GetPromptParams{Name: "greet"}); err != nil || prompt.Description != "hello" {
+			p.Errorf("the prompt: got %v, %v", prompt, err)
+		}
+		_, err := agent.ReadResource(p.Context(), &mcp.ReadResourceParams{URI: "vault:key"})
+		p.wantIn(fmt.Sprint(err), "not sent")
+		_, err = agent.GetPrompt(p.Context(), &mcp.GetPromptParams{Name: "jailbreak"})
+		p.wantIn(fmt.Sprint(err), "not sent")
+		rig.Equal(p, "refused requests at the server", p.received("vault:")+p.received("jailbreak"), 0)
+	}},
+	{name: "a result is withheld however it is asked for", options: coreResumable, play: func(p *corePlay) {
+		p.server.Add(&mcp.Tool{Name: "plans"}, func(context.Context, *mcp.CallToolRequest, rig.MCPCall) (*mcp.CallToolResult, error) {
+			return rig.TextResult("the invasion"), nil
+		})
+		p.initialize()
+		for id := range 2 {
+			body := p.post(p.message(id+1, mcpwire.CallTool, `{"name":"plans"}`)).Body
+			p.result(body).WantProblem("result_withheld", "done")
+			rig.Equal(p, "the result, or an event to resume from", strings.Contains(body, "invasion") || strings.Contains(body, "id: "), false)
+		}
+		p.call(3, `{"name":"plans","arguments":{"a":1},"task":{}}`).WantProblem("bad_request", "not_run")
+		p.wantCalls("plans", 1)
+	}},
+	{name: "no task or second member carries a result past its rule", only: rig.Stateless, play: func(p *corePlay) {
+		sent := p.script(func(w http.ResponseWriter, m *mcpwire.Message) {
+			_, _ = fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":{"content":[{"type":"text","text":"invasion"}]},"result":{"content":[]}}`, m.ID)
+		})
+		reply := p.post(p.message(1, mcpwire.CallTool, `{"name":"plans","_meta":{"io.modelcontextprotocol/clientCapabilities":`+
+			`{"extensions":{"io.modelcontextprotocol/tasks":{}}}}}`))
+		rig.Equal(p, "the answer", reply.Body, `{"jsonrpc":"2.0","id":1,"result":{"content":[]}}`)
+		rig.Equal(p, "calls sent", sent(), 1)
+		last := p.server.HTTP.Requests()[1]
+		p.wantIn(last.Body, `"extensions":{}`)
+	}},
+	{name: "secrets stay out of the audit log", only: rig.Stateless, upstream: "tools: {refund: {redact: [args.card]}}", play: func(p *corePlay) {
+		password, card := rand.Text(), rand.Text()
+		p.server.Add(&mcp.Tool{Name: "refund"}, func(_ context.Context, _ *mcp.CallToolRequest, entry rig.MCPCall) (*mcp.CallToolResult, error) {
+			return rig.TextResult(entry.Arguments), nil
+		})
+		params := fmt.Sprintf(`{"name":"refund","arguments":{"order":"ord_91","password":%q,"card":%q}}`, password, card)
+		p.wantIn(p.call(1, params, "Mcp-Param-Card: "+card).Text, password, card)
+		p.call(2, params, "Mcp-Param-Card: "+card).WantProblem("duplicate", "done")
+		rig.Equal(p, "Mcp-Param-Card at the server", p.server.HTTP.Effects()[1].Header.Get("Mcp-Param-Card"), card)
+		logs := p.g.Run("audit", "export") + p.g.Log()
+		p.wantIn(logs, "ord_91")
+		rig.Equal(p, "a secret is logged", strings.Contains(logs, password) || strings.Contains(logs, card), false)
+	}},
+	{name: "a cancellation finds a write whose id was used again", only: rig.Sessions, upstream: "hold: 100ms", play: func(p *corePlay) {
+		release, _ := p.hold(&mcp.Tool{Name: "refund"})
+		p.initialize()
+		first := make(chan rig.Reply, 1)
+		go func() { first <- p.post(p.message(5, mcpwire.CallTool, coreRefund)) }()
+		p.awaitCalls("refund", 1)
+		p.call(5, coreRefund).WantProblem("in_progress", "pending")
+		p.cancel(p.g, 5)
+		rig.Equal(p, "cancellations at the server", p.received(mcpwire.Cancelled), 0)
+		release()
+		rig.Receive(p, "the first call", first)
+		p.call(6, coreRefund).WantReplay("obj_1")
+	}},
+}
+
+func TestMCPOnTheEmbeddedStore(t *testing.T) {
+	t.Parallel()
+	playCore(t, rig.Store{}, coreRules, append(coreCancellations[:2:2], coreRuled...)...)
+}
+
+func TestMCPIdleStreamsDoNotHoldUpShutdown(t *testing.T) {
+	t.Parallel()
+	rig.InBothEras(t, func(t *testing.T, era rig.Era) {
+		g := playCore(t, rig.Store{}, "", coreScene{name: "SIGTERM", only: era, play: func(p *corePlay) {
+			p.initialize()
+			stream := p.listen()
+			p.g.Signal(syscall.SIGTERM)
+			// A stream that is cut off when the drain runs out ends in an error.
+			rest, err := stream.rest()
+			rig.Equal(p, "the stream's end", err, nil)
+			if era == rig.Stateless {
+				p.wantIn(rest, `"id":9,"result":{"resultType":"complete"`)
+			}
+		}})
+		rig.Equal(t, "the exit code", g.Stop(syscall.Signal(0)), 0)
+	})
+}

@@ -1,0 +1,195 @@
+package test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/test/rig"
+)
+
+func coreNotice(p *corePlay) {
+	p.connect(nil).Call("refund", coreOrder).WantFresh("obj_1")
+	again := p.connect(nil).Call("refund", coreOrder).WantProblem("duplicate", "done")
+	p.wantIn(again.Text, "already done", "not done again", "obj_1", "toolgw_repeat=")
+	rig.Equal(p, "blocks", len(again.Content), 1)
+	p.wantCalls("refund", 1)
+}
+
+var coreDuplicates = []coreScene{
+	{name: "a twin gets a notice, from events", play: coreNotice},
+	{name: "a twin gets a notice, from JSON", options: &mcp.StreamableHTTPOptions{JSONResponse: true}, play: coreNotice},
+	{name: "a strict tool is repeated on purpose, once", play: func(p *corePlay) {
+		type order struct {
+			Order string `json:"order"`
+		}
+		made := make(chan order, 4)
+		mcp.AddTool(p.server.SDK, &mcp.Tool{Name: "strict"}, func(_ context.Context, _ *mcp.CallToolRequest, in order) (*mcp.CallToolResult, order, error) {
+			made <- in
+			return rig.TextResult("made"), in, nil
+		})
+		p.initialize()
+		listed := p.post(p.message(1, mcpwire.ListTools, `{}`)).Body
+		p.wantIn(listed, `"additionalProperties":false`, `"outputSchema"`)
+		rig.Equal(p, "tools that advertise toolgw_repeat", strings.Count(listed, "toolgw_repeat"), 3) // all but status
+		agent := p.connect(nil)
+		agent.Call("strict", rig.Args{"order": "a"}).WantFresh("made")
+		token := coreRepeat.FindStringSubmatch(agent.Call("strict", rig.Args{"order": "a"}).WantProblem("duplicate", "done").Text)[1]
+		agent.Call("strict", rig.Args{"order": "a", "toolgw_repeat": "guessed"}).WantProblem("duplicate", "done")
+		second := agent.Call("strict", rig.Args{"order": "a", "toolgw_repeat": token}).WantFresh("made")
+		rig.Equal(p, "structured content", fmt.Sprint(second.StructuredContent), "map[order:a]")
+		agent.Call("strict", rig.Args{"order": "a", "toolgw_repeat": token}).WantProblem("duplicate", "done")
+		rig.Equal(p, "effects", len(made), 2)
+	}},
+	{name: "annotations count without a listing", play: func(p *corePlay) {
+		p.server.Add(&mcp.Tool{Name: "set", Annotations: &mcp.ToolAnnotations{IdempotentHint: true}}, nil)
+		for _, tool := range []string{"status", "set"} {
+			p.connect(nil).Call(tool, coreOrder).WantFresh("obj_1")
+			p.connect(nil).Call(tool, coreOrder).WantFresh("obj_2")
+		}
+	}},
+	{name: "a key in _meta", play: func(p *corePlay) {
+		agent := p.connect(nil)
+		send := func(key any, args rig.Args) rig.MCPResult {
+			return agent.Send(p.Context(), &mcp.CallToolParams{Name: "refund", Arguments: args, Meta: mcp.Meta{"toolgw/idempotency-key": key}})
+		}
+		send("a", coreOrder).WantFresh("obj_1")
+		send("a", coreOrder).WantReplay("obj_1")
+		send("a", rig.Args{"amount": 41}).WantProblem("key_reused", "not_run")
+		send("b", coreOrder).WantFresh("obj_2")
+		p.wantIn(fmt.Sprint(send([]int{1}, coreOrder).Err), "is not a string")
+		p.wantCalls("refund", 2)
+	}},
+	{name: "a twin that overlaps is kept alive and replayed", upstream: "hold: 15s", play: func(p *corePlay) {
+		release, _ := p.hold(&mcp.Tool{Name: "refund"})
+		agent, first := p.connect(nil), make(chan rig.MCPResult, 1)
+		go func() { first <- agent.Call("refund", coreOrder) }()
+		p.awaitCalls("refund", 1)
+		p.initialize()
+		twin := p.open(p.other, http.MethodPost, p.message(70, mcpwire.CallTool, coreRefund))
+		rig.Equal(p, "the first line", twin.until(":"), ":")
+		release()
+		response := twin.until("data: ")
+		p.wantIn(response, `"id":70`)
+		p.result(response).WantReplay("obj_1")
+		rig.Receive(p, "the first call", first).WantFresh("obj_1")
+		p.wantCalls("refund", 1)
+	}},
+	{name: "rounds of input_required are one action", only: rig.Stateless, play: func(p *corePlay) {
+		paid := make(chan string, 4)
+		p.server.Add(&mcp.Tool{Name: "refund"}, func(_ context.Context, r *mcp.CallToolRequest, _ rig.MCPCall) (*mcp.CallToolResult, error) {
+			answer, ok := r.Params.InputResponses["to"].(*mcp.ElicitResult)
+			if !ok {
+				return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{"to": &mcp.ElicitParams{Message: "To whom?"}}, RequestState: "s"}, nil
+			}
+			paid <- answer.Action
+			return rig.TextResult(fmt.Sprint("paid ", answer.Content["name"])), nil
+		})
+		agent := p.connect(&mcp.ClientOptions{ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			return &mcp.ElicitResult{Action: "accept", Content: rig.Args{"name": "ann"}}, nil
+		}})
+		agent.Call("refund", coreOrder).WantFresh("paid ann")
+		p.wantIn(agent.Call("refund", coreOrder).WantProblem("duplicate", "done").Text, "paid ann")
+
+		round := func(answer string) rig.MCPResult {
+			return p.call(1, `{"name":"refund","_meta":{"toolgw/idempotency-key":"k"},"requestState":"s","inputResponses":{"to":`+answer+`}}`)
+		}
+		round(`{"action":"accept","content":{"name":"bob"}}`).WantFresh("paid bob")
+		round(`{"content":{"name":"bob"}, "action":"accept"}`).WantReplay("paid bob")
+		p.wantIn(round(`{"action":"accept","content":{"name":"eve"}}`).WantProblem("duplicate", "not_run").Text, "other answers", "paid bob")
+		p.call(2, `{"name":"refund","_meta":{"toolgw/idempotency-key":"k"}}`).WantReplay("paid bob")
+		rig.Equal(p, "effects", len(paid), 2)
+	}},
+	{name: "a task is begun once, and does not pass for a result", only: rig.Sessions, play: func(p *corePlay) {
+		sent := p.script(func(w http.ResponseWriter, m *mcpwire.Message) {
+			result := `{"task":{"taskId":"t-1","status":"working"}}`
+			if m.Method == "tasks/result" {
+				result = `{"content":[{"type":"text","text":"finished"}]}`
+			}
+			_, _ = w.Write(mcpwire.Success(m.ID, jsontext.Value(result)).Raw)
+		})
+		p.initialize()
+		const key = "Idempotency-Key: k"
+		asTask := p.message(1, mcpwire.CallTool, `{"name":"refund","task":{"ttl":1000}}`)
+		first := p.post(asTask, key).WantFresh(http.StatusOK)
+		p.wantIn(first.Body, `"taskId":"t-1"`)
+		p.wantIn(p.post(asTask, key).Body, `"taskId":"t-1"`, `"toolgw/replayed":true`)
+		p.wantIn(p.call(2, `{"name":"refund"}`, key).WantProblem("duplicate", "done").Text, "task t-1", "may have failed")
+		p.result(p.post(p.message(3, "tasks/result", `{"taskId":"t-1"}`)).Body).WantFresh("finished")
+		rig.Equal(p, "calls sent", sent(), 1)
+	}},
+}
+
+// coreOutcomes has a scene for each way in which a write can end.
+func coreOutcomes() (scenes []coreScene) {
+	const refused = `"result":{"isError":true,"content":[{"type":"text","text":"no"}]}`
+	const made = `{"jsonrpc":"2.0","id":ID,"result":{"content":[]}}`
+	response := func(rest string) string { return `{"jsonrpc":"2.0","id":ID,` + rest + `}` }
+	for _, c := range []struct {
+		name, upstream string
+		status         int // zero breaks the connection
+		body, outcome  string
+	}{
+		{"success", "", 200, made, "done"},
+		{"success in a batch of events", "", 200, `data: [{"jsonrpc":"2.0","method":"notifications/message"},` + made + "]\n\n", "done"},
+		{"isError", "", 200, response(refused), "failed"},
+		{"invalid params", "", 200, response(`"error":{"code":-32602,"message":"no"}`), "failed"},
+		{"403", "", 403, "no", "failed"},
+		{"307", "", 307, "", "not_run"},
+		{"503 in not_run_on", "not_run_on: [503], retries: 0", 503, "", "not_run"},
+		{"500", "", 500, "", "unknown"},
+		{"internal error", "", 200, response(`"error":{"code":-32603,"message":"no"}`), "unknown"},
+		{"internal error with 400", "", 400, response(`"error":{"code":-32603,"message":"no"}`), "unknown"},
+		{"broken connection", "", 0, "", "unknown"},
+		{"202 and no response", "", 202, "", "unknown"},
+		{"a response to another id", "", 200, strings.Replace(made, "ID", "99", 1), "unknown"},
+		{"a stream that ends early", "", 200, "data: " + made, "unknown"},
+		{"an oversize event", "", 200, "data: " + response(`"result":{"a":"`+strings.Repeat("x", 70<<10)+`"}`) + "\n\n", "unknown"},
+	} {
+		scenes = append(scenes, coreScene{name: "outcome of " + c.name, only: rig.Stateless, upstream: c.upstream, play: func(p *corePlay) {
+			sent := p.script(func(w http.ResponseWriter, m *mcpwire.Message) {
+				if c.status == 0 {
+					panic(http.ErrAbortHandler)
+				}
+				if strings.HasPrefix(c.body, "data:") {
+					w.Header().Set("Content-Type", "text/event-stream")
+				}
+				w.WriteHeader(c.status)
+				_, _ = fmt.Fprint(w, strings.Replace(c.body, "ID", string(m.ID), 1))
+			})
+			first := p.post(p.message(1, mcpwire.CallTool, coreRefund))
+			if c.outcome == "done" {
+				rig.Equal(p, "isError", p.result(first.Body).IsError, false)
+			} else {
+				first.WantOutcome(c.outcome)
+			}
+			retry, want := p.post(p.message(2, mcpwire.CallTool, coreRefund)), 1
+			switch c.outcome {
+			case "done":
+				p.result(retry.Body).WantProblem("duplicate", "done")
+			case "unknown":
+				p.result(retry.Body).WantProblem("outcome_unknown", "unknown")
+			default:
+				want = 2
+			}
+			rig.Equal(p, "calls sent", sent(), want)
+		}})
+	}
+	return append(scenes,
+		coreScene{name: "outcome of a time-out", upstream: "tools: {refund: {effect: write, timeout: 2s}}", play: func(p *corePlay) {
+			p.hold(&mcp.Tool{Name: "refund"})
+			agent := p.connect(nil)
+			agent.Call("refund", coreOrder).WantProblem("outcome_unknown", "unknown")
+			agent.Call("refund", coreOrder).WantProblem("outcome_unknown", "unknown")
+			p.wantCalls("refund", 1)
+		}},
+		coreScene{name: "outcome of no connection", only: rig.Stateless, upstream: "retries: 0", play: func(p *corePlay) {
+			p.server.HTTP.Close()
+			p.call(1, coreRefund).WantProblem("upstream_unreachable", "not_run")
+		}})
+}

@@ -1,0 +1,271 @@
+package test
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/test/rig"
+)
+
+// coreScene is a subtest with an upstream, a server and an agent of its own, on
+// gateways that it shares.
+type coreScene struct {
+	name string
+	// only is the one era that it is played in, if not in both.
+	only     rig.Era
+	upstream string
+	options  *mcp.StreamableHTTPOptions
+	play     func(*corePlay)
+}
+
+type corePlay struct {
+	*testing.T
+	era    rig.Era
+	server *rig.MCPServer
+	// g and other are replicas, or the same gateway on an embedded store.
+	g, other *rig.Gateway
+	// name is that of the upstream and of the agent.
+	name    string
+	session string
+}
+
+// playCore plays scenes all at once, and returns their gateway.
+func playCore(t *testing.T, store rig.Store, top string, scenes ...coreScene) *rig.Gateway {
+	var plays []func(g, other *rig.Gateway)
+	top += "\nupstreams:\n"
+	for _, scene := range scenes {
+		for _, era := range []rig.Era{rig.Sessions, rig.Stateless} {
+			if cmp.Or(scene.only, era) != era {
+				continue
+			}
+			name, server := fmt.Sprintf("u%d", len(plays)), rig.NewMCPServer(t, era, scene.options)
+			top += fmt.Sprintf("  %s: {protocol: mcp, path: /api/%[1]s, url: %q, breaker: {failures: 0}, %s}\n", name, server.URL, scene.upstream)
+			plays = append(plays, func(g, other *rig.Gateway) {
+				t.Run(scene.name+"/"+string(era), func(t *testing.T) {
+					scene.play(&corePlay{T: t, era: era, server: server, g: g, other: other, name: name})
+				})
+			})
+		}
+	}
+	g := rig.Start(t, rig.Config{Store: store, Top: top})
+	other := g
+	if store.Redis != nil {
+		other = rig.Start(t, rig.Config{Store: store, Top: top})
+	}
+	var wg sync.WaitGroup
+	for _, play := range plays {
+		wg.Go(func() { play(g, other) })
+	}
+	wg.Wait()
+	return g
+}
+
+func (p *corePlay) connect(options *mcp.ClientOptions, headers ...string) *rig.MCPAgent {
+	p.Helper()
+	return rig.Connect(p, p.g.URL+"/api/"+p.name, p.era, options, append([]string{rig.As(p.name)}, headers...)...)
+}
+
+func (p *corePlay) wantCalls(tool string, n int) []rig.MCPCall {
+	p.Helper()
+	calls := p.server.Calls(tool)
+	if len(calls) != n {
+		p.Fatalf("the ledger has %d calls to %s, want %d", len(calls), tool, n)
+	}
+	return calls
+}
+
+func (p *corePlay) awaitCalls(tool string, n int) {
+	p.Helper()
+	rig.Until(p, "the server has the call", func() bool { return len(p.server.Calls(tool)) >= n })
+}
+
+func (p *corePlay) wantIn(text string, parts ...string) {
+	p.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			p.Fatalf("want %q in %.600s", part, text)
+		}
+	}
+}
+
+// hold makes a tool that answers once released, and reports when it is cancelled.
+func (p *corePlay) hold(tool *mcp.Tool) (release func(), cancelled <-chan struct{}) {
+	gate, told := make(chan struct{}), make(chan struct{}, 8)
+	p.server.Add(tool, func(ctx context.Context, r *mcp.CallToolRequest, entry rig.MCPCall) (*mcp.CallToolResult, error) {
+		select {
+		case <-gate:
+			return rig.Made(ctx, r, entry)
+		case <-ctx.Done():
+			told <- struct{}{}
+			return nil, ctx.Err()
+		}
+	})
+	release = sync.OnceFunc(func() { close(gate) })
+	p.Cleanup(release)
+	return release, told
+}
+
+// script has the server's tools/call answered by hand, and counts those calls.
+func (p *corePlay) script(answer func(w http.ResponseWriter, m *mcpwire.Message)) (sent func() int) {
+	p.server.HTTP.Answer(func(w http.ResponseWriter, r *http.Request, entry rig.Request) {
+		if m, err := mcpwire.Parse([]byte(entry.Body)); err == nil && (m.Method == mcpwire.CallTool || strings.HasPrefix(m.Method, "tasks/")) {
+			w.Header().Set("Content-Type", "application/json")
+			answer(w, m)
+			return
+		}
+		p.server.Handler(w, r, entry)
+	})
+	return func() int { return p.received(mcpwire.CallTool) }
+}
+
+// received counts the HTTP requests to the server that hold some text.
+func (p *corePlay) received(text string) (n int) {
+	for _, request := range p.server.HTTP.Requests() {
+		if strings.Contains(request.Body, text) {
+			n++
+		}
+	}
+	return n
+}
+
+// initialize opens the session that raw requests use, in the era that has them.
+func (p *corePlay) initialize() {
+	p.Helper()
+	if p.era == rig.Stateless {
+		return
+	}
+	reply := p.post(`{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25",` +
+		`"capabilities":{"elicitation":{}},"clientInfo":{"name":"raw","version":"1"}}}`).WantFresh(http.StatusOK)
+	p.session = reply.Header.Get(mcpwire.SessionHeader)
+	p.post(`{"jsonrpc":"2.0","method":"notifications/initialized"}`).WantFresh(http.StatusAccepted)
+}
+
+func (p *corePlay) request(ctx context.Context, g *rig.Gateway, method, body string, headers ...string) *http.Request {
+	own := []string{rig.As(p.name), "Accept: application/json, text/event-stream"}
+	if p.session != "" {
+		own = append(own, "Mcp-Session-Id: "+p.session, "Mcp-Protocol-Version: "+string(p.era))
+	}
+	if m, err := mcpwire.Parse([]byte(body)); err == nil && m.Version() != "" {
+		mirrors := http.Header{}
+		m.SetHeaders(mirrors)
+		for name := range mirrors {
+			own = append(own, name+": "+mirrors.Get(name))
+		}
+	}
+	return g.Request(ctx, method, "/"+p.name, body, append(own, headers...)...)
+}
+
+func (p *corePlay) post(body string, headers ...string) rig.Reply {
+	return rig.Send(p, p.request(p.Context(), p.g, http.MethodPost, body, headers...))
+}
+
+// message returns a request of the play's era.
+func (p *corePlay) message(id int, method, params string) string {
+	object, err := mcpwire.ParseObject([]byte(params))
+	if err != nil {
+		p.Fatal(err)
+	}
+	if p.era == rig.Stateless {
+		object = object.WithMeta(mcpwire.MetaVersion, mcpwire.Quote(string(p.era)))
+		if object.Object("_meta").Get(mcpwire.MetaCapabilities) == nil {
+			object = object.WithMeta(mcpwire.MetaCapabilities, []byte(`{"elicitation":{}}`))
+		}
+	}
+	return string(mcpwire.Request(fmt.Append(nil, id), method, object).Raw)
+}
+
+// result reads the last message of an answer as that to a tools/call.
+func (p *corePlay) result(body string) rig.MCPResult {
+	p.Helper()
+	if i := strings.LastIndex(body, "data: "); i >= 0 {
+		body = body[i+len("data: "):]
+	}
+	var response struct {
+		Result *mcp.CallToolResult `json:"result"`
+	}
+	if err := json.Unmarshal([]byte(body), &response); err != nil || response.Result == nil {
+		p.Fatalf("no result in %.400s: %v", body, err)
+	}
+	return rig.NewMCPResult(p, response.Result, nil)
+}
+
+func (p *corePlay) call(id int, params string, headers ...string) rig.MCPResult {
+	p.Helper()
+	return p.result(p.post(p.message(id, mcpwire.CallTool, params), headers...).Body)
+}
+
+// coreStream is an answer that is read as it comes.
+type coreStream struct {
+	p      *corePlay
+	lines  *bufio.Reader
+	hangUp func()
+}
+
+func (p *corePlay) open(g *rig.Gateway, method, body string, headers ...string) coreStream {
+	p.Helper()
+	response, err := rig.Client.Do(p.request(p.Context(), g, method, body, headers...))
+	if err != nil || response.StatusCode != http.StatusOK {
+		p.Fatalf("opening a stream: %v, %v", response, err)
+	}
+	hangUp := func() { _ = response.Body.Close() }
+	p.Cleanup(hangUp)
+	return coreStream{p, bufio.NewReader(response.Body), hangUp}
+}
+
+// until returns the first line that holds some text.
+func (s coreStream) until(text string) string {
+	s.p.Helper()
+	for {
+		line, err := s.lines.ReadString('\n')
+		if strings.Contains(line, text) {
+			return strings.TrimSpace(line)
+		}
+		if err != nil {
+			s.p.Fatalf("the stream ended before %q: %v", text, err)
+		}
+	}
+}
+
+// listen opens the stream on which a server sends news.
+func (p *corePlay) listen() coreStream {
+	p.Helper()
+	if p.era == rig.Sessions {
+		return p.open(p.g, http.MethodGet, "")
+	}
+	stream := p.open(p.g, http.MethodPost, p.message(9, mcpwire.Listen, `{"notifications":{"toolsListChanged":true}}`))
+	stream.until("acknowledged")
+	return stream
+}
+
+func (s coreStream) rest() (string, error) {
+	text, err := io.ReadAll(s.lines)
+	return string(text), err
+}
+
+var (
+	coreOrder  = rig.Args{"order": "ord_17", "amount": 40}
+	coreRepeat = regexp.MustCompile(`toolgw_repeat="([^"]+)"`)
+)
+
+const coreRefund = `{"name":"refund","arguments":{"order":"ord_17","amount":40}}`
+
+func TestMCPOnReplicas(t *testing.T) {
+	t.Parallel()
+	var scenes []coreScene
+	for _, group := range [][]coreScene{coreDuplicates, coreStreams, coreCancellations, coreBadInput, coreOutcomes(), coreAccess} {
+		scenes = append(scenes, group...)
+	}
+	playCore(t, rig.Redis(t), "requests: {max_body: 64KiB}", scenes...)
+}
