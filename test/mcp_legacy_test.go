@@ -182,6 +182,7 @@ func TestMCPLegacyRefusalsAtEitherReplica(t *testing.T) {
 		a.want(401, legacyCall(2, "refund"), "Authorization:")
 		a.want(403, legacyCall(2, "refund"), rig.As("another"))
 		a.want(400, `{"jsonrpc":`)
+		a.want(400, legacyCall(2, "refund"), "Mcp-Name: status")
 		a.want(400, "["+legacyCall(2, "refund")+"]")
 		a.want(400, legacyCall(1, "refund"))
 		altered := *a

@@ -99,7 +99,8 @@ func (in *inbound) check(m *mcpwire.Message) error {
 	if !in.batch && m.IsRequest() {
 		in.brokenID = m.ID
 	}
-	if err := m.CheckHeaders(in.r.Header); err != nil {
+	// New clients try server/discover on the transport of 2024-11-05 too, which mirrors nothing.
+	if err := m.CheckHeaders(in.r.Header, !in.r.URL.Query().Has(legacyParameter)); err != nil {
 		in.code = mcpwire.HeaderMismatch
 		return err
 	}

@@ -75,13 +75,13 @@ func (m *Message) SetHeaders(h http.Header) {
 }
 
 // CheckHeaders fails if a header disagrees with the message, in any revision, or
-// if a stateless request lacks one.
-func (m *Message) CheckHeaders(h http.Header) error {
+// if a stateless request lacks one. mirrored says that its transport has such headers.
+func (m *Message) CheckHeaders(h http.Header, mirrored bool) error {
 	if m.Method == "" {
 		return nil
 	}
 	version := m.Version()
-	required := m.IsRequest() && version >= Stateless
+	required := mirrored && m.IsRequest() && version >= Stateless
 	mirrors := [][2]string{{MethodHeader, m.Method}}
 	if name, ok := m.name(); ok {
 		mirrors = append(mirrors, [2]string{NameHeader, name})

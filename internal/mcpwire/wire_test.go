@@ -148,10 +148,10 @@ func FuzzHeadersAgreeOnlyWithTheirMessage(f *testing.F) {
 	f.Fuzz(func(t *testing.T, name string) {
 		h := http.Header{}
 		request(name).SetHeaders(h)
-		if err := request(name).CheckHeaders(h); err != nil || strings.ContainsAny(h.Get(NameHeader), "\r\n") {
+		if err := request(name).CheckHeaders(h, true); err != nil || strings.ContainsAny(h.Get(NameHeader), "\r\n") {
 			t.Fatalf("%v with %q", err, h)
 		}
-		if request(name+"x").CheckHeaders(h) == nil {
+		if request(name+"x").CheckHeaders(h, true) == nil {
 			t.Fatalf("%q agrees with another name", h)
 		}
 	})
@@ -159,7 +159,7 @@ func FuzzHeadersAgreeOnlyWithTheirMessage(f *testing.F) {
 
 func TestAnEncodedNameIsNotTakenLiterally(t *testing.T) {
 	const name = "=?base64?d2lwZQ==?=" // wipe
-	if Request(Quote("1"), CallTool, Object{{"name", Quote(name)}}).CheckHeaders(http.Header{NameHeader: {name}}) == nil {
+	if Request(Quote("1"), CallTool, Object{{"name", Quote(name)}}).CheckHeaders(http.Header{NameHeader: {name}}, true) == nil {
 		t.Error("a header that names wipe agrees with a body that does not")
 	}
 }
