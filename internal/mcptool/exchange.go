@@ -30,6 +30,7 @@ type exchange struct {
 	legacy    *legacy // the session, if it is one of 2024-11-05
 	transport http.Header
 	tracked   string // its name in running
+	prefix    string // of its tools' names at the merged upstream that it lists them for
 
 	// replies holds what each attempt got, by the response that the pipeline saw.
 	replies map[*call.Response]*reply

@@ -60,6 +60,9 @@ func (x *exchange) filterTools(ctx context.Context, page mcpwire.Object, own boo
 func (x *exchange) mayUse(ctx context.Context, name string, tool *config.Tool, effect call.Effect) bool {
 	c := *x.call
 	c.Method, c.Tool, c.Path, c.Effect = mcpwire.CallTool, cmp.Or(tool.Name, name), "/"+url.PathEscape(name), effect
+	if c.Via != "" {
+		c.ViaTool = x.prefix + name
+	}
 	if problem := x.Revocations.Check(ctx, &c); problem != nil && problem.Code == call.Revoked {
 		return false
 	}

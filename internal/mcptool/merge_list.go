@@ -91,7 +91,7 @@ func (x *exchange) offers(ctx context.Context, members []config.Member, cached b
 // ask takes a tools/list of one member through the pipeline.
 func (x *exchange) ask(ctx context.Context, member config.Member) offer {
 	l := &listing{exchange: x.exchange(wire.NewCall(x.r, x.upstream, ""), 0, nil), member: member.Upstream}
-	l.call.Run, l.session = x.call.Run, x.session
+	l.call.Run, l.session, l.prefix = x.call.Run, x.session, member.Prefix
 	var params mcpwire.Object
 	for _, name := range []string{mcpwire.MetaVersion, mcpwire.MetaClient, mcpwire.MetaCapabilities} {
 		if value := x.message.Params.Object("_meta").Get(name); value != nil {
