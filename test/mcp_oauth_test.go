@@ -85,10 +85,10 @@ func TestResourceMetadata(t *testing.T) {
 		return rig.Send(t, request)
 	}
 	root := get("GET", "", "Origin: https://app.example")
-	wantText(t, root.Body, `"resource":"`+g.URL+`"`, `"authorization_servers":["`+rig.Issuer+`"]`)
+	wantText(t, "the metadata", root.Body, `"resource":"`+g.URL+`"`, `"authorization_servers":["`+rig.Issuer+`"]`)
 	rig.Equal(t, "CORS", root.Header.Get("Access-Control-Allow-Origin"), "*")
 	rig.Equal(t, "preflight", get("OPTIONS", "/api").Status, http.StatusNoContent)
-	wantText(t, get("GET", "/api", "X-Forwarded-Proto: https").Body, `"resource":"https://`)
+	wantText(t, "the metadata behind TLS", get("GET", "/api", "X-Forwarded-Proto: https").Body, `"resource":"https://`)
 	for _, path := range []string{"/api/mcp", "/api/other", "/nothing"} {
 		rig.Equal(t, path, get("GET", path).Status, http.StatusUnauthorized)
 	}

@@ -74,7 +74,7 @@ func TestEachMistakeGetsOneError(t *testing.T) {
 		{up("timeout: 0"), "must be from 1ms to 1d"},
 		{up("retries: 1.5"), "must be a whole number"},
 		{up("effect: wirte"), `did you mean "write"?`},
-		{up("protocol: mcp"), "must be http"},
+		{up("protocol: grpc"), "must be http or mcp"},
 		{auth("anonymous: 2"), "must be true or false"},
 		{minimal + "requests: {max_body: 10M}", "must be a size"},
 		{minimal + "requests: {max_body: 99999999999999999999999GB}", "must be from 1B to 1GiB"},
