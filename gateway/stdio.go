@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 
 	"github.com/toolgw/toolgw/internal/admin"
 	"github.com/toolgw/toolgw/internal/bridge"
@@ -29,10 +30,13 @@ func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, r
 		if err := os.WriteFile(admin.AddressFile(dir), []byte(adminURL+"\n"), 0o600); err != nil {
 			return fmt.Errorf("leaving the admin API's address: %w", err)
 		}
-		defer forgetAddress(cfg)
 	}
+	// The address goes as soon as the client does, which tells a successor to wait
+	// for this store and not to take another.
+	leave := sync.OnceFunc(func() { forgetAddress(cfg) })
+	defer leave()
 	ready(adminURL, cfg.Store.Dir)
-	return bridge.Serve(ctx, g.Handler(), in, out, cfg.Requests.MaxBody)
+	return bridge.Serve(ctx, g.Handler(), in, out, cfg.Requests.MaxBody, leave)
 }
 
 // forgetAddress also clears up after a gateway that was killed.

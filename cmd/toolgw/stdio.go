@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -25,8 +26,13 @@ import (
 	"github.com/toolgw/toolgw/internal/store/embedded"
 )
 
-// maxSlots bounds the wrappers of one command that run at once with no store named.
-const maxSlots = 64
+const (
+	// maxSlots bounds the wrappers of one command that run at once with no store named.
+	maxSlots = 64
+	// handOverTime outlasts a write that runs into the default time-out.
+	handOverTime = 90 * time.Second
+	handOverPoll = 50 * time.Millisecond
+)
 
 func newStdio() *cobra.Command {
 	var o gateway.Options
@@ -86,8 +92,31 @@ func openWrapper(ctx context.Context, o gateway.Options) (*gateway.Gateway, erro
 	digest := sha256.Sum256(fmt.Appendf(nil, "%q", o.Command))
 	for slot := 1; ; slot++ {
 		o.Dir = filepath.Join(state, "toolgw", "stdio", fmt.Sprintf("%x", digest[:8]), strconv.Itoa(slot))
-		if g, err := gateway.Open(ctx, o); !errors.Is(err, embedded.ErrLocked) || slot == maxSlots {
+		if g, err := openSlot(ctx, o); !errors.Is(err, embedded.ErrLocked) || slot == maxSlots {
 			return g, err
+		}
+	}
+}
+
+// openSlot fails with embedded.ErrLocked only if the store's wrapper has a client.
+// One whose client has left is waited for: it may be finishing the very write that
+// the client is about to retry, which another store would send again.
+func openSlot(ctx context.Context, o gateway.Options) (*gateway.Gateway, error) {
+	deadline := time.Now().Add(handOverTime)
+	for first := true; ; first = false {
+		g, err := gateway.Open(ctx, o)
+		switch {
+		case !errors.Is(err, embedded.ErrLocked), leftAddress(o.Dir) != "":
+			return g, err
+		case time.Now().After(deadline):
+			return nil, fmt.Errorf("the store in %s is still held by a process that serves no client; end it, or give --dir", o.Dir)
+		case first:
+			o.Log.Info("waiting for another toolgw to finish starting or stopping", "dir", o.Dir)
+		}
+		select {
+		case <-time.After(handOverPoll):
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
 		}
 	}
 }

@@ -45,9 +45,10 @@ type bridge struct {
 }
 
 // Serve passes messages of up to limit bytes between a client and a handler, until
-// in ends or ctx does. It then waits a while for the answers that are due, and
-// hangs up on the handler. It may leave a read of in, or a write to out, blocked.
-func Serve(ctx context.Context, handler http.Handler, in io.Reader, out io.Writer, limit int64) error {
+// in ends or ctx does. It then calls leaving, waits a while for the answers that
+// are due, and hangs up on the handler. It may leave a read of in, or a write to
+// out, blocked.
+func Serve(ctx context.Context, handler http.Handler, in io.Reader, out io.Writer, limit int64, leaving func()) error {
 	listener := newPipes()
 	server := &http.Server{Handler: handler}
 	go func() { _ = server.Serve(listener) }() // until it is closed
@@ -71,6 +72,7 @@ func Serve(ctx context.Context, handler http.Handler, in io.Reader, out io.Write
 	case <-ctx.Done():
 	case <-b.ctx.Done():
 	}
+	leaving()
 	endNews()
 	b.drain()
 	return context.Cause(b.ctx)

@@ -132,7 +132,7 @@ func (b *bridge) deliver(text jsontext.Value, response *http.Response, r *reques
 }
 
 func (b *bridge) respond(m *mcpwire.Message, response *http.Response, r *request) {
-	if r.cancelled.Load() || r.IsResponse() || r.Method != "" && !r.IsRequest() {
+	if r.cancelled.Load() || r.IsResponse() || r.Raw == nil || r.ID == nil && strings.HasPrefix(r.Method, "notifications/") {
 		return // nothing expects it
 	}
 	if r.answered = true; r.IsRequest() && m.ID.Kind() == 'n' && (r.ID.Kind() == '"' || r.ID.Kind() == '0') {
@@ -143,7 +143,7 @@ func (b *bridge) respond(m *mcpwire.Message, response *http.Response, r *request
 	}
 	b.write(m.Raw)
 	if r.Method == mcpwire.Initialize && response.StatusCode == http.StatusBadGateway {
-		b.fail(errors.New("the command did not start as an MCP server: " + m.Error.Text("message")))
+		b.fail(errors.New("the command did not start as an MCP server; run it by itself to see why"))
 	}
 }
 
@@ -166,7 +166,7 @@ func (b *bridge) openSession(id string, m *mcpwire.Message) {
 
 // listen keeps a GET stream open, for what the server says outside any call.
 func (b *bridge) listen() {
-	none := &request{Message: &mcpwire.Message{Method: http.MethodGet}}
+	none := &request{Message: &mcpwire.Message{}}
 	for pause := reopenTime; ; pause = min(2*pause, time.Minute) {
 		if response, err := b.do(b.news, http.MethodGet, none.Message); err == nil {
 			b.relay(response, none)

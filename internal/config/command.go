@@ -36,6 +36,9 @@ var (
 	// basicVariable matches what a program needs in order to run at all.
 	basicVariable = regexp.MustCompile(`(?i)^(PATH|HOME|USER|LOGNAME|SHELL|TERM|TZ|LANG|LC_(ALL|CTYPE)|TMPDIR|SSL_CERT_(FILE|DIR)|` +
 		`TEMP|TMP|PATHEXT|COMSPEC|SYSTEM(ROOT|DRIVE)|(LOCAL)?APPDATA|USER(NAME|PROFILE)|HOME(DRIVE|PATH)|PROGRAMFILES)$`)
+	// keyVariable matches names that tell of a secret in an environment, such as
+	// STRIPE_KEY, though they would not in an argument.
+	keyVariable = regexp.MustCompile(`(?i)(^|_)(KEYS?|PAT|PASS|PW|AUTH|CREDS?|DSN|WEBHOOK)$`)
 	// placeVariable matches the names of files and folders, which answers mention.
 	placeVariable = regexp.MustCompile(`(?i)^(PWD|OLDPWD|(.*_)?(PATH|DIR|HOME|ROOT|FILE|SOCK))$`)
 )
@@ -101,7 +104,7 @@ func (r *resolver) inherit(u *Upstream) {
 		name, value, _ := strings.Cut(entry, "=")
 		if basicVariable.MatchString(name) || r.top.wrapped && !ownVariable(name) {
 			u.Command.Env = append(u.Command.Env, secret.New(entry))
-			r.knowVariable(u, name, value, nil, redact.Telling(name) && len(value) >= minFilled)
+			r.knowVariable(u, name, value, nil, (redact.Telling(name) || keyVariable.MatchString(name)) && len(value) >= minFilled)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package stdio
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -23,6 +24,10 @@ const (
 	patience     = time.Second
 	maxBackOffs  = 4096
 )
+
+// ErrBusy means that there is no room for a caller's process. It says nothing about
+// the command's health.
+var ErrBusy = errors.New("all the processes that processes.max allows are busy")
 
 // Server is one command and its processes. It is an http.RoundTripper.
 type Server struct {
@@ -126,7 +131,7 @@ func (s *Server) evict() (gone <-chan struct{}, err error) {
 		}
 	}
 	if oldest == nil {
-		return nil, fmt.Errorf("all %d processes that processes.max allows are busy", len(s.processes))
+		return nil, ErrBusy
 	}
 	oldest.stop()
 	return oldest.gone, nil
