@@ -8,7 +8,12 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
+func TestMain(m *testing.M) {
+	if len(os.Args) == 3 && stdioRoles[os.Args[1]] != nil {
+		os.Exit(playStdioRole(os.Args[1], stdioLedger(os.Args[2])))
+	}
+	os.Exit(rig.Main(m))
+}
 
 const (
 	refund = `{"order":"ord_17","amount":40}`
