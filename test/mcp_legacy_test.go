@@ -200,6 +200,11 @@ func TestMCPLegacyRefusalsAtEitherReplica(t *testing.T) {
 
 	// A holder that wakes must not run what was refused while it slept.
 	holder.Signal(syscall.SIGSTOP)
+	rig.Until(t, "all the holder's threads have stopped", func() bool {
+		var status syscall.WaitStatus
+		_, err := syscall.Wait4(holder.Pid(), &status, syscall.WUNTRACED|syscall.WNOHANG, nil)
+		return err == nil && status != 0
+	})
 	a.want(404, legacyCall(2, "refund"))
 	holder.Signal(syscall.SIGCONT)
 	rig.Until(t, "the holder has caught up", func() bool {
