@@ -93,7 +93,10 @@ func TestCommandProcessesAreCapped(t *testing.T) {
 		go func() { slow <- ann.Call("slow", nil) }()
 		l.await(t, "slow")
 
-		bob.Call("refund", stdioOrder).WantProblem("upstream_unreachable", "not_run")
+		// A caller that is kept out must not open the breaker for the others.
+		for range 6 {
+			bob.Call("refund", stdioOrder).WantProblem("upstream_unreachable", "not_run")
+		}
 		ann.Call("refund", stdioOrder).WantFresh("obj_1")
 		rig.Equal(t, "processes", l.running(), 1)
 

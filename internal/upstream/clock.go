@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/stdio"
 )
 
 // orphanTimeouts is how many time-outs a write's stream may go on for once its
@@ -84,6 +85,9 @@ func (c *Clock) Failure(err error, sent bool) call.Result {
 		result.Err, result.TimedOut = errTimeout, true
 	} else if !result.Faulty {
 		result.Err = errors.New("the agent left before the answer")
+	}
+	if errors.Is(err, stdio.ErrBusy) { // else one caller too many opens the breaker for all
+		result.Faulty = false
 	}
 	return result
 }
