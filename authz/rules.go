@@ -15,6 +15,14 @@ type Verdict struct {
 	Problem *call.Problem
 	// Halt is set if the caller is to be stopped as well.
 	Halt bool
+	// Approval is set if a call that is permitted has to wait for an operator.
+	Approval *Need
+}
+
+// Need says which part of the policy asks for approval.
+type Need struct {
+	Rule    string
+	Message string
 }
 
 // Judge applies the policy to a call, after setting the effect and what it
@@ -42,10 +50,35 @@ func Judge(rules []config.Rule, c *call.Call, tool *config.Tool, v *expr.Variabl
 	if denied != nil && denied.Next != call.Fix {
 		return Verdict{Problem: denied}
 	}
-	return Verdict{Problem: cmp.Or(checkArgs(c, tool), denied)}
+	if problem := cmp.Or(checkArgs(c, tool), denied); problem != nil {
+		return Verdict{Problem: problem}
+	}
+	if verdict.Approval != nil {
+		return verdict
+	}
+	return checkApproval(tool, v)
 }
 
-// name works out the call's effect and what it sets.
+func checkApproval(tool *config.Tool, v *expr.Variables) Verdict {
+	if !tool.Approval.Asked {
+		return Verdict{}
+	}
+	need, asked := &Need{Rule: tool.Upstream.Name + "." + tool.Name + ".approval"}, true
+	if tool.Approval.When != nil {
+		var err error
+		if asked, err = tool.Approval.When.Any(v); err != nil {
+			p := call.Unjudged(need.Rule, err)
+			p.Rule = need.Rule
+			return Verdict{Problem: p}
+		}
+	}
+	if !asked {
+		return Verdict{}
+	}
+	return Verdict{Approval: need}
+}
+
+// name works out the call's effect, what it sets, its identity and its lock.
 func name(c *call.Call, tool *config.Tool, v *expr.Variables) *call.Problem {
 	c.Effect = cmp.Or(tool.Effect, c.Effect)
 	if tool.EffectOf != nil {
@@ -55,10 +88,23 @@ func name(c *call.Call, tool *config.Tool, v *expr.Variables) *call.Problem {
 			return call.Unjudged("its tool's effect", cmp.Or(err, errors.New("it gives none of read, idempotent and write")))
 		}
 	}
-	if tool.Dedupe.Sets != nil && c.Effect != call.Read {
-		var err error
+	if c.Effect == call.Read {
+		return nil
+	}
+	var err error
+	if tool.Dedupe.Sets != nil {
 		if c.Sets, err = tool.Dedupe.Sets.Fill(v, nil); err != nil {
 			return call.Unjudged("its tool's dedupe.sets", err)
+		}
+	}
+	if tool.Dedupe.Identity != nil {
+		if c.Identity, err = tool.Dedupe.Identity.Name(v); err != nil {
+			return call.Unjudged("its tool's dedupe.identity", err)
+		}
+	}
+	if tool.Lock != nil {
+		if c.Lock, err = tool.Lock.Fill(v, nil); err != nil {
+			return call.Unjudged("its tool's lock", err)
 		}
 	}
 	return nil
@@ -123,7 +169,9 @@ func applyRules(rules []config.Rule, stage expr.Stage, v *expr.Variables) Verdic
 		if holds && rule.Then == config.Halt {
 			return Verdict{Problem: ruleProblem(rule, nil), Halt: true}
 		}
-		if verdict.Problem == nil && (holds || err != nil) {
+		if holds && rule.Then == config.RequireApproval {
+			verdict.Approval = cmp.Or(verdict.Approval, &Need{Rule: rule.Name, Message: rule.Message})
+		} else if verdict.Problem == nil && (holds || err != nil) {
 			verdict.Problem = ruleProblem(rule, err)
 		}
 	}

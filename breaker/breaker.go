@@ -25,7 +25,8 @@ var (
 // Set holds one gateway's breakers. They are local to the process, and keep
 // their state for as long as their settings stay the same.
 type Set struct {
-	log *slog.Logger
+	log    *slog.Logger
+	opened func(name string)
 
 	mu       sync.Mutex
 	breakers map[string]*breaker
@@ -37,8 +38,11 @@ type breaker struct {
 	opened   atomic.Pointer[time.Time]
 }
 
-// NewSet returns a set in which every breaker is closed.
-func NewSet(log *slog.Logger) *Set { return &Set{log: log, breakers: map[string]*breaker{}} }
+// NewSet returns a set in which every breaker is closed. opened is told, on a
+// goroutine of its own, when one that was closed opens.
+func NewSet(log *slog.Logger, opened func(name string)) *Set {
+	return &Set{log: log, opened: opened, breakers: map[string]*breaker{}}
+}
 
 // Allow admits a call, or refuses it because the breaker is open. An admitted
 // call must report its result, since it may be the one probe that a half-open
@@ -85,7 +89,10 @@ func (s *Set) get(settings config.Breaker) *breaker {
 		ReadyToTrip: func(c gobreaker.Counts) bool { return int(c.ConsecutiveFailures) >= settings.Failures },
 		IsExcluded:  func(err error) bool { return errors.Is(err, errNeutral) },
 		// This runs under the breaker's lock, so it must not call the breaker.
-		OnStateChange: func(name string, _, to gobreaker.State) {
+		OnStateChange: func(name string, from, to gobreaker.State) {
+			if from == gobreaker.StateClosed {
+				go s.opened(name)
+			}
 			switch to {
 			case gobreaker.StateOpen:
 				b.opened.Store(new(time.Now()))

@@ -17,13 +17,18 @@ import (
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/breaker"
 	"github.com/toolgw/toolgw/idempotency"
+	"github.com/toolgw/toolgw/internal/approval"
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/jobs"
 	"github.com/toolgw/toolgw/internal/keyring"
 	"github.com/toolgw/toolgw/internal/limit"
+	"github.com/toolgw/toolgw/internal/lock"
 	"github.com/toolgw/toolgw/internal/mcptool"
+	"github.com/toolgw/toolgw/internal/notify"
 	"github.com/toolgw/toolgw/internal/pin"
 	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/run"
 	"github.com/toolgw/toolgw/internal/secret"
 	"github.com/toolgw/toolgw/internal/stdio"
 	"github.com/toolgw/toolgw/internal/store"
@@ -132,14 +137,21 @@ func (g *Gateway) start(cfg *config.Config) {
 		Audit:       log,
 		Revocations: authz.NewRevocations(g.store, g.keys, g.log),
 		Actions: idempotency.New(idempotency.Options{
-			Store: g.store, Keys: g.keys, Log: g.log, Lease: cfg.Store.Lease, Intent: pipeline.IntentCommit(log),
+			Store: g.store, Keys: g.keys, Log: g.log, Lease: cfg.Store.Lease,
+			Intent: func(action idempotency.Action) idempotency.Commit { return g.current.Load().Intent(action) },
 		}),
-		Limits:   limit.New(g.store, g.keys),
-		Queues:   &limit.Queues{},
-		Pins:     pin.New(g.store, g.keys),
-		Breakers: breaker.NewSet(g.log),
-		Stale:    breaker.NewStale(g.store, g.keys),
-		Log:      g.log,
+		Limits:        limit.New(g.store, g.keys),
+		Queues:        &limit.Queues{},
+		Pins:          pin.New(g.store, g.keys),
+		Breakers:      breaker.NewSet(g.log, g.breakerOpened),
+		Approvals:     approval.New(g.store, g.keys, cfg.Audit.Retention),
+		Locks:         lock.New(g.store, g.keys, cfg.Store.Lease),
+		Journal:       run.New(g.store, g.keys, cfg.Audit.Retention),
+		Notifier:      notify.New(g.store, g.keys, g.log),
+		Verifications: jobs.New[pipeline.Verification]("verify", cfg.Audit.Retention+24*time.Hour, g.store, g.keys, g.log),
+		SideTarget:    g.sideTarget,
+		Stale:         breaker.NewStale(g.store, g.keys),
+		Log:           g.log,
 	}
 	g.mcp = mcptool.NewServer(g.store, g.keys, g.log)
 	g.mcp.Agents = g.Handler()
@@ -149,8 +161,8 @@ func (g *Gateway) start(cfg *config.Config) {
 
 	var ctx context.Context
 	ctx, g.stop = context.WithCancel(context.Background())
-	for _, run := range []func(context.Context){log.Run, g.shared.Revocations.Run, g.shared.Actions.Run, g.mcp.Run, g.renewPolicy} {
-		g.workers.Go(func() { run(ctx) })
+	for _, work := range []func(context.Context){log.Run, g.shared.Revocations.Run, g.shared.Actions.Run, g.mcp.Run, g.renewPolicy, g.shared.Notifier.Run, g.verify} {
+		g.workers.Go(func() { work(ctx) })
 	}
 	g.close = sync.OnceValue(g.shutDown)
 }

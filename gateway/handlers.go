@@ -38,6 +38,7 @@ func (g *Gateway) serveAgent(w http.ResponseWriter, r *http.Request) {
 	defer g.serving.RUnlock()
 	switch {
 	case mcptool.ServeMetadata(w, r, s.Config):
+	case httptool.ServeJournal(w, r, &s.Pipeline):
 	case upstream != nil && upstream.MCP != nil:
 		g.mcp.Serve(w, r, &s.Pipeline, upstream, path)
 	default:

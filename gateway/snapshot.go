@@ -36,6 +36,7 @@ func (g *Gateway) newSnapshot(cfg *config.Config) *snapshot {
 
 	s := &snapshot{Pipeline: g.shared}
 	s.Config = cfg
+	s.Notifier.SetHooks(cfg.Hooks)
 	s.Authenticator = authz.NewAuthenticator(cfg.Auth, g.keys, g.log)
 	s.Redactor = redact.New(redact.Options{Secrets: known, Emails: cfg.Audit.MaskEmails, Phones: cfg.Audit.MaskPhones})
 	s.Endpoints = upstream.NewEndpoints(cfg, g.processes, s.Redactor)

@@ -122,8 +122,9 @@ func TestKeylessUnknownActionIsSetAsideAfterADay(t *testing.T) {
 	f.send("", doneResult)
 	f.wantUnknown(old.Action)
 
-	_, err := f.actions.Resolve(t.Context(), old.Key, old.Action, call.NotRun, false, f.commit)
+	aside, _, err := f.actions.Find(t.Context(), old.Key, old.Action)
 	must(t, err)
+	must(t, f.actions.Resolve(t.Context(), aside, call.NotRun, false, f.commit))
 	f.wantUnknown()
 	f.wantReplay() // the newer action is not freed with it
 }
@@ -185,7 +186,7 @@ func TestDefaultWindows(t *testing.T) {
 		key, run string
 		want     time.Duration
 	}{{"", "", 10 * time.Minute}, {"", "run", 24 * time.Hour}, {"k", "", 24 * time.Hour}} {
-		if s, _ := f.actions.subjectOf(&call.Call{Effect: call.Write, Key: c.key, Run: c.run}, f.tool, false); s.window != c.want {
+		if s, _ := f.actions.subjectOf(&call.Call{Effect: call.Write, Key: c.key, Run: c.run}, f.tool, Beginning{}); s.window != c.want {
 			t.Errorf("key %q and run %q are remembered for %s, want %s", c.key, c.run, s.window, c.want)
 		}
 	}

@@ -13,7 +13,9 @@ import (
 // mismatch refuses a call that found an action which is not quite its own.
 func (s *subject) mismatch(r *record) *call.Problem {
 	var p *call.Problem
-	if r.Content != s.content {
+	if s.basis == byIdentity && (r.Content != s.content || r.Caller != s.caller) {
+		p = rivalProblem(r, r.Content == s.content)
+	} else if r.Content != s.content {
 		p = call.Refusef(call.KeyReused, "This call was not sent. Its idempotency key belongs to call %s, "+
 			"which had other content. Use a new key for a new action, or send exactly the first content to retry it.", r.ID)
 	} else if name, differs := differingHeader(r.Headers, s.headers, s.tool.Dedupe.Ignore.Headers); differs {
@@ -26,6 +28,26 @@ func (s *subject) mismatch(r *record) *call.Problem {
 		return nil
 	}
 	p.DuplicateOf = r.ID
+	return p
+}
+
+// rivalProblem refuses a call whose identity belongs to another's action.
+func rivalProblem(r *record, sameContent bool) *call.Problem {
+	state := "was done"
+	if r.State == call.Pending {
+		state = "is running"
+	} else if r.State == call.Unknown {
+		state = "was sent with an unknown outcome"
+	}
+	whose := "with other content"
+	if sameContent {
+		whose = "by another caller"
+	}
+	p := call.Refusef(call.Duplicate, "This call was not sent, because the same action already %s, %s, as call %s. "+
+		"Rewording it will not help. If a second one is really needed, ask a person.", state, whose, r.ID)
+	if sameContent {
+		p.Outcome = r.State
+	}
 	return p
 }
 
@@ -42,7 +64,7 @@ func (b *search) answer(ctx context.Context) error {
 		answer.Problem = finishedProblem(r, "Its answer went to a caller with another credential, and is not shown to this one.")
 	case answer.Response == nil:
 		answer.Problem = finishedProblem(r, "Its answer was not kept; read the current state from the tool if you need it.")
-	case b.tool.Dedupe.Answer != config.AnswerNotice || b.basis == byKey || b.verdict.Waited && !r.Unseen:
+	case b.tool.Dedupe.Answer != config.AnswerNotice || b.call.Key != "" || b.verdict.Waited && !r.Unseen:
 		answer.Replayed = true
 	case r.Unseen:
 		seen, err := b.markSeen(ctx)

@@ -1,6 +1,7 @@
 package idempotency
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -20,7 +21,12 @@ type Verdict struct {
 	Key    string
 	// Waited is set if the call waited for a twin.
 	Waited bool
+	// Unknown is set if the call is refused because of an unknown action.
+	Unknown bool
 }
+
+// Answered reports whether the verdict has an answer.
+func (v Verdict) Answered() bool { return v.Answer.Problem != nil || v.Answer.Response != nil }
 
 // Beginning says how an action is to be claimed.
 type Beginning struct {
@@ -31,6 +37,16 @@ type Beginning struct {
 	Reserve bool
 	// Apart makes the call an action of its own, which no other call finds.
 	Apart bool
+	// Remember makes even a call that would always be forwarded an action by its content.
+	Remember bool
+	// Attached is as for Claim.Attach.
+	Attached []byte
+
+	// Look claims nothing. If the call could be sent, the verdict has neither a claim
+	// nor an answer, and its Action is the id that a claim would keep, if any.
+	Look bool
+	// Follow, with Look, is the key of an action to take for the call's own.
+	Follow string
 }
 
 // Begin claims the action of a call that is not a read, and records its intent in
@@ -38,7 +54,7 @@ type Beginning struct {
 // the call from it, after waiting up to the tool's hold for a twin that is
 // running. The end of ctx ends that wait.
 func (a *Actions) Begin(ctx context.Context, c *call.Call, tool *config.Tool, how Beginning) Verdict {
-	s, problem := a.subjectOf(c, tool, how.Apart)
+	s, problem := a.subjectOf(c, tool, how)
 	if problem != nil {
 		return Verdict{Answer: call.Answer{Problem: problem}}
 	}
@@ -46,17 +62,20 @@ func (a *Actions) Begin(ctx context.Context, c *call.Call, tool *config.Tool, ho
 	// A claim whose reply is not awaited would be left behind.
 	ctx = context.WithoutCancel(ctx)
 
-	// Most actions are new, so the first step assumes that there is no record.
-	for b.verdict.Claim == nil && b.verdict.Answer.Problem == nil && b.verdict.Answer.Response == nil {
-		if err := b.step(ctx); err != nil {
-			b.refuse(call.CannotAsk("its store", err))
-		}
+	s.key = cmp.Or(how.Follow, s.key)
+
+	// Most actions are new, so a claim's first step assumes that there is no record.
+	var err error
+	if how.Look {
+		b.found, err = a.load(ctx, s.key)
 	}
-	if b.verdict.Claim != nil {
-		b.found = &b.verdict.Claim.record
+	for err == nil && b.verdict.Key == "" && !b.verdict.Answered() {
+		err = b.step(ctx)
 	}
-	if b.found != nil && s.basis != byCall || b.verdict.Claim != nil {
-		b.verdict.Action, b.verdict.Key = b.found.ID, s.key
+	if err != nil {
+		b.refuse(call.CannotAsk("its store", err))
+	} else if b.verdict.Answered() && b.found != nil {
+		b.verdict.Action, b.verdict.Key, b.verdict.Unknown = b.found.ID, s.key, b.found.State == call.Unknown
 	}
 	return b.verdict
 }
@@ -90,12 +109,16 @@ func (b *search) step(ctx context.Context) error {
 	} else if ended {
 		return b.claim(ctx)
 	}
-	if problem := b.mismatch(r); problem != nil {
-		b.refuse(problem)
+	// A rival that is still running may yet fail, and leave the identity free.
+	running := r.State == call.Pending || r.State == call.Unknown && b.held(r.Call) != nil
+	if problem := b.mismatch(r); problem != nil && (!running || b.basis != byIdentity) {
+		if b.refuse(problem); b.basis == byIdentity && r.State == call.Done && b.repeatable() {
+			b.verdict.Answer.Repeat = b.repeatToken(b.base, r.ID)
+		}
 		return nil
 	}
 	switch {
-	case r.State == call.Pending, r.State == call.Unknown && b.held(r.Call) != nil:
+	case running:
 		return b.await(ctx)
 	case resendable:
 		return b.claim(ctx)
@@ -110,6 +133,10 @@ func (b *search) step(ctx context.Context) error {
 func (b *search) refuse(p *call.Problem) { b.verdict.Answer = call.Answer{Problem: p} }
 
 func (b *search) claim(ctx context.Context) error {
+	if b.how.Look {
+		b.verdict.Action, b.verdict.Key = b.inherited(b.found), b.key
+		return nil
+	}
 	c := b.newClaim(b.subject, b.found, b.how)
 	w := b.put(b.key, b.found, c.record)
 	c.record.key, c.record.token = b.key, w.Token
@@ -119,7 +146,8 @@ func (b *search) claim(ctx context.Context) error {
 	case err != nil:
 		c.abandon()
 	case results[0].Applied:
-		if b.verdict.Claim = c; len(results) > 1 {
+		b.verdict.Claim, b.verdict.Action, b.verdict.Key = c, c.record.ID, b.key
+		if len(results) > 1 {
 			c.refusals.read(results[1].Current)
 		}
 	default:
@@ -145,7 +173,7 @@ func (b *search) await(ctx context.Context) error {
 		wait = min(wait, b.pause)
 	}
 	if wait <= 0 || b.hold.Err() != nil {
-		b.refuse(inProgressProblem(b.found))
+		b.refuse(cmp.Or(b.mismatch(b.found), inProgressProblem(b.found)))
 		return nil
 	}
 
@@ -156,7 +184,7 @@ func (b *search) await(ctx context.Context) error {
 	case <-settled:
 	case <-timer.C:
 	case <-b.hold.Done():
-		b.refuse(inProgressProblem(b.found))
+		b.refuse(cmp.Or(b.mismatch(b.found), inProgressProblem(b.found)))
 		return nil
 	}
 	var err error

@@ -82,3 +82,9 @@ func (a *Actions) Caller(c *call.Call) string {
 	broad, _ := callerNames(a.keys, c)
 	return broad
 }
+
+// ExactCaller names who may be handed the answer to a call.
+func (a *Actions) ExactCaller(c *call.Call) string {
+	_, exact := callerNames(a.keys, c)
+	return exact
+}

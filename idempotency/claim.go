@@ -1,6 +1,7 @@
 package idempotency
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -18,6 +19,8 @@ type Claim struct {
 	subject  *subject
 	record   record
 	refusals refusals
+	// earlier is what was attached to the unknown action that the claim resends.
+	earlier []byte
 	// confirmed is a moment before the store last took the claim, and used is
 	// set once an attempt has relied on that.
 	confirmed time.Time
@@ -38,7 +41,7 @@ func (a *Actions) newClaim(s *subject, old *record, how Beginning) *Claim {
 	c := &Claim{actions: a, subject: s, confirmed: time.Now(), settled: make(chan struct{}), record: record{
 		ID: s.call.ID, State: call.Pending, Basis: s.basis, Began: now.UnixMicro(), Window: s.window.Microseconds(),
 		Content: s.content, Caller: s.caller, Headers: s.headers,
-		Sender: a.self, Call: s.call.ID, SendBy: now.Add(s.tool.Timeout).UnixMicro(), Intent: how.Intent,
+		Sender: a.self, Call: s.call.ID, SendBy: now.Add(s.tool.Timeout).UnixMicro(), Intent: how.Intent, Attached: how.Attached,
 		Reserved: how.Reserve, Observed: s.tool.Upstream.Observe,
 		Harmless: s.basis == byCall && s.call.Effect == call.Idempotent,
 		Keyed:    s.tool.KeyHeader != "",
@@ -48,13 +51,9 @@ func (a *Actions) newClaim(s *subject, old *record, how Beginning) *Claim {
 	if s.call.Sets != "" {
 		c.record.Sets = a.setMark(s.call.Upstream, s.call.Sets)
 	}
-	switch {
-	case old == nil:
-	case old.State == call.Unknown:
-		c.record.ID, c.record.Began, c.record.Doubt = old.ID, old.Began, true
-		c.record.Attached = old.Attached
-	case old.State == call.NotRun && old.Content == s.content:
-		c.record.ID = old.ID
+	c.record.ID = cmp.Or(s.inherited(old), c.record.ID)
+	if old != nil && old.State == call.Unknown {
+		c.record.Began, c.record.Doubt, c.earlier = old.Began, true, old.Attached
 	}
 
 	a.mu.Lock()
@@ -63,11 +62,28 @@ func (a *Actions) newClaim(s *subject, old *record, how Beginning) *Claim {
 	return c
 }
 
+// inherited returns the id of an old action that a new claim continues, or "".
+func (s *subject) inherited(old *record) string {
+	if old != nil && (old.State == call.Unknown || old.State == call.NotRun && old.Content == s.content) {
+		return old.ID
+	}
+	return ""
+}
+
+// Earlier returns what was attached to the action before this claim resent it.
+func (c *Claim) Earlier() []byte { return c.earlier }
+
+// Listed reports whether the action is listed if its outcome is unknown.
+func (c *Claim) Listed() bool { return !c.record.Harmless }
+
+// Diverted reports whether the action has gone to a fallback.
+func (c *Claim) Diverted() bool { return c.record.Diverted }
+
 // UpstreamKey is the same for every attempt at the action, and for no other.
 func (c *Claim) UpstreamKey() string { return c.actions.upstreamKey(c.record.ID) }
 
-// Attach keeps a JSON value with a reserved action, from Confirm until the action
-// has an outcome.
+// Attach replaces the JSON value that is kept with the action until it has an
+// outcome. It is stored by the claim's next write.
 func (c *Claim) Attach(value []byte) { c.record.Attached = value }
 
 // Remembered reports whether a retry of the call will find this action.

@@ -26,13 +26,28 @@ type Action struct {
 	Intent []byte
 	// Attached is what was given to Claim.Attach.
 	Attached []byte
+	// Listed and Diverted are as for a Claim.
+	Listed, Diverted bool
+	// LastSent is the latest that a request of an unknown action may have been on its way.
+	LastSent time.Time
+	// Response is the one that was kept, or nil.
+	Response *call.Response
 	// Cursor is where Open goes on after this action.
 	Cursor store.Cursor
+
+	record *record
 }
 
 func (r *record) view() Action {
-	return Action{ID: r.ID, Key: r.key, Outcome: r.State, Call: r.Call, Intent: r.Intent, Attached: r.Attached, Cursor: store.Cursor{Score: r.Began, Key: r.key}}
+	return Action{
+		ID: r.ID, Key: r.key, Outcome: r.State, Call: r.Call, Intent: r.Intent, Attached: r.Attached,
+		Listed: !r.Harmless, Diverted: r.Diverted, LastSent: time.UnixMicro(max(r.SendBy, r.written.UnixMicro())),
+		Response: r.response(), Cursor: store.Cursor{Score: r.Began, Key: r.key}, record: r,
+	}
 }
+
+// Now is the time on the store's clock.
+func (a *Actions) Now() time.Time { return a.store.Now() }
 
 // Open lists the actions whose outcome is pending, or else those whose outcome
 // is unknown, newest first. An error is the last thing it yields.
@@ -86,22 +101,20 @@ func (a *Actions) find(ctx context.Context, key, id string) (*record, error) {
 }
 
 // Resolve gives an unknown action the outcome done or not_run, through commit,
-// and returns it as it was.
-// Freeing an action that its gateway may still be sending needs force.
-func (a *Actions) Resolve(ctx context.Context, key, id string, outcome call.Outcome, force bool, commit Commit) (Action, error) {
-	r, err := a.find(ctx, key, id)
+// unless it has changed since it was found. Freeing an action that its gateway may
+// still be sending needs force.
+func (a *Actions) Resolve(ctx context.Context, action Action, outcome call.Outcome, force bool, commit Commit) error {
+	r := action.record
 	switch {
-	case err != nil:
-		return Action{}, err
 	case r == nil:
-		return Action{}, fmt.Errorf("%w %s: it is not an unknown action, or is no longer remembered", ErrCannotResolve, id)
+		return fmt.Errorf("%w it: it is not an unknown action, or is no longer remembered", ErrCannotResolve)
 	case r.State != call.Unknown:
-		return Action{}, fmt.Errorf("%w %s: its outcome is %s, not unknown", ErrCannotResolve, id, r.State)
+		return fmt.Errorf("%w %s: its outcome is %s, not unknown", ErrCannotResolve, r.ID, r.State)
 	}
 	left := time.UnixMicro(r.SendBy).Sub(a.store.Now())
 	if outcome == call.NotRun && !force && (left > 0 || a.held(r.Call) != nil) {
-		return Action{}, fmt.Errorf("%w %s as not run: the gateway that sent it may still be sending it; wait %s, "+
-			"or add --force if you know that gateway is gone", ErrCannotResolve, id, max(left, time.Second).Round(time.Second))
+		return fmt.Errorf("%w %s as not run: the gateway that sent it may still be sending it; wait %s, "+
+			"or add --force if you know that gateway is gone", ErrCannotResolve, r.ID, max(left, time.Second).Round(time.Second))
 	}
 
 	next := *r
@@ -111,7 +124,21 @@ func (a *Actions) Resolve(ctx context.Context, key, id string, outcome call.Outc
 	}
 	results, err := commit(ctx, a.put(r.key, r, next))
 	if err == nil && !results[0].Applied {
-		return Action{}, fmt.Errorf("%w %s: it changed just now; look at it again", ErrCannotResolve, id)
+		return fmt.Errorf("%w %s: it changed just now; look at it again", ErrCannotResolve, r.ID)
 	}
-	return r.view(), err
+	return err
+}
+
+// Forget ends the window of a done action that has been undone, so that the same
+// call is a new action. One with a key stays: that key still means the old action.
+func (a *Actions) Forget(ctx context.Context, key, id string) error {
+	for {
+		r, err := a.find(ctx, key, id)
+		if err != nil || r == nil || r.State != call.Done || r.Basis == byKey {
+			return err
+		}
+		if result, err := store.Swap(ctx, a.store, remove(r.key, r)); err != nil || result.Applied {
+			return err
+		}
+	}
 }

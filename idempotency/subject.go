@@ -21,8 +21,9 @@ const (
 type basis string
 
 const (
-	byKey     basis = "key"
-	byContent basis = "content"
+	byKey      basis = "key"
+	byContent  basis = "content"
+	byIdentity basis = "identity"
 	// byCall is an action that no retry can find. Its record only holds the intent.
 	byCall basis = "call"
 )
@@ -44,11 +45,14 @@ type subject struct {
 	loop string
 }
 
-func (a *Actions) subjectOf(c *call.Call, tool *config.Tool, apart bool) (*subject, *call.Problem) {
+func (a *Actions) subjectOf(c *call.Call, tool *config.Tool, how Beginning) (*subject, *call.Problem) {
 	s := &subject{call: c, tool: tool, basis: basisOf(c, tool), window: longWindow, key: asideKey(c.ID)}
-	if apart {
+	if how.Apart {
 		s.basis = byCall
 		return s, nil
+	}
+	if s.basis == byCall && how.Remember {
+		s.basis = byContent
 	}
 	if c.Key == "" && c.Effect == call.Write && tool.Dedupe.By == config.ByRequiredKey {
 		return nil, call.Refuse(call.KeyRequired, "This call was not sent, because this tool needs an idempotency key. "+
@@ -77,6 +81,8 @@ func (a *Actions) subjectOf(c *call.Call, tool *config.Tool, apart bool) (*subje
 	parts := []string{string(byKey), broad, c.Upstream, c.Key}
 	if s.basis == byContent {
 		parts = []string{string(byContent), broad, c.Upstream, c.Run, s.content}
+	} else if s.basis == byIdentity {
+		parts = []string{string(byIdentity), c.Upstream, c.Tool, c.Identity}
 	}
 	for _, name := range slices.Sorted(slices.Values(tool.Dedupe.Headers)) {
 		if values := c.Header[name]; values != nil {
@@ -93,6 +99,8 @@ func (a *Actions) subjectOf(c *call.Call, tool *config.Tool, apart bool) (*subje
 
 func basisOf(c *call.Call, tool *config.Tool) basis {
 	switch {
+	case c.Identity != "":
+		return byIdentity
 	case c.Key != "":
 		return byKey
 	case c.Effect == call.Write && !c.KeyOnly && tool.Dedupe.By != config.ByKey:
@@ -103,7 +111,7 @@ func basisOf(c *call.Call, tool *config.Tool) basis {
 }
 
 func (s *subject) repeatable() bool {
-	return s.basis == byContent && s.tool.Dedupe.Repeat != config.RepeatNever
+	return (s.basis == byContent || s.basis == byIdentity) && s.tool.Dedupe.Repeat != config.RepeatNever
 }
 
 // headerDigests digests each header that may carry meaning.
@@ -125,6 +133,18 @@ func (a *Actions) Request(c *call.Call, tool *config.Tool, headers ...string) st
 	_, caller := callerNames(a.keys, c)
 	parts := []string{"request", caller, c.Upstream, fingerprint(c, config.Paths{})}
 	return a.keys.Name(append(parts, headerParts(c, tool, a.headerDigests(c, tool, nil), headers...)...)...)
+}
+
+// Content is like Request, but outlasts a refresh of a forwarded JWT.
+func (a *Actions) Content(c *call.Call, tool *config.Tool) string {
+	parts := []string{"whole content", a.Caller(c), c.Upstream, fingerprint(c, config.Paths{})}
+	return a.keys.Name(append(parts, headerParts(c, tool, a.headerDigests(c, tool, nil))...)...)
+}
+
+// Repeats reports whether a call carries a repeat token that counts.
+func (a *Actions) Repeats(c *call.Call, tool *config.Tool) bool {
+	s, _ := a.subjectOf(c, tool, Beginning{Remember: true})
+	return s != nil && s.base != "" && s.key != s.base
 }
 
 // headerParts lists the digests in order, then the values of dedupe.headers and of

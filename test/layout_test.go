@@ -39,11 +39,12 @@ var layoutLayers = []layoutLayer{
 	{name: "adapters", packages: []string{"internal/httptool", "internal/mcptool", "internal/admin"}},
 	{name: "pipeline", packages: []string{"internal/wire", "internal/pipeline"}},
 	{name: "features", packages: []string{
-		"idempotency", "authz", "breaker", "internal/audit", "internal/limit", "internal/pin", "internal/upstream",
+		"idempotency", "authz", "breaker", "internal/audit", "internal/limit", "internal/approval", "internal/lock", "internal/run", "internal/notify", "internal/pin", "internal/upstream",
 	}},
 	{name: "base", peers: true, packages: []string{
 		"internal/config", "internal/keyring", "internal/route", "internal/coding", "internal/secret", "internal/call",
-		"internal/stdio", "internal/bridge", "internal/redact", "internal/mcpwire", "internal/expr", "internal/schema", "internal/store", "internal/store/embedded", "internal/store/redisstore",
+		"internal/stdio", "internal/bridge", "internal/redact", "internal/jobs", "internal/mcpwire", "internal/expr", "internal/schema",
+		"internal/store", "internal/store/embedded", "internal/store/redisstore",
 	}},
 }
 

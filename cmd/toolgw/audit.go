@@ -28,16 +28,21 @@ func newAuditExport() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if out := cmd.OutOrStdout(); isTerminal(out) {
-			err = copyPrintable(out, lines)
-		} else {
-			_, err = io.Copy(out, lines)
-		}
-		if err = errors.Join(err, lines.Close()); err != nil {
-			return fmt.Errorf("the export is not whole: %w", err)
-		}
-		return nil
+		return printSigned(cmd, lines)
 	})
+}
+
+// printSigned prints an export byte for byte, unless that is to a terminal.
+func printSigned(cmd *cobra.Command, lines io.ReadCloser) (err error) {
+	if out := cmd.OutOrStdout(); isTerminal(out) {
+		err = copyPrintable(out, lines)
+	} else {
+		_, err = io.Copy(out, lines)
+	}
+	if err = errors.Join(err, lines.Close()); err != nil {
+		return fmt.Errorf("the export is not whole: %w", err)
+	}
+	return nil
 }
 
 func newAuditKey() *cobra.Command {

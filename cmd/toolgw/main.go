@@ -39,7 +39,8 @@ func newRoot() *cobra.Command {
 	})
 	root.AddCommand(
 		newDemo(), newServe(), newStdio(), newCheck(), newHealth(),
-		newToken(), newRevoke(), newRestore(), newRevocations(), newCalls(), newPins(), newAudit(), newPolicy(),
+		newToken(), newRevoke(), newRestore(), newRevocations(),
+		newCalls(), newApprovals(), newRuns(), newPins(), newAudit(), newPolicy(),
 	)
 	if build, ok := debug.ReadBuildInfo(); ok {
 		root.Version = build.Main.Version

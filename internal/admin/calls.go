@@ -3,11 +3,8 @@ package admin
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/labstack/echo/v4"
@@ -71,7 +68,7 @@ func readQuery(c echo.Context) (audit.Query, error) {
 	q := audit.Query{
 		Agent: c.QueryParam("agent"), User: c.QueryParam("user"), Run: c.QueryParam("run"),
 		Upstream: c.QueryParam("upstream"), Tool: c.QueryParam("tool"),
-		Outcome: call.Outcome(c.QueryParam("outcome")), Cursor: c.QueryParam("cursor"), Limit: defaultPage,
+		Outcome: call.Outcome(c.QueryParam("outcome")), Cursor: c.QueryParam("cursor"),
 	}
 	if !slices.Contains([]call.Outcome{"", call.Done, call.Failed, call.NotRun, call.Pending, call.Unknown}, q.Outcome) {
 		return q, refusef(http.StatusBadRequest, "%q is not an outcome: use done, failed, not_run, pending or unknown", q.Outcome)
@@ -83,12 +80,9 @@ func readQuery(c echo.Context) (audit.Query, error) {
 		}
 		q.Since = time.Now().Add(-age)
 	}
-	if limit := c.QueryParam("limit"); limit != "" {
-		if q.Limit, _ = strconv.Atoi(limit); q.Limit < 1 || q.Limit > maxPage {
-			return q, refusef(http.StatusBadRequest, "limit must be from 1 to %d", maxPage)
-		}
-	}
-	return q, nil
+	var err error
+	q.Limit, err = readLimit(c)
+	return q, err
 }
 
 // openActions has one row for each action that is pending or unknown now, which
@@ -117,20 +111,6 @@ func (s *Server) openActions(ctx context.Context, q audit.Query) (Page[audit.Rec
 		}
 	}
 	return page, nil
-}
-
-func formatCursor(c store.Cursor) string { return fmt.Sprintf("%d:%s", c.Score, c.Key) }
-
-func parseCursor(text string) (store.Cursor, error) {
-	if text == "" {
-		return store.Cursor{}, nil
-	}
-	number, key, _ := strings.Cut(text, ":")
-	score, err := strconv.ParseInt(number, 10, 54)
-	if err != nil || score < 0 {
-		return store.Cursor{}, audit.ErrBadCursor
-	}
-	return store.Cursor{Score: score, Key: key}, nil
 }
 
 // findCall also finds a call that has no record yet, because it is running or
@@ -188,8 +168,12 @@ func (s *Server) resolve(c echo.Context) error {
 	if err == nil && record.Action == "" {
 		err = refusef(http.StatusConflict, "call %s belongs to no action: it was a read, or was refused", record.ID)
 	}
+	var action idempotency.Action
 	if err == nil {
-		err = s.Resolve(ctx, record.ActionKey, record.Action, request.Outcome, request.Force, op.commit(""))
+		action, _, err = s.Actions.Find(ctx, record.ActionKey, record.Action)
+	}
+	if err == nil {
+		err = s.Resolve(ctx, action, request.Outcome, request.Force, op.commit(""))
 	}
 	if errors.Is(err, idempotency.ErrCannotResolve) {
 		err = refusef(http.StatusConflict, "%v", err)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/toolgw/toolgw/internal/approval"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/keyring"
 	"github.com/toolgw/toolgw/internal/pipeline"
@@ -36,6 +37,15 @@ func (s *Server) Handler() http.Handler {
 	e.GET("/v1/calls", s.listCalls, view)
 	e.GET("/v1/calls/:id", s.showCall, view)
 	e.POST("/v1/calls/:id/resolve", s.resolve, operate)
+	e.GET("/v1/approvals", s.listApprovals, view)
+	e.GET("/v1/approvals/:id", s.showApproval, view)
+	e.POST("/v1/approvals/:id/approve", s.decide("approve", approval.Approved), s.require(config.Approve))
+	e.POST("/v1/approvals/:id/deny", s.decide("deny", approval.Denied), s.require(config.Approve))
+	e.GET("/v1/runs", s.listRuns, view)
+	e.GET("/v1/journal", s.showRun, view)
+	e.GET("/v1/journal/snapshot", s.snapshotRun, view)
+	e.GET("/v1/report", s.reportRuns, view)
+	e.POST("/v1/rollback", s.rollback, operate)
 	e.GET("/v1/revocations", s.listRevocations, view)
 	e.POST("/v1/revoke", s.revoke, operate)
 	e.POST("/v1/restore", s.restore, operate)

@@ -66,6 +66,11 @@ type Call struct {
 	// to, and ActionKey is where the store keeps that action.
 	Action    string `json:"action,omitempty"`
 	ActionKey string `json:"action_key,omitempty"`
+	Approval  string `json:"approval_id,omitempty"`
+	// Side is set for a call of the gateway's own, and About is then the call or the
+	// action that it concerns.
+	Side  call.SideKind `json:"side,omitempty"`
+	About string        `json:"about,omitempty"`
 
 	Status     int            `json:"status,omitzero"`
 	Result     jsontext.Value `json:"result"`

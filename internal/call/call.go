@@ -78,6 +78,9 @@ type Call struct {
 	// Sets names what the call overwrites, and Deletes what it removes.
 	Sets    string
 	Deletes string
+	// Identity and Lock are its tool's, filled in.
+	Identity string
+	Lock     string
 }
 
 // Credential is what a caller offers the gateway.
@@ -104,6 +107,8 @@ type Caller struct {
 	Claims []byte
 	// Anonymous is set when no credential was the gateway's.
 	Anonymous bool
+	// Self is set when the gateway calls in its own name.
+	Self bool
 }
 
 // idEncoding sorts as the bytes do, and leaves out letters that are misread.

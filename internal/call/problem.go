@@ -16,15 +16,18 @@ const (
 	Unauthenticated     Code = "unauthenticated"
 	Revoked             Code = "revoked"
 	Denied              Code = "denied"
+	ApprovalDenied      Code = "approval_denied"
 	ResultWithheld      Code = "result_withheld"
 	ToolChanged         Code = "tool_changed"
 	NotFound            Code = "not_found"
 	InProgress          Code = "in_progress"
 	OutcomeUnknown      Code = "outcome_unknown"
 	Duplicate           Code = "duplicate"
+	Locked              Code = "locked"
 	TooLarge            Code = "too_large"
 	KeyReused           Code = "key_reused"
 	InvalidArguments    Code = "invalid_arguments"
+	ApprovalPending     Code = "approval_pending"
 	LimitExceeded       Code = "limit_exceeded"
 	LoopDetected        Code = "loop_detected"
 	UpstreamUnreachable Code = "upstream_unreachable"
@@ -56,15 +59,18 @@ var kinds = map[Code]struct {
 	Unauthenticated:     {http.StatusUnauthorized, "The caller is not authenticated", Fix},
 	Revoked:             {http.StatusForbidden, "Access was revoked", Stop},
 	Denied:              {http.StatusForbidden, "The call is not allowed", Stop},
+	ApprovalDenied:      {http.StatusForbidden, "An operator denied the call", Stop},
 	ResultWithheld:      {http.StatusForbidden, "The tool's answer was withheld", Stop},
 	ToolChanged:         {http.StatusForbidden, "The tool's definition has changed", AskHuman},
 	NotFound:            {http.StatusNotFound, "There is no such upstream", Fix},
 	InProgress:          {http.StatusConflict, "The action is still running", Wait},
 	OutcomeUnknown:      {http.StatusConflict, "The outcome is unknown", AskHuman},
 	Duplicate:           {http.StatusConflict, "The action was not done again", Stop},
+	Locked:              {http.StatusConflict, "Another write holds the lock", Wait},
 	TooLarge:            {http.StatusRequestEntityTooLarge, "The request is too large", Fix},
 	KeyReused:           {http.StatusUnprocessableEntity, "The key belongs to other content", Fix},
 	InvalidArguments:    {http.StatusUnprocessableEntity, "The arguments are not valid", Fix},
+	ApprovalPending:     {http.StatusPreconditionRequired, "The call waits for approval", Wait},
 	LimitExceeded:       {http.StatusTooManyRequests, "A limit is reached", Wait},
 	LoopDetected:        {http.StatusTooManyRequests, "The same call keeps failing", Fix},
 	UpstreamUnreachable: {http.StatusBadGateway, "The tool could not be reached", Retry},
@@ -85,6 +91,7 @@ type Problem struct {
 	Next        Next
 	RetryAfter  time.Duration
 	DuplicateOf string
+	ApprovalID  string
 	// Rule names the part of the policy that decided.
 	Rule string
 	// Cause is for the audit log, after redaction. The agent never sees it.

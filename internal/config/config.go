@@ -24,13 +24,15 @@ type Config struct {
 	// Known is every credential in the config, for redaction.
 	Known []secret.Text
 
-	Requests Requests
-	Audit    Audit
-	Admin    Admin
-	Store    Store
-	Auth     Auth
-	Rules    []Rule
-	Policy   Policy
+	Requests  Requests
+	Audit     Audit
+	Admin     Admin
+	Store     Store
+	Auth      Auth
+	Rules     []Rule
+	Policy    Policy
+	Approvals Approvals
+	Hooks     []Hook
 	// Upstreams has the longest mount first.
 	Upstreams []*Upstream
 

@@ -19,21 +19,23 @@ import (
 //	policy    "all" or "some" of what it holds is part of the policy's text
 
 type file struct {
-	Listen    field[string]       `yaml:"listen" doc:"The address that agents call."`
-	Mode      field[string]       `yaml:"mode" policy:"all" default:"enforce" enum:"enforce,observe" doc:"Observe forwards every call, and records what enforce would have done."`
-	TLS       field[serverTLS]    `yaml:"tls" doc:"Serves agents over HTTPS."`
-	Hosts     list[string]        `yaml:"hosts" doc:"Host headers accepted besides the loopback ones; * accepts all."`
-	Origins   list[string]        `yaml:"origins" doc:"Origin headers accepted besides the loopback ones; * accepts all."`
-	Secret    list[secret.Text]   `yaml:"secret" doc:"32 bytes or more, from which every key derives. A list rotates it, newest first."`
-	Requests  field[fileRequests] `yaml:"requests" doc:"Bounds on requests and stored answers."`
-	Audit     field[fileAudit]    `yaml:"audit" doc:"The audit log."`
-	Admin     field[fileAdmin]    `yaml:"admin" doc:"The operators' listener."`
-	Store     field[fileStore]    `yaml:"store" doc:"Where actions, revocations and the audit log are kept."`
-	Auth      field[fileAuth]     `yaml:"auth" required:"write auth: {} to accept only the tokens that toolgw token makes, or auth: {anonymous: true}" doc:"The credentials that agents may use."`
-	Policies  list[string]        `yaml:"policies" doc:"Files that hold more rules."`
-	Rules     list[fileRule]      `yaml:"rules" policy:"all" doc:"Rules that judge every call."`
-	Loop      field[fileLoop]     `yaml:"loop" policy:"all" doc:"When a write that its tool keeps refusing is a loop."`
-	Upstreams named[fileUpstream] `yaml:"upstreams" policy:"some" required:"name an API and give its url" doc:"The APIs behind the gateway, by name."`
+	Listen    field[string]        `yaml:"listen" doc:"The address that agents call."`
+	Mode      field[string]        `yaml:"mode" policy:"all" default:"enforce" enum:"enforce,observe" doc:"Observe forwards every call, and records what enforce would have done."`
+	TLS       field[serverTLS]     `yaml:"tls" doc:"Serves agents over HTTPS."`
+	Hosts     list[string]         `yaml:"hosts" doc:"Host headers accepted besides the loopback ones; * accepts all."`
+	Origins   list[string]         `yaml:"origins" doc:"Origin headers accepted besides the loopback ones; * accepts all."`
+	Secret    list[secret.Text]    `yaml:"secret" doc:"32 bytes or more, from which every key derives. A list rotates it, newest first."`
+	Requests  field[fileRequests]  `yaml:"requests" doc:"Bounds on requests and stored answers."`
+	Audit     field[fileAudit]     `yaml:"audit" doc:"The audit log."`
+	Admin     field[fileAdmin]     `yaml:"admin" doc:"The operators' listener."`
+	Store     field[fileStore]     `yaml:"store" doc:"Where actions, revocations and the audit log are kept."`
+	Auth      field[fileAuth]      `yaml:"auth" required:"write auth: {} to accept only the tokens that toolgw token makes, or auth: {anonymous: true}" doc:"The credentials that agents may use."`
+	Policies  list[string]         `yaml:"policies" doc:"Files that hold more rules."`
+	Rules     list[fileRule]       `yaml:"rules" policy:"all" doc:"Rules that judge every call."`
+	Loop      field[fileLoop]      `yaml:"loop" policy:"all" doc:"When a write that its tool keeps refusing is a loop."`
+	Approvals field[fileApprovals] `yaml:"approvals" policy:"all" doc:"What all approvals share."`
+	Notify    list[fileHook]       `yaml:"notify" doc:"Webhooks that are told of approvals, unknown outcomes, halts and opened breakers."`
+	Upstreams named[fileUpstream]  `yaml:"upstreams" policy:"some" required:"name an API and give its url" doc:"The APIs behind the gateway, by name."`
 
 	// wrapped is set by ForCommand.
 	wrapped bool
@@ -134,8 +136,12 @@ type fileUpstream struct {
 }
 
 type fileTool struct {
-	Match  field[string]     `yaml:"match" policy:"all" doc:"The method and path, such as POST /orders/{order}/refunds."`
-	Schema field[fileSchema] `yaml:"schema" policy:"all" doc:"What the tool's arguments and results must look like."`
+	Match    field[string]       `yaml:"match" policy:"all" doc:"The method and path, such as POST /orders/{order}/refunds."`
+	Schema   field[fileSchema]   `yaml:"schema" policy:"all" doc:"What the tool's arguments and results must look like."`
+	Approval field[fileApproval] `yaml:"approval" policy:"all" doc:"Makes calls wait for an operator; {} means always."`
+	Lock     field[string]       `yaml:"lock" policy:"all" doc:"A {{ }} template; writes whose lock is equal run one at a time."`
+	Verify   field[fileVerify]   `yaml:"verify" doc:"How to find out what became of an action whose outcome is unknown."`
+	Undo     field[fileSideCall] `yaml:"undo" doc:"The call that takes an action back in a rollback."`
 	guards
 	settings
 }
@@ -150,7 +156,7 @@ type guards struct {
 type settings struct {
 	Effect    field[string]        `yaml:"effect" policy:"all" doc:"What repeating a call would do: read, idempotent, write, or a {{ }} that gives one. Follows the method when absent."`
 	Timeout   field[time.Duration] `yaml:"timeout" default:"60s" min:"1ms" max:"1d" doc:"The time until the answer is whole; for a stream, the longest silence."`
-	Hold      field[time.Duration] `yaml:"hold" default:"3s" max:"1h" doc:"How long a call waits for a running twin or in a queue."`
+	Hold      field[time.Duration] `yaml:"hold" default:"3s" max:"1h" doc:"How long a call waits for a twin, a lock, an approval or a place in the queue."`
 	Retries   field[int]           `yaml:"retries" default:"2" min:"0" max:"10" doc:"How often to resend, where that is safe."`
 	KeyHeader field[string]        `yaml:"key_header" empty:"ok" doc:"The idempotency header that the upstream honours, which makes resending safe."`
 	NotRunOn  list[int]            `yaml:"not_run_on" min:"500" max:"599" doc:"The 5xx statuses which prove that nothing ran."`
@@ -183,11 +189,12 @@ type fileStatic struct {
 }
 
 type fileDedupe struct {
-	Window  field[time.Duration] `yaml:"window" min:"1ms" max:"3650d" doc:"How long an action is remembered after it completes."`
-	By      field[By]            `yaml:"by" default:"content" enum:"content,key,required_key" doc:"Which calls are deduplicated."`
-	Ignore  list[string]         `yaml:"ignore" doc:"Paths that may differ between a call and its retry, such as args.note."`
-	Headers list[string]         `yaml:"headers" doc:"Headers that make a call another action when they differ."`
-	Sets    field[string]        `yaml:"sets" doc:"A {{ }} template that names what the call overwrites."`
-	Repeat  field[Repeat]        `yaml:"repeat" default:"token" enum:"token,never" doc:"How an agent can do a finished action again on purpose."`
-	Answer  field[Answer]        `yaml:"answer" enum:"replay,notice" doc:"What the retry of a finished action gets."`
+	Window   field[time.Duration] `yaml:"window" min:"1ms" max:"3650d" doc:"How long an action is remembered after it completes."`
+	By       field[By]            `yaml:"by" default:"content" enum:"content,key,required_key" doc:"Which calls are deduplicated."`
+	Ignore   list[string]         `yaml:"ignore" doc:"Paths that may differ between a call and its retry, such as args.note."`
+	Headers  list[string]         `yaml:"headers" doc:"Headers that make a call another action when they differ."`
+	Identity field[string]        `yaml:"identity" doc:"A {{ }} template; calls with the same identity are one action, whoever makes them."`
+	Sets     field[string]        `yaml:"sets" doc:"A {{ }} template that names what the call overwrites."`
+	Repeat   field[Repeat]        `yaml:"repeat" enum:"token,approval,never" doc:"How an agent can do a finished action again on purpose; token when absent, or never with identity."`
+	Answer   field[Answer]        `yaml:"answer" enum:"replay,notice" doc:"What the retry of a finished action gets."`
 }

@@ -10,7 +10,7 @@ type policyFile struct {
 type fileRule struct {
 	Name    field[string] `yaml:"name" required:"the audit log names the rule that decided" doc:"The rule's name in the audit log."`
 	When    field[string] `yaml:"when" required:"give a CEL condition" doc:"The CEL condition under which the rule applies."`
-	Then    field[Then]   `yaml:"then" required:"say deny or halt" enum:"deny,halt" doc:"What to do: deny the call, or halt, which also revokes its run or else its agent."`
+	Then    field[Then]   `yaml:"then" required:"say deny, require_approval or halt" enum:"deny,require_approval,halt" doc:"What to do: deny the call, require_approval, or halt, which also revokes its run or else its agent."`
 	Stage   field[string] `yaml:"stage" default:"call" enum:"call,result" doc:"Whether the rule judges the call or the tool's answer."`
 	Message field[string] `yaml:"message" doc:"What the model is told."`
 }

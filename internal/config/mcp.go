@@ -81,7 +81,10 @@ func finishMCP(u *Upstream) {
 	m.Listing = &listing
 
 	// A method that the gateway does not know may not be safe to resend.
-	m.Other = &Tool{Upstream: u, Effect: call.Read, Timeout: base.Timeout, Hold: base.Hold, Redact: base.Redact, Breaker: base.Breaker, Allow: base.Allow}
+	m.Other = &Tool{
+		Upstream: u, Effect: call.Read, Timeout: base.Timeout, Hold: base.Hold, Redact: base.Redact, Breaker: base.Breaker, Allow: base.Allow,
+		Approval: base.Approval,
+	}
 }
 
 // onlyMCP refuses keys that an HTTP upstream has no use for.

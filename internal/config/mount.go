@@ -107,6 +107,7 @@ func (r *resolver) tools(u *Upstream, f fileUpstream) []*Tool {
 		}
 		t.Allow, t.Limits = u.Unlisted.Allow, u.Unlisted.Limits
 		r.guards(t, u.Name+"."+t.Name, entry.value.guards)
+		r.recovery(t, entry.value)
 		t.ArgsSchema, t.ResultSchema = r.schema(&entry.value.Schema.value.Args), r.schema(&entry.value.Schema.value.Result)
 	}
 	if u.MCP == nil {

@@ -27,8 +27,9 @@ type Then string
 
 // The values of then.
 const (
-	Deny Then = "deny"
-	Halt Then = "halt"
+	Deny            Then = "deny"
+	RequireApproval Then = "require_approval"
+	Halt            Then = "halt"
 )
 
 // Refuses reports whether the rule leaves a call no way through.

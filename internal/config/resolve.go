@@ -45,6 +45,8 @@ func resolve(f *file, dir string, o Overrides, rep *report) (*Config, error) {
 		Store:     r.store(f.Store.value, o),
 		Auth:      r.auth(f.Auth.value),
 		Rules:     r.rules(f),
+		Approvals: Approvals{MaxPending: f.Approvals.value.MaxPending.value},
+		Hooks:     r.hooks(f.Notify),
 		Upstreams: r.upstreams(f.Upstreams),
 	}
 	c.Listen, c.Admin.Listen = r.listeners(f, o)

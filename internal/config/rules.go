@@ -49,6 +49,9 @@ func (r *resolver) addRules(rules []Rule, l list[fileRule]) []Rule {
 		if slices.ContainsFunc(rules, func(other Rule) bool { return other.Name == rule.Name }) {
 			r.fail(f.Name.origin, "is also the name of an earlier rule")
 		}
+		if rule.Stage == expr.AfterAnswer && rule.Then == RequireApproval {
+			r.fail(f.Then.origin, "cannot be require_approval with stage: result, when the call has been sent")
+		}
 		rule.When = r.condition(f.When, rule.Stage)
 		rules = append(rules, rule)
 	}
@@ -163,7 +166,7 @@ func (r *resolver) schema(f *field[body]) *schema.Schema {
 
 // readsArgs reports whether anything judges a call to t by its arguments.
 func readsArgs(t *Tool, rules []Rule) bool {
-	var all []*expr.Expression
+	all := recoveryExpressions(t)
 	for _, rule := range rules {
 		all = append(all, rule.When.Expression)
 	}
@@ -175,10 +178,10 @@ func readsArgs(t *Tool, rules []Rule) bool {
 			all = append(all, limit.Cost.Expression)
 		}
 	}
-	for _, template := range []*expr.Template{t.EffectOf, t.Dedupe.Sets} {
+	for _, template := range []*expr.Template{t.EffectOf, t.Dedupe.Sets, t.Dedupe.Identity, t.Lock} {
 		if template != nil {
 			all = append(all, template.Holes()...)
 		}
 	}
-	return t.ArgsSchema != nil || slices.ContainsFunc(all, func(e *expr.Expression) bool { return e.Reads("args", "body") })
+	return t.ArgsSchema != nil || t.Approval.Asked || slices.ContainsFunc(all, func(e *expr.Expression) bool { return e.Reads("args", "body") })
 }

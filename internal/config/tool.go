@@ -35,6 +35,7 @@ func (r *resolver) tool(u *Upstream, name string, own, base settings) *Tool {
 	t.Effect, t.EffectOf = r.effect(own.Effect.or(base.Effect))
 	t.ErrorIsUnknown = own.IsError.or(base.IsError).value == "unknown"
 	r.onlyMCP(u, own.IsError.origin)
+	t.Approval.Expires = r.top.Approvals.value.Expires.value
 	t.Loop = Loop{
 		Repeats: own.Loop.value.Repeats.or(base.Loop.value.Repeats).or(r.top.Loop.value.Repeats).value,
 		Window:  own.Loop.value.Window.or(base.Loop.value.Window).or(r.top.Loop.value.Window).value,
@@ -74,13 +75,21 @@ func (r *resolver) dedupe(own, base fileDedupe) Dedupe {
 		}
 	}
 	d := Dedupe{
-		Window: own.Window.or(base.Window).value,
-		By:     own.By.or(base.By).value,
-		Ignore: r.paths(ignore),
-		Sets:   r.template(own.Sets.or(base.Sets), expr.BeforeSending),
-		Repeat: own.Repeat.or(base.Repeat).value,
-		Answer: own.Answer.or(base.Answer).value,
+		Window:   own.Window.or(base.Window).value,
+		By:       own.By.or(base.By).value,
+		Ignore:   r.paths(ignore),
+		Identity: r.template(own.Identity.or(base.Identity), expr.BeforeSending),
+		Sets:     r.template(own.Sets.or(base.Sets), expr.BeforeSending),
+		Repeat:   own.Repeat.or(base.Repeat).value,
+		Answer:   own.Answer.or(base.Answer).value,
 	}
+	if d.Identity != nil {
+		d.Repeat = cmp.Or(d.Repeat, RepeatNever)
+		if len(d.Identity.Holes()) == 0 {
+			r.fail(own.Identity.or(base.Identity).origin, `has no {{ }}, so all calls would be one action; write it as "{{ args.order }}"`)
+		}
+	}
+	d.Repeat = cmp.Or(d.Repeat, RepeatToken)
 	for _, h := range own.Headers.or(base.Headers).value {
 		name := r.headerName(h.origin, h.value)
 		if slices.Contains(d.Ignore.Headers, name) {

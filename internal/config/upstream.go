@@ -1,8 +1,10 @@
 package config
 
 import (
+	"cmp"
 	"crypto/tls"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
@@ -44,6 +46,34 @@ type Upstream struct {
 	LongestWindow time.Duration
 }
 
+// Upstream returns the upstream with a name, or nil.
+func (c *Config) Upstream(name string) *Upstream {
+	if i := slices.IndexFunc(c.Upstreams, func(u *Upstream) bool { return u.Name == name }); i >= 0 {
+		return c.Upstreams[i]
+	}
+	return nil
+}
+
+// Listed returns the listed tool with a name, or nil.
+func (u *Upstream) Listed(name string) *Tool {
+	if i := slices.IndexFunc(u.Tools, func(t *Tool) bool { return t.Name == name }); i >= 0 {
+		return u.Tools[i]
+	}
+	return nil
+}
+
+// ForSide returns the settings of a side call about a tool. It goes to another
+// route, so what makes a resend safe is taken from the upstream and not the tool. An
+// undo is remembered for window.
+func (u *Upstream) ForSide(of string, window time.Duration) *Tool {
+	base, tool := u.Unlisted, cmp.Or(u.Listed(of), u.Unlisted)
+	return &Tool{
+		Upstream: u, Unjudged: true, Timeout: tool.Timeout, Hold: tool.Hold, Redact: tool.Redact,
+		Retries: base.Retries, KeyHeader: base.KeyHeader, NotRunOn: base.NotRunOn, ErrorIsUnknown: base.ErrorIsUnknown,
+		Dedupe: Dedupe{Window: window, By: ByContent, Repeat: RepeatNever, Answer: AnswerReplay},
+	}
+}
+
 // Tool is one operation, with what it inherits from its upstream filled in.
 type Tool struct {
 	Name     string
@@ -59,6 +89,12 @@ type Tool struct {
 	Loop         Loop
 	ArgsSchema   *schema.Schema
 	ResultSchema *schema.Schema
+
+	Approval Approval
+	Lock     *expr.Template
+	Verify   *Verify
+	Undo     *SideCall
+
 	// ReadsArgs is set if anything judges a call by its arguments.
 	ReadsArgs bool
 	// Unjudged is set where no rule and no decision point applies.
@@ -116,10 +152,11 @@ type Dedupe struct {
 	By     By
 	Ignore Paths
 	// Headers make a call another action when they differ. Names are canonical.
-	Headers []string
-	Sets    *expr.Template // nil leaves it to the protocol
-	Repeat  Repeat
-	Answer  Answer // empty leaves it to the protocol
+	Headers  []string
+	Identity *expr.Template
+	Sets     *expr.Template // nil leaves it to the protocol
+	Repeat   Repeat
+	Answer   Answer // empty leaves it to the protocol
 }
 
 // By says which calls are deduplicated.
@@ -137,8 +174,9 @@ type Repeat string
 
 // The values of dedupe.repeat.
 const (
-	RepeatToken Repeat = "token"
-	RepeatNever Repeat = "never"
+	RepeatToken    Repeat = "token"
+	RepeatApproval Repeat = "approval"
+	RepeatNever    Repeat = "never"
 )
 
 // Answer says what the retry of a finished action gets.

@@ -53,6 +53,9 @@ func compileHole(text string, stage Stage) (hole *Expression, rest string, err e
 // String returns the source.
 func (t *Template) String() string { return t.source }
 
+// Fixed returns the text outside the holes.
+func (t *Template) Fixed() string { return strings.Join(t.texts, "") }
+
 // Holes lists the expressions in the template.
 func (t *Template) Holes() []*Expression { return slices.Clone(t.holes) }
 

@@ -26,6 +26,9 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 	if attempt.Key != "" {
 		header[x.tool.KeyHeader] = []string{attempt.Key}
 	}
+	if attempt.IfMatch != "" {
+		header["If-Match"] = []string{attempt.IfMatch}
+	}
 	clock := upstream.StartClock(ctx, attempt.Deadline)
 	defer clock.Stop()
 

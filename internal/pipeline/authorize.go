@@ -8,7 +8,9 @@ import (
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/expr"
+	"github.com/toolgw/toolgw/internal/notify"
 )
 
 // admit authenticates the caller, reads the call and authorizes it.
@@ -32,12 +34,28 @@ func (f *flight) admit(ctx context.Context) *call.Problem {
 	}
 
 	f.variables = expr.For(c)
-	if problem := f.obey(ctx, authz.Judge(f.Config.Rules, c, f.tool, f.variables)); problem != nil {
+	verdict := authz.Judge(f.Config.Rules, c, f.tool, f.variables)
+	if problem := f.obey(ctx, verdict); problem != nil {
 		return problem
 	}
 	f.judgesAnswer = authz.JudgesAnswer(f.Config.Rules, f.tool, f.variables)
-	return f.askDecisionPoint(ctx)
+	problem = f.askDecisionPoint(ctx)
+	f.noteNeed(verdict.Approval)
+	return problem
 }
+
+// noteNeed notes that the call needs approval, if the policy or a repeat asks for that.
+func (f *flight) noteNeed(need *authz.Need) {
+	if need == nil && f.tool.Dedupe.Repeat == config.RepeatApproval && f.call.Repeat != "" && f.Actions.Repeats(f.call, f.tool) {
+		need = &authz.Need{Rule: f.call.Upstream + "." + f.call.Tool + ".dedupe.repeat", Message: "It repeats an action that was already done."}
+	}
+	if need != nil && f.enforce(&call.Problem{Code: call.ApprovalPending, Rule: need.Rule}) != nil {
+		f.needs = need
+	}
+}
+
+// observing is never so for a side call: an undo must not be sent twice in any mode.
+func (f *flight) observing() bool { return f.tool.Upstream.Observe && f.errand == nil }
 
 func (f *flight) askDecisionPoint(ctx context.Context) *call.Problem {
 	if f.would != "" || f.tool.Unjudged {
@@ -49,7 +67,7 @@ func (f *flight) askDecisionPoint(ctx context.Context) *call.Problem {
 // stillAllowed checks again, after something that took time, that the caller is
 // not revoked. If the call has waited, the outside authorities are asked again too.
 func (f *flight) stillAllowed(ctx context.Context) *call.Problem {
-	if problem := f.stopped.Load(); problem != nil {
+	if problem := f.stopped.Load(); problem != nil || f.errand != nil {
 		return problem
 	}
 	ctx = context.WithoutCancel(ctx)
@@ -67,7 +85,7 @@ func (f *flight) stillAllowed(ctx context.Context) *call.Problem {
 
 // enforce returns a refusal, or in observe mode only notes the first.
 func (f *flight) enforce(problem *call.Problem) *call.Problem {
-	if problem == nil || !f.tool.Upstream.Observe {
+	if problem == nil || !f.observing() {
 		return problem
 	}
 	if f.would == "" {
@@ -103,10 +121,12 @@ func (f *flight) halt(ctx context.Context, rule string) error {
 	if err := f.Revocations.Revoke(ctx, r); err != nil {
 		return err
 	}
+	notice := noticeOf(f.request(), c.ID, "was halted by the rule "+rule+", and its "+r.Kind+" is revoked", "toolgw calls show "+c.ID)
+	notice.Rule = rule
 	_, err := f.Audit.Append(ctx, audit.Record{
 		ID: call.NewID("op"), Type: audit.TypeOperator, Time: r.Time,
 		Operation: &audit.Operation{Operator: r.Operator, Command: "revoke", Target: text(f.Redactor, r.Kind+" "+r.Name), Reason: r.Reason},
-	})
+	}, f.Notifier.Queue(notify.AgentHalted, "", notice)...)
 	return err
 }
 

@@ -5,12 +5,16 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/idempotency"
+	"github.com/toolgw/toolgw/internal/approval"
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/expr"
+	"github.com/toolgw/toolgw/internal/lock"
 	"github.com/toolgw/toolgw/internal/redact"
+	"github.com/toolgw/toolgw/internal/store"
 )
 
 // finishTime is how long an answer waits for its record to be durable. The
@@ -31,6 +35,15 @@ type flight struct {
 	// would is the first decision that observe mode passed over.
 	would, wouldRule string
 
+	// errand is set for a side call.
+	errand *errand
+	// needs is set for a call that needs approval, and ticket once it has one to use.
+	needs      *authz.Need
+	ticket     *approval.Ticket
+	approvalID string
+	ifMatch    string
+
+	lock       *lock.Lock
 	receipt    receipt
 	leaveQueue func()
 
@@ -86,7 +99,12 @@ func (f *flight) finish(ctx context.Context, answer call.Answer) call.Answer {
 		}
 		answer.Outcome = answer.Problem.Outcome
 	}
-	commit, unseen := recordCommit(f.Audit, f.record(answer)), ctx.Err() != nil
+	f.openReceipt()
+	record, unseen := f.record(answer), ctx.Err() != nil
+	audited, consequences := recordCommit(f.Audit, record), f.consequences(record.Call, answer.Outcome)
+	commit := func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
+		return audited(ctx, append(with, consequences...)...)
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishTime)
 	defer cancel()
 
@@ -101,6 +119,9 @@ func (f *flight) finish(ctx context.Context, answer call.Answer) call.Answer {
 	if err != nil && f.claim != nil {
 		f.Log.Warn("a result is not stored yet; trying on", "call_id", f.call.ID, "error", f.Redactor.Text(err.Error()))
 	}
+	if answer.Outcome == call.Unknown && f.attempts > 0 {
+		f.Verifications.Wake()
+	}
 	return answer
 }
 
@@ -108,7 +129,8 @@ func (f *flight) finish(ctx context.Context, answer call.Answer) call.Answer {
 // be judged may be too large for that.
 func (f *flight) kept(outcome call.Outcome) call.Result {
 	result := f.result
-	result.Outcome = outcome
+	// An undo that was refused is sent again when the rollback is.
+	result.Outcome, result.Final = outcome, result.Final && f.errand == nil
 	if response := result.Response; response != nil && int64(len(response.Body)) > f.Config.Requests.MaxStored {
 		result.Response = &call.Response{Status: response.Status, Partial: true}
 	}

@@ -1,52 +1,101 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/limit"
 )
-
-// receipt is what a call holds while it runs. It is stored with the action, so
-// that whoever resolves an unknown one can give it back.
-type receipt struct {
-	Charges []limit.Charge `json:"charges,omitempty"`
-}
 
 // begin claims the call's action, or returns the answer that the action gives it.
 func (f *flight) begin(ctx context.Context) (answer call.Answer, answered bool) {
-	gated := len(f.tool.Limits) > 0 || f.tool.Upstream.Concurrency.Max > 0
-	// An observed call that enforce would have refused makes no action.
-	how := idempotency.Beginning{Intent: f.intent(), Reserve: gated, Apart: f.would != ""}
-	verdict := f.Actions.Begin(ctx, f.call, f.tool, how)
-
-	if p := verdict.Answer.Problem; verdict.Claim == nil && f.tool.Upstream.Observe && (p == nil || p.Code != call.Unavailable) {
+	f.openReceipt()
+	how := idempotency.Beginning{
+		Intent: f.intent(), Attached: f.receipt.encode(),
+		Reserve: len(f.tool.Limits) > 0 || f.tool.Upstream.Concurrency.Max > 0 || f.call.Lock != "" || f.needs != nil,
+		Apart:   f.would != "", // an observed call that enforce would have refused makes no action
+	}
+	verdict := f.look(ctx, how)
+	if p := verdict.Answer.Problem; verdict.Claim == nil && f.observing() && (p == nil || p.Code != call.Unavailable) {
 		if f.would = decisionReplayed; p != nil {
 			f.would = string(p.Code)
 		}
 		how.Apart = true
-		verdict = f.Actions.Begin(ctx, f.call, f.tool, how)
+		verdict = f.look(ctx, how)
 	}
-	f.claim, f.action, f.actionKey, f.waited = verdict.Claim, verdict.Action, verdict.Key, verdict.Waited
-	return verdict.Answer, verdict.Claim == nil
+	if f.claim = verdict.Claim; f.claim != nil && f.claim.InDoubt() { // an unknown action has paid already
+		f.receipt.Charges = decodeReceipt(f.claim.Earlier()).Charges
+		f.claim.Attach(f.receipt.encode())
+	}
+	return verdict.Answer, f.claim == nil
+}
+
+// look is Begin, but it first has verify try to settle an unknown action that is in
+// the way.
+func (f *flight) look(ctx context.Context, how idempotency.Beginning) idempotency.Verdict {
+	how.Remember = f.needs != nil // or the retry of an approved call would ask anew
+	verdict := f.Actions.Begin(ctx, f.call, f.tool, how)
+	if f.waited = f.waited || verdict.Waited; verdict.Unknown && f.tool.Verify != nil && !f.observing() {
+		if action, found, _ := f.Actions.Find(ctx, verdict.Key, verdict.Action); found {
+			f.verify(ctx, action)
+		}
+		verdict, f.waited = f.Actions.Begin(ctx, f.call, f.tool, how), true
+	}
+	if verdict.Answered() || !how.Look {
+		f.action, f.actionKey = verdict.Action, verdict.Key
+	}
+	return verdict
+}
+
+// openReceipt notes, once, what the journal, verify and undo will need of the call.
+func (f *flight) openReceipt() {
+	c := f.call
+	if f.tool == nil || f.tool.Unjudged {
+		return
+	}
+	if c.Run != "" && f.receipt.Entry == nil {
+		f.receipt.Entry = f.Journal.NewEntry(c.Run, c.ID, f.Actions.ExactCaller(c))
+	}
+	if c.Effect != call.Read && f.receipt.Call == nil && (f.tool.Verify != nil || f.tool.Undo != nil) {
+		f.receipt.Call = keep(c, f.Actions.Caller(c))
+	}
 }
 
 // passGates takes what the call needs before it may be sent.
 func (f *flight) passGates(ctx context.Context) *call.Problem {
-	if f.claim != nil {
-		if problem := f.enforce(f.claim.Looping()); problem != nil {
+	for _, gate := range [...]func(context.Context) *call.Problem{f.checkLoop, f.takeLock, f.charge, f.enterQueue, f.useApproval} {
+		if f.would != "" {
+			break
+		}
+		if problem := f.enforce(gate(ctx)); problem != nil {
 			return problem
 		}
 	}
-	if f.would != "" {
+	if f.claim != nil && (f.receipt.Charges != nil || f.receipt.Approval != "") {
+		f.claim.Attach(f.receipt.encode())
+	}
+	return nil
+}
+
+func (f *flight) checkLoop(context.Context) *call.Problem {
+	if f.claim == nil {
 		return nil
 	}
-	if problem := f.enforce(f.charge(ctx)); problem != nil {
-		return problem
+	return f.claim.Looping()
+}
+
+func (f *flight) takeLock(ctx context.Context) (problem *call.Problem) {
+	if f.call.Lock == "" || f.claim == nil {
+		return nil
 	}
+	var waited bool
+	f.lock, waited, problem = f.Locks.Take(ctx, f.call.Lock, f.action, f.tool.Hold, f.tool.Timeout)
+	f.waited = f.waited || waited && problem == nil
+	return problem
+}
+
+func (f *flight) enterQueue(ctx context.Context) *call.Problem {
 	// A running call may be waiting for an answer that comes as plumbing.
 	if f.tool.Upstream.Concurrency.Max == 0 || f.tool.Unjudged {
 		return nil
@@ -55,31 +104,26 @@ func (f *flight) passGates(ctx context.Context) *call.Problem {
 	var waited bool
 	f.leaveQueue, waited, problem = f.Queues.Enter(ctx, f.tool.Upstream, f.tool.Hold)
 	f.waited = f.waited || waited && problem == nil
-	return f.enforce(problem)
-}
-
-func (f *flight) charge(ctx context.Context) *call.Problem {
-	if len(f.tool.Limits) == 0 || f.claim != nil && f.claim.InDoubt() { // an unknown action has paid already
-		return nil
-	}
-	var problem *call.Problem
-	if f.receipt.Charges, problem = f.Limits.Charge(ctx, f.call, f.tool, f.variables); f.claim != nil {
-		encoded, _ := json.Marshal(f.receipt) // strings and numbers only
-		f.claim.Attach(encoded)
-	}
 	return problem
 }
 
-// refund gives back the charges of a call that failed or did not run.
+func (f *flight) charge(ctx context.Context) *call.Problem {
+	if len(f.tool.Limits) == 0 || f.claim != nil && f.claim.InDoubt() {
+		return nil
+	}
+	var problem *call.Problem
+	f.receipt.Charges, problem = f.Limits.Charge(ctx, f.call, f.tool, f.variables)
+	return problem
+}
+
+// refund gives back the charges and the approval of a call that failed or did not run.
 func (f *flight) refund(ctx context.Context, outcome call.Outcome) {
 	// A read that was cut off has failed, but the tool may have done the work.
 	cutOff := f.result.Err != nil && f.result.Outcome == call.Unknown
 	if cutOff || outcome != call.Failed && outcome != call.NotRun {
 		return
 	}
-	if err := f.Limits.Refund(ctx, f.receipt.Charges); err != nil {
-		f.Log.Warn("a call that did not run stays counted against its limits", "call_id", f.call.ID, "error", f.Redactor.Text(err.Error()))
-	}
+	f.giveBack(ctx, f.receipt, cmp.Or(f.action, f.call.ID))
 }
 
 // release lets go of whatever the call still holds, also after a panic.
@@ -87,22 +131,11 @@ func (f *flight) release() {
 	if f.leaveQueue != nil {
 		f.leaveQueue()
 	}
+	if f.lock != nil {
+		f.lock.End(call.Unknown) // unless finish has freed it, it expires
+	}
 	if f.claim != nil {
 		f.claim.Release()
 	}
 	f.unwatch()
-}
-
-// Resolve gives an unknown action its outcome, as idempotency.Actions.Resolve
-// does, and gives back what one that did not run was charged.
-func (p *Pipeline) Resolve(ctx context.Context, key, id string, outcome call.Outcome, force bool, commit idempotency.Commit) error {
-	action, err := p.Actions.Resolve(ctx, key, id, outcome, force, commit)
-	var held receipt
-	if err != nil || outcome != call.NotRun || json.Unmarshal(action.Attached, &held) != nil {
-		return err
-	}
-	if err := p.Limits.Refund(ctx, held.Charges); err != nil {
-		p.Log.Warn("an action that did not run stays counted against its limits", "action", id, "error", p.Redactor.Text(err.Error()))
-	}
-	return nil
 }

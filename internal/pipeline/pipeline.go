@@ -11,12 +11,17 @@ import (
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/breaker"
 	"github.com/toolgw/toolgw/idempotency"
+	"github.com/toolgw/toolgw/internal/approval"
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/jobs"
 	"github.com/toolgw/toolgw/internal/limit"
+	"github.com/toolgw/toolgw/internal/lock"
+	"github.com/toolgw/toolgw/internal/notify"
 	"github.com/toolgw/toolgw/internal/pin"
 	"github.com/toolgw/toolgw/internal/redact"
+	"github.com/toolgw/toolgw/internal/run"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
@@ -29,15 +34,22 @@ type Pipeline struct {
 	Redactor      *redact.Redactor
 
 	// These outlive a config.
-	Revocations *authz.Revocations
-	Actions     *idempotency.Actions
-	Limits      *limit.Limits
-	Queues      *limit.Queues
-	Pins        *pin.Pins
-	Breakers    *breaker.Set
-	Stale       *breaker.Stale
-	Audit       *audit.Log
-	Log         *slog.Logger
+	Revocations   *authz.Revocations
+	Actions       *idempotency.Actions
+	Limits        *limit.Limits
+	Queues        *limit.Queues
+	Pins          *pin.Pins
+	Breakers      *breaker.Set
+	Stale         *breaker.Stale
+	Approvals     *approval.Approvals
+	Locks         *lock.Locks
+	Journal       *run.Journal
+	Notifier      *notify.Notifier
+	Verifications *jobs.Queue[Verification]
+	// SideTarget returns the target of a side call, in its upstream's protocol.
+	SideTarget func(p *Pipeline, c *call.Call, tool *config.Tool, owner string) Target
+	Audit      *audit.Log
+	Log        *slog.Logger
 }
 
 // Target is a protocol's side of one call.
@@ -65,6 +77,8 @@ type Attempt struct {
 	Deadline time.Time
 	// Key goes in the tool's key_header.
 	Key string
+	// IfMatch is the ETag of the object that an operator approved.
+	IfMatch string
 	// InDoubt is set if an earlier attempt may have run.
 	InDoubt bool
 	// Agent ends when the agent has left or may hear no more.
@@ -88,13 +102,19 @@ func (p *Pipeline) Do(ctx context.Context, c *call.Call, target Target) call.Ans
 	ctx = f.watch(ctx)
 	defer f.release()
 
-	if c.Effect != call.Read {
+	if f.needs != nil {
+		if answer, answered := f.awaitApproval(ctx); answered {
+			return f.finishUnsent(ctx, answer)
+		}
+	}
+	return f.carryOut(ctx)
+}
+
+// carryOut takes a call that is allowed the rest of the way.
+func (f *flight) carryOut(ctx context.Context) call.Answer {
+	if f.call.Effect != call.Read {
 		if answer, answered := f.begin(ctx); answered {
-			// Time has passed, and a revocation may have returned in it.
-			if problem := f.stillAllowed(ctx); problem != nil {
-				answer = call.Answer{Problem: problem}
-			}
-			return f.finish(ctx, answer)
+			return f.finishUnsent(ctx, answer)
 		}
 	}
 	refusal := f.passGates(ctx)
@@ -102,4 +122,13 @@ func (p *Pipeline) Do(ctx context.Context, c *call.Call, target Target) call.Ans
 		return f.finish(ctx, call.Answer{Problem: problem})
 	}
 	return f.finish(ctx, f.send(ctx))
+}
+
+// finishUnsent gives an answer from the store. Time has passed in finding it, and a
+// revocation may have returned in that time.
+func (f *flight) finishUnsent(ctx context.Context, answer call.Answer) call.Answer {
+	if problem := f.stillAllowed(ctx); problem != nil {
+		answer = call.Answer{Problem: problem}
+	}
+	return f.finish(ctx, answer)
 }

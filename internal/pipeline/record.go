@@ -62,7 +62,10 @@ func (f *flight) request() *audit.Call {
 		TokenID: c.Caller.TokenID, Run: text(r, c.Run), Model: text(r, c.Model),
 		Upstream: c.Upstream, Tool: text(r, c.Tool), Effect: c.Effect, Method: text(r, c.Method), Path: text(r, c.Path),
 		Decision: decisionSent, Outcome: call.Pending, PolicyVersion: f.Config.Policy.Version,
-		Observed: f.tool != nil && f.tool.Upstream.Observe,
+		Observed: f.tool != nil && f.observing(),
+	}
+	if f.errand != nil {
+		f.story.Side, f.story.About = f.errand.kind, f.errand.about
 	}
 	if c.Caller.Agent != "" { // anyone can send headers; only callers may fill the log with them
 		f.story.Query = r.Query(c.Query, paths.Query)
@@ -93,7 +96,7 @@ func (f *flight) intent() []byte {
 func (f *flight) record(answer call.Answer) audit.Record {
 	story := *f.request()
 	story.Outcome, story.Attempts, story.Fallback = answer.Outcome, f.attempts, string(answer.Fallback)
-	story.Action, story.ActionKey = f.action, f.actionKey
+	story.Action, story.ActionKey, story.Approval = f.action, f.actionKey, f.approvalID
 	story.Would, story.Rule = f.would, f.wouldRule
 	story.DurationMS = float64(time.Since(f.call.Time).Microseconds()) / 1000
 
@@ -141,17 +144,4 @@ func IntentRecord(action idempotency.Action) (audit.Record, error) {
 	}
 	record.Outcome, record.Action, record.ActionKey = action.Outcome, action.ID, action.Key
 	return record, nil
-}
-
-// IntentCommit returns what idempotency.Options.Intent needs.
-func IntentCommit(log *audit.Log) func(idempotency.Action) idempotency.Commit {
-	return func(action idempotency.Action) idempotency.Commit {
-		return func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
-			record, err := IntentRecord(action)
-			if err = cmp.Or(err, log.Err()); err != nil {
-				return nil, err
-			}
-			return log.Append(ctx, record, with...)
-		}
-	}
 }

@@ -62,7 +62,7 @@ func (f *flight) sendWithRetries(ctx context.Context, report func(call.Result)) 
 func (f *flight) attempt(ctx context.Context, fallback *config.Fallback, report func(call.Result)) (call.Result, *call.Problem) {
 	attempt := Attempt{
 		Endpoint: f.Endpoints.For(f.tool.Upstream.URL),
-		InDoubt:  f.doubt, Agent: ctx, Whole: f.judgesAnswer && !f.tool.Upstream.Observe,
+		InDoubt:  f.doubt, Agent: ctx, IfMatch: f.ifMatch, Whole: f.judgesAnswer && !f.observing() || f.errand != nil,
 		Live: func(faulty bool) {
 			f.watchStream()
 			report(call.Result{Relayed: true, Faulty: faulty}) // a stream may never end
@@ -81,7 +81,10 @@ func (f *flight) attempt(ctx context.Context, fallback *config.Fallback, report 
 		// A write that is cut short has an unknown outcome, so it outlives the agent.
 		ctx = context.WithoutCancel(ctx)
 		var err error
-		if attempt.Deadline, err = f.claim.Confirm(ctx, fallback != nil); err != nil {
+		if attempt.Deadline, err = f.claim.Confirm(ctx, fallback != nil); err == nil && f.lock != nil {
+			err = f.lock.Confirm(ctx)
+		}
+		if err != nil {
 			return call.Result{}, call.CannotAsk("its store", err)
 		}
 		if f.tool.KeyHeader != "" {

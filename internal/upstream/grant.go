@@ -36,7 +36,7 @@ func (e *Endpoint) Authorize(ctx context.Context, c *call.Call) (Grant, *call.Pr
 		return Grant{}, nil
 	}
 	l := &loan{from: e.tokens}
-	if e.tokens.server.Exchange {
+	if e.tokens.server.Exchange && !c.Caller.Self { // the gateway has only its client credentials
 		// Only a token has claims. An API key is for the gateway's eyes alone.
 		if c.Caller.Anonymous || c.Caller.Claims == nil {
 			return Grant{}, call.Refusef(call.Denied, "This call was not sent, because %s is called in each caller's own name, "+

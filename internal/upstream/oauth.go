@@ -97,7 +97,7 @@ func (s *tokenServer) ask(subject secret.Text) (tokenAnswer, error) {
 
 func (s *tokenServer) form(subject secret.Text) url.Values {
 	form := url.Values{"grant_type": {"client_credentials"}}
-	if s.Exchange {
+	if !subject.IsZero() {
 		form = url.Values{
 			"grant_type": {exchangeGrant}, "requested_token_type": {accessTokenType},
 			"subject_token": {subject.Reveal()}, "subject_token_type": {accessTokenType},

@@ -30,6 +30,7 @@ type ProblemBody struct {
 	Outcome     call.Outcome `json:"outcome"`
 	Next        call.Next    `json:"next"`
 	DuplicateOf string       `json:"duplicate_of,omitempty"`
+	ApprovalID  string       `json:"approval_id,omitempty"`
 	// Error repeats the code and the detail, because some SDKs take JSON without
 	// it for a success.
 	Error struct {
@@ -42,7 +43,7 @@ type ProblemBody struct {
 func NewProblemBody(callID string, p *call.Problem) ProblemBody {
 	body := ProblemBody{
 		Status: p.Status, Title: p.Title(), Code: p.Code, Detail: p.Detail, CallID: callID,
-		Outcome: p.Outcome, Next: p.Next, DuplicateOf: p.DuplicateOf,
+		Outcome: p.Outcome, Next: p.Next, DuplicateOf: p.DuplicateOf, ApprovalID: p.ApprovalID,
 	}
 	body.Error.Code, body.Error.Message = p.Code, p.Detail
 	return body

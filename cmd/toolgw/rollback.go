@@ -1,0 +1,88 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	"github.com/toolgw/toolgw/internal/admin"
+	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/wire"
+)
+
+func newRunsRollback() *cobra.Command {
+	var (
+		o       operator
+		request admin.RollbackRequest
+	)
+	cmd := &cobra.Command{
+		Use:   "rollback (RUN | --agent ID --since DURATION)",
+		Short: "Revoke a run or an agent, and undo its writes, newest first",
+		Long: "Revoke a run or an agent, wait for its running writes, and undo its writes, newest first.\n" +
+			"It stops at an undo that fails, and goes on from there when it is run again.\nIt exits 0 only if no write is left.",
+		Args: cobra.MaximumNArgs(1),
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&request.Agent, "agent", "", "undo the writes of the agent with this `id`, in any run or none")
+	flags.StringVar(&request.Since, "since", "", "how far back to go with --agent, a `duration` such as 30m")
+	flags.BoolVar(&request.DryRun, "dry-run", false, "say what would be undone, and change nothing")
+	flags.StringSliceVar(&request.Skip, "skip", nil, "take the step with this `id` for undone, because you have dealt with it; may be repeated")
+	return o.bindChange(cmd, func(cmd *cobra.Command, client *admin.Client, args []string) error {
+		request.Run, request.Reason = strings.Join(args, ""), o.reason
+		body, err := json.Marshal(request)
+		if err != nil {
+			return err
+		}
+		lines, err := client.Stream(cmd.Context(), http.MethodPost, "/v1/rollback", body)
+		if err != nil {
+			return err
+		}
+		defer lines.Close()
+		return followRollback(cmd, &o, jsontext.NewDecoder(lines, wire.Lenient), request.DryRun)
+	})
+}
+
+func followRollback(cmd *cobra.Command, o *operator, lines *jsontext.Decoder, dryRun bool) error {
+	undone, left := 0, 0
+	for {
+		var p pipeline.Progress
+		err := json.UnmarshalDecode(lines, &p)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			return fmt.Errorf("the rollback was cut short; run it again to go on: %w", err)
+		}
+		if p.State == pipeline.Undone || p.State == pipeline.WouldUndo {
+			undone++
+		} else {
+			left++
+		}
+		line := fmt.Sprintf("%-12s  %s  %s %s", p.State, p.ID, p.Upstream, cmp.Or(p.Tool, p.Method+" "+p.Path))
+		if p.Undo != "" {
+			line += ", by " + p.Undo
+		}
+		if p.Detail != "" {
+			line += ": " + p.Detail
+		}
+		if err := report(cmd, o, p, line); err != nil {
+			return err
+		}
+	}
+	switch {
+	case dryRun:
+		cmd.PrintErrf("Nothing was changed. %s would be undone, and %d left.\n", count(undone, "step"), left)
+	case left > 0:
+		return fmt.Errorf("%s undone, and %d left", count(undone, "step"), left)
+	default:
+		cmd.PrintErrf("%s undone, and none left.\n", count(undone, "step"))
+	}
+	return nil
+}

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+	"github.com/spf13/cobra"
+
+	"github.com/toolgw/toolgw/internal/admin"
+	"github.com/toolgw/toolgw/internal/pipeline"
+	runs "github.com/toolgw/toolgw/internal/run"
+	"github.com/toolgw/toolgw/internal/wire"
+)
+
+func newRuns() *cobra.Command {
+	return group("runs", "Look at runs, and take one back", newRunsList(), newRunsShow(), newRunsRollback(), newRunsReport(), newRunsExport(), newRunsVerify())
+}
+
+func newRunsList() *cobra.Command {
+	var o operator
+	cmd := &cobra.Command{Use: "list", Short: "List runs, the last active first"}
+	limit := addLimit(cmd, &o)
+	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
+		heads := first(cmd, limit(), admin.List[runs.Head](cmd.Context(), client, "/v1/runs", nil))
+		return printList(cmd, &o, heads, "ID LAST AGENT USER MODEL", func(h runs.Head) []string {
+			return []string{h.ID, clock(h.Last), h.Agent, h.User, h.Model}
+		})
+	})
+}
+
+func newRunsShow() *cobra.Command {
+	var o operator
+	cmd := &cobra.Command{Use: "show RUN", Short: "Show a run's steps, oldest first", Args: cobra.ExactArgs(1)}
+	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, args []string) error {
+		journal, err := admin.Get[pipeline.Journal](cmd.Context(), client, "/v1/journal?run="+url.QueryEscape(args[0]))
+		if err != nil {
+			return err
+		}
+		return printList(cmd, &o, each(journal.Steps), "ID TIME AGENT UPSTREAM CALL DECISION OUTCOME DUPLICATES UNDO RESULT", func(s pipeline.JournalStep) []string {
+			return []string{
+				s.ID, clock(s.Time), s.Agent, s.Upstream, cmp.Or(s.Tool, s.Method+" "+s.Path), s.Decision, string(s.Outcome),
+				strconv.Itoa(s.Duplicates), s.Undo, string(s.Result),
+			}
+		})
+	})
+}
+
+func each[T any](items []T) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for _, item := range items {
+			if !yield(item, nil) {
+				return
+			}
+		}
+	}
+}
+
+func newRunsReport() *cobra.Command {
+	var o operator
+	cmd := &cobra.Command{Use: "report", Short: "Compare runs by agent and by model"}
+	since := cmd.Flags().String("since", "7d", "only calls younger than this `duration`")
+	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
+		rows := summary[pipeline.RunFigures](cmd, client, "/v1/report?since="+url.QueryEscape(*since))
+		return printList(cmd, &o, rows, "BY NAME RUNS STEPS SECONDS P95 FAILED UNSETTLED DUPLICATES", func(f pipeline.RunFigures) []string {
+			return []string{
+				f.By, f.Name, strconv.Itoa(f.Runs), fmt.Sprintf("%.1f ± %.1f", f.Steps.Mean, f.Steps.Deviation),
+				fmt.Sprintf("%.1f ± %.1f", f.Seconds.Mean, f.Seconds.Deviation), fmt.Sprintf("%.1f", f.Seconds.P95),
+				fmt.Sprintf("%.0f%%", 100*f.Failed), fmt.Sprintf("%.0f%%", 100*f.Unsettled), strconv.Itoa(f.Duplicates),
+			}
+		})
+	})
+}
+
+func newRunsExport() *cobra.Command {
+	var o operator
+	cmd := &cobra.Command{Use: "export RUN", Short: "Print a run's journal as a signed snapshot", Args: cobra.ExactArgs(1)}
+	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, args []string) error {
+		snapshot, err := client.Stream(cmd.Context(), http.MethodGet, "/v1/journal/snapshot?run="+url.QueryEscape(args[0]), nil)
+		if err != nil {
+			return err
+		}
+		return printSigned(cmd, snapshot)
+	})
+}
+
+func newRunsVerify() *cobra.Command {
+	var o operator
+	cmd := &cobra.Command{Use: "verify FILE", Short: "Check a snapshot's signature", Args: cobra.ExactArgs(1)}
+	texts := cmd.Flags().StringSlice("public-key", nil, "verify with this `key`, from toolgw audit key, and no gateway; may be repeated")
+	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, args []string) error {
+		snapshot, err := os.ReadFile(args[0])
+		if err != nil {
+			return err
+		}
+		keys, err := trustedKeys(cmd.Context(), client, *texts)
+		if err != nil {
+			return err
+		}
+		var journal pipeline.Journal
+		line, err := runs.Verify(snapshot, keys)
+		if err == nil {
+			err = json.Unmarshal(line, &journal, wire.Lenient)
+		}
+		if err != nil {
+			return fmt.Errorf("%s does not verify: %w", args[0], err)
+		}
+		return report(cmd, &o, journal, fmt.Sprintf("%s verifies: run %s had %s at %s", args[0], journal.ID, count(len(journal.Steps), "step"), clock(journal.Time)))
+	})
+}

@@ -1,0 +1,99 @@
+package approval
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+// maxScanned bounds the requests that one page of a list looks at.
+const maxScanned = 2000
+
+// These are wrapped by the errors that changed nothing and that say why.
+var (
+	ErrNotFound     = errors.New("there is no such approval")
+	ErrCannotDecide = errors.New("cannot decide")
+)
+
+// Decision is an operator's answer: Approved or Denied.
+type Decision struct {
+	State    State
+	Operator string
+	Reason   string
+}
+
+// Decide answers a pending request. commit must store the write after the record of
+// who decided.
+func (a *Approvals) Decide(ctx context.Context, id string, d Decision,
+	commit func(context.Context, ...store.Write) ([]store.Result, error),
+) (Request, error) {
+	for {
+		t, err := a.load(ctx, id)
+		switch {
+		case err != nil:
+			return Request{}, err
+		case t == nil:
+			return Request{}, fmt.Errorf("%w: %s", ErrNotFound, id)
+		case t.State != Pending:
+			return Request{}, fmt.Errorf("%w %s: it is %s, not pending", ErrCannotDecide, id, t.State)
+		case d.State == Approved && t.involves(d.Operator):
+			return Request{}, fmt.Errorf("%w %s: %s is its agent or its user, and nobody approves their own call", ErrCannotDecide, id, d.Operator)
+		}
+		t.State, t.Operator, t.Reason, t.Decided = d.State, d.Operator, d.Reason, a.store.Now().UTC()
+		if results, err := commit(ctx, a.put(t)); err != nil || results[0].Applied {
+			return t.Request, err
+		}
+	}
+}
+
+func (t *Ticket) involves(operator string) bool {
+	return slices.ContainsFunc(append([]string{t.Agent, t.User}, t.Act...), func(party string) bool { return strings.EqualFold(party, operator) })
+}
+
+// Find returns a request, and what its operator is shown.
+func (a *Approvals) Find(ctx context.Context, id string) (Request, Content, error) {
+	t, err := a.load(ctx, id)
+	if err == nil && t == nil {
+		err = fmt.Errorf("%w: %s", ErrNotFound, id)
+	}
+	if err != nil {
+		return Request{}, Content{}, err
+	}
+	content, err := a.content(ctx, id)
+	return t.Request, content, err
+}
+
+// List returns up to limit requests in a state, or in any if it is empty, and the
+// cursor of the rest, which is zero at the end. Pending ones come in the order in
+// which they expire, and others newest first.
+func (a *Approvals) List(ctx context.Context, state State, after store.Cursor, limit int) ([]Request, store.Cursor, error) {
+	index, page := allIndex, store.Page{After: after, Limit: limit, Reverse: true}
+	if state == Pending {
+		index, page.Reverse = pendingIndex, false
+		if now := a.store.Now().UnixMicro(); after.Score < now {
+			page.After = store.Cursor{Score: now}
+		}
+	}
+	var requests []Request
+	scanned := 0
+	for m, err := range store.Members(ctx, a.store, index, page) {
+		var t *Ticket
+		if err == nil {
+			t, err = a.decode(m.Key, m.Record)
+		}
+		if err != nil {
+			return nil, store.Cursor{}, err
+		}
+		if state == "" || t.State == state {
+			requests = append(requests, t.Request)
+		}
+		if scanned++; len(requests) == limit || scanned == maxScanned {
+			return requests, m.Cursor, nil
+		}
+	}
+	return requests, store.Cursor{}, nil
+}

@@ -1,0 +1,86 @@
+// Package approval keeps the requests that wait for an operator. A request is bound
+// to one caller's exact content, and covers one action.
+//
+//	            ┌─▶ denied
+//	pending ────┤                ┌─▶ used (back to approved if nothing ran)
+//	   │        └─▶ approved ────┼─▶ outdated: the watched object changed
+//	   ▼                         └─▶ unclaimed: no agent came back in time
+//	expired
+package approval
+
+import (
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// State says where a request stands.
+type State string
+
+// The states. Expired and Unclaimed are never stored: time alone leads to them.
+const (
+	Pending   State = "pending"
+	Approved  State = "approved"
+	Denied    State = "denied"
+	Used      State = "used"
+	Outdated  State = "outdated"
+	Expired   State = "expired"
+	Unclaimed State = "unclaimed"
+)
+
+// Request is what a list of approvals shows.
+type Request struct {
+	ID      string    `json:"id"`
+	State   State     `json:"state"`
+	Created time.Time `json:"created"`
+	Expires time.Time `json:"expires"`
+	// Rule is the part of the policy that asked.
+	Rule string `json:"rule"`
+
+	CallID   string   `json:"call_id"`
+	Agent    string   `json:"agent"`
+	User     string   `json:"user"`
+	Act      []string `json:"act,omitempty"`
+	Run      string   `json:"run"`
+	Upstream string   `json:"upstream"`
+	Tool     string   `json:"tool"`
+	Method   string   `json:"method"`
+	Path     string   `json:"path"`
+
+	Operator string    `json:"operator,omitempty"`
+	Reason   string    `json:"reason,omitempty"`
+	Decided  time.Time `json:"decided,omitzero"`
+	// Action is the one that used the approval.
+	Action string `json:"action,omitempty"`
+}
+
+// Content is what an operator is shown of a call, redacted.
+type Content struct {
+	Message string         `json:"message,omitempty"`
+	Query   jsontext.Value `json:"query,omitzero"`
+	Headers jsontext.Value `json:"headers,omitzero"`
+	Args    jsontext.Value `json:"args,omitzero"`
+	Watched jsontext.Value `json:"watched,omitzero"`
+	// Shortened is set if args or watched is too large to be shown whole.
+	Shortened bool `json:"shortened,omitzero"`
+
+	// Previous is the last request for the same content. If that was outdated,
+	// WatchedBefore is what its operator saw; if it was used, RanAs is its action.
+	Previous      string         `json:"previous,omitempty"`
+	WatchedBefore jsontext.Value `json:"watched_before,omitzero"`
+	RanAs         string         `json:"ran_as,omitempty"`
+}
+
+// stateAt adds what time has done.
+func (r Request) stateAt(now time.Time) State {
+	switch {
+	case now.Before(r.Expires):
+		return r.State
+	case r.State == Pending:
+		return Expired
+	case r.State == Approved:
+		return Unclaimed
+	default:
+		return r.State
+	}
+}

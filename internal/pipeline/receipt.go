@@ -1,0 +1,90 @@
+package pipeline
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/toolgw/toolgw/idempotency"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/limit"
+	"github.com/toolgw/toolgw/internal/redact"
+	"github.com/toolgw/toolgw/internal/run"
+)
+
+// receipt is stored with an action until it has an outcome. It holds what whoever
+// settles the action needs, should its own gateway not live to do that.
+type receipt struct {
+	Charges  []limit.Charge `json:"charges,omitempty"`
+	Approval string         `json:"approval,omitempty"`
+	Entry    *run.Entry     `json:"entry,omitempty"`
+	// Call is kept for a tool with verify or undo.
+	Call *keptCall `json:"call,omitempty"`
+}
+
+// keptCall is as much of a call as expressions can read, less its credentials.
+type keptCall struct {
+	Agent    string            `json:"agent"`
+	User     string            `json:"user,omitempty"`
+	Run      string            `json:"run,omitempty"`
+	Scopes   []string          `json:"scopes,omitempty"`
+	Claims   []byte            `json:"claims,omitempty"`
+	Owner    string            `json:"owner"`
+	Upstream string            `json:"upstream"`
+	Tool     string            `json:"tool"`
+	Effect   call.Effect       `json:"effect"`
+	Method   string            `json:"method"`
+	Path     string            `json:"path"`
+	Params   map[string]string `json:"params,omitempty"`
+	Query    string            `json:"query,omitempty"`
+	Header   http.Header       `json:"header,omitempty"`
+	Args     []byte            `json:"args,omitempty"`
+	Lock     string            `json:"lock,omitempty"`
+}
+
+func keep(c *call.Call, owner string) *keptCall {
+	header := http.Header{}
+	for name, values := range c.Header {
+		if !redact.Telling(strings.ToLower(name)) {
+			header[name] = values
+		}
+	}
+	return &keptCall{
+		Agent: c.Caller.Agent, User: c.Caller.User, Run: c.Run, Scopes: c.Caller.Scopes, Claims: c.Caller.Claims, Owner: owner,
+		Upstream: c.Upstream, Tool: c.Tool, Effect: c.Effect, Method: c.Method, Path: c.Path, Params: c.Params, Query: c.Query,
+		Header: header, Args: c.Args, Lock: c.Lock,
+	}
+}
+
+func (k *keptCall) call() *call.Call {
+	return &call.Call{
+		Caller: call.Caller{Agent: k.Agent, User: k.User, Scopes: k.Scopes, Claims: k.Claims}, Run: k.Run,
+		Upstream: k.Upstream, Tool: k.Tool, Effect: k.Effect, Method: k.Method, Path: k.Path, Params: k.Params, Query: k.Query,
+		Header: k.Header, Body: k.Args, Args: k.Args, Lock: k.Lock,
+	}
+}
+
+// tool returns the kept call's tool in a config, or nil if either is gone.
+func (k *keptCall) tool(cfg *config.Config) *config.Tool {
+	if k == nil || cfg.Upstream(k.Upstream) == nil {
+		return nil
+	}
+	return cfg.Upstream(k.Upstream).Listed(k.Tool)
+}
+
+func (r *receipt) encode() []byte {
+	if r.Charges == nil && r.Approval == "" && r.Entry == nil && r.Call == nil {
+		return nil
+	}
+	encoded, _ := json.Marshal(r, lenient) // strings, numbers and bytes only
+	return encoded
+}
+
+func receiptOf(action idempotency.Action) receipt { return decodeReceipt(action.Attached) }
+
+func decodeReceipt(attached []byte) (r receipt) {
+	_ = json.Unmarshal(attached, &r, lenient) // an action may have none
+	return r
+}

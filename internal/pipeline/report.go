@@ -1,0 +1,161 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/call"
+)
+
+// maxReported bounds the calls that one report reads.
+const maxReported = 200_000
+
+// RunFigures sums up the runs of one agent, of one model, or of all.
+type RunFigures struct {
+	ID   string `json:"id"`
+	By   string `json:"by"` // "all", "agent" or "model"
+	Name string `json:"name"`
+	Runs int    `json:"runs"`
+
+	Steps   Spread `json:"steps"`
+	Seconds Spread `json:"seconds"` // from a run's first call to the end of its last
+	// Failed is the share of runs whose last step failed or was refused, or that were
+	// rolled back. Unsettled is the share with a step that is pending or unknown, or
+	// that ended waiting for approval.
+	Failed     float64 `json:"failed"`
+	Unsettled  float64 `json:"unsettled"`
+	Duplicates int     `json:"duplicates"`
+}
+
+// Spread describes some numbers.
+type Spread struct {
+	Mean      float64 `json:"mean"`
+	Deviation float64 `json:"stddev"`
+	Median    float64 `json:"median"`
+	P95       float64 `json:"p95"`
+	Max       float64 `json:"max"`
+}
+
+// runFacts are those of one run, which counts for the agent and the model of its first step.
+type runFacts struct {
+	agent, model      string
+	steps, seconds    float64
+	failed, unsettled bool
+	duplicates        int
+}
+
+// Report sums up the runs since a time. It is partial if it covers only their newest calls.
+func (p *Pipeline) Report(ctx context.Context, since time.Time) (figures []RunFigures, partial bool, err error) {
+	runs, partial, err := p.callsByRun(ctx, since)
+	groups := map[[2]string][]runFacts{}
+	for _, calls := range runs {
+		slices.Reverse(calls)
+		facts, err := p.factsOf(ctx, group(calls))
+		if err != nil {
+			return nil, false, err
+		}
+		for _, key := range [][2]string{{"all", ""}, {"agent", facts.agent}, {"model", facts.model}} {
+			groups[key] = append(groups[key], facts)
+		}
+	}
+	for key, facts := range groups {
+		figures = append(figures, sumUp(key[0], key[1], facts))
+	}
+	order := []string{"all", "agent", "model"}
+	slices.SortFunc(figures, func(a, b RunFigures) int {
+		return cmp.Or(slices.Index(order, a.By)-slices.Index(order, b.By), cmp.Compare(a.Name, b.Name))
+	})
+	return figures, partial, err
+}
+
+func (p *Pipeline) callsByRun(ctx context.Context, since time.Time) (runs map[string][]*Step, partial bool, _ error) {
+	runs = map[string][]*Step{}
+	add := func(r audit.Record) {
+		if r.Run != "" && r.Side == "" && p.isStep(r) {
+			r.Query, r.Headers, r.Args, r.Result = nil, nil, nil, nil
+			runs[r.Run] = append(runs[r.Run], &Step{Record: r})
+		}
+	}
+	running, err := p.pendingCalls(ctx)
+	if err != nil {
+		return nil, false, err
+	}
+	for _, step := range running {
+		add(step.Record)
+	}
+	for q, read := (audit.Query{Since: since, Limit: 1000}), 0; read < maxReported; {
+		records, next, err := p.Audit.List(ctx, q)
+		if err != nil {
+			return nil, false, err
+		}
+		for _, r := range records {
+			add(r)
+		}
+		if q.Cursor, read = next, read+len(records); next == "" {
+			return runs, false, nil
+		}
+	}
+	return runs, true, nil
+}
+
+// isStep leaves out what only keeps an MCP connection working, and reads of the journal.
+func (p *Pipeline) isStep(r audit.Record) bool {
+	u := p.Config.Upstream(r.Upstream)
+	return r.Upstream != "" && (u == nil || u.MCP == nil || r.Tool != "" || r.Method == "resources/read" || strings.HasPrefix(r.Method, "prompts/get"))
+}
+
+func (p *Pipeline) factsOf(ctx context.Context, steps []*Step) (runFacts, error) {
+	first, last := slices.MinFunc(steps, func(a, b *Step) int { return a.Time.Compare(b.Time) }), steps[len(steps)-1]
+	facts := runFacts{agent: first.Agent, model: first.Model, steps: float64(len(steps)), seconds: last.Ended().Sub(first.Time).Seconds()}
+	for _, step := range steps {
+		// Only these can have changed since their records were written.
+		if step.Now = step.Outcome; step.Now == call.Unknown || step.Now == call.Pending || step == last {
+			if err := p.bringUpToDate(ctx, step); err != nil {
+				return facts, err
+			}
+		}
+		facts.duplicates += step.Duplicates
+		facts.unsettled = facts.unsettled || step.Now == call.Unknown || step.Now == call.Pending
+	}
+	waiting := last.Decision == string(call.ApprovalPending)
+	facts.unsettled = facts.unsettled || waiting
+	facts.failed = last.UndoneBy != "" || !waiting && last.Duplicates == 0 && last.Fallback == "" && (last.Now == call.Failed || last.Now == call.NotRun)
+	return facts, nil
+}
+
+func sumUp(by, name string, runs []runFacts) RunFigures {
+	f := RunFigures{ID: strings.TrimSpace(by + " " + name), By: by, Name: name, Runs: len(runs)}
+	var steps, seconds []float64
+	for _, r := range runs {
+		steps, seconds, f.Duplicates = append(steps, r.steps), append(seconds, r.seconds), f.Duplicates+r.duplicates
+		if r.failed {
+			f.Failed++
+		}
+		if r.unsettled {
+			f.Unsettled++
+		}
+	}
+	f.Steps, f.Seconds = spreadOf(steps), spreadOf(seconds)
+	f.Failed, f.Unsettled = f.Failed/float64(len(runs)), f.Unsettled/float64(len(runs))
+	return f
+}
+
+func spreadOf(numbers []float64) (s Spread) {
+	slices.Sort(numbers)
+	n := float64(len(numbers))
+	rank := func(share float64) float64 { return numbers[int(math.Ceil(share*n))-1] }
+	for _, x := range numbers {
+		s.Mean += x
+	}
+	s.Mean /= n
+	for _, x := range numbers {
+		s.Deviation += (x - s.Mean) * (x - s.Mean)
+	}
+	s.Deviation, s.Median, s.P95, s.Max = math.Sqrt(s.Deviation/n), rank(0.5), rank(0.95), rank(1)
+	return s
+}

@@ -1,0 +1,169 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/toolgw/toolgw/authz"
+	"github.com/toolgw/toolgw/internal/call"
+)
+
+// ErrNoSteps means that a scope holds no calls.
+var ErrNoSteps = errors.New("no calls are on record for it")
+
+// UndoState says what a rollback made of a step.
+type UndoState string
+
+// The states of a step in a rollback.
+const (
+	// Undone also covers a step that an earlier rollback undid.
+	Undone    UndoState = "undone"
+	WouldUndo UndoState = "would_undo"
+	// Irreversible is a step that has no undo, or whose own outcome is not known.
+	Irreversible UndoState = "irreversible"
+	// UndoFailed and UndoUnknown stop the rollback, and leave older steps NotReached.
+	UndoFailed  UndoState = "undo_failed"
+	UndoUnknown UndoState = "undo_unknown"
+	NotReached  UndoState = "not_reached"
+)
+
+// Progress is one line of a rollback's report.
+type Progress struct {
+	ID       string    `json:"id"` // of the action
+	State    UndoState `json:"state"`
+	Upstream string    `json:"upstream"`
+	Tool     string    `json:"tool"`
+	Method   string    `json:"method"`
+	Path     string    `json:"path"`
+	// Undo is the undo's request or tool, redacted, and UndoCall the call that sent it.
+	Undo     string `json:"undo,omitempty"`
+	UndoCall string `json:"undo_call,omitempty"`
+	Detail   string `json:"detail,omitempty"`
+}
+
+// Rollback says what to take back.
+type Rollback struct {
+	Scope
+	DryRun bool
+	// Skip lists actions that the operator has dealt with by hand.
+	Skip             []string
+	Operator, Reason string
+}
+
+// Rollback revokes the scope's run or agent, waits for its running writes, and
+// undoes its steps, newest first. It reports each step that changed something, and
+// may be run again after any failure. A dry run changes nothing.
+func (p *Pipeline) Rollback(ctx context.Context, r Rollback, report func(Progress)) error {
+	steps, err := p.Steps(ctx, r.Scope)
+	if err == nil && len(steps) == 0 {
+		return ErrNoSteps
+	}
+	if err == nil && !r.DryRun {
+		steps, err = p.fence(ctx, r)
+	}
+	if err != nil {
+		return err
+	}
+	stopped := false
+	for _, step := range slices.Backward(steps) {
+		if step.Effect == call.Read || !step.Sent() || step.Now == call.NotRun || step.Now == call.Failed {
+			continue
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		progress, err := p.takeBack(context.WithoutCancel(ctx), r, step, stopped)
+		if err != nil {
+			return err
+		}
+		stopped = stopped || progress.State == UndoFailed || progress.State == UndoUnknown
+		report(progress)
+	}
+	return nil
+}
+
+// fence stops the scope from growing, and returns its steps once none is running.
+func (p *Pipeline) fence(ctx context.Context, r Rollback) ([]*Step, error) {
+	revocation := authz.Revocation{Kind: "run", Name: r.Run, Operator: r.Operator, Reason: "rolled back. " + r.Reason, Time: time.Now().UTC()}
+	if r.Run == "" {
+		revocation.Kind, revocation.Name = "agent", r.Agent
+	}
+	if err := p.Revocations.Revoke(ctx, revocation); err != nil {
+		return nil, err
+	}
+	for {
+		running, err := p.runningCalls(ctx, r.Scope)
+		if err != nil {
+			return nil, err
+		}
+		if len(running) == 0 {
+			return p.Steps(ctx, r.Scope)
+		}
+		select { // each ends with its time-out, or with its gateway's lease
+		case <-time.After(100 * time.Millisecond):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (p *Pipeline) takeBack(ctx context.Context, r Rollback, step *Step, stopped bool) (Progress, error) {
+	progress := Progress{ID: step.Action, State: Irreversible, Upstream: step.Upstream, Tool: step.Tool, Method: step.Method, Path: step.Path}
+	if step.Undo != nil && step.Undo.Call != nil {
+		progress.Undo = text(p.Redactor, describeSide(step.Undo.Call))
+	}
+	switch {
+	case step.UndoneBy != "":
+		progress.State, progress.Detail = Undone, "earlier, by "+step.UndoneBy
+	case slices.Contains(r.Skip, step.Action):
+		if progress.State, progress.Detail = Undone, "by hand, says "+r.Operator; !r.DryRun {
+			return progress, p.noteUndone(ctx, step, "operator "+r.Operator)
+		}
+	case step.Now != call.Done:
+		progress.Detail = "its outcome is " + string(step.Now) + "; resolve it, and roll back again"
+	case step.Undo == nil:
+		progress.Detail = "its tool had no undo"
+	case step.Undo.Call == nil:
+		progress.Detail = step.Undo.Impossible
+	case r.DryRun:
+		progress.State = WouldUndo
+	case stopped:
+		progress.State = NotReached
+	default:
+		return p.undo(ctx, r, step, progress)
+	}
+	return progress, nil
+}
+
+func describeSide(side *call.Side) string {
+	if side.Tool != "" {
+		return side.Tool
+	}
+	return side.Method + " " + side.Path
+}
+
+func (p *Pipeline) undo(ctx context.Context, r Rollback, step *Step, progress Progress) (Progress, error) {
+	answer, callID := p.sendSide(ctx, errand{kind: call.Undo, side: step.Undo.Call, about: step.Action, run: r.Run, lock: step.Undo.Lock})
+	switch progress.UndoCall = callID; answer.Outcome {
+	case call.Done:
+		progress.State = Undone
+		return progress, p.noteUndone(ctx, step, callID)
+	case call.Unknown:
+		progress.State, progress.Detail = UndoUnknown, "look at the tool, resolve "+callID+", and roll back again"
+	case call.Pending:
+		progress.State, progress.Detail = UndoUnknown, "it is still running, or its gateway has just died; roll back again in a moment"
+	default:
+		progress.State, progress.Detail = UndoFailed, p.explain(answer)
+	}
+	return progress, nil
+}
+
+// noteUndone also ends the action's window, so that doing it again is a new action.
+func (p *Pipeline) noteUndone(ctx context.Context, step *Step, by string) error {
+	if err := p.Actions.Forget(ctx, step.ActionKey, step.Action); err != nil {
+		return err
+	}
+	return p.Journal.Commit(ctx, p.Journal.NoteUndone(step.Action, by))
+}

@@ -1,0 +1,190 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/run"
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+// maxCalls bounds the calls that one journal or rollback takes in.
+const maxCalls = 50_000
+
+// ErrTooManyCalls means that a scope holds more calls than can be looked at together.
+var ErrTooManyCalls = errors.New("that covers more than 50,000 calls; choose a shorter time")
+
+// Scope selects calls: those of a run, or else the writes of an agent since a time.
+type Scope struct {
+	Run   string
+	Agent string
+	Since time.Time
+}
+
+// Step is one action with all its calls, or a call that belongs to none.
+type Step struct {
+	// Record is that of the last call that was sent, or else of the last call.
+	audit.Record
+	// Now is the outcome as it stands, which may have changed since that call.
+	Now call.Outcome
+	// Calls counts them all, and Duplicates those that the gateway answered itself.
+	Calls, Duplicates int
+	run.Notes
+	// Caller names who may see the result unredacted. It is set for a run.
+	Caller string
+	// Response is the tool's own answer, while the action is remembered.
+	Response *call.Response
+
+	run string // the name of a pending call's run
+}
+
+// Steps returns the steps of a scope, oldest first.
+func (p *Pipeline) Steps(ctx context.Context, scope Scope) ([]*Step, error) {
+	// Running calls are read first: one that ends meanwhile then has its record.
+	calls, err := p.runningCalls(ctx, scope)
+	if err != nil {
+		return nil, err
+	}
+	recorded, err := p.recordedCalls(ctx, scope)
+	if err != nil {
+		return nil, err
+	}
+	steps := group(append(recorded, calls...))
+	for _, step := range steps {
+		if err := p.bringUpToDate(ctx, step); err != nil {
+			return nil, err
+		}
+	}
+	return steps, nil
+}
+
+// pendingCalls returns the calls that hold a claim now, on any replica.
+func (p *Pipeline) pendingCalls(ctx context.Context) (calls []*Step, _ error) {
+	for action, err := range p.Actions.Open(ctx, call.Pending, store.Cursor{}) {
+		if err != nil {
+			return nil, err
+		}
+		record, err := IntentRecord(action)
+		if err != nil {
+			return nil, err
+		}
+		step := &Step{Record: record}
+		if entry := receiptOf(action).Entry; entry != nil {
+			step.Caller, step.run = entry.Caller, entry.Run
+		}
+		calls = append(calls, step)
+	}
+	return calls, nil
+}
+
+func (p *Pipeline) runningCalls(ctx context.Context, scope Scope) ([]*Step, error) {
+	calls, err := p.pendingCalls(ctx)
+	run := p.Journal.Name(scope.Run)
+	return slices.DeleteFunc(calls, func(s *Step) bool {
+		return scope.Run != "" && s.run != run || scope.Run == "" && !scope.holds(s.Record)
+	}), err
+}
+
+func (s Scope) holds(r audit.Record) bool {
+	return r.Agent == s.Agent && r.Side == "" && r.Action != "" && !r.Time.Before(s.Since)
+}
+
+func (p *Pipeline) recordedCalls(ctx context.Context, scope Scope) (calls []*Step, err error) {
+	if scope.Run == "" {
+		return p.callsOfAgent(ctx, scope)
+	}
+	for entry, err := range p.Journal.Entries(ctx, scope.Run) {
+		if err != nil {
+			return nil, err
+		}
+		record, found, err := p.Audit.Find(ctx, entry.CallID)
+		if err != nil {
+			return nil, err
+		}
+		if len(calls) == maxCalls {
+			return nil, ErrTooManyCalls
+		}
+		if found {
+			calls = append(calls, &Step{Record: record, Caller: entry.Caller})
+		}
+	}
+	return calls, nil
+}
+
+// callsOfAgent reads the audit log, since an index for each agent would cost every write.
+func (p *Pipeline) callsOfAgent(ctx context.Context, scope Scope) (calls []*Step, _ error) {
+	for q := (audit.Query{Agent: scope.Agent, Since: scope.Since, Limit: 1000}); ; {
+		records, next, err := p.Audit.List(ctx, q)
+		if err != nil {
+			return nil, err
+		}
+		for _, record := range records {
+			if scope.holds(record) {
+				calls = append(calls, &Step{Record: record})
+			}
+		}
+		if len(calls) > maxCalls {
+			return nil, ErrTooManyCalls
+		}
+		if q.Cursor = next; next == "" {
+			slices.Reverse(calls)
+			return calls, nil
+		}
+	}
+}
+
+// Sent reports whether the step's action went, or may have gone, to its tool from
+// within the scope.
+func (s *Step) Sent() bool { return s.Attempts > 0 || s.Type == audit.TypeIntent }
+
+// Ended returns when the step's call ended, or began if it has not.
+func (s *Step) Ended() time.Time {
+	return s.Time.Add(time.Duration(s.DurationMS * float64(time.Millisecond)))
+}
+
+// group merges the calls of each action into one step.
+func group(calls []*Step) (steps []*Step) {
+	seen, byAction := map[string]bool{}, map[string]*Step{}
+	for _, c := range calls {
+		if seen[c.ID] {
+			continue
+		}
+		seen[c.ID] = true
+		step := byAction[c.Action]
+		if step == nil || c.Action == "" {
+			step, byAction[c.Action], steps = c, c, append(steps, c)
+		} else if c.Sent() && step.Outcome != call.Done || !step.Sent() {
+			step.Record, step.Caller = c.Record, c.Caller
+		}
+		if step.Calls++; !c.Sent() && (c.Decision == decisionReplayed || c.Decision == string(call.Duplicate)) {
+			step.Duplicates++
+		}
+	}
+	slices.SortStableFunc(steps, func(a, b *Step) int { return a.Ended().Compare(b.Ended()) })
+	return steps
+}
+
+func (p *Pipeline) bringUpToDate(ctx context.Context, step *Step) (err error) {
+	if step.Now = step.Outcome; step.Action == "" {
+		return nil
+	}
+	if step.Notes, err = p.Journal.Notes(ctx, step.Action); err != nil {
+		return err
+	}
+	action, _, err := p.Actions.Find(ctx, step.ActionKey, step.Action)
+	if step.Sent() || step.Decision == decisionReplayed {
+		step.Response = action.Response
+	}
+	switch {
+	case step.Outcome == call.Unknown || step.Outcome == call.Pending:
+		step.Now = cmp.Or(action.Outcome, step.Resolved, call.Unknown)
+	case step.Sent() && action.Outcome == call.Done && action.Response == nil:
+		step.Now = call.Done
+	}
+	return err
+}

@@ -1,0 +1,134 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/toolgw/toolgw/idempotency"
+	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/coding"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/expr"
+	"github.com/toolgw/toolgw/internal/jobs"
+	"github.com/toolgw/toolgw/internal/notify"
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+const (
+	firstVerifyWait   = 500 * time.Millisecond
+	longestVerifyWait = 5 * time.Minute
+)
+
+// Verification is the job of finding out what became of an unknown action.
+type Verification struct {
+	Key    string `json:"key"`
+	Action string `json:"action"`
+}
+
+// Verify is the handler of Verifications. When its tries run out, a person is told.
+func (p *Pipeline) Verify(ctx context.Context, job Verification, tries int) time.Duration {
+	wait := min(firstVerifyWait<<min(tries, 20), longestVerifyWait)
+	action, found, err := p.Actions.Find(ctx, job.Key, job.Action)
+	switch {
+	case err != nil, action.Outcome == call.Pending: // being resent, or not yet stored
+		return wait
+	case !found, action.Outcome != call.Unknown:
+		return jobs.Finished
+	}
+	if tool := receiptOf(action).Call.tool(p.Config); tool != nil && tool.Verify != nil && !action.Diverted {
+		early := p.untilRipe(action, tool.Verify)
+		switch {
+		case p.verify(ctx, action):
+			return jobs.Finished
+		case early > 0 && tool.Verify.NotRun != nil:
+			return min(wait, early)
+		case tries+1 < tool.Verify.Tries:
+			return wait
+		}
+	}
+	record, err := IntentRecord(action)
+	if err == nil && p.Notifier.Send(ctx, notify.ActionUnknown, "", unknownNotice(record.Call, action.ID)) != nil {
+		return wait
+	}
+	p.Log.Warn("verify could not settle an action, which now needs a person", "action", action.ID)
+	return jobs.Finished
+}
+
+// untilRipe returns how long it will be until finding no trace of an action proves
+// that it did not run.
+func (p *Pipeline) untilRipe(action idempotency.Action, verify *config.Verify) time.Duration {
+	return action.LastSent.Add(verify.After).Sub(p.Actions.Now())
+}
+
+// verify asks the tool about an unknown action, and reports whether that resolved it.
+func (p *Pipeline) verify(ctx context.Context, action idempotency.Action) bool {
+	kept := receiptOf(action).Call
+	tool := kept.tool(p.Config)
+	if tool == nil || tool.Verify == nil || action.Diverted || action.Outcome != call.Unknown {
+		return false
+	}
+	// The agent's revocation does not stop it, but that of the upstream or of all does.
+	if p.Revocations.Check(ctx, &call.Call{Upstream: kept.Upstream}) != nil {
+		return false
+	}
+	c := kept.call()
+	v := expr.For(c)
+	side, err := p.fillSide(&tool.Verify.SideCall, c, tool, kept.Owner, v)
+	if err != nil {
+		p.Log.Warn("verify could not be filled in", "action", action.ID, "error", text(p.Redactor, err.Error()))
+		return false
+	}
+	ripe := p.untilRipe(action, tool.Verify) <= 0 // as of before the question
+	answer, callID := p.sendSide(ctx, errand{kind: call.Verify, side: side, about: action.ID, run: c.Run})
+	outcome, err := p.verdictOf(tool.Verify, v, answer, ripe)
+	if err != nil {
+		p.Log.Warn("verify could not be evaluated", "action", action.ID, "call_id", callID, "error", text(p.Redactor, err.Error()))
+	}
+	if outcome == call.Unknown {
+		return false
+	}
+	return p.Resolve(ctx, action, outcome, false, func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
+		if err := p.Audit.Err(); err != nil {
+			return nil, err
+		}
+		return p.Audit.Append(ctx, audit.Record{
+			ID: call.NewID("op"), Type: audit.TypeOperator, Time: time.Now().UTC(),
+			Operation: &audit.Operation{Operator: "verify", Command: "resolve " + string(outcome), Target: action.ID, Reason: "by the answer to " + callID},
+		}, with...)
+	}) == nil
+}
+
+// verdictOf reads the answer to a verify. A 4xx counts only for a condition that
+// looks at the status: to any other, an error's body could pass for a result.
+func (p *Pipeline) verdictOf(verify *config.Verify, v *expr.Variables, answer call.Answer, ripe bool) (call.Outcome, error) {
+	response := answer.Response
+	if answer.Problem != nil || response.Partial {
+		return call.Unknown, nil
+	}
+	body, err := coding.Decode(response.Body, coding.Of(response.Header), p.Config.Requests.MaxBody)
+	if err != nil {
+		return call.Unknown, err
+	}
+	v = v.WithAnswer(response.Status, body)
+	success := answer.Outcome == call.Done && response.Status/100 == 2
+	holds := func(condition *expr.Condition) (bool, error) {
+		if condition == nil || !success && (response.Status/100 != 4 || !condition.Reads("status")) {
+			return false, nil
+		}
+		return condition.All(v)
+	}
+	done, doneErr := holds(verify.Done)
+	notRun, notRunErr := holds(verify.NotRun)
+	switch {
+	case done && notRun:
+		return call.Unknown, errors.New("both done and not_run hold")
+	case done:
+		return call.Done, nil
+	case notRun && ripe && (doneErr == nil || !success):
+		return call.NotRun, nil
+	default:
+		return call.Unknown, errors.Join(doneErr, notRunErr)
+	}
+}
