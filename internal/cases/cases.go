@@ -35,6 +35,9 @@ func Decide(ctx context.Context, cfg *config.Config, c config.Case) Decision {
 	if p := verdict.Problem; p != nil {
 		return Decision{Code: string(p.Code), Rule: p.Rule, Detail: p.Detail, Halt: verdict.Halt}
 	}
+	if need := verdict.Approval; need != nil {
+		return Decision{Code: string(call.ApprovalPending), Rule: need.Rule, Detail: need.Message}
+	}
 	return Decision{Code: config.Allowed}
 }
 
@@ -44,7 +47,7 @@ func judge(ctx context.Context, cfg *config.Config, given config.Case) authz.Ver
 		return authz.Verdict{Problem: problem}
 	}
 	v := expr.For(c)
-	if verdict := authz.Judge(cfg.Rules, c, tool, v); verdict.Problem != nil {
+	if verdict := authz.Judge(cfg.Rules, c, tool, v); verdict.Problem != nil || verdict.Approval != nil {
 		return verdict
 	}
 	if problem := chargeFirst(ctx, c, tool, v); problem != nil {

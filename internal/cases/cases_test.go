@@ -43,6 +43,15 @@ func TestMCPCalls(t *testing.T) {
 	}
 }
 
+func TestApprovals(t *testing.T) {
+	cfg, all := load(t, "testdata/approvals.yaml", "testdata/approvals-cases.yaml")
+	for _, c := range all {
+		if mismatch := Decide(t.Context(), cfg, c).Mismatch(c); mismatch != "" {
+			t.Errorf("%s: %s: %s", c.Place, c.Name, mismatch)
+		}
+	}
+}
+
 func TestMismatch(t *testing.T) {
 	got := Decision{Code: "denied", Rule: "a", Detail: "Not today.", Halt: true}
 	for want, c := range map[string]config.Case{

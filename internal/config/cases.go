@@ -60,7 +60,7 @@ type fileCase struct {
 	Body     field[string] `yaml:"body" empty:"ok" doc:"The body as it is, in place of args."`
 	Result   field[body]   `yaml:"result" doc:"The tool's answer: a string is text, anything else JSON."`
 	Status   field[int]    `yaml:"status" default:"200" min:"200" max:"599" doc:"The status of the tool's answer."`
-	Expect   field[string] `yaml:"expect" required:"say allow or a problem code" enum:"allow,denied,invalid_arguments,limit_exceeded,bad_request,too_large,result_withheld,bad_result" doc:"The decision."`
+	Expect   field[string] `yaml:"expect" required:"say allow or a problem code" enum:"allow,denied,approval_pending,invalid_arguments,limit_exceeded,bad_request,too_large,result_withheld,bad_result" doc:"The decision."`
 	Rule     field[string] `yaml:"rule" doc:"The rule that must decide."`
 	Detail   field[string] `yaml:"detail" doc:"Text that the model must be told."`
 	Halt     field[bool]   `yaml:"halt" doc:"Whether the caller must be halted."`

@@ -13,18 +13,20 @@ import (
 
 func TestDefaults(t *testing.T) {
 	equal(t, parse(t, minimal), &Config{
-		Listen:   "127.0.0.1:8080",
-		Requests: Requests{MaxBody: 10 << 20, MaxDepth: 200, ReadTimeout: 5 * time.Second, MaxStored: 1 << 20},
-		Audit:    Audit{Retention: 30 * 24 * time.Hour},
-		Admin:    Admin{Listen: "127.0.0.1:8081"},
-		Store:    Store{Dir: "/etc/toolgw/toolgw-data", Lease: 10 * time.Second},
-		Policy:   Policy{Version: "d506c572340c738d", Text: "upstreams:\n  a: {}\n"},
+		Listen:    "127.0.0.1:8080",
+		Requests:  Requests{MaxBody: 10 << 20, MaxDepth: 200, ReadTimeout: 5 * time.Second, MaxStored: 1 << 20},
+		Audit:     Audit{Retention: 30 * 24 * time.Hour},
+		Admin:     Admin{Listen: "127.0.0.1:8081"},
+		Store:     Store{Dir: "/etc/toolgw/toolgw-data", Lease: 10 * time.Second},
+		Approvals: Approvals{MaxPending: 100},
+		Policy:    Policy{Version: "d506c572340c738d", Text: "upstreams:\n  a: {}\n"},
 		Upstreams: []*Upstream{{
 			Name: "a", URL: must(url.Parse("http://a.test")), Mount: "/a", LongestWindow: 24 * time.Hour, Concurrency: Concurrency{Queue: 100},
 			Unlisted: &Tool{
 				Timeout: time.Minute, Hold: 3 * time.Second, Retries: 2, Loop: Loop{10, 5 * time.Minute},
-				Breaker: Breaker{Name: "a", Failures: 5, Cooldown: 10 * time.Second},
-				Dedupe:  Dedupe{By: ByContent, Repeat: RepeatToken},
+				Breaker:  Breaker{Name: "a", Failures: 5, Cooldown: 10 * time.Second},
+				Dedupe:   Dedupe{By: ByContent, Repeat: RepeatToken},
+				Approval: Approval{Expires: 72 * time.Hour},
 			},
 		}},
 	})
@@ -54,15 +56,16 @@ auth:
 `)
 	got.Upstreams = nil
 	equal(t, got, &Config{
-		Listen:   "localhost:1",
-		Hosts:    []string{"gw.example"},
-		Origins:  []string{"https://app.example", "http://b.example:3000", "*"},
-		Secrets:  secrets(long("NEW"), long("OLD")),
-		Known:    secrets(long("BOT"), long("HMAC"), long("NEW"), long("OLD"), long("ONCALL"), long("VIEWER"), "p@ss", "watch"),
-		Requests: Requests{MaxBody: 1_500_000, MaxDepth: 9, ReadTimeout: time.Minute, MaxStored: 2048},
-		Audit:    Audit{Retention: 7 * 24 * time.Hour, File: "/etc/toolgw/logs/audit.jsonl", MaskPhones: true},
-		Store:    Store{Redis: secret.New("redis://u:p%40ss@r.test/0?sentinel_password=watch"), AllowEviction: true, Lease: 100 * time.Millisecond},
-		Policy:   Policy{Version: "d506c572340c738d", Text: "upstreams:\n  a: {}\n"},
+		Listen:    "localhost:1",
+		Hosts:     []string{"gw.example"},
+		Origins:   []string{"https://app.example", "http://b.example:3000", "*"},
+		Secrets:   secrets(long("NEW"), long("OLD")),
+		Known:     secrets(long("BOT"), long("HMAC"), long("NEW"), long("OLD"), long("ONCALL"), long("VIEWER"), "p@ss", "watch"),
+		Requests:  Requests{MaxBody: 1_500_000, MaxDepth: 9, ReadTimeout: time.Minute, MaxStored: 2048},
+		Audit:     Audit{Retention: 7 * 24 * time.Hour, File: "/etc/toolgw/logs/audit.jsonl", MaskPhones: true},
+		Store:     Store{Redis: secret.New("redis://u:p%40ss@r.test/0?sentinel_password=watch"), AllowEviction: true, Lease: 100 * time.Millisecond},
+		Approvals: Approvals{MaxPending: 100},
+		Policy:    Policy{Version: "d506c572340c738d", Text: "upstreams:\n  a: {}\n"},
 		Admin: Admin{Listen: "[::1]:2", Operators: []Operator{
 			{"oncall", secret.New(long("ONCALL")), []Permission{View, Approve, Operate}},
 			{"viewer", secret.New(long("VIEWER")), []Permission{View}},

@@ -14,12 +14,9 @@ import (
 // recovery sets a tool's approval, lock, verify and undo.
 func (r *resolver) recovery(t *Tool, f fileTool) {
 	if approval := f.Approval.value; f.Approval.set {
-		t.Approval.Asked, t.Approval.When = true, r.condition(approval.When, expr.BeforeSending)
+		t.Approval.Asked, t.Approval.When = true, r.toolCondition(approval.When, t, expr.BeforeSending)
 		t.Approval.Expires = approval.Expires.or(r.top.Approvals.value.Expires).value
 		t.Approval.Watch = r.sideCall(approval.Watch, t, expr.BeforeSending)
-		if t.Approval.When != nil {
-			r.checkParams(approval.When.origin, t, t.Approval.When.Expression)
-		}
 	}
 	if t.Lock = r.template(f.Lock, expr.BeforeSending); t.Lock != nil {
 		r.checkParams(f.Lock.origin, t, t.Lock.Holes()...)
@@ -28,6 +25,15 @@ func (r *resolver) recovery(t *Tool, f fileTool) {
 		r.checkParams(f.Dedupe.value.Identity.origin, t, t.Dedupe.Identity.Holes()...)
 	}
 	t.Verify, t.Undo = r.verify(f.Verify, t), r.sideCall(f.Undo, t, expr.AfterAnswer)
+}
+
+// toolCondition compiles a condition that may read only the params that t has.
+func (r *resolver) toolCondition(f field[string], t *Tool, stage expr.Stage) *expr.Condition {
+	condition := r.condition(f, stage)
+	if condition != nil {
+		r.checkParams(f.origin, t, condition.Expression)
+	}
+	return condition
 }
 
 func (r *resolver) verify(at field[fileVerify], t *Tool) *Verify {
@@ -40,7 +46,7 @@ func (r *resolver) verify(at field[fileVerify], t *Tool) *Verify {
 		r.fail(f.After.origin, "is required with not_run: say how long the tool could still be working on an action")
 	}
 	return &Verify{
-		SideCall: *side, Done: r.condition(f.Done, expr.AfterAnswer), NotRun: r.condition(f.NotRun, expr.AfterAnswer),
+		SideCall: *side, Done: r.toolCondition(f.Done, t, expr.AfterAnswer), NotRun: r.toolCondition(f.NotRun, t, expr.AfterAnswer),
 		After: f.After.value, Tries: f.Tries.value,
 	}
 }

@@ -49,7 +49,8 @@ func TestToolsInherit(t *testing.T) {
 			Window: time.Hour, By: ByKey, Repeat: RepeatToken, Headers: []string{"X-Tenant"},
 			Ignore: Paths{Args: [][]string{{"note"}}, Query: []string{"a.b[]"}},
 		},
-		Redact: Paths{Args: [][]string{{"a", "*", "b"}}, Headers: []string{"X-D"}},
+		Redact:   Paths{Args: [][]string{{"a", "*", "b"}}, Headers: []string{"X-D"}},
+		Approval: Approval{Expires: 72 * time.Hour},
 	}
 	inherits, writes := base, base
 	inherits.Name, inherits.Match = "inherits", must(route.Parse("/*"))
@@ -57,7 +58,7 @@ func TestToolsInherit(t *testing.T) {
 	writes.Effect, writes.Fallbacks = call.Write, base.Fallbacks[:1]
 	overrides := Tool{
 		Name: "overrides.all", Match: must(route.Parse("GET /o/{id}")),
-		Effect: call.Read, Timeout: time.Second, Hold: 2 * time.Second, Loop: base.Loop,
+		Effect: call.Read, Timeout: time.Second, Hold: 2 * time.Second, Loop: base.Loop, Approval: base.Approval,
 		Breaker: Breaker{"a.overrides.all", 0, time.Second},
 		Fallbacks: []Fallback{
 			{URL: must(url.Parse("http://c.test")), Headers: map[string]secret.Text{"X-C": secret.New("c")}},
