@@ -35,6 +35,16 @@ func (a *agent) refund(ctx context.Context, r refund) answer {
 	return a.call(ctx, http.MethodPost, "/refunds", body)
 }
 
+// refundAndHangUp drops the connection after the API has paid, and before it answers.
+func (a *agent) refundAndHangUp(ctx context.Context, r refund) answer {
+	connection, drop := context.WithCancel(ctx)
+	defer drop()
+	gone := make(chan struct{})
+	defer close(gone)
+	a.side.api.afterNextPayment(func() { drop(); <-gone })
+	return a.refund(connection, r)
+}
+
 func (a *agent) balance(ctx context.Context) answer {
 	return a.call(ctx, http.MethodGet, "/balance", nil)
 }
@@ -61,6 +71,15 @@ func (a *agent) call(ctx context.Context, method, path string, body []byte) answ
 		fallback: response.Header.Get(wire.FallbackHeader),
 		body:     string(body),
 	}
+}
+
+// approvalID is empty unless the call waits for an operator.
+func (a answer) approvalID() string {
+	var problem wire.ProblemBody
+	if json.Unmarshal([]byte(a.body), &problem) != nil {
+		return ""
+	}
+	return problem.ApprovalID
 }
 
 // String gives the status, and what the gateway added to it.

@@ -10,7 +10,7 @@ import (
 )
 
 // scenes are played in order. The last one reads the log that the others left.
-var scenes = []scene{lostResponse, twins, revocation, budget, outage, auditLog}
+var scenes = []scene{lostResponse, twins, revocation, budget, changedDraft, rollback, outage, auditLog}
 
 // A scene is one script, played on each side.
 type scene struct {

@@ -62,12 +62,19 @@ func TestFigures(t *testing.T) {
 		"the fifth refund got | 201 created | 429 limit_exceeded",
 		"a $30 refund after it got | 201 created | 201 created",
 
+		"sending the changed draft got | 201 created | 428 approval_pending",
+		"refunds paid | 1 ($5000) | 0 ($0)",
+
+		"refunds paid | 3 ($210) | 3 ($210)",
+		"still paid afterwards | 1 ($70) | 0 ($0)",
+		"another agent's refunds | 1 ($20) | 1 ($20)",
+
 		"reads that hit the failing API | 20 | 3",
 		"reads that got the last balance | 0 of 20 | 20 of 20",
 		"the retry got | 201 created | 409 outcome_unknown",
 		"refunds paid | 2 ($120) | 1 ($60)",
 
-		"calls that name their agent | 0 of 46 | 46 of 46",
+		"calls that name their agent | 0 of 53 | 52 of 52",
 		"shows the order and amount | yes | yes",
 		"shows the card number | yes | no",
 		"shows a key or token | yes | no",
@@ -114,6 +121,16 @@ func TestFailsIfTheGatewayPaysTwice(t *testing.T) {
 	if text := out.String(); !strings.Contains(text, "8 ($200)  FAILED") ||
 		strings.Contains(text, twins.moral) || strings.Contains(text, "Every guarantee held") {
 		t.Errorf("the output hides the failure:\n%s", text)
+	}
+}
+
+func TestFailsWithoutRecovery(t *testing.T) {
+	config := strings.NewReplacer("{watch: {request: GET /draft}}", "{}", "undo: {", "# undo: {").Replace(gatewayConfig)
+	err := run(t.Context(), Options{Out: io.Discard}, config)
+	for _, want := range []string{`scene 5: refunds paid: got "1 ($5000)"`, `scene 6: still paid afterwards: got "3 ($210)"`} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got error %v, want one with %s", err, want)
+		}
 	}
 }
 

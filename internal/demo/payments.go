@@ -7,7 +7,9 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"path"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,6 +28,8 @@ type refund struct {
 	Order  string `json:"order"`
 	Amount int    `json:"amount"`
 	Card   string `json:"card,omitempty"`
+
+	cancelled bool
 }
 
 // payments is the sample API. It has one key for all its callers, and never
@@ -41,6 +45,7 @@ type payments struct {
 
 	mu     sync.Mutex
 	ledger []refund
+	draft  refund
 	log    bytes.Buffer
 	mishap func()
 }
@@ -68,7 +73,13 @@ func (p *payments) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Header.Get("Authorization") != "Bearer "+p.key:
 		http.Error(w, "wrong key", http.StatusUnauthorized)
 	case route == "POST /refunds":
-		p.pay(w, body)
+		p.payRequest(w, body)
+	case strings.HasPrefix(route, "DELETE /refunds/"):
+		p.cancel(w, path.Base(route))
+	case route == "GET /draft":
+		reply(w, http.StatusOK, p.currentDraft())
+	case route == "POST /draft/send":
+		p.pay(w, p.currentDraft())
 	case route == "GET /balance":
 		_, total := p.tally(func(refund) bool { return true })
 		reply(w, http.StatusOK, map[string]int{"balance": openingBalance - total})
@@ -77,12 +88,28 @@ func (p *payments) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (p *payments) pay(w http.ResponseWriter, body []byte) {
+func (p *payments) payRequest(w http.ResponseWriter, body []byte) {
 	var entry refund
 	if err := json.Unmarshal(body, &entry); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
+	p.pay(w, entry)
+}
+
+func (p *payments) cancel(w http.ResponseWriter, id string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	i := slices.IndexFunc(p.ledger, func(r refund) bool { return r.ID == id })
+	if i < 0 {
+		http.Error(w, "no such refund", http.StatusNotFound)
+		return
+	}
+	p.ledger[i].cancelled = true
+	w.WriteHeader(http.StatusNoContent)
+}
+
+func (p *payments) pay(w http.ResponseWriter, entry refund) {
 	p.mu.Lock()
 	entry.ID = fmt.Sprintf("re_%d", len(p.ledger)+1)
 	p.ledger = append(p.ledger, entry)
@@ -100,6 +127,19 @@ func reply[T any](w http.ResponseWriter, status int, value T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.MarshalWrite(w, value) // the caller may have hung up
+}
+
+// setDraft replaces the API's one draft refund, as someone at its dashboard would.
+func (p *payments) setDraft(draft refund) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.draft = draft
+}
+
+func (p *payments) currentDraft() refund {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.draft
 }
 
 // afterNextPayment runs mishap once, between paying a refund and answering.
@@ -120,7 +160,7 @@ func (p *payments) tally(counts func(refund) bool) (count, total int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, entry := range p.ledger {
-		if counts(entry) {
+		if !entry.cancelled && counts(entry) {
 			count++
 			total += entry.Amount
 		}

@@ -101,14 +101,15 @@ func (s *side) verify(ctx context.Context, log string) (string, error) {
 	}
 }
 
-// attributed counts the calls in a log whose line says which agent made them.
+// attributed counts the agents' calls in a log whose line says which agent made them.
 func attributed(log string) (n int) {
 	for line := range strings.Lines(log) {
 		var record struct {
 			Type  audit.Type `json:"type"`
 			Agent string     `json:"agent"`
+			Side  string     `json:"side"`
 		}
-		if json.Unmarshal([]byte(line), &record) == nil && record.Type == audit.TypeCall && record.Agent != "" {
+		if json.Unmarshal([]byte(line), &record) == nil && record.Type == audit.TypeCall && record.Agent != "" && record.Side == "" {
 			n++
 		}
 	}

@@ -16,12 +16,7 @@ func playLostResponse(ctx context.Context, s *side) ([]figure, error) {
 	}
 	request := refund{Order: "ord_100", Amount: 40}
 
-	connection, drop := context.WithCancel(ctx)
-	defer drop()
-	gone := make(chan struct{})
-	s.api.afterNextPayment(func() { drop(); <-gone })
-	first := bot.refund(connection, request)
-	close(gone)
+	first := bot.refundAndHangUp(ctx, request)
 	retry := bot.refund(ctx, request)
 
 	return []figure{

@@ -38,6 +38,11 @@ upstreams:
       refund:
         match: POST /refunds
         limits: [{per: agent, window: 24h, max: 500, cost: args.amount}]
+        undo: {request: "DELETE /refunds/{{ result.id }}"}
+      send_draft:
+        match: POST /draft/send
+        hold: 0
+        approval: {watch: {request: GET /draft}}
       balance:
         match: GET /balance
         retries: 0
