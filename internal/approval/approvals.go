@@ -2,6 +2,8 @@ package approval
 
 import (
 	"context"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/keyring"
@@ -21,11 +23,15 @@ type Approvals struct {
 	keys  *keyring.Keyring
 	// retention is how long a request is kept after it has expired.
 	retention time.Duration
+
+	mu sync.Mutex
+	// asking holds, by agent, the keys of the requests that are being stored.
+	asking map[string][]string
 }
 
 // New returns the approvals in a store.
 func New(s store.Store, k *keyring.Keyring, retention time.Duration) *Approvals {
-	return &Approvals{store: s, keys: k, retention: retention}
+	return &Approvals{store: s, keys: k, retention: retention, asking: map[string][]string{}}
 }
 
 // Ticket is a request as a call last saw it.
@@ -37,6 +43,8 @@ type Ticket struct {
 	// ActionKey that of the one which used it.
 	Joined    []string `json:"joined,omitempty"`
 	ActionKey string   `json:"action_key,omitempty"`
+	// Spending is that of the last call to use it.
+	Spending string `json:"spending,omitempty"`
 
 	token store.Token
 }
@@ -91,6 +99,9 @@ func (a *Approvals) decode(key string, stored store.Record) (*Ticket, error) {
 }
 
 func (a *Approvals) load(ctx context.Context, id string) (*Ticket, error) {
+	if strings.Contains(id, "/") { // its key would be that of another kind of record
+		return nil, nil
+	}
 	stored, err := store.GetOne(ctx, a.store, ticketKey(id))
 	if err != nil {
 		return nil, err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"slices"
 	"time"
 
@@ -14,9 +13,6 @@ import (
 
 // maxJoined bounds the idempotency keys that are remembered for one request.
 const maxJoined = 64
-
-// ErrTooMany means that an agent has as many pending requests as it may.
-var ErrTooMany = errors.New("the agent has too many pending approvals")
 
 // The requests for one caller's content form a chain: each id follows from the one
 // before. Calls that ask at the same moment therefore make one request between them.
@@ -84,13 +80,11 @@ func (a *Approvals) Ask(ctx context.Context, ask Asking) (*Ticket, error) {
 	now, t := a.store.Now(), ask.Ticket
 	t.ID, t.State, t.Created, t.Expires = a.nextID(ask.Name, ask.Previous.id()), Pending, now.UTC(), now.Add(ask.Expires).UTC()
 
-	pending, err := a.store.Range(ctx, a.agentIndex(t.Agent), store.Page{After: store.Cursor{Score: now.UnixMicro()}, Limit: ask.MaxPending})
+	release, err := a.makeRoom(ctx, &t, ask.MaxPending)
 	if err != nil {
 		return nil, err
 	}
-	if len(pending) == ask.MaxPending && !slices.ContainsFunc(pending, func(m store.Member) bool { return m.Key == ticketKey(t.ID) }) {
-		return nil, ErrTooMany
-	}
+	defer release()
 	if err := a.addHistory(ctx, &ask.Content, ask.Previous); err != nil {
 		return nil, err
 	}
@@ -126,7 +120,7 @@ func (a *Approvals) addHistory(ctx context.Context, content *Content, previous *
 		return nil
 	}
 	content.Previous, content.RanAs = previous.ID, previous.Action
-	if previous.State != Outdated {
+	if previous.State != Outdated && previous.State != Denied {
 		return nil
 	}
 	before, err := a.content(ctx, previous.ID)
@@ -144,9 +138,9 @@ func (a *Approvals) content(ctx context.Context, id string) (Content, error) {
 }
 
 // Join notes that a call of another action shares an open request, so that its
-// retries are answered from whichever action uses it.
+// retries are answered from whichever action uses it, or has just used it.
 func (a *Approvals) Join(ctx context.Context, t *Ticket, actionKey string) (_ *Ticket, err error) {
-	for err == nil && t != nil && t.Open() && actionKey != "" && !slices.Contains(t.Joined, actionKey) && len(t.Joined) < maxJoined {
+	for err == nil && t != nil && (t.Open() || t.State == Used) && actionKey != "" && !slices.Contains(t.Joined, actionKey) && len(t.Joined) < maxJoined {
 		joined := *t
 		joined.Joined = append(slices.Clip(t.Joined), actionKey)
 		t, _, err = a.swap(ctx, joined)
@@ -163,45 +157,6 @@ func (a *Approvals) Wait(ctx context.Context, t *Ticket, until time.Time) (_ *Ti
 		case <-ctx.Done():
 			return t, nil
 		}
-	}
-	return t, err
-}
-
-// Use spends an approval on an action, and reports whether the action may be sent.
-func (a *Approvals) Use(ctx context.Context, t *Ticket, actionKey, action string) (_ bool, err error) {
-	for t, err = a.load(ctx, t.ID); err == nil && t != nil && t.State == Approved; {
-		used := *t
-		used.State, used.Action, used.ActionKey = Used, action, actionKey
-		if !slices.Contains(t.Joined, actionKey) {
-			used.Joined = append(slices.Clip(t.Joined), actionKey)
-		}
-		t, _, err = a.swap(ctx, used)
-	}
-	return err == nil && t != nil && a.Covers(t, action), err
-}
-
-// Covers reports whether an approval was spent on an action and has not expired.
-func (a *Approvals) Covers(t *Ticket, action string) bool {
-	return t.State == Used && t.Action == action && a.store.Now().Before(t.Expires)
-}
-
-// GiveBack makes an approval usable again, since its action had no effect.
-func (a *Approvals) GiveBack(ctx context.Context, id, action string) error {
-	t, err := a.load(ctx, id)
-	for err == nil && t != nil && t.State == Used && t.Action == action {
-		unused := *t
-		unused.State, unused.Action, unused.ActionKey = Approved, "", ""
-		t, _, err = a.swap(ctx, unused)
-	}
-	return err
-}
-
-// Outdate ends an approval whose watched object has changed.
-func (a *Approvals) Outdate(ctx context.Context, t *Ticket, action string) (_ *Ticket, err error) {
-	for err == nil && t != nil && (t.State == Approved || a.Covers(t, action)) {
-		outdated := *t
-		outdated.State, outdated.Action = Outdated, ""
-		t, _, err = a.swap(ctx, outdated)
 	}
 	return t, err
 }

@@ -64,7 +64,7 @@ type Content struct {
 	// Shortened is set if args or watched is too large to be shown whole.
 	Shortened bool `json:"shortened,omitzero"`
 
-	// Previous is the last request for the same content. If that was outdated,
+	// Previous is the last request for the same content. If that was outdated or denied,
 	// WatchedBefore is what its operator saw; if it was used, RanAs is its action.
 	Previous      string         `json:"previous,omitempty"`
 	WatchedBefore jsontext.Value `json:"watched_before,omitzero"`

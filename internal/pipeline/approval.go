@@ -15,6 +15,7 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/coding"
 	"github.com/toolgw/toolgw/internal/notify"
+	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store"
 )
 
@@ -47,7 +48,7 @@ func (f *flight) awaitApproval(ctx context.Context) (answer call.Answer, answere
 			}
 			t, err = f.Approvals.Latest(quietly, f.approvalName())
 		case t != nil && f.Approvals.Refuses(t):
-			return call.Answer{Problem: f.denied(t)}, true
+			return call.Answer{Problem: f.afterDenial(ctx, t, own.Key)}, true
 		case t == nil || !t.Open():
 			var problem *call.Problem
 			if t, problem = f.ask(ctx, t, own.Key, nil); problem != nil {
@@ -55,8 +56,12 @@ func (f *flight) awaitApproval(ctx context.Context) (answer call.Answer, answere
 			}
 			followed = false
 		case t.State == approval.Approved:
-			f.ticket = t
-			return call.Answer{}, false
+			// If a twin with another key uses it first, this call's retries are that twin's.
+			if t, err = f.Approvals.Join(quietly, t, own.Key); err == nil && t != nil && t.State == approval.Approved {
+				f.ticket = t
+				return call.Answer{}, false
+			}
+			followed = false
 		default:
 			if t, err = f.Approvals.Join(quietly, t, own.Key); err == nil {
 				t, err = f.Approvals.Wait(ctx, t, until)
@@ -67,6 +72,23 @@ func (f *flight) awaitApproval(ctx context.Context) (answer call.Answer, answere
 		}
 	}
 	return call.Answer{Problem: call.CannotAsk("its store", err)}, true
+}
+
+// afterDenial repeats a denial, unless the watched object is no longer the one denied.
+func (f *flight) afterDenial(ctx context.Context, t *approval.Ticket, actionKey string) *call.Problem {
+	seen, problem := f.readWatched(ctx)
+	if problem != nil || seen.digest == "" || seen.digest == t.Watched {
+		return f.denied(t)
+	}
+	if t, problem = f.ask(ctx, t, actionKey, seen); problem != nil {
+		return problem
+	}
+	return f.pending(t, "What it acts on has changed since it was denied. ")
+}
+
+func approvalGone() *call.Problem {
+	return call.Refuse(call.InProgress, "This call was not sent, because its approval has just been used by an identical call, "+
+		"or has expired. Send exactly the same call again.")
 }
 
 func (f *flight) approvalName() string { return f.Actions.Content(f.call, f.tool) }
@@ -88,21 +110,24 @@ func (f *flight) useApproval(ctx context.Context) *call.Problem {
 		if err != nil {
 			return call.CannotAsk("its store", err)
 		}
+		if t == nil || t.State != approval.Outdated { // the twin that used it may have made the change
+			return approvalGone()
+		}
 		if t, problem = f.ask(ctx, t, f.actionKey, seen); problem != nil {
 			return problem
 		}
 		return f.pending(t, "What it acts on has changed since it was approved. ")
 	}
-	used, err := f.Approvals.Use(ctx, t, f.actionKey, action)
+	spending := approval.Spending(t.ID, f.call.ID)
+	used, err := f.Approvals.Use(ctx, spending, f.actionKey, action)
 	if err != nil {
-		f.receipt.Approval = t.ID // it may have been spent all the same
+		f.receipt.Approval = spending // it may have been spent all the same
 		return call.CannotAsk("its store", err)
 	}
 	if !used {
-		return call.Refuse(call.InProgress, "This call was not sent, because its approval has just been used by an identical call, "+
-			"or has expired. Send exactly the same call again.")
+		return approvalGone()
 	}
-	f.receipt.Approval, f.ifMatch = t.ID, seen.etag
+	f.receipt.Approval, f.ifMatch = spending, seen.etag
 	return nil
 }
 
@@ -164,7 +189,9 @@ func (f *flight) ask(ctx context.Context, previous *approval.Ticket, actionKey s
 		Args: f.Redactor.With(c.Credential.Token).Body(c.Header.Get("Content-Type"), c.Body, paths.Args, maxShown),
 	}
 	if seen.digest != "" {
-		content.Watched = f.Redactor.Body(seen.contentType, seen.body, paths.Result, maxShown)
+		// The watch was sent with the call's headers, whose credentials the tool may echo.
+		echoes := f.Redactor.With(c.Credential.Token).Learn(c.Header, "", "", nil, redact.Paths{Headers: paths.Headers})
+		content.Watched = echoes.Body(seen.contentType, seen.body, paths.Result, maxShown)
 	}
 	t, err := f.Approvals.Ask(context.WithoutCancel(ctx), approval.Asking{
 		Name: f.approvalName(), Previous: previous, Ticket: ticket, Content: content,
