@@ -4,9 +4,11 @@ package notify
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -79,6 +81,8 @@ type Notifier struct {
 	queue  *jobs.Queue[delivery]
 	client *http.Client
 	hooks  atomic.Pointer[[]config.Hook]
+	// failing holds a *sync.Mutex for each hook whose last attempt failed, by name.
+	failing sync.Map
 }
 
 // New returns a notifier with no hooks. Run must be running while it is used.
@@ -128,11 +132,30 @@ func (n *Notifier) Run(ctx context.Context) {
 	n.queue.Run(ctx, n.deliver)
 }
 
+// attempt posts to a failing receiver one notice at a time. One that hangs would
+// otherwise keep every worker from the receivers that are well.
+func (n *Notifier) attempt(ctx context.Context, hook config.Hook, d delivery) error {
+	if entry, failing := n.failing.Load(d.Hook); failing {
+		turn := entry.(*sync.Mutex)
+		if !turn.TryLock() {
+			return errors.New("its receiver is failing")
+		}
+		defer turn.Unlock()
+	}
+	err := n.post(ctx, hook, d)
+	if err == nil {
+		n.failing.Delete(d.Hook)
+	} else {
+		n.failing.LoadOrStore(d.Hook, new(sync.Mutex))
+	}
+	return err
+}
+
 func (n *Notifier) deliver(ctx context.Context, d delivery, tries int) time.Duration {
 	hooks := *n.hooks.Load()
 	err := errNoHook // another replica may have it, during a change of config
 	if i := slices.IndexFunc(hooks, func(h config.Hook) bool { return n.name(h) == d.Hook }); i >= 0 {
-		err = n.post(ctx, hooks[i], d)
+		err = n.attempt(ctx, hooks[i], d)
 	}
 	switch {
 	case err == nil:
