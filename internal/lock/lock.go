@@ -2,6 +2,7 @@
 package lock
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -14,7 +15,8 @@ import (
 	"github.com/toolgw/toolgw/internal/store"
 )
 
-// A lock's record is this byte and the id of the action that holds it.
+// A lock's record is this byte, the id of the action that has it, a space, and the
+// id of the holder, since several calls of one action may hold it in turn.
 const format = "\x01"
 
 var errLost = errors.New("the gateway's lease on the lock ended before the call could be sent")
@@ -33,8 +35,11 @@ func New(s store.Store, k *keyring.Keyring, lease time.Duration) *Locks { return
 // time-out, since the tool may still be working on what a dead gateway sent.
 type Lock struct {
 	*Locks
-	key, action string
-	timeout     time.Duration
+	key     string
+	value   []byte
+	timeout time.Duration
+	// inherited is set if it was taken over from another call of the action.
+	inherited bool
 
 	mu      sync.Mutex
 	token   store.Token
@@ -45,11 +50,12 @@ type Lock struct {
 // Take waits up to hold for a lock, and reports whether it had to. An action may
 // take over its own lock. The holder must call End.
 func (l *Locks) Take(ctx context.Context, name, action string, hold, timeout time.Duration) (_ *Lock, waited bool, _ *call.Problem) {
+	ofAction := format + action + " "
 	// Case is ignored: locking too much is safe, and too little is not.
-	k := &Lock{Locks: l, key: "lock/" + l.keys.Name("lock", strings.ToLower(name)), action: action, timeout: timeout}
+	k := &Lock{Locks: l, key: "lock/" + l.keys.Name("lock", strings.ToLower(name)), value: []byte(ofAction + call.NewID("hold")), timeout: timeout}
 	until := time.Now().Add(hold)
 	for pause := 4 * time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		taken, err := k.write(context.WithoutCancel(ctx))
+		taken, err := k.write(context.WithoutCancel(ctx), []byte(ofAction))
 		if err != nil {
 			// If it was taken all the same, it expires as a dead holder's would.
 			return nil, waited, call.CannotAsk("its store", err)
@@ -73,18 +79,21 @@ func (l *Locks) Take(ctx context.Context, name, action string, hold, timeout tim
 	}
 }
 
-// write takes or renews the lock, unless another action has it.
-func (k *Lock) write(ctx context.Context) (bool, error) {
+// write takes or renews the lock, if it is free or its record begins with own. A
+// renewal accepts only its holder's record: one that wakes from a pause must not
+// take the lock back from its successor, and then free it.
+func (k *Lock) write(ctx context.Context, own []byte) (bool, error) {
 	for {
 		began := time.Now()
-		w := store.Write{Key: k.key, If: k.token, Token: store.NewToken(), Value: []byte(format + k.action), TTL: k.lease + k.timeout}
+		w := store.Write{Key: k.key, If: k.token, Token: store.NewToken(), Value: k.value, TTL: k.lease + k.timeout}
 		result, err := store.Swap(ctx, k.store, w)
 		if result.Applied {
 			k.token, k.renewed = w.Token, began
 		}
-		if err != nil || result.Applied || result.Current.Exists() && string(result.Current.Value) != string(w.Value) {
+		if err != nil || result.Applied || result.Current.Exists() && !bytes.HasPrefix(result.Current.Value, own) {
 			return result.Applied, err
 		}
+		k.inherited = k.inherited || result.Current.Exists() && !bytes.Equal(result.Current.Value, k.value)
 		k.token = result.Current.Token
 	}
 }
@@ -93,7 +102,7 @@ func (k *Lock) renew() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.timer != nil {
-		_, _ = k.write(context.Background()) // Confirm notices a lock that is lost
+		_, _ = k.write(context.Background(), k.value) // Confirm notices a lock that is lost
 		k.timer.Reset(k.lease / 3)
 	}
 }
@@ -105,7 +114,7 @@ func (k *Lock) Confirm(ctx context.Context) error {
 	if time.Since(k.renewed) < k.lease/2 {
 		return nil
 	}
-	held, err := k.write(ctx)
+	held, err := k.write(ctx, k.value)
 	if err == nil && !held {
 		return errLost
 	}
@@ -122,8 +131,11 @@ func (k *Lock) End(outcome call.Outcome) store.Write {
 		k.timer = nil
 	}
 	w := store.Write{Key: k.key, If: k.token}
-	if outcome == call.Unknown {
-		w.Token, w.Value, w.TTL = store.NewToken(), []byte(format+k.action), k.timeout
+	switch {
+	case outcome == call.Unknown:
+		w.Token, w.Value, w.TTL = store.NewToken(), k.value, k.timeout
+	case outcome == call.NotRun && k.inherited: // which says nothing of what the last holder sent
+		w.Token, w.Value, w.TTL = store.NewToken(), k.value, k.lease+k.timeout
 	}
 	return w
 }
