@@ -9,6 +9,7 @@ import (
 	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/expr"
 	"github.com/toolgw/toolgw/internal/limit"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/run"
@@ -64,6 +65,15 @@ func (k *keptCall) call() *call.Call {
 		Upstream: k.Upstream, Tool: k.Tool, Effect: k.Effect, Method: k.Method, Path: k.Path, Params: k.Params, Query: k.Query,
 		Header: k.Header, Body: k.Args, Args: k.Args, Lock: k.Lock,
 	}
+}
+
+// hideBody takes body for unknown if the call had no args. Such a body is not kept,
+// and must not pass for an empty one.
+func (k *keptCall) hideBody(v *expr.Variables) *expr.Variables {
+	if k.Args == nil {
+		return v.Without("body")
+	}
+	return v
 }
 
 // tool returns the kept call's tool in a config, or nil if either is gone.

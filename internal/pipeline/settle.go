@@ -25,7 +25,7 @@ func (f *flight) consequences(story *audit.Call, outcome call.Outcome) (writes [
 	switch {
 	case f.claim == nil || f.attempts == 0:
 	case outcome == call.Unknown && f.claim.Listed():
-		writes = append(writes, f.escalate(story, f.tool, f.claim.Diverted())...)
+		writes = append(writes, f.escalate(story, f.tool, f.claim.Diverted(), f.claim.InDoubt())...)
 	case outcome == call.Done && f.tool.Undo != nil:
 		undo := f.undoOf(f.receipt.Call, f.tool, f.result.Response, f.claim.Diverted())
 		writes = append(writes, f.Journal.NoteUndo(f.action, undo))
@@ -42,9 +42,12 @@ func (p *Pipeline) enter(entry *run.Entry, story *audit.Call) []store.Write {
 
 // escalate hands an action that has turned unknown to verify, or else to a person.
 // The upstream knows nothing of one that went to a fallback.
-func (p *Pipeline) escalate(story *audit.Call, tool *config.Tool, diverted bool) []store.Write {
+func (p *Pipeline) escalate(story *audit.Call, tool *config.Tool, diverted, resent bool) []store.Write {
 	if tool != nil && tool.Verify != nil && !diverted {
-		return []store.Write{p.Verifications.Add(story.Action, Verification{Key: story.ActionKey, Action: story.Action})}
+		job := p.Verifications.Add(story.Action, Verification{Key: story.ActionKey, Action: story.Action})
+		// An action that was freed and sent again starts afresh: its last job may be just ending.
+		job.Blind = !resent
+		return []store.Write{job}
 	}
 	return p.Notifier.Queue(notify.ActionUnknown, "", unknownNotice(story, story.Action))
 }
@@ -61,7 +64,7 @@ func (p *Pipeline) undoOf(kept *keptCall, tool *config.Tool, response *call.Resp
 			v = v.WithAnswer(response.Status, body)
 		}
 	}
-	side, err := p.fillSide(tool.Undo, c, tool, kept.Owner, v)
+	side, err := p.fillSide(tool.Undo, c, tool, kept.Owner, kept.hideBody(v))
 	switch {
 	case err == nil:
 		return run.Undo{Call: side, Lock: kept.Lock}
@@ -83,7 +86,7 @@ func (p *Pipeline) Intent(action idempotency.Action) idempotency.Commit {
 		held := receiptOf(action)
 		with = append(with, p.enter(held.Entry, record.Call)...)
 		if action.Outcome == call.Unknown && action.Listed {
-			with = append(with, p.escalate(record.Call, held.Call.tool(p.Config), action.Diverted)...)
+			with = append(with, p.escalate(record.Call, held.Call.tool(p.Config), action.Diverted, false)...)
 		}
 		return p.Audit.Append(ctx, record, with...)
 	}

@@ -46,15 +46,19 @@ func (p *Pipeline) fillSide(s *config.SideCall, c *call.Call, tool *config.Tool,
 	return side, err
 }
 
+// escapeInTarget refuses a value that an upstream could take for none, since
+// /refunds/ and /refunds?id= may mean them all.
 func escapeInTarget(before, value string) (string, error) {
-	switch {
-	case strings.Contains(before, "?"):
-		return url.QueryEscape(value), nil
-	case strings.TrimSpace(value) == "":
-		return "", errors.New("a value for the path is empty") // DELETE /refunds/ could mean them all
-	default:
-		return url.PathEscape(value), nil
+	escaped, empty := url.QueryEscape(value), strings.TrimSpace(value) == ""
+	if !strings.Contains(before, "?") {
+		escaped = url.PathEscape(value)
+		segment, err := route.Split(escaped) // fillSide judges the whole path
+		empty = err == nil && segment.Loose().Equal(route.Path{})
 	}
+	if empty {
+		return "", errors.New("a value for the path or the query is empty")
+	}
+	return escaped, nil
 }
 
 // errand is a side call and why it is made.
@@ -87,6 +91,8 @@ func (p *Pipeline) sendSide(ctx context.Context, e errand) (answer call.Answer, 
 	}
 	if e.kind == call.Undo {
 		c.Effect, c.Key = call.Write, e.about
+	} else {
+		c.Header.Set("Cache-Control", "no-cache") // a cached answer may be older than the action
 	}
 	f := &flight{Pipeline: p, call: c, errand: &e, unwatch: func() {}}
 	defer f.release()

@@ -1,9 +1,15 @@
 package pipeline
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"mime"
+	"net/http"
+	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/audit"
@@ -74,15 +80,14 @@ func (p *Pipeline) verify(ctx context.Context, action idempotency.Action) bool {
 		return false
 	}
 	c := kept.call()
-	v := expr.For(c)
-	side, err := p.fillSide(&tool.Verify.SideCall, c, tool, kept.Owner, v)
+	side, err := p.fillSide(&tool.Verify.SideCall, c, tool, kept.Owner, kept.hideBody(expr.For(c)))
 	if err != nil {
 		p.Log.Warn("verify could not be filled in", "action", action.ID, "error", text(p.Redactor, err.Error()))
 		return false
 	}
 	ripe := p.untilRipe(action, tool.Verify) <= 0 // as of before the question
 	answer, callID := p.sendSide(ctx, errand{kind: call.Verify, side: side, about: action.ID, run: c.Run})
-	outcome, err := p.verdictOf(tool.Verify, v, answer, ripe)
+	outcome, err := p.verdictOf(tool, kept, answer, ripe)
 	if err != nil {
 		p.Log.Warn("verify could not be evaluated", "action", action.ID, "call_id", callID, "error", text(p.Redactor, err.Error()))
 	}
@@ -100,9 +105,10 @@ func (p *Pipeline) verify(ctx context.Context, action idempotency.Action) bool {
 	}) == nil
 }
 
-// verdictOf reads the answer to a verify. A 4xx counts only for a condition that
-// looks at the status: to any other, an error's body could pass for a result.
-func (p *Pipeline) verdictOf(verify *config.Verify, v *expr.Variables, answer call.Answer, ripe bool) (call.Outcome, error) {
+// verdictOf reads the answer to a verify. Of the tool's refusals, only "there is no
+// such thing" speaks of the action, and only to a condition that looks at the status:
+// to any other, an error's body could pass for a result.
+func (p *Pipeline) verdictOf(tool *config.Tool, kept *keptCall, answer call.Answer, ripe bool) (call.Outcome, error) {
 	response := answer.Response
 	if answer.Problem != nil || response.Partial {
 		return call.Unknown, nil
@@ -111,16 +117,22 @@ func (p *Pipeline) verdictOf(verify *config.Verify, v *expr.Variables, answer ca
 	if err != nil {
 		return call.Unknown, err
 	}
-	v = v.WithAnswer(response.Status, body)
-	success := answer.Outcome == call.Done && response.Status/100 == 2
+	status, v := response.Status, kept.hideBody(expr.For(kept.call()).WithAnswer(response.Status, body))
+	success := answer.Outcome == call.Done && status/100 == 2 && status != http.StatusAccepted && status != http.StatusPartialContent
+	// On MCP a 404 is about the session.
+	absent := tool.Upstream.MCP == nil && (status == http.StatusNotFound || status == http.StatusGone)
 	holds := func(condition *expr.Condition) (bool, error) {
-		if condition == nil || !success && (response.Status/100 != 4 || !condition.Reads("status")) {
+		switch {
+		case condition == nil, !success && (!absent || !condition.Reads("status")):
 			return false, nil
+		case success && condition.Reads("result") && garbled(response, body):
+			return false, errors.New("the answer is empty, a web page or broken JSON")
+		default:
+			return condition.All(v)
 		}
-		return condition.All(v)
 	}
-	done, doneErr := holds(verify.Done)
-	notRun, notRunErr := holds(verify.NotRun)
+	done, doneErr := holds(tool.Verify.Done)
+	notRun, notRunErr := holds(tool.Verify.NotRun)
 	switch {
 	case done && notRun:
 		return call.Unknown, errors.New("both done and not_run hold")
@@ -131,4 +143,14 @@ func (p *Pipeline) verdictOf(verify *config.Verify, v *expr.Variables, answer ca
 	default:
 		return call.Unknown, errors.Join(doneErr, notRunErr)
 	}
+}
+
+// garbled reports whether a body is no result, as a proxy's sign-in page is not. It
+// would be read as text, which has a size just as a list has.
+func garbled(response *call.Response, body []byte) bool {
+	if response.Status == http.StatusNoContent || jsontext.Value(bytes.TrimPrefix(body, []byte("\ufeff"))).IsValid() {
+		return false
+	}
+	media, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
+	return len(body) == 0 || media == "text/html" || media == "application/json" || strings.HasSuffix(media, "+json")
 }
