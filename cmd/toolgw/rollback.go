@@ -7,12 +7,14 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
 	"github.com/toolgw/toolgw/internal/admin"
+	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/wire"
 )
@@ -31,11 +33,15 @@ func newRunsRollback() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&request.Agent, "agent", "", "undo the writes of the agent with this `id`, in any run or none")
-	flags.StringVar(&request.Since, "since", "", "how far back to go with --agent, a `duration` such as 30m")
+	flags.StringVar(&request.Since, "since", "", "how far back to go with --agent, a `duration` such as 30m, or a time in RFC 3339")
 	flags.BoolVar(&request.DryRun, "dry-run", false, "say what would be undone, and change nothing")
 	flags.StringSliceVar(&request.Skip, "skip", nil, "take the step with this `id` for undone, because you have dealt with it; may be repeated")
 	return o.bindChange(cmd, func(cmd *cobra.Command, client *admin.Client, args []string) error {
 		request.Run, request.Reason = strings.Join(args, ""), o.reason
+		// The same duration reaches less far back when the command is run again.
+		if age, err := config.ParseDuration(request.Since); err == nil && request.Since != "" && !request.DryRun {
+			cmd.PrintErrf("To go on later with the same writes, use --since %s\n", time.Now().Add(-age).UTC().Format(time.RFC3339Nano))
+		}
 		body, err := json.Marshal(request)
 		if err != nil {
 			return err

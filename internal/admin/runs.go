@@ -14,7 +14,8 @@ import (
 	"github.com/toolgw/toolgw/internal/wire"
 )
 
-// RollbackRequest names a run, or else an agent and how far back to go.
+// RollbackRequest names a run, or else an agent and how far back to go: a duration,
+// or a time in RFC 3339.
 type RollbackRequest struct {
 	Run    string   `json:"run,omitempty"`
 	Agent  string   `json:"agent,omitempty"`
@@ -56,7 +57,7 @@ func scopeError(what string, err error) error {
 	switch {
 	case errors.Is(err, pipeline.ErrNoSteps):
 		return refusef(http.StatusNotFound, "there is no %s: %v", what, err)
-	case errors.Is(err, pipeline.ErrTooManyCalls):
+	case errors.Is(err, pipeline.ErrTooManyCalls), errors.Is(err, pipeline.ErrNoSuchStep):
 		return refusef(http.StatusUnprocessableEntity, "%v", err)
 	default:
 		return err
@@ -131,6 +132,9 @@ func (r RollbackRequest) scope() (scope pipeline.Scope, what string, _ error) {
 	}
 	if r.Run != "" || r.Agent == "" || r.Since == "" {
 		return scope, "", refusef(http.StatusBadRequest, "name a run, or else both an agent and a time to go back")
+	}
+	if since, err := time.Parse(time.RFC3339, r.Since); err == nil {
+		return pipeline.Scope{Agent: r.Agent, Since: since}, "write of agent " + r.Agent + " since " + r.Since, nil
 	}
 	age, err := config.ParseDuration(r.Since)
 	if err != nil {

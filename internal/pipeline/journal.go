@@ -120,6 +120,10 @@ func (f *flight) readJournal(ctx context.Context, asked string, check func() *ca
 		}
 		journal.Steps = append(journal.Steps, shown)
 	}
+	// Time has passed in reading it, and a revocation may have returned in that time.
+	if problem := f.Revocations.Check(ctx, c); problem != nil {
+		return nil, problem
+	}
 	return journal, nil
 }
 

@@ -51,11 +51,15 @@ type runFacts struct {
 
 // Report sums up the runs since a time. It is partial if it covers only their newest calls.
 func (p *Pipeline) Report(ctx context.Context, since time.Time) (figures []RunFigures, partial bool, err error) {
-	runs, partial, err := p.callsByRun(ctx, since)
+	undone := map[string]bool{}
+	runs, partial, err := p.callsByRun(ctx, since, undone)
+	if err != nil {
+		return nil, false, err
+	}
 	groups := map[[2]string][]runFacts{}
 	for _, calls := range runs {
 		slices.Reverse(calls)
-		facts, err := p.factsOf(ctx, group(calls))
+		facts, err := p.factsOf(ctx, calls, undone)
 		if err != nil {
 			return nil, false, err
 		}
@@ -70,12 +74,17 @@ func (p *Pipeline) Report(ctx context.Context, since time.Time) (figures []RunFi
 	slices.SortFunc(figures, func(a, b RunFigures) int {
 		return cmp.Or(slices.Index(order, a.By)-slices.Index(order, b.By), cmp.Compare(a.Name, b.Name))
 	})
-	return figures, partial, err
+	return figures, partial, nil
 }
 
-func (p *Pipeline) callsByRun(ctx context.Context, since time.Time) (runs map[string][]*Step, partial bool, _ error) {
+// callsByRun returns each run's calls, newest first, and adds to undone the actions
+// whose undo it meets.
+func (p *Pipeline) callsByRun(ctx context.Context, since time.Time, undone map[string]bool) (runs map[string][]*Step, partial bool, _ error) {
 	runs = map[string][]*Step{}
 	add := func(r audit.Record) {
+		if r.Side == call.Undo && r.Outcome == call.Done {
+			undone[r.About] = true
+		}
 		if r.Run != "" && r.Side == "" && p.isStep(r) {
 			r.Query, r.Headers, r.Args, r.Result = nil, nil, nil, nil
 			runs[r.Run] = append(runs[r.Run], &Step{Record: r})
@@ -109,9 +118,13 @@ func (p *Pipeline) isStep(r audit.Record) bool {
 	return r.Upstream != "" && (u == nil || u.MCP == nil || r.Tool != "" || r.Method == "resources/read" || strings.HasPrefix(r.Method, "prompts/get"))
 }
 
-func (p *Pipeline) factsOf(ctx context.Context, steps []*Step) (runFacts, error) {
-	first, last := slices.MinFunc(steps, func(a, b *Step) int { return a.Time.Compare(b.Time) }), steps[len(steps)-1]
-	facts := runFacts{agent: first.Agent, model: first.Model, steps: float64(len(steps)), seconds: last.Ended().Sub(first.Time).Seconds()}
+func (p *Pipeline) factsOf(ctx context.Context, calls []*Step, undone map[string]bool) (runFacts, error) {
+	first := slices.MinFunc(calls, func(a, b *Step) int { return a.Time.Compare(b.Time) })
+	end := slices.MaxFunc(calls, func(a, b *Step) int { return a.Ended().Compare(b.Ended()) }).Ended()
+	facts := runFacts{agent: first.Agent, model: first.Model, seconds: end.Sub(first.Time).Seconds()}
+	steps := group(calls)
+	last := steps[len(steps)-1]
+	facts.steps = float64(len(steps))
 	for _, step := range steps {
 		// Only these can have changed since their records were written.
 		if step.Now = step.Outcome; step.Now == call.Unknown || step.Now == call.Pending || step == last {
@@ -120,11 +133,13 @@ func (p *Pipeline) factsOf(ctx context.Context, steps []*Step) (runFacts, error)
 			}
 		}
 		facts.duplicates += step.Duplicates
+		facts.failed = facts.failed || undone[step.Action] || step.UndoneBy != ""
 		facts.unsettled = facts.unsettled || step.Now == call.Unknown || step.Now == call.Pending
 	}
 	waiting := last.Decision == string(call.ApprovalPending)
 	facts.unsettled = facts.unsettled || waiting
-	facts.failed = last.UndoneBy != "" || !waiting && last.Duplicates == 0 && last.Fallback == "" && (last.Now == call.Failed || last.Now == call.NotRun)
+	excused := waiting || last.Decision == string(call.Duplicate) || last.Fallback != ""
+	facts.failed = facts.failed || !excused && (last.Now == call.Failed || last.Now == call.NotRun)
 	return facts, nil
 }
 

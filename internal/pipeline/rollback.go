@@ -1,8 +1,10 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -12,6 +14,9 @@ import (
 
 // ErrNoSteps means that a scope holds no calls.
 var ErrNoSteps = errors.New("no calls are on record for it")
+
+// ErrNoSuchStep means that a step to skip is not among those to take back.
+var ErrNoSuchStep = errors.New("nothing was changed, because there is no such write to skip")
 
 // UndoState says what a rollback made of a step.
 type UndoState string
@@ -56,10 +61,8 @@ type Rollback struct {
 // undoes its steps, newest first. It reports each step that changed something, and
 // may be run again after any failure. A dry run changes nothing.
 func (p *Pipeline) Rollback(ctx context.Context, r Rollback, report func(Progress)) error {
-	steps, err := p.Steps(ctx, r.Scope)
-	if err == nil && len(steps) == 0 {
-		return ErrNoSteps
-	}
+	r.sentWrites = true
+	steps, err := p.plan(ctx, r)
 	if err == nil && !r.DryRun {
 		steps, err = p.fence(ctx, r)
 	}
@@ -68,7 +71,7 @@ func (p *Pipeline) Rollback(ctx context.Context, r Rollback, report func(Progres
 	}
 	stopped := false
 	for _, step := range slices.Backward(steps) {
-		if step.Effect == call.Read || !step.Sent() || step.Now == call.NotRun || step.Now == call.Failed {
+		if step.Now == call.NotRun || step.Now == call.Failed {
 			continue
 		}
 		if err := ctx.Err(); err != nil {
@@ -82,6 +85,26 @@ func (p *Pipeline) Rollback(ctx context.Context, r Rollback, report func(Progres
 		report(progress)
 	}
 	return nil
+}
+
+// plan returns the steps as they stand, if the rollback makes sense.
+func (p *Pipeline) plan(ctx context.Context, r Rollback) ([]*Step, error) {
+	steps, err := p.Steps(ctx, r.Scope)
+	if err != nil {
+		return nil, err
+	}
+	if len(steps) == 0 {
+		if found, err := p.isRun(ctx, r.Scope); !found {
+			return nil, cmp.Or(err, ErrNoSteps)
+		}
+	}
+	// A misspelt id would have a step undone that was undone by hand already.
+	for _, id := range r.Skip {
+		if !slices.ContainsFunc(steps, func(s *Step) bool { return s.Action == id }) {
+			return nil, fmt.Errorf("%w: %q; a dry run lists their ids", ErrNoSuchStep, text(p.Redactor, id))
+		}
+	}
+	return steps, nil
 }
 
 // fence stops the scope from growing, and returns its steps once none is running.
@@ -122,7 +145,7 @@ func (p *Pipeline) takeBack(ctx context.Context, r Rollback, step *Step, stopped
 			return progress, p.noteUndone(ctx, step, "operator "+r.Operator)
 		}
 	case step.Now != call.Done:
-		progress.Detail = "its outcome is " + string(step.Now) + "; resolve it, and roll back again"
+		progress.Detail = "its outcome is " + string(step.Now) + "; resolve it and roll back again, or deal with it by hand and skip it"
 	case step.Undo == nil:
 		progress.Detail = "its tool had no undo"
 	case step.Undo.Call == nil:

@@ -17,13 +17,17 @@ import (
 const maxCalls = 50_000
 
 // ErrTooManyCalls means that a scope holds more calls than can be looked at together.
-var ErrTooManyCalls = errors.New("that covers more than 50,000 calls; choose a shorter time")
+var ErrTooManyCalls = errors.New("that covers more than 50,000 calls; go by agent, and choose a shorter time")
 
 // Scope selects calls: those of a run, or else the writes of an agent since a time.
 type Scope struct {
 	Run   string
 	Agent string
 	Since time.Time
+
+	// sentWrites leaves out all other calls, so that an agent that runs away cannot
+	// put its writes beyond maxCalls by reading, or by being refused.
+	sentWrites bool
 }
 
 // Step is one action with all its calls, or a call that belongs to none.
@@ -94,6 +98,18 @@ func (s Scope) holds(r audit.Record) bool {
 	return r.Agent == s.Agent && r.Side == "" && r.Action != "" && !r.Time.Before(s.Since)
 }
 
+func (s Scope) needs(c *Step) bool { return !s.sentWrites || c.Effect != call.Read && c.Sent() }
+
+// isRun reports whether a scope is a run with a call on record, however little that did.
+func (p *Pipeline) isRun(ctx context.Context, scope Scope) (bool, error) {
+	if scope.Run != "" {
+		for _, err := range p.Journal.Entries(ctx, scope.Run) {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
 func (p *Pipeline) recordedCalls(ctx context.Context, scope Scope) (calls []*Step, err error) {
 	if scope.Run == "" {
 		return p.callsOfAgent(ctx, scope)
@@ -109,8 +125,8 @@ func (p *Pipeline) recordedCalls(ctx context.Context, scope Scope) (calls []*Ste
 		if len(calls) == maxCalls {
 			return nil, ErrTooManyCalls
 		}
-		if found {
-			calls = append(calls, &Step{Record: record, Caller: entry.Caller})
+		if c := (&Step{Record: record, Caller: entry.Caller}); found && scope.needs(c) {
+			calls = append(calls, c)
 		}
 	}
 	return calls, nil
@@ -124,8 +140,8 @@ func (p *Pipeline) callsOfAgent(ctx context.Context, scope Scope) (calls []*Step
 			return nil, err
 		}
 		for _, record := range records {
-			if scope.holds(record) {
-				calls = append(calls, &Step{Record: record})
+			if c := (&Step{Record: record}); scope.holds(record) && scope.needs(c) {
+				calls = append(calls, c)
 			}
 		}
 		if len(calls) > maxCalls {
@@ -147,21 +163,34 @@ func (s *Step) Ended() time.Time {
 	return s.Time.Add(time.Duration(s.DurationMS * float64(time.Millisecond)))
 }
 
-// group merges the calls of each action into one step.
+// twinDecisions are those of a call that was kept from repeating an action.
+var twinDecisions = []string{decisionReplayed, string(call.Duplicate), string(call.InProgress), string(call.OutcomeUnknown)}
+
+// group merges the calls of each action into one step, with those that waited for its
+// approval.
 func group(calls []*Step) (steps []*Step) {
-	seen, byAction := map[string]bool{}, map[string]*Step{}
+	seen, byAction, byApproval := map[string]bool{}, map[string]*Step{}, map[string]*Step{}
 	for _, c := range calls {
 		if seen[c.ID] {
 			continue
 		}
 		seen[c.ID] = true
 		step := byAction[c.Action]
-		if step == nil || c.Action == "" {
-			step, byAction[c.Action], steps = c, c, append(steps, c)
+		if waiting := byApproval[c.Approval]; step == nil && waiting != nil && waiting.Action == "" && !waiting.Sent() {
+			step = waiting
+		}
+		if step == nil {
+			step, steps = c, append(steps, c)
 		} else if c.Sent() && step.Outcome != call.Done || !step.Sent() {
 			step.Record, step.Caller = c.Record, c.Caller
 		}
-		if step.Calls++; !c.Sent() && (c.Decision == decisionReplayed || c.Decision == string(call.Duplicate)) {
+		if c.Action != "" {
+			byAction[c.Action] = step
+		}
+		if c.Approval != "" {
+			byApproval[c.Approval] = step
+		}
+		if step.Calls++; !c.Sent() && slices.Contains(twinDecisions, c.Decision) {
 			step.Duplicates++
 		}
 	}
@@ -177,7 +206,9 @@ func (p *Pipeline) bringUpToDate(ctx context.Context, step *Step) (err error) {
 		return err
 	}
 	action, _, err := p.Actions.Find(ctx, step.ActionKey, step.Action)
-	if step.Sent() || step.Decision == decisionReplayed {
+	// An action that this call did not complete may since have been done by another
+	// caller, whose answer it then holds.
+	if step.Sent() && step.Outcome == call.Done || step.Decision == decisionReplayed {
 		step.Response = action.Response
 	}
 	switch {
