@@ -3,19 +3,26 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-version=2.15.0
+version=2.12.2
 
-# golangci runs the pinned version: the one on the PATH, else one built into bin/.
+# As in make build, so that the two share compiled packages.
+export CGO_ENABLED=0 GOFLAGS="-trimpath ${GOFLAGS:-}"
+
+# golangci runs the pinned version: the one on the PATH, else one put into bin/,
+# ready-made if micromamba is at hand.
 golangci() {
 	if golangci-lint version 2>/dev/null | grep -Eq "version v?$version "; then
 		golangci-lint "$@"
 		return
 	fi
 	dir=$PWD/bin/golangci-lint-$version
-	if [ ! -x "$dir/golangci-lint" ]; then
-		GOBIN=$dir go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version" || return
+	if [ ! -x "$dir/bin/golangci-lint" ] && command -v micromamba >/dev/null; then
+		micromamba create -y -q -p "$dir" -c conda-forge --no-deps "golangci-lint=$version" || true
 	fi
-	"$dir/golangci-lint" "$@"
+	if [ ! -x "$dir/bin/golangci-lint" ]; then
+		GOBIN=$dir/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version" || return
+	fi
+	"$dir/bin/golangci-lint" "$@"
 }
 
 formatted() {
