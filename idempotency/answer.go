@@ -33,17 +33,17 @@ func (s *subject) mismatch(r *record) *call.Problem {
 
 // rivalProblem refuses a call whose identity belongs to another's action.
 func rivalProblem(r *record, sameContent bool) *call.Problem {
-	state := "was done"
+	state := "was already done"
 	if r.State == call.Pending {
-		state = "is running"
+		state = "is already running"
 	} else if r.State == call.Unknown {
-		state = "was sent with an unknown outcome"
+		state = "was already sent with an unknown outcome"
 	}
 	whose := "with other content"
 	if sameContent {
 		whose = "by another caller"
 	}
-	p := call.Refusef(call.Duplicate, "This call was not sent, because the same action already %s, %s, as call %s. "+
+	p := call.Refusef(call.Duplicate, "This call was not sent, because the same action %s, %s, as call %s. "+
 		"Rewording it will not help. If a second one is really needed, ask a person.", state, whose, r.ID)
 	if sameContent {
 		p.Outcome = r.State

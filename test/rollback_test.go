@@ -313,7 +313,9 @@ func TestRunsOverMCP(t *testing.T) {
 				}
 				undos := p.wantCalls("wipe", 2)
 				rig.Equal(p, "the undos", undos[0].Arguments+undos[1].Arguments, `{"id":"obj_2"}{"id":"obj_1"}`)
-				agent.Call("refund", rig.Args{"n": 3}).WantProblem("revoked", "not_run")
+				// Not through the SDK, which gives up its session once its own stream is refused.
+				p.initialize()
+				p.call(9, `{"name":"refund","arguments":{"n":3}}`, token).WantProblem("revoked", "not_run")
 			},
 		})
 	})

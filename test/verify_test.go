@@ -272,3 +272,20 @@ func TestVerifyOnMCP(t *testing.T) {
 			}})
 	})
 }
+
+func TestUndoOfAnActionThatVerifyFound(t *testing.T) {
+	t.Parallel()
+	stage := rig.NewStage(t, rig.Config{Upstream: `retries: 0, tools: {found: {match: "POST /found/{n}",
+		verify: {request: "GET /found/{{ params.n }}", done: "result.exists(r, r.ref == args.ref)",
+			result: "{{ result.filter(r, r.ref == args.ref)[0] }}"},
+		undo: {request: "DELETE /found/{{ params.n }}/{{ result.id }}"}}}`})
+	stage.Scene("found", "its id comes from the answer to verify", func(s *rig.Scene) {
+		s.Answer(rig.Drop, rig.JSON(http.StatusOK, `[{"ref":"r0","id":"other"},{"ref":"r1","id":"lost"}]`))
+		loseAnswer(s, verifyBody, "Toolgw-Run: found")
+		awaitUnlisted(s.T, s.Gateway, "found")
+		s.Run("runs", "rollback", "found")
+		ledger := s.Ledger()
+		last := ledger[len(ledger)-1]
+		rig.Equal(s.T, "the undo", last.Method+" "+last.URI, "DELETE "+s.Path+"/lost")
+	})
+}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"net/url"
 
 	"github.com/spf13/cobra"
@@ -25,7 +24,7 @@ func newApprovalsList() *cobra.Command {
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
 		requests := admin.List[approval.Request](cmd.Context(), client, "/v1/approvals", url.Values{"state": {*state}})
 		return printList(cmd, &o, first(cmd, limit(), requests), "ID STATE ASKED EXPIRES AGENT USER UPSTREAM CALL", func(r approval.Request) []string {
-			return []string{r.ID, string(r.State), clock(r.Created), clock(r.Expires), r.Agent, r.User, r.Upstream, cmp.Or(r.Tool, r.Method+" "+r.Path)}
+			return []string{r.ID, string(r.State), clock(r.Created), clock(r.Expires), r.Agent, r.User, r.Upstream, callName(r.Tool, r.Method, r.Path)}
 		})
 	})
 }
@@ -50,6 +49,9 @@ func newDecision(verb, short string) *cobra.Command {
 		request, err := admin.Post[approval.Request](cmd.Context(), client, path, admin.DecideRequest{Reason: o.reason})
 		if err != nil {
 			return err
+		}
+		if request.State == approval.Approved && !o.json {
+			defer cmd.PrintErrln("It runs when its agent sends the call again.")
 		}
 		return report(cmd, &o, request, string(request.State)+" "+request.ID)
 	})

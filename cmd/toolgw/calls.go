@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"iter"
 	"net/url"
 
@@ -28,7 +27,7 @@ func newCallsList() *cobra.Command {
 		query.Set("outcome", *outcome)
 		calls := first(cmd, limit(), admin.List[audit.Record](cmd.Context(), client, "/v1/calls", query))
 		return printList(cmd, &o, calls, "ID TIME AGENT RUN UPSTREAM CALL DECISION OUTCOME", func(r audit.Record) []string {
-			return []string{r.ID, clock(r.Time), r.Agent, r.Run, r.Upstream, cmp.Or(r.Tool, r.Method+" "+r.Path), r.Decision, string(r.Outcome)}
+			return []string{r.ID, clock(r.Time), r.Agent, r.Run, r.Upstream, callName(r.Tool, r.Method, r.Path), r.Decision, string(r.Outcome)}
 		})
 	})
 }

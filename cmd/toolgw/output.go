@@ -116,6 +116,14 @@ func printList[T any](cmd *cobra.Command, o *operator, items iter.Seq2[T, error]
 	return table.Flush()
 }
 
+// callName names a call in a table. A tool's path shows what it acts on, except on MCP.
+func callName(tool, method, path string) string {
+	if tool != "" && (method == "tools/call" || path == "/"+tool) {
+		return tool
+	}
+	return cmp.Or(tool, method) + " " + path
+}
+
 func cell(text string) string {
 	if runes := []rune(text); len(runes) > maxCell {
 		text = string(runes[:maxCell-1]) + "…"

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -38,10 +37,7 @@ func newRunsRollback() *cobra.Command {
 	flags.StringSliceVar(&request.Skip, "skip", nil, "take the step with this `id` for undone, because you have dealt with it; may be repeated")
 	return o.bindChange(cmd, func(cmd *cobra.Command, client *admin.Client, args []string) error {
 		request.Run, request.Reason = strings.Join(args, ""), o.reason
-		// The same duration reaches less far back when the command is run again.
-		if age, err := config.ParseDuration(request.Since); err == nil && request.Since != "" && !request.DryRun {
-			cmd.PrintErrf("To go on later with the same writes, use --since %s\n", time.Now().Add(-age).UTC().Format(time.RFC3339Nano))
-		}
+		began := time.Now()
 		body, err := json.Marshal(request)
 		if err != nil {
 			return err
@@ -51,6 +47,17 @@ func newRunsRollback() *cobra.Command {
 			return err
 		}
 		defer lines.Close()
+		if !request.DryRun {
+			party := "run " + request.Run
+			if request.Run == "" {
+				party = "agent " + request.Agent
+			}
+			cmd.PrintErrf("The %s is revoked until you restore it.\n", printable(party))
+			// The same duration reaches less far back when the command is run again.
+			if age, err := config.ParseDuration(request.Since); err == nil && request.Since != "" {
+				cmd.PrintErrf("To go on later with the same writes, use --since %s\n", began.Add(-age).UTC().Format(time.RFC3339Nano))
+			}
+		}
 		return followRollback(cmd, &o, jsontext.NewDecoder(lines, wire.Lenient), request.DryRun)
 	})
 }
@@ -71,7 +78,7 @@ func followRollback(cmd *cobra.Command, o *operator, lines *jsontext.Decoder, dr
 		} else {
 			left++
 		}
-		line := fmt.Sprintf("%-12s  %s  %s %s", p.State, p.ID, p.Upstream, cmp.Or(p.Tool, p.Method+" "+p.Path))
+		line := fmt.Sprintf("%-12s  %s  %s %s", p.State, p.ID, p.Upstream, callName(p.Tool, p.Method, p.Path))
 		if p.Undo != "" {
 			line += ", by " + p.Undo
 		}

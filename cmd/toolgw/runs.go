@@ -1,13 +1,13 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"iter"
 	"net/http"
 	"net/url"
 	"os"
 	"strconv"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
@@ -44,8 +44,8 @@ func newRunsShow() *cobra.Command {
 		}
 		return printList(cmd, &o, each(journal.Steps), "ID TIME AGENT UPSTREAM CALL DECISION OUTCOME DUPLICATES UNDO RESULT", func(s pipeline.JournalStep) []string {
 			return []string{
-				s.ID, clock(s.Time), s.Agent, s.Upstream, cmp.Or(s.Tool, s.Method+" "+s.Path), s.Decision, string(s.Outcome),
-				strconv.Itoa(s.Duplicates), s.Undo, string(s.Result),
+				s.ID, clock(s.Time), s.Agent, s.Upstream, callName(s.Tool, s.Method, s.Path), s.Decision, string(s.Outcome),
+				strconv.Itoa(s.Duplicates), s.Undo, strings.TrimPrefix(string(s.Result), "null"),
 			}
 		})
 	})

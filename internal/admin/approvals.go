@@ -31,7 +31,7 @@ func (s *Server) listApprovals(c echo.Context) error {
 	if state == "all" {
 		state = ""
 	} else if !slices.Contains(approvalStates, state) {
-		return refusef(http.StatusBadRequest, "%q is not a state: use all or one of %v", state, approvalStates)
+		return refusef(http.StatusBadRequest, "%q is not a state: use all, pending, approved, used, denied, outdated, expired or unclaimed", state)
 	}
 	after, limit, err := readPage(c)
 	if err != nil {

@@ -56,7 +56,7 @@ func (s *Server) journal(c echo.Context) (pipeline.Journal, error) {
 func scopeError(what string, err error) error {
 	switch {
 	case errors.Is(err, pipeline.ErrNoSteps):
-		return refusef(http.StatusNotFound, "there is no %s: %v", what, err)
+		return refusef(http.StatusNotFound, "there is no %s on record", what)
 	case errors.Is(err, pipeline.ErrTooManyCalls), errors.Is(err, pipeline.ErrNoSuchStep):
 		return refusef(http.StatusUnprocessableEntity, "%v", err)
 	default:
@@ -131,7 +131,7 @@ func (r RollbackRequest) scope() (scope pipeline.Scope, what string, _ error) {
 		return pipeline.Scope{Run: r.Run}, "run " + r.Run, nil
 	}
 	if r.Run != "" || r.Agent == "" || r.Since == "" {
-		return scope, "", refusef(http.StatusBadRequest, "name a run, or else both an agent and a time to go back")
+		return scope, "", refusef(http.StatusBadRequest, "name a run, or else both an agent and a time to go back (--agent and --since)")
 	}
 	if since, err := time.Parse(time.RFC3339, r.Since); err == nil {
 		return pipeline.Scope{Agent: r.Agent, Since: since}, "write of agent " + r.Agent + " since " + r.Since, nil

@@ -28,6 +28,8 @@ type Verify struct {
 	SideCall
 	Done   *expr.Condition
 	NotRun *expr.Condition
+	// Result, if set, makes of its answer the result that an undo reads.
+	Result *expr.Document
 	// After is how long the tool could still be working on an action.
 	After time.Duration
 	Tries int
@@ -72,6 +74,7 @@ type fileVerify struct {
 	Done   field[string]        `yaml:"done" required:"give the condition on result that shows that the action happened" doc:"The CEL condition that shows that the action happened."`
 	NotRun field[string]        `yaml:"not_run" doc:"The CEL condition that shows that it did not."`
 	After  field[time.Duration] `yaml:"after" max:"30d" doc:"How long the tool could still be working on it; not_run counts only after that."`
+	Result field[body]          `yaml:"result" doc:"What undo reads as result when verify finds the action done, with {{ }} over the answer to verify."`
 	Tries  field[int]           `yaml:"tries" default:"10" min:"1" max:"1000" doc:"How often to look before a person is told."`
 }
 

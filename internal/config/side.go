@@ -47,8 +47,24 @@ func (r *resolver) verify(at field[fileVerify], t *Tool) *Verify {
 	}
 	return &Verify{
 		SideCall: *side, Done: r.toolCondition(f.Done, t, expr.AfterAnswer), NotRun: r.toolCondition(f.NotRun, t, expr.AfterAnswer),
-		After: f.After.value, Tries: f.Tries.value,
+		Result: r.document(f.Result, expr.AfterAnswer), After: f.After.value, Tries: f.Tries.value,
 	}
+}
+
+// document returns nil if there is none.
+func (r *resolver) document(f field[body], stage expr.Stage) *expr.Document {
+	if !f.set {
+		return nil
+	}
+	source := f.value.data
+	if f.value.contentType != jsonType {
+		source, _ = jsontext.AppendQuote(nil, source)
+	}
+	document, err := expr.CompileDocument(source, stage)
+	if err != nil {
+		r.fail(f.origin, "%v", err)
+	}
+	return document
 }
 
 func (r *resolver) sideCall(at field[fileSideCall], t *Tool, stage expr.Stage) *SideCall {
@@ -65,16 +81,7 @@ func (r *resolver) sideCall(at field[fileSideCall], t *Tool, stage expr.Stage) *
 	case !f.Tool.set:
 		r.fail(f.Tool.origin, "is required; name the MCP tool to call")
 	}
-	if f.Args.set {
-		source := f.Args.value.data
-		if f.Args.value.contentType != jsonType {
-			source, _ = jsontext.AppendQuote(nil, source)
-		}
-		var err error
-		if s.Args, err = expr.CompileDocument(source, stage); err != nil {
-			r.fail(f.Args.origin, "%v", err)
-		}
-	}
+	s.Args = r.document(f.Args, stage)
 	r.checkParams(at.origin, t, s.holes()...)
 	return s
 }
@@ -111,6 +118,9 @@ func recoveryExpressions(t *Tool) []*expr.Expression {
 	conditions := []*expr.Condition{t.Approval.When}
 	if t.Verify != nil {
 		all, conditions = append(all, t.Verify.holes()...), append(conditions, t.Verify.Done, t.Verify.NotRun)
+		if t.Verify.Result != nil {
+			all = append(all, t.Verify.Result.Holes()...)
+		}
 	}
 	for _, condition := range conditions {
 		if condition != nil {

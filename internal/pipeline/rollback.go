@@ -145,7 +145,7 @@ func (p *Pipeline) takeBack(ctx context.Context, r Rollback, step *Step, stopped
 			return progress, p.noteUndone(ctx, step, "operator "+r.Operator)
 		}
 	case step.Now != call.Done:
-		progress.Detail = "its outcome is " + string(step.Now) + "; resolve it and roll back again, or deal with it by hand and skip it"
+		progress.Detail = "its outcome is " + string(step.Now) + "; resolve it and roll back again, or deal with it by hand and use --skip"
 	case step.Undo == nil:
 		progress.Detail = "its tool had no undo"
 	case step.Undo.Call == nil:
@@ -178,7 +178,7 @@ func (p *Pipeline) undo(ctx context.Context, r Rollback, step *Step, progress Pr
 	case call.Pending:
 		progress.State, progress.Detail = UndoUnknown, "it is still running, or its gateway has just died; roll back again in a moment"
 	default:
-		progress.State, progress.Detail = UndoFailed, p.explain(answer)
+		progress.State, progress.Detail = UndoFailed, p.explain(answer)+"; see "+callID
 	}
 	return progress, nil
 }

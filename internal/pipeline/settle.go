@@ -95,11 +95,16 @@ func (p *Pipeline) Intent(action idempotency.Action) idempotency.Commit {
 // Resolve gives an unknown action its outcome, as idempotency.Actions.Resolve does,
 // and settles what it held.
 func (p *Pipeline) Resolve(ctx context.Context, action idempotency.Action, outcome call.Outcome, force bool, commit idempotency.Commit) error {
+	return p.resolve(ctx, action, outcome, force, nil, commit)
+}
+
+// resolve is Resolve with what stands for the action's lost answer, or nil.
+func (p *Pipeline) resolve(ctx context.Context, action idempotency.Action, outcome call.Outcome, force bool, found *call.Response, commit idempotency.Commit) error {
 	held := receiptOf(action)
 	// An undo is never used unless its action is done, so it is safe to keep it first.
 	var undo []store.Write
 	if tool := held.Call.tool(p.Config); outcome == call.Done && tool != nil && tool.Undo != nil {
-		undo = append(undo, p.Journal.NoteUndo(action.ID, p.undoOf(held.Call, tool, nil, action.Diverted)))
+		undo = append(undo, p.Journal.NoteUndo(action.ID, p.undoOf(held.Call, tool, found, action.Diverted)))
 		undo[0].Blind = false // a late answer's is better
 	}
 	err := p.Actions.Resolve(ctx, action, outcome, force, func(ctx context.Context, with ...store.Write) ([]store.Result, error) {

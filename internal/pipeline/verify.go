@@ -94,7 +94,7 @@ func (p *Pipeline) verify(ctx context.Context, action idempotency.Action) bool {
 	if outcome == call.Unknown {
 		return false
 	}
-	return p.Resolve(ctx, action, outcome, false, func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
+	return p.resolve(ctx, action, outcome, false, p.foundResult(tool.Verify, kept, answer.Response), func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
 		if err := p.Audit.Err(); err != nil {
 			return nil, err
 		}
@@ -103,6 +103,18 @@ func (p *Pipeline) verify(ctx context.Context, action idempotency.Action) bool {
 			Operation: &audit.Operation{Operator: "verify", Command: "resolve " + string(outcome), Target: action.ID, Reason: "by the answer to " + callID},
 		}, with...)
 	}) == nil
+}
+
+// foundResult returns what verify.result makes of an answer, or nil.
+func (p *Pipeline) foundResult(verify *config.Verify, kept *keptCall, response *call.Response) *call.Response {
+	body, err := coding.Decode(response.Body, coding.Of(response.Header), p.Config.Requests.MaxBody)
+	if verify.Result == nil || err != nil {
+		return nil
+	}
+	if body, err = verify.Result.Fill(kept.hideBody(expr.For(kept.call()).WithAnswer(response.Status, body))); err != nil {
+		return nil // a rollback then says that the result was lost
+	}
+	return &call.Response{Status: response.Status, Body: body}
 }
 
 // verdictOf reads the answer to a verify. Of the tool's refusals, only "there is no
