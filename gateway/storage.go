@@ -22,7 +22,9 @@ func openStore(ctx context.Context, cfg config.Store, log *slog.Logger) (store.S
 	if cfg.Redis.IsZero() {
 		return embedded.Open(cfg.Dir, log)
 	}
-	return redisstore.Open(ctx, cfg.Redis.Reveal(), redisstore.Options{AllowEviction: cfg.AllowEviction, Log: log})
+	return redisstore.Open(ctx, cfg.Redis.Reveal(), redisstore.Options{
+		AllowEviction: cfg.AllowEviction, Replicas: cfg.Replicas, TLS: cfg.TLS, Log: log,
+	})
 }
 
 // openKeyring uses the config's secrets, or else the one in the store's folder,

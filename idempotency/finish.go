@@ -46,6 +46,7 @@ func (c *Claim) writes(old *record) []store.Write {
 	if c.worthKeeping(next) {
 		writes[0] = a.put(c.record.key, old, next)
 	}
+	writes[0].Last = true // while the action is pending, what goes with its end is still seen to
 	if next.Sets != "" && (next.State == call.Done || next.State == call.Unknown) {
 		writes = append(writes, next.leave(next.Sets))
 	}

@@ -49,6 +49,7 @@ func (a *Actions) checkSender(ctx context.Context, r *record) (*record, error) {
 	if r.Harmless {
 		writes[0] = remove(r.key, r)
 	}
+	writes[0].Last = true
 	if r.Sets != "" {
 		writes = append(writes, r.leave(r.Sets))
 	}

@@ -84,6 +84,8 @@ const (
 type Store struct {
 	Dir           string
 	Redis         secret.Text // a URL, which may hold a password
+	TLS           *tls.Config
+	Replicas      int
 	AllowEviction bool
 	Lease         time.Duration
 }

@@ -81,6 +81,8 @@ type fileOperator struct {
 type fileStore struct {
 	Dir           field[string]        `yaml:"dir" doc:"The folder of the embedded store."`
 	Redis         field[secret.Text]   `yaml:"redis" doc:"The URL of a Redis to use in place of dir."`
+	TLS           field[clientTLS]     `yaml:"tls" doc:"How to connect to a rediss:// URL."`
+	Replicas      field[int]           `yaml:"replicas" default:"0" min:"0" max:"100" doc:"How many Redis replicas must confirm each write to the store."`
 	AllowEviction field[bool]          `yaml:"allow_eviction" default:"false" doc:"Accepts a Redis that may evict keys, and so forget actions."`
 	Lease         field[time.Duration] `yaml:"lease" default:"10s" min:"100ms" max:"1h" doc:"How soon a dead gateway's running calls turn unknown."`
 }

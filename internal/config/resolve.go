@@ -90,7 +90,7 @@ func (r *resolver) store(f fileStore, o Overrides) Store {
 	if f.Dir.set && f.Redis.set {
 		r.fail(f.Redis.origin, "cannot stand beside store.dir; choose one store")
 	}
-	s := Store{AllowEviction: f.AllowEviction.value, Lease: f.Lease.value}
+	s := Store{TLS: r.clientTLS(f.TLS), Replicas: f.Replicas.value, AllowEviction: f.AllowEviction.value, Lease: f.Lease.value}
 	redis := fromFlag("--redis", secret.New(o.Redis))
 	switch {
 	case o.Dir != "" && redis.set:
@@ -104,6 +104,9 @@ func (r *resolver) store(f fileStore, o Overrides) Store {
 		s.Redis = r.redis(redis.or(f.Redis))
 	default:
 		s.Dir = inDir(r.dir, cmp.Or(f.Dir.value, DefaultDir))
+	}
+	if s.Replicas > 0 && s.Redis.IsZero() {
+		r.fail(f.Replicas.origin, "needs store.redis; the embedded store has no replicas")
 	}
 	return s
 }

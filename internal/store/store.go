@@ -95,6 +95,9 @@ type Write struct {
 	// it out. Other indexes that hold it are unchanged.
 	Join  []Place
 	Leave []string
+	// Last holds the write back until the batch's other writes have been made. It
+	// matters on a Redis Cluster, where a failure can leave part of a batch applied.
+	Last bool
 }
 
 // Place is a record's position in an index. A record that expires leaves the

@@ -2,10 +2,8 @@ package redisstore
 
 import (
 	"context"
-	"errors"
+	"crypto/tls"
 	"net"
-	"net/url"
-	"strings"
 	"sync"
 	"time"
 
@@ -14,52 +12,59 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
-// parseURL never quotes its input: in a malformed URL any part may be the
-// password.
-func parseURL(raw string) (*redis.Options, error) {
-	const encode = "; percent-encode any of / ? # % and spaces in the password"
-	u, err := url.Parse(raw)
-	if err != nil {
-		return nil, errors.New("the Redis URL is malformed" + encode)
-	}
-	if u.Scheme != "redis" && u.Scheme != "rediss" && u.Scheme != "unix" || u.Opaque != "" {
-		return nil, errors.New("the Redis URL must start with redis://, rediss:// or unix://")
-	}
-	if u.Scheme != "unix" && strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
-		return nil, errors.New("the Redis URL has an @ after its host" + encode)
-	}
-	opts, err := redis.ParseURL(raw)
-	if err != nil {
-		return nil, errors.New("the Redis URL has a bad path or option; write redis://user:password@host:6379/0 or unix:///path?db=0")
-	}
-	return opts, nil
-}
-
 // go-redis has one logger for the process, which writes to stderr. What it says
 // also reaches the callers, as errors.
 var silence = sync.OnceFunc(logging.Disable)
 
-func newClient(opts redis.Options, connections int) *redis.Client {
-	silence()
-	opts.MaxRetries = -1 // only the caller knows what is safe to send again
-	opts.ContextTimeoutEnabled = true
-	opts.DialTimeout, opts.ReadTimeout, opts.WriteTimeout, opts.PoolTimeout = timeout, timeout, timeout, timeout
-	opts.PoolSize = connections
-	opts.Protocol = 2
-	opts.DisableIdentity = true
-	opts.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+// In all three clients, go-redis resends nothing that may have been applied: only
+// the caller knows when that is safe.
+const noRetries = -1
 
-	// After failed dials go-redis backs off, and then refuses calls for up to a
-	// second after the server is back. So it is told of a failure on first use.
-	dial := redis.NewDialer(&opts)
-	opts.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
-		conn, err := dial(ctx, network, addr)
-		if err != nil {
-			return failedConn{err}, nil
-		}
-		return conn, nil
+// newClient connects to one primary, which may be found through Sentinels.
+func (t *target) newClient(connections int) *redis.Client {
+	silence()
+	if t.masterName != "" {
+		return redis.NewFailoverClient(&redis.FailoverOptions{
+			MasterName: t.masterName, SentinelAddrs: t.addresses(), SentinelUsername: t.sentinelUser, SentinelPassword: t.sentinelPassword,
+			Username: t.Username, Password: t.Password, DB: t.DB, ClientName: t.ClientName, Dialer: t.dial, DialerRetries: 1,
+			MaxRetries: noRetries, PoolSize: connections, Protocol: 2, DisableIdentity: true, ContextTimeoutEnabled: true,
+			DialTimeout: timeout, ReadTimeout: timeout, WriteTimeout: timeout, PoolTimeout: timeout,
+		})
 	}
-	return redis.NewClient(&opts)
+	return redis.NewClient(&redis.Options{
+		Network: t.Network, Addr: t.Addr, Username: t.Username, Password: t.Password, DB: t.DB, ClientName: t.ClientName, Dialer: t.dial,
+		MaxRetries: noRetries, PoolSize: connections, Protocol: 2, DisableIdentity: true, ContextTimeoutEnabled: true,
+		DialTimeout: timeout, ReadTimeout: timeout, WriteTimeout: timeout, PoolTimeout: timeout,
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+	})
+}
+
+// newCluster returns a client that follows redirections by resending, so it is for
+// reading only. Commits go to the clients of its nodes.
+func (t *target) newCluster(connections int) *redis.ClusterClient {
+	silence()
+	return redis.NewClusterClient(&redis.ClusterOptions{
+		Addrs: t.addresses(), Username: t.Username, Password: t.Password, ClientName: t.ClientName, Dialer: t.dial,
+		MaxRetries: noRetries, PoolSize: connections, Protocol: 2, DisableIdentity: true, ContextTimeoutEnabled: true,
+		DialTimeout: timeout, ReadTimeout: timeout, WriteTimeout: timeout, PoolTimeout: timeout,
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+		DisableRoutingPolicies:   true, ClusterStateReloadInterval: time.Second,
+	})
+}
+
+// dial never fails. After failed dials go-redis backs off, and then refuses calls
+// for up to a second after the server is back. So it learns of one on first use.
+func (t *target) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	dialer := &net.Dialer{Timeout: timeout}
+	dial := dialer.DialContext
+	if t.TLSConfig != nil {
+		dial = (&tls.Dialer{NetDialer: dialer, Config: t.TLSConfig}).DialContext
+	}
+	conn, err := dial(ctx, network, address)
+	if err != nil {
+		return failedConn{err}, nil
+	}
+	return conn, nil
 }
 
 // failedConn is a connection that could not be made.

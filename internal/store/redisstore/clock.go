@@ -24,7 +24,14 @@ func (s *Store) Now() time.Time {
 func (s *Store) measureOrigin(ctx context.Context) (low, high int64, err error) {
 	sent := time.Since(s.clock.start)
 	t, err := roundTrip(ctx, s.life, func(ctx context.Context) (time.Time, error) {
-		return s.client.Time(ctx).Result()
+		if s.cluster == nil {
+			return s.client.Time(ctx).Result()
+		}
+		primary, err := s.cluster.MasterForKey(ctx, prefixes[0]) // the same one for every gateway
+		if err != nil {
+			return time.Time{}, err
+		}
+		return primary.Time(ctx).Result()
 	})
 	return t.Add(-time.Since(s.clock.start)).UnixNano(), t.Add(-sent).UnixNano(), err
 }

@@ -20,18 +20,24 @@ var commitSource string
 
 var commitScript = redis.NewScript(commitSource)
 
-// commit is a copy of a batch, in the form that commit.lua reads.
+// commit is a copy of a batch, or of part of one, in the form that commit.lua reads.
 type commit struct {
-	keys            []string
-	args            []any
-	appends, writes int
+	appends, writes []change
 	bytes           int
 }
 
+// change is an append or a write.
+type change struct {
+	shard int
+	key   string
+	args  []any
+	last  bool
+}
+
 // Commit implements store.Store. Durable means what the server's appendfsync
-// makes it.
+// makes it, on as many replicas as the options ask for.
 func (s *Store) Commit(ctx context.Context, batch store.Batch) ([]store.Result, error) {
-	var c commit
+	c := commit{writes: make([]change, 0, len(batch.Writes))}
 	for _, a := range batch.Appends {
 		if err := c.addAppend(a); err != nil {
 			return nil, err
@@ -49,10 +55,8 @@ func (c *commit) addAppend(a store.Append) error {
 	if a.Position < 0 || a.Position > maxNumber {
 		return fmt.Errorf("position %d is not between 0 and 2^53", a.Position)
 	}
-	c.appends++
 	c.bytes += len(a.Log) + len(a.Data)
-	c.keys = append(c.keys, logKey(a.Log))
-	c.args = append(c.args, int64(a.Position), slices.Clone(a.Data))
+	c.appends = append(c.appends, change{shard: shardOf(a.Log), key: logKey(a.Log), args: []any{int64(a.Position), slices.Clone(a.Data)}})
 	return nil
 }
 
@@ -68,40 +72,57 @@ func (c *commit) addWrite(w store.Write) error {
 	if !w.Blind {
 		condition = encodeToken(w.If)
 	}
-	c.writes++
-	c.bytes += len(w.Key) + len(w.Value)
-	c.keys = append(c.keys, recordKey(w.Key))
-	c.args = append(c.args, condition, encodeToken(w.Token), ttl, slices.Clone(w.Value), len(w.Leave))
+	args := make([]any, 0, 6+len(w.Leave)+2*len(w.Join))
+	args = append(args, condition, encodeToken(w.Token), ttl, slices.Clone(w.Value), len(w.Leave))
 	for _, index := range w.Leave {
-		c.args = append(c.args, index)
+		args = append(args, index)
 	}
-	c.args = append(c.args, len(w.Join))
+	args = append(args, len(w.Join))
 	for _, p := range w.Join {
 		if p.Score < 0 || p.Score > maxNumber {
 			return fmt.Errorf("score %d is not between 0 and 2^53", p.Score)
 		}
-		c.args = append(c.args, p.Index, p.Score)
+		args = append(args, p.Index, p.Score)
 	}
+	c.bytes += len(w.Key) + len(w.Value)
+	c.writes = append(c.writes, change{shard: shardOf(w.Key), key: recordKey(w.Key), args: args, last: w.Last})
 	return nil
 }
 
 func (s *Store) sendCommits(ctx context.Context, commits []commit) ([]reply[[]store.Result], error) {
-	keys := []string{clockKey}
-	var args []any
+	if s.cluster != nil {
+		return s.sendToCluster(ctx, commits), nil
+	}
+	r := encodeCommits(clockKey, commits)
+	s.runAll(ctx, commitScript, []*run{r}, s.replicas)
+	return decodeCommits(r, commits)
+}
+
+func encodeCommits(clock string, commits []commit) *run {
+	r := &run{keys: []string{clock}}
 	for _, c := range commits {
-		keys = append(keys, c.keys...)
-		args = append(append(args, c.appends, c.writes, len(c.args)), c.args...)
+		count := len(r.args) + 2
+		r.args = append(r.args, len(c.appends), len(c.writes), nil)
+		for _, changes := range [...][]change{c.appends, c.writes} {
+			for _, change := range changes {
+				r.keys, r.args = append(r.keys, change.key), append(r.args, change.args...)
+			}
+		}
+		r.args[count] = len(r.args) - count - 1
 	}
-	answers, err := commitScript.Run(ctx, s.client, keys, args...).Slice()
-	if err != nil {
-		return nil, err
+	return r
+}
+
+func decodeCommits(r *run, commits []commit) ([]reply[[]store.Result], error) {
+	if r.err != nil {
+		return nil, r.err
 	}
-	if len(answers) != len(commits) {
+	if len(r.answers) != len(commits) {
 		return nil, errReply
 	}
 	replies := make([]reply[[]store.Result], len(commits))
-	for i, answer := range answers {
-		replies[i].value, replies[i].err = decodeResults(answer, commits[i].writes)
+	for i, answer := range r.answers {
+		replies[i].value, replies[i].err = decodeResults(answer, len(commits[i].writes))
 	}
 	return replies, nil
 }

@@ -1,6 +1,7 @@
 -- Applies the batches of several callers. format.go describes the layout.
 --
 -- KEYS: the clock, then the log of each append and the record of each write.
+--   Any that follow are not used.
 -- ARGV, for each batch: its numbers of appends, writes and further arguments,
 --   for each append: position or 0, data;
 --   for each write: the token required or '', the new token, TTL in ms, value,
@@ -19,7 +20,6 @@ local time = redis.call('TIME')
 local now = time[1] * 1000000 + time[2]
 local nowMs = math.floor(now / 1000)
 local clock = tonumber(redis.call('GET', KEYS[1]))
-local clockBefore = clock
 
 local function tick()
   clock = math.max(clock + 1, now)
@@ -156,5 +156,6 @@ while argAt < #ARGV do
   answers[#answers + 1] = answer
   keyAt, argAt = keysEnd, argsEnd
 end
-if clock ~= clockBefore then redis.call('SET', KEYS[1], digits(clock)) end
+-- Always, so that a WAIT after a repeated write still covers the first one.
+redis.call('SET', KEYS[1], digits(clock))
 return answers

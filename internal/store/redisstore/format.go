@@ -19,6 +19,7 @@ import (
 //	toolgw:{S}:x:INDEX  sorted set: the same keys by expiry in milliseconds
 //	toolgw:{S}:l:LOG    stream: entries with the id POSITION-0
 //	toolgw:clock        string: the latest time given out, in microseconds
+//	toolgw:{S}:clock    string: on a Cluster, the same for one shard
 //
 // A record is the format (1 byte), token (8), time in microseconds (8), the
 // length of the next part (4), the indexes that hold it, each a length (4) and
@@ -39,7 +40,9 @@ var prefixes = func() (p [shards]string) {
 	return p
 }()
 
-func prefixOf(name string) string { return prefixes[crc32.ChecksumIEEE([]byte(name))%shards] }
+func shardOf(name string) int { return int(crc32.ChecksumIEEE([]byte(name)) % shards) }
+
+func prefixOf(name string) string { return prefixes[shardOf(name)] }
 
 func recordKey(key string) string { return prefixOf(key) + "r:" + key }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/toolgw/toolgw/internal/store"
 )
 
@@ -30,7 +32,7 @@ func (s *Store) Get(ctx context.Context, keys ...string) ([]store.Record, error)
 
 func (s *Store) sendGets(ctx context.Context, gets [][]string) ([]reply[[]row], error) {
 	keys := slices.Concat(gets...)
-	values, err := s.client.MGet(ctx, keys...).Result()
+	values, err := s.fetch(ctx, keys)
 	if err != nil {
 		return nil, err
 	}
@@ -43,6 +45,29 @@ func (s *Store) sendGets(ctx context.Context, gets [][]string) ([]reply[[]row], 
 		values = values[len(get):]
 	}
 	return replies, nil
+}
+
+// fetch returns the value of each key, or nil. On a Cluster it asks for each by
+// itself, which also works while their slots are moving.
+func (s *Store) fetch(ctx context.Context, keys []string) ([]any, error) {
+	if s.cluster == nil {
+		return s.client.MGet(ctx, keys...).Result()
+	}
+	pipeline, gets := s.cluster.Pipeline(), make([]*redis.SliceCmd, len(keys))
+	for i, key := range keys {
+		gets[i] = pipeline.MGet(ctx, key)
+	}
+	if _, err := pipeline.Exec(ctx); err != nil {
+		return nil, err
+	}
+	var values []any
+	for _, get := range gets {
+		values = append(values, get.Val()...)
+	}
+	if len(values) != len(keys) {
+		return nil, errReply
+	}
+	return values, nil
 }
 
 func decodeRows(values []any) (rows []row, err error) {

@@ -92,8 +92,23 @@ func (s *Store) listShards(ctx context.Context, index string, after *store.Curso
 	if after != nil {
 		args = append(args, after.Score, after.Key)
 	}
-	return roundTrip(ctx, s.life, func(ctx context.Context) ([]any, error) {
-		return rangeScript.Run(ctx, s.client, keys, args...).Slice()
+	perRun := len(keys)
+	if s.cluster != nil {
+		perRun = 2
+	}
+	var runs []*run
+	for keys := range slices.Chunk(keys, perRun) {
+		runs = append(runs, &run{keys: keys, args: args})
+	}
+	return roundTrip(ctx, s.life, func(ctx context.Context) (answers []any, _ error) {
+		s.runAll(ctx, rangeScript, runs, 0)
+		for _, r := range runs {
+			if r.err != nil {
+				return nil, r.err
+			}
+			answers = append(answers, r.answers...)
+		}
+		return answers, nil
 	})
 }
 
@@ -130,7 +145,7 @@ func (s *Store) members(ctx context.Context, index string, places []store.Cursor
 	}
 	// A page can be large, so it does not hold up the gets of calls.
 	values, err := roundTrip(ctx, s.life, func(ctx context.Context) ([]any, error) {
-		return s.client.MGet(ctx, keys...).Result()
+		return s.fetch(ctx, keys)
 	})
 	if err != nil {
 		return nil, err

@@ -1,9 +1,10 @@
 // Package redisstore is the store that replicas share: Redis 6.2 or later, or
-// Valkey.
+// Valkey, as one primary, behind Sentinels or as a Cluster.
 package redisstore
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -29,14 +30,21 @@ var (
 type Options struct {
 	// AllowEviction accepts a Redis that may drop keys when memory is short.
 	AllowEviction bool
+	// Replicas is how many replicas must confirm each commit.
+	Replicas int
+	// TLS replaces the defaults of a rediss:// URL.
+	TLS *tls.Config
 	// Log takes warnings. Nil discards them.
 	Log *slog.Logger
 }
 
 // Store is a store.Store in Redis.
 type Store struct {
-	client  *redis.Client
-	waiters *redis.Client // for blocking reads, which must not starve the rest
+	client   redis.UniversalClient
+	waiters  redis.UniversalClient // for blocking reads, which must not starve the rest
+	cluster  *redis.ClusterClient  // client, if it is one
+	replicas int
+
 	clock   clock
 	commits *batcher[commit, []store.Result]
 	gets    *batcher[[]string, []row]
@@ -55,22 +63,22 @@ func Open(ctx context.Context, url string, opts Options) (*Store, error) {
 	if opts.Log == nil {
 		opts.Log = slog.New(slog.DiscardHandler)
 	}
-	conn, err := parseURL(url)
+	target, err := parseURL(url, opts.TLS)
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{client: newClient(*conn, 16), waiters: newClient(*conn, 256)}
+	s := &Store{replicas: opts.Replicas}
 	s.life, s.stop = context.WithCancel(context.Background())
 	s.close = sync.OnceValue(s.shutDown)
 	s.commits = newBatcher(s.life, s.sendCommits)
 	s.gets = newBatcher(s.life, s.sendGets)
 
-	if err = s.checkServer(ctx, opts); err == nil {
+	if err = s.connect(ctx, target, opts); err == nil {
 		err = s.startClock(ctx)
 	}
 	if err != nil {
 		_ = s.Close()
-		return nil, fmt.Errorf("redis at %s: %w", conn.Addr, err)
+		return nil, fmt.Errorf("redis at %s: %w", target.Addr, err)
 	}
 	s.workers.Go(s.commits.run)
 	s.workers.Go(s.gets.run)

@@ -71,7 +71,7 @@ func TestRiskyServers(t *testing.T) {
 			t.Errorf("log after server %d: %q", i, &logged)
 		}
 	}
-	wantError(t, judge(map[string]string{"cluster_enabled": "1"}, opts), "Cluster")
+	wantError(t, judge(map[string]string{"redis_mode": "sentinel"}, opts), "master_name")
 	wantError(t, judge(map[string]string{"redis_version": "6.0.16"}, opts), "6.2 or later")
 }
 

@@ -4,23 +4,58 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
+
+	"github.com/redis/go-redis/v9"
 )
 
-// checkServer reads INFO, because managed services block CONFIG.
-func (s *Store) checkServer(ctx context.Context, opts Options) error {
-	text, err := roundTrip(ctx, s.life, func(ctx context.Context) (string, error) {
-		return s.client.Info(ctx).Result()
-	})
-	if err != nil {
-		return err
+// The connections of a client, and those for blocking reads.
+const (
+	poolSize    = 16
+	waitersSize = 256
+)
+
+// connect finds out what the target is, and checks each of its primaries. It leaves
+// clients to close even if it fails.
+func (s *Store) connect(ctx context.Context, t *target, opts Options) error {
+	if len(t.more) == 0 || t.masterName != "" {
+		primary := t.newClient(poolSize)
+		s.client, s.waiters = primary, t.newClient(waitersSize)
+		info, err := s.readInfo(ctx, primary)
+		if err != nil {
+			return err
+		}
+		if info["cluster_enabled"] != "1" {
+			return judge(info, opts)
+		}
+		_ = errors.Join(s.client.Close(), s.waiters.Close()) // they only asked
 	}
+	s.cluster = t.newCluster(poolSize)
+	s.client, s.waiters = s.cluster, t.newCluster(waitersSize)
+	if t.DB != 0 {
+		return errors.New("a Cluster has only database 0")
+	}
+	return s.cluster.ForEachMaster(ctx, func(ctx context.Context, primary *redis.Client) error {
+		info, err := s.readInfo(ctx, primary)
+		if err != nil {
+			return err
+		}
+		return judge(info, opts)
+	})
+}
+
+// readInfo reads INFO, because managed services block CONFIG.
+func (s *Store) readInfo(ctx context.Context, primary *redis.Client) (map[string]string, error) {
+	text, err := roundTrip(ctx, s.life, func(ctx context.Context) (string, error) {
+		return primary.Info(ctx).Result()
+	})
 	info := map[string]string{}
 	for line := range strings.Lines(text) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
 		info[name] = value
 	}
-	return judge(info, opts)
+	return info, err
 }
 
 func judge(info map[string]string, opts Options) error {
@@ -28,8 +63,15 @@ func judge(info map[string]string, opts Options) error {
 	if _, err := fmt.Sscanf(info["redis_version"], "%d.%d", &major, &minor); err == nil && (major < 6 || major == 6 && minor < 2) {
 		return fmt.Errorf("version %s is too old: toolgw needs 6.2 or later", info["redis_version"])
 	}
-	if info["cluster_enabled"] == "1" || info["redis_mode"] == "sentinel" {
-		return errors.New("this is a Cluster node or a Sentinel: toolgw needs the address of a single primary")
+	if info["redis_mode"] == "sentinel" || info["server_mode"] == "sentinel" {
+		return errors.New("this is a Sentinel: add ?master_name=NAME to the URL")
+	}
+	switch replicas, err := strconv.Atoi(info["connected_slaves"]); {
+	case err != nil:
+	case replicas < opts.Replicas:
+		opts.Log.Warn("Redis has fewer replicas than store.replicas asks for, so calls are refused until it has enough", "replicas", replicas)
+	case replicas > 0 && opts.Replicas == 0:
+		opts.Log.Warn("a failover of Redis may forget recent actions and revocations; store.replicas makes writes wait for replicas")
 	}
 	switch policy := info["maxmemory_policy"]; {
 	case policy == "":
