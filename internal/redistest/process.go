@@ -18,7 +18,7 @@ func startProcess(args []string, logFile string) (*process, error) {
 		return nil, err
 	}
 	defer func() { _ = log.Close() }()
-	p := &process{cmd: exec.Command("redis-server", args...), exited: make(chan struct{})}
+	p := &process{cmd: exec.Command(program(), args...), exited: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr = log, log
 	dieWithParent(p.cmd)
 

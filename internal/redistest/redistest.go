@@ -2,6 +2,7 @@
 package redistest
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net"
@@ -14,39 +15,62 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
-const startTimeout = 20 * time.Second
+const (
+	host         = "127.0.0.1"
+	startTimeout = 20 * time.Second
+)
 
 // Server is a Redis on loopback that ends with its test.
 type Server struct {
 	URL  string // redis://Addr/0
 	Addr string
 	Dir  string
+	// Client has no password, and resends nothing.
+	Client *redis.Client
 
 	t     testing.TB
+	port  string
 	args  []string
+	role  []string // more args, which change with a failover
 	redis *process // nil while killed
 }
+
+// program is the server that TOOLGW_TEST_REDIS names.
+func program() string { return cmp.Or(os.Getenv("TOOLGW_TEST_REDIS"), "redis-server") }
 
 // Start starts a server with AOF on, and returns when it takes commands. args
 // go to redis-server after the defaults, which they override.
 func Start(t testing.TB, args ...string) *Server {
 	t.Helper()
-	if _, err := exec.LookPath("redis-server"); err != nil {
-		t.Fatalf("this test needs redis-server; `make test` installs it: %v", err)
+	s := newServer(t, args...)
+	s.Restart()
+	return s
+}
+
+func newServer(t testing.TB, args ...string) *Server {
+	t.Helper()
+	if _, err := exec.LookPath(program()); err != nil {
+		t.Fatalf("this test needs %s; `make test` installs redis-server: %v", program(), err)
 	}
-	port := strconv.Itoa(reservePort(t))
-	s := &Server{Addr: net.JoinHostPort("127.0.0.1", port), Dir: t.TempDir(), t: t}
+	s := &Server{port: strconv.Itoa(reservePort(t)), Dir: t.TempDir(), t: t}
+	s.Addr = net.JoinHostPort(host, s.port)
 	s.URL = "redis://" + s.Addr + "/0"
+	s.Client = redis.NewClient(&redis.Options{
+		Addr: s.Addr, Protocol: 2, MaxRetries: -1, ReadTimeout: startTimeout, DisableIdentity: true,
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+	})
 	// Without fsync every write reaches the kernel before its reply, which is
 	// all that surviving Kill takes.
 	s.args = slices.Concat([]string{
-		"--bind", "127.0.0.1", "--port", port, "--dir", s.Dir,
-		"--appendonly", "yes", "--appendfsync", "no", "--save", "",
+		"--bind", host, "--port", s.port, "--dir", s.Dir,
+		"--appendonly", "yes", "--appendfsync", "no", "--save", "", "--repl-diskless-sync-delay", "0",
 	}, args)
-	t.Cleanup(s.Kill)
-	s.Restart()
+	t.Cleanup(func() { _ = s.Client.Close(); s.Kill() })
 	return s
 }
 
@@ -61,16 +85,20 @@ func (s *Server) Kill() {
 // Restart kills the server if it runs, and starts it on the same port and data.
 func (s *Server) Restart() {
 	s.t.Helper()
+	must(s.t, s.restart())
+}
+
+func (s *Server) restart() (err error) {
 	s.Kill()
 	logFile := filepath.Join(s.Dir, "redis.log")
-	var err error
-	if s.redis, err = startProcess(s.args, logFile); err == nil {
+	if s.redis, err = startProcess(slices.Concat(s.args, s.role), logFile); err == nil {
 		err = s.awaitReady()
 	}
 	if err != nil {
 		log, _ := os.ReadFile(logFile)
-		s.t.Fatalf("redis-server did not start: %v\n%s", err, log)
+		return fmt.Errorf("%s did not start: %w\n%s", program(), err, log)
 	}
+	return nil
 }
 
 // Pause freezes the server: it keeps its connections and answers nothing.

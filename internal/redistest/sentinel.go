@@ -1,0 +1,146 @@
+package redistest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+)
+
+const masterName = "toolgw"
+
+// Sentinel is a primary and its replicas, watched by one Sentinel. Its methods are
+// safe on any goroutine.
+type Sentinel struct {
+	URL string
+
+	watcher *Server
+	mu      sync.Mutex // held for a whole failover
+	servers []*Server  // the primary first
+}
+
+// StartSentinel returns when the replicas are in step and the Sentinel knows them.
+func StartSentinel(t testing.TB, replicas int) *Sentinel {
+	t.Helper()
+	primary := Start(t)
+	s := &Sentinel{watcher: newServer(t), servers: []*Server{primary}}
+	s.URL = s.watcher.URL + "?master_name=" + masterName
+	for range replicas {
+		replica := newServer(t)
+		replica.follow(primary)
+		replica.Restart()
+		s.servers = append(s.servers, replica)
+	}
+	must(t, primary.awaitReplicas(replicas))
+
+	// The time-out is long enough that only Failover causes one.
+	file := filepath.Join(s.watcher.Dir, "sentinel.conf")
+	must(t, os.WriteFile(file, fmt.Appendf(nil, "sentinel monitor %s %s %s 1\nsentinel down-after-milliseconds %[1]s 10000\n", masterName, host, primary.port), 0o600))
+	s.watcher.args = []string{file, "--sentinel", "--bind", host, "--port", s.watcher.port, "--dir", s.watcher.Dir}
+	s.watcher.Restart()
+	// A Sentinel that is kept off the processor for 2 s would stand still for 30.
+	must(t, s.watcher.do("sentinel", "debug", "info-period", 200, "tilt-trigger", 60000))
+	must(t, await("the Sentinel knows the replicas", func() bool { return len(s.priorities()) == replicas }))
+	return s
+}
+
+func (s *Server) follow(primary *Server) { s.role = []string{"--replicaof", host, primary.port} }
+
+// Primary returns the primary, after any failover that is under way.
+func (s *Sentinel) Primary() *Server {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.servers[0]
+}
+
+// Replicas returns the other servers.
+func (s *Sentinel) Replicas() []*Server {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.servers[1:])
+}
+
+// Failover kills the primary, has the Sentinel promote the freshest replica, and
+// returns when all the others, the old primary too, are its replicas. It ends
+// every CutOff.
+func (s *Sentinel) Failover() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	old, replicas := s.servers[0], s.servers[1:]
+	old.Kill()
+	next, err := freshest(replicas)
+	if err != nil {
+		return err
+	}
+	if err := s.favour(next); err != nil {
+		return err
+	}
+	if err := await("the Sentinel has promoted "+next.Addr, func() bool {
+		ctx := context.Background()
+		if primary, _ := s.watcher.Client.Do(ctx, "sentinel", "master", masterName).StringSlice(); field(primary, "port") == next.port {
+			return true
+		}
+		if !next.isPrimary() {
+			_ = s.watcher.do("sentinel", "failover", masterName) // refused while one is under way
+		}
+		return false
+	}); err != nil {
+		return err
+	}
+	s.servers[slices.Index(s.servers, next)], s.servers[0] = old, next
+	next.role = nil
+	for _, replica := range replicas {
+		replica.follow(next)
+	}
+	if err := old.restart(); err != nil {
+		return err
+	}
+	return next.awaitReplicas(len(replicas))
+}
+
+// favour leaves the Sentinel one choice. By itself it would compare offsets that
+// it may have read before the primary died.
+func (s *Sentinel) favour(next *Server) error {
+	for _, replica := range s.servers[1:] {
+		priority := "0"
+		if replica == next {
+			priority = "100"
+		}
+		if err := errors.Join(
+			replica.Reconnect(),
+			replica.do("config", "set", "replica-priority", priority),
+			await("the Sentinel has read a priority", func() bool { return s.priorities()[replica.port] == priority }),
+		); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// priorities returns what the Sentinel knows of each replica, by port.
+func (s *Sentinel) priorities() map[string]string {
+	replicas, _ := s.watcher.Client.Do(context.Background(), "sentinel", "replicas", masterName).Slice()
+	byPort := map[string]string{}
+	for _, replica := range replicas {
+		var pairs []string
+		items, _ := replica.([]any)
+		for _, item := range items {
+			pairs = append(pairs, fmt.Sprint(item))
+		}
+		byPort[field(pairs, "port")] = field(pairs, "slave-priority")
+	}
+	return byPort
+}
+
+func field(pairs []string, name string) string {
+	for pair := range slices.Chunk(pairs, 2) {
+		if pair[0] == name {
+			return pair[1]
+		}
+	}
+	return ""
+}
