@@ -23,6 +23,12 @@ var binary string
 
 // Main builds the gateway, runs a package's tests and removes the binary.
 func Main(m *testing.M) int {
+	return MainWith(m, func(binary string) error { return Build(binary, nil, buildFlags...) })
+}
+
+// MainWith is Main for a gateway that the package builds in its own way. The
+// binary's folder is free for other files.
+func MainWith(m *testing.M, build func(binary string) error) int {
 	dir, err := os.MkdirTemp("", "toolgw-test")
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -30,12 +36,21 @@ func Main(m *testing.M) int {
 	}
 	defer os.RemoveAll(dir) //nolint:errcheck // a temporary folder
 	binary = filepath.Join(dir, "toolgw")
-	args := append(append([]string{"build", "-o", binary}, buildFlags...), "github.com/toolgw/toolgw/cmd/toolgw")
-	if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
-		fmt.Fprintf(os.Stderr, "building toolgw: %v\n%s", err, out)
+	if err := build(binary); err != nil {
+		fmt.Fprintln(os.Stderr, "building toolgw:", err)
 		return 1
 	}
 	return m.Run()
+}
+
+// Build runs go build on toolgw, with more environment variables and flags.
+func Build(binary string, env []string, flags ...string) error {
+	cmd := exec.Command("go", append(append([]string{"build", "-o", binary}, flags...), "github.com/toolgw/toolgw/cmd/toolgw")...)
+	cmd.Env = append(os.Environ(), env...)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w\n%s", err, out)
+	}
+	return nil
 }
 
 // Binary returns the path of the toolgw that Main built.
