@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -42,10 +43,7 @@ func (p Path) Loose() Path {
 	}
 	var loose Path
 	for _, segment := range p.segments {
-		if again, err := url.PathUnescape(segment); err == nil {
-			segment = again
-		}
-		for part := range strings.FieldsFuncSeq(segment, func(r rune) bool { return r == '/' || r == '\\' }) {
+		for part := range strings.FieldsFuncSeq(unescapeLoosely(segment), func(r rune) bool { return r == '/' || r == '\\' }) {
 			part, _, _ = strings.Cut(part, ";")
 			if part = strings.TrimSpace(part); part != "" {
 				loose.segments = append(loose.segments, part)
@@ -53,6 +51,22 @@ func (p Path) Loose() Path {
 		}
 	}
 	return loose
+}
+
+// unescapeLoosely leaves a broken escape as it is and decodes the others, as many
+// servers do.
+func unescapeLoosely(text string) string {
+	out := make([]byte, 0, len(text))
+	for i := 0; i < len(text); i++ {
+		b := text[i]
+		if b == '%' && i+2 < len(text) {
+			if decoded, err := strconv.ParseUint(text[i+1:i+3], 16, 8); err == nil {
+				b, i = byte(decoded), i+2
+			}
+		}
+		out = append(out, b)
+	}
+	return string(out)
 }
 
 // Equal reports whether two paths have the same segments.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/net/http/httpguts"
 )
@@ -144,9 +145,9 @@ func (s segment) overlaps(other segment) bool {
 	if s.name == "" {
 		return strings.EqualFold(s.prefix, other.prefix)
 	}
-	p, q := min(len(s.prefix), len(other.prefix)), min(len(s.suffix), len(other.suffix))
-	return strings.EqualFold(s.prefix[:p], other.prefix[:p]) &&
-		strings.EqualFold(s.suffix[len(s.suffix)-q:], other.suffix[len(other.suffix)-q:])
+	p, q := headSize(s.prefix, other.prefix), headSize(other.prefix, s.prefix)
+	x, y := len(s.suffix)-tailSize(s.suffix, other.suffix), len(other.suffix)-tailSize(other.suffix, s.suffix)
+	return strings.EqualFold(s.prefix[:p], other.prefix[:q]) && strings.EqualFold(s.suffix[x:], other.suffix[y:])
 }
 
 // Match reports whether a request fits, and returns the values of the pattern's
@@ -183,9 +184,28 @@ func (s segment) match(part string) (value string, ok bool) {
 	if s.name == "" {
 		return "", strings.EqualFold(s.prefix, part)
 	}
-	end := len(part) - len(s.suffix)
-	if end <= len(s.prefix) || !strings.EqualFold(part[:len(s.prefix)], s.prefix) || !strings.EqualFold(part[end:], s.suffix) {
+	start, end := headSize(part, s.prefix), len(part)-tailSize(part, s.suffix)
+	if end <= start || !strings.EqualFold(part[:start], s.prefix) || !strings.EqualFold(part[end:], s.suffix) {
 		return "", false
 	}
-	return part[len(s.prefix):end], true
+	return part[start:end], true
+}
+
+// headSize measures as many characters at the start of text as like has. The cases
+// of one letter can differ in size.
+func headSize(text, like string) (size int) {
+	for range like {
+		_, n := utf8.DecodeRuneInString(text[size:])
+		size += n
+	}
+	return size
+}
+
+// tailSize is headSize for the end of text.
+func tailSize(text, like string) (size int) {
+	for range like {
+		_, n := utf8.DecodeLastRuneInString(text[:len(text)-size])
+		size += n
+	}
+	return size
 }
