@@ -1,7 +1,7 @@
 # The race detector needs cgo, and cgo needs a C compiler.
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC | cut -d' ' -f1) >/dev/null && echo -race)
 
-.PHONY: build test conformance lint
+.PHONY: build test soak test-valkey fuzz conformance lint
 
 # build writes a static binary to bin/toolgw.
 build:
@@ -14,6 +14,19 @@ test:
 	$(if $(RACE),,@echo "testing without the race detector, which needs cgo and a C compiler")
 	go test -count=1 $(RACE) ./...
 
+# test-valkey runs the Redis store's tests, and those of gateways on Sentinel and
+# Cluster, on Valkey. It installs valkey-server if need be.
+test-valkey:
+	server=$$(sh scripts/need-valkey.sh) && export TOOLGW_TEST_REDIS="$$server" && \
+		go test -count=1 ./internal/store/redisstore && go test -count=1 -run '^TestRedis' ./test
+
+# soak runs the fault storm at length, prints its figures and keeps its histories.
+# SEED=N repeats a schedule. There is one fault for every 500 actions.
+ACTIONS ?= 100000
+soak:
+	@sh scripts/need-redis.sh
+	go test -count=1 -timeout 1h -v -run '^TestStorm$$' ./test/storm -soak $(ACTIONS) $(if $(SEED),-seed $(SEED))
+
 # conformance runs the official MCP suite and the TypeScript SDK through the gateway.
 # It needs npm, which installs Node 22 and the rest beside the tests.
 conformance: test/conformance/node_modules/.installed
@@ -22,6 +35,11 @@ conformance: test/conformance/node_modules/.installed
 test/conformance/node_modules/.installed: test/conformance/package.json
 	cd test/conformance && npm install --include=dev --no-package-lock --no-audit --no-fund --loglevel=error
 	touch $@
+
+# fuzz runs every fuzz target for FUZZTIME. A failing input is kept in its package's testdata.
+FUZZTIME ?= 10s
+fuzz:
+	@sh scripts/fuzz.sh -fuzztime $(FUZZTIME)
 
 # lint runs gofmt, go vet, go mod tidy -diff and golangci-lint, and changes nothing.
 lint:

@@ -1,0 +1,10 @@
+#!/bin/sh
+# Runs every fuzz target in turn, since go test takes one at a time. The arguments go to go test.
+set -eu
+
+for file in $(find . -name node_modules -prune -o -name '*_test.go' -exec grep -l '^func Fuzz' {} + | sort); do
+	for target in $(sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\)(.*/\1/p' "$file"); do
+		echo "$target in $file"
+		go test -run '^$' -fuzz "^$target\$" "$@" "$(dirname "$file")"
+	done
+done
