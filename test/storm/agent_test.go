@@ -1,0 +1,196 @@
+package storm
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"regexp"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/internal/wire"
+	"github.com/toolgw/toolgw/test/rig"
+)
+
+// action is one write that an agent intends.
+type action struct {
+	name, agent, token, tool string
+	mcp, keyed               bool
+	calls                    atomic.Int32
+
+	// These belong to the one goroutine that pursues it.
+	random *rand.Rand
+	told   call.Outcome
+}
+
+// newAction returns the next action. All but its agent follows from the seed and its number.
+func (s *storm) newAction(agent string) *action {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	n := len(s.actions) + 1
+	r := rand.New(rand.NewPCG(s.seed, uint64(n)))
+	a := &action{name: fmt.Sprintf("a%d", n), tool: "pay", mcp: r.IntN(3) == 0, keyed: r.IntN(2) == 0, random: r}
+	if r.IntN(8) == 0 {
+		a.tool = "refund"
+	}
+	a.agent = cmp.Or(agent, s.agents[r.IntN(len(s.agents))])
+	a.token = rig.Token(a.agent)
+	s.actions = append(s.actions, a)
+	return a
+}
+
+// pursue is an unruly agent. It may begin with twins on different gateways, and may
+// hang up on any of them.
+func (s *storm) pursue(ctx context.Context, a *action) error {
+	twins, first := 1, a.random.IntN(len(s.gateways))
+	if a.random.IntN(5) == 0 {
+		twins = 2 + a.random.IntN(2)
+	}
+	var racing sync.WaitGroup
+	outcomes := make([]call.Outcome, twins)
+	for i := range twins {
+		wait := lease / 2
+		if a.random.IntN(10) == 0 {
+			wait = time.Duration(a.random.Int64N(int64(longestWork)))
+		}
+		racing.Go(func() { outcomes[i] = s.call(ctx, a, s.gateways[(first+i)%len(s.gateways)], wait) })
+	}
+	if racing.Wait(); outcomes[0] == call.Done && a.random.IntN(10) > 0 {
+		return nil
+	}
+	return s.insist(ctx, a)
+}
+
+// insist calls, with growing patience, until it is told done or unknown.
+func (s *storm) insist(ctx context.Context, a *action) error {
+	wait := lease
+	return persist(ctx, "action "+a.name, func(ctx context.Context) error {
+		if a.told = s.call(ctx, a, s.gateways[a.random.IntN(len(s.gateways))], wait); a.told == call.Done || a.told == call.Unknown {
+			return nil
+		}
+		wait += lease / 2
+		return fmt.Errorf("its outcome is %q", a.told)
+	})
+}
+
+// call makes one call, unless the gateway is down, and hangs up after wait.
+func (s *storm) call(ctx context.Context, a *action, g *gateway, wait time.Duration) call.Outcome {
+	at := g.urls.Load()
+	if at == nil {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	e := event{
+		Type: called, Begin: s.history.now(), Action: a.name, Agent: a.agent, Gateway: g.name, Way: a.way(),
+		Call: fmt.Sprintf("%s.%d@%s", a.name, a.calls.Add(1), g.name),
+	}
+	if err := s.exchange(ctx, a, at.agents, &e); err != nil {
+		e.Error = err.Error()
+	}
+	s.history.add(e)
+	return e.Outcome
+}
+
+func (a *action) way() string {
+	return fmt.Sprintf("%s mcp=%t keyed=%t", a.tool, a.mcp, a.keyed)
+}
+
+var receiptText = regexp.MustCompile(`receipt_\d+`)
+
+func (s *storm) exchange(ctx context.Context, a *action, url string, e *event) error {
+	request, err := a.request(ctx, url, e.Call)
+	if err != nil {
+		return err
+	}
+	response, err := s.transport.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		return err
+	}
+	e.CallID, e.Receipt = response.Header.Get(wire.CallIDHeader), string(receiptText.Find(body))
+	switch {
+	case wire.MediaType(response.Header) == "application/problem+json":
+		var problem wire.ProblemBody
+		err = json.Unmarshal(body, &problem)
+		e.Outcome, e.Code = problem.Outcome, problem.Code
+	case a.mcp:
+		err = readResult(body, e)
+	case response.StatusCode == http.StatusOK:
+		e.Outcome, e.Replayed = call.Done, response.Header.Get(wire.ReplayedHeader) == "true"
+	default:
+		e.Outcome, err = call.Failed, fmt.Errorf("%s: %.200s", response.Status, body)
+	}
+	return err
+}
+
+// request has a body that cannot be rewound, so Go's transport never resends it unseen.
+func (a *action) request(ctx context.Context, url, name string) (*http.Request, error) {
+	header := http.Header{"Content-Type": {"application/json"}, "Authorization": {"Bearer " + a.token}}
+	header.Set(callHeader, name)
+	path, body := "/http/"+a.tool, fmt.Sprintf(`{"action":%q}`, a.name)
+	if a.mcp {
+		meta := fmt.Sprintf(`%q:%q,%q:{}`, mcpwire.MetaVersion, mcpwire.Stateless, mcpwire.MetaCapabilities)
+		if a.keyed {
+			meta += fmt.Sprintf(`,"toolgw/idempotency-key":%q`, a.name)
+		}
+		path, body = "/mcp", fmt.Sprintf(`{"jsonrpc":"2.0","id":%q,"method":"tools/call","params":{"name":%q,"arguments":%s,"_meta":{%s}}}`, name, a.tool, body, meta)
+		header.Set("Accept", "application/json, text/event-stream")
+		header.Set(mcpwire.VersionHeader, mcpwire.Stateless)
+		header.Set(mcpwire.MethodHeader, mcpwire.CallTool)
+		header.Set(mcpwire.NameHeader, a.tool)
+	} else if a.keyed {
+		header.Set("Idempotency-Key", a.name)
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url+path, strings.NewReader(body))
+	if err == nil {
+		request.Header, request.GetBody = header, nil
+	}
+	return request, err
+}
+
+// readResult reads the answer to a tools/call, which is JSON or one event of a stream.
+func readResult(body []byte, e *event) error {
+	type meta struct {
+		Problem  wire.ProblemBody `json:"toolgw/problem"`
+		Replayed bool             `json:"toolgw/replayed"`
+	}
+	var message struct {
+		Result *struct {
+			IsError bool `json:"isError"`
+			Meta    meta `json:"_meta"`
+		} `json:"result"`
+		Error struct {
+			Data meta `json:"data"`
+		} `json:"error"`
+	}
+	if _, data, ok := bytes.Cut(body, []byte("data: {")); ok {
+		body = append([]byte("{"), data...)
+	}
+	if err := json.Unmarshal(body, &message); err != nil {
+		return fmt.Errorf("%w in %.200s", err, body)
+	}
+	problem := message.Error.Data.Problem
+	if result := message.Result; result != nil && !result.IsError {
+		e.Outcome, e.Replayed = call.Done, result.Meta.Replayed
+		return nil
+	} else if result != nil {
+		problem = result.Meta.Problem
+	}
+	e.Outcome, e.Code = cmp.Or(problem.Outcome, call.Failed), problem.Code
+	return nil
+}

@@ -1,0 +1,143 @@
+package storm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"regexp"
+	"sync/atomic"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/admin"
+	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/test/rig"
+)
+
+const lease = time.Second
+
+var gatewayNames = []string{"g0", "g1", "g2"}
+
+// configText has two tools on each protocol. A refund has a limit, so that its action
+// is reserved first and its intent recorded later.
+const configText = `listen: 127.0.0.1:0
+secret: ` + rig.Secret + `
+admin: {listen: "127.0.0.1:0", operators: {oncall: {token: ` + rig.OperatorToken + `}}}
+auth: {jwt: [{issuer: "` + rig.Issuer + `", audience: toolgw, hmac_secret: ` + rig.JWTSecret + `}]}
+store: {redis: %[1]q, replicas: %[2]d, lease: %[3]v}
+upstreams:
+  http:
+    url: %[4]q
+    %[5]s
+    tools:
+      pay: {match: POST /pay}
+      refund: {match: POST /refund, %[6]s}
+  mcp:
+    url: %[4]q
+    protocol: mcp
+    %[5]s
+    tools:
+      pay: {effect: write}
+      refund: {effect: write, %[6]s}
+`
+
+// gateway is one replica, through all its processes. Only one goroutine at a time may
+// start, stop or configure it.
+type gateway struct {
+	name  string
+	proxy *proxy
+	// path is that of its config and of its log, less their endings.
+	path, redis, tool string
+	replicas          int
+	edition           int
+
+	// urls is nil while it is down, so that nobody calls a port that it has given up.
+	urls    atomic.Pointer[urls]
+	process *os.Process
+	exited  chan struct{}
+}
+
+type urls struct{ agents, admin string }
+
+// configure writes a config that differs from the last one.
+func (g *gateway) configure() error {
+	g.edition++
+	common := fmt.Sprintf("hold: %dms\n    timeout: 10s\n    dedupe: {window: 24h}\n    breaker: {failures: 5, cooldown: 200ms}", 300+g.edition)
+	limits := fmt.Sprintf("limits: [{per: agent, window: 24h, max: %d}]", 1_000_000+g.edition)
+	return os.WriteFile(g.path+".yaml", fmt.Appendf(nil, configText, g.redis, g.replicas, lease, g.tool, common, limits), 0o600)
+}
+
+var listening = regexp.MustCompile(`listening\W+agents\W+([^\s"]+)\W+admin\W+([^\s"]+)"?}?\n`)
+
+// start does as a supervisor would: a gateway that finds no store exits, and is run again.
+func (g *gateway) start(ctx context.Context) error {
+	return persist(ctx, "starting "+g.name, func(ctx context.Context) error {
+		before := len(g.log())
+		if err := g.run(); err != nil {
+			return err
+		}
+		for {
+			select {
+			case <-g.exited:
+				return fmt.Errorf("it exited: %s", g.log()[before:])
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-time.After(pollTime):
+			}
+			if found := listening.FindStringSubmatch(g.log()[before:]); found != nil {
+				g.urls.Store(&urls{found[1], found[2]})
+				return nil
+			}
+		}
+	})
+}
+
+func (g *gateway) run() error {
+	log, err := os.OpenFile(g.path+".log", os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd, exited := exec.Command(rig.Binary(), "serve", "--config", g.path+".yaml"), make(chan struct{})
+	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, []string{}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	g.process, g.exited = cmd.Process, exited
+	go func() { _ = cmd.Wait(); close(exited) }()
+	return nil
+}
+
+// stop fails if the process had ended by itself.
+func (g *gateway) stop(signal os.Signal) error {
+	if g.urls.Store(nil); g.process == nil {
+		return nil
+	}
+	if err := g.process.Signal(signal); err != nil {
+		return fmt.Errorf("stopping %s: %w", g.name, err)
+	}
+	select {
+	case <-g.exited:
+		g.process = nil
+		return nil
+	case <-time.After(patience):
+		return fmt.Errorf("%s does not exit on the signal %q", g.name, signal)
+	}
+}
+
+func (g *gateway) log() string {
+	text, _ := os.ReadFile(g.path + ".log") // absent before the first start
+	return string(text)
+}
+
+var errDown = errors.New("the gateway is down")
+
+func (g *gateway) admin() (*admin.Client, error) {
+	at := g.urls.Load()
+	if at == nil {
+		return nil, errDown
+	}
+	return &admin.Client{URL: at.admin, Token: secret.New(rig.OperatorToken), HTTP: &http.Client{Transport: rig.Client.Transport}}, nil
+}

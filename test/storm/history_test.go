@@ -1,0 +1,115 @@
+package storm
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgw/toolgw/internal/call"
+)
+
+type eventType string
+
+const (
+	// called is one call of an agent, and what it got.
+	called eventType = "call"
+	// effected is a line of the tool's ledger.
+	effected eventType = "effect"
+	faulted  eventType = "fault"
+	// revoked lasts from when a revocation had returned until its restore was first asked for.
+	revoked eventType = "revoked"
+	// audited is a record of the export which says that a call was sent, or about to be.
+	audited eventType = "audit"
+	// listed is an action that is unknown or pending once the storm is over.
+	listed eventType = "listed"
+	// verified is the run of `toolgw audit verify`.
+	verified eventType = "verify"
+)
+
+// event is one line of a history. Its times are microseconds on one monotonic clock.
+type event struct {
+	Type  eventType `json:"type"`
+	Begin int64     `json:"begin,omitzero"`
+	End   int64     `json:"end"`
+
+	// Action and Call are the storm's own names, and CallID is the gateway's.
+	Action  string `json:"action,omitempty"`
+	Call    string `json:"call,omitempty"`
+	CallID  string `json:"call_id,omitempty"`
+	Agent   string `json:"agent,omitempty"`
+	Gateway string `json:"gateway,omitempty"`
+	Way     string `json:"way,omitempty"`
+	Fault   string `json:"fault,omitempty"`
+
+	// Outcome is empty for a call that got no answer. Code is the gateway's problem.
+	Outcome  call.Outcome `json:"outcome,omitempty"`
+	Code     call.Code    `json:"code,omitempty"`
+	Replayed bool         `json:"replayed,omitzero"`
+	// Receipt is what the tool answers. It differs for every effect.
+	Receipt string `json:"receipt,omitempty"`
+	Error   string `json:"error,omitempty"`
+}
+
+// history writes events as JSON lines. It is safe for concurrent use.
+type history struct {
+	began time.Time
+
+	mu   sync.Mutex
+	file *os.File
+	out  *bufio.Writer
+	err  error
+}
+
+func newHistory(path string) (*history, error) {
+	file, err := os.Create(path)
+	return &history{began: time.Now(), file: file, out: bufio.NewWriter(file)}, err
+}
+
+func (h *history) now() int64 { return time.Since(h.began).Microseconds() }
+
+// add records an event that ends now.
+func (h *history) add(e event) {
+	e.End = h.now()
+	line, err := json.Marshal(e, jsontext.AllowInvalidUTF8(true))
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	_, failed := h.out.Write(append(line, '\n'))
+	h.err = cmp.Or(h.err, err, failed)
+}
+
+func (h *history) close() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return errors.Join(h.err, h.out.Flush(), h.file.Close())
+}
+
+func readHistory(path string) ([]event, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	var events []event
+	err = eachLine(file, func(e event) { events = append(events, e) })
+	return events, err
+}
+
+// eachLine decodes JSON lines.
+func eachLine[T any](from io.Reader, take func(T)) error {
+	for decoder := jsontext.NewDecoder(from); ; {
+		var line T
+		if err := json.UnmarshalDecode(decoder, &line); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		take(line)
+	}
+}

@@ -1,0 +1,162 @@
+package storm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+)
+
+const (
+	// patience is how long the storm waits for something that must happen.
+	patience = 60 * time.Second
+	pollTime = 20 * time.Millisecond
+)
+
+// size is how much one storm does, at least.
+type size struct {
+	actions, faults int
+	// workers bounds the actions under way, and pace those begun in a second.
+	workers int
+	pace    rate.Limit
+	// leastDone is the share of actions that must end done.
+	leastDone float64
+}
+
+// storm is one run on one topology.
+type storm struct {
+	size
+	seed      uint64
+	history   *history
+	tool      *tool
+	gateways  []*gateway
+	transport *http.Transport
+
+	mu      sync.Mutex
+	actions []*action
+	agents  [8]string // changed only by the operator's lane
+}
+
+// newStorm starts the tool and the gateways, whose configs and logs go in dir.
+func newStorm(t *testing.T, dir string, h *history, redis deployment, seed uint64, size size) *storm {
+	s := &storm{size: size, seed: seed, history: h, tool: startTool(t, h), transport: &http.Transport{MaxIdleConnsPerHost: size.workers}}
+	for i := range s.agents {
+		s.agents[i] = fmt.Sprintf("agent-%d", i)
+	}
+	for _, name := range gatewayNames {
+		g := &gateway{name: name, proxy: newProxy(t), path: filepath.Join(dir, name), tool: s.tool.url, replicas: redis.replicas}
+		g.redis = string(g.proxy.redirect([]byte(redis.url)))
+		t.Cleanup(func() {
+			if err := g.stop(syscall.SIGKILL); err != nil {
+				t.Error(err)
+			}
+			if strings.Contains(g.log(), "panic") {
+				t.Errorf("%s.log shows a panic", g.path)
+			}
+		})
+		if err := errors.Join(g.configure(), g.start(t.Context())); err != nil {
+			t.Fatal(err)
+		}
+		s.gateways = append(s.gateways, g)
+	}
+	return s
+}
+
+// rage keeps the agents busy until every fault is over and enough actions have begun.
+// It must be called on the test's goroutine, since a Redis that does not start ends the test.
+func (s *storm) rage(ctx context.Context, faults []fault) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	var agents, lanes sync.WaitGroup
+	defer func() { fail(nil); lanes.Wait(); agents.Wait() }()
+	try := func(err error) {
+		if err != nil {
+			fail(err)
+		}
+	}
+
+	busy, rest := context.WithCancel(ctx)
+	defer rest()
+	pace := rate.NewLimiter(s.pace, s.workers)
+	for range s.workers {
+		agents.Go(func() {
+			for pace.Wait(busy) == nil {
+				try(s.pursue(ctx, s.newAction("")))
+			}
+		})
+	}
+	for lane := range storeLane {
+		lanes.Go(func() { try(s.follow(ctx, lane, faults)) })
+	}
+	try(s.follow(ctx, storeLane, faults))
+	lanes.Wait()
+	s.awaitActions(ctx, s.size.actions)
+	rest()
+	agents.Wait()
+	return context.Cause(ctx)
+}
+
+// follow strikes with the faults of one lane.
+func (s *storm) follow(ctx context.Context, lane lane, faults []fault) error {
+	for _, f := range faults {
+		if f.lane != lane || !s.awaitActions(ctx, f.due) {
+			continue
+		}
+		e := event{Type: faulted, Begin: s.history.now(), Fault: f.name, Gateway: gatewayNames[f.gateway]}
+		if err := f.strike(s, ctx, f); err != nil {
+			return fmt.Errorf("the fault %q at %d µs: %w", f.name, e.Begin, err)
+		}
+		s.history.add(e)
+	}
+	return nil
+}
+
+// awaitActions reports whether n actions had begun before ctx ended.
+func (s *storm) awaitActions(ctx context.Context, n int) bool {
+	for ; ctx.Err() == nil; time.Sleep(pollTime) {
+		s.mu.Lock()
+		begun := len(s.actions)
+		s.mu.Unlock()
+		if begun >= n {
+			return true
+		}
+	}
+	return false
+}
+
+// retry insists on each of some actions once more.
+func (s *storm) retry(ctx context.Context, actions []*action) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(s.workers)
+	for _, a := range actions {
+		group.Go(func() error { return s.insist(ctx, a) })
+	}
+	return group.Wait()
+}
+
+// persist tries until it succeeds, or patience is at an end.
+func persist(ctx context.Context, what string, try func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var last error
+	for pause := pollTime; ; pause = min(2*pause, 250*time.Millisecond) {
+		if err := try(ctx); err == nil {
+			return nil
+		} else if last == nil || ctx.Err() == nil {
+			last = err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return fmt.Errorf("gave up on %s: %w", what, last)
+		}
+	}
+}

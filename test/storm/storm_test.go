@@ -1,0 +1,171 @@
+package storm
+
+import (
+	"cmp"
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"text/tabwriter"
+	"time"
+
+	"github.com/toolgw/toolgw/test/rig"
+)
+
+var (
+	soakFlag = flag.Int("soak", 0, "run a soak of at least this many `actions`, with a fault for every 500")
+	seedFlag = flag.Uint64("seed", 0, "the seed; by default 1, or a random one in a soak")
+)
+
+const (
+	actionsPerFault = 500
+	shownViolations = 20
+)
+
+// TestMain builds the gateway as it is shipped. Nine with the race detector would take
+// the machine from the other packages' tests.
+func TestMain(m *testing.M) {
+	os.Exit(rig.MainWith(m, func(binary string) error { return rig.Build(binary, []string{"CGO_ENABLED=0"}, "-trimpath") }))
+}
+
+func TestStorm(t *testing.T) {
+	// A fault can leave each worker's action unknown, so a short storm has a low bar.
+	seed, each := cmp.Or(*seedFlag, 1), size{actions: 300, workers: 8, pace: 60, leastDone: 0.8}
+	if *soakFlag > 0 {
+		actions := *soakFlag/len(topologies) + 1
+		seed = cmp.Or(*seedFlag, rand.Uint64N(1e9)+1)
+		each = size{actions: actions, faults: actions/actionsPerFault + 1, workers: 48, pace: 800, leastDone: 0.95}
+	}
+	t.Logf("seed %d", seed)
+
+	// The short storms mostly wait, so they all run at once. A soak needs the machine.
+	results := make([]result, len(topologies))
+	var storms sync.WaitGroup
+	for i, topology := range topologies {
+		storms.Go(func() {
+			t.Run(topology.name, func(t *testing.T) { results[i] = runStorm(t, topology, seed, each) })
+		})
+		if *soakFlag > 0 {
+			storms.Wait()
+		}
+	}
+	storms.Wait()
+	t.Logf("seed %d\n%s", seed, table(results))
+}
+
+type result struct {
+	figures
+	name       string
+	violations int
+	took       time.Duration
+}
+
+func runStorm(t *testing.T, topology topology, seed uint64, size size) result {
+	began := time.Now()
+	dir, err := os.MkdirTemp("", fmt.Sprintf("toolgw-storm-%s-%d-", topology.name, seed))
+	if err != nil {
+		t.Fatal(err)
+	}
+	path := filepath.Join(dir, "history.jsonl")
+	t.Cleanup(func() {
+		if t.Failed() || *soakFlag > 0 {
+			t.Logf("seed %d: the history is %s, beside the gateways' logs", seed, path)
+		} else if err := os.RemoveAll(dir); err != nil {
+			t.Error(err)
+		}
+	})
+	h, err := newHistory(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	save := sync.OnceValue(h.close)
+	defer save() //nolint:errcheck // for a test that has already failed
+
+	redis := topology.start(t)
+	kinds := slices.Concat(commonFaults, redis.faults)
+	s := newStorm(t, dir, h, redis, seed, size)
+	if err = s.rage(t.Context(), schedule(seed, kinds, size)); err == nil {
+		err = s.aftermath(t.Context())
+	}
+	if err := errors.Join(err, save()); err != nil {
+		t.Fatal(err)
+	}
+
+	events, err := readHistory(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	figures, violations := check(events, size.leastDone)
+	for _, v := range violations[:min(len(violations), shownViolations)] {
+		t.Errorf("%s: %s", v.rule, v.detail)
+	}
+	for _, kind := range kinds {
+		if figures.faults[kind.name] == 0 {
+			t.Errorf("the history has no fault %q", kind.name)
+		}
+	}
+	if figures.actions < size.actions || figures.barred == 0 {
+		t.Errorf("the history has %d of %d actions, and %d calls of revoked agents", figures.actions, size.actions, figures.barred)
+	}
+	return result{figures, topology.name, len(violations), time.Since(began)}
+}
+
+// table has a column for each storm that ran to its end, and one for their sum.
+func table(results []result) string {
+	results = slices.DeleteFunc(results, func(r result) bool { return r.name == "" })
+	var text strings.Builder
+	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.AlignRight)
+	line := func(name string, cell func([]result) string) {
+		cells := []string{name}
+		for i := range results {
+			cells = append(cells, cell(results[i:i+1]))
+		}
+		_, _ = fmt.Fprintln(w, strings.Join(append(cells, cell(results), ""), "\t"))
+	}
+	count := func(name string, of func(result) int) {
+		line(name, func(some []result) string { return fmt.Sprint(sum(some, of)) })
+	}
+	actions, unknown := func(r result) int { return r.actions }, func(r result) int { return r.unknown }
+
+	line("", func(some []result) string {
+		if len(some) == 1 {
+			return some[0].name
+		}
+		return "all"
+	})
+	count("actions", actions)
+	count("calls", func(r result) int { return r.calls })
+	count("done", func(r result) int { return r.done })
+	count("unknown", unknown)
+	line("share unknown", func(some []result) string {
+		return fmt.Sprintf("%.2f%%", 100*float64(sum(some, unknown))/float64(max(sum(some, actions), 1)))
+	})
+	count("unknown that ran", func(r result) int { return r.unknownRan })
+	count("calls while revoked", func(r result) int { return r.barred })
+	kinds := map[string]int{}
+	for _, r := range results {
+		maps.Copy(kinds, r.faults)
+	}
+	for _, kind := range slices.Sorted(maps.Keys(kinds)) {
+		count(kind, func(r result) int { return r.faults[kind] })
+	}
+	count("all faults", func(r result) int { return sum(slices.Collect(maps.Values(r.faults)), func(n int) int { return n }) })
+	count("violations", func(r result) int { return r.violations })
+	count("seconds", func(r result) int { return int(r.took.Round(time.Second).Seconds()) })
+	_ = w.Flush() // to memory
+	return text.String()
+}
+
+func sum[T any](items []T, of func(T) int) (total int) {
+	for _, item := range items {
+		total += of(item)
+	}
+	return total
+}

@@ -1,0 +1,95 @@
+package storm
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// callHeader carries the storm's name for a call to the tool and into the audit log.
+// The gateway ignores it when it compares calls.
+const callHeader = "x-request-id"
+
+// longestWork is how long the tool may take to answer after an effect.
+const longestWork = 30 * time.Millisecond
+
+// tool is an HTTP API and an MCP server that performs every write it gets. The history
+// is its ledger.
+type tool struct {
+	url      string
+	history  *history
+	receipts atomic.Int64
+	// holds has, by gateway, the wishes to hold back the answer to its next effect. The
+	// tool takes a channel from it, and answers when that is closed.
+	holds map[string]chan chan struct{}
+	// resets gives a value for each connection that is to be reset after its effect.
+	resets chan struct{}
+}
+
+type arguments struct {
+	Action string `json:"action"`
+}
+
+func startTool(t *testing.T, h *history) *tool {
+	tool := &tool{history: h, holds: map[string]chan chan struct{}{}, resets: make(chan struct{})}
+	for _, name := range gatewayNames {
+		tool.holds[name] = make(chan chan struct{})
+	}
+	server := httptest.NewServer(tool)
+	t.Cleanup(server.Close)
+	tool.url = server.URL
+	return tool
+}
+
+func (tool *tool) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var body struct {
+		arguments
+		ID     jsontext.Value `json:"id"`
+		Params struct {
+			Arguments arguments `json:"arguments"`
+		} `json:"params"`
+	}
+	err := json.UnmarshalRead(r.Body, &body)
+	action := body.Action + body.Params.Arguments.Action
+	if err != nil || action == "" {
+		http.Error(w, "no action", http.StatusBadRequest)
+		return
+	}
+	name, receipt := r.Header.Get(callHeader), fmt.Sprintf("receipt_%d", tool.receipts.Add(1))
+	tool.history.add(event{Type: effected, Action: action, Call: name, Receipt: receipt})
+
+	_, gateway, _ := strings.Cut(name, "@")
+	select {
+	case <-tool.resets:
+		reset(w)
+		return
+	case release := <-tool.holds[gateway]:
+		<-release
+	default:
+		time.Sleep(rand.N(longestWork))
+	}
+	w.Header().Set("Content-Type", "application/json")
+	answer := fmt.Sprintf(`{"id":%q}`, receipt)
+	if body.ID != nil {
+		answer = fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":{"resultType":"complete","content":[{"type":"text","text":%q}]}}`, body.ID, receipt)
+	}
+	_, _ = w.Write([]byte(answer)) // the gateway may be dead
+}
+
+func reset(w http.ResponseWriter) {
+	conn, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	_ = conn.(*net.TCPConn).SetLinger(0)
+	_ = conn.Close()
+}
