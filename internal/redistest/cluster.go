@@ -36,10 +36,15 @@ type Cluster struct {
 // nodes agree and take commands.
 func StartCluster(t testing.TB, replicas int) *Cluster {
 	t.Helper()
+	return startCluster(t, replicas, "")
+}
+
+func startCluster(t testing.TB, replicas int, certs string) *Cluster {
+	t.Helper()
 	c := &Cluster{ids: map[*Server]string{}}
 	for i := range primaries * (1 + replicas) {
 		bus := strconv.Itoa(reservePort(t))
-		node := Start(t, "--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-node-timeout", "4000", "--cluster-allow-replica-migration", "no")
+		node := StartTLS(t, certs, "--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-node-timeout", "4000", "--cluster-allow-replica-migration", "no")
 		must(t, node.do("cluster", "set-config-epoch", i+1))
 		if i < primaries {
 			must(t, node.do("cluster", "addslotsrange", i*slots/primaries, (i+1)*slots/primaries-1))
@@ -50,7 +55,7 @@ func StartCluster(t testing.TB, replicas int) *Cluster {
 		c.Nodes, c.groups[i%primaries] = append(c.Nodes, node), append(c.groups[i%primaries], node)
 		c.ids[node] = node.text("cluster", "myid")
 	}
-	c.URL = fmt.Sprintf("redis://%s?addr=%s&addr=%s", c.Nodes[0].Addr, c.Nodes[1].Addr, c.Nodes[2].Addr)
+	c.URL = fmt.Sprintf("%s?addr=%s:%s&addr=%[2]s:%[4]s", c.Nodes[0].URL, host, c.Nodes[1].port, c.Nodes[2].port)
 	for _, group := range c.groups {
 		for _, replica := range group[1:] {
 			must(t, await("a replica knows its primary", func() bool { return replica.do("cluster", "replicate", c.ids[group[0]]) == nil }))

@@ -34,7 +34,7 @@ type Server struct {
 	Client *redis.Client
 
 	t     testing.TB
-	port  string
+	port  string // the one that URL and other servers use
 	args  []string
 	role  []string // more args, which change with a failover
 	redis *process // nil while killed

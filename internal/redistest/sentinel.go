@@ -17,8 +17,9 @@ const masterName = "toolgw"
 // safe on any goroutine.
 type Sentinel struct {
 	URL string
+	// Watcher is the Sentinel itself.
+	Watcher *Server
 
-	watcher *Server
 	mu      sync.Mutex // held for a whole failover
 	servers []*Server  // the primary first
 }
@@ -26,11 +27,16 @@ type Sentinel struct {
 // StartSentinel returns when the replicas are in step and the Sentinel knows them.
 func StartSentinel(t testing.TB, replicas int) *Sentinel {
 	t.Helper()
-	primary := Start(t)
-	s := &Sentinel{watcher: newServer(t), servers: []*Server{primary}}
-	s.URL = s.watcher.URL + "?master_name=" + masterName
+	return startSentinel(t, replicas, "")
+}
+
+func startSentinel(t testing.TB, replicas int, certs string) *Sentinel {
+	t.Helper()
+	primary := StartTLS(t, certs)
+	s := &Sentinel{Watcher: newServer(t), servers: []*Server{primary}}
 	for range replicas {
 		replica := newServer(t)
+		replica.secure(certs)
 		replica.follow(primary)
 		replica.Restart()
 		s.servers = append(s.servers, replica)
@@ -38,12 +44,14 @@ func StartSentinel(t testing.TB, replicas int) *Sentinel {
 	must(t, primary.awaitReplicas(replicas))
 
 	// The time-out is long enough that only Failover causes one.
-	file := filepath.Join(s.watcher.Dir, "sentinel.conf")
+	file := filepath.Join(s.Watcher.Dir, "sentinel.conf")
 	must(t, os.WriteFile(file, fmt.Appendf(nil, "sentinel monitor %s %s %s 1\nsentinel down-after-milliseconds %[1]s 10000\n", masterName, host, primary.port), 0o600))
-	s.watcher.args = []string{file, "--sentinel", "--bind", host, "--port", s.watcher.port, "--dir", s.watcher.Dir}
-	s.watcher.Restart()
+	s.Watcher.args = []string{file, "--sentinel", "--bind", host, "--port", s.Watcher.port, "--dir", s.Watcher.Dir}
+	s.Watcher.secure(certs)
+	s.Watcher.Restart()
+	s.URL = s.Watcher.URL + "?master_name=" + masterName
 	// A Sentinel that is kept off the processor for 2 s would stand still for 30.
-	must(t, s.watcher.do("sentinel", "debug", "info-period", 200, "tilt-trigger", 60000))
+	must(t, s.Watcher.do("sentinel", "debug", "info-period", 200, "tilt-trigger", 60000))
 	must(t, await("the Sentinel knows the replicas", func() bool { return len(s.priorities()) == replicas }))
 	return s
 }
@@ -64,6 +72,9 @@ func (s *Sentinel) Replicas() []*Server {
 	return slices.Clone(s.servers[1:])
 }
 
+// AwaitReplicas returns when the replicas have all that was written before.
+func (s *Sentinel) AwaitReplicas() error { return s.Primary().awaitReplicas(len(s.Replicas())) }
+
 // Failover kills the primary, has the Sentinel promote the freshest replica, and
 // returns when all the others, the old primary too, are its replicas. It ends
 // every CutOff.
@@ -81,11 +92,11 @@ func (s *Sentinel) Failover() error {
 	}
 	if err := await("the Sentinel has promoted "+next.Addr, func() bool {
 		ctx := context.Background()
-		if primary, _ := s.watcher.Client.Do(ctx, "sentinel", "master", masterName).StringSlice(); field(primary, "port") == next.port {
+		if primary, _ := s.Watcher.Client.Do(ctx, "sentinel", "master", masterName).StringSlice(); field(primary, "port") == next.port {
 			return true
 		}
 		if !next.isPrimary() {
-			_ = s.watcher.do("sentinel", "failover", masterName) // refused while one is under way
+			_ = s.Watcher.do("sentinel", "failover", masterName) // refused while one is under way
 		}
 		return false
 	}); err != nil {
@@ -123,7 +134,7 @@ func (s *Sentinel) favour(next *Server) error {
 
 // priorities returns what the Sentinel knows of each replica, by port.
 func (s *Sentinel) priorities() map[string]string {
-	replicas, _ := s.watcher.Client.Do(context.Background(), "sentinel", "replicas", masterName).Slice()
+	replicas, _ := s.Watcher.Client.Do(context.Background(), "sentinel", "replicas", masterName).Slice()
 	byPort := map[string]string{}
 	for _, replica := range replicas {
 		var pairs []string

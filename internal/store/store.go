@@ -67,7 +67,11 @@ func NewToken() Token { return Token(rand.Uint64() | 1) }
 type Record struct {
 	Value []byte
 	Token Token
-	Time  time.Time // when it was written, by the store's clock, to the microsecond
+	// Time is when it was written, by the store's clock, to the microsecond. It is
+	// later than the times of all commits that had returned by then, and of the
+	// earlier writes in its batch. A Redis Cluster keeps only the first promise, and
+	// only as well as the clocks of its nodes agree.
+	Time time.Time
 }
 
 // Exists reports whether the key held anything.

@@ -49,6 +49,7 @@ func (t *target) newCluster(connections int) *redis.ClusterClient {
 		DialTimeout: timeout, ReadTimeout: timeout, WriteTimeout: timeout, PoolTimeout: timeout,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 		DisableRoutingPolicies:   true, ClusterStateReloadInterval: time.Second,
+		TLSConfig: t.TLSConfig, // dial does the handshake, but this picks a node's TLS port
 	})
 }
 

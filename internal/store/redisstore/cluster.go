@@ -66,11 +66,11 @@ func guarded(shard int, r *run) *run {
 // divide returns each shard's share of a round.
 func divide(commits []commit, replies []reply[[]store.Result], round round) *[shards]share {
 	var shares [shards]share
-	late := map[string]bool{} // the writes to one record keep their order
 	for owner, c := range commits {
 		switch {
 		case replies[owner].err != nil:
 		case round != appendRound:
+			late := map[string]bool{} // a batch's writes to one record keep their order
 			for place, w := range c.writes {
 				if w.last {
 					late[w.key] = true

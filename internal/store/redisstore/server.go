@@ -16,6 +16,8 @@ const (
 	waitersSize = 256
 )
 
+var errDatabase = errors.New("a Cluster has only database 0")
+
 // connect finds out what the target is, and checks each of its primaries. It leaves
 // clients to close even if it fails.
 func (s *Store) connect(ctx context.Context, t *target, opts Options) error {
@@ -23,10 +25,16 @@ func (s *Store) connect(ctx context.Context, t *target, opts Options) error {
 		primary := t.newClient(poolSize)
 		s.client, s.waiters = primary, t.newClient(waitersSize)
 		info, err := s.readInfo(ctx, primary)
-		if err != nil {
+		switch {
+		case t.masterName != "" && errors.Is(err, redis.Nil):
+			return errors.New("no Sentinel knows the master_name in the URL")
+		case redis.HasErrorPrefix(err, "SELECT is not allowed in cluster mode"):
+			return errDatabase
+		case t.DB != 0 && redis.HasErrorPrefix(err, "DB index is out of range"):
+			return fmt.Errorf("the server has no database %d; a Cluster has only database 0", t.DB)
+		case err != nil:
 			return err
-		}
-		if info["cluster_enabled"] != "1" {
+		case info["cluster_enabled"] != "1":
 			return judge(info, opts)
 		}
 		_ = errors.Join(s.client.Close(), s.waiters.Close()) // they only asked
@@ -34,7 +42,7 @@ func (s *Store) connect(ctx context.Context, t *target, opts Options) error {
 	s.cluster = t.newCluster(poolSize)
 	s.client, s.waiters = s.cluster, t.newCluster(waitersSize)
 	if t.DB != 0 {
-		return errors.New("a Cluster has only database 0")
+		return errDatabase
 	}
 	return s.cluster.ForEachMaster(ctx, func(ctx context.Context, primary *redis.Client) error {
 		info, err := s.readInfo(ctx, primary)

@@ -39,7 +39,13 @@ func parseURL(raw string, tlsConfig *tls.Config) (*target, error) {
 		return nil, errors.New("the Redis URL has an @ after its host" + encode)
 	}
 
-	query := u.Query()
+	query, err := url.ParseQuery(u.RawQuery)
+	if err != nil {
+		return nil, errors.New("the options of the Redis URL are malformed; percent-encode any of & ; + % in their values")
+	}
+	if query.Has("master_name") && query.Get("master_name") == "" {
+		return nil, errors.New("the master_name in the Redis URL is empty")
+	}
 	t := &target{more: query["addr"], masterName: query.Get("master_name")}
 	user, password := query.Get("username"), query.Get("password")
 	for _, name := range []string{"addr", "master_name", "username", "password"} {

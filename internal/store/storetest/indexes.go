@@ -78,7 +78,7 @@ func testPages(t T) {
 	}
 }
 
-func testExpiredPlaces(t T) {
+func (suite Suite) testExpiredPlaces(t T) {
 	var writes []store.Write
 	var want []store.Cursor
 	for i := range int64(2000) {
@@ -91,6 +91,11 @@ func testExpiredPlaces(t T) {
 	}
 	t.Apply(writes...)
 	t.awaitExpiry("1999")
+	for _, w := range writes {
+		if suite.Spread && w.TTL > 0 { // any of them may be the last to expire
+			t.awaitExpiry(w.Key)
+		}
+	}
 	t.Apply(store.Write{Key: "1", Token: 2}) // a new record under an old key
 	equal(t, "a full page past expired records", cursors(t.Range("i", store.Page{Limit: 3})), want[:3])
 	equal(t, "the last page", cursors(t.Range("i", store.Page{Limit: 51})), want)

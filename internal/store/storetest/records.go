@@ -144,7 +144,7 @@ func testExpiry(t T) {
 	equal(t, "token of the new record", t.Get("k").Token, 1)
 }
 
-func testTimes(t T) {
+func (suite Suite) testTimes(t T) {
 	const slack = time.Second // for a remote clock on a busy machine
 	before := t.Store.Now()
 	if off := time.Since(before).Abs(); off > time.Minute {
@@ -157,12 +157,18 @@ func testTimes(t T) {
 	t.Apply(writes[:100]...)
 	t.Apply(writes[100:]...)
 	last, after := before.Add(-slack), t.Store.Now()
-	for _, w := range writes {
+	latest := last
+	for i, w := range writes {
+		if !suite.Spread || i == 100 {
+			last = latest
+		}
 		at := t.Get(w.Key).Time
 		if !at.After(last) || at.After(after.Add(slack)) || at.Nanosecond()%1000 != 0 {
 			t.Fatalf("write %s has time %v; want whole microseconds after %v and by %v", w.Key, at, last, after)
 		}
-		last = at
+		if at.After(latest) {
+			latest = at
+		}
 	}
 }
 

@@ -14,20 +14,33 @@ import (
 // brief is the TTL of a record that a test waits out.
 const brief = 30 * time.Millisecond
 
+// Suite says how a back end differs from the usual.
+type Suite struct {
+	// Serial runs one case at a time, for stores that share their servers.
+	Serial bool
+	// Spread is for a Redis Cluster, which gives the writes of one batch their
+	// times in no order.
+	Spread bool
+}
+
 // Run runs the suite. open returns an empty store, which Run closes.
-func Run(t *testing.T, open func(*testing.T) store.Store) {
+func Run(t *testing.T, open func(*testing.T) store.Store) { Suite{}.Run(t, open) }
+
+// Run is the package's Run for such a back end.
+func (suite Suite) Run(t *testing.T, open func(*testing.T) store.Store) {
 	for name, test := range map[string]func(T){
 		"get":                      testGet,
 		"swap":                     testSwap,
 		"resend":                   testResend,
 		"writes stand alone":       testWritesStandAlone,
 		"one winner":               testOneWinner,
+		"linearizable":             testLinearizable,
 		"expiry":                   testExpiry,
-		"times":                    testTimes,
+		"times":                    suite.testTimes,
 		"bad input":                testBadInput,
 		"places":                   testPlaces,
 		"pages":                    testPages,
-		"expired places":           testExpiredPlaces,
+		"expired places":           suite.testExpiredPlaces,
 		"places follow the TTL":    testPlacesFollowTTL,
 		"model":                    testModel,
 		"spans":                    testSpans,
@@ -40,7 +53,9 @@ func Run(t *testing.T, open func(*testing.T) store.Store) {
 		"close":                    testClose,
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			if !suite.Serial {
+				t.Parallel()
+			}
 			s := open(t)
 			t.Cleanup(func() {
 				if err := s.Close(); err != nil {
