@@ -142,6 +142,7 @@ func (g *Gateway) start(cfg *config.Config) {
 		}),
 		Limits:        limit.New(g.store, g.keys),
 		Queues:        &limit.Queues{},
+		Capacity:      &limit.Capacity{},
 		Pins:          pin.New(g.store, g.keys),
 		Breakers:      breaker.NewSet(g.log, g.breakerOpened),
 		Approvals:     approval.New(g.store, g.keys, cfg.Audit.Retention),

@@ -39,8 +39,8 @@ func (g *Gateway) serveAgent(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case mcptool.ServeMetadata(w, r, s.Config):
 	case httptool.ServeJournal(w, r, &s.Pipeline):
-	case upstream != nil && upstream.MCP != nil:
-		g.mcp.Serve(w, r, &s.Pipeline, upstream, path)
+	case upstream != nil:
+		g.serveUpstream(w, r, s, upstream, path)
 	default:
 		httptool.Serve(w, r, &s.Pipeline, upstream, path)
 	}

@@ -56,7 +56,8 @@ func (g *Gateway) listen(address string, tlsConfig *tls.Config, handler http.Han
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     slog.NewLogLogger(g.log.Handler(), slog.LevelWarn),
 	}
-	g.listeners = append(g.listeners, listener{wire.RefuseSlowHeaders(server, socket), server})
+	socket = wire.LimitConnections(server, wire.RefuseSlowHeaders(server, socket), g.current.Load().Config.Requests.MaxConnections)
+	g.listeners = append(g.listeners, listener{socket, server})
 	if tlsConfig != nil {
 		return "https://" + socket.Addr().String(), nil
 	}

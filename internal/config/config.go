@@ -46,6 +46,11 @@ type Requests struct {
 	MaxDepth    int           // of JSON
 	ReadTimeout time.Duration // for a request's headers, and the longest silence in its body
 	MaxStored   int64         // of a response that is kept for replay
+
+	// These bound what one gateway holds at once.
+	MaxCalls       int64
+	MaxBuffered    int64 // bytes of large bodies, and as many of large answers
+	MaxConnections int64 // of each listener
 }
 
 // Audit configures the audit log.

@@ -34,6 +34,10 @@ func resolve(f *file, dir string, o Overrides, rep *report) (*Config, error) {
 			MaxDepth:    requests.MaxDepth.value,
 			ReadTimeout: requests.ReadTimeout.value,
 			MaxStored:   int64(requests.MaxStored.value),
+
+			MaxCalls:       int64(requests.MaxCalls.value),
+			MaxBuffered:    int64(requests.MaxBuffered.value),
+			MaxConnections: int64(requests.MaxConnections.value),
 		},
 		Audit: Audit{
 			Retention:  audit.Retention.value,

@@ -22,7 +22,7 @@ func (f *flight) admit(ctx context.Context) *call.Problem {
 	}
 	c.Caller, c.Run = caller, cmp.Or(caller.Run, c.Run)
 
-	if f.tool, problem = f.target.Describe(c); problem != nil {
+	if f.tool, problem = f.describe(c); problem != nil {
 		return problem
 	}
 	c.Run = cmp.Or(caller.Run, c.Run)

@@ -12,6 +12,7 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/expr"
+	"github.com/toolgw/toolgw/internal/limit"
 	"github.com/toolgw/toolgw/internal/lock"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store"
@@ -46,6 +47,7 @@ type flight struct {
 	lock       *lock.Lock
 	receipt    receipt
 	leaveQueue func()
+	place      limit.Place
 
 	claim     *idempotency.Claim
 	action    string

@@ -38,6 +38,7 @@ type Pipeline struct {
 	Actions       *idempotency.Actions
 	Limits        *limit.Limits
 	Queues        *limit.Queues
+	Capacity      *limit.Capacity
 	Pins          *pin.Pins
 	Breakers      *breaker.Set
 	Stale         *breaker.Stale
@@ -95,6 +96,7 @@ type Attempt struct {
 // the agent hangs up. When Do returns, the answer may be given.
 func (p *Pipeline) Do(ctx context.Context, c *call.Call, target Target) call.Answer {
 	f := &flight{Pipeline: p, call: c, target: target}
+	defer f.place.Leave()
 
 	if problem := f.admit(ctx); problem != nil {
 		return f.finish(ctx, call.Answer{Problem: problem})

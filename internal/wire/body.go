@@ -17,13 +17,9 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 )
 
-const (
-	// minRate, in bytes a second, is what a body must keep up once its first
-	// read_timeout has passed.
-	minRate = 16 << 10
-	// maxTrusted is the most that is set aside on the word of a Content-Length.
-	maxTrusted = 64 << 10
-)
+// minRate, in bytes a second, is what a body must keep up once its first
+// read_timeout has passed.
+const minRate = 16 << 10
 
 // Lenient reads and writes JSON that other programs accept.
 var Lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
@@ -32,7 +28,7 @@ var Lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.Allo
 var ErrTooDeep = errors.New("its JSON is nested too deep")
 
 // ReadBody returns a request's body as it came, and decompressed as the header
-// that will be forwarded says.
+// that will be forwarded says. If w is a Meter, a large body needs room in it.
 func ReadBody(w http.ResponseWriter, r *http.Request, forwarded http.Header, limits config.Requests) (raw, decoded []byte, problem *call.Problem) {
 	if r.ContentLength == 0 {
 		return nil, nil, nil
@@ -40,12 +36,21 @@ func ReadBody(w http.ResponseWriter, r *http.Request, forwarded http.Header, lim
 	if r.ContentLength > limits.MaxBody {
 		return nil, nil, tooLarge("its body is", limits.MaxBody)
 	}
+	meter, metered := w.(*Meter)
+	if metered {
+		w = meter.ResponseWriter // MaxBytesReader does not unwrap it
+	}
+	if problem := meter.grow(r.ContentLength); problem != nil {
+		return nil, nil, problem
+	}
 	paced := pacedReader{
 		from: http.MaxBytesReader(w, r.Body, limits.MaxBody), control: http.NewResponseController(w),
 		silence: limits.ReadTimeout, due: time.Now().Add(limits.ReadTimeout),
 	}
-	buffer := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), maxTrusted)+bytes.MinRead))
-	_, err := buffer.ReadFrom(&paced)
+	raw, problem, err := readAll(&paced, r.ContentLength, meter)
+	if problem != nil {
+		return nil, nil, problem
+	}
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, nil, tooLarge("its body is", limits.MaxBody)
 	}
@@ -57,8 +62,16 @@ func ReadBody(w http.ResponseWriter, r *http.Request, forwarded http.Header, lim
 	}
 	_ = paced.control.SetReadDeadline(time.Time{})
 
-	raw = buffer.Bytes()
-	decoded, err = coding.Decode(raw, coding.Of(forwarded), limits.MaxBody)
+	// Only decompressing shows how much room it takes, so a large body asks for the most.
+	codings := coding.Of(forwarded)
+	decoded, err = coding.Decode(raw, codings, min(small, limits.MaxBody))
+	if errors.Is(err, coding.ErrTooLarge) {
+		if problem := meter.grow(int64(len(raw)) + limits.MaxBody); problem != nil {
+			return nil, nil, problem
+		}
+		decoded, err = coding.Decode(raw, codings, limits.MaxBody)
+		meter.shrink(int64(len(raw) + len(decoded)))
+	}
 	if errors.Is(err, coding.ErrTooLarge) {
 		return nil, nil, tooLarge("its body, once decompressed, is", limits.MaxBody)
 	}
@@ -66,6 +79,31 @@ func ReadBody(w http.ResponseWriter, r *http.Request, forwarded http.Header, lim
 		return nil, nil, BadRequest(fmt.Errorf("its body cannot be decompressed: %w", err))
 	}
 	return raw, decoded, nil
+}
+
+// readAll reads a body whose declared length is negative if it has none. That length
+// is believed only once the first small part has come.
+func readAll(from io.Reader, declared int64, meter *Meter) ([]byte, *call.Problem, error) {
+	body := make([]byte, 0, min(max(declared, 0), small)+bytes.MinRead)
+	for {
+		n, err := from.Read(body[len(body):cap(body)])
+		if body = body[:len(body)+n]; errors.Is(err, io.EOF) {
+			return body, nil, nil
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		if len(body) == cap(body) {
+			size := 2 * int64(len(body))
+			if declared > int64(len(body)) {
+				size = declared
+			}
+			if problem := meter.grow(size); problem != nil {
+				return nil, problem, nil
+			}
+			body = append(make([]byte, 0, size+1), body...) // one more, to read the end into
+		}
+	}
 }
 
 func tooLarge(what string, limit int64) *call.Problem {

@@ -61,6 +61,9 @@ func (l watchedListener) Accept() (net.Conn, error) {
 type watchedConn struct {
 	*net.TCPConn
 	timedOut atomic.Bool
+	// spareAt is when a limitedListener may close it, by that one's clock. It is zero
+	// unless the connection is idle.
+	spareAt atomic.Int64
 }
 
 func (c *watchedConn) Read(b []byte) (int, error) {
