@@ -101,9 +101,11 @@ func (f *flight) finish(ctx context.Context, answer call.Answer) call.Answer {
 		}
 		answer.Outcome = answer.Problem.Outcome
 	}
+	outcome := answer.Outcome // of this call, whatever it is told of its action
+	answer = f.unlessOvertaken(ctx, answer)
 	f.openReceipt()
 	record, unseen := f.record(answer), ctx.Err() != nil
-	audited, consequences := recordCommit(f.Audit, record), f.consequences(record.Call, answer.Outcome)
+	audited, consequences := recordCommit(f.Audit, record), f.consequences(record.Call, outcome)
 	commit := func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
 		return audited(ctx, append(with, consequences...)...)
 	}
@@ -111,10 +113,10 @@ func (f *flight) finish(ctx context.Context, answer call.Answer) call.Answer {
 	defer cancel()
 
 	// Before the action is freed, so that a twin that takes it over finds room.
-	f.refund(ctx, answer.Outcome)
+	f.refund(ctx, outcome)
 	var err error
 	if f.claim != nil {
-		err = f.claim.Finish(ctx, f.kept(answer.Outcome), unseen, commit)
+		err = f.claim.Finish(ctx, f.kept(outcome), unseen, commit)
 	} else {
 		_, err = commit(ctx, f.keepForStale(answer)...)
 	}
