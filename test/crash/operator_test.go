@@ -1,0 +1,121 @@
+package crash
+
+import (
+	"crypto/ed25519"
+	"io"
+	"net/http"
+	"net/url"
+	"path"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/toolgw/toolgw/internal/admin"
+	"github.com/toolgw/toolgw/internal/approval"
+	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/test/rig"
+)
+
+func operatorOf(g *rig.Gateway) *admin.Client {
+	return &admin.Client{URL: g.AdminURL, Token: secret.New(rig.OperatorToken), HTTP: rig.Client}
+}
+
+func (s *stage) must(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func list[T any](s *stage, path string, query url.Values) (items []T) {
+	s.t.Helper()
+	for item, err := range admin.List[T](s.t.Context(), operatorOf(s.gateway), path, query) {
+		s.must(err)
+		items = append(items, item)
+	}
+	return items
+}
+
+func (s *stage) open(outcome call.Outcome) []audit.Record {
+	return list[audit.Record](s, "/v1/calls", url.Values{"outcome": {string(outcome)}})
+}
+
+// recorded returns the action that a call's record is about.
+func recorded(r audit.Record) action {
+	if r.Side != "" && r.Path != "" {
+		return actionOf(path.Base(r.Path), r.Args)
+	}
+	return actionOf(r.Tool, r.Args)
+}
+
+func (s *stage) revoke() {
+	_, err := admin.Post[admin.Revocation](s.t.Context(), operatorOf(s.gateway), "/v1/revoke", admin.RevokeRequest{Kind: "agent", Name: bannedAgent})
+	s.must(err)
+}
+
+// resolve gives each unknown action the outcome that the ledger shows.
+func (s *stage) resolve(unknown []audit.Record) {
+	for _, r := range unknown {
+		request := admin.ResolveRequest{Outcome: call.NotRun, Force: true}
+		if len(effectsOf(recorded(r), s.ledger())) > 0 {
+			request.Outcome = call.Done
+		}
+		_, err := admin.Post[admin.Resolution](s.t.Context(), operatorOf(s.gateway), "/v1/calls/"+r.ID+"/resolve", request)
+		s.must(err)
+	}
+}
+
+// approve approves the pending requests that show an action. If the gateway dies, the
+// operator does not learn whether that worked.
+func (s *stage) approve(a action) {
+	for _, request := range list[approval.Request](s, "/v1/approvals", nil) {
+		path := "/v1/approvals/" + request.ID
+		shown, err := admin.Get[admin.ApprovalDetail](s.t.Context(), operatorOf(s.gateway), path)
+		if s.must(err); actionOf(shown.Tool, shown.Args) != a {
+			continue
+		}
+		s.try(a, func(g *rig.Gateway) answer {
+			_, _ = admin.Post[approval.Request](s.t.Context(), operatorOf(g), path+"/approve", admin.DecideRequest{})
+			return answer{}
+		})
+	}
+}
+
+// rollBack is an attempt at the undo of the run's one step.
+func (s *stage) rollBack(g *rig.Gateway) answer {
+	progress, err := admin.Post[pipeline.Progress](s.t.Context(), operatorOf(g), "/v1/rollback", admin.RollbackRequest{Run: run})
+	switch {
+	case err != nil:
+		return answer{}
+	case progress.State == pipeline.Undone:
+		return answer{callID: progress.UndoCall, outcome: call.Done}
+	case progress.State == pipeline.UndoUnknown && strings.Contains(progress.Detail, "resolve"):
+		return answer{callID: progress.UndoCall, outcome: call.Unknown}
+	case progress.State == pipeline.UndoUnknown:
+		return answer{callID: progress.UndoCall, code: call.InProgress, outcome: call.Pending}
+	default:
+		return answer{callID: progress.UndoCall, outcome: call.NotRun}
+	}
+}
+
+// export returns the audit log as text and as records, and what verifying it finds.
+func (s *stage) export() (text string, records []audit.Record, faults []string) {
+	body, err := operatorOf(s.gateway).Stream(s.t.Context(), http.MethodGet, "/v1/audit/export", nil)
+	s.must(err)
+	lines, err := io.ReadAll(body)
+	s.must(err)
+	s.must(body.Close())
+	for line := range strings.Lines(string(lines)) {
+		var r audit.Record
+		s.must(json.Unmarshal([]byte(line), &r))
+		records = append(records, r)
+	}
+	key, err := audit.ParseKey(list[admin.PublicKey](s, "/v1/audit/keys", nil)[0].ID)
+	s.must(err)
+	report, err := audit.Verify(strings.NewReader(string(lines)), []ed25519.PublicKey{key}, false)
+	s.must(err)
+	return string(lines), records, report.Faults
+}
