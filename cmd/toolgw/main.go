@@ -40,7 +40,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		newDemo(), newServe(), newStdio(), newCheck(), newHealth(),
 		newToken(), newRevoke(), newRestore(), newRevocations(),
-		newCalls(), newApprovals(), newRuns(), newPins(), newAudit(), newPolicy(),
+		newCalls(), newApprovals(), newRuns(), newPins(), newAudit(), newBackup(), newPolicy(),
 	)
 	if build, ok := debug.ReadBuildInfo(); ok {
 		root.Version = build.Main.Version

@@ -58,6 +58,7 @@ func (s *Server) Handler() http.Handler {
 	e.GET("/v1/audit/export", s.export, view)
 	e.GET("/v1/audit/verify", s.verify, view)
 	e.GET("/v1/audit/keys", s.publicKeys, view)
+	e.POST("/v1/backup", s.backup, operate)
 	e.RouteNotFound("/*", func(echo.Context) error { return echo.ErrNotFound }, view)
 	return e
 }

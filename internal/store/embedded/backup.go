@@ -1,0 +1,226 @@
+package embedded
+
+import (
+	"archive/tar"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// A back-up is a tar of store/NAME for each of Pebble's files, and then sumsName,
+// which lists them as sha256sum does. A tar that is cut between two files looks
+// whole; this last one shows that it is.
+const (
+	sumsName       = "SHA256SUMS"
+	maxBackupFiles = 1 << 20
+)
+
+var backupName = regexp.MustCompile(`^store/[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
+
+// Checkpoint is the store at one moment, as open files that no longer have names.
+type Checkpoint struct{ files []*os.File }
+
+// Checkpoint returns all that was committed before it, for the caller to close.
+// dir is the folder that the store was opened in.
+//
+// It runs on the writer, so commits wait while tables are linked and the log is
+// copied. Pebble reuses its log files, and a copy of one that is being written could
+// hold old bytes before new ones, which reads as corruption.
+func (s *Store) Checkpoint(ctx context.Context, dir string) (*Checkpoint, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	type outcome struct {
+		*Checkpoint
+		err error
+	}
+	made, ended := make(chan outcome), make(chan error, 1)
+	go func() {
+		ended <- s.submit(ctx, func(*group) error {
+			c, err := s.checkpoint(filepath.Join(dir, "checkpoint"))
+			select {
+			case made <- outcome{c, err}:
+			case <-ctx.Done():
+				c.Close()
+			}
+			return nil // its failure is not that of the commits in its group
+		})
+	}()
+	select {
+	case o := <-made:
+		return o.Checkpoint, o.err
+	case err := <-ended:
+		if err == nil {
+			err = context.Cause(ctx)
+		}
+		return nil, err
+	}
+}
+
+func (s *Store) checkpoint(scratch string) (*Checkpoint, error) {
+	if err := os.RemoveAll(scratch); err != nil { // a crash may have left it
+		return nil, err
+	}
+	defer os.RemoveAll(scratch) //nolint:errcheck // the next checkpoint tries again
+	if err := s.db.Checkpoint(scratch); err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(scratch)
+	if err != nil {
+		return nil, err
+	}
+	c := &Checkpoint{}
+	for _, entry := range entries {
+		f, err := os.Open(filepath.Join(scratch, entry.Name()))
+		if err != nil {
+			c.Close()
+			return nil, err
+		}
+		c.files = append(c.files, f)
+	}
+	return c, nil
+}
+
+// Close releases the disk space that the checkpoint holds. c may be nil.
+func (c *Checkpoint) Close() {
+	if c == nil {
+		return
+	}
+	for _, f := range c.files {
+		_ = f.Close() // only read
+	}
+}
+
+// WriteBackup writes the checkpoint as a back-up, once.
+func (c *Checkpoint) WriteBackup(w io.Writer) error {
+	archive, now := tar.NewWriter(w), time.Now().Truncate(time.Second)
+	begin := func(name string, size int64) error {
+		return archive.WriteHeader(&tar.Header{Typeflag: tar.TypeReg, Name: name, Size: size, Mode: 0o600, ModTime: now})
+	}
+	var sums []byte
+	for _, f := range c.files {
+		info, err := f.Stat()
+		if err != nil {
+			return err
+		}
+		name := "store/" + info.Name()
+		if err := begin(name, info.Size()); err != nil {
+			return err
+		}
+		if sums, err = copySummed(sums, name, archive, f); err != nil {
+			return err
+		}
+	}
+	if err := begin(sumsName, int64(len(sums))); err != nil {
+		return err
+	}
+	if _, err := archive.Write(sums); err != nil {
+		return err
+	}
+	return archive.Close()
+}
+
+// copySummed copies a file and appends its line to sums.
+func copySummed(sums []byte, name string, to io.Writer, from io.Reader) ([]byte, error) {
+	sum := sha256.New()
+	_, err := io.Copy(io.MultiWriter(to, sum), from)
+	return fmt.Appendf(sums, "%x  %s\n", sum.Sum(nil), name), err
+}
+
+// CheckBackup reads r to its end, and fails unless it is a whole back-up.
+func CheckBackup(r io.Reader) error {
+	return readBackup(r, func(_ string, fill func(io.Writer) error) error { return fill(io.Discard) })
+}
+
+// readBackup calls keep with the base name of each of Pebble's files. What it kept
+// is to be trusted only if there is no error.
+func readBackup(r io.Reader, keep func(name string, fill func(io.Writer) error) error) error {
+	archive := tar.NewReader(r)
+	var sums []byte
+	for range maxBackupFiles {
+		header, err := archive.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return fmt.Errorf("it is cut short, or not a toolgw back-up: it has no %s", sumsName)
+		case err != nil:
+			return fmt.Errorf("it is cut short, or not a toolgw back-up: %w", err)
+		case header.Name == sumsName && sums != nil:
+			return checkSums(sums, archive, r)
+		case header.Typeflag != tar.TypeReg || !backupName.MatchString(header.Name):
+			return fmt.Errorf("it is not a toolgw back-up: it holds %.100q", header.Name)
+		}
+		err = keep(filepath.Base(header.Name), func(to io.Writer) (err error) {
+			sums, err = copySummed(sums, header.Name, to, archive)
+			return err
+		})
+		if errors.Is(err, io.ErrUnexpectedEOF) {
+			return fmt.Errorf("it is cut short, in %s", header.Name)
+		} else if err != nil {
+			return err
+		}
+	}
+	return errors.New("it is not a toolgw back-up: it holds too many files")
+}
+
+func checkSums(sums []byte, archive, rest io.Reader) error {
+	listed, err := io.ReadAll(io.LimitReader(archive, int64(len(sums))+1))
+	if err == nil {
+		_, err = io.Copy(io.Discard, rest)
+	}
+	if err != nil {
+		return fmt.Errorf("it is cut short: %w", err)
+	}
+	if string(listed) != string(sums) {
+		return fmt.Errorf("it is damaged: its files do not match its %s", sumsName)
+	}
+	return nil
+}
+
+// Restore unpacks a back-up into dir, which must be empty or absent. The store
+// takes its name only once it is whole and durable.
+func Restore(r io.Reader, dir string) error {
+	if entries, err := os.ReadDir(dir); len(entries) > 0 {
+		return fmt.Errorf("%s is not empty: restore into a new folder", dir)
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	partial := filepath.Join(dir, "store.partial")
+	if err := makeFolder(vfs.Default, partial); err != nil {
+		return err
+	}
+	defer os.RemoveAll(partial) //nolint:errcheck // it is gone after a success
+	err := readBackup(r, func(name string, fill func(io.Writer) error) error {
+		f, err := os.OpenFile(filepath.Join(partial, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return err
+		}
+		return errors.Join(fill(f), f.Sync(), f.Close())
+	})
+	if err != nil {
+		return err
+	}
+	if err := SyncFolder(partial); err != nil {
+		return err
+	}
+	if err := os.Rename(partial, filepath.Join(dir, "store")); err != nil {
+		return err
+	}
+	return SyncFolder(dir)
+}
+
+// SyncFolder makes the names in a folder durable.
+func SyncFolder(path string) error {
+	dir, err := vfs.Default.OpenDir(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

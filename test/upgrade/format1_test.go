@@ -1,0 +1,204 @@
+package upgrade
+
+import (
+	"encoding/binary"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/go-json-experiment/json"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/redistest"
+	"github.com/toolgw/toolgw/test/rig"
+)
+
+const (
+	format1 = "testdata/format-1"
+	// lasting is about fifty years.
+	lasting = 2600 * 7 * 24 * time.Hour
+	payment = `{"order":"ord_17","amount":40}`
+)
+
+// The fixtures were made under this config, which later versions must accept too.
+const format1Config = `
+audit: {retention: 2600w}
+approvals: {expires: 366d}
+upstreams:
+  api:
+    url: %q
+    retries: 0
+    hold: 1ms
+    unlisted: allow
+    dedupe: {window: 3650d}
+    tools:
+      pay: {match: "POST /pay/{id}", approval: {}}
+      spend: {match: "POST /spend/{id}", limits: [{per: agent, window: 366d, max: 100, cost: args.amount}]}
+      make: {match: POST /make, undo: {request: "DELETE /make/{{ result.id }}"}}
+  mcp: {url: %q, protocol: mcp, pin: true, dedupe: {window: 3650d}}`
+
+// facts is what the gateway that made a fixture told its agents and operators.
+type facts struct {
+	PublicKey string `json:"public_key"`
+	Keyed     string `json:"keyed_call"`
+	Unknown   string `json:"unknown_call"`
+	Pending   string `json:"pending_approval"`
+}
+
+// world is a gateway that is not yet started, and tools with empty ledgers.
+type world struct {
+	*rig.Gateway
+	t      *testing.T
+	tool   *rig.Tool
+	server *rig.MCPServer
+}
+
+func newWorld(t *testing.T, store rig.Store) *world {
+	w := &world{rig.New(t, "--config", "toolgw.yaml"), t, rig.NewTool(t, nil), rig.NewMCPServer(t, rig.Stateless, nil)}
+	w.Configure(rig.Config{Store: store, Top: fmt.Sprintf(format1Config, w.tool.URL, w.server.URL)})
+	return w
+}
+
+func (w *world) data() string { return filepath.Join(w.Dir, "data") }
+
+// keyed posts the payment, with its path for a key.
+func (w *world) keyed(path string) rig.Reply {
+	return w.Call("POST", path, payment, "Idempotency-Key: "+path)
+}
+
+func (w *world) keyedRefund(agent *rig.MCPAgent) rig.MCPResult {
+	return agent.Send(w.t.Context(), &mcp.CallToolParams{Name: "refund", Arguments: rig.Args{"n": 1}, Meta: mcp.Meta{"toolgw/idempotency-key": "m-1"}})
+}
+
+func embeddedFixture(t *testing.T) *world {
+	w := newWorld(t, rig.Store{})
+	must(t, os.CopyFS(w.data(), os.DirFS(format1+"/embedded")))
+	return w
+}
+
+func TestFormat1(t *testing.T) {
+	t.Run("embedded", func(t *testing.T) { embeddedFixture(t).checkFormat1("embedded") })
+	t.Run("embedded, forty years on", func(t *testing.T) {
+		w := embeddedFixture(t)
+		w.putClockForward(lasting / 5 * 4)
+		w.checkFormat1("embedded")
+	})
+	t.Run("back-up", func(t *testing.T) {
+		w := newWorld(t, rig.Store{})
+		w.WriteFile("backup.tar", read(t, format1+"/backup.tar"))
+		w.Run("backup", "restore", "backup.tar", "--dir", "data")
+		w.checkFormat1("embedded")
+	})
+	t.Run("redis", func(t *testing.T) {
+		dir := t.TempDir()
+		must(t, os.CopyFS(dir, os.DirFS(format1+"/redis")))
+		newWorld(t, rig.Store{Redis: redistest.Start(t, "--appendonly", "no", "--dir", dir)}).checkFormat1("redis")
+	})
+}
+
+// putClockForward ages a store by moving its last write, from which its clock runs on.
+func (w *world) putClockForward(by time.Duration) {
+	db, err := pebble.Open(filepath.Join(w.data(), "store"), &pebble.Options{})
+	must(w.t, err)
+	last, closer, err := db.Get([]byte("c"))
+	must(w.t, err)
+	later := binary.BigEndian.AppendUint64(nil, binary.BigEndian.Uint64(last)+uint64(by.Microseconds()))
+	must(w.t, closer.Close())
+	must(w.t, db.Set([]byte("c"), later, pebble.Sync))
+	must(w.t, db.Close())
+}
+
+func (w *world) checkFormat1(kind string) {
+	var f facts
+	must(w.t, json.Unmarshal([]byte(read(w.t, format1+"/"+kind+".json")), &f))
+	w.server.Add(&mcp.Tool{Name: "wipe", Description: "Not what was pinned."}, nil)
+	w.Start()
+
+	w.checkAudit(f, read(w.t, format1+"/"+kind+".jsonl"))
+	w.checkDone()
+	w.checkMCP()
+	w.checkUnknown(f)
+	w.checkAccess(f)
+
+	w.Run("runs", "rollback", "task-1")
+	rig.Equal(w.t, "the ledger", effects(w.tool),
+		"POST /unknown, POST /revoked, POST /pay/approved, POST /pay/pending, POST /spend/3, DELETE /make/obj_3")
+	w.Run("audit", "verify")
+}
+
+func (w *world) checkAudit(f facts, export string) {
+	w.WriteFile("export.jsonl", export)
+	w.Run("audit", "verify", "export.jsonl", "--public-key", f.PublicKey)
+	rig.Equal(w.t, "the public key", strings.TrimSpace(w.Run("audit", "key")), f.PublicKey)
+	w.Run("audit", "verify")
+
+	lines, now := slices.Collect(strings.Lines(export)), w.Run("audit", "export")
+	for _, line := range lines[1 : len(lines)-1] {
+		if !strings.Contains(now, line) {
+			w.t.Errorf("the log has lost %s", line)
+		}
+	}
+	shown := rig.Rows[audit.Record](w.Gateway, "calls", "show", f.Keyed)[0]
+	rig.Equal(w.t, "an old call", fmt.Sprintf("%s %s %s %s", shown.Agent, shown.Path, shown.Outcome, shown.Args), "bot /keyed done "+payment)
+}
+
+func (w *world) checkDone() {
+	w.keyed("/keyed").WantReplayOf(rig.Reply{Status: 201, Body: `{"id":"obj_1"}`}).WantHeader("Content-Type", "application/json")
+	w.Call("POST", "/keyed", `{}`, "Idempotency-Key: /keyed").WantProblem(422, "key_reused")
+	w.Call("POST", "/keyless", `{"amount":4e1, "order":"ord_17"}`).WantReplayOf(rig.Reply{Status: 201, Body: `{"id":"obj_2"}`})
+	w.tool.WantEffects(0)
+}
+
+func (w *world) checkMCP() {
+	agent := rig.Connect(w.t, w.URL+"/mcp", rig.Stateless, nil)
+	w.keyedRefund(agent).WantReplay("obj_1")
+	agent.Call("refund", rig.Args{"n": 2}).WantProblem("duplicate", "done")
+	agent.Call("wipe", rig.Args{"n": 1}).WantProblem("tool_changed", "not_run")
+	rig.Equal(w.t, "calls in the MCP ledger", len(w.server.Calls("refund"))+len(w.server.Calls("wipe")), 0)
+	agent.Call("refund", rig.Args{"n": 3}).WantFresh("obj_1")
+}
+
+func (w *world) checkUnknown(f facts) {
+	ids := map[string]string{}
+	rig.Until(w.t, "the killed gateway's action is unknown too", func() bool {
+		for _, r := range rig.Rows[audit.Record](w.Gateway, "calls", "list", "--outcome", "unknown") {
+			ids[r.Path] = r.CallID
+			rig.Equal(w.t, "the arguments of "+r.Path, string(r.Args), payment)
+		}
+		return len(ids) == 2
+	})
+	w.keyed("/unknown").WantProblem(409, "outcome_unknown")
+	w.keyed("/killed").WantProblem(409, "outcome_unknown")
+	w.tool.WantEffects(0)
+
+	w.Run("calls", "resolve", ids["/killed"], "--done")
+	w.keyed("/killed").WantProblem(409, "duplicate").WantOutcome("done")
+	w.Run("calls", "resolve", f.Unknown, "--not-run")
+	w.keyed("/unknown").WantFresh(201)
+}
+
+// checkAccess covers the revocation, the approvals and the limit.
+func (w *world) checkAccess(f facts) {
+	w.Call("POST", "/revoked", payment, rig.As("rogue")).WantProblem(403, "revoked")
+	w.Run("restore", "agent", "rogue")
+	w.Call("POST", "/revoked", payment, rig.As("rogue")).WantFresh(201)
+
+	first := w.keyed("/pay/approved").WantFresh(201)
+	w.keyed("/pay/approved").WantReplayOf(first)
+	rig.Equal(w.t, "the pending approval", approvalOf(w.keyed("/pay/pending")), f.Pending)
+	rig.Equal(w.t, "it is listed", strings.Contains(w.Run("approvals", "list"), f.Pending), true)
+	if shown := w.Run("approvals", "show", f.Pending); !strings.Contains(shown, "ord_17") {
+		w.t.Errorf("the approval has lost its content:\n%s", shown)
+	}
+	w.Run("approvals", "approve", f.Pending)
+	w.keyed("/pay/pending").WantFresh(201)
+
+	w.Call("POST", "/spend/2", `{"amount":61}`).WantProblem(429, "limit_exceeded")
+	w.Call("POST", "/spend/3", `{"amount":60}`).WantFresh(201)
+}

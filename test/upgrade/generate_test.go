@@ -1,0 +1,154 @@
+package upgrade
+
+import (
+	"flag"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/toolgw/toolgw/internal/approval"
+	"github.com/toolgw/toolgw/internal/keyring"
+	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/embedded"
+	"github.com/toolgw/toolgw/internal/store/redisstore"
+	"github.com/toolgw/toolgw/test/rig"
+)
+
+var update = flag.String("update", "", "keep today's fixtures in this new `folder`, such as testdata/format-2")
+
+// TestGenerate always makes fixtures, so that it still works when they are next
+// needed, but keeps them only with -update.
+func TestGenerate(t *testing.T) {
+	if _, err := os.Lstat(*update); err == nil {
+		t.Fatalf("%s exists. Users have stores like it, so it is never made again: name a new folder", *update)
+	}
+	out := t.TempDir()
+	records := generateRedis(t, out)
+	generateEmbedded(t, out, records)
+	if *update != "" && !t.Failed() {
+		must(t, os.CopyFS(*update, os.DirFS(out)))
+	}
+}
+
+// generateRedis returns the keys for postdate, which are the same in any store.
+func generateRedis(t *testing.T, out string) (records []string) {
+	shared := rig.Redis(t)
+	client := redis.NewClient(&redis.Options{Addr: shared.Redis.Addr})
+	defer func() { must(t, client.Close()) }()
+	keys := func(pattern string) []string {
+		found, err := client.Keys(t.Context(), pattern).Result()
+		must(t, err)
+		return found
+	}
+
+	w := newWorld(t, shared)
+	w.fill(filepath.Join(out, "redis"), func() {
+		for _, key := range keys("*:r:*") {
+			_, name, _ := strings.Cut(key, ":r:")
+			records = append(records, name)
+		}
+		s, err := redisstore.Open(t.Context(), shared.Redis.URL, redisstore.Options{})
+		must(t, err)
+		postdate(t, s, records)
+	})
+	w.Stop(os.Kill)
+
+	// What would soon expire goes now, so that the dump is the same on any day.
+	for _, key := range keys("*") {
+		if left := client.TTL(t.Context(), key).Val(); left >= 0 && left < lasting/10*9 {
+			t.Logf("left out, with %v to live: %s", left, key)
+			must(t, client.Del(t.Context(), key).Err())
+		}
+	}
+	must(t, client.Save(t.Context()).Err())
+	must(t, os.Mkdir(filepath.Join(out, "redis"), 0o700))
+	must(t, os.Rename(filepath.Join(shared.Redis.Dir, "dump.rdb"), filepath.Join(out, "redis", "dump.rdb")))
+	return records
+}
+
+func generateEmbedded(t *testing.T, out string, records []string) {
+	w := newWorld(t, rig.Store{})
+	w.fill(filepath.Join(out, "embedded"), func() {
+		s, err := embedded.Open(w.data(), nil)
+		must(t, err)
+		postdate(t, s, records)
+	})
+	w.Run("backup", filepath.Join(out, "backup.tar"))
+	w.Stop(os.Kill)
+	must(t, os.CopyFS(filepath.Join(out, "embedded", "store"), os.DirFS(filepath.Join(w.data(), "store"))))
+}
+
+// fill makes one of everything, writes name.json and name.jsonl, and leaves the
+// gateway in the middle of a write. It restarts on the way, which gives Pebble
+// tables as well as a log, and calls stopped in between.
+func (w *world) fill(name string, stopped func()) {
+	w.Start()
+	f := facts{PublicKey: strings.TrimSpace(w.Run("audit", "key")), Keyed: w.keyed("/keyed").WantFresh(201).CallID()}
+	w.Call("POST", "/keyless", payment).WantFresh(201)
+	w.Call("POST", "/make", payment, "Toolgw-Run: task-1").WantFresh(201)
+	w.keyed("/spend/1").WantFresh(201)
+	agent := rig.Connect(w.t, w.URL+"/mcp", rig.Stateless, nil)
+	w.keyedRefund(agent).WantFresh("obj_1")
+	agent.Call("refund", rig.Args{"n": 2}).WantFresh("obj_2")
+	f.Pending = approvalOf(w.keyed("/pay/pending"))
+	w.Run("approvals", "approve", approvalOf(w.keyed("/pay/approved")))
+	w.Run("revoke", "agent", "rogue", "--reason", "its key leaked")
+	rig.Equal(w.t, "the exit code", w.Stop(syscall.SIGTERM), 0)
+	stopped()
+
+	w.Start()
+	w.tool.Answer(rig.Drop)
+	f.Unknown = w.keyed("/unknown").WantProblem(502, "outcome_unknown").CallID()
+
+	text, err := json.Marshal(f, jsontext.WithIndent("  "))
+	must(w.t, err)
+	must(w.t, os.WriteFile(name+".json", append(text, '\n'), 0o600))
+	must(w.t, os.WriteFile(name+".jsonl", []byte(w.Run("audit", "export")), 0o600))
+
+	held, _ := rig.Held(w.t)
+	w.tool.Answer(held)
+	w.Begin("POST", "/killed", payment, "Idempotency-Key: /killed")
+	w.tool.AwaitRequests(6)
+	rig.Equal(w.t, "the ledger", effects(w.tool), "POST /keyed, POST /keyless, POST /make, POST /spend/1, POST /unknown, POST /killed")
+}
+
+// postdate makes those records last that no config keeps for long enough: done
+// actions, approvals and counters. It changes only times, and closes the store.
+func postdate(t *testing.T, s store.Store, records []string) {
+	defer func() { must(t, s.Close()) }()
+	keys, err := keyring.Open(t.Context(), s, []secret.Text{secret.New(rig.Secret)})
+	must(t, err)
+	for _, key := range records {
+		stored, err := store.GetOne(t.Context(), s, key)
+		must(t, err)
+		w := store.Write{Key: key, Blind: true, Token: store.NewToken(), Value: stored.Value, TTL: lasting}
+		switch path.Dir(key) {
+		case "action":
+		case "limit":
+			counter, err := keyring.UnsealValue[map[string][]map[string]int64](keys, key, stored.Value)
+			must(t, err)
+			counter["spent"][0]["slot"] += lasting.Microseconds()
+			w.Value = keyring.SealValue(keys, key, counter)
+		case "approval":
+			ticket, err := keyring.UnsealValue[approval.Ticket](keys, key, stored.Value)
+			must(t, err)
+			ticket.Expires = ticket.Created.Add(lasting)
+			w.Value, w.Join = keyring.SealValue(keys, key, ticket), []store.Place{{Index: "approvals", Score: ticket.Created.UnixMicro()}}
+			if pending, at := "approvals/pending", ticket.Expires.UnixMicro(); ticket.State == approval.Pending {
+				w.Join = append(w.Join, store.Place{Index: pending, Score: at}, store.Place{Index: pending + "/" + keys.Name("agent", ticket.Agent), Score: at})
+			}
+		default:
+			continue
+		}
+		_, err = store.Swap(t.Context(), s, w)
+		must(t, err)
+	}
+}
