@@ -1,0 +1,176 @@
+package test
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/redistest"
+	"github.com/toolgw/toolgw/test/rig"
+)
+
+func onRedis(url string, replicas int, tool *rig.Tool) rig.Config {
+	return rig.Config{URL: tool.URL, Top: fmt.Sprintf("store: {redis: %q, replicas: %d}", url, replicas)}
+}
+
+func redisMust(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestRedisSentinel(t *testing.T) {
+	t.Parallel()
+	servers := redistest.StartSentinel(t, 1)
+	twoGatewaysThrough(t, servers.URL, servers.Failover)
+}
+
+func TestRedisCluster(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 1)
+	twoGatewaysThrough(t, cluster.URL, func() error {
+		return errors.Join(cluster.Reshard(rand.New(rand.NewPCG(1, 2))), cluster.Failover())
+	})
+	for _, primary := range cluster.Primaries() {
+		if actions, err := primary.Client.Keys(t.Context(), "*:r:action/*").Result(); len(actions) == 0 {
+			t.Errorf("%s holds no action (%v)", primary.Addr, err)
+		}
+	}
+}
+
+// twoGatewaysThrough races twins through two gateways before, during and after a fault.
+func twoGatewaysThrough(t *testing.T, url string, fault func() error) {
+	tool := rig.NewTool(t, nil)
+	gateways := []*rig.Gateway{rig.Start(t, onRedis(url, 1, tool)), rig.Start(t, onRedis(url, 1, tool))}
+	var answers []string // for each action, a body that an agent got with a 201, if any
+	path := func(action int) string { return fmt.Sprint("/refunds/", action) }
+	twins := func() {
+		action, body := len(answers), ""
+		for _, reply := range rig.Together(4, func(i int) rig.Reply { return gateways[i%2].Call("POST", path(action), refund) }) {
+			if reply.Status == 201 {
+				body = reply.Body
+			}
+		}
+		answers = append(answers, body)
+	}
+	for range 40 {
+		twins()
+	}
+	gateways[0].Run("revoke", "agent", "early")
+
+	var over atomic.Bool
+	var load sync.WaitGroup
+	load.Go(func() {
+		for ; !over.Load(); time.Sleep(30 * time.Millisecond) {
+			twins()
+		}
+	})
+	err := fault()
+	over.Store(true)
+	load.Wait()
+	redisMust(t, err)
+
+	for action, first := range answers {
+		reply := callWhenHealed(t, gateways[action%2], path(action))
+		if reply.Status != 201 || first != "" && (!reply.Replayed() || reply.Body != first) {
+			t.Errorf("action %d was answered %q, and its retry %d %s", action, first, reply.Status, reply.Body)
+		}
+	}
+	effects := map[string]int{}
+	for _, effect := range tool.Effects() {
+		effects[effect.URI]++
+	}
+	for action := range answers {
+		rig.Equal(t, "effects of "+path(action), effects[path(action)], 1)
+	}
+
+	gateways[1].Run("revoke", "agent", "late")
+	for _, g := range gateways {
+		g.Call("POST", "/revoked", refund, rig.As("early")).WantProblem(403, "revoked")
+		g.Call("POST", "/revoked", refund, rig.As("late")).WantProblem(403, "revoked")
+	}
+	tool.WantEffects(len(answers))
+	gateways[0].Run("audit", "verify")
+}
+
+// The first scene is a duplicate that the gateway cannot prevent: Redis acknowledged
+// the claim and then lost it.
+func TestRedisUnconfirmedFailover(t *testing.T) {
+	t.Parallel()
+	for replicas, want := range []struct{ status, effects int }{{201, 2}, {503, 1}} {
+		t.Run(fmt.Sprint("replicas ", replicas), func(t *testing.T) {
+			t.Parallel()
+			servers, tool := redistest.StartSentinel(t, 1), rig.NewTool(t, nil)
+			g := rig.Start(t, onRedis(servers.URL, replicas, tool))
+			g.Call("GET", "/orders", "").WantFresh(200)
+			redisMust(t, servers.AwaitReplicas())
+
+			redisMust(t, servers.Replicas()[0].CutOff())
+			rig.Equal(t, "the status of the call", g.Call("POST", "/refunds", refund).Status, want.status)
+			redisMust(t, servers.Failover())
+			callWhenHealed(t, g, "/refunds").WantFresh(201)
+			tool.WantEffects(want.effects)
+		})
+	}
+}
+
+func TestRedisReplicasMustConfirm(t *testing.T) {
+	t.Parallel()
+	servers, tool := redistest.StartSentinel(t, 1), rig.NewTool(t, nil)
+	g, replica := rig.Start(t, onRedis(servers.URL, 1, tool)), servers.Replicas()[0]
+	g.Call("GET", "/orders", "").WantFresh(200)
+
+	redisMust(t, replica.CutOff())
+	g.Call("POST", "/refunds", refund).WantProblem(503, "unavailable").WantOutcome("not_run")
+	if out, err := g.Try("revoke", "agent", "other"); err == nil {
+		t.Errorf("a revocation that no replica has was reported as made: %s", out)
+	}
+	tool.WantEffects(0)
+
+	redisMust(t, errors.Join(replica.Reconnect(), servers.AwaitReplicas()))
+	callWhenHealed(t, g, "/refunds").WantFresh(201)
+	g.Run("revoke", "agent", "other")
+	g.Call("POST", "/refunds", refund, rig.As("other")).WantProblem(403, "revoked")
+	tool.WantEffects(1)
+}
+
+func TestRedisTLS(t *testing.T) {
+	t.Parallel()
+	for name, start := range map[string]func(t *testing.T, certs string) string{
+		"one server": func(t *testing.T, certs string) string { return redistest.StartTLS(t, certs).URL },
+		"sentinel":   func(t *testing.T, certs string) string { return redistest.StartTLSSentinel(t, certs).URL },
+		"cluster":    func(t *testing.T, certs string) string { return redistest.StartTLSCluster(t, certs).URL },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g, tool := rig.New(t, "--config", "toolgw.yaml"), rig.NewTool(t, nil)
+			newTestAuthority(t).writeTo(g)
+			url := start(t, g.Dir)
+			configure := func(keys string) {
+				g.Configure(rig.Config{URL: tool.URL, Top: fmt.Sprintf("store: {redis: %q, tls: {%s}}", url, keys)})
+			}
+			const client = "cert_file: leaf.crt, key_file: leaf.key"
+			for keys, want := range map[string]string{
+				client: "unknown authority",
+				client + ", ca_file: ca.crt, server_name: other.example": "other.example",
+			} {
+				configure(keys)
+				if _, err := g.Try("serve", "--config", "toolgw.yaml"); err == nil || !strings.Contains(err.Error(), want) {
+					t.Errorf("with %s the start gave %v, want %q", keys, err, want)
+				}
+			}
+
+			configure(client + ", ca_file: ca.crt")
+			g.Start()
+			first := g.Call("POST", "/refunds", refund).WantFresh(201)
+			g.Call("POST", "/refunds", refund).WantReplayOf(first)
+			tool.WantEffects(1)
+		})
+	}
+}
