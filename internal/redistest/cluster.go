@@ -140,7 +140,7 @@ func (c *Cluster) Reshard(rng *rand.Rand) error {
 }
 
 // Move takes the slot of a hash tag to the next primary, key by key as redis-cli
-// does, and calls moved after each key.
+// does, and calls moved after each key. They go by name, the last first.
 func (c *Cluster) Move(tag int, moved func()) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -161,16 +161,19 @@ func (c *Cluster) Move(tag int, moved func()) error {
 		return err
 	}
 	for {
-		keys, err := from.Client.ClusterGetKeysInSlot(ctx, int(slot), 1).Result()
+		keys, err := from.Client.ClusterGetKeysInSlot(ctx, int(slot), 1000).Result()
 		if err != nil {
 			return err
 		}
 		if len(keys) == 0 {
 			return errors.Join(set(to, "node", to), set(from, "node", to), set(third, "node", to), c.agree())
 		}
-		if err := from.do("migrate", host, to.port, "", 0, startTimeout.Milliseconds(), "keys", keys[0]); err != nil {
-			return err
+		slices.Sort(keys)
+		for _, key := range slices.Backward(keys) {
+			if err := from.do("migrate", host, to.port, key, 0, startTimeout.Milliseconds()); err != nil {
+				return err
+			}
+			moved()
 		}
-		moved()
 	}
 }

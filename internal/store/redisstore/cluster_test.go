@@ -74,18 +74,12 @@ func (t clusterTest) redirects() (counts string) {
 }
 
 // commitWhileMoving gives each round of a batch a shard of its own, and holds the
-// slot of one of them after its first key has left.
+// slot of one of them after its first key has left. For a write that is half of
+// its index, which the script does not declare, and would find missing halfway.
 func (t clusterTest) commitWhileMoving(moving round) {
 	log, plain, last := nameIn(int(appendRound), "log"), nameIn(int(writeRound), "plain"), nameIn(int(lastRound), "last")
-	// With this many, an index nearly always leaves first. A script does not declare it.
-	var places []store.Place
-	for i := range 20 {
-		places = append(places, store.Place{Index: strconv.Itoa(i)})
-	}
 	batch := func(n int) store.Batch {
-		for i := range places {
-			places[i].Score = int64(n)
-		}
+		places := []store.Place{{Index: "i", Score: int64(n)}}
 		return store.Batch{Appends: []store.Append{{Log: log, Position: store.Position(n)}}, Writes: []store.Write{
 			{Key: last, If: store.Token(n - 1), Token: store.Token(n), Join: places, Last: true},
 			{Key: plain, If: store.Token(n - 1), Token: store.Token(n), Join: places},
@@ -104,7 +98,7 @@ func (t clusterTest) commitWhileMoving(moving round) {
 		begun = true
 		before := t.redirects()
 		go func() { _, err := t.store.Commit(t.Context(), second); done <- err }()
-		t.Eventually("the commit to meet the moving slot", func() bool { return t.redirects() != before })
+		t.Eventually("the commit to meet the moving slot", func() bool { return t.redirects() != before || len(done) > 0 })
 		if got, want := versions(), [][3]int{{1, 1, 1}, {2, 1, 1}, {2, 2, 1}}[moving]; got != want {
 			t.Errorf("the log, the write and the last write are at %v, want %v", got, want)
 		}
@@ -117,10 +111,8 @@ func (t clusterTest) commitWhileMoving(moving round) {
 	if got := versions(); got != [3]int{2, 2, 2} {
 		t.Errorf("after the move they are at %v", got)
 	}
-	for _, p := range places {
-		if m := t.Range(p.Index, store.Page{Limit: 9}); len(m) != 2 || m[0].Score != 2 || m[1].Score != 2 {
-			t.Errorf("index %s has %v", p.Index, m)
-		}
+	if m := t.Range("i", store.Page{Limit: 9}); len(m) != 2 || m[0].Score != 2 || m[1].Score != 2 {
+		t.Errorf("the index has %v", m)
 	}
 }
 
