@@ -14,9 +14,9 @@ import (
 	"time"
 )
 
-// redisAddress matches an address as a URL, a redirection, CLUSTER SLOTS and a Sentinel
-// spell it. Stored values are sealed, so none of them matches.
-var redisAddress = regexp.MustCompile(`127\.0\.0\.1(?:[: ]|\r\n:|\r\n\$5\r\n|\r\n\$4\r\nport\r\n\$5\r\n)\d{5}`)
+// redisAddress ends at a port, as a URL, a redirection, CLUSTER SLOTS, CLUSTER SHARDS and
+// a Sentinel spell it. Stored values are sealed, so none of them matches.
+var redisAddress = regexp.MustCompile(`(?:127\.0\.0\.1(?:[: ]|\r\n:|\r\n\$5\r\n)|\$4\r\nport\r\n(?::|\$5\r\n))\d{5}`)
 
 const portDigits = 5
 
@@ -34,7 +34,8 @@ type proxy struct {
 type trouble struct {
 	delay time.Duration
 	lose  bool
-	// met counts the replies that it happened to.
+	// met counts the replies that it happened to on connections that have run a script,
+	// which shows that the gateway's writes have not found a way around the proxy.
 	met atomic.Int64
 }
 
@@ -84,8 +85,9 @@ func (p *proxy) relay(client net.Conn, port string) {
 		return
 	}
 	defer server.Close()
+	var commands scriptWatch
 	go func() {
-		_, _ = io.Copy(server, client)
+		_, _ = io.Copy(server, io.TeeReader(client, &commands))
 		_ = server.Close()
 	}()
 	for buffer := make([]byte, 32<<10); ; {
@@ -94,7 +96,9 @@ func (p *proxy) relay(client net.Conn, port string) {
 			return
 		}
 		if trouble := p.trouble.Load(); trouble != nil {
-			trouble.met.Add(1)
+			if commands.seen.Load() {
+				trouble.met.Add(1)
+			}
 			if time.Sleep(trouble.delay); trouble.lose {
 				return
 			}
@@ -103,4 +107,14 @@ func (p *proxy) relay(client net.Conn, port string) {
 			return
 		}
 	}
+}
+
+// scriptWatch notices a command that runs a script.
+type scriptWatch struct{ seen atomic.Bool }
+
+func (w *scriptWatch) Write(commands []byte) (int, error) {
+	if !w.seen.Load() && bytes.Contains(commands, []byte("\r\nevalsha\r\n")) {
+		w.seen.Store(true)
+	}
+	return len(commands), nil
 }
