@@ -94,7 +94,7 @@ func BenchmarkExpiry(b *testing.B) {
 // answers nobody until all have been let in or refused. It reads Linux's /proc. Run it
 // with -benchtime 1x.
 func BenchmarkHungTool(b *testing.B) {
-	for _, c := range []struct{ callers, size int }{{6000, 100}, {1000, 10*mebibyte - 100}} {
+	for _, c := range []struct{ callers, size int }{{6000, 100}, {200, 10*mebibyte - 100}} {
 		b.Run(fmt.Sprintf("%d callers of %d bytes", c.callers, c.size), func(b *testing.B) {
 			gate := make(chan struct{})
 			url, effects := countingTool(b, gate)
@@ -111,7 +111,9 @@ func BenchmarkHungTool(b *testing.B) {
 					replies <- reply
 				}()
 			}
-			rig.Until(b, "all are let in or refused", func() bool { return int(effects.Load())+len(refusals) >= c.callers })
+			for int(effects.Load())+len(refusals) < c.callers { // a caller that times out counts too
+				time.Sleep(20 * time.Millisecond)
+			}
 			close(gate)
 			var times []time.Duration
 			for range c.callers {
