@@ -175,6 +175,7 @@ func (r *Revocations) applyChanges(ctx context.Context, v *view, entries []store
 func (r *Revocations) readFeed(ctx context.Context, span store.Span) ([]store.Entry, error) {
 	ctx, cancel := context.WithTimeout(ctx, span.Wait+storeTimeout)
 	defer cancel()
+	span.Confirmed = true // a primary that was replaced would never tell of a revocation
 	return r.store.Read(ctx, feedName, span)
 }
 

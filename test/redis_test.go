@@ -174,3 +174,18 @@ func TestRedisTLS(t *testing.T) {
 		})
 	}
 }
+
+// The gateway is idle, so no failed commit tells it that its primary stands alone.
+func TestRedisRevocationsNeedAConfirmedPrimary(t *testing.T) {
+	t.Parallel()
+	servers, tool := redistest.StartSentinel(t, 1), rig.NewTool(t, nil)
+	g := rig.Start(t, onRedis(servers.URL, 1, tool))
+	g.Call("GET", "/orders", "").WantFresh(200)
+
+	const lapse = "cannot read revocations"
+	before := strings.Count(g.Log(), lapse)
+	redisMust(t, servers.Replicas()[0].CutOff())
+	rig.Until(t, "the gateway doubts its primary", func() bool { return strings.Count(g.Log(), lapse) > before })
+	g.Call("GET", "/orders", "").WantProblem(503, "unavailable")
+	rig.Equal(t, "reads that reached the tool", len(tool.Requests()), 1)
+}

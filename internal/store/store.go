@@ -173,4 +173,7 @@ type Span struct {
 	// Wait is how long a forward read that finds nothing waits for an append.
 	// The wait ends at once, with an error, when the store is lost.
 	Wait time.Duration
+	// Confirmed fails the read unless a commit would be confirmed now. Where commits
+	// wait for replicas, that keeps it from a primary that has been replaced.
+	Confirmed bool
 }

@@ -26,6 +26,11 @@ func (s *Store) Read(ctx context.Context, log string, span store.Span) ([]store.
 	if span.Limit < 1 {
 		return nil, errLimit
 	}
+	if span.Confirmed && s.replicas > 0 {
+		if err := s.confirm(ctx, log); err != nil {
+			return nil, err
+		}
+	}
 	if span.Wait <= 0 || span.Reverse {
 		return s.read(ctx, log, span)
 	}
@@ -38,6 +43,19 @@ func (s *Store) Read(ctx context.Context, log string, span store.Span) ([]store.
 			return entries, err
 		}
 	}
+}
+
+// confirm makes an empty commit on the primary that holds a log.
+func (s *Store) confirm(ctx context.Context, log string) error {
+	r := encodeCommits(clockKey, nil)
+	if s.cluster != nil {
+		r = guarded(shardOf(log), encodeCommits(prefixOf(log)+"clock", nil))
+	}
+	_, err := roundTrip(ctx, s.life, func(ctx context.Context) ([]any, error) {
+		s.runAll(ctx, commitScript, []*run{r}, s.replicas)
+		return r.answers, r.err
+	})
+	return err
 }
 
 func (s *Store) read(ctx context.Context, log string, span store.Span) ([]store.Entry, error) {
