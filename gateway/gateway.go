@@ -38,33 +38,11 @@ import (
 // not take when they came.
 const settleTime = 5 * time.Second
 
-// Options say where a gateway's config comes from. Exactly one of ConfigFile and
-// Upstream is set.
-type Options struct {
-	// ConfigFile is the path of a YAML or JSON config.
-	ConfigFile string
-	// Upstream is the URL of one API to front, with no file and no authentication.
-	Upstream string
-	// Protocol is what Upstream speaks: "http", the default, or "mcp".
-	Protocol string
-	// Command is a stdio MCP server to wrap, for ServeStdio. It stands in place of
-	// Upstream, and ConfigFile may then be given or not.
-	Command []string
-
-	// These replace the config's listen, admin.listen, store.dir and store.redis.
-	Listen      string
-	AdminListen string
-	Dir         string
-	Redis       string
-	// Secret stands in for the config's secret if that is absent.
-	Secret string
-
-	// Log is the process log. It defaults to slog.Default().
-	Log *slog.Logger
-}
+var errClosed = errors.New("the gateway is closed")
 
 // Gateway is a running gateway. Its methods are safe for concurrent use.
 type Gateway struct {
+	options   Options
 	log       *slog.Logger
 	store     store.Store
 	keys      *keyring.Keyring
@@ -74,6 +52,7 @@ type Gateway struct {
 	shared    pipeline.Pipeline
 	mcp       *mcptool.Server
 	current   atomic.Pointer[snapshot]
+	reloading sync.Mutex
 	processes *stdio.Pool
 
 	listeners []listener
@@ -93,7 +72,7 @@ func Open(ctx context.Context, o Options) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Gateway{log: cmp.Or(o.Log, slog.Default())}
+	g := &Gateway{options: o, log: cmp.Or(o.Log, slog.Default())}
 	for _, warning := range cfg.Warnings {
 		g.log.Warn(warning)
 	}
@@ -111,24 +90,6 @@ func Open(ctx context.Context, o Options) (*Gateway, error) {
 	}
 	g.start(cfg)
 	return g, nil
-}
-
-func (o Options) load() (*config.Config, error) {
-	overrides := config.Overrides{Listen: o.Listen, AdminListen: o.AdminListen, Dir: o.Dir, Redis: o.Redis, Secret: o.Secret, Protocol: o.Protocol}
-	switch {
-	case len(o.Command) > 0 && o.Upstream == "":
-		return config.ForCommand(o.Command, o.ConfigFile, overrides)
-	case len(o.Command) > 0:
-		return nil, errors.New("give either a command or an upstream's URL")
-	case (o.ConfigFile == "") == (o.Upstream == ""):
-		return nil, errors.New("give either a config file or an upstream's URL")
-	case o.Protocol != "" && o.Upstream == "":
-		return nil, errors.New("a protocol goes with an upstream's URL; in a config file each upstream has its own")
-	case o.Upstream != "":
-		return config.ForUpstream(o.Upstream, overrides)
-	default:
-		return config.Load(o.ConfigFile, overrides)
-	}
 }
 
 func (g *Gateway) start(cfg *config.Config) {
@@ -158,11 +119,13 @@ func (g *Gateway) start(cfg *config.Config) {
 	g.mcp.Agents = g.Handler()
 	g.processes = stdio.NewPool(g.log)
 	forgetAddress(cfg)
-	g.current.Store(g.newSnapshot(cfg))
+	g.current.Store(g.newSnapshot(cfg, nil))
 
 	var ctx context.Context
 	ctx, g.stop = context.WithCancel(context.Background())
-	for _, work := range []func(context.Context){log.Run, g.shared.Revocations.Run, g.shared.Actions.Run, g.mcp.Run, g.renewPolicy, g.shared.Notifier.Run, g.verify} {
+	for _, work := range []func(context.Context){
+		log.Run, g.shared.Revocations.Run, g.shared.Actions.Run, g.shared.Notifier.Run, g.mcp.Run, g.renewPolicy, g.verify, g.watchConfig,
+	} {
 		g.workers.Go(func() { work(ctx) })
 	}
 	g.close = sync.OnceValue(g.shutDown)
@@ -186,6 +149,7 @@ func (g *Gateway) shutDown() error {
 	}
 	g.stop()
 	g.workers.Wait()
+	g.current.Load().Authenticator.Close()
 	g.current.Load().close()
 	g.processes.Close()
 

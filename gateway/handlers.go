@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"errors"
 	"net/http"
 
 	"github.com/labstack/echo/v4"
@@ -27,12 +26,13 @@ func (g *Gateway) Handler() http.Handler {
 }
 
 func (g *Gateway) serveAgent(w http.ResponseWriter, r *http.Request) {
-	s := g.current.Load()
+	s := g.acquire()
+	defer s.release()
 	upstream, path := wire.Route(s.Config, r)
 	if !g.serving.TryRLock() {
 		c := wire.NewCall(r, upstream, path)
 		w.Header().Set(wire.CallIDHeader, c.ID)
-		wire.Refuse(w, r, c, call.CannotAsk("its store", errors.New("the gateway is closed")))
+		wire.Refuse(w, r, c, call.CannotAsk("its store", errClosed))
 		return
 	}
 	defer g.serving.RUnlock()
@@ -49,5 +49,9 @@ func (g *Gateway) serveAgent(w http.ResponseWriter, r *http.Request) {
 // AdminHandler returns what operators call, for a server of your own. Agents must
 // not be able to reach it.
 func (g *Gateway) AdminHandler() http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.current.Load().admin.ServeHTTP(w, r) })
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s := g.acquire()
+		defer s.release()
+		s.admin.ServeHTTP(w, r)
+	})
 }

@@ -21,7 +21,9 @@ func (g *Gateway) sideTarget(p *pipeline.Pipeline, c *call.Call, tool *config.To
 // verify settles unknown actions, under whichever config is current, until ctx ends.
 func (g *Gateway) verify(ctx context.Context) {
 	g.shared.Verifications.Run(ctx, func(ctx context.Context, job pipeline.Verification, tries int) time.Duration {
-		return g.current.Load().Verify(ctx, job, tries)
+		s := g.acquire()
+		defer s.release()
+		return s.Verify(ctx, job, tries)
 	})
 }
 

@@ -8,8 +8,10 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
+	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/wire"
 )
 
@@ -28,28 +30,59 @@ type listener struct {
 	server *http.Server
 }
 
-// Listen binds the agents' and the admin listener, and returns their URLs. Call it
-// once, before Serve.
+// Listen binds the agents' and the admin listener, and returns their URLs, or
+// unix:PATH for a Unix socket. Call it once, before Serve.
 func (g *Gateway) Listen() (agentURL, adminURL string, err error) {
 	cfg := g.current.Load().Config
-	if agentURL, err = g.listen(cfg.Listen, cfg.TLS, g.Handler()); err != nil {
+	if agentURL, err = g.listen(cfg.Listen, agentTLS, g.Handler()); err != nil {
 		return "", "", fmt.Errorf("listen: %w", err)
 	}
-	if adminURL, err = g.listen(cfg.Admin.Listen, cfg.Admin.TLS, g.AdminHandler()); err != nil {
+	if adminURL, err = g.listen(cfg.Admin.Listen, adminTLS, g.AdminHandler()); err != nil {
 		return "", "", fmt.Errorf("admin.listen: %w", err)
 	}
 	return agentURL, adminURL, nil
 }
 
-func (g *Gateway) listen(address string, tlsConfig *tls.Config, handler http.Handler) (string, error) {
-	socket, err := net.Listen("tcp", address)
+func agentTLS(cfg *config.Config) *tls.Config { return cfg.TLS }
+func adminTLS(cfg *config.Config) *tls.Config { return cfg.Admin.TLS }
+
+// reloadable returns TLS settings that follow the current config, or nil for none.
+func (g *Gateway) reloadable(tlsOf func(*config.Config) *tls.Config) *tls.Config {
+	first := tlsOf(g.current.Load().Config).Clone()
+	if first != nil {
+		first.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) {
+			current := tlsOf(g.current.Load().Config).Clone()
+			current.NextProtos = []string{"h2", "http/1.1"}
+			return current, nil
+		}
+	}
+	return first
+}
+
+func bind(address string, secure bool) (socket net.Listener, url string, err error) {
+	if path, ok := strings.CutPrefix(address, config.UnixPrefix); ok {
+		socket, err = listenUnix(path)
+		return socket, address, err
+	}
+	if socket, err = net.Listen("tcp", address); err != nil {
+		return nil, "", err
+	}
+	if secure {
+		return socket, "https://" + socket.Addr().String(), nil
+	}
+	return socket, "http://" + socket.Addr().String(), nil
+}
+
+func (g *Gateway) listen(address string, tlsOf func(*config.Config) *tls.Config, handler http.Handler) (string, error) {
+	tlsConfig := g.reloadable(tlsOf)
+	socket, url, err := bind(address, tlsConfig != nil)
 	if err != nil {
 		return "", err
 	}
 	// There is no WriteTimeout, as a stream may be endless: each write has its own.
 	server := &http.Server{
 		Handler:                      handler,
-		TLSConfig:                    tlsConfig.Clone(),
+		TLSConfig:                    tlsConfig,
 		ReadTimeout:                  g.current.Load().Config.Requests.ReadTimeout,
 		IdleTimeout:                  idleTime,
 		MaxHeaderBytes:               maxHeaderBytes,
@@ -58,10 +91,7 @@ func (g *Gateway) listen(address string, tlsConfig *tls.Config, handler http.Han
 	}
 	socket = wire.LimitConnections(server, wire.RefuseSlowHeaders(server, socket), g.current.Load().Config.Requests.MaxConnections)
 	g.listeners = append(g.listeners, listener{socket, server})
-	if tlsConfig != nil {
-		return "https://" + socket.Addr().String(), nil
-	}
-	return "http://" + socket.Addr().String(), nil
+	return url, nil
 }
 
 // Serve answers on both listeners until ctx ends. It then takes no more calls,

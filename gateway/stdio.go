@@ -18,7 +18,7 @@ import (
 // store's folder, which is empty with Redis. Call Close after it.
 func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, ready func(adminURL, dir string)) error {
 	cfg := g.current.Load().Config
-	adminURL, err := g.listen(cfg.Admin.Listen, cfg.Admin.TLS, g.AdminHandler())
+	adminURL, err := g.listen(cfg.Admin.Listen, adminTLS, g.AdminHandler())
 	if err != nil {
 		return fmt.Errorf("admin.listen: %w", err)
 	}

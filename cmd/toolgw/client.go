@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -31,7 +32,7 @@ type operator struct {
 // bind makes cmd an operator command.
 func (o *operator) bind(cmd *cobra.Command, run func(*cobra.Command, *admin.Client, []string) error) *cobra.Command {
 	flags := cmd.Flags()
-	flags.StringVar(&o.url, "admin", "", "the admin API's `URL`; default http://127.0.0.1:8081 [TOOLGW_ADMIN]")
+	flags.StringVar(&o.url, "admin", "", "the admin API's `URL`, or unix:PATH; default http://127.0.0.1:8081 [TOOLGW_ADMIN]")
 	flags.StringVar(&o.token, "token", "", "an operator's token; not needed beside a default local gateway [TOOLGW_ADMIN_TOKEN]")
 	flags.StringVar(&o.configFile, "config", "", "find the admin API and its derived token through this config `file` [TOOLGW_CONFIG]")
 	flags.StringVar(&o.dir, "dir", "", "find the token, and the admin API of toolgw stdio, in this store `folder` [TOOLGW_DIR]")
@@ -71,7 +72,13 @@ func (o *operator) client() (*admin.Client, error) {
 	}
 	if url == "" {
 		url = cmp.Or(leftAddress(cmp.Or(o.dir, os.Getenv("TOOLGW_DIR"), local.Store.Dir)), localURL(local.Admin))
-	} else if !strings.Contains(url, "://") {
+	}
+	dialer := &net.Dialer{Timeout: connectTime}
+	dial := dialer.DialContext
+	if path, ok := strings.CutPrefix(url, config.UnixPrefix); ok {
+		url, dial = "localhost", func(ctx context.Context, _, _ string) (net.Conn, error) { return dialer.DialContext(ctx, "unix", path) }
+	}
+	if !strings.Contains(url, "://") {
 		url = "http://" + url
 	}
 	if token.IsZero() {
@@ -83,7 +90,7 @@ func (o *operator) client() (*admin.Client, error) {
 	}
 	return &admin.Client{URL: url, Token: token, HTTP: &http.Client{
 		Transport: &http.Transport{
-			Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: connectTime}).DialContext,
+			Proxy: http.ProxyFromEnvironment, DialContext: dial,
 			TLSClientConfig: tlsConfig, TLSHandshakeTimeout: connectTime,
 		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -92,6 +99,9 @@ func (o *operator) client() (*admin.Client, error) {
 
 func localURL(cfg config.Admin) string {
 	address := cmp.Or(os.Getenv("TOOLGW_ADMIN_LISTEN"), cfg.Listen)
+	if strings.HasPrefix(address, config.UnixPrefix) {
+		return address
+	}
 	if host, port, err := net.SplitHostPort(address); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
 		address = "127.0.0.1:" + port
 	}

@@ -20,7 +20,7 @@ func newServe() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve (--config FILE | --upstream URL)",
 		Short: "Run the gateway",
-		Long: "Run the gateway until SIGTERM or Ctrl-C.\n\n" +
+		Long: "Run the gateway until SIGTERM or Ctrl-C. SIGHUP, or a change to its files, reloads the config.\n\n" +
 			"Each flag can be given as the variable in brackets instead. TOOLGW_SECRET stands\nin for a config's secret.",
 		Example: "  toolgw serve --upstream https://api.example.com\n  toolgw serve --config toolgw.yaml",
 		Args:    cobra.NoArgs,
@@ -70,6 +70,9 @@ func serve(cmd *cobra.Command, o gateway.Options) (err error) {
 	// caught. Ignoring it would be inherited by child processes.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+
 	g, err := gateway.Open(cmd.Context(), o)
 	if err != nil {
 		return err
@@ -80,6 +83,11 @@ func serve(cmd *cobra.Command, o gateway.Options) (err error) {
 	if err != nil {
 		return err
 	}
+	go func() {
+		for range hangUps {
+			_ = g.Reload(cmd.Context()) // it logs its outcome
+		}
+	}()
 	o.Log.Info("listening", "agents", agentURL, "admin", adminURL)
 	return g.Serve(cmd.Context())
 }

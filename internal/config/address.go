@@ -11,6 +11,12 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
+// UnixPrefix begins the address of a Unix socket.
+const UnixPrefix = "unix:"
+
+// maxSocketPath is the longest path that a socket can have on every system.
+const maxSocketPath = 103
+
 // address is where a listener binds. It is zero when the config's is not valid.
 type address struct {
 	text, host string
@@ -35,6 +41,14 @@ func (r *resolver) listeners(f *file, o Overrides) (agents, operators string) {
 
 func (r *resolver) address(f field[string], otherwise string) address {
 	text := cmp.Or(f.value, otherwise)
+	if path, ok := strings.CutPrefix(text, UnixPrefix); ok {
+		path = strings.TrimPrefix(path, "//")
+		if full := inDir(r.dir, path); path != "" && len(full) <= maxSocketPath {
+			return address{text: UnixPrefix + full, host: "localhost"}
+		}
+		r.fail(f.origin, "must name a socket whose whole path has at most %d bytes, such as unix:/run/toolgw.sock", maxSocketPath)
+		return address{}
+	}
 	if port, err := strconv.ParseUint(text, 10, 16); err == nil {
 		r.fail(f.origin, `needs a host: write 127.0.0.1:%d for this machine only, or ":%[1]d" for every interface`, port)
 		return address{}
@@ -51,6 +65,9 @@ func (r *resolver) address(f field[string], otherwise string) address {
 func (a address) overlaps(b address) bool {
 	host := func(a address) string { return strings.Replace(strings.ToLower(a.host), "localhost", "127.0.0.1", 1) }
 	everywhere := func(a address) bool { return a.host == "" || net.ParseIP(a.host).IsUnspecified() }
+	if strings.HasPrefix(a.text, UnixPrefix) {
+		return a.text == b.text
+	}
 	return a.port != 0 && a.port == b.port && (host(a) == host(b) || everywhere(a) || everywhere(b))
 }
 

@@ -43,7 +43,7 @@ var (
 	placeVariable = regexp.MustCompile(`(?i)^(PWD|OLDPWD|(.*_)?(PATH|DIR|HOME|ROOT|FILE|SOCK))$`)
 )
 
-// target reads where an upstream is: at a URL, or behind a command.
+// target reads where an upstream is: at a URL, in this process, or behind a command.
 func (r *resolver) target(u *Upstream, f fileUpstream) {
 	if !f.Command.set {
 		for _, key := range []origin{f.Env.origin, f.Processes.origin} {
@@ -51,13 +51,19 @@ func (r *resolver) target(u *Upstream, f fileUpstream) {
 				r.fail(key, "applies only with command")
 			}
 		}
+		if u.Handler = f.Handler.value; u.Handler {
+			if u.URL = (&url.URL{Scheme: "handler", Host: u.Name}); f.URL.set {
+				r.fail(f.URL.origin, "cannot stand beside handler")
+			}
+			return
+		}
 		if !f.URL.set {
 			r.fail(f.URL.origin, "is required; give the API's base URL")
 		}
 		u.URL = r.baseURL(f.URL)
 		return
 	}
-	for _, key := range []origin{f.URL.origin, f.Headers.origin, f.OAuth.origin, f.TLS.origin, f.KeyHeader.origin} {
+	for _, key := range []origin{f.URL.origin, f.Handler.origin, f.Headers.origin, f.OAuth.origin, f.TLS.origin, f.KeyHeader.origin} {
 		if key.set {
 			r.fail(key, "cannot stand beside command, which is not reached over HTTP")
 		}

@@ -12,6 +12,7 @@ import (
 
 // Config is a snapshot. Nothing changes it after it is loaded.
 type Config struct {
+	// Listen, and that of Admin, is HOST:PORT, or UnixPrefix and an absolute path.
 	Listen string
 	TLS    *tls.Config // nil for plain HTTP
 	// Hosts and Origins are accepted in the Host and Origin headers besides the
@@ -38,6 +39,7 @@ type Config struct {
 
 	// Warnings are things that work but that an operator should know.
 	Warnings []string
+	Sources  Sources
 }
 
 // Requests bounds what an agent may send and what the gateway keeps of an answer.

@@ -26,7 +26,7 @@ func decodeDocument[T any](root *node, dir string, r *report, keys string) *T {
 	}
 	anchorsOnly := func(e entry) bool { return strings.HasPrefix(e.key, "x-") }
 	root.entries = slices.DeleteFunc(root.entries, anchorsOnly)
-	d := &decoder{report: r, filler: filler{dir: dir}}
+	d := &decoder{report: r, filler: filler{dir: dir, sources: r.sources}}
 	var f field[T]
 	d.decode(&f, root, origin{position: root.start(), set: true}, "")
 	return &f.value

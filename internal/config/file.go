@@ -19,7 +19,7 @@ import (
 //	policy    "all" or "some" of what it holds is part of the policy's text
 
 type file struct {
-	Listen    field[string]        `yaml:"listen" doc:"The address that agents call."`
+	Listen    field[string]        `yaml:"listen" doc:"The address that agents call: HOST:PORT or unix:PATH."`
 	Mode      field[string]        `yaml:"mode" policy:"all" default:"enforce" enum:"enforce,observe" doc:"Observe forwards every call, and records what enforce would have done."`
 	TLS       field[serverTLS]     `yaml:"tls" doc:"Serves agents over HTTPS."`
 	Hosts     list[string]         `yaml:"hosts" doc:"Host headers accepted besides the loopback ones; * accepts all."`
@@ -124,6 +124,7 @@ type fileClaims struct {
 type fileUpstream struct {
 	URL         field[string]          `yaml:"url" doc:"The API's base URL."`
 	Command     list[string]           `yaml:"command" empty:"ok" doc:"A stdio MCP server to start, in place of url: a program and its arguments."`
+	Handler     field[bool]            `yaml:"handler" default:"false" doc:"Sends its calls to the handler that a Go program gave the gateway, in place of url."`
 	Env         named[secret.Text]     `yaml:"env" empty:"ok" doc:"Environment variables for command."`
 	Processes   field[fileProcesses]   `yaml:"processes" doc:"Bounds on the processes of command."`
 	Protocol    field[string]          `yaml:"protocol" default:"http" enum:"http,mcp" doc:"What the upstream speaks."`

@@ -19,8 +19,9 @@ var (
 
 // filler replaces ${NAME}, ${NAME:-default} and ${file:PATH}.
 type filler struct {
-	dir   string
-	total int // bytes filled in so far
+	dir     string
+	sources Sources
+	total   int // bytes filled in so far
 }
 
 // fill returns the text with its references replaced, and what each stood for.
@@ -59,7 +60,7 @@ func (f *filler) lookUp(reference string) (string, error) {
 	}
 	if path, ok := strings.CutPrefix(reference, "file:"); ok {
 		path = inDir(f.dir, path)
-		data, err := readFile(path)
+		data, err := f.sources.read(path)
 		if err != nil {
 			return "", fmt.Errorf("cannot read %s: %w", path, err)
 		}

@@ -32,7 +32,8 @@ type Overrides struct {
 // Load reads a YAML or JSON file. The error has one line for each mistake, as
 // FILE:LINE:COLUMN: KEY: MESSAGE, and never holds a secret.
 func Load(path string, o Overrides) (*Config, error) {
-	data, err := readFile(path)
+	r := newReport(path)
+	data, err := r.sources.read(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w", path, err)
 	}
@@ -40,13 +41,16 @@ func Load(path string, o Overrides) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("finding the folder of %s: %w", path, err)
 	}
-	return Parse(data, path, dir, o)
+	return parse(data, dir, o, r)
 }
 
 // Parse is Load for a file's content. Messages call it name, and its relative
 // paths start at dir.
 func Parse(data []byte, name, dir string, o Overrides) (*Config, error) {
-	r := newReport(name)
+	return parse(data, dir, o, newReport(name))
+}
+
+func parse(data []byte, dir string, o Overrides, r *report) (*Config, error) {
 	root := parseDocument(data, r)
 	if root == nil {
 		return nil, r.err()
@@ -74,4 +78,15 @@ func ForUpstream(url string, o Overrides) (*Config, error) {
 		r.fail(upstream.Protocol.origin, "must be http or mcp")
 	}
 	return resolve(f, dir, o, r)
+}
+
+// ForHandler is ForUpstream for a handler in this process. Which hosts and origins to
+// serve is left to the handler, as it was without the gateway.
+func ForHandler(o Overrides) (*Config, error) {
+	const outline = `{auth: {anonymous: true}, hosts: ["*"], origins: ["*"], upstreams: {default: {handler: true, path: /}}}`
+	dir, err := os.Getwd()
+	if err != nil {
+		return nil, fmt.Errorf("finding the working folder: %w", err)
+	}
+	return Parse([]byte(outline), "", dir, o)
 }

@@ -52,7 +52,7 @@ func (r *resolver) readPEM(f field[string]) []byte {
 		return nil
 	}
 	path := inDir(r.dir, f.value)
-	data, err := readFile(path)
+	data, err := r.sources.read(path)
 	if err != nil {
 		if len(f.filled) > 0 && f.filled[0] == f.value {
 			path = "the file that its ${} names" // the variable may hold the key itself

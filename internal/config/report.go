@@ -20,6 +20,7 @@ type report struct {
 	// settled holds the paths that have an error, or under which nothing could
 	// be read. More errors about them would only be echoes of the first.
 	settled map[string]bool
+	sources Sources
 }
 
 type problem struct {
@@ -27,7 +28,9 @@ type problem struct {
 	message string
 }
 
-func newReport(file string) *report { return &report{file: file, settled: map[string]bool{}} }
+func newReport(file string) *report {
+	return &report{file: file, settled: map[string]bool{}, sources: Sources{}}
+}
 
 // fail records an error, unless the value or one that holds it already has one.
 func (r *report) fail(at origin, format string, args ...any) {

@@ -65,7 +65,7 @@ func resolve(f *file, dir string, o Overrides, rep *report) (*Config, error) {
 			t.ReadsArgs = !t.Unjudged && readsArgs(t, c.Rules)
 		}
 	}
-	c.Known, c.Warnings, c.Policy = r.knownSecrets(), r.warnings, policyOf(f)
+	c.Known, c.Warnings, c.Policy, c.Sources = r.knownSecrets(), r.warnings, policyOf(f), r.sources
 	return c, nil
 }
 

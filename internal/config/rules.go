@@ -20,12 +20,13 @@ func (r *resolver) rules(f *file) []Rule {
 	rules := r.addRules(nil, f.Rules)
 	for _, path := range f.Policies.value {
 		full := inDir(r.dir, path.value)
-		data, err := readFile(full)
+		data, err := r.sources.read(full)
 		if err != nil {
 			r.fail(path.origin, "cannot read %s: %v", full, err)
 			continue
 		}
 		inner := &resolver{report: newReport(inDir(filepath.Dir(r.file), path.value))}
+		inner.sources = r.sources
 		if root := parseDocument(data, inner.report); root != nil {
 			if policy := decodeDocument[policyFile](root, filepath.Dir(full), inner.report, "the key rules"); policy != nil {
 				rules = inner.addRules(rules, policy.Rules)
@@ -150,7 +151,7 @@ func (r *resolver) schema(f *field[body]) *schema.Schema {
 	}
 	if f.value.contentType != jsonType {
 		path := inDir(r.dir, string(f.value.data))
-		data, err := readFile(path)
+		data, err := r.sources.read(path)
 		if err != nil {
 			r.fail(f.origin, "cannot read %s: %v", path, err)
 			return nil

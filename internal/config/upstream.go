@@ -31,6 +31,8 @@ type Upstream struct {
 	MCP *MCP // nil for HTTP
 	// Command is nil unless the gateway starts the server. URL then only names it.
 	Command *Command
+	// Handler is set if a handler in this process serves it. URL then only names it.
+	Handler bool
 
 	// Observe forwards what would be refused. Its tools then have no hold,
 	// retries, key_header or fallbacks.

@@ -34,7 +34,7 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 
 	response, sent, err := attempt.Endpoint.Do(clock.Context(), upstream.Request{
 		Method: c.Method, Path: x.path, Query: c.Query, Header: header, Body: x.body, Harmless: c.Effect == call.Read,
-		Grant: attempt.Grant,
+		Grant: attempt.Grant, From: x.r,
 	})
 	if err != nil {
 		return clock.Failure(err, sent)

@@ -39,8 +39,9 @@ type Endpoint struct {
 	masker      *redact.Masker
 
 	reads, writes *http.Transport
-	// command takes the place of both, for a server that the gateway starts.
+	// Either takes the place of both: a server that the gateway starts, or a handler.
 	command *stdio.Server
+	local   *Local
 }
 
 func newEndpoint(base *url.URL, headers map[string]secret.Text, credentials []secret.Text, oauth *config.OAuth, tlsConfig *tls.Config) *Endpoint {
@@ -101,13 +102,16 @@ type Endpoints struct {
 }
 
 // NewEndpoints connects to nothing yet. Commands run in the pool, and the redactor
-// cleans what they log.
-func NewEndpoints(cfg *config.Config, pool *stdio.Pool, redactor *redact.Redactor) *Endpoints {
+// cleans what they log. local serves the upstreams that are a handler.
+func NewEndpoints(cfg *config.Config, pool *stdio.Pool, local *Local, redactor *redact.Redactor) *Endpoints {
 	e := &Endpoints{byURL: map[*url.URL]*Endpoint{}}
 	for _, u := range cfg.Upstreams {
 		e.byURL[u.URL] = newEndpoint(u.URL, u.Headers, u.Credentials, u.OAuth, u.TLS)
 		if u.Command != nil {
 			e.byURL[u.URL].command = pool.Acquire(u, cfg.Requests.MaxBody, redactor)
+		}
+		if u.Handler {
+			e.byURL[u.URL].local = local
 		}
 		spareTLS := u.TLS.Clone()
 		if spareTLS != nil {

@@ -32,6 +32,8 @@ type Request struct {
 	Harmless bool
 	// Grant is from this endpoint's Authorize.
 	Grant Grant
+	// From is the agent's request, if any. A handler is told its host and connection.
+	From *http.Request
 }
 
 // Do sends a request once and follows no redirect. With an error, sent is false
@@ -88,6 +90,9 @@ func (e *Endpoint) sendAs(ctx context.Context, r Request, t *token) (response *h
 }
 
 func (e *Endpoint) send(ctx context.Context, r Request) (response *http.Response, sent bool, err error) {
+	if e.local != nil {
+		return e.local.roundTrip(e.build(r).WithContext(ctx), r.From)
+	}
 	// Only a connection that was never had proves that nothing was sent: a
 	// failed write may have got through.
 	var connected atomic.Bool

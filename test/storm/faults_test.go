@@ -109,12 +109,9 @@ func (s *storm) pause(ctx context.Context, f fault) error {
 }
 
 // reload has a gateway take up a changed config.
-func (s *storm) reload(ctx context.Context, f fault) error {
+func (s *storm) reload(_ context.Context, f fault) error {
 	g := s.gateways[f.gateway]
-	if err := errors.Join(g.configure(), g.stop(syscall.SIGTERM)); err != nil {
-		return err
-	}
-	return g.start(ctx)
+	return errors.Join(g.configure(), g.process.Signal(syscall.SIGHUP))
 }
 
 func (s *storm) resetTool(ctx context.Context, f fault) (err error) {

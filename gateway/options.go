@@ -1,0 +1,74 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+
+	"github.com/toolgw/toolgw/internal/config"
+)
+
+// Options say where a gateway's config comes from: ConfigFile, or else one of
+// Upstream, Command and Handler.
+type Options struct {
+	// ConfigFile is the path of a YAML or JSON config.
+	ConfigFile string
+	// Upstream is the URL of one API to front, with no file and no authentication.
+	Upstream string
+	// Protocol is what Upstream speaks: "http", the default, or "mcp".
+	Protocol string
+	// Command is a stdio MCP server to wrap, for ServeStdio. It stands in place of
+	// Upstream, and ConfigFile may then be given or not.
+	Command []string
+	// Handler makes the gateway middleware. Without ConfigFile it gets all calls; with
+	// one, those of the upstreams that say `handler: true`. It runs on a goroutine of
+	// its own, and a panic in it is an unknown outcome.
+	Handler http.Handler
+
+	// These replace the config's listen, admin.listen, store.dir and store.redis.
+	Listen      string
+	AdminListen string
+	Dir         string
+	Redis       string
+	// Secret stands in for the config's secret if that is absent.
+	Secret string
+
+	// Log is the process log. It defaults to slog.Default().
+	Log *slog.Logger
+}
+
+func (o Options) load() (*config.Config, error) {
+	cfg, err := o.read()
+	if err != nil {
+		return nil, err
+	}
+	switch i := slices.IndexFunc(cfg.Upstreams, func(u *config.Upstream) bool { return u.Handler }); {
+	case i >= 0 && o.Handler == nil:
+		return nil, fmt.Errorf("upstreams.%s.handler: only a Go program can give the gateway a handler; use url", cfg.Upstreams[i].Name)
+	case i < 0 && o.Handler != nil:
+		return nil, errors.New("no upstream would use the handler; write handler: true in place of one's url")
+	}
+	return cfg, nil
+}
+
+func (o Options) read() (*config.Config, error) {
+	overrides := config.Overrides{Listen: o.Listen, AdminListen: o.AdminListen, Dir: o.Dir, Redis: o.Redis, Secret: o.Secret, Protocol: o.Protocol}
+	switch {
+	case len(o.Command) > 0 && o.Upstream == "":
+		return config.ForCommand(o.Command, o.ConfigFile, overrides)
+	case len(o.Command) > 0:
+		return nil, errors.New("give either a command or an upstream's URL")
+	case o.Handler != nil && o.ConfigFile == "" && o.Upstream == "":
+		return config.ForHandler(overrides)
+	case (o.ConfigFile == "") == (o.Upstream == ""):
+		return nil, errors.New("give either a config file or an upstream's URL")
+	case o.Protocol != "" && o.Upstream == "":
+		return nil, errors.New("a protocol goes with an upstream's URL; in a config file each upstream has its own")
+	case o.Upstream != "":
+		return config.ForUpstream(o.Upstream, overrides)
+	default:
+		return config.Load(o.ConfigFile, overrides)
+	}
+}
