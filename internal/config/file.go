@@ -61,7 +61,7 @@ type fileRequests struct {
 	MaxStored   field[size]          `yaml:"max_stored" default:"1MiB" min:"1B" max:"256MiB" doc:"The largest response that is kept for replay."`
 
 	MaxCalls       field[int]  `yaml:"max_calls" default:"4096" min:"1" max:"1000000" doc:"The most calls that one gateway serves at once."`
-	MaxBuffered    field[size] `yaml:"max_buffered" default:"512MiB" min:"1B" max:"1024GiB" doc:"The most bytes of large request bodies that one gateway holds at once, and of large answers that wait to be read."`
+	MaxBuffered    field[size] `yaml:"max_buffered" default:"256MiB" min:"1B" max:"1024GiB" doc:"The most bytes of large request bodies that one gateway holds at once, and of large answers that wait to be read."`
 	MaxConnections field[int]  `yaml:"max_connections" default:"16384" min:"1" max:"1000000" doc:"The most connections that each listener keeps open."`
 }
 

@@ -41,16 +41,16 @@ func Load(path string, o Overrides) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("finding the folder of %s: %w", path, err)
 	}
-	return parse(data, dir, o, r)
+	return parseWith(data, dir, o, r)
 }
 
 // Parse is Load for a file's content. Messages call it name, and its relative
 // paths start at dir.
 func Parse(data []byte, name, dir string, o Overrides) (*Config, error) {
-	return parse(data, dir, o, newReport(name))
+	return parseWith(data, dir, o, newReport(name))
 }
 
-func parse(data []byte, dir string, o Overrides, r *report) (*Config, error) {
+func parseWith(data []byte, dir string, o Overrides, r *report) (*Config, error) {
 	root := parseDocument(data, r)
 	if root == nil {
 		return nil, r.err()
