@@ -65,6 +65,22 @@ func (s *Set) Allow(settings config.Breaker) (report func(call.Result), refusal 
 	return func(r call.Result) { once.Do(func() { done(verdict(r)) }) }, nil
 }
 
+// States names the state of each breaker that has seen a call: closed, open or
+// half_open.
+func (s *Set) States() map[string]string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	states := make(map[string]string, len(s.breakers))
+	for name, b := range s.breakers {
+		states[name] = stateNames[b.State()]
+	}
+	return states
+}
+
+var stateNames = map[gobreaker.State]string{
+	gobreaker.StateClosed: "closed", gobreaker.StateOpen: "open", gobreaker.StateHalfOpen: "half_open",
+}
+
 func verdict(r call.Result) error {
 	switch {
 	case r.Faulty:
