@@ -42,17 +42,19 @@ var errClosed = errors.New("the gateway is closed")
 
 // Gateway is a running gateway. Its methods are safe for concurrent use.
 type Gateway struct {
-	options   Options
-	log       *slog.Logger
-	store     store.Store
-	keys      *keyring.Keyring
-	secrets   []secret.Text
-	auditFile io.WriteCloser
+	options Options
+	log     *slog.Logger
+	store   store.Store
+	keys    *keyring.Keyring
+	secrets []secret.Text
+	// firstKnown are the first config's secrets, of which some stay in use until a restart.
+	firstKnown []secret.Text
+	auditFile  io.WriteCloser
 	// shared holds the parts of a pipeline that outlive a config.
 	shared    pipeline.Pipeline
 	mcp       *mcptool.Server
 	current   atomic.Pointer[snapshot]
-	reloading sync.Mutex
+	reloads   reloads
 	processes *stdio.Pool
 
 	listeners []listener
@@ -68,7 +70,8 @@ type Gateway struct {
 // Open loads the config, opens the store and starts the gateway's background
 // work. ctx bounds only the opening. The gateway listens nowhere until Listen.
 func Open(ctx context.Context, o Options) (*Gateway, error) {
-	cfg, err := o.load()
+	loaded := o.load()
+	cfg, err := loaded.config, loaded.err
 	if err != nil {
 		return nil, err
 	}
@@ -111,6 +114,7 @@ func (g *Gateway) start(cfg *config.Config) {
 		Journal:       run.New(g.store, g.keys, cfg.Audit.Retention),
 		Notifier:      notify.New(g.store, g.keys, g.log),
 		Verifications: jobs.New[pipeline.Verification]("verify", cfg.Audit.Retention+24*time.Hour, g.store, g.keys, g.log),
+		Latest:        func() *pipeline.Pipeline { return &g.current.Load().Pipeline },
 		SideTarget:    g.sideTarget,
 		Stale:         breaker.NewStale(g.store, g.keys),
 		Log:           g.log,
@@ -119,7 +123,8 @@ func (g *Gateway) start(cfg *config.Config) {
 	g.mcp.Agents = g.Handler()
 	g.processes = stdio.NewPool(g.log)
 	forgetAddress(cfg)
-	g.current.Store(g.newSnapshot(cfg, nil))
+	g.firstKnown, g.reloads.tried = cfg.Known, cfg.Sources
+	g.putInForce(g.newSnapshot(cfg, nil))
 
 	var ctx context.Context
 	ctx, g.stop = context.WithCancel(context.Background())
@@ -132,7 +137,8 @@ func (g *Gateway) start(cfg *config.Config) {
 }
 
 // Close waits for the calls in flight, stores what is left to store, and releases
-// the store. Later calls get 503.
+// the store. Later calls get 503. Stop a server of your own first: an open stream is
+// a call in flight.
 func (g *Gateway) Close() error { return g.close() }
 
 func (g *Gateway) shutDown() error {
@@ -149,8 +155,7 @@ func (g *Gateway) shutDown() error {
 	}
 	g.stop()
 	g.workers.Wait()
-	g.current.Load().Authenticator.Close()
-	g.current.Load().close()
+	g.current.Load().close(nil)
 	g.processes.Close()
 
 	err := g.store.Close()

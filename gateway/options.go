@@ -39,18 +39,25 @@ type Options struct {
 	Log *slog.Logger
 }
 
-func (o Options) load() (*config.Config, error) {
+// reading is one attempt to load the config, and the files that it went by.
+type reading struct {
+	config  *config.Config
+	err     error
+	sources config.Sources
+}
+
+func (o Options) load() reading {
 	cfg, err := o.read()
 	if err != nil {
-		return nil, err
+		return reading{err: err, sources: config.SourcesOf(err)}
 	}
 	switch i := slices.IndexFunc(cfg.Upstreams, func(u *config.Upstream) bool { return u.Handler }); {
 	case i >= 0 && o.Handler == nil:
-		return nil, fmt.Errorf("upstreams.%s.handler: only a Go program can give the gateway a handler; use url", cfg.Upstreams[i].Name)
+		err = fmt.Errorf("upstreams.%s.handler: only a Go program can give the gateway a handler; use url", cfg.Upstreams[i].Name)
 	case i < 0 && o.Handler != nil:
-		return nil, errors.New("no upstream would use the handler; write handler: true in place of one's url")
+		err = errors.New("no upstream would use the handler; write handler: true in place of one's url")
 	}
-	return cfg, nil
+	return reading{cfg, err, cfg.Sources}
 }
 
 func (o Options) read() (*config.Config, error) {

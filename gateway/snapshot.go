@@ -46,14 +46,14 @@ func (g *Gateway) newSnapshot(cfg *config.Config, old *snapshot) *snapshot {
 		}
 	}
 	var known []string
-	for _, s := range slices.Concat(cfg.Known, g.secrets) {
+	for _, s := range slices.Concat(cfg.Known, g.firstKnown, g.secrets) {
 		known = append(known, s.Reveal())
 	}
 
 	s := &snapshot{Pipeline: g.shared}
 	s.Config = cfg
 	s.Notifier.SetHooks(cfg.Hooks)
-	if old != nil && reflect.DeepEqual(old.Config.Auth, cfg.Auth) {
+	if old != nil && sameIssuers(old.Config.Auth, cfg.Auth) {
 		s.Authenticator = old.Authenticator // with the keys that it has fetched
 	} else {
 		s.Authenticator = authz.NewAuthenticator(cfg.Auth, g.keys, g.log)
@@ -66,14 +66,34 @@ func (g *Gateway) newSnapshot(cfg *config.Config, old *snapshot) *snapshot {
 	return s
 }
 
-// retire closes a snapshot that has been replaced, when its last call has ended.
-func (s *snapshot) retire() {
-	s.inUse.Lock() // for good
-	s.close()
+// sameIssuers reports whether one authenticator can serve both configs. A reload
+// empties the cache of introspection, and TLS settings that are in use cannot be compared.
+func sameIssuers(a, b config.Auth) bool {
+	a.AuthZEN, b.AuthZEN = nil, nil
+	hasTLS := func(issuer config.Issuer) bool { return issuer.TLS != nil }
+	return a.Introspection == nil && !slices.ContainsFunc(a.Issuers, hasTLS) && reflect.DeepEqual(a, b)
 }
 
-// close leaves the authenticator, which the next snapshot may share.
-func (s *snapshot) close() {
+// putInForce gives a snapshot all calls from now on. The one before is closed when its
+// last call has ended.
+func (g *Gateway) putInForce(next *snapshot) {
+	retireServers := g.mcp.Expect(next.Config)
+	old := g.current.Swap(next)
+	retireServers()
+	if old != nil {
+		successor := next.Authenticator // not next, which a long stream would then keep in memory
+		g.workers.Go(func() {
+			old.inUse.Lock() // for good
+			old.close(successor)
+		})
+	}
+}
+
+// close spares an authenticator that the next snapshot has taken over.
+func (s *snapshot) close(successor *authz.Authenticator) {
+	if s.Authenticator != successor {
+		s.Authenticator.Close()
+	}
 	s.DecisionPoint.Close()
 	s.Endpoints.Close()
 }

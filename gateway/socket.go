@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"net"
 	"os"
@@ -13,7 +14,10 @@ const socketMode = 0o660
 
 // listenUnix takes over a socket that a dead gateway has left, and nothing else.
 func listenUnix(path string) (net.Listener, error) {
-	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
+	if info, err := os.Lstat(path); err == nil {
+		if info.Mode().Type() != fs.ModeSocket {
+			return nil, fmt.Errorf("%s exists and is not a socket", path)
+		}
 		conn, err := net.Dial("unix", path)
 		if err == nil {
 			_ = conn.Close()

@@ -33,6 +33,14 @@ type Overrides struct {
 // FILE:LINE:COLUMN: KEY: MESSAGE, and never holds a secret.
 func Load(path string, o Overrides) (*Config, error) {
 	r := newReport(path)
+	cfg, err := loadWith(path, o, r)
+	if err != nil {
+		return nil, &loadError{err, r.sources}
+	}
+	return cfg, nil
+}
+
+func loadWith(path string, o Overrides, r *report) (*Config, error) {
 	data, err := r.sources.read(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w", path, err)

@@ -46,7 +46,7 @@ func effectOf(tool mcpwire.Object) call.Effect {
 	}
 }
 
-func (x *exchange) catalogKey() string { return "catalog " + x.upstream.Name + " " + x.owner }
+func (x *exchange) catalogKey() string { return "catalog " + serverOf(x.upstream) + x.owner }
 
 // catalog asks the server if need be, and with pinning always: a definition can
 // change at any moment.

@@ -31,6 +31,8 @@ type peer struct {
 	// at replaces path and query in a legacy session.
 	at     *url.URL
 	header http.Header
+	// from is the agent's request, or nil.
+	from *http.Request
 	// limit bounds one message from the server.
 	limit int64
 }
@@ -56,7 +58,7 @@ type listener struct {
 }
 
 func (p peer) do(ctx context.Context, method string, body []byte, harmless bool, extra http.Header) (*http.Response, bool, error) {
-	request := upstream.Request{Method: method, Path: p.path, Query: p.query, At: p.at, Body: body, Harmless: harmless, Grant: p.grant}
+	request := upstream.Request{Method: method, Path: p.path, Query: p.query, At: p.at, Body: body, Harmless: harmless, Grant: p.grant, From: p.from}
 	for {
 		request.Header = p.header.Clone()
 		maps.Copy(request.Header, extra)

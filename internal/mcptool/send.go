@@ -21,11 +21,11 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 	if r := x.answerLocally(ctx); r != nil {
 		return x.classify(r, nil)
 	}
+	dismissed := func() bool { return false }
 	if x.waitsForNews() {
-		var stop context.CancelFunc
-		ctx, stop = context.WithCancel(ctx)
-		defer stop()
-		defer context.AfterFunc(x.draining(x.r), stop)()
+		var release func()
+		ctx, dismissed, release = x.untilDismissed(ctx)
+		defer release()
 	}
 	x.out.posting.acceptRequest()
 	ctx, opener := x.mayOpenLegacy(ctx)
@@ -41,7 +41,7 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 	if (x.is(mcpwire.Initialize) || x.is(mcpwire.Discover)) && (err != nil || r.status >= http.StatusInternalServerError) && x.upstream.HasFallback() && !relay.live {
 		return x.classify(x.detach(), nil)
 	}
-	if err != nil && relay.live && x.waitsForNews() && x.draining(x.r).Err() != nil {
+	if err != nil && relay.live && dismissed() {
 		return x.classify(x.lastWord(), relay)
 	}
 	if err != nil {
@@ -110,7 +110,7 @@ func (x *exchange) transmitBodyless(ctx context.Context, p peer, l listener) (*r
 }
 
 func (x *exchange) peer(endpoint *upstream.Endpoint, grant upstream.Grant) peer {
-	p := peer{endpoint: endpoint, grant: grant, query: x.call.Query, header: x.call.Header.Clone(), limit: x.Config.Requests.MaxBody}
+	p := peer{endpoint: endpoint, grant: grant, from: x.r, query: x.call.Query, header: x.call.Header.Clone(), limit: x.Config.Requests.MaxBody}
 	maps.Copy(p.header, x.transport)
 	endpoint.SetOwner(p.header, x.owner)
 	if x.session.id != "" && !x.session.detached {

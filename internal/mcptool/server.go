@@ -45,6 +45,8 @@ type Server struct {
 	// A careless agent may use one id twice at once.
 	running map[string][]*exchange
 	drains  map[*http.Server]context.Context
+	// tenures are by serverOf.
+	tenures map[string]*tenure
 }
 
 // NewServer returns a server. Run must be running while it is used.
@@ -52,7 +54,10 @@ func NewServer(s store.Store, k *keyring.Keyring, log *slog.Logger) *Server {
 	catalogs, _ := lru.New[string, *catalog](maxCached) // fails only for a size below one
 	links, _ := lru.New[string, link](maxCached)
 	rosters, _ := lru.New[string, roster](maxCached)
-	return &Server{name: call.NewID("gw"), store: s, keys: k, log: log, catalogs: catalogs, links: links, rosters: rosters, running: map[string][]*exchange{}, drains: map[*http.Server]context.Context{}}
+	return &Server{
+		name: call.NewID("gw"), store: s, keys: k, log: log, catalogs: catalogs, links: links, rosters: rosters,
+		running: map[string][]*exchange{}, drains: map[*http.Server]context.Context{}, tenures: map[string]*tenure{},
+	}
 }
 
 // Serve answers a request for an MCP upstream. path is the part of the request's

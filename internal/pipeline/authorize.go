@@ -65,7 +65,8 @@ func (f *flight) askDecisionPoint(ctx context.Context) *call.Problem {
 }
 
 // stillAllowed checks again, after something that took time, that the caller is
-// not revoked. If the call has waited, the outside authorities are asked again too.
+// not revoked. If the call has waited, the outside authorities are asked again too,
+// and a config that was loaded meanwhile has its say.
 func (f *flight) stillAllowed(ctx context.Context) *call.Problem {
 	if problem := f.stopped.Load(); problem != nil || f.errand != nil {
 		return problem
@@ -73,7 +74,11 @@ func (f *flight) stillAllowed(ctx context.Context) *call.Problem {
 	ctx = context.WithoutCancel(ctx)
 	if f.waited {
 		f.waited = false
-		if _, problem := f.Authenticator.Authenticate(ctx, f.call.Credential); problem != nil {
+		latest := f.latest()
+		if _, problem := latest.Authenticator.Authenticate(ctx, f.call.Credential); problem != nil {
+			return problem
+		}
+		if problem := f.judgeAgain(latest.Config); problem != nil {
 			return problem
 		}
 		if problem := f.askDecisionPoint(ctx); problem != nil {

@@ -47,6 +47,8 @@ type Pipeline struct {
 	Journal       *run.Journal
 	Notifier      *notify.Notifier
 	Verifications *jobs.Queue[Verification]
+	// Latest returns the pipeline of the config that is in force. It may be nil.
+	Latest func() *Pipeline
 	// SideTarget returns the target of a side call, in its upstream's protocol.
 	SideTarget func(p *Pipeline, c *call.Call, tool *config.Tool, owner string) Target
 	Audit      *audit.Log
