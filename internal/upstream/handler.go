@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,10 +32,14 @@ func (l *Local) roundTrip(r, from *http.Request) (response *http.Response, sent 
 	if r.Header.Get("User-Agent") == "" {
 		r.Header.Del("User-Agent")
 	}
-	r.Proto, r.ProtoMajor, r.ProtoMinor, r.Host = "HTTP/1.1", 1, 1, r.URL.Host
-	if from != nil {
-		r.Host, r.RemoteAddr, r.TLS = from.Host, from.RemoteAddr, from.TLS
+	if r.ContentLength > 0 {
+		r.Header.Set("Content-Length", strconv.FormatInt(r.ContentLength, 10))
 	}
+	if from == nil {
+		from = &http.Request{Host: "localhost"} // which guards against DNS rebinding let through
+	}
+	r.Proto, r.ProtoMajor, r.ProtoMinor = "HTTP/1.1", 1, 1
+	r.Host, r.RemoteAddr, r.TLS = cmp.Or(r.Host, from.Host), from.RemoteAddr, from.TLS
 	r.URL.Scheme, r.URL.Host, r.URL.Path = "", "", "/"+strings.TrimPrefix(r.URL.Path, "/")
 	r.RequestURI = r.URL.RequestURI()
 
@@ -46,7 +51,9 @@ func (l *Local) roundTrip(r, from *http.Request) (response *http.Response, sent 
 		stop := context.AfterFunc(ctx, func() { writer.CloseWithError(context.Cause(ctx)) })
 		err := errors.New("the handler did not return")
 		defer func() {
-			if value := recover(); value != nil {
+			if value := recover(); value == http.ErrAbortHandler { //nolint:errorlint // as net/http compares it
+				err = http.ErrAbortHandler
+			} else if value != nil {
 				err = fmt.Errorf("the handler panicked: %v", value)
 				// The value may hold a secret, so it goes only to the audit log, redacted.
 				l.Log.Error("the handler panicked, so its outcome is unknown", "stack", string(debug.Stack()))
@@ -57,8 +64,7 @@ func (l *Local) roundTrip(r, from *http.Request) (response *http.Response, sent 
 			writer.CloseWithError(err)
 		}()
 		l.Handler.ServeHTTP(w, r)
-		w.Flush()
-		err = nil
+		err = w.finish()
 	}()
 	select {
 	case <-w.begun:
@@ -70,11 +76,19 @@ func (l *Local) roundTrip(r, from *http.Request) (response *http.Response, sent 
 	}
 }
 
+// heldSize is how much of an answer waits for Flush or the handler's return, as in
+// net/http. If the handler panics before either, the agent has seen none of it.
+const heldSize = 4 << 10
+
 // pipeWriter turns what a handler writes into a response.
 type pipeWriter struct {
 	header http.Header
 	body   *io.PipeWriter
 	head   bool
+	// status is zero until the header is written, and declared is -1 for no length.
+	status            int
+	declared, written int64
+	held              []byte
 	// response is the reader's once begun is closed.
 	response http.Response
 	begun    chan struct{}
@@ -84,35 +98,75 @@ type pipeWriter struct {
 func (w *pipeWriter) Header() http.Header { return w.header }
 
 func (w *pipeWriter) WriteHeader(status int) {
-	if w.response.StatusCode != 0 || status < http.StatusOK {
+	if w.status != 0 {
 		return
 	}
-	w.response.StatusCode, w.response.Header, w.response.ContentLength = status, w.header.Clone(), -1
-	if length, err := strconv.ParseUint(w.header.Get("Content-Length"), 10, 63); err == nil && !w.head {
-		w.response.ContentLength = int64(length)
+	if status < 100 || status > 999 {
+		panic(fmt.Sprintf("invalid WriteHeader code %d", status)) // as net/http does
 	}
+	if status < http.StatusOK && status != http.StatusSwitchingProtocols {
+		return
+	}
+	w.status, w.declared = status, -1
+	if length, err := strconv.ParseUint(w.header.Get("Content-Length"), 10, 63); err == nil && w.hasBody() {
+		w.declared = int64(length)
+	}
+	w.response.StatusCode, w.response.Header, w.response.ContentLength = status, w.header.Clone(), w.declared
+}
+
+func (w *pipeWriter) hasBody() bool {
+	return !w.head && w.status != http.StatusNoContent && w.status != http.StatusNotModified
 }
 
 func (w *pipeWriter) Write(b []byte) (int, error) {
-	if w.WriteHeader(http.StatusOK); len(b) == 0 {
-		return 0, nil
-	}
-	if !w.flushed {
-		if _, set := w.response.Header["Content-Type"]; !set && w.response.Header["Content-Encoding"] == nil {
-			w.response.Header.Set("Content-Type", http.DetectContentType(b))
-		}
-		w.Flush()
-	}
-	if w.head {
+	switch w.WriteHeader(http.StatusOK); {
+	case w.head, len(b) == 0:
 		return len(b), nil
+	case !w.hasBody():
+		return 0, http.ErrBodyNotAllowed
+	case w.declared >= 0 && w.written+int64(len(b)) > w.declared:
+		return 0, http.ErrContentLength
 	}
-	return w.body.Write(b)
+	w.written += int64(len(b))
+	n := min(len(b), heldSize-len(w.held))
+	if w.held = append(w.held, b[:n]...); n == len(b) {
+		return n, nil
+	}
+	if err := w.FlushError(); err != nil {
+		return 0, err
+	}
+	rest, err := w.body.Write(b[n:])
+	return n + rest, err
 }
 
-// Flush implements http.Flusher. Only the header can be waiting.
-func (w *pipeWriter) Flush() {
+// Flush implements http.Flusher.
+func (w *pipeWriter) Flush() { _ = w.FlushError() } // the next write fails too
+
+// FlushError is what http.ResponseController calls.
+func (w *pipeWriter) FlushError() (err error) {
 	if w.WriteHeader(http.StatusOK); !w.flushed {
+		h := w.response.Header
+		if _, set := h["Content-Type"]; !set && h["Content-Encoding"] == nil && len(w.held) > 0 {
+			h.Set("Content-Type", http.DetectContentType(w.held))
+		}
 		w.flushed = true
 		close(w.begun)
 	}
+	if len(w.held) > 0 {
+		_, err = w.body.Write(w.held)
+		w.held = w.held[:0]
+	}
+	return err
+}
+
+// finish follows the handler's return. An answer that is shorter than it said is broken.
+func (w *pipeWriter) finish() error {
+	if w.WriteHeader(http.StatusOK); w.written < w.declared {
+		return io.ErrUnexpectedEOF
+	}
+	if !w.flushed && w.hasBody() {
+		w.response.ContentLength = w.written
+		w.response.Header.Set("Content-Length", strconv.FormatInt(w.written, 10))
+	}
+	return w.FlushError()
 }
