@@ -27,6 +27,8 @@ type operator struct {
 	tls                         clientTLS
 	json                        bool
 	reason                      string
+	// guessed explains an address that was taken for want of a better one.
+	guessed string
 }
 
 // bind makes cmd an operator command.
@@ -50,6 +52,9 @@ func (o *operator) bind(cmd *cobra.Command, run func(*cobra.Command, *admin.Clie
 		if refusal, ok := errors.AsType[*admin.Error](err); ok && refusal.Status == http.StatusUnauthorized {
 			return fmt.Errorf("%w; give --token or TOOLGW_ADMIN_TOKEN, or run this in the gateway's folder", err)
 		}
+		if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" && o.guessed != "" {
+			return fmt.Errorf("%w; %s", err, o.guessed)
+		}
 		return err
 	}
 	return cmd
@@ -70,23 +75,33 @@ func (o *operator) client() (*admin.Client, error) {
 			return nil, err
 		}
 	}
+	dir := cmp.Or(o.dir, os.Getenv("TOOLGW_DIR"))
 	if url == "" {
-		url = cmp.Or(leftAddress(cmp.Or(o.dir, os.Getenv("TOOLGW_DIR"), local.Store.Dir)), localURL(local.Admin))
+		url = leftAddress(cmp.Or(dir, local.Store.Dir))
+	}
+	if url == "" {
+		if url = localURL(local.Admin); dir != "" {
+			o.guessed = "no `toolgw stdio` is running in " + dir + ", so the default address was tried; " +
+				"for a `toolgw serve` elsewhere, give --admin or --config"
+		}
+	}
+	tlsConfig, err := o.tls.load()
+	if err != nil {
+		return nil, err
 	}
 	dialer := &net.Dialer{Timeout: connectTime}
 	dial := dialer.DialContext
 	if path, ok := strings.CutPrefix(url, config.UnixPrefix); ok {
 		url, dial = "localhost", func(ctx context.Context, _, _ string) (net.Conn, error) { return dialer.DialContext(ctx, "unix", path) }
+		if local.Admin.TLS != nil || tlsConfig.RootCAs != nil || tlsConfig.Certificates != nil {
+			url = "https://localhost"
+		}
 	}
 	if !strings.Contains(url, "://") {
 		url = "http://" + url
 	}
 	if token.IsZero() {
 		token = o.derivedToken(local)
-	}
-	tlsConfig, err := o.tls.load()
-	if err != nil {
-		return nil, err
 	}
 	return &admin.Client{URL: url, Token: token, HTTP: &http.Client{
 		Transport: &http.Transport{

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -38,13 +37,12 @@ func newRoot() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		newDemo(), newServe(), newStdio(), newCheck(), newHealth(),
+		newDemo(), newInit(), newServe(), newStdio(), newCheck(), newHealth(), newVersion(),
 		newToken(), newRevoke(), newRestore(), newRevocations(),
 		newCalls(), newApprovals(), newRuns(), newPins(), newAudit(), newBackup(), newPolicy(),
 	)
-	if build, ok := debug.ReadBuildInfo(); ok {
-		root.Version = build.Main.Version
-	}
+	root.Version = thisBuild().String()
+	addCompletions(root)
 	explainArgs(root)
 	return root
 }

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// flagValues lists the values of the flags that have fixed ones.
+var flagValues = map[string][]string{
+	"outcome":  {"done", "failed", "not_run", "pending", "unknown"},
+	"state":    {"pending", "approved", "unclaimed", "used", "denied", "outdated", "expired", "all"},
+	"protocol": {"http", "mcp"},
+	"schema":   {"config", "policy", "cases"},
+}
+
+// pathArgument finds a usage line whose arguments are paths.
+var pathArgument = regexp.MustCompile(`^\S+ \[?FILE|COMMAND`)
+
+// addCompletions keeps a shell from offering files where none belongs. It goes by what
+// the help calls a value, so a new command needs nothing of its own.
+func addCompletions(cmd *cobra.Command) {
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		if flag.Value.Type() != "bool" {
+			_ = cmd.RegisterFlagCompletionFunc(flag.Name, completeFlag(flag)) // fails for one that has its own
+		}
+	})
+	if !pathArgument.MatchString(cmd.Use) && cmd.ValidArgs == nil && cmd.ValidArgsFunction == nil {
+		cmd.ValidArgsFunction = cobra.NoFileCompletions
+	}
+	for _, sub := range cmd.Commands() {
+		addCompletions(sub)
+	}
+}
+
+func completeFlag(flag *pflag.Flag) cobra.CompletionFunc {
+	switch kind, _ := pflag.UnquoteUsage(flag); {
+	case flag.Name == "config":
+		return cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt)
+	case strings.EqualFold(kind, "file"):
+		return cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)
+	case kind == "folder":
+		return cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)
+	default:
+		return cobra.FixedCompletions(flagValues[flag.Name], cobra.ShellCompDirectiveNoFileComp)
+	}
+}

@@ -1,0 +1,300 @@
+# The paths. What they refer to is in openapi_components.yaml, and the two are served as one.
+openapi: 3.1.0
+info:
+  title: toolgw admin API
+  version: "1"
+  description: >-
+    What operators call. The role in an operation's security is the permission that it needs. Answers may gain
+    fields, and requests with unknown fields are refused. A list ends when a page has no next; a page before that may
+    be empty.
+servers: [{url: /}]
+paths:
+  /healthz:
+    get:
+      operationId: getHealth
+      summary: The process is up.
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Status"}
+    head:
+      operationId: headHealth
+      summary: The process is up.
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Status"}
+  /readyz:
+    get:
+      operationId: getReadiness
+      summary: The store answers, and the gateway is not shutting down.
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Status"}
+        "503": {$ref: "#/components/responses/Status"}
+    head:
+      operationId: headReadiness
+      summary: The store answers, and the gateway is not shutting down.
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Status"}
+        "503": {$ref: "#/components/responses/Status"}
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Metrics for Prometheus.
+      security: []
+      responses:
+        "200": {description: OK, content: {text/plain: {schema: {type: string}}}}
+  /v1/calls:
+    get:
+      operationId: listCalls
+      summary: List calls, newest first. For pending or unknown, the actions that are so now.
+      security: [{operator: [view]}]
+      parameters:
+        - {$ref: "#/components/parameters/agent"}
+        - {$ref: "#/components/parameters/user"}
+        - {$ref: "#/components/parameters/run"}
+        - {$ref: "#/components/parameters/upstream"}
+        - {$ref: "#/components/parameters/tool"}
+        - {$ref: "#/components/parameters/outcome"}
+        - {$ref: "#/components/parameters/since"}
+        - {$ref: "#/components/parameters/cursor"}
+        - {$ref: "#/components/parameters/limit"}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Calls"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/calls/{id}:
+    get:
+      operationId: showCall
+      summary: Show a call, and where its action stands now.
+      security: [{operator: [view]}]
+      parameters: [{$ref: "#/components/parameters/id"}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Call"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/calls/{id}/resolve:
+    post:
+      operationId: resolveCall
+      summary: Give an unknown action its outcome.
+      security: [{operator: [operate]}]
+      parameters: [{$ref: "#/components/parameters/id"}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/ResolveRequest"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Resolution"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/approvals:
+    get:
+      operationId: listApprovals
+      summary: List requests for approval.
+      security: [{operator: [view]}]
+      parameters:
+        - {name: state, in: query, description: A state or all., schema: {type: string, default: pending}}
+        - {$ref: "#/components/parameters/cursor"}
+        - {$ref: "#/components/parameters/limit"}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Approvals"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/approvals/{id}:
+    get:
+      operationId: showApproval
+      summary: Show a request, with what it would send.
+      security: [{operator: [view]}]
+      parameters: [{$ref: "#/components/parameters/id"}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Approval"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/approvals/{id}/approve:
+    post:
+      operationId: approve
+      summary: Let the call run once, when its agent sends it again.
+      security: [{operator: [approve]}]
+      parameters: [{$ref: "#/components/parameters/id"}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Reason"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Approval"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/approvals/{id}/deny:
+    post:
+      operationId: deny
+      summary: Refuse the call. The model reads the reason.
+      security: [{operator: [approve]}]
+      parameters: [{$ref: "#/components/parameters/id"}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Reason"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Approval"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/runs:
+    get:
+      operationId: listRuns
+      summary: List runs.
+      security: [{operator: [view]}]
+      parameters:
+        - {$ref: "#/components/parameters/cursor"}
+        - {$ref: "#/components/parameters/limit"}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Runs"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/journal:
+    get:
+      operationId: showRun
+      summary: Show a run's steps.
+      security: [{operator: [view]}]
+      parameters: [{name: run, in: query, required: true, description: The run's id., schema: {type: string}}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Journal"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/journal/snapshot:
+    get:
+      operationId: snapshotRun
+      summary: Two lines, a Journal and its signature.
+      security: [{operator: [view]}]
+      parameters: [{name: run, in: query, required: true, description: The run's id., schema: {type: string}}]
+      responses:
+        "200": {description: OK, content: {application/x-ndjson: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/report:
+    get:
+      operationId: reportRuns
+      summary: Sum up runs, by agent and by model.
+      security: [{operator: [view]}]
+      parameters: [{$ref: "#/components/parameters/since"}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Report"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/rollback:
+    post:
+      operationId: rollback
+      summary: Undo writes, newest first. Each line of the answer is a Progress.
+      security: [{operator: [operate]}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/RollbackRequest"}}}}
+      responses:
+        "200": {description: OK, content: {application/x-ndjson: {schema: {type: string, x-line: {$ref: "#/components/schemas/Progress"}}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/revocations:
+    get:
+      operationId: listRevocations
+      summary: List what is revoked.
+      security: [{operator: [view]}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Revocations"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/revoke:
+    post:
+      operationId: revoke
+      summary: Take access away, on every replica, before answering.
+      security: [{operator: [operate]}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/RevokeRequest"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Revocation"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/restore:
+    post:
+      operationId: restore
+      summary: Give back what was revoked.
+      security: [{operator: [operate]}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/RevokeRequest"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Revocation"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tokens:
+    post:
+      operationId: makeToken
+      summary: Make a token for an agent.
+      security: [{operator: [operate]}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/TokenRequest"}}}}
+      responses:
+        "201": {description: Created, content: {application/json: {schema: {$ref: "#/components/schemas/Token"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/pins:
+    get:
+      operationId: listPins
+      summary: List pinned tools, a page for each upstream.
+      security: [{operator: [view]}]
+      parameters: [{$ref: "#/components/parameters/cursor"}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Pins"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/pins/show:
+    get:
+      operationId: showPin
+      summary: Show a tool's pinned and offered definitions.
+      security: [{operator: [view]}]
+      parameters: [{name: id, in: query, required: true, description: UPSTREAM.TOOL, schema: {type: string}}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Pin"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/pins/accept:
+    post:
+      operationId: acceptPin
+      summary: Accept the offered definition that has a digest.
+      security: [{operator: [operate]}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/AcceptRequest"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Pin"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/policies/{version}:
+    get:
+      operationId: showPolicy
+      summary: Show one version of the policy.
+      security: [{operator: [view]}]
+      parameters:
+        - {name: version, in: path, required: true, description: A policy_version or current., schema: {type: string}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Policy"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/observed:
+    get:
+      operationId: observed
+      summary: Sum up what enforce would have changed in observe mode.
+      security: [{operator: [view]}]
+      parameters:
+        - {$ref: "#/components/parameters/agent"}
+        - {$ref: "#/components/parameters/user"}
+        - {$ref: "#/components/parameters/run"}
+        - {$ref: "#/components/parameters/upstream"}
+        - {$ref: "#/components/parameters/tool"}
+        - {$ref: "#/components/parameters/outcome"}
+        - {$ref: "#/components/parameters/since"}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Observations"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/audit/export:
+    get:
+      operationId: exportAudit
+      summary: The audit log, as signed JSON lines.
+      security: [{operator: [view]}]
+      responses:
+        "200": {description: OK, content: {application/x-ndjson: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/audit/verify:
+    get:
+      operationId: verifyAudit
+      summary: Check the audit log. It is intact if there are no faults.
+      security: [{operator: [view]}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/AuditReport"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/audit/keys:
+    get:
+      operationId: auditKeys
+      summary: List the public keys that verify the audit log.
+      security: [{operator: [view]}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/PublicKeys"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/backup:
+    post:
+      operationId: backup
+      summary: Copy the embedded store, as a tar.
+      security: [{operator: [operate]}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Reason"}}}}
+      responses:
+        "200": {description: OK, content: {application/x-tar: {}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/openapi.json:
+    get:
+      operationId: describe
+      summary: This description.
+      security: [{operator: [view]}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: object, required: [openapi, paths]}}}}
+        default: {$ref: "#/components/responses/Refusal"}

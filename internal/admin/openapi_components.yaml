@@ -1,0 +1,347 @@
+components:
+  securitySchemes:
+    operator: {type: http, scheme: bearer, description: An operator's token. It may come in Toolgw-Token instead.}
+  responses:
+    Status: {description: One line of text., content: {text/plain: {schema: {type: string}}}}
+    Refusal:
+      description: 401 without a token, 403 without the permission, 503 without the store, else a fault in the request.
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+  parameters:
+    id: {name: id, in: path, required: true, schema: {type: string}}
+    agent: {name: agent, in: query, schema: {type: string}}
+    user: {name: user, in: query, schema: {type: string}}
+    run: {name: run, in: query, schema: {type: string}}
+    upstream: {name: upstream, in: query, schema: {type: string}}
+    tool: {name: tool, in: query, schema: {type: string}}
+    outcome: {name: outcome, in: query, schema: {$ref: "#/components/schemas/Outcome"}}
+    since: {name: since, in: query, description: A duration such as 15m or 2d., schema: {type: string}}
+    cursor: {name: cursor, in: query, description: The next of the page before., schema: {type: string}}
+    limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+  schemas:
+    Outcome: {type: string, enum: [done, failed, not_run, pending, unknown]}
+    Effect: {type: string, enum: [read, idempotent, write, ""], description: Empty for a call that was not read.}
+    Kind: {type: string, enum: [token, agent, user, run, upstream, tool, all]}
+    Redacted: {description: Any JSON value from an agent or a tool. Its secrets are masked.}
+    Problem:
+      type: object
+      required: [status, title, detail]
+      properties:
+        status: {type: integer}
+        title: {type: string}
+        detail: {type: string}
+    Reason:
+      type: object
+      properties:
+        reason: {type: string, description: "Why, for the audit log."}
+    Call:
+      type: object
+      required: [id, type, time, call_id, agent, user, run, act, model, upstream, tool, method, path, args, decision,
+        rule, policy_version, outcome, attempts, result, duration_ms]
+      properties:
+        id: {type: string}
+        type: {type: string, enum: [call, intent]}
+        time: {type: string, format: date-time}
+        call_id: {type: string}
+        issuer: {type: string}
+        agent: {type: string}
+        user: {type: string}
+        run: {type: string}
+        act: {type: array, items: {type: string}}
+        token_id: {type: string}
+        model: {type: string}
+        upstream: {type: string}
+        tool: {type: string}
+        effect: {$ref: "#/components/schemas/Effect"}
+        method: {type: string}
+        path: {type: string}
+        query: {$ref: "#/components/schemas/Redacted"}
+        headers: {$ref: "#/components/schemas/Redacted"}
+        args: {$ref: "#/components/schemas/Redacted"}
+        decision: {type: string, description: "sent, replayed, fallback or a problem code."}
+        rule: {type: string}
+        policy_version: {type: string}
+        outcome: {$ref: "#/components/schemas/Outcome"}
+        attempts: {type: integer}
+        observed: {type: boolean}
+        would: {type: string, description: "In observe mode, what enforce would have decided."}
+        fallback: {type: string, enum: [url, stale, static]}
+        action: {type: string, description: "The id of the first call of its action."}
+        action_key: {type: string}
+        action_outcome: {$ref: "#/components/schemas/Outcome", description: "Not in lists."}
+        approval_id: {type: string}
+        side: {type: string, description: "The kind of a call of the gateway's own."}
+        about: {type: string, description: "The call or action that a side call concerns."}
+        status: {type: integer}
+        result: {$ref: "#/components/schemas/Redacted"}
+        detail: {type: string}
+        error: {type: string}
+        duration_ms: {type: number}
+    ResolveRequest:
+      type: object
+      required: [outcome]
+      properties:
+        outcome: {type: string, enum: [done, not_run]}
+        force: {type: boolean, description: "Free it although its gateway may still be sending."}
+        reason: {type: string}
+    Resolution:
+      type: object
+      required: [id, outcome]
+      properties:
+        id: {type: string}
+        outcome: {$ref: "#/components/schemas/Outcome"}
+    Approval:
+      type: object
+      required: [id, state, created, expires, rule, call_id, agent, user, run, upstream, tool, method, path]
+      properties:
+        id: {type: string}
+        state: {type: string, enum: [pending, approved, denied, used, outdated, expired, unclaimed]}
+        created: {type: string, format: date-time}
+        expires: {type: string, format: date-time}
+        rule: {type: string}
+        call_id: {type: string}
+        agent: {type: string}
+        user: {type: string}
+        act: {type: array, items: {type: string}}
+        run: {type: string}
+        upstream: {type: string}
+        tool: {type: string}
+        method: {type: string}
+        path: {type: string}
+        operator: {type: string}
+        reason: {type: string}
+        decided: {type: string, format: date-time}
+        action: {type: string}
+        message: {type: string, description: "This and the fields below come only from showApproval."}
+        query: {$ref: "#/components/schemas/Redacted"}
+        headers: {$ref: "#/components/schemas/Redacted"}
+        args: {$ref: "#/components/schemas/Redacted"}
+        watched: {$ref: "#/components/schemas/Redacted"}
+        shortened: {type: boolean}
+        previous: {type: string, description: "The last request for the same content."}
+        watched_before: {$ref: "#/components/schemas/Redacted"}
+        ran_as: {type: string}
+    Run:
+      type: object
+      required: [id, agent, user, model, last]
+      properties:
+        id: {type: string}
+        agent: {type: string}
+        user: {type: string}
+        model: {type: string}
+        last: {type: string, format: date-time}
+    Journal:
+      type: object
+      required: [id, time, steps]
+      properties:
+        id: {type: string}
+        time: {type: string, format: date-time}
+        steps: {type: array, items: {$ref: "#/components/schemas/Step"}}
+    Step:
+      type: object
+      required: [id, call_id, time, agent, user, model, upstream, tool, effect, method, path, decision, outcome,
+        duplicates]
+      properties:
+        id: {type: string}
+        call_id: {type: string}
+        time: {type: string, format: date-time}
+        agent: {type: string}
+        user: {type: string}
+        model: {type: string}
+        upstream: {type: string}
+        tool: {type: string}
+        effect: {$ref: "#/components/schemas/Effect"}
+        method: {type: string}
+        path: {type: string}
+        decision: {type: string}
+        outcome: {$ref: "#/components/schemas/Outcome"}
+        duplicates: {type: integer}
+        approval_id: {type: string}
+        undo: {type: string}
+        query: {$ref: "#/components/schemas/Redacted"}
+        args: {$ref: "#/components/schemas/Redacted"}
+        status: {type: integer}
+        result: {$ref: "#/components/schemas/Redacted"}
+        whole: {type: boolean}
+    Spread:
+      type: object
+      required: [mean, stddev, median, p95, max]
+      properties:
+        mean: {type: number}
+        stddev: {type: number}
+        median: {type: number}
+        p95: {type: number}
+        max: {type: number}
+    RunFigures:
+      type: object
+      required: [id, by, name, runs, steps, seconds, failed, unsettled, duplicates]
+      properties:
+        id: {type: string}
+        by: {type: string, enum: [all, agent, model]}
+        name: {type: string}
+        runs: {type: integer}
+        steps: {$ref: "#/components/schemas/Spread"}
+        seconds: {$ref: "#/components/schemas/Spread"}
+        failed: {type: number, description: "A share of the runs, as is unsettled."}
+        unsettled: {type: number}
+        duplicates: {type: integer}
+    RollbackRequest:
+      type: object
+      properties:
+        run: {type: string, description: "Give this, or both agent and since."}
+        agent: {type: string}
+        since: {type: string, description: "A duration, or a time in RFC 3339."}
+        dry_run: {type: boolean}
+        skip: {type: array, items: {type: string}, description: "The ids of steps to take for undone."}
+        reason: {type: string}
+    Progress:
+      type: object
+      required: [id, state, upstream, tool, method, path]
+      properties:
+        id: {type: string}
+        state: {type: string, enum: [undone, would_undo, irreversible, undo_failed, undo_unknown, not_reached]}
+        upstream: {type: string}
+        tool: {type: string}
+        method: {type: string}
+        path: {type: string}
+        undo: {type: string}
+        undo_call: {type: string}
+        detail: {type: string}
+    RevokeRequest:
+      type: object
+      required: [kind]
+      properties:
+        kind: {$ref: "#/components/schemas/Kind"}
+        name: {type: string, description: "A token's jti, UPSTREAM.TOOL for a tool, absent for all."}
+        reason: {type: string}
+    Revocation:
+      type: object
+      required: [id, kind]
+      properties:
+        id: {type: string}
+        kind: {$ref: "#/components/schemas/Kind"}
+        name: {type: string}
+        operator: {type: string}
+        reason: {type: string}
+        time: {type: string, format: date-time}
+    TokenRequest:
+      type: object
+      required: [agent]
+      properties:
+        agent: {type: string}
+        user: {type: string}
+        run: {type: string}
+        scopes: {type: array, items: {type: string}}
+        ttl: {type: string, description: "A duration; 24h if absent."}
+        reason: {type: string}
+    Token:
+      type: object
+      required: [id, token, expires]
+      properties:
+        id: {type: string, description: "The jti, which revokes it."}
+        token: {type: string}
+        expires: {type: string, format: date-time}
+    Definition:
+      type: object
+      required: [digest, since]
+      properties:
+        digest: {type: string}
+        text: {type: string}
+        since: {type: string, format: date-time}
+    Pin:
+      type: object
+      required: [id, state, upstream, tool, pinned]
+      properties:
+        id: {type: string}
+        state: {type: string, enum: [pinned, changed]}
+        upstream: {type: string}
+        tool: {type: string}
+        pinned: {$ref: "#/components/schemas/Definition"}
+        offered: {$ref: "#/components/schemas/Definition"}
+    AcceptRequest:
+      type: object
+      required: [id, digest]
+      properties:
+        id: {type: string}
+        digest: {type: string}
+        reason: {type: string}
+    Policy:
+      type: object
+      required: [id, current, text]
+      properties:
+        id: {type: string}
+        current: {type: boolean}
+        text: {type: string}
+    Observation:
+      type: object
+      required: [id, upstream, tool, calls, would, rules]
+      properties:
+        id: {type: string}
+        upstream: {type: string}
+        tool: {type: string}
+        calls: {type: integer}
+        would: {type: object, additionalProperties: {type: integer}}
+        rules: {type: object, additionalProperties: {type: integer}}
+        example: {type: string}
+    AuditReport:
+      type: object
+      required: [records, chains, sealed, unsigned, faults]
+      properties:
+        records: {type: integer}
+        chains: {type: integer}
+        sealed: {type: boolean}
+        unsigned: {type: integer}
+        faults: {type: array, items: {type: string}}
+    PublicKey:
+      type: object
+      required: [id, current]
+      properties:
+        id: {type: string, description: "The key itself."}
+        current: {type: boolean}
+    Calls:
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Call"}}
+        next: {type: string}
+    Approvals:
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Approval"}}
+        next: {type: string}
+    Runs:
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Run"}}
+        next: {type: string}
+    Revocations:
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Revocation"}}
+        next: {type: string}
+    Pins:
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Pin"}}
+        next: {type: string}
+    PublicKeys:
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/PublicKey"}}
+        next: {type: string}
+    Report:
+      type: object
+      required: [items, partial]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/RunFigures"}}
+        partial: {type: boolean, description: "Set if only the newest calls were read."}
+    Observations:
+      type: object
+      required: [items, partial]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Observation"}}
+        partial: {type: boolean, description: "Set if only the newest calls were read."}
