@@ -32,6 +32,7 @@ import (
 	"github.com/toolgw/toolgw/internal/secret"
 	"github.com/toolgw/toolgw/internal/stdio"
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/traffic"
 )
 
 // settleTime is how long Close waits for the store to take results that it could
@@ -119,6 +120,7 @@ func (g *Gateway) start(cfg *config.Config) {
 		Stale:         breaker.NewStale(g.store, g.keys),
 		Log:           g.log,
 	}
+	g.shared.Traffic = traffic.New(g.store, g.keys, g.shared.Breakers.States, g.log)
 	g.mcp = mcptool.NewServer(g.store, g.keys, g.log)
 	g.mcp.Agents = g.Handler()
 	g.processes = stdio.NewPool(g.log)
@@ -129,7 +131,7 @@ func (g *Gateway) start(cfg *config.Config) {
 	var ctx context.Context
 	ctx, g.stop = context.WithCancel(context.Background())
 	for _, work := range []func(context.Context){
-		log.Run, g.shared.Revocations.Run, g.shared.Actions.Run, g.shared.Notifier.Run, g.mcp.Run, g.renewPolicy, g.verify, g.watchConfig,
+		log.Run, g.shared.Revocations.Run, g.shared.Actions.Run, g.shared.Notifier.Run, g.shared.Traffic.Run, g.mcp.Run, g.renewPolicy, g.verify, g.watchConfig,
 	} {
 		g.workers.Go(func() { work(ctx) })
 	}

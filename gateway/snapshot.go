@@ -9,6 +9,7 @@ import (
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/internal/admin"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/console"
 	"github.com/toolgw/toolgw/internal/keyring"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/redact"
@@ -62,7 +63,7 @@ func (g *Gateway) newSnapshot(cfg *config.Config, old *snapshot) *snapshot {
 	s.Endpoints = upstream.NewEndpoints(cfg, g.processes, &upstream.Local{Handler: g.options.Handler, Log: g.log}, s.Redactor)
 	s.DecisionPoint = authz.NewDecisionPoint(cfg.Auth.AuthZEN, s.Redactor)
 	server := admin.Server{Pipeline: &s.Pipeline, Store: g.store, Keys: g.keys, Operators: operators, Draining: g.draining.Load}
-	s.admin = server.Handler()
+	s.admin = console.Handler(&server)
 	return s
 }
 

@@ -32,14 +32,15 @@ type layoutLayer struct {
 
 // layoutLayers go from top to bottom. A package may import only those below it.
 var layoutLayers = []layoutLayer{
-	{name: "test support", peers: true, packages: []string{"test", "test/rig", "test/crash", "test/storm", "test/upgrade", "internal/proptest", "test/overload", "test/idp", "policies", "internal/redistest", "internal/store/storetest"}},
+	{name: "test support", peers: true, packages: []string{"test", "test/rig", "test/crash", "test/storm", "test/upgrade", "internal/proptest", "test/overload", "test/console", "test/idp", "policies", "internal/redistest", "internal/store/storetest"}},
 	{name: "commands", packages: []string{"cmd/toolgw"}},
 	{name: "demo", packages: []string{"internal/demo"}},
-	{name: "gateway", packages: []string{"gateway", "internal/cases"}},
+	{name: "gateway", packages: []string{"gateway", "internal/cases", "internal/scaffold"}},
+	{name: "console", packages: []string{"internal/console"}},
 	{name: "adapters", packages: []string{"internal/httptool", "internal/mcptool", "internal/admin"}},
 	{name: "pipeline", packages: []string{"internal/wire", "internal/pipeline"}},
 	{name: "features", packages: []string{
-		"idempotency", "authz", "breaker", "internal/audit", "internal/limit", "internal/approval", "internal/lock", "internal/run", "internal/notify", "internal/pin", "internal/upstream",
+		"idempotency", "authz", "breaker", "internal/audit", "internal/limit", "internal/approval", "internal/lock", "internal/run", "internal/notify", "internal/pin", "internal/traffic", "internal/upstream",
 	}},
 	{name: "base", peers: true, packages: []string{
 		"internal/config", "internal/keyring", "internal/route", "internal/coding", "internal/secret", "internal/call",

@@ -39,7 +39,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		newDemo(), newInit(), newServe(), newStdio(), newCheck(), newHealth(), newVersion(),
 		newToken(), newRevoke(), newRestore(), newRevocations(),
-		newCalls(), newApprovals(), newRuns(), newPins(), newAudit(), newBackup(), newPolicy(),
+		newConsole(), newCalls(), newApprovals(), newRuns(), newPins(), newAudit(), newBackup(), newPolicy(),
 	)
 	root.Version = thisBuild().String()
 	addCompletions(root)

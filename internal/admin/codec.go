@@ -13,6 +13,9 @@ import (
 
 const maxRequest = 1 << 20
 
+// Challenge is the WWW-Authenticate of every 401.
+const Challenge = `Bearer realm="toolgw admin"`
+
 // Error is a refusal by the admin API, as application/problem+json.
 type Error struct {
 	Status int    `json:"status"`
@@ -33,16 +36,24 @@ type Page[T any] struct {
 	Next  string `json:"next,omitempty"`
 }
 
-// writeError takes any error that is not a refusal for the store's.
+// Explain takes any error that is not a refusal for the store's.
+func (s *Server) Explain(err error) *Error {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return refusal
+	}
+	if routing, ok := errors.AsType[*echo.HTTPError](err); ok {
+		return refusef(routing.Code, "the admin API has no such route")
+	}
+	return refusef(http.StatusServiceUnavailable, "the store did not answer: %s", s.Redactor.Text(err.Error()))
+}
+
 func (s *Server) writeError(err error, c echo.Context) {
 	if c.Response().Committed {
 		panic(http.ErrAbortHandler) // so that part of an answer is not taken for all
 	}
-	problem, ok := errors.AsType[*Error](err)
-	if routing, isRouting := errors.AsType[*echo.HTTPError](err); isRouting {
-		problem = refusef(routing.Code, "the admin API has no such route")
-	} else if !ok {
-		problem = refusef(http.StatusServiceUnavailable, "the store did not answer: %s", s.Redactor.Text(err.Error()))
+	problem := s.Explain(err)
+	if problem.Status == http.StatusUnauthorized {
+		c.Response().Header().Set("WWW-Authenticate", Challenge)
 	}
 	c.Response().Header().Set(echo.HeaderContentType, "application/problem+json")
 	_ = reply(c, problem.Status, problem) // the client has left

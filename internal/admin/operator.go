@@ -1,10 +1,7 @@
 package admin
 
 import (
-	"cmp"
 	"context"
-	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -15,7 +12,6 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/store"
-	"github.com/toolgw/toolgw/internal/wire"
 )
 
 const (
@@ -27,22 +23,20 @@ const (
 func (s *Server) require(permission config.Permission) echo.MiddlewareFunc {
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
-			header := c.Request().Header
-			token, _ := wire.Bearer(cmp.Or(header.Get(wire.TokenHeader), header.Get("Authorization")))
-			i := slices.IndexFunc(s.Operators, func(o config.Operator) bool { return o.Token.Matches(token) })
-			attempt := operation{server: s, command: c.Request().Method + " " + c.Path()}
-			if i < 0 {
-				c.Response().Header().Set("WWW-Authenticate", `Bearer realm="toolgw admin"`)
-				return attempt.refuse(c, refusef(http.StatusUnauthorized, "an operator's token is needed, and this is not one"))
+			r := c.Request()
+			operator, err := s.Admit(r.Context(), TokenOf(r), permission, r.Method+" "+c.Path())
+			if err != nil {
+				return err
 			}
-			operator := s.Operators[i]
-			c.Set(operatorKey, operator.Name)
-			if attempt.operator = operator.Name; !slices.Contains(operator.Can, permission) {
-				return attempt.refuse(c, refusef(http.StatusForbidden, "operator %s lacks the permission %s", operator.Name, permission))
-			}
+			c.Set(operatorKey, operator)
 			return next(c)
 		}
 	}
+}
+
+func operatorOf(c echo.Context) config.Operator {
+	operator, _ := c.Get(operatorKey).(config.Operator)
+	return operator
 }
 
 // operation is something that an operator asks for.
@@ -52,8 +46,7 @@ type operation struct {
 }
 
 func (s *Server) operation(c echo.Context, command, target, reason string) operation {
-	operator, _ := c.Get(operatorKey).(string)
-	return operation{server: s, operator: operator, command: command, target: target, reason: s.text(reason)}
+	return operation{server: s, operator: operatorOf(c).Name, command: command, target: target, reason: s.text(reason)}
 }
 
 // text makes an operator's words fit for the log.
@@ -92,6 +85,10 @@ func (o operation) do(c echo.Context, action func(context.Context) error) error 
 
 // refuse records why the operation was not carried out, and returns that error.
 func (o operation) refuse(c echo.Context, err error) error {
-	_, _ = o.commit(o.server.text(err.Error()))(c.Request().Context()) // the refusal stands either way
+	return o.refused(c.Request().Context(), err)
+}
+
+func (o operation) refused(ctx context.Context, err error) error {
+	_, _ = o.commit(o.server.text(err.Error()))(ctx) // the refusal stands either way
 	return err
 }

@@ -60,6 +60,7 @@ func (s *Server) Handler() http.Handler {
 	e.GET("/v1/audit/keys", s.publicKeys, view)
 	e.POST("/v1/backup", s.backup, operate)
 	e.GET("/v1/openapi.json", describe, view)
+	e.POST("/v1/console-links", s.makeLink, view)
 	e.RouteNotFound("/*", func(echo.Context) error { return echo.ErrNotFound }, view)
 	return e
 }

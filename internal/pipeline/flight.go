@@ -105,6 +105,7 @@ func (f *flight) finish(ctx context.Context, answer call.Answer) call.Answer {
 	answer = f.unlessOvertaken(ctx, answer)
 	f.openReceipt()
 	record, unseen := f.record(answer), ctx.Err() != nil
+	f.Traffic.Count(record.Decision, record.Attempts)
 	audited, consequences := recordCommit(f.Audit, record), f.consequences(record.Call, outcome)
 	commit := func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
 		return audited(ctx, append(with, consequences...)...)

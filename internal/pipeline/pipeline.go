@@ -22,6 +22,7 @@ import (
 	"github.com/toolgw/toolgw/internal/pin"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/run"
+	"github.com/toolgw/toolgw/internal/traffic"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
@@ -46,6 +47,7 @@ type Pipeline struct {
 	Locks         *lock.Locks
 	Journal       *run.Journal
 	Notifier      *notify.Notifier
+	Traffic       *traffic.Counter
 	Verifications *jobs.Queue[Verification]
 	// Latest returns the pipeline of the config that is in force. It may be nil.
 	Latest func() *Pipeline

@@ -1,0 +1,30 @@
+package main
+
+import (
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgw/toolgw/internal/admin"
+)
+
+func newConsole() *cobra.Command {
+	var o operator
+	cmd := &cobra.Command{Use: "console", Short: "Print a link that signs you in to the web console, once"}
+	return o.bindChange(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
+		link, err := admin.Post[admin.Link](cmd.Context(), client, "/v1/console-links", admin.LinkRequest{Reason: o.reason})
+		if err != nil {
+			return err
+		}
+		shown := struct {
+			ID      string    `json:"id"`
+			URL     string    `json:"url"`
+			Expires time.Time `json:"expires"`
+		}{link.ID, strings.TrimRight(client.URL, "/") + link.Path, link.Expires}
+		if !o.json {
+			cmd.PrintErrf("Open this link before %s. It works once.\n", clock(link.Expires))
+		}
+		return report(cmd, &o, shown, shown.URL)
+	})
+}
