@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -40,7 +41,17 @@ func (d *disk) full() context.Context {
 	return d.space
 }
 
+// Windows has codes of its own, which match none of package syscall's.
+const (
+	windowsHandleDiskFull syscall.Errno = 39
+	windowsDiskFull       syscall.Errno = 112
+	windowsQuotaExceeded  syscall.Errno = 1295
+)
+
 func outOfSpace(err error) bool {
+	if runtime.GOOS == "windows" {
+		return errors.Is(err, windowsHandleDiskFull) || errors.Is(err, windowsDiskFull) || errors.Is(err, windowsQuotaExceeded)
+	}
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)
 }
 
