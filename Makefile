@@ -1,7 +1,7 @@
 # The race detector needs cgo, and cgo needs a C compiler.
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC | cut -d' ' -f1) >/dev/null && echo -race)
 
-.PHONY: build test soak test-valkey fuzz conformance lint
+.PHONY: build test soak test-valkey fuzz conformance lint release test-release
 
 # build writes a static binary to bin/toolgw.
 build:
@@ -44,3 +44,12 @@ fuzz:
 # lint runs gofmt, go vet, go mod tidy -diff and golangci-lint, and changes nothing.
 lint:
 	@sh scripts/lint.sh
+
+# release writes archives of static binaries, and SHA256SUMS, to dist/.
+# TARGETS="linux/amd64 darwin/arm64" builds fewer, and VERSION=v1.2.3 names them.
+release:
+	@sh scripts/release.sh
+
+# test-release installs toolgw in each way that a user can, and runs it outside the checkout.
+test-release:
+	CGO_ENABLED=0 go test -count=1 -trimpath -tags release -timeout 30m -v ./test/release
