@@ -12,6 +12,9 @@ import (
 // socketMode lets the gateway's user and group connect.
 const socketMode = 0o660
 
+// windowsRefused is WSAECONNREFUSED, which does not match syscall.ECONNREFUSED.
+const windowsRefused syscall.Errno = 10061
+
 // listenUnix takes over a socket that a dead gateway has left, and nothing else.
 func listenUnix(path string) (net.Listener, error) {
 	if info, err := os.Lstat(path); err == nil {
@@ -21,7 +24,7 @@ func listenUnix(path string) (net.Listener, error) {
 		conn, err := net.Dial("unix", path)
 		if err == nil {
 			_ = conn.Close()
-		} else if errors.Is(err, syscall.ECONNREFUSED) {
+		} else if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, windowsRefused) {
 			_ = os.Remove(path) // else Listen says that it is in use
 		}
 	}
