@@ -32,6 +32,7 @@ import (
 	"github.com/toolgw/toolgw/internal/secret"
 	"github.com/toolgw/toolgw/internal/stdio"
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/telemetry"
 	"github.com/toolgw/toolgw/internal/traffic"
 )
 
@@ -50,6 +51,7 @@ type Gateway struct {
 	secrets []secret.Text
 	// firstKnown are the first config's secrets, of which some stay in use until a restart.
 	firstKnown []secret.Text
+	tracer     *telemetry.Tracer
 	auditFile  io.WriteCloser
 	// shared holds the parts of a pipeline that outlive a config.
 	shared    pipeline.Pipeline
@@ -87,9 +89,13 @@ func Open(ctx context.Context, o Options) (*Gateway, error) {
 		err = g.keepPolicy(ctx, cfg)
 	}
 	if err == nil {
+		g.tracer, err = telemetry.NewTracer(ctx, g.log)
+	}
+	if err == nil {
 		g.auditFile, err = openAuditFile(cfg.Audit.File)
 	}
 	if err != nil {
+		g.tracer.Close()
 		return nil, errors.Join(err, g.store.Close())
 	}
 	g.start(cfg)
@@ -118,8 +124,10 @@ func (g *Gateway) start(cfg *config.Config) {
 		Latest:        func() *pipeline.Pipeline { return &g.current.Load().Pipeline },
 		SideTarget:    g.sideTarget,
 		Stale:         breaker.NewStale(g.store, g.keys),
+		Tracer:        g.tracer,
 		Log:           g.log,
 	}
+	g.shared.Metrics = telemetry.NewMetrics(telemetry.Sources{Breakers: g.shared.Breakers.States, Backlog: g.backlog})
 	g.shared.Traffic = traffic.New(g.store, g.keys, g.shared.Breakers.States, g.log)
 	g.mcp = mcptool.NewServer(g.store, g.keys, g.log)
 	g.mcp.Agents = g.Handler()
@@ -161,6 +169,7 @@ func (g *Gateway) shutDown() error {
 	g.processes.Close()
 
 	err := g.store.Close()
+	g.tracer.Close()
 	if g.auditFile != nil {
 		err = errors.Join(err, g.auditFile.Close())
 	}

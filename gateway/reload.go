@@ -138,6 +138,7 @@ func (g *Gateway) replaceConfig(ctx context.Context, cfg *config.Config) error {
 
 // recordReload logs and audits how a reload ended, and returns its error.
 func (g *Gateway) recordReload(ctx context.Context, reason string, err error) error {
+	g.shared.Metrics.Reloaded(err == nil)
 	s := g.current.Load()
 	operation := audit.Operation{Operator: "gateway", Command: "reload", Target: "policy " + s.Config.Policy.Version, Reason: reason}
 	if err != nil {

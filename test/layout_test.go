@@ -34,13 +34,13 @@ type layoutLayer struct {
 var layoutLayers = []layoutLayer{
 	{name: "test support", peers: true, packages: []string{"test", "test/rig", "test/crash", "test/storm", "test/upgrade", "internal/proptest", "test/overload", "test/console", "test/idp", "policies", "internal/redistest", "internal/store/storetest"}},
 	{name: "commands", packages: []string{"cmd/toolgw"}},
-	{name: "demo", packages: []string{"internal/demo"}},
+	{name: "demo", packages: []string{"internal/demo", "internal/drill"}},
 	{name: "gateway", packages: []string{"gateway", "internal/cases", "internal/scaffold"}},
 	{name: "console", packages: []string{"internal/console"}},
 	{name: "adapters", packages: []string{"internal/httptool", "internal/mcptool", "internal/admin"}},
 	{name: "pipeline", packages: []string{"internal/wire", "internal/pipeline"}},
 	{name: "features", packages: []string{
-		"idempotency", "authz", "breaker", "internal/audit", "internal/limit", "internal/approval", "internal/lock", "internal/run", "internal/notify", "internal/pin", "internal/traffic", "internal/upstream",
+		"idempotency", "authz", "breaker", "internal/audit", "internal/limit", "internal/approval", "internal/lock", "internal/run", "internal/notify", "internal/pin", "internal/traffic", "internal/upstream", "internal/telemetry",
 	}},
 	{name: "base", peers: true, packages: []string{
 		"internal/config", "internal/keyring", "internal/route", "internal/coding", "internal/secret", "internal/call",

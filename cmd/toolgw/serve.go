@@ -34,6 +34,7 @@ func newServe() *cobra.Command {
 	flags.StringVar(&o.AdminListen, "admin-listen", "", "the operators' `address`; default 127.0.0.1:8081 [TOOLGW_ADMIN_LISTEN]")
 	flags.StringVar(&o.Dir, "dir", "", "the embedded store's `folder`; default ./toolgw-data [TOOLGW_DIR]")
 	flags.StringVar(&o.Redis, "redis", "", "use the Redis at this `URL` as the store [TOOLGW_REDIS]")
+	addLogFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("config", "upstream")
 	cmd.MarkFlagsMutuallyExclusive("dir", "redis")
 	return cmd
@@ -63,7 +64,9 @@ func serve(cmd *cobra.Command, o gateway.Options) (err error) {
 	if o.ConfigFile == "" && o.Upstream == "" {
 		return errors.New("say what to serve: --upstream URL or --config FILE (or TOOLGW_UPSTREAM or TOOLGW_CONFIG)")
 	}
-	o.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	if o.Log, err = newLog(cmd); err != nil {
+		return err
+	}
 	log.SetFlags(0)
 	log.SetOutput(libraryLog{o.Log})
 	// Go exits when the reader of stdout or stderr leaves, unless the signal is

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"log/slog"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -56,6 +55,7 @@ func newStdio() *cobra.Command {
 	flags.StringVar(&o.AdminListen, "admin-listen", "", "the operators' `address`; default a free port on 127.0.0.1 [TOOLGW_ADMIN_LISTEN]")
 	flags.StringVar(&o.Dir, "dir", "", "the embedded store's `folder`; default one for COMMAND in your state folder [TOOLGW_DIR]")
 	flags.StringVar(&o.Redis, "redis", "", "use the Redis at this `URL` as the store [TOOLGW_REDIS]")
+	addLogFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("dir", "redis")
 	return cmd
 }
@@ -64,7 +64,9 @@ func serveStdio(cmd *cobra.Command, o gateway.Options) (err error) {
 	if _, err := exec.LookPath(o.Command[0]); err != nil {
 		return fmt.Errorf("the command cannot start: %w", err)
 	}
-	o.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	if o.Log, err = newLog(cmd); err != nil {
+		return err
+	}
 	log.SetFlags(0)
 	log.SetOutput(libraryLog{o.Log})
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a write in flight outlasts its client

@@ -32,6 +32,7 @@ func (s *Server) Handler() http.Handler {
 	e.HTTPErrorHandler = s.writeError
 	e.Match([]string{http.MethodGet, http.MethodHead}, "/healthz", healthy)
 	e.Match([]string{http.MethodGet, http.MethodHead}, "/readyz", s.ready)
+	e.GET("/metrics", echo.WrapHandler(s.Metrics))
 
 	view, operate := s.require(config.View), s.require(config.Operate)
 	e.GET("/v1/calls", s.listCalls, view)

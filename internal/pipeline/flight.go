@@ -16,6 +16,7 @@ import (
 	"github.com/toolgw/toolgw/internal/lock"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/telemetry"
 )
 
 // finishTime is how long an answer waits for its record to be durable. The
@@ -65,6 +66,7 @@ type flight struct {
 
 	redactor *redact.Redactor
 	story    *audit.Call
+	span     *telemetry.Span
 }
 
 // watch returns a context that also ends when the caller is revoked. Otherwise it
@@ -127,6 +129,7 @@ func (f *flight) finish(ctx context.Context, answer call.Answer) call.Answer {
 	if answer.Outcome == call.Unknown && f.attempts > 0 {
 		f.Verifications.Wake()
 	}
+	f.measure(record.Call)
 	return answer
 }
 

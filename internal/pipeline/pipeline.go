@@ -22,6 +22,7 @@ import (
 	"github.com/toolgw/toolgw/internal/pin"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/run"
+	"github.com/toolgw/toolgw/internal/telemetry"
 	"github.com/toolgw/toolgw/internal/traffic"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
@@ -54,6 +55,8 @@ type Pipeline struct {
 	// SideTarget returns the target of a side call, in its upstream's protocol.
 	SideTarget func(p *Pipeline, c *call.Call, tool *config.Tool, owner string) Target
 	Audit      *audit.Log
+	Metrics    *telemetry.Metrics
+	Tracer     *telemetry.Tracer // nil when tracing is off
 	Log        *slog.Logger
 }
 
@@ -101,6 +104,8 @@ type Attempt struct {
 func (p *Pipeline) Do(ctx context.Context, c *call.Call, target Target) call.Answer {
 	f := &flight{Pipeline: p, call: c, target: target}
 	defer f.place.Leave()
+	p.Metrics.Enter()
+	defer p.Metrics.Leave()
 
 	if problem := f.admit(ctx); problem != nil {
 		return f.finish(ctx, call.Answer{Problem: problem})

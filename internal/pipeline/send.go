@@ -92,7 +92,7 @@ func (f *flight) attempt(ctx context.Context, fallback *config.Fallback, report 
 		}
 	}
 	f.attempts++
-	result := f.target.Send(ctx, attempt)
+	result := f.sendTraced(ctx, attempt)
 	if tokens := attempt.Grant.Tokens(); len(tokens) > 0 {
 		f.request() // makes the redactor
 		f.redactor = f.redactor.With(tokens...)

@@ -1,0 +1,93 @@
+package telemetry
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+const (
+	// maxBacklog is where counting stops, and backlogAge how long a count is served.
+	// Together they bound what scrapes, which need no token, can ask of the store.
+	maxBacklog = 1000
+	backlogAge = 5 * time.Second
+	storeTime  = 2 * time.Second
+)
+
+// Sources are asked when the metrics are scraped.
+type Sources struct {
+	// Breakers names the state of each breaker.
+	Breakers func() map[string]string
+	// Backlog counts up to limit of each kind. It fails if the store is not available.
+	Backlog func(ctx context.Context, limit int) (Backlog, error)
+}
+
+// Backlog is what waits for an operator.
+type Backlog struct {
+	Unknown, Approvals int
+}
+
+type stateCollector struct {
+	sources                              Sources
+	breaker, storeUp, unknown, approvals *prometheus.Desc
+
+	mu      sync.Mutex
+	counted time.Time
+	backlog Backlog
+	up      bool
+}
+
+func newStateCollector(sources Sources) *stateCollector {
+	return &stateCollector{
+		sources:   sources,
+		breaker:   prometheus.NewDesc("toolgw_breaker_state", "1 for the state that a breaker is in.", []string{"breaker", "state"}, nil),
+		storeUp:   prometheus.NewDesc("toolgw_store_up", "1 while the store answers and takes audit records.", nil, nil),
+		unknown:   prometheus.NewDesc("toolgw_unknown_actions", "Unresolved actions in the store, counted up to 1000.", nil, nil),
+		approvals: prometheus.NewDesc("toolgw_pending_approvals", "Pending approvals in the store, counted up to 1000.", nil, nil),
+	}
+}
+
+// Describe implements prometheus.Collector.
+func (c *stateCollector) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{c.breaker, c.storeUp, c.unknown, c.approvals} {
+		out <- desc
+	}
+}
+
+// Collect implements prometheus.Collector.
+func (c *stateCollector) Collect(out chan<- prometheus.Metric) {
+	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	for name, current := range c.sources.Breakers() {
+		for _, state := range []string{"closed", "open", "half_open"} {
+			gauge(c.breaker, oneIf(state == current), valid(name), state)
+		}
+	}
+	backlog, up := c.count()
+	if gauge(c.storeUp, oneIf(up)); up { // otherwise a zero would be a guess
+		gauge(c.unknown, float64(backlog.Unknown))
+		gauge(c.approvals, float64(backlog.Approvals))
+	}
+}
+
+func (c *stateCollector) count() (_ Backlog, up bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.counted) >= backlogAge {
+		ctx, cancel := context.WithTimeout(context.Background(), storeTime)
+		defer cancel()
+		backlog, err := c.sources.Backlog(ctx, maxBacklog)
+		c.backlog, c.up, c.counted = backlog, err == nil, time.Now()
+	}
+	return c.backlog, c.up
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
