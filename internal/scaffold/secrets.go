@@ -1,0 +1,115 @@
+package scaffold
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/toolgw/toolgw/internal/redact"
+)
+
+// A value from a client's file is printed only if it has a form that is known to be
+// harmless. Hiding too much costs the user a variable; hiding too little leaks a secret.
+var (
+	flagName    = regexp.MustCompile(`^(-[a-zA-Z]|-(it|rm|ti|lc|jar)|--|--[a-zA-Z][\w.-]*)$`)
+	packageName = regexp.MustCompile(`^@?[\w.-]+(/[\w.-]+)*((@|==)(latest|next|beta|v?\d+(\.\d+)*))?(:(latest|v?\d+(\.\d+)+))?$`)
+	place       = regexp.MustCompile(`^(/|~|\.|[A-Za-z]:[\\/])([\pL\pN_./\\()~@,-]| [\pL\pN(])*$`)
+	bareURL     = regexp.MustCompile(`^[a-z][a-z0-9+]*://([\w.-]+|\[[0-9a-f:]+\])(:\d+)?(/[\w./-]*)?$`)
+	plainValue  = regexp.MustCompile(`(?i)^(|true|false|yes|no|on|off|\d{1,5}|debug|info|warn|warning|error|production|development|stdio|utf-8)$`)
+	plainHeader = regexp.MustCompile(`(?i)^(accept.*|content-type|user-agent|.*version)$`)
+	placeName   = regexp.MustCompile(`(?i)(path|dir|directory|home|root|file|folder)$`)
+	assignment  = regexp.MustCompile(`(?s)^(-{0,2}[A-Za-z][\w.-]{0,63})(=|: )(.+)$`)
+	authScheme  = regexp.MustCompile(`(?i)^(bearer|basic|token) `)
+
+	// secretName adds to redact.Telling the names that tell of a secret on a command line.
+	secretName = regexp.MustCompile(`(?i)^-[akptuw]$|key|token|secret|pass|auth|cred|\b(pat|pw|dsn|webhook|header|connection)\b`)
+	// random matches a long run, restless case, a UUID, a long number, or digits between letters.
+	random = regexp.MustCompile(`[A-Za-z0-9]{24}|[A-Z0-9]{16}|([A-Z][a-z]{0,2}){6}[a-z]|[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-|\d{7}|[A-Za-z]\d+[A-Za-z]+\d|\d[A-Za-z]+\d+[A-Za-z]|[A-Za-z]{3}\d{3}`)
+	// password matches a lone word with a digit in it.
+	password = regexp.MustCompile(`^[A-Za-z]{4,}\d+[A-Za-z]*$`)
+)
+
+func tellsOfSecret(name string) bool {
+	return redact.Telling(name) || secretName.MatchString(strings.ReplaceAll(name, "_", "-"))
+}
+
+// knownSecrets finds the values that the file itself marks as secrets, wherever they recur.
+func knownSecrets(servers *node) *redact.Redactor {
+	var secrets []string
+	for _, s := range servers.fields() {
+		for _, place := range []string{"env", "headers"} {
+			for _, v := range s.get(place).fields() {
+				if len(secrets) < maxSettings && len(v.text) >= 6 && len(v.text) <= maxPath && tellsOfSecret(v.name) {
+					secrets = append(secrets, authScheme.ReplaceAllString(v.text, ""))
+				}
+			}
+		}
+	}
+	return redact.New(redact.Options{Secrets: secrets})
+}
+
+func (s *mcpServer) harmless(text string) bool {
+	return len(text) <= maxPath && !random.MatchString(text) && s.known.Text(text) == text
+}
+
+func (s *mcpServer) plainURL(text string) bool { return bareURL.MatchString(text) && s.harmless(text) }
+
+// hide returns a reference to a new variable. Its name begins with the server's, so a
+// value is not taken unnoticed from a variable such as PATH or API_KEY.
+func (s *mcpServer) hide(name, what, how string) string {
+	if !strings.HasPrefix(strings.ToLower(identifier(name)), identifier(s.name)+"_") {
+		name = s.name + " " + name
+	}
+	return s.variable(name, what+" of "+s.entry.name+how, sampleSecret)
+}
+
+func (s *mcpServer) plainSetting(name, value string) bool {
+	return !tellsOfSecret(name) && s.harmless(value) &&
+		(plainValue.MatchString(value) || bareURL.MatchString(value) || placeName.MatchString(name) && place.MatchString(value))
+}
+
+func (s *mcpServer) envValue(name, value string) scalar {
+	if value == "" || s.plainSetting(name, value) {
+		return literal(value)
+	}
+	return filled("", s.hide(name, "env."+name, ""), "")
+}
+
+func (s *mcpServer) headerValue(name, value string) scalar {
+	if plainHeader.MatchString(name) && !tellsOfSecret(name) && s.harmless(value) && !strings.ContainsAny(value, "{}") {
+		return literal(value)
+	}
+	if scheme := authScheme.FindString(value); scheme != "" {
+		return filled(scheme, s.hide("token", "the "+name+" header", ", without "+strings.TrimSpace(scheme)), "")
+	}
+	return filled("", s.hide(name, "the "+name+" header", ""), "")
+}
+
+// argument returns args[i], or a variable in place of all or part of it.
+func (s *mcpServer) argument(args []string, i int) scalar {
+	arg, what := args[i], fmt.Sprintf("argument %d", i)
+	if i > 0 && flagName.MatchString(args[i-1]) && s.harmless(args[i-1]) && tellsOfSecret(args[i-1]) && !strings.HasPrefix(arg, "--") {
+		return filled("", s.hide(args[i-1], "the argument after "+args[i-1], ""), "")
+	}
+	if m := assignment.FindStringSubmatch(arg); m != nil && s.harmless(m[1]) && !strings.HasPrefix(m[3], "=") {
+		if s.plainSetting(m[1], m[3]) || strings.HasPrefix(arg, "--") && !tellsOfSecret(m[1]) && s.plainArgument(m[3]) {
+			return literal(arg)
+		}
+		return filled(m[1]+m[2], s.hide(m[1], "the value of "+m[1]+" in "+what, ""), "")
+	}
+	if s.plainArgument(arg) || i == 0 && packageName.MatchString(arg) && s.harmless(arg) {
+		return literal(arg)
+	}
+	if i == 0 {
+		what = "the command"
+	}
+	return filled("", s.hide(fmt.Sprintf("arg %d", i), what, ""), "")
+}
+
+func (s *mcpServer) plainArgument(arg string) bool {
+	if strings.HasPrefix(arg, "-") { // -pSECRET is not a flag's name
+		return flagName.MatchString(arg) && s.harmless(arg)
+	}
+	return s.harmless(arg) && !password.MatchString(arg) &&
+		(arg == "" || packageName.MatchString(arg) || place.MatchString(arg) || bareURL.MatchString(arg))
+}

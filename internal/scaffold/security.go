@@ -1,0 +1,180 @@
+package scaffold
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	sampleSecret = "sample-0123456789"
+	maxScopes    = 30
+	maxWays      = 16
+)
+
+// way is a set of security schemes that together let a call in.
+type way struct {
+	schemes []string
+	scopes  map[string]bool
+	uses    int
+}
+
+// secure gives an upstream the credentials that the most operations accept.
+func (a *api) secure(u *upstream, operations []operation) {
+	ways := a.ways(operations)
+	for _, w := range ways[:min(len(ways), maxWays)] {
+		err := a.try(u, func() error {
+			for _, name := range w.schemes {
+				if err := a.addScheme(u, name, w); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		names := strings.Join(w.schemes, " with ")
+		if err != nil {
+			a.note("the security scheme %s was left out: %v", names, err)
+			continue
+		}
+		if len(ways) > 1 {
+			a.note("of the document's %d ways to sign in, %s was taken", len(ways), names)
+		}
+		break
+	}
+	for _, t := range u.tools { // a key's header cannot also have a fixed value
+		if slices.ContainsFunc(u.headers, func(h setting) bool { return strings.EqualFold(h.name, t.keyHeader) }) {
+			t.keyHeader = ""
+		}
+	}
+	if u.headers == nil && u.oauth == nil {
+		a.note("%s has no credential; if the API needs one, add it under headers, or have the agent go on sending it "+
+			"and put the gateway's token in Toolgw-Token", u.name)
+	}
+}
+
+func (a *api) schemes() *node {
+	return cmp.Or(a.root.get("components", "securitySchemes"), a.root.get("securityDefinitions"))
+}
+
+// ways lists the best first. If no operation asks for any, each scheme is one.
+func (a *api) ways(operations []operation) (ways []*way) {
+	known := map[string]*way{}
+	for _, o := range operations {
+		listed := cmp.Or(o.get("security"), a.root.get("security")).items()
+		for _, requirement := range listed[:min(len(listed), maxWays)] {
+			w := &way{scopes: map[string]bool{}}
+			for _, scheme := range requirement.fields() {
+				w.schemes = append(w.schemes, scheme.name)
+			}
+			if w.schemes == nil {
+				continue
+			}
+			id := strings.Join(slices.Sorted(slices.Values(w.schemes)), "\x00")
+			if known[id] == nil {
+				known[id], ways = w, append(ways, w)
+			}
+			known[id].uses++
+			for _, scheme := range requirement.fields() {
+				for _, scope := range scheme.items() {
+					known[id].scopes[scope.text] = true
+				}
+			}
+		}
+	}
+	if ways == nil {
+		for _, scheme := range a.schemes().fields() {
+			ways = append(ways, &way{schemes: []string{scheme.name}})
+		}
+	}
+	// Basic comes last among equals, since its credential has to be encoded by hand.
+	basic := func(w *way) int {
+		if httpScheme(a.resolve(a.schemes().get(w.schemes[0]))) == "basic" {
+			return 1
+		}
+		return 0
+	}
+	slices.SortStableFunc(ways, func(x, y *way) int { return cmp.Or(cmp.Compare(y.uses, x.uses), basic(x)-basic(y)) })
+	return ways
+}
+
+// httpScheme returns an HTTP scheme's name, or else the type of any other.
+func httpScheme(scheme *node) string {
+	if kind := strings.ToLower(scheme.get("type").String()); kind != "http" {
+		return kind
+	}
+	return strings.ToLower(scheme.get("scheme").String())
+}
+
+func (a *api) addScheme(u *upstream, name string, w *way) error {
+	scheme := a.resolve(a.schemes().get(name))
+	header := func(header, before, what, meaning string) {
+		u.headers = append(u.headers, setting{header, filled(before, a.apiVariable(u, what, meaning, sampleSecret), "")})
+	}
+	switch kind, field := httpScheme(scheme), scheme.get("name").String(); kind {
+	case "basic":
+		header("Authorization", "Basic ", "credentials", "USER:PASSWORD for the API, in base64")
+	case "oauth2", "openidconnect", "bearer":
+		if !a.addOAuth(u, scheme, w) {
+			header("Authorization", "Bearer ", "token", "the API's bearer token")
+		}
+	case "apikey":
+		switch scheme.get("in").String() {
+		case "header":
+			header(field, "", "key", "the whole value of the API's "+field+" header")
+		case "cookie":
+			header("Cookie", field+"=", "cookie", "the value of the API's "+field+" cookie")
+		default:
+			return errors.New("the gateway cannot add a key to the query, so the agent has to go on sending it")
+		}
+	case "mutualtls":
+		return errors.New("set tls.cert_file and tls.key_file on the upstream")
+	case "":
+		return errors.New("the document does not define it")
+	default:
+		return fmt.Errorf("the gateway does not speak %s", kind)
+	}
+	return nil
+}
+
+// addOAuth reports whether the scheme has a flow that needs no person.
+func (a *api) addOAuth(u *upstream, scheme *node, w *way) bool {
+	flow := scheme.get("flows", "clientCredentials")
+	if scheme.get("flow").String() == "application" {
+		flow = scheme
+	}
+	declared := withoutCredentials(flow.get("tokenUrl").String())
+	address, err := url.Parse(declared)
+	if declared == "" {
+		return false
+	}
+	server, _ := strconv.Unquote(string(u.url))
+	if base, baseErr := url.Parse(server); err == nil && baseErr == nil {
+		address = base.ResolveReference(address)
+	}
+	var tokenURL scalar
+	if err == nil && address.Host != "" && !strings.ContainsAny(declared, "{}") {
+		tokenURL = literal(address.String())
+	} else {
+		tokenURL = filled("", a.apiVariable(u, "token url", "the whole URL of the token endpoint "+declared, sampleURL), "")
+	}
+	u.oauth = []setting{
+		{"token_url", tokenURL},
+		{"client_id", filled("", a.apiVariable(u, "client id", "the gateway's OAuth client id", sampleSecret), "")},
+		{"client_secret", filled("", a.apiVariable(u, "client secret", "the gateway's OAuth client secret", sampleSecret), "")},
+	}
+	if len(w.scopes) > maxScopes {
+		a.note("the operations name %d OAuth scopes; list those that you need in oauth.scopes", len(w.scopes))
+	} else if len(w.scopes) > 0 {
+		var scopes []scalar
+		for _, scope := range slices.Sorted(maps.Keys(w.scopes)) {
+			scopes = append(scopes, literal(scope))
+		}
+		u.oauth = append(u.oauth, setting{"scopes", list(scopes)})
+	}
+	return true
+}
