@@ -47,3 +47,13 @@ func completeFlag(flag *pflag.Flag) cobra.CompletionFunc {
 		return cobra.FixedCompletions(flagValues[flag.Name], cobra.ShellCompDirectiveNoFileComp)
 	}
 }
+
+// completeFirst offers words for the first argument, and nothing for the others.
+func completeFirst(words ...string) cobra.CompletionFunc {
+	return func(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return words, cobra.ShellCompDirectiveNoFileComp
+	}
+}

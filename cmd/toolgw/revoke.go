@@ -17,10 +17,10 @@ func newRestore() *cobra.Command {
 func revocationCommand(verb, short, done string) *cobra.Command {
 	var o operator
 	cmd := &cobra.Command{
-		Use:       verb + " (token JTI | agent ID | user ID | run ID | upstream NAME | tool UPSTREAM.TOOL | all)",
-		Short:     short,
-		Args:      cobra.RangeArgs(1, 2),
-		ValidArgs: []string{"token", "agent", "user", "run", "upstream", "tool", "all"},
+		Use:               verb + " (token JTI | agent ID | user ID | run ID | upstream NAME | tool UPSTREAM.TOOL | all)",
+		Short:             short,
+		Args:              cobra.RangeArgs(1, 2),
+		ValidArgsFunction: completeFirst("token", "agent", "user", "run", "upstream", "tool", "all"),
 	}
 	return o.bindChange(cmd, func(cmd *cobra.Command, client *admin.Client, args []string) error {
 		request := admin.RevokeRequest{Kind: args[0], Reason: o.reason}

@@ -290,6 +290,15 @@ paths:
       responses:
         "200": {description: OK, content: {application/x-tar: {}}}
         default: {$ref: "#/components/responses/Refusal"}
+  /v1/console-links:
+    post:
+      operationId: makeConsoleLink
+      summary: Make a link that signs its operator in to the console, once.
+      security: [{operator: [view]}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Reason"}}}}
+      responses:
+        "201": {description: Created, content: {application/json: {schema: {$ref: "#/components/schemas/Link"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
   /v1/openapi.json:
     get:
       operationId: describe

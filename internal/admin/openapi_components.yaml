@@ -240,6 +240,13 @@ components:
         id: {type: string, description: "The jti, which revokes it."}
         token: {type: string}
         expires: {type: string, format: date-time}
+    Link:
+      type: object
+      required: [id, path, expires]
+      properties:
+        id: {type: string}
+        path: {type: string, description: "It goes after the admin URL, and is a credential."}
+        expires: {type: string, format: date-time}
     Definition:
       type: object
       required: [digest, since]
