@@ -37,7 +37,7 @@ func newRoot() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		newDemo(), newInit(), newServe(), newStdio(), newCheck(), newHealth(), newVersion(),
+		newDemo(), newInit(), newServe(), newStdio(), newCheck(), newDrill(), newDrillGateway(), newHealth(), newVersion(),
 		newToken(), newRevoke(), newRestore(), newRevocations(),
 		newConsole(), newCalls(), newApprovals(), newRuns(), newPins(), newAudit(), newBackup(), newPolicy(),
 	)

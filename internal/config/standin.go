@@ -1,0 +1,189 @@
+package config
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+const keptSettings = " allow effect retries key_header not_run_on is_error fallback dedupe redact"
+
+// keptKeys is all that a StandIn takes from a config. A key that is not here is left
+// out, so one that is added later reaches nothing real until it is judged harmless.
+//
+// Limits, locks, breakers, pins and waits are harmless too, but only hold calls back,
+// and would let one tool's drill stop another's.
+var keptKeys = map[reflect.Type]string{
+	reflect.TypeFor[file]():          "mode requests audit auth rules approvals upstreams",
+	reflect.TypeFor[policyFile]():    "rules",
+	reflect.TypeFor[fileRequests]():  "max_body max_depth max_stored",
+	reflect.TypeFor[fileAudit]():     "retention mask",
+	reflect.TypeFor[fileAuth]():      "anonymous",
+	reflect.TypeFor[fileRule]():      "name when then stage message",
+	reflect.TypeFor[fileApprovals](): "expires",
+	reflect.TypeFor[fileUpstream]():  "protocol merge path mode unlisted tools" + keptSettings,
+	reflect.TypeFor[fileMember]():    "upstream prefix",
+	reflect.TypeFor[fileTool]():      "match schema approval verify undo" + keptSettings,
+	reflect.TypeFor[fileSchema]():    "args result",
+	reflect.TypeFor[fileApproval]():  "when expires watch",
+	reflect.TypeFor[fileSideCall]():  "request tool args",
+	reflect.TypeFor[fileVerify]():    "request tool args done not_run after result tries",
+	reflect.TypeFor[fileFallback]():  "tool upstream stale static",
+	reflect.TypeFor[fileStatic]():    "status body content_type",
+	reflect.TypeFor[fileDedupe]():    "window by ignore headers identity sets repeat answer",
+}
+
+// StandIn is a copy of a config that decides calls as the original does, and holds none
+// of its addresses, programs, credentials or places to write. Its store is a folder
+// beside the file that Text is saved in.
+//
+// It has one operator and one issuer, whose tokens name their caller in the claims
+// drill_agent, drill_user, drill_run and drill_scopes.
+type StandIn struct {
+	Config *Config
+	Text   []byte
+	// Canaries are the values that stand for credentials.
+	Canaries []string
+	// Notes say where the copy may decide otherwise than the original.
+	Notes []string
+}
+
+// copier makes the nodes of a StandIn. They keep their positions, for errors.
+type copier struct {
+	*report
+	out     *StandIn
+	filler  filler
+	base    string
+	servers int
+}
+
+// LoadStandIn reads a config, and points each of its servers at a path of one segment
+// below base. It reads no credential, so none needs to be set.
+func LoadStandIn(path, base string) (*StandIn, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", path, err)
+	}
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, fmt.Errorf("finding the folder of %s: %w", path, err)
+	}
+	r := newReport(path)
+	c := &copier{report: r, out: &StandIn{}, filler: filler{dir: dir, sources: r.sources}, base: base}
+	root := parseDocument(data, r)
+	if root == nil {
+		return nil, r.err()
+	}
+	root = c.copy(root, reflect.TypeFor[file](), "")
+	f := decodeFile(root, dir, r)
+	if f == nil {
+		return nil, r.err()
+	}
+	if c.out.Config, err = resolve(f, dir, Overrides{}, r); err != nil {
+		return nil, err
+	}
+	c.out.Text = appendNode(nil, root)
+	return c.out, nil
+}
+
+// copy keeps a mistake as it is, for the decoder to refuse.
+func (c *copier) copy(n *node, t reflect.Type, tag reflect.StructTag) *node {
+	out := *n
+	out.items, out.entries = nil, nil
+	shape, inner := shapeOf(t), t
+	if shape == listShape || shape == namedShape {
+		inner = valueType(t.Elem())
+	}
+	switch {
+	case shape == listShape && n.kind != listKind:
+		return c.copy(n, inner, tag)
+	case shape == structShape:
+		c.copyKeys(&out, n, t)
+		return &out
+	}
+	out.text = c.fill(n, t, tag)
+	for _, item := range n.items {
+		out.items = append(out.items, c.copy(item, inner, tag))
+	}
+	for _, e := range n.entries {
+		out.entries = append(out.entries, entry{e.position, e.key, c.copy(e.value, inner, tag)})
+	}
+	return &out
+}
+
+func (c *copier) copyKeys(out, n *node, t reflect.Type) {
+	keys, kept := keysOf(t), strings.Fields(keptKeys[t])
+	for _, e := range n.entries {
+		switch i := slices.IndexFunc(keys, func(k key) bool { return k.name == e.key }); {
+		case i < 0:
+			out.entries = append(out.entries, e)
+		case slices.Contains(kept, e.key):
+			out.entries = append(out.entries, entry{e.position, e.key, c.copy(e.value, keys[i].typ, keys[i].tag)})
+		}
+	}
+	switch t {
+	case reflect.TypeFor[file]():
+		c.standForGateway(out, n)
+	case reflect.TypeFor[fileAuth]():
+		c.standForAuth(out, n)
+	case reflect.TypeFor[fileUpstream]():
+		c.standForServer(out, n)
+		if !out.has("merge") {
+			out.put("hold", "0")
+			out.put("breaker.failures", "0")
+		}
+	case reflect.TypeFor[fileFallback]():
+		c.standForServer(out, n)
+	case reflect.TypeFor[fileSchema]():
+		for _, e := range out.entries {
+			if e.value.isString() && slices.Contains(kept, e.key) {
+				e.value.text = inDir(escapeReferences(c.filler.dir), e.value.text)
+			}
+		}
+	}
+}
+
+var reference = regexp.MustCompile(`\$?\$\{[^}]*\}`)
+
+// fill replaces each reference, since the gateway that runs the copy has no environment.
+func (c *copier) fill(n *node, t reflect.Type, tag reflect.StructTag) string {
+	return reference.ReplaceAllStringFunc(n.text, func(text string) string {
+		value, _, err := c.filler.fill(text)
+		if inside := text[2 : len(text)-1]; err != nil && !variable.MatchString(inside) && !strings.HasPrefix(inside, "file:") {
+			return text
+		} else if err != nil {
+			value = guess(t, tag)
+			c.note(fmt.Sprintf("%s has no value here, so %s stood for it; set it to drill the real setting", text, value))
+		}
+		return escapeReferences(value)
+	})
+}
+
+// guess returns a value that a key accepts. A number also fits into CEL, quoted or not.
+func guess(t reflect.Type, tag reflect.StructTag) string {
+	word, _, _ := strings.Cut(tag.Get("enum"), ",")
+	if t == reflect.TypeFor[time.Duration]() {
+		word = "1h"
+	}
+	return cmp.Or(tag.Get("default"), word, "500")
+}
+
+func escapeReferences(text string) string { return strings.ReplaceAll(text, "${", "$${") }
+
+func (c *copier) note(text string) {
+	if !slices.Contains(c.out.Notes, text) {
+		c.out.Notes = append(c.out.Notes, text)
+	}
+}
+
+func (c *copier) canary() string {
+	value := strings.ToLower("canary" + rand.Text())
+	c.out.Canaries = append(c.out.Canaries, value)
+	return value
+}

@@ -1,0 +1,147 @@
+package config
+
+import (
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Each standFor method adds to out what takes the place of the real things in n.
+
+func (c *copier) standForGateway(out, n *node) {
+	out.put("listen", "127.0.0.1:0")
+	out.put("admin.listen", "127.0.0.1:0")
+	out.put("admin.operators.drill-operator.token", c.canary())
+	out.put("secret", c.canary())
+	out.put("store.dir", "store")
+	out.put("store.lease", "1s")
+	out.put("approvals.max_pending", "10000")
+	if n.has("store") && n.at("store").has("redis") {
+		c.note("an embedded store stood for Redis; whether your Redis keeps what it acknowledged was not tried")
+	}
+	if paths, ok := n.find("policies"); ok {
+		rules := out.at("rules")
+		items := rules.asList()
+		if rules.kind != listKind && len(items) == 1 {
+			single := *rules
+			items = []*node{&single}
+		}
+		for _, path := range paths.value.asList() {
+			items = append(items, c.policyRules(path)...)
+		}
+		*rules = node{position: rules.position, kind: listKind, items: items}
+	}
+}
+
+// policyRules returns the rules of a policy file, whose mistakes are reported as its own.
+func (c *copier) policyRules(path *node) []*node {
+	at, name := origin{position: path.position, path: "policies"}, c.fill(path, reflect.TypeFor[string](), "")
+	full := inDir(c.filler.dir, name)
+	data, err := readFile(full)
+	if err != nil {
+		c.add(at, "cannot read %s: %v", full, err)
+		return nil
+	}
+	inner := &copier{report: newReport(full), out: c.out, filler: filler{dir: filepath.Dir(full), sources: c.sources}}
+	root := parseDocument(data, inner.report)
+	if root != nil {
+		root = inner.copy(root, reflect.TypeFor[policyFile](), "")
+		if policy := decodeDocument[policyFile](root, inner.filler.dir, inner.report, "the key rules"); policy != nil {
+			(&resolver{report: inner.report}).addRules(nil, policy.Rules)
+		}
+	}
+	if err := inner.err(); err != nil {
+		c.add(at, "has mistakes:\n%v", err)
+		return nil
+	}
+	return root.at("rules").asList()
+}
+
+func (c *copier) standForAuth(out, n *node) {
+	out.put("jwt.issuer", "drill")
+	out.put("jwt.audience", "drill")
+	out.put("jwt.hmac_secret", c.canary())
+	for _, part := range []string{"agent", "user", "run", "scopes"} {
+		out.put("jwt.claims."+part, "drill_"+part)
+	}
+	if n.has("authzen") {
+		c.note("auth.authzen was not asked, and may deny calls that were let through here")
+	}
+}
+
+// standForServer serves an upstream and a fallback.
+func (c *copier) standForServer(out, n *node) {
+	if n.has("url") || n.has("command") || n.has("handler") {
+		c.servers++
+		out.put("url", c.base+"/"+strconv.Itoa(c.servers))
+	}
+	if n.has("command") {
+		out.put("protocol", "mcp")
+	}
+	if headers, ok := n.find("headers"); ok {
+		for _, h := range headers.value.entries {
+			if noCredential.MatchString(h.key) {
+				continue
+			}
+			scheme, _ := cutScheme("", h.value.text)
+			out.at("headers").at(h.key).set(strings.TrimSpace(scheme + " " + c.canary()))
+		}
+	}
+	if n.has("oauth") {
+		out.put("headers.Authorization", "Bearer "+c.canary())
+	}
+}
+
+func (n *node) has(key string) bool {
+	_, ok := n.find(key)
+	return ok
+}
+
+// at returns the value of a key, which it adds if need be.
+func (n *node) at(key string) *node {
+	if !n.has(key) {
+		n.entries = append(slices.Clip(n.entries), entry{n.position, key, &node{position: n.position, kind: nullKind}})
+	}
+	if n.kind == nullKind {
+		n.kind = mappingKind
+	}
+	e, _ := n.find(key)
+	return e.value
+}
+
+func (n *node) set(text string) { *n = node{position: n.position, kind: scalarKind, text: text} }
+
+// put sets the value at a dotted path.
+func (n *node) put(path, text string) {
+	for key := range strings.SplitSeq(path, ".") {
+		n = n.at(key)
+	}
+	n.set(text)
+}
+
+// appendNode writes JSON that decodes as n does.
+func appendNode(out []byte, n *node) []byte {
+	switch n.kind {
+	case nullKind:
+		return append(out, "null"...)
+	case listKind:
+		out = append(out, '[')
+		for i, item := range n.items {
+			out = appendNode(appendComma(out, i), item)
+		}
+		return append(out, ']')
+	case mappingKind:
+		out = append(out, '{')
+		for i, e := range n.entries {
+			out = appendNode(append(appendString(appendComma(out, i), e.key), ": "...), e.value)
+		}
+		return append(out, '}')
+	default:
+		if n.isString() {
+			return appendString(out, n.text)
+		}
+		return append(out, n.text...)
+	}
+}

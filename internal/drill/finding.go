@@ -1,0 +1,95 @@
+package drill
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Question is one of the things that a drill asks of each tool.
+type Question string
+
+// The questions.
+const (
+	Crash        Question = "crash"
+	LostResponse Question = "lost_response"
+	Revocation   Question = "revocation"
+	ChangedDraft Question = "changed_draft"
+	Audit        Question = "audit"
+)
+
+// Questions are in the order in which they are reported.
+var Questions = []Question{Crash, LostResponse, Revocation, ChangedDraft, Audit}
+
+// Verdict answers a question.
+type Verdict string
+
+// The verdicts.
+const (
+	Holds         Verdict = "holds"
+	Weak          Verdict = "weak"
+	Fails         Verdict = "fails"
+	NotApplicable Verdict = "not_applicable"
+	NotTried      Verdict = "not_tried"
+)
+
+// severity has the verdict last that wins over all others.
+var severity = []Verdict{NotApplicable, Holds, Weak, NotTried, Fails}
+
+// Finding is the answer to one question about one tool.
+type Finding struct {
+	ID       string   `json:"id"`
+	Tool     string   `json:"tool"` // UPSTREAM.TOOL, or UPSTREAM.* for unlisted calls
+	Question Question `json:"question"`
+	Verdict  Verdict  `json:"verdict"`
+	// Call is the call that was made, without its arguments.
+	Call     string   `json:"call,omitempty"`
+	Evidence []string `json:"evidence"`
+	Spots    []Spot   `json:"spots"`
+}
+
+// Spot is a reason why a verdict is not Holds.
+type Spot struct {
+	Verdict Verdict `json:"verdict"`
+	Reason  string  `json:"reason"`
+	Fix     string  `json:"fix"`
+}
+
+const (
+	fixCases = "give a call that gets through in a table of cases, with --cases FILE"
+	fixFault = "no setting explains this; report it as a fault in toolgw"
+)
+
+func (s *subject) on(q Question) *Finding {
+	if s.findings[q] == nil {
+		s.findings[q] = &Finding{ID: s.id + "/" + string(q), Tool: s.id, Question: q, Verdict: NotApplicable}
+	}
+	return s.findings[q]
+}
+
+func (f *Finding) raise(to Verdict) {
+	if slices.Index(severity, to) > slices.Index(severity, f.Verdict) {
+		f.Verdict = to
+	}
+}
+
+// saw records something that was exercised. Nothing else makes a verdict Holds.
+func (f *Finding) saw(format string, args ...any) {
+	f.note(format, args...)
+	f.raise(Holds)
+}
+
+func (f *Finding) note(format string, args ...any) {
+	f.Evidence = append(f.Evidence, fmt.Sprintf(format, args...))
+}
+
+func (f *Finding) flag(verdict Verdict, reason, fix string) {
+	if spot := (Spot{verdict, reason, fix}); !slices.Contains(f.Spots, spot) {
+		f.Spots = append(f.Spots, spot)
+	}
+	f.raise(verdict)
+}
+
+// stopped records that a step got an answer which left the question open.
+func (f *Finding) stopped(step string, got answer) {
+	f.flag(NotTried, fmt.Sprintf("%s got %s", step, got), fixCases)
+}
