@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [conformance, release]
+  build-tags: [conformance, release, browser]
   allow-serial-runners: true
 
 linters:

@@ -1,7 +1,7 @@
 # The race detector needs cgo, and cgo needs a C compiler.
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC | cut -d' ' -f1) >/dev/null && echo -race)
 
-.PHONY: build test soak test-valkey fuzz conformance lint release test-release
+.PHONY: build test soak test-valkey fuzz conformance lint release test-release test-browser
 
 # build writes a static binary to bin/toolgw.
 build:
@@ -53,3 +53,8 @@ release:
 # test-release installs toolgw in each way that a user can, and runs it outside the checkout.
 test-release:
 	CGO_ENABLED=0 go test -count=1 -trimpath -tags release -timeout 30m -v ./test/release
+
+# test-browser uses the console in a real Chromium, which it installs if need be.
+test-browser:
+	browser=$$(sh scripts/need-chromium.sh) && \
+		TOOLGW_TEST_BROWSER="$$browser" go test -count=1 -tags browser -run '^TestInChromium$$' ./test/console

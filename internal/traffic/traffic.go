@@ -111,6 +111,13 @@ func (c *Counter) Count(decision string, attempts int) { c.calls[KindOf(decision
 // Run stores the counts until ctx ends, and once more then. What the store does not
 // take is kept for the next time.
 func (c *Counter) Run(ctx context.Context) {
+	c.maintain(ctx)
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastFlushTime)
+	defer cancel()
+	_ = c.flush(last) // only a chart is the poorer
+}
+
+func (c *Counter) maintain(ctx context.Context) {
 	flush, tidy := time.Tick(flushInterval), time.Tick(tidyInterval)
 	for err := c.tidy(ctx); ; {
 		if err != nil {
@@ -122,9 +129,6 @@ func (c *Counter) Run(ctx context.Context) {
 		case <-tidy:
 			err = c.tidy(ctx)
 		case <-ctx.Done():
-			last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastFlushTime)
-			defer cancel()
-			_ = c.flush(last) // only a chart is the poorer
 			return
 		}
 	}
