@@ -26,14 +26,14 @@ func serveInitConfig(t *testing.T, flag, input, variable string, edit *strings.R
 func TestInitFromOpenAPIServes(t *testing.T) {
 	t.Parallel()
 	tool := rig.NewTool(t, nil)
-	g, agent := serveInitConfig(t, "--openapi", fmt.Sprintf(`{"openapi": "3.1.0", "info": {"title": "Shop"}, "servers": [{"url": "%s/v1"}],
+	g, agent := serveInitConfig(t, "--openapi", fmt.Sprintf(`{"openapi": "3.1.0", "info": {"title": "API"}, "servers": [{"url": "%s/v1"}],
 		"components": {"securitySchemes": {"key": {"type": "apiKey", "in": "header", "name": "X-Key"}}},
 		"paths": {"/refunds": {"post": {"parameters": [{"name": "Idempotency-Key", "in": "header"}]}}, "/refunds/{id}": {"delete": {}}}}`,
-		tool.URL), "UPSTREAM_SHOP_KEY", strings.NewReplacer("# undo:", "undo:"))
+		tool.URL), "UPSTREAM_API_KEY", strings.NewReplacer("# undo:", "undo:"))
 
-	first := g.Call(http.MethodPost, "/shop/refunds", refund, agent, "Toolgw-Run: r1").WantFresh(http.StatusCreated)
-	g.Call(http.MethodPost, "/shop/refunds", refund, agent, "Toolgw-Run: r1").WantReplayOf(first)
-	g.Call(http.MethodPost, "/shop/payouts", refund, agent).WantProblem(http.StatusForbidden, "denied")
+	first := g.Call(http.MethodPost, "/refunds", refund, agent, "Toolgw-Run: r1").WantFresh(http.StatusCreated)
+	g.Call(http.MethodPost, "/refunds", refund, agent, "Toolgw-Run: r1").WantReplayOf(first)
+	g.Call(http.MethodPost, "/payouts", refund, agent).WantProblem(http.StatusForbidden, "denied")
 	tool.WantEffects(1)
 	sent := tool.Requests()[0]
 	rig.Equal(t, "the credential", sent.Header.Get("X-Key"), "upstream-credential")
