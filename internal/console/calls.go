@@ -15,16 +15,17 @@ const (
 	pageSize = 50
 	// A search reads ever larger parts of the log, up to maxPart, and starts no other
 	// after searchTime.
-	maxPart    = 1000
-	searchTime = 70 * time.Millisecond
+	maxPart    = 250
+	searchTime = 50 * time.Millisecond
 )
 
 // search is what an operator typed: FIELD:VALUE for an exact match, and words that
 // must each occur somewhere in the call.
 type search struct {
-	filters  url.Values
-	decision string
-	words    []string
+	filters url.Values
+	// decisions are alternatives.
+	decisions []string
+	words     []string
 }
 
 func parseSearch(text string) search {
@@ -34,7 +35,7 @@ func parseSearch(text string) search {
 		case value != "" && slices.Contains([]string{"agent", "user", "run", "upstream", "tool", "outcome", "since"}, field):
 			s.filters.Set(field, value)
 		case value != "" && field == "decision":
-			s.decision = value
+			s.decisions = strings.Split(value, ",")
 		default:
 			s.words = append(s.words, strings.ToLower(term))
 		}
@@ -44,7 +45,7 @@ func parseSearch(text string) search {
 
 // matches applies the part of a search that the API does not.
 func (s search) matches(r audit.Record) bool {
-	if s.decision != "" && s.decision != r.Decision {
+	if s.decisions != nil && !slices.Contains(s.decisions, r.Decision) {
 		return false
 	}
 	text := strings.ToLower(strings.Join([]string{

@@ -106,9 +106,7 @@ func (c *Counter) catchUp(ctx context.Context) error {
 
 // Sum returns the last n periods. Their length must be whole minutes.
 func (c *Counter) Sum(ctx context.Context, n int, length time.Duration) (Summary, error) {
-	if err := c.flush(ctx); err != nil {
-		return Summary{}, fmt.Errorf("storing the counts of calls: %w", err)
-	}
+	_ = c.flush(ctx) // a store that takes no writes can still show the past
 	c.history.Lock()
 	defer c.history.Unlock()
 	if err := c.catchUp(ctx); err != nil {

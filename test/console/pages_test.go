@@ -72,7 +72,7 @@ func TestFindingACallAndItsStory(t *testing.T) {
 	rig.Equal(t, "where an id leads", v.get("/calls?q="+retry).want(303).Header.Get("Location"), "/calls/"+retry)
 
 	v.get("/calls").want(200, "Look further back").lacks(denied)
-	for query, want := range map[string]string{"needle-7 decision:replayed": retry, "agent:rogue": denied, "NEEDLE decision:sent": first.CallID()} {
+	for query, want := range map[string]string{"needle-7 decision:denied,replayed": retry, "agent:rogue": denied, "NEEDLE decision:sent": first.CallID()} {
 		p := v.get("/calls?q=" + url.QueryEscape(query)).want(200)
 		for !strings.Contains(p.Body, want) {
 			p = v.get(p.find(`rel="next" href="([^"]+)"`)).want(200)
