@@ -34,9 +34,10 @@ func (s *subject) mismatch(r *record) *call.Problem {
 // rivalProblem refuses a call whose identity belongs to another's action.
 func rivalProblem(r *record, sameContent bool) *call.Problem {
 	state := "was already done"
-	if r.State == call.Pending {
+	switch r.State {
+	case call.Pending:
 		state = "is already running"
-	} else if r.State == call.Unknown {
+	case call.Unknown:
 		state = "was already sent with an unknown outcome"
 	}
 	whose := "with other content"

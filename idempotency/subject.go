@@ -79,9 +79,10 @@ func (a *Actions) subjectOf(c *call.Call, tool *config.Tool, how Beginning) (*su
 	}
 
 	parts := []string{string(byKey), broad, c.Upstream, c.Key}
-	if s.basis == byContent {
+	switch s.basis {
+	case byContent:
 		parts = []string{string(byContent), broad, c.Upstream, c.Run, s.content}
-	} else if s.basis == byIdentity {
+	case byIdentity:
 		parts = []string{string(byIdentity), c.Upstream, c.Tool, c.Identity}
 	}
 	for _, name := range slices.Sorted(slices.Values(tool.Dedupe.Headers)) {

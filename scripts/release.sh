@@ -45,7 +45,7 @@ for target in $targets; do
 	echo "building $name"
 	mkdir -p "$stage/$name/policies/cases"
 	CGO_ENABLED=0 GOOS=$os GOARCH=$arch \
-		go build -trimpath -ldflags "-s -w -X main.version=$version" -o "$stage/$name/" ./cmd/toolgw
+		go build -buildvcs=auto -trimpath -ldflags "-s -w -X main.version=$version" -o "$stage/$name/" ./cmd/toolgw
 	cp README.md "$stage/$name/"
 	cp policies/*.yaml policies/*.json "$stage/$name/policies/"
 	cp policies/cases/*.yaml "$stage/$name/policies/cases/"

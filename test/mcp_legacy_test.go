@@ -74,7 +74,7 @@ func TestMCPLegacyWithTheSDK(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer session.Close() //nolint:errcheck // the test is over
+		defer session.Close()
 		call := func(tool string, meta mcp.Meta) rig.MCPResult {
 			ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
 			defer cancel()
@@ -125,7 +125,7 @@ func legacyListen(t *testing.T, g *rig.Gateway) *legacyAgent {
 		if err != nil {
 			return
 		}
-		defer response.Body.Close() //nolint:errcheck // nothing is written
+		defer response.Body.Close()
 		for reader := mcpwire.NewEventReader(response.Body, 1<<20); ; {
 			e, err := reader.Next()
 			if err != nil {

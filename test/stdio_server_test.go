@@ -82,7 +82,7 @@ func (l stdioLedger) running() int {
 		if err != nil {
 			return false
 		}
-		defer f.Close() //nolint:errcheck // only read
+		defer f.Close()
 		return syscall.Flock(int(f.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) == nil
 	}))
 }

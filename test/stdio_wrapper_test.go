@@ -57,7 +57,7 @@ func (d desktop) launch() *wrapper {
 	if err != nil {
 		d.t.Fatal(err)
 	}
-	defer log.Close() //nolint:errcheck // the process has its own copy
+	defer log.Close()
 	w.cmd.Stderr = log
 	w.in, _ = w.cmd.StdinPipe() // Start fails too, without descriptors
 	w.out, _ = w.cmd.StdoutPipe()

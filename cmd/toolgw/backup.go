@@ -63,7 +63,7 @@ func writeWhole(path string, fill func(io.Writer) error) (size int64, err error)
 	if err != nil {
 		return 0, err
 	}
-	defer os.Remove(file.Name()) //nolint:errcheck // it is gone after a success
+	defer os.Remove(file.Name())
 	if err = fill(file); err == nil {
 		size, err = file.Seek(0, io.SeekCurrent)
 	}

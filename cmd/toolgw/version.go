@@ -7,10 +7,14 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/toolgw/toolgw/internal/telemetry"
 )
 
 // version is set by a release, with -ldflags "-X main.version=…".
 var version string
+
+func init() { telemetry.Release = version }
 
 // buildInfo says which toolgw this is. Its ID is the version.
 type buildInfo struct {

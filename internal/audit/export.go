@@ -21,7 +21,7 @@ type marker struct {
 
 // trailer is the last line of an export.
 type trailer struct {
-	Marker  marker   `json:",embed"`
+	Marker  marker   `json:",embed"` //nolint:staticcheck // an option of this JSON library
 	Digest  string   `json:"digest"`
 	Records int      `json:"records"`
 	Chains  int      `json:"chains"`

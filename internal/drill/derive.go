@@ -147,7 +147,7 @@ func (d *deriver) next(stray bool) config.Case {
 		}
 	}
 	c := d.caseOf(values)
-	c.Caller.Scopes = slices.DeleteFunc(slices.Clone(d.scopes), func(string) bool { return strays() && strays() })
+	c.Caller.Scopes = slices.DeleteFunc(slices.Clone(d.scopes), func(string) bool { return strays() && d.random.IntN(3) == 0 })
 	return c
 }
 

@@ -62,7 +62,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	d := &drill{command: o.Command, start: time.Now(), client: &http.Client{Transport: &http.Transport{}, Timeout: patience}}
 	server := &http.Server{Handler: &d.tools, ReadHeaderTimeout: patience}
 	go server.Serve(listener) //nolint:errcheck // ends with Close
-	defer server.Close()      //nolint:errcheck // nothing is left to deliver
+	defer server.Close()
 
 	if d.copy, err = config.LoadStandIn(o.ConfigFile, "http://"+listener.Addr().String()); err != nil {
 		return nil, err

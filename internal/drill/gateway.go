@@ -35,7 +35,7 @@ func (d *drill) inGateway(ctx context.Context, stage func(context.Context, *gate
 	if err != nil {
 		return fmt.Errorf("making a scratch folder: %w", err)
 	}
-	defer os.RemoveAll(dir) //nolint:errcheck // a temporary folder
+	defer os.RemoveAll(dir)
 	g := &gateway{drill: d, file: filepath.Join(dir, "toolgw.json")}
 	if err := os.WriteFile(g.file, d.copy.Text, 0o600); err != nil {
 		return err

@@ -18,10 +18,10 @@ import (
 // answerMerged answers a request for a merged upstream. A tools/call is a member's
 // by now.
 func (x *exchange) answerMerged(ctx context.Context) *reply {
-	switch m := x.message; {
-	case m.Method == mcpwire.Initialize, m.Method == mcpwire.Discover:
+	switch x.message.Method {
+	case mcpwire.Initialize, mcpwire.Discover:
 		return x.detach()
-	case m.Method == mcpwire.ListTools:
+	case mcpwire.ListTools:
 		return x.listMerged(ctx)
 	}
 	r := localReply(http.StatusOK, mcpwire.Failure(x.message.ID, mcpwire.MethodNotFound, "This server offers only tools.", nil))

@@ -61,9 +61,9 @@ func (s *Server) Expect(cfg *config.Config) (retire func()) {
 // untilDismissed returns a context that also ends when a stream that waits for news
 // should: at shutdown, or when a reload has taken its server away.
 func (x *exchange) untilDismissed(parent context.Context) (ctx context.Context, dismissed func() bool, release func()) {
-	x.Server.mu.Lock()
+	x.mu.Lock()
 	t := x.tenures[serverOf(x.upstream)]
-	x.Server.mu.Unlock()
+	x.mu.Unlock()
 	ctx, cancel := context.WithCancel(parent)
 	if t == nil {
 		cancel()

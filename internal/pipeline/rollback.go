@@ -145,7 +145,7 @@ func (p *Pipeline) takeBack(ctx context.Context, r Rollback, step *Step, stopped
 			return progress, p.noteUndone(ctx, step, "operator "+r.Operator)
 		}
 	case step.Now != call.Done:
-		progress.Detail = "its outcome is " + string(step.Now) + "; resolve it and roll back again, or deal with it by hand and use --skip"
+		progress.Detail = "its outcome is " + string(step.Now) + "; resolve it and roll back again, or deal with it by hand and skip it (--skip)"
 	case step.Undo == nil:
 		progress.Detail = "its tool had no undo"
 	case step.Undo.Call == nil:

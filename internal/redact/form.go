@@ -103,7 +103,7 @@ func (t *tree) addMultipart(contentType, s string) bool {
 	for count := 0; ; count++ {
 		part, err := parts.NextPart()
 		if err != nil || count == maxFields {
-			t.nodes[root].cut = err != io.EOF //nolint:errorlint // a wrapped EOF means a body that is cut off
+			t.nodes[root].cut = err != io.EOF // a wrapped EOF means a body that is cut off
 			break
 		}
 		t.addPart(part)

@@ -26,7 +26,7 @@ func TestClusterFaultsChangeOwners(t *testing.T) {
 	c := StartCluster(t, 1)
 	before := c.Nodes[1].text("cluster", "nodes")
 	must(t, c.Reshard(rand.New(rand.NewPCG(1, 2))))
-	if ranges, err := c.Nodes[1].Client.ClusterSlots(t.Context()).Result(); err != nil || len(ranges) <= primaries {
+	if ranges, err := c.Nodes[1].Client.Do(t.Context(), "cluster", "slots").Slice(); err != nil || len(ranges) <= primaries {
 		t.Errorf("no slot moved (%v) from\n%s", err, before)
 	}
 	must(t, c.Failover())

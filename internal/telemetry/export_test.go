@@ -31,7 +31,7 @@ func TestVariables(t *testing.T) {
 				t.Setenv(name, value)
 			}
 			tracer, err := NewTracer(t.Context(), slog.New(slog.DiscardHandler))
-			defer tracer.Close()
+			t.Cleanup(func() { tracer.Close() })
 			got := "off"
 			if err != nil {
 				got = err.Error()

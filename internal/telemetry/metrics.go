@@ -154,6 +154,9 @@ func (m *Metrics) Reloaded(ok bool) {
 	}
 }
 
+// Release is the version of a released binary. It is set before any gateway opens.
+var Release string
+
 // version is toolgw's own, also in a program that imports it.
 func version() string {
 	var found string
@@ -164,7 +167,7 @@ func version() string {
 			}
 		}
 	}
-	return cmp.Or(found, "(devel)")
+	return cmp.Or(Release, found, "(devel)")
 }
 
 // valid makes text UTF-8. One string that is not would spoil a whole scrape, or a

@@ -74,7 +74,7 @@ func TestExpiredActionsGiveTheirSpaceBack(t *testing.T) {
 			rig.Until(t, "the disk is back down", func() bool { return diskUsed(g) < actions*answerSize/3 })
 		} else {
 			client := redis.NewClient(&redis.Options{Addr: store.Redis.Addr})
-			defer client.Close() //nolint:errcheck // it only reads
+			defer client.Close()
 			rig.Until(t, "Redis is back down", func() bool {
 				keys, err := client.DBSize(t.Context()).Result()
 				return err == nil && keys < 100 && redisUsed(t, client) < actions*answerSize/10

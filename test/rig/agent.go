@@ -81,7 +81,7 @@ func Send(t testing.TB, request *http.Request) Reply {
 	if err != nil {
 		return Reply{Err: err, t: t}
 	}
-	defer response.Body.Close() //nolint:errcheck // nothing is written
+	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	reply := Reply{Status: response.StatusCode, Header: response.Header, Body: string(body), Err: err, t: t}
 	if err == nil && len(body) > 0 && wire.MediaType(response.Header) == "application/problem+json" {

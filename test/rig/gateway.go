@@ -120,7 +120,7 @@ func (g *Gateway) Start() {
 	if err != nil {
 		g.t.Fatal(err)
 	}
-	defer log.Close() //nolint:errcheck // the process has its own copy
+	defer log.Close()
 	process, exited := g.command(context.Background(), append([]string{"serve"}, g.args...)), make(chan struct{})
 	process.Stdout, process.Stderr = log, log
 	if err := process.Start(); err != nil {

@@ -34,7 +34,7 @@ func MainWith(m *testing.M, build func(binary string) error) int {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
-	defer os.RemoveAll(dir) //nolint:errcheck // a temporary folder
+	defer os.RemoveAll(dir)
 	binary = filepath.Join(dir, "toolgw")
 	if err := build(binary); err != nil {
 		fmt.Fprintln(os.Stderr, "building toolgw:", err)

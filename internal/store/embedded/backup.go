@@ -69,7 +69,7 @@ func (s *Store) checkpoint(scratch string) (*Checkpoint, error) {
 	if err := os.RemoveAll(scratch); err != nil { // a crash may have left it
 		return nil, err
 	}
-	defer os.RemoveAll(scratch) //nolint:errcheck // the next checkpoint tries again
+	defer os.RemoveAll(scratch)
 	if err := s.db.Checkpoint(scratch); err != nil {
 		return nil, err
 	}
@@ -196,7 +196,7 @@ func Restore(r io.Reader, dir string) error {
 	if err := makeFolder(vfs.Default, partial); err != nil {
 		return err
 	}
-	defer os.RemoveAll(partial) //nolint:errcheck // it is gone after a success
+	defer os.RemoveAll(partial)
 	err := readBackup(r, func(name string, fill func(io.Writer) error) error {
 		f, err := os.OpenFile(filepath.Join(partial, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if err != nil {
