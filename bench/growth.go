@@ -1,0 +1,124 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/toolgw/toolgw/internal/admin"
+	"github.com/toolgw/toolgw/internal/secret"
+)
+
+const (
+	manyTools       = 1000
+	manyRevocations = 100_000
+)
+
+// memory reports what Redis holds for each call. An action's share is the size of its
+// own key, and all the rest counts as the audit log's.
+func memory(l *lab) error {
+	fmt.Print("| Redis memory for each | its audit record | its action, beyond the response's body |\n|---|---|---|\n")
+	for _, kind := range []string{"read", "write"} {
+		s, err := l.onRedis()
+		if err != nil {
+			return err
+		}
+		record, action, err := l.weigh(load{to: s, kind: kind, connections: fullLoad})
+		if err != nil {
+			return err
+		}
+		fmt.Printf("| %s | %.0f bytes | %.0f bytes |\n", kind, record, max(action-float64(len(answer)), 0))
+	}
+	return nil
+}
+
+// weigh sends a load, and then deletes the actions to see what they took.
+func (l *lab) weigh(ld load) (record, action float64, err error) {
+	client := redis.NewClient(&redis.Options{Addr: ld.to.redis.address})
+	defer client.Close()
+	used := func() float64 {
+		bytes, usedErr := numberAfter(client.Info(l.ctx, "memory").Val(), "used_memory:")
+		if err == nil {
+			err = usedErr
+		}
+		return bytes
+	}
+	empty := used()
+	r, sendErr := l.send(ld, time.Duration(l.rounds)*l.round)
+	if sendErr != nil {
+		return 0, 0, sendErr
+	}
+	full := used()
+	keys := client.Scan(l.ctx, 0, "*:r:action/*", 10_000).Iterator()
+	for err == nil && keys.Next(l.ctx) {
+		err = client.Del(l.ctx, keys.Val()).Err()
+	}
+	if err == nil {
+		err = keys.Err()
+	}
+	rest := used()
+	return (rest - empty) / r.calls, (full - rest) / r.calls, err
+}
+
+// scale compares a gateway that holds much with one that has just started.
+func scale(l *lab) error {
+	fmt.Printf("| with %d actions, %d tools and %d revocations (ratio to a new gateway) | read | write | peak resident |\n|---|---|---|---|\n",
+		l.actions, manyTools, manyRevocations)
+	for _, onRedis := range []bool{false, true} {
+		full, err := l.startToolgw(onRedis, manyTools)
+		if err == nil {
+			err = l.fill(full)
+		}
+		if err != nil {
+			return err
+		}
+		fresh, err := l.startToolgw(onRedis, 0)
+		if err != nil {
+			return err
+		}
+		readings, err := l.compare(loadsOf([]*server{fresh, full}, fullLoad, "read", "write"))
+		if err != nil {
+			return err
+		}
+		fmt.Printf("| %s ", full.name)
+		for _, kind := range []string{"read", "write"} {
+			rate := readings[load{to: full, kind: kind, connections: fullLoad}].perSecond
+			fmt.Printf("| %.0f (%.2f) ", rate, rate/readings[load{to: fresh, kind: kind, connections: fullLoad}].perSecond)
+		}
+		peak, err := full.peakMegabytes()
+		if err != nil {
+			return err
+		}
+		fmt.Printf("| %.0f MB |\n", peak)
+		full.stop()
+		fresh.stop()
+	}
+	return nil
+}
+
+func (l *lab) fill(s *server) error {
+	for stored := 0.0; stored < float64(l.actions); {
+		r, err := l.send(load{to: s, kind: "write", connections: fullLoad}, 5*time.Second)
+		if err != nil {
+			return err
+		}
+		stored += r.calls
+	}
+	// On Redis a revocation takes over half a second to return, so many go at once.
+	const together = 2000
+	transport := &http.Transport{MaxIdleConnsPerHost: together}
+	defer transport.CloseIdleConnections()
+	client := &admin.Client{URL: "http://" + s.admin, Token: secret.New(operatorToken), HTTP: &http.Client{Transport: transport}}
+	group, ctx := errgroup.WithContext(l.ctx)
+	group.SetLimit(together)
+	for i := range manyRevocations {
+		group.Go(func() error {
+			_, err := admin.Post[admin.Revocation](ctx, client, "/v1/revoke", admin.RevokeRequest{Kind: "token", Name: fmt.Sprint("jti-", i)})
+			return err
+		})
+	}
+	return group.Wait()
+}
