@@ -22,6 +22,7 @@ const (
 	// outcome, and common servers close after two to five idle seconds.
 	writeIdleTime = time.Second
 	readIdleTime  = 90 * time.Second
+	reapInterval  = 5 * time.Second
 	connectTime   = 10 * time.Second
 	maxIdle       = 512
 	maxHeaderSize = 256 << 10
@@ -38,8 +39,10 @@ type Endpoint struct {
 	credentials []secret.Text
 	masker      *redact.Masker
 
+	// pool, if there is one, takes small requests off the transports.
+	pool          *pool
 	reads, writes *http.Transport
-	// Either takes the place of both: a server that the gateway starts, or a handler.
+	// Either takes the place of all three: a server that the gateway starts, or a handler.
 	command *stdio.Server
 	local   *Local
 }
@@ -49,6 +52,7 @@ func newEndpoint(base *url.URL, headers map[string]secret.Text, credentials []se
 		URL: base, headers: headers, credentials: credentials,
 		reads: newTransport(tlsConfig, readIdleTime), writes: newTransport(tlsConfig, writeIdleTime),
 	}
+	e.pool = newPool(base, e.writes.TLSClientConfig)
 	if oauth != nil {
 		e.tokens = newTokenCache(oauth)
 		e.credentials = append(slices.Clip(credentials), secret.New(e.tokens.server.basic()))
@@ -137,6 +141,9 @@ func (e *Endpoints) Close() {
 	for _, endpoint := range e.byURL {
 		endpoint.reads.CloseIdleConnections()
 		endpoint.writes.CloseIdleConnections()
+		if endpoint.pool != nil {
+			endpoint.pool.close()
+		}
 		if endpoint.command != nil {
 			endpoint.command.Release()
 		}

@@ -93,6 +93,10 @@ func (e *Endpoint) send(ctx context.Context, r Request) (response *http.Response
 	if e.local != nil {
 		return e.local.roundTrip(e.build(r).WithContext(ctx), r.From)
 	}
+	if e.pool != nil && len(r.Body) <= maxPooledBody {
+		response, sent, err = e.pool.roundTrip(ctx, e.build(r), r.Harmless)
+		return response, sent && !certificateRefused(err), err
+	}
 	// Only a connection that was never had proves that nothing was sent: a
 	// failed write may have got through.
 	var connected atomic.Bool
