@@ -130,13 +130,23 @@ func remove(key string, old *record) store.Write {
 }
 
 func (r *record) encode() []byte {
-	fields, err := json.Marshal(r, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-	if err != nil {
-		panic(fmt.Sprintf("idempotency: the intent of %s is not JSON: %v", r.ID, err))
+	// The intent is JSON already, and most of a pending record, so it is not read again.
+	rest, intentName := *r, ""
+	if rest.Intent = nil; len(r.Intent) > 0 {
+		intentName = `,"intent":`
 	}
-	out := make([]byte, 0, 1+binary.MaxVarintLen64+len(fields)+len(r.body))
-	return append(appendText(out, recordFormat, fields), r.body...)
+	fields, err := json.Marshal(&rest, lenient)
+	if err != nil {
+		panic(fmt.Sprintf("idempotency: what is attached to %s is not JSON: %v", r.ID, err))
+	}
+	size := len(fields) + len(intentName) + len(r.Intent)
+	out := append(make([]byte, 0, 1+binary.MaxVarintLen64+size+len(r.body)), recordFormat)
+	out = append(binary.AppendUvarint(out, uint64(size)), fields[:len(fields)-1]...)
+	out = append(append(append(out, intentName...), r.Intent...), '}')
+	return append(out, r.body...)
 }
+
+var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
 // decode returns nil for a record that does not exist.
 func (a *Actions) decode(key string, stored store.Record) (*record, error) {

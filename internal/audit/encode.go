@@ -12,6 +12,8 @@ import (
 const (
 	// maxRecord bounds an encoded record, so that every line can be read back.
 	maxRecord = 4 << 20
+	// usualSize is room for the names and the short fields of a call.
+	usualSize = 680
 	// A record that is over the bound keeps this much of each part.
 	clippedPayload = 64 << 10
 	clippedText    = 4 << 10
@@ -22,9 +24,19 @@ const (
 // are written as U+FFFD.
 var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
-// encode returns a record as one line of JSON. It cannot fail: a record that
+// Encode returns a record as one line of JSON. It cannot fail: a record that
 // does not encode as it is loses only the parts that are at fault.
-func encode(r Record) []byte {
+func Encode(r Record) []byte {
+	if c := r.Call; c != nil {
+		size := usualSize + len(c.Path) + len(c.Query) + len(c.Headers) + len(c.Args) + len(c.Result)
+		if body, ok := appendCall(make([]byte, 0, size), &r); ok && len(body) <= maxRecord {
+			return body
+		}
+	}
+	return encodeAny(r)
+}
+
+func encodeAny(r Record) []byte {
 	if body, err := json.Marshal(&r, lenient); err == nil && len(body) <= maxRecord {
 		return body
 	}

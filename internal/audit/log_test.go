@@ -186,7 +186,7 @@ func TestTheWorstRecordFitsALine(t *testing.T) {
 			}
 		}
 	}
-	if n := len(encode(r)); n > maxRecord {
+	if n := len(Encode(r)); n > maxRecord {
 		t.Errorf("the record takes %d bytes", n)
 	}
 }

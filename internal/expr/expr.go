@@ -13,6 +13,7 @@ import (
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/ext"
@@ -73,6 +74,7 @@ type Expression struct {
 	reads   []string // variables
 	params  []string // the names that it selects from params
 	loops   bool
+	costly  bool
 	// paths is what it compares the path and its parameters with.
 	paths pathTests
 }
@@ -88,15 +90,26 @@ func compile(source string, stage Stage) (*Expression, error) {
 		}
 		return nil, fmt.Errorf("does not compile at character %d: %s", first.Location.Column()+1, message)
 	}
-	program, err := env.Program(checked, cel.EvalOptions(cel.OptOptimize), cel.CostLimit(costLimit), cel.CostTracking(costs{}),
-		cel.InterruptCheckFrequency(1))
-	if err != nil {
-		return nil, fmt.Errorf("does not compile: %w", err)
-	}
-	e := &Expression{source: source, program: program, output: checked.OutputType()}
+	e := &Expression{source: source, output: checked.OutputType()}
 	ast.PreOrderVisit(checked.NativeRep().Expr(), ast.NewExprVisitor(e.note))
 	e.paths.collect(checked.NativeRep().Expr())
+	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
+	if e.loops || e.costly {
+		options = append(options, cel.CostLimit(costLimit), cel.CostTracking(costs{}), cel.InterruptCheckFrequency(1))
+	}
+	var err error
+	if e.program, err = env.Program(checked, options...); err != nil {
+		return nil, fmt.Errorf("does not compile: %w", err)
+	}
 	return e, nil
+}
+
+// cheap lists the functions that take at most one pass over their arguments, and
+// make nothing larger. Counting their cost would cost more than they do.
+var cheap = []string{
+	operators.LogicalAnd, operators.LogicalOr, operators.LogicalNot, operators.Conditional, operators.Index, operators.In,
+	operators.Equals, operators.NotEquals, operators.Less, operators.LessEquals, operators.Greater, operators.GreaterEquals,
+	"startsWith", "endsWith", undisguised,
 }
 
 func (e *Expression) note(node ast.Expr) {
@@ -107,6 +120,8 @@ func (e *Expression) note(node ast.Expr) {
 		if s := node.AsSelect(); s.Operand().AsIdent() == "params" && !s.IsTestOnly() {
 			e.params = append(e.params, s.FieldName())
 		}
+	case ast.CallKind:
+		e.costly = e.costly || !slices.Contains(cheap, node.AsCall().FunctionName())
 	case ast.ComprehensionKind:
 		e.loops = true
 	}

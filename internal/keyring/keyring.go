@@ -10,6 +10,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
+	"sync"
 
 	"golang.org/x/crypto/chacha20poly1305"
 
@@ -34,6 +35,7 @@ type Keyring struct {
 	// one that seals and signs first.
 	generations []generation
 	naming      []byte
+	namers      sync.Pool
 	tokens      [][]byte
 }
 

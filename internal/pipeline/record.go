@@ -85,12 +85,7 @@ func text(r *redact.Redactor, s string) string {
 
 // intent is the record that stands for the call if the gateway dies.
 func (f *flight) intent() []byte {
-	record := audit.Record{ID: f.call.ID, Type: audit.TypeIntent, Time: f.call.Time.UTC(), Call: f.request()}
-	encoded, err := json.Marshal(record, lenient)
-	if err != nil {
-		panic(fmt.Sprintf("pipeline: redaction gave invalid JSON: %v", err))
-	}
-	return encoded
+	return audit.Encode(audit.Record{ID: f.call.ID, Type: audit.TypeIntent, Time: f.call.Time.UTC(), Call: f.request()})
 }
 
 func (f *flight) record(answer call.Answer) audit.Record {

@@ -10,6 +10,8 @@
 -- 1 if it was applied, else the record in its way, '' for none.
 
 local FORMAT, HEADER, ABSENT = 1, 21, string.rep('\0', 8)
+local START = '63' -- the last byte of a first read, which mostly covers the indexes
+local NONE = {} -- never changed
 local PRUNE = 4 -- expired places removed for each write to an index
 
 -- A server that cannot take writes refuses this one, before anything is applied
@@ -27,7 +29,7 @@ local function tick()
 end
 
 -- Lua's own conversion keeps only 14 digits.
-local function digits(n) return string.format('%.0f', n) end
+local function digits(n) return string.format('%d', n) end
 
 local keyAt, argAt = 1, 0
 local function nextKey() keyAt = keyAt + 1; return KEYS[keyAt] end
@@ -54,14 +56,15 @@ end
 
 -- Returns a record's token, and the set of the indexes that hold it.
 local function load(record)
-  local header = redis.call('GETRANGE', record, '0', HEADER - 1)
-  if header == '' then return ABSENT, {} end
+  local header = redis.call('GETRANGE', record, '0', START)
+  if header == '' then return ABSENT, NONE end
   assert(string.byte(header) == FORMAT, 'a record has a newer format: upgrade toolgw')
   local size, held = struct.unpack('>I4', header, HEADER - 3), {}
   if size > 0 then
-    local names, at, name = redis.call('GETRANGE', record, HEADER, HEADER + size - 1), 1
-    while at <= size do
-      name, at = struct.unpack('>I4c0', names, at)
+    if #header < HEADER + size then header = redis.call('GETRANGE', record, '0', HEADER + size - 1) end
+    local at, name = HEADER + 1
+    while at <= HEADER + size do
+      name, at = struct.unpack('>I4c0', header, at)
       held[name] = true
     end
   end
@@ -69,8 +72,10 @@ local function load(record)
 end
 
 -- Drops a few expired places, so that an index nobody ranges stays bounded, and
--- lets the index's shard live exactly as long as its last record.
-local function settle(places, expiries)
+-- lets the index's shard live exactly as long as its last record. There is nothing
+-- to do where no record expires, unless one has just ceased to.
+local function settle(places, expiries, changed)
+  if not changed and redis.call('ZCOUNT', expiries, '-inf', '(+inf') == 0 then return end
   local expired = redis.call('ZRANGEBYSCORE', expiries, '-inf', '(' .. digits(nowMs), 'LIMIT', '0', PRUNE)
   if #expired > 0 then
     redis.call('ZREM', places, unpack(expired))
@@ -89,6 +94,8 @@ end
 
 -- Updates a record's places, and returns the encoded names of their indexes.
 local function place(record, held, leave, join, expiry)
+  if next(held) == nil and join == NONE then return '' end
+  if held == NONE then held = {} end
   local prefix, key = string.match(record, '^([^}]*}:)r:(.*)$')
   for index in pairs(leave) do
     if held[index] and not join[index] then
@@ -104,8 +111,7 @@ local function place(record, held, leave, join, expiry)
   for index in pairs(held) do
     local places, expiries = prefix .. 'i:' .. index, prefix .. 'x:' .. index
     if join[index] then redis.call('ZADD', places, join[index], key) end
-    redis.call('ZADD', expiries, expiry, key)
-    settle(places, expiries)
+    settle(places, expiries, redis.call('ZADD', expiries, expiry, key) == 0)
     names = names .. struct.pack('>I4', #index) .. index
   end
   return names
@@ -113,18 +119,22 @@ end
 
 local function write()
   local record, required, token, ttl, value = nextKey(), nextArg(), nextArg(), nextCount(), nextArg()
-  local leave, join = {}, {}
-  for _ = 1, nextCount() do leave[nextArg()] = true end
-  for _ = 1, nextCount() do
+  local leave, join = NONE, NONE
+  for i = 1, nextCount() do
+    if i == 1 then leave = {} end
+    leave[nextArg()] = true
+  end
+  for i = 1, nextCount() do
+    if i == 1 then join = {} end
     local index = nextArg()
     join[index] = nextArg()
   end
 
   local current, held = load(record)
   if current == token then return 1 end
-  if required ~= '' and required ~= current then return redis.call('GET', record) or '' end
+  if required ~= '' and required ~= current then return current ~= ABSENT and redis.call('GET', record) or '' end
   if token == ABSENT then
-    place(record, held, held, {})
+    place(record, held, held, NONE)
     redis.call('DEL', record)
     return 1
   end
