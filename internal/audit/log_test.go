@@ -192,7 +192,7 @@ func TestTheWorstRecordFitsALine(t *testing.T) {
 }
 
 func TestEmptyFieldsAppear(t *testing.T) {
-	body := string(encode(Record{ID: "a", Type: TypeCall, Call: &Call{}}))
+	body := string(Encode(Record{ID: "a", Type: TypeCall, Call: &Call{}}))
 	for _, member := range []string{`"args":null`, `"result":null`, `"act":[]`, `"user":""`, `"attempts":0`} {
 		if !strings.Contains(body, member) {
 			t.Errorf("no %s in %s", member, body)

@@ -112,6 +112,9 @@ func (r *resolver) tools(u *Upstream, f fileUpstream) []*Tool {
 	}
 	if u.MCP == nil {
 		slices.SortStableFunc(tools, func(a, b *Tool) int { return route.Compare(a.Match, b.Match) })
+		for _, t := range tools {
+			u.Routes.Add(t.Match)
+		}
 	}
 	return tools
 }

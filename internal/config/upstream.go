@@ -41,6 +41,8 @@ type Upstream struct {
 
 	// Tools has the most specific match first.
 	Tools []*Tool
+	// Routes numbers the matches of an HTTP upstream as Tools does.
+	Routes route.Index
 	// Unlisted holds the settings for a call that matches no tool. Its name is empty.
 	Unlisted     *Tool
 	DenyUnlisted bool

@@ -61,10 +61,8 @@ func findTool(u *config.Upstream, method string, path route.Path) (*config.Tool,
 }
 
 func match(u *config.Upstream, method string, path route.Path) (*config.Tool, map[string]string) {
-	for _, tool := range u.Tools {
-		if params, ok := tool.Match.Match(method, path); ok {
-			return tool, params
-		}
+	if i, params, ok := u.Routes.Find(method, path); ok {
+		return u.Tools[i], params
 	}
 	return u.Unlisted, nil
 }

@@ -55,7 +55,7 @@ func (f *flight) request() *audit.Call {
 	// What the request holds under telling names is masked wherever the tool echoes
 	// it, but not in the request itself: an agent could hide any fact by also
 	// sending it as a password.
-	r := f.Redactor.With(c.Credential.Token)
+	r := f.Redactor.WithCredential(c.Credential.Token)
 	f.redactor = r.Learn(c.Header, c.Query, contentType, c.Body, redact.Paths{Args: paths.Args, Query: paths.Query, Headers: paths.Headers})
 	f.story = &audit.Call{
 		CallID: c.ID, Issuer: c.Caller.Issuer, Agent: c.Caller.Agent, User: c.Caller.User, Act: c.Caller.Chain,

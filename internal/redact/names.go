@@ -75,14 +75,26 @@ var heads = []string{"password", "passwd", "secret", "token", "key", "code"}
 // maxName is how many bytes are read at each end of a name.
 const maxName = 256
 
+// usualName is the longest name that is worth remembering.
+const usualName = 40
+
 // Telling reports whether a header, field or query name says that it holds a
 // credential.
 func Telling(name string) bool { return judge(name) == telling }
 
 // judge also takes nested names, such as user[password] and secrets.db.
 func judge(name string) verdict {
+	if len(name) <= usualName {
+		return verdicts.get(name, judgeAfresh)
+	}
+	return judgeAfresh(name)
+}
+
+var verdicts recent[verdict]
+
+func judgeAfresh(name string) verdict {
 	if len(name) > maxName {
-		return max(judge(name[:maxName]), judge(name[len(name)-maxName:]))
+		return max(judgeAfresh(name[:maxName]), judgeAfresh(name[len(name)-maxName:]))
 	}
 	start := 0
 	for i := range len(name) {

@@ -66,6 +66,14 @@ func spellings(secrets []string) []needle {
 	return needles
 }
 
+// shortest returns the length of the shortest needle, or limit if that is less.
+func shortest(needles []needle, limit int) int {
+	for _, n := range needles {
+		limit = min(limit, len(n.secret))
+	}
+	return limit
+}
+
 // next returns the first position from i on where n may start, or len(s).
 func next[T text](n *needle, s T, i int, indexByte func(T, byte) int) int {
 	first := n.secret[0]
@@ -113,7 +121,7 @@ func sameByte(a, b byte) bool {
 
 // known finds the Redactor's secrets.
 func (sc *scanner) known() {
-	for r := sc.r; r != nil; r = r.parent {
+	for r := sc.r; r != nil && (sc.open || len(sc.text) >= r.shortest); r = r.parent {
 		for i := range r.needles {
 			if n := &r.needles[i]; sc.open || len(sc.text) >= min(len(n.secret), longPart) {
 				sc.find(n)

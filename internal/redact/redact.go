@@ -30,13 +30,33 @@ type Options struct {
 type Redactor struct {
 	parent  *Redactor // knows further secrets
 	needles []needle
-	emails  bool
-	phones  bool
+	// shortest is the length of the shortest text that may hold one of the needles, or
+	// of the parent's.
+	shortest int
+	emails   bool
+	phones   bool
+
+	// callers is nil unless New made the Redactor.
+	callers *recent[*Redactor]
+	// names says whether the rules that need no needle leave a field's name alone.
+	names *recent[bool]
 }
 
 // New returns a Redactor.
 func New(o Options) *Redactor {
-	return &Redactor{needles: spellings(o.Secrets), emails: o.Emails, phones: o.Phones}
+	needles := spellings(o.Secrets)
+	return &Redactor{
+		needles: needles, shortest: shortest(needles, longPart), emails: o.Emails, phones: o.Phones,
+		callers: new(recent[*Redactor]), names: new(recent[bool]),
+	}
+}
+
+// WithCredential is With for a secret that many calls carry.
+func (r *Redactor) WithCredential(token string) *Redactor {
+	if r.callers == nil || len(token) > maxLength/2 {
+		return r.With(token)
+	}
+	return r.callers.get(token, func(token string) *Redactor { return r.With(token) })
 }
 
 // With returns a Redactor that also knows secrets. Its cost does not depend on
@@ -46,7 +66,7 @@ func (r *Redactor) With(secrets ...string) *Redactor {
 	if len(needles) == 0 {
 		return r
 	}
-	return &Redactor{parent: r, needles: needles, emails: r.emails, phones: r.phones}
+	return &Redactor{parent: r, needles: needles, shortest: shortest(needles, r.shortest), emails: r.emails, phones: r.phones, names: r.names}
 }
 
 // Text masks the secrets in free text, such as an error message, URL or path.

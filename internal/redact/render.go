@@ -133,7 +133,7 @@ func (w *writer) object(i int, paths [][]string, depth int) {
 			continue
 		}
 		kept++
-		w.name(&names, w.masked(&node{text: n.name}))
+		w.name(&names, w.maskedName(n.name))
 		if w.t.hides(i, c, &pair) || w.r.phones && n.kind <= numberKind && namesPhone(n.name) {
 			w.quote(mask)
 		} else {
@@ -146,6 +146,15 @@ func (w *writer) object(i int, paths [][]string, depth int) {
 	}
 	w.t.names = w.t.names[:names.base]
 	w.out = append(w.out, '}')
+}
+
+// maskedName spares the scan of a name that is too short to hold a known secret, and
+// in which it has found nothing before.
+func (w *writer) maskedName(name string) string {
+	if len(name) < w.r.shortest && w.r.names.get(name, func(name string) bool { return w.r.Text(name) == name }) {
+		return name
+	}
+	return w.masked(&node{text: name})
 }
 
 // lack says what is missing from a container or string, if anything.

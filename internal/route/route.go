@@ -153,16 +153,10 @@ func (s segment) overlaps(other segment) bool {
 // Match reports whether a request fits, and returns the values of the pattern's
 // names. Case is ignored, since some upstreams ignore it. GET also fits HEAD.
 func (p *Pattern) Match(method string, path Path) (params map[string]string, ok bool) {
-	parts := path.segments
-	if len(parts) < len(p.segments) || len(parts) > len(p.segments) && !p.open || !p.allows(method) {
+	if !p.fits(method, path) {
 		return nil, false
 	}
-	for i, s := range p.segments {
-		if _, ok := s.match(parts[i]); !ok {
-			return nil, false
-		}
-	}
-	params = map[string]string{}
+	parts, params := path.segments, map[string]string{}
 	for i, s := range p.segments {
 		if s.name != "" {
 			params[s.name], _ = s.match(parts[i])
@@ -172,6 +166,19 @@ func (p *Pattern) Match(method string, path Path) (params map[string]string, ok 
 		params[p.rest] = strings.Join(parts[len(p.segments):], "/")
 	}
 	return params, true
+}
+
+func (p *Pattern) fits(method string, path Path) bool {
+	parts := path.segments
+	if len(parts) < len(p.segments) || len(parts) > len(p.segments) && !p.open || !p.allows(method) {
+		return false
+	}
+	for i, s := range p.segments {
+		if _, ok := s.match(parts[i]); !ok {
+			return false
+		}
+	}
+	return true
 }
 
 func (p *Pattern) allows(method string) bool {

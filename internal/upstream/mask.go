@@ -41,6 +41,9 @@ func reveal(secrets []secret.Text) []string {
 
 // offerKnownCodings keeps a request from asking for an answer that cannot be searched.
 func offerKnownCodings(h http.Header) {
+	if h["Accept-Encoding"] == nil {
+		return
+	}
 	offered := strings.Split(strings.Join(h["Accept-Encoding"], ","), ",")
 	known := slices.DeleteFunc(slices.Clone(offered), func(item string) bool {
 		name, _, _ := strings.Cut(strings.ToLower(item), ";")

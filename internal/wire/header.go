@@ -24,36 +24,28 @@ const (
 	ReplayedHeader = "Idempotent-Replayed"
 )
 
-var hopByHop = []string{
-	"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer",
-	"Transfer-Encoding", "Upgrade",
-}
-
-// stripHopByHop removes the headers that belong to one connection.
-func stripHopByHop(h http.Header) {
+// strip removes the headers that belong to one connection, and the gateway's own.
+func strip(h http.Header) {
 	for _, value := range h["Connection"] {
 		for name := range strings.SplitSeq(value, ",") {
 			h.Del(textproto.TrimString(name))
 		}
 	}
-	for _, name := range hopByHop {
-		delete(h, name)
-	}
-}
-
-func stripOwn(h http.Header) {
 	for name := range h {
-		if strings.HasPrefix(name, "Toolgw-") {
+		switch name {
+		case "Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer",
+			"Transfer-Encoding", "Upgrade":
 			delete(h, name)
+		default:
+			if strings.HasPrefix(name, "Toolgw-") {
+				delete(h, name)
+			}
 		}
 	}
 }
 
 // CleanResponse removes what must not pass from an upstream to an agent.
-func CleanResponse(h http.Header) {
-	stripHopByHop(h)
-	stripOwn(h)
-}
+func CleanResponse(h http.Header) { strip(h) }
 
 // CopyHeader adds a tool's headers to those that the gateway has set.
 func CopyHeader(w http.ResponseWriter, from http.Header) {

@@ -109,8 +109,7 @@ func Admit(r *http.Request, c *call.Call, cfg *config.Config, upstream *config.U
 // stripped before anything judges them, since Connection can name any header.
 func forwarded(r *http.Request, c *call.Call, upstream *config.Upstream) http.Header {
 	h := r.Header.Clone()
-	stripHopByHop(h)
-	stripOwn(h)
+	strip(h)
 	delete(h, "Expect")
 	if upstream.OAuth != nil || !c.Credential.Dedicated && !c.Caller.Anonymous {
 		delete(h, "Authorization")

@@ -1,0 +1,59 @@
+package audit
+
+import (
+	"bytes"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// everyField returns a record in which each field of Call is set, new ones included.
+func everyField(t *testing.T, text string, value []byte, number float64) Record {
+	r := Record{ID: text, Type: TypeCall, Time: time.Unix(1767225600, 1200).UTC(), Call: &Call{}}
+	for _, field := range reflect.ValueOf(r.Call).Elem().Fields() {
+		switch field.Interface().(type) {
+		case jsontext.Value:
+			field.SetBytes(value)
+		case []string:
+			field.Set(reflect.ValueOf([]string{text, "second"}))
+		case int:
+			field.SetInt(int64(len(text)))
+		case bool:
+			field.SetBool(text != "")
+		case float64:
+			field.SetFloat(number)
+		default:
+			if field.Kind() != reflect.String {
+				t.Fatalf("this test knows no field of type %s", field.Type())
+			}
+			field.SetString(text)
+		}
+	}
+	return r
+}
+
+func FuzzEncodeAgreesWithTheLibrary(f *testing.F) {
+	for _, value := range []string{
+		`{"a":[1,-0.50,true,false,null,"x\n\"\\"],"a":{}}`, `[]`, `"é"`, `{"a": 1}`, `"\u00e9\/"`, "\"\xff\"", `1e3`, `01`, `-`, `1.`,
+		`{"a":1}{}`, `{"a"}`, `[1,]`, `{,}`, `[1}`, `"a`, `"\x"`, "\"a\nb\"", `nul`, `truefalse`, ``,
+	} {
+		f.Add("a \"text\" <\u2028\xff\x00", []byte(value), 12.345)
+	}
+	f.Add("", []byte(nil), 0.0)
+	f.Add("x", []byte(`1`), 1e-9)
+	f.Fuzz(func(t *testing.T, text string, value []byte, number float64) {
+		r := everyField(t, text, value, number)
+		if got, want := Encode(r), encodeAny(r); !bytes.Equal(got, want) {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	})
+}
+
+func TestAnOrdinaryRecordTakesTheShortWay(t *testing.T) {
+	r := everyField(t, "text", []byte(`{"amount":40.5,"note":"a\nb","items":[{}]}`), 1.5)
+	if _, ok := appendCall(nil, &r); !ok {
+		t.Error("it was left to the library")
+	}
+}
