@@ -1,7 +1,7 @@
 # The race detector needs cgo, and cgo needs a C compiler.
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC | cut -d' ' -f1) >/dev/null && echo -race)
 
-.PHONY: build test soak test-valkey fuzz conformance lint release test-release test-browser
+.PHONY: build test soak test-valkey fuzz conformance lint release test-release test-browser bench
 
 # build writes a static binary to bin/toolgw.
 build:
@@ -58,3 +58,8 @@ test-release:
 test-browser:
 	browser=$$(sh scripts/need-chromium.sh) && \
 		TOOLGW_TEST_BROWSER="$$browser" go test -count=1 -tags browser -run '^TestInChromium$$' ./test/console
+
+# bench measures toolgw beside Caddy, Traefik and nginx, which must be on the PATH with
+# wrk and redis-server. BENCH holds flags, and the parts to run if not all.
+bench: build
+	go run ./bench $(BENCH)

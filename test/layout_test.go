@@ -32,7 +32,7 @@ type layoutLayer struct {
 
 // layoutLayers go from top to bottom. A package may import only those below it.
 var layoutLayers = []layoutLayer{
-	{name: "test support", peers: true, packages: []string{"test", "test/rig", "test/crash", "test/storm", "test/upgrade", "internal/proptest", "test/overload", "test/console", "test/idp", "policies", "internal/redistest", "internal/store/storetest"}},
+	{name: "test support", peers: true, packages: []string{"test", "test/rig", "test/crash", "test/storm", "test/upgrade", "internal/proptest", "test/overload", "test/console", "test/idp", "bench", "policies", "internal/redistest", "internal/store/storetest"}},
 	{name: "commands", packages: []string{"cmd/toolgw"}},
 	{name: "demo", packages: []string{"internal/demo", "internal/drill"}},
 	{name: "gateway", packages: []string{"gateway", "internal/cases", "internal/scaffold"}},
