@@ -1,6 +1,9 @@
 # The race detector needs cgo, and cgo needs a C compiler.
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC | cut -d' ' -f1) >/dev/null && echo -race)
 
+# STATIC makes a test share the compiled packages of build.
+STATIC = CGO_ENABLED=0 GOFLAGS="-trimpath $$GOFLAGS"
+
 .PHONY: build test soak test-valkey fuzz conformance lint release test-release test-browser bench
 
 # build writes a static binary to bin/toolgw.
@@ -12,12 +15,12 @@ build:
 test:
 	@sh scripts/need-redis.sh
 	$(if $(RACE),,@echo "testing without the race detector, which needs cgo and a C compiler")
-	go test -count=1 $(RACE) ./...
+	go test -count=1 -timeout 20m $(RACE) ./...
 
 # test-valkey runs the Redis store's tests, and those of gateways on Sentinel and
 # Cluster, on Valkey. It installs valkey-server if need be.
 test-valkey:
-	server=$$(sh scripts/need-valkey.sh) && export TOOLGW_TEST_REDIS="$$server" && \
+	server=$$(sh scripts/need-valkey.sh) && export TOOLGW_TEST_REDIS="$$server" $(STATIC) && \
 		go test -count=1 ./internal/store/redisstore && go test -count=1 -run '^TestRedis' ./test
 
 # soak runs the fault storm at length, prints its figures and keeps its histories.
@@ -57,7 +60,7 @@ test-release:
 # test-browser uses the console in a real Chromium, which it installs if need be.
 test-browser:
 	browser=$$(sh scripts/need-chromium.sh) && \
-		TOOLGW_TEST_BROWSER="$$browser" go test -count=1 -tags browser -run '^TestInChromium$$' ./test/console
+		TOOLGW_TEST_BROWSER="$$browser" $(STATIC) go test -count=1 -tags browser -run '^TestInChromium$$' ./test/console
 
 # bench measures toolgw beside Caddy, Traefik and nginx, which must be on the PATH with
 # wrk and redis-server. BENCH holds flags, and the parts to run if not all.

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/jsonout"
 	"github.com/toolgw/toolgw/internal/store"
 )
 
@@ -129,24 +130,48 @@ func remove(key string, old *record) store.Write {
 	return w
 }
 
+// encode takes Intent and Attached for JSON without reading them again.
 func (r *record) encode() []byte {
-	// The intent is JSON already, and most of a pending record, so it is not read again.
-	rest, intentName := *r, ""
-	if rest.Intent = nil; len(r.Intent) > 0 {
-		intentName = `,"intent":`
+	// The format and the length go in front of the JSON once that is known.
+	const front, usualSize = 1 + binary.MaxVarintLen64, 512
+	o := jsonout.Object{Bytes: make([]byte, front, usualSize+len(r.Intent)+len(r.Attached)+len(r.body))}
+	o.Text(`{"id":`, r.ID)
+	o.Text(`,"state":`, string(r.State))
+	o.Text(`,"basis":`, string(r.Basis))
+	o.Number(`,"began":`, r.Began)
+	o.Number(`,"window":`, r.Window)
+	o.TextIfAny(`,"content":`, r.Content)
+	o.TextIfAny(`,"caller":`, r.Caller)
+	jsonout.Map(&o, `,"headers":`, r.Headers, (*jsonout.Object).Text)
+	o.TextIfAny(`,"sender":`, r.Sender)
+	o.TextIfAny(`,"call":`, r.Call)
+	o.NumberIfAny(`,"send_by":`, r.SendBy)
+	o.Flag(`,"doubt":`, r.Doubt)
+	if len(r.Intent) > 0 {
+		o.Raw(`,"intent":`, r.Intent)
 	}
-	fields, err := json.Marshal(&rest, lenient)
-	if err != nil {
-		panic(fmt.Sprintf("idempotency: what is attached to %s is not JSON: %v", r.ID, err))
+	if len(r.Attached) > 0 {
+		o.Raw(`,"attached":`, r.Attached)
 	}
-	size := len(fields) + len(intentName) + len(r.Intent)
-	out := append(make([]byte, 0, 1+binary.MaxVarintLen64+size+len(r.body)), recordFormat)
-	out = append(binary.AppendUvarint(out, uint64(size)), fields[:len(fields)-1]...)
-	out = append(append(append(out, intentName...), r.Intent...), '}')
+	o.Flag(`,"reserved":`, r.Reserved)
+	o.Flag(`,"observed":`, r.Observed)
+	o.Flag(`,"keyed":`, r.Keyed)
+	o.Flag(`,"diverted":`, r.Diverted)
+	o.Flag(`,"harmless":`, r.Harmless)
+	o.TextIfAny(`,"sets":`, r.Sets)
+	o.NumberIfAny(`,"mark_ttl":`, r.MarkTTL)
+	o.NumberIfAny(`,"status":`, int64(r.Status))
+	jsonout.Map(&o, `,"header":`, r.Header, (*jsonout.Object).List)
+	o.Flag(`,"unseen":`, r.Unseen)
+	if len(r.EndedBy) > 0 {
+		o.List(`,"ended_by":`, r.EndedBy)
+	}
+	out := append(o.Bytes, '}')
+	head := binary.AppendUvarint([]byte{recordFormat}, uint64(len(out)-front))
+	out = out[front-len(head):]
+	copy(out, head)
 	return append(out, r.body...)
 }
-
-var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
 // decode returns nil for a record that does not exist.
 func (a *Actions) decode(key string, stored store.Record) (*record, error) {

@@ -73,7 +73,6 @@ func serve(cmd *cobra.Command, o gateway.Options) (err error) {
 	// caught. Ignoring it would be inherited by child processes.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
-	paceCollector()
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/toolgw/toolgw/internal/jsonout"
 )
 
 // appendCall appends what json.Marshal makes of a call's record, at a fraction of the
@@ -17,88 +17,46 @@ func appendCall(dst []byte, r *Record) ([]byte, bool) {
 		c.DurationMS != 0 && !(math.Abs(c.DurationMS) >= 1e-6 && math.Abs(c.DurationMS) < 1e21) {
 		return dst, false
 	}
-	o := object{bytes: dst, ok: true}
-	o.text(`{"id":`, r.ID)
-	o.text(`,"type":`, string(r.Type))
-	o.bytes = append(r.Time.AppendFormat(append(o.bytes, `,"time":"`...), time.RFC3339Nano), '"')
-	o.text(`,"call_id":`, c.CallID)
-	o.optional(`,"issuer":`, c.Issuer)
-	o.text(`,"agent":`, c.Agent)
-	o.text(`,"user":`, c.User)
-	o.text(`,"run":`, c.Run)
-	o.list(`,"act":`, c.Act)
-	o.optional(`,"token_id":`, c.TokenID)
-	o.text(`,"model":`, c.Model)
-	o.text(`,"upstream":`, c.Upstream)
-	o.text(`,"tool":`, c.Tool)
-	o.optional(`,"effect":`, string(c.Effect))
-	o.text(`,"method":`, c.Method)
-	o.text(`,"path":`, c.Path)
+	o := jsonout.Object{Bytes: dst}
+	o.Text(`{"id":`, r.ID)
+	o.Text(`,"type":`, string(r.Type))
+	o.Bytes = append(r.Time.AppendFormat(append(o.Bytes, `,"time":"`...), time.RFC3339Nano), '"')
+	o.Text(`,"call_id":`, c.CallID)
+	o.TextIfAny(`,"issuer":`, c.Issuer)
+	o.Text(`,"agent":`, c.Agent)
+	o.Text(`,"user":`, c.User)
+	o.Text(`,"run":`, c.Run)
+	o.List(`,"act":`, c.Act)
+	o.TextIfAny(`,"token_id":`, c.TokenID)
+	o.Text(`,"model":`, c.Model)
+	o.Text(`,"upstream":`, c.Upstream)
+	o.Text(`,"tool":`, c.Tool)
+	o.TextIfAny(`,"effect":`, string(c.Effect))
+	o.Text(`,"method":`, c.Method)
+	o.Text(`,"path":`, c.Path)
 	if c.Query != nil {
-		o.value(`,"query":`, c.Query)
+		o.Value(`,"query":`, c.Query)
 	}
 	if c.Headers != nil {
-		o.value(`,"headers":`, c.Headers)
+		o.Value(`,"headers":`, c.Headers)
 	}
-	o.value(`,"args":`, c.Args)
-	o.text(`,"decision":`, c.Decision)
-	o.text(`,"rule":`, c.Rule)
-	o.text(`,"policy_version":`, c.PolicyVersion)
-	o.text(`,"outcome":`, string(c.Outcome))
-	o.number(`,"attempts":`, c.Attempts)
-	if c.Observed {
-		o.bytes = append(o.bytes, `,"observed":true`...)
-	}
-	o.optional(`,"would":`, c.Would)
-	o.optional(`,"fallback":`, c.Fallback)
-	o.optional(`,"action":`, c.Action)
-	o.optional(`,"action_key":`, c.ActionKey)
-	o.optional(`,"approval_id":`, c.Approval)
-	o.optional(`,"side":`, string(c.Side))
-	o.optional(`,"about":`, c.About)
-	if c.Status != 0 {
-		o.number(`,"status":`, c.Status)
-	}
-	o.value(`,"result":`, c.Result)
-	o.optional(`,"detail":`, c.Detail)
-	o.optional(`,"error":`, c.Error)
-	return append(strconv.AppendFloat(append(o.bytes, `,"duration_ms":`...), c.DurationMS, 'f', -1, 64), '}'), o.ok
-}
-
-// object is a JSON object that is being written. Each name comes with its punctuation.
-type object struct {
-	bytes []byte
-	ok    bool
-}
-
-func (o *object) text(name, value string) {
-	o.bytes, _ = jsontext.AppendQuote(append(o.bytes, name...), value) // what is not UTF-8 becomes U+FFFD
-}
-
-func (o *object) optional(name, value string) {
-	if value != "" {
-		o.text(name, value)
-	}
-}
-
-func (o *object) number(name string, value int) {
-	o.bytes = strconv.AppendInt(append(o.bytes, name...), int64(value), 10)
-}
-
-func (o *object) list(name string, values []string) {
-	o.bytes = append(append(o.bytes, name...), '[')
-	separator := ""
-	for _, value := range values {
-		o.text(separator, value)
-		separator = ","
-	}
-	o.bytes = append(o.bytes, ']')
-}
-
-func (o *object) value(name string, value jsontext.Value) {
-	if value == nil {
-		value = jsontext.Value("null")
-	}
-	o.ok = o.ok && plain(value)
-	o.bytes = append(append(o.bytes, name...), value...)
+	o.Value(`,"args":`, c.Args)
+	o.Text(`,"decision":`, c.Decision)
+	o.Text(`,"rule":`, c.Rule)
+	o.Text(`,"policy_version":`, c.PolicyVersion)
+	o.Text(`,"outcome":`, string(c.Outcome))
+	o.Number(`,"attempts":`, int64(c.Attempts))
+	o.Flag(`,"observed":`, c.Observed)
+	o.TextIfAny(`,"would":`, c.Would)
+	o.TextIfAny(`,"fallback":`, c.Fallback)
+	o.TextIfAny(`,"action":`, c.Action)
+	o.TextIfAny(`,"action_key":`, c.ActionKey)
+	o.TextIfAny(`,"approval_id":`, c.Approval)
+	o.TextIfAny(`,"side":`, string(c.Side))
+	o.TextIfAny(`,"about":`, c.About)
+	o.NumberIfAny(`,"status":`, int64(c.Status))
+	o.Value(`,"result":`, c.Result)
+	o.TextIfAny(`,"detail":`, c.Detail)
+	o.TextIfAny(`,"error":`, c.Error)
+	return append(strconv.AppendFloat(append(o.Bytes, `,"duration_ms":`...), c.DurationMS, 'f', -1, 64), '}'), !o.Spoilt
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"runtime"
 	"sync"
 	"time"
 
@@ -97,6 +98,7 @@ func (l *Log) Run(ctx context.Context) {
 	})
 
 	for draining.Err() == nil && l.queue.wait(ctx) {
+		runtime.Gosched() // calls that are ready to run add their records to this batch
 		l.flush(draining)
 	}
 	if lost := l.queue.close(); lost > 0 {

@@ -13,10 +13,7 @@ import (
 // Upstreams differ in which spellings of a path they take for the same. So a
 // condition is evaluated for each of them, and its user asks for the stricter
 // answer: Any to refuse a call, All to permit it.
-type Condition struct {
-	*Expression
-	spelled bool
-}
+type Condition struct{ *Expression }
 
 // CompileCondition compiles a condition for a stage.
 func CompileCondition(source string, stage Stage) (*Condition, error) {
@@ -24,7 +21,7 @@ func CompileCondition(source string, stage Stage) (*Condition, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Condition{e, e.Reads("path", "params")}, e.require("true or false", cel.BoolType)
+	return &Condition{e}, e.require("true or false", cel.BoolType)
 }
 
 // Any reports whether the condition holds for some spelling of the call.
@@ -48,8 +45,9 @@ func (c *Condition) Decided(v *Variables) (holds, decided bool, err error) {
 }
 
 func (c *Condition) some(v *Variables, want bool) (bool, error) {
+	v.pathRead = false
 	found, err := c.gives(v, want)
-	if found || err != nil || !c.spelled {
+	if found || err != nil || !v.pathRead { // without a look at the path, every spelling gives the same
 		return found, err
 	}
 	for _, other := range v.spellings(c.paths) {

@@ -121,7 +121,14 @@ func (o *object) Contains(key ref.Val) ref.Val {
 
 // fold gives one form to the names that any upstream takes for equal, such as K,
 // k and the Kelvin sign.
-func fold(name string) string { return strings.Map(foldRune, name) }
+func fold(name string) string {
+	for i := range len(name) {
+		if c := name[i]; c > unicode.MaxASCII || 'A' <= c && c <= 'Z' {
+			return strings.Map(foldRune, name)
+		}
+	}
+	return name
+}
 
 func foldRune(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }
 

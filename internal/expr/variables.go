@@ -24,6 +24,8 @@ type Variables struct {
 	unknown []string
 	status  int
 	answer  []byte
+	// pathRead is set whenever path or params is read.
+	pathRead bool
 
 	plainPath, loosePath               string
 	args, claims, query, headers, body ref.Val
@@ -95,8 +97,10 @@ func (v *Variables) resolve(name string) ref.Val {
 		}
 		return types.String(strings.ToUpper(c.Method))
 	case "path":
+		v.pathRead = true
 		return types.String(v.path())
 	case "params":
+		v.pathRead = true
 		return textMap(c.Params)
 	case "query":
 		return once(&v.query, v.readQuery)

@@ -3,6 +3,7 @@ package httptool
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -22,7 +23,7 @@ import (
 // Send implements pipeline.Target.
 func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Result {
 	c := x.call
-	header := c.Header.Clone()
+	header := maps.Clone(c.Header)
 	if attempt.Key != "" {
 		header[x.tool.KeyHeader] = []string{attempt.Key}
 	}

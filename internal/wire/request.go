@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -108,7 +109,7 @@ func Admit(r *http.Request, c *call.Call, cfg *config.Config, upstream *config.U
 // forwarded returns the agent's headers as the upstream will get them. They are
 // stripped before anything judges them, since Connection can name any header.
 func forwarded(r *http.Request, c *call.Call, upstream *config.Upstream) http.Header {
-	h := r.Header.Clone()
+	h := maps.Clone(r.Header) // values are replaced, never changed
 	strip(h)
 	delete(h, "Expect")
 	if upstream.OAuth != nil || !c.Credential.Dedicated && !c.Caller.Anonymous {

@@ -30,6 +30,7 @@ func options(files vfs.FS, lock *pebble.Lock, log *slog.Logger) *pebble.Options 
 	}
 	// Most claims look up a key that is not there. Lower levels inherit this.
 	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone }) // values are sealed
 	return opts
 }
 

@@ -3,6 +3,7 @@ package embedded
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -70,6 +71,7 @@ func (s *Store) write() {
 		}
 		select {
 		case r := <-s.queue:
+			runtime.Gosched() // callers that are ready to run share this fsync
 			garbage += s.serve(r)
 		case <-sweep.C:
 			freed, pause := s.sweep()

@@ -3,6 +3,7 @@ package redisstore
 import (
 	"context"
 	"fmt"
+	"runtime"
 )
 
 const (
@@ -49,6 +50,7 @@ func (b *batcher[In, Out]) run() {
 	for {
 		select {
 		case first := <-b.queue:
+			runtime.Gosched() // callers that are ready to run join this batch
 			if calls := b.gather(first); len(calls) > 0 {
 				b.serve(calls)
 			}

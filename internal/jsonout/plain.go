@@ -1,4 +1,4 @@
-package audit
+package jsonout
 
 import "unicode/utf8"
 
