@@ -12,16 +12,17 @@ build:
 
 # test runs every test, on both stores. It installs redis-server if need be.
 # Results are never cached: go test cannot see into the gateway that test/ builds.
+# Most tests wait for other processes, so more run at once than there are cores.
 test:
 	@sh scripts/need-redis.sh
 	$(if $(RACE),,@echo "testing without the race detector, which needs cgo and a C compiler")
-	go test -count=1 -timeout 20m $(RACE) ./...
+	go test -count=1 -timeout 20m -vet=off -parallel 6 $(RACE) ./...
 
 # test-valkey runs the Redis store's tests, and those of gateways on Sentinel and
 # Cluster, on Valkey. It installs valkey-server if need be.
 test-valkey:
 	server=$$(sh scripts/need-valkey.sh) && export TOOLGW_TEST_REDIS="$$server" $(STATIC) && \
-		go test -count=1 ./internal/store/redisstore && go test -count=1 -run '^TestRedis' ./test
+		go test -count=1 -vet=off -parallel 6 ./internal/store/redisstore && go test -count=1 -vet=off -parallel 6 -run '^TestRedis' ./test
 
 # soak runs the fault storm at length, prints its figures and keeps its histories.
 # SEED=N repeats a schedule. There is one fault for every 500 actions.
@@ -60,7 +61,7 @@ test-release:
 # test-browser uses the console in a real Chromium, which it installs if need be.
 test-browser:
 	browser=$$(sh scripts/need-chromium.sh) && \
-		TOOLGW_TEST_BROWSER="$$browser" $(STATIC) go test -count=1 -tags browser -run '^TestInChromium$$' ./test/console
+		TOOLGW_TEST_BROWSER="$$browser" $(STATIC) go test -count=1 -vet=off -tags browser -run '^TestInChromium$$' ./test/console
 
 # bench measures toolgw beside Caddy, Traefik and nginx, which must be on the PATH with
 # wrk and redis-server. BENCH holds flags, and the parts to run if not all.

@@ -96,6 +96,8 @@ func TestSecretsReachNoLogAndFactsRemain(t *testing.T) {
 		})
 		if reply := g.Call("POST", path, refund); path != "/stray" && path != "/garble" {
 			rig.Equal(t, "what the agent gets from "+path, reply.Body, c.body)
+		} else { // a large request goes through http.Transport, which logs what it finds
+			g.Call("POST", path+"/large", refund+strings.Repeat(" ", 64<<10))
 		}
 	}
 	rig.Until(t, "the stray bytes are noticed", func() bool { return strings.Contains(g.Log(), "Unsolicited") })

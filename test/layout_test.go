@@ -58,7 +58,8 @@ type layoutPackage struct {
 
 func layoutList(t *testing.T, args ...string) (packages []layoutPackage) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list", "-json=ImportPath,Name,Export,Standard,Imports"}, args...)...)
+	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list", "-trimpath", "-json=ImportPath,Name,Export,Standard,Imports"}, args...)...)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0") // as in make build, whose compiled packages it can then use
 	var stderr bytes.Buffer
 	cmd.Dir, cmd.Stderr = "..", &stderr
 	out, err := cmd.Output()

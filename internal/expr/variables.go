@@ -236,6 +236,7 @@ func singleValues(values map[string][]string) *object {
 			o.add(name, twice)
 			first, _ := o.byFolded(fold(name))
 			o.fields[first] = twice
+			o.doubt(name, "is given more than once") // in whichever case it is asked for
 		}
 	}
 	return o.rebuilt()

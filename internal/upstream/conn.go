@@ -30,6 +30,8 @@ type conn struct {
 	// allowance is how much more may be read; it bounds an answer's headers.
 	allowance int64
 	idleSince time.Time
+	// keep is how long it may then stay idle: no longer than its last request would accept.
+	keep time.Duration
 }
 
 func newConn(p *pool, socket net.Conn, raw syscall.RawConn, stream net.Conn) *conn {

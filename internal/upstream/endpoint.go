@@ -22,7 +22,7 @@ const (
 	// outcome, and common servers close after two to five idle seconds.
 	writeIdleTime = time.Second
 	readIdleTime  = 90 * time.Second
-	reapInterval  = 5 * time.Second
+	reapInterval  = time.Second
 	connectTime   = 10 * time.Second
 	maxIdle       = 512
 	maxHeaderSize = 256 << 10

@@ -54,10 +54,11 @@ func isASCII(s string) bool {
 // roundTrip sends r once, or again only if it is a harmless GET whose reused
 // connection died without a word. sent is as for Endpoint.Do.
 func (p *pool) roundTrip(ctx context.Context, r *http.Request, harmless bool) (response *http.Response, sent bool, err error) {
-	longestIdle := writeIdleTime
+	keep := writeIdleTime
 	if harmless {
-		longestIdle = readIdleTime
+		keep = readIdleTime
 	}
+	longestIdle := keep
 	for c := p.take(longestIdle); ; c = p.take(longestIdle) {
 		if ctx.Err() != nil {
 			p.put(c)
@@ -69,6 +70,7 @@ func (p *pool) roundTrip(ctx context.Context, r *http.Request, harmless bool) (r
 				return nil, sent, err
 			}
 		}
+		c.keep = keep
 		var written bool
 		if response, written, err = c.exchange(ctx, r, reused); err == nil {
 			return response, true, nil
@@ -139,7 +141,7 @@ func (p *pool) reap() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.idle = slices.DeleteFunc(p.idle, func(c *conn) bool {
-		stale := p.closed || time.Since(c.idleSince) >= readIdleTime || !c.quiet()
+		stale := p.closed || time.Since(c.idleSince) >= c.keep || !c.quiet()
 		if stale {
 			c.close()
 		}

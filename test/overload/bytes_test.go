@@ -113,6 +113,7 @@ func TestSlowReadersAreBounded(t *testing.T) {
 			for i := range readers {
 				unread = append(unread, head(t, dial(t, g), fmt.Sprintf("/large/%d", i), 0).Body) //nolint:bodyclose // below
 			}
+			untilServed(t, g, "/first", order(0)).WantFresh(http.StatusCreated) // once the store has taken the large answers
 			wantBusy(t, crowd(g, 10*readers, "/large/orders", order), 10*readers)
 			g.Call(http.MethodPost, "/orders", order(0)).WantFresh(http.StatusCreated)
 			large.WantEffects(readers)

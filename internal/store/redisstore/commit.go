@@ -3,8 +3,8 @@ package redisstore
 import (
 	"context"
 	_ "embed"
+	"encoding/binary"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -14,6 +14,9 @@ import (
 
 // maxNumber bounds scores and positions to what a double holds exactly.
 const maxNumber = 1 << 53
+
+// usualHead is room for what goes before the value of a write with one index.
+const usualHead = 64
 
 //go:embed commit.lua
 var commitSource string
@@ -28,10 +31,10 @@ type commit struct {
 
 // change is an append or a write.
 type change struct {
-	shard int
-	key   string
-	args  []any
-	last  bool
+	shard  int
+	key    string
+	packed []byte
+	last   bool
 }
 
 // Commit implements store.Store. Durable means what the server's appendfsync
@@ -55,8 +58,9 @@ func (c *commit) addAppend(a store.Append) error {
 	if a.Position < 0 || a.Position > maxNumber {
 		return fmt.Errorf("position %d is not between 0 and 2^53", a.Position)
 	}
-	c.bytes += len(a.Log) + len(a.Data)
-	c.appends = append(c.appends, change{shard: shardOf(a.Log), key: logKey(a.Log), args: []any{int64(a.Position), slices.Clone(a.Data)}})
+	packed := append(binary.BigEndian.AppendUint64(make([]byte, 0, 8+len(a.Data)), uint64(a.Position)), a.Data...)
+	c.bytes += len(a.Log) + len(packed)
+	c.appends = append(c.appends, change{shard: shardOf(a.Log), key: logKey(a.Log), packed: packed})
 	return nil
 }
 
@@ -68,25 +72,32 @@ func (c *commit) addWrite(w store.Write) error {
 	if w.TTL%time.Millisecond != 0 {
 		ttl++
 	}
-	var condition []byte
-	if !w.Blind {
-		condition = encodeToken(w.If)
+	packed := make([]byte, 1, usualHead+len(w.Value))
+	if w.Blind {
+		packed[0] = 1
 	}
-	args := make([]any, 0, 6+len(w.Leave)+2*len(w.Join))
-	args = append(args, condition, encodeToken(w.Token), ttl, slices.Clone(w.Value), len(w.Leave))
+	for _, number := range [...]uint64{uint64(w.If), uint64(w.Token), uint64(ttl)} {
+		packed = binary.BigEndian.AppendUint64(packed, number)
+	}
+	packed = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(packed, uint32(len(w.Leave))), uint32(len(w.Join)))
 	for _, index := range w.Leave {
-		args = append(args, index)
+		packed = appendSized(packed, index)
 	}
-	args = append(args, len(w.Join))
 	for _, p := range w.Join {
 		if p.Score < 0 || p.Score > maxNumber {
 			return fmt.Errorf("score %d is not between 0 and 2^53", p.Score)
 		}
-		args = append(args, p.Index, p.Score)
+		packed = binary.BigEndian.AppendUint64(appendSized(packed, p.Index), uint64(p.Score))
 	}
-	c.bytes += len(w.Key) + len(w.Value)
-	c.writes = append(c.writes, change{shard: shardOf(w.Key), key: recordKey(w.Key), args: args, last: w.Last})
+	packed = append(packed, w.Value...)
+	shard := shardOf(w.Key)
+	c.bytes += len(w.Key) + len(packed)
+	c.writes = append(c.writes, change{shard: shard, key: recordKeyIn(shard, w.Key), packed: packed, last: w.Last})
 	return nil
+}
+
+func appendSized(b []byte, text string) []byte {
+	return append(binary.BigEndian.AppendUint32(b, uint32(len(text))), text...)
 }
 
 func (s *Store) sendCommits(ctx context.Context, commits []commit) ([]reply[[]store.Result], error) {
@@ -99,16 +110,18 @@ func (s *Store) sendCommits(ctx context.Context, commits []commit) ([]reply[[]st
 }
 
 func encodeCommits(clock string, commits []commit) *run {
-	r := &run{keys: []string{clock}}
+	changes := 0
 	for _, c := range commits {
-		count := len(r.args) + 2
-		r.args = append(r.args, len(c.appends), len(c.writes), nil)
+		changes += len(c.appends) + len(c.writes)
+	}
+	r := &run{keys: append(make([]string, 0, changes+2), clock), args: make([]any, 0, changes+2*len(commits))}
+	for _, c := range commits {
+		r.args = append(r.args, len(c.appends), len(c.writes))
 		for _, changes := range [...][]change{c.appends, c.writes} {
 			for _, change := range changes {
-				r.keys, r.args = append(r.keys, change.key), append(r.args, change.args...)
+				r.keys, r.args = append(r.keys, change.key), append(r.args, change.packed)
 			}
 		}
-		r.args[count] = len(r.args) - count - 1
 	}
 	return r
 }

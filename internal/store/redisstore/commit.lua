@@ -2,10 +2,12 @@
 --
 -- KEYS: the clock, then the log of each append and the record of each write.
 --   Any that follow are not used.
--- ARGV, for each batch: its numbers of appends, writes and further arguments,
---   for each append: position or 0, data;
---   for each write: the token required or '', the new token, TTL in ms, value,
---     a count and the indexes to leave, a count and the (index, score) to join.
+-- ARGV, for each batch: its numbers of appends and writes, then each of them packed.
+--   An append is its position or 0 (8 bytes), then its data.
+--   A write is 1 if it is blind (1), the token required (8), the new token (8), TTL in
+--   ms (8), the numbers of indexes to leave (4) and to join (4), their names, each
+--   after its length (4) and to join before a score (8), and then the value.
+--   Tokens stay strings, since Lua's numbers would round them.
 -- Returns for each batch an error text, or a list with an item for each write:
 -- 1 if it was applied, else the record in its way, '' for none.
 
@@ -45,9 +47,10 @@ local function add(log, position, data)
 end
 
 local function append()
-  local log, position, data = nextKey(), nextArg(), nextArg()
-  if position ~= '0' then
-    add(log, position, data)
+  local log, packed = nextKey(), nextArg()
+  local position, data = struct.unpack('>I8', packed), string.sub(packed, 9)
+  if position ~= 0 then
+    add(log, digits(position), data)
   elseif not add(log, digits(tick()), data) then
     local last = redis.call('XREVRANGE', log, '+', '-', 'COUNT', '1')[1][1]
     assert(add(log, digits(string.match(last, '^%d+') + 1), data), 'the log has no positions left')
@@ -118,21 +121,21 @@ local function place(record, held, leave, join, expiry)
 end
 
 local function write()
-  local record, required, token, ttl, value = nextKey(), nextArg(), nextArg(), nextCount(), nextArg()
-  local leave, join = NONE, NONE
-  for i = 1, nextCount() do
-    if i == 1 then leave = {} end
-    leave[nextArg()] = true
+  local record, packed = nextKey(), nextArg()
+  local blind, required, token, ttl, leaves, joins, at = struct.unpack('>Bc8c8I8I4I4', packed)
+  local leave, join, index, score = leaves > 0 and {} or NONE, joins > 0 and {} or NONE
+  for _ = 1, leaves do
+    index, at = struct.unpack('>I4c0', packed, at)
+    leave[index] = true
   end
-  for i = 1, nextCount() do
-    if i == 1 then join = {} end
-    local index = nextArg()
-    join[index] = nextArg()
+  for _ = 1, joins do
+    index, score, at = struct.unpack('>I4c0I8', packed, at)
+    join[index] = digits(score)
   end
 
   local current, held = load(record)
   if current == token then return 1 end
-  if required ~= '' and required ~= current then return current ~= ABSENT and redis.call('GET', record) or '' end
+  if blind == 0 and required ~= current then return current ~= ABSENT and redis.call('GET', record) or '' end
   if token == ABSENT then
     place(record, held, held, NONE)
     redis.call('DEL', record)
@@ -141,7 +144,7 @@ local function write()
 
   local expiry = ttl > 0 and digits(nowMs + ttl) or '+inf'
   local names = place(record, held, leave, join, expiry)
-  local stored = string.char(FORMAT) .. token .. struct.pack('>I8I4', tick(), #names) .. names .. value
+  local stored = string.char(FORMAT) .. token .. struct.pack('>I8I4', tick(), #names) .. names .. string.sub(packed, at)
   if ttl > 0 then
     redis.call('SET', record, stored, 'PXAT', expiry)
   else
@@ -159,8 +162,8 @@ end
 
 local answers = {}
 while argAt < #ARGV do
-  local appends, writes, args = nextCount(), nextCount(), nextCount()
-  local keysEnd, argsEnd = keyAt + appends + writes, argAt + args
+  local appends, writes = nextCount(), nextCount()
+  local keysEnd, argsEnd = keyAt + appends + writes, argAt + appends + writes
   local ok, answer = pcall(commit, appends, writes)
   if not ok then answer = type(answer) == 'table' and answer.err or tostring(answer) end
   answers[#answers + 1] = answer

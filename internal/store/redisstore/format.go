@@ -44,14 +44,13 @@ func shardOf(name string) int { return int(crc32.ChecksumIEEE([]byte(name)) % sh
 
 func prefixOf(name string) string { return prefixes[shardOf(name)] }
 
-func recordKey(key string) string { return prefixOf(key) + "r:" + key }
+func recordKey(key string) string { return recordKeyIn(shardOf(key), key) }
+
+func recordKeyIn(shard int, key string) string { return prefixes[shard] + "r:" + key }
 
 func logKey(log string) string { return prefixOf(log) + "l:" + log }
 
 func entryID(p store.Position) string { return strconv.FormatInt(int64(p), 10) + "-0" }
-
-// encodeToken returns bytes, since Lua's numbers would round a token.
-func encodeToken(t store.Token) []byte { return binary.BigEndian.AppendUint64(nil, uint64(t)) }
 
 // row is a record with the indexes that hold it.
 type row struct {

@@ -34,7 +34,7 @@ func crashPoint(name string) {
 func (f *flight) sendBetweenPoints(ctx context.Context, attempt Attempt) call.Result {
 	crashPoint("before send")
 	defer crashPoint("after send")
-	return f.target.Send(ctx, attempt)
+	return f.sendTraced(ctx, attempt)
 }
 
 // FaultyStore has a point on each side of every commit, and holds the mutants.
