@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -65,17 +66,23 @@ func (l *lab) weigh(ld load) (record, action float64, err error) {
 
 // scale compares a gateway that holds much with one that has just started.
 func scale(l *lab) error {
-	fmt.Printf("| with %d actions, %d tools and %d revocations (ratio to a new gateway) | read | write | peak resident |\n|---|---|---|---|\n",
+	fmt.Printf("| with %d actions, %d tools and %d revocations (ratio to a new gateway) | read | write |\n|---|---|---|\n",
 		l.actions, manyTools, manyRevocations)
+	var filled []*server
+	var filling errgroup.Group
 	for _, onRedis := range []bool{false, true} {
 		full, err := l.startToolgw(onRedis, manyTools)
-		if err == nil {
-			err = l.fill(full)
-		}
 		if err != nil {
 			return err
 		}
-		fresh, err := l.startToolgw(onRedis, 0)
+		filled = append(filled, full)
+		filling.Go(func() error { return errors.Join(full.pin(proxyCore+","+otherCore), l.fill(full), full.pin(proxyCore)) })
+	}
+	if err := filling.Wait(); err != nil {
+		return err
+	}
+	for _, full := range filled {
+		fresh, err := l.startToolgw(full.redis != nil, 0)
 		if err != nil {
 			return err
 		}
@@ -88,11 +95,7 @@ func scale(l *lab) error {
 			rate := readings[load{to: full, kind: kind, connections: fullLoad}].perSecond
 			fmt.Printf("| %.0f (%.2f) ", rate, rate/readings[load{to: fresh, kind: kind, connections: fullLoad}].perSecond)
 		}
-		peak, err := full.peakMegabytes()
-		if err != nil {
-			return err
-		}
-		fmt.Printf("| %.0f MB |\n", peak)
+		fmt.Println("|")
 		full.stop()
 		fresh.stop()
 	}

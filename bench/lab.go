@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -29,7 +30,7 @@ type lab struct {
 	upstream *server
 	token    string
 	// loads counts the runs of wrk, so that no two send the same write.
-	loads int
+	loads atomic.Int64
 }
 
 // server is a process that listens.
@@ -116,6 +117,11 @@ func (l *lab) start(name, core, address, configFile, config string, command ...s
 	}
 	output, _ := os.ReadFile(logFile) // it only explains
 	return nil, fmt.Errorf("%s did not start:\n%s", name, output)
+}
+
+// pin moves the process, with all its threads, to a list of cores.
+func (s *server) pin(cores string) error {
+	return exec.Command("taskset", "-a", "-p", "-c", cores, strconv.Itoa(s.cmd.Process.Pid)).Run()
 }
 
 // stop ends the process, and the Redis that is its store.

@@ -37,10 +37,9 @@ func (l *lab) send(ld load, length time.Duration) (reading, error) {
 	if err != nil {
 		return reading{}, err
 	}
-	l.loads++
 	wrk := exec.CommandContext(l.ctx, "taskset", "-c", otherCore, "wrk", "-t1", "-c", strconv.Itoa(ld.connections),
 		"-d", strconv.Itoa(int(length.Seconds())), "--timeout", "20s", "-s", "load.lua", "http://"+ld.to.address,
-		"--", ld.kind, l.token, strconv.Itoa(l.loads), strconv.Itoa(ld.moreBytes))
+		"--", ld.kind, l.token, strconv.FormatInt(l.loads.Add(1), 10), strconv.Itoa(ld.moreBytes))
 	wrk.Dir = l.dir
 	output, err := wrk.CombinedOutput()
 	calls, callsErr := numberAfter(string(output), "calls:")

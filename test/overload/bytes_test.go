@@ -107,13 +107,13 @@ func TestSlowReadersAreBounded(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			large, healthy := rig.NewTool(t, blob(size)), rig.NewTool(t, nil)
+			// Reads, so that it is the readers who are slow and not the store.
 			g := rig.Start(t, rig.Config{Top: patientStore + fmt.Sprintf(
-				"requests: {%s}\nupstreams: {large: {url: %q, path: /api/large}, api: {url: %q}}", bounds, large.URL, healthy.URL)})
+				"requests: {%s}\nupstreams: {large: {url: %q, path: /api/large, effect: read}, api: {url: %q}}", bounds, large.URL, healthy.URL)})
 			var unread []io.ReadCloser
 			for i := range readers {
 				unread = append(unread, head(t, dial(t, g), fmt.Sprintf("/large/%d", i), 0).Body) //nolint:bodyclose // below
 			}
-			untilServed(t, g, "/first", order(0)).WantFresh(http.StatusCreated) // once the store has taken the large answers
 			wantBusy(t, crowd(g, 10*readers, "/large/orders", order), 10*readers)
 			g.Call(http.MethodPost, "/orders", order(0)).WantFresh(http.StatusCreated)
 			large.WantEffects(readers)

@@ -16,7 +16,7 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
+func TestMain(m *testing.M) { os.Exit(rig.MainWith(m, rig.BuildStatic)) }
 
 // startInProcess runs a gateway in the test's own process, where its goroutines and
 // its heap can be counted.

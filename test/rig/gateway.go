@@ -144,7 +144,11 @@ func (g *Gateway) Start() {
 }
 
 func (g *Gateway) command(ctx context.Context, args []string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, binary, args...)
+	program := binary
+	if len(args) > 0 && args[0] == "serve" {
+		program = server
+	}
+	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir = g.Dir
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TOOLGW_") })
 	cmd.Env = append(append(cmd.Env, "GORACE=atexit_sleep_ms=0"), g.Env...)

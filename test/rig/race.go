@@ -2,4 +2,4 @@
 
 package rig
 
-func init() { buildFlags = []string{"-race"} }
+func init() { racing = true }

@@ -16,15 +16,27 @@ import (
 // Patience is how long a test waits for something that must happen.
 const Patience = 20 * time.Second
 
-// buildFlags gains -race when the tests have it.
-var buildFlags []string
+// racing is set when the tests have the race detector.
+var racing bool
 
-var binary string
+// binary runs commands and server runs serve. They differ if only one has the race detector.
+var binary, server string
 
-// Main builds the gateway, runs a package's tests and removes the binary.
+// Main builds the gateway, runs a package's tests and removes the binary. If the tests
+// have the race detector, so does serve. Other commands are many and brief, and it
+// would take most of their time.
 func Main(m *testing.M) int {
-	return MainWith(m, func(binary string) error { return Build(binary, nil, buildFlags...) })
+	return MainWith(m, func(binary string) error {
+		if err := BuildStatic(binary); err != nil || !racing {
+			return err
+		}
+		server = binary + "-race"
+		return Build(server, nil, "-race")
+	})
 }
+
+// BuildStatic builds toolgw as make build does, and shares its compiled packages.
+func BuildStatic(binary string) error { return Build(binary, []string{"CGO_ENABLED=0"}, "-trimpath") }
 
 // MainWith is Main for a gateway that the package builds in its own way. The
 // binary's folder is free for other files.
@@ -36,6 +48,7 @@ func MainWith(m *testing.M, build func(binary string) error) int {
 	}
 	defer os.RemoveAll(dir)
 	binary = filepath.Join(dir, "toolgw")
+	server = binary
 	if err := build(binary); err != nil {
 		fmt.Fprintln(os.Stderr, "building toolgw:", err)
 		return 1
@@ -53,8 +66,8 @@ func Build(binary string, env []string, flags ...string) error {
 	return nil
 }
 
-// Binary returns the path of the toolgw that Main built.
-func Binary() string { return binary }
+// Binary returns the path of the toolgw that runs serve.
+func Binary() string { return server }
 
 // Store is where a gateway keeps its state. The zero Store is an embedded one of
 // the gateway's own.

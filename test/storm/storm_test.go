@@ -32,7 +32,7 @@ const (
 // TestMain builds the gateway as it is shipped. Nine with the race detector would take
 // the machine from the other packages' tests.
 func TestMain(m *testing.M) {
-	os.Exit(rig.MainWith(m, func(binary string) error { return rig.Build(binary, []string{"CGO_ENABLED=0"}, "-trimpath") }))
+	os.Exit(rig.MainWith(m, rig.BuildStatic))
 }
 
 func TestStorm(t *testing.T) {

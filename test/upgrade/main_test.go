@@ -9,7 +9,7 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
+func TestMain(m *testing.M) { os.Exit(rig.MainWith(m, rig.BuildStatic)) }
 
 func must(t *testing.T, err error) {
 	t.Helper()
