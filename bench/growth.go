@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -53,15 +54,12 @@ func (l *lab) weigh(ld load) (record, action float64, err error) {
 		return 0, 0, sendErr
 	}
 	full := used()
-	keys := client.Scan(l.ctx, 0, "*:r:action/*", 10_000).Iterator()
-	for err == nil && keys.Next(l.ctx) {
-		err = client.Del(l.ctx, keys.Val()).Err()
-	}
-	if err == nil {
-		err = keys.Err()
+	actions, keysErr := client.Keys(l.ctx, "*:r:action/*").Result()
+	for keys := range slices.Chunk(actions, 1000) {
+		keysErr = errors.Join(keysErr, client.Del(l.ctx, keys...).Err())
 	}
 	rest := used()
-	return (rest - empty) / r.calls, (full - rest) / r.calls, err
+	return (rest - empty) / r.calls, (full - rest) / r.calls, errors.Join(err, keysErr)
 }
 
 // scale compares a gateway that holds much with one that has just started.
