@@ -37,8 +37,11 @@ type Store struct {
 	bells bells
 
 	queue   chan *request
-	swept   int64       // no expiry before this is left; only the writer uses it
 	garbage chan uint64 // sizes of what was deleted, from the writer to reclaim
+
+	// Only the writer uses these.
+	swept int64                     // no expiry before this is left
+	ends  map[string]store.Position // of some logs, to save a search of every level
 
 	life     context.Context // ends when Close is called
 	stop     context.CancelFunc
@@ -63,6 +66,7 @@ func open(dir string, log *slog.Logger, fs vfs.FS) (*Store, error) {
 		log:     log,
 		queue:   make(chan *request, maxQueue),
 		garbage: make(chan uint64),
+		ends:    map[string]store.Position{},
 		closed:  make(chan struct{}),
 	}
 	s.life, s.stop = context.WithCancel(context.Background())

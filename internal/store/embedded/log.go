@@ -81,6 +81,7 @@ func (s *Store) Trim(ctx context.Context, log string, before store.Position) err
 		if g.ends[log] < before {
 			delete(g.ends, log)
 		}
+		delete(g.storedEnds, log)
 		return g.batch.DeleteRange(lower, upper, nil)
 	})
 }
@@ -103,6 +104,9 @@ func (g *group) append(a store.Append) error {
 // end returns the position of a log's last entry, or zero.
 func (g *group) end(log string) (store.Position, error) {
 	if last, ok := g.ends[log]; ok {
+		return last, nil
+	}
+	if last, ok := g.storedEnds[log]; ok {
 		return last, nil
 	}
 	last, err := readSpan(g.batch, log, store.Span{Limit: 1, Reverse: true})

@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -27,11 +28,27 @@ func options(files vfs.FS, lock *pebble.Lock, log *slog.Logger) *pebble.Options 
 		L0StopWritesThreshold:      1000,
 		CompactionConcurrencyRange: func() (int, int) { return 1, 2 },
 		MaxOpenFiles:               256,
+		// Actions have random keys, so each compaction rewrites all of the level below.
+		// Levels that are near in size keep that cheap, here and in LevelMultiplier.
+		L0CompactionThreshold: 12,
+		LBaseMaxBytes:         16 << 20,
 	}
-	// Most claims look up a key that is not there. Lower levels inherit this.
-	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	opts.Experimental.LevelMultiplier = 4
+	opts.Experimental.SpanPolicyFunc = logsApart
+	// Most claims look up a key that is not there. Large blocks make an index that fits
+	// the cache. Lower levels inherit all this.
+	opts.Levels[0] = pebble.LevelOptions{FilterPolicy: bloom.FilterPolicy(10), BlockSize: 16 << 10, IndexBlockSize: 256 << 10}
 	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone }) // values are sealed
 	return opts
+}
+
+// logsApart ends a table where the logs end. Logs only grow, so tables that hold
+// nothing else move down the levels without being rewritten.
+func logsApart(first []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
+	if records := recordKey(""); bytes.Compare(first, records) < 0 {
+		end = records
+	}
+	return pebble.SpanPolicy{}, end, nil
 }
 
 // makeFolder also syncs the folders that it adds to, or a power cut could take

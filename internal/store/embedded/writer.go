@@ -14,6 +14,7 @@ import (
 const (
 	maxQueue      = 1024
 	maxGroupBytes = 1 << 20
+	maxEnds       = 1024
 	commitTimeout = 10 * time.Second
 )
 
@@ -32,6 +33,8 @@ type group struct {
 	clock   *clock
 	ends    map[string]store.Position // of the logs appended to
 	garbage uint64                    // bytes deleted
+	// storedEnds is the store's own, which a group may only delete from.
+	storedEnds map[string]store.Position
 }
 
 // submit returns once change, and all that it saw, is durable.
@@ -109,7 +112,7 @@ func (s *Store) serve(first *request) (garbage uint64) {
 
 // update makes a group durable, and then shows it to readers.
 func (s *Store) update(fill func(*group) error) (garbage uint64, err error) {
-	g := &group{batch: s.db.NewIndexedBatch(), clock: &s.clock, ends: map[string]store.Position{}}
+	g := &group{batch: s.db.NewIndexedBatch(), clock: &s.clock, ends: map[string]store.Position{}, storedEnds: s.ends}
 	defer func() { _ = g.batch.Close() }() // fails only when closed twice
 	if err := fill(g); err != nil || g.batch.Empty() {
 		return 0, err
@@ -118,10 +121,15 @@ func (s *Store) update(fill func(*group) error) (garbage uint64, err error) {
 		return 0, err
 	}
 	if err := g.batch.Commit(pebble.Sync); err != nil {
+		clear(s.ends) // what was stored is not known
 		return 0, err
 	}
 	s.views.publish(s.db.NewSnapshot())
-	for log := range g.ends {
+	if len(s.ends) > maxEnds {
+		clear(s.ends)
+	}
+	for log, last := range g.ends {
+		s.ends[log] = last
 		s.bells.ring(log)
 	}
 	return g.garbage, nil
