@@ -129,6 +129,9 @@ func (g *group) replace(key string, old, next row) error {
 	}
 	if next.expiry != 0 {
 		errs = append(errs, g.batch.Set(expiryKey(next.expiry, key), nil, nil))
+		if old.expiry == 0 {
+			g.expiring++
+		}
 	}
 	if next.Exists() {
 		errs = append(errs, g.batch.Set(recordKey(key), next.encode(), nil))

@@ -41,6 +41,7 @@ type Store struct {
 
 	// Only the writer uses these.
 	swept int64                     // no expiry before this is left
+	owed  int                       // expiring records made, less those swept, since the sweep last caught up
 	ends  map[string]store.Position // of some logs, to save a search of every level
 
 	life     context.Context // ends when Close is called
@@ -57,7 +58,7 @@ func Open(dir string, log *slog.Logger) (*Store, error) {
 	return open(dir, log, vfs.Default)
 }
 
-func open(dir string, log *slog.Logger, fs vfs.FS) (*Store, error) {
+func newStore(log *slog.Logger, fs vfs.FS) *Store {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
@@ -70,7 +71,11 @@ func open(dir string, log *slog.Logger, fs vfs.FS) (*Store, error) {
 		closed:  make(chan struct{}),
 	}
 	s.life, s.stop = context.WithCancel(context.Background())
+	return s
+}
 
+func open(dir string, log *slog.Logger, fs vfs.FS) (*Store, error) {
+	s := newStore(log, fs)
 	// Opening writes, so on a full disk it waits, and has to be left behind.
 	full := s.disk.full()
 	opened := make(chan error, 1)

@@ -5,12 +5,14 @@ import "time"
 const (
 	sweepEvery   = time.Second
 	sweepRecords = 256 // in one step; commits get their turn between steps
+	sweepLead    = 8   // beyond what is owed, in a step that commits wait for
 	sweepBytes   = 8 << 20
 	minGarbage   = 1 << 20
 )
 
 // sweep deletes some expired records, and says how soon to go on. Each step
-// starts where the last one ended, so no tombstone is passed over twice.
+// starts where the last one ended, so no tombstone is passed over twice. While commits
+// wait, a step only outpaces new records, so that a backlog does not starve calls.
 func (s *Store) sweep() (garbage uint64, pause time.Duration) {
 	now := s.clock.now()
 	reached, count, more := now, 0, true
@@ -25,7 +27,8 @@ func (s *Store) sweep() (garbage uint64, pause time.Duration) {
 				return false, errDamaged
 			}
 			count++
-			if more = count < sweepRecords && g.garbage < sweepBytes; !more {
+			yield := count >= s.owed+sweepLead && len(s.queue) > 0
+			if more = !yield && count < sweepRecords && g.garbage < sweepBytes; !more {
 				reached = old.expiry
 			}
 			return more, g.replace(key, old, row{})
@@ -37,8 +40,10 @@ func (s *Store) sweep() (garbage uint64, pause time.Duration) {
 	}
 	s.swept = reached
 	if !more {
+		s.owed = max(s.owed-count, 0)
 		return garbage, 0
 	}
+	s.owed = 0
 	return garbage, sweepEvery
 }
 

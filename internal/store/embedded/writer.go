@@ -29,10 +29,11 @@ type request struct {
 
 // group is the changes that share one fsync. Each sees those before it.
 type group struct {
-	batch   *pebble.Batch
-	clock   *clock
-	ends    map[string]store.Position // of the logs appended to
-	garbage uint64                    // bytes deleted
+	batch    *pebble.Batch
+	clock    *clock
+	ends     map[string]store.Position // of the logs appended to
+	garbage  uint64                    // bytes deleted
+	expiring int                       // records that were given an expiry
 	// storedEnds is the store's own, which a group may only delete from.
 	storedEnds map[string]store.Position
 }
@@ -125,6 +126,7 @@ func (s *Store) update(fill func(*group) error) (garbage uint64, err error) {
 		return 0, err
 	}
 	s.views.publish(s.db.NewSnapshot())
+	s.owed += g.expiring
 	if len(s.ends) > maxEnds {
 		clear(s.ends)
 	}
