@@ -120,7 +120,7 @@ upstreams:
     allow: '"billing" in scopes'
     tools:
       view: {match: "GET /refunds/{id}"}
-      refund: {match: "POST /refunds", allow: args.amount <= 5000, redact: [args.customer.address]}
+      refund: {match: "POST /refunds", dedupe: {window: 24h}, allow: args.amount <= 5000, redact: [args.customer.address]}
 %s`
 
 // startToolgw starts a gateway on a new store, with more tools than the two that are called.
