@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/labstack/echo/v4"
@@ -26,6 +27,12 @@ func (g *Gateway) Handler() http.Handler {
 }
 
 func (g *Gateway) serveAgent(w http.ResponseWriter, r *http.Request) {
+	// What a call derives from its request's context is freed when that ends. A net/http
+	// server ends it on return, but other callers of Handler need not.
+	ctx, end := context.WithCancel(r.Context())
+	defer end()
+	r = r.WithContext(ctx)
+
 	s := g.acquire()
 	defer s.release()
 	upstream, path := wire.Route(s.Config, r)
