@@ -4,14 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
-	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/secret"
 )
 
@@ -23,25 +20,17 @@ type Command struct {
 	Dir string
 	// MaxProcesses caps those that run at once, for all callers together.
 	MaxProcesses int
+	// PerCaller has a caller's sessions share one process.
+	PerCaller bool
 	// Idle is how long an unused process is kept; zero is for ever.
 	Idle time.Duration
 }
 
 type fileProcesses struct {
-	Max  field[int]           `yaml:"max" default:"16" min:"1" max:"10000" doc:"The most processes that run at once; each caller has its own."`
+	Max  field[int]           `yaml:"max" default:"16" min:"1" max:"10000" doc:"The most processes that run at once."`
+	Per  field[string]        `yaml:"per" default:"session" enum:"session,caller" doc:"Whether sessions that are open at once get a process each, or a caller's sessions share one."`
 	Idle field[time.Duration] `yaml:"idle" default:"10m" min:"1ms" max:"365d" doc:"How long an unused process is kept."`
 }
-
-var (
-	// basicVariable matches what a program needs in order to run at all.
-	basicVariable = regexp.MustCompile(`(?i)^(PATH|HOME|USER|LOGNAME|SHELL|TERM|TZ|LANG|LC_(ALL|CTYPE)|TMPDIR|SSL_CERT_(FILE|DIR)|` +
-		`TEMP|TMP|PATHEXT|COMSPEC|SYSTEM(ROOT|DRIVE)|(LOCAL)?APPDATA|USER(NAME|PROFILE)|HOME(DRIVE|PATH)|PROGRAMFILES)$`)
-	// keyVariable matches names that tell of a secret in an environment, such as
-	// STRIPE_KEY, though they would not in an argument.
-	keyVariable = regexp.MustCompile(`(?i)(^|_)(KEYS?|PAT|PASS|PW|AUTH|CREDS?|DSN|WEBHOOK)$`)
-	// placeVariable matches the names of files and folders, which answers mention.
-	placeVariable = regexp.MustCompile(`(?i)^(PWD|OLDPWD|(.*_)?(PATH|DIR|HOME|ROOT|FILE|SOCK))$`)
-)
 
 // target reads where an upstream is: at a URL, in this process, or behind a command.
 func (r *resolver) target(u *Upstream, f fileUpstream) {
@@ -73,6 +62,7 @@ func (r *resolver) target(u *Upstream, f fileUpstream) {
 	}
 	u.URL = &url.URL{Scheme: "stdio", Host: u.Name}
 	u.Command = &Command{Args: r.arguments(f.Command), Dir: r.dir, MaxProcesses: f.Processes.value.Max.value, Idle: f.Processes.value.Idle.value}
+	u.Command.PerCaller = f.Processes.value.Per.value == "caller"
 	if r.top.wrapped {
 		u.Command.Dir, u.Command.Idle = "", 0 // as if the client had started it
 	}
@@ -102,42 +92,6 @@ func (r *resolver) arguments(l list[string]) []string {
 }
 
 func ownVariable(name string) bool { return strings.HasPrefix(strings.ToUpper(name), "TOOLGW_") }
-
-// inherit passes on the basic variables, or to a wrapped command all but the
-// gateway's own: that is how a desktop client hands a server its keys.
-func (r *resolver) inherit(u *Upstream) {
-	for _, entry := range os.Environ() {
-		name, value, _ := strings.Cut(entry, "=")
-		if basicVariable.MatchString(name) || r.top.wrapped && !ownVariable(name) {
-			u.Command.Env = append(u.Command.Env, secret.New(entry))
-			r.knowVariable(u, name, value, nil, (redact.Telling(name) || keyVariable.MatchString(name)) && len(value) >= minFilled)
-		}
-	}
-}
-
-// knowVariable notes the secrets in a variable. If it is suspect it is judged as a
-// header is; else only a URL's password counts.
-func (r *resolver) knowVariable(u *Upstream, name, value string, filled []string, suspect bool) {
-	var found []string
-	if address, err := url.Parse(value); err == nil {
-		if password, _ := address.User.Password(); len(password) >= minKnownHeader {
-			found = append(found, password)
-		}
-	}
-	if suspect && !basicVariable.MatchString(name) && !placeVariable.MatchString(name) {
-		r.knowHeader(name, value, filled)
-		found = append(found, credentialsIn(name, value, filled)...)
-		for line := range strings.Lines(value) { // stderr is logged line by line
-			if line = strings.TrimSpace(line); len(line) >= minCredential && strings.Contains(value, "\n") {
-				r.know(line)
-			}
-		}
-	}
-	r.know(found...)
-	for _, credential := range found {
-		u.Credentials = append(u.Credentials, secret.New(credential))
-	}
-}
 
 // ForCommand returns the config of a gateway that wraps one command for an
 // anonymous caller. path may be empty. Of a file's upstreams only the one that

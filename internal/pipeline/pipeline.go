@@ -89,6 +89,9 @@ type Attempt struct {
 	IfMatch string
 	// InDoubt is set if an earlier attempt may have run.
 	InDoubt bool
+	// Cancellable is set if the agent's cancellation may be passed on to the tool. It is
+	// not for a write that later calls will be matched with, whose outcome must be learnt.
+	Cancellable bool
 	// Agent ends when the agent has left or may hear no more.
 	Agent context.Context
 	// Live must be called when the answer starts to be relayed, before Send returns.
