@@ -45,6 +45,7 @@ func (g *Gateway) serveAgent(w http.ResponseWriter, r *http.Request) {
 	defer g.serving.RUnlock()
 	switch {
 	case mcptool.ServeMetadata(w, r, s.Config):
+	case wire.ServeCORS(w, r, s.Config):
 	case httptool.ServeJournal(w, r, &s.Pipeline):
 	case upstream != nil:
 		g.serveUpstream(w, r, s, upstream, path)

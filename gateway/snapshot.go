@@ -60,7 +60,7 @@ func (g *Gateway) newSnapshot(cfg *config.Config, old *snapshot) *snapshot {
 		s.Authenticator = authz.NewAuthenticator(cfg.Auth, g.keys, g.log)
 	}
 	s.Redactor = redact.New(redact.Options{Secrets: known, Emails: cfg.Audit.MaskEmails, Phones: cfg.Audit.MaskPhones})
-	s.Endpoints = upstream.NewEndpoints(cfg, g.processes, &upstream.Local{Handler: g.options.Handler, Log: g.log}, s.Redactor)
+	s.Endpoints = upstream.NewEndpoints(cfg, g.processes, &upstream.Local{Handler: g.options.Handler, Log: g.log}, s.Redactor, g.log)
 	s.DecisionPoint = authz.NewDecisionPoint(cfg.Auth.AuthZEN, s.Redactor)
 	server := admin.Server{Pipeline: &s.Pipeline, Store: g.store, Keys: g.keys, Operators: operators, Draining: g.draining.Load}
 	s.admin = console.Handler(&server)

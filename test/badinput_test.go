@@ -144,6 +144,7 @@ func TestAProblemHasEveryFieldAndHeader(t *testing.T) {
 			Title   string            `json:"title"`
 			Code    string            `json:"code"`
 			Detail  string            `json:"detail"`
+			Message string            `json:"message"`
 			CallID  string            `json:"call_id"`
 			Outcome string            `json:"outcome"`
 			Next    string            `json:"next"`
@@ -155,6 +156,7 @@ func TestAProblemHasEveryFieldAndHeader(t *testing.T) {
 		h := c.reply.Header
 		rig.Equal(t, "the fields", fmt.Sprintln(c.reply.Status, body.Status, body.Code, body.Outcome, body.Next),
 			fmt.Sprintln(c.status, c.status, c.code, c.outcome, c.next))
+		rig.Equal(t, "the message", body.Message, body.Detail)
 		rig.Equal(t, "the error", fmt.Sprint(body.Error), fmt.Sprint(map[string]string{"code": c.code, "message": body.Detail}))
 		rig.Equal(t, "the headers", fmt.Sprintln(h.Get("Content-Type"), h.Get("Toolgw-Call-Id"), h.Get("Toolgw-Outcome"), h.Get("X-Should-Retry")),
 			fmt.Sprintln("application/problem+json", body.CallID, c.outcome, c.retry))

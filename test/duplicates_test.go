@@ -318,7 +318,7 @@ func TestWhatEndsAWindow(t *testing.T) {
 		})
 		stage.Scene("plain", "create, delete by Location, create", func(s *rig.Scene) {
 			s.Answer(answerWithHeader(rig.JSON(201, "{}"), "Location", stage.Tool.URL+s.Path+"/made/1"))
-			s.Post(refund).WantHeader("Location", "/api"+s.Path+"/made/1")
+			s.Post(refund).WantHeader("Location", stage.URL+"/api"+s.Path+"/made/1")
 			s.Call("DELETE", s.Path+"/made/1", "")
 			s.Post(refund).WantFresh(201)
 			s.WantSent(3)

@@ -219,7 +219,7 @@ func TestConfiguredHeadersCannotBeDroppedOrReplaced(t *testing.T) {
 		reply := g.Call("GET", "/x", "", "Toolgw-Token: "+rig.Token("bot"), header).WantFresh(200)
 		got := latestRequest(tool)
 		rig.Equal(t, header, strings.Join(got.Header["Authorization"], "|")+" "+got.Host, "Bearer for-the-tool billing.example")
-		rig.Equal(t, "a Location with the configured Host", reply.Header.Get("Location"), "/api/orders/7")
+		rig.Equal(t, "a Location with the configured Host", reply.Header.Get("Location"), g.URL+"/api/orders/7")
 	}
 
 	// The tool will not be told that this is gzip, so the gateway must not judge it so.
@@ -242,11 +242,13 @@ func TestWebPagesAndTunnelsAreRefused(t *testing.T) {
 	for _, host := range []string{"other.example", "127.0.0.1.other.example:8080"} {
 		wantRefusal(t, from(host), 403, "denied", "Host")
 	}
-	wantRefusal(t, from("localhost", "Connection: Upgrade", "Upgrade: websocket"), 400, "bad_request", "WebSocket")
+	for _, offer := range []string{"websocket", "h2c, WebSocket", "SPDY/3.1"} {
+		wantRefusal(t, from("localhost", "Connection: Upgrade", "Upgrade: "+offer), 400, "bad_request", "WebSocket")
+	}
 	wantRefusal(t, sendRaw(t, g, "CONNECT "+tool.Listener.Addr().String()+" HTTP/1.1\r\nHost: localhost\r\n\r\n"), 400, "bad_request", "CONNECT")
 	rig.Equal(t, "requests that reached the tool", len(tool.Requests()), 0)
 
-	for _, header := range []string{"Origin: http://localhost:3000", "Origin: https://app.example", "Upgrade: h2c"} {
+	for _, header := range []string{"Origin: http://localhost:3000", "Origin: https://app.example", "Upgrade: TLS/1.2", "Upgrade: h2c"} {
 		rig.Equal(t, header, from("[::1]:8080", header).Status, 200)
 	}
 	rig.Equal(t, "the offer of h2c", latestRequest(tool).Header.Get("Upgrade"), "")

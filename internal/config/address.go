@@ -107,9 +107,10 @@ func (r *resolver) baseURL(f field[string]) *url.URL {
 	if u == nil {
 		return nil
 	}
-	if u.RawQuery != "" || u.ForceQuery {
-		r.fail(f.origin, "must not have a query; agents send their own, and a credential goes in headers in the config file")
+	if strings.ContainsAny(u.RawQuery, " \t") {
+		r.fail(f.origin, "has a space in its query; write it as %%20")
 	}
+	u.ForceQuery = false
 	escaped := u.EscapedPath()
 	trimmed := strings.TrimRight(escaped, "/")
 	u.Path = u.Path[:len(u.Path)-(len(escaped)-len(trimmed))]

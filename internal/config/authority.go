@@ -2,6 +2,7 @@ package config
 
 import (
 	"crypto/tls"
+	"strings"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/secret"
@@ -107,7 +108,9 @@ func (r *resolver) authZEN(at field[fileAuthZEN]) *AuthZEN {
 	f := at.value
 	a := &AuthZEN{Headers: r.headers(f.Headers), Timeout: f.Timeout.value, Cache: f.Cache.value, TLS: r.clientTLS(f.TLS)}
 	if r.authorityURL(f.URL) != "" {
-		a.URL = r.baseURL(f.URL).String()
+		if a.URL = r.baseURL(f.URL).String(); strings.Contains(a.URL, "?") {
+			r.fail(f.URL.origin, "must not have a query; a credential goes in headers")
+		}
 	}
 	return a
 }

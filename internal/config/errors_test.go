@@ -111,7 +111,7 @@ func TestEachMistakeGetsOneError(t *testing.T) {
 		{at("ftp://a.test"), "must be an http or https URL"},
 		{at("http://a.test:99999"), "must be an http or https URL"},
 		{at("http://u:p@a.test"), "use headers"},
-		{at("http://a.test/?k=v"), "goes in headers"},
+		{at("http://a.test/?k=a b"), "has a space in its query"},
 		{at("http://a.test/#f"), "#fragment"},
 		{"auth: {}\nupstreams: {a.b: {url: 'http://a'}}", "an upstream's name"},
 		{inUpstream + "  b: {url: 'http://b', path: /A/}", "is the same mount as that of upstreams.a"},

@@ -23,7 +23,7 @@ type file struct {
 	Mode      field[string]        `yaml:"mode" policy:"all" default:"enforce" enum:"enforce,observe" doc:"Observe forwards every call, and records what enforce would have done."`
 	TLS       field[serverTLS]     `yaml:"tls" doc:"Serves agents over HTTPS."`
 	Hosts     list[string]         `yaml:"hosts" doc:"Host headers accepted besides the loopback ones; * accepts all."`
-	Origins   list[string]         `yaml:"origins" doc:"Origin headers accepted besides the loopback ones; * accepts all."`
+	Origins   list[string]         `yaml:"origins" doc:"The web pages that may call besides the loopback ones, with CORS; * accepts all."`
 	Secret    list[secret.Text]    `yaml:"secret" doc:"32 bytes or more, from which every key derives. A list rotates it, newest first."`
 	Requests  field[fileRequests]  `yaml:"requests" doc:"Bounds on requests and stored answers."`
 	Audit     field[fileAudit]     `yaml:"audit" doc:"The audit log."`
@@ -122,7 +122,7 @@ type fileClaims struct {
 }
 
 type fileUpstream struct {
-	URL         field[string]          `yaml:"url" doc:"The API's base URL."`
+	URL         field[string]          `yaml:"url" doc:"The API's base URL. Its query goes with every call, and an agent cannot change it."`
 	Command     list[string]           `yaml:"command" empty:"ok" doc:"A stdio MCP server to start, in place of url: a program and its arguments."`
 	Handler     field[bool]            `yaml:"handler" default:"false" doc:"Sends its calls to the handler that a Go program gave the gateway, in place of url."`
 	Env         named[secret.Text]     `yaml:"env" empty:"ok" doc:"Environment variables for command."`
@@ -138,6 +138,8 @@ type fileUpstream struct {
 	Concurrency field[fileConcurrency] `yaml:"concurrency" policy:"all" doc:"Caps the calls that are open at once."`
 	Unlisted    field[string]          `yaml:"unlisted" policy:"all" enum:"allow,deny" doc:"What a call that matches no tool gets; deny when tools is present, else allow."`
 	Tools       named[fileTool]        `yaml:"tools" policy:"some" doc:"The upstream's operations, by name."`
+
+	PreserveHost field[bool] `yaml:"preserve_host" default:"false" doc:"Sends the agent's Host header in place of the url's."`
 	guards
 	settings
 }

@@ -51,15 +51,20 @@ func (r *resolver) upstream(entry field[fileUpstream]) *Upstream {
 		Name:         entry.name,
 		Mount:        r.mount(f.Path, entry.name),
 		Headers:      r.headers(f.Headers),
-		Credentials:  headerCredentials(f.Headers),
+		Credentials:  append(headerCredentials(f.Headers), r.querySecrets(f.URL)...),
+		PreserveHost: f.PreserveHost.value,
 		TLS:          r.clientTLS(f.TLS),
 		DenyUnlisted: f.Unlisted.value == "deny" || !f.Unlisted.set && f.Tools.set,
 		Observe:      f.Mode.or(r.top.Mode).value == "observe",
 		Concurrency:  Concurrency{Max: f.Concurrency.value.Max.value, Queue: f.Concurrency.value.Queue.value},
 	}
 	r.target(u, f)
+	if _, fixed := u.Headers["Host"]; u.PreserveHost && (fixed || u.Command != nil) {
+		r.fail(f.PreserveHost.origin, "cannot stand beside command, or beside a Host in headers")
+	}
 	if f.Protocol.value == "mcp" || u.Command != nil {
-		u.MCP = &MCP{Slash: strings.HasSuffix(strings.TrimSpace(f.URL.value), "/"), Pin: f.Pin.value}
+		address, _, _ := strings.Cut(strings.TrimSpace(f.URL.value), "?")
+		u.MCP = &MCP{Slash: strings.HasSuffix(address, "/"), Pin: f.Pin.value}
 	}
 	r.onlyMCP(u, f.Pin.origin)
 	u.OAuth = r.oauth(f.OAuth, u)

@@ -136,9 +136,9 @@ func (r *resolver) fallback(item field[fileFallback], u *Upstream) Fallback {
 	r.exactlyOne(item.origin, "url, stale and static", f.URL.or(f.Tool).origin, f.Stale.origin, f.Static.origin)
 	switch {
 	case f.URL.set && f.Headers.set:
-		return Fallback{URL: r.baseURL(f.URL), Headers: r.headers(f.Headers), Credentials: headerCredentials(f.Headers)}
+		return Fallback{URL: r.baseURL(f.URL), Headers: r.headers(f.Headers), Credentials: append(headerCredentials(f.Headers), r.querySecrets(f.URL)...)}
 	case f.URL.set:
-		return Fallback{URL: r.baseURL(f.URL), Headers: u.Headers, Credentials: u.Credentials, OAuth: u.OAuth}
+		return Fallback{URL: r.baseURL(f.URL), Headers: u.Headers, Credentials: slices.Concat(u.Credentials, r.querySecrets(f.URL)), OAuth: u.OAuth}
 	case f.Headers.set:
 		r.fail(f.Headers.origin, "applies only to a url fallback")
 		return Fallback{}

@@ -17,15 +17,18 @@ import (
 // Upstream is an API behind the gateway.
 type Upstream struct {
 	Name string
-	// URL has no trailing slash, user information, query or fragment.
+	// URL has no trailing slash, user information or fragment. Its query goes with every
+	// request, and may hold a credential.
 	URL *url.URL
+	// PreserveHost sends the agent's Host in place of the URL's.
+	PreserveHost bool
 	// Mount has no trailing slash, so it is empty for the root.
 	Mount string
 	// Headers replace the agent's, by canonical name.
 	Headers map[string]secret.Text
 	OAuth   *OAuth      // nil unless it is configured
 	TLS     *tls.Config // nil trusts the system's roots
-	// Credentials are the parts of Headers that are masked in answers.
+	// Credentials are the parts of Headers and of the URL's query that are masked in answers.
 	Credentials []secret.Text
 
 	MCP *MCP // nil for HTTP
@@ -131,7 +134,7 @@ type Fallback struct {
 	URL *url.URL
 	// Headers go to URL: its own if it names any, else the upstream's.
 	Headers map[string]secret.Text
-	// Credentials are the parts of Headers that are masked in answers.
+	// Credentials are the parts of Headers and of the URL's query that are masked in answers.
 	Credentials []secret.Text
 	// Tool is the MCP tool to call at URL, if it is another.
 	Tool string

@@ -54,7 +54,7 @@ func (x *exchange) answer(a call.Answer) {
 	}
 	wire.Mark(x.w.Header(), x.call, a)
 	if stored := a.Replayed || a.Fallback == call.FallbackStale; stored || x.relay == nil || x.relay.response != a.Response {
-		writeStored(x.w, x.r, a.Response)
+		x.writeStored(a.Response)
 		return
 	}
 	x.relay.writeWhole()

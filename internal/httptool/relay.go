@@ -131,7 +131,7 @@ func (r *relay) goLive() {
 	r.live = true
 	r.attempt.Live(r.faulty)
 	r.clock.Stream(r.attempt.Agent, r.x.tool.Timeout)
-	wire.CopyHeader(r.x.w, r.from.Header)
+	r.x.copyHeader(r.from.Header)
 	wire.Mark(r.x.w.Header(), r.x.call, r.early)
 	r.stream = wire.OpenStream(r.attempt.Agent, r.x.w, r.x.r, r.from.StatusCode)
 	r.pass(r.response.Body)
@@ -162,7 +162,7 @@ func (r *relay) end(whole bool) {
 // writeWhole gives the agent an answer that did not go live.
 func (r *relay) writeWhole() {
 	w := r.x.w
-	wire.CopyHeader(w, r.response.Header)
+	r.x.copyHeader(r.response.Header)
 	w.WriteHeader(r.response.Status)
 	if len(r.from.Trailer) > 0 {
 		_ = http.NewResponseController(w).Flush() // only a chunked answer has trailers

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"maps"
 	"net/http"
-	"net/url"
-	"strings"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/pipeline"
@@ -40,7 +38,7 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 	}
 
 	wire.CleanResponse(response.Header)
-	location := x.rewriteLocation(response.Header, attempt.Endpoint)
+	location := x.pointAtMount(response, attempt.Endpoint)
 	result := x.classify(response)
 
 	early := call.Answer{Fallback: attempt.Fallback}
@@ -63,25 +61,4 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 		result.Made = x.made(location, result.Response)
 	}
 	return result
-}
-
-// rewriteLocation points a Location that leads into the upstream at the mount,
-// and returns its path below the mount. The new one names no host, so that a
-// replay is right on every replica.
-func (x *exchange) rewriteLocation(h http.Header, endpoint *upstream.Endpoint) string {
-	if h.Get("Location") == "" {
-		return ""
-	}
-	location, err := endpoint.Resolve(x.path, "").Parse(h.Get("Location"))
-	if err != nil || !endpoint.Owns(location) {
-		return ""
-	}
-	path, ok := wire.Below(location.EscapedPath(), endpoint.URL.EscapedPath())
-	if !ok {
-		return ""
-	}
-	suffix := url.URL{RawQuery: location.RawQuery, Fragment: location.Fragment}
-	// Two slashes at the start would name another host.
-	h.Set("Location", "/"+strings.TrimLeft(x.upstream.Mount+path, "/")+suffix.String())
-	return path
 }

@@ -7,13 +7,13 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/coding"
-	"github.com/toolgw/toolgw/internal/wire"
 )
 
 // writeStored gives the agent an answer that was meant for an earlier request, in
 // an encoding that this one accepts.
-func writeStored(w http.ResponseWriter, r *http.Request, response *call.Response) {
-	wire.CopyHeader(w, response.Header)
+func (x *exchange) writeStored(response *call.Response) {
+	w, r := x.w, x.r
+	x.copyHeader(response.Header)
 	var body io.Reader = bytes.NewReader(response.Body)
 	if codings := coding.Of(response.Header); len(codings) > 0 && !coding.Accepted(r.Header, codings) {
 		if decoded, err := coding.NewReader(bytes.NewReader(response.Body), codings); err == nil {

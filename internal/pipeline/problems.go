@@ -1,9 +1,12 @@
 package pipeline
 
 import (
+	"errors"
+	"fmt"
 	"net/http"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/upstream"
 )
 
 // failure explains a call to which the tool gave no whole answer.
@@ -22,8 +25,22 @@ func (f *flight) failure(outcome call.Outcome) *call.Problem {
 		p = call.Refusef(call.UpstreamUnreachable, "The connection to %s broke before its answer was whole. "+
 			"It is safe to send this call again.", name)
 	}
+	if redirect, ok := errors.AsType[*upstream.Redirect](f.result.Err); ok {
+		f.explainRedirect(p, redirect, outcome)
+	}
 	p.Outcome, p.Cause = outcome, f.result.Err
 	return p
+}
+
+// explainRedirect corrects the problem of a call that its upstream redirected.
+func (f *flight) explainRedirect(p *call.Problem, redirect *upstream.Redirect, outcome call.Outcome) {
+	why := fmt.Sprintf("%s answered %d with a redirect to %s, which the gateway does not follow. An operator has to correct the upstream's url.",
+		f.tool.Upstream.Name, redirect.Status, redirect.Origin)
+	if outcome == call.Unknown {
+		p.Detail += " " + why
+		return
+	}
+	p.Detail, p.Next = "This call was not carried out, because "+why, call.AskHuman
 }
 
 func (f *flight) unknown() *call.Problem {

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
 	"time"
 
@@ -94,6 +95,9 @@ func (f *flight) attempt(ctx context.Context, fallback *config.Fallback, report 
 	}
 	f.attempts++
 	result := f.sendTraced(ctx, attempt)
+	if _, redirected := errors.AsType[*upstream.Redirect](result.Err); redirected {
+		result.Faulty = false // the upstream is alive, and would answer a resend the same
+	}
 	if tokens := attempt.Grant.Tokens(); len(tokens) > 0 {
 		f.request() // makes the redactor
 		f.redactor = f.redactor.With(tokens...)

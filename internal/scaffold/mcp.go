@@ -167,7 +167,7 @@ func (s *mcpServer) readURL(text string) error {
 	}
 	if query != "" {
 		s.query = "?QUERY"
-		s.note("%s: an upstream's url cannot have a query, so the client has to go on sending it: put it in place of QUERY below", s.entry.name)
+		s.note("%s: the url's query may hold a secret and is left out, so the client has to go on sending it: put it in place of QUERY below", s.entry.name)
 	}
 	for _, h := range s.entry.get("headers").fields() {
 		if h.text != "" && s.entry.get("headers", h.name) == h.node {

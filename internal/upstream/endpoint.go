@@ -4,11 +4,11 @@ package upstream
 
 import (
 	"crypto/tls"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/config"
@@ -35,6 +35,9 @@ type Endpoint struct {
 	URL     *url.URL
 	headers map[string]secret.Text
 	tokens  *tokenCache // nil without OAuth
+	// preserveHost and mcp are as its upstream's config says.
+	preserveHost, mcp bool
+	detours           *detours
 	// credentials are the fixed ones, and masker is nil if there are none.
 	credentials []secret.Text
 	masker      *redact.Masker
@@ -66,19 +69,6 @@ func newEndpoint(base *url.URL, headers map[string]secret.Text, credentials []se
 	return e
 }
 
-// Owns reports whether a URL names the endpoint's server, by its address or by
-// the Host that it is sent.
-func (e *Endpoint) Owns(u *url.URL) bool {
-	defaultPort := ":80"
-	if u.Scheme == "https" {
-		defaultPort = ":443"
-	}
-	is := func(host string) bool {
-		return host != "" && strings.EqualFold(strings.TrimSuffix(host, defaultPort), strings.TrimSuffix(u.Host, defaultPort))
-	}
-	return u.Scheme == e.URL.Scheme && (is(e.URL.Host) || is(e.headers["Host"].Reveal()))
-}
-
 func newTransport(tlsConfig *tls.Config, idleTime time.Duration) *http.Transport {
 	if tlsConfig = tlsConfig.Clone(); tlsConfig == nil {
 		tlsConfig = &tls.Config{MinVersion: tls.VersionTLS12}
@@ -107,7 +97,7 @@ type Endpoints struct {
 
 // NewEndpoints connects to nothing yet. Commands run in the pool, and the redactor
 // cleans what they log. local serves the upstreams that are a handler.
-func NewEndpoints(cfg *config.Config, pool *stdio.Pool, local *Local, redactor *redact.Redactor) *Endpoints {
+func NewEndpoints(cfg *config.Config, pool *stdio.Pool, local *Local, redactor *redact.Redactor, log *slog.Logger) *Endpoints {
 	e := &Endpoints{byURL: map[*url.URL]*Endpoint{}}
 	for _, u := range cfg.Upstreams {
 		e.byURL[u.URL] = newEndpoint(u.URL, u.Headers, u.Credentials, u.OAuth, u.TLS)
@@ -117,6 +107,7 @@ func NewEndpoints(cfg *config.Config, pool *stdio.Pool, local *Local, redactor *
 		if u.Handler {
 			e.byURL[u.URL].local = local
 		}
+		own := []*Endpoint{e.byURL[u.URL]}
 		spareTLS := u.TLS.Clone()
 		if spareTLS != nil {
 			spareTLS.ServerName = ""
@@ -125,8 +116,13 @@ func NewEndpoints(cfg *config.Config, pool *stdio.Pool, local *Local, redactor *
 			for _, f := range tool.Fallbacks {
 				if f.URL != nil && f.Upstream == "" && e.byURL[f.URL] == nil {
 					e.byURL[f.URL] = newEndpoint(f.URL, f.Headers, f.Credentials, f.OAuth, spareTLS)
+					own = append(own, e.byURL[f.URL])
 				}
 			}
+		}
+		for _, endpoint := range own {
+			endpoint.preserveHost, endpoint.mcp = u.PreserveHost, u.MCP != nil
+			endpoint.detours = &detours{log: log.With("upstream", u.Name), redactor: redactor}
 		}
 	}
 	return e

@@ -11,6 +11,8 @@ import (
 	"net/url"
 	"strings"
 	"sync/atomic"
+
+	"github.com/toolgw/toolgw/internal/route"
 )
 
 // maxRejection is how much of a 401 is read before a new token is waited for.
@@ -32,7 +34,8 @@ type Request struct {
 	Harmless bool
 	// Grant is from this endpoint's Authorize.
 	Grant Grant
-	// From is the agent's request, if any. A handler is told its host and connection.
+	// From is the agent's request, if any. A handler is told its host and connection,
+	// and an upstream with preserve_host its host.
 	From *http.Request
 }
 
@@ -43,6 +46,14 @@ func (e *Endpoint) Do(ctx context.Context, r Request) (response *http.Response, 
 	if r.At != nil && !e.Owns(r.At) {
 		return nil, false, errors.New("the URL is not the upstream's own")
 	}
+	response, sent, err = e.sendMasked(ctx, r)
+	if err == nil && e.mcp {
+		return e.refuseRedirect(r, response)
+	}
+	return response, sent, err
+}
+
+func (e *Endpoint) sendMasked(ctx context.Context, r Request) (response *http.Response, sent bool, err error) {
 	if e.masker == nil {
 		return e.send(ctx, r)
 	}
@@ -119,15 +130,28 @@ func (e *Endpoint) send(ctx context.Context, r Request) (response *http.Response
 // Resolve returns the URL that a request goes to.
 func (e *Endpoint) Resolve(path, query string) *url.URL {
 	target := *e.URL
-	target.RawPath, target.RawQuery = e.URL.EscapedPath()+path, query
+	target.RawPath, target.RawQuery = e.URL.EscapedPath()+path, e.withFixedQuery(query)
 	target.Path, _ = url.PathUnescape(target.RawPath) // both parts were parsed before
 	return &target
+}
+
+// withFixedQuery puts the endpoint's own query before a request's, which cannot change it.
+// It comes first because servers stop reading at a # or after so many fields.
+func (e *Endpoint) withFixedQuery(query string) string {
+	fixed := e.URL.RawQuery
+	if query = route.WithoutFields(query, fixed); fixed == "" || query == "" {
+		return fixed + query
+	}
+	return fixed + "&" + query
 }
 
 func (e *Endpoint) build(r Request) *http.Request {
 	request := &http.Request{Method: r.Method, URL: e.Resolve(r.Path, r.Query), Header: r.Header, Body: http.NoBody}
 	if r.At != nil {
-		request.URL.Path, request.URL.RawPath, request.URL.RawQuery = r.At.Path, r.At.RawPath, r.At.RawQuery
+		request.URL.Path, request.URL.RawPath, request.URL.RawQuery = r.At.Path, r.At.RawPath, e.withFixedQuery(r.At.RawQuery)
+	}
+	if e.preserveHost && r.From != nil {
+		keepHost(request, r.From.Host)
 	}
 	if len(r.Body) > 0 {
 		request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(r.Body)), int64(len(r.Body))

@@ -51,8 +51,12 @@ func CleanResponse(h http.Header) { strip(h) }
 func CopyHeader(w http.ResponseWriter, from http.Header) {
 	to := w.Header()
 	for name, values := range from {
-		if to[name] == nil {
+		switch {
+		case name == "Access-Control-Allow-Credentials" && to["Access-Control-Allow-Origin"] != nil: // ServeCORS has decided
+		case to[name] == nil:
 			to[name] = values
+		case name == "Vary", name == "Access-Control-Expose-Headers":
+			to[name] = append(to[name], values...)
 		}
 	}
 	if to["Content-Type"] == nil {

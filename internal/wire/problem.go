@@ -31,6 +31,8 @@ type ProblemBody struct {
 	Next        call.Next    `json:"next"`
 	DuplicateOf string       `json:"duplicate_of,omitempty"`
 	ApprovalID  string       `json:"approval_id,omitempty"`
+	// Message repeats the detail where most SDKs look for an error's text.
+	Message string `json:"message"`
 	// Error repeats the code and the detail, because some SDKs take JSON without
 	// it for a success.
 	Error struct {
@@ -43,7 +45,7 @@ type ProblemBody struct {
 func NewProblemBody(callID string, p *call.Problem) ProblemBody {
 	body := ProblemBody{
 		Status: p.Status, Title: p.Title(), Code: p.Code, Detail: p.Detail, CallID: callID,
-		Outcome: p.Outcome, Next: p.Next, DuplicateOf: p.DuplicateOf, ApprovalID: p.ApprovalID,
+		Outcome: p.Outcome, Next: p.Next, DuplicateOf: p.DuplicateOf, ApprovalID: p.ApprovalID, Message: p.Detail,
 	}
 	body.Error.Code, body.Error.Message = p.Code, p.Detail
 	return body

@@ -12,6 +12,7 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/route"
 )
 
 // MaxName bounds a key, a run and a model.
@@ -80,21 +81,27 @@ func Bearer(value string) (string, bool) {
 }
 
 // Admit checks an authenticated request's envelope, and fills in the call's
-// Header and Key.
+// Header and Key. It takes the fields that the upstream's URL fixes out of the call's Query.
 func Admit(r *http.Request, c *call.Call, cfg *config.Config, upstream *config.Upstream) *call.Problem {
 	if problem := checkSite(r, cfg); problem != nil {
 		return problem
 	}
-	// An offer of h2c may be ignored, and some clients make it on every request.
-	if upgrade := r.Header.Get("Upgrade"); r.Method == http.MethodConnect || upgrade != "" && upgrade != "h2c" {
+	if needsTunnel(r) {
 		return BadRequest(errors.New("the gateway cannot check what passes through a tunnel, so it refuses " +
-			"WebSocket, other upgrades and CONNECT; use plain requests"))
+			"WebSocket, SPDY and CONNECT; use plain requests"))
+	}
+	if namesAnotherHost(r, cfg) {
+		return BadRequest(errors.New("its request line names another host, and the gateway is not a forward proxy; " +
+			"use the gateway's address as the base URL, or have an operator add that name to `hosts` if it is the gateway's own"))
 	}
 	if upstream == nil {
 		return call.Refuse(call.NotFound, "This call was not sent, because no upstream is mounted at its path. "+
 			"The path must begin with an upstream's mount, which is /NAME unless the config says otherwise.")
 	}
 	c.Header = forwarded(r, c, upstream)
+	if upstream.URL != nil { // so that the policy judges no field that will not be sent
+		c.Query = route.WithoutFields(c.Query, upstream.URL.RawQuery)
+	}
 
 	var err error
 	if c.Key, err = idempotencyKey(r.Header); err != nil {
@@ -104,6 +111,13 @@ func Admit(r *http.Request, c *call.Call, cfg *config.Config, upstream *config.U
 		return BadRequest(fmt.Errorf("%s or %s is longer than %d bytes", RunHeader, ModelHeader, MaxName))
 	}
 	return nil
+}
+
+// needsTunnel reports whether a request makes no sense as plain HTTP. Any other Upgrade,
+// such as h2c or TLS/1.2, is only an offer, and is dropped with the hop-by-hop headers.
+func needsTunnel(r *http.Request) bool {
+	offer := strings.ToLower(strings.Join(r.Header["Upgrade"], ","))
+	return r.Method == http.MethodConnect || strings.Contains(offer, "websocket") || strings.Contains(offer, "spdy")
 }
 
 // forwarded returns the agent's headers as the upstream will get them. They are

@@ -1,0 +1,36 @@
+package config
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/toolgw/toolgw/internal/redact"
+	"github.com/toolgw/toolgw/internal/secret"
+)
+
+// querySecrets returns the credentials in the query of an upstream's or a fallback's URL,
+// both as they are written and decoded. Each field is judged as a header would be.
+func (r *resolver) querySecrets(f field[string]) []secret.Text {
+	_, query, _ := strings.Cut(strings.TrimSpace(f.value), "?")
+	var found []string
+	for pair := range strings.SplitSeq(query, "&") {
+		name, written, _ := strings.Cut(pair, "=")
+		if slices.Contains(credentialFields, strings.ToLower(name)) || redact.Telling(name) {
+			name = "Api-Key"
+		}
+		filled := slices.DeleteFunc(slices.Clone(f.filled), func(part string) bool { return !strings.Contains(written, part) })
+		decoded, _ := url.QueryUnescape(written) // empty if it is malformed
+		found = slices.Concat(found, credentialsIn(name, written, filled), credentialsIn(name, decoded, nil))
+	}
+	slices.Sort(found)
+	var secrets []secret.Text
+	for _, value := range slices.Compact(found) {
+		r.know(value)
+		secrets = append(secrets, secret.New(value))
+	}
+	return secrets
+}
+
+// credentialFields mean a credential in a URL, though not as the name of an argument.
+var credentialFields = []string{"key", "code", "sig", "appid"}
