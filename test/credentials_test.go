@@ -2,6 +2,9 @@ package test
 
 import (
 	"bufio"
+	"bytes"
+	"compress/gzip"
+	"context"
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
@@ -12,9 +15,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/toolgw/toolgw/internal/admin"
 	"github.com/toolgw/toolgw/test/idp"
 	"github.com/toolgw/toolgw/test/rig"
 )
+
+const randomKey = "k7Qw2Zp9Lm4Xv8Rt1Bn6"
 
 // mintToken answers a token request with a token that names its place in the ledger.
 func mintToken(w http.ResponseWriter, _ *http.Request, entry rig.Request) {
@@ -32,7 +40,8 @@ func echoAuthorization(w http.ResponseWriter, r *http.Request, _ rig.Request) {
 	_, _ = io.WriteString(w, r.Header.Get("Authorization"))
 }
 
-func stars(s string) string { return strings.Repeat("*", len(s)) }
+// maskOf returns what stands in an answer in place of a credential.
+func maskOf(s string) string { return "tgwxx" + strings.Repeat("*", len(s)-len("tgwxx")) }
 
 func TestFetchedTokenStaysWithTheGateway(t *testing.T) {
 	t.Parallel()
@@ -43,8 +52,8 @@ func TestFetchedTokenStaysWithTheGateway(t *testing.T) {
 
 	stage.Scene("plain", "an echo is masked, and so is its replay", func(s *rig.Scene) {
 		s.Answer(echoAuthorization)
-		first := s.Post(`{}`).WantFresh(200).WantHeader("X-Seen", "Bearer "+stars(token))
-		rig.Equal(s.T, "body", first.Body, "Bearer "+stars(token))
+		first := s.Post(`{}`).WantFresh(200).WantHeader("X-Seen", "Bearer "+maskOf(token))
+		rig.Equal(s.T, "body", first.Body, "Bearer "+maskOf(token))
 		s.Post(`{}`).WantReplayOf(first)
 		rig.Equal(s.T, "Authorization", s.WantSent(1)[0].Header.Get("Authorization"), "Bearer "+token)
 	})
@@ -155,7 +164,7 @@ func TestFallbackHasItsOwnCredential(t *testing.T) {
 	})
 	g := rig.Start(t, rig.Config{URL: tool.URL, Upstream: oauthAt(provider.URL, "") +
 		fmt.Sprintf(`, retries: 0, fallback: [{url: %q}, {url: %q, headers: {X-Api-Key: spare-words}}]`, inheriting.URL, keyed.URL)})
-	rig.Equal(t, "body", g.Call("GET", "/x", "").WantHeader("Toolgw-Fallback", "url").Body, stars("spare-words"))
+	rig.Equal(t, "body", g.Call("GET", "/x", "").WantHeader("Toolgw-Fallback", "url").Body, maskOf("spare-words"))
 	rig.Equal(t, "the upstream's token", tool.Requests()[0].Header.Get("Authorization"), "Bearer "+mintedToken(1))
 	rig.Equal(t, "the first fallback's token", inheriting.Requests()[0].Header.Get("Authorization"), "Bearer "+mintedToken(2))
 	rig.Equal(t, "the second fallback's token", keyed.Requests()[0].Header.Get("Authorization"), "")
@@ -166,12 +175,15 @@ func TestConfiguredHeadersAreMasked(t *testing.T) {
 	const held = "words-of-the-tool"
 	basic := base64.StdEncoding.EncodeToString([]byte("someone:inner-words"))
 	headers := []struct{ name, value, echo, want string }{
-		{"Authorization", "Bearer " + held, "Bearer " + held, "Bearer " + stars(held)},
-		{"X-Api-Key", "sesame", "sesame", "******"},
-		{"X-Other-Auth", "Basic " + basic, "someone:inner-words", "someone:***********"},
-		{"X-Odd", "sixteen-or-longer", "sixteen-or-longer", "*****************"},
-		{"X-Filled", "id ${UNSET_IN_TESTS:-nine-long}", "id nine-long", "id *********"},
-		{"Cookie", "theme=dark; sid=a-long-session-name", "dark a-long-session-name", "dark *******************"},
+		{"Authorization", "Bearer " + held, "Bearer " + held, "Bearer " + maskOf(held)},
+		{"X-Api-Key", "se5ame", "se5ame", "tgwxx*"},
+		{"X-Db-Password", "postgres", "postgres:16 pg://app:postgres@db", "postgres:16 pg://app:tgwxx***@db"},
+		{"X-Other-Auth", "Basic " + basic, "someone:inner-words", "someone:tgwxx******"},
+		{"X-Odd", randomKey, randomKey, maskOf(randomKey)},
+		{"X-Plain", "sixteen-or-longer", "sixteen-or-longer", "sixteen-or-longer"},
+		{"X-Filled-Token", "id ${UNSET_IN_TESTS:-nine-long}", "nine-long", "tgwxx****"},
+		{"X-Site", "${UNSET_IN_TESTS:-https://acme.example}", "https://acme.example/1", "https://acme.example/1"},
+		{"Cookie", "theme=dark; sid=a-long-session-name", "dark a-long-session-name", "dark tgwxx**************"},
 		{"X-Shard", "europe-west", "europe-west", "europe-west"},
 		{"X-Tenant-Id", "${UNSET_IN_TESTS:-acme-production-one}", "acme-production-one", "acme-production-one"},
 		{"Stripe-Version", "2026-01-28.clover-beta", "2026-01-28.clover-beta", "2026-01-28.clover-beta"},
@@ -209,8 +221,8 @@ func TestConfiguredHeadersAreMasked(t *testing.T) {
 		heard <- struct{}{}
 		rest, err := io.ReadAll(stream)
 		rig.Equal(s.T, "error", err, nil)
-		rig.Equal(s.T, "stream", first+string(rest), "data: one\n\ndata: "+stars(held)+"\n\n")
-		rig.Equal(s.T, "trailer", response.Trailer.Get("X-Seen"), stars(held))
+		rig.Equal(s.T, "stream", first+string(rest), "data: one\n\ndata: "+maskOf(held)+"\n\n")
+		rig.Equal(s.T, "trailer", response.Trailer.Get("X-Seen"), maskOf(held))
 	})
 }
 
@@ -234,7 +246,7 @@ func TestTokensOfARealProvider(t *testing.T) {
 				for _, reply := range rig.Together(8, func(i int) rig.Reply {
 					return g.Call("GET", fmt.Sprint("/", i%2), "", "Authorization: Bearer "+callers[i%2])
 				}) {
-					rig.Equal(t, "the echo, less its mask", strings.TrimRight(reply.WantFresh(200).Body, "*"), "Bearer ")
+					rig.Equal(t, "the echo, less its mask", strings.TrimRight(reply.WantFresh(200).Body, "*"), "Bearer tgwxx")
 				}
 				rig.Equal(t, "fetches", provider.Requests(idp.TokenPath)-before, len(slices.Compact(slices.Clone(subjects))))
 				for _, request := range tool.Requests() {
@@ -252,4 +264,70 @@ func TestTokensOfARealProvider(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestMaskIsNotWrittenBack(t *testing.T) {
+	t.Parallel()
+	tool := rig.NewTool(t, rig.JSON(200, randomKey))
+	mask := rig.Start(t, rig.Config{URL: tool.URL, Upstream: "headers: {X-Api-Key: " + randomKey + "}"}).Call("GET", "/hook", "").Body
+	// This gateway did not make the mask, and does not know the credential.
+	g := rig.Start(t, rig.Config{URL: tool.URL})
+
+	var zipped bytes.Buffer
+	zipper := gzip.NewWriter(&zipped)
+	_, _ = io.WriteString(zipper, `"`+strings.Repeat(mask, 9)+`"`)
+	_ = zipper.Close()
+	for _, c := range []struct{ method, path, body, header, part string }{
+		{"PUT", "/hook", `{"auth":"` + mask + `"}`, "Idempotency-Key: k", "content"},
+		{"PATCH", "/hook", "auth=" + url.QueryEscape(mask), "Content-Type: application/x-www-form-urlencoded", "content"},
+		{"PUT", "/file", `{"content":"` + base64.StdEncoding.EncodeToString([]byte("KEY="+mask)) + `"}`, "Accept: */*", "content"},
+		{"POST", "/file", `"` + mask + `"`, "Content-Type: application/octet-stream", "content"},
+		{"POST", "/file", zipped.String(), "Content-Encoding: gzip", "content"},
+		{"POST", "/hook?auth=" + url.QueryEscape(mask), `{}`, "Accept: */*", "query"},
+		{"DELETE", "/keys/" + mask, "", "Accept: */*", "path"},
+		{"PUT", "/object", `{}`, "X-Meta-Auth: " + mask, "X-Meta-Auth header"},
+	} {
+		reply := g.Call(c.method, c.path, c.body, c.header).WantProblem(422, "invalid_arguments").WantOutcome("not_run")
+		rig.Equal(t, "the agent is told of its "+c.part, strings.Contains(reply.Body, "its "+c.part+" holds a masked value"), true)
+	}
+	tool.WantEffects(0)
+
+	g.Call("GET", "/search?q="+mask, "").WantFresh(200)
+	g.Call("PUT", "/hook", `{"text":"/********************/ **bold** ***","password":"********"}`, "Idempotency-Key: k").WantFresh(200)
+	tool.WantEffects(1)
+}
+
+func TestObserveModeOnlyNotesAMask(t *testing.T) {
+	t.Parallel()
+	tool := rig.NewTool(t, nil)
+	g := rig.Start(t, rig.Config{URL: tool.URL, Top: "mode: observe"})
+	g.Call("POST", "/hooks", `{"auth":"`+maskOf(randomKey)+`"}`).WantFresh(201)
+	tool.WantEffects(1)
+	row := rig.Rows[admin.Observed](g, "policy", "observed")[0]
+	rig.Equal(t, "what enforce would do", fmt.Sprint(row.Would, row.Rules), "map[invalid_arguments:1] map[masked_value:1]")
+}
+
+func TestMaskIsNotWrittenBackOverMCP(t *testing.T) {
+	t.Parallel()
+	rig.InBothEras(t, func(t *testing.T, era rig.Era) {
+		server := rig.NewMCPServer(t, era, nil)
+		server.Add(&mcp.Tool{Name: "show"}, func(context.Context, *mcp.CallToolRequest, rig.MCPCall) (*mcp.CallToolResult, error) {
+			return rig.TextResult("KEY=" + randomKey), nil
+		})
+		g := rig.Start(t, rig.Config{URL: server.URL, Upstream: "protocol: mcp, headers: {X-Api-Key: " + randomKey + "}"})
+		agent := rig.Connect(t, g.URL+"/api", era, nil)
+		text := agent.Call("show", nil).WantFresh("KEY=" + maskOf(randomKey)).Text
+		agent.Call("wipe", rig.Args{"content": text}).WantProblem("invalid_arguments", "not_run")
+		agent.Call("status", rig.Args{"of": text}).WantFresh("obj_1")
+		rig.Equal(t, "writes", len(server.Calls("wipe")), 0)
+	})
+}
+
+func TestRecordHidesWhatAnAnswerKeeps(t *testing.T) {
+	t.Parallel()
+	const echo = `{"note":"a vendor-plain-words and postgres"}`
+	tool := rig.NewTool(t, rig.JSON(200, echo))
+	g := rig.Start(t, rig.Config{URL: tool.URL, Upstream: "headers: {X-Vendor: vendor-plain-words, X-Password: postgres}"})
+	rig.Equal(t, "the answer", g.Call("GET", "/x", "").Body, echo)
+	rig.Equal(t, "the record hides both", strings.Contains(g.Run("audit", "export"), `"note":"a [redacted] and [redacted]"`), true)
 }

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"net/url"
 	"os"
 	"regexp"
 	"strings"
@@ -12,8 +11,12 @@ import (
 
 var (
 	// basicVariable matches what a program needs in order to run at all.
-	basicVariable = regexp.MustCompile(`(?i)^(PATH|HOME|USER|LOGNAME|SHELL|TERM|TZ|LANG|LC_(ALL|CTYPE)|TMPDIR|SSL_CERT_(FILE|DIR)|` +
+	basicVariable = regexp.MustCompile(`(?i)^(PATH|HOME|USER|LOGNAME|SHELL|TERM|TZ|LANG|LC_(ALL|CTYPE)|TMPDIR|` +
 		`TEMP|TMP|PATHEXT|COMSPEC|SYSTEM(ROOT|DRIVE)|(LOCAL)?APPDATA|USER(NAME|PROFILE)|HOME(DRIVE|PATH)|PROGRAMFILES)$`)
+	// networkVariable matches what a program needs in order to get through a company's
+	// proxy, and to trust its certificates.
+	networkVariable = regexp.MustCompile(`(?i)^((HTTPS?|ALL|NO)_PROXY|NODE_USE_ENV_PROXY|` +
+		`SSL_CERT_(FILE|DIR)|(REQUESTS|CURL|AWS)_CA_BUNDLE|GIT_SSL_CAINFO|NODE_EXTRA_CA_CERTS)$`)
 	// keyVariable matches names that tell of a secret in an environment, such as
 	// STRIPE_KEY, though they would not in an argument.
 	keyVariable = regexp.MustCompile(`(?i)(^|_)(KEYS?|PAT|PASS|PW|AUTH|CREDS?|DSN|WEBHOOK)$`)
@@ -21,38 +24,36 @@ var (
 	placeVariable = regexp.MustCompile(`(?i)^(PWD|OLDPWD|(.*_)?(PATH|DIR|HOME|ROOT|FILE|SOCK))$`)
 )
 
-// inherit passes on the basic variables, or to a wrapped command all but the
-// gateway's own: that is how a desktop client hands a server its keys.
+func secretVariable(name string) bool { return redact.Telling(name) || keyVariable.MatchString(name) }
+
+// inherit passes on the basic and network variables, or to a wrapped command all but
+// the gateway's own: that is how a desktop client hands a server its keys.
 func (r *resolver) inherit(u *Upstream) {
 	for _, entry := range os.Environ() {
 		name, value, _ := strings.Cut(entry, "=")
-		if basicVariable.MatchString(name) || r.top.wrapped && !ownVariable(name) {
+		if basicVariable.MatchString(name) || networkVariable.MatchString(name) || r.top.wrapped && !ownVariable(name) {
 			u.Command.Env = append(u.Command.Env, secret.New(entry))
-			r.knowVariable(u, name, value, nil, (redact.Telling(name) || keyVariable.MatchString(name)) && len(value) >= minFilled)
+			r.knowVariable(u, name, value, nil, secretVariable(name) && len(value) >= minInherited)
 		}
 	}
 }
 
-// knowVariable notes the secrets in a variable. If it is suspect it is judged as a
-// header is; else only a URL's password counts.
+// knowVariable notes the credentials in a variable, which answers and records hide.
+// Records also hide the whole value of a suspect variable, as they do a header's.
 func (r *resolver) knowVariable(u *Upstream, name, value string, filled []string, suspect bool) {
-	var found []string
-	if address, err := url.Parse(value); err == nil {
-		if password, _ := address.User.Password(); len(password) >= minKnownHeader {
-			found = append(found, password)
-		}
+	if basicVariable.MatchString(name) {
+		return
 	}
-	if suspect && !basicVariable.MatchString(name) && !placeVariable.MatchString(name) {
-		r.knowHeader(name, value, filled)
-		found = append(found, credentialsIn(name, value, filled)...)
-		for line := range strings.Lines(value) { // stderr is logged line by line
-			if line = strings.TrimSpace(line); len(line) >= minCredential && strings.Contains(value, "\n") {
-				r.know(line)
-			}
-		}
+	found := credentialsIn(name, value, filled)
+	r.knowUnlessShort(found...)
+	u.Credentials = append(u.Credentials, secretTexts(found)...)
+	if !suspect || placeVariable.MatchString(name) {
+		return
 	}
-	r.know(found...)
-	for _, credential := range found {
-		u.Credentials = append(u.Credentials, secret.New(credential))
+	r.knowHeader(name, value, filled)
+	for line := range strings.Lines(value) { // stderr is logged line by line
+		if line = strings.TrimSpace(line); len(line) >= minCredential && strings.Contains(value, "\n") {
+			r.know(line)
+		}
 	}
 }

@@ -2,6 +2,7 @@ package config
 
 import (
 	"encoding/base64"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,22 +17,25 @@ const (
 	minCredential = 16
 	// Masking a shorter header value wherever it appears would mangle other text.
 	minKnownHeader = 6
-	// minFilled is the least that a ${} must stand for to be taken for a credential.
-	minFilled = 8
+	// minInherited is the least that is hidden whole for a variable that no config names.
+	minInherited = 8
 )
 
 // know notes values that redaction must hide.
 func (r *resolver) know(values ...string) { r.known = append(r.known, values...) }
 
-func (r *resolver) knownSecrets() []secret.Text {
-	slices.Sort(r.known)
-	var known []secret.Text
-	for _, value := range slices.Compact(r.known) {
+func (r *resolver) knownSecrets() []secret.Text { return secretTexts(r.known) }
+
+// secretTexts returns each value that is not empty, once. It sorts values.
+func secretTexts(values []string) []secret.Text {
+	slices.Sort(values)
+	var texts []secret.Text
+	for _, value := range slices.Compact(values) {
 		if value != "" {
-			known = append(known, secret.New(value))
+			texts = append(texts, secret.New(value))
 		}
 	}
-	return known
+	return texts
 }
 
 func (r *resolver) secret(f field[secret.Text], least int) secret.Text {
@@ -60,82 +64,60 @@ var noCredential = regexp.MustCompile(`(?i)^(accept.*|content-type|user-agent|ho
 
 // knowHeader notes a header's value in each form in which a tool might echo it.
 func (r *resolver) knowHeader(name, value string, filled []string) {
+	r.knowUnlessShort(credentialsIn(name, value, filled)...)
 	if noCredential.MatchString(name) {
 		return
 	}
-	forms := append([]string{value}, filled...)
-	if scheme, rest, ok := strings.Cut(value, " "); ok {
-		rest = strings.TrimSpace(rest)
-		forms = append(forms, rest)
+	for _, form := range append([]string{value}, filled...) {
+		r.knowUnlessShort(form)
+		scheme, rest, _ := strings.Cut(strings.TrimSpace(form), " ")
+		r.knowUnlessShort(rest)
 		if strings.EqualFold(scheme, "Basic") {
-			forms = append(forms, basicSecret(rest))
+			r.knowUnlessShort(basicSecret(strings.TrimSpace(rest)))
 		}
 	}
-	for _, form := range forms {
-		if form = strings.TrimSpace(form); len(form) >= minKnownHeader {
-			r.know(form)
+	if strings.EqualFold(name, "Cookie") {
+		for cookie := range strings.SplitSeq(value, ";") {
+			if _, content, _ := strings.Cut(cookie, "="); len(content) >= minCredential {
+				r.knowUnlessShort(content)
+			}
 		}
 	}
 }
 
-// harmless matches the names of headers that describe a request or say whose it is.
-var harmless = regexp.MustCompile(`(?i)^(accept.*|content-.*|cache-control|user-agent|host|origin|referer|from|prefer|x-forwarded-.*|.*version|` +
-	`(.*[-_])?(tenant|org|organi[sz]ation|project|account|workspace|team|region|env|environment|locale|beta)([-_]?(id|name))?)$`)
+func (r *resolver) knowUnlessShort(values ...string) {
+	for _, value := range values {
+		if value = strings.TrimSpace(value); len(value) >= minKnownHeader {
+			r.know(value)
+		}
+	}
+}
 
-// headerCredentials returns what must be masked in an upstream's answers. It is
-// choosier than knowHeader: a mask in a record costs little, but one in an answer
-// changes the agent's data.
+// headerCredentials returns what must be masked in an upstream's answers.
 func headerCredentials(f named[secret.Text]) []secret.Text {
 	var values []string
 	for _, h := range f.value {
 		values = append(values, credentialsIn(h.name, h.value.Reveal(), h.filled)...)
 	}
-	slices.Sort(values)
-	var credentials []secret.Text
-	for _, value := range slices.Compact(values) {
-		credentials = append(credentials, secret.New(value))
-	}
-	return credentials
+	return secretTexts(values)
 }
 
-func credentialsIn(name, value string, filled []string) (found []string) {
-	least := minCredential
-	if redact.Telling(name) {
-		least = minKnownHeader
-	} else if harmless.MatchString(name) {
-		return nil
-	}
-	add := func(form string, least int) {
-		if len(form) >= least {
-			found = append(found, form)
-		}
-	}
-	scheme, rest := cutScheme(name, value)
-	add(rest, least)
-	if strings.EqualFold(scheme, "Basic") {
-		add(basicSecret(rest), minKnownHeader)
-	}
+// credentialsIn returns the credentials in a header or a variable. A part that ${}
+// filled in is also judged alone, under that name and under the name of each
+// environment variable that holds it, as in X-Vendor: ${VENDOR_TOKEN}.
+func credentialsIn(name, value string, filled []string) []string {
+	found := redact.Credentials(name, value)
 	for _, part := range filled {
-		_, rest := cutScheme(name, part)
-		add(rest, minFilled)
-	}
-	if strings.EqualFold(name, "Cookie") {
-		for cookie := range strings.SplitSeq(value, ";") {
-			_, content, _ := strings.Cut(strings.TrimSpace(cookie), "=")
-			add(content, minCredential)
+		if !strings.Contains(value, "://") { // a URL's host and database are no credentials
+			found = append(found, redact.Credentials(name, part)...)
+		}
+		for _, entry := range os.Environ() {
+			if variable, held, _ := strings.Cut(entry, "="); held == part && secretVariable(variable) {
+				found = append(found, redact.Credentials(variable, part)...)
+			}
 		}
 	}
 	return found
-}
-
-// cutScheme parts a header's value from a word such as Bearer, which is no secret.
-func cutScheme(name, value string) (scheme, rest string) {
-	value = strings.TrimSpace(value)
-	scheme, rest, ok := strings.Cut(value, " ")
-	if ok && (strings.EqualFold(name, "Authorization") || slices.Contains([]string{"bearer", "basic", "token"}, strings.ToLower(scheme))) {
-		return scheme, strings.TrimSpace(rest)
-	}
-	return "", value
 }
 
 // basicSecret returns the password of Basic credentials. Where that is missing

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/toolgw/toolgw/internal/redact"
 )
 
 // Each standFor method adds to out what takes the place of the real things in n.
@@ -85,7 +87,7 @@ func (c *copier) standForServer(out, n *node) {
 			if noCredential.MatchString(h.key) {
 				continue
 			}
-			scheme, _ := cutScheme("", h.value.text)
+			scheme, _ := redact.CutScheme("", h.value.text)
 			out.at("headers").at(h.key).set(strings.TrimSpace(scheme + " " + c.canary()))
 		}
 	}

@@ -38,6 +38,9 @@ func (f *flight) admit(ctx context.Context) *call.Problem {
 	if problem := f.obey(ctx, verdict); problem != nil {
 		return problem
 	}
+	if problem := f.enforce(refuseMask(c)); problem != nil {
+		return problem
+	}
 	f.judgesAnswer = authz.JudgesAnswer(f.Config.Rules, f.tool, f.variables)
 	problem = f.askDecisionPoint(ctx)
 	f.noteNeed(verdict.Approval)

@@ -3,59 +3,179 @@ package redact
 import (
 	"bytes"
 	"io"
+	"slices"
 )
 
-// A Masker hides known secrets in answers on their way to an agent, without
-// changing their length. It is immutable and safe for concurrent use.
+const (
+	maxUser  = 128  // bytes between "://" and the password of a URL
+	maxBasic = 1024 // bytes of base64 after "Basic "
+)
+
+var (
+	authorityStart = needle{secret: "://"}
+	basicStart     = needle{secret: "Basic "}
+	basicChar      = newCharset(letters + digits + "+/=")
+)
+
+// A Masker hides known credentials in answers on their way to an agent. It never
+// changes a length, so Content-Length, byte ranges and framed formats stay valid.
+// It is immutable and safe for concurrent use.
 type Masker struct {
-	needles []needle
+	credentials []string
+	// anywhere holds the credentials that are masked wherever they stand.
+	anywhere []needle
+	// inURL holds each weak password as ":password@".
+	inURL []needle
 }
 
-// NewMasker returns a Masker for secrets. Those under 4 bytes are ignored.
-func NewMasker(secrets []string) *Masker {
+// NewMasker returns a Masker for credentials. A weak one, such as "postgres", is
+// also an ordinary word, so it is masked only as the password of a URL or of Basic
+// credentials.
+func NewMasker(credentials []string) *Masker {
 	m := &Masker{}
-	for _, s := range secrets {
-		m.needles = appendNeedles(m.needles, s)
+	for _, s := range credentials {
+		if len(s) < minPassword {
+			continue
+		}
+		m.credentials = append(m.credentials, s)
+		if weak(s) {
+			m.inURL = appendNeedles(m.inURL, ":"+s+"@")
+		} else {
+			m.anywhere = appendNeedles(m.anywhere, s)
+		}
 	}
 	return m
 }
 
-// Mask overwrites each secret in b with '*', whether plain, JSON-escaped or
-// URL-escaped, and reports whether there was one.
+// Mask overwrites each credential in b, whether plain, JSON-escaped or URL-escaped,
+// and reports whether there was one.
 func (m *Masker) Mask(b []byte) (found bool) {
-	spans, _ := m.find(b)
-	overwrite(b, spans)
-	return len(spans) > 0
+	s := m.find(search{text: b})
+	overwrite(b, s.spans)
+	return len(s.spans) > 0
 }
 
-// find returns the secrets in b, and where the longest tail that may yet become
-// one starts. Nothing is overwritten until all are found, since they may overlap.
-func (m *Masker) find(b []byte) (spans []span, tail int) {
-	tail = len(b)
-	for k := range m.needles {
-		n := &m.needles[k]
-		for i := next(n, b, 0, bytes.IndexByte); i < len(b); i = next(n, b, i+1, bytes.IndexByte) {
-			if matched, end := match(n, b, i); matched == len(n.secret) {
-				spans = appendSpan(spans, span{i, end})
-			} else if end == len(b) {
-				tail = min(tail, i)
-			}
+// A search is what a Masker has found in one text.
+type search struct {
+	text  []byte
+	open  bool // more text may follow
+	spans []span
+	// tail is where the longest end of the text starts that more text could turn
+	// into a credential.
+	tail int
+}
+
+// find adds the credentials in a search's text to the spans that it already has.
+// Nothing is overwritten until all are found, since they may overlap.
+func (m *Masker) find(s search) search {
+	s.tail = len(s.text)
+	for k := range m.anywhere {
+		s.each(&m.anywhere[k], s.add)
+	}
+	if len(m.inURL) > 0 {
+		s.each(&authorityStart, func(start, end int) { s.urlPassword(m.inURL, start, end) })
+	}
+	s.each(&basicStart, func(start, end int) { s.basic(m.credentials, start, end) })
+	s.spans = joinOverlaps(s.spans)
+	return s
+}
+
+func (s *search) add(start, end int) {
+	// Joining here keeps the list short on a text that matches at every byte.
+	if n := len(s.spans) - 1; n >= 0 && s.spans[n].start <= start && start < s.spans[n].end {
+		s.spans[n].end = max(s.spans[n].end, end)
+		return
+	}
+	s.spans = append(s.spans, span{start, end})
+}
+
+// each calls found for every place where the text has n.
+func (s *search) each(n *needle, found func(start, end int)) {
+	b := s.text
+	for i := next(n, b, 0, bytes.IndexByte); i < len(b); i = next(n, b, i+1, bytes.IndexByte) {
+		if matched, end := match(n, b, i); matched == len(n.secret) {
+			found(i, end)
+		} else if end == len(b) {
+			s.tail = min(s.tail, i)
 		}
 	}
-	return spans, tail
 }
 
+// urlPassword looks for one of passwords in the URL whose "://" is at start, and
+// whose user name begins at user.
+func (s *search) urlPassword(passwords []needle, start, user int) {
+	b := s.text
+	for i := user; i <= user+maxUser; i++ {
+		if i == len(b) {
+			s.tail = min(s.tail, start)
+			return
+		}
+		if authorityEnd[b[i]] {
+			return
+		}
+		for k := range passwords {
+			n := &passwords[k]
+			matched, end := match(n, b, i)
+			if matched < len(n.secret) {
+				if end == len(b) {
+					s.tail = min(s.tail, start)
+				}
+				continue
+			}
+			from, to := n.prefixEnd(b, i, 1), n.prefixEnd(b, i, len(n.secret)-1)
+			if to-from < len(maskTag) { // the tag needs more room than the password gives
+				from = min(user, to-len(maskTag))
+			}
+			s.add(from, to)
+		}
+	}
+}
+
+// prefixEnd returns where the first length bytes of n end, in a text that has n at i.
+func (n needle) prefixEnd(b []byte, i, length int) int {
+	n.secret = n.secret[:length]
+	_, end := match(&n, b, i)
+	return end
+}
+
+// basic masks the base64 that follows "Basic " if its password is one of passwords.
+func (s *search) basic(passwords []string, start, from int) {
+	b, end := s.text, from
+	for end < len(b) && end-from < maxBasic && basicChar[b[end]] {
+		end++
+	}
+	if s.open && end == len(b) {
+		s.tail = min(s.tail, start)
+		return
+	}
+	if password, ok := basicPassword(string(b[from:end])); ok && slices.Contains(passwords, password) {
+		s.add(from, end)
+	}
+}
+
+// joinOverlaps sorts spans and joins those that share a byte. Spans that only touch
+// stay apart, so that each gets a tag of its own.
+func joinOverlaps(spans []span) []span {
+	slices.SortFunc(spans, func(a, b span) int { return a.start - b.start })
+	joined := search{spans: spans[:0]}
+	for _, s := range spans {
+		joined.add(s.start, s.end)
+	}
+	return joined.spans
+}
+
+// overwrite writes a mask over each span. A span may start before b or end after it.
 func overwrite(b []byte, spans []span) {
 	for _, s := range spans {
-		for i := s.start; i < min(s.end, len(b)); i++ {
-			b[i] = '*'
+		for i := max(s.start, 0); i < min(s.end, len(b)); i++ {
+			b[i] = maskTag[min(i-s.start, len(maskTag)-1)]
 		}
 	}
 }
 
 // Writer returns a writer that masks what it passes to w, across writes. It
-// holds back only a tail that is the start of a secret. Close writes that tail
-// and does not close w.
+// holds back only a tail that may be the start of a credential. Close writes that
+// tail and does not close w.
 func (m *Masker) Writer(w io.Writer) io.WriteCloser {
 	return &maskWriter{m: m, w: w}
 }
@@ -64,7 +184,9 @@ type maskWriter struct {
 	m    *Masker
 	w    io.Writer
 	held []byte // as it came
-	owed int    // leading bytes of held that end a secret already found
+	// owed are the credentials that were found and reach into held, by their
+	// positions in it.
+	owed []span
 	err  error
 }
 
@@ -77,24 +199,22 @@ func (w *maskWriter) Write(p []byte) (int, error) {
 		w.held = append(w.held, p...)
 		b = w.held
 	}
-	spans, tail := w.m.find(b)
-	if w.owed > 0 {
-		spans = append(spans, span{0, w.owed})
-	}
-	if len(spans) > 0 && len(w.held) == 0 {
+	found := w.m.find(search{text: b, open: true, spans: w.owed})
+	if len(found.spans) > 0 && len(w.held) == 0 {
 		w.held = append(w.held, p...) // p is not ours to change
 		b = w.held
 	}
-	overwrite(b[:tail], spans)
+	tail := found.tail
+	overwrite(b[:tail], found.spans)
 	if tail > 0 {
 		if _, w.err = w.w.Write(b[:tail]); w.err != nil {
 			return 0, w.err
 		}
 	}
-	w.owed = 0
-	for _, s := range spans {
-		if s.start <= tail {
-			w.owed = max(w.owed, s.end-tail)
+	w.owed = nil
+	for _, s := range found.spans {
+		if s.end > tail {
+			w.owed = append(w.owed, span{s.start - tail, s.end - tail})
 		}
 	}
 	w.held = append(w.held[:0], b[tail:]...)
@@ -105,9 +225,8 @@ func (w *maskWriter) Close() error {
 	if w.err != nil || len(w.held) == 0 {
 		return w.err
 	}
-	spans, _ := w.m.find(w.held)
-	overwrite(w.held, append(spans, span{0, w.owed}))
+	overwrite(w.held, w.m.find(search{text: w.held, spans: w.owed}).spans)
 	_, w.err = w.w.Write(w.held)
-	w.held, w.owed = nil, 0
+	w.held, w.owed = nil, nil
 	return w.err
 }

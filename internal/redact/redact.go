@@ -4,6 +4,10 @@
 // A body is parsed into a tree (tree.go) and written out within a size limit
 // (render.go). Values are masked by their name (names.go) or path; every other
 // string goes through one scanner of free text (scan.go).
+//
+// The package also hides the gateway's own credentials from agents. Credentials
+// picks them out of the config, a Masker overwrites them in answers, and HoldsMask
+// recognises such a mask when an agent sends it back.
 package redact
 
 import (

@@ -26,8 +26,6 @@ const (
 	connectTime   = 10 * time.Second
 	maxIdle       = 512
 	maxHeaderSize = 256 << 10
-	// Masking a shorter client secret wherever it appears would mangle other text.
-	minMaskedSecret = 8
 )
 
 // Endpoint is a base URL and the credentials that go to it, and to nowhere else.
@@ -58,10 +56,7 @@ func newEndpoint(base *url.URL, headers map[string]secret.Text, credentials []se
 	e.pool = newPool(base, e.writes.TLSClientConfig)
 	if oauth != nil {
 		e.tokens = newTokenCache(oauth)
-		e.credentials = append(slices.Clip(credentials), secret.New(e.tokens.server.basic()))
-		if len(oauth.ClientSecret.Reveal()) >= minMaskedSecret {
-			e.credentials = append(e.credentials, oauth.ClientSecret)
-		}
+		e.credentials = append(slices.Clip(credentials), secret.New(e.tokens.server.basic()), oauth.ClientSecret)
 	}
 	if len(e.credentials) > 0 {
 		e.masker = redact.NewMasker(reveal(e.credentials))

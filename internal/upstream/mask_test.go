@@ -16,7 +16,7 @@ import (
 	"github.com/toolgw/toolgw/internal/secret"
 )
 
-const held, hidden = "words-of-the-tool", "*****************"
+const held, hidden = "words-of-the-tool", "tgwxx************"
 
 type encoder interface {
 	io.WriteCloser

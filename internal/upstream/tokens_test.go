@@ -201,7 +201,7 @@ func TestRejectedTokenIsReplacedOnce(t *testing.T) {
 		calls.Go(func() {
 			status, body := read(t, e, "")
 			equal(t, "status", status, 200)
-			equal(t, "body", body, "********* *********")
+			equal(t, "body", body, "tgwxx**** tgwxx****")
 		})
 	}
 	calls.Wait()
@@ -241,5 +241,5 @@ func TestTokensAreBounded(t *testing.T) {
 	equal(t, "cached", e.tokens.tokens.Len(), cachedTokens)
 	equal(t, "masked", len(e.tokens.masked()), maskedTokens)
 	_, body := read(t, e, "1")
-	equal(t, "the echo of an old token", body, "Bearer *********")
+	equal(t, "the echo of an old token", body, "Bearer tgwxx****")
 }
