@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [conformance, release, browser]
+  build-tags: [conformance, everyday, release, browser]
   allow-serial-runners: true
 
 linters:

@@ -4,7 +4,7 @@ RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC | cu
 # STATIC makes a test share the compiled packages of build.
 STATIC = CGO_ENABLED=0 GOFLAGS="-trimpath $$GOFLAGS"
 
-.PHONY: build test soak test-valkey fuzz conformance lint release test-release test-browser bench
+.PHONY: build test soak test-valkey fuzz conformance everyday lint release test-release test-browser bench
 
 # build writes a static binary to bin/toolgw.
 build:
@@ -36,8 +36,15 @@ soak:
 conformance: test/conformance/node_modules/.installed
 	go test -count=1 -tags conformance -v ./test/conformance
 
-test/conformance/node_modules/.installed: test/conformance/package.json
-	cd test/conformance && npm install --include=dev --no-package-lock --no-audit --no-fund --loglevel=error
+# everyday plays ordinary work on real services, directly and through a gateway with no
+# config, and prints what differs. It needs npm, and micromamba or conda, which install them.
+# TOOLGW_BIN=/full/path tries another build of toolgw.
+everyday: test/everyday/node_modules/.installed
+	services=$$(sh scripts/need-everyday.sh) && cd test/everyday && \
+		PATH="$$services:$$PATH" $(STATIC) go test -count=1 -vet=off -tags everyday
+
+test/%/node_modules/.installed: test/%/package.json
+	cd test/$* && npm install --include=dev --no-package-lock --no-audit --no-fund --loglevel=error
 	touch $@
 
 # fuzz runs every fuzz target for FUZZTIME. A failing input is kept in its package's testdata.
