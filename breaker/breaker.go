@@ -1,123 +1,116 @@
-// Package breaker keeps calls away from a failing upstream, and says what may
-// answer in its place.
+// Package breaker keeps calls away from what is failing, and says what may answer in its place.
+//
+// A call passes up to three breakers, so that a failure shuts out no more than it speaks for:
+//
+//   - The upstream's counts the failures that show it to be down.
+//   - A caller's counts that caller's other failures on one tool or route. Those may come
+//     from its own bad input.
+//   - A route's counts the same failures of all callers, and opens only once several have failed.
 //
 // The package serves package gateway, which is the supported way to use it.
 package breaker
 
 import (
 	"errors"
-	"log/slog"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/sony/gobreaker/v2"
 
-	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 )
 
 var (
-	errFaulty  = errors.New("the upstream failed")
-	errNeutral = errors.New("the call says nothing about the upstream")
+	errFaulty  = errors.New("the call failed")
+	errNeutral = errors.New("the call says nothing to this breaker")
 )
 
-// Set holds one gateway's breakers. They are local to the process, and keep
-// their state for as long as their settings stay the same.
-type Set struct {
-	log    *slog.Logger
-	opened func(name string)
-
-	mu       sync.Mutex
-	breakers map[string]*breaker
-}
-
+// breaker is a gobreaker that knows who has failed.
 type breaker struct {
-	*gobreaker.TwoStepCircuitBreaker[struct{}]
 	settings config.Breaker
-	opened   atomic.Pointer[time.Time]
+	// label is its name in metrics and events. Several breakers may share one.
+	label string
+	// quorum is how many parties must be among the failures in a row that open it.
+	quorum int
+
+	// mu is held for every use of the circuit, so its callbacks may use the fields below.
+	mu      sync.Mutex
+	circuit *gobreaker.TwoStepCircuitBreaker[struct{}]
+	// failed lists the parties of the current failures in a row, up to the quorum.
+	failed []string
+	// lastToFail made the failure that opened it, and othersWait is set once it has
+	// refused anyone else since.
+	lastToFail string
+	othersWait bool
+	opened     time.Time
 }
 
-// NewSet returns a set in which every breaker is closed. opened is told, on a
-// goroutine of its own, when one that was closed opens.
-func NewSet(log *slog.Logger, opened func(name string)) *Set {
-	return &Set{log: log, opened: opened, breakers: map[string]*breaker{}}
-}
-
-// Allow admits a call, or refuses it because the breaker is open. An admitted
-// call must report its result, since it may be the one probe that a half-open
-// breaker waits for. Only the first report counts.
-func (s *Set) Allow(settings config.Breaker) (report func(call.Result), refusal *call.Problem) {
-	if settings.Failures == 0 {
-		return func(call.Result) {}, nil
-	}
-	b := s.get(settings)
-	done, err := b.Allow()
-	if err != nil {
-		p := call.Refusef(call.CircuitOpen, "This call was not sent, because %s has been failing and is being left "+
-			"to recover. Wait, then send the same call again.", settings.Name)
-		if opened := b.opened.Load(); opened != nil {
-			p.RetryAfter = max(time.Until(opened.Add(settings.Cooldown)), time.Second)
-		}
-		return nil, p
-	}
-	var once sync.Once
-	return func(r call.Result) { once.Do(func() { done(verdict(r)) }) }, nil
-}
-
-// States names the state of each breaker that has seen a call: closed, open or
-// half_open.
-func (s *Set) States() map[string]string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	states := make(map[string]string, len(s.breakers))
-	for name, b := range s.breakers {
-		states[name] = stateNames[b.State()]
-	}
-	return states
-}
-
-var stateNames = map[gobreaker.State]string{
-	gobreaker.StateClosed: "closed", gobreaker.StateOpen: "open", gobreaker.StateHalfOpen: "half_open",
-}
-
-func verdict(r call.Result) error {
-	switch {
-	case r.Faulty:
-		return errFaulty
-	case r.Response == nil && !r.Relayed:
-		return errNeutral
-	default:
-		return nil
-	}
-}
-
-func (s *Set) get(settings config.Breaker) *breaker {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if b := s.breakers[settings.Name]; b != nil && b.settings == settings {
-		return b
-	}
-	b := &breaker{settings: settings}
-	b.TwoStepCircuitBreaker = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
-		Name:        settings.Name,
-		Timeout:     settings.Cooldown,
-		ReadyToTrip: func(c gobreaker.Counts) bool { return int(c.ConsecutiveFailures) >= settings.Failures },
-		IsExcluded:  func(err error) bool { return errors.Is(err, errNeutral) },
-		// This runs under the breaker's lock, so it must not call the breaker.
-		OnStateChange: func(name string, from, to gobreaker.State) {
-			if from == gobreaker.StateClosed {
-				go s.opened(name)
-			}
-			switch to {
-			case gobreaker.StateOpen:
-				b.opened.Store(new(time.Now()))
-				s.log.Warn("breaker opened", "breaker", name, "cooldown", settings.Cooldown)
-			case gobreaker.StateClosed:
-				s.log.Info("breaker closed", "breaker", name)
+func newBreaker(settings config.Breaker, label string, quorum int) *breaker {
+	b := &breaker{settings: settings, label: label, quorum: quorum}
+	b.circuit = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
+		Timeout:    settings.Cooldown,
+		IsExcluded: func(err error) bool { return errors.Is(err, errNeutral) },
+		ReadyToTrip: func(c gobreaker.Counts) bool {
+			return int(c.ConsecutiveFailures) >= settings.Failures && len(b.failed) >= quorum
+		},
+		OnStateChange: func(_ string, _, to gobreaker.State) {
+			if to == gobreaker.StateOpen {
+				b.opened, b.othersWait = time.Now(), false
 			}
 		},
 	})
-	s.breakers[settings.Name] = b
 	return b
+}
+
+// pass is a breaker's permission for one call.
+type pass struct {
+	*breaker
+	done func(error)
+}
+
+// admit gives a pass, or else says how long to wait. party is asked only when it matters.
+//
+// The party whose failure opened the breaker leaves the next trial call to the others for one
+// more cooldown, if any are waiting. Otherwise its failing calls could take every trial.
+func (b *breaker) admit(party func() string) (_ pass, wait time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	ready := b.opened.Add(b.settings.Cooldown)
+	culprit := b.circuit.State() != gobreaker.StateClosed && party() == b.lastToFail
+	if culprit && b.othersWait {
+		ready = ready.Add(b.settings.Cooldown)
+	}
+	if !culprit || !time.Now().Before(ready) {
+		if done, err := b.circuit.Allow(); err == nil {
+			return pass{b, done}, 0
+		}
+	}
+	b.othersWait = b.othersWait || !culprit
+	return pass{}, max(time.Until(ready), time.Second)
+}
+
+// report counts the result of a call, and returns the states before and after.
+func (p pass) report(verdict error, party func() string) (from, to gobreaker.State) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	from = p.circuit.State()
+	failed := errors.Is(verdict, errFaulty)
+	if verdict == nil {
+		p.failed = nil
+	} else if failed && len(p.failed) < p.quorum && !slices.Contains(p.failed, party()) {
+		p.failed = append(p.failed, party())
+	}
+	p.done(verdict)
+	if to = p.circuit.State(); failed && from != gobreaker.StateOpen {
+		p.lastToFail = party()
+	}
+	return from, to
+}
+
+// state also says for how long the breaker has not opened.
+func (b *breaker) state() (_ gobreaker.State, quiet time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.circuit.State(), time.Since(b.opened)
 }

@@ -124,6 +124,7 @@ func (g *Gateway) start(cfg *config.Config) {
 		Latest:        func() *pipeline.Pipeline { return &g.current.Load().Pipeline },
 		SideTarget:    g.sideTarget,
 		Stale:         breaker.NewStale(g.store, g.keys),
+		Advice:        &pipeline.Advice{},
 		Tracer:        g.tracer,
 		Log:           g.log,
 	}

@@ -59,25 +59,45 @@ func (b *search) answer(ctx context.Context) error {
 	if b.repeatable() {
 		answer.Repeat = b.repeatToken(b.base, r.ID)
 	}
+	notice := b.tool.Dedupe.Answer == config.AnswerNotice && b.call.Key == ""
+	// An agent that hung up is owed the answer once. If it has left again, it is still owed.
+	if r.Unseen && r.Caller == b.caller && (notice || b.basis == byRetry) && b.hold.Err() == nil {
+		if seen, err := b.markSeen(ctx); err != nil || !seen {
+			return err
+		}
+	}
 	switch {
 	case r.Caller != b.caller:
 		answer.Response = nil
-		answer.Problem = finishedProblem(r, "Its answer went to a caller with another credential, and is not shown to this one.")
+		answer.Problem = b.finished(r, "Its answer went to a caller with another credential, and is not shown to this one.")
+	case answer.Response == nil && b.basis == byRetry:
+		answer.Problem = b.finished(r, "Its answer was not kept. Sending the same call once more will do it again.")
 	case answer.Response == nil:
-		answer.Problem = finishedProblem(r, "Its answer was not kept; read the current state from the tool if you need it.")
-	case b.tool.Dedupe.Answer != config.AnswerNotice || b.call.Key != "" || b.verdict.Waited && !r.Unseen:
-		answer.Replayed = true
-	case r.Unseen:
-		seen, err := b.markSeen(ctx)
-		if err != nil || !seen {
-			return err
-		}
+		answer.Problem = b.finished(r, "Its answer was not kept; read the current state from the tool if you need it.")
+	case !notice, b.verdict.Waited, r.Unseen:
 		answer.Replayed = true
 	default:
-		answer.Problem = finishedProblem(r, "")
+		answer.Problem = b.finished(r, "")
 	}
 	b.verdict.Answer = answer
 	return nil
+}
+
+func (b *search) finished(r *record, more string) *call.Problem {
+	if b.verdict.Doubtful {
+		more = "You have made other changes since then, so things may have changed, and its result may no longer hold. " + more
+	}
+	return finishedProblem(r, more)
+}
+
+// stillUnknown refuses the retry of an unknown action.
+func (b *search) stillUnknown(r *record) *call.Problem {
+	p := unknownProblem(r)
+	if b.basis == byRetry {
+		left := max(b.heldFor(r), time.Second).Round(time.Second)
+		p.Detail += " In " + left.String() + " at most, the same call will be taken for a new action, and sent."
+	}
+	return p
 }
 
 // markSeen uses up the one replay that an agent is owed after it hung up.

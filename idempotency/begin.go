@@ -23,6 +23,9 @@ type Verdict struct {
 	Waited bool
 	// Unknown is set if the call is refused because of an unknown action.
 	Unknown bool
+	// Doubtful is set if a keyless call is stopped that may well be meant: the agent had the
+	// first answer, and has made other writes since.
+	Doubtful bool
 }
 
 // Answered reports whether the verdict has an answer.
@@ -58,7 +61,11 @@ func (a *Actions) Begin(ctx context.Context, c *call.Call, tool *config.Tool, ho
 	if problem != nil {
 		return Verdict{Answer: call.Answer{Problem: problem}}
 	}
-	b := search{Actions: a, subject: s, how: how, holdUntil: time.Now().Add(tool.Hold), hold: ctx}
+	hold := tool.Hold
+	if s.basis == byRetry {
+		hold = tool.RetryHold
+	}
+	b := search{Actions: a, subject: s, how: how, arrived: a.store.Now(), holdUntil: time.Now().Add(hold), hold: ctx}
 	// A claim whose reply is not awaited would be left behind.
 	ctx = context.WithoutCancel(ctx)
 
@@ -85,6 +92,7 @@ type search struct {
 	*Actions
 	*subject
 	how       Beginning
+	arrived   time.Time // by the store's clock
 	hold      context.Context
 	holdUntil time.Time
 	pause     time.Duration
@@ -99,18 +107,30 @@ func (b *search) step(ctx context.Context) error {
 	if r == nil || r.State == call.NotRun {
 		return b.claim(ctx)
 	}
-	// A resend keeps the upstream's key, which a new action would not.
-	resendable := r.State == call.Unknown && r.resendable(b.subject, b.store.Now())
-	if r.State == call.Unknown && !resendable && r.Basis == byContent && r.age(b.store.Now()) > longWindow {
-		return b.setAside(ctx)
-	}
-	if ended, err := b.ended(ctx, r); err != nil {
-		return err
-	} else if ended {
-		return b.claim(ctx)
-	}
 	// A rival that is still running may yet fail, and leave the identity free.
 	running := r.State == call.Pending || r.State == call.Unknown && b.held(r.Call) != nil
+	// A resend keeps the upstream's key, which a new action would not.
+	resendable := r.State == call.Unknown && r.resendable(b.subject, b.store.Now())
+	expired := r.State == call.Unknown && !resendable && r.Basis == byContent && r.age(b.store.Now()) > longWindow
+	switch repeat := !running && b.isRepeat(r); {
+	case expired, repeat && r.State == call.Unknown:
+		return b.setAside(ctx)
+	case repeat:
+		return b.claim(ctx)
+	case b.isUnlike(r):
+		b.basis, b.key, b.found = byCall, asideKey(b.call.ID), nil
+		return nil
+	}
+	var after sequel
+	if r.State == call.Done {
+		var err error
+		if after, err = b.sequelOf(ctx, b.subject, r); err != nil {
+			return err
+		}
+	}
+	if after.ended {
+		return b.claim(ctx)
+	}
 	if problem := b.mismatch(r); problem != nil && (!running || b.basis != byIdentity) {
 		if b.refuse(problem); b.basis == byIdentity && r.State == call.Done && b.repeatable() {
 			b.verdict.Answer.Repeat = b.repeatToken(b.base, r.ID)
@@ -123,9 +143,10 @@ func (b *search) step(ctx context.Context) error {
 	case resendable:
 		return b.claim(ctx)
 	case r.State == call.Unknown:
-		b.refuse(unknownProblem(r))
+		b.refuse(b.stillUnknown(r))
 		return nil
 	default:
+		b.verdict.Doubtful = after.wrote && b.basis == byContent && !r.Unseen && !b.verdict.Waited
 		return b.answer(ctx)
 	}
 }
@@ -196,8 +217,10 @@ func (b *search) await(ctx context.Context) error {
 // its own, where it stays listed until it is resolved.
 func (b *search) setAside(ctx context.Context) error {
 	r := b.found
-	if _, err := store.Swap(ctx, b.store, b.put(asideKey(r.ID), nil, *r)); err != nil {
-		return err
+	if !r.Harmless {
+		if _, err := store.Swap(ctx, b.store, b.put(asideKey(r.ID), nil, *r)); err != nil {
+			return err
+		}
 	}
 	result, err := store.Swap(ctx, b.store, remove(b.key, r))
 	if err == nil {

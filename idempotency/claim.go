@@ -43,7 +43,7 @@ func (a *Actions) newClaim(s *subject, old *record, how Beginning) *Claim {
 		Content: s.content, Caller: s.caller, Headers: s.headers,
 		Sender: a.self, Call: s.call.ID, SendBy: now.Add(s.tool.Timeout).UnixMicro(), Intent: how.Intent, Attached: how.Attached,
 		Reserved: how.Reserve, Observed: s.tool.Upstream.Observe,
-		Harmless: s.basis == byCall && s.call.Effect == call.Idempotent,
+		Harmless: (s.basis == byCall || s.basis == byRetry) && s.call.Effect == call.Idempotent,
 		Keyed:    s.tool.KeyHeader != "",
 		MarkTTL:  s.tool.Upstream.LongestWindow.Microseconds(),
 	}}
@@ -54,6 +54,7 @@ func (a *Actions) newClaim(s *subject, old *record, how Beginning) *Claim {
 	c.record.ID = cmp.Or(s.inherited(old), c.record.ID)
 	if old != nil && old.State == call.Unknown {
 		c.record.Began, c.record.Doubt, c.earlier = old.Began, true, old.Attached
+		c.record.Harmless = c.record.Harmless && old.Harmless
 	}
 
 	a.mu.Lock()
@@ -76,6 +77,9 @@ func (c *Claim) Earlier() []byte { return c.earlier }
 // Listed reports whether the action is listed if its outcome is unknown.
 func (c *Claim) Listed() bool { return !c.record.Harmless }
 
+// List has the action listed if it ends unknown, although it is safe to resend.
+func (c *Claim) List() { c.record.Harmless = false }
+
 // Diverted reports whether the action has gone to a fallback.
 func (c *Claim) Diverted() bool { return c.record.Diverted }
 
@@ -88,6 +92,9 @@ func (c *Claim) Attach(value []byte) { c.record.Attached = value }
 
 // Remembered reports whether a retry of the call will find this action.
 func (c *Claim) Remembered() bool { return c.record.Basis != byCall }
+
+// Lasting reports whether the action will hold back equal calls after its answer was given.
+func (c *Claim) Lasting() bool { return c.record.Basis != byCall && c.record.Basis != byRetry }
 
 // InDoubt reports whether an earlier call of the action may have run, so that
 // only a success can settle it.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
@@ -47,13 +48,7 @@ func (c *Claim) writes(old *record) []store.Write {
 		writes[0] = a.put(c.record.key, old, next)
 	}
 	writes[0].Last = true // while the action is pending, what goes with its end is still seen to
-	if next.Sets != "" && (next.State == call.Done || next.State == call.Unknown) {
-		writes = append(writes, next.leave(next.Sets))
-	}
-	if s.call.Deletes != "" && next.State == call.Done {
-		writes = append(writes, next.leave(a.deleteMark(s.call.Upstream, s.call.Deletes)))
-	}
-	return append(writes, c.countRefusal()...)
+	return slices.Concat(writes, a.marksOf(s, &next), c.countRefusal())
 }
 
 // ended returns the record that the claim's result leads to. A refusal that is
@@ -61,11 +56,14 @@ func (c *Claim) writes(old *record) []store.Write {
 func (c *Claim) ended() record {
 	next, result := c.record, c.result
 	next.SendBy, next.Reserved = 0, false
+	if !result.Delivered.IsZero() {
+		next.Delivered = c.actions.store.Now().Add(-time.Since(result.Delivered)).UnixMicro()
+	}
 	switch {
 	case result.Outcome == call.Done:
 		next.State = call.Done
 	case result.Outcome == call.Unknown || next.Doubt:
-		next.State = call.Unknown
+		next.State, next.Answered = call.Unknown, !c.unseen && result.Response != nil && result.Err == nil
 		return next
 	case result.Outcome == call.Failed && result.Final && next.Basis == byKey && !result.Response.Partial:
 		next.State = call.Failed
@@ -75,15 +73,18 @@ func (c *Claim) ended() record {
 	}
 
 	if response := result.Response; response != nil && !response.Partial {
-		next.Status, next.Header, next.body, next.Unseen = response.Status, replayHeader(response.Header), response.Body, c.unseen
+		next.Status, next.Header, next.body = response.Status, replayHeader(response.Header), response.Body
 	}
-	if next.Basis == byContent {
-		if next.Sets != "" {
-			next.EndedBy = []string{next.Sets}
-		}
-		for _, thing := range result.Made {
-			next.EndedBy = append(next.EndedBy, c.actions.deleteMark(c.subject.call.Upstream, thing))
-		}
+	s := c.subject
+	// Within a run, the journal shows a write's result for as long as it is kept.
+	if next.Unseen = c.unseen; next.Basis == byRetry && !c.unseen && (s.call.Run == "" || s.call.Effect != call.Write) {
+		next.Window = min(next.Window, lingerTime.Microseconds())
+	}
+	if next.Sets != "" && (next.Basis == byContent || next.Basis == byRetry) {
+		next.EndedBy = []string{next.Sets}
+	}
+	if result.Made != "" && s.mayBeTakenBack() {
+		next.EndedBy = append(next.EndedBy, c.actions.topicMark(s, result.Made))
 	}
 	return next
 }
@@ -91,10 +92,10 @@ func (c *Claim) ended() record {
 func (c *Claim) worthKeeping(r record) bool {
 	switch r.State {
 	case call.Unknown:
-		return !r.Harmless
+		return !r.Harmless || r.Basis == byRetry && !r.Answered
 	case call.NotRun:
-		// The next attempt must carry the same key to the upstream.
-		return r.Basis != byCall && c.subject.tool.KeyHeader != ""
+		// The next attempt must carry the same key to the upstream, unless it is a new action.
+		return c.subject.tool.KeyHeader != "" && (c.Lasting() || r.Basis == byRetry && c.result.Outcome == call.NotRun)
 	default:
 		return r.Basis != byCall
 	}

@@ -46,7 +46,7 @@ func (a *Actions) checkSender(ctx context.Context, r *record) (*record, error) {
 		return a.load(ctx, r.key)
 	}
 	writes := []store.Write{a.put(r.key, r, next)}
-	if r.Harmless {
+	if r.Harmless && r.Basis == byCall {
 		writes[0] = remove(r.key, r)
 	}
 	writes[0].Last = true

@@ -2,6 +2,7 @@ package idempotency
 
 import (
 	"encoding/binary"
+	"net/http"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
@@ -57,7 +58,7 @@ func (c *Claim) countRefusal() []store.Write {
 	if c.result.Outcome == call.Done && r.token != store.Absent {
 		return []store.Write{{Key: r.key, If: r.token}}
 	}
-	if r.key == "" || c.result.Outcome != call.Failed {
+	if r.key == "" || c.result.Outcome != call.Failed || asksToWait(c.result.Response) {
 		return nil
 	}
 	if !r.until.After(now) {
@@ -66,4 +67,9 @@ func (c *Claim) countRefusal() []store.Write {
 	value := binary.BigEndian.AppendUint64([]byte{recordFormat}, r.count+1)
 	value = binary.BigEndian.AppendUint64(value, uint64(r.until.UnixMicro()))
 	return []store.Write{{Key: r.key, If: r.token, Token: store.NewToken(), Value: value, TTL: r.until.Sub(now)}}
+}
+
+// asksToWait reports whether a refusal is one that the very same call gets past in time.
+func asksToWait(r *call.Response) bool {
+	return r != nil && (r.Status == http.StatusRequestTimeout || r.Status == http.StatusTooEarly || r.Status == http.StatusTooManyRequests)
 }

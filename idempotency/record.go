@@ -54,6 +54,8 @@ type record struct {
 	Diverted bool `json:"diverted,omitzero"`
 	// Harmless is set when nobody needs to know if it ran, as it can be sent again.
 	Harmless bool `json:"harmless,omitzero"`
+	// Answered is set if the agent had the tool's own answer, which left the outcome unknown.
+	Answered bool `json:"answered,omitzero"`
 	// Sets is the mark that it leaves if it runs, and MarkTTL how long marks last.
 	Sets    string `json:"sets,omitempty"`
 	MarkTTL int64  `json:"mark_ttl,omitzero"`
@@ -63,7 +65,9 @@ type record struct {
 	Header  http.Header `json:"header,omitempty"`
 	Unseen  bool        `json:"unseen,omitzero"`    // the agent left before the answer
 	EndedBy []string    `json:"ended_by,omitempty"` // marks that end its window
-	body    []byte
+	// Delivered is when the agent had all of a streamed answer, which is before it was stored.
+	Delivered int64 `json:"delivered,omitzero"`
+	body      []byte
 
 	// Where and when it was stored; zero for a record that has not been.
 	key     string
@@ -88,6 +92,9 @@ func (r *record) resendable(s *subject, now time.Time) bool {
 
 func (r *record) age(now time.Time) time.Duration { return now.Sub(time.UnixMicro(r.Began)) }
 
+// lastSent is the latest that a request of an unknown action may have been on its way.
+func (r *record) lastSent() time.Time { return time.UnixMicro(max(r.SendBy, r.written.UnixMicro())) }
+
 // open reports whether the action still needs an outcome.
 func (r *record) open() bool { return r.State == call.Pending || r.State == call.Unknown }
 
@@ -99,9 +106,13 @@ func (a *Actions) put(key string, old *record, r record) store.Write {
 	case call.Pending:
 		w.Join = []store.Place{{Index: pendingIndex, Score: r.Began}}
 	case call.Unknown:
+		if r.Harmless { // it is kept only so that a resend knows of the doubt
+			w.TTL = r.window()
+			break
+		}
 		w.Join = []store.Place{{Index: unknownIndex, Score: r.Began}}
-		if r.Basis == byCall || r.Observed {
-			w.TTL = longWindow // it blocks nothing, so nobody has to resolve it
+		if r.Basis == byCall || r.Basis == byRetry || r.Observed {
+			w.TTL = longWindow // it blocks nothing for long, so nobody has to resolve it
 		}
 	default:
 		w.TTL = r.window()
@@ -158,6 +169,7 @@ func (r *record) encode() []byte {
 	o.Flag(`,"keyed":`, r.Keyed)
 	o.Flag(`,"diverted":`, r.Diverted)
 	o.Flag(`,"harmless":`, r.Harmless)
+	o.Flag(`,"answered":`, r.Answered)
 	o.TextIfAny(`,"sets":`, r.Sets)
 	o.NumberIfAny(`,"mark_ttl":`, r.MarkTTL)
 	o.NumberIfAny(`,"status":`, int64(r.Status))
@@ -166,6 +178,7 @@ func (r *record) encode() []byte {
 	if len(r.EndedBy) > 0 {
 		o.List(`,"ended_by":`, r.EndedBy)
 	}
+	o.NumberIfAny(`,"delivered":`, r.Delivered)
 	out := append(o.Bytes, '}')
 	head := binary.AppendUvarint([]byte{recordFormat}, uint64(len(out)-front))
 	out = out[front-len(head):]

@@ -41,7 +41,7 @@ type Action struct {
 func (r *record) view() Action {
 	return Action{
 		ID: r.ID, Key: r.key, Outcome: r.State, Call: r.Call, Intent: r.Intent, Attached: r.Attached,
-		Listed: !r.Harmless, Diverted: r.Diverted, LastSent: time.UnixMicro(max(r.SendBy, r.written.UnixMicro())),
+		Listed: !r.Harmless, Diverted: r.Diverted, LastSent: r.lastSent(),
 		Response: r.response(), Cursor: store.Cursor{Score: r.Began, Key: r.key}, record: r,
 	}
 }
@@ -119,9 +119,11 @@ func (a *Actions) Resolve(ctx context.Context, action Action, outcome call.Outco
 
 	next := *r
 	next.State = outcome
-	if r.Basis == byContent && r.Sets != "" {
+	if (r.Basis == byContent || r.Basis == byRetry) && r.Sets != "" {
 		next.EndedBy = []string{r.Sets}
 	}
+	// Its agent is still owed the news, unless it had the tool's own answer.
+	next.Unseen = r.Basis == byRetry && !r.Answered
 	results, err := commit(ctx, a.put(r.key, r, next))
 	if err == nil && !results[0].Applied {
 		return fmt.Errorf("%w %s: it changed just now; look at it again", ErrCannotResolve, r.ID)

@@ -24,6 +24,8 @@ const (
 	byKey      basis = "key"
 	byContent  basis = "content"
 	byIdentity basis = "identity"
+	// byRetry is found by its content too, but only by an evident retry.
+	byRetry basis = "retry"
 	// byCall is an action that no retry can find. Its record only holds the intent.
 	byCall basis = "call"
 )
@@ -39,6 +41,8 @@ type subject struct {
 	base    string
 	window  time.Duration
 	content string
+	// broad and caller are the two names of callerNames.
+	broad   string
 	caller  string
 	headers map[string]string
 	// loop is the key of the count of its refusals, if one is kept.
@@ -51,14 +55,14 @@ func (a *Actions) subjectOf(c *call.Call, tool *config.Tool, how Beginning) (*su
 		s.basis = byCall
 		return s, nil
 	}
-	if s.basis == byCall && how.Remember {
+	if how.Remember && (s.basis == byCall || s.basis == byRetry && c.Effect == call.Idempotent && tool.Dedupe.By != config.ByRetry) {
 		s.basis = byContent
 	}
 	if c.Key == "" && c.Effect == call.Write && tool.Dedupe.By == config.ByRequiredKey {
 		return nil, call.Refuse(call.KeyRequired, "This call was not sent, because this tool needs an idempotency key. "+
 			"Send it again with a key that is new for each action and the same for each retry.")
 	}
-	if s.basis == byContent && c.Run == "" {
+	if (s.basis == byContent || s.basis == byRetry) && c.Run == "" {
 		s.window = shortWindow
 	}
 	s.window = cmp.Or(tool.Dedupe.Window, s.window)
@@ -67,8 +71,7 @@ func (a *Actions) subjectOf(c *call.Call, tool *config.Tool, how Beginning) (*su
 		return s, nil
 	}
 
-	var broad string
-	broad, s.caller = callerNames(a.keys, c)
+	s.broad, s.caller = callerNames(a.keys, c)
 	s.content = a.keys.Name("content", fingerprint(c, tool.Dedupe.Ignore))
 	s.headers = a.headerDigests(c, tool, tool.Dedupe.Ignore.Headers)
 	if mayLoop {
@@ -78,24 +81,29 @@ func (a *Actions) subjectOf(c *call.Call, tool *config.Tool, how Beginning) (*su
 		return s, nil
 	}
 
-	parts := []string{string(byKey), broad, c.Upstream, c.Key}
+	parts := []string{string(byKey), s.broad, c.Upstream, c.Key}
 	switch s.basis {
-	case byContent:
-		parts = []string{string(byContent), broad, c.Upstream, c.Run, s.content}
+	case byContent, byRetry: // one name, so that an action is still found after a change of dedupe.by
+		parts = []string{string(byContent), s.broad, c.Upstream, c.Run, s.content}
 	case byIdentity:
 		parts = []string{string(byIdentity), c.Upstream, c.Tool, c.Identity}
 	}
-	for _, name := range slices.Sorted(slices.Values(tool.Dedupe.Headers)) {
-		if values := c.Header[name]; values != nil {
-			parts = append(parts, name, headerValue(name, values))
-		}
-	}
-	s.base = actionPrefix + a.keys.Name(parts...)
+	s.base = actionPrefix + a.keys.Name(appendHeaders(parts, c, tool.Dedupe.Headers)...)
 	s.key = s.base
 	if s.repeatable() && a.validRepeat(s.base, c.Repeat) {
 		s.key = actionPrefix + a.keys.Name("repeat", s.base, c.Repeat)
 	}
 	return s, nil
+}
+
+// appendHeaders appends the names and values of those of some headers that a call has.
+func appendHeaders(parts []string, c *call.Call, names []string) []string {
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		if values := c.Header[name]; values != nil {
+			parts = append(parts, name, headerValue(name, values))
+		}
+	}
+	return parts
 }
 
 func basisOf(c *call.Call, tool *config.Tool) basis {
@@ -104,10 +112,12 @@ func basisOf(c *call.Call, tool *config.Tool) basis {
 		return byIdentity
 	case c.Key != "":
 		return byKey
-	case c.Effect == call.Write && !c.KeyOnly && tool.Dedupe.By != config.ByKey:
-		return byContent
-	default:
+	case c.Effect == call.Read, c.KeyOnly, tool.Dedupe.By == config.ByKey:
 		return byCall
+	case c.Effect == call.Idempotent, c.Guess != "", tool.Dedupe.By == config.ByRetry:
+		return byRetry
+	default:
+		return byContent
 	}
 }
 

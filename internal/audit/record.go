@@ -62,6 +62,12 @@ type Call struct {
 	Observed bool   `json:"observed,omitzero"`
 	Would    string `json:"would,omitempty"`
 	Fallback string `json:"fallback,omitempty"`
+	// Guess is set if the call went by retry because of its name, and says why.
+	Guess string `json:"guess,omitempty"`
+	// Doubtful marks a call that was stopped as a retry, although it may have been meant.
+	// When is then the condition that picks its operation out of its route, if it needs one.
+	Doubtful bool   `json:"doubtful,omitzero"`
+	When     string `json:"when,omitempty"`
 	// Action is the id of the first call of the action that this call belongs
 	// to, and ActionKey is where the store keeps that action.
 	Action    string `json:"action,omitempty"`

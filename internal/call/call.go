@@ -74,10 +74,12 @@ type Call struct {
 
 	// KeyOnly marks content that looks alike whenever it is sent on purpose, so
 	// that only a key can tell a retry.
-	KeyOnly bool
-	// Sets names what the call overwrites, and Deletes what it removes.
-	Sets    string
-	Deletes string
+	KeyOnly   bool
+	Operation Operation
+	// Guess is the guess.Kind by which the call goes by retry, or empty.
+	Guess string
+	// Sets names what the call overwrites.
+	Sets string
 	// Identity and Lock are its tool's, filled in.
 	Identity string
 	Lock     string

@@ -32,8 +32,13 @@ type Result struct {
 	Final bool
 	// RetryAfter is how long the tool asked to be left alone.
 	RetryAfter time.Duration
-	// Made names what the call created, as Call.Deletes would.
-	Made []string
+	// Made is the path of what the call created, if the tool named one.
+	Made string
+	// Unsettled marks an answer which says that the outcome is not known yet.
+	Unsettled bool
+	// Delivered is when the last byte of a relayed answer went to the agent, which may have
+	// left since. It is zero if the agent does not have the whole answer yet.
+	Delivered time.Time
 }
 
 // FallbackKind says where an answer came from when the tool failed.

@@ -146,6 +146,7 @@ type fileUpstream struct {
 
 type fileTool struct {
 	Match    field[string]       `yaml:"match" policy:"all" doc:"The method and path, such as POST /orders/{order}/refunds."`
+	When     field[string]       `yaml:"when" policy:"all" doc:"A CEL condition that narrows match, so that several tools can share a route."`
 	Schema   field[fileSchema]   `yaml:"schema" policy:"all" doc:"What the tool's arguments and results must look like."`
 	Approval field[fileApproval] `yaml:"approval" policy:"all" doc:"Makes calls wait for an operator; {} means always."`
 	Lock     field[string]       `yaml:"lock" policy:"all" doc:"A {{ }} template; writes whose lock is equal run one at a time."`
@@ -163,18 +164,20 @@ type guards struct {
 
 // settings are the keys that a tool inherits from its upstream and may override.
 type settings struct {
-	Effect    field[string]        `yaml:"effect" policy:"all" doc:"What repeating a call would do: read, idempotent, write, or a {{ }} that gives one. Follows the method when absent."`
-	Timeout   field[time.Duration] `yaml:"timeout" default:"60s" min:"1ms" max:"1d" doc:"The time until the answer is whole; for a stream, the longest silence."`
-	Hold      field[time.Duration] `yaml:"hold" default:"3s" max:"1h" doc:"How long a call waits for a twin, a lock, an approval or a place in the queue."`
-	Retries   field[int]           `yaml:"retries" default:"2" min:"0" max:"10" doc:"How often to resend, where that is safe."`
-	KeyHeader field[string]        `yaml:"key_header" empty:"ok" doc:"The idempotency header that the upstream honours, which makes resending safe."`
-	NotRunOn  list[int]            `yaml:"not_run_on" min:"500" max:"599" doc:"The 5xx statuses which prove that nothing ran."`
-	IsError   field[string]        `yaml:"is_error" default:"failed" enum:"failed,unknown" doc:"What an MCP result with isError proves: that nothing happened, or nothing."`
-	Breaker   field[fileBreaker]   `yaml:"breaker" doc:"When to stop calling an upstream that fails."`
-	Fallback  list[fileFallback]   `yaml:"fallback" doc:"What to try, in order, when the upstream fails."`
-	Dedupe    field[fileDedupe]    `yaml:"dedupe" policy:"all" doc:"What makes two calls one action."`
-	Loop      field[fileLoop]      `yaml:"loop" policy:"all" doc:"When a write that its tool keeps refusing is a loop."`
-	Redact    list[string]         `yaml:"redact" doc:"Paths to keep out of the audit log, such as args.customer.address."`
+	Effect      field[string]        `yaml:"effect" policy:"all" doc:"What repeating a call would do: read, idempotent, write, or a {{ }} that gives one. Follows the method when absent."`
+	Timeout     field[time.Duration] `yaml:"timeout" default:"60s" min:"1ms" max:"1d" doc:"The time until the answer is whole; for a stream, the longest silence."`
+	Hold        field[time.Duration] `yaml:"hold" default:"3s" max:"1h" doc:"How long a call waits for a twin, a lock, an approval or a place in the queue."`
+	Retries     field[int]           `yaml:"retries" default:"2" min:"0" max:"10" doc:"How often to resend, where that is safe."`
+	KeyHeader   field[string]        `yaml:"key_header" empty:"ok" doc:"The idempotency header that the upstream honours, which makes resending safe."`
+	NotRunOn    list[int]            `yaml:"not_run_on" min:"500" max:"599" doc:"The 5xx statuses which prove that nothing ran."`
+	FailedWhen  field[string]        `yaml:"failed_when" policy:"all" doc:"A CEL condition under which an answer, of any status, proves that nothing was done."`
+	UnknownWhen field[string]        `yaml:"unknown_when" policy:"all" doc:"A CEL condition under which an answer leaves the outcome unknown."`
+	IsError     field[string]        `yaml:"is_error" default:"failed" enum:"failed,unknown" doc:"What an MCP result with isError proves: that nothing happened, or nothing."`
+	Breaker     field[fileBreaker]   `yaml:"breaker" doc:"When to stop calling an upstream that fails."`
+	Fallback    list[fileFallback]   `yaml:"fallback" doc:"What to try, in order, when the upstream fails."`
+	Dedupe      field[fileDedupe]    `yaml:"dedupe" policy:"all" doc:"What makes two calls one action."`
+	Loop        field[fileLoop]      `yaml:"loop" policy:"all" doc:"When a write that its tool keeps refusing is a loop."`
+	Redact      list[string]         `yaml:"redact" doc:"Paths to keep out of the audit log, such as args.customer.address."`
 }
 
 type fileBreaker struct {
@@ -199,7 +202,7 @@ type fileStatic struct {
 
 type fileDedupe struct {
 	Window   field[time.Duration] `yaml:"window" min:"1ms" max:"3650d" doc:"How long an action is remembered after it completes."`
-	By       field[By]            `yaml:"by" default:"content" enum:"content,key,required_key" doc:"Which calls are deduplicated."`
+	By       field[By]            `yaml:"by" default:"content" enum:"content,retry,key,required_key" doc:"Which calls are deduplicated."`
 	Ignore   list[string]         `yaml:"ignore" doc:"Paths that may differ between a call and its retry, such as args.note."`
 	Headers  list[string]         `yaml:"headers" doc:"Headers that make a call another action when they differ."`
 	Identity field[string]        `yaml:"identity" doc:"A {{ }} template; calls with the same identity are one action, whoever makes them."`

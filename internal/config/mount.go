@@ -104,10 +104,13 @@ func (r *resolver) tools(u *Upstream, f fileUpstream) []*Tool {
 		}
 		t := r.tool(u, entry.name, entry.value.settings, f.settings)
 		if u.MCP != nil {
-			if tools = append(tools, t); entry.value.Match.set {
-				r.fail(entry.value.Match.origin, "applies only to HTTP; an MCP tool goes by its name")
+			tools = append(tools, t)
+			for _, key := range []origin{entry.value.Match.origin, entry.value.When.origin} {
+				if key.set {
+					r.fail(key, "applies only to HTTP; an MCP tool goes by its name")
+				}
 			}
-		} else if t.Match = r.match(entry.value.Match, tools); t.Match != nil {
+		} else if r.route(t, entry.value, tools); t.Match != nil {
 			tools = append(tools, t)
 		}
 		t.Allow, t.Limits = u.Unlisted.Allow, u.Unlisted.Limits
@@ -116,30 +119,10 @@ func (r *resolver) tools(u *Upstream, f fileUpstream) []*Tool {
 		t.ArgsSchema, t.ResultSchema = r.schema(&entry.value.Schema.value.Args), r.schema(&entry.value.Schema.value.Result)
 	}
 	if u.MCP == nil {
-		slices.SortStableFunc(tools, func(a, b *Tool) int { return route.Compare(a.Match, b.Match) })
+		slices.SortStableFunc(tools, compareRoutes)
 		for _, t := range tools {
 			u.Routes.Add(t.Match)
 		}
 	}
 	return tools
-}
-
-// match returns nil after an error.
-func (r *resolver) match(f field[string], earlier []*Tool) *route.Pattern {
-	if !f.set {
-		r.fail(f.origin, `is required for an HTTP tool, as in "POST /orders/{id}/refunds"`)
-		return nil
-	}
-	pattern, err := route.Parse(f.value)
-	if err != nil {
-		r.fail(f.origin, "%v", err)
-		return nil
-	}
-	for _, t := range earlier {
-		if route.Ambiguous(t.Match, pattern) {
-			r.fail(f.origin, "fits the same calls as the tool %q, and neither is more specific", shownKey(t.Name))
-			return nil
-		}
-	}
-	return pattern
 }

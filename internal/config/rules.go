@@ -171,6 +171,11 @@ func readsArgs(t *Tool, rules []Rule) bool {
 	for _, rule := range rules {
 		all = append(all, rule.When.Expression)
 	}
+	for _, condition := range []*expr.Condition{t.When, t.FailedWhen, t.UnknownWhen} {
+		if condition != nil {
+			all = append(all, condition.Expression)
+		}
+	}
 	for _, allow := range t.Allow {
 		all = append(all, allow.Expression)
 	}

@@ -33,6 +33,12 @@ func (r *resolver) tool(u *Upstream, name string, own, base settings) *Tool {
 		Dedupe: r.dedupe(own.Dedupe.value, base.Dedupe.value),
 	}
 	t.Effect, t.EffectOf = r.effect(own.Effect.or(base.Effect))
+	if t.RetryHold = t.Hold; !own.Hold.or(base.Hold).set {
+		t.RetryHold = max(t.Hold, t.Timeout)
+	}
+	t.Guessed = name == "" && !base.Effect.set && !base.Dedupe.value.By.set
+	t.FailedWhen = r.condition(own.FailedWhen.or(base.FailedWhen), expr.AfterAnswer)
+	t.UnknownWhen = r.condition(own.UnknownWhen.or(base.UnknownWhen), expr.AfterAnswer)
 	t.ErrorIsUnknown = own.IsError.or(base.IsError).value == "unknown"
 	r.onlyMCP(u, own.IsError.origin)
 	t.Approval.Expires = r.top.Approvals.value.Expires.value
@@ -62,7 +68,7 @@ func (r *resolver) tool(u *Upstream, name string, own, base settings) *Tool {
 		}
 	}
 	if u.Observe {
-		t.Hold, t.Retries, t.KeyHeader, t.Fallbacks = 0, 0, "", nil
+		t.Hold, t.RetryHold, t.Retries, t.KeyHeader, t.Fallbacks = 0, 0, 0, "", nil
 	}
 	return t
 }

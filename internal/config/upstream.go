@@ -77,6 +77,7 @@ func (u *Upstream) ForSide(of string, window time.Duration) *Tool {
 	return &Tool{
 		Upstream: u, Unjudged: true, Timeout: tool.Timeout, Hold: tool.Hold, Redact: tool.Redact,
 		Retries: base.Retries, KeyHeader: base.KeyHeader, NotRunOn: base.NotRunOn, ErrorIsUnknown: base.ErrorIsUnknown,
+		FailedWhen: base.FailedWhen, UnknownWhen: base.UnknownWhen,
 		Dedupe: Dedupe{Window: window, By: ByContent, Repeat: RepeatNever, Answer: AnswerReplay},
 	}
 }
@@ -86,6 +87,12 @@ type Tool struct {
 	Name     string
 	Upstream *Upstream
 	Match    *route.Pattern
+	// When narrows Match to the calls for which it holds. It may be nil.
+	When *expr.Condition
+	// FailedWhen and UnknownWhen read an outcome from an answer. Either may be nil.
+	FailedWhen, UnknownWhen *expr.Condition
+	// Guessed is set if a call's name decides whether it goes by content or by retry.
+	Guessed bool
 	// Effect is fixed, or EffectOf gives it; with neither it is the protocol's to say.
 	Effect   call.Effect
 	EffectOf *expr.Template
@@ -109,8 +116,11 @@ type Tool struct {
 	// ErrorIsUnknown takes an MCP result with isError for an unknown outcome.
 	ErrorIsUnknown bool
 
-	Timeout   time.Duration
-	Hold      time.Duration
+	Timeout time.Duration
+	Hold    time.Duration
+	// RetryHold is how long a call that goes by retry waits for its twin. It may well be meant,
+	// and its agent may not expect to be turned away, so by default it waits for the answer.
+	RetryHold time.Duration
 	Retries   int
 	KeyHeader string // canonical
 	NotRunOn  []int
@@ -172,6 +182,7 @@ type By string
 // The values of dedupe.by.
 const (
 	ByContent     By = "content"
+	ByRetry       By = "retry"
 	ByKey         By = "key"
 	ByRequiredKey By = "required_key"
 )

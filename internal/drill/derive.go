@@ -72,7 +72,7 @@ func methodsOf(tool *config.Tool) (methods []any) {
 
 // expressionsOf lists those that read a call to a tool.
 func expressionsOf(t *config.Tool) (all []*expr.Expression) {
-	conditions := []*expr.Condition{t.Approval.When}
+	conditions := []*expr.Condition{t.When, t.Approval.When}
 	templates := []*expr.Template{t.EffectOf, t.Dedupe.Identity, t.Dedupe.Sets}
 	sides := []*config.SideCall{t.Approval.Watch, t.Undo}
 	for _, allow := range t.Allow {

@@ -20,10 +20,17 @@ func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
 	if err != nil {
 		return x.upstream.Unlisted, wire.BadRequest(err)
 	}
-	x.tool, c.Params, c.Flaw = findTool(x.upstream, c.Method, path)
-	c.Tool = x.tool.Name
-
+	var tools candidates
+	tools, c.Flaw = findTools(x.upstream, c.Method, path)
 	var problem *call.Problem
+	// A condition that reads the body has it read as for that condition's tool.
+	x.tool = tools.readingBody()
+	late := x.tool != nil
+	if !late {
+		if problem = x.choose(tools); problem != nil {
+			return x.tool, problem
+		}
+	}
 	if x.body, c.Body, problem = wire.ReadBody(x.w, x.r, c.Header, x.config.Requests); problem != nil {
 		return x.tool, problem
 	}
@@ -32,39 +39,39 @@ func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
 		c.Flaw = cmp.Or(c.Flaw, checkOneReading(c))
 	}
 
+	if late {
+		if c.Flaw != nil {
+			return x.tool, wire.BadRequest(c.Flaw)
+		}
+		if problem = x.choose(tools); problem != nil {
+			return x.tool, problem
+		}
+	}
+
+	if c.Method == http.MethodPost {
+		c.Operation = operationOf(c)
+	}
 	c.Effect, c.KeyOnly = defaultEffect(c), isTokenRequest(c)
 	if overridesMethod(c) {
-		c.Effect = call.Write // whichever method the upstream believes
+		c.Effect, c.Operation.Unclear = call.Write, true // whichever method the upstream believes
 		if len(x.upstream.Tools)+len(x.tool.Allow)+len(x.tool.Limits)+len(x.config.Rules) > 0 || x.config.Auth.AuthZEN != nil {
 			c.Flaw = cmp.Or(c.Flaw, errors.New("it overrides its method with a header or _method; use the method itself"))
 		}
 	}
 
 	switch {
-	case c.Method == http.MethodDelete:
-		c.Sets, c.Deletes = path.String(), path.String()
-	case c.Method == http.MethodPut, c.Method == http.MethodPatch && !isJSONPatch(c):
+	case c.Method == http.MethodPatch && isJSONPatch(c):
+		c.Operation.Unclear = true
+	case c.Method == http.MethodPut, c.Method == http.MethodPatch, c.Method == http.MethodDelete:
 		c.Sets = path.String()
 	}
 	return x.tool, nil
 }
 
-// findTool also returns an error for a path that upstreams could read as two different tools.
-func findTool(u *config.Upstream, method string, path route.Path) (*config.Tool, map[string]string, error) {
-	tool, params := match(u, method, path)
-	if loose := path.Loose(); !loose.Equal(path) {
-		if other, _ := match(u, method, loose); other != tool && other != u.Unlisted {
-			return tool, params, errors.New("its path is an unusual spelling of the tool " + other.Name + "; write it as " + other.Match.String())
-		}
-	}
-	return tool, params, nil
-}
-
-func match(u *config.Upstream, method string, path route.Path) (*config.Tool, map[string]string) {
-	if i, params, ok := u.Routes.Find(method, path); ok {
-		return u.Tools[i], params
-	}
-	return u.Unlisted, nil
+func (x *exchange) choose(tools candidates) *call.Problem {
+	chosen, problem := tools.choose(x.call)
+	x.tool, x.call.Tool, x.call.Params = chosen.tool, chosen.tool.Name, chosen.params
+	return problem
 }
 
 // Describe reads a request into its call just as Serve does, for a caller that

@@ -3,21 +3,15 @@ package httptool
 import (
 	"bytes"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/vektah/gqlparser/v2/ast"
-	"github.com/vektah/gqlparser/v2/parser"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/wire"
 )
-
-// maxGraphQLTokens bounds the parser. A longer document counts as a write.
-const maxGraphQLTokens = 20_000
 
 func defaultEffect(c *call.Call) call.Effect {
 	switch c.Method {
@@ -26,51 +20,11 @@ func defaultEffect(c *call.Call) call.Effect {
 	case http.MethodPut, http.MethodDelete:
 		return call.Idempotent
 	case http.MethodPost:
-		if isGraphQLQuery(c) {
+		if o := c.Operation; o.Protocol == call.GraphQL && o.Names == nil && !o.Unclear {
 			return call.Read
 		}
 	}
 	return call.Write
-}
-
-type graphQLRequest struct {
-	Query         string         `json:"query"`
-	OperationName string         `json:"operationName"`
-	Variables     jsontext.Value `json:"variables"`
-	Extensions    jsontext.Value `json:"extensions"`
-}
-
-// isGraphQLQuery says yes only if no server could take the call for a mutation.
-func isGraphQLQuery(c *call.Call) bool {
-	var batch []graphQLRequest
-	switch {
-	case wire.MediaType(c.Header) == "application/graphql":
-		batch = []graphQLRequest{{Query: string(c.Body)}}
-	case bytes.Contains(c.Args, []byte(`"query"`)):
-		list := c.Args
-		if jsontext.Value(list).Kind() != '[' {
-			list = slices.Concat([]byte("["), list, []byte("]"))
-		}
-		if json.Unmarshal(list, &batch, json.RejectUnknownMembers(true)) != nil {
-			return false
-		}
-	default:
-		return false
-	}
-	// Some servers let the URL's query override the body.
-	query, err := url.ParseQuery(c.Query)
-	return err == nil && !query.Has("query") && !query.Has("operationName") &&
-		!slices.ContainsFunc(batch, graphQLRequest.mayMutate)
-}
-
-func (r graphQLRequest) mayMutate() bool {
-	document, err := parser.ParseQueryWithTokenLimit(&ast.Source{Input: r.Query}, maxGraphQLTokens)
-	if err != nil || document.Operations.ForName(r.OperationName) == nil && r.OperationName != "" || len(document.Operations) == 0 {
-		return true
-	}
-	return slices.ContainsFunc(document.Operations, func(o *ast.OperationDefinition) bool {
-		return o.Operation == ast.Mutation && (r.OperationName == "" || o.Name == r.OperationName)
-	})
 }
 
 // isTokenRequest recognises OAuth by its grant types, not by the field's name

@@ -1,8 +1,8 @@
 package httptool
 
 import (
+	"bytes"
 	"net/http"
-	"net/url"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -10,20 +10,21 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/coding"
-	"github.com/toolgw/toolgw/internal/route"
+	"github.com/toolgw/toolgw/internal/mcpwire"
 	"github.com/toolgw/toolgw/internal/wire"
 )
 
 // passing lists the refusals that say nothing about the request itself, so the
 // same request may succeed later.
 var passing = []int{
-	http.StatusUnauthorized, http.StatusForbidden, http.StatusRequestTimeout, http.StatusConflict,
-	http.StatusTooEarly, http.StatusTooManyRequests,
+	http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusForbidden, http.StatusRequestTimeout,
+	http.StatusConflict, http.StatusTooEarly, http.StatusTooManyRequests,
 }
 
+// classify says what an answer's status proves.
 func (x *exchange) classify(response *http.Response) call.Result {
 	switch status := response.StatusCode; {
-	case status == http.StatusTemporaryRedirect, status == http.StatusPermanentRedirect:
+	case status == http.StatusMovedPermanently, status == http.StatusTemporaryRedirect, status == http.StatusPermanentRedirect:
 		return call.Result{Outcome: call.NotRun}
 	case status < http.StatusBadRequest:
 		return call.Result{Outcome: call.Done}
@@ -36,29 +37,79 @@ func (x *exchange) classify(response *http.Response) call.Result {
 	}
 }
 
-// made names what a POST created: its Location, and its path plus the result's id.
-func (x *exchange) made(location string, response *call.Response) []string {
-	var candidates, made []string
-	if location != "" {
-		candidates = append(candidates, location)
+// envelope is the top of an answer, in the protocols that report errors with status 200.
+type envelope struct {
+	OK      *bool          `json:"ok"`
+	JSONRPC string         `json:"jsonrpc"`
+	Error   jsontext.Value `json:"error"`
+	Data    jsontext.Value `json:"data"`
+	Errors  jsontext.Value `json:"errors"`
+}
+
+// outcomeInBody says what a 2xx answer to a write proves. A batch has failed only if all of it has.
+func outcomeInBody(protocol call.Protocol, response *call.Response, maxBody int64) call.Outcome {
+	if response.Partial || response.Status/100 != 2 {
+		return call.Done
 	}
-	var result struct {
-		ID jsontext.Value `json:"id"`
+	body, err := coding.Decode(response.Body, coding.Of(response.Header), maxBody)
+	if err != nil || !bytes.Contains(body, []byte(`"error`)) && !bytes.Contains(body, []byte(`"ok"`)) {
+		return call.Done
 	}
-	body, err := coding.Decode(response.Body, coding.Of(response.Header), x.config.Requests.MaxStored)
-	if err == nil && json.Unmarshal(body, &result, wire.Lenient) == nil {
-		id := []byte(result.ID)
-		if result.ID.Kind() == '"' {
-			id, _ = jsontext.AppendUnquote(nil, id)
+	var answers []envelope
+	body = bytes.TrimPrefix(body, utf8BOM)
+	batches := protocol == call.JSONRPC || protocol == call.GraphQL
+	if jsontext.Value(body).Kind() == '[' && !batches || json.Unmarshal(asList(body), &answers) != nil {
+		return call.Done
+	}
+	worst := call.Failed
+	for _, answer := range answers {
+		switch answer.outcome(protocol) {
+		case call.Done:
+			return call.Done
+		case call.Unknown:
+			worst = call.Unknown
 		}
-		if len(id) > 0 {
-			candidates = append(candidates, x.path+"/"+url.PathEscape(string(id)))
+	}
+	return worst
+}
+
+func (e envelope) outcome(protocol call.Protocol) call.Outcome {
+	switch {
+	case e.OK != nil && !*e.OK:
+		// Slack's documentation says that part of the operation may have succeeded before these.
+		if text := string(e.Error); text == `"internal_error"` || text == `"fatal_error"` {
+			return call.Unknown
+		}
+		return call.Failed
+	case e.Error.Kind() == '{' && (protocol == call.JSONRPC || e.JSONRPC != ""):
+		var failure struct {
+			Code int `json:"code"`
+		}
+		if json.Unmarshal(e.Error, &failure) == nil && mcpwire.TurnsDown(failure.Code) {
+			return call.Failed
+		}
+		return call.Unknown // the method may have got half way
+	case protocol == call.GraphQL && (e.Data == nil || e.Data.Kind() == 'n'):
+		return graphQLOutcome(e.Errors, e.Data != nil)
+	default:
+		return call.Done
+	}
+}
+
+// graphQLOutcome judges the errors of an answer whose data is absent, or else null. With a null,
+// an error that has a path was raised by a field while it ran, perhaps after the mutation
+// took effect.
+func graphQLOutcome(list jsontext.Value, null bool) call.Outcome {
+	var failures []struct {
+		Path []jsontext.Value `json:"path"`
+	}
+	if json.Unmarshal(list, &failures) != nil || len(failures) == 0 {
+		return call.Done
+	}
+	for _, failure := range failures {
+		if null && len(failure.Path) > 0 {
+			return call.Unknown
 		}
 	}
-	for _, candidate := range candidates {
-		if path, err := route.Split(candidate); err == nil {
-			made = append(made, path.String())
-		}
-	}
-	return slices.Compact(made)
+	return call.Failed
 }

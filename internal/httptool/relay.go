@@ -46,6 +46,8 @@ type relay struct {
 	// agent would take it for the end.
 	unsent int64
 	held   []byte
+	// delivered is when the agent was last sent a piece, unless it has missed any.
+	delivered time.Time
 }
 
 func (x *exchange) newRelay(from *http.Response, attempt pipeline.Attempt, clock *upstream.Clock, early call.Answer) *relay {
@@ -61,7 +63,7 @@ func (r *relay) copy() error {
 	if r.from.Body == http.NoBody {
 		return nil
 	}
-	eager := !r.faulty
+	eager := !r.faulty && r.early.Outcome != call.Unknown
 	switch length := r.from.ContentLength; {
 	case r.attempt.Whole:
 		return r.readWhole()
@@ -143,6 +145,13 @@ func (r *relay) pass(chunk []byte) {
 	}
 	// A slow agent is not the tool's silence. One that has gone does not stop a
 	// write from being read to its end.
+	// Many agents hang up as soon as they have read a stream's last event, so what counts is
+	// whether the agent was there before the write.
+	if len(chunk) > 0 || r.held != nil {
+		if r.delivered = time.Now(); r.held != nil || r.attempt.Agent.Err() != nil {
+			r.delivered = time.Time{}
+		}
+	}
 	r.clock.Pause()
 	r.stream.Write(chunk)
 	r.clock.Resume()

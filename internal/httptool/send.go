@@ -8,6 +8,7 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/route"
 	"github.com/toolgw/toolgw/internal/upstream"
 	"github.com/toolgw/toolgw/internal/wire"
 )
@@ -57,8 +58,12 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 		result = clock.Failure(err, true)
 	}
 	result.Response, result.Relayed = relay.response, relay.live
-	if result.Outcome == call.Done && c.Method == http.MethodPost && c.Effect == call.Write && c.Key == "" {
-		result.Made = x.made(location, result.Response)
+	result.Delivered = relay.delivered
+	if result.Outcome == call.Done && c.Effect != call.Read {
+		result.Outcome = outcomeInBody(c.Operation.Protocol, result.Response, x.config.Requests.MaxBody)
+	}
+	if made, err := route.Split(location); location != "" && err == nil && c.Method == http.MethodPost {
+		result.Made = made.String()
 	}
 	return result
 }

@@ -3,7 +3,6 @@ package mcptool
 import (
 	"cmp"
 	"net/http"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -147,7 +146,7 @@ func (x *exchange) refuse(a call.Answer) {
 	case m.Method != mcpwire.CallTool || x.code != 0:
 		r = localReply(http.StatusOK, mcpwire.Failure(m.ID, cmp.Or(x.code, refusedCode), p.Detail, data))
 	default:
-		result := textResult(p.Detail).With("isError", jsontext.Value("true")).With("_meta", data)
+		result := withEarlier(p.Detail, a.Response).With("isError", jsontext.Value("true")).WithMeta(metaProblem, body)
 		r = localReply(http.StatusOK, mcpwire.Success(m.ID, x.complete(result).JSON()))
 	}
 	r.header.Set(wire.OutcomeHeader, string(p.Outcome))
@@ -158,7 +157,7 @@ func (x *exchange) refuse(a call.Answer) {
 }
 
 // notice completes a problem about an earlier action with that action's result and
-// the way to repeat it. It is one block, since some clients read only the first.
+// the way to repeat it. That is all in the first block, since some clients read no other.
 func notice(a call.Answer) *call.Problem {
 	p := *a.Problem
 	if a.Response != nil {
@@ -169,15 +168,4 @@ func notice(a call.Answer) *call.Problem {
 			repeatArgument + `="` + a.Repeat + `".`
 	}
 	return &p
-}
-
-// resultText returns what a model would have read of a result.
-func resultText(body []byte) string {
-	result, _ := mcpwire.ParseObject(body)
-	var texts []string
-	for _, item := range result.List("content") {
-		block, _ := mcpwire.ParseObject(item)
-		texts = append(texts, cmp.Or(block.Text("text"), "["+block.Text("type")+"]"))
-	}
-	return cmp.Or(strings.Join(texts, "\n"), string(result.Without("content", "_meta").JSON()))
 }

@@ -117,6 +117,7 @@ func (x *exchange) describeCall(c *call.Call) error {
 	x.tool = x.upstream.Tool(name)
 	c.Tool, c.Path, c.Effect = cmp.Or(x.tool.Name, name), "/"+url.PathEscape(name), call.Write
 
+	c.Operation = call.Operation{Protocol: call.MCP, Names: []string{name}}
 	switch c.Args = params.Get("arguments"); params.Get("arguments").Kind() {
 	case 0, 'n':
 		c.Args = []byte("{}")

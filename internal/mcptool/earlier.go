@@ -1,7 +1,10 @@
 package mcptool
 
 import (
+	"bytes"
 	"cmp"
+	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -59,6 +62,45 @@ func earlierResult(body []byte) string {
 		return "It began the task " + wire.Excerpt(&call.Response{Body: []byte(id)}) + ", which may still be running or may have failed."
 	}
 	return "Its result was: " + wire.Excerpt(&call.Response{Body: []byte(resultText(body))})
+}
+
+// resultText returns what a model would have read of a result. Structured content is added
+// unless the text has it already, as JSON.
+func resultText(body []byte) string {
+	result, _ := mcpwire.ParseObject(body)
+	var texts []string
+	for _, item := range result.List("content") {
+		block, _ := mcpwire.ParseObject(item)
+		texts = append(texts, cmp.Or(block.Text("text"), block.Text("uri"), "["+block.Text("type")+"]"))
+	}
+	if structured := result.Get("structuredContent"); structured != nil && !slices.ContainsFunc(texts, func(text string) bool { return isSameJSON(text, structured) }) {
+		texts = append(texts, string(structured))
+	}
+	return cmp.Or(strings.Join(texts, "\n"), string(result.Without("content", "_meta").JSON()))
+}
+
+func isSameJSON(text string, value jsontext.Value) bool {
+	a, b := jsontext.Value(text), value.Clone()
+	return a.Canonicalize() == nil && b.Canonicalize() == nil && bytes.Equal(a, b)
+}
+
+// withEarlier returns a result that begins with a notice, and goes on with all that the notice
+// does not quote of an earlier result: structured content, links, images and long texts.
+func withEarlier(notice string, earlier *call.Response) mcpwire.Object {
+	if earlier == nil || taskID(earlier.Body) != "" {
+		return textResult(notice)
+	}
+	result, _ := mcpwire.ParseObject(earlier.Body)
+	if result.Get("content") == nil && result.Get("structuredContent") == nil {
+		return textResult(notice) // it was an error, which the notice quotes
+	}
+	blocks := []jsontext.Value{textBlock(notice)}
+	for _, item := range result.List("content") {
+		if block, _ := mcpwire.ParseObject(item); block.Text("type") != "text" || !strings.Contains(notice, block.Text("text")) {
+			blocks = append(blocks, item)
+		}
+	}
+	return result.With("content", mcpwire.List(blocks...))
 }
 
 func (x *exchange) asksForTask() bool {

@@ -133,7 +133,7 @@ func contain(r *reply, m *mcpwire.Message) {
 	}
 	// An internal error is kept because it leaves the outcome unknown.
 	answered := r.response != nil && r.response.Answers(m.ID)
-	if !answered || r.response.Code() != mcpwire.InternalError && !slices.Contains(refusals, r.response.Code()) {
+	if !answered || r.response.Code() != mcpwire.InternalError && !turnsDown(r.response.Code()) {
 		text := "The server answered " + http.StatusText(r.status) + "."
 		if r.response != nil {
 			text += " " + r.response.Error.Text("message")

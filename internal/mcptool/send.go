@@ -122,11 +122,11 @@ func (x *exchange) peer(endpoint *upstream.Endpoint, grant upstream.Grant) peer 
 	return p
 }
 
-// refusals lists the errors with which a server turns a request down before it
-// acts. Any other may have come after.
-var refusals = []int{
-	mcpwire.ParseError, mcpwire.InvalidRequest, mcpwire.MethodNotFound, mcpwire.InvalidParams, mcpwire.ResourceNotFound,
-	mcpwire.HeaderMismatch, mcpwire.MissingCapability, mcpwire.UnsupportedVersion, mcpwire.URLElicitation,
+// turnsDown reports whether a server gives an error before it acts. Any other may have come after.
+func turnsDown(code int) bool {
+	return mcpwire.TurnsDown(code) || slices.Contains([]int{
+		mcpwire.ResourceNotFound, mcpwire.HeaderMismatch, mcpwire.MissingCapability, mcpwire.UnsupportedVersion, mcpwire.URLElicitation,
+	}, code)
 }
 
 // classify says what a reply proves. The pipeline sees a response's result or
@@ -156,7 +156,7 @@ func (x *exchange) classify(r *reply, relay *relay) call.Result {
 func (x *exchange) outcome(r *reply) (_ call.Outcome, faulty bool) {
 	result := r.result()
 	switch class := r.status / 100; {
-	case r.status == http.StatusTemporaryRedirect, r.status == http.StatusPermanentRedirect:
+	case r.status == http.StatusMovedPermanently, r.status == http.StatusTemporaryRedirect, r.status == http.StatusPermanentRedirect:
 		return call.NotRun, false
 	case class == 4 && r.response != nil && r.response.Code() == mcpwire.InternalError && r.response.Answers(x.message.ID):
 		return call.Unknown, false // it got as far as the request, whatever the status says
@@ -168,7 +168,7 @@ func (x *exchange) outcome(r *reply) (_ call.Outcome, faulty bool) {
 		return call.Unknown, true
 	case r.response == nil:
 		return call.Done, false
-	case r.response.Error != nil && slices.Contains(refusals, r.response.Code()):
+	case r.response.Error != nil && turnsDown(r.response.Code()):
 		return call.Failed, false
 	case r.response.Error != nil && x.call.Effect == call.Read && r.response.Code() != mcpwire.InternalError:
 		return call.Failed, false

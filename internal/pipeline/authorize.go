@@ -41,6 +41,7 @@ func (f *flight) admit(ctx context.Context) *call.Problem {
 	if problem := f.enforce(refuseMask(c)); problem != nil {
 		return problem
 	}
+	c.Guess = string(guessAt(c, f.tool))
 	f.judgesAnswer = authz.JudgesAnswer(f.Config.Rules, f.tool, f.variables)
 	problem = f.askDecisionPoint(ctx)
 	f.noteNeed(verdict.Approval)

@@ -53,12 +53,17 @@ type flight struct {
 	claim     *idempotency.Claim
 	action    string
 	actionKey string
+	// doubtful is as in idempotency.Verdict.
+	doubtful bool
 
 	attempts int
 	// result is that of the attempt which speaks for the call.
 	result call.Result
 	// doubt is set once the call, or an earlier one of its action, may have run.
 	doubt bool
+
+	// unread says why the tool's failed_when or unknown_when could not be evaluated.
+	unread error
 
 	cancel  context.CancelFunc
 	unwatch func()
@@ -106,7 +111,10 @@ func (f *flight) finish(ctx context.Context, answer call.Answer) call.Answer {
 	outcome := answer.Outcome // of this call, whatever it is told of its action
 	answer = f.unlessOvertaken(ctx, answer)
 	f.openReceipt()
-	record, unseen := f.record(answer), ctx.Err() != nil
+	agent := ctx
+	left := func() bool { return agent.Err() != nil && f.result.Delivered.IsZero() }
+	record, unseen := f.record(answer), left()
+	f.Advice.give(f.Log, f.Config, record.Call)
 	f.Traffic.Count(record.Decision, record.Attempts)
 	audited, consequences := recordCommit(f.Audit, record), f.consequences(record.Call, outcome)
 	commit := func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
@@ -120,6 +128,9 @@ func (f *flight) finish(ctx context.Context, answer call.Answer) call.Answer {
 	var err error
 	if f.claim != nil {
 		err = f.claim.Finish(ctx, f.kept(outcome), unseen, commit)
+		if err == nil && !unseen && left() {
+			err = f.claim.Undelivered(ctx)
+		}
 	} else {
 		_, err = commit(ctx, f.keepForStale(answer)...)
 	}
@@ -139,6 +150,9 @@ func (f *flight) kept(outcome call.Outcome) call.Result {
 	result := f.result
 	// An undo that was refused is sent again when the rollback is.
 	result.Outcome, result.Final = outcome, result.Final && f.errand == nil
+	if f.refusedInDoubt() { // the agent is not given that answer
+		result.Response = nil
+	}
 	if response := result.Response; response != nil && int64(len(response.Body)) > f.Config.Requests.MaxStored {
 		result.Response = &call.Response{Status: response.Status, Partial: true}
 	}

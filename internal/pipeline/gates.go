@@ -42,7 +42,7 @@ func (f *flight) look(ctx context.Context, how idempotency.Beginning) idempotenc
 		}
 		verdict, f.waited = f.Actions.Begin(ctx, f.call, f.tool, how), true
 	}
-	if verdict.Answered() || !how.Look {
+	if f.doubtful = f.doubtful || verdict.Doubtful; verdict.Answered() || !how.Look {
 		f.action, f.actionKey = verdict.Action, verdict.Key
 	}
 	return verdict

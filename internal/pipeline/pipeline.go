@@ -49,6 +49,7 @@ type Pipeline struct {
 	Journal       *run.Journal
 	Notifier      *notify.Notifier
 	Traffic       *traffic.Counter
+	Advice        *Advice
 	Verifications *jobs.Queue[Verification]
 	// Latest returns the pipeline of the config that is in force. It may be nil.
 	Latest func() *Pipeline

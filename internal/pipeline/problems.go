@@ -59,6 +59,18 @@ func (f *flight) unknown() *call.Problem {
 	return p
 }
 
+// resendRefused explains a call whose action may have run before the tool refused to do it again.
+// The adapter adds the tool's answer.
+func resendRefused(c *call.Call, isRetry bool) *call.Problem {
+	p := call.Refusef(call.OutcomeUnknown, "This action was sent before with no clear answer, and the tool refused it when it was sent "+
+		"again. The first attempt may or may not have happened, and may be why. Check the tool's state with a read, "+
+		"or ask a person to resolve call %s.", c.ID)
+	if p.Outcome = call.Unknown; !isRetry {
+		p.Status = http.StatusBadGateway
+	}
+	return p
+}
+
 // stillInDoubt corrects the refusal of a call whose action an earlier call may
 // have done.
 func stillInDoubt(refusal *call.Problem) *call.Problem {

@@ -95,7 +95,13 @@ func (f *flight) record(answer call.Answer) audit.Record {
 	story.Would, story.Rule = f.would, f.wouldRule
 	story.DurationMS = float64(time.Since(f.call.Time).Microseconds()) / 1000
 
-	cause := f.result.Err
+	if f.call.Guess != "" {
+		story.Guess = "by retry, because it " + f.call.Guess
+	}
+	if story.Doubtful = f.doubtful; f.doubtful || f.call.Guess != "" {
+		story.When = text(f.redactor, f.call.Operation.When)
+	}
+	cause := cmp.Or(f.result.Err, f.unread)
 	if response := cmp.Or(answer.Response, f.result.Response); response != nil {
 		body, _ := coding.Decode(response.Body, coding.Of(response.Header), maxDecoded) // its start is enough
 		story.Status = response.Status

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/toolgw/toolgw/breaker"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/upstream"
@@ -25,7 +26,7 @@ func (f *flight) send(ctx context.Context) call.Answer {
 	f.doubt = f.claim != nil && f.claim.InDoubt()
 	f.result = call.Result{Outcome: call.NotRun}
 
-	report, refusal := f.Breakers.Allow(f.tool.Breaker)
+	report, refusal := f.Breakers.Allow(f.tool.Breaker, func() breaker.Source { return sourceOf(f.call, f.tool, f.Actions.Caller(f.call)) })
 	if refusal != nil && f.enforce(refusal) == nil {
 		report, refusal = func(call.Result) {}, nil
 	}
@@ -63,13 +64,13 @@ func (f *flight) sendWithRetries(ctx context.Context, report func(call.Result)) 
 func (f *flight) attempt(ctx context.Context, fallback *config.Fallback, report func(call.Result)) (call.Result, *call.Problem) {
 	attempt := Attempt{
 		Endpoint: f.Endpoints.For(f.tool.Upstream.URL),
-		InDoubt:  f.doubt, Agent: ctx, IfMatch: f.ifMatch, Whole: f.judgesAnswer && !f.observing() || f.errand != nil,
+		InDoubt:  f.doubt, Agent: ctx, IfMatch: f.ifMatch, Whole: f.judgesAnswer && !f.observing() || f.errand != nil || readsOutcome(f.tool),
 		Live: func(faulty bool) {
 			f.watchStream()
 			report(call.Result{Relayed: true, Faulty: faulty}) // a stream may never end
 		},
 	}
-	attempt.Cancellable = f.claim == nil || !f.claim.Remembered()
+	attempt.Cancellable = f.claim == nil || !f.claim.Lasting()
 	if fallback != nil {
 		attempt.Endpoint, attempt.Fallback, attempt.Tool = f.Endpoints.For(fallback.URL), call.FallbackURL, fallback.Tool
 		attempt.Upstream = fallback.Upstream
@@ -98,9 +99,13 @@ func (f *flight) attempt(ctx context.Context, fallback *config.Fallback, report 
 	if _, redirected := errors.AsType[*upstream.Redirect](result.Err); redirected {
 		result.Faulty = false // the upstream is alive, and would answer a resend the same
 	}
+	result, f.unread = reread(f.call, f.tool, result, f.Config.Requests.MaxBody)
 	if tokens := attempt.Grant.Tokens(); len(tokens) > 0 {
 		f.request() // makes the redactor
 		f.redactor = f.redactor.With(tokens...)
+	}
+	if f.claim != nil && (result.Unsettled || f.doubt && result.Outcome == call.Failed) {
+		f.claim.List() // sending it again will not settle it
 	}
 	f.doubt = f.doubt || f.claim != nil && result.Outcome == call.Unknown
 	return result, nil
@@ -164,6 +169,12 @@ func (f *flight) outcome() call.Outcome {
 	}
 }
 
+// refusedInDoubt reports whether the tool refused a resend. The refusal may be of the first
+// attempt's own making, as with the 404 of a DELETE, so it must not pass for the action's answer.
+func (f *flight) refusedInDoubt() bool {
+	return f.doubt && f.result.Outcome == call.Failed && !f.observing()
+}
+
 // answer turns the last result into an answer.
 func (f *flight) answer(fallback call.FallbackKind) call.Answer {
 	answer := call.Answer{Outcome: f.outcome(), Response: f.result.Response, Fallback: fallback}
@@ -173,6 +184,9 @@ func (f *flight) answer(fallback call.FallbackKind) call.Answer {
 		answer.Problem = cutShort(stopped, answer.Outcome)
 	case f.result.Err != nil:
 		answer.Problem = f.failure(answer.Outcome)
+	case f.refusedInDoubt():
+		answer.Problem = resendRefused(f.call, f.claim.InDoubt())
+		return answer
 	default:
 		return answer
 	}

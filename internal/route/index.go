@@ -51,31 +51,32 @@ func (b *branch) child(s segment) *branch {
 	return b.fixed[key]
 }
 
-// Find returns the lowest number of a pattern that fits, and the values of its names.
-func (x *Index) Find(method string, path Path) (number int, params map[string]string, ok bool) {
-	if number = x.lowest(&x.root, 0, method, path); number == len(x.patterns) {
+// Find returns the lowest number from a start on of a pattern that fits, and the values of
+// its names.
+func (x *Index) Find(start int, method string, path Path) (number int, params map[string]string, ok bool) {
+	if number = x.lowest(&x.root, 0, start, method, path); number == len(x.patterns) {
 		return 0, nil, false
 	}
 	params, ok = x.patterns[number].Match(method, path)
 	return number, params, ok
 }
 
-func (x *Index) lowest(b *branch, depth int, method string, path Path) int {
+func (x *Index) lowest(b *branch, depth, start int, method string, path Path) int {
 	lowest := len(x.patterns)
 	if b == nil {
 		return lowest
 	}
 	for _, number := range b.ends {
-		if x.patterns[number].fits(method, path) {
+		if number >= start && x.patterns[number].fits(method, path) {
 			lowest = number
 			break
 		}
 	}
 	if depth < len(path.segments) {
 		if b.fixed != nil {
-			lowest = min(lowest, x.lowest(b.fixed[fold(path.segments[depth])], depth+1, method, path))
+			lowest = min(lowest, x.lowest(b.fixed[fold(path.segments[depth])], depth+1, start, method, path))
 		}
-		lowest = min(lowest, x.lowest(b.named, depth+1, method, path))
+		lowest = min(lowest, x.lowest(b.named, depth+1, start, method, path))
 	}
 	return lowest
 }

@@ -37,7 +37,7 @@ func TestIndexFindsWhatAScanFinds(t *testing.T) {
 			}
 			path, _ := Split(text)
 			want := slices.IndexFunc(patterns, func(p *Pattern) bool { _, ok := p.Match(method, path); return ok })
-			got, params, ok := index.Find(method, path)
+			got, params, ok := index.Find(0, method, path)
 			if ok != (want >= 0) || ok && got != want {
 				t.Fatalf("%s %s among %v: got %d, %t; want %d", method, text, patterns, got, ok, want)
 			}

@@ -69,6 +69,12 @@ func unescapeLoosely(text string) string {
 	return string(out)
 }
 
+// Of returns the path that has these decoded segments.
+func Of(segments []string) Path { return Path{segments} }
+
+// Segments returns the decoded segments. They must not be changed.
+func (p Path) Segments() []string { return p.segments }
+
 // Equal reports whether two paths have the same segments.
 func (p Path) Equal(other Path) bool { return slices.Equal(p.segments, other.segments) }
 

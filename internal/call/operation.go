@@ -1,0 +1,28 @@
+package call
+
+// Protocol is a way of naming an operation other than by a path.
+type Protocol string
+
+// The protocols.
+const (
+	MCP     Protocol = "mcp"
+	JSONRPC Protocol = "json-rpc"
+	XMLRPC  Protocol = "xml-rpc"
+	GraphQL Protocol = "graphql"
+	SOAP    Protocol = "soap"
+	AWS     Protocol = "aws"
+)
+
+// Operation is what a call asks for, where its body or a header says so. It is zero for a
+// call that goes by its method and path.
+type Operation struct {
+	Protocol Protocol
+	// Names has one entry, or one for each request of a batch.
+	Names []string
+	// Args is the operation's arguments as JSON, if they are not simply the call's.
+	Args []byte
+	// When is a condition with which a tool in the config would match the operation.
+	When string
+	// Unclear is set if the name may not tell what the call does, as with a JSON Patch.
+	Unclear bool
+}

@@ -1,0 +1,115 @@
+package guess
+
+import (
+	"bytes"
+	"iter"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgw/toolgw/internal/call"
+)
+
+// value is one string, number or true among a call's arguments or in a result.
+type value struct {
+	// keys lead to it from the top. They pass through lists, but an item of a list at the top
+	// has its position for a key. They are valid only until the next value.
+	keys []string
+	text string
+	kind jsontext.Kind
+}
+
+// argsOf returns a call's arguments without the envelope of its protocol.
+func argsOf(c *call.Call) []byte {
+	if c.Operation.Args != nil {
+		return c.Operation.Args
+	}
+	return c.Args
+}
+
+// valuesOf yields a call's query and its arguments. A body that has none is one value with no keys.
+func valuesOf(c *call.Call) iter.Seq[value] {
+	return func(yield func(value) bool) {
+		for field := range strings.SplitSeq(c.Query, "&") {
+			if decoded, err := url.QueryUnescape(field); err == nil {
+				field = decoded
+			}
+			key, text, _ := strings.Cut(field, "=")
+			v := value{keys: []string{key}, text: text, kind: '"'}
+			if text == "true" {
+				v.kind = 't'
+			}
+			if text != "" && text != "false" && !yield(v) {
+				return
+			}
+		}
+		if args := argsOf(c); args != nil {
+			valuesIn(args)(yield)
+		} else if len(c.Body) > 0 {
+			yield(value{text: string(c.Body), kind: '"'})
+		}
+	}
+}
+
+// valuesIn yields the values of a JSON document, as far as it is valid.
+func valuesIn(document []byte) iter.Seq[value] {
+	return func(yield func(value) bool) { walk(newDecoder(document), make([]string, 0, 8), yield) }
+}
+
+func newDecoder(document []byte) *jsontext.Decoder {
+	return jsontext.NewDecoder(bytes.NewBuffer(document), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
+// walk reads one JSON value, and reports whether to go on.
+func walk(d *jsontext.Decoder, keys []string, yield func(value) bool) bool {
+	token, err := d.ReadToken()
+	kind := token.Kind()
+	switch {
+	case err != nil:
+		return false
+	case kind == 'n', kind == 'f':
+		return true
+	case kind != '{' && kind != '[':
+		return yield(value{keys: keys, text: token.String(), kind: kind})
+	}
+	for i := 0; d.PeekKind() != '}' && d.PeekKind() != ']'; i++ {
+		below := keys
+		if kind == '{' {
+			key, err := d.ReadToken()
+			if err != nil {
+				return false
+			}
+			below = append(keys, key.String())
+		} else if d.StackDepth() == 1 && d.PeekKind() != '{' {
+			below = append(keys, strconv.Itoa(i))
+		}
+		if !walk(d, below, yield) {
+			return false
+		}
+	}
+	_, err = d.ReadToken()
+	return err == nil
+}
+
+// maxMembers bounds the arguments whose names are looked at.
+const maxMembers = 64
+
+// membersOf returns the names at the top of a JSON object.
+func membersOf(document []byte) (names []string) {
+	d := newDecoder(document)
+	if token, err := d.ReadToken(); err != nil || token.Kind() != '{' {
+		return nil
+	}
+	for len(names) < maxMembers && d.PeekKind() == '"' {
+		token, err := d.ReadToken()
+		if err != nil {
+			break
+		}
+		if names = append(names, token.String()); d.SkipValue() != nil {
+			break
+		}
+	}
+	return names
+}

@@ -1,0 +1,197 @@
+package guess
+
+import (
+	_ "embed"
+	"strings"
+	"unicode"
+)
+
+//go:embed words.txt
+var wordList string
+
+// class is a set of the sections of words.txt, which says what each one means.
+type class uint32
+
+const (
+	reads class = 1 << iota
+	readsOrNoun
+	reports
+	looks
+	views
+	asks
+	prompts
+	sets
+	setByPost
+	signs
+	signsAlone
+	drives
+	twoWay
+	runs
+	alone
+	local
+	makes
+	things
+	money
+	messages
+	adds
+	chooses
+	ids
+	asides
+	wrappers
+	states
+	conjunctions
+	fillers
+
+	// nouns are the classes that a plural has from its singular.
+	nouns = setByPost | local | things | money | messages | ids | wrappers
+	grave = money | messages
+)
+
+var sections = map[string]class{
+	"reads": reads, "reads_or_noun": readsOrNoun, "reports": reports, "looks": looks, "views": views, "asks": asks,
+	"prompts": prompts, "sets": sets, "set_by_post": setByPost, "signs": signs, "signs_alone": signsAlone, "drives": drives, "two_way": twoWay,
+	"runs": runs, "alone": alone, "local": local, "makes": makes, "things": things, "money": money, "messages": messages,
+	"adds": adds, "chooses": chooses, "ids": ids, "asides": asides, "wrappers": wrappers, "states": states,
+	"conjunctions": conjunctions, "fillers": fillers,
+}
+
+// direction places a verb among the opposites.
+type direction struct {
+	// pair is the first verb of its line. It is empty for a verb that has no opposite.
+	pair string
+	// back is set for a verb that takes something back.
+	back bool
+}
+
+// dictionary is words.txt, read.
+type dictionary struct {
+	classes    map[string]class
+	directions map[string]direction
+	sql        map[string][]string
+}
+
+var known = readDictionary(wordList)
+
+func readDictionary(text string) dictionary {
+	d := dictionary{classes: map[string]class{}, directions: map[string]direction{}, sql: map[string][]string{}}
+	var section string
+	for line := range strings.Lines(text) {
+		switch entries := strings.Fields(line); {
+		case len(entries) == 0, line[0] == '#':
+		case line[0] == '[':
+			section = strings.Trim(entries[0], "[]")
+		case section == "sql":
+			d.sql[entries[0]] = entries[1:]
+		case section == "opposites":
+			way := direction{pair: entries[0]}
+			for _, verb := range entries {
+				way.back = way.back || verb == "/"
+				d.directions[verb] = way
+			}
+		default:
+			for _, entry := range entries {
+				d.classes[entry] |= sections[section]
+			}
+		}
+	}
+	return d
+}
+
+// word is one word of a name, in lower case, or a phrase of words.txt.
+type word struct {
+	text  string
+	class class
+}
+
+func (w word) is(c class) bool { return w.class&c != 0 }
+
+func lookUp(text string) word {
+	w := word{text, known.classes[text]}
+	switch {
+	case w.class != 0:
+	case isPlural(text):
+		trunk := text[:len(text)-1]
+		w.class = nouns & (known.classes[trunk] | known.classes[strings.TrimSuffix(trunk, "e")] |
+			known.classes[strings.TrimSuffix(trunk, "ie")+"y"])
+	case strings.HasPrefix(text, "get"): // as in getbalance
+		w.class = reads
+	}
+	return w
+}
+
+func isPlural(text string) bool {
+	return len(text) > 2 && strings.HasSuffix(text, "s") &&
+		!strings.HasSuffix(text, "ss") && !strings.HasSuffix(text, "us") && !strings.HasSuffix(text, "is")
+}
+
+// stem is the same for a noun and its plural.
+func stem(text string) string {
+	if isPlural(text) {
+		text = text[:len(text)-1]
+	}
+	if trunk, ok := strings.CutSuffix(text, "ie"); ok {
+		return trunk + "y"
+	}
+	return strings.TrimSuffix(text, "e")
+}
+
+// words are those of a name, in order.
+type words []word
+
+// longestPhrase is in words.
+const longestPhrase = 3
+
+// wordsOf reads a name in any of the usual styles, such as get_user, getUser and users.get.
+func wordsOf(name string) (found words) {
+	for parts := split(name); len(parts) > 0; {
+		n := min(longestPhrase, len(parts))
+		for n > 1 && known.classes[strings.Join(parts[:n], "_")] == 0 {
+			n--
+		}
+		found, parts = append(found, lookUp(strings.Join(parts[:n], "_"))), parts[n:]
+	}
+	return found
+}
+
+// split returns a name's runs of letters in lower case. A capital begins a new one, and so
+// does the last capital of an abbreviation, as in HTTPGet. The v of a version is left out.
+func split(name string) (parts []string) {
+	runes, start := []rune(name+" "), 0
+	for i, r := range runes {
+		letter := unicode.IsLetter(r)
+		capital := i > start && unicode.IsUpper(r) && (unicode.IsLower(runes[i-1]) || unicode.IsLower(runes[i+1]) && runes[i+1] != 's')
+		if letter && !capital {
+			continue
+		}
+		if part := strings.ToLower(string(runes[start:i])); part != "" && part != "v" {
+			parts = append(parts, part)
+		}
+		if start = i; !letter {
+			start++
+		}
+	}
+	return parts
+}
+
+// index returns the place of the first word of a class, or -1.
+func (ws words) index(c class) int {
+	for i, w := range ws {
+		if w.is(c) {
+			return i
+		}
+	}
+	return -1
+}
+
+func (ws words) has(c class) bool { return ws.index(c) >= 0 }
+
+// last returns the zero word if there is none.
+func (ws words) last() word {
+	if len(ws) == 0 {
+		return word{}
+	}
+	return ws[len(ws)-1]
+}
+
+// only reports whether there is one word, and it is of a class.
+func (ws words) only(c class) bool { return len(ws) == 1 && ws[0].is(c) }

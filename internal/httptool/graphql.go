@@ -1,0 +1,121 @@
+package httptool
+
+import (
+	"bytes"
+	"net/url"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/vektah/gqlparser/v2/ast"
+	"github.com/vektah/gqlparser/v2/parser"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/wire"
+)
+
+// maxGraphQLTokens bounds the parser. A longer document counts as a write.
+const maxGraphQLTokens = 20_000
+
+type graphQLRequest struct {
+	Query         string         `json:"query"`
+	OperationName string         `json:"operationName"`
+	Variables     jsontext.Value `json:"variables"`
+	Extensions    jsontext.Value `json:"extensions"`
+}
+
+// graphQLOperation names the fields of a request's mutations. A request that no server could
+// take for a mutation has no names, and is not unclear.
+func graphQLOperation(c *call.Call) call.Operation {
+	var batch []graphQLRequest
+	operation := call.Operation{Protocol: call.GraphQL}
+	switch {
+	case wire.MediaType(c.Header) == "application/graphql":
+		batch = []graphQLRequest{{Query: string(c.Body)}}
+	case bytes.Contains(c.Args, []byte(`"persistedQuery"`)) && !bytes.Contains(c.Args, []byte(`"query"`)):
+		return call.Operation{Protocol: call.GraphQL, Unclear: true}
+	case !bytes.Contains(c.Args, []byte(`"query"`)), json.Unmarshal(asList(c.Args), &batch) != nil:
+		return call.Operation{}
+	default: // other members may be what a server goes by
+		operation.Unclear = json.Unmarshal(asList(c.Args), &batch, json.RejectUnknownMembers(true)) != nil
+	}
+	// Some servers let the URL's query override the body.
+	if query, err := url.ParseQuery(c.Query); err != nil || query.Has("query") || query.Has("operationName") {
+		operation.Unclear = true
+	}
+	for _, r := range batch {
+		document, err := parser.ParseQueryWithTokenLimit(&ast.Source{Input: r.Query}, maxGraphQLTokens)
+		if err != nil || len(document.Operations) == 0 {
+			return call.Operation{} // a search's "query", for instance
+		}
+		r.addMutations(&operation, document)
+	}
+	if len(operation.Names) != 1 {
+		operation.Args, operation.When = nil, ""
+	}
+	return operation
+}
+
+func (r graphQLRequest) addMutations(operation *call.Operation, document *ast.QueryDocument) {
+	if r.OperationName != "" && document.Operations.ForName(r.OperationName) == nil {
+		operation.Unclear = true
+	}
+	for _, o := range document.Operations {
+		if o.Operation != ast.Mutation || r.OperationName != "" && o.Name != r.OperationName {
+			continue
+		}
+		for _, selection := range o.SelectionSet {
+			field, ok := selection.(*ast.Field)
+			if !ok { // a fragment
+				operation.Unclear = true
+				continue
+			}
+			operation.Names = append(operation.Names, field.Name)
+			operation.Args, operation.When = r.argumentsOf(field), "args.query.contains("+strconv.Quote(field.Name)+")"
+		}
+	}
+}
+
+// argumentsOf returns a field's arguments as a JSON object, with its variables filled in.
+func (r graphQLRequest) argumentsOf(field *ast.Field) []byte {
+	var variables map[string]jsontext.Value
+	_ = json.Unmarshal(r.Variables, &variables, wire.Lenient) // there may be none
+	object := &ast.Value{Kind: ast.ObjectValue}
+	for _, argument := range field.Arguments {
+		object.Children = append(object.Children, &ast.ChildValue{Name: argument.Name, Value: argument.Value})
+	}
+	return appendGraphQLValue(nil, object, variables)
+}
+
+// appendGraphQLValue uses each variable once, so that the result is no larger than the request.
+func appendGraphQLValue(out []byte, v *ast.Value, variables map[string]jsontext.Value) []byte {
+	switch v.Kind {
+	case ast.Variable:
+		value, ok := variables[v.Raw]
+		if delete(variables, v.Raw); !ok {
+			return append(out, "null"...)
+		}
+		return append(out, value...)
+	case ast.IntValue, ast.FloatValue, ast.BooleanValue, ast.NullValue:
+		return append(out, v.Raw...)
+	case ast.ListValue, ast.ObjectValue:
+		brackets := "[]"
+		if v.Kind == ast.ObjectValue {
+			brackets = "{}"
+		}
+		out = append(out, brackets[0])
+		for i, child := range v.Children {
+			if i > 0 {
+				out = append(out, ',')
+			}
+			if v.Kind == ast.ObjectValue {
+				out = append(strconv.AppendQuote(out, child.Name), ':')
+			}
+			out = appendGraphQLValue(out, child.Value, variables)
+		}
+		return append(out, brackets[1])
+	default:
+		out, _ = jsontext.AppendQuote(out, v.Raw) // it replaces what is not UTF-8
+		return out
+	}
+}

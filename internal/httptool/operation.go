@@ -1,0 +1,98 @@
+package httptool
+
+import (
+	"bytes"
+	"cmp"
+	"mime"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/wire"
+)
+
+// operationOf finds the operation of a POST that names it in its body or a header.
+func operationOf(c *call.Call) call.Operation {
+	for _, read := range [...]func(*call.Call) call.Operation{awsOperation, jsonRPCOperation, graphQLOperation, xmlOperation} {
+		if operation := read(c); operation.Protocol != "" {
+			return operation
+		}
+	}
+	return call.Operation{}
+}
+
+// awsOperation reads X-Amz-Target, or else Action in a query or a form.
+func awsOperation(c *call.Call) call.Operation {
+	named := func(name, when string) call.Operation {
+		return call.Operation{Protocol: call.AWS, Names: []string{name}, When: when}
+	}
+	if target := c.Header.Get("X-Amz-Target"); target != "" {
+		return named(target[strings.LastIndexByte(target, '.')+1:], `headers["x-amz-target"] == `+strconv.Quote(target))
+	}
+	if strings.Contains(c.Query, "Action=") {
+		if query, _ := url.ParseQuery(c.Query); len(query["Action"]) == 1 {
+			return named(query.Get("Action"), "query.Action == "+strconv.Quote(query.Get("Action")))
+		}
+	}
+	var form struct{ Action string }
+	if wire.MediaType(c.Header) == formType && bytes.Contains(c.Args, []byte(`"Action"`)) && json.Unmarshal(c.Args, &form) == nil && form.Action != "" {
+		return named(form.Action, "args.Action == "+strconv.Quote(form.Action))
+	}
+	return call.Operation{}
+}
+
+type jsonRPCRequest struct {
+	Version string         `json:"jsonrpc"`
+	Method  string         `json:"method"`
+	Params  jsontext.Value `json:"params"`
+}
+
+// jsonRPCOperation also reads version 1, which has no "jsonrpc".
+func jsonRPCOperation(c *call.Call) call.Operation {
+	var batch []jsonRPCRequest
+	if !bytes.Contains(c.Args, []byte(`"method"`)) {
+		return call.Operation{}
+	}
+	// Servers differ on which of two names counts if they are equal, or equal but for case.
+	if json.Unmarshal(asList(c.Args), &batch, json.MatchCaseInsensitiveNames(true)) != nil {
+		if bytes.Contains(c.Args, []byte(`"jsonrpc"`)) {
+			return call.Operation{Protocol: call.JSONRPC, Unclear: true}
+		}
+		return call.Operation{}
+	}
+	operation := call.Operation{Protocol: call.JSONRPC}
+	for _, r := range batch {
+		if r.Method == "" || r.Version == "" && r.Params == nil {
+			return call.Operation{}
+		}
+		operation.Names = append(operation.Names, r.Method)
+	}
+	if len(batch) == 1 {
+		if operation.Args = batch[0].Params; operation.Args == nil {
+			operation.Args = []byte("{}")
+		}
+		operation.When = "args.method == " + strconv.Quote(batch[0].Method)
+	}
+	return operation
+}
+
+// asList returns a JSON list as it is, and any other value as a list of one.
+func asList(value []byte) []byte {
+	if jsontext.Value(value).Kind() == '[' {
+		return value
+	}
+	return slices.Concat([]byte("["), value, []byte("]"))
+}
+
+// soapAction returns the last part of the action that a request's headers name, or "".
+func soapAction(h http.Header) string {
+	_, parameters, _ := mime.ParseMediaType(h.Get("Content-Type"))
+	action := strings.Trim(cmp.Or(h.Get("Soapaction"), parameters["action"]), `"`)
+	return action[strings.LastIndexAny(action, "/#:")+1:]
+}

@@ -1,0 +1,106 @@
+package httptool
+
+import (
+	"bytes"
+	"encoding/xml"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"golang.org/x/net/html/charset"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/wire"
+)
+
+// maxXMLDepth bounds the nesting of a request whose operation is read.
+const maxXMLDepth = 64
+
+// xmlRequest is what an XML-RPC or SOAP request says.
+type xmlRequest struct {
+	root string
+	// name is the methodName, or that of the first element in the Body.
+	name string
+	// texts holds those of XML-RPC by their parameter's position, and those of SOAP by their element.
+	texts  map[string][]string
+	params int
+}
+
+func xmlOperation(c *call.Call) call.Operation {
+	if !strings.Contains(wire.MediaType(c.Header), "xml") {
+		return call.Operation{}
+	}
+	r, err := readXML(c.Body)
+	operation := call.Operation{Names: []string{r.name}, Unclear: err != nil}
+	switch r.root {
+	case "methodCall":
+		operation.Protocol, operation.When = call.XMLRPC, "body.contains("+strconv.Quote("<methodName>"+r.name+"<")+")"
+	case "Envelope":
+		operation.Protocol, operation.When = call.SOAP, "body.contains("+strconv.Quote(r.name)+")"
+		if action := soapAction(c.Header); action != "" && !strings.HasPrefix(r.name, action) {
+			operation.Names = append(operation.Names, action) // servers differ on which of the two counts
+		}
+	default:
+		return call.Operation{}
+	}
+	operation.Names = slices.DeleteFunc(operation.Names, func(name string) bool { return name == "" })
+	operation.Args, _ = json.Marshal(r.texts, json.Deterministic(true), wire.Lenient) // strings only
+	return operation
+}
+
+func readXML(body []byte) (xmlRequest, error) {
+	r, decoder := xmlRequest{texts: map[string][]string{}}, xml.NewDecoder(bytes.NewReader(body))
+	decoder.CharsetReader = charset.NewReaderLabel
+	var open []string
+	for {
+		token, err := decoder.Token()
+		if errors.Is(err, io.EOF) {
+			return r, nil
+		}
+		if err != nil {
+			return r, err
+		}
+		switch token := token.(type) {
+		case xml.StartElement:
+			if open = append(open, token.Name.Local); len(open) > maxXMLDepth {
+				return r, wire.ErrTooDeep
+			}
+			if r.enter(open); r.root != "methodCall" && r.root != "Envelope" {
+				return r, nil
+			}
+		case xml.EndElement:
+			open = open[:len(open)-1]
+		case xml.CharData:
+			if text := strings.TrimSpace(string(token)); text != "" && len(open) > 1 {
+				r.read(open, text)
+			}
+		}
+	}
+}
+
+func (r *xmlRequest) enter(open []string) {
+	switch last := open[len(open)-1]; {
+	case len(open) == 1:
+		r.root = last
+	case len(open) == 3 && open[1] == "params":
+		r.params++
+	case len(open) == 3 && open[1] == "Body" && r.name == "":
+		r.name = last
+	}
+}
+
+func (r *xmlRequest) read(open []string, text string) {
+	key := open[len(open)-1]
+	switch open[1] {
+	case "methodName":
+		r.name += text
+	case "params":
+		key = strconv.Itoa(r.params)
+		fallthrough
+	case "Body":
+		r.texts[key] = append(r.texts[key], text)
+	}
+}

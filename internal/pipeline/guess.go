@@ -1,0 +1,68 @@
+package pipeline
+
+import (
+	"log/slog"
+	"sync"
+
+	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/guess"
+)
+
+// guessAt returns why a call is to go by retry although no config says so, or guess.None.
+func guessAt(c *call.Call, tool *config.Tool) guess.Kind {
+	if !tool.Guessed || c.Effect != call.Write || c.Key != "" || c.Identity != "" || c.KeyOnly {
+		return guess.None
+	}
+	return guess.Of(c)
+}
+
+// ToolOf returns a recorded call's operation as a config would list it.
+func ToolOf(cfg *config.Config, record *audit.Call) guess.Tool {
+	u := cfg.Upstream(record.Upstream)
+	return guess.Tool{
+		Upstream: record.Upstream, Name: record.Tool, Listed: u != nil && u.Listed(record.Tool) != nil,
+		Method: record.Method, Path: record.Path, When: record.When,
+	}
+}
+
+// maxAdvised bounds the operations that one process logs advice for.
+const maxAdvised = 1000
+
+// Advice tells the operator, once for each operation, what the gateway had to guess and how
+// to settle it. The zero Advice is ready to use.
+type Advice struct {
+	mu    sync.Mutex
+	given map[string]bool
+}
+
+// give logs what a call's redacted record calls for.
+func (a *Advice) give(log *slog.Logger, cfg *config.Config, record *audit.Call) {
+	if record.Guess == "" && !record.Doubtful {
+		return
+	}
+	switch tool := ToolOf(cfg, record); {
+	case !a.isFirst(tool.Upstream + " " + tool.String() + " " + record.Guess):
+	case record.Doubtful:
+		log.Warn("a call was stopped as a retry, but may have been meant, since its caller made other writes in between",
+			"upstream", tool.Upstream, "operation", tool.String(), "call_id", record.CallID,
+			"to_send_repeats", tool.Line("by: retry"), "to_stop_them", tool.Line("repeat: never"))
+	default:
+		log.Info("guessed that an operation makes nothing new, so only its evident retries are stopped",
+			"upstream", tool.Upstream, "operation", tool.String(), "guess", record.Guess, "to_override", tool.Line("by: content"))
+	}
+}
+
+func (a *Advice) isFirst(subject string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.given[subject] || len(a.given) == maxAdvised {
+		return false
+	}
+	if a.given == nil {
+		a.given = map[string]bool{}
+	}
+	a.given[subject] = true
+	return true
+}

@@ -1,0 +1,45 @@
+package pipeline
+
+import (
+	"fmt"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/coding"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/expr"
+)
+
+// readsOutcome reports whether a tool's config has a say in what its answers prove.
+func readsOutcome(tool *config.Tool) bool { return tool.FailedWhen != nil || tool.UnknownWhen != nil }
+
+// reread applies a tool's unknown_when and failed_when to a result. A condition that cannot be
+// evaluated does not hold, and the error says why; the protocol's own reading then stands.
+func reread(c *call.Call, tool *config.Tool, result call.Result, maxBody int64) (_ call.Result, failure error) {
+	response := result.Response
+	if !readsOutcome(tool) || response == nil {
+		return result, nil
+	}
+	body, err := coding.Decode(response.Body, coding.Of(response.Header), maxBody)
+	v := expr.For(c).WithAnswer(response.Status, body)
+	if err != nil || response.Partial {
+		v = v.Without("result")
+	}
+	holds := func(key string, condition *expr.Condition, evaluate func(*expr.Condition, *expr.Variables) (bool, error)) bool {
+		if condition == nil {
+			return false
+		}
+		holds, err := evaluate(condition, v)
+		if err != nil {
+			failure = fmt.Errorf("%s could not be evaluated: %w", key, err)
+		}
+		return holds
+	}
+	switch {
+	case holds("unknown_when", tool.UnknownWhen, (*expr.Condition).Any):
+		result.Outcome, result.Unsettled = call.Unknown, true
+	case result.Err == nil && holds("failed_when", tool.FailedWhen, (*expr.Condition).All):
+		// The tool is working: it has said no in the way that its config expects.
+		result.Outcome, result.Faulty = call.Failed, false
+	}
+	return result, failure
+}

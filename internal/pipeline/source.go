@@ -1,0 +1,27 @@
+package pipeline
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/toolgw/toolgw/breaker"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/route"
+)
+
+// maxRoute bounds the name of a route that is not listed, which its caller chose.
+const maxRoute = 512
+
+// sourceOf describes a call to the breakers. caller is its name as for actions.
+func sourceOf(c *call.Call, tool *config.Tool, caller string) breaker.Source {
+	s := breaker.Source{Tool: tool.Upstream.Name + "." + cmp.Or(tool.Name, labelUnlisted), Route: c.Tool, Caller: caller, Party: caller}
+	if s.Route == "" {
+		name := c.Method + " " + route.Template(c.Path) + " " + strings.Join(c.Operation.Names, " ")
+		s.Route = strings.Clone(name[:min(len(name), maxRoute)])
+	}
+	if !c.Caller.Anonymous { // one agent is one party, however many users it acts for
+		s.Party = c.Caller.Issuer + "\x00" + c.Caller.Agent
+	}
+	return s
+}
