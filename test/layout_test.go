@@ -44,7 +44,7 @@ var layoutLayers = []layoutLayer{
 	}},
 	{name: "base", peers: true, packages: []string{
 		"internal/config", "internal/keyring", "internal/route", "internal/coding", "internal/secret", "internal/call",
-		"internal/stdio", "internal/bridge", "internal/redact", "internal/jobs", "internal/jsonout", "internal/mcpwire", "internal/expr", "internal/schema",
+		"internal/guess", "internal/stdio", "internal/bridge", "internal/redact", "internal/jobs", "internal/jsonout", "internal/mcpwire", "internal/expr", "internal/schema",
 		"internal/store", "internal/store/embedded", "internal/store/redisstore",
 	}},
 }

@@ -36,14 +36,44 @@ func newPolicyShow() *cobra.Command {
 
 func newPolicyObserved() *cobra.Command {
 	var o operator
-	cmd := &cobra.Command{Use: "observed", Short: "Sum up, for each tool in observe mode, what enforce would have changed"}
+	cmd := &cobra.Command{Use: "observed", Short: "Sum up what enforce would have changed in observe mode, and list doubtful stops"}
 	since := cmd.Flags().String("since", "7d", "only calls younger than this `duration`")
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
 		rows := summary[admin.Observed](cmd, client, "/v1/observed?since="+url.QueryEscape(*since))
-		return printList(cmd, &o, rows, "UPSTREAM TOOL CALLS WOULD RULES EXAMPLE", func(r admin.Observed) []string {
+		var doubtful []admin.Observed
+		observed := func(yield func(admin.Observed, error) bool) {
+			for row, err := range rows {
+				if row.Doubtful != nil && !o.json {
+					doubtful = append(doubtful, row)
+				}
+				if (err != nil || o.json || row.Calls > 0) && !yield(row, err) {
+					return
+				}
+			}
+		}
+		if err := printList(cmd, &o, observed, "UPSTREAM TOOL CALLS WOULD RULES EXAMPLE", func(r admin.Observed) []string {
 			return []string{r.Upstream, r.Tool, strconv.Itoa(r.Calls), tally(r.Would), tally(r.Rules), r.Example}
-		})
+		}); err != nil {
+			return err
+		}
+		_, err := fmt.Fprint(cmd.OutOrStdout(), printableLines(describeDoubts(doubtful)))
+		return err
 	})
+}
+
+func describeDoubts(rows []admin.Observed) string {
+	if len(rows) == 0 {
+		return ""
+	}
+	var b strings.Builder
+	b.WriteString("\nCalls to these tools were taken for retries, but may have been meant: the agent had the first answer,\n" +
+		"and made other writes in between. Merge one of the two lines into the config.\n")
+	for _, r := range rows {
+		d := r.Doubtful
+		fmt.Fprintf(&b, "\n%s %s: %d doubtful, the latest %s\n  to send repeats:  %s\n  to stop them:     %s\n",
+			r.Upstream, r.Tool, d.Calls, d.Example, d.SendRepeats, d.StopRepeats)
+	}
+	return b.String()
 }
 
 // summary fetches the rows of a summary, and says if it is partial.

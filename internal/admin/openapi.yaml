@@ -244,7 +244,7 @@ paths:
   /v1/observed:
     get:
       operationId: observed
-      summary: Sum up what enforce would have changed in observe mode.
+      summary: Sum up what enforce would have changed in observe mode, and the doubtful stops in either mode.
       security: [{operator: [view]}]
       parameters:
         - {$ref: "#/components/parameters/agent"}

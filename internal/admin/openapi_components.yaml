@@ -65,6 +65,9 @@ components:
         observed: {type: boolean}
         would: {type: string, description: "In observe mode, what enforce would have decided."}
         fallback: {type: string, enum: [url, stale, static]}
+        guess: {type: string, description: "Why its name made it go by retry."}
+        doubtful: {type: boolean, description: "It was stopped as a retry, but may have been meant."}
+        when: {type: string, description: "With guess or doubtful, the condition that picks its operation out of its route."}
         action: {type: string, description: "The id of the first call of its action."}
         action_key: {type: string}
         action_outcome: {$ref: "#/components/schemas/Outcome", description: "Not in lists."}
@@ -289,6 +292,15 @@ components:
         would: {type: object, additionalProperties: {type: integer}}
         rules: {type: object, additionalProperties: {type: integer}}
         example: {type: string}
+        doubtful:
+          type: object
+          description: Calls that were stopped as retries but may have been meant, and the lines of config that settle them.
+          required: [calls, example, send_repeats, stop_repeats]
+          properties:
+            calls: {type: integer}
+            example: {type: string}
+            send_repeats: {type: string}
+            stop_repeats: {type: string}
     AuditReport:
       type: object
       required: [records, chains, sealed, unsigned, faults]

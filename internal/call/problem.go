@@ -92,6 +92,8 @@ type Problem struct {
 	RetryAfter  time.Duration
 	DuplicateOf string
 	ApprovalID  string
+	// Result is the tool's own answer that the problem is about, for the agent to have whole.
+	Result *Response
 	// Rule names the part of the policy that decided.
 	Rule string
 	// Cause is for the audit log, after redaction. The agent never sees it.

@@ -47,6 +47,7 @@ func Handler(server *admin.Server) http.Handler {
 		"GET /approvals":      listApprovals,
 		"GET /approvals/{id}": showApproval,
 		"GET /unknown":        listUnknown,
+		"GET /doubtful":       listDoubtful,
 		"GET /revocations":    listRevocations,
 
 		"POST /approvals/{id}/approve": decide("approve", "Approved. The agent's next identical call will be sent, once."),

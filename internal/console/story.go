@@ -41,7 +41,7 @@ var reasons = map[call.Code][2]string{
 	call.LoopDetected:        {"Refused: the agent is in a loop", "Its tool had refused the same write too many times."},
 	call.ResultWithheld:      {"Its answer was withheld", "A rule kept the tool's answer from the agent."},
 	call.BadResult:           {"Its answer was not valid", "The tool's answer did not fit its schema."},
-	call.CircuitOpen:         {"Not sent: the breaker was open", "Its upstream had been failing, and was being left to recover."},
+	call.CircuitOpen:         {"Not sent: the breaker was open", "Its upstream had been failing, or its tool had for this caller or for several."},
 	call.UpstreamUnreachable: {"The upstream could not be reached", "The connection to it failed."},
 	call.UpstreamTimeout:     {"The upstream did not answer in time", "The gateway gave up waiting for it."},
 	call.Unavailable:         {"The gateway could not decide", "Something that it depends on did not answer, or it had no room for the call."},
@@ -57,6 +57,12 @@ func tell(d admin.CallDetail) story {
 		s.Headline, s.Why = "Sent, with no clear answer", "The tool's answer was lost, came too late or proved nothing."
 	case d.Would != "":
 		s.Why = "Its upstream is only observed. Under enforce the decision would have been: " + words(d.Would) + "."
+	}
+	if d.Doubtful {
+		s.Why += " It may have been meant, though: its agent had the first answer, and made other writes in between."
+	}
+	if d.Guess != "" {
+		s.Why += " The gateway guessed from its name that it goes " + d.Guess + "."
 	}
 	return s
 }

@@ -157,6 +157,9 @@ func (p *probe) judgeRetry(q Question, event string, got answer) {
 	case !p.tool.Upstream.Observe && p.tool.Dedupe.By == config.ByKey && !p.keyed():
 		f.flag(Fails, "done twice: with by: key, the retry of an agent that sends no key is sent again",
 			"set dedupe.by to content or required_key; if your agents send keys, give a case with Idempotency-Key")
+	case !p.tool.Upstream.Observe && p.tool.Dedupe.By == config.ByRetry:
+		f.flag(p.retryVerdict(), "with by: retry, the call is sent again once the gateway has given its answer, even if the agent has lost that since",
+			"make sure that a repeat makes nothing new, or set dedupe.by to content")
 	case !p.tool.Upstream.Observe && p.tool.Dedupe.Window != 0 && p.tool.Dedupe.Window < shortWindow:
 		f.flag(Fails, "done twice: dedupe.window was over before the retry", fixWindow)
 	default:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/guess"
 )
 
 const (
@@ -47,6 +48,14 @@ func (s *subject) readVerdict() Verdict {
 	default:
 		return NotApplicable
 	}
+}
+
+// retryVerdict says what to make of a repeat that by: retry lets through.
+func (s *subject) retryVerdict() Verdict {
+	if guess.Of(s.plain.call) == guess.None && mutating.MatchString(wordsOf(s.tool.Name)) {
+		return Fails
+	}
+	return Weak
 }
 
 // flagSettings adds the weak spots that the config shows by itself.

@@ -38,9 +38,19 @@ var (
 	quoted    = regexp.MustCompile(`"([^"]*)"[^"]*$`)
 )
 
-// Line returns one line of config that gives the tool a dedupe setting, such as "by: retry".
+// Setting is a key under dedupe, with its value.
+type Setting string
+
+// The settings that override a guess, or settle a doubt.
+const (
+	SendRepeats Setting = "by: retry"
+	StopRepeats Setting = "repeat: never"
+	ByContent   Setting = "by: content"
+)
+
+// Line returns one line of config that gives the tool a setting.
 // Listing a tool denies all the others unless the line says otherwise, so it does.
-func (t Tool) Line(dedupe string) string {
+func (t Tool) Line(dedupe Setting) string {
 	var unlisted, match string
 	if !t.Listed {
 		unlisted = "unlisted: allow, "

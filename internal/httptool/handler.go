@@ -64,7 +64,7 @@ func (x *exchange) answer(a call.Answer) {
 // and the way to repeat it.
 func notice(a call.Answer) *call.Problem {
 	p := *a.Problem
-	if a.Response != nil {
+	if p.Result = a.Response; a.Response != nil {
 		p.Detail += " Its result was: " + strings.TrimSpace(http.StatusText(a.Response.Status)+" "+wire.Excerpt(a.Response))
 	}
 	if a.Repeat != "" {

@@ -47,10 +47,10 @@ func (a *Advice) give(log *slog.Logger, cfg *config.Config, record *audit.Call) 
 	case record.Doubtful:
 		log.Warn("a call was stopped as a retry, but may have been meant, since its caller made other writes in between",
 			"upstream", tool.Upstream, "operation", tool.String(), "call_id", record.CallID,
-			"to_send_repeats", tool.Line("by: retry"), "to_stop_them", tool.Line("repeat: never"))
+			"to_send_repeats", tool.Line(guess.SendRepeats), "to_stop_them", tool.Line(guess.StopRepeats))
 	default:
 		log.Info("guessed that an operation makes nothing new, so only its evident retries are stopped",
-			"upstream", tool.Upstream, "operation", tool.String(), "guess", record.Guess, "to_override", tool.Line("by: content"))
+			"upstream", tool.Upstream, "operation", tool.String(), "guess", record.Guess, "to_override", tool.Line(guess.ByContent))
 	}
 }
 

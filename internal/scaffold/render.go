@@ -3,6 +3,8 @@ package scaffold
 import (
 	"fmt"
 	"strings"
+
+	"github.com/toolgw/toolgw/internal/guess"
 )
 
 func (p *plan) yaml() string {
@@ -72,6 +74,9 @@ func (t *tool) yaml() string {
 	var lines []string
 	if t.keyHeader != "" {
 		lines = append(lines, fmt.Sprintf("key_header: %s  # if the API ignores it, a write can run twice", literal(t.keyHeader)))
+	}
+	if t.guess != guess.None {
+		lines = append(lines, fmt.Sprintf("dedupe: {by: retry}  # a guess: it %s, so an equal call is sent again", t.guess))
 	}
 	if t.search {
 		lines = append(lines, "# effect: read  # only if it changes nothing: a read is never deduplicated")

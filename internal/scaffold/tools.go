@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/guess"
 	"github.com/toolgw/toolgw/internal/route"
 )
 
@@ -24,9 +26,11 @@ var (
 	// manySegments matches the ways to write a parameter that may hold slashes.
 	manySegments = regexp.MustCompile(`\{[+*][^{}]*\}|\{[^{}]*([+*]|\.\.\.)\}|\{[^{}]*=[^{}]*/[^{}]*\}`)
 	// oddText matches what a pattern can only hold percent-encoded.
-	oddText    = regexp.MustCompile(`[^!-~]+|"|\\|\$$`)
-	searchWord = regexp.MustCompile(`^(search|query|lookup|find|list|get|describe|count|retrieve)$`)
-	changeWord = regexp.MustCompile(`^(create|add|save|saved|update|set|delete|remove|replace|run|execute|start|send|cancel|and|or)$`)
+	oddText       = regexp.MustCompile(`[^!-~]+|"|\\|\$$`)
+	searchWord    = regexp.MustCompile(`^(search|query|lookup|find|list|get|describe|count|retrieve)$`)
+	statementWord = regexp.MustCompile(`^(query|sql|exec|execute|run|eval)$`)
+	parameter     = regexp.MustCompile(`\{[^}]*\}`)
+	changeWord    = regexp.MustCompile(`^(create|add|save|saved|update|set|delete|remove|replace|run|execute|start|send|cancel|and|or)$`)
 )
 
 // tool stands for one operation, or for several that no pattern can tell apart.
@@ -38,7 +42,9 @@ type tool struct {
 	segments  []string
 	keyHeader string
 	search    bool
-	undo      string
+	// guess says why a repeat is taken to make nothing new.
+	guess guess.Kind
+	undo  string
 }
 
 func (a *api) tools(operations []operation) (tools []*tool) {
@@ -81,7 +87,21 @@ func (a *api) tool(o operation) (*tool, error) {
 		t.keyHeader = a.keyHeader(o)
 	}
 	t.search = o.method == "QUERY" || o.method == http.MethodPost && t.keyHeader == "" && isSearch(o)
+	if t.keyHeader == "" {
+		t.guess = guessAt(o, segments)
+	}
 	return t, nil
+}
+
+// guessAt guesses as the gateway does at a route that is not listed. The gateway also reads
+// each call for SQL that writes, so a route that may take SQL is left alone.
+func guessAt(o operation, segments []string) guess.Kind {
+	path := "/" + parameter.ReplaceAllString(strings.Join(segments, "/"), "1")
+	if o.method != http.MethodPost && o.method != http.MethodPatch || o.get("responses", "201") != nil ||
+		o.get("requestBody", "content", "application/json-patch+json") != nil || slices.ContainsFunc(words(path), statementWord.MatchString) {
+		return guess.None
+	}
+	return guess.Of(&call.Call{Method: o.method, Path: path})
 }
 
 // absorb lets a tool stand for another too, and keeps only what holds for both.
@@ -96,7 +116,7 @@ func (a *api) absorb(t, other *tool) {
 	if !strings.EqualFold(t.keyHeader, other.keyHeader) {
 		t.keyHeader = ""
 	}
-	t.segments, t.search = nil, t.search && other.search
+	t.segments, t.search, t.guess = nil, t.search && other.search, guess.None
 }
 
 // outline is equal for any two patterns that can be ambiguous.
@@ -178,7 +198,7 @@ func (a *api) fit() {
 			"as was every key_header; cut the document down to what agents need. The first is %s", len(u.tools)-keep, u.name, u.tools[keep].operation)))
 		u.tools = u.tools[:keep]
 		for _, t := range u.tools {
-			t.keyHeader = "" // its pattern may fit an operation that is no longer listed
+			t.keyHeader, t.guess = "", guess.None // its pattern may fit an operation that is no longer listed
 		}
 	})
 }
@@ -189,6 +209,9 @@ func (a *api) room(full func(u *upstream, keep int)) bool {
 	count, size, fits := 0, 0, true
 	for _, u := range a.upstreams {
 		for i, t := range u.tools {
+			if t.guess != guess.None { // it has twice the keys
+				count++
+			}
 			if count, size = count+1, size+len(t.yaml()); count > maxTools || size > maxToolBytes {
 				full(u, i)
 				fits = false

@@ -22,15 +22,16 @@ const (
 
 // ProblemBody is a problem on the wire (RFC 9457).
 type ProblemBody struct {
-	Status      int          `json:"status"`
-	Title       string       `json:"title"`
-	Code        call.Code    `json:"code"`
-	Detail      string       `json:"detail"`
-	CallID      string       `json:"call_id"`
-	Outcome     call.Outcome `json:"outcome"`
-	Next        call.Next    `json:"next"`
-	DuplicateOf string       `json:"duplicate_of,omitempty"`
-	ApprovalID  string       `json:"approval_id,omitempty"`
+	Status      int            `json:"status"`
+	Title       string         `json:"title"`
+	Code        call.Code      `json:"code"`
+	Detail      string         `json:"detail"`
+	CallID      string         `json:"call_id"`
+	Outcome     call.Outcome   `json:"outcome"`
+	Next        call.Next      `json:"next"`
+	DuplicateOf string         `json:"duplicate_of,omitempty"`
+	ApprovalID  string         `json:"approval_id,omitempty"`
+	Result      *ProblemResult `json:"result,omitempty"`
 	// Message repeats the detail where most SDKs look for an error's text.
 	Message string `json:"message"`
 	// Error repeats the code and the detail, because some SDKs take JSON without
@@ -46,6 +47,7 @@ func NewProblemBody(callID string, p *call.Problem) ProblemBody {
 	body := ProblemBody{
 		Status: p.Status, Title: p.Title(), Code: p.Code, Detail: p.Detail, CallID: callID,
 		Outcome: p.Outcome, Next: p.Next, DuplicateOf: p.DuplicateOf, ApprovalID: p.ApprovalID, Message: p.Detail,
+		Result: newProblemResult(p.Result),
 	}
 	body.Error.Code, body.Error.Message = p.Code, p.Detail
 	return body

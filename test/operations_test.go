@@ -1,0 +1,137 @@
+package test
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/toolgw/toolgw/test/rig"
+)
+
+func TestOutcomesInTheBody(t *testing.T) {
+	t.Parallel()
+	stage := rig.NewStage(t, rig.Config{Upstream: `retries: 0, tools: {
+		coded: {match: /coded/*, failed_when: result.code != 0, unknown_when: status == 202}}`})
+	const (
+		rpc      = `{"jsonrpc":"2.0","id":1,"method":"pay"}`
+		mutation = `{"query":"mutation { refund { id } }"}`
+	)
+	for _, row := range []struct {
+		tool, request string
+		status        int
+		answer        string
+		outcome       string
+	}{
+		{"plain", refund, 200, `{"ok":false,"error":"not_in_channel"}`, "failed"},
+		{"plain", refund, 200, `{"ok":false,"error":"fatal_error"}`, "unknown"},
+		{"plain", refund, 200, `{"ok":true,"checks":{"ok":false}}`, "done"},
+		{"plain", refund, 200, `[{"ok":false}]`, "done"},
+		{"plain", refund, 200, `{"errors":[{"message":"the receipt was not sent"}]}`, "done"},
+		{"plain", refund, 500, `{"ok":false}`, "unknown"},
+		{"plain", rpc, 200, `{"jsonrpc":"2.0","id":1,"error":{"code":-32602}}`, "failed"},
+		{"plain", rpc, 200, `{"jsonrpc":"2.0","id":1,"error":{"code":-32603}}`, "unknown"},
+		{"plain", rpc, 200, `{"id":1,"result":1,"error":null}`, "done"},
+		{"plain", "[" + rpc + "," + rpc + "]", 200, `[{"error":{"code":-32602}},{"result":1}]`, "done"},
+		{"plain", mutation, 200, `{"errors":[{"message":"Throttled"}]}`, "failed"},
+		{"plain", mutation, 200, `{"data":null,"errors":[{"message":"null for id","path":["refund","id"]}]}`, "unknown"},
+		{"plain", mutation, 200, `{"data":{"refund":null},"errors":[{"message":"partly"}]}`, "done"},
+		{"coded", refund, 200, `{"code":7}`, "failed"},
+		{"coded", refund, 500, `{"code":7}`, "failed"},
+		{"coded", refund, 202, `{"code":7}`, "unknown"},
+		{"coded", refund, 200, `{"code":0}`, "done"},
+		{"coded", refund, 200, `{}`, "done"},
+		{"coded", refund, 500, `no JSON`, "unknown"},
+	} {
+		stage.Scene(row.tool, row.answer, func(s *rig.Scene) {
+			s.Answer(rig.JSON(row.status, row.answer), rig.Created)
+			first := s.Post(row.request, s.Key).WantFresh(row.status).WantOutcome(row.outcome)
+			rig.Equal(s.T, "the answer", first.Body, row.answer)
+			switch again := s.Post(row.request, s.Key); row.outcome {
+			case "failed":
+				again.WantFresh(201)
+			case "unknown":
+				again.WantProblem(409, "outcome_unknown")
+			default:
+				again.WantReplayOf(first)
+			}
+		})
+	}
+	stage.Scene("plain", "waiting out a rate limit is no loop", func(s *rig.Scene) {
+		for _, status := range []int{408, 425, 429} {
+			s.Answer(rig.JSON(status, "{}"))
+			for range 11 {
+				s.Post(refund).WantFresh(status)
+			}
+		}
+	})
+}
+
+func TestVerifyFollowsUpAnUnsettledAnswer(t *testing.T) {
+	t.Parallel()
+	tool := rig.NewTool(t, nil)
+	tool.Answer(func(w http.ResponseWriter, r *http.Request, entry rig.Request) {
+		rig.JSON(map[string]int{"POST": 202, "GET": 200}[r.Method], `{"paid":true}`)(w, r, entry)
+	})
+	g := rig.Start(t, rig.Config{URL: tool.URL, Upstream: `tools: {pay: {match: POST /pay, unknown_when: status == 202,
+		verify: {request: GET /paid, done: result.paid}}}`})
+	g.Call("POST", "/pay", refund).WantFresh(202).WantOutcome("unknown")
+	rig.Until(t, "verify has settled it", func() bool { return len(openCalls(g, "unknown")) == 0 })
+	g.Call("POST", "/pay", refund).WantProblem(409, "duplicate").WantOutcome("done")
+	tool.WantEffects(1)
+}
+
+func TestToolsThatShareARoute(t *testing.T) {
+	t.Parallel()
+	tool := rig.NewTool(t, nil)
+	g := rig.Start(t, rig.Config{URL: tool.URL, Upstream: `tools: {
+		rest: {match: POST /rpc/*},
+		look: {match: "POST /rpc/{shop}", when: args.method == "look", effect: read},
+		wipe: {match: "POST /rpc/{shop}", when: args.method == "wipe", allow: "false"},
+		own: {match: "POST /rpc/{name}", when: params.name == "own" && args.method != "pay"},
+		peek: {match: POST /aws, when: 'headers["x-target"] == "Peek"'}}`})
+	for _, row := range []struct{ path, body, header, tool, decision string }{
+		{"/rpc/a", `{"method":"look"}`, "", "look", "sent"},
+		{"/rpc/a", `{"method":"pay"}`, "", "rest", "sent"},
+		{"/rpc/a", `{"method":"wipe"}`, "", "wipe", "denied"},
+		{"/rpc/own", `{"method":"other"}`, "", "own", "sent"},
+		{"/rpc/own", `{"method":"look"}`, "", "own", "denied"},
+		{"/rpc/a", `[{"method":"wipe"}]`, "", "look", "denied"},
+		{"/rpc/a", `{"method":"look","method":"wipe"}`, "", "look", "denied"},
+		{"/rpc/a", `{"method":"pay","METHOD":"wipe"}`, "", "look", "denied"},
+		{"/rpc/a", `{"method":"wipe"} x`, "", "", "bad_request"},
+		{"/rpc/a;x", `{"method":"wipe"}`, "", "wipe", "bad_request"},
+		{"/aws", `{}`, "X-Target: Peek", "peek", "sent"},
+		{"/aws", `{}`, "X-Target: Pay", "", "denied"},
+	} {
+		before := len(tool.Requests())
+		record := recordOf(g, g.Call("POST", row.path, row.body, cmp.Or(row.header, "X-Filler: 1")))
+		rig.Equal(t, row.path+" "+row.body, record.Tool+" "+record.Decision, row.tool+" "+row.decision)
+		rig.Equal(t, "it was sent", len(tool.Requests()) > before, row.decision == "sent")
+	}
+}
+
+func TestNoticeCarriesTheWholeResult(t *testing.T) {
+	rig.InBothEras(t, func(t *testing.T, era rig.Era) {
+		long := strings.Repeat("receipt ", 1000)
+		server := rig.NewMCPServer(t, era, nil)
+		server.Add(&mcp.Tool{Name: "pay"}, func(context.Context, *mcp.CallToolRequest, rig.MCPCall) (*mcp.CallToolResult, error) {
+			return &mcp.CallToolResult{StructuredContent: map[string]string{"id": "re_77"}, Content: []mcp.Content{
+				&mcp.TextContent{Text: "Paid."}, &mcp.ImageContent{Data: []byte("qr"), MIMEType: "image/png"},
+				&mcp.ResourceLink{URI: "shop://receipts/77", Name: "receipt"}, &mcp.TextContent{Text: long},
+			}}, nil
+		})
+		g := rig.Start(t, rig.Config{URL: server.URL, Upstream: "protocol: mcp"})
+		agent := rig.Connect(t, g.URL+"/api", era, nil)
+		agent.Call("pay", nil)
+		notice := agent.Call("pay", nil).WantProblem("duplicate", "done")
+		whole, _ := json.Marshal(notice.CallToolResult)
+		for _, part := range []string{`"structuredContent":{"id":"re_77"}`, `"data":"cXI="`, `"uri":"shop://receipts/77"`, long, "Paid."} {
+			rig.Equal(t, "the notice has "+part[:5], strings.Contains(string(whole), part), true)
+		}
+	})
+}
