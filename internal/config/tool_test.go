@@ -58,7 +58,7 @@ func TestToolsInherit(t *testing.T) {
 	writes.Effect, writes.Fallbacks = call.Write, base.Fallbacks[:1]
 	overrides := Tool{
 		Name: "overrides.all", Match: must(route.Parse("GET /o/{id}")),
-		Effect: call.Read, Timeout: time.Second, Hold: 2 * time.Second, Loop: base.Loop, Approval: base.Approval,
+		Effect: call.Read, Timeout: time.Second, Hold: 2 * time.Second, RetryHold: 2 * time.Second, Loop: base.Loop, Approval: base.Approval,
 		Breaker: Breaker{"a.overrides.all", 0, time.Second},
 		Fallbacks: []Fallback{
 			{URL: must(url.Parse("http://c.test")), Headers: map[string]secret.Text{"X-C": secret.New("c")}},

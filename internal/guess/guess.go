@@ -67,8 +67,8 @@ func Of(c *call.Call) Kind {
 func kindInPath(c *call.Call, segments []string, path name) Kind {
 	switch {
 	case c.Method == http.MethodPatch:
-		// PATCH /messages/17 edits a message, but PATCH /wallets/17 may well add to a balance.
-		if path.words.has(makes|grave) || path.words.last().text == "children" || len(path.words) == 0 && path.owner.has(money) {
+		// PATCH /invoices/17 edits an invoice, but PATCH /wallets/17 may well add to a balance.
+		if path.words.has(makes|grave) || path.words.last().text == "children" || len(path.words) == 0 && path.owner.has(balances) {
 			return None
 		}
 		return Sets
@@ -76,7 +76,7 @@ func kindInPath(c *call.Call, segments []string, path name) Kind {
 		return named(c.Method).kind(nil)
 	case len(path.words) == 0 && path.owner.only(setByPost) && isCollection(segments[len(segments)-2]):
 		return Sets
-	case path.words.only(prompts) && namesModel(c):
+	case path.words.only(prompts) && (namesModel(c) || path.owner.only(media) && !path.words.has(grave)):
 		return Asks
 	default:
 		return path.kind(nounsOf(c, path))

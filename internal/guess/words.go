@@ -2,6 +2,7 @@ package guess
 
 import (
 	_ "embed"
+	"regexp"
 	"strings"
 	"unicode"
 )
@@ -20,6 +21,7 @@ const (
 	views
 	asks
 	prompts
+	media
 	sets
 	setByPost
 	signs
@@ -32,6 +34,7 @@ const (
 	makes
 	things
 	money
+	balances
 	messages
 	adds
 	chooses
@@ -43,14 +46,14 @@ const (
 	fillers
 
 	// nouns are the classes that a plural has from its singular.
-	nouns = setByPost | local | things | money | messages | ids | wrappers
+	nouns = media | setByPost | local | things | money | balances | messages | ids | wrappers
 	grave = money | messages
 )
 
 var sections = map[string]class{
 	"reads": reads, "reads_or_noun": readsOrNoun, "reports": reports, "looks": looks, "views": views, "asks": asks,
-	"prompts": prompts, "sets": sets, "set_by_post": setByPost, "signs": signs, "signs_alone": signsAlone, "drives": drives, "two_way": twoWay,
-	"runs": runs, "alone": alone, "local": local, "makes": makes, "things": things, "money": money, "messages": messages,
+	"prompts": prompts, "media": media, "sets": sets, "set_by_post": setByPost, "signs": signs, "signs_alone": signsAlone, "drives": drives, "two_way": twoWay,
+	"runs": runs, "alone": alone, "local": local, "makes": makes, "things": things, "money": money, "balances": balances, "messages": messages,
 	"adds": adds, "chooses": chooses, "ids": ids, "asides": asides, "wrappers": wrappers, "states": states,
 	"conjunctions": conjunctions, "fillers": fillers,
 }
@@ -107,17 +110,22 @@ func (w word) is(c class) bool { return w.class&c != 0 }
 
 func lookUp(text string) word {
 	w := word{text, known.classes[text]}
-	switch {
-	case w.class != 0:
-	case isPlural(text):
+	if w.class == 0 && isPlural(text) {
 		trunk := text[:len(text)-1]
 		w.class = nouns & (known.classes[trunk] | known.classes[strings.TrimSuffix(trunk, "e")] |
 			known.classes[strings.TrimSuffix(trunk, "ie")+"y"])
-	case strings.HasPrefix(text, "get"): // as in getbalance
+	}
+	if w.class == 0 && gluedRead.MatchString(text) && !notGluedRead.MatchString(text) {
 		w.class = reads
 	}
 	return w
 }
+
+// These tell a reading verb that is glued to its noun, as in getbalance, from listings and findandmodify.
+var (
+	gluedRead    = regexp.MustCompile(`^(get|list|find|search|describe)...`)
+	notGluedRead = regexp.MustCompile(`^(get|list|find|search|describe)(ing|en|er|and|or(create|add|new|insert))`)
+)
 
 func isPlural(text string) bool {
 	return len(text) > 2 && strings.HasSuffix(text, "s") &&
