@@ -37,6 +37,9 @@ func appendBody(buf []byte, c *call.Call, ignore [][]string) []byte {
 			return canonical
 		}
 	}
+	if c.Upload != nil {
+		return appendText(buf, 'b', c.Upload.Digest[:])
+	}
 	sum := sha256.Sum256(c.Body)
 	return appendText(buf, 'b', sum[:])
 }

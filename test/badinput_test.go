@@ -15,6 +15,9 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
+// readsBody is a policy that reads every body, and allows those of these tests.
+const readsBody = `allow: '!body.contains("forbidden")'`
+
 func gzipText(text string) string {
 	var packed bytes.Buffer
 	w, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
@@ -46,7 +49,7 @@ func TestBadInputIsRefusedAndLeavesNoClaim(t *testing.T) {
 	t.Parallel()
 	const limit, isJSON = 10 << 20, "Content-Type: application/json"
 	tool := rig.NewTool(t, nil)
-	g := rig.Start(t, rig.Config{URL: tool.URL, Top: "requests: {read_timeout: 1s}"})
+	g := rig.Start(t, rig.Config{URL: tool.URL, Upstream: readsBody, Top: "requests: {read_timeout: 1s}"})
 	nested := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
 	type send func(t *testing.T, key string) rig.Reply
 	post := func(body string, headers ...string) send {
@@ -125,7 +128,7 @@ func TestAProblemHasEveryFieldAndHeader(t *testing.T) {
 	held, release := rig.Held(t)
 	defer release()
 	tool := rig.NewTool(t, held)
-	g := rig.Start(t, rig.Config{URL: tool.URL, Upstream: "hold: 10ms"})
+	g := rig.Start(t, rig.Config{URL: tool.URL, Upstream: "hold: 10ms, " + readsBody})
 	g.Begin("POST", "/refunds", refund, key)
 	tool.AwaitRequests(1)
 

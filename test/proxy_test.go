@@ -213,7 +213,7 @@ func TestConfiguredHeadersCannotBeDroppedOrReplaced(t *testing.T) {
 	tool := rig.NewTool(t, func(w http.ResponseWriter, r *http.Request, _ rig.Request) {
 		w.Header().Set("Location", "http://"+r.Host+"/orders/7")
 	})
-	g := rig.Start(t, rig.Config{URL: tool.URL, Upstream: `headers: {Authorization: Bearer for-the-tool, Host: billing.example}`})
+	g := rig.Start(t, rig.Config{URL: tool.URL, Upstream: `headers: {Authorization: Bearer for-the-tool, Host: billing.example}, ` + readsBody})
 
 	for _, header := range []string{"Connection: Authorization", "Authorization: Bearer the-agents-own"} {
 		reply := g.Call("GET", "/x", "", "Toolgw-Token: "+rig.Token("bot"), header).WantFresh(200)

@@ -28,7 +28,8 @@ services:
       AGENT_KEY: ${AGENT_KEY:?set it in .env}
       SHOP_TOKEN: ${SHOP_TOKEN:?set it in .env}
     # A folder, since a mounted file misses an editor's replacing it.
-    volumes: ["./config:/etc/toolgw:ro"]
+    # Large uploads wait in /tmp.
+    volumes: ["./config:/etc/toolgw:ro", /tmp]
     networks: [agents, tools, store]
     # Above the longest upstream timeout, so that writes in flight finish.
     stop_grace_period: 90s

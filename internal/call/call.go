@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"encoding/base32"
 	"encoding/binary"
+	"io"
 	"net/http"
 	"time"
 )
@@ -59,7 +60,12 @@ type Call struct {
 	// Header is what the upstream would get from the agent: no hop-by-hop
 	// header, none of the gateway's own, and none that the config replaces.
 	Header http.Header
-	Body   []byte // decompressed
+	// Body is decompressed, if that can be done. It is nil if there is an Upload.
+	Body   []byte
+	Upload *Upload
+	// Unread says why the body passes as bytes: it is too large to hold, or is not what its
+	// headers claim. Where a policy reads the body, that is also the call's Flaw.
+	Unread error
 	// Args is the body as one JSON value, if it is JSON or a form.
 	Args []byte
 	// Verbatim is set when the body is a document whose every byte counts, even
@@ -83,6 +89,16 @@ type Call struct {
 	// Identity and Lock are its tool's, filled in.
 	Identity string
 	Lock     string
+}
+
+// Upload stands for a body that was only read as a stream.
+type Upload struct {
+	Size int64 // as it came
+	// Digest is the same for equal content, whatever its coding or its multipart boundary. It is
+	// unset for a multipart form that gave the call Args.
+	Digest [32]byte
+	// Open reads what Body would hold, from its start, until the call has been answered.
+	Open func() io.Reader
 }
 
 // Credential is what a caller offers the gateway.

@@ -44,7 +44,9 @@ type Config struct {
 
 // Requests bounds what an agent may send and what the gateway keeps of an answer.
 type Requests struct {
-	MaxBody     int64         // of a request, before and after decompression
+	MaxBody     int64         // of a request that is read, before and after decompression
+	MaxUpload   int64         // of a request that no policy reads
+	SpoolDir    string        // for bodies over MaxBody; empty for the system's temporary folder
 	MaxDepth    int           // of JSON
 	ReadTimeout time.Duration // for a request's headers, and the longest silence in its body
 	MaxStored   int64         // of a response that is kept for replay
@@ -52,6 +54,7 @@ type Requests struct {
 	// These bound what one gateway holds at once.
 	MaxCalls       int64
 	MaxBuffered    int64 // bytes of large bodies, and as many of large answers
+	MaxSpooled     int64 // bytes in SpoolDir
 	MaxConnections int64 // of each listener
 }
 

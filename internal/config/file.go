@@ -55,13 +55,16 @@ type clientTLS struct {
 }
 
 type fileRequests struct {
-	MaxBody     field[size]          `yaml:"max_body" default:"10MiB" min:"1B" max:"1GiB" doc:"The largest request body, before and after decompression."`
+	MaxBody     field[size]          `yaml:"max_body" default:"10MiB" min:"1B" max:"1GiB" doc:"The largest request body that a policy can read, before and after decompression."`
+	MaxUpload   field[size]          `yaml:"max_upload" default:"1GiB" min:"1B" max:"1024GiB" doc:"The largest request body that no policy reads."`
+	SpoolDir    field[string]        `yaml:"spool_dir" doc:"The folder for bodies over max_body while they pass; the system's temporary folder when absent."`
 	MaxDepth    field[int]           `yaml:"max_depth" default:"200" min:"1" max:"10000" doc:"The deepest nesting of JSON in a request."`
 	ReadTimeout field[time.Duration] `yaml:"read_timeout" default:"5s" min:"1ms" max:"1h" doc:"The time for a request's headers, and the longest silence in its body."`
 	MaxStored   field[size]          `yaml:"max_stored" default:"1MiB" min:"1B" max:"256MiB" doc:"The largest response that is kept for replay."`
 
 	MaxCalls       field[int]  `yaml:"max_calls" default:"4096" min:"1" max:"1000000" doc:"The most calls that one gateway serves at once."`
 	MaxBuffered    field[size] `yaml:"max_buffered" default:"256MiB" min:"1B" max:"1024GiB" doc:"The most bytes of large request bodies that one gateway holds at once, and of large answers that wait to be read."`
+	MaxSpooled     field[size] `yaml:"max_spooled" default:"4GiB" min:"1B" max:"1048576GiB" doc:"The most bytes of uploads that one gateway keeps in spool_dir at once."`
 	MaxConnections field[int]  `yaml:"max_connections" default:"16384" min:"1" max:"1000000" doc:"The most connections that each listener keeps open."`
 }
 

@@ -23,13 +23,8 @@ func (r *resolver) querySecrets(f field[string]) []secret.Text {
 		decoded, _ := url.QueryUnescape(written) // empty if it is malformed
 		found = slices.Concat(found, credentialsIn(name, written, filled), credentialsIn(name, decoded, nil))
 	}
-	slices.Sort(found)
-	var secrets []secret.Text
-	for _, value := range slices.Compact(found) {
-		r.know(value)
-		secrets = append(secrets, secret.New(value))
-	}
-	return secrets
+	r.knowUnlessShort(found...)
+	return secretTexts(found)
 }
 
 // credentialFields mean a credential in a URL, though not as the name of an argument.

@@ -31,12 +31,14 @@ func resolve(f *file, dir string, o Overrides, rep *report) (*Config, error) {
 		Secrets: r.secrets(f.Secret, o),
 		Requests: Requests{
 			MaxBody:     int64(requests.MaxBody.value),
+			MaxUpload:   int64(requests.MaxUpload.value),
 			MaxDepth:    requests.MaxDepth.value,
 			ReadTimeout: requests.ReadTimeout.value,
 			MaxStored:   int64(requests.MaxStored.value),
 
 			MaxCalls:       int64(requests.MaxCalls.value),
 			MaxBuffered:    int64(requests.MaxBuffered.value),
+			MaxSpooled:     int64(requests.MaxSpooled.value),
 			MaxConnections: int64(requests.MaxConnections.value),
 		},
 		Audit: Audit{
@@ -53,6 +55,9 @@ func resolve(f *file, dir string, o Overrides, rep *report) (*Config, error) {
 		Hooks:     r.hooks(f.Notify),
 		Upstreams: r.upstreams(f.Upstreams),
 	}
+	if requests.SpoolDir.set {
+		c.Requests.SpoolDir = inDir(r.dir, requests.SpoolDir.value)
+	}
 	c.Listen, c.Admin.Listen = r.listeners(f, o)
 	if !c.Store.Redis.IsZero() && len(c.Secrets) == 0 {
 		r.fail(f.Secret.origin, "is required with Redis, so that all replicas share it; make one with: openssl rand -base64 32")
@@ -62,7 +67,8 @@ func resolve(f *file, dir string, o Overrides, rep *report) (*Config, error) {
 	}
 	for _, u := range c.Upstreams {
 		for _, t := range u.AllTools() {
-			t.ReadsArgs = !t.Unjudged && readsArgs(t, c.Rules)
+			t.ReadsArgs = !t.Unjudged && readsArgs(t, t.Allow, c.Rules)
+			t.NeedsArgs = !t.Unjudged && readsArgs(t, nil, nil)
 		}
 	}
 	c.Known, c.Warnings, c.Policy, c.Sources = r.knownSecrets(), r.warnings, policyOf(f), r.sources

@@ -165,8 +165,8 @@ func (r *resolver) schema(f *field[body]) *schema.Schema {
 	return s
 }
 
-// readsArgs reports whether anything judges a call to t by its arguments.
-func readsArgs(t *Tool, rules []Rule) bool {
+// readsArgs reports whether t's own settings, or any of the conditions, judge a call by its arguments.
+func readsArgs(t *Tool, allows []Allow, rules []Rule) bool {
 	all := recoveryExpressions(t)
 	for _, rule := range rules {
 		all = append(all, rule.When.Expression)
@@ -176,7 +176,7 @@ func readsArgs(t *Tool, rules []Rule) bool {
 			all = append(all, condition.Expression)
 		}
 	}
-	for _, allow := range t.Allow {
+	for _, allow := range allows {
 		all = append(all, allow.Expression)
 	}
 	for _, limit := range t.Limits {

@@ -66,7 +66,7 @@ func TestFill(t *testing.T) {
 
 	t.Setenv("N", "7")
 	c := parse(t, oneUpstream+"auth: {anonymous: '${NEVER_SET:-true}'}\nrequests:\n  max_depth: ${N}\n  read_timeout: ${N}s\n  max_body: ${N} KiB\n  max_stored: ${N}kb")
-	equal(t, c.Requests, Requests{MaxBody: 7168, MaxDepth: 7, ReadTimeout: 7 * time.Second, MaxStored: 7000, MaxCalls: 4096, MaxBuffered: 256 << 20, MaxConnections: 16384})
+	equal(t, c.Requests, Requests{MaxBody: 7168, MaxDepth: 7, ReadTimeout: 7 * time.Second, MaxStored: 7000, MaxCalls: 4096, MaxBuffered: 256 << 20, MaxUpload: 1 << 30, MaxSpooled: 4 << 30, MaxConnections: 16384})
 	equal(t, c.Auth.Anonymous, true)
 }
 

@@ -109,8 +109,9 @@ type Tool struct {
 	Verify   *Verify
 	Undo     *SideCall
 
-	// ReadsArgs is set if anything judges a call by its arguments.
-	ReadsArgs bool
+	// ReadsArgs is set if anything judges a call by its arguments, and NeedsArgs if something
+	// other than allow and the rules does. Those two may settle a call without them.
+	ReadsArgs, NeedsArgs bool
 	// Unjudged is set where no rule and no decision point applies.
 	Unjudged bool
 	// ErrorIsUnknown takes an MCP result with isError for an unknown outcome.

@@ -40,7 +40,11 @@ func readArgs(c *call.Call) ref.Val {
 
 // isForm reports whether the adapter made the arguments, which JSON holds as they are.
 func isForm(c *call.Call) bool {
-	return strings.Contains(strings.ToLower(c.Header.Get("Content-Type")), "form") && !bytes.HasSuffix(c.Body, c.Args)
+	return hasFormType(c) && !bytes.HasSuffix(c.Body, c.Args)
+}
+
+func hasFormType(c *call.Call) bool {
+	return strings.Contains(strings.ToLower(c.Header.Get("Content-Type")), "form")
 }
 
 // doubtFormFields marks a name with several texts, of which an upstream may take

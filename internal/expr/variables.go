@@ -185,6 +185,9 @@ func (v *Variables) readQuery() ref.Val {
 	if err != nil {
 		return types.NewErr("its query is malformed")
 	}
+	if c := v.call; c.Unread != nil && c.Args == nil && hasFormType(c) {
+		return types.WrapErr(c.Unread)
+	}
 	query := singleValues(values)
 	if !isForm(v.call) {
 		return query

@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"mime"
 	"mime/multipart"
+	"net/http"
 	"net/url"
 	"strings"
 	"unicode/utf8"
@@ -21,7 +23,8 @@ import (
 )
 
 const (
-	formType = "application/x-www-form-urlencoded"
+	formType      = "application/x-www-form-urlencoded"
+	multipartType = "multipart/form-data"
 	// maxFormFields bounds the memory that a body of tiny fields can take.
 	maxFormFields = 10_000
 )
@@ -35,15 +38,15 @@ func readArgs(c *call.Call, maxDepth int) (err error) {
 		return nil
 	}
 	mediaType, text := wire.MediaType(c.Header), bytes.TrimPrefix(c.Body, utf8BOM)
-	if mediaType == "application/json" || strings.HasSuffix(mediaType, "+json") {
+	if isJSON(mediaType) {
 		if err := wire.CheckJSON(text, maxDepth); err != nil {
 			return err
 		}
 		c.Args = text
 		return nil
 	}
-	if mediaType == "multipart/form-data" {
-		c.Args, err = multipartArgs(c.Header.Get("Content-Type"), c.Body)
+	if mediaType == multipartType {
+		c.Args, err = multipartArgs(c.Header, bytes.NewReader(c.Body), formBounds{value: len(c.Body), total: math.MaxInt})
 		return err
 	}
 	// Many upstreams read JSON whatever its type says, and curl -d calls it a form.
@@ -79,20 +82,31 @@ type form map[string][]jsontext.Value
 type attachment struct {
 	Filename    string `json:"filename,omitempty"`
 	ContentType string `json:"content_type,omitempty"`
-	Size        int    `json:"size"`
+	Size        int64  `json:"size"`
 	SHA256      string `json:"sha256"`
 }
 
-func (f form) add(name string, value []byte, file attachment) {
-	var encoded []byte
-	if file.Filename == "" && utf8.Valid(value) {
-		encoded, _ = jsontext.AppendQuote(nil, value)
+// add adds a value: as text if it is text, is no file and has at most longest bytes,
+// and otherwise as an attachment. It returns how many bytes that takes.
+func (f form) add(name string, value io.Reader, file attachment, longest int) (size int, err error) {
+	var start, encoded []byte
+	if file.Filename == "" {
+		if start, err = io.ReadAll(io.LimitReader(value, int64(longest)+1)); err != nil {
+			return 0, err
+		}
+	}
+	if file.Filename == "" && len(start) <= longest && utf8.Valid(start) {
+		encoded, _ = jsontext.AppendQuote(nil, start)
 	} else {
-		sum := sha256.Sum256(value)
-		file.Size, file.SHA256 = len(value), hex.EncodeToString(sum[:])
+		sum := sha256.New()
+		if file.Size, err = io.Copy(sum, io.MultiReader(bytes.NewReader(start), value)); err != nil {
+			return 0, err
+		}
+		file.SHA256 = hex.EncodeToString(sum.Sum(nil))
 		encoded, _ = json.Marshal(file, wire.Lenient)
 	}
 	f[name] = append(f[name], encoded)
+	return len(name) + len(encoded), nil
 }
 
 // args gives a name its value, or a list if it has several. It is nil if a name
@@ -123,33 +137,50 @@ func formArgs(body string) []byte {
 	f := form{}
 	for name := range values {
 		for _, value := range values[name] {
-			f.add(name, []byte(value), attachment{})
+			_, _ = f.add(name, strings.NewReader(value), attachment{}, len(value)) // a string cannot fail
 		}
 	}
 	return f.args()
 }
 
-func multipartArgs(contentType string, body []byte) ([]byte, error) {
-	_, parameters, err := mime.ParseMediaType(contentType)
+// formBounds limit, in bytes, each text value that a form keeps and all that it keeps.
+type formBounds struct{ value, total int }
+
+func multipartArgs(h http.Header, body io.Reader, bounds formBounds) ([]byte, error) {
+	_, parameters, err := mime.ParseMediaType(h.Get("Content-Type"))
 	if err != nil || parameters["boundary"] == "" {
 		return nil, errors.New("its multipart Content-Type names no boundary")
 	}
-	f, parts := form{}, multipart.NewReader(bytes.NewReader(body), parameters["boundary"])
+	f, parts := form{}, multipart.NewReader(body, parameters["boundary"])
 	for range maxFormFields {
 		part, err := parts.NextRawPart()
 		if err == io.EOF { //nolint:errorlint // a body that is cut off gives a wrapped EOF
 			return f.args(), nil
 		}
-		var value []byte
+		var size int
 		if err == nil {
-			value, err = io.ReadAll(part)
+			// Part.FileName drops the folder, which may be all that two uploads differ in.
+			_, disposition, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
+			file := attachment{Filename: disposition["filename"], ContentType: part.Header.Get("Content-Type")}
+			size, err = f.add(disposition["name"], part, file, bounds.value)
 		}
 		if err != nil {
 			return nil, errors.New("its multipart body is malformed or cut off")
 		}
-		// Part.FileName drops the folder, which may be all that two uploads differ in.
-		_, disposition, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
-		f.add(disposition["name"], value, attachment{Filename: disposition["filename"], ContentType: part.Header.Get("Content-Type")})
+		if bounds.total -= size; bounds.total < 0 {
+			return nil, errors.New("its multipart body has too much text")
+		}
 	}
 	return nil, fmt.Errorf("its multipart body has more than %d parts", maxFormFields)
+}
+
+// fieldNames returns the names in a form's args as a query with no values.
+func fieldNames(args []byte) string {
+	var fields map[string]jsontext.Value
+	_ = json.Unmarshal(args, &fields) // form.args wrote it
+	names := url.Values{}
+	for name := range fields {
+		names.Set(name, "")
+	}
+	return names.Encode()
 }

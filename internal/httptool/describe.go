@@ -2,7 +2,6 @@ package httptool
 
 import (
 	"cmp"
-	"errors"
 	"net/http"
 
 	"github.com/toolgw/toolgw/internal/call"
@@ -31,13 +30,10 @@ func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
 			return x.tool, problem
 		}
 	}
-	if x.body, c.Body, problem = wire.ReadBody(x.w, x.r, c.Header, x.config.Requests); problem != nil {
+	if problem = x.receive(c); problem != nil {
 		return x.tool, problem
 	}
-	c.Flaw = cmp.Or(c.Flaw, readArgs(c, x.config.Requests.MaxDepth))
-	if x.tool.ReadsArgs {
-		c.Flaw = cmp.Or(c.Flaw, checkOneReading(c))
-	}
+	c.Flaw = cmp.Or(c.Flaw, x.checkBody(c))
 
 	if late {
 		if c.Flaw != nil {
@@ -50,17 +46,19 @@ func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
 
 	if c.Method == http.MethodPost {
 		c.Operation = operationOf(c)
+		// A body that was not parsed may name an operation, or hold SQL that writes.
+		c.Operation.Unclear = c.Operation.Unclear || c.Upload != nil && c.Args == nil
 	}
 	c.Effect, c.KeyOnly = defaultEffect(c), isTokenRequest(c)
-	if overridesMethod(c) {
+	if err := x.checkMethod(c); err != nil {
 		c.Effect, c.Operation.Unclear = call.Write, true // whichever method the upstream believes
 		if len(x.upstream.Tools)+len(x.tool.Allow)+len(x.tool.Limits)+len(x.config.Rules) > 0 || x.config.Auth.AuthZEN != nil {
-			c.Flaw = cmp.Or(c.Flaw, errors.New("it overrides its method with a header or _method; use the method itself"))
+			c.Flaw = cmp.Or(c.Flaw, err)
 		}
 	}
 
 	switch {
-	case c.Method == http.MethodPatch && isJSONPatch(c):
+	case c.Method == http.MethodPatch && (isJSONPatch(c) || c.Unread != nil && c.Args == nil && holdsFields(c)): // unread, it may be one
 		c.Operation.Unclear = true
 	case c.Method == http.MethodPut, c.Method == http.MethodPatch, c.Method == http.MethodDelete:
 		c.Sets = path.String()
@@ -78,5 +76,6 @@ func (x *exchange) choose(tools candidates) *call.Problem {
 // judges the call and never sends it.
 func Describe(r *http.Request, c *call.Call, cfg *config.Config, upstream *config.Upstream, path string) (*config.Tool, *call.Problem) {
 	x := &exchange{r: r, config: cfg, upstream: upstream, call: c, path: path}
+	defer func() { x.body.Close() }()
 	return x.Describe(c)
 }

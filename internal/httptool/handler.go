@@ -10,6 +10,7 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/spool"
 	"github.com/toolgw/toolgw/internal/wire"
 )
 
@@ -21,10 +22,14 @@ type exchange struct {
 	upstream *config.Upstream // nil if nothing is mounted there
 	call     *call.Call
 	tool     *config.Tool
+	// observed is set in observe mode, where even a body that the policy cannot read is forwarded.
+	observed bool
 
 	// path and body are forwarded exactly as they came.
 	path string
-	body []byte
+	body *spool.Body
+	// undecoded is set if the body is not in the coding that it claims, or that one is unknown.
+	undecoded bool
 	// relay is that of the last attempt that got an answer.
 	relay *relay
 }
@@ -34,7 +39,8 @@ type exchange struct {
 func Serve(w http.ResponseWriter, r *http.Request, p *pipeline.Pipeline, upstream *config.Upstream, path string) {
 	c := wire.NewCall(r, upstream, path)
 	w.Header().Set(wire.CallIDHeader, c.ID)
-	x := &exchange{w: w, r: r, config: p.Config, upstream: upstream, call: c, path: path}
+	x := &exchange{w: w, r: r, config: p.Config, upstream: upstream, call: c, path: path, observed: upstream != nil && upstream.Observe}
+	defer func() { x.body.Close() }()
 	x.answer(p.Do(r.Context(), c, x))
 }
 

@@ -2,6 +2,10 @@ package httptool
 
 import (
 	"bytes"
+	"encoding/hex"
+	"errors"
+	"io"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -17,10 +21,23 @@ const methodField = "_method"
 
 var methodHeaders = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
 
-// overridesMethod reports whether the call asks, in one of the ways that web
-// frameworks obey, to be taken for another method.
-func overridesMethod(c *call.Call) bool {
-	return headerOverrides(c) || formOverrides(c.Query, c.Method) || bodyOverrides(c)
+var errOverrides = errors.New("it overrides its method with a header or _method; use the method itself")
+
+// checkMethod fails if the call asks, in one of the ways that web frameworks obey, to be
+// taken for another method, or if its body could hide that.
+func (x *exchange) checkMethod(c *call.Call) error {
+	switch {
+	case headerOverrides(c) || formOverrides(c.Query, c.Method) || bodyOverrides(c):
+		return errOverrides
+	case c.Unread == nil || !holdsFields(c) || !strings.EqualFold(c.Method, http.MethodPost): // frameworks look only into a POST
+		return nil
+	case x.undecoded:
+		return c.Unread
+	case c.Args == nil && mentionsMethod(x.content(c)):
+		return errOverrides
+	default:
+		return nil
+	}
 }
 
 func headerOverrides(c *call.Call) bool {
@@ -55,7 +72,7 @@ func bodyOverrides(c *call.Call) bool {
 		if formOverrides(string(c.Body), c.Method) {
 			return true
 		}
-	case "multipart/form-data":
+	case multipartType:
 		if c.Args == nil {
 			return bytes.Contains(c.Body, []byte(methodField))
 		}
@@ -68,4 +85,51 @@ func bodyOverrides(c *call.Call) bool {
 	}
 	return json.Unmarshal(c.Args, &args, wire.Lenient) == nil && args.Method != nil &&
 		!strings.EqualFold(strings.Trim(string(args.Method), `"`), c.Method)
+}
+
+// longestSpelling covers methodField with each letter escaped, in UTF-32.
+const longestSpelling = 256
+
+// mentionsMethod reports whether a body that was not parsed has what a forgiving parser of
+// forms or JSON could take for the field _method. So has one that cannot be read.
+func mentionsMethod(body io.Reader) (found bool) {
+	previous := byte('&')
+	err := eachWindow(body, longestSpelling, func(window []byte, end int) int {
+		for i, b := range window[:end] {
+			if (b == '_' || b == '%' || b == '\\') && !isWordByte(previous) {
+				found = found || namesMethod(window[i:min(i+longestSpelling, len(window))])
+			}
+			previous = b
+		}
+		return end
+	})
+	return found || err != nil
+}
+
+func isWordByte(b byte) bool {
+	return b == '_' || '0' <= b && b <= '9' || 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z'
+}
+
+// namesMethod reports whether text begins with _method and then with what ends a name. A letter
+// may be escaped as in a URL or in JSON, and NULs are passed over, as UTF-16 has them.
+func namesMethod(text []byte) bool {
+	for _, letter := range []byte(methodField) {
+		var ok bool
+		if text, ok = cutLetter(bytes.TrimLeft(text, "\x00"), letter); !ok {
+			return false
+		}
+	}
+	text = bytes.TrimLeft(text, "\x00 \t")
+	return len(text) > 0 && strings.IndexByte("=\"':;\r\n", text[0]) >= 0
+}
+
+func cutLetter(text []byte, letter byte) (rest []byte, ok bool) {
+	for _, escape := range [...]string{"%", `\u00`} {
+		if digits, escaped := bytes.CutPrefix(text, []byte(escape)); escaped && len(digits) >= 2 {
+			var decoded [1]byte
+			_, err := hex.Decode(decoded[:], digits[:2])
+			return digits[2:], err == nil && decoded[0] == letter
+		}
+	}
+	return bytes.CutPrefix(text, []byte{letter})
 }

@@ -26,10 +26,12 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 	clock := upstream.StartClock(ctx, attempt.Deadline)
 	defer clock.Stop()
 
+	progress, stopExtending := x.extendWhileSending(attempt, clock)
 	response, sent, err := attempt.Endpoint.Do(clock.Context(), upstream.Request{
 		Method: c.Method, Path: x.path, Query: c.Query, Header: header, Body: x.body, Harmless: c.Effect == call.Read,
-		Grant: attempt.Grant, From: x.r,
+		Grant: attempt.Grant, From: x.r, Progress: progress,
 	})
+	stopExtending()
 	if err != nil {
 		return clock.Failure(err, sent)
 	}

@@ -22,6 +22,8 @@ const (
 	Plumbing
 	// Bodies are the bytes of large requests.
 	Bodies
+	// Spooled are the bytes of uploads on disk.
+	Spooled
 	// Answers are the bytes of large answers that agents have yet to read.
 	Answers
 	resources
@@ -35,6 +37,8 @@ func (r Resource) bound(limits *config.Requests) (most int64, key string) {
 		return (limits.MaxConnections + 1) / 2, "requests.max_connections"
 	case Plumbing:
 		return (limits.MaxConnections + 3) / 4, "requests.max_connections"
+	case Spooled:
+		return limits.MaxSpooled, "requests.max_spooled"
 	default:
 		return limits.MaxBuffered, "requests.max_buffered"
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/toolgw/toolgw/internal/coding"
 	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/internal/spool"
 	"github.com/toolgw/toolgw/internal/upstream"
 	"github.com/toolgw/toolgw/internal/wire"
 )
@@ -58,7 +59,7 @@ type listener struct {
 }
 
 func (p peer) do(ctx context.Context, method string, body []byte, harmless bool, extra http.Header) (*http.Response, bool, error) {
-	request := upstream.Request{Method: method, Path: p.path, Query: p.query, At: p.at, Body: body, Harmless: harmless, Grant: p.grant, From: p.from}
+	request := upstream.Request{Method: method, Path: p.path, Query: p.query, At: p.at, Body: spool.Of(body), Harmless: harmless, Grant: p.grant, From: p.from}
 	for {
 		request.Header = p.header.Clone()
 		maps.Copy(request.Header, extra)

@@ -36,7 +36,7 @@ func partWithMask(c *call.Call) string {
 		return "path"
 	case redact.HoldsMask(c.Query):
 		return "query"
-	case redact.HoldsMask(c.Body):
+	case redact.HoldsMask(c.Body), uploadHoldsMask(c.Upload):
 		return "content"
 	}
 	for name, values := range c.Header {
@@ -45,4 +45,12 @@ func partWithMask(c *call.Call) string {
 		}
 	}
 	return ""
+}
+
+func uploadHoldsMask(upload *call.Upload) bool {
+	if upload == nil {
+		return false
+	}
+	found, _ := redact.ReadsMask(upload.Open()) // the tool cannot read past an error either
+	return found
 }

@@ -84,6 +84,9 @@ type Attempt struct {
 	// Deadline is when the answer must be whole, or have become a stream. Nothing
 	// may be sent after it.
 	Deadline time.Time
+	// Extend moves the deadline to one time-out from now, and returns it. After an error the old
+	// one stands. It may be called from one goroutine at a time, until Send returns.
+	Extend func() (time.Time, error)
 	// Key goes in the tool's key_header.
 	Key string
 	// IfMatch is the ETag of the object that an operator approved.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
@@ -27,6 +28,8 @@ const (
 	maxRecordedText = 2 << 10
 	// maxDecoded is how much of a compressed answer is read for its record.
 	maxDecoded = 1 << 20
+	// maxUploadStart is how much of an upload is searched for secrets that its tool may echo.
+	maxUploadStart = 64 << 10
 )
 
 // The decisions that are not problem codes.
@@ -45,18 +48,28 @@ func (f *flight) redactPaths() config.Paths {
 	return f.tool.Redact
 }
 
+// resultPaths returns what is masked in the record of a result. That is all of it if arguments
+// are to be masked and could not be read, since the tool may have echoed them.
+func (f *flight) resultPaths() [][]string {
+	paths := f.redactPaths()
+	if len(paths.Args) > 0 && f.call.Unread != nil && f.call.Args == nil {
+		return [][]string{{}}
+	}
+	return paths.Result
+}
+
 // request returns the redacted story of what was asked.
 func (f *flight) request() *audit.Call {
 	if f.story != nil {
 		return f.story
 	}
 	c, paths := f.call, f.redactPaths()
-	contentType := c.Header.Get("Content-Type")
+	contentType, body := readable(c)
 	// What the request holds under telling names is masked wherever the tool echoes
 	// it, but not in the request itself: an agent could hide any fact by also
 	// sending it as a password.
 	r := f.Redactor.WithCredential(c.Credential.Token)
-	f.redactor = r.Learn(c.Header, c.Query, contentType, c.Body, redact.Paths{Args: paths.Args, Query: paths.Query, Headers: paths.Headers})
+	f.redactor = r.Learn(c.Header, c.Query, contentType, body, redact.Paths{Args: paths.Args, Query: paths.Query, Headers: paths.Headers})
 	f.story = &audit.Call{
 		CallID: c.ID, Issuer: c.Caller.Issuer, Agent: c.Caller.Agent, User: c.Caller.User, Act: c.Caller.Chain,
 		TokenID: c.Caller.TokenID, Run: text(r, c.Run), Model: text(r, c.Model),
@@ -70,9 +83,25 @@ func (f *flight) request() *audit.Call {
 	if c.Caller.Agent != "" { // anyone can send headers; only callers may fill the log with them
 		f.story.Query = r.Query(c.Query, paths.Query)
 		f.story.Headers = f.redactor.Header(c.Header, paths.Headers)
-		f.story.Args = r.Body(contentType, c.Body, paths.Args, maxRecorded)
+		f.story.Args = r.Body(contentType, body, paths.Args, maxRecorded)
+		if c.Upload != nil && c.Args == nil {
+			f.story.Args = fmt.Appendf(nil, `"[upload, %d bytes]"`, c.Upload.Size)
+		}
 	}
 	return f.story
+}
+
+// readable returns as much of a call's body as the redactor can be given.
+func readable(c *call.Call) (contentType string, body []byte) {
+	switch contentType = c.Header.Get("Content-Type"); {
+	case c.Upload == nil:
+		return contentType, c.Body
+	case c.Args != nil:
+		return "application/json", c.Args
+	default:
+		start, _ := io.ReadAll(io.LimitReader(c.Upload.Open(), maxUploadStart)) // what could be read is enough
+		return contentType, start
+	}
 }
 
 // text redacts first and shortens second, so that no secret is cut in half.
@@ -105,7 +134,7 @@ func (f *flight) record(answer call.Answer) audit.Record {
 	if response := cmp.Or(answer.Response, f.result.Response); response != nil {
 		body, _ := coding.Decode(response.Body, coding.Of(response.Header), maxDecoded) // its start is enough
 		story.Status = response.Status
-		story.Result = f.redactor.Body(response.Header.Get("Content-Type"), body, f.redactPaths().Result, maxRecorded)
+		story.Result = f.redactor.Body(response.Header.Get("Content-Type"), body, f.resultPaths(), maxRecorded)
 	}
 	switch p := answer.Problem; {
 	case p != nil:

@@ -22,7 +22,8 @@ func (f *flight) judgeAgain(now *config.Config) *call.Problem {
 	if now.Policy.Version == f.Config.Policy.Version || f.observing() {
 		return nil
 	}
-	if tool := counterpart(f.tool, now); tool != nil {
+	// The new policy may read a body that the old one let pass as bytes.
+	if tool := counterpart(f.tool, now); tool != nil && f.call.Unread == nil {
 		trial := *f.call // judging names the call's identity and lock, which must stay
 		verdict := authz.Judge(now.Rules, &trial, tool, f.variables)
 		if tool.Upstream.Observe || verdict.Problem == nil && (verdict.Approval == nil || f.needs != nil) {

@@ -79,20 +79,17 @@ func (f *flight) attempt(ctx context.Context, fallback *config.Fallback, report 
 	if attempt.Grant, problem = f.grant(ctx, attempt.Endpoint); problem != nil {
 		return call.Result{}, problem
 	}
-	attempt.Deadline = time.Now().Add(f.tool.Timeout)
 	if f.claim != nil {
 		// A write that is cut short has an unknown outcome, so it outlives the agent.
 		ctx = context.WithoutCancel(ctx)
-		var err error
-		if attempt.Deadline, err = f.claim.Confirm(ctx, fallback != nil); err == nil && f.lock != nil {
-			err = f.lock.Confirm(ctx)
-		}
-		if err != nil {
-			return call.Result{}, call.CannotAsk("its store", err)
-		}
 		if f.tool.KeyHeader != "" {
 			attempt.Key = f.claim.UpstreamKey()
 		}
+	}
+	attempt.Extend = func() (time.Time, error) { return f.nextDeadline(ctx, fallback != nil) }
+	var err error
+	if attempt.Deadline, err = attempt.Extend(); err != nil {
+		return call.Result{}, call.CannotAsk("its store", err)
 	}
 	f.attempts++
 	result := f.sendTraced(ctx, attempt)
@@ -109,6 +106,19 @@ func (f *flight) attempt(ctx context.Context, fallback *config.Fallback, report 
 	}
 	f.doubt = f.doubt || f.claim != nil && result.Outcome == call.Unknown
 	return result, nil
+}
+
+// nextDeadline returns the time, one time-out from now, until which the call may be sent.
+// A write's claim and lock are first made to last that long.
+func (f *flight) nextDeadline(ctx context.Context, diverted bool) (time.Time, error) {
+	if f.claim == nil {
+		return time.Now().Add(f.tool.Timeout), nil
+	}
+	deadline, err := f.claim.Confirm(ctx, diverted)
+	if err == nil && f.lock != nil {
+		err = f.lock.Confirm(ctx)
+	}
+	return deadline, err
 }
 
 // grant gets an attempt's access token, for a caller who is still allowed.

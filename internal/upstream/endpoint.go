@@ -5,7 +5,6 @@ package upstream
 import (
 	"crypto/tls"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -75,7 +74,7 @@ func newTransport(tlsConfig *tls.Config, idleTime time.Duration) *http.Transport
 	return &http.Transport{
 		Protocols:              &http1,
 		Proxy:                  http.ProxyFromEnvironment,
-		DialContext:            (&net.Dialer{Timeout: connectTime}).DialContext,
+		DialContext:            dialTransport,
 		TLSClientConfig:        tlsConfig,
 		TLSHandshakeTimeout:    connectTime,
 		DisableCompression:     true,

@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -13,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/toolgw/toolgw/internal/route"
+	"github.com/toolgw/toolgw/internal/spool"
 )
 
 // maxRejection is how much of a 401 is read before a new token is waited for.
@@ -28,7 +28,9 @@ type Request struct {
 	At *url.URL
 	// Header is taken over and changed.
 	Header http.Header
-	Body   []byte
+	Body   *spool.Body
+	// Progress, if it is set, counts the bytes of Body that have been read for sending.
+	Progress *atomic.Int64
 	// Harmless lets the transport resend by itself, and use old connections. It
 	// also lets Do resend once, with a new token, after a 401.
 	Harmless bool
@@ -104,7 +106,7 @@ func (e *Endpoint) send(ctx context.Context, r Request) (response *http.Response
 	if e.local != nil {
 		return e.local.roundTrip(e.build(r).WithContext(ctx), r.From)
 	}
-	if e.pool != nil && len(r.Body) <= maxPooledBody {
+	if e.pool != nil && r.Body.Size() <= maxPooledBody {
 		response, sent, err = e.pool.roundTrip(ctx, e.build(r), r.Harmless)
 		return response, sent && !certificateRefused(err), err
 	}
@@ -153,8 +155,12 @@ func (e *Endpoint) build(r Request) *http.Request {
 	if e.preserveHost && r.From != nil {
 		keepHost(request, r.From.Host)
 	}
-	if len(r.Body) > 0 {
-		request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(r.Body)), int64(len(r.Body))
+	if r.Body.Size() > 0 {
+		body := r.Body.Reader()
+		if r.Progress != nil {
+			body = countedReader{body, r.Progress}
+		}
+		request.Body, request.ContentLength = io.NopCloser(body), r.Body.Size()
 	}
 	if r.Header["User-Agent"] == nil {
 		r.Header["User-Agent"] = []string{""} // else Go names itself
@@ -167,6 +173,17 @@ func (e *Endpoint) build(r Request) *http.Request {
 		}
 	}
 	return request
+}
+
+type countedReader struct {
+	from  io.Reader
+	count *atomic.Int64
+}
+
+func (r countedReader) Read(b []byte) (int, error) {
+	n, err := r.from.Read(b)
+	r.count.Add(int64(n))
+	return n, err
 }
 
 // forbidResend keeps http.Transport from sending a request again by itself when

@@ -12,13 +12,14 @@ import (
 const small = 64 << 10
 
 // Meter is a ResponseWriter that counts the bytes held for its request: the body
-// that ReadBody reads, and an answer for as long as the agent takes to accept it.
+// that Receive reads, and an answer for as long as the agent takes to accept it.
 //
 // Meters are not pooled: a late write through one would reach another caller.
 type Meter struct {
 	http.ResponseWriter
 	share limit.Share
-	body  int64
+	// body is the bytes in memory, and spooled those on disk.
+	body, spooled int64
 }
 
 // NewMeter wraps a request's writer. Its handler must call Release.
@@ -38,7 +39,10 @@ func (m *Meter) Write(b []byte) (int, error) {
 }
 
 // Release ends the count of the body.
-func (m *Meter) Release() { m.shrink(0) }
+func (m *Meter) Release() {
+	m.shrink(0)
+	m.share.Add(limit.Spooled, -m.spooled)
+}
 
 // grow makes room for a body of a size. A nil Meter always has room.
 func (m *Meter) grow(size int64) *call.Problem {
@@ -50,6 +54,18 @@ func (m *Meter) grow(size int64) *call.Problem {
 		return problem
 	}
 	m.body = size
+	return nil
+}
+
+// spool makes room on disk for a body of a size.
+func (m *Meter) spool(size int64) *call.Problem {
+	if m == nil || size <= m.spooled {
+		return nil
+	}
+	if problem := m.share.Take(limit.Spooled, size-m.spooled, m.spooled); problem != nil {
+		return problem
+	}
+	m.spooled = size
 	return nil
 }
 

@@ -56,7 +56,9 @@ spec:
           volumeMounts:
             # With subPath the file would never be updated.
             - {name: config, mountPath: /etc/toolgw, readOnly: true}
+            - {name: uploads, mountPath: /tmp}
       volumes:
+        - {name: uploads, emptyDir: {}}
         - name: config
           configMap: {name: toolgw}
 ---

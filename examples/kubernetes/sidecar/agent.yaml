@@ -53,6 +53,7 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/toolgw, readOnly: true}
             - {name: store, mountPath: /data}
+            - {name: uploads, mountPath: /tmp}
       containers:
         - name: agent
           image: toolgw-example:local
@@ -68,6 +69,7 @@ spec:
             runAsUser: 1000
             runAsGroup: 1000
       volumes:
+        - {name: uploads, emptyDir: {}}
         - name: config
           configMap: {name: toolgw-sidecar}
         # On an emptyDir, a new pod would remember no action and its retries would run again.

@@ -1,6 +1,6 @@
 auth: {}
 mode: observe # cases are decided as enforce would
-requests: {max_body: 200}
+requests: {max_body: 200, max_upload: 200}
 rules:
   - {name: tripwire, when: 'path.startsWith("/prod/")', then: halt}
   - {name: no-secrets-in, stage: result, when: 'upstream == "wiki" && (has_secret(result) || status == 418)', then: deny}

@@ -1,0 +1,109 @@
+package httptool
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/toolgw/toolgw/authz"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/route"
+	"github.com/toolgw/toolgw/internal/wire"
+)
+
+// receive reads the request's body into x.body, and gives the call what can be made of
+// it. A body that is too large to hold, or is not what its headers claim, sets c.Unread.
+func (x *exchange) receive(c *call.Call) (problem *call.Problem) {
+	limits := x.config.Requests
+	most := limits.MaxUpload
+	if size := x.r.ContentLength; (size < 0 || size > min(limits.MaxBody, most)) && !x.observed && x.policyReads(c) {
+		most = limits.MaxBody
+	}
+	if x.body, problem = wire.Receive(x.w, x.r, limits, most); problem != nil {
+		return problem
+	}
+	raw, inMemory := x.body.Bytes()
+	if !inMemory {
+		c.Unread = wire.TooLarge{Limit: limits.MaxBody}
+		return x.summarize(c)
+	}
+	if c.Body, problem, c.Unread = wire.Decode(x.w, raw, c.Header, limits); problem != nil {
+		return problem
+	}
+	if _, ok := errors.AsType[wire.TooLarge](c.Unread); ok {
+		if !x.observed && x.policyReads(c) {
+			return wire.Unreadable(c.Unread)
+		}
+		return x.summarize(c)
+	}
+	if x.undecoded = c.Unread != nil; x.undecoded {
+		c.Body = raw
+	}
+	c.Unread = cmp.Or(c.Unread, readArgs(c, limits.MaxDepth))
+	if c.Unread != nil && c.Args == nil && boundaryOf(c.Header) != "" { // so that a new boundary makes no new action
+		return x.summarize(c)
+	}
+	return nil
+}
+
+// checkBody fails for a body that the policy reads, if the gateway cannot be sure to read
+// it as the upstream will.
+func (x *exchange) checkBody(c *call.Call) error {
+	err := c.Unread
+	if err == nil && x.tool.ReadsArgs {
+		err = checkOneReading(c)
+	}
+	if err != nil && x.policyReads(c) {
+		return err
+	}
+	return checkFixedFields(c, x.upstream.URL.RawQuery)
+}
+
+// policyReads reports whether what becomes of a call may depend on what its body says.
+func (x *exchange) policyReads(c *call.Call) bool {
+	// An ignored argument has to be found, or a retry that differs in it would be sent.
+	ignoresSome := slices.ContainsFunc(x.tool.Dedupe.Ignore.Args, func(path []string) bool { return len(path) > 0 })
+	return ignoresSome && holdsFields(c) || authz.ReadsBody(x.config, c, x.tool)
+}
+
+// holdsFields reports whether a server may take arguments from a body of the call's type.
+func holdsFields(c *call.Call) bool {
+	mediaType := wire.MediaType(c.Header)
+	return mediaType == "" || isForm(mediaType) || isJSON(mediaType)
+}
+
+// checkFixedFields fails for a form that has a field of the upstream's own query, since
+// many servers let the form win.
+func checkFixedFields(c *call.Call, fixed string) error {
+	mediaType := wire.MediaType(c.Header)
+	if fixed == "" || !isForm(mediaType) {
+		return nil
+	}
+	fields := string(c.Body)
+	switch {
+	case c.Unread != nil && c.Args == nil:
+		return c.Unread
+	case mediaType == multipartType:
+		fields = fieldNames(c.Args)
+	}
+	if route.WithoutFields(fields, fixed) != fields {
+		return errors.New("its form has a field that the gateway sets in the query; leave that field out")
+	}
+	return nil
+}
+
+func isForm(mediaType string) bool { return mediaType == formType || mediaType == multipartType }
+
+func isJSON(mediaType string) bool {
+	return mediaType == "application/json" || strings.HasSuffix(mediaType, "+json")
+}
+
+// content reads the body as the upstream will: decompressed, unless that cannot be done.
+func (x *exchange) content(c *call.Call) io.Reader {
+	if x.undecoded {
+		return x.body.Reader()
+	}
+	return decompress(x.body, c.Header, x.config.Requests)
+}

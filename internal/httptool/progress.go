@@ -1,0 +1,51 @@
+package httptool
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/upstream"
+	"github.com/toolgw/toolgw/internal/wire"
+)
+
+// largeBody is the size above which sending a body may take a time-out of its own.
+const largeBody = 256 << 10
+
+// extendWhileSending moves an attempt's deadline on for as long as its body makes progress,
+// so that the tool's time-out bounds each stall, and then the wait for the answer. A tool
+// that takes the body slower than wire.MinRate runs out of time all the same.
+//
+// The sender adds the bytes that it has read to sent. stop must be called before the
+// clock is used for the answer.
+func (x *exchange) extendWhileSending(attempt pipeline.Attempt, clock *upstream.Clock) (sent *atomic.Int64, stop func()) {
+	if x.body.Size() <= largeBody {
+		return nil, func() {}
+	}
+	sent = new(atomic.Int64)
+	done := make(chan struct{})
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		ticker := time.NewTicker(x.tool.Timeout / 4)
+		defer ticker.Stop()
+		for seen := int64(0); ; {
+			select {
+			case <-done:
+				return
+			case <-ticker.C:
+			}
+			now := sent.Load()
+			if now == seen || time.Since(attempt.Deadline) > time.Duration(now/wire.MinRate)*time.Second {
+				continue
+			}
+			// The clock moves only once the store has the later deadline, since others rely on that.
+			if deadline, err := attempt.Extend(); err == nil {
+				seen = now
+				clock.Allow(time.Until(deadline))
+				clock.Resume()
+			}
+		}
+	})
+	return sent, func() { close(done); watcher.Wait() }
+}

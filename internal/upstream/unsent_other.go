@@ -1,0 +1,5 @@
+//go:build !linux && !darwin
+
+package upstream
+
+func limitUnsent(uintptr) {}
