@@ -132,7 +132,7 @@ func (g *Gateway) start(cfg *config.Config) {
 	g.shared.Traffic = traffic.New(g.store, g.keys, g.shared.Breakers.States, g.log)
 	g.mcp = mcptool.NewServer(g.store, g.keys, g.log)
 	g.mcp.Agents = g.Handler()
-	g.processes = stdio.NewPool(g.log)
+	g.processes = stdio.NewPool(g.log, g.store.Shared())
 	forgetAddress(cfg)
 	g.firstKnown, g.reloads.tried = cfg.Known, cfg.Sources
 	g.putInForce(g.newSnapshot(cfg, nil))

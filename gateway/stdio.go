@@ -1,15 +1,20 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"sync"
 
 	"github.com/toolgw/toolgw/internal/admin"
 	"github.com/toolgw/toolgw/internal/bridge"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/mcptool"
+	"github.com/toolgw/toolgw/internal/store"
 )
 
 // ServeStdio is Listen and Serve for a gateway opened with a Command. It speaks MCP
@@ -18,6 +23,10 @@ import (
 // store's folder, which is empty with Redis. Call Close after it.
 func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, ready func(adminURL, dir string)) error {
 	cfg := g.current.Load().Config
+	handler, err := g.folderHandler(ctx)
+	if err != nil {
+		return err
+	}
 	adminURL, err := g.listen(cfg.Admin.Listen, adminTLS, g.AdminHandler())
 	if err != nil {
 		return fmt.Errorf("admin.listen: %w", err)
@@ -36,7 +45,28 @@ func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, r
 	leave := sync.OnceFunc(func() { forgetAddress(cfg) })
 	defer leave()
 	ready(adminURL, cfg.Store.Dir)
-	return bridge.Serve(ctx, g.Handler(), in, out, cfg.Requests.MaxBody, leave)
+	return bridge.Serve(ctx, handler, in, out, cfg.Requests.MaxBody, leave)
+}
+
+// firstFolderKey holds the working folder of the first wrapper that used a store.
+const firstFolderKey = "stdio/folder"
+
+// folderHandler keeps the actions of working folders apart in a store that they share. The
+// first folder goes unnamed, so it has the actions that were stored with no folder.
+func (g *Gateway) folderHandler(ctx context.Context) (http.Handler, error) {
+	folder, err := bridge.WorkingFolder()
+	if err != nil {
+		return nil, err
+	}
+	digest := sha256.Sum256([]byte(folder)) // not keyed, so that it outlasts a new secret
+	first, err := store.Swap(ctx, g.store, store.Write{Key: firstFolderKey, Token: store.NewToken(), Value: digest[:]})
+	if err != nil {
+		return nil, fmt.Errorf("noting the working folder in the store: %w", err)
+	}
+	if first.Applied || bytes.Equal(first.Current.Value, digest[:]) {
+		return g.Handler(), nil
+	}
+	return mcptool.InFolder(folder, g.Handler()), nil
 }
 
 // forgetAddress also clears up after a gateway that was killed.

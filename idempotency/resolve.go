@@ -102,7 +102,8 @@ func (a *Actions) find(ctx context.Context, key, id string) (*record, error) {
 
 // Resolve gives an unknown action the outcome done or not_run, through commit,
 // unless it has changed since it was found. Freeing an action that its gateway may
-// still be sending needs force.
+// still be sending needs force. If action.Response has been set, it is kept as the
+// result of a done action, and the next retry is replayed.
 func (a *Actions) Resolve(ctx context.Context, action Action, outcome call.Outcome, force bool, commit Commit) error {
 	r := action.record
 	switch {
@@ -124,6 +125,9 @@ func (a *Actions) Resolve(ctx context.Context, action Action, outcome call.Outco
 	}
 	// Its agent is still owed the news, unless it had the tool's own answer.
 	next.Unseen = r.Basis == byRetry && !r.Answered
+	if late := action.Response; late != nil && outcome == call.Done {
+		next.Status, next.Header, next.body, next.Unseen = late.Status, replayHeader(late.Header), late.Body, true
+	}
 	results, err := commit(ctx, a.put(r.key, r, next))
 	if err == nil && !results[0].Applied {
 		return fmt.Errorf("%w %s: it changed just now; look at it again", ErrCannotResolve, r.ID)

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -36,11 +37,11 @@ var coreAccess = []coreScene{
 	{name: "a session is its caller's, through any replica", only: rig.Sessions, play: func(p *corePlay) {
 		p.initialize()
 		stranger, before := rig.As("stranger"), len(p.server.HTTP.Requests())
-		p.call(1, coreRefund, stranger).WantProblem("denied", "not_run")
+		p.post(p.message(1, mcpwire.CallTool, coreRefund), stranger).WantFresh(http.StatusNotFound)
 		for _, method := range []string{http.MethodGet, http.MethodDelete} {
-			rig.Send(p, p.request(p.Context(), p.g, method, "", stranger)).WantFresh(http.StatusForbidden)
+			rig.Send(p, p.request(p.Context(), p.g, method, "", stranger)).WantFresh(http.StatusNotFound)
 		}
-		p.post(`{"jsonrpc":"2.0","id":1,"result":{}}`, stranger).WantFresh(http.StatusForbidden)
+		p.post(`{"jsonrpc":"2.0","id":1,"result":{}}`, stranger).WantFresh(http.StatusNotFound)
 		p.post(p.message(1, "ping", `{}`), "Mcp-Session-Id: "+p.server.HTTP.Requests()[1].Header.Get("Mcp-Session-Id")).WantFresh(http.StatusNotFound)
 		p.post(p.message(1, "ping", `{}`), "Authorization:").WantProblem(http.StatusUnauthorized, "unauthenticated")
 		rig.Equal(p, "requests at the server", len(p.server.HTTP.Requests()), before)
@@ -196,7 +197,7 @@ var coreRuled = []coreScene{
 
 func TestMCPOnTheEmbeddedStore(t *testing.T) {
 	t.Parallel()
-	playCore(t, rig.Store{}, coreRules, append(coreCancellations[:2:2], coreRuled...)...)
+	playCore(t, rig.Store{}, coreRules, slices.Concat(coreCancellations[:2], coreRuled, []coreScene{coreResumeWithoutSession})...)
 }
 
 func TestMCPIdleStreamsDoNotHoldUpShutdown(t *testing.T) {

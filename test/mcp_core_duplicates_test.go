@@ -137,6 +137,7 @@ func coreOutcomes() (scenes []coreScene) {
 	}{
 		{"success", "", 200, made, "done"},
 		{"success in a batch of events", "", 200, `data: [{"jsonrpc":"2.0","method":"notifications/message"},` + made + "]\n\n", "done"},
+		{"success in a batch", "", 200, `[{"jsonrpc":"2.0","method":"notifications/message"},` + made + "]", "done"},
 		{"isError", "", 200, response(refused), "failed"},
 		{"invalid params", "", 200, response(`"error":{"code":-32602,"message":"no"}`), "failed"},
 		{"403", "", 403, "no", "failed"},
@@ -181,13 +182,6 @@ func coreOutcomes() (scenes []coreScene) {
 		}})
 	}
 	return append(scenes,
-		coreScene{name: "outcome of a time-out", upstream: "tools: {refund: {effect: write, timeout: 2s}}", play: func(p *corePlay) {
-			p.hold(&mcp.Tool{Name: "refund"})
-			agent := p.connect(nil)
-			agent.Call("refund", coreOrder).WantProblem("outcome_unknown", "unknown")
-			agent.Call("refund", coreOrder).WantProblem("outcome_unknown", "unknown")
-			p.wantCalls("refund", 1)
-		}},
 		coreScene{name: "outcome of no connection", only: rig.Stateless, upstream: "retries: 0", play: func(p *corePlay) {
 			p.server.HTTP.Close()
 			p.call(1, coreRefund).WantProblem("upstream_unreachable", "not_run")

@@ -89,7 +89,7 @@ var coreStreams = []coreScene{
 			rig.Equal(p, "cancellations", len(cancelled), 0)
 		}
 	}},
-	{name: "no stream is resumed without a session", only: rig.Sessions, play: func(p *corePlay) {
+	{name: "no stream is resumed from an id that the gateway did not sign", only: rig.Sessions, play: func(p *corePlay) {
 		rig.Send(p, p.request(p.Context(), p.g, http.MethodGet, "", "Last-Event-Id: 7"))
 		rig.Equal(p, "Last-Event-Id at the server", p.server.HTTP.Requests()[0].Header.Get("Last-Event-Id"), "")
 	}},

@@ -180,7 +180,7 @@ func TestMCPLegacyRefusalsAtEitherReplica(t *testing.T) {
 	a.want(202, legacyCall(1, "slow"))
 	for _, a.via = range []*rig.Gateway{holder, other} {
 		a.want(401, legacyCall(2, "refund"), "Authorization:")
-		a.want(403, legacyCall(2, "refund"), rig.As("another"))
+		a.want(404, legacyCall(2, "refund"), rig.As("another"))
 		a.want(400, `{"jsonrpc":`)
 		a.want(400, legacyCall(2, "refund"), "Mcp-Name: status")
 		a.want(400, "["+legacyCall(2, "refund")+"]")
@@ -302,6 +302,36 @@ func TestMCPLegacyResponsesOutOfTurn(t *testing.T) {
 	close(heard)
 	a.hears(`"id":1`, `"early":true`)
 	rig.Equal(t, "where it went", tool.Effects()[1].URI+" "+tool.Effects()[1].Header.Get("X-Key"), "/messages/?s=1 the-servers-own")
+}
+
+func TestMCPLegacyLongAndLargeAnswers(t *testing.T) {
+	t.Parallel()
+	server, release := legacyServer(t)
+	server.Add(&mcp.Tool{Name: "refund"}, coreWorkWithProgress)
+	server.Add(&mcp.Tool{Name: "wipe"}, func(context.Context, *mcp.CallToolRequest, rig.MCPCall) (*mcp.CallToolResult, error) {
+		return rig.TextResult(strings.Repeat("x", 70<<10)), nil
+	})
+	g := rig.Start(t, rig.Config{URL: server.URL, Top: "requests: {max_body: 64KiB}", Upstream: "protocol: mcp, effect: write, timeout: 1s"})
+	a := legacyConnect(t, g)
+	a.want(202, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"refund","_meta":{"progressToken":"p"}}}`)
+	for range 10 {
+		a.hears(mcpwire.Progress)
+	}
+	a.hears(`"id":1`, "obj_1")
+
+	// A result that is too large ends only its own call.
+	a.want(202, legacyCall(2, "wipe"))
+	a.hears(`"id":2`, "too_large")
+
+	// The server's stream is kept for a late result, though the agent has left.
+	a.want(202, legacyCall(3, "slow"))
+	a.hears(`"id":3`, "outcome_unknown")
+	a.hangUp()
+	a = legacyConnect(t, g)
+	release()
+	rig.Until(t, "only the large result's action is unknown", func() bool { return len(openCalls(g, "unknown")) == 1 })
+	a.want(202, legacyCall(1, "slow"))
+	a.hears(`"id":1`, "obj_1")
 }
 
 func TestMCPLegacyBoundsItsRequests(t *testing.T) {

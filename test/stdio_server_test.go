@@ -1,6 +1,7 @@
 package test
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/toolgw/toolgw/internal/mcpwire"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -27,6 +29,7 @@ const stdioLifetime = 3 * time.Minute
 // stdioRoles are what the test binary can be in place of a test run.
 var stdioRoles = map[string]func(stdioLedger) error{
 	"stdio-server": serveStdioLedger,
+	"stdio-tasks":  serveStdioTasks,
 	"stdio-worker": func(l stdioLedger) error {
 		signal.Ignore(syscall.SIGTERM)
 		err := l.add("worker")
@@ -140,6 +143,22 @@ func serveStdioLedger(l stdioLedger) error {
 		time.Sleep(stdioLifetime)
 	}
 	return err
+}
+
+// serveStdioTasks answers in batches. A call begins a task, which is over when it is asked about.
+func serveStdioTasks(stdioLedger) error {
+	results := map[string]string{
+		mcpwire.Initialize: `{"protocolVersion":"2025-11-25","capabilities":{}}`,
+		mcpwire.CallTool:   `{"task":{"taskId":"t1","status":"working","ttl":60000}}`,
+		"tasks/get":        `{"taskId":"t1","status":"completed"}`,
+	}
+	lines := bufio.NewScanner(os.Stdin)
+	for lines.Scan() {
+		if m, err := mcpwire.Parse(lines.Bytes()); err == nil && m.IsRequest() {
+			fmt.Printf("[%s]\n", mcpwire.Success(m.ID, []byte(results[m.Method])).Raw)
+		}
+	}
+	return lines.Err()
 }
 
 // wantEnvironment checks what the tool env has seen.

@@ -72,7 +72,7 @@ func TestCommandThatDiesBetweenCalls(t *testing.T) {
 func TestCommandRunsOncePerCaller(t *testing.T) {
 	t.Parallel()
 	rig.InBothEras(t, func(t *testing.T, era rig.Era) {
-		g, l := startCommand(t, "")
+		g, l := startCommand(t, "processes: {per: caller}")
 		for i, name := range []string{"ann", "bob", "ann"} {
 			rig.Connect(t, g.URL+"/api", era, nil, rig.As(name)).Call("refund", rig.Args{"n": i}).WantFresh(fmt.Sprintf("obj_%d", i+1))
 		}
@@ -107,23 +107,21 @@ func TestCommandProcessesAreCapped(t *testing.T) {
 	})
 }
 
-func TestCommandStopsWhenIdle(t *testing.T) {
+func TestStatelessCommandStopsWhenIdle(t *testing.T) {
 	t.Parallel()
-	rig.InBothEras(t, func(t *testing.T, era rig.Era) {
-		g, l := startCommand(t, "processes: {idle: 200ms}")
-		ann := rig.Connect(t, g.URL+"/api", era, nil, rig.As("ann"))
-		slow := make(chan rig.MCPResult, 1)
-		go func() { slow <- ann.Call("slow", nil) }()
-		l.await(t, "slow")
+	g, l := startCommand(t, "processes: {idle: 200ms}")
+	ann := rig.Connect(t, g.URL+"/api", rig.Stateless, nil, rig.As("ann"))
+	slow := make(chan rig.MCPResult, 1)
+	go func() { slow <- ann.Call("slow", nil) }()
+	l.await(t, "slow")
 
-		// A process that began later stops first, so the busy one has outlived its idle time.
-		rig.Connect(t, g.URL+"/api", era, nil, rig.As("bob")).Call("refund", nil).WantFresh("obj_1")
-		rig.Until(t, "only the busy process is left", func() bool { return l.running() == 1 })
-		l.release(t)
-		rig.Receive(t, "the slow call", slow).WantFresh("obj_1")
-		l.awaitNoProcess(t)
-		ann.Call("refund", stdioOrder).WantFresh("obj_2")
-	})
+	// A process that began later stops first, so the busy one has outlived its idle time.
+	rig.Connect(t, g.URL+"/api", rig.Stateless, nil, rig.As("bob")).Call("refund", nil).WantFresh("obj_1")
+	rig.Until(t, "only the busy process is left", func() bool { return l.running() == 1 })
+	l.release(t)
+	rig.Receive(t, "the slow call", slow).WantFresh("obj_1")
+	l.awaitNoProcess(t)
+	ann.Call("refund", stdioOrder).WantFresh("obj_2")
 }
 
 func TestCommandLeavesNoOrphan(t *testing.T) {

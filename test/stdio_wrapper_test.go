@@ -2,6 +2,8 @@ package test
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -21,23 +23,27 @@ import (
 // desktop is a user's machine, on which a client launches `toolgw stdio`.
 type desktop struct {
 	stdioLedger
-	t    *testing.T
-	home string
+	t *testing.T
+	// folder is where the client starts the wrapper, and flags go before its command.
+	home, folder string
+	flags        []string
 }
 
-func newDesktop(t *testing.T) desktop { return desktop{newStdioLedger(t), t, t.TempDir()} }
+func newDesktop(t *testing.T) desktop {
+	return desktop{stdioLedger: newStdioLedger(t), t: t, home: t.TempDir(), folder: t.TempDir()}
+}
 
 func (d desktop) toolgw(args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(d.t.Context(), 3*rig.Patience)
 	d.t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, rig.Binary(), args...)
-	cmd.Dir = d.home
+	cmd.Dir = d.folder
 	cmd.Env = []string{"HOME=" + d.home, "PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0", "SHOP_KEY=" + stdioKey, "TOOLGW_ADMIN_LISTEN=127.0.0.1:0"}
 	return cmd
 }
 
 func (d desktop) wrap() *exec.Cmd {
-	return d.toolgw(append([]string{"stdio", "--"}, d.command("stdio-server")...)...)
+	return d.toolgw(slices.Concat([]string{"stdio"}, d.flags, []string{"--"}, d.command("stdio-server"))...)
 }
 
 // wrapper is one `toolgw stdio` process, and once connected its client.
@@ -157,6 +163,42 @@ func TestWrappersRunSideBySide(t *testing.T) {
 	d.wantEnvironment(t, map[string]bool{"SHOP_KEY=" + stdioKey: true, "TOOLGW_": false})
 	two.quit()
 	rig.Equal(t, "the log shows the key", strings.Contains(two.log(), stdioKey), false)
+}
+
+func TestWrapperKeepsFoldersApart(t *testing.T) {
+	t.Parallel()
+	for name, flags := range map[string][]string{"its own stores": nil, "one store": {"--dir", t.TempDir()}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			one := newDesktop(t)
+			one.flags = flags
+			two := one
+			two.folder = t.TempDir()
+			for i, d := range []desktop{one, two, two, one} {
+				w := d.launch().connect(rig.Sessions)
+				if result := w.call("refund"); i < 2 {
+					result.WantFresh(fmt.Sprintf("obj_%d", i+1))
+				} else {
+					result.WantProblem("duplicate", "done")
+				}
+				w.quit()
+			}
+		})
+	}
+}
+
+func TestWrapperTakesOverAStoreThatNamesNoFolder(t *testing.T) {
+	t.Parallel()
+	d := newDesktop(t)
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q", d.command("stdio-server")))
+	earlier := d
+	earlier.flags = []string{"--dir", filepath.Join(d.home, ".local/state/toolgw/stdio", fmt.Sprintf("%x", digest[:8]), "1")}
+	w := earlier.launch().connect(rig.Sessions)
+	w.call("refund").WantFresh("obj_1")
+	w.quit()
+	d.launch().connect(rig.Sessions).call("refund").WantProblem("duplicate", "done")
+	d.folder = t.TempDir()
+	d.launch().connect(rig.Sessions).call("refund").WantFresh("obj_2")
 }
 
 var storeHint = regexp.MustCompile(`toolgw calls list --dir '?([^'\n]+)`)

@@ -240,7 +240,7 @@ func TestVerifyAsksAsTheGateway(t *testing.T) {
 func TestVerifyOnMCP(t *testing.T) {
 	const tools = `tools: {refund: {timeout: 3s, verify: {tool: status, args: {order: "{{ args.order }}"}, after: 1ms,
 		done: "result.content[0].text == 'refunded'", not_run: "result.content[0].text != 'refunded'"}}}`
-	// lose has the first refund time out, and then status answer with an error, and then with text.
+	// lose has the first refund never answer, and status answer with an error, and then with text.
 	lose := func(p *corePlay, text string) *rig.MCPAgent {
 		var failing atomic.Bool
 		failing.Store(true)
@@ -252,8 +252,9 @@ func TestVerifyOnMCP(t *testing.T) {
 		})
 		release, _ := p.hold(&mcp.Tool{Name: "refund"})
 		agent := p.connect(nil)
+		p.Cleanup(release) // before the session is closed, which would wait for it
 		agent.Call("refund", coreOrder).WantProblem("outcome_unknown", "unknown")
-		release()
+		p.server.Add(&mcp.Tool{Name: "refund"}, nil)
 		p.awaitCalls("status", 1)
 		rig.Equal(p, "verify's arguments", p.server.Calls("status")[0].Arguments, `{"order":"ord_17"}`)
 		agent.Call("refund", coreOrder).WantProblem("outcome_unknown", "unknown")

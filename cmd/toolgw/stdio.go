@@ -21,6 +21,7 @@ import (
 
 	"github.com/toolgw/toolgw/gateway"
 	"github.com/toolgw/toolgw/internal/admin"
+	"github.com/toolgw/toolgw/internal/bridge"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/store/embedded"
 )
@@ -53,7 +54,7 @@ func newStdio() *cobra.Command {
 	flags.SetInterspersed(false)
 	flags.StringVar(&o.ConfigFile, "config", "", "take rules, the store and the settings of its MCP upstream from this `file` [TOOLGW_CONFIG]")
 	flags.StringVar(&o.AdminListen, "admin-listen", "", "the operators' `address`; default a free port on 127.0.0.1 [TOOLGW_ADMIN_LISTEN]")
-	flags.StringVar(&o.Dir, "dir", "", "the embedded store's `folder`; default one for COMMAND in your state folder [TOOLGW_DIR]")
+	flags.StringVar(&o.Dir, "dir", "", "the embedded store's `folder`; default one for COMMAND and this folder, in your state folder [TOOLGW_DIR]")
 	flags.StringVar(&o.Redis, "redis", "", "use the Redis at this `URL` as the store [TOOLGW_REDIS]")
 	addLogFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("dir", "redis")
@@ -81,23 +82,58 @@ func serveStdio(cmd *cobra.Command, o gateway.Options) (err error) {
 	})
 }
 
-// openWrapper takes the command's first free store, unless one is named. A wrapper
-// that is started again so finds the actions of the last.
+// openWrapper takes the first free store of its command and folder, unless one is
+// named. A wrapper that is started again so finds the actions of the last.
 func openWrapper(ctx context.Context, o gateway.Options) (*gateway.Gateway, error) {
 	if o.ConfigFile != "" || o.Dir != "" || o.Redis != "" {
 		return gateway.Open(ctx, o)
 	}
-	state, err := stateDir()
+	stores, err := storesOf(o.Command)
 	if err != nil {
 		return nil, fmt.Errorf("finding a folder for the store: %w; give --dir", err)
 	}
-	digest := sha256.Sum256(fmt.Appendf(nil, "%q", o.Command))
 	for slot := 1; ; slot++ {
-		o.Dir = filepath.Join(state, "toolgw", "stdio", fmt.Sprintf("%x", digest[:8]), strconv.Itoa(slot))
+		o.Dir = filepath.Join(stores, strconv.Itoa(slot))
 		if g, err := openSlot(ctx, o); !errors.Is(err, embedded.ErrLocked) || slot == maxSlots {
 			return g, err
 		}
 	}
+}
+
+// storesOf returns where the stores of a command in the working folder are. Stores that are
+// named by the command alone may be there from an earlier version. They go to the first
+// folder that asks, so that their actions are still found.
+func storesOf(command []string) (string, error) {
+	state, err := stateDir()
+	if err != nil {
+		return "", err
+	}
+	folder, err := bridge.WorkingFolder()
+	if err != nil {
+		return "", err
+	}
+	named := func(words ...string) string {
+		digest := sha256.Sum256(fmt.Appendf(nil, "%q", words))
+		return filepath.Join(state, "toolgw", "stdio", fmt.Sprintf("%x", digest[:8]))
+	}
+	if earlier := named(command...); claimFor(folder, earlier) {
+		return earlier, nil
+	}
+	return named(append([]string{folder, ""}, command...)...), nil
+}
+
+// claimFor reports whether the stores in dir, if there are any, belong to a working folder.
+func claimFor(folder, dir string) bool {
+	marker := filepath.Join(dir, "folder")
+	if f, err := os.OpenFile(marker, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+		_, err = f.WriteString(folder)
+		if errors.Join(err, f.Close()) != nil {
+			_ = os.Remove(marker) // so that the next start tries again
+		}
+		return true
+	}
+	owner, err := os.ReadFile(marker)
+	return err == nil && string(owner) == folder
 }
 
 // openSlot fails with embedded.ErrLocked only if the store's wrapper has a client.

@@ -145,6 +145,10 @@ func (b *bridge) respond(m *mcpwire.Message, response *http.Response, r *request
 	if r.Method == mcpwire.Initialize && response.StatusCode == http.StatusBadGateway {
 		b.fail(errors.New("the command did not start as an MCP server; run it by itself to see why"))
 	}
+	// Over stdio, only an exit tells a client that its session is over.
+	if response.StatusCode == http.StatusNotFound && response.Request.Header.Get(mcpwire.SessionHeader) != "" {
+		b.fail(errors.New("the session has ended, because a changed config has stopped the command; start toolgw stdio again"))
+	}
 }
 
 // expectAnswer notes a request of the server's, unless the client has left.

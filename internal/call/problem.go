@@ -67,7 +67,7 @@ var kinds = map[Code]struct {
 	OutcomeUnknown:      {http.StatusConflict, "The outcome is unknown", AskHuman},
 	Duplicate:           {http.StatusConflict, "The action was not done again", Stop},
 	Locked:              {http.StatusConflict, "Another write holds the lock", Wait},
-	TooLarge:            {http.StatusRequestEntityTooLarge, "The request is too large", Fix},
+	TooLarge:            {http.StatusRequestEntityTooLarge, "The request or its result is too large", Fix},
 	KeyReused:           {http.StatusUnprocessableEntity, "The key belongs to other content", Fix},
 	InvalidArguments:    {http.StatusUnprocessableEntity, "The arguments are not valid", Fix},
 	ApprovalPending:     {http.StatusPreconditionRequired, "The call waits for approval", Wait},

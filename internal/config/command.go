@@ -24,6 +24,18 @@ type Command struct {
 	PerCaller bool
 	// Idle is how long an unused process is kept; zero is for ever.
 	Idle time.Duration
+
+	// untimed is set if toolgw stdio wraps the command and its upstream sets no timeout.
+	// timed then names the tools that set their own.
+	untimed bool
+	timed   []string
+}
+
+// Untimed reports whether a call may take as long as its agent waits. Timeout then counts
+// from when the agent has left.
+func (t *Tool) Untimed() bool {
+	c := t.Upstream.Command
+	return c != nil && c.untimed && !slices.Contains(c.timed, t.Name)
 }
 
 type fileProcesses struct {
@@ -64,7 +76,7 @@ func (r *resolver) target(u *Upstream, f fileUpstream) {
 	u.Command = &Command{Args: r.arguments(f.Command), Dir: r.dir, MaxProcesses: f.Processes.value.Max.value, Idle: f.Processes.value.Idle.value}
 	u.Command.PerCaller = f.Processes.value.Per.value == "caller"
 	if r.top.wrapped {
-		u.Command.Dir, u.Command.Idle = "", 0 // as if the client had started it
+		u.Command.runAsClientWould(f)
 	}
 	r.inherit(u)
 	for _, v := range f.Env.value {
@@ -74,6 +86,17 @@ func (r *resolver) target(u *Upstream, f fileUpstream) {
 		}
 		u.Command.Env = append(u.Command.Env, secret.New(v.name+"="+value))
 		r.knowVariable(u, v.name, value, v.filled, true)
+	}
+}
+
+// runAsClientWould gives a wrapped command what it has when its client starts it: the
+// client's folder, one process that stays, and no time-out but those that the file sets.
+func (c *Command) runAsClientWould(f fileUpstream) {
+	c.Dir, c.Idle, c.PerCaller, c.untimed = "", 0, true, !f.Timeout.set
+	for _, tool := range f.Tools.value {
+		if tool.value.Timeout.set {
+			c.timed = append(c.timed, tool.name)
+		}
 	}
 }
 

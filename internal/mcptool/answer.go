@@ -41,9 +41,6 @@ func (x *exchange) answer(a call.Answer) {
 			r.response = r.response.With("result", marked.JSON())
 		}
 	}
-	if r.event != nil && !x.resumable() {
-		r.event.HasID = false
-	}
 	r.header = x.agentHeader(r.header)
 	if !x.batch {
 		wire.Mark(r.header, x.call, a)

@@ -13,9 +13,10 @@ import (
 	"github.com/toolgw/toolgw/internal/pipeline"
 )
 
-// A cancellation is not passed on as it comes. A server that dropped a write
-// halfway would leave its outcome unknown, so a write is finished, as if the agent
-// had hung up. For a read, the gateway that holds it tells the server.
+// A cancellation is not passed on as it comes. A server that dropped a write halfway
+// would leave its outcome unknown, so a write that its retries will be matched with is
+// finished, as if the agent had hung up. For any other call, the gateway that holds it
+// tells the server.
 
 var errCancelled = errors.New("the agent cancelled the request")
 
@@ -75,11 +76,27 @@ func (x *exchange) cancelRequest(ctx context.Context) bool {
 	return true
 }
 
-// forwardCancel tells the server of a read that nobody waits for. Clients hang up
-// before they cancel, so one that could still resume gets a moment to do that.
+// untilCancelled returns a context that ends with errCancelled when the agent cancels a
+// write. In a session, hanging up is no cancellation.
+func untilCancelled(ctx context.Context, x *exchange) (_ context.Context, release func()) {
+	cancelled := x.cancelled
+	if x.stateless() {
+		cancelled = x.ctx
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	if cancelled.Err() != nil { // at once, so that nothing is sent
+		cancel(errCancelled)
+	}
+	stop := context.AfterFunc(cancelled, func() { cancel(errCancelled) })
+	return ctx, func() { stop(); cancel(nil) }
+}
+
+// forwardCancel tells the server of a call that was cancelled, or of a read that nobody
+// waits for. Clients hang up before they cancel, so one that could still resume gets a
+// moment to do that.
 func (x *exchange) forwardCancel(attempt pipeline.Attempt, mayResume bool) {
-	if x.call.Effect != call.Read || attempt.Fallback != "" || x.session.detached || attempt.Agent.Err() == nil || !x.cancellable() ||
-		x.is(mcpwire.Initialize) || x.upstream.Observe {
+	unwanted := x.call.Effect == call.Read && attempt.Agent.Err() != nil || attempt.Cancellable && x.cancelled.Err() != nil
+	if !unwanted || attempt.Fallback != "" || x.session.detached || !x.cancellable() || x.is(mcpwire.Initialize) || x.upstream.Observe {
 		return
 	}
 	if mayResume && x.ctx.Err() != nil {

@@ -18,7 +18,6 @@ const (
 	// catalogRetry how long it is left alone after it failed to give one.
 	catalogTime  = 30 * time.Second
 	catalogRetry = 2 * time.Second
-	maxToolPages = 100
 )
 
 // catalog is what a server tells one caller of its tools. It is never changed.
@@ -64,7 +63,7 @@ func (x *exchange) catalog() *catalog {
 	if problem == nil {
 		p := x.peer(endpoint, grant)
 		var fresh *catalog
-		if fresh, err = shared(ctx, &x.fetching, key+x.session.id, func(ctx context.Context) (*catalog, error) { return x.fetchCatalog(ctx, p) }); err == nil {
+		if fresh, err = shared(ctx, &x.fetching, key+x.session.id, p.openingTime(), func(ctx context.Context) (*catalog, error) { return x.fetchCatalog(ctx, p) }); err == nil {
 			x.catalogs.Add(key, fresh)
 			return fresh
 		}
@@ -85,43 +84,18 @@ func (x *exchange) catalog() *catalog {
 	return failed
 }
 
-var errRefused = errors.New("the server refused to list its tools")
-
 func (x *exchange) fetchCatalog(ctx context.Context, p peer) (*catalog, error) {
-	var tools []jsontext.Value
-	var params mcpwire.Object
-	if x.stateless() {
-		meta := x.message.Params.Object("_meta")
-		for _, name := range []string{mcpwire.MetaVersion, mcpwire.MetaClient, mcpwire.MetaCapabilities} {
-			if value := meta.Get(name); value != nil {
-				params = params.WithMeta(name, value)
-			}
-		}
-	}
-	left := p.limit
-	for range maxToolPages {
-		request := mcpwire.Request(ownID(), mcpwire.ListTools, params)
+	tools, refusal, err := allTools(statelessParams(x.message), p.limit, func(request *mcpwire.Message) (*reply, error) {
 		r, _, err := x.post(ctx, p.forOwn(request), request, false, listener{})
-		if err != nil {
-			return nil, err
-		}
-		if r.status/100 == 5 {
-			return nil, fmt.Errorf("the server answered %d when asked for its tools", r.status)
-		}
-		if r.result() == nil {
-			return nil, errRefused
-		}
-		if left -= int64(len(r.response.Raw)); left < 0 {
-			return nil, mcpwire.ErrTooLarge
-		}
-		tools = append(tools, r.result().List("tools")...)
-		cursor := r.result().Text("nextCursor")
-		if cursor == "" {
-			return x.newCatalog(ctx, tools)
-		}
-		params = params.With("cursor", mcpwire.Quote(cursor))
+		return r, err
+	})
+	if refusal != nil && refusal.status/100 == 5 {
+		return nil, fmt.Errorf("the server answered %d when asked for its tools", refusal.status)
 	}
-	return nil, fmt.Errorf("the server lists its tools in more than %d pages", maxToolPages)
+	if err != nil {
+		return nil, err
+	}
+	return x.newCatalog(ctx, tools)
 }
 
 func (x *exchange) newCatalog(ctx context.Context, tools []jsontext.Value) (*catalog, error) {

@@ -2,8 +2,10 @@ package mcptool
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"path"
 	"slices"
@@ -30,6 +32,16 @@ var plumbing = []string{
 	mcpwire.Initialize, mcpwire.Discover, mcpwire.Listen, "ping", "logging/setLevel",
 }
 
+type folderKey struct{}
+
+// InFolder returns a handler whose MCP calls come from a working folder, which takes the
+// place of their caller's issuer. Equal calls from two folders are then two actions.
+func InFolder(folder string, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), folderKey{}, folder)))
+	})
+}
+
 // Describe implements pipeline.Target.
 func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
 	if problem := cmp.Or(wire.CheckOrigin(x.r, x.Config), wire.Admit(x.r, c, x.Config, x.upstream)); problem != nil {
@@ -42,6 +54,9 @@ func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
 		return nil, problem
 	}
 	x.transport, x.out.batch = splitHeader(c.Header), x.batch
+	if folder, ok := x.r.Context().Value(folderKey{}).(string); ok {
+		c.Caller.Issuer = "folder:" + folder
+	}
 	x.owner = x.Actions.Caller(c)
 	c.Effect, c.Path, x.tool = call.Read, "/", x.upstream.MCP.Plumbing
 	if problem := x.joinLegacy(); problem != nil {
@@ -56,6 +71,9 @@ func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
 	}
 	if problem := x.openSession(); problem != nil {
 		return x.tool, problem
+	}
+	if x.transport[mcpwire.LastEventHeader] != nil {
+		x.resumes = bookmarksFor(x).open(x.transport, x.r.Method)
 	}
 	x.track()
 	if x.upstream.Merged() {

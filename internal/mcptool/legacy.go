@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -21,6 +22,9 @@ import (
 
 // legacyParameter holds the signed session in the URL that an agent posts to.
 const legacyParameter = "toolgw_session"
+
+// legacyLateTime is how long the server's stream is kept for late answers once the agent has left.
+const legacyLateTime = time.Minute
 
 var errForeignEndpoint = errors.New("the server's endpoint event names a URL outside its own origin")
 
@@ -44,7 +48,7 @@ type legacy struct {
 	// IDKey: the id under which it was last sent, if it has been.
 	aliases map[string]jsontext.Value
 	// waiters are by the IDKey of an alias.
-	waiters map[string]*waiter
+	waiters map[string]chan<- arrival
 }
 
 // legacies are the sessions that one gateway holds. The zero value is empty.
@@ -92,11 +96,18 @@ func (o *opener) event(e mcpwire.Event) (_ mcpwire.Event, relay bool) {
 		return e, true
 	}
 	m := e.Message()
-	if m != nil {
-		o.legacy.hear(m)
+	if m != nil && m.IsResponse() {
+		o.legacy.deliver(m.ID, arrival{response: m})
 	}
 	e.ID, e.HasID = "", false // a new stream is a new session
 	return e, m == nil && e.Data == nil || m != nil && !m.IsResponse()
+}
+
+// skipped fails the request whose response was too large.
+func (o *opener) skipped(id jsontext.Value) {
+	if o.legacy != nil {
+		o.legacy.deliver(id, arrival{err: mcpwire.ErrTooLarge})
+	}
 }
 
 func (o *opener) open(reference string) (_ mcpwire.Event, ok bool) {
@@ -112,11 +123,16 @@ func (o *opener) open(reference string) (_ mcpwire.Event, ok bool) {
 	}
 	l := &legacy{
 		id: o.name + "." + call.NewID("sse"), at: at, out: o.out, agent: o.agent, broken: make(chan struct{}),
-		aliases: map[string]jsontext.Value{}, waiters: map[string]*waiter{},
+		aliases: map[string]jsontext.Value{}, waiters: map[string]chan<- arrival{},
 	}
 	// The server's stream outlives the agent's, since writes in flight end on it.
-	o.legacy, o.unbind = l, context.AfterFunc(o.agent, func() {
+	o.legacy, o.session.name = l, o.sessionTag("u", o.owner[:sessionTagSize], l.id)
+	draining := o.draining(o.r)
+	o.unbind = context.AfterFunc(o.agent, func() {
 		l.drain()
+		late, cancel := context.WithTimeout(draining, legacyLateTime)
+		defer cancel()
+		o.writes.await(late, o.session.name)
 		o.hangUp(nil)
 	})
 	o.legacies.byID.Store(l.id, l)

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"net/http/httptrace"
-	"sync/atomic"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -14,13 +12,10 @@ import (
 
 var errStreamEnded = errors.New("the server's event stream ended")
 
-// waiter is a request that waits for its response on the server's stream.
-type waiter struct {
-	response chan *mcpwire.Message
-	// progress is the IDKey of its progress token, if it has one.
-	progress string
-	heard    func(*mcpwire.Message)
-	sent     atomic.Bool
+// arrival is what came on the server's stream for a request.
+type arrival struct {
+	response *mcpwire.Message
+	err      error
 }
 
 // post is peer.post in the session. Each sending of a request has an id of its own,
@@ -43,29 +38,45 @@ func (l *legacy) post(ctx context.Context, p peer, m *mcpwire.Message, harmless 
 
 	// The response may come before the POST is answered.
 	alias := ownID()
-	w := l.await(m, alias, to)
-	defer l.abandon(alias)
-	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { w.sent.Store(true) }})
-	r, sent, err := p.post(traced, m.With("id", alias), harmless, listener{})
-	if errors.Is(err, errNoResponse) { // accepted
-		select {
-		case response := <-w.response:
-			return localReply(http.StatusOK, response.With("id", m.ID)), true, nil
-		case <-l.broken:
-			err = errStreamEnded
-		case <-ctx.Done():
-			err = context.Cause(ctx)
-		}
+	arrivals := l.expect(m, alias)
+	r, sent, err := p.post(ctx, m.With("id", alias), harmless, listener{sent: to.sent})
+	if errors.Is(err, errNoResponse) && to.sent != nil { // accepted
+		to.sent()
 	}
-	select {
-	case response := <-w.response:
-		return localReply(http.StatusOK, response.With("id", m.ID)), true, nil
-	default:
+	if errors.Is(err, errNoResponse) || len(arrivals) > 0 {
+		r, err = l.await(ctx, arrivals)
+		sent = true
 	}
+	if err != nil && sent && ctx.Err() != nil && to.late != nil {
+		to.late(context.Cause(ctx), func(ctx context.Context) (*reply, error) {
+			defer l.abandon(alias)
+			return l.await(ctx, arrivals)
+		})
+		return nil, true, err
+	}
+	l.abandon(alias)
 	if r != nil && r.response != nil {
 		r.response = r.response.With("id", m.ID)
 	}
 	return r, sent, err
+}
+
+func (l *legacy) await(ctx context.Context, arrivals <-chan arrival) (*reply, error) {
+	var a arrival
+	select {
+	case a = <-arrivals:
+	case <-l.broken:
+		a.err = errStreamEnded
+	case <-ctx.Done():
+		a.err = context.Cause(ctx)
+	}
+	if len(arrivals) > 0 { // it came at the same moment
+		a = <-arrivals
+	}
+	if a.err != nil {
+		return nil, a.err
+	}
+	return localReply(http.StatusOK, a.response), nil
 }
 
 // withAlias has a cancellation name its request as the server knows it, or returns
@@ -83,15 +94,15 @@ func (l *legacy) withAlias(m *mcpwire.Message) *mcpwire.Message {
 	return m.With("params", m.Params.With("requestId", alias).JSON())
 }
 
-func (l *legacy) await(m *mcpwire.Message, alias jsontext.Value, to listener) *waiter {
-	w := &waiter{response: make(chan *mcpwire.Message, 1), progress: mcpwire.IDKey(m.Params.Object("_meta").Get("progressToken")), heard: to.heard}
+func (l *legacy) expect(m *mcpwire.Message, alias jsontext.Value) <-chan arrival {
+	arrivals := make(chan arrival, 1)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.waiters[mcpwire.IDKey(alias)] = w
+	l.waiters[mcpwire.IDKey(alias)] = arrivals
 	if _, agents := l.aliases[mcpwire.IDKey(m.ID)]; agents {
 		l.aliases[mcpwire.IDKey(m.ID)] = alias
 	}
-	return w
+	return arrivals
 }
 
 func (l *legacy) abandon(alias jsontext.Value) {
@@ -100,33 +111,12 @@ func (l *legacy) abandon(alias jsontext.Value) {
 	delete(l.waiters, mcpwire.IDKey(alias))
 }
 
-// hear gives a response to the request that waits for it, and tells requests of other
-// messages that may concern them. The server does not say for which one it asks.
-func (l *legacy) hear(m *mcpwire.Message) {
+// deliver hands over what has come for the request with an alias, if that still waits.
+func (l *legacy) deliver(alias jsontext.Value, a arrival) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if m.IsResponse() {
-		if w := l.waiters[mcpwire.IDKey(m.ID)]; w != nil {
-			delete(l.waiters, mcpwire.IDKey(m.ID))
-			w.response <- m
-		}
-		return
+	if arrivals := l.waiters[mcpwire.IDKey(alias)]; arrivals != nil {
+		delete(l.waiters, mcpwire.IDKey(alias))
+		arrivals <- a
 	}
-	asks, progress := m.IsRequest() && m.Method != "ping", mcpwire.IDKey(m.Params.Get("progressToken"))
-	for _, w := range l.waiters {
-		if w.heard != nil && w.sent.Load() && (asks || progress != "" && progress == w.progress) {
-			w.heard(m)
-		}
-	}
-}
-
-// heard gives a request more time, as an event in a stream of its own would.
-func (r *relay) heard(m *mcpwire.Message) {
-	if r.from == nil {
-		r.opened(localReply(http.StatusOK, nil))
-	}
-	if m.IsRequest() {
-		r.clock.Allow(max(r.tool.Timeout, personTime))
-	}
-	r.clock.Resume()
 }

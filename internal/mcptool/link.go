@@ -21,6 +21,8 @@ const (
 	linkLifetime = 24 * time.Hour
 	// handshakeTime bounds the opening of a link, and the fetching of a catalog.
 	handshakeTime = 10 * time.Second
+	// maxInstructions bounds what is kept of a server's instructions.
+	maxInstructions = 32 << 10
 )
 
 // link is a session that the gateway itself holds with a server, where the agent's
@@ -28,8 +30,27 @@ const (
 // Links are kept in the store, so that a server's state follows its caller from
 // replica to replica.
 type link struct {
-	Version string `json:"version"`
-	Session string `json:"session,omitempty"`
+	Version      string  `json:"version"`
+	Session      string  `json:"session,omitempty"`
+	Cookies      cookies `json:"cookies,omitempty"`
+	Instructions string  `json:"instructions,omitempty"`
+}
+
+// opened returns the link as the server's answer to a handshake completes it.
+func (l link) opened(r *reply) link {
+	l.Cookies = l.Cookies.updated(r.header["Set-Cookie"])
+	if text := r.result().Text("instructions"); text != "" {
+		l.Instructions = strings.ToValidUTF8(text[:min(len(text), maxInstructions)], "")
+	}
+	return l
+}
+
+// openingTime is how long a server has for a handshake. A command must start first.
+func (p peer) openingTime() time.Duration {
+	if p.endpoint.IsCommand() {
+		return startTime + handshakeTime
+	}
+	return handshakeTime
 }
 
 var gatewayInfo = mcpwire.Object{{Name: "name", Value: mcpwire.Quote("toolgw")}, {Name: "version", Value: mcpwire.Quote("1")}}.JSON()
@@ -40,7 +61,9 @@ func (s *Server) linkKey(p peer, name string, stateless bool) string {
 	return "mcp/link/" + s.keys.Name(name, p.endpoint.URL.String(), strconv.FormatBool(stateless))
 }
 
-// postLinked is peer.post over the link with a name, which it opens if need be.
+// postLinked is peer.post over the link with a name, which it opens if need be. If the
+// server has forgotten the link, another is opened, unless p.bound says that this would
+// lose the state of the agent's session in silence.
 func (s *Server) postLinked(ctx context.Context, p peer, name string, m *mcpwire.Message, harmless bool, l listener) (*reply, bool, error) {
 	key := s.linkKey(p, name, m.Version() != "")
 	for stale := (link{}); ; {
@@ -52,10 +75,37 @@ func (s *Server) postLinked(ctx context.Context, p peer, name string, m *mcpwire
 			return nil, false, err
 		}
 		r, sent, err := current.post(ctx, p, m, harmless, l)
-		if err != nil || !current.forgotten(r, m) || stale != (link{}) {
-			return r, sent, err
+		if err != nil {
+			return nil, sent, err
+		}
+		if !current.forgotten(r, m) {
+			s.keepCookies(ctx, key, current, current.Cookies.updated(r.cookies))
+			return r, sent, nil
+		}
+		if stale != (link{}) || p.bound && r.status == http.StatusNotFound {
+			return r, sent, nil
 		}
 		stale = current
+	}
+}
+
+// keepCookies stores a link's new cookies, unless another link has taken its place. If that
+// fails, other replicas go on with the old ones.
+func (s *Server) keepCookies(ctx context.Context, key string, l link, now cookies) {
+	if now == l.Cookies {
+		return
+	}
+	l.Cookies = now
+	if cached, ok := s.links.Peek(key); ok && cached.Session == l.Session {
+		s.links.Add(key, l)
+	}
+	ctx, cancel := context.WithTimeout(ctx, rosterWait)
+	defer cancel()
+	stored, _ := store.GetOne(ctx, s.store, key)
+	if old, err := keyring.UnsealValue[link](s.keys, key, stored.Value); err == nil && old.Session == l.Session {
+		_, _ = store.Swap(ctx, s.store, store.Write{
+			Key: key, If: stored.Token, Token: store.NewToken(), TTL: linkLifetime, Value: keyring.SealValue(s.keys, key, l),
+		})
 	}
 }
 
@@ -91,7 +141,7 @@ func (s *Server) link(ctx context.Context, p peer, key string, stale link, prefe
 	if cached, ok := s.links.Get(key); ok && cached != stale {
 		return cached, nil
 	}
-	return shared(ctx, &s.fetching, key, func(ctx context.Context) (link, error) {
+	return shared(ctx, &s.fetching, key, p.openingTime(), func(ctx context.Context) (link, error) {
 		stored, err := store.GetOne(ctx, s.store, key)
 		if err != nil {
 			return link{}, err
@@ -150,17 +200,22 @@ func initialize(ctx context.Context, p peer) (link, bool, error) {
 	if err != nil || r.result() == nil {
 		return link{}, false, err
 	}
-	l := link{Version: r.result().Text("protocolVersion"), Session: r.header.Get(mcpwire.SessionHeader)}
+	l := link{Version: r.result().Text("protocolVersion"), Session: r.header.Get(mcpwire.SessionHeader)}.opened(r)
 	over, ready := l.adapt(p, mcpwire.Request(nil, mcpwire.Initialized, nil))
-	_, _, err = over.post(ctx, ready, false, listener{})
-	return l, true, err
+	if r, _, err = over.post(ctx, ready, false, listener{}); err != nil {
+		return link{}, false, err
+	}
+	return l.opened(r), true, nil
 }
 
 func discover(ctx context.Context, p peer) (link, bool, error) {
 	l := link{Version: mcpwire.Stateless}
 	over, hello := l.adapt(p, mcpwire.Request(ownID(), mcpwire.Discover, nil))
 	r, _, err := over.post(ctx, hello, false, listener{})
-	return l, err == nil && strings.Contains(string(r.result().Get("supportedVersions")), mcpwire.Stateless), err
+	if err != nil {
+		return link{}, false, err
+	}
+	return l.opened(r), strings.Contains(string(r.result().Get("supportedVersions")), mcpwire.Stateless), nil
 }
 
 // adapt puts a message of either era into the link's.
@@ -169,6 +224,7 @@ func (l link) adapt(p peer, m *mcpwire.Message) (peer, *mcpwire.Message) {
 	for _, name := range []string{mcpwire.SessionHeader, mcpwire.VersionHeader, mcpwire.MethodHeader, mcpwire.NameHeader, mcpwire.LastEventHeader} {
 		p.header.Del(name)
 	}
+	l.Cookies.addTo(p.header)
 	p.header.Set("Accept", acceptBoth)
 	p.header.Set("Content-Type", "application/json")
 	if l.Version >= mcpwire.Stateless {

@@ -10,7 +10,7 @@ import (
 )
 
 // post is peer.post over the link. Nothing that belongs to the link's session comes
-// out of it: not its id, not its events' ids, and not the server's own requests.
+// out of it: not its id, its cookies, its events' ids or the server's own requests.
 func (l link) post(ctx context.Context, p peer, m *mcpwire.Message, harmless bool, to listener) (*reply, bool, error) {
 	over, sending := l.adapt(p, m)
 	// Agents that share a link may well choose the same id at the same time.
@@ -25,7 +25,7 @@ func (l link) post(ctx context.Context, p peer, m *mcpwire.Message, harmless boo
 		}
 		return nil, sent, err
 	}
-	r.header.Del(mcpwire.SessionHeader)
+	r.conceal()
 	if r.event != nil {
 		r.event.ID, r.event.HasID = "", false
 	}
@@ -33,6 +33,15 @@ func (l link) post(ctx context.Context, p peer, m *mcpwire.Message, harmless boo
 		r.response = translate(r, m).With("id", m.ID)
 	}
 	return r, sent, nil
+}
+
+// conceal takes what belongs to a link out of the headers that an agent may get.
+func (r *reply) conceal() {
+	if set := r.header["Set-Cookie"]; set != nil {
+		r.cookies = set
+	}
+	r.header.Del("Set-Cookie")
+	r.header.Del(mcpwire.SessionHeader)
 }
 
 // translate puts a response into the era of its request.
@@ -54,7 +63,7 @@ func translate(r *reply, request *mcpwire.Message) *mcpwire.Message {
 func shield(ctx context.Context, over peer, to listener) listener {
 	inner := to
 	inner.opened = func(r *reply) {
-		if r.header.Del(mcpwire.SessionHeader); to.opened != nil {
+		if r.conceal(); to.opened != nil {
 			to.opened(r)
 		}
 	}

@@ -21,7 +21,7 @@ var repeatSchema = jsontext.Value(`{"type":"string","description":"Leave this ou
 func (x *exchange) filterTools(ctx context.Context, page mcpwire.Object, own bool) mcpwire.Object {
 	tools := page.List("tools")
 	known, err := x.newCatalog(ctx, tools)
-	if own && err == nil && x.message.Params.Text("cursor") == "" && page.Text("nextCursor") == "" {
+	if own && err == nil && x.message.Params.Text("cursor") == "" && nextCursor(page) == nil {
 		x.catalogs.Add(x.catalogKey(), known)
 	} else {
 		x.catalogs.Remove(x.catalogKey())

@@ -12,6 +12,7 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/mcpwire"
 	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/upstream"
 )
 
 var sessionVersions = []string{"2024-11-05", "2025-03-26", mcpwire.NoBatches, mcpwire.LastWithSessions}
@@ -54,30 +55,32 @@ func (x *exchange) answerLocally(ctx context.Context) *reply {
 // detach answers initialize or server/discover for a merged upstream, or in the place
 // of a server that is down. Many agents connect anew for each call, and would
 // otherwise never reach a fallback.
-func (x *exchange) detach() *reply {
+func (x *exchange) detach(ctx context.Context) *reply {
+	if x.is(mcpwire.Initialize) {
+		x.session = session{id: call.NewID("session"), detached: true}
+	}
+	about := mcpwire.Object{{Name: "capabilities", Value: onlyTools}}
+	if text := instructionsOf(x.offers(ctx, x.upstream.MCP.Members, false)); text != "" {
+		about = about.With("instructions", mcpwire.Quote(text))
+	}
 	if x.is(mcpwire.Discover) {
-		return x.discovered()
+		return x.discovered(about)
 	}
 	version := x.message.Params.Text("protocolVersion")
 	if !slices.Contains(sessionVersions, version) {
 		version = mcpwire.LastWithSessions
 	}
-	r := localReply(http.StatusOK, mcpwire.Success(x.message.ID, mcpwire.Object{
-		{Name: "protocolVersion", Value: mcpwire.Quote(version)},
-		{Name: "capabilities", Value: onlyTools},
-		{Name: "serverInfo", Value: gatewayInfo},
-	}.JSON()))
-	x.session = session{id: call.NewID("session"), detached: true}
+	r := localReply(http.StatusOK, mcpwire.Success(x.message.ID, about.With("protocolVersion", mcpwire.Quote(version)).With("serverInfo", gatewayInfo).JSON()))
 	r.header.Set(mcpwire.SessionHeader, x.session.id)
 	return r
 }
 
-func (x *exchange) discovered() *reply {
+func (x *exchange) discovered(about mcpwire.Object) *reply {
 	versions := []jsontext.Value{mcpwire.Quote(mcpwire.Stateless)}
 	for _, version := range slices.Backward(sessionVersions) {
 		versions = append(versions, mcpwire.Quote(version))
 	}
-	result := mcpwire.Object{{Name: "supportedVersions", Value: mcpwire.List(versions...)}, {Name: "capabilities", Value: onlyTools}}
+	result := about.With("supportedVersions", mcpwire.List(versions...))
 	return localReply(http.StatusOK, mcpwire.Success(x.message.ID, x.uncached(result.WithMeta(metaServer, gatewayInfo)).JSON()))
 }
 
@@ -97,13 +100,18 @@ func (x *exchange) linked(m *mcpwire.Message) bool {
 }
 
 // linkName tells apart the links of a caller's session, by upstream.
-func (x *exchange) linkName(upstream string) string {
-	return upstream + " " + x.owner + " " + x.session.id
+func (x *exchange) linkName(upstreamName string) string {
+	return upstreamName + " " + x.owner + " " + x.session.id
 }
 
 func (x *exchange) postDetached(ctx context.Context, p peer, m *mcpwire.Message, harmless bool, l listener) (*reply, bool, error) {
+	// A process holds what the agent has done in its session, and lives as long as that.
+	if p.bound = x.session.id != "" && p.endpoint.IsCommand(); p.bound {
+		p.header = p.header.Clone()
+		upstream.KeepProcess(p.header)
+	}
 	r, sent, err := x.postLinked(ctx, p, x.linkName(x.upstream.Name), m, harmless, l)
-	if err == nil && x.call.Via != "" {
+	if err == nil && x.call.Via != "" && (!p.bound || r.status != http.StatusNotFound) {
 		contain(r, m)
 	}
 	return r, sent, err

@@ -20,7 +20,7 @@ import (
 func (x *exchange) answerMerged(ctx context.Context) *reply {
 	switch x.message.Method {
 	case mcpwire.Initialize, mcpwire.Discover:
-		return x.detach()
+		return x.detach(ctx)
 	case mcpwire.ListTools:
 		return x.listMerged(ctx)
 	}

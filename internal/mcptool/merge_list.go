@@ -2,7 +2,6 @@ package mcptool
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -12,20 +11,12 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/mcpwire"
-	"github.com/toolgw/toolgw/internal/pipeline"
-	"github.com/toolgw/toolgw/internal/upstream"
 	"github.com/toolgw/toolgw/internal/wire"
 )
 
 const (
-	// A member has listTime for all its pages, and its fallbacks have listGrace more.
-	// Together they stay below the five seconds after which some clients give up.
-	listTime  = 3 * time.Second
-	listGrace = 500 * time.Millisecond
-
 	metaClashes     = "toolgw/clashes"
 	metaUnavailable = "toolgw/unavailable"
 )
@@ -35,13 +26,20 @@ type offer struct {
 	config.Member
 	roster
 	// tools are the definitions that the caller may see, under the member's names.
-	tools  []jsontext.Value
-	listed bool
+	tools        []jsontext.Value
+	listed       bool
+	instructions string
+	// lost is set if the member's part of the agent's session has ended.
+	lost bool
 }
 
 // listMerged answers tools/list with the tools of all members, in one page.
 func (x *exchange) listMerged(ctx context.Context) *reply {
+	x.out.keepAlive()
 	offers := x.offers(ctx, x.upstream.MCP.Members, false)
+	if slices.ContainsFunc(offers, func(o offer) bool { return o.lost }) {
+		return localReply(http.StatusNotFound, mcpwire.Failure(x.message.ID, refusedCode, "This session has ended. Initialize a new one.", nil))
+	}
 	var tools, unavailable []jsontext.Value
 	var clashes mcpwire.Object
 	for _, o := range offers {
@@ -92,15 +90,11 @@ func (x *exchange) offers(ctx context.Context, members []config.Member, cached b
 func (x *exchange) ask(ctx context.Context, member config.Member) offer {
 	l := &listing{exchange: x.exchange(wire.NewCall(x.r, x.upstream, ""), 0, nil), member: member.Upstream}
 	l.call.Run, l.session, l.prefix = x.call.Run, x.session, member.Prefix
-	var params mcpwire.Object
-	for _, name := range []string{mcpwire.MetaVersion, mcpwire.MetaClient, mcpwire.MetaCapabilities} {
-		if value := x.message.Params.Object("_meta").Get(name); value != nil {
-			params = params.WithMeta(name, value)
-		}
-	}
-	l.message = mcpwire.Request(ownID(), mcpwire.ListTools, params)
+	l.tenure = x.tenureOf(member.Upstream)
+	l.start = timeToStart(member.Upstream, l.tenure)
+	l.message = mcpwire.Request(ownID(), mcpwire.ListTools, statelessParams(x.message))
 	var cancel context.CancelFunc
-	l.ctx, cancel = context.WithTimeout(ctx, listTime+listGrace)
+	l.ctx, cancel = context.WithTimeout(ctx, l.start+listTime+listGrace)
 	defer cancel()
 
 	o := offer{Member: member}
@@ -111,62 +105,27 @@ func (x *exchange) ask(ctx context.Context, member config.Member) offer {
 	if !o.listed {
 		o.tools = nil
 	}
+	o.instructions, o.lost = l.instructions, l.lost
 	o.roster = x.newRoster(ctx, member, l.names, o.tools)
 	return o
 }
 
-// listing is the pipeline.Target that gets every page of a member's tools.
-type listing struct {
-	*exchange
-	member *config.Upstream
-	// names is not nil once the member has listed its tools, hidden ones included.
-	names map[string]bool
-}
-
-// Describe implements pipeline.Target.
-func (l *listing) Describe(c *call.Call) (*config.Tool, *call.Problem) {
-	tool := *l.member.MCP.Listing
-	tool.Timeout, tool.Retries = min(tool.Timeout, listTime), 0
-	l.tool = &tool
-	if problem := l.enter(l.member, c); problem != nil {
-		return l.tool, problem
+// instructionsOf joins what members tell a model about their tools. One that has no tool
+// for the caller has nothing to tell.
+func instructionsOf(offers []offer) string {
+	var parts []string
+	for _, o := range offers {
+		switch {
+		case o.instructions == "" || len(o.tools) == 0:
+		case o.Prefix != "":
+			parts = append(parts, fmt.Sprintf("About the tools of %s, whose names here begin with %s:\n%s", o.Upstream.Name, o.Prefix, o.instructions))
+		case len(offers) > 1:
+			parts = append(parts, fmt.Sprintf("About the tools of %s:\n%s", o.Upstream.Name, o.instructions))
+		default:
+			parts = append(parts, o.instructions)
+		}
 	}
-	c.Method, c.Effect, c.Key, c.Repeat = mcpwire.ListTools, call.Read, "", ""
-	c.Header.Del("Idempotency-Key")
-	c.Header.Del("X-Idempotency-Key")
-	return l.tool, nil
-}
-
-// Send implements pipeline.Target.
-func (l *listing) Send(ctx context.Context, attempt pipeline.Attempt) call.Result {
-	clock := upstream.StartClock(ctx, attempt.Deadline)
-	defer clock.Stop()
-	first := l.message
-	defer func() { l.message = first }()
-
-	var tools []jsontext.Value
-	var size int64
-	for range maxToolPages {
-		r, sent, err := l.transmit(clock.Context(), attempt, listener{})
-		if err != nil {
-			return clock.Failure(err, sent)
-		}
-		page := r.result()
-		if page == nil {
-			return l.classify(r, nil)
-		}
-		if size += int64(len(r.response.Raw)); size > l.Config.Requests.MaxBody {
-			return clock.Failure(mcpwire.ErrTooLarge, true)
-		}
-		tools = append(tools, page.List("tools")...)
-		if page.Text("nextCursor") == "" {
-			l.message, l.names = first, namesOf(tools)
-			all := l.filterTools(ctx, mcpwire.Object{{Name: "tools", Value: mcpwire.List(tools...)}}, attempt.Fallback == "")
-			return l.classify(localReply(http.StatusOK, mcpwire.Success(first.ID, all.JSON())), nil)
-		}
-		l.message = mcpwire.Request(ownID(), mcpwire.ListTools, first.Params.With("cursor", page.Get("nextCursor")))
-	}
-	return clock.Failure(errors.New("the server lists its tools in too many pages"), true)
+	return strings.Join(parts, "\n\n")
 }
 
 func namesOf(tools []jsontext.Value) map[string]bool {

@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/toolgw/toolgw/internal/coding"
 	"github.com/toolgw/toolgw/internal/mcpwire"
 	"github.com/toolgw/toolgw/internal/spool"
@@ -36,6 +38,10 @@ type peer struct {
 	from *http.Request
 	// limit bounds one message from the server.
 	limit int64
+	// bound is set if the agent's session has to end when the link's does.
+	bound bool
+	// maySendAgain, if it is set, is asked before a POST follows a redirect.
+	maySendAgain func() bool
 }
 
 // reply is a server's answer to one message.
@@ -47,6 +53,8 @@ type reply struct {
 	body     []byte
 	// event is the one that held the response, if that came in a stream.
 	event *mcpwire.Event
+	// cookies are the Set-Cookie headers of an answer over a link.
+	cookies []string
 }
 
 // listener is told of a stream. Any function may be nil.
@@ -54,8 +62,13 @@ type listener struct {
 	opened func(*reply)
 	// event gets every event but the response.
 	event func(mcpwire.Event)
-	// heard gets what may concern the request in a stream that is not its own.
-	heard func(*mcpwire.Message)
+	// skipped gets the id, or nil, of a message on a GET's stream that was too large.
+	skipped func(id jsontext.Value)
+	// sent is called, from any goroutine, once the request has been written.
+	sent func()
+	// late is given the answer to a request that was sent when its context ended. With it,
+	// opened, event and sent must be set.
+	late func(cause error, answer lateAnswer)
 }
 
 func (p peer) do(ctx context.Context, method string, body []byte, harmless bool, extra http.Header) (*http.Response, bool, error) {
@@ -64,7 +77,7 @@ func (p peer) do(ctx context.Context, method string, body []byte, harmless bool,
 		request.Header = p.header.Clone()
 		maps.Copy(request.Header, extra)
 		response, sent, err := p.endpoint.Do(ctx, request)
-		if err != nil || request.Path != "" || !p.wantsSlash(response) {
+		if err != nil || request.Path != "" || !p.wantsSlash(response) || body != nil && p.maySendAgain != nil && !p.maySendAgain() {
 			return response, sent, err
 		}
 		_ = response.Body.Close()
@@ -82,20 +95,9 @@ func (p peer) wantsSlash(response *http.Response) bool {
 	return err == nil && location.Path == p.endpoint.URL.Path+"/"
 }
 
-// post sends a message and reads its answer. With an error, sent is false only if
-// the server cannot have seen it.
-func (p peer) post(ctx context.Context, m *mcpwire.Message, harmless bool, l listener) (_ *reply, sent bool, err error) {
-	response, sent, err := p.do(ctx, http.MethodPost, m.Raw, harmless, nil)
-	if err != nil {
-		return nil, sent, err
-	}
-	r, err := p.read(ctx, response, m, l)
-	return r, true, err
-}
-
 // read reads an answer up to the response to m, which is nil for a GET or a DELETE.
+// It leaves the body open.
 func (p peer) read(ctx context.Context, response *http.Response, m *mcpwire.Message, l listener) (*reply, error) {
-	defer response.Body.Close()
 	wire.CleanResponse(response.Header)
 	r := &reply{status: response.StatusCode, header: response.Header}
 	body, err := decoded(response)
@@ -104,10 +106,10 @@ func (p peer) read(ctx context.Context, response *http.Response, m *mcpwire.Mess
 	}
 	isRequest := m != nil && m.IsRequest()
 	if r.status == http.StatusOK && wire.MediaType(r.header) == eventsType && (m == nil || isRequest) {
+		s := follower{peer: p, reply: r, request: m, listener: l, carried: carriedOn(p.header, r.header)}
 		if l.opened != nil {
 			l.opened(r)
 		}
-		s := follower{peer: p, reply: r, request: m, listener: l, wait: resumeWait}
 		return r, s.follow(ctx, body)
 	}
 	if r.body, err = io.ReadAll(io.LimitReader(body, p.limit+1)); err != nil {
@@ -116,13 +118,25 @@ func (p peer) read(ctx context.Context, response *http.Response, m *mcpwire.Mess
 	if int64(len(r.body)) > p.limit {
 		return nil, mcpwire.ErrTooLarge
 	}
-	if answer, err := mcpwire.Parse(r.body); err == nil && isRequest && (answer.Answers(m.ID) || answer.Error != nil) {
-		r.response = answer
+	if isRequest {
+		r.response = responseIn(r.body, m)
 	}
 	if isRequest && r.response == nil && r.status/100 == 2 {
 		return nil, errNoResponse
 	}
 	return r, nil
+}
+
+// responseIn finds the response to a request in a body, which may be a batch. An error
+// that stands alone counts whatever its id, since a server may not have read that far.
+func responseIn(body []byte, request *mcpwire.Message) *mcpwire.Message {
+	messages := mcpwire.ParseAll(body)
+	for _, m := range messages {
+		if m.Answers(request.ID) || len(messages) == 1 && m.Error != nil {
+			return m
+		}
+	}
+	return nil
 }
 
 func decoded(response *http.Response) (io.Reader, error) {

@@ -3,12 +3,15 @@ package mcptool
 import (
 	"bytes"
 	"context"
+	"errors"
 	"net/http"
-	"slices"
+	"sync/atomic"
 	"time"
 
-	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/expr"
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/time/rate"
+
+	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/mcpwire"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/upstream"
@@ -20,6 +23,8 @@ const (
 	personTime = 10 * time.Minute
 	// idleTime is the silence allowed on a stream that only waits for news.
 	idleTime = 24 * time.Hour
+	// progressPerSecond bounds how often one stream tells other replicas of progress.
+	progressPerSecond = 20
 )
 
 // relay passes one attempt's events to the agent as they come. The response is not
@@ -35,10 +40,79 @@ type relay struct {
 	gaveID bool
 	// forget ends the watch on the last request that the server made of the agent.
 	forget func() bool
+	// awaited is the id of the request whose response the stream has yet to carry, or nil.
+	awaited jsontext.Value
+	// extensible is set once the attempt's deadline may be lifted.
+	extensible atomic.Bool
+	signals    *rate.Limiter
+}
+
+// begin makes the attempt known to the rest of its session, until end is called.
+func (r *relay) begin() (end func()) {
+	if r.out.streaming() {
+		r.goLive()
+	}
+	if r.message == nil || !r.message.IsRequest() {
+		r.awaited = r.resumes
+		return func() {}
+	}
+	r.awaited = r.message.ID
+	leave, ended := func() {}, func() {}
+	if r.session.name != "" {
+		leave = r.audience.join(r.session.name, r.message, r.heard)
+	}
+	if r.call.Effect == call.Read {
+		r.allowExtension()
+	} else {
+		ended = r.writes.begin(r.session.name)
+	}
+	return func() { leave(); ended() }
 }
 
 func (r *relay) listener() listener {
-	return listener{opened: r.opened, event: r.event, heard: r.heard}
+	l := listener{opened: r.opened, event: r.event}
+	if r.call.Effect != call.Read {
+		l.sent = r.allowExtension // no write may be sent after its deadline
+	}
+	if r.attempt.Late != nil {
+		l.late = r.late
+	}
+	if r.opener != nil {
+		l.skipped = r.opener.skipped
+	}
+	return l
+}
+
+func (r *relay) allowExtension() {
+	if r.extensible.Store(true); r.tool.Untimed() && r.call.Method != mcpwire.Listen {
+		r.clock.Await(r.attempt.Agent, r.tool.Timeout)
+	}
+}
+
+// heard gives the request more time, as an event in a stream of its own would.
+func (r *relay) heard(p progress) {
+	if !r.extensible.Load() {
+		return
+	}
+	r.clock.Stream(r.attempt.Agent, r.tool.Timeout)
+	if p.Asks {
+		r.clock.Allow(max(r.tool.Timeout, personTime))
+		r.clock.Resume()
+	}
+}
+
+// spread takes progress on a session's stream to its request, which another replica may hold.
+func (r *relay) spread(m *mcpwire.Message) {
+	p, ok := progressIn(r.session.name, m)
+	if !ok || r.audience.tell(p) || r.legacy != nil || !r.store.Shared() {
+		return
+	}
+	if r.signals == nil {
+		r.signals = rate.NewLimiter(progressPerSecond, progressPerSecond)
+	}
+	if r.signals.Allow() {
+		_ = r.signal(r.clock.Context(), signal{Progress: &p}) // or the request times out
+	}
 }
 
 func (x *exchange) waitsForNews() bool {
@@ -72,9 +146,6 @@ func (r *relay) goLive() {
 func (r *relay) event(e mcpwire.Event) {
 	r.clock.Pause()
 	defer r.clock.Resume()
-	if !r.resumable() {
-		e.ID, e.HasID = "", false
-	}
 	if r.opener != nil {
 		var relayed bool
 		if e, relayed = r.opener.event(e); !relayed {
@@ -82,6 +153,9 @@ func (r *relay) event(e mcpwire.Event) {
 		}
 	}
 	m := e.Message()
+	if m != nil && r.message == nil && r.session.name != "" {
+		r.spread(m)
+	}
 	switch {
 	case e.Type == "endpoint" && r.opener != nil && r.legacy != nil:
 	case r.attempt.Agent.Err() != nil:
@@ -91,7 +165,7 @@ func (r *relay) event(e mcpwire.Event) {
 		return // something that has not been judged
 	case m == nil:
 	case m.IsResponse():
-		if e.Data = r.strayResponse(m); e.Data == nil {
+		if e.Data = r.resumedResponse(m); e.Data == nil {
 			return
 		}
 	case m.Method == mcpwire.ToolsChanged:
@@ -103,6 +177,7 @@ func (r *relay) event(e mcpwire.Event) {
 		}
 		r.forget = context.AfterFunc(r.cancelled, func() { r.answerForAgent(m) })
 	}
+	r.bookmark(&e)
 	r.goLive()
 	r.out.event(e)
 	r.gaveID = r.gaveID || e.HasID
@@ -118,27 +193,43 @@ func (r *relay) answerForAgent(m *mcpwire.Message) {
 	if m.Method == "ping" {
 		answer = mcpwire.Success(m.ID, mcpwire.Object{}.JSON())
 	}
-	ctx, cancel := context.WithTimeout(r.clock.Context(), cancelTime)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.clock.Context()), cancelTime)
 	defer cancel()
 	_, _, _ = r.post(ctx, r.peer(r.attempt.Endpoint, r.attempt.Grant).forOwn(answer), answer, false, listener{}) // or the call times out
 }
 
-// resumable reports whether the agent may pick up a broken stream from the server.
-// What it gets that way has not been through the pipeline, so where answers are
-// judged it has to retry instead. Without a session, nothing says whose a stream is.
-func (x *exchange) resumable() bool {
-	u := x.upstream
-	return x.session.id != "" && !x.session.detached && !x.batch && (u.Observe ||
-		!slices.ContainsFunc(x.Config.Rules, func(r config.Rule) bool { return r.Stage == expr.AfterAnswer }) &&
-			!slices.ContainsFunc(u.Tools, func(t *config.Tool) bool { return t.ResultSchema != nil }))
+// failure returns the result of an attempt that ended in an error.
+func (r *relay) failure(err error, sent bool) call.Result {
+	result := r.clock.Failure(err, sent)
+	result.Relayed = r.live
+	if errors.Is(err, errSentAway) && r.live {
+		// The server broke the protocol and the tool has said nothing, so no result is made
+		// up for it: the problem goes in a JSON-RPC error.
+		r.code = refusedCode
+	}
+	r.forwardCancel(r.attempt, r.gaveID)
+	return result
 }
 
-// strayResponse returns what to pass on of a response to some other request, which
-// only a resumed stream may carry.
-func (r *relay) strayResponse(m *mcpwire.Message) []byte {
-	if r.message != nil || r.transport.Get(mcpwire.LastEventHeader) == "" || !r.resumable() {
+// bookmark replaces an event's id with one from which the agent can resume, or removes it.
+// A batch has the events of many streams, and a detached session has no stream at a server.
+func (r *relay) bookmark(e *mcpwire.Event) {
+	switch {
+	case !e.HasID:
+	case r.attempt.Whole || r.batch || r.session.detached || r.stateless():
+		e.ID, e.HasID = "", false
+	case e.ID != "":
+		e.ID = bookmarksFor(r.exchange).make(e.ID, r.awaited)
+	}
+}
+
+// resumedResponse returns what to pass on of a response that is not to the relay's own
+// request. Only a resumed stream may carry one, and only the one that its bookmark names.
+func (r *relay) resumedResponse(m *mcpwire.Message) []byte {
+	if r.message != nil || r.awaited == nil || !m.Answers(r.awaited) {
 		return nil
 	}
+	r.awaited = nil
 	if result, _ := mcpwire.ParseObject(m.Result); result.Get("tools").Kind() == '[' {
 		return m.With("result", r.filterTools(r.ctx, result, false).JSON()).Raw
 	}

@@ -18,6 +18,12 @@ import (
 // Send implements pipeline.Target.
 func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Result {
 	x.out.stopKeepAlive()
+	if x.r.Method == http.MethodDelete && x.session.name != "" {
+		if (deletion{x, attempt}).postponed(ctx) {
+			return x.classify(localReply(http.StatusNoContent, nil), nil)
+		}
+		attempt.Deadline = time.Now().Add(x.tool.Timeout)
+	}
 	if r := x.answerLocally(ctx); r != nil {
 		return x.classify(r, nil)
 	}
@@ -27,28 +33,32 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 		ctx, dismissed, release = x.untilDismissed(ctx)
 		defer release()
 	}
+	if x.call.Effect != call.Read && attempt.Cancellable {
+		var release func()
+		ctx, release = untilCancelled(ctx, x)
+		defer release()
+	}
 	x.out.posting.acceptRequest()
 	ctx, opener := x.mayOpenLegacy(ctx)
 	defer opener.close()
 	clock := upstream.StartClock(ctx, attempt.Deadline)
 	defer clock.Stop()
 	relay := &relay{exchange: x, attempt: attempt, clock: clock, opener: opener}
-	if x.out.streaming() {
-		relay.goLive()
-	}
+	defer relay.begin()()
 
 	r, sent, err := x.transmit(clock.Context(), attempt, relay.listener())
 	if (x.is(mcpwire.Initialize) || x.is(mcpwire.Discover)) && (err != nil || r.status >= http.StatusInternalServerError) && x.upstream.HasFallback() && !relay.live {
-		return x.classify(x.detach(), nil)
+		return x.classify(x.detach(ctx), nil)
 	}
 	if err != nil && relay.live && dismissed() {
 		return x.classify(x.lastWord(), relay)
 	}
 	if err != nil {
-		result := clock.Failure(err, sent)
-		result.Relayed = relay.live
-		x.forwardCancel(attempt, relay.gaveID)
-		return result
+		return relay.failure(err, sent)
+	}
+	if r.event != nil {
+		relay.awaited = nil
+		relay.bookmark(r.event)
 	}
 	if attempt.Whole && r.response != nil {
 		r.response = r.response.Bare()
@@ -98,6 +108,7 @@ func (x *exchange) transmitBodyless(ctx context.Context, p peer, l listener) (*r
 			return nil, sent, err
 		}
 		r, err := p.read(ctx, response, nil, l)
+		_ = response.Body.Close()
 		if err != nil || r.status != http.StatusConflict || p.header.Get(mcpwire.LastEventHeader) == "" {
 			return r, true, err
 		}

@@ -40,6 +40,10 @@ type Server struct {
 	rosters  *lru.Cache[string, roster]
 	fetching singleflight.Group
 
+	audience   audience
+	writes     *writes
+	background *background
+
 	mu sync.Mutex
 	// running holds the requests that can be cancelled, by requestName.
 	// A careless agent may use one id twice at once.
@@ -56,6 +60,7 @@ func NewServer(s store.Store, k *keyring.Keyring, log *slog.Logger) *Server {
 	rosters, _ := lru.New[string, roster](maxCached)
 	return &Server{
 		name: call.NewID("gw"), store: s, keys: k, log: log, catalogs: catalogs, links: links, rosters: rosters,
+		writes: &writes{store: s, bySession: map[string]*sessionWrites{}}, background: newBackground(),
 		running: map[string][]*exchange{}, drains: map[*http.Server]context.Context{}, tenures: map[string]*tenure{},
 	}
 }

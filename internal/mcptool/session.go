@@ -2,7 +2,6 @@ package mcptool
 
 import (
 	"crypto/subtle"
-	"net/http"
 	"strings"
 
 	"github.com/toolgw/toolgw/internal/call"
@@ -17,6 +16,8 @@ type session struct {
 	// detached is set if the gateway answered initialize itself. Requests then go
 	// over links.
 	detached bool
+	// name tells it from all sessions of all callers and upstreams, on every replica.
+	name string
 }
 
 const sessionTagSize = 16
@@ -40,19 +41,17 @@ func (x *exchange) openSession() *call.Problem {
 	signed := x.transport.Get(mcpwire.SessionHeader)
 	x.transport.Del(mcpwire.SessionHeader)
 	if signed == "" || x.stateless() {
-		x.transport.Del(mcpwire.LastEventHeader) // it could name another caller's stream
 		return nil
 	}
 	parts := strings.SplitN(signed, ".", 4)
 	if len(parts) != 4 || subtle.ConstantTimeCompare([]byte(parts[2]), []byte(x.sessionTag(parts[0], parts[1], parts[3]))) != 1 {
-		// The one use of 404, which tells a client to start a new session.
-		p := call.Refuse(call.NotFound, "This call was not sent, because its session is not one that this gateway began. Initialize a new one.")
-		p.Status = http.StatusNotFound
-		return p
+		// The status 404 tells a client to start a new session.
+		return call.Refuse(call.NotFound, "This call was not sent, because its session is not one that this gateway began. Initialize a new one.")
 	}
+	// To the gateway, a client that has refreshed a forwarded opaque token is another caller.
 	if parts[1] != x.owner[:sessionTagSize] {
-		return call.Refuse(call.Denied, "This call was not sent, because its session belongs to another caller. Initialize one of your own.")
+		return call.Refuse(call.NotFound, "This call was not sent, because its session was begun with another credential. Initialize a new one.")
 	}
-	x.session = session{id: parts[3], detached: parts[0] == "d"}
+	x.session = session{id: parts[3], detached: parts[0] == "d", name: parts[2]}
 	return nil
 }

@@ -2,15 +2,16 @@ package mcptool
 
 import (
 	"context"
+	"time"
 
 	"golang.org/x/sync/singleflight"
 )
 
-// shared runs fetch once for all who ask for a key at the same time. One of them
-// leaving does not fail the others.
-func shared[T any](ctx context.Context, group *singleflight.Group, key string, fetch func(context.Context) (T, error)) (T, error) {
+// shared runs fetch once, for up to limit, for all who ask for a key at the same time.
+// One of them leaving does not fail the others.
+func shared[T any](ctx context.Context, group *singleflight.Group, key string, limit time.Duration, fetch func(context.Context) (T, error)) (T, error) {
 	results := group.DoChan(key, func() (any, error) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handshakeTime)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
 		defer cancel()
 		return fetch(ctx)
 	})

@@ -21,6 +21,7 @@ const (
 type signal struct {
 	// Cancel is the requestName of a request that its agent has cancelled.
 	Cancel   string    `json:"cancel,omitempty"`
+	Progress *progress `json:"progress,omitempty"`
 	HandOver *handOver `json:"hand_over,omitempty"`
 	Receipt  *receipt  `json:"receipt,omitempty"`
 }
@@ -30,9 +31,12 @@ func (s *Server) signal(ctx context.Context, word signal) error {
 	return err
 }
 
-// Run follows the signals of other replicas until ctx ends.
+// Run follows the signals of other replicas until ctx ends, and then ends the server's
+// work in the background.
 func (s *Server) Run(ctx context.Context) {
+	defer s.background.close()
 	if !s.store.Shared() {
+		<-ctx.Done()
 		return
 	}
 	var takeOvers errgroup.Group
@@ -64,6 +68,8 @@ func (s *Server) obey(ctx context.Context, word signal, takeOvers *errgroup.Grou
 	switch {
 	case word.Cancel != "":
 		s.cancelNamed(word.Cancel)
+	case word.Progress != nil:
+		s.audience.tell(*word.Progress)
 	case word.Receipt != nil:
 		s.receive(*word.Receipt)
 	case word.HandOver != nil && word.HandOver.Holder == s.name:

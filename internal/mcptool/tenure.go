@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"sync/atomic"
+	"time"
 
 	"github.com/toolgw/toolgw/internal/config"
 )
@@ -11,8 +13,25 @@ import (
 // tenure is the time for which an upstream's name stands for one server. What the
 // gateway has learnt of that server, or has open with it, must not outlast it.
 type tenure struct {
-	ctx context.Context
-	end context.CancelFunc
+	ctx   context.Context
+	end   context.CancelFunc
+	began time.Time
+	// answered is set once the server has listed its tools for a merged upstream, and
+	// stalled is when its process last failed to start in time for that.
+	answered atomic.Bool
+	stalled  atomic.Pointer[time.Time]
+}
+
+// tenureOf returns one that has ended if a reload has taken the upstream's server away.
+func (s *Server) tenureOf(u *config.Upstream) *tenure {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t := s.tenures[serverOf(u)]; t != nil {
+		return t
+	}
+	ctx, end := context.WithCancel(context.Background())
+	end()
+	return &tenure{ctx: ctx, end: end}
 }
 
 // serverOf tells apart the servers that an upstream's name may stand for. Turning pin
@@ -42,7 +61,7 @@ func (s *Server) Expect(cfg *config.Config) (retire func()) {
 		server := serverOf(u)
 		if named[server] = true; s.tenures[server] == nil {
 			ctx, end := context.WithCancel(context.Background())
-			s.tenures[server] = &tenure{ctx, end}
+			s.tenures[server] = &tenure{ctx: ctx, end: end, began: time.Now()}
 		}
 	}
 	return func() {
@@ -61,15 +80,8 @@ func (s *Server) Expect(cfg *config.Config) (retire func()) {
 // untilDismissed returns a context that also ends when a stream that waits for news
 // should: at shutdown, or when a reload has taken its server away.
 func (x *exchange) untilDismissed(parent context.Context) (ctx context.Context, dismissed func() bool, release func()) {
-	x.mu.Lock()
-	t := x.tenures[serverOf(x.upstream)]
-	x.mu.Unlock()
+	t, draining := x.tenureOf(x.upstream), x.draining(x.r)
 	ctx, cancel := context.WithCancel(parent)
-	if t == nil {
-		cancel()
-		return ctx, func() bool { return true }, cancel
-	}
-	draining := x.draining(x.r)
 	first, second := context.AfterFunc(draining, cancel), context.AfterFunc(t.ctx, cancel)
 	return ctx, func() bool { return draining.Err() != nil || t.ctx.Err() != nil }, func() { first(); second(); cancel() }
 }

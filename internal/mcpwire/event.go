@@ -86,6 +86,8 @@ type EventReader struct {
 	limit   int
 	started bool
 	afterCR bool
+	// head is the start of the data of a block that was too large.
+	head []byte
 }
 
 // NewEventReader reads events of up to limit bytes. Its buffer is small, since
@@ -99,7 +101,11 @@ func NewEventReader(r io.Reader, limit int64) *EventReader {
 func (r *EventReader) Next() (Event, error) {
 	var e Event
 	for size := 0; ; {
-		line, err := r.line(r.limit - size)
+		line, err := r.line(r.limit-size, false)
+		if errors.Is(err, ErrTooLarge) {
+			e.set(line)
+			r.head = bytes.Clone(e.Data[:min(len(e.Data), lineEdge)])
+		}
 		if err != nil {
 			return Event{}, err
 		}
@@ -112,6 +118,21 @@ func (r *EventReader) Next() (Event, error) {
 		size += len(line)
 		e.set(line)
 	}
+}
+
+// Skip passes over the rest of a block for which Next has returned ErrTooLarge, so that
+// Next can go on. It returns the two ends of the block's data, for EdgeID.
+func (r *EventReader) Skip() (edges []byte, err error) {
+	tail, err := r.line(lineEdge, true)
+	for line := tail; err == nil; {
+		if line, err = r.line(lineEdge, true); err == nil && len(line) == 0 {
+			return append(r.head, tail...), nil
+		}
+		if bytes.HasPrefix(line, []byte("data:")) {
+			tail = line
+		}
+	}
+	return nil, err
 }
 
 func (e *Event) set(line []byte) {
@@ -139,15 +160,16 @@ func (e *Event) set(line []byte) {
 }
 
 // line returns a new slice. A line ends in LF, CR or both, and one that ends in CR
-// is not held back to see what follows.
-func (r *EventReader) line(limit int) ([]byte, error) {
+// is not held back to see what follows. Of a line over the limit it returns the start
+// with ErrTooLarge, and leaves the end unread; or with skip, only the line's last bytes.
+func (r *EventReader) line(limit int, skip bool) ([]byte, error) {
 	var line []byte
 	for {
 		if _, err := r.from.Peek(1); err != nil {
 			return nil, err
 		}
 		buffered, _ := r.from.Peek(r.from.Buffered())
-		if skip := r.afterCR && buffered[0] == '\n'; skip {
+		if r.afterCR && buffered[0] == '\n' {
 			r.afterCR = false
 			_, _ = r.from.Discard(1)
 			continue
@@ -157,10 +179,10 @@ func (r *EventReader) line(limit int) ([]byte, error) {
 		if end >= 0 {
 			part = buffered[:end]
 		}
-		if len(line)+len(part) > limit {
-			return nil, ErrTooLarge
+		if line = append(line, part...); len(line) > limit && !skip {
+			return line, ErrTooLarge
 		}
-		line, r.afterCR = append(line, part...), end >= 0 && buffered[end] == '\r'
+		line, r.afterCR = line[max(len(line)-limit, 0):], end >= 0 && buffered[end] == '\r'
 		if end < 0 {
 			_, _ = r.from.Discard(len(part))
 			continue

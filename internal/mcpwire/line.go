@@ -55,7 +55,7 @@ func (m *Message) IsJSONRPC() bool { return m.members.Text("jsonrpc") == "2.0" }
 
 const idMember, versionMember = `"id":\s*(\d+|"[\w.:-]*")\s*`, `\s*"jsonrpc":\s*"2\.0"\s*`
 
-var edgeID = regexp.MustCompile(`^\{(?:` + versionMember + `,)?\s*` + idMember + `,|[,\s]` + idMember + `(?:,` + versionMember + `)?\}$`)
+var edgeID = regexp.MustCompile(`^\[?\s*\{(?:` + versionMember + `,)?\s*` + idMember + `,|[,\s]` + idMember + `(?:,` + versionMember + `)?\}\s*\]?$`)
 
 // EdgeID returns a message's id from the two ends of its line, where SDKs put it,
 // or nil.

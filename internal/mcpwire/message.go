@@ -46,6 +46,21 @@ func Parse(text []byte) (*Message, error) {
 	return fromMembers(members, text), nil
 }
 
+// ParseAll returns the message in text, or those of a batch. It skips what is neither.
+func ParseAll(text []byte) []*Message {
+	items := []jsontext.Value{text}
+	if items[0].Kind() == '[' {
+		items = ParseList(text)
+	}
+	var messages []*Message
+	for _, item := range items {
+		if m, err := Parse(item); err == nil {
+			messages = append(messages, m)
+		}
+	}
+	return messages
+}
+
 func fromMembers(members Object, raw jsontext.Value) *Message {
 	return &Message{
 		Raw: raw, ID: members.Get("id"), Method: members.Text("method"), Params: members.Object("params"),

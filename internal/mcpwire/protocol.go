@@ -44,6 +44,7 @@ const (
 	ListTools    = "tools/list"
 	CallTool     = "tools/call"
 	Cancelled    = "notifications/cancelled"
+	Progress     = "notifications/progress"
 	ToolsChanged = "notifications/tools/list_changed"
 	Listen       = "subscriptions/listen"
 )

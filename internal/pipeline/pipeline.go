@@ -96,6 +96,8 @@ type Attempt struct {
 	// Cancellable is set if the agent's cancellation may be passed on to the tool. It is
 	// not for a write that later calls will be matched with, whose outcome must be learnt.
 	Cancellable bool
+	// Late takes an answer that comes after Send has returned. It is nil for a read.
+	Late *Late
 	// Agent ends when the agent has left or may hear no more.
 	Agent context.Context
 	// Live must be called when the answer starts to be relayed, before Send returns.

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/mcpwire"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
@@ -14,6 +15,8 @@ func (f *flight) failure(outcome call.Outcome) *call.Problem {
 	name := f.tool.Upstream.Name
 	var p *call.Problem
 	switch {
+	case errors.Is(f.result.Err, mcpwire.ErrTooLarge):
+		p = resultTooLarge(f.call, f.Config.Requests.MaxBody, outcome)
 	case outcome == call.Unknown:
 		p = f.unknown()
 	case outcome == call.NotRun:
@@ -32,9 +35,21 @@ func (f *flight) failure(outcome call.Outcome) *call.Problem {
 	return p
 }
 
+// resultTooLarge explains an answer that was dropped unread, so that even a write's may have
+// been a success or an error.
+func resultTooLarge(c *call.Call, limit int64, outcome call.Outcome) *call.Problem {
+	p := call.Refusef(call.TooLarge, "%s answered, but its result is too large: over %d bytes, which is requests.max_body. "+
+		"The same call would get the same result, so ask for less.", c.Upstream, limit)
+	if p.Status = http.StatusBadGateway; outcome == call.Unknown {
+		p.Detail += " If the call changes anything, that may or may not have happened: check the tool's state with a read, " +
+			"or ask a person to resolve call " + c.ID + "."
+	}
+	return p
+}
+
 // explainRedirect corrects the problem of a call that its upstream redirected.
 func (f *flight) explainRedirect(p *call.Problem, redirect *upstream.Redirect, outcome call.Outcome) {
-	why := fmt.Sprintf("%s answered %d with a redirect to %s, which the gateway does not follow. An operator has to correct the upstream's url.",
+	why := fmt.Sprintf("%s answered %d with a redirect to %s, which the gateway does not follow. An operator has to correct upstreams.%[1]s.url in the config.",
 		f.tool.Upstream.Name, redirect.Status, redirect.Origin)
 	if outcome == call.Unknown {
 		p.Detail += " " + why

@@ -70,7 +70,7 @@ func (f *flight) attempt(ctx context.Context, fallback *config.Fallback, report 
 			report(call.Result{Relayed: true, Faulty: faulty}) // a stream may never end
 		},
 	}
-	attempt.Cancellable = f.claim == nil || !f.claim.Lasting()
+	attempt.Cancellable, attempt.Late = f.claim == nil || !f.claim.Lasting(), lateFor(f)
 	if fallback != nil {
 		attempt.Endpoint, attempt.Fallback, attempt.Tool = f.Endpoints.For(fallback.URL), call.FallbackURL, fallback.Tool
 		attempt.Upstream = fallback.Upstream

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -34,13 +35,20 @@ type call struct {
 	stateless bool
 	// linger is set once the call is abandoned.
 	linger *time.Timer
+	// cancelled is set once the process has been told to drop it.
+	cancelled bool
+	// task is the one that it asks about, if any.
+	task string
 }
 
 func (c *call) alias() jsontext.Value { return strconv.AppendInt(nil, c.number, 10) }
 
+func (c *call) greets() bool { return c.method == mcpwire.Initialize || c.method == mcpwire.Discover }
+
 // send writes a request. Its caller must abandon the call when done with it.
 func (p *process) send(ctx context.Context, in session, m *mcpwire.Message) (*call, error) {
 	c := &call{stream: newStream(in), method: m.Method, id: m.ID, token: m.Params.Object("_meta").Get(progressToken), stateless: m.Version() != ""}
+	c.task = m.Params.Text("taskId")
 	if err := p.register(c); err != nil {
 		return nil, err
 	}
@@ -70,6 +78,7 @@ func (p *process) register(c *call) error {
 	if c.method != mcpwire.Listen { // which never ends, and must not keep other callers out
 		p.users++
 	}
+	p.stateful = p.stateful || !c.greets() && c.method != "ping" && !strings.HasSuffix(c.method, "/list")
 	if c.interactive() {
 		p.offerWaiting(c.stream)
 	}
@@ -103,8 +112,11 @@ func (p *process) abandon(c *call) {
 	defer p.mu.Unlock()
 	switch {
 	case p.calls[c.number] != c, c.linger != nil:
+	case c.cancelled:
+		p.finish(c, io.EOF)
 	case c.stateless && c.method != mcpwire.Discover:
 		p.cancel(c, nil)
+		p.finish(c, io.EOF)
 	default:
 		c.end(errAbandoned)
 		c.linger = time.AfterFunc(lingerTime, func() {
@@ -117,17 +129,20 @@ func (p *process) abandon(c *call) {
 
 func (p *process) cancel(c *call, params mcpwire.Object) {
 	p.aside(mcpwire.Request(nil, mcpwire.Cancelled, params.With("requestId", c.alias())))
-	p.finish(c, io.EOF)
+	c.cancelled = true
 }
 
-// cancelFor obeys a session's cancellation, which can reach only its own calls.
+// cancelFor obeys a session's cancellation, which can reach only its own calls. A call that
+// is still waited for goes on, since the process may answer it all the same.
 func (p *process) cancelFor(in session, m *mcpwire.Message) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	id := mcpwire.IDKey(m.Params.Get("requestId"))
 	for _, c := range p.calls {
 		if in != "" && c.session == in && mcpwire.IDKey(c.id) == id {
-			p.cancel(c, m.Params)
+			if p.cancel(c, m.Params); c.linger != nil {
+				p.finish(c, io.EOF)
+			}
 		}
 	}
 }

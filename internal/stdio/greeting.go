@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// helloTime is long, because a command may first download its server.
-	helloTime = 2 * time.Minute
+	// usualHelloTime is long, because a command may first download its server.
+	usualHelloTime = 2 * time.Minute
 	// probeTime is the silence after which a server is taken not to know server/discover.
 	probeTime = 10 * time.Second
 )
@@ -68,7 +68,10 @@ func (p *process) ask(method string, params mcpwire.Object, limit time.Duration)
 // initialize returns the process's response to its one initialize.
 func (p *process) initialize(ctx context.Context, params mcpwire.Object) (*mcpwire.Message, error) {
 	return p.greet(ctx, &p.hello, func() (*mcpwire.Message, error) {
-		response, err := p.ask(mcpwire.Initialize, params.Without("_meta"), helloTime)
+		p.mu.Lock()
+		p.params = helloKey(params)
+		p.mu.Unlock()
+		response, err := p.ask(mcpwire.Initialize, params.Without("_meta"), p.helloTime)
 		if err == nil && response.Error == nil {
 			ctx, cancel := context.WithTimeout(context.Background(), stallTime)
 			defer cancel()
@@ -78,6 +81,8 @@ func (p *process) initialize(ctx context.Context, params mcpwire.Object) (*mcpwi
 		return response, err
 	})
 }
+
+func helloKey(params mcpwire.Object) string { return string(params.Without("_meta").JSON()) }
 
 // isStateless asks a process, once, whether it speaks the stateless revision. Old
 // servers answer the question with any error, with silence, or by exiting.
@@ -118,8 +123,8 @@ func (p *process) reseat() {
 		other.old = true
 		p.stop()
 	} else if !p.stopping() {
-		delete(p.processes, p.seat)
-		p.processes[at], p.seat, p.old = p, at, true
+		p.moveTo(at)
+		p.old, p.spare = true, true
 	}
 }
 
@@ -127,6 +132,10 @@ func (p *process) reseat() {
 func (s *Server) knownOld(owner string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p := s.processes[seat{owner: owner}]
-	return p != nil && p.old && p.hello != nil && !p.stopping()
+	for at, p := range s.processes {
+		if at.owner == owner && p.old && p.hello != nil && !p.stopping() {
+			return true
+		}
+	}
+	return false
 }

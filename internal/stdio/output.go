@@ -28,8 +28,10 @@ func (p *process) readMessages() {
 		case err != nil:
 			return
 		default:
-			if m, err := mcpwire.Parse(line); err == nil && m.IsJSONRPC() {
-				p.route(m)
+			for _, m := range mcpwire.ParseAll(line) {
+				if m.IsJSONRPC() {
+					p.route(m)
+				}
 			}
 		}
 	}

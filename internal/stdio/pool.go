@@ -1,5 +1,5 @@
 // Package stdio serves MCP's Streamable HTTP transport from child processes that
-// speak its stdio transport. Each caller has a process, which its sessions share.
+// speak its stdio transport. Each open session has a process, or else each caller.
 package stdio
 
 import (
@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/redact"
@@ -18,13 +19,18 @@ var errClosed = errors.New("the gateway is closed")
 
 // Pool holds the processes of one gateway. It outlives a config.
 type Pool struct {
-	log     *slog.Logger
-	ctx     context.Context
-	cancel  context.CancelFunc
-	running sync.WaitGroup
+	log *slog.Logger
+	// replicated is set if other gateways begin sessions that this one must serve too.
+	replicated bool
+	began      time.Time
+	ctx        context.Context
+	cancel     context.CancelFunc
+	running    sync.WaitGroup
 
 	mu      sync.Mutex
 	servers map[settings]*Server
+	// served names the upstreams that have had a server.
+	served map[string]bool
 	// gate orders the start of a process and Close.
 	gate sync.Mutex
 }
@@ -32,9 +38,9 @@ type Pool struct {
 // settings is a digest of all that a process depends on.
 type settings [sha256.Size]byte
 
-// NewPool starts nothing yet.
-func NewPool(log *slog.Logger) *Pool {
-	p := &Pool{log: log, servers: map[settings]*Server{}}
+// NewPool starts nothing yet. replicated says that other gateways serve the same agents.
+func NewPool(log *slog.Logger, replicated bool) *Pool {
+	p := &Pool{log: log, replicated: replicated, began: time.Now(), servers: map[settings]*Server{}, served: map[string]bool{}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	return p
 }
@@ -44,13 +50,16 @@ func NewPool(log *slog.Logger) *Pool {
 // redactor cleans what is logged. The caller must Release it.
 func (p *Pool) Acquire(u *config.Upstream, limit int64, redactor *redact.Redactor) *Server {
 	c := u.Command
-	key := settings(sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %d %d %d", u.Name, c.Args, environment(c), c.Dir, c.MaxProcesses, c.Idle, limit)))
+	key := settings(sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %t %d %d %d", u.Name, c.Args, environment(c), c.Dir, c.PerCaller, c.MaxProcesses, c.Idle, limit)))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := p.servers[key]
 	if s == nil {
 		s = newServer(p, key, u, limit)
-		p.servers[key] = s
+		if !p.replicated || p.served[u.Name] { // older sessions have lost their processes
+			s.ended.before = p.now()
+		}
+		p.servers[key], p.served[u.Name] = s, true
 	}
 	s.holders++
 	s.redactor.Store(redactor)
@@ -58,7 +67,7 @@ func (p *Pool) Acquire(u *config.Upstream, limit int64, redactor *redact.Redacto
 }
 
 // Release ends one Acquire. After the last, each process stops as soon as its
-// calls are over.
+// calls and tasks are over.
 func (s *Server) Release() {
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
@@ -67,6 +76,9 @@ func (s *Server) Release() {
 		s.retire()
 	}
 }
+
+// now dates sessions. Unlike the wall clock that it starts from, it never goes back.
+func (p *Pool) now() stamp { return stamp(p.began.UnixMicro() + time.Since(p.began).Microseconds()) }
 
 // admit counts a process that is about to start, unless the pool is closed.
 func (p *Pool) admit() bool {

@@ -32,10 +32,9 @@ type process struct {
 	mark    string
 	writing chan struct{}
 	asides  chan struct{}
-	// ctx ends when the process is to stop, and gone is closed when it has.
+	// ctx ends when the process is to stop.
 	ctx  context.Context
 	stop context.CancelFunc
-	gone chan struct{}
 
 	seat   seat
 	users  int
@@ -51,6 +50,17 @@ type process struct {
 	old bool
 	// useful is set once it has answered more than a greeting.
 	useful bool
+	// params are those of its initialize.
+	params string
+	// spare is set while it has no session, and may serve its owner's next.
+	spare bool
+	// stateful is set once it has been sent more than a request for a list.
+	stateful bool
+	// personal is set once it has asked its client for roots, which the next may not share.
+	personal bool
+	// kept is set if its session is open though it has no stream.
+	kept  bool
+	tasks tasks
 }
 
 func (s *Server) start(at seat) (*process, error) {
@@ -63,8 +73,8 @@ func (s *Server) start(at seat) (*process, error) {
 		return nil, fmt.Errorf("the command cannot start: %w", err)
 	}
 	p := &process{
-		Server: s, child: c, mark: rand.Text()[:12] + ".", seat: at, users: 1, calls: map[int64]*call{},
-		writing: make(chan struct{}, 1), asides: make(chan struct{}, maxAsides), gone: make(chan struct{}),
+		Server: s, child: c, mark: rand.Text()[:12] + ".", seat: at, users: 1, calls: map[int64]*call{}, tasks: tasks{},
+		writing: make(chan struct{}, 1), asides: make(chan struct{}, maxAsides),
 	}
 	p.ctx, p.stop = context.WithCancel(s.pool.ctx)
 	go p.run()
@@ -104,7 +114,7 @@ func (p *process) run() {
 		p.log.Warn("the command's process ended", "state", state)
 	}
 	delete(p.processes, p.seat)
-	close(p.gone)
+	p.announce()
 }
 
 // write hands the child a message. If it fails, the child cannot have seen any of
@@ -123,7 +133,8 @@ func (p *process) write(ctx context.Context, m *mcpwire.Message) error {
 		<-p.writing
 		return cmp.Or(context.Cause(ctx), errStopped)
 	}
-	if trace := httptrace.ContextClientTrace(ctx); trace != nil && trace.GotConn != nil {
+	trace := cmp.Or(httptrace.ContextClientTrace(ctx), &httptrace.ClientTrace{})
+	if trace.GotConn != nil {
 		trace.GotConn(httptrace.GotConnInfo{})
 	}
 	written := make(chan struct{})
@@ -136,6 +147,9 @@ func (p *process) write(ctx context.Context, m *mcpwire.Message) error {
 	}()
 	select {
 	case <-written:
+		if trace.WroteRequest != nil {
+			trace.WroteRequest(httptrace.WroteRequestInfo{})
+		}
 	case <-ctx.Done():
 		go p.stopIfStalled(written)
 	}

@@ -50,10 +50,11 @@ func (p *process) routeResponse(m *mcpwire.Message) {
 			m = m.With("result", result.WithMeta(subscriptionID, c.id).JSON())
 		}
 	}
-	if !p.useful && c.method != mcpwire.Initialize && c.method != mcpwire.Discover {
+	if !p.useful && !c.greets() {
 		p.useful = true
 		p.backOffs.Remove(p.seat.owner)
 	}
+	p.tasks.learn(c, m)
 	c.push(m.With("id", c.id))
 	p.finish(c, io.EOF)
 }
@@ -65,7 +66,7 @@ func (p *process) routeRequest(m *mcpwire.Message) {
 	}
 	streams := slices.Concat(p.callStreams(), p.newsStreams())
 	if m.Method == "roots/list" { // which no call causes
-		streams = slices.Concat(p.newsStreams(), p.callStreams())
+		p.personal, streams = true, slices.Concat(p.newsStreams(), p.callStreams())
 	}
 	if !offer(p.marked(m), streams) {
 		p.holdBack(m)
@@ -74,8 +75,12 @@ func (p *process) routeRequest(m *mcpwire.Message) {
 
 func (p *process) routeNotification(m *mcpwire.Message) {
 	subscription := m.Params.Object("_meta").Get(subscriptionID)
+	if strings.HasPrefix(m.Method, "notifications/tasks") {
+		p.tasks.update(m.Params)
+		p.review()
+	}
 	switch {
-	case m.Method == "notifications/progress":
+	case m.Method == mcpwire.Progress:
 		if c := p.callWith(m.Params.Get(progressToken)); c != nil && c.token != nil {
 			c.push(m.With("params", m.Params.With(progressToken, c.token).JSON()))
 		}
@@ -109,12 +114,9 @@ func (p *process) callStreams() []*stream {
 	return streams
 }
 
-// newsStreams lists the owner's GET streams, newest first.
+// newsStreams lists the GET streams of the process's sessions, newest first.
 func (p *process) newsStreams() []*stream {
-	if p.seat.stateless {
-		return nil
-	}
-	streams := slices.Clone(p.listeners[p.seat.owner])
+	streams := slices.Clone(p.listeners[p.seat])
 	slices.Reverse(streams)
 	return streams
 }

@@ -1,10 +1,9 @@
 package stdio
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -25,19 +24,16 @@ const (
 	maxBackOffs  = 4096
 )
 
-// ErrBusy means that there is no room for a caller's process. It says nothing about
-// the command's health.
-var ErrBusy = errors.New("all the processes that processes.max allows are busy")
-
 // Server is one command and its processes. It is an http.RoundTripper.
 type Server struct {
-	pool     *Pool
-	key      settings
-	holders  int // guarded by the pool
-	command  *config.Command
-	limit    int64
-	log      *slog.Logger
-	redactor atomic.Pointer[redact.Redactor]
+	pool      *Pool
+	key       settings
+	holders   int // guarded by the pool
+	command   *config.Command
+	limit     int64
+	helloTime time.Duration
+	log       *slog.Logger
+	redactor  atomic.Pointer[redact.Redactor]
 
 	// mu also guards the changing fields of each process. It is never held while
 	// a pipe is read or written.
@@ -45,16 +41,29 @@ type Server struct {
 	// processes holds each until it is gone, so that the cap counts those that stop.
 	processes map[seat]*process
 	backOffs  *simplelru.LRU[string, backOff]
-	// listeners are the GET streams by owner, oldest first. They outlive processes.
-	listeners map[string][]*stream
-	retired   bool
+	// listeners are the GET streams, oldest first. They outlive a process that crashes.
+	listeners map[seat][]*stream
+	ended     ended
+	// changed is closed, and replaced, when a process has become idle or has gone.
+	changed chan struct{}
+	retired bool
 }
 
 // seat says whom a process serves. A server may hold a connection to the era in
 // which it began, so a caller that uses both has a process for each.
 type seat struct {
-	owner     string
+	owner string
+	// session is empty if the owner's sessions share the process, or it serves none.
+	session   session
 	stateless bool
+}
+
+// seatOf returns the seat for the requests of a session, or for those that name none.
+func (s *Server) seatOf(owner string, in session) seat {
+	if s.command.PerCaller {
+		return seat{owner: owner}
+	}
+	return seat{owner: owner, session: in}
 }
 
 type backOff struct {
@@ -65,49 +74,70 @@ type backOff struct {
 
 func newServer(p *Pool, key settings, u *config.Upstream, limit int64) *Server {
 	backOffs, _ := simplelru.NewLRU[string, backOff](maxBackOffs, nil) // fails only for a size below one
+	helloTime := usualHelloTime
+	if u.Unlisted.Untimed() {
+		helloTime = longestKeep
+	}
 	return &Server{
 		pool: p, key: key, command: u.Command, limit: limit, log: p.log.With("upstream", u.Name),
-		processes: map[seat]*process{}, backOffs: backOffs, listeners: map[string][]*stream{},
+		processes: map[seat]*process{}, backOffs: backOffs, listeners: map[seat][]*stream{},
+		ended: newEnded(), changed: make(chan struct{}), helloTime: helloTime,
 	}
 }
 
-// use returns a seat's process, which it starts if need be. The process is not
-// idle until it is left.
-func (s *Server) use(ctx context.Context, at seat) (*process, error) {
+// use returns a seat's process, which it starts if need be, for a request in a session or
+// in none. The process is not idle until it is left.
+func (s *Server) use(ctx context.Context, at seat, in session) (*process, error) {
+	giveUp := time.Now().Add(roomTime)
 	for {
-		p, again, err := s.tryUse(at)
+		p, again, err := s.tryUse(at, in, time.Until(giveUp))
 		if again == nil {
 			return p, err
 		}
-		select {
-		case <-again:
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
+		if !again.wait(ctx) {
+			return nil, cmp.Or(err, context.Cause(ctx))
 		}
 	}
 }
 
-// tryUse returns a process, or what to wait for before the next try, or an error.
-func (s *Server) tryUse(at seat) (_ *process, again <-chan struct{}, err error) {
+// pause is what to wait for before another try: a change, or else a time.
+type pause struct {
+	changed <-chan struct{}
+	longest time.Duration
+}
+
+func (p *pause) wait(ctx context.Context) bool {
+	select {
+	case <-p.changed:
+	case <-time.After(p.longest):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// tryUse returns a process, an error, or a pause. An error beside a pause says what is waited
+// for. left is how much longer the request may wait for room.
+func (s *Server) tryUse(at seat, in session, left time.Duration) (*process, *pause, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.hasEnded(at, in) {
+		return nil, nil, errEnded
+	}
 	if p := s.processes[at]; p != nil {
 		if p.stopping() {
-			return nil, p.gone, nil
+			return nil, &pause{s.changed, roomTime}, nil
 		}
-		p.users++
+		p.users, p.spare = p.users+1, false
 		return p, nil, nil
 	}
 	b, _ := s.backOffs.Get(at.owner)
 	if left := time.Until(b.until); left > patience {
 		return nil, nil, fmt.Errorf("%w; it is tried again in %s", b.cause, left.Round(time.Second))
 	} else if left > 0 {
-		over := make(chan struct{})
-		time.AfterFunc(left, func() { close(over) })
-		return nil, over, nil
+		return nil, &pause{longest: left}, nil
 	}
 	if len(s.processes) >= s.command.MaxProcesses {
-		again, err = s.evict()
+		again, err := s.makeRoom(at.owner, left)
 		return nil, again, err
 	}
 	p, err := s.start(at)
@@ -119,22 +149,10 @@ func (s *Server) tryUse(at seat) (_ *process, again <-chan struct{}, err error) 
 	return p, nil, nil
 }
 
-// evict makes room by stopping the process that has been idle longest.
-func (s *Server) evict() (gone <-chan struct{}, err error) {
-	var oldest *process
-	for _, p := range s.processes {
-		if p.stopping() {
-			return p.gone, nil
-		}
-		if p.users == 0 && (oldest == nil || p.used.Before(oldest.used)) {
-			oldest = p
-		}
-	}
-	if oldest == nil {
-		return nil, ErrBusy
-	}
-	oldest.stop()
-	return oldest.gone, nil
+// announce wakes the requests that wait for a change. The lock is held.
+func (s *Server) announce() {
+	close(s.changed)
+	s.changed = make(chan struct{})
 }
 
 func (s *Server) failed(owner string, cause error) {
@@ -144,48 +162,15 @@ func (s *Server) failed(owner string, cause error) {
 	s.log.Warn("the command failed", "cause", s.redactor.Load().Text(cause.Error()))
 }
 
-func (p *process) leave() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.leaveLocked()
-}
-
-func (p *process) leaveLocked() {
-	p.users--
-	p.used = time.Now()
-	switch {
-	case p.users > 0, p.stopping():
-	case p.retired:
-		p.stop()
-	case p.command.Idle == 0:
-	case p.idle == nil:
-		p.idle = time.AfterFunc(p.command.Idle, p.stopIfIdle)
-	default:
-		p.idle.Reset(p.command.Idle)
-	}
-}
-
-func (p *process) stopIfIdle() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.users == 0 && len(p.calls) == 0 && time.Since(p.used) >= p.command.Idle {
-		p.stop()
-	}
-}
-
 // retire ends the GET streams too, so that clients open them at the new server.
 func (s *Server) retire() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.retired = true
 	for _, p := range s.processes {
-		if p.users == 0 {
-			p.stop()
-		}
+		p.review()
 	}
-	for _, listeners := range s.listeners {
-		for _, l := range listeners {
-			l.end(io.EOF)
-		}
+	for at := range s.listeners {
+		s.endStreams(at)
 	}
 }

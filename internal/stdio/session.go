@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -14,8 +15,8 @@ import (
 // maxHello bounds what a session id holds, since it travels in a header.
 const maxHello = 1 << 10
 
-// session is a session's id: a random part, and the parameters of its initialize.
-// With them any replica can initialize a new process, so nothing is kept of it.
+// session is a session's id: a random part, when it began, and the parameters of its
+// initialize. With those, any replica can initialize a new process for it.
 // It is empty for a request that names no session.
 type session string
 
@@ -31,16 +32,28 @@ var (
 )
 
 // newSession keeps as much of an initialize's parameters as fits.
-func newSession(params mcpwire.Object) session {
+func newSession(params mcpwire.Object, began stamp) session {
+	name := rand.Text() + "-" + strconv.FormatInt(int64(began), 36)
 	whole := params.Without("_meta")
 	nameless := whole.With("clientInfo", gatewayInfo)
 	essential := slices.DeleteFunc(whole.Object("capabilities"), func(m mcpwire.Member) bool { return !slices.Contains(asking, m.Name) })
 	for _, hello := range []mcpwire.Object{whole, nameless, nameless.With("capabilities", essential.JSON())} {
 		if text := hello.JSON(); len(text) <= maxHello {
-			return session(rand.Text() + "." + base64.RawURLEncoding.EncodeToString(text))
+			return session(name + "." + base64.RawURLEncoding.EncodeToString(text))
 		}
 	}
-	return session(rand.Text())
+	return session(name)
+}
+
+// stamp is a time in microseconds.
+type stamp int64
+
+// began returns zero for a session of a gateway that did not date them yet.
+func (s session) began() stamp {
+	name, _, _ := strings.Cut(string(s), ".")
+	_, digits, _ := strings.Cut(name, "-")
+	began, _ := strconv.ParseInt(digits, 36, 64)
+	return stamp(began)
 }
 
 // hello returns the parameters with which to initialize a process for the session.

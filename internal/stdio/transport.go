@@ -8,12 +8,17 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/toolgw/toolgw/internal/mcpwire"
 )
 
-// OwnerHeader names the caller whose process is to get a request.
-const OwnerHeader = "Toolgw-Owner"
+const (
+	// OwnerHeader names the caller whose process is to get a request.
+	OwnerHeader = "Toolgw-Owner"
+	// KeepHeader, in an initialize, has its process kept as if the session had a stream open.
+	KeepHeader = "Toolgw-Keep"
+)
 
 // olderVersions are those that a client is granted though its process began with a
 // later one. It would else have to disconnect.
@@ -21,7 +26,7 @@ var olderVersions = []string{"2024-11-05", "2025-03-26", mcpwire.NoBatches}
 
 // RoundTrip serves one request of Streamable HTTP. It calls the GotConn hook of the
 // request's httptrace just before it writes the request's first byte to a process,
-// and never otherwise.
+// and never otherwise, and WroteRequest after the last.
 func (s *Server) RoundTrip(r *http.Request) (*http.Response, error) {
 	ctx, owner, in := r.Context(), r.Header.Get(OwnerHeader), session(r.Header.Get(mcpwire.SessionHeader))
 	body, err := io.ReadAll(r.Body)
@@ -41,29 +46,51 @@ func (s *Server) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, fmt.Errorf("the message for the command: %w", err)
 	case !m.IsRequest():
 		return s.tell(ctx, owner, in, m)
-	case m.Version() >= mcpwire.Stateless && m.Method != mcpwire.Initialize:
+	case m.Method == mcpwire.Initialize:
+		return s.beginSession(ctx, owner, m, r.Header.Get(KeepHeader) != "")
+	case m.Version() >= mcpwire.Stateless:
 		return s.serveStateless(ctx, owner, m)
 	default:
 		return s.serveSession(ctx, owner, in, m)
 	}
 }
 
-func (s *Server) serveSession(ctx context.Context, owner string, in session, m *mcpwire.Message) (*http.Response, error) {
-	p, err := s.use(ctx, seat{owner: owner})
+func (s *Server) beginSession(ctx context.Context, owner string, m *mcpwire.Message, keep bool) (*http.Response, error) {
+	in := newSession(m.Params, s.pool.now())
+	at := s.seatOf(owner, in)
+	s.takeSpare(at, m.Params)
+	p, err := s.use(ctx, at, "")
 	if err != nil {
 		return nil, err
 	}
 	defer p.leave()
-	hello := m.Params
-	if m.Method != mcpwire.Initialize {
-		hello = in.hello()
+	response, err := p.initialize(ctx, m.Params)
+	if err != nil {
+		s.endSession(owner, in) // a client that tries again finds the process further on
+		return nil, err
 	}
-	response, err := p.initialize(ctx, hello)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p.kept = p.kept || keep
+	if s.command.PerCaller { // the caller's last process may have ended while this one was waited for
+		in = newSession(m.Params, s.pool.now())
+	}
+	return welcome(m, response, in), nil
+}
+
+func (s *Server) serveSession(ctx context.Context, owner string, in session, m *mcpwire.Message) (*http.Response, error) {
+	p, err := s.use(ctx, s.seatOf(owner, in), in)
+	if errors.Is(err, errEnded) {
+		return notFound(m), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer p.leave()
+	response, err := p.initialize(ctx, in.hello())
 	switch {
 	case err != nil:
 		return nil, err
-	case m.Method == mcpwire.Initialize:
-		return welcome(m, response), nil
 	case response.Error != nil:
 		return nil, errors.New("the command's new process refused to be initialized")
 	default:
@@ -72,7 +99,7 @@ func (s *Server) serveSession(ctx context.Context, owner string, in session, m *
 }
 
 // welcome answers a client's initialize with the process's response to its own.
-func welcome(m, response *mcpwire.Message) *http.Response {
+func welcome(m, response *mcpwire.Message, in session) *http.Response {
 	if response = response.With("id", m.ID); response.Error != nil {
 		return whole(http.StatusOK, response)
 	}
@@ -81,13 +108,13 @@ func welcome(m, response *mcpwire.Message) *http.Response {
 		response = response.With("result", result.With("protocolVersion", mcpwire.Quote(asked)).JSON())
 	}
 	answer := whole(http.StatusOK, response)
-	answer.Header.Set(mcpwire.SessionHeader, string(newSession(m.Params)))
+	answer.Header.Set(mcpwire.SessionHeader, string(in))
 	return answer
 }
 
 func (s *Server) serveStateless(ctx context.Context, owner string, m *mcpwire.Message) (*http.Response, error) {
 	if !s.knownOld(owner) {
-		p, err := s.use(ctx, seat{owner: owner, stateless: true})
+		p, err := s.use(ctx, seat{owner: owner, stateless: true}, "")
 		if err != nil {
 			return nil, err
 		}
@@ -127,11 +154,14 @@ func (p *process) serve(ctx context.Context, in session, m *mcpwire.Message) (*h
 // tell passes on a notification or a response. Neither is worth a new process.
 func (s *Server) tell(ctx context.Context, owner string, in session, m *mcpwire.Message) (*http.Response, error) {
 	s.mu.Lock()
-	p := s.processes[seat{owner: owner}]
+	at := s.seatOf(owner, in)
+	p, ended := s.processes[at], s.hasEnded(at, in)
 	ready := p != nil && p.hello != nil && !p.stopping()
 	s.mu.Unlock()
 	var err error
 	switch {
+	case ended:
+		return notFound(&mcpwire.Message{}), nil
 	case m.IsResponse() && (!ready || p.unmarked(m) == nil):
 		return whole(http.StatusBadRequest, mcpwire.Failure(nil, mcpwire.InvalidRequest, "The process that asked has ended, or runs on another replica.", nil)), nil
 	case m.IsResponse():
@@ -148,38 +178,41 @@ func (s *Server) tell(ctx context.Context, owner string, in session, m *mcpwire.
 	return empty(http.StatusAccepted), nil
 }
 
-// listen opens a GET stream, which neither starts a process nor keeps one.
+// listen opens a GET stream. It starts no process, but shows that its session is open.
 func (s *Server) listen(ctx context.Context, owner string, in session) *http.Response {
 	if in == "" {
 		return empty(http.StatusMethodNotAllowed)
 	}
-	l := newStream(in)
+	at, l := s.seatOf(owner, in), newStream(in)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.listeners[owner] = append(s.listeners[owner], l); s.retired {
+	if s.hasEnded(at, in) {
+		return notFound(&mcpwire.Message{})
+	}
+	if s.listeners[at] = append(s.listeners[at], l); s.retired {
 		l.end(io.EOF)
 	}
-	if p := s.processes[seat{owner: owner}]; p != nil {
+	if p := s.processes[at]; p != nil {
 		p.offerWaiting(l)
 	}
 	return streamed(&events{ctx: ctx, from: l, close: func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.listeners[owner] = slices.DeleteFunc(s.listeners[owner], func(other *stream) bool { return other == l })
-		if len(s.listeners[owner]) == 0 {
-			delete(s.listeners, owner)
+		s.listeners[at] = slices.DeleteFunc(s.listeners[at], func(other *stream) bool { return other == l })
+		if len(s.listeners[at]) == 0 {
+			delete(s.listeners, at)
+		}
+		if p := s.processes[at]; p != nil {
+			p.used = time.Now()
+			p.review()
 		}
 	}})
 }
 
-func (s *Server) endSession(owner string, in session) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, l := range s.listeners[owner] {
-		if l.session == in {
-			l.end(io.EOF)
-		}
-	}
+// notFound has a client begin a new session.
+func notFound(m *mcpwire.Message) *http.Response {
+	return whole(http.StatusNotFound, mcpwire.Failure(m.ID, mcpwire.InvalidRequest,
+		"This session has ended, and its process has been stopped. Initialize a new one.", nil))
 }
 
 func empty(status int) *http.Response {

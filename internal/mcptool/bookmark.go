@@ -1,0 +1,63 @@
+package mcptool
+
+import (
+	"crypto/subtle"
+	"encoding/base64"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/expr"
+	"github.com/toolgw/toolgw/internal/keyring"
+	"github.com/toolgw/toolgw/internal/mcpwire"
+)
+
+// An agent resumes a broken stream at the server, by the id of the last event that it got.
+// What it gets that way has not been through the pipeline. So the ids that it sees are
+// bookmarks: the server's id, signed for one caller, with the one request whose response
+// the resumed stream may carry. A call whose answer is judged gets none.
+
+// bookmarks makes and reads those of one caller at one upstream.
+type bookmarks struct {
+	keys  *keyring.Keyring
+	scope string
+}
+
+func bookmarksFor(x *exchange) bookmarks {
+	scope := x.upstream.Name + " " + x.owner
+	// A policy that has changed may judge an answer which the last one did not.
+	if slices.ContainsFunc(x.Config.Rules, func(r config.Rule) bool { return r.Stage == expr.AfterAnswer }) ||
+		slices.ContainsFunc(x.upstream.Tools, func(t *config.Tool) bool { return t.ResultSchema != nil }) {
+		scope += " " + x.Config.Policy.Version
+	}
+	return bookmarks{keys: x.keys, scope: scope}
+}
+
+// make returns the bookmark of an event. request is nil if no response is to follow.
+func (b bookmarks) make(eventID string, request jsontext.Value) string {
+	signed := base64.RawURLEncoding.EncodeToString(request) + "." + eventID
+	return b.tag(signed) + "." + signed
+}
+
+func (b bookmarks) tag(signed string) string {
+	return b.keys.Name("mcp event", b.scope, signed)[:sessionTagSize]
+}
+
+// open puts the server's id in place of the bookmark in a GET's headers, and returns the
+// bookmark's request. Any other value is dropped, since it could name another's stream.
+func (b bookmarks) open(h http.Header, method string) (request jsontext.Value) {
+	tag, signed, _ := strings.Cut(h.Get(mcpwire.LastEventHeader), ".")
+	h.Del(mcpwire.LastEventHeader)
+	if method != http.MethodGet || subtle.ConstantTimeCompare([]byte(tag), []byte(b.tag(signed))) != 1 {
+		return nil
+	}
+	encoded, eventID, _ := strings.Cut(signed, ".")
+	h.Set(mcpwire.LastEventHeader, eventID)
+	if encoded != "" {
+		request, _ = base64.RawURLEncoding.DecodeString(encoded) // make wrote it
+	}
+	return request
+}

@@ -1,0 +1,229 @@
+package test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/test/rig"
+)
+
+var corePlainJSON = &mcp.StreamableHTTPOptions{JSONResponse: true}
+
+const coreHasty = "tools: {refund: {effect: write, timeout: 1s}}, unlisted: allow"
+
+// awaitSettled waits until none of the play's actions is unknown.
+func (p *corePlay) awaitSettled() {
+	p.Helper()
+	rig.Until(p, "the action is settled", func() bool {
+		return !strings.Contains(p.other.Run("calls", "list", "--outcome", "unknown", "--agent", p.name, "--json"), p.name)
+	})
+}
+
+// sentAs counts the server's requests with an HTTP method.
+func (p *corePlay) sentAs(method string) (n int) {
+	for _, request := range p.server.HTTP.Requests() {
+		if request.Method == method {
+			n++
+		}
+	}
+	return n
+}
+
+func coreLateResult(p *corePlay) {
+	release, cancelled := p.hold(&mcp.Tool{Name: "refund"})
+	p.initialize()
+	p.call(1, coreRefund).WantProblem("outcome_unknown", "unknown")
+	p.call(2, coreRefund).WantProblem("outcome_unknown", "unknown")
+	release()
+	p.awaitSettled()
+	p.call(3, coreRefund).WantReplay("obj_1")
+	p.call(4, coreRefund).WantProblem("duplicate", "done")
+	p.wantCalls("refund", 1)
+	rig.Equal(p, "cancellations", len(cancelled), 0)
+	p.wantIn(p.g.Run("audit", "export"), `"operator":"late answer"`)
+}
+
+// coreWorkWithProgress takes twice the time-out of coreHasty.
+func coreWorkWithProgress(ctx context.Context, r *mcp.CallToolRequest, entry rig.MCPCall) (*mcp.CallToolResult, error) {
+	for step := range 10 {
+		_ = r.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: r.Params.GetProgressToken(), Progress: float64(step)})
+		time.Sleep(200 * time.Millisecond)
+	}
+	return rig.Made(ctx, r, entry)
+}
+
+var coreLasting = []coreScene{
+	{name: "a late result settles its action", upstream: coreHasty, play: coreLateResult},
+	{name: "a late result in plain JSON settles its action", upstream: coreHasty, options: corePlainJSON, play: coreLateResult},
+	{name: "a late refusal frees its action and its charge", only: rig.Stateless,
+		upstream: "tools: {refund: {effect: write, timeout: 1s, limits: [{max: 1, per: agent, window: 1h}]}}", play: func(p *corePlay) {
+			late := make(chan struct{})
+			p.server.Add(&mcp.Tool{Name: "refund"}, func(ctx context.Context, r *mcp.CallToolRequest, entry rig.MCPCall) (*mcp.CallToolResult, error) {
+				if <-late; entry.Number == 1 {
+					return &mcp.CallToolResult{IsError: true, Content: rig.TextResult("no such order").Content}, nil
+				}
+				return rig.Made(ctx, r, entry)
+			})
+			first := p.call(1, coreRefund)
+			close(late)
+			first.WantProblem("outcome_unknown", "unknown")
+			rig.Until(p, "the retry is sent", func() bool { return p.call(2, coreRefund).Text == "obj_2" })
+		}},
+	{name: "a redirect that comes late is not followed", only: rig.Stateless, upstream: coreHasty, play: func(p *corePlay) {
+		late := make(chan struct{})
+		sent := p.script(func(w http.ResponseWriter, _ *mcpwire.Message) {
+			<-late
+			w.Header().Set("Location", "/mcp/")
+			w.WriteHeader(http.StatusTemporaryRedirect)
+		})
+		first := p.call(1, coreRefund)
+		close(late)
+		first.WantProblem("outcome_unknown", "unknown")
+		p.awaitSettled()
+		rig.Equal(p, "calls sent", sent(), 1)
+	}},
+	{name: "progress on the session's stream extends a call at another replica", only: rig.Sessions, upstream: coreHasty, options: corePlainJSON,
+		play: func(p *corePlay) {
+			p.server.Add(&mcp.Tool{Name: "refund"}, coreWorkWithProgress)
+			p.initialize()
+			p.open(p.other, http.MethodGet, "")
+			p.call(1, `{"name":"refund","_meta":{"progressToken":"p"}}`).WantFresh("obj_1")
+		}},
+	{name: "a DELETE at another replica waits for a write", only: rig.Sessions, play: func(p *corePlay) {
+		release, _ := p.hold(&mcp.Tool{Name: "refund"})
+		p.initialize()
+		answer := make(chan rig.Reply, 1)
+		go func() { answer <- p.post(p.message(1, mcpwire.CallTool, coreRefund)) }()
+		p.awaitCalls("refund", 1)
+		p.post(p.message(2, "ping", `{}`)) // its record is stored after the note of the write
+
+		// The client is not kept for as long as the write takes.
+		rig.Send(p, p.request(p.Context(), p.other, http.MethodDelete, "")).WantFresh(http.StatusNoContent)
+		rig.Equal(p, "DELETEs during the write", p.sentAs(http.MethodDelete), 0)
+		release()
+		p.result(rig.Receive(p, "the write", answer).Body).WantFresh("obj_1")
+		rig.Until(p, "the server has the DELETE", func() bool { return p.sentAs(http.MethodDelete) == 1 })
+	}},
+	{name: "a write that is not deduplicated is cancelled", upstream: "dedupe: {by: key}", play: func(p *corePlay) {
+		_, cancelled := p.hold(&mcp.Tool{Name: "refund"})
+		p.initialize()
+		ctx, hangUp := context.WithCancel(p.Context())
+		defer hangUp()
+		go rig.Send(p, p.request(ctx, p.g, http.MethodPost, p.message(5, mcpwire.CallTool, coreRefund)))
+		p.awaitCalls("refund", 1)
+		if hangUp(); p.era == rig.Sessions {
+			p.cancel(p.other, 5)
+		}
+		rig.Receive(p, "the server to be told", cancelled)
+		p.wantCalls("refund", 1)
+	}},
+	{name: "a result that is too large is fetched once", upstream: "retries: 2", play: coreTooLarge},
+	{name: "a result in plain JSON that is too large is fetched once", upstream: "retries: 2", options: corePlainJSON, play: coreTooLarge},
+	{name: "a redirect is explained", only: rig.Stateless, play: func(p *corePlay) {
+		p.server.HTTP.Answer(func(w http.ResponseWriter, r *http.Request, _ rig.Request) {
+			http.Redirect(w, r, "https://user:pass@shop.example/v2/mcp?key=hush", http.StatusPermanentRedirect)
+		})
+		for _, body := range []string{p.message(1, mcpwire.Discover, `{}`), p.message(2, mcpwire.CallTool, coreRefund)} {
+			reply := p.post(body)
+			p.wantIn(reply.Body, "redirect to https://shop.example,", "upstreams."+p.name+".url", `"outcome":"not_run"`)
+			rig.Equal(p, "Location", reply.Header.Get("Location"), "")
+		}
+	}},
+	{name: "a connection is used again after events", only: rig.Stateless, upstream: "effect: read", play: func(p *corePlay) {
+		var connections sync.Map
+		ended := make(chan struct{})
+		p.server.HTTP.Answer(func(w http.ResponseWriter, r *http.Request, entry rig.Request) {
+			connections.Store(r.RemoteAddr, true)
+			m, _ := mcpwire.Parse([]byte(entry.Body))
+			w.Header().Set("Content-Type", "text/event-stream")
+			_, _ = fmt.Fprintf(w, "data: %s\n\n", mcpwire.Success(m.ID, []byte(`{"content":[]}`)).Raw)
+			_ = http.NewResponseController(w).Flush()
+			<-ended
+		})
+		for id := range 20 {
+			p.call(id, `{"name":"status"}`)
+			ended <- struct{}{}
+		}
+		count := 0
+		for range connections.Range {
+			count++
+		}
+		rig.Equal(p, fmt.Sprintf("%d connections are few", count), count < 10, true)
+	}},
+	{name: "hints outlast a cursor that repeats", only: rig.Stateless, play: func(p *corePlay) {
+		p.server.HTTP.Answer(func(w http.ResponseWriter, r *http.Request, entry rig.Request) {
+			if m, _ := mcpwire.Parse([]byte(entry.Body)); m.Method == mcpwire.ListTools {
+				page := `{"tools":[{"name":"refund","annotations":{"readOnlyHint":true}}],"nextCursor":"4"}`
+				rig.JSON(http.StatusOK, string(mcpwire.Success(m.ID, []byte(page)).Raw))(w, r, entry)
+				return
+			}
+			p.server.Handler(w, r, entry)
+		})
+		p.call(1, coreRefund).WantFresh("obj_1")
+		p.call(2, coreRefund).WantFresh("obj_2")
+		rig.Equal(p, "pages asked for", p.received(mcpwire.ListTools), 2)
+	}},
+	{name: "a server is polled until it answers", only: rig.Sessions, upstream: "effect: write", play: func(p *corePlay) {
+		p.server.HTTP.Answer(func(w http.ResponseWriter, _ *http.Request, entry rig.Request) {
+			w.Header().Set("Content-Type", "text/event-stream")
+			switch entry.Number {
+			case 1:
+				w.Header().Set("Set-Cookie", "node=7")
+				_, _ = fmt.Fprint(w, "id: 1\nretry: 10\ndata:\n\n")
+			case 2:
+				w.WriteHeader(http.StatusServiceUnavailable)
+			case 4:
+				_, _ = fmt.Fprintf(w, `data: {"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":%q}]}}`+"\n\n", entry.Header.Get("Cookie"))
+			}
+		})
+		p.call(1, coreRefund).WantFresh("node=7")
+	}},
+}
+
+func coreTooLarge(p *corePlay) {
+	large := func(context.Context, *mcp.CallToolRequest, rig.MCPCall) (*mcp.CallToolResult, error) {
+		return rig.TextResult(strings.Repeat("x", 70<<10)), nil
+	}
+	p.server.Add(&mcp.Tool{Name: "status", Annotations: coreReadOnly}, large)
+	p.server.Add(&mcp.Tool{Name: "refund"}, large)
+	p.initialize()
+	p.wantIn(p.call(1, `{"name":"status"}`).WantProblem("too_large", "failed").Text, "too large", "requests.max_body")
+	p.call(2, coreRefund).WantProblem("too_large", "unknown")
+	p.call(3, coreRefund).WantProblem("outcome_unknown", "unknown")
+	p.wantCalls("status", 1)
+	p.wantCalls("refund", 1)
+}
+
+// coreResumeWithoutSession is played beside a result rule for another tool. Its server
+// replays whatever it has to whoever names an event.
+var coreResumeWithoutSession = coreScene{name: "a resumed stream carries only its caller's own response", only: rig.Sessions, upstream: "effect: read",
+	play: func(p *corePlay) {
+		const others = `data: {"jsonrpc":"2.0","id":2,"result":{"a":"invasion"}}` + "\n\n"
+		p.server.HTTP.Answer(func(w http.ResponseWriter, r *http.Request, _ rig.Request) {
+			w.Header().Set("Content-Type", "text/event-stream")
+			if r.Method == http.MethodPost {
+				_, _ = fmt.Fprint(w, "id: e1\ndata:\n\n")
+				_ = http.NewResponseController(w).Flush()
+				<-r.Context().Done()
+			} else if r.Header.Get("Last-Event-Id") == "e1" {
+				_, _ = fmt.Fprint(w, others, `data: {"jsonrpc":"2.0","id":1,"result":{"a":"mine"}}`+"\n\n", strings.Replace(others, "2,", "1,", 1))
+			}
+		})
+		stream := p.open(p.g, http.MethodPost, p.message(1, mcpwire.CallTool, `{"name":"status"}`))
+		last := "Last-Event-Id: " + strings.TrimPrefix(stream.until("id: "), "id: ")
+		stream.hangUp()
+		resume := func(headers ...string) string {
+			text, _ := p.open(p.other, http.MethodGet, "", headers...).rest()
+			return strings.TrimSpace(text)
+		}
+		rig.Equal(p, "what its caller gets", resume(last), `data: {"jsonrpc":"2.0","id":1,"result":{"a":"mine"}}`)
+		rig.Equal(p, "what a stranger gets", resume(last, rig.As("stranger")), "")
+		rig.Equal(p, "what the server's own id gets", resume("Last-Event-Id: e1"), "")
+	}}
