@@ -12,9 +12,10 @@ import (
 // An action that goes by retry holds back only its evident retries: an equal call that comes
 // while it runs, or after its answer was lost. Any other equal call is a new action.
 
-// lingerTime is how long an answer that was delivered is kept. Only
-// calls that were already waiting for it on other gateways can still want it.
-const lingerTime = 10 * time.Second
+// lingerTime is how long an answer that was delivered is kept. It is
+// for calls that were already waiting for it, and for an agent that reports it lost when its own
+// time-out is over.
+const lingerTime = 2 * time.Minute
 
 // overlapped reports whether the call came before the agent had r's answer.
 func (b *search) overlapped(r *record) bool {

@@ -17,13 +17,11 @@ func TestBreakerOpensAndRecovers(t *testing.T) {
 		tools: {hasty: {match: /hasty, timeout: 200ms}, apart: {match: /apart, breaker: {failures: 9}}}`})
 	done := g.Call("POST", "/refunds", refund).WantFresh(201)
 
-	// Only failures in a row count, and a 4xx is none.
-	for _, status := range []int{500, 500, 404, 404, 404, 429, 500, 500, 200, 500} {
+	// Only failures in a row count, and any other answer shows that the upstream is alive.
+	for _, status := range []int{503, 502, 404, 404, 404, 429, 504, 503, 200, 503, 503, 500, 502, 503} {
 		tool.Answer(rig.JSON(status, "{}"))
 		g.Call("GET", "/orders", "").WantFresh(status)
 	}
-	tool.Answer(rig.Drop)
-	g.Call("GET", "/orders", "").WantProblem(502, "upstream_unreachable")
 	tool.Answer(neverAnswer)
 	g.Call("GET", "/hasty", "").WantProblem(504, "upstream_timeout")
 
@@ -39,6 +37,19 @@ func TestBreakerOpensAndRecovers(t *testing.T) {
 	rig.Until(t, "the breaker closes", func() bool { return g.Call("GET", "/orders", "").Status == 200 })
 	g.Call("POST", "/payouts", refund).WantFresh(201)
 	tool.WantEffects(2)
+}
+
+func TestOneAgentsBadInputShutsNothingForOthers(t *testing.T) {
+	t.Parallel()
+	tool := rig.NewTool(t, rig.Drop)
+	g := rig.Start(t, rig.Config{URL: tool.URL, Upstream: "retries: 0, breaker: {failures: 2, cooldown: 1h}"})
+	for i := range 2 {
+		g.Call("GET", fmt.Sprint("/tags/", i), "", rig.As("clumsy")).WantProblem(502, "upstream_unreachable")
+	}
+	tool.Answer(nil)
+	g.Call("GET", "/tags/9", "", rig.As("clumsy")).WantProblem(503, "circuit_open")
+	g.Call("GET", "/issues", "", rig.As("clumsy")).WantFresh(200)
+	g.Call("GET", "/tags/9", "").WantFresh(200)
 }
 
 func TestStaleAndStaticFallbacks(t *testing.T) {

@@ -263,7 +263,7 @@ func repeatAfter(replay rig.Reply) string {
 
 func TestWhatEndsAWindow(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
-		stage := rig.NewStage(t, rig.Config{Store: store, Upstream: `tools: {brief: {match: /brief/*, dedupe: {window: 1s}}}`})
+		stage := rig.NewStage(t, rig.Config{Store: store, Upstream: `dedupe: {by: content}, tools: {brief: {match: /brief/*, dedupe: {window: 1s}}}`})
 
 		stage.Scene("brief", "time", func(s *rig.Scene) {
 			first := s.Post(refund)

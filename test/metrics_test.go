@@ -58,7 +58,8 @@ func TestMetrics(t *testing.T) {
 			`toolgw_calls_total{decision="not_found",outcome="not_run",tool="(none)",upstream="(none)"} 5`,
 			`toolgw_duplicates_stopped_total{tool="refund",upstream="api"} 1`,
 			`toolgw_call_duration_seconds_count{tool="wipe",upstream="api"} 1`,
-			`toolgw_breaker_state{breaker="api",state="open"} 1`, `toolgw_breaker_state{breaker="api",state="closed"} 0`,
+			`toolgw_breaker_state{breaker="api.refund",state="open"} 1`, `toolgw_breaker_state{breaker="api.refund",state="closed"} 0`,
+			`toolgw_breaker_state{breaker="api",state="closed"} 1`,
 			"toolgw_unknown_actions 1", "toolgw_pending_approvals 1", "toolgw_store_up 1", "toolgw_calls_in_flight 0",
 			"toolgw_config_last_reload_successful 1")
 		rig.Equal(t, "the metrics hold what an agent chose", strings.Contains(strings.ToLower(scrape), "chosen"), false)

@@ -104,7 +104,7 @@ func TestToolsThatShareARoute(t *testing.T) {
 		{"/rpc/a", `{"method":"look","method":"wipe"}`, "", "look", "denied"},
 		{"/rpc/a", `{"method":"pay","METHOD":"wipe"}`, "", "look", "denied"},
 		{"/rpc/a", `{"method":"wipe"} x`, "", "", "bad_request"},
-		{"/rpc/a;x", `{"method":"wipe"}`, "", "wipe", "bad_request"},
+		{"/aws;x", `{}`, "X-Target: Peek", "", "bad_request"},
 		{"/aws", `{}`, "X-Target: Peek", "peek", "sent"},
 		{"/aws", `{}`, "X-Target: Pay", "", "denied"},
 	} {

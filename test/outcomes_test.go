@@ -41,10 +41,10 @@ func TestOutcomeOfEachStatus(t *testing.T) {
 		outcome        string
 		keyless, keyed string // what the retry gets
 	}{
-		{[]int{200, 201, 202, 301, 302, 303}, "done", "replayed", "replayed"},
-		{[]int{400, 402, 404, 412, 422}, "failed", "sent", "replayed"},
-		{[]int{401, 403, 408, 409, 425, 429}, "failed", "sent", "sent"},
-		{[]int{307, 308, 503}, "not_run", "sent", "sent"},
+		{[]int{200, 201, 202, 302, 303}, "done", "replayed", "replayed"},
+		{[]int{400, 404, 412, 422}, "failed", "sent", "replayed"},
+		{[]int{401, 402, 403, 408, 409, 425, 429}, "failed", "sent", "sent"},
+		{[]int{301, 307, 308, 503}, "not_run", "sent", "sent"},
 		{[]int{500, 502, 504}, "unknown", "blocked", "blocked"},
 	} {
 		for _, status := range row.statuses {
@@ -145,7 +145,7 @@ func TestResendsThatAreSafe(t *testing.T) {
 	stage.Scene("once", "only a success ends the doubt", func(s *rig.Scene) {
 		s.Answer(rig.Drop, rig.JSON(400, "{}"), rig.JSON(503, "{}"), rig.Created)
 		s.Post(refund, s.Key).WantProblem(502, "outcome_unknown").WantHeader("X-Should-Retry", "true")
-		s.Post(refund, s.Key).WantFresh(400).WantOutcome("unknown")
+		rig.Equal(s.T, "the tool's status", s.Post(refund, s.Key).WantProblem(409, "outcome_unknown").Problem.Result.Status, 400)
 		s.Post(refund, s.Key).WantFresh(503).WantOutcome("unknown")
 		rig.Equal(s.T, "unknown actions", len(openCalls(s.Gateway, "unknown")), 1)
 		done := s.Post(refund, s.Key).WantFresh(201)

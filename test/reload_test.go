@@ -194,10 +194,10 @@ func TestReloadForgetsTheServerBefore(t *testing.T) {
 	t.Parallel()
 	before, after := rig.NewMCPServer(t, rig.Stateless, nil), rig.NewMCPServer(t, rig.Stateless, nil)
 	after.Add(&mcp.Tool{Name: "status"}, nil) // a write here
-	g := rig.Start(t, rig.Config{URL: before.URL, Upstream: "protocol: mcp"})
+	g := rig.Start(t, rig.Config{URL: before.URL, Upstream: "protocol: mcp, dedupe: {by: content}"})
 	agent := rig.Connect(t, g.URL+"/api", rig.Stateless, nil)
 	agent.Call("status", nil).WantFresh("obj_1")
-	reloadWith(t, g, rig.Config{URL: after.URL, Upstream: "protocol: mcp"}, reloadTaken)
+	reloadWith(t, g, rig.Config{URL: after.URL, Upstream: "protocol: mcp, dedupe: {by: content}"}, reloadTaken)
 	agent.Call("status", nil).WantFresh("obj_1")
 	agent.Call("status", nil).WantProblem("duplicate", "done")
 	rig.Equal(t, "calls of the new server", len(after.Calls("status")), 1)

@@ -25,9 +25,9 @@ func TestRunsReport(t *testing.T) {
 			s.step("", "no run", "Toolgw-Run:").WantFresh(200)
 
 			// One step, and two duplicates, the last of which ends the run.
-			first := s.step("", "a", clean...).WantFresh(200)
+			first := s.step("", "z", clean...).WantFresh(200)
 			began := time.Now()
-			s.step("", "a", clean...).WantReplayOf(first)
+			s.step("", "z", clean...).WantReplayOf(first)
 
 			// Two steps, and the last fails.
 			s.Answer(echoThing, rig.JSON(400, `{}`), rig.Drop, echoThing)
@@ -48,7 +48,7 @@ func TestRunsReport(t *testing.T) {
 			s.other.Run("runs", "rollback", "undone")
 
 			atLeast := time.Since(began).Seconds()
-			s.step("", "a", clean...).WantReplayOf(first)
+			s.step("", "z", clean...).WantReplayOf(first)
 
 			rows := rig.Rows[pipeline.RunFigures](s.other, "runs", "report")
 			var got []string

@@ -206,7 +206,9 @@ func NewDone(c *call.Call, result []byte) Done {
 	d := Done{write: writeOf(c, segments)}
 	d.fields.addArguments(d.noun, valuesOf(c))
 	d.bare = len(d.fields) == 0
-	d.fields.addResult(d.noun, result)
+	if !d.back {
+		d.fields.addResult(d.noun, result)
+	}
 	if c.Operation.Protocol != call.MCP {
 		for n := min(1, len(segments)); n <= len(segments); n++ {
 			d.topics = append(d.topics, pathTopic(segments[:n]))

@@ -54,7 +54,7 @@ func TestTakenBack(t *testing.T) {
 		by:    []string{`delete_note {"name": "todo"}`, `remove_notes {"ids": [3, 4]}`, `noteDelete {"noteId": 4, "mode": "hard"}`},
 		notBy: []string{`delete_note {"name": "plans"}`, `delete_note {"name": "todo", "id": 5}`, `delete_task {"name": "todo"}`, `create_note {"name": "todo"}`, "delete_note {}"},
 	}, {
-		earlier: `delete_note {"name": "todo"}`,
+		earlier: `delete_note {"name": "todo"}`, result: `{"id": "job_1"}`,
 		by:      []string{`create_note {"name": "todo", "text": "milk", "folder_id": 2}`},
 		notBy:   []string{`create_note {"name": "plans", "text": "todo"}`},
 	}, {

@@ -110,9 +110,9 @@ func (w word) is(c class) bool { return w.class&c != 0 }
 
 func lookUp(text string) word {
 	w := word{text, known.classes[text]}
-	if w.class == 0 && isPlural(text) {
+	if isPlural(text) {
 		trunk := text[:len(text)-1]
-		w.class = nouns & (known.classes[trunk] | known.classes[strings.TrimSuffix(trunk, "e")] |
+		w.class |= nouns & (known.classes[trunk] | known.classes[strings.TrimSuffix(trunk, "e")] |
 			known.classes[strings.TrimSuffix(trunk, "ie")+"y"])
 	}
 	if w.class == 0 && gluedRead.MatchString(text) && !notGluedRead.MatchString(text) {
