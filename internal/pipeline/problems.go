@@ -49,7 +49,7 @@ func resultTooLarge(c *call.Call, limit int64, outcome call.Outcome) *call.Probl
 
 // explainRedirect corrects the problem of a call that its upstream redirected.
 func (f *flight) explainRedirect(p *call.Problem, redirect *upstream.Redirect, outcome call.Outcome) {
-	why := fmt.Sprintf("%s answered %d with a redirect to %s, which the gateway does not follow. An operator has to correct upstreams.%[1]s.url in the config.",
+	why := fmt.Sprintf("%s answered %d with a redirect to %s, which the gateway does not follow. An operator has to correct upstreams.%[1]s.url in the config; the gateway's log has the whole address.",
 		f.tool.Upstream.Name, redirect.Status, redirect.Origin)
 	if outcome == call.Unknown {
 		p.Detail += " " + why

@@ -3,8 +3,10 @@
 package conformance
 
 import (
+	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"testing"
 
 	"github.com/go-json-experiment/json"
@@ -21,7 +23,11 @@ type target struct {
 	Folder    string   `json:"folder,omitempty"`
 }
 
-// TestTypeScriptSDK uses the default config, and a token wherever there is a URL.
+// editsByContent lists the filesystem server's writes, so that they are not guessed to be
+// harmless. The edit that the client repeats adds a line each time.
+const editsByContent = "unlisted: allow, tools: {edit_file: {}, move_file: {}}"
+
+// TestTypeScriptSDK uses a token wherever there is a URL.
 func TestTypeScriptSDK(t *testing.T) {
 	t.Run("everything/http", func(t *testing.T) {
 		drive(t, behindGateway(t, "http", rig.Config{URL: serveEverything(t, "streamableHttp") + "/mcp", Upstream: "protocol: mcp"}))
@@ -29,16 +35,16 @@ func TestTypeScriptSDK(t *testing.T) {
 	t.Run("everything/sse", func(t *testing.T) {
 		drive(t, behindGateway(t, "sse", rig.Config{URL: serveEverything(t, "sse") + "/sse", Upstream: "protocol: mcp"}))
 	})
-	for name, reach := range map[string]func(*testing.T, []string) target{"command": asUpstream, "stdio": wrapped} {
+	for name, reach := range map[string]func(t *testing.T, server []string, settings string) target{"command": asUpstream, "stdio": wrapped} {
 		t.Run("everything/"+name, func(t *testing.T) {
-			drive(t, reach(t, node(t, program(t, "server-everything"), "stdio")))
+			drive(t, reach(t, node(t, program(t, "server-everything"), "stdio"), ""))
 		})
 		t.Run("filesystem/"+name, func(t *testing.T) {
 			folder, err := filepath.EvalSymlinks(t.TempDir()) // the server compares real paths
 			if err != nil {
 				t.Fatal(err)
 			}
-			to := reach(t, node(t, program(t, "server-filesystem"), folder))
+			to := reach(t, node(t, program(t, "server-filesystem"), folder), editsByContent)
 			to.Folder = folder
 			drive(t, to)
 		})
@@ -50,13 +56,21 @@ func behindGateway(t *testing.T, transport string, c rig.Config) target {
 }
 
 // asUpstream has a gateway run a server.
-func asUpstream(t *testing.T, server []string) target {
-	return behindGateway(t, "http", rig.Config{Upstream: "command: " + encode(t, server)})
+func asUpstream(t *testing.T, server []string, settings string) target {
+	return behindGateway(t, "http", rig.Config{Upstream: "command: " + encode(t, server) + ", " + settings})
 }
 
 // wrapped has the client run a server under `toolgw stdio`.
-func wrapped(_ *testing.T, server []string) target {
-	return target{Transport: "stdio", Command: append([]string{rig.Binary(), "stdio", "--"}, server...)}
+func wrapped(t *testing.T, server []string, settings string) target {
+	line := []string{rig.Binary(), "stdio"}
+	if settings != "" {
+		file := filepath.Join(t.TempDir(), "toolgw.yaml")
+		if err := os.WriteFile(file, []byte("{store: {dir: data}, upstreams: {api: {"+settings+"}}}"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		line = append(line, "--config", file)
+	}
+	return target{Transport: "stdio", Command: slices.Concat(line, []string{"--"}, server)}
 }
 
 func encode[T target | []string](t *testing.T, value T) string {

@@ -17,11 +17,6 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// byKey is the one setting that the suite needs. Its scenarios call the same tools,
-// which carry no hints, with equal arguments, and expect each call to run. They stay
-// writes, and go through the whole pipeline.
-const byKey = "dedupe: {by: key}"
-
 func TestSuite(t *testing.T) {
 	fixture := buildFixture(t)
 	servers := map[string]func(*testing.T) string{
@@ -39,32 +34,19 @@ func TestSuite(t *testing.T) {
 // compare gives each run a server of its own, since scenarios change a server's tools.
 func compare(t *testing.T, start func(*testing.T) string, revision string) {
 	all := []string{"--suite", "all", "--spec-version", revision}
-	through := func(settings string) report { return runSuite(t, openGateway(t, start(t)+"/mcp", settings), all...) }
 	direct := runSuite(t, start(t)+"/mcp", all...)
 	t.Logf("directly:        %v", direct)
-
-	keyed := through(byKey)
-	t.Logf("through toolgw:  %v", keyed)
-	for scenario, lost := range direct.lostIn(keyed) {
-		if scenario == polling && lost == nil && resultIsLost(direct[polling], keyed[polling]) {
-			t.Logf("  %s differs: the server loses the result, and toolgw says outcome_unknown", polling)
-			continue
-		}
-		t.Errorf("%s passes only directly: lost %v, failed %v", scenario, lost, failures(keyed[scenario]))
-	}
-
-	// Only dedupe differs, so what else is lost here was taken for a duplicate.
-	plain := through("")
-	t.Logf("default config:  %v", plain)
-	for scenario, lost := range keyed.lostIn(plain) {
-		t.Logf("  %s loses %v", scenario, lost)
+	through := runSuite(t, openGateway(t, start(t)+"/mcp"), all...)
+	t.Logf("through toolgw:  %v", through)
+	for scenario, lost := range direct.lostIn(through) {
+		t.Errorf("%s passes only directly: lost %v, failed %v", scenario, lost, failures(through[scenario]))
 	}
 }
 
-// openGateway returns a URL that leads to a server through toolgw. It takes anonymous
-// callers, since the suite cannot send a credential.
-func openGateway(t *testing.T, url, settings string) string {
-	return rig.Start(t, rig.Config{Top: "auth: {anonymous: true}", URL: url, Upstream: "protocol: mcp, " + settings}).URL + "/api"
+// openGateway returns a URL that leads to a server through toolgw with its defaults. It takes
+// anonymous callers, since the suite cannot send a credential.
+func openGateway(t *testing.T, url string) string {
+	return rig.Start(t, rig.Config{Top: "auth: {anonymous: true}", URL: url, Upstream: "protocol: mcp"}).URL + "/api"
 }
 
 type check struct {
