@@ -1,6 +1,7 @@
 package test
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -105,8 +106,23 @@ func TestPreserveHost(t *testing.T) {
 	for what, link := range map[string]string{"built from Host": "http://HOSTURI", "built from a public root": "http://HOST/apiURI"} {
 		rig.Equal(t, what, rewritten(g, "/api/v1/repos", "Link: <"+link+">"), "<"+g.URL+"/api/api/v1/repos>")
 	}
+	rig.Equal(t, "a path below a public root", rewritten(g, "/user/settings", "Location: /api/user/login"), "/api/user/login")
 	rig.Equal(t, "Host", "http://"+latestRequest(tool).Host, g.URL)
 	rig.Equal(t, "a link that knows of TLS", rewritten(g, "/x", "Location: https://HOST/y"), "/api/y")
+}
+
+func TestLinksThatNameAPublicRoot(t *testing.T) {
+	t.Parallel()
+	tool := rig.NewTool(t, echoHeader)
+	g := rig.Start(t, rig.Config{Top: fmt.Sprintf("upstreams: {api: {url: %q, headers: {Host: git.example}}, other: {url: %[1]q}}", tool.URL)})
+	for link, want := range map[string]string{
+		"https://git.example/repos?page=2": g.URL + "/api/repos?page=2",
+		g.URL + "/api/repos?page=2":        g.URL + "/api/repos?page=2",
+		g.URL + "/repos?page=2":            g.URL + "/api/repos?page=2",
+		g.URL + "/other/files":             g.URL + "/other/files",
+	} {
+		rig.Equal(t, link, rewritten(g, "/repos", "Link: <"+link+">"), "<"+want+">")
+	}
 }
 
 func TestAPreservedHostDoesNotSteerAForwardProxy(t *testing.T) {

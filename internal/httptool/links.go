@@ -126,32 +126,36 @@ func (x *exchange) locate(link string, endpoint *upstream.Endpoint) (target, boo
 	}
 	resolved, base := endpoint.Resolve(x.path, "").ResolveReference(reference), endpoint.URL.EscapedPath()
 
-	// A server may have put the proxies' prefix before its own paths. One that is told the
-	// agent's host may even be set up with its whole address at the gateway.
-	roots, absolute := []string{base}, reference.Host != ""
-	switch {
-	case absolute && x.toldOf(resolved):
-		roots = append(roots, wire.Prefix(x.r)+base, wire.Prefix(x.r)+x.upstream.Mount)
-		// Such a server may know of TLS in front of the gateway, which the link must not lose.
-		if resolved.Scheme == "https" && endpoint.URL.Scheme != "https" {
-			absolute = strings.HasPrefix(wire.Origin(x.r, x.config), "https:")
-		}
-	case !endpoint.Serves(resolved):
+	absolute := reference.Host != ""
+	dialled := absolute && x.namesGateway(resolved)
+	if !dialled && !endpoint.Serves(resolved) {
 		return target{}, false
-	case x.r != nil:
-		roots = append(roots, wire.Prefix(x.r)+base)
+	}
+	// A server may have put the proxies' prefix before its own paths. One that knows the
+	// gateway's host may even be set up with its whole address there.
+	roots := []string{base}
+	if x.r != nil {
+		prefix := wire.Prefix(x.r)
+		if roots = append(roots, prefix+base); dialled || x.upstream.PreserveHost {
+			roots = append(roots, prefix+x.upstream.Mount)
+		}
+	}
+	// It may also know of TLS in front of the gateway, which the link must not lose.
+	if dialled && resolved.Scheme == "https" && endpoint.URL.Scheme != "https" {
+		absolute = strings.HasPrefix(wire.Origin(x.r, x.config), "https:")
 	}
 	path, ok := belowClosest(resolved.EscapedPath(), roots, x.path)
 	return target{path: path, suffix: withoutFixedQuery(suffix, endpoint.URL.RawQuery), absolute: absolute}, ok
 }
 
-// toldOf reports whether a URL names the host that the agent dialled, and the upstream
-// was told that host.
-func (x *exchange) toldOf(u *url.URL) bool {
-	if x.r == nil {
+// namesGateway reports whether a URL has the host that the agent dialled, and means this
+// upstream. Unless the upstream was sent that host, a link to another mount does not.
+func (x *exchange) namesGateway(u *url.URL) bool {
+	if x.r == nil || !upstream.HasHost(u, x.r.Host) && !upstream.HasHost(u, wire.Forwarded(x.r, "Host")) {
 		return false
 	}
-	return upstream.HasHost(u, wire.Forwarded(x.r, "Host")) || (x.upstream.PreserveHost || x.upstream.Handler) && upstream.HasHost(u, x.r.Host)
+	mounted, _ := wire.Route(x.config, &http.Request{URL: &url.URL{Path: strings.TrimPrefix(u.Path, wire.Prefix(x.r))}})
+	return mounted == nil || mounted == x.upstream || x.upstream.PreserveHost || x.upstream.Handler
 }
 
 // belowClosest returns the part of a path below one of several roots. Where more than one

@@ -145,7 +145,10 @@ func (p *pacedReader) readUpTo(limit, declared int64, meter *Meter) ([]byte, *ca
 			return nil, p.explain(err)
 		}
 		if len(body) == cap(body) {
-			size := min(2*int64(len(body)), limit)
+			size := 2 * int64(len(body))
+			if size > limit/2 { // saves a copy of nearly that size
+				size = limit
+			}
 			if declared > int64(len(body)) {
 				size = declared
 			}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/toolgw/toolgw/test/rig"
 )
@@ -79,6 +80,9 @@ func (zeros) Read(b []byte) (int, error) { clear(b); return len(b), nil }
 func BenchmarkUpload(b *testing.B) {
 	const size = 1 << 30
 	const head, tail = "--%s\r\nContent-Disposition: form-data; name=\"file\"; filename=\"a.bin\"\r\n\r\n", "\r\n--%s--\r\n"
+	usual := rig.Client.Timeout
+	rig.Client.Timeout = 10 * time.Minute
+	defer func() { rig.Client.Timeout = usual }()
 	for _, kind := range []string{"bytes", "chunked", "multipart"} {
 		b.Run(kind, func(b *testing.B) {
 			open := make(chan struct{})
