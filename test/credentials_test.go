@@ -282,6 +282,8 @@ func TestMaskIsNotWrittenBack(t *testing.T) {
 		{"PATCH", "/hook", "auth=" + url.QueryEscape(mask), "Content-Type: application/x-www-form-urlencoded", "content"},
 		{"PUT", "/file", `{"content":"` + base64.StdEncoding.EncodeToString([]byte("KEY="+mask)) + `"}`, "Accept: */*", "content"},
 		{"POST", "/file", `"` + mask + `"`, "Content-Type: application/octet-stream", "content"},
+		{"PUT", "/large", strings.Repeat("-", 12<<20) + mask, "Content-Type: text/plain", "content"},
+		{"PUT", "/form", "--b\r\nContent-Disposition: form-data; name=f; filename=env\r\n\r\n" + mask + "\r\n--b--\r\n", "Content-Type: multipart/form-data; boundary=b", "content"},
 		{"POST", "/file", zipped.String(), "Content-Encoding: gzip", "content"},
 		{"POST", "/hook?auth=" + url.QueryEscape(mask), `{}`, "Accept: */*", "query"},
 		{"DELETE", "/keys/" + mask, "", "Accept: */*", "path"},
@@ -294,7 +296,9 @@ func TestMaskIsNotWrittenBack(t *testing.T) {
 
 	g.Call("GET", "/search?q="+mask, "").WantFresh(200)
 	g.Call("PUT", "/hook", `{"text":"/********************/ **bold** ***","password":"********"}`, "Idempotency-Key: k").WantFresh(200)
-	tool.WantEffects(1)
+	g.Call("POST", "/search", `{"q":"`+mask+`"}`).WantFresh(200)
+	g.Call("POST", "/v1/chat/completions", `{"model":"m","messages":[{"content":"`+mask+`"}]}`, "Idempotency-Key: chat").WantFresh(200)
+	tool.WantEffects(3)
 }
 
 func TestObserveModeOnlyNotesAMask(t *testing.T) {

@@ -38,10 +38,10 @@ func (f *flight) admit(ctx context.Context) *call.Problem {
 	if problem := f.obey(ctx, verdict); problem != nil {
 		return problem
 	}
+	c.Guess = string(guessAt(c, f.tool))
 	if problem := f.enforce(refuseMask(c)); problem != nil {
 		return problem
 	}
-	c.Guess = string(guessAt(c, f.tool))
 	f.judgesAnswer = authz.JudgesAnswer(f.Config.Rules, f.tool, f.variables)
 	problem = f.askDecisionPoint(ctx)
 	f.noteNeed(verdict.Approval)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/guess"
 	"github.com/toolgw/toolgw/internal/redact"
 )
 
@@ -13,12 +14,15 @@ const maskRule = "masked_value"
 // refuseMask refuses a write that carries a mask from one of the gateway's answers.
 // An agent that reads an object, edits it and writes it back would otherwise replace
 // the stored credential with its mask.
+//
+// A search and a call of a model store nothing, so they pass. A model's conversation
+// quotes every earlier answer, and one mask in it would otherwise end the whole run.
 func refuseMask(c *call.Call) *call.Problem {
-	if c.Effect == call.Read {
+	if c.Effect == call.Read || !guess.Kind(c.Guess).Changes() {
 		return nil
 	}
 	part := partWithMask(c)
-	if part == "" {
+	if part == "" || guess.Of(c) == guess.Asks { // a listed tool has no Guess
 		return nil
 	}
 	// The text does not spell out a mask, since an agent may quote it in a later write.

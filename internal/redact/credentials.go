@@ -24,12 +24,14 @@ var (
 	// ends like a label, as VAULT_SECRET_ID does.
 	secretWord = regexp.MustCompile(`(?i)secret|token|api[-_]?key`)
 
-	pathValue = regexp.MustCompile(`^(~|\.\.?|[A-Za-z]:)?[/\\][^/\\]+[/\\]`)
+	pathValue = regexp.MustCompile(`^(~|\.\.?|[A-Za-z]:|/[^/]+)[/\\]|^[\w./-]+\.(json|pem|p12|ya?ml)$`)
 	urlValue  = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.:-]*://\S*$`)
 	// loginValue matches user:password@host, as in a proxy's address or MySQL's DSN.
 	loginValue = regexp.MustCompile(`^[\w.%-]+:([^\s/]+)@((tcp|unix)\(|/|[\w.-]+:\d+/?$)`)
 	// assignment matches name=value and "name": "value" inside a longer value.
-	assignment = regexp.MustCompile(`([A-Za-z_][\w.-]*)(?:=|"\s*:\s*")([^\s;,&"']+)`)
+	assignment = regexp.MustCompile(`([A-Za-z_][\w.-]*)(?:=([^\s;,&"'=][^\s;,&"']*)|"\s*:\s*"((?:[^"\\]|\\.)+)")`)
+	// reference matches a variable that nothing has filled in, as scripts have them.
+	reference = regexp.MustCompile(`^\$(\{.*\}|[A-Z_]+)$`)
 )
 
 // Credentials returns what is surely a credential in the value of a header or an
@@ -46,7 +48,7 @@ func Credentials(name, value string) []string {
 type credentials []string
 
 func (c *credentials) add(s string) {
-	if len(s) >= minPassword {
+	if len(s) >= minPassword && !reference.MatchString(s) {
 		*c = append(*c, s)
 	}
 }
@@ -106,9 +108,7 @@ func (c *credentials) cookies(header string) {
 // string or a command's options.
 func (c *credentials) parts(value string) {
 	for _, pair := range assignment.FindAllStringSubmatch(value, -1) {
-		if !schemes[strings.ToLower(pair[2])] && pair[2][0] != '=' {
-			c.setting(pair[1], pair[2])
-		}
+		c.setting(pair[1], pair[2]+unescape(pair[3], '\\')) // one of the two is empty
 	}
 	for word := range strings.FieldsSeq(value) {
 		if word != value && !strings.Contains(strings.TrimRight(word, "="), "=") {

@@ -35,6 +35,7 @@ func TestPlainSettingsStayInAnswers(t *testing.T) {
 		"VIRTUAL_ENV": "/home/ann/.cache/" + generatedKey, "SOCKET": "/tmp/vscode-" + hash + ".sock", "NO_PROXY": "localhost,127.0.0.1,.svc.cluster.local",
 		"HTTPS_PROXY": "http://proxy.corp.example:3128", "NODE_OPTIONS": "--max-old-space-size=4096 --enable-source-maps", "USE_AUTH": "true",
 		"PGPASSWORD": "postgres", "OPENAI_API_KEY": "ollama", "BUILD": "20260128093000123456", "DESKTOP_SESSION": "ubuntu-wayland",
+		"CREDENTIALS": "credentials.json", "TLS_KEY": "./server.key", "GITHUB_TOKEN": "${GITHUB_TOKEN}", "BASH_FUNC_login%%": "() { local token=$API_TOKEN; }",
 		"CI_COMMIT_MESSAGE": "Fix the token: refresh-flow", "BASE_IMAGE": "postgres:16@sha256:" + hash, "SECRET_NAME": "billing-prod-db",
 	} {
 		if got := masked(name, value, value); got != value {
@@ -81,6 +82,8 @@ func TestCredentialsAreMaskedAndNoMore(t *testing.T) {
 		{"RPC_URL", "https://rpc.example/v3/" + key, key, "https://rpc.example/v3/"},
 		{"ALERTS_URL", "https://hooks.example/catch/" + id, id, "https://hooks.example/catch/"},
 		{"MCP_HEADERS", `{"Authorization":"Bearer plain-words","Notion-Version":"2022-06-28"}`, "plain-words", "Bearer 2022-06-28"},
+		{"GOOGLE_CREDENTIALS", `{"project_id": "acme-1", "private_key": "-----BEGIN PRIVATE KEY-----\n` + key + `\n-----END PRIVATE KEY-----\n"}`,
+			key, "acme-1 -----BEGIN CERTIFICATE-----"},
 		{"JAVA_OPTS", "-Xmx2g -Ddb.password=plain-words", "plain-words", "-Xmx2g"},
 	} {
 		if got := masked(c.name, c.value, c.hidden); !redact.HoldsMask(got) {

@@ -59,3 +59,17 @@ func FuzzMasking(f *testing.F) {
 	f.Add("x://u:", "@h?token=%22\n")
 	f.Fuzz(func(t *testing.T, before, after string) { checkMasking(t, before, after) })
 }
+
+// FuzzCredentials checks that any setting can be read, and that whatever is masked
+// of it is recognised as a mask.
+func FuzzCredentials(f *testing.F) {
+	f.Add("DATABASE_URL", "postgres://app:root@db/orders?key=plain-words")
+	f.Add("Authorization", "Basic YWRtaW46cG9zdGdyZXM=")
+	f.Add("OPTIONS", `{"token": "a\nb-c-d-e"} password=plain-words`)
+	f.Fuzz(func(t *testing.T, name, value string) {
+		b := []byte(value)
+		if redact.NewMasker(redact.Credentials(name, value)).Mask(b) && !redact.HoldsMask(b) {
+			t.Errorf("%q became %q, which is not recognised", value, b)
+		}
+	})
+}
