@@ -52,6 +52,8 @@ type lossyPipe struct {
 	// giveUp is called in place of the client's time-out.
 	giveUp atomic.Pointer[context.CancelFunc]
 	lost   atomic.Int32
+	// cancelled gets a value when the client has sent a cancellation.
+	cancelled chan struct{}
 }
 
 func (p *lossyPipe) Connect(ctx context.Context) (_ mcp.Connection, err error) {
@@ -72,4 +74,15 @@ func (p *lossyPipe) Read(ctx context.Context) (jsonrpc.Message, error) {
 		p.lost.Add(1)
 		(*giveUp)()
 	}
+}
+
+func (p *lossyPipe) Write(ctx context.Context, message jsonrpc.Message) error {
+	err := p.Connection.Write(ctx, message)
+	if request, ok := message.(*jsonrpc.Request); ok && request.Method == "notifications/cancelled" {
+		select {
+		case p.cancelled <- struct{}{}:
+		default:
+		}
+	}
+	return err
 }

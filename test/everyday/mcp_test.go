@@ -61,7 +61,8 @@ func connect(t *testing.T, script string, r route) *mcpClient {
 	}
 	cmd := command(t, dir, line[0], line[1:]...)
 	cmd.Env = append(cmd.Env, "MEMORY_FILE_PATH="+filepath.Join(dir, "memory.jsonl"))
-	c := &mcpClient{t: t, dir: dir, lossy: r.lossy, pipe: &lossyPipe{transport: &mcp.CommandTransport{Command: cmd}}}
+	pipe := &lossyPipe{transport: &mcp.CommandTransport{Command: cmd}, cancelled: make(chan struct{}, 1)}
+	c := &mcpClient{t: t, dir: dir, lossy: r.lossy, pipe: pipe}
 	client := mcp.NewClient(&mcp.Implementation{Name: "everyday", Version: "1"}, nil)
 	if c.session, err = client.Connect(t.Context(), c.pipe, &mcp.ClientSessionOptions{ProtocolVersion: string(rig.Sessions)}); err != nil {
 		t.Fatalf("run `make everyday`: %v", err)
@@ -79,6 +80,8 @@ func (c *mcpClient) write(tool, arguments string) {
 		if _, err := c.session.CallTool(ctx, c.params(tool, arguments)); err == nil {
 			c.t.Fatalf("the answer to %s was not lost", tool)
 		}
+		// The SDK cancels in the background. A model takes long enough to come second.
+		rig.Receive(c.t, "the cancellation", c.pipe.cancelled)
 	}
 	c.call(tool, arguments)
 }
