@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"testing"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -50,13 +51,18 @@ func coreLateResult(p *corePlay) {
 	p.wantIn(p.g.Run("audit", "export"), `"operator":"late answer"`)
 }
 
-// coreWorkWithProgress takes twice the time-out of coreHasty.
+// coreWorkWithProgress takes three seconds.
 func coreWorkWithProgress(ctx context.Context, r *mcp.CallToolRequest, entry rig.MCPCall) (*mcp.CallToolResult, error) {
-	for step := range 10 {
+	for step := range 15 {
 		_ = r.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: r.Params.GetProgressToken(), Progress: float64(step)})
 		time.Sleep(200 * time.Millisecond)
 	}
 	return rig.Made(ctx, r, entry)
+}
+
+func TestMCPLongLateAndLargeAnswers(t *testing.T) {
+	t.Parallel()
+	playCore(t, rig.Redis(t), "requests: {max_body: 64KiB}", coreLasting...)
 }
 
 var coreLasting = []coreScene{
@@ -89,7 +95,7 @@ var coreLasting = []coreScene{
 		p.awaitSettled()
 		rig.Equal(p, "calls sent", sent(), 1)
 	}},
-	{name: "progress on the session's stream extends a call at another replica", only: rig.Sessions, upstream: coreHasty, options: corePlainJSON,
+	{name: "progress on the session's stream extends a call at another replica", only: rig.Sessions, upstream: "timeout: 2s", options: corePlainJSON,
 		play: func(p *corePlay) {
 			p.server.Add(&mcp.Tool{Name: "refund"}, coreWorkWithProgress)
 			p.initialize()
@@ -169,6 +175,24 @@ var coreLasting = []coreScene{
 		p.call(1, coreRefund).WantFresh("obj_1")
 		p.call(2, coreRefund).WantFresh("obj_2")
 		rig.Equal(p, "pages asked for", p.received(mcpwire.ListTools), 2)
+	}},
+	{name: "a result on a stream that the agent has resumed settles its action", only: rig.Sessions, upstream: "effect: write", play: func(p *corePlay) {
+		p.server.HTTP.Answer(func(w http.ResponseWriter, r *http.Request, _ rig.Request) {
+			w.Header().Set("Content-Type", "text/event-stream")
+			if r.Method == http.MethodGet {
+				_, _ = fmt.Fprint(w, `data: {"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":"paid"}]}}`+"\n\n")
+				return
+			}
+			_, _ = fmt.Fprint(w, "id: e1\ndata:\n\n")
+			_ = http.NewResponseController(w).Flush()
+			<-r.Context().Done()
+		})
+		stream := p.open(p.g, http.MethodPost, p.message(1, mcpwire.CallTool, coreRefund))
+		last := strings.TrimPrefix(stream.until("id: "), "id: ")
+		stream.hangUp()
+		p.result(p.open(p.other, http.MethodGet, "", "Last-Event-Id: "+last).until("result")).WantFresh("paid")
+		rig.Until(p, "the write is done", func() bool { return p.finished("refund") })
+		rig.Equal(p, "calls sent", p.received(mcpwire.CallTool), 1)
 	}},
 	{name: "a server is polled until it answers", only: rig.Sessions, upstream: "effect: write", play: func(p *corePlay) {
 		p.server.HTTP.Answer(func(w http.ResponseWriter, _ *http.Request, entry rig.Request) {

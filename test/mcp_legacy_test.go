@@ -311,10 +311,10 @@ func TestMCPLegacyLongAndLargeAnswers(t *testing.T) {
 	server.Add(&mcp.Tool{Name: "wipe"}, func(context.Context, *mcp.CallToolRequest, rig.MCPCall) (*mcp.CallToolResult, error) {
 		return rig.TextResult(strings.Repeat("x", 70<<10)), nil
 	})
-	g := rig.Start(t, rig.Config{URL: server.URL, Top: "requests: {max_body: 64KiB}", Upstream: "protocol: mcp, effect: write, timeout: 1s"})
+	g := rig.Start(t, rig.Config{URL: server.URL, Top: "requests: {max_body: 64KiB}", Upstream: "protocol: mcp, effect: write, timeout: 2s"})
 	a := legacyConnect(t, g)
 	a.want(202, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"refund","_meta":{"progressToken":"p"}}}`)
-	for range 10 {
+	for range 15 {
 		a.hears(mcpwire.Progress)
 	}
 	a.hears(`"id":1`, "obj_1")

@@ -264,7 +264,7 @@ const coreRefund = `{"name":"refund","arguments":{"order":"ord_17","amount":40}}
 func TestMCPOnReplicas(t *testing.T) {
 	t.Parallel()
 	var scenes []coreScene
-	for _, group := range [][]coreScene{coreDuplicates, coreStreams, coreCancellations, coreLasting, coreBadInput, coreOutcomes(), coreAccess} {
+	for _, group := range [][]coreScene{coreDuplicates, coreStreams, coreCancellations, coreBadInput, coreOutcomes(), coreAccess} {
 		scenes = append(scenes, group...)
 	}
 	playCore(t, rig.Redis(t), "requests: {max_body: 64KiB}", scenes...)

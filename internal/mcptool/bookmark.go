@@ -20,6 +20,13 @@ import (
 // bookmarks: the server's id, signed for one caller, with the one request whose response
 // the resumed stream may carry. A call whose answer is judged gets none.
 
+// awaited is the request whose response a stream has yet to carry. It is zero if there is none.
+type awaited struct {
+	id jsontext.Value
+	// call is the request's, if that is a write.
+	call string
+}
+
 // bookmarks makes and reads those of one caller at one upstream.
 type bookmarks struct {
 	keys  *keyring.Keyring
@@ -36,9 +43,9 @@ func bookmarksFor(x *exchange) bookmarks {
 	return bookmarks{keys: x.keys, scope: scope}
 }
 
-// make returns the bookmark of an event. request is nil if no response is to follow.
-func (b bookmarks) make(eventID string, request jsontext.Value) string {
-	signed := base64.RawURLEncoding.EncodeToString(request) + "." + eventID
+// make returns the bookmark of an event.
+func (b bookmarks) make(eventID string, request awaited) string {
+	signed := request.call + "." + base64.RawURLEncoding.EncodeToString(request.id) + "." + eventID
 	return b.tag(signed) + "." + signed
 }
 
@@ -48,16 +55,15 @@ func (b bookmarks) tag(signed string) string {
 
 // open puts the server's id in place of the bookmark in a GET's headers, and returns the
 // bookmark's request. Any other value is dropped, since it could name another's stream.
-func (b bookmarks) open(h http.Header, method string) (request jsontext.Value) {
+func (b bookmarks) open(h http.Header, method string) (request awaited) {
 	tag, signed, _ := strings.Cut(h.Get(mcpwire.LastEventHeader), ".")
 	h.Del(mcpwire.LastEventHeader)
 	if method != http.MethodGet || subtle.ConstantTimeCompare([]byte(tag), []byte(b.tag(signed))) != 1 {
-		return nil
+		return awaited{}
 	}
-	encoded, eventID, _ := strings.Cut(signed, ".")
-	h.Set(mcpwire.LastEventHeader, eventID)
-	if encoded != "" {
-		request, _ = base64.RawURLEncoding.DecodeString(encoded) // make wrote it
-	}
+	parts := strings.SplitN(signed, ".", 3) // make wrote them
+	h.Set(mcpwire.LastEventHeader, parts[2])
+	request.call = parts[0]
+	request.id, _ = base64.RawURLEncoding.DecodeString(parts[1])
 	return request
 }

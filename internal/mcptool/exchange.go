@@ -4,8 +4,6 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/mcpwire"
@@ -32,8 +30,8 @@ type exchange struct {
 	legacy    *legacy // the session, if it is one of 2024-11-05
 	transport http.Header
 	tracked   string // its name in running
-	// resumes is the id of the request whose stream a GET resumes, or nil.
-	resumes jsontext.Value
+	// resumes is the request whose stream a GET resumes.
+	resumes awaited
 	prefix  string // of its tools' names at the merged upstream that it lists them for
 
 	// replies holds what each attempt got, by the response that the pipeline saw.

@@ -15,7 +15,7 @@ import (
 // A server ends a request's stream just after the response. The gateway waits that long
 // and reads that much for it, because only a whole answer frees its connection for reuse.
 const (
-	tailTime = 250 * time.Millisecond
+	tailTime = time.Second
 	maxTail  = 64 << 10
 )
 
@@ -114,24 +114,42 @@ func (l *lastingPost) run(ctx context.Context, p peer, m *mcpwire.Message) (*rep
 		defer close(l.done)
 		l.reply, l.sent, l.err = on.post(guarded, m, false, listener{opened: l.opened, event: l.event})
 	}()
-	select {
-	case <-l.done:
+	detour, forget := attempt.detour()
+	if l.await(ctx, on, detour) {
+		forget()
 		return l.reply, l.sent, l.err
-	case <-ctx.Done():
 	}
 	cause := context.Cause(ctx)
 	// Hanging up is the only way to cancel a stateless request.
 	if m.Version() != "" && errors.Is(cause, errCancelled) || !l.goLate(shield(ctx, p, listener{})) {
+		forget()
 		on.hangUp(cause)
 		<-l.done
 		return l.reply, l.sent, l.err
 	}
 	attempt.late(cause, func(ctx context.Context) (*reply, error) {
-		defer context.AfterFunc(ctx, func() { on.hangUp(nil) })()
-		<-l.done
+		defer forget()
+		if !l.await(ctx, on, detour) {
+			on.hangUp(nil)
+			<-l.done
+		}
 		return l.reply, l.err
 	})
 	return nil, true, cause
+}
+
+// await reports whether the POST was over before ctx was.
+func (l *lastingPost) await(ctx context.Context, on line, detour <-chan *mcpwire.Message) bool {
+	select {
+	case <-l.done:
+	case response := <-detour:
+		on.hangUp(nil)
+		<-l.done
+		l.reply, l.sent, l.err = localReply(http.StatusOK, response), true, nil
+	case <-ctx.Done():
+		return false
+	}
+	return true
 }
 
 // goLate gives the rest of the answer to another listener, and reports whether there is

@@ -67,8 +67,10 @@ type listener struct {
 	// sent is called, from any goroutine, once the request has been written.
 	sent func()
 	// late is given the answer to a request that was sent when its context ended. With it,
-	// opened, event and sent must be set.
+	// opened, event, sent and detour must be set.
 	late func(cause error, answer lateAnswer)
+	// detour returns where the response arrives if the server sends it on another stream.
+	detour func() (_ <-chan *mcpwire.Message, forget func())
 }
 
 func (p peer) do(ctx context.Context, method string, body []byte, harmless bool, extra http.Header) (*http.Response, bool, error) {

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/time/rate"
 
 	"github.com/toolgw/toolgw/internal/call"
@@ -39,9 +38,8 @@ type relay struct {
 	// gaveID is set once the agent has an event to resume from.
 	gaveID bool
 	// forget ends the watch on the last request that the server made of the agent.
-	forget func() bool
-	// awaited is the id of the request whose response the stream has yet to carry, or nil.
-	awaited jsontext.Value
+	forget  func() bool
+	awaited awaited
 	// extensible is set once the attempt's deadline may be lifted.
 	extensible atomic.Bool
 	signals    *rate.Limiter
@@ -56,7 +54,7 @@ func (r *relay) begin() (end func()) {
 		r.awaited = r.resumes
 		return func() {}
 	}
-	r.awaited = r.message.ID
+	r.awaited.id = r.message.ID
 	leave, ended := func() {}, func() {}
 	if r.session.name != "" {
 		leave = r.audience.join(r.session.name, r.message, r.heard)
@@ -64,7 +62,7 @@ func (r *relay) begin() (end func()) {
 	if r.call.Effect == call.Read {
 		r.allowExtension()
 	} else {
-		ended = r.writes.begin(r.session.name)
+		r.awaited.call, ended = r.call.ID, r.writes.begin(r.session.name)
 	}
 	return func() { leave(); ended() }
 }
@@ -76,6 +74,7 @@ func (r *relay) listener() listener {
 	}
 	if r.attempt.Late != nil {
 		l.late = r.late
+		l.detour = func() (<-chan *mcpwire.Message, func()) { return r.detours.expect(r.call.ID) }
 	}
 	if r.opener != nil {
 		l.skipped = r.opener.skipped
@@ -226,10 +225,13 @@ func (r *relay) bookmark(e *mcpwire.Event) {
 // resumedResponse returns what to pass on of a response that is not to the relay's own
 // request. Only a resumed stream may carry one, and only the one that its bookmark names.
 func (r *relay) resumedResponse(m *mcpwire.Message) []byte {
-	if r.message != nil || r.awaited == nil || !m.Answers(r.awaited) {
+	if r.message != nil || len(r.awaited.id) == 0 || !m.Answers(r.awaited.id) {
 		return nil
 	}
-	r.awaited = nil
+	if r.awaited.call != "" {
+		r.passBack(r.clock.Context(), detour{Call: r.awaited.call, Response: m.Raw})
+	}
+	r.awaited = awaited{}
 	if result, _ := mcpwire.ParseObject(m.Result); result.Get("tools").Kind() == '[' {
 		return m.With("result", r.filterTools(r.ctx, result, false).JSON()).Raw
 	}

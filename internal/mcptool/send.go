@@ -57,7 +57,7 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 		return relay.failure(err, sent)
 	}
 	if r.event != nil {
-		relay.awaited = nil
+		relay.awaited = awaited{}
 		relay.bookmark(r.event)
 	}
 	if attempt.Whole && r.response != nil {

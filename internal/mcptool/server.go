@@ -41,6 +41,7 @@ type Server struct {
 	fetching singleflight.Group
 
 	audience   audience
+	detours    detours
 	writes     *writes
 	background *background
 

@@ -22,6 +22,7 @@ type signal struct {
 	// Cancel is the requestName of a request that its agent has cancelled.
 	Cancel   string    `json:"cancel,omitempty"`
 	Progress *progress `json:"progress,omitempty"`
+	Detour   *detour   `json:"detour,omitempty"`
 	HandOver *handOver `json:"hand_over,omitempty"`
 	Receipt  *receipt  `json:"receipt,omitempty"`
 }
@@ -70,6 +71,8 @@ func (s *Server) obey(ctx context.Context, word signal, takeOvers *errgroup.Grou
 		s.cancelNamed(word.Cancel)
 	case word.Progress != nil:
 		s.audience.tell(*word.Progress)
+	case word.Detour != nil:
+		s.detours.deliver(*word.Detour)
 	case word.Receipt != nil:
 		s.receive(*word.Receipt)
 	case word.HandOver != nil && word.HandOver.Holder == s.name:
