@@ -39,11 +39,11 @@ type breaker struct {
 	circuit *gobreaker.TwoStepCircuitBreaker[struct{}]
 	// failed lists the parties of the current failures in a row, up to the quorum.
 	failed []string
-	// lastToFail made the failure that opened it, and othersWait is set once it has
-	// refused anyone else since.
-	lastToFail string
-	othersWait bool
-	opened     time.Time
+	// culprit is the party whose failure opened it, and trying is set during that party's own trial.
+	culprit string
+	trying  bool
+	// opened is when it last opened, or the culprit's trial last failed.
+	opened time.Time
 }
 
 func newBreaker(settings config.Breaker, label string, quorum int) *breaker {
@@ -56,7 +56,7 @@ func newBreaker(settings config.Breaker, label string, quorum int) *breaker {
 		},
 		OnStateChange: func(_ string, _, to gobreaker.State) {
 			if to == gobreaker.StateOpen {
-				b.opened, b.othersWait = time.Now(), false
+				b.opened = time.Now()
 			}
 		},
 	})
@@ -71,23 +71,29 @@ type pass struct {
 
 // admit gives a pass, or else says how long to wait. party is asked only when it matters.
 //
-// The party whose failure opened the breaker leaves the next trial call to the others for one
-// more cooldown, if any are waiting. Otherwise its failing calls could take every trial.
+// The culprit has trials of its own, which neither take the others' turn nor shut them out again
+// if they fail. Otherwise its failing calls could keep the breaker open for good.
 func (b *breaker) admit(party func() string) (_ pass, wait time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	ready := b.opened.Add(b.settings.Cooldown)
-	culprit := b.circuit.State() != gobreaker.StateClosed && party() == b.lastToFail
-	if culprit && b.othersWait {
-		ready = ready.Add(b.settings.Cooldown)
-	}
-	if !culprit || !time.Now().Before(ready) {
+	wait = time.Until(b.opened.Add(b.settings.Cooldown))
+	if b.circuit.State() == gobreaker.StateClosed || party() != b.culprit {
 		if done, err := b.circuit.Allow(); err == nil {
 			return pass{b, done}, 0
 		}
+	} else if wait < 0 && !b.trying {
+		b.trying = true
+		return pass{b, b.endOwnTrial}, 0
 	}
-	b.othersWait = b.othersWait || !culprit
-	return pass{}, max(time.Until(ready), time.Second)
+	return pass{}, max(wait, time.Second)
+}
+
+func (b *breaker) endOwnTrial(verdict error) {
+	if b.trying = false; errors.Is(verdict, errFaulty) {
+		b.opened = time.Now()
+	} else if done, err := b.circuit.Allow(); err == nil {
+		done(verdict)
+	}
 }
 
 // report counts the result of a call, and returns the states before and after.
@@ -102,15 +108,19 @@ func (p pass) report(verdict error, party func() string) (from, to gobreaker.Sta
 		p.failed = append(p.failed, party())
 	}
 	p.done(verdict)
-	if to = p.circuit.State(); failed && from != gobreaker.StateOpen {
-		p.lastToFail = party()
+	if to = p.circuit.State(); to == gobreaker.StateOpen && from != to {
+		p.culprit = party()
 	}
 	return from, to
 }
 
-// state also says for how long the breaker has not opened.
-func (b *breaker) state() (_ gobreaker.State, quiet time.Duration) {
+// state also says for how long the breaker has not opened. While the culprit waits out a cooldown
+// of its own, the breaker counts as open.
+func (b *breaker) state() (state gobreaker.State, quiet time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.circuit.State(), time.Since(b.opened)
+	if state, quiet = b.circuit.State(), time.Since(b.opened); state == gobreaker.StateHalfOpen && quiet < b.settings.Cooldown {
+		state = gobreaker.StateOpen
+	}
+	return state, quiet
 }

@@ -103,17 +103,22 @@ func TestSeveralCallersShutARouteForAll(t *testing.T) {
 func TestOneCallerCannotTakeEveryTrial(t *testing.T) {
 	onBench(t, func(b *bench) {
 		b.send(3, "a", "", "/slow", status(504))
-		time.Sleep(settings.Cooldown + time.Millisecond)
-		b.want("its trials while nobody else waits", b.send(5, "a", "", "/slow", status(504)), 1)
 		b.want("another's calls while it is open", b.send(1, "b", "", "/issues", status(200)), 0)
-		time.Sleep(settings.Cooldown + time.Millisecond)
-		b.want("its trials now that another waits", b.send(5, "a", "", "/slow", status(504)), 0)
-		b.want("the other's calls", b.send(2, "b", "", "/issues", status(200)), 2)
+		for range 3 {
+			time.Sleep(settings.Cooldown + time.Millisecond)
+			b.want("its own trials", b.send(5, "a", "", "/slow", status(504)), 1)
+		}
+		if state := b.States()["api"]; state != "open" {
+			t.Errorf("the state is %s", state)
+		}
+		b.want("another's calls right after", b.send(2, "b", "", "/issues", status(200)), 2)
 
 		b.send(3, "a", "", "/slow", status(504))
-		b.send(1, "b", "", "/issues", status(200))
-		time.Sleep(2*settings.Cooldown + time.Millisecond)
-		b.want("its trials once the other has gone", b.send(1, "a", "", "/slow", status(200)), 1)
+		time.Sleep(settings.Cooldown + time.Millisecond)
+		hung, _ := b.Allow(settings, func() Source { return Source{Party: "a"} })
+		b.want("its calls while its trial hangs", b.send(1, "a", "", "/slow", status(200)), 0)
+		b.want("another's calls meanwhile", b.send(2, "b", "", "/issues", status(200)), 2)
+		hung(status(504))
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/guess"
 	"github.com/toolgw/toolgw/internal/store"
 )
 
@@ -73,7 +74,10 @@ func (a *Actions) Begin(ctx context.Context, c *call.Call, tool *config.Tool, ho
 
 	// Most actions are new, so a claim's first step assumes that there is no record.
 	var err error
-	if how.Look {
+	if s.plain != "" && how.Follow == "" {
+		err = b.preferPlain(ctx)
+	}
+	if err == nil && how.Look {
 		b.found, err = a.load(ctx, s.key)
 	}
 	for err == nil && b.verdict.Key == "" && !b.verdict.Answered() {
@@ -99,6 +103,15 @@ type search struct {
 
 	found   *record // as last seen
 	verdict Verdict
+}
+
+// preferPlain finds an action that format 1 stored without its operation's header in its name.
+func (b *search) preferPlain(ctx context.Context) error {
+	r, err := b.load(ctx, b.plain)
+	if r != nil && b.mismatch(r) == nil {
+		b.key = b.plain
+	}
+	return err
 }
 
 // step reaches a verdict, or else a newer view of the record.
@@ -128,7 +141,8 @@ func (b *search) step(ctx context.Context) error {
 			return err
 		}
 	}
-	if after.ended {
+	// A look whose answer was lost is better made anew than answered from before other writes.
+	if after.ended || after.wrote && !b.verdict.Waited && !guess.Kind(b.call.Guess).Changes() {
 		return b.claim(ctx)
 	}
 	if problem := b.mismatch(r); problem != nil && (!running || b.basis != byIdentity) {

@@ -18,7 +18,13 @@ import (
 // ends the keyless window of an older action that set or made that thing, so that "set A,
 // set B, set A" and "add, remove, add" both work.
 //
-// Its value is the action's id. A NUL and a sealed guess.Mark may follow.
+// Its value is the action's id. A NUL and a sealed markDetail may follow.
+
+// markDetail says what a write took back, and when it began.
+type markDetail struct {
+	guess.Mark
+	Began int64 `json:"began"`
+}
 
 // maxResult is how much of a stored answer is read for the id of what it made.
 const maxResult = 256 << 10
@@ -31,6 +37,9 @@ func (a *Actions) setMark(upstream, thing string) string {
 // one tenant's delete frees nothing of another's.
 func (a *Actions) topicMark(s *subject, topic string) string {
 	parts := []string{"deleted", s.call.Upstream, topic}
+	if guess.IsPersonal(topic) {
+		parts = append(parts, a.callerMark(s))
+	}
 	return "mark/" + a.keys.Name(appendHeaders(parts, s.call, s.tool.Upstream.Unlisted.Dedupe.Headers)...)
 }
 
@@ -62,9 +71,7 @@ func (a *Actions) marksOf(s *subject, r *record) (writes []store.Write) {
 	}
 	for _, mark := range guess.Marks(s.call) {
 		w := r.leave(a.topicMark(s, mark.Topic))
-		if mark.Fields != nil || mark.State != "" {
-			w.Value = append(append(w.Value, 0), keyring.SealValue(a.keys, w.Key, mark)...)
-		}
+		w.Value = append(append(w.Value, 0), keyring.SealValue(a.keys, w.Key, markDetail{mark, r.Began})...)
 		writes = append(writes, w)
 	}
 	return writes
@@ -109,14 +116,15 @@ func (a *Actions) sequelOf(ctx context.Context, s *subject, r *record) (after se
 		case topic == len(done.Topics()):
 			after.wrote = true
 		default:
-			var mark guess.Mark
+			mark := markDetail{Began: r.Began}
 			if sealed != "" {
-				if mark, err = keyring.UnsealValue[guess.Mark](a.keys, keys[i], []byte(sealed)); err != nil {
+				if mark, err = keyring.UnsealValue[markDetail](a.keys, keys[i], []byte(sealed)); err != nil {
 					return sequel{}, err
 				}
 			}
 			mark.Topic = done.Topics()[topic]
-			after.ended = after.ended || done.TakenBackBy(mark)
+			// A write that began first and only ended later may have run first too.
+			after.ended = after.ended || mark.Began >= r.Began && done.TakenBackBy(mark.Mark)
 		}
 	}
 	return after, err

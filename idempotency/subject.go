@@ -38,7 +38,9 @@ type subject struct {
 	basis basis
 	key   string
 	// base is the key without the repeat token.
-	base    string
+	base string
+	// plain is the key without the header that names the operation, if that makes a difference.
+	plain   string
 	window  time.Duration
 	content string
 	// broad and caller are the two names of callerNames.
@@ -66,7 +68,7 @@ func (a *Actions) subjectOf(c *call.Call, tool *config.Tool, how Beginning) (*su
 		s.window = shortWindow
 	}
 	s.window = cmp.Or(tool.Dedupe.Window, s.window)
-	mayLoop := c.Effect == call.Write && tool.Loop.Repeats > 0
+	mayLoop := c.Effect == call.Write && tool.Loop.Repeats > 0 && (s.basis != byRetry || tool.LoopsByRetry)
 	if s.basis == byCall && !mayLoop {
 		return s, nil
 	}
@@ -89,9 +91,13 @@ func (a *Actions) subjectOf(c *call.Call, tool *config.Tool, how Beginning) (*su
 		parts = []string{string(byIdentity), c.Upstream, c.Tool, c.Identity}
 	}
 	s.base = actionPrefix + a.keys.Name(appendHeaders(parts, c, tool.Dedupe.Headers)...)
+	// Equal arguments to CreateTable and to DeleteTable are two actions.
+	if header := c.Operation.Header; header != "" && c.Key == "" && c.Identity == "" && !slices.Contains(tool.Dedupe.Headers, header) {
+		s.plain, s.base = s.base, actionPrefix+a.keys.Name(appendHeaders([]string{s.base}, c, []string{header})...)
+	}
 	s.key = s.base
 	if s.repeatable() && a.validRepeat(s.base, c.Repeat) {
-		s.key = actionPrefix + a.keys.Name("repeat", s.base, c.Repeat)
+		s.key, s.plain = actionPrefix+a.keys.Name("repeat", s.base, c.Repeat), ""
 	}
 	return s, nil
 }

@@ -54,6 +54,12 @@ func TestByRetry(t *testing.T) {
 				s.WantSent(2)
 			})
 		}
+		stage.Scene("job", "a test that keeps failing is no loop", func(s *rig.Scene) {
+			s.Answer(rig.JSON(422, "{}"))
+			for range 12 {
+				s.Post(refund).WantFresh(422)
+			}
+		})
 		stage.Scene("job", "twins act once", func(s *rig.Scene) {
 			held, release := rig.Held(s.T)
 			s.Answer(held)
@@ -162,9 +168,10 @@ func TestGuessIsRecordedAndItsLineOverridesIt(t *testing.T) {
 	g = applyLine(t, tool, strings.ReplaceAll(lines[0], `\"`, `"`))
 	first := g.Call("POST", "/hosts/3/rpc", stop)
 	g.Call("POST", "/hosts/3/rpc", stop).WantReplayOf(first)
+	g.Call("POST", "/hosts/3/rpc", "["+stop+"]").WantFresh(201)
 	g.Call("GET", "/other", "").WantFresh(200)
 
-	for _, upstream := range []string{"effect: write", "dedupe: {by: content}"} {
+	for _, upstream := range []string{"effect: write", "dedupe: {by: content}", "dedupe: {repeat: never}"} {
 		g := rig.Start(t, rig.Config{URL: tool.URL, Upstream: upstream})
 		first := g.Call("POST", "/search", "{}")
 		g.Call("POST", "/search", "{}").WantReplayOf(first)
@@ -193,6 +200,19 @@ func TestTakenBack(t *testing.T) {
 			s.Call("POST", s.Path+"/labels", label, "X-Tenant: a").WantReplayOf(first)
 			s.Call("DELETE", s.Path+"/labels/7", "", "X-Tenant: a", rig.As("other"))
 			s.Call("POST", s.Path+"/labels", label, "X-Tenant: a").WantFresh(201)
+		})
+		stage.Scene("plain", "a path with no id is each caller's own", func(s *rig.Scene) {
+			first := s.Call("POST", "/list/entries", "{}").WantFresh(201)
+			s.Call("DELETE", "/list", "", rig.As("other"))
+			s.Call("POST", "/list/entries", "{}").WantReplayOf(first)
+			s.Call("DELETE", "/list", "")
+			s.Call("POST", "/list/entries", "{}").WantFresh(201)
+		})
+		stage.Scene("plain", "an operation that a header names", func(s *rig.Scene) {
+			for _, operation := range []string{"Describe", "Create", "Delete", "Create"} {
+				s.Post(`{"TableName":"t"}`, "X-Amz-Target: DB."+operation+"Table").WantFresh(201)
+			}
+			rig.Equal(s.T, "the retry is replayed", s.Post(`{"TableName":"t"}`, "X-Amz-Target: DB.CreateTable").Replayed(), true)
 		})
 		for tool, header := range map[string]string{"once": "X-A: 1", "named": "X-A: 1", "plain": "Idempotency-Key: taken"} {
 			stage.Scene(tool, "never for "+tool, func(s *rig.Scene) {

@@ -21,7 +21,10 @@ type Operation struct {
 	Names []string
 	// Args is the operation's arguments as JSON, if they are not simply the call's.
 	Args []byte
-	// When is a condition with which a tool in the config would match the operation.
+	// Header is the header that names the operation, if one does.
+	Header string
+	// When is a condition with which a tool in the config would match this operation and no
+	// other. It is empty if there is none.
 	When string
 	// Unclear is set if the name may not tell what the call does, as with a JSON Patch.
 	Unclear bool

@@ -36,7 +36,8 @@ func (r *resolver) tool(u *Upstream, name string, own, base settings) *Tool {
 	if t.RetryHold = t.Hold; !own.Hold.or(base.Hold).set {
 		t.RetryHold = max(t.Hold, t.Timeout)
 	}
-	t.Guessed = name == "" && !base.Effect.set && !base.Dedupe.value.By.set
+	t.Guessed = name == "" && !base.Effect.set && !base.Dedupe.value.By.set && t.Dedupe.Repeat == RepeatToken
+	t.LoopsByRetry = own.Loop.set || base.Loop.set || r.top.Loop.set
 	t.FailedWhen = r.condition(own.FailedWhen.or(base.FailedWhen), expr.AfterAnswer)
 	t.UnknownWhen = r.condition(own.UnknownWhen.or(base.UnknownWhen), expr.AfterAnswer)
 	t.ErrorIsUnknown = own.IsError.or(base.IsError).value == "unknown"

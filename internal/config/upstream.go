@@ -98,9 +98,12 @@ type Tool struct {
 	EffectOf *expr.Template
 
 	// Allow and Limits hold the upstream's and then the tool's own.
-	Allow        []Allow
-	Limits       []Limit
-	Loop         Loop
+	Allow  []Allow
+	Limits []Limit
+	Loop   Loop
+	// LoopsByRetry is set if Loop also covers calls that go by retry. By default it does not,
+	// since a test may well fail many times between edits.
+	LoopsByRetry bool
 	ArgsSchema   *schema.Schema
 	ResultSchema *schema.Schema
 

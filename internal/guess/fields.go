@@ -9,7 +9,7 @@ import (
 	"github.com/toolgw/toolgw/internal/route"
 )
 
-// These bound what is noted of one write. What is left out can only keep a window open.
+// These bound what is noted of one write.
 const (
 	maxFields = 24
 	maxValues = 32
@@ -42,16 +42,26 @@ type Field struct {
 type fields []Field
 
 func (fs *fields) add(name string, role Role, text string) {
-	if len(text) > maxValueSize {
-		text = digest([]string{text})
-	}
+	name, text = shortened(name), shortened(text)
 	i := slices.IndexFunc(*fs, func(f Field) bool { return f.Name == name })
+	if i < 0 && len(*fs) == maxFields && role == Own { // it takes the place of a weaker one
+		if weak := slices.IndexFunc(*fs, func(f Field) bool { return f.Role != Own }); weak >= 0 {
+			*fs = slices.Delete(*fs, weak, weak+1)
+		}
+	}
 	switch {
 	case i < 0 && len(*fs) < maxFields:
 		*fs = append(*fs, Field{Name: name, Role: role, Values: []string{text}})
 	case i >= 0 && len((*fs)[i].Values) < maxValues && !slices.Contains((*fs)[i].Values, text):
 		(*fs)[i].Values = append((*fs)[i].Values, text)
 	}
+}
+
+func shortened(text string) string {
+	if len(text) > maxValueSize {
+		return digest([]string{text})
+	}
+	return text
 }
 
 // noun holds the stems of the words that name a kind of object, sorted.
@@ -69,18 +79,24 @@ func nounOf(ws words) (n noun) {
 
 func (n noun) has(w word) bool { return slices.Contains(n, stem(w.text)) }
 
-// roleOf judges a value by the words of its key. For the noun label, the keys id, name, labels
-// and label_id name the object itself.
-func (n noun) roleOf(key words, v value) Role {
+// roleOf judges a value by its keys. For the noun label, the keys id, name, labels and label_id
+// name the object itself, and issue_id and issue.id name something else.
+func (n noun) roleOf(v value) Role {
+	key := v.key()
 	last := key.last()
 	switch _, err := strconv.ParseFloat(v.text, 64); {
-	case n.has(last), last.is(ids) && (len(key) == 1 || n.has(key[len(key)-2])):
+	case n.has(last), last.is(ids) && (len(key) == 1 && n.isAtTop(v) || len(key) > 1 && n.has(key[len(key)-2])):
 		return Own
-	case last.is(ids), err != nil:
+	case err != nil, last.is(ids) && slices.ContainsFunc(n, func(s string) bool { return lookUp(s).is(links) || lookUp(s+"e").is(links) }):
 		return Reference
 	default:
 		return Detail
 	}
+}
+
+// isAtTop reports whether a value is one of the object itself, and not of another inside it.
+func (n noun) isAtTop(v value) bool {
+	return !slices.ContainsFunc(v.keys[:len(v.keys)-1], func(k key) bool { return !k.words.only(wrappers) && !n.has(k.words.last()) })
 }
 
 // addArguments adds the values of a call.
@@ -90,12 +106,14 @@ func (fs *fields) addArguments(n noun, values iter.Seq[value]) {
 		if read++; read > maxRead {
 			return
 		}
-		if len(v.keys) == 0 || v.kind == 't' {
-			continue
-		}
-		name := v.keys[len(v.keys)-1]
-		if key := named(name).words; !key.only(asides) || n.has(key.last()) {
-			fs.add(name, n.roleOf(key, v), v.text)
+		switch key := v.key(); {
+		case v.kind == 't', key.only(asides) && !n.has(key.last()):
+		case len(v.keys) == 0:
+			fs.add("(body)", Reference, v.text)
+		case key.only(ids) && !n.isAtTop(v):
+			fs.add(v.keys[len(v.keys)-2].text+"."+key[0].text, n.roleOf(v), v.text)
+		default:
+			fs.add(v.keys[len(v.keys)-1].text, n.roleOf(v), v.text)
 		}
 	}
 }
@@ -137,13 +155,12 @@ func (fs *fields) readResult(n noun, result []byte) {
 		if read++; read > maxRead {
 			return
 		}
-		last := len(v.keys) - 1
-		if last < 0 || slices.ContainsFunc(v.keys[:last], func(key string) bool { return !n.wraps(key) }) {
+		if len(v.keys) == 0 || !n.isAtTop(v) {
 			continue
 		}
-		switch key := named(v.keys[last]).words; {
-		case n.roleOf(key, v) == Own:
-			fs.add(v.keys[last], Own, v.text)
+		switch key := v.key(); {
+		case n.roleOf(v) == Own:
+			fs.add(v.keys[len(v.keys)-1].text, Own, v.text)
 		case !key.only(wrappers):
 		case strings.HasPrefix(v.text, "{"): // MCP servers write JSON as text
 			fs.readResult(n, []byte(v.text))
@@ -151,12 +168,6 @@ func (fs *fields) readResult(n noun, result []byte) {
 			fs.readProse(v.text)
 		}
 	}
-}
-
-// wraps reports whether a result may have its object under a key.
-func (n noun) wraps(key string) bool {
-	ws := named(key).words
-	return ws.only(wrappers) || n.has(ws.last())
 }
 
 // readProse finds the id in a text such as "Created note n_17." or "Opened #4". A bare number
@@ -189,7 +200,7 @@ func (fs fields) find(f Field, least Role) (found, same bool) {
 // must share the object's id or name, or else all that this write says, and must not differ
 // in a field that both have. A payment or a message is taken back only by its own id.
 func (fs fields) undoes(made fields, grave bool) bool {
-	named, unmatched := false, false
+	identified, unmatched := false, false
 	for _, f := range fs {
 		least := Detail
 		if f.Role == Own {
@@ -199,12 +210,12 @@ func (fs fields) undoes(made fields, grave bool) bool {
 		}
 		switch found, same := made.find(f, least); {
 		case found:
-			named = named || f.Role == Own
+			identified = identified || f.Role == Own
 		case same, f.Role == Own:
 			return false
 		default:
 			unmatched = true
 		}
 	}
-	return named || !unmatched && !grave
+	return identified || !unmatched && !grave
 }

@@ -15,7 +15,7 @@ package guess
 import (
 	"net/http"
 	"slices"
-	"strings"
+	"sync"
 
 	"github.com/toolgw/toolgw/internal/call"
 )
@@ -37,23 +37,32 @@ const (
 // Changes reports whether an operation of the kind may change what other calls see.
 func (k Kind) Changes() bool { return k != Looks && k != Asks && k != SignsIn }
 
-// Of guesses at a call by its operation's name, unless its arguments say otherwise.
+// maxNames bounds the different operations in a batch that is guessed at.
+const maxNames = 64
+
+// Of guesses at a call by its operation's name, unless its arguments say otherwise. A batch is
+// harmless if all of it is.
 func Of(c *call.Call) Kind {
-	if c.Operation.Unclear {
+	segments := segmentsOf(c)
+	path, texts := nameInPath(segments), slices.Compact(slices.Sorted(slices.Values(c.Operation.Names)))
+	// The path of an API that names its operations in the body must not say otherwise.
+	if c.Operation.Unclear || len(texts) > maxNames || texts != nil && c.Operation.Protocol != call.MCP && path.words.has(makes|grave) {
 		return None
 	}
-	segments := segmentsOf(c)
-	path := nameInPath(segments)
-	if c.Operation.Names == nil {
-		return checked(c, path, kindInPath(c, segments, path))
+	found := sync.OnceValue(func() evidence { return evidenceOf(c) })
+	checked := func(n name, kind Kind) Kind {
+		if kind == None || kind == Asks || !found().overrules(n, kind) {
+			return kind
+		}
+		return None
 	}
-	if c.Operation.Protocol != call.MCP && path.words.has(makes|grave) {
-		return None // the path and the body disagree
+	if texts == nil {
+		return checked(path, kindInPath(c, segments, path))
 	}
 	kind := None
-	for _, text := range c.Operation.Names { // a batch is harmless if all of it is
+	for _, text := range texts {
 		n := named(text)
-		next := checked(c, n, n.kind(nounsOf(c, n)))
+		next := checked(n, n.kind(nounsOf(c, n)))
 		if next == None {
 			return None
 		}
@@ -68,7 +77,7 @@ func kindInPath(c *call.Call, segments []string, path name) Kind {
 	switch {
 	case c.Method == http.MethodPatch:
 		// PATCH /invoices/17 edits an invoice, but PATCH /wallets/17 may well add to a balance.
-		if path.words.has(makes|grave) || path.words.last().text == "children" || len(path.words) == 0 && path.owner.has(balances) {
+		if path.words.has(makes|grave|appended) || len(path.words) == 0 && path.owner.has(balances) {
 			return None
 		}
 		return Sets
@@ -86,46 +95,17 @@ func kindInPath(c *call.Call, segments []string, path name) Kind {
 // namesModel reports whether a call has a model, and something to give it.
 func namesModel(c *call.Call) bool {
 	members := membersOf(argsOf(c))
-	return slices.Contains(members, "model") && slices.ContainsFunc(members, func(member string) bool {
-		return member == "messages" || member == "input" || member == "prompt"
-	})
+	return slices.Contains(members, "model") && slices.ContainsFunc(members, func(member string) bool { return lookUp(member).is(modelInputs) })
 }
 
-// nounsOf returns the last word of each argument's name, if the operation's name needs a noun.
+// nounsOf returns the arguments that stand in for a noun, if the operation's name needs one.
 func nounsOf(c *call.Call, n name) (found words) {
 	if n.words.only(twoWay) {
 		for _, member := range membersOf(argsOf(c)) {
-			found = append(found, named(member).words.last())
+			if ws := named(member).words; ws.only(localArguments) {
+				found = append(found, word{ws[0].text, local})
+			}
 		}
 	}
 	return found
-}
-
-// checked returns the kind of a name, or None if the call's arguments contradict it.
-func checked(c *call.Call, n name, kind Kind) Kind {
-	if kind == None || kind == Asks {
-		return kind
-	}
-	// What is written to a file is not run.
-	file := slices.ContainsFunc(n.words, func(w word) bool { return stem(w.text) == stem("file") }) && !n.words.has(runs)
-	for v := range valuesOf(c) {
-		if !file && isWritingStatement(v.text) || v.chooses() || kind == Sets && v.adds() {
-			return None
-		}
-	}
-	return kind
-}
-
-// chooses reports whether a value has a general tool make something, as {"action": "refund"} does.
-func (v value) chooses() bool {
-	if len(v.keys) != 1 || strings.Contains(v.text, " ") || !wordsOf(v.keys[0]).only(chooses) {
-		return false
-	}
-	n := named(v.text)
-	return n.words.has(makes|grave) && n.kind(nil) == None
-}
-
-// adds reports whether a value is added to what is there, as in {"$inc": {"stock": 1}}.
-func (v value) adds() bool {
-	return slices.ContainsFunc(v.keys, func(key string) bool { return named(key).words.has(adds) })
 }

@@ -2,6 +2,7 @@ package guess
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -34,7 +35,8 @@ func TestOf(t *testing.T) {
 			"POST /indexes/books/search", "POST /books/_search", "POST /conversations.history", "POST /r.git/git-upload-pack",
 			"POST /v1/payments/search", "POST /search/batch", "POST /files/list_folder_v2", "POST /svc.Shop/ListOrders",
 			"POST /v1/books:batchGet", "PROPFIND /notes",
-			`query {"sql": "SELECT count(*) FROM orders WHERE note = 'update'"}`, `search {"q": "how do I update my address"}`,
+			`query {"sql": "SELECT count(*) FROM orders WHERE note = 'update'"}`, `search {"q": "how to create a table"}`,
+			`search {"query": "call center"}`, `list_transfers {"amount": 5, "to": "kim"}`, `query {"sql": "SELECT replace(a, 'x', 'y') FROM t"}`,
 		},
 		Asks: {
 			"POST /v1/chat/completions", "POST /v1/embeddings", "POST /v1beta/models/m-2:generateContent", "text_to_speech",
@@ -50,7 +52,7 @@ func TestOf(t *testing.T) {
 		Drives: {
 			`run_command {"command": "make test"}`, "bash", "browser_click", "git_checkout", "git_add", "send_keys", "write_file",
 			"start_process", "run_tests", "POST /containers/web/start", "POST /r.git/git-receive-pack", `write {"path": "a"}`,
-			`checkout {"branch": "main"}`,
+			`checkout {"branch": "main"}`, `scroll {"amount": 3}`, `run_command {"command": "exec git commit -m 'create user model'"}`,
 		},
 		None: {
 			"frobnicate", "listing_boost", "findandmodify", "getorcreateuser", "POST /audio/messages", "refund", "start_transfer", "get_or_create_user", "update_balance", "run_payroll", "find_and_refund",
@@ -68,6 +70,15 @@ func TestOf(t *testing.T) {
 			`query {"sql": "SELECT 1;\nDELETE\tFROM t"}`, `query {"sql": "SELECT refund_order(17)"}`, `query {"sql": "CALL settle(1)"}`,
 			`run_command {"command": "psql -c 'INSERT INTO t VALUES (1)'"}`, "POST /query?q=INSERT+INTO+t",
 			`query {"q": "mutation { refund }"}`, `query {"cypher": "MATCH (a) CREATE (b)"}`,
+			`query {"query": "MATCH (a) SET a.n = a.n - 1"}`, `query {"query": "# pay\nmutation Pay { refund }"}`,
+			`bash {"command": "psql -c 'UPDATE \"db\".\"public\".\"t\" a JOIN u ON a.id = u.id SET \"n\" = 1'"}`,
+			`bash {"command": "sqlite3 db 'INSERT OR REPLACE INTO t VALUES (1)'"}`, `query {"sql": "-- pay\nBEGIN; select refund_order(17)"}`,
+			`query {"sql": "USE shop; EXEC dbo.Pay 17"}`, `query {"query": "CALL settle"}`, `query {"sql": "/* a */ copy t from stdin"}`,
+
+			`POST /checkout {"cart": 1, "return_url": "u"}`, `process {"zip_code": "1"}`, `write {"channel": "c", "text": "hi"}`,
+			`sms_status {"to": "kim"}`, `email_list {"subject": "hi"}`, `browser_go {"amount": 5}`, "terminal_checkout", "checkOut", "ask_customer",
+			"POST /topics/order-status", "POST /1.1/statuses/update.json", "POST /password/reset", `fetch {"options": {"method": "POST"}}`,
+			`UpdateItem {"UpdateExpression": "ADD n :v"}`, `update_ticket {"comment": {"body": "hi"}}`,
 		},
 	} {
 		for _, text := range calls {
@@ -117,12 +128,12 @@ func TestOnlyReadingWinsOverAGraveWord(t *testing.T) {
 func TestWordListHasOnlyKnownSections(t *testing.T) {
 	found := regexp.MustCompile(`(?m)^\[(.*)\]$`).FindAllStringSubmatch(wordList, -1)
 	for _, section := range found {
-		if name := section[1]; sections[name] == 0 && name != "sql" && name != "opposites" {
+		if name := section[1]; sections[name] == 0 && name != "opposites" {
 			t.Errorf("nothing reads the section %s", name)
 		}
 	}
-	if len(found) != len(sections)+2 {
-		t.Errorf("words.txt has %d sections, and %d are read", len(found), len(sections)+2)
+	if len(found) != len(sections)+1 {
+		t.Errorf("words.txt has %d sections, and %d are read", len(found), len(sections)+1)
 	}
 }
 
@@ -142,4 +153,24 @@ func FuzzAnyCall(f *testing.F) {
 			t.Error("a write takes itself back")
 		}
 	})
+}
+
+// The work must not grow with the product of two sizes, such as names and values.
+func BenchmarkOf(b *testing.B) {
+	batch := &call.Call{Method: "POST", Args: []byte("[" + strings.Repeat(`{"params":["0x1"]},`, 1000) + "{}]")}
+	batch.Operation.Names = slices.Repeat([]string{"eth_getBalance"}, 1000)
+	for name, c := range map[string]*call.Call{
+		"search":   parse(`POST /indexes/books/search {"q": "red"}`),
+		"batch":    batch,
+		"long key": parse(`POST /search {"` + strings.Repeat("k", 20_000) + `": [` + strings.Repeat("0,", 10_000) + "0]}"),
+		"deep":     parse("PATCH /a/1 " + strings.Repeat(`{"state":`, 100) + "[" + strings.Repeat("0,", 3000) + "0]" + strings.Repeat("}", 100)),
+	} {
+		b.Run(name, func(b *testing.B) {
+			b.SetBytes(int64(len(c.Args)))
+			for b.Loop() {
+				Of(c)
+				Marks(c)
+			}
+		})
+	}
 }

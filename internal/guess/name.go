@@ -88,7 +88,7 @@ func (n name) kind(nouns words) Kind {
 		return None
 	case n.reads():
 		return Looks
-	case ws.has(makes):
+	case ws.has(makes), n.owner.only(inboxes):
 		return None
 	case ws.last().is(reports) && !ws.has(sets|twoWay|things):
 		return Looks
@@ -111,7 +111,7 @@ func (n name) postsToCollection() bool {
 func (ws words) hasVerb() bool {
 	for i, w := range ws[:len(ws)-1] {
 		first := i == 0 || isPlural(ws[i-1].text)
-		if w.is(reads) && !w.is(readsOrNoun) || first && slices.Contains([]string{"list", "search", "set"}, w.text) {
+		if w.isOnlyAVerb() || first && w.is(leads) {
 			return true
 		}
 	}
@@ -177,7 +177,7 @@ func (n name) kindByNoun(verb int, nouns words) Kind {
 	}
 }
 
-// isGrave reports whether the name has a word of money or messages.
+// isGrave reports whether the name pays or sends, or is about a payment or a message.
 func (n name) isGrave() bool {
-	return n.words.has(grave) || n.owner.has(grave) && len(n.words) <= 1 && !isPlural(n.words.last().text)
+	return n.words.has(grave|sends) || n.owner.has(grave) && len(n.words) <= 1 && !isPlural(n.words.last().text)
 }

@@ -19,11 +19,16 @@ type Tool struct {
 	Method, Path, When string
 }
 
+// Unmatchable is the When of a call that no condition tells from the others on its route.
+const Unmatchable = "(several operations)"
+
 // String names the operation for a person.
 func (t Tool) String() string {
 	switch {
 	case t.Name != "":
 		return t.Name
+	case t.When == Unmatchable:
+		return t.match() + " " + t.When
 	case t.When != "":
 		return t.match() + " when " + t.When
 	default:
@@ -35,7 +40,7 @@ func (t Tool) match() string { return t.Method + " " + route.Template(t.Path) }
 
 var (
 	plainName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]*$`)
-	quoted    = regexp.MustCompile(`"([^"]*)"[^"]*$`)
+	quoted    = regexp.MustCompile(`== "([\w.]+)"$`)
 )
 
 // Setting is a key under dedupe, with its value.
@@ -49,8 +54,12 @@ const (
 )
 
 // Line returns one line of config that gives the tool a setting.
-// Listing a tool denies all the others unless the line says otherwise, so it does.
+// Listing a tool denies all the others unless the line says otherwise, so it does. There is no
+// line for a call that is Unmatchable, since it would also cover other operations.
 func (t Tool) Line(dedupe Setting) string {
+	if t.Name == "" && (t.When == Unmatchable || route.Template(t.Path) == "/{id}") {
+		return "# none: no condition tells this call from the others on its route"
+	}
 	var unlisted, match string
 	if !t.Listed {
 		unlisted = "unlisted: allow, "
@@ -73,7 +82,7 @@ func (t Tool) Line(dedupe Setting) string {
 func (t Tool) suggestName() string {
 	text := t.Method + strings.ReplaceAll(route.Template(t.Path), "{id", "{")
 	if found := quoted.FindStringSubmatch(t.When); found != nil {
-		text = strings.ReplaceAll(found[1], "methodName", "")
+		text = found[1]
 	}
 	name := strings.Join(split(text), "_")
 	if !plainName.MatchString(name) || len(name) > maxValueSize {

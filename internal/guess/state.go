@@ -20,22 +20,29 @@ func stateMark(c *call.Call, segments []string) (Mark, bool) {
 	if !ok || !mayHaveState(argsOf(c)) && !mayHaveState([]byte(c.Query)) {
 		return Mark{}, false
 	}
+	making := n.words.has(makes) || c.Method == http.MethodPost && n.inPath && isPlural(n.words.last().text)
+	// A payment's state can be set. A payment or a message that has one is not about an object.
+	if n.isGrave() && (making || !n.words.has(sets|states)) {
+		return Mark{}, false
+	}
 	var state, rest []string
 	identified := slices.ContainsFunc(segments, route.IsID) && c.Operation.Protocol != call.MCP
 	for v := range valuesOf(c) {
-		if len(v.keys) == 0 || len(state)+len(rest) == maxRead {
+		if len(v.keys) == 0 || len(v.keys) > maxDepth || len(state)+len(rest) == maxRead || v.key().has(sends) { // as in in_reply_to
 			return Mark{}, false
 		}
-		line, key := strings.Join(v.keys, "\x00")+"\x01"+v.text, named(v.keys[len(v.keys)-1]).words
-		if key.only(states) {
+		line := shortened(v.text)
+		for _, k := range v.keys {
+			line = shortened(line + "\x00" + k.text[:min(len(k.text), maxName)])
+		}
+		if v.key().only(states) && noun(nil).isAtTop(v) {
 			state = append(state, line)
 			continue
 		}
-		rest, identified = append(rest, line), identified || key.last().is(ids)
+		rest, identified = append(rest, line), identified || v.key().last().is(ids)
 	}
 	// Two new things that differ in their status are two things, unless both are about one object.
-	making := n.words.has(makes) || c.Method == http.MethodPost && n.inPath && isPlural(n.words.last().text)
-	if state == nil || making && (!identified || n.isGrave()) || n.isGrave() && !identified {
+	if state == nil || !identified && (making || n.isGrave()) {
 		return Mark{}, false
 	}
 	rest = append(rest, c.Method+" "+pathTopic(segments)+" "+strings.Join(c.Operation.Names, ""))

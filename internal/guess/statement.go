@@ -2,82 +2,91 @@ package guess
 
 import (
 	"iter"
-	"slices"
 	"strings"
 	"unicode"
 )
 
-// sqlReach is how many words after its verb a statement's keyword may stand, as SET does in
-// UPDATE public.orders AS o SET.
-const sqlReach = 4
+// token is a word of a text.
+type token struct {
+	// text is as written, and lower is in lower case. A qualified name such as public.orders is one word.
+	text, lower string
+	// next is the first character after it that is no white space and no quote, or zero at the end.
+	next byte
+	// first is set if it begins a statement.
+	first bool
+}
 
-// isWritingStatement reports whether a text holds SQL that writes, anywhere, as in a shell
-// command. A GraphQL mutation and Cypher that makes a node count too.
-func isWritingStatement(text string) bool {
-	if len(text) < len("call x") {
-		return false
-	}
-	var first, previous string
-	var awaited []string
-	left := 0
-	for token, next := range tokens(text) {
-		token = strings.ToLower(token)
-		if first == "" {
-			first = token
-		}
-		switch {
-		case left > 0 && slices.Contains(awaited, token),
-			previous == "" && beginsWrite(token, next),
-			previous == "query" && token == "mutation",
-			next == '(' && first == "select" && isWritingFunction(token),
-			next == '(' && (first == "match" || first == "unwind") && (token == "create" || token == "merge"),
-			previous == "call" && next == '(' && !named(token).reads():
+// setReach is how many words may stand between SET and its first "=", as in SET ("a", "b") =.
+const setReach = 4
+
+// holdsWritingSQL reports whether any text, such as a shell command, holds SQL that writes. It
+// looks only for forms that prose seldom has.
+func holdsWritingSQL(text string) bool {
+	var previous string
+	updating, reach := false, 0
+	for t := range tokens(text, false) {
+		if known.classes[previous+"_"+t.lower]&writingSQL != 0 || reach > 0 && t.next == '=' {
 			return true
-		case known.sql[token] != nil:
-			awaited, left = known.sql[token], sqlReach
-		default:
-			left--
 		}
-		previous = token
+		if reach--; updating && t.lower == "set" {
+			reach = setReach
+		}
+		// The words that may stand inside such a form are passed over, as in INSERT OR IGNORE INTO.
+		if updating = updating || t.lower == "update"; known.classes[t.lower]&sqlModifiers == 0 {
+			previous = t.lower
+		}
 	}
 	return false
 }
 
-// beginsWrite judges a text's first word, given the character after it.
-func beginsWrite(token string, next rune) bool {
-	switch token {
-	case "mutation", "exec", "truncate":
-		return next != 0
-	case "create", "merge":
-		return next == '('
-	default:
-		return false
+// isWritingStatement judges a text that is there to be run, in SQL, Cypher or GraphQL. If it may
+// also be the words of a search, such as "call center", it counts only if it looks like code.
+func isWritingStatement(text string, maybeSearch bool) bool {
+	code := !maybeSearch || strings.ContainsAny(text, "(=;_{")
+	var previous string
+	for t := range tokens(text, true) {
+		switch {
+		case t.first && known.classes[t.lower]&writingStarts != 0 && (code || t.text == strings.ToUpper(t.text)),
+			t.next == '(' && isWritingFunction(t.text),
+			t.next == '=' && previous == "set",
+			(t.next == '{' || t.next == '(') && (t.lower == "mutation" || previous == "mutation"):
+			return true
+		}
+		previous = t.lower
 	}
+	return false
 }
 
-// isWritingFunction judges a function that a SELECT calls, as in SELECT refund_order(17).
-func isWritingFunction(token string) bool {
-	n := named(token)
-	return token == "nextval" || n.words.has(makes|grave) && n.kind(nil) == None
+// isWritingFunction judges a function that a statement calls, as in SELECT refund_order(17).
+func isWritingFunction(text string) bool {
+	n := named(text)
+	return (n.words.has(makes|grave) || n.words.has(writingStarts) && !n.words.has(sets)) && !n.reads() // replace(…) only computes
 }
 
-// tokens yields the words of a text, each with the first character after it that is not
-// white space, or zero at the end. A qualified name such as public.orders is one word.
-func tokens(text string) iter.Seq2[string, rune] {
+// tokens yields the words of a text. With skipComments it leaves out those of SQL and GraphQL.
+func tokens(text string, skipComments bool) iter.Seq[token] {
 	inWord := func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) || r == '_' || r == '.' }
-	return func(yield func(string, rune) bool) {
-		for {
-			start := strings.IndexFunc(text, inWord)
-			if start < 0 {
-				return
-			}
-			rest := strings.TrimLeftFunc(text[start:], inWord)
-			token, next := text[start:len(text)-len(rest)], rune(0)
-			if text = strings.TrimLeftFunc(rest, unicode.IsSpace); text != "" {
-				next = rune(text[0])
-			}
-			if !yield(token, next) {
-				return
+	return func(yield func(token) bool) {
+		for first := true; text != ""; {
+			rest := strings.TrimLeftFunc(text, inWord)
+			word := strings.Trim(text[:len(text)-len(rest)], ".")
+			switch {
+			case word != "":
+				t := token{text: word, lower: strings.ToLower(word), first: first}
+				if after := strings.TrimLeft(rest, " \t\r\n\"`])"); after != "" {
+					t.next = after[0]
+				}
+				if text, first = rest, false; !yield(t) {
+					return
+				}
+			case len(rest) < len(text):
+				text = rest
+			case skipComments && (text[0] == '#' || strings.HasPrefix(text, "--")):
+				_, text, _ = strings.Cut(text, "\n")
+			case skipComments && strings.HasPrefix(text, "/*"):
+				_, text, _ = strings.Cut(text, "*/")
+			default:
+				text, first = text[1:], first || text[0] == ';'
 			}
 		}
 	}

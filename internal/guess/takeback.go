@@ -14,6 +14,8 @@ const (
 	maxDepth = 32
 	// maxUnnamed bounds the marks of a write that does not say which value names its object.
 	maxUnnamed = 4
+	// maxBeside bounds the values that a mark keeps of each field but its own.
+	maxBeside = 4
 )
 
 // Mark is what a write that succeeded leaves behind, for the earlier writes that it may have
@@ -93,7 +95,7 @@ func (n name) verb() int {
 		if i == 0 || i == len(n.words)-1 {
 			rank++
 		}
-		if slices.Contains([]string{"create", "add", "delete", "remove"}, w.text) {
+		if w.is(mainVerbs) {
 			rank += 2
 		}
 		if rank > bestRank {
@@ -117,13 +119,22 @@ func (w write) marks() (marks []Mark) {
 	if len(w.fields) == 0 {
 		return []Mark{{Topic: w.topic(w.back, "")}}
 	}
-	named := slices.ContainsFunc(w.fields, func(f Field) bool { return f.Role == Own })
+	identified := slices.ContainsFunc(w.fields, func(f Field) bool { return f.Role == Own })
+	beside := slices.Clone(w.fields)
+	for i, f := range beside {
+		// Of a batch that makes things, an opposite is compared only with the one that it names.
+		if beside[i].Values = f.Values[:min(len(f.Values), maxBeside)]; !w.back && len(f.Values) > 1 {
+			beside[i].Values = nil
+		}
+	}
 	for i, f := range w.fields {
 		for _, v := range f.Values {
-			if named && f.Role == Own && len(marks) < maxValues || !named && len(marks) < maxUnnamed {
-				narrowed := slices.Clone(w.fields)
-				narrowed[i].Values = []string{v}
-				marks = append(marks, Mark{Topic: w.topic(w.back, v), Fields: narrowed})
+			if identified && f.Role == Own && len(marks) < maxValues || !identified && len(marks) < maxUnnamed {
+				kept := slices.Clone(beside)
+				if kept[i].Values = []string{v}; !identified {
+					copy(kept, w.fields)
+				}
+				marks = append(marks, Mark{Topic: w.topic(w.back, v), Fields: slices.DeleteFunc(kept, func(f Field) bool { return f.Values == nil })})
 			}
 		}
 	}
@@ -150,43 +161,59 @@ func Marks(c *call.Call) (marks []Mark) {
 	return marks
 }
 
-func deleteMarks(c *call.Call, segments []string) []Mark {
+func deleteMarks(c *call.Call, segments []string) (marks []Mark) {
 	last := len(segments) - 1
 	deleting := func(collection int) write {
 		w := write{direction: known.directions["delete"], noun: nounOf(named(segments[collection]).words)}
 		w.fields.addPath(nil, segments[:collection])
 		return w
 	}
-	// DELETE /refunds?id=7 deletes one refund, and not all that is at its path.
-	if last >= 0 && !route.IsID(segments[last]) {
+	// A query or a body may choose among all that is at a path, as in DELETE /refunds?id=7. After
+	// an id or a name it is an option, as in DELETE /containers/web?force=1.
+	whole := c.Query == "" && len(c.Body) == 0
+	if last >= 0 && route.IsID(segments[last]) {
+		whole = true
+	} else if last >= 0 && !whole {
 		w := deleting(last)
 		inPath := len(w.fields)
-		w.fields.addArguments(w.noun, valuesOf(c))
-		if chosen := w.fields[inPath:]; len(chosen) > 0 && isCollection(segments[last]) || slices.ContainsFunc(chosen, isID) {
-			return w.marks()
+		if w.fields.addArguments(w.noun, valuesOf(c)); len(w.fields) > inPath {
+			marks = w.marks()
 		}
+		whole = last > 0 && isCollection(segments[last-1]) && !slices.ContainsFunc(w.fields[inPath:], func(f Field) bool { return f.Role == Own })
 	}
-	marks := []Mark{{Topic: pathTopic(segments)}}
+	if !whole && (last < 1 || !slices.ContainsFunc(segments[:last], isCollection) || isCollection(segments[last])) {
+		return marks
+	}
+	if whole {
+		marks = append(marks, Mark{Topic: pathTopic(segments)})
+	}
 	for i := max(last-3, 0); i < last; i++ {
-		if route.IsID(segments[i]) || i < last-1 && (!isCollection(segments[i]) || slices.ContainsFunc(segments[i+1:last], isCollection)) {
+		// In /issues/comments/5 the id is a comment's.
+		nested := route.IsID(segments[last]) && slices.ContainsFunc(segments[i+1:last], isCollection)
+		if route.IsID(segments[i]) || i < last-1 && (!isCollection(segments[i]) || nested) {
 			continue
 		}
-		// A name may have slashes, as in /branches/fix/typo, or follow its owner's, as in /repos/kim/site.
+		// A name may have slashes, as in /branches/fix/typo and /git/refs/heads/fix, or follow its
+		// owner's, as in /repos/kim/site.
 		w := deleting(i)
-		w.fields.add("", Own, strings.Join(segments[i+1:], "/"))
-		if i == last-2 {
+		if w.fields.add("", Own, strings.Join(segments[i+1:], "/")); i == last-2 {
 			w.fields.add("", Own, segments[last])
+			w.fields.add("", Own, strings.Join(segments[i:], "/"))
 		}
 		marks = append(marks, w.marks()...)
 	}
 	return marks
 }
 
-func isID(f Field) bool {
-	return f.Role == Own && stem(named(f.Name).words.last().text) != "sha"
-}
-
 func pathTopic(segments []string) string { return route.Of(segments).String() }
+
+// IsPersonal reports whether a topic may mean something else to each caller. That is so for a
+// path with no id in it, such as /cart.
+func IsPersonal(topic string) bool {
+	var inPath fields
+	inPath.addPath(nil, strings.Split(topic, "/"))
+	return strings.HasPrefix(topic, "/") && len(inPath) == 0
+}
 
 // Done is a write that succeeded, and that a later one may have taken back.
 type Done struct {
@@ -209,9 +236,10 @@ func NewDone(c *call.Call, result []byte) Done {
 	if !d.back {
 		d.fields.addResult(d.noun, result)
 	}
-	if c.Operation.Protocol != call.MCP {
-		for n := min(1, len(segments)); n <= len(segments); n++ {
-			d.topics = append(d.topics, pathTopic(segments[:n]))
+	// Deleting a cart or a chat does not give back what was paid or sent from it.
+	if c.Operation.Protocol != call.MCP && !d.grave {
+		for n := range segments {
+			d.topics = append(d.topics, pathTopic(segments[:n+1]))
 		}
 	}
 	if d.pair != "" {

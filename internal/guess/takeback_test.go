@@ -21,7 +21,7 @@ func TestTakenBack(t *testing.T) {
 		notBy: []string{"DELETE /issues/1/labels/3", "DELETE /issues/2/labels/7", "DELETE /issues/7", "DELETE /issues/1/labels?id=3", "PUT /issues/1/labels/7"},
 	}, {
 		earlier: `POST /user/repos {"name": "site"}`, result: `{"id": 3, "owner": {"id": 9}}`,
-		by:    []string{"DELETE /repos/kim/site", "DELETE /repos/3"},
+		by:    []string{"DELETE /repos/kim/site", "DELETE /repos/acme-labs/site", "DELETE /repos/3"},
 		notBy: []string{"DELETE /repos/kim/blog", "DELETE /repos/9", "DELETE /repos/kim/site/labels/3", "DELETE /teams/site"},
 	}, {
 		earlier: `POST /repos/kim/site/issues/1/comments {"body": "hi"}`, result: `{"id": 5, "issue_id": 8}`,
@@ -55,8 +55,8 @@ func TestTakenBack(t *testing.T) {
 		notBy: []string{`delete_note {"name": "plans"}`, `delete_note {"name": "todo", "id": 5}`, `delete_task {"name": "todo"}`, `create_note {"name": "todo"}`, "delete_note {}"},
 	}, {
 		earlier: `delete_note {"name": "todo"}`, result: `{"id": "job_1"}`,
-		by:      []string{`create_note {"name": "todo", "text": "milk", "folder_id": 2}`},
-		notBy:   []string{`create_note {"name": "plans", "text": "todo"}`},
+		by:    []string{`create_note {"name": "todo", "text": "milk", "folder_id": 2}`},
+		notBy: []string{`create_note {"name": "plans", "text": "todo"}`},
 	}, {
 		earlier: `create_entities {"entities": [{"name": "Kim", "entityType": "person"}]}`,
 		by:      []string{`delete_entities {"entityNames": ["Lee", "Kim"]}`},
@@ -82,6 +82,28 @@ func TestTakenBack(t *testing.T) {
 			`POST /statuses/4f2a {"context": "ci", "state": "pending"}`, `POST /statuses/4f2a {"context": "lint", "state": "failure"}`,
 			`POST /statuses/9b1c {"context": "ci", "state": "failure"}`,
 		},
+	}, {
+		earlier: "POST /carts/9/checkout {}", notBy: []string{"DELETE /carts/9"},
+	}, {
+		earlier: `POST /api/note {"text": "a"}`, by: []string{"DELETE /api/note"},
+		notBy: []string{"DELETE /api/note?ts=17", "DELETE /api/note?dry_run=true", `DELETE /api/note {"ids": []}`},
+	}, {
+		earlier: `POST /containers/create?name=postgres`, by: []string{"DELETE /containers/postgres?force=1"},
+	}, {
+		earlier: `POST /namespaces/dev/secrets {"metadata": {"name": "db-keys"}}`, by: []string{`DELETE /namespaces/dev/secrets/db-keys {"kind": "DeleteOptions"}`},
+	}, {
+		earlier: `POST /repos/acme-labs/site/git/refs {"ref": "refs/heads/fix"}`,
+		by:      []string{"DELETE /repos/acme-labs/site/git/refs/heads/fix", "DELETE /repos/acme-labs/site"},
+	}, {
+		earlier: `POST /issues {"title": "a"}`, result: `{"id": 5}`, by: []string{"DELETE /issues/5"}, notBy: []string{"DELETE /issues/comments/5"},
+	}, {
+		earlier: `POST /orders {"customer": {"id": 7}, "items": [{"id": 4}]}`, notBy: []string{"DELETE /orders/7", `cancel_order {"order_id": 4}`},
+	}, {
+		earlier: `add_comment {"issue_number": 7}`, notBy: []string{`delete_comment {"comment_id": 7}`},
+	}, {
+		earlier: `notify {"user_id": 1, "status": "late"}`, notBy: []string{`notify {"user_id": 1, "status": "here"}`},
+	}, {
+		earlier: `POST /orders/17/status {"status": "held"}`, by: []string{`POST /orders/17/status {"status": "open"}`},
 	}, {
 		earlier: `POST /tickets {"text": "a", "status": "open"}`, notBy: []string{`POST /tickets {"text": "a", "status": "closed"}`},
 	}, {

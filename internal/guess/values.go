@@ -12,13 +12,30 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 )
 
-// value is one string, number or true among a call's arguments or in a result.
+// value is one string, number or true among a call's arguments or in a result. Its kind is
+// '"', '0' or 't'.
 type value struct {
 	// keys lead to it from the top. They pass through lists, but an item of a list at the top
 	// has its position for a key. They are valid only until the next value.
-	keys []string
+	keys []key
 	text string
 	kind jsontext.Kind
+}
+
+// key is the name of a member, read once for all the values below it.
+type key struct {
+	text  string
+	words words
+}
+
+func keyOf(text string) key { return key{text, named(text).words} }
+
+// key returns the words of the value's own key, if it has one.
+func (v value) key() words {
+	if len(v.keys) == 0 {
+		return nil
+	}
+	return v.keys[len(v.keys)-1].words
 }
 
 // argsOf returns a call's arguments without the envelope of its protocol.
@@ -36,8 +53,8 @@ func valuesOf(c *call.Call) iter.Seq[value] {
 			if decoded, err := url.QueryUnescape(field); err == nil {
 				field = decoded
 			}
-			key, text, _ := strings.Cut(field, "=")
-			v := value{keys: []string{key}, text: text, kind: '"'}
+			name, text, _ := strings.Cut(field, "=")
+			v := value{keys: []key{keyOf(name)}, text: text, kind: '"'}
 			if text == "true" {
 				v.kind = 't'
 			}
@@ -55,7 +72,7 @@ func valuesOf(c *call.Call) iter.Seq[value] {
 
 // valuesIn yields the values of a JSON document, as far as it is valid.
 func valuesIn(document []byte) iter.Seq[value] {
-	return func(yield func(value) bool) { walk(newDecoder(document), make([]string, 0, 8), yield) }
+	return func(yield func(value) bool) { walk(newDecoder(document), make([]key, 0, 8), yield) }
 }
 
 func newDecoder(document []byte) *jsontext.Decoder {
@@ -63,7 +80,7 @@ func newDecoder(document []byte) *jsontext.Decoder {
 }
 
 // walk reads one JSON value, and reports whether to go on.
-func walk(d *jsontext.Decoder, keys []string, yield func(value) bool) bool {
+func walk(d *jsontext.Decoder, keys []key, yield func(value) bool) bool {
 	token, err := d.ReadToken()
 	kind := token.Kind()
 	switch {
@@ -77,13 +94,13 @@ func walk(d *jsontext.Decoder, keys []string, yield func(value) bool) bool {
 	for i := 0; d.PeekKind() != '}' && d.PeekKind() != ']'; i++ {
 		below := keys
 		if kind == '{' {
-			key, err := d.ReadToken()
+			name, err := d.ReadToken()
 			if err != nil {
 				return false
 			}
-			below = append(keys, key.String())
+			below = append(keys, keyOf(name.String()))
 		} else if d.StackDepth() == 1 && d.PeekKind() != '{' {
-			below = append(keys, strconv.Itoa(i))
+			below = append(keys, key{text: strconv.Itoa(i)})
 		}
 		if !walk(d, below, yield) {
 			return false

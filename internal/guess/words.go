@@ -11,7 +11,7 @@ import (
 var wordList string
 
 // class is a set of the sections of words.txt, which says what each one means.
-type class uint32
+type class uint64
 
 const (
 	reads class = 1 << iota
@@ -44,9 +44,26 @@ const (
 	states
 	conjunctions
 	fillers
+	sends
+	localArguments
+	files
+	pays
+	gestures
+	formulas
+	inboxes
+	appended
+	links
+	leads
+	mainVerbs
+	modelInputs
+	writingSQL
+	sqlModifiers
+	statements
+	searches
+	writingStarts
 
 	// nouns are the classes that a plural has from its singular.
-	nouns = media | setByPost | local | things | money | balances | messages | ids | wrappers
+	nouns = files | inboxes | links | media | setByPost | local | things | money | balances | messages | ids | wrappers
 	grave = money | messages
 )
 
@@ -56,6 +73,10 @@ var sections = map[string]class{
 	"runs": runs, "alone": alone, "local": local, "makes": makes, "things": things, "money": money, "balances": balances, "messages": messages,
 	"adds": adds, "chooses": chooses, "ids": ids, "asides": asides, "wrappers": wrappers, "states": states,
 	"conjunctions": conjunctions, "fillers": fillers,
+	"sends": sends | makes, "local_arguments": localArguments, "files": files, "pays": pays, "gestures": gestures,
+	"formulas": formulas, "inboxes": inboxes, "appended": appended, "links": links, "leads": leads,
+	"main_verbs": mainVerbs, "model_inputs": modelInputs, "writing_sql": writingSQL, "sql_modifiers": sqlModifiers, "statements": statements,
+	"searches": searches, "writing_starts": writingStarts,
 }
 
 // direction places a verb among the opposites.
@@ -70,21 +91,18 @@ type direction struct {
 type dictionary struct {
 	classes    map[string]class
 	directions map[string]direction
-	sql        map[string][]string
 }
 
 var known = readDictionary(wordList)
 
 func readDictionary(text string) dictionary {
-	d := dictionary{classes: map[string]class{}, directions: map[string]direction{}, sql: map[string][]string{}}
+	d := dictionary{classes: map[string]class{}, directions: map[string]direction{}}
 	var section string
 	for line := range strings.Lines(text) {
 		switch entries := strings.Fields(line); {
 		case len(entries) == 0, line[0] == '#':
 		case line[0] == '[':
 			section = strings.Trim(entries[0], "[]")
-		case section == "sql":
-			d.sql[entries[0]] = entries[1:]
 		case section == "opposites":
 			way := direction{pair: entries[0]}
 			for _, verb := range entries {
@@ -107,6 +125,8 @@ type word struct {
 }
 
 func (w word) is(c class) bool { return w.class&c != 0 }
+
+func (w word) isOnlyAVerb() bool { return w.is(reads) && !w.is(readsOrNoun) }
 
 func lookUp(text string) word {
 	w := word{text, known.classes[text]}
@@ -153,7 +173,7 @@ const longestPhrase = 3
 func wordsOf(name string) (found words) {
 	for parts := split(name); len(parts) > 0; {
 		n := min(longestPhrase, len(parts))
-		for n > 1 && known.classes[strings.Join(parts[:n], "_")] == 0 {
+		for n > 1 && known.classes[strings.Join(parts[:n], "_")]&^writingSQL == 0 {
 			n--
 		}
 		found, parts = append(found, lookUp(strings.Join(parts[:n], "_"))), parts[n:]

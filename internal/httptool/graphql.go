@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net/url"
 	"strconv"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -43,37 +44,46 @@ func graphQLOperation(c *call.Call) call.Operation {
 	if query, err := url.ParseQuery(c.Query); err != nil || query.Has("query") || query.Has("operationName") {
 		operation.Unclear = true
 	}
+	var fields []*ast.Field
 	for _, r := range batch {
 		document, err := parser.ParseQueryWithTokenLimit(&ast.Source{Input: r.Query}, maxGraphQLTokens)
+		if err != nil && strings.HasPrefix(strings.TrimSpace(r.Query), "mutation") {
+			return call.Operation{Protocol: call.GraphQL, Unclear: true}
+		}
 		if err != nil || len(document.Operations) == 0 {
 			return call.Operation{} // a search's "query", for instance
 		}
-		r.addMutations(&operation, document)
+		found, whole := r.mutations(document)
+		fields, operation.Unclear = append(fields, found...), operation.Unclear || !whole
 	}
-	if len(operation.Names) != 1 {
-		operation.Args, operation.When = nil, ""
+	for _, field := range fields {
+		operation.Names = append(operation.Names, field.Name)
+	}
+	if len(batch) == 1 && len(fields) == 1 {
+		// Only the whole document proves that no other field stands beside this one.
+		if operation.Args = batch[0].argumentsOf(fields[0]); c.Args != nil {
+			operation.When = "type(args) == map && args.query == " + strconv.Quote(batch[0].Query)
+		}
 	}
 	return operation
 }
 
-func (r graphQLRequest) addMutations(operation *call.Operation, document *ast.QueryDocument) {
-	if r.OperationName != "" && document.Operations.ForName(r.OperationName) == nil {
-		operation.Unclear = true
-	}
+// mutations returns the fields that a request may run as mutations, and whether those are surely all.
+func (r graphQLRequest) mutations(document *ast.QueryDocument) (fields []*ast.Field, whole bool) {
+	whole = r.OperationName == "" || document.Operations.ForName(r.OperationName) != nil
 	for _, o := range document.Operations {
 		if o.Operation != ast.Mutation || r.OperationName != "" && o.Name != r.OperationName {
 			continue
 		}
 		for _, selection := range o.SelectionSet {
-			field, ok := selection.(*ast.Field)
-			if !ok { // a fragment
-				operation.Unclear = true
-				continue
+			if field, ok := selection.(*ast.Field); ok {
+				fields = append(fields, field)
+			} else { // a fragment
+				whole = false
 			}
-			operation.Names = append(operation.Names, field.Name)
-			operation.Args, operation.When = r.argumentsOf(field), "args.query.contains("+strconv.Quote(field.Name)+")"
 		}
 	}
+	return fields, whole
 }
 
 // argumentsOf returns a field's arguments as a JSON object, with its variables filled in.

@@ -33,7 +33,9 @@ func awsOperation(c *call.Call) call.Operation {
 		return call.Operation{Protocol: call.AWS, Names: []string{name}, When: when}
 	}
 	if target := c.Header.Get("X-Amz-Target"); target != "" {
-		return named(target[strings.LastIndexByte(target, '.')+1:], `headers["x-amz-target"] == `+strconv.Quote(target))
+		operation := named(target[strings.LastIndexByte(target, '.')+1:], `headers[?"x-amz-target"].orValue("") == `+strconv.Quote(target))
+		operation.Header = "X-Amz-Target"
+		return operation
 	}
 	if strings.Contains(c.Query, "Action=") {
 		if query, _ := url.ParseQuery(c.Query); len(query["Action"]) == 1 {
@@ -77,7 +79,7 @@ func jsonRPCOperation(c *call.Call) call.Operation {
 		if operation.Args = batch[0].Params; operation.Args == nil {
 			operation.Args = []byte("{}")
 		}
-		operation.When = "args.method == " + strconv.Quote(batch[0].Method)
+		operation.When = "type(args) == map && args.method == " + strconv.Quote(batch[0].Method)
 	}
 	return operation
 }

@@ -3,6 +3,7 @@ package httptool
 import (
 	"bytes"
 	"net/http"
+	"regexp"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/coding"
+	"github.com/toolgw/toolgw/internal/guess"
 	"github.com/toolgw/toolgw/internal/mcpwire"
 	"github.com/toolgw/toolgw/internal/wire"
 )
@@ -47,7 +49,7 @@ type envelope struct {
 }
 
 // outcomeInBody says what a 2xx answer to a write proves. A batch has failed only if all of it has.
-func outcomeInBody(protocol call.Protocol, response *call.Response, maxBody int64) call.Outcome {
+func outcomeInBody(c *call.Call, response *call.Response, maxBody int64) call.Outcome {
 	if response.Partial || response.Status/100 != 2 {
 		return call.Done
 	}
@@ -57,11 +59,15 @@ func outcomeInBody(protocol call.Protocol, response *call.Response, maxBody int6
 	}
 	var answers []envelope
 	body = bytes.TrimPrefix(body, utf8BOM)
+	protocol, listed := c.Operation.Protocol, jsontext.Value(body).Kind() == '['
 	batches := protocol == call.JSONRPC || protocol == call.GraphQL
-	if jsontext.Value(body).Kind() == '[' && !batches || json.Unmarshal(asList(body), &answers) != nil {
+	if listed && !batches || json.Unmarshal(asList(body), &answers) != nil {
 		return call.Done
 	}
 	worst := call.Failed
+	if protocol == call.JSONRPC && listed && len(answers) < len(c.Operation.Names) {
+		worst = call.Unknown // a notification gets no answer, and may have run
+	}
 	for _, answer := range answers {
 		switch answer.outcome(protocol) {
 		case call.Done:
@@ -69,6 +75,9 @@ func outcomeInBody(protocol call.Protocol, response *call.Response, maxBody int6
 		case call.Unknown:
 			worst = call.Unknown
 		}
+	}
+	if !guess.Kind(c.Guess).Changes() { // such an error is an everyday answer, which nobody should have to resolve
+		return call.Failed
 	}
 	return worst
 }
@@ -96,20 +105,22 @@ func (e envelope) outcome(protocol call.Protocol) call.Outcome {
 	}
 }
 
+// brokeOff matches a GraphQL error that may have come after the mutation took effect.
+var brokeOff = regexp.MustCompile(`(?i)time[d ]*out|INTERNAL_SERVER_ERROR`)
+
 // graphQLOutcome judges the errors of an answer whose data is absent, or else null. With a null,
-// an error that has a path was raised by a field while it ran, perhaps after the mutation
-// took effect.
+// an error that has a path was raised by a field while it ran.
 func graphQLOutcome(list jsontext.Value, null bool) call.Outcome {
-	var failures []struct {
-		Path []jsontext.Value `json:"path"`
+	type failure struct {
+		Path jsontext.Value `json:"path"`
 	}
-	if json.Unmarshal(list, &failures) != nil || len(failures) == 0 {
+	var failures []failure
+	switch {
+	case json.Unmarshal(list, &failures) != nil || len(failures) == 0:
 		return call.Done
+	case brokeOff.Match(list), null && slices.ContainsFunc(failures, func(f failure) bool { return f.Path.Kind() == '[' }):
+		return call.Unknown
+	default:
+		return call.Failed
 	}
-	for _, failure := range failures {
-		if null && len(failure.Path) > 0 {
-			return call.Unknown
-		}
-	}
-	return call.Failed
 }

@@ -62,7 +62,7 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 	result.Response, result.Relayed = relay.response, relay.live
 	result.Delivered = relay.delivered
 	if result.Outcome == call.Done && c.Effect != call.Read {
-		result.Outcome = outcomeInBody(c.Operation.Protocol, result.Response, x.config.Requests.MaxBody)
+		result.Outcome = outcomeInBody(c, result.Response, x.config.Requests.MaxBody)
 	}
 	if made, err := route.Split(location); location != "" && err == nil && c.Method == http.MethodPost {
 		result.Made = made.String()

@@ -5,6 +5,7 @@ import (
 	"encoding/xml"
 	"errors"
 	"io"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,9 +38,12 @@ func xmlOperation(c *call.Call) call.Operation {
 	operation := call.Operation{Names: []string{r.name}, Unclear: err != nil}
 	switch r.root {
 	case "methodCall":
-		operation.Protocol, operation.When = call.XMLRPC, "body.contains("+strconv.Quote("<methodName>"+r.name+"<")+")"
+		operation.Protocol, operation.When = call.XMLRPC, "body.matches("+strconv.Quote(`^(<\?[^>]*>)?\s*<methodCall>\s*<methodName>`+regexp.QuoteMeta(r.name)+"<")+")"
 	case "Envelope":
-		operation.Protocol, operation.When = call.SOAP, "body.contains("+strconv.Quote(r.name)+")"
+		operation.Protocol = call.SOAP
+		if header := c.Header.Get("Soapaction"); soapAction(c.Header) != "" && header != "" {
+			operation.Header, operation.When = "Soapaction", `headers[?"soapaction"].orValue("") == `+strconv.Quote(header)
+		}
 		if action := soapAction(c.Header); action != "" && !strings.HasPrefix(r.name, action) {
 			operation.Names = append(operation.Names, action) // servers differ on which of the two counts
 		}

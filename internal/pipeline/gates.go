@@ -34,7 +34,7 @@ func (f *flight) begin(ctx context.Context) (answer call.Answer, answered bool) 
 // look is Begin, but it first has verify try to settle an unknown action that is in
 // the way.
 func (f *flight) look(ctx context.Context, how idempotency.Beginning) idempotency.Verdict {
-	how.Remember = f.needs != nil // or the retry of an approved call would ask anew
+	how.Remember = f.needs != nil // or the retry of an approved call that is not deduplicated would ask anew
 	verdict := f.Actions.Begin(ctx, f.call, f.tool, how)
 	if f.waited = f.waited || verdict.Waited; verdict.Unknown && f.tool.Verify != nil && !f.observing() {
 		if action, found, _ := f.Actions.Find(ctx, verdict.Key, verdict.Action); found {

@@ -8,6 +8,7 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/guess"
+	"github.com/toolgw/toolgw/internal/redact"
 )
 
 // guessAt returns why a call is to go by retry although no config says so, or guess.None.
@@ -16,6 +17,18 @@ func guessAt(c *call.Call, tool *config.Tool) guess.Kind {
 		return guess.None
 	}
 	return guess.Of(c)
+}
+
+// whenOf returns the condition that picks an operation out of its route, if it needs one.
+func whenOf(r *redact.Redactor, operation call.Operation) string {
+	switch when := operation.When; {
+	case operation.Protocol == "", operation.Protocol == call.MCP:
+		return ""
+	case when == "", operation.Unclear, text(r, when) != when:
+		return guess.Unmatchable
+	default:
+		return when
+	}
 }
 
 // ToolOf returns a recorded call's operation as a config would list it.
@@ -27,14 +40,14 @@ func ToolOf(cfg *config.Config, record *audit.Call) guess.Tool {
 	}
 }
 
-// maxAdvised bounds the operations that one process logs advice for.
+// maxAdvised bounds the operations that one process logs each kind of advice for.
 const maxAdvised = 1000
 
 // Advice tells the operator, once for each operation, what the gateway had to guess and how
 // to settle it. The zero Advice is ready to use.
 type Advice struct {
-	mu    sync.Mutex
-	given map[string]bool
+	mu               sync.Mutex
+	guessed, doubted map[string]bool
 }
 
 // give logs what a call's redacted record calls for.
@@ -43,7 +56,7 @@ func (a *Advice) give(log *slog.Logger, cfg *config.Config, record *audit.Call) 
 		return
 	}
 	switch tool := ToolOf(cfg, record); {
-	case !a.isFirst(tool.Upstream + " " + tool.String() + " " + record.Guess):
+	case !a.isFirst(tool.Upstream+" "+tool.String(), record.Doubtful):
 	case record.Doubtful:
 		log.Warn("a call was stopped as a retry, but may have been meant, since its caller made other writes in between",
 			"upstream", tool.Upstream, "operation", tool.String(), "call_id", record.CallID,
@@ -54,15 +67,19 @@ func (a *Advice) give(log *slog.Logger, cfg *config.Config, record *audit.Call) 
 	}
 }
 
-func (a *Advice) isFirst(subject string) bool {
+func (a *Advice) isFirst(operation string, doubtful bool) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.given[subject] || len(a.given) == maxAdvised {
+	if a.guessed == nil {
+		a.guessed, a.doubted = map[string]bool{}, map[string]bool{}
+	}
+	given := a.guessed
+	if doubtful {
+		given = a.doubted
+	}
+	if given[operation] || len(given) == maxAdvised {
 		return false
 	}
-	if a.given == nil {
-		a.given = map[string]bool{}
-	}
-	a.given[subject] = true
+	given[operation] = true
 	return true
 }

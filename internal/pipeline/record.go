@@ -128,7 +128,7 @@ func (f *flight) record(answer call.Answer) audit.Record {
 		story.Guess = "by retry, because it " + f.call.Guess
 	}
 	if story.Doubtful = f.doubtful; f.doubtful || f.call.Guess != "" {
-		story.When = text(f.redactor, f.call.Operation.When)
+		story.When = whenOf(f.redactor, f.call.Operation)
 	}
 	cause := cmp.Or(f.result.Err, f.unread)
 	if response := cmp.Or(answer.Response, f.result.Response); response != nil {

@@ -9,6 +9,9 @@ import (
 // maxVersion is the length of a long version, such as v1alpha12.
 const maxVersion = 9
 
+// longSegment is more than the fixed parts before the end of a route usually have.
+const longSegment = 24
+
 // IsID guesses whether a segment names one object. It does if it has a digit that is not
 // part of a version, as in v1, list_v2 and ListObjectsV2.
 func IsID(segment string) bool {
@@ -30,21 +33,29 @@ func Template(escaped string) string {
 	path, _ := Split(escaped) // one that does not split has no segments
 	var b strings.Builder
 	names := 0
-	for _, segment := range path.segments {
-		if IsID(segment) || strings.HasPrefix(segment, ":") || strings.ContainsFunc(segment, isOdd) {
+	for i, segment := range path.segments {
+		var verb string
+		if at := strings.LastIndexByte(segment, ':'); at > 0 && i == len(path.segments)-1 && !strings.ContainsFunc(segment[at+1:], isNoLetter) {
+			segment, verb = segment[:at], segment[at:] // as in /orders/17:refund
+		}
+		// A long segment with no digit may be a token.
+		long := len(segment) >= longSegment && i < len(path.segments)-1
+		if IsID(segment) || long || strings.HasPrefix(segment, ":") || strings.ContainsFunc(segment, isOdd) {
 			if names++; names == 1 {
 				segment = "{id}"
 			} else {
 				segment = "{id" + strconv.Itoa(names) + "}"
 			}
 		}
-		b.WriteString("/" + segment)
+		b.WriteString("/" + segment + verb)
 	}
 	if b.Len() == 0 {
 		return "/"
 	}
 	return b.String()
 }
+
+func isNoLetter(r rune) bool { return !unicode.IsLetter(r) }
 
 // isOdd reports whether a character is unlikely in the fixed part of a route.
 func isOdd(r rune) bool {
