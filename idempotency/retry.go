@@ -53,18 +53,22 @@ func (b *search) isUnlike(r *record) bool {
 	return b.basis == byRetry && harmless && (r.Caller != b.caller || b.mismatch(r) != nil)
 }
 
-// Undelivered notes that the agent left while the result of a finished claim was being stored,
-// so that its retry is given the answer.
-func (c *Claim) Undelivered(ctx context.Context) error {
+// OnLoss returns what to call if the answer of a finished claim turns out not to have reached its
+// agent. The next retry is then given that answer. It returns nil if every retry is anyway, or if
+// none can find the action. What it returns does not keep the call in memory.
+func (c *Claim) OnLoss() func(context.Context) error {
 	if c.record.Basis != byRetry && c.record.Basis != byContent {
 		return nil
 	}
-	r, err := c.actions.load(ctx, c.record.key)
-	if err != nil || r == nil || r.ID != c.record.ID || r.State != call.Done && !r.Answered {
+	a, key, id, window := c.actions, c.record.key, c.record.ID, c.record.Window
+	return func(ctx context.Context) error {
+		r, err := a.load(ctx, key)
+		if err != nil || r == nil || r.ID != id || r.Unseen || r.State != call.Done && !r.Answered {
+			return err
+		}
+		next := *r
+		next.Unseen, next.Answered, next.Window = r.State == call.Done, false, window
+		_, err = store.Swap(ctx, a.store, a.put(key, r, next))
 		return err
 	}
-	next := *r
-	next.Unseen, next.Answered, next.Window = r.State == call.Done, false, c.record.Window
-	_, err = store.Swap(ctx, c.actions.store, c.actions.put(r.key, r, next))
-	return err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -137,4 +138,22 @@ func TestNoticeCarriesTheWholeResult(t *testing.T) {
 			rig.Equal(t, "the notice has "+part[:5], strings.Contains(string(whole), part), true)
 		}
 	})
+}
+
+func TestACancellationAfterTheAnswerMakesTheNextCallARetry(t *testing.T) {
+	t.Parallel()
+	server := rig.NewMCPServer(t, rig.Stateless, nil)
+	server.Add(&mcp.Tool{Name: "edit_file"}, nil)
+	g := rig.Start(t, rig.Config{URL: server.URL, Upstream: "protocol: mcp"})
+	post := func(message string) rig.Reply {
+		return g.Call("POST", "", `{"jsonrpc":"2.0",`+message+"}", "Accept: application/json, text/event-stream")
+	}
+	edit := func(id int) rig.Reply {
+		return post(fmt.Sprintf(`"id":%d,"method":"tools/call","params":{"name":"edit_file"}`, id))
+	}
+	edit(1).WantFresh(200)
+	post(`"method":"notifications/cancelled","params":{"requestId":1}`)
+	rig.Equal(t, "the retry is replayed", strings.Contains(edit(2).Body, "toolgw/replayed"), true)
+	edit(3).WantFresh(200)
+	rig.Equal(t, "edits", len(server.Calls("edit_file")), 2)
 }

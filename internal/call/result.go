@@ -1,6 +1,7 @@
 package call
 
 import (
+	"context"
 	"net/http"
 	"time"
 )
@@ -62,4 +63,6 @@ type Answer struct {
 	Fallback FallbackKind
 	// Repeat is a token with which the agent can do the action again.
 	Repeat string
+	// OnLoss, if it is not nil, must be called when the answer is found not to have reached the agent.
+	OnLoss func(context.Context) error
 }

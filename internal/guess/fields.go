@@ -42,7 +42,7 @@ type Field struct {
 type fields []Field
 
 func (fs *fields) add(name string, role Role, text string) {
-	name, text = shortened(name), shortened(text)
+	text = shortened(text)
 	i := slices.IndexFunc(*fs, func(f Field) bool { return f.Name == name })
 	if i < 0 && len(*fs) == maxFields && role == Own { // it takes the place of a weaker one
 		if weak := slices.IndexFunc(*fs, func(f Field) bool { return f.Role != Own }); weak >= 0 {

@@ -33,7 +33,7 @@ func stateMark(c *call.Call, segments []string) (Mark, bool) {
 		}
 		line := shortened(v.text)
 		for _, k := range v.keys {
-			line = shortened(line + "\x00" + k.text[:min(len(k.text), maxName)])
+			line = shortened(line + "\x00" + k.text)
 		}
 		if v.key().only(states) && noun(nil).isAtTop(v) {
 			state = append(state, line)

@@ -28,7 +28,7 @@ type key struct {
 	words words
 }
 
-func keyOf(text string) key { return key{text, named(text).words} }
+func keyOf(text string) key { return key{shortened(text), named(text).words} }
 
 // key returns the words of the value's own key, if it has one.
 func (v value) key() words {

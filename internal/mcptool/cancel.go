@@ -34,6 +34,7 @@ func (x *exchange) cancellable() bool {
 func (x *exchange) track() {
 	if x.cancellable() {
 		name := x.requestName(x.message.ID)
+		x.answered.Remove(name)
 		x.mu.Lock()
 		defer x.mu.Unlock()
 		x.running[name], x.tracked = append(x.running[name], x), name
@@ -50,14 +51,31 @@ func (x *exchange) untrack() {
 	}
 }
 
+// cancelNamed reports whether the request is running here, or was lately answered here.
 func (s *Server) cancelNamed(name string) bool {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	running := len(s.running[name]) > 0
 	for _, x := range s.running[name] {
 		x.cancel(errCancelled)
 		x.markCancelled()
 	}
-	return len(s.running[name]) > 0
+	s.mu.Unlock()
+	return s.noteLoss(name) || running
+}
+
+// noteLoss is for the cancellation of a write that has been answered. The agent did not get that
+// answer in time, so its next equal call is a retry.
+func (s *Server) noteLoss(name string) bool {
+	onLoss, ok := s.answered.Peek(name)
+	if !ok || !s.answered.Remove(name) {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), cancelTime)
+	defer cancel()
+	if err := onLoss(ctx); err != nil {
+		s.log.Warn("could not note that an answer was lost, so a retry may be taken for a new call", "error", err)
+	}
+	return true
 }
 
 // cancelRequest obeys a cancellation, and reports whether the server must not get it.

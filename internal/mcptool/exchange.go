@@ -48,7 +48,13 @@ func (x *exchange) run(ctx context.Context) {
 	x.ctx, x.cancel = context.WithCancelCause(ctx)
 	x.cancelled, x.markCancelled = context.WithCancel(context.Background())
 	defer x.untrack()
-	x.answer(x.Do(x.ctx, x.call, x))
+	answer := x.Do(x.ctx, x.call, x)
+	if answer.OnLoss != nil && x.tracked != "" {
+		if x.answered.Add(x.tracked, answer.OnLoss); x.cancelled.Err() != nil {
+			x.noteLoss(x.tracked)
+		}
+	}
+	x.answer(answer)
 }
 
 // stateless reports whether the agent speaks a revision without sessions.

@@ -15,6 +15,7 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/mcpwire"
 	"github.com/toolgw/toolgw/internal/upstream"
+	"github.com/toolgw/toolgw/internal/wire"
 )
 
 // In the transport of 2024-11-05 a session is one GET stream. Its first event names
@@ -137,7 +138,7 @@ func (o *opener) open(reference string) (_ mcpwire.Event, ok bool) {
 	})
 	o.legacies.byID.Store(l.id, l)
 	query := url.Values{legacyParameter: {o.sign(session{id: l.id})}}
-	return mcpwire.Event{Type: "endpoint", Data: []byte(cmp.Or(o.upstream.Mount, "/") + "?" + query.Encode())}, true
+	return mcpwire.Event{Type: "endpoint", Data: []byte(cmp.Or(wire.Prefix(o.r)+o.upstream.Mount, "/") + "?" + query.Encode())}, true
 }
 
 // close follows the end of the server's stream. The agent's stays open until each

@@ -39,6 +39,8 @@ type Server struct {
 	links    *lru.Cache[string, link]
 	rosters  *lru.Cache[string, roster]
 	fetching singleflight.Group
+	// answered holds the call.Answer.OnLoss of the latest writes, by requestName.
+	answered *lru.Cache[string, func(context.Context) error]
 
 	audience   audience
 	detours    detours
@@ -59,8 +61,10 @@ func NewServer(s store.Store, k *keyring.Keyring, log *slog.Logger) *Server {
 	catalogs, _ := lru.New[string, *catalog](maxCached) // fails only for a size below one
 	links, _ := lru.New[string, link](maxCached)
 	rosters, _ := lru.New[string, roster](maxCached)
+	answered, _ := lru.New[string, func(context.Context) error](maxCached)
 	return &Server{
-		name: call.NewID("gw"), store: s, keys: k, log: log, catalogs: catalogs, links: links, rosters: rosters,
+		answered: answered,
+		name:     call.NewID("gw"), store: s, keys: k, log: log, catalogs: catalogs, links: links, rosters: rosters,
 		writes: &writes{store: s, bySession: map[string]*sessionWrites{}}, background: newBackground(),
 		running: map[string][]*exchange{}, drains: map[*http.Server]context.Context{}, tenures: map[string]*tenure{},
 	}

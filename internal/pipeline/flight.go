@@ -128,8 +128,8 @@ func (f *flight) finish(ctx context.Context, answer call.Answer) call.Answer {
 	var err error
 	if f.claim != nil {
 		err = f.claim.Finish(ctx, f.kept(outcome), unseen, commit)
-		if err == nil && !unseen && left() {
-			err = f.claim.Undelivered(ctx)
+		if answer.OnLoss = f.claim.OnLoss(); answer.OnLoss != nil && err == nil && !unseen && left() {
+			err = answer.OnLoss(ctx)
 		}
 	} else {
 		_, err = commit(ctx, f.keepForStale(answer)...)

@@ -102,6 +102,9 @@ func (p *Pipeline) sendSide(ctx context.Context, e errand) (answer call.Answer, 
 		return f.finish(ctx, call.Answer{Problem: call.Refusef(call.NotFound, "The config no longer has the upstream %s.", s.Upstream)}), c.ID
 	}
 	f.tool = upstream.ForSide(s.Of, p.Config.Audit.Retention)
+	if problem := refuseMask(c); problem != nil { // an undo may have been filled in from a masked answer
+		return f.finish(ctx, call.Answer{Problem: problem}), c.ID
+	}
 	f.target = p.SideTarget(p, c, f.tool, s.Owner)
 	return f.carryOut(ctx), c.ID
 }
