@@ -198,7 +198,7 @@ func (fs fields) find(f Field, least Role) (found, same bool) {
 
 // undoes reports whether a write with these fields is about what another write made. They
 // must share the object's id or name, or else all that this write says, and must not differ
-// in a field that both have. A payment or a message is taken back only by its own id.
+// in a field that both have, nor in an id. A payment or a message is taken back only by its own id.
 func (fs fields) undoes(made fields, grave bool) bool {
 	identified, unmatched := false, false
 	for _, f := range fs {
@@ -211,7 +211,7 @@ func (fs fields) undoes(made fields, grave bool) bool {
 		switch found, same := made.find(f, least); {
 		case found:
 			identified = identified || f.Role == Own
-		case same, f.Role == Own:
+		case same, f.Role == Own, grave, !strings.HasPrefix(f.Name, "/") && slices.ContainsFunc(f.Values, route.IsID):
 			return false
 		default:
 			unmatched = true

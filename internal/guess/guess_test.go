@@ -55,7 +55,7 @@ func TestOf(t *testing.T) {
 			`checkout {"branch": "main"}`, `scroll {"amount": 3}`, `run_command {"command": "exec git commit -m 'create user model'"}`,
 		},
 		None: {
-			"frobnicate", "listing_boost", "findandmodify", "getorcreateuser", "POST /audio/messages", "refund", "start_transfer", "get_or_create_user", "update_balance", "run_payroll", "find_and_refund",
+			"frobnicate", "listing_boost", "findandmodify", "getorcreateuser", "getnewaddress", "POST /users/1/activate?sendEmail=true", "POST /audio/messages", "refund", "start_transfer", "get_or_create_user", "update_balance", "run_payroll", "find_and_refund",
 			"create_list", "list_add_item", "save_search", "post_status", "send_query", "accept_quote", "write_check", "schedule_update",
 			"write", "upsert", "start", "checkout", "upsert_contact", "write_query", "RunInstances", "increment_view_count",
 			"POST /refunds", "POST /status_updates", "POST /check-runs", "POST /searches", "POST /payments/17/execute",

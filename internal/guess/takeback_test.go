@@ -99,6 +99,11 @@ func TestTakenBack(t *testing.T) {
 	}, {
 		earlier: `POST /orders {"customer": {"id": 7}, "items": [{"id": 4}]}`, notBy: []string{"DELETE /orders/7", `cancel_order {"order_id": 4}`},
 	}, {
+		earlier: `add_to_cart {"cart_id": "c1", "sku": "a"}`,
+		by:      []string{`remove_from_cart {"cart_id": "c1", "sku": "a"}`}, notBy: []string{`remove_from_cart {"cart_id": "c1", "item": "b"}`},
+	}, {
+		earlier: `add_comment {"key": "T-8"}`, notBy: []string{`delete_comment {"key": "T-8", "cid": "c99"}`},
+	}, {
 		earlier: `add_comment {"issue_number": 7}`, notBy: []string{`delete_comment {"comment_id": 7}`},
 	}, {
 		earlier: `notify {"user_id": 1, "status": "late"}`, notBy: []string{`notify {"user_id": 1, "status": "here"}`},

@@ -63,7 +63,7 @@ const (
 	writingStarts
 
 	// nouns are the classes that a plural has from its singular.
-	nouns = files | inboxes | links | media | setByPost | local | things | money | balances | messages | ids | wrappers
+	nouns = adds | files | inboxes | links | media | setByPost | local | things | money | balances | messages | ids | wrappers
 	grave = money | messages
 )
 
@@ -144,7 +144,7 @@ func lookUp(text string) word {
 // These tell a reading verb that is glued to its noun, as in getbalance, from listings and findandmodify.
 var (
 	gluedRead    = regexp.MustCompile(`^(get|list|find|search|describe)...`)
-	notGluedRead = regexp.MustCompile(`^(get|list|find|search|describe)(ing|en|er|and|or(create|add|new|insert))`)
+	notGluedRead = regexp.MustCompile(`^(get|list|find|search|describe)(ing|en|er|and|new|or(create|add|new|insert))`)
 )
 
 func isPlural(text string) bool {
