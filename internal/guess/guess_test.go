@@ -51,11 +51,11 @@ func TestOf(t *testing.T) {
 		SignsIn: {"POST /login", "POST /api/sign-in", "POST /oauth/token"},
 		Drives: {
 			`run_command {"command": "make test"}`, "bash", "browser_click", "git_checkout", "git_add", "send_keys", "write_file",
-			"start_process", "run_tests", "POST /containers/web/start", "POST /r.git/git-receive-pack", `write {"path": "a"}`,
+			"start_process", "test_trigger_change", "run_tests", "POST /containers/web/start", "POST /r.git/git-receive-pack", `write {"path": "a"}`,
 			`checkout {"branch": "main"}`, `scroll {"amount": 3}`, `run_command {"command": "exec git commit -m 'create user model'"}`,
 		},
 		None: {
-			"frobnicate", "listing_boost", "findandmodify", "getorcreateuser", "getnewaddress", "POST /users/1/activate?sendEmail=true", "POST /audio/messages", "refund", "start_transfer", "get_or_create_user", "update_balance", "run_payroll", "find_and_refund",
+			"frobnicate", "listing_boost", "findandmodify", "getorcreateuser", "getnewaddress", "test_send", "trigger_refresh", "POST /hooks/1/test", "POST /users/1/activate?sendEmail=true", "POST /audio/messages", "refund", "start_transfer", "get_or_create_user", "update_balance", "run_payroll", "find_and_refund",
 			"create_list", "list_add_item", "save_search", "post_status", "send_query", "accept_quote", "write_check", "schedule_update",
 			"write", "upsert", "start", "checkout", "upsert_contact", "write_query", "RunInstances", "increment_view_count",
 			"POST /refunds", "POST /status_updates", "POST /check-runs", "POST /searches", "POST /payments/17/execute",

@@ -137,7 +137,7 @@ func (n name) kindOfVerb(nouns words) Kind {
 	ws := n.words
 	setting, unclear, thing := ws.index(sets), ws.index(twoWay), ws.index(things)
 	switch {
-	case ws.has(drives):
+	case ws.has(drives), ws[0].is(tries) && !n.inPath:
 		return Drives
 	case thing >= 0 && (setting < 0 || thing < setting):
 		return None

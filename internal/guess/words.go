@@ -14,6 +14,7 @@ var wordList string
 type class uint64
 
 const (
+	// Doing it again makes nothing new.
 	reads class = 1 << iota
 	readsOrNoun
 	reports
@@ -22,40 +23,49 @@ const (
 	asks
 	prompts
 	media
+	modelInputs
 	sets
 	setByPost
 	signs
 	signsAlone
 	drives
+	tries
 	twoWay
 	runs
 	alone
+	localArguments
+	files
 	local
+
+	// Doing it again may make something new.
 	makes
+	sends
 	things
 	money
 	balances
 	messages
+	inboxes
+	appended
+
+	// Arguments.
 	adds
-	chooses
-	ids
-	asides
-	wrappers
-	states
-	conjunctions
-	fillers
-	sends
-	localArguments
-	files
 	pays
 	gestures
 	formulas
-	inboxes
-	appended
+	chooses
+	ids
 	links
+	asides
+	wrappers
+	states
+
+	// Grammar.
+	conjunctions
+	fillers
 	leads
 	mainVerbs
-	modelInputs
+
+	// Statements.
 	writingSQL
 	sqlModifiers
 	statements
@@ -63,20 +73,26 @@ const (
 	writingStarts
 
 	// nouns are the classes that a plural has from its singular.
-	nouns = adds | files | inboxes | links | media | setByPost | local | things | money | balances | messages | ids | wrappers
+	nouns = media | setByPost | files | local | things | money | balances | messages | inboxes | adds | ids | links | wrappers
 	grave = money | messages
 )
 
 var sections = map[string]class{
-	"reads": reads, "reads_or_noun": readsOrNoun, "reports": reports, "looks": looks, "views": views, "asks": asks,
-	"prompts": prompts, "media": media, "sets": sets, "set_by_post": setByPost, "signs": signs, "signs_alone": signsAlone, "drives": drives, "two_way": twoWay,
-	"runs": runs, "alone": alone, "local": local, "makes": makes, "things": things, "money": money, "balances": balances, "messages": messages,
-	"adds": adds, "chooses": chooses, "ids": ids, "asides": asides, "wrappers": wrappers, "states": states,
-	"conjunctions": conjunctions, "fillers": fillers,
-	"sends": sends | makes, "local_arguments": localArguments, "files": files, "pays": pays, "gestures": gestures,
-	"formulas": formulas, "inboxes": inboxes, "appended": appended, "links": links, "leads": leads,
-	"main_verbs": mainVerbs, "model_inputs": modelInputs, "writing_sql": writingSQL, "sql_modifiers": sqlModifiers, "statements": statements,
-	"searches": searches, "writing_starts": writingStarts,
+	"reads": reads, "reads_or_noun": readsOrNoun, "reports": reports, "looks": looks, "views": views,
+	"asks": asks, "prompts": prompts, "media": media, "model_inputs": modelInputs,
+	"sets": sets, "set_by_post": setByPost, "signs": signs, "signs_alone": signsAlone, "drives": drives, "tries": tries,
+	"two_way": twoWay, "runs": runs, "alone": alone, "local_arguments": localArguments, "files": files, "local": local,
+
+	"makes": makes, "sends": sends | makes, "things": things, "money": money, "balances": balances, "messages": messages,
+	"inboxes": inboxes, "appended": appended,
+
+	"adds": adds, "pays": pays, "gestures": gestures, "formulas": formulas, "chooses": chooses,
+	"ids": ids, "links": links, "asides": asides, "wrappers": wrappers, "states": states,
+
+	"conjunctions": conjunctions, "fillers": fillers, "leads": leads, "main_verbs": mainVerbs,
+
+	"writing_sql": writingSQL, "sql_modifiers": sqlModifiers, "statements": statements, "searches": searches,
+	"writing_starts": writingStarts,
 }
 
 // direction places a verb among the opposites.

@@ -49,9 +49,6 @@ func (p peer) post(ctx context.Context, m *mcpwire.Message, harmless bool, l lis
 	if ctx.Err() != nil {
 		return nil, false, context.Cause(ctx)
 	}
-	if l.sent != nil {
-		p.endpoint = p.endpoint.Traced()
-	}
 	if l.late != nil {
 		return (&lastingPost{to: l, done: make(chan struct{})}).run(ctx, p, m)
 	}

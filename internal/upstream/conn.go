@@ -8,6 +8,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"os"
 	"sync/atomic"
 	"syscall"
@@ -63,6 +64,9 @@ func (c *conn) exchange(ctx context.Context, r *http.Request, reused bool) (resp
 	write := func() {
 		if written, writeErr = true, r.Write(c.writer); writeErr == nil {
 			writeErr = c.writer.Flush()
+		}
+		if trace := httptrace.ContextClientTrace(ctx); trace != nil && trace.WroteRequest != nil {
+			trace.WroteRequest(httptrace.WroteRequestInfo{Err: writeErr})
 		}
 	}
 	if !reused {
