@@ -129,6 +129,20 @@ func TestWrapperStopsADuplicateAcrossRestarts(t *testing.T) {
 	})
 }
 
+func TestWrapperTakesALateCancellationForALostAnswer(t *testing.T) {
+	t.Parallel()
+	rig.InBothEras(t, func(t *testing.T, era rig.Era) {
+		d := newDesktop(t)
+		w := d.launch().connect(era)
+		w.call("refund").WantFresh("obj_1")
+		for id := range 4 { // the client does not say which id it gave the call
+			fmt.Fprintf(w.in, `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":%d}}`+"\n", id)
+		}
+		w.call("refund").WantReplay("obj_1")
+		d.want(t, "refund", 1)
+	})
+}
+
 func TestWrapperWaitsForOneThatIsFinishingAWrite(t *testing.T) {
 	t.Parallel()
 	d := newDesktop(t)

@@ -108,7 +108,9 @@ func (b *bridge) take(line []byte) bool {
 		b.exchange(b.track(m)) // what follows needs its session
 	case m.IsRequest() || err != nil:
 		b.begin(m)
-	case m.Method == mcpwire.Cancelled && b.cancel(m):
+	case m.Method == mcpwire.Cancelled:
+		b.cancel(m)
+		b.exchange(b.track(m))
 	default:
 		b.mu.Lock()
 		delete(b.asked, mcpwire.IDKey(m.ID))

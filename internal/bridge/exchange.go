@@ -50,21 +50,17 @@ func (b *bridge) untrack(r *request) {
 	}
 }
 
-// cancel reports whether it has dealt with a cancellation. Over HTTP a stateless
-// request is cancelled by hanging up; in a session the notification is sent on.
-func (b *bridge) cancel(m *mcpwire.Message) bool {
+// cancel notes a cancellation, and hangs up on a stateless request, which is how HTTP cancels one.
+// The notification is sent on in any case: after the answer, it tells the gateway that the next
+// equal call is a retry.
+func (b *bridge) cancel(m *mcpwire.Message) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	r := b.requests[mcpwire.IDKey(m.Params.Get("requestId"))]
-	if r == nil {
-		return true
+	if r := b.requests[mcpwire.IDKey(m.Params.Get("requestId"))]; r != nil {
+		if r.cancelled.Store(true); r.Version() != "" {
+			r.hangUp()
+		}
 	}
-	r.cancelled.Store(true)
-	if r.Version() == "" {
-		return false
-	}
-	r.hangUp()
-	return true
 }
 
 // exchange posts a message and relays what comes of it. A request always gets a

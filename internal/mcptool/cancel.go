@@ -32,12 +32,14 @@ func (x *exchange) cancellable() bool {
 }
 
 func (x *exchange) track() {
-	if x.cancellable() {
-		name := x.requestName(x.message.ID)
-		x.answered.Remove(name)
+	if x.message == nil || !x.message.IsRequest() {
+		return
+	}
+	x.tracked = x.requestName(x.message.ID)
+	if x.answered.Remove(x.tracked); x.cancellable() {
 		x.mu.Lock()
 		defer x.mu.Unlock()
-		x.running[name], x.tracked = append(x.running[name], x), name
+		x.running[x.tracked] = append(x.running[x.tracked], x)
 	}
 }
 
@@ -84,7 +86,8 @@ func (x *exchange) cancelRequest(ctx context.Context) bool {
 		return false
 	}
 	name := x.requestName(x.message.Params.Get("requestId"))
-	if x.cancelNamed(name) {
+	// Without a session, a command's process has no request that this could be about.
+	if x.cancelNamed(name) || x.upstream.Command != nil && x.session.id == "" && !x.store.Shared() {
 		return true
 	}
 	if !x.store.Shared() {
