@@ -119,3 +119,24 @@ func TestStatic(t *testing.T) {
 		equal(t, parse(t, inUpstream+"    fallback: {static: "+text+"}").Upstreams[0].Unlisted.Fallbacks[0].Static, &want)
 	}
 }
+
+func TestEachMistakeInAnOperationGetsOneError(t *testing.T) {
+	two := func(a, b string) string {
+		return inUpstream + "    tools:\n      a: {match: POST /rpc" + a + "}\n      b: {match: POST /rpc" + b + "}\n"
+	}
+	const stop = `, when: 'args.method == "stop"'`
+	for _, c := range [][2]string{
+		{two("", ""), "tell them apart with when"},
+		{two(stop, stop), "tell them apart with when"},
+		{two("", ", when: 'args.method =='"), "b.when: "},
+		{withRefund("when: result.ok"), "no result yet"},
+		{withRefund("when: agent"), "must give true or false"},
+		{withRefund(`when: 'params.id == "1"'`), "has no {id}"},
+		{withRefund(`when: 'tool == "t"'`), "cannot read tool or effect"},
+		{withRefund("failed_when: status"), "must give true or false"},
+		{withRefund("unknown_when: stauts == 202"), "undeclared"},
+		{inUpstream + "    protocol: mcp\n    tools:\n      t: {when: 'true'}\n", "t.when: "},
+	} {
+		wantError(t, "/", c[0], Overrides{}, c[1])
+	}
+}

@@ -99,6 +99,26 @@ func TestOpenAPI(t *testing.T) {
 	}
 }
 
+func TestGuessesAreWrittenDown(t *testing.T) {
+	r := fromOpenAPI(t, `openapi: 3.1.0
+info: {title: shop}
+paths:
+  /orders/search: {post: {operationId: search}}
+  /orders/{id}: {patch: {operationId: edit}}
+  /orders/{id}/refunds: {post: {operationId: refund}}
+  /orders/{id}/frobnicate: {post: {operationId: frobnicate}}
+`, "https://shop.test")
+	expect(t, r, "# a guess: it ")
+	u := load(t, &Result{Config: strings.ReplaceAll(r.Config, "# effect:", "# ")}).Upstream("shop")
+	for name, want := range map[string]config.By{
+		"search": config.ByRetry, "edit": config.ByRetry, "refund": config.ByContent, "frobnicate": config.ByContent,
+	} {
+		if got := u.Listed(name).Dedupe.By; got != want {
+			t.Errorf("%s goes by %q, want %q", name, got, want)
+		}
+	}
+}
+
 func TestEncodingsGiveTheSameConfig(t *testing.T) {
 	wide, err := textunicode.UTF16(textunicode.LittleEndian, textunicode.UseBOM).NewEncoder().String(shop)
 	if err != nil {

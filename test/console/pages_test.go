@@ -92,6 +92,20 @@ func TestHostileTextStaysText(t *testing.T) {
 	s.Call("POST", "/refunds", `{}`, rig.As(hostile)).WantFresh(201)
 }
 
+func TestDoubtfulStopsAreListed(t *testing.T) {
+	t.Parallel()
+	g := rig.Start(t, rig.Config{URL: rig.NewTool(t, nil).URL, Top: operators})
+	v := signIn(t, g, viewerToken)
+	v.get("/doubtful").want(200, "is in doubt")
+
+	frob := func() rig.Reply { return g.Call("POST", "/rpc", `{"jsonrpc":"2.0","id":1,"method":"frob<script>"}`) }
+	first := frob().WantFresh(201)
+	g.Call("POST", "/twiddle", "{}").WantFresh(201)
+	stopped := frob().WantReplayOf(first).CallID()
+	rig.Until(t, "the stop is listed", func() bool { return strings.Contains(v.get("/doubtful").Body, stopped) })
+	v.get("/doubtful").want(200, "1 call ", "by: retry", "repeat: never").lacks("<script>", "twiddle")
+}
+
 func TestOverviewCoversReplicasAndRestarts(t *testing.T) {
 	t.Parallel()
 	s := openShop(t, rig.Redis(t))
