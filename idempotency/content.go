@@ -37,8 +37,8 @@ func appendBody(buf []byte, c *call.Call, ignore [][]string) []byte {
 			return canonical
 		}
 	}
-	if c.Upload != nil {
-		return appendText(buf, 'b', c.Upload.Digest[:])
+	if c.Digest != nil {
+		return appendText(buf, 'b', c.Digest)
 	}
 	sum := sha256.Sum256(c.Body)
 	return appendText(buf, 'b', sum[:])

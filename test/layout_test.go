@@ -43,7 +43,7 @@ var layoutLayers = []layoutLayer{
 		"idempotency", "authz", "breaker", "internal/audit", "internal/limit", "internal/approval", "internal/lock", "internal/run", "internal/notify", "internal/pin", "internal/traffic", "internal/upstream", "internal/telemetry",
 	}},
 	{name: "base", peers: true, packages: []string{
-		"internal/config", "internal/keyring", "internal/route", "internal/coding", "internal/spool", "internal/secret", "internal/call",
+		"internal/config", "internal/keyring", "internal/route", "internal/coding", "internal/boundary", "internal/spool", "internal/secret", "internal/call",
 		"internal/guess", "internal/stdio", "internal/bridge", "internal/redact", "internal/jobs", "internal/jsonout", "internal/mcpwire", "internal/expr", "internal/schema",
 		"internal/store", "internal/store/embedded", "internal/store/redisstore",
 	}},

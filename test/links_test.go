@@ -59,6 +59,7 @@ func TestLinksLeadBackThroughTheGateway(t *testing.T) {
 		rig.Equal(t, "another host", rewritten(g, "/x", link, prefix, "X-Forwarded-Host: other.example"), "/edge/api/jobs/7")
 		rig.Equal(t, "no host", rewritten(g, "/x", link, prefix), "/edge/api/jobs/7")
 		rig.Equal(t, "a tool that knows the prefix", rewritten(g, "/x", "Location: /edge/v1/y", prefix), "/edge/api/y")
+		rig.Equal(t, "a cookie that has the prefix", rewritten(g, "/x", "Set-Cookie: s=1; Path=/edge/v1/admin", prefix), "s=1; Path=/edge/api/admin")
 		rig.Equal(t, "a cookie", rewritten(g, "/x", "Set-Cookie: s=1; Path=/; Domain=example", prefix, "X-Forwarded-Host: gw.example"), "s=1; Path=/edge/api; Domain=example")
 		for _, bad := range []string{"//other.example", `/\other.example`, "https://other.example", "@other.example", "/a/../b", "/a>", "/a;Domain=x"} {
 			rig.Equal(t, bad, rewritten(g, "/x", "Location: /v1/y", "X-Forwarded-Prefix: "+bad), "/api/y")
@@ -107,6 +108,7 @@ func TestPreserveHost(t *testing.T) {
 		rig.Equal(t, what, rewritten(g, "/api/v1/repos", "Link: <"+link+">"), "<"+g.URL+"/api/api/v1/repos>")
 	}
 	rig.Equal(t, "a path below a public root", rewritten(g, "/user/settings", "Location: /api/user/login"), "/api/user/login")
+	rig.Equal(t, "a cookie below a public root", rewritten(g, "/user/settings", "Set-Cookie: s=1; Path=/api/user"), "s=1; Path=/api/user")
 	rig.Equal(t, "Host", "http://"+latestRequest(tool).Host, g.URL)
 	rig.Equal(t, "a link that knows of TLS", rewritten(g, "/x", "Location: https://HOST/y"), "/api/y")
 }

@@ -44,6 +44,8 @@ func TestOutcomesInTheBody(t *testing.T) {
 		{"plain", mutation, 200, `{"data":null,"errors":[{"message":"The request timed out"}]}`, "unknown"},
 		{"plain", mutation, 200, `{"data":null,"errors":[{"message":"null for id","path":["refund","id"]}]}`, "unknown"},
 		{"plain", mutation, 200, `{"data":{"refund":null},"errors":[{"message":"partly"}]}`, "done"},
+		{"plain", `{"query":"mutation { refund { id } }","variables":{"n":NaN}}`, 200, `{"errors":[{"message":"Throttled"}]}`, "unknown"},
+		{"plain", "{}\n{}", 200, `{"imported":1,"errors":[{"line":2}]}`, "done"},
 		{"coded", refund, 200, `{"code":7}`, "failed"},
 		{"coded", refund, 500, `{"code":7}`, "failed"},
 		{"coded", refund, 202, `{"code":7}`, "unknown"},
@@ -117,6 +119,17 @@ func TestToolsThatShareARoute(t *testing.T) {
 		rig.Equal(t, row.path+" "+row.body, record.Tool+" "+record.Decision, row.tool+" "+row.decision)
 		rig.Equal(t, "it was sent", len(tool.Requests()) > before, row.decision == "sent")
 	}
+}
+
+func TestObserveModeSendsACallWhoseToolIsInDoubt(t *testing.T) {
+	t.Parallel()
+	tool := rig.NewTool(t, nil)
+	g := rig.Start(t, rig.Config{URL: tool.URL, Upstream: `mode: observe, tools: {wipe: {match: POST /rpc, when: args.method == "wipe"}}`})
+	for _, body := range []string{`{"method":"wipe"} x`, `[{"method":"wipe"}]`} {
+		g.Call("POST", "/rpc", body).WantFresh(201)
+	}
+	tool.WantEffects(2)
+	wantText(t, "what was observed", g.Run("policy", "observed", "--json"), "bad_request")
 }
 
 func TestNoticeCarriesTheWholeResult(t *testing.T) {

@@ -76,20 +76,30 @@ func TestBodiesThatNoPolicyReadsPassAsBytes(t *testing.T) {
 				body, header := multipartOf(kind, boundary, "password", file)
 				return g.Call("POST", "/"+kind, body, header)
 			}
-			first := send("first", upload).WantFresh(201)
-			send("the-second", upload).WantReplayOf(first)
-			send("first", upload+"x").WantFresh(201)
+			for _, file := range []string{"small", upload} {
+				first := send("first", file).WantFresh(201)
+				send("the-second", file).WantReplayOf(first)
+				send("----=_Part_0_111.1", file).WantReplayOf(first)
+				send("first", file+"x").WantFresh(201)
+			}
 		}
 	})
 
 	t.Run("nothing is guessed of a body that was not parsed", func(t *testing.T) {
-		for method, body := range map[string]string{
-			"POST":  `{"sql":"INSERT INTO t VALUES ('` + upload + `')"}`,
-			"PATCH": `[{"op":"add","path":"/rows/-","value":"` + upload + `"}]`,
+		for _, c := range []struct{ method, body string }{
+			{"POST", `{"sql":"INSERT INTO t VALUES ('` + upload + `')"}`},
+			{"POST", `{"sql":"INSERT INTO t VALUES (?)","values":[NaN]}`},
+			{"PATCH", `[{"op":"add","path":"/rows/-","value":"` + upload + `"}]`},
 		} {
-			first := g.Call(method, "/search", body).WantFresh(201)
-			g.Call(method, "/search", body).WantReplayOf(first)
+			first := g.Call(c.method, "/search", c.body).WantFresh(201)
+			g.Call(c.method, "/search", c.body).WantReplayOf(first)
 		}
+	})
+
+	t.Run("nor does it take anything back", func(t *testing.T) {
+		first := g.Call("POST", "/issues/1/labels", `{"name":"bug"}`).WantFresh(201)
+		g.Call("DELETE", "/issues/1/labels", `{"name":"other","pad":"`+upload+`"}`).WantOutcome("done")
+		g.Call("POST", "/issues/1/labels", `{"name":"bug"}`).WantReplayOf(first)
 	})
 
 	t.Run("the record", func(t *testing.T) {
@@ -168,11 +178,13 @@ func TestWhatAPolicyReads(t *testing.T) {
 			{gzipText(`{"a":"` + upload + `","_method":"DELETE"}`), "Content-Encoding: gzip", "overrides"},
 			{`{"_method":"DELETE"} {}`, "Content-Type: application/json", "overrides"},
 			{parts, asParts, "overrides"},
-			{refund, "Content-Encoding: compress", "compress"},
+			{"\x1f\x9d\x90", "Content-Encoding: compress", "compress"},
+			{`{"_method":"DELETE"}`, "Content-Encoding: utf-8", "overrides"},
 		} {
 			wantRefusal(t, g.Call("POST", "/plain", c.body, c.header), 400, "bad_request", c.cause)
 		}
 		rig.Equal(t, "requests that reached the tool", len(tool.Requests()), before)
+		g.Call("POST", "/plain", refund, "Content-Encoding: utf-8").WantFresh(201)
 	})
 
 	t.Run("a redacted argument cannot come back in the result", func(t *testing.T) {
@@ -198,6 +210,7 @@ func TestAFormCannotStandInForTheQuery(t *testing.T) {
 	for _, c := range []rig.Config{
 		{URL: tool.URL + "?project=staging", Top: smallBodies},
 		{URL: tool.URL, Top: smallBodies, Upstream: `allow: '!("project" in query)'`},
+		{URL: tool.URL, Top: smallBodies, Upstream: `unlisted: allow, tools: {other: {match: POST /rows, when: '"project" in query', allow: "false"}}`},
 	} {
 		g := rig.Start(t, c)
 		parts, asParts := multipartOf("form-data", "b", "project", upload)
@@ -209,21 +222,28 @@ func TestAFormCannotStandInForTheQuery(t *testing.T) {
 		parts, asParts = multipartOf("form-data", "b", "title", upload)
 		g.Call("POST", "/rows", parts, asParts).WantFresh(201)
 	}
-	tool.WantEffects(2)
+	g := rig.Start(t, rig.Config{URL: tool.URL + "?project=staging"})
+	untyped := g.Request(t.Context(), "POST", "/rows", "project=prod")
+	untyped.Header.Del("Content-Type")
+	rig.Send(t, untyped).WantOutcome("not_run")
+	tool.WantEffects(3)
 }
 
 func TestAnEarlyAnswerReachesTheAgent(t *testing.T) {
 	t.Parallel()
-	tool := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	answers := map[string]string{"measured": "HTTP/1.1 413 Too Large\r\nContent-Length: 2\r\n\r\nno", "closed": "HTTP/1.0 413 Too Large\r\n\r\nno"}
+	tool := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		conn, _, _ := http.NewResponseController(w).Hijack()
-		_, _ = io.WriteString(conn, "HTTP/1.1 413 Too Large\r\nContent-Length: 2\r\n\r\nno")
+		_, _ = io.WriteString(conn, answers[r.URL.RawQuery])
 		_ = conn.Close() // with the body unread, which resets the connection
 	}))
 	defer tool.Close()
 	g := rig.Start(t, rig.Config{URL: tool.URL, Top: "requests: {max_body: 2MiB}"})
 	for i := range 30 {
-		reply := g.Call("POST", fmt.Sprint("/files/", i), strings.Repeat(upload, 4+i%2*4), asZip)
-		rig.Equal(t, "the body", reply.WantFresh(413).WantOutcome("failed").Body, "no")
+		for kind := range answers {
+			reply := g.Call("POST", fmt.Sprint("/files/", i, "?", kind), strings.Repeat(upload, 4+i%2*4), asZip)
+			rig.Equal(t, "the body", reply.WantFresh(413).WantOutcome("failed").Body, "no")
+		}
 	}
 }
 

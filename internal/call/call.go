@@ -63,6 +63,9 @@ type Call struct {
 	// Body is decompressed, if that can be done. It is nil if there is an Upload.
 	Body   []byte
 	Upload *Upload
+	// Digest stands for an Upload or a multipart body that gave no Args. It is the same for equal
+	// content, whatever its coding or its boundary.
+	Digest []byte
 	// Unread says why the body passes as bytes: it is too large to hold, or is not what its
 	// headers claim. Where a policy reads the body, that is also the call's Flaw.
 	Unread error
@@ -91,12 +94,12 @@ type Call struct {
 	Lock     string
 }
 
+// Opaque reports whether the body may hold arguments that the gateway could not read.
+func (c *Call) Opaque() bool { return c.Unread != nil && c.Args == nil }
+
 // Upload stands for a body that was only read as a stream.
 type Upload struct {
 	Size int64 // as it came
-	// Digest is the same for equal content, whatever its coding or its multipart boundary. It is
-	// unset for a multipart form that gave the call Args.
-	Digest [32]byte
 	// Open reads what Body would hold, from its start, until the call has been answered.
 	Open func() io.Reader
 }

@@ -40,11 +40,11 @@ func (r *resolver) inherit(u *Upstream) {
 
 // knowVariable notes the credentials in a variable, which answers and records hide.
 // Records also hide the whole value of a suspect variable, as they do a header's.
-func (r *resolver) knowVariable(u *Upstream, name, value string, filled []string, suspect bool) {
+func (r *resolver) knowVariable(u *Upstream, name, value string, filled []piece, suspect bool) {
 	if basicVariable.MatchString(name) {
 		return
 	}
-	found := credentialsIn(name, value, filled)
+	found := credentialsIn(redact.Credentials, name, value, filled)
 	r.knowUnlessShort(found...)
 	u.Credentials = append(u.Credentials, secretTexts(found)...)
 	if !suspect || placeVariable.MatchString(name) {

@@ -1,6 +1,8 @@
 package config
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -61,4 +63,17 @@ func TestWhatAnswersAndRecordsHideOfAnEnvironment(t *testing.T) {
 			t.Errorf("%s is hidden in answers: %v, and in records: %v", c.value, inAnswer, inRecord)
 		}
 	}
+}
+
+func TestAFilesNameCanTellOfACredential(t *testing.T) {
+	dir := t.TempDir()
+	for name, value := range map[string]string{"vendor-token.txt": "token-words", "tenant.txt": "tenant-words"} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(value+"\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	u := parseIn(t, dir, `{auth: {}, upstreams: {api: {url: "http://tool.test", headers: {
+		X-Vendor: "${file:vendor-token.txt}", X-Shop: "${file:tenant.txt}"}}}}`, Overrides{}).Upstream("api")
+	equal(t, holds(u.Credentials, "token-words"), true)
+	equal(t, holds(u.Credentials, "tenant-words"), false)
 }

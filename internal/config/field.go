@@ -7,10 +7,10 @@ type position struct{ line, column int }
 // origin says where a value came from. An absent key has its parent's position.
 type origin struct {
 	position
-	path   string   // such as upstreams.billing.fallback[0].url, or a flag
-	name   string   // its key, in a mapping whose keys the user chooses
-	set    bool     // false when the value is only the default
-	filled []string // what each ${} in it stood for
+	path   string  // such as upstreams.billing.fallback[0].url, or a flag
+	name   string  // its key, in a mapping whose keys the user chooses
+	set    bool    // false when the value is only the default
+	filled []piece // what each ${} in it stood for
 }
 
 // field is one value of the file.

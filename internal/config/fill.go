@@ -24,11 +24,17 @@ type filler struct {
 	total   int // bytes filled in so far
 }
 
+// piece is what one reference stood for.
+type piece struct {
+	name  string // of the variable, or of the file without its folder and extension
+	value string
+}
+
 // fill returns the text with its references replaced, and what each stood for.
 // What is filled in is not searched for references.
-func (f *filler) fill(text string) (string, []string, error) {
+func (f *filler) fill(text string) (string, []piece, error) {
 	var out strings.Builder
-	var pieces []string
+	var pieces []piece
 	for {
 		before, after, found := strings.Cut(text, "${")
 		out.WriteString(before)
@@ -44,14 +50,22 @@ func (f *filler) fill(text string) (string, []string, error) {
 		if !closed || strings.Contains(reference, "${") {
 			return "", nil, errReference
 		}
-		piece, err := f.lookUp(reference)
+		value, err := f.lookUp(reference)
 		if err != nil {
 			return "", nil, err
 		}
-		f.total += len(piece)
-		out.WriteString(piece)
-		pieces, text = append(pieces, piece), rest
+		f.total += len(value)
+		out.WriteString(value)
+		pieces, text = append(pieces, piece{nameIn(reference), value}), rest
 	}
+}
+
+func nameIn(reference string) string {
+	if path, ok := strings.CutPrefix(reference, "file:"); ok {
+		return strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
+	}
+	name, _, _ := strings.Cut(reference, ":")
+	return name
 }
 
 func (f *filler) lookUp(reference string) (string, error) {

@@ -2,7 +2,6 @@ package config
 
 import (
 	"encoding/base64"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -63,14 +62,14 @@ func (r *resolver) credential(f field[secret.Text]) secret.Text {
 var noCredential = regexp.MustCompile(`(?i)^(accept.*|content-type|user-agent|host|.*version)$`)
 
 // knowHeader notes a header's value in each form in which a tool might echo it.
-func (r *resolver) knowHeader(name, value string, filled []string) {
-	r.knowUnlessShort(credentialsIn(name, value, filled)...)
+func (r *resolver) knowHeader(name, value string, filled []piece) {
+	r.knowUnlessShort(credentialsIn(redact.HeaderCredentials, name, value, filled)...)
 	if noCredential.MatchString(name) {
 		return
 	}
-	for _, form := range append([]string{value}, filled...) {
-		r.knowUnlessShort(form)
-		scheme, rest, _ := strings.Cut(strings.TrimSpace(form), " ")
+	for _, form := range append([]piece{{value: value}}, filled...) {
+		r.knowUnlessShort(form.value)
+		scheme, rest, _ := strings.Cut(strings.TrimSpace(form.value), " ")
 		r.knowUnlessShort(rest)
 		if strings.EqualFold(scheme, "Basic") {
 			r.knowUnlessShort(basicSecret(strings.TrimSpace(rest)))
@@ -97,24 +96,21 @@ func (r *resolver) knowUnlessShort(values ...string) {
 func headerCredentials(f named[secret.Text]) []secret.Text {
 	var values []string
 	for _, h := range f.value {
-		values = append(values, credentialsIn(h.name, h.value.Reveal(), h.filled)...)
+		values = append(values, credentialsIn(redact.HeaderCredentials, h.name, h.value.Reveal(), h.filled)...)
 	}
 	return secretTexts(values)
 }
 
-// credentialsIn returns the credentials in a header or a variable. A part that ${}
-// filled in is also judged alone, under that name and under the name of each
-// environment variable that holds it, as in X-Vendor: ${VENDOR_TOKEN}.
-func credentialsIn(name, value string, filled []string) []string {
-	found := redact.Credentials(name, value)
-	for _, part := range filled {
+// credentialsIn returns what find finds in a header or a variable. A piece that ${} filled in is
+// also judged alone, under that name and under its own, as in X-Vendor: ${VENDOR_TOKEN}.
+func credentialsIn(find func(name, value string) []string, name, value string, filled []piece) []string {
+	found := find(name, value)
+	for _, p := range filled {
 		if !strings.Contains(value, "://") { // a URL's host and database are no credentials
-			found = append(found, redact.Credentials(name, part)...)
+			found = append(found, find(name, p.value)...)
 		}
-		for _, entry := range os.Environ() {
-			if variable, held, _ := strings.Cut(entry, "="); held == part && secretVariable(variable) {
-				found = append(found, redact.Credentials(variable, part)...)
-			}
+		if secretVariable(strings.ReplaceAll(p.name, "-", "_")) {
+			found = append(found, find(p.name, p.value)...)
 		}
 	}
 	return found

@@ -54,7 +54,7 @@ func (r *resolver) readPEM(f field[string]) []byte {
 	path := inDir(r.dir, f.value)
 	data, err := r.sources.read(path)
 	if err != nil {
-		if len(f.filled) > 0 && f.filled[0] == f.value {
+		if len(f.filled) > 0 && f.filled[0].value == f.value {
 			path = "the file that its ${} names" // the variable may hold the key itself
 		}
 		r.fail(f.origin, "cannot read %s: %v", path, err)

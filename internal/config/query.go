@@ -19,9 +19,9 @@ func (r *resolver) querySecrets(f field[string]) []secret.Text {
 		if slices.Contains(credentialFields, strings.ToLower(name)) || redact.Telling(name) {
 			name = "Api-Key"
 		}
-		filled := slices.DeleteFunc(slices.Clone(f.filled), func(part string) bool { return !strings.Contains(written, part) })
+		filled := slices.DeleteFunc(slices.Clone(f.filled), func(p piece) bool { return !strings.Contains(written, p.value) })
 		decoded, _ := url.QueryUnescape(written) // empty if it is malformed
-		found = slices.Concat(found, credentialsIn(name, written, filled), credentialsIn(name, decoded, nil))
+		found = slices.Concat(found, credentialsIn(redact.HeaderCredentials, name, written, filled), redact.HeaderCredentials(name, decoded))
 	}
 	r.knowUnlessShort(found...)
 	return secretTexts(found)

@@ -185,7 +185,7 @@ func (v *Variables) readQuery() ref.Val {
 	if err != nil {
 		return types.NewErr("its query is malformed")
 	}
-	if c := v.call; c.Unread != nil && c.Args == nil && hasFormType(c) {
+	if c := v.call; c.Opaque() && hasFormType(c) {
 		return types.WrapErr(c.Unread)
 	}
 	query := singleValues(values)

@@ -147,11 +147,11 @@ func formArgs(body string) []byte {
 type formBounds struct{ value, total int }
 
 func multipartArgs(h http.Header, body io.Reader, bounds formBounds) ([]byte, error) {
-	_, parameters, err := mime.ParseMediaType(h.Get("Content-Type"))
-	if err != nil || parameters["boundary"] == "" {
+	boundary := boundaryOf(h)
+	if boundary == "" {
 		return nil, errors.New("its multipart Content-Type names no boundary")
 	}
-	f, parts := form{}, multipart.NewReader(body, parameters["boundary"])
+	f, parts := form{}, multipart.NewReader(body, boundary)
 	for range maxFormFields {
 		part, err := parts.NextRawPart()
 		if err == io.EOF { //nolint:errorlint // a body that is cut off gives a wrapped EOF

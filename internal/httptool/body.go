@@ -1,9 +1,11 @@
 package httptool
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"io"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -42,8 +44,11 @@ func (x *exchange) receive(c *call.Call) (problem *call.Problem) {
 		c.Body = raw
 	}
 	c.Unread = cmp.Or(c.Unread, readArgs(c, limits.MaxDepth))
-	if c.Unread != nil && c.Args == nil && boundaryOf(c.Header) != "" { // so that a new boundary makes no new action
-		return x.summarize(c)
+	if boundary := boundaryOf(c.Header); boundary != "" && c.Args == nil { // a new boundary must make no new action
+		if c.Unread != nil {
+			return x.summarize(c)
+		}
+		c.Digest, _ = digestOf(bytes.NewReader(c.Body), boundary) // memory cannot fail
 	}
 	return nil
 }
@@ -75,15 +80,16 @@ func holdsFields(c *call.Call) bool {
 }
 
 // checkFixedFields fails for a form that has a field of the upstream's own query, since
-// many servers let the form win.
+// many servers let the form win. Some take a POST that has no type for a form.
 func checkFixedFields(c *call.Call, fixed string) error {
 	mediaType := wire.MediaType(c.Header)
-	if fixed == "" || !isForm(mediaType) {
+	untyped := mediaType == "" && c.Method == http.MethodPost && c.Unread == nil && c.Args == nil
+	if fixed == "" || !isForm(mediaType) && !untyped {
 		return nil
 	}
 	fields := string(c.Body)
 	switch {
-	case c.Unread != nil && c.Args == nil:
+	case c.Opaque():
 		return c.Unread
 	case mediaType == multipartType:
 		fields = fieldNames(c.Args)

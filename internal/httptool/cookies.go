@@ -24,7 +24,7 @@ func (x *exchange) rewriteCookies(h http.Header, base string) {
 				}
 			case "path":
 				if !strings.HasPrefix(cookie, "__Host-") { // such a cookie is valid only with Path=/
-					attribute = name + "=" + cookiePath(value, base, wire.Prefix(x.r), x.upstream.Mount)
+					attribute = name + "=" + x.cookiePath(value, base)
 				}
 			}
 			kept = append(kept, attribute)
@@ -35,8 +35,9 @@ func (x *exchange) rewriteCookies(h http.Header, base string) {
 
 // cookiePath returns the path that covers, at the gateway, what a cookie's path covers at
 // the upstream.
-func cookiePath(path, base, prefix, mount string) string {
-	root, trimmed := prefix+mount, strings.TrimSuffix(path, "/")
+func (x *exchange) cookiePath(path, base string) string {
+	prefix := wire.Prefix(x.r)
+	root, trimmed := prefix+x.upstream.Mount, strings.TrimSuffix(path, "/")
 	if !strings.HasPrefix(path, "/") { // clients ignore it
 		return path
 	}
@@ -44,7 +45,7 @@ func cookiePath(path, base, prefix, mount string) string {
 	if _, coversBase := wire.Below(base, trimmed); coversBase || trimmed == root || trimmed == prefix+base {
 		return cmp.Or(root, "/")
 	}
-	if rest, ok := wire.Below(path, base); ok {
+	if rest, ok := belowClosest(path, x.roots(base, false), x.path); ok {
 		return root + rest
 	}
 	return path

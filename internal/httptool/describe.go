@@ -2,6 +2,7 @@ package httptool
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
 
 	"github.com/toolgw/toolgw/internal/call"
@@ -21,33 +22,16 @@ func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
 	}
 	var tools candidates
 	tools, c.Flaw = findTools(x.upstream, c.Method, path)
-	var problem *call.Problem
-	// A condition that reads the body has it read as for that condition's tool.
-	x.tool = tools.readingBody()
-	late := x.tool != nil
-	if !late {
-		if problem = x.choose(tools); problem != nil {
-			return x.tool, problem
-		}
-	}
-	if problem = x.receive(c); problem != nil {
+	if problem := x.identify(c, tools); problem != nil {
 		return x.tool, problem
-	}
-	c.Flaw = cmp.Or(c.Flaw, x.checkBody(c))
-
-	if late {
-		if c.Flaw != nil {
-			return x.tool, wire.BadRequest(c.Flaw)
-		}
-		if problem = x.choose(tools); problem != nil {
-			return x.tool, problem
-		}
 	}
 
 	if c.Method == http.MethodPost {
 		c.Operation = operationOf(c)
-		// A body that was not parsed may name an operation, or hold SQL that writes.
-		c.Operation.Unclear = c.Operation.Unclear || c.Upload != nil && c.Args == nil
+	}
+	// A body that was not parsed may name an operation, hold SQL that writes, or say what a DELETE spares.
+	if c.Opaque() && (c.Method == http.MethodPost || c.Method == http.MethodDelete) {
+		c.Operation.Unclear = true
 	}
 	c.Effect, c.KeyOnly = defaultEffect(c), isTokenRequest(c)
 	if err := x.checkMethod(c); err != nil {
@@ -58,7 +42,7 @@ func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
 	}
 
 	switch {
-	case c.Method == http.MethodPatch && (isJSONPatch(c) || c.Unread != nil && c.Args == nil && holdsFields(c)): // unread, it may be one
+	case c.Method == http.MethodPatch && (isJSONPatch(c) || c.Opaque() && holdsFields(c)): // unread, it may be one
 		c.Operation.Unclear = true
 	case c.Method == http.MethodPut, c.Method == http.MethodPatch, c.Method == http.MethodDelete:
 		c.Sets = path.String()
@@ -66,8 +50,39 @@ func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
 	return x.tool, nil
 }
 
+// identify chooses the call's tool and receives its body, in the order that the tools' conditions need.
+func (x *exchange) identify(c *call.Call, tools candidates) *call.Problem {
+	// A condition that reads the body has it read as for that condition's tool.
+	x.tool = tools.readingBody(isForm(wire.MediaType(c.Header)))
+	late := x.tool != nil
+	if !late {
+		if problem := x.choose(tools); problem != nil {
+			return problem
+		}
+	}
+	if problem := x.receive(c); problem != nil {
+		return problem
+	}
+	if late {
+		if c.Flaw = cmp.Or(c.Flaw, x.checkBody(c)); c.Flaw != nil && !x.observed {
+			return wire.BadRequest(c.Flaw)
+		}
+		if problem := x.choose(tools); problem != nil {
+			return problem
+		}
+	}
+	c.Flaw = cmp.Or(c.Flaw, x.checkBody(c))
+	return nil
+}
+
+// choose sets the call's tool. Observe mode refuses nothing, so there a call whose tool is in
+// doubt goes on as the least specific one, with a flaw.
 func (x *exchange) choose(tools candidates) *call.Problem {
 	chosen, problem := tools.choose(x.call)
+	if problem != nil && x.observed {
+		x.call.Flaw = cmp.Or(x.call.Flaw, fmt.Errorf("%s leaves its tool in doubt", problem.Rule))
+		chosen, problem = tools[len(tools)-1], nil
+	}
 	x.tool, x.call.Tool, x.call.Params = chosen.tool, chosen.tool.Name, chosen.params
 	return problem
 }

@@ -17,13 +17,17 @@ const maxEndpointEvent = 8 << 10
 
 var (
 	// endpointEvent matches the type and the data of an endpoint event, in either order.
-	endpointEvent = regexp.MustCompile(`^(?:event: ?endpoint` + betweenFields + `data: ?(\S+)|data: ?(\S+)` + betweenFields + `event: ?endpoint)[\r\n]`)
+	endpointEvent = regexp.MustCompile(`^(?:event: ?endpoint` + betweenFields + endpointData + `|` + endpointData + betweenFields + `event: ?endpoint)[\r\n]`)
 	// endpointStarts are the ways in which such an event begins.
 	endpointStarts = []string{"event: endpoint", "event:endpoint", "data: /", "data:/", "data: http", "data:http"}
 	eventEnd       = regexp.MustCompile(`\n\r?\n|\r\r`)
 )
 
-const betweenFields = `(?:\r\n?|\n)(?:(?:id|retry|):[^\r\n]*(?:\r\n?|\n))*`
+const (
+	// endpointData leaves out other APIs' events of that name, and a relative path, which needs no change.
+	endpointData  = `data: ?((?:[/?]|https?://)\S*)`
+	betweenFields = `(?:\r\n?|\n)(?:(?:id|retry|):[^\r\n]*(?:\r\n?|\n))*`
+)
 
 // rewriteEndpointEvents points the endpoint events of a stream at the mount. With such an
 // event, a server of MCP's 2024 transport tells its client where to post.

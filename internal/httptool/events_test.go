@@ -18,6 +18,7 @@ func TestOnlyEndpointEventsAreRewritten(t *testing.T) {
 		"data: <http://tool/m>\revent: endpoint\r\r",
 		"event: endpoint\n\ndata: /m\n\n",
 		"data: /m\n\nevent: endpoint\n\n",
+		"event: endpoint\ndata: {\"up\":true}\n\n",
 		"event: endpoints\ndata: /m\n\n",
 		"data: event: endpoint\ndata: /m\n\n",
 		"data: /" + strings.Repeat("x", maxEndpointEvent) + "\n\nevent: endp",

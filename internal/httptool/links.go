@@ -131,21 +131,26 @@ func (x *exchange) locate(link string, endpoint *upstream.Endpoint) (target, boo
 	if !dialled && !endpoint.Serves(resolved) {
 		return target{}, false
 	}
-	// A server may have put the proxies' prefix before its own paths. One that knows the
-	// gateway's host may even be set up with its whole address there.
-	roots := []string{base}
-	if x.r != nil {
-		prefix := wire.Prefix(x.r)
-		if roots = append(roots, prefix+base); dialled || x.upstream.PreserveHost {
-			roots = append(roots, prefix+x.upstream.Mount)
-		}
-	}
-	// It may also know of TLS in front of the gateway, which the link must not lose.
+	// A server may know of TLS in front of the gateway, which the link must not lose.
 	if dialled && resolved.Scheme == "https" && endpoint.URL.Scheme != "https" {
 		absolute = strings.HasPrefix(wire.Origin(x.r, x.config), "https:")
 	}
-	path, ok := belowClosest(resolved.EscapedPath(), roots, x.path)
+	path, ok := belowClosest(resolved.EscapedPath(), x.roots(base, dialled), x.path)
 	return target{path: path, suffix: withoutFixedQuery(suffix, endpoint.URL.RawQuery), absolute: absolute}, ok
+}
+
+// roots returns the paths that may stand for the upstream's own in an answer. A server may have
+// put the proxies' prefix before its paths. One that knows the gateway's host may even be set up
+// with its whole address there.
+func (x *exchange) roots(base string, knowsGateway bool) []string {
+	if x.r == nil {
+		return []string{base}
+	}
+	prefix := wire.Prefix(x.r)
+	if knowsGateway || x.upstream.PreserveHost {
+		return []string{base, prefix + base, prefix + x.upstream.Mount}
+	}
+	return []string{base, prefix + base}
 }
 
 // namesGateway reports whether a URL has the host that the agent dialled, and means this

@@ -65,6 +65,9 @@ func outcomeInBody(c *call.Call, response *call.Response, maxBody int64) call.Ou
 		return call.Done
 	}
 	worst := call.Failed
+	if c.Opaque() && !listed && isGraphQLAnswer(body) { // what the request held is not known
+		protocol, worst = call.GraphQL, call.Unknown
+	}
 	if protocol == call.JSONRPC && listed && len(answers) < len(c.Operation.Names) {
 		worst = call.Unknown // a notification gets no answer, and may have run
 	}
@@ -80,6 +83,16 @@ func outcomeInBody(c *call.Call, response *call.Response, maxBody int64) call.Ou
 		return call.Failed
 	}
 	return worst
+}
+
+// isGraphQLAnswer reports whether an object has no members but those that GraphQL allows.
+func isGraphQLAnswer(body []byte) bool {
+	var answer struct {
+		Data       jsontext.Value `json:"data"`
+		Errors     jsontext.Value `json:"errors"`
+		Extensions jsontext.Value `json:"extensions"`
+	}
+	return json.Unmarshal(body, &answer, json.RejectUnknownMembers(true)) == nil
 }
 
 func (e envelope) outcome(protocol call.Protocol) call.Outcome {

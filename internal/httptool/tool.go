@@ -46,14 +46,18 @@ func findTools(u *config.Upstream, method string, path route.Path) (candidates, 
 	return found, nil
 }
 
-// readingBody returns a tool whose condition reads the request's body, or nil.
-func (cs candidates) readingBody() *config.Tool {
+// readingBody returns a tool whose condition reads the request's body, or nil. A form's
+// fields can stand in for those of the query.
+func (cs candidates) readingBody(isForm bool) (found *config.Tool) {
 	for _, c := range cs[:len(cs)-1] {
 		if c.tool.When.Reads("args", "body") {
 			return c.tool
 		}
+		if found == nil && isForm && c.tool.When.Reads("query") {
+			found = c.tool
+		}
 	}
-	return nil
+	return found
 }
 
 // choose returns the most specific tool whose condition holds. With a problem it returns the

@@ -7,10 +7,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"mime"
 	"net/http"
-	"strings"
 
+	"github.com/toolgw/toolgw/internal/boundary"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/coding"
 	"github.com/toolgw/toolgw/internal/config"
@@ -23,8 +22,6 @@ const (
 	windowSize = 64 << 10
 	// maxInflation bounds the work that a small compressed body can cause. Gzip stays below it.
 	maxInflation = 1100
-	// maxBoundary is well above the 70 bytes that RFC 2046 allows.
-	maxBoundary = 1 << 10
 )
 
 // uploadedForm bounds what is kept in memory of a multipart form that is not held there.
@@ -48,7 +45,7 @@ func (x *exchange) summarize(c *call.Call) *call.Problem {
 	if err != nil {
 		return call.CannotAsk("its disk", err)
 	}
-	c.Upload.Digest = digest
+	c.Digest = digest
 	return nil
 }
 
@@ -69,22 +66,15 @@ type failedReader struct{ err error }
 
 func (r failedReader) Read([]byte) (int, error) { return 0, r.err }
 
-// boundaryOf returns the boundary of a multipart body of any kind, or "".
-func boundaryOf(h http.Header) string {
-	mediaType, parameters, _ := mime.ParseMediaType(h.Get("Content-Type"))
-	if !strings.HasPrefix(mediaType, "multipart/") || len(parameters["boundary"]) > maxBoundary {
-		return ""
-	}
-	return parameters["boundary"]
-}
+func boundaryOf(h http.Header) string { return boundary.Of(h.Get("Content-Type")) }
 
 // digestOf returns the SHA-256 of a stream. With a boundary, it digests the bytes between the
 // delimiters and where those stood, so that the boundary itself does not count.
-func digestOf(from io.Reader, boundary string) (digest [sha256.Size]byte, err error) {
+func digestOf(from io.Reader, boundary string) (digest []byte, err error) {
 	content, places := sha256.New(), sha256.New()
 	if boundary == "" {
 		_, err = io.Copy(content, from)
-		return [sha256.Size]byte(content.Sum(nil)), err
+		return content.Sum(nil), err
 	}
 	delimiter, place, size := []byte("--"+boundary), make([]byte, 8), 0
 	err = eachWindow(from, len(delimiter), func(window []byte, end int) (used int) {
@@ -102,7 +92,8 @@ func digestOf(from io.Reader, boundary string) (digest [sha256.Size]byte, err er
 		}
 		return used
 	})
-	return sha256.Sum256(places.Sum(content.Sum(nil))), err
+	sum := sha256.Sum256(places.Sum(content.Sum(nil)))
+	return sum[:], err
 }
 
 // eachWindow shows a stream to look, a window at a time. Each window but the last has

@@ -6,12 +6,12 @@ import (
 )
 
 func TestADigestLeavesOutOnlyTheBoundary(t *testing.T) {
-	digest := func(boundary string, pieces ...string) [32]byte {
+	digest := func(boundary string, pieces ...string) string {
 		sum, err := digestOf(strings.NewReader(strings.Join(pieces, "--"+boundary)), boundary)
 		if err != nil {
 			t.Fatal(err)
 		}
-		return sum
+		return string(sum)
 	}
 	for size := windowSize - 40; size < windowSize+5; size++ { // a delimiter at each place around a window's end
 		long := strings.Repeat("x", size)

@@ -52,7 +52,7 @@ func (f *flight) redactPaths() config.Paths {
 // are to be masked and could not be read, since the tool may have echoed them.
 func (f *flight) resultPaths() [][]string {
 	paths := f.redactPaths()
-	if len(paths.Args) > 0 && f.call.Unread != nil && f.call.Args == nil {
+	if len(paths.Args) > 0 && f.call.Opaque() {
 		return [][]string{{}}
 	}
 	return paths.Result

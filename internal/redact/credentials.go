@@ -15,7 +15,7 @@ var (
 	// mention these values, however random they look.
 	labelName = regexp.MustCompile(`(?i)^(accept.*|content-.*|cache-control|user-agent|origin|referer|from|prefer|x-forwarded-.*|` +
 		`.*(version|name|(?-i:[a-z]Id))|.*(public|publishable)[-_]?key|` +
-		`(.*[-_])?(id|sid|uuid|guid|tenant|org|organi[sz]ation|project|account|subscription|workspace|team|user|client|app|region|zone|` +
+		`(.*[-_])?(id|sid|uuid|guid|tenant|org|organi[sz]ation|project|account|subscription|workspace|team|user|region|zone|` +
 		`env|environment|locale|beta|host|domain|pod|cluster|namespace|bucket|database|db|folder|channel|model|image|branch|ref|tag|` +
 		`release|sha|commit|rev|revision|digest|checksum|message|description|title)s?)$`)
 	// placeName matches the names of files and folders.
@@ -23,6 +23,9 @@ var (
 	// secretWord matches a name whose random value is a credential even if the name
 	// ends like a label, as VAULT_SECRET_ID does.
 	secretWord = regexp.MustCompile(`(?i)secret|token|api[-_]?key`)
+
+	// neverPath matches the names of values that are not the path of a key's file, whatever they look like.
+	neverPath = regexp.MustCompile(`(?i)(pass(word|wd|phrase)?|secret|token)$`)
 
 	pathValue = regexp.MustCompile(`^(~|\.\.?|[A-Za-z]:|/[^/]+)[/\\]|^[\w./-]+\.(json|pem|p12|ya?ml)$`)
 	urlValue  = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.:-]*://\S*$`)
@@ -34,18 +37,32 @@ var (
 	reference = regexp.MustCompile(`^\$(\{.*\}|[A-Z_]+)$`)
 )
 
-// Credentials returns what is surely a credential in the value of a header or an
-// environment variable: a value under a telling name, one that looks random, and
+// Credentials returns what is surely a credential in the value of an environment
+// variable: a value under a telling name, one that looks random, and
 // such parts of a URL, a connection string or JSON. It is choosier than a Redactor,
 // because a mask in a record costs little but one in an answer changes the agent's data.
 func Credentials(name, value string) []string {
 	var c credentials
 	c.setting(name, strings.TrimSpace(value))
-	slices.Sort(c)
-	return slices.Compact(c)
+	return c.sorted()
+}
+
+// HeaderCredentials is Credentials for a value that goes to another machine. Under a telling
+// name it is no file's path and no variable, however much it looks like one.
+func HeaderCredentials(name, value string) []string {
+	c := credentials(Credentials(name, value))
+	if _, rest := CutScheme(name, strings.TrimSpace(value)); tells(name) && (isPath(rest) || reference.MatchString(rest)) {
+		c = append(c, rest)
+	}
+	return c.sorted()
 }
 
 type credentials []string
+
+func (c *credentials) sorted() []string {
+	slices.Sort(*c)
+	return slices.Compact(*c)
+}
 
 func (c *credentials) add(s string) {
 	if len(s) >= minPassword && !reference.MatchString(s) {
@@ -89,8 +106,8 @@ func (c *credentials) setting(name, value string) {
 // single judges a value as a whole.
 func (c *credentials) single(name, value string) {
 	switch {
-	case isPath(value):
-	case tells(name), !isLabel(name) && random(value), hasKnownShape(value):
+	case isPath(value) && !neverPath.MatchString(name):
+	case tells(name), !isLabel(name) && (random(value) || scrambled(value)), hasKnownShape(value):
 		c.add(value)
 	}
 }

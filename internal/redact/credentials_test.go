@@ -3,6 +3,7 @@ package redact_test
 import (
 	"encoding/base64"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -36,6 +37,7 @@ func TestPlainSettingsStayInAnswers(t *testing.T) {
 		"HTTPS_PROXY": "http://proxy.corp.example:3128", "NODE_OPTIONS": "--max-old-space-size=4096 --enable-source-maps", "USE_AUTH": "true",
 		"PGPASSWORD": "postgres", "OPENAI_API_KEY": "ollama", "BUILD": "20260128093000123456", "DESKTOP_SESSION": "ubuntu-wayland",
 		"CREDENTIALS": "credentials.json", "TLS_KEY": "./server.key", "GITHUB_TOKEN": "${GITHUB_TOKEN}", "BASH_FUNC_login%%": "() { local token=$API_TOKEN; }",
+		"FILTER": "Status=Open&Owner=AnnLee", "INCLUDE": "src/**/*.{ts,tsx},README*", "X-Client": "acme-billing-agent",
 		"CI_COMMIT_MESSAGE": "Fix the token: refresh-flow", "BASE_IMAGE": "postgres:16@sha256:" + hash, "SECRET_NAME": "billing-prod-db",
 	} {
 		if got := masked(name, value, value); got != value {
@@ -59,6 +61,9 @@ func TestCredentialsAreMaskedAndNoMore(t *testing.T) {
 		{"Cookie", "theme=dark; visitor=a-long-session-name", "a-long-session-name", "dark"},
 		{"X-Vendor", key, key, ""},
 		{"X-Vendor", id, id, ""},
+		{"X-Vendor", "p7$Kd!2m#Qx9&vL4^z", "p7$Kd!2m#Qx9&vL4^z", ""},
+		{"X-Client", key, key, ""},
+		{"DB_PASSWORD", "/usr/bin-words", "/usr/bin-words", ""},
 		{"X-Vendor", "Bearer plain-words", "plain-words", "Bearer"},
 		{"X-Vendor", "acme-prod " + key, key, "acme-prod"},
 		{"X-Vendor-Key", "plain-words", "plain-words", ""},
@@ -91,6 +96,19 @@ func TestCredentialsAreMaskedAndNoMore(t *testing.T) {
 		}
 		if got := masked(c.name, c.value, c.kept); got != c.kept {
 			t.Errorf("%s: %s turns %s into %s", c.name, c.value, c.kept, got)
+		}
+	}
+}
+
+func TestAHeaderHoldsNoPathAndNoVariable(t *testing.T) {
+	for _, value := range []string{"/plain/words-1", "plain-words.json", "$PLAIN_WORDS"} {
+		for name, before := range map[string]string{"X-Api-Key": "", "Authorization": "Bearer "} {
+			if found := redact.HeaderCredentials(name, before+value); !slices.Contains(found, value) {
+				t.Errorf("%s: %s%s gives %q", name, before, value, found)
+			}
+		}
+		if found := redact.HeaderCredentials("X-Source", value); len(found) > 0 {
+			t.Errorf("X-Source: %s gives %q", value, found)
 		}
 	}
 }

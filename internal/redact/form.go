@@ -2,11 +2,12 @@ package redact
 
 import (
 	"io"
-	"mime"
 	"mime/multipart"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/toolgw/toolgw/internal/boundary"
 )
 
 // maxFields bounds the values read from a query or form, and the parts of a
@@ -94,11 +95,7 @@ func (t *tree) addFields(fields []field) {
 
 // addMultipart adds the parts as an object, if there is at least one.
 func (t *tree) addMultipart(contentType, s string) bool {
-	_, params, err := mime.ParseMediaType(contentType)
-	if err != nil {
-		return false
-	}
-	parts := multipart.NewReader(strings.NewReader(s), params["boundary"])
+	parts := multipart.NewReader(strings.NewReader(s), boundary.Of(contentType))
 	root := t.add(node{kind: objectKind})
 	for count := 0; ; count++ {
 		part, err := parts.NextPart()

@@ -78,3 +78,20 @@ func oddities(s string) (count int) {
 	}
 	return count
 }
+
+// scrambled reports whether s is a generated password with symbols. Its kind of character changes
+// far more often than in a pattern, a query or a sentence.
+func scrambled(s string) bool {
+	if len(s) < minRandom || len(s) > 128 || space.anyIn(s) || !strings.ContainsAny(s, "!#$&*?^") ||
+		s == strings.ToLower(s) || s == strings.ToUpper(s) {
+		return false
+	}
+	changes := 0
+	for i := 1; i < len(s); i++ {
+		// A capital that starts a word is no change.
+		if a, b := s[i-1], s[i]; isLower(a) && !isLower(b) || digit[a] != digit[b] || alnum[a] != alnum[b] {
+			changes++
+		}
+	}
+	return changes*100 >= len(s)*45
+}

@@ -84,7 +84,12 @@ func mask(m *redact.Masker, response *http.Response) {
 	response.Body = body
 }
 
+// maskHeader drops a cookie that holds a credential. Masked, it would come back with each later
+// request, and the gateway would refuse every write for it.
 func maskHeader(m *redact.Masker, h http.Header) {
+	if cookies := h["Set-Cookie"]; cookies != nil {
+		h["Set-Cookie"] = slices.DeleteFunc(cookies, func(cookie string) bool { return m.Mask([]byte(cookie)) })
+	}
 	var b []byte
 	for _, values := range h {
 		for i, value := range values {

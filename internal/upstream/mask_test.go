@@ -48,6 +48,14 @@ func ask(t *testing.T, method string, header http.Header, tool http.HandlerFunc)
 	return response
 }
 
+func TestACookieWithACredentialIsDropped(t *testing.T) {
+	response := ask(t, "GET", http.Header{}, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header()["Set-Cookie"] = []string{"key=" + held + "; Path=/", "theme=dark"}
+	})
+	defer response.Body.Close()
+	equal(t, "the cookies", strings.Join(response.Header["Set-Cookie"], ","), "theme=dark")
+}
+
 func TestCompressedAnswers(t *testing.T) {
 	for coding := range encoders {
 		clean, dirty := encode(coding, "nothing"), encode(coding, "a "+held+" b")
