@@ -80,7 +80,7 @@ func TestSecretsReachNoLogAndFactsRemain(t *testing.T) {
 	g.Call("POST", "/form", "order=fact_form&client_secret="+plant("form"), "Content-Type: application/x-www-form-urlencoded")
 	g.Call("POST", "/text", "fact_text uses "+planted["token pattern"]+" and password="+plant("text"), "Content-Type: text/plain")
 	g.Call("POST", "/gzip", gzipText(`{"order":"fact_gzip","api_key":"`+plant("gzip")+`"}`), "Content-Encoding: gzip")
-	g.Call("POST", "/malformed", `{"password":"`+plant("malformed")+`",`).WantProblem(400, "bad_request")
+	g.Call("POST", "/malformed", `{"password":"`+plant("malformed")+`",`).WantFresh(400)
 
 	for path, c := range map[string]struct{ head, body string }{
 		"/result": {"Content-Type: application/json", fmt.Sprintf(`{"id":"fact_result","access_token":%q,"diagnosis":%q}`, plant("result"), plant("result path"))},

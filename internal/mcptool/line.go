@@ -59,7 +59,7 @@ func (p peer) post(ctx context.Context, m *mcpwire.Message, harmless bool, l lis
 
 func (on line) post(p peer, m *mcpwire.Message, harmless bool, l listener) (_ *reply, sent bool, err error) {
 	defer on.untie()
-	response, sent, err := p.do(on.ctx, http.MethodPost, m.Raw, harmless, nil)
+	response, sent, err := p.do(on.ctx, http.MethodPost, m.Raw, harmless, nil) //nolint:bodyclose // on.close does
 	if err != nil {
 		on.hangUp(nil)
 		return nil, sent, err

@@ -124,7 +124,8 @@ func (r *EventReader) Next() (Event, error) {
 // Next can go on. It returns the two ends of the block's data, for EdgeID.
 func (r *EventReader) Skip() (edges []byte, err error) {
 	tail, err := r.line(lineEdge, true)
-	for line := tail; err == nil; {
+	for err == nil {
+		var line []byte
 		if line, err = r.line(lineEdge, true); err == nil && len(line) == 0 {
 			return append(r.head, tail...), nil
 		}

@@ -16,7 +16,7 @@ import (
 const (
 	// OwnerHeader names the caller whose process is to get a request.
 	OwnerHeader = "Toolgw-Owner"
-	// KeepHeader, in an initialize, has its process kept as if the session had a stream open.
+	// KeepHeader in an initialize has its process kept as if the session had a stream open.
 	KeepHeader = "Toolgw-Keep"
 )
 

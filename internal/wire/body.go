@@ -15,7 +15,7 @@ import (
 	"github.com/toolgw/toolgw/internal/spool"
 )
 
-// MinRate, in bytes a second, is what a body must keep up once its first time-out has passed.
+// MinRate is the bytes a second that a body must keep up once its first time-out has passed.
 const MinRate = 16 << 10
 
 // ReadBody returns a body that the gateway has to read: as it came, and decompressed as
