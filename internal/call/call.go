@@ -3,6 +3,7 @@
 package call
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/base32"
 	"encoding/binary"
@@ -96,6 +97,9 @@ type Call struct {
 
 // Opaque reports whether the body may hold arguments that the gateway could not read.
 func (c *Call) Opaque() bool { return c.Unread != nil && c.Args == nil }
+
+// FormArgs reports whether Args was made from a form's fields. JSON stands in Args as it does in Body.
+func (c *Call) FormArgs() bool { return !bytes.HasSuffix(c.Body, c.Args) }
 
 // Upload stands for a body that was only read as a stream.
 type Upload struct {

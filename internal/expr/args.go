@@ -1,7 +1,6 @@
 package expr
 
 import (
-	"bytes"
 	"errors"
 	"net/url"
 	"strings"
@@ -40,7 +39,7 @@ func readArgs(c *call.Call) ref.Val {
 
 // isForm reports whether the adapter made the arguments, which JSON holds as they are.
 func isForm(c *call.Call) bool {
-	return hasFormType(c) && !bytes.HasSuffix(c.Body, c.Args)
+	return hasFormType(c) && c.FormArgs()
 }
 
 func hasFormType(c *call.Call) bool {

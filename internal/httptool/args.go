@@ -69,7 +69,7 @@ func readArgs(c *call.Call, maxDepth int) (err error) {
 func checkOneReading(c *call.Call) error {
 	mediaType, kind := wire.MediaType(c.Header), jsontext.Value(bytes.TrimPrefix(c.Body, utf8BOM)).Kind()
 	if (mediaType == formType || mediaType == "") && (kind == '{' || kind == '[') &&
-		(bytes.ContainsRune(c.Body, '&') || !bytes.HasSuffix(c.Body, c.Args)) {
+		(bytes.ContainsRune(c.Body, '&') || c.FormArgs()) {
 		return errors.New("its body can be read as JSON and as a form; send JSON with Content-Type: application/json")
 	}
 	return nil

@@ -44,7 +44,10 @@ func (x *exchange) receive(c *call.Call) (problem *call.Problem) {
 		c.Body = raw
 	}
 	c.Unread = cmp.Or(c.Unread, readArgs(c, limits.MaxDepth))
-	if boundary := boundaryOf(c.Header); boundary != "" && c.Args == nil { // a new boundary must make no new action
+	if c.Args != nil {
+		return nil
+	}
+	if boundary := boundaryOf(c.Header); boundary != "" { // a new boundary must make no new action
 		if c.Unread != nil {
 			return x.summarize(c)
 		}

@@ -31,7 +31,7 @@ func (x *exchange) checkMethod(c *call.Call) error {
 		return errOverrides
 	case c.Unread == nil || !holdsFields(c) || !strings.EqualFold(c.Method, http.MethodPost): // frameworks look only into a POST
 		return nil
-	case x.undecoded && (c.Args == nil || !bytes.HasSuffix(c.Body, c.Args)): // JSON as it stands was never encoded
+	case x.undecoded && (c.Args == nil || c.FormArgs()): // JSON as it stands was never encoded
 		return c.Unread
 	case c.Args == nil && mentionsMethod(x.content(c)):
 		return errOverrides

@@ -44,25 +44,21 @@ var (
 func Credentials(name, value string) []string {
 	var c credentials
 	c.setting(name, strings.TrimSpace(value))
-	return c.sorted()
+	slices.Sort(c)
+	return slices.Compact(c)
 }
 
 // HeaderCredentials is Credentials for a value that goes to another machine. Under a telling
 // name it is no file's path and no variable, however much it looks like one.
 func HeaderCredentials(name, value string) []string {
-	c := credentials(Credentials(name, value))
+	found := Credentials(name, value)
 	if _, rest := CutScheme(name, strings.TrimSpace(value)); tells(name) && (isPath(rest) || reference.MatchString(rest)) {
-		c = append(c, rest)
+		found = append(found, rest)
 	}
-	return c.sorted()
+	return found
 }
 
 type credentials []string
-
-func (c *credentials) sorted() []string {
-	slices.Sort(*c)
-	return slices.Compact(*c)
-}
 
 func (c *credentials) add(s string) {
 	if len(s) >= minPassword && !reference.MatchString(s) {
