@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/coding"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/expr"
-	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/internal/config/expr"
+	"github.com/toolgw/toolgw/internal/httpio/coding"
+	"github.com/toolgw/toolgw/internal/mcp/protocol"
 )
 
 // JudgesAnswer reports whether the answer to a call must be whole, and pass
@@ -59,7 +59,7 @@ func judgeAnswer(cfg *config.Config, tool *config.Tool, v *expr.Variables, respo
 		return verdict
 	}
 	if tool.Upstream.MCP != nil {
-		result, _ := mcpwire.ParseObject(body)
+		result, _ := protocol.ParseObject(body)
 		body = result.Get("structuredContent")
 	}
 	if err := tool.ResultSchema.CheckResult(body); err != nil {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/keyring"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/expr"
+	"github.com/toolgw/toolgw/internal/config/expr"
 )
 
 // ReadsBody reports whether the policy has to read a call's body, which need not have come

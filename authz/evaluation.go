@@ -13,9 +13,9 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/expr"
+	"github.com/toolgw/toolgw/internal/config/expr"
+	"github.com/toolgw/toolgw/internal/config/route"
 	"github.com/toolgw/toolgw/internal/redact"
-	"github.com/toolgw/toolgw/internal/route"
 )
 
 // evaluation is the body of an AuthZEN access evaluation. Without its context it

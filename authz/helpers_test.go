@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/keyring"
-	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/embedded"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
 // patience ends a wait for something that should come at once.

@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/redistest"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/redisstore"
+	"github.com/toolgw/toolgw/internal/testutil/redistest"
 )
 
 func openRedis(t testing.TB, addr string) store.Store {

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/keyring"
-	"github.com/toolgw/toolgw/internal/redistest"
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/keyring"
+	"github.com/toolgw/toolgw/internal/testutil/redistest"
 )
 
 func onBothStores(t *testing.T, test func(*testing.T, store.Store)) {

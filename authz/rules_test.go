@@ -7,7 +7,7 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/expr"
+	"github.com/toolgw/toolgw/internal/config/expr"
 )
 
 const typicalPolicy = `

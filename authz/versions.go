@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/keyring"
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
 type storedPolicy struct {

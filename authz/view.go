@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/keyring"
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
 const (

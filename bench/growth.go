@@ -10,8 +10,8 @@ import (
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/toolgw/toolgw/internal/admin"
-	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/ops/admin"
 )
 
 const (

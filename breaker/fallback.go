@@ -8,8 +8,8 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/keyring"
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
 // Fallbacks lists, in order, what may be tried for a call whose tool failed with

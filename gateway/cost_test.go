@@ -13,8 +13,8 @@ import (
 
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/redistest"
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/testutil/redistest"
 )
 
 // countingStore counts the round trips that a call can wait for.

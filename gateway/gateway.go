@@ -17,23 +17,23 @@ import (
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/breaker"
 	"github.com/toolgw/toolgw/idempotency"
-	"github.com/toolgw/toolgw/internal/approval"
 	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/jobs"
-	"github.com/toolgw/toolgw/internal/keyring"
-	"github.com/toolgw/toolgw/internal/limit"
-	"github.com/toolgw/toolgw/internal/lock"
-	"github.com/toolgw/toolgw/internal/mcptool"
-	"github.com/toolgw/toolgw/internal/notify"
-	"github.com/toolgw/toolgw/internal/pin"
+	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/mcp/pin"
+	"github.com/toolgw/toolgw/internal/mcp/proxy"
+	"github.com/toolgw/toolgw/internal/mcp/stdio"
+	"github.com/toolgw/toolgw/internal/ops/notify"
+	"github.com/toolgw/toolgw/internal/ops/telemetry"
+	"github.com/toolgw/toolgw/internal/ops/traffic"
 	"github.com/toolgw/toolgw/internal/pipeline"
-	"github.com/toolgw/toolgw/internal/run"
-	"github.com/toolgw/toolgw/internal/secret"
-	"github.com/toolgw/toolgw/internal/stdio"
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
+	"github.com/toolgw/toolgw/internal/pipeline/lock"
 	"github.com/toolgw/toolgw/internal/store"
-	"github.com/toolgw/toolgw/internal/telemetry"
-	"github.com/toolgw/toolgw/internal/traffic"
+	"github.com/toolgw/toolgw/internal/store/jobs"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
 // settleTime is how long Close waits for the store to take results that it could
@@ -55,7 +55,7 @@ type Gateway struct {
 	auditFile  io.WriteCloser
 	// shared holds the parts of a pipeline that outlive a config.
 	shared    pipeline.Pipeline
-	mcp       *mcptool.Server
+	mcp       *proxy.Server
 	current   atomic.Pointer[snapshot]
 	reloads   reloads
 	processes *stdio.Pool
@@ -118,7 +118,7 @@ func (g *Gateway) start(cfg *config.Config) {
 		Breakers:      breaker.NewSet(g.log, g.breakerOpened),
 		Approvals:     approval.New(g.store, g.keys, cfg.Audit.Retention),
 		Locks:         lock.New(g.store, g.keys, cfg.Store.Lease),
-		Journal:       run.New(g.store, g.keys, cfg.Audit.Retention),
+		Journal:       journal.New(g.store, g.keys, cfg.Audit.Retention),
 		Notifier:      notify.New(g.store, g.keys, g.log),
 		Verifications: jobs.New[pipeline.Verification]("verify", cfg.Audit.Retention+24*time.Hour, g.store, g.keys, g.log),
 		Latest:        func() *pipeline.Pipeline { return &g.current.Load().Pipeline },
@@ -130,7 +130,7 @@ func (g *Gateway) start(cfg *config.Config) {
 	}
 	g.shared.Metrics = telemetry.NewMetrics(telemetry.Sources{Breakers: g.shared.Breakers.States, Backlog: g.backlog})
 	g.shared.Traffic = traffic.New(g.store, g.keys, g.shared.Breakers.States, g.log)
-	g.mcp = mcptool.NewServer(g.store, g.keys, g.log)
+	g.mcp = proxy.NewServer(g.store, g.keys, g.log)
 	g.mcp.Agents = g.Handler()
 	g.processes = stdio.NewPool(g.log, g.store.Shared())
 	forgetAddress(cfg)

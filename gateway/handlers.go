@@ -7,9 +7,9 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/httptool"
-	"github.com/toolgw/toolgw/internal/mcptool"
-	"github.com/toolgw/toolgw/internal/wire"
+	"github.com/toolgw/toolgw/internal/mcp/proxy"
 )
 
 // Handler returns what agents call, for a server of your own.
@@ -35,17 +35,17 @@ func (g *Gateway) serveAgent(w http.ResponseWriter, r *http.Request) {
 
 	s := g.acquire()
 	defer s.release()
-	upstream, path := wire.Route(s.Config, r)
+	upstream, path := httpio.Route(s.Config, r)
 	if !g.serving.TryRLock() {
-		c := wire.NewCall(r, upstream, path)
-		w.Header().Set(wire.CallIDHeader, c.ID)
-		wire.Refuse(w, r, c, call.CannotAsk("its store", errClosed))
+		c := httpio.NewCall(r, upstream, path)
+		w.Header().Set(httpio.CallIDHeader, c.ID)
+		httpio.Refuse(w, r, c, call.CannotAsk("its store", errClosed))
 		return
 	}
 	defer g.serving.RUnlock()
 	switch {
-	case mcptool.ServeMetadata(w, r, s.Config):
-	case wire.ServeCORS(w, r, s.Config):
+	case proxy.ServeMetadata(w, r, s.Config):
+	case httpio.ServeCORS(w, r, s.Config):
 	case httptool.ServeJournal(w, r, &s.Pipeline):
 	case upstream != nil:
 		g.serveUpstream(w, r, s, upstream, path)

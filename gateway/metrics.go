@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 
-	"github.com/toolgw/toolgw/internal/approval"
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/ops/telemetry"
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/internal/store"
-	"github.com/toolgw/toolgw/internal/telemetry"
 )
 
 // backlog counts what waits for an operator, up to limit of each kind.

@@ -7,7 +7,7 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/httptool"
-	"github.com/toolgw/toolgw/internal/notify"
+	"github.com/toolgw/toolgw/internal/ops/notify"
 	"github.com/toolgw/toolgw/internal/pipeline"
 )
 

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/wire"
+	"github.com/toolgw/toolgw/internal/httpio"
 )
 
 const (
@@ -89,7 +89,7 @@ func (g *Gateway) listen(address string, tlsOf func(*config.Config) *tls.Config,
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     slog.NewLogLogger(g.log.Handler(), slog.LevelWarn),
 	}
-	socket = wire.LimitConnections(server, wire.RefuseSlowHeaders(server, socket), g.current.Load().Config.Requests.MaxConnections)
+	socket = httpio.LimitConnections(server, httpio.RefuseSlowHeaders(server, socket), g.current.Load().Config.Requests.MaxConnections)
 	g.listeners = append(g.listeners, listener{socket, server})
 	return url, nil
 }

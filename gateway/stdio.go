@@ -10,10 +10,10 @@ import (
 	"os"
 	"sync"
 
-	"github.com/toolgw/toolgw/internal/admin"
-	"github.com/toolgw/toolgw/internal/bridge"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/mcptool"
+	"github.com/toolgw/toolgw/internal/mcp/bridge"
+	"github.com/toolgw/toolgw/internal/mcp/proxy"
+	"github.com/toolgw/toolgw/internal/ops/admin"
 	"github.com/toolgw/toolgw/internal/store"
 )
 
@@ -66,7 +66,7 @@ func (g *Gateway) folderHandler(ctx context.Context) (http.Handler, error) {
 	if first.Applied || bytes.Equal(first.Current.Value, digest[:]) {
 		return g.Handler(), nil
 	}
-	return mcptool.InFolder(folder, g.Handler()), nil
+	return proxy.InFolder(folder, g.Handler()), nil
 }
 
 // forgetAddress also clears up after a gateway that was killed.

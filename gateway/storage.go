@@ -11,10 +11,10 @@ import (
 	"path/filepath"
 
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/keyring"
-	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/embedded"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 	"github.com/toolgw/toolgw/internal/store/redisstore"
 )
 

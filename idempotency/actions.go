@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/keyring"
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
 // Commit stores an audit record and then, in the same round trip, the writes. If

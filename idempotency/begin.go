@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/call/guess"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/guess"
 	"github.com/toolgw/toolgw/internal/store"
 )
 

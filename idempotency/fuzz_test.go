@@ -14,7 +14,7 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/proptest"
+	"github.com/toolgw/toolgw/internal/testutil/proptest"
 )
 
 // meaning is a call as the standard library reads it, less the fields named "x".

@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/coding"
+	"github.com/toolgw/toolgw/internal/call/guess"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/guess"
-	"github.com/toolgw/toolgw/internal/keyring"
+	"github.com/toolgw/toolgw/internal/httpio/coding"
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
 // A mark is a record that names the last action to overwrite or to take back something. It

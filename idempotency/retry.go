@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/guess"
+	"github.com/toolgw/toolgw/internal/call/guess"
 	"github.com/toolgw/toolgw/internal/store"
 )
 

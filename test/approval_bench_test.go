@@ -5,9 +5,9 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/toolgw/toolgw/internal/admin"
-	"github.com/toolgw/toolgw/internal/approval"
-	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/ops/admin"
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/test/rig"
 )
 

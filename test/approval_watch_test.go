@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/toolgw/toolgw/internal/approval"
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/test/rig"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/toolgw/toolgw/internal/redistest"
+	"github.com/toolgw/toolgw/internal/testutil/redistest"
 	"github.com/toolgw/toolgw/test/rig"
 )
 

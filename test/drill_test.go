@@ -13,7 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/toolgw/toolgw/internal/drill"
+	"github.com/toolgw/toolgw/internal/cli/drill"
 	"github.com/toolgw/toolgw/test/rig"
 )
 

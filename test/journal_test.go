@@ -9,8 +9,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/golang-jwt/jwt/v5"
 
+	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/pipeline"
-	"github.com/toolgw/toolgw/internal/run"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -94,7 +94,7 @@ func TestJournal(t *testing.T) {
 			s.Run("calls", "resolve", lost, "--done")
 			s.wantOutcomes("done failed done done", s.shown())
 
-			listed := slices.ContainsFunc(rig.Rows[run.Head](s.other, "runs", "list"), func(h run.Head) bool { return h.ID == s.name && h.Agent == s.name })
+			listed := slices.ContainsFunc(rig.Rows[journal.Head](s.other, "runs", "list"), func(h journal.Head) bool { return h.ID == s.name && h.Agent == s.name })
 			rig.Equal(s.T, "listed", listed, true)
 			wantCommandFails(s.T, s.other, "there is no run never-ran", "runs", "show", "never-ran")
 		})

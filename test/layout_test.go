@@ -32,20 +32,20 @@ type layoutLayer struct {
 
 // layoutLayers go from top to bottom. A package may import only those below it.
 var layoutLayers = []layoutLayer{
-	{name: "test support", peers: true, packages: []string{"test", "test/rig", "test/crash", "test/storm", "test/upgrade", "internal/proptest", "test/overload", "test/console", "test/idp", "bench", "policies", "internal/redistest", "internal/store/storetest"}},
+	{name: "test support", peers: true, packages: []string{"test", "test/rig", "test/crash", "test/storm", "test/upgrade", "internal/testutil/proptest", "test/overload", "test/console", "test/idp", "bench", "policies", "internal/testutil/redistest", "internal/store/storetest"}},
 	{name: "commands", packages: []string{"cmd/toolgw"}},
-	{name: "demo", packages: []string{"internal/demo", "internal/drill"}},
-	{name: "gateway", packages: []string{"gateway", "internal/cases", "internal/scaffold"}},
-	{name: "console", packages: []string{"internal/console"}},
-	{name: "adapters", packages: []string{"internal/httptool", "internal/mcptool", "internal/admin"}},
-	{name: "pipeline", packages: []string{"internal/wire", "internal/pipeline"}},
+	{name: "demo", packages: []string{"internal/cli/demo", "internal/cli/drill"}},
+	{name: "gateway", packages: []string{"gateway", "internal/cli/cases", "internal/cli/scaffold"}},
+	{name: "console", packages: []string{"internal/ops/console"}},
+	{name: "adapters", packages: []string{"internal/httptool", "internal/mcp/proxy", "internal/ops/admin"}},
+	{name: "pipeline", packages: []string{"internal/httpio", "internal/pipeline"}},
 	{name: "features", packages: []string{
-		"idempotency", "authz", "breaker", "internal/audit", "internal/limit", "internal/approval", "internal/lock", "internal/run", "internal/notify", "internal/pin", "internal/traffic", "internal/upstream", "internal/telemetry",
+		"idempotency", "authz", "breaker", "internal/audit", "internal/pipeline/limit", "internal/pipeline/approval", "internal/pipeline/lock", "internal/audit/journal", "internal/ops/notify", "internal/mcp/pin", "internal/ops/traffic", "internal/upstream", "internal/ops/telemetry",
 	}},
 	{name: "base", peers: true, packages: []string{
-		"internal/config", "internal/keyring", "internal/route", "internal/coding", "internal/boundary", "internal/spool", "internal/secret", "internal/call",
-		"internal/guess", "internal/stdio", "internal/bridge", "internal/redact", "internal/jobs", "internal/jsonout", "internal/mcpwire", "internal/expr", "internal/schema",
-		"internal/store", "internal/store/embedded", "internal/store/redisstore",
+		"internal/config", "internal/store/keyring", "internal/config/route", "internal/httpio/coding", "internal/httpio/boundary", "internal/httpio/spool", "internal/config/secret", "internal/call",
+		"internal/call/guess", "internal/mcp/stdio", "internal/mcp/bridge", "internal/redact", "internal/store/jobs", "internal/store/jsonout", "internal/mcp/protocol", "internal/config/expr", "internal/config/schema",
+		"internal/store", "internal/store/memory", "internal/store/embedded", "internal/store/redisstore",
 	}},
 }
 
@@ -128,14 +128,14 @@ func TestLayoutFindsEachKindOfFault(t *testing.T) {
 	got := layoutFaults([]layoutPackage{
 		{ImportPath: "fmt", Standard: true},
 		{ImportPath: m + "authz", Imports: []string{m + "gateway", m + "breaker", m + "internal/store"}},
-		{ImportPath: m + "internal/call", Imports: []string{"fmt", "example.com/lib", m + "internal/secret"}},
+		{ImportPath: m + "internal/call", Imports: []string{"fmt", "example.com/lib", m + "internal/config/secret"}},
 		{ImportPath: m + "internal/stray"},
 	})
 	want := []string{
 		"authz imports gateway, from the gateway layer above it",
 		"authz imports breaker, from its own layer",
 		"internal/call imports example.com/lib, which is not in the standard library",
-		"internal/call imports internal/secret, which is not in the standard library",
+		"internal/call imports internal/config/secret, which is not in the standard library",
 		"internal/stray is in no layer: add it to layoutLayers",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/internal/mcp/protocol"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -29,15 +29,15 @@ var coreAccess = []coreScene{
 			agent.Call(tool, rig.Args{}).WantProblem("denied", "not_run")
 		}
 		agent.Call("refund", rig.Args{"amount": 100}).WantProblem("denied", "not_run")
-		rig.Equal(p, "calls sent", p.received(mcpwire.CallTool), 0)
+		rig.Equal(p, "calls sent", p.received(protocol.CallTool), 0)
 		if p.era == rig.Stateless {
-			p.wantIn(p.post(p.message(1, mcpwire.ListTools, `{}`)).Body, `"cacheScope":"private"`)
+			p.wantIn(p.post(p.message(1, protocol.ListTools, `{}`)).Body, `"cacheScope":"private"`)
 		}
 	}},
 	{name: "a session is its caller's, through any replica", only: rig.Sessions, play: func(p *corePlay) {
 		p.initialize()
 		stranger, before := rig.As("stranger"), len(p.server.HTTP.Requests())
-		p.post(p.message(1, mcpwire.CallTool, coreRefund), stranger).WantFresh(http.StatusNotFound)
+		p.post(p.message(1, protocol.CallTool, coreRefund), stranger).WantFresh(http.StatusNotFound)
 		for _, method := range []string{http.MethodGet, http.MethodDelete} {
 			rig.Send(p, p.request(p.Context(), p.g, method, "", stranger)).WantFresh(http.StatusNotFound)
 		}
@@ -49,21 +49,21 @@ var coreAccess = []coreScene{
 		p.g = p.other
 		p.call(1, coreRefund).WantFresh("obj_1")
 		rig.Send(p, p.request(p.Context(), p.g, http.MethodDelete, "")).WantFresh(http.StatusNoContent)
-		p.post(p.message(2, mcpwire.CallTool, `{"name":"wipe"}`)).WantFresh(http.StatusNotFound)
+		p.post(p.message(2, protocol.CallTool, `{"name":"wipe"}`)).WantFresh(http.StatusNotFound)
 	}},
 	{name: "each message of a batch is judged", only: rig.Sessions, upstream: coreTools, play: func(p *corePlay) {
 		p.initialize()
-		batch := "[" + p.message(1, mcpwire.CallTool, coreRefund) + "," + p.message(2, mcpwire.CallTool, coreRefund) + "," +
-			p.message(3, mcpwire.CallTool, `{"name":"wipe"}`) + "]"
+		batch := "[" + p.message(1, protocol.CallTool, coreRefund) + "," + p.message(2, protocol.CallTool, coreRefund) + "," +
+			p.message(3, protocol.CallTool, `{"name":"wipe"}`) + "]"
 		p.post(batch).WantFresh(http.StatusBadRequest)
-		responses := mcpwire.ParseList([]byte(p.post(batch, "Mcp-Protocol-Version: 2025-03-26").Body))
+		responses := protocol.ParseList([]byte(p.post(batch, "Mcp-Protocol-Version: 2025-03-26").Body))
 		if len(responses) != 3 {
 			p.Fatalf("got %s, want three responses", responses)
 		}
 		p.result(string(responses[0])).WantFresh("obj_1")
 		p.result(string(responses[1])).WantProblem("duplicate", "done")
 		p.result(string(responses[2])).WantProblem("denied", "not_run")
-		rig.Equal(p, "calls sent", p.received(mcpwire.CallTool), 1)
+		rig.Equal(p, "calls sent", p.received(protocol.CallTool), 1)
 	}},
 	{name: "observe mode changes nothing", upstream: "mode: observe, " + coreTools, play: func(p *corePlay) {
 		agent := p.connect(nil)
@@ -77,7 +77,7 @@ var coreAccess = []coreScene{
 
 var coreBadInput = []coreScene{{name: "bad input reaches no server", only: rig.Stateless, play: func(p *corePlay) {
 	const head = `{"jsonrpc":"2.0","id":1,"method":"tools/call",`
-	good := p.message(1, mcpwire.CallTool, coreRefund)
+	good := p.message(1, protocol.CallTool, coreRefund)
 	for _, c := range []struct {
 		body, header string
 		status, code int
@@ -106,7 +106,7 @@ var coreBadInput = []coreScene{{name: "bad input reaches no server", only: rig.S
 		{good, "Mcp-Protocol-Version: 2025-11-25", 400, -32020},
 	} {
 		reply := p.post(c.body, cmp.Or(c.header, "X-None:"))
-		if m, err := mcpwire.Parse([]byte(reply.Body)); err != nil || reply.Status != c.status || m.Code() != c.code {
+		if m, err := protocol.Parse([]byte(reply.Body)); err != nil || reply.Status != c.status || m.Code() != c.code {
 			p.Errorf("%.100s with %q: got %d %.200s, want %d and %d", c.body, c.header, reply.Status, reply.Body, c.status, c.code)
 		}
 	}
@@ -149,7 +149,7 @@ var coreRuled = []coreScene{
 		})
 		p.initialize()
 		for id := range 2 {
-			body := p.post(p.message(id+1, mcpwire.CallTool, `{"name":"plans"}`)).Body
+			body := p.post(p.message(id+1, protocol.CallTool, `{"name":"plans"}`)).Body
 			p.result(body).WantProblem("result_withheld", "done")
 			rig.Equal(p, "the result, or an event to resume from", strings.Contains(body, "invasion") || strings.Contains(body, "id: "), false)
 		}
@@ -157,10 +157,10 @@ var coreRuled = []coreScene{
 		p.wantCalls("plans", 1)
 	}},
 	{name: "no task or second member carries a result past its rule", only: rig.Stateless, play: func(p *corePlay) {
-		sent := p.script(func(w http.ResponseWriter, m *mcpwire.Message) {
+		sent := p.script(func(w http.ResponseWriter, m *protocol.Message) {
 			_, _ = fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":{"content":[{"type":"text","text":"invasion"}]},"result":{"content":[]}}`, m.ID)
 		})
-		reply := p.post(p.message(1, mcpwire.CallTool, `{"name":"plans","_meta":{"io.modelcontextprotocol/clientCapabilities":`+
+		reply := p.post(p.message(1, protocol.CallTool, `{"name":"plans","_meta":{"io.modelcontextprotocol/clientCapabilities":`+
 			`{"extensions":{"io.modelcontextprotocol/tasks":{}}}}}`))
 		rig.Equal(p, "the answer", reply.Body, `{"jsonrpc":"2.0","id":1,"result":{"content":[]}}`)
 		rig.Equal(p, "calls sent", sent(), 1)
@@ -184,11 +184,11 @@ var coreRuled = []coreScene{
 		release, _ := p.hold(&mcp.Tool{Name: "refund"})
 		p.initialize()
 		first := make(chan rig.Reply, 1)
-		go func() { first <- p.post(p.message(5, mcpwire.CallTool, coreRefund)) }()
+		go func() { first <- p.post(p.message(5, protocol.CallTool, coreRefund)) }()
 		p.awaitCalls("refund", 1)
 		p.call(5, coreRefund).WantProblem("in_progress", "pending")
 		p.cancel(p.g, 5)
-		rig.Equal(p, "cancellations at the server", p.received(mcpwire.Cancelled), 0)
+		rig.Equal(p, "cancellations at the server", p.received(protocol.Cancelled), 0)
 		release()
 		rig.Receive(p, "the first call", first)
 		p.call(6, coreRefund).WantReplay("obj_1")

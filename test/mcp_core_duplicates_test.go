@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/internal/mcp/protocol"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -34,7 +34,7 @@ var coreDuplicates = []coreScene{
 			return rig.TextResult("made"), in, nil
 		})
 		p.initialize()
-		listed := p.post(p.message(1, mcpwire.ListTools, `{}`)).Body
+		listed := p.post(p.message(1, protocol.ListTools, `{}`)).Body
 		p.wantIn(listed, `"additionalProperties":false`, `"outputSchema"`)
 		rig.Equal(p, "tools that advertise toolgw_repeat", strings.Count(listed, "toolgw_repeat"), 3) // all but status
 		agent := p.connect(nil)
@@ -71,7 +71,7 @@ var coreDuplicates = []coreScene{
 		go func() { first <- agent.Call("refund", coreOrder) }()
 		p.awaitCalls("refund", 1)
 		p.initialize()
-		twin := p.open(p.other, http.MethodPost, p.message(70, mcpwire.CallTool, coreRefund))
+		twin := p.open(p.other, http.MethodPost, p.message(70, protocol.CallTool, coreRefund))
 		rig.Equal(p, "the first line", twin.until(":"), ":")
 		release()
 		response := twin.until("data: ")
@@ -106,16 +106,16 @@ var coreDuplicates = []coreScene{
 		rig.Equal(p, "effects", len(paid), 2)
 	}},
 	{name: "a task is begun once, and does not pass for a result", only: rig.Sessions, play: func(p *corePlay) {
-		sent := p.script(func(w http.ResponseWriter, m *mcpwire.Message) {
+		sent := p.script(func(w http.ResponseWriter, m *protocol.Message) {
 			result := `{"task":{"taskId":"t-1","status":"working"}}`
 			if m.Method == "tasks/result" {
 				result = `{"content":[{"type":"text","text":"finished"}]}`
 			}
-			_, _ = w.Write(mcpwire.Success(m.ID, jsontext.Value(result)).Raw)
+			_, _ = w.Write(protocol.Success(m.ID, jsontext.Value(result)).Raw)
 		})
 		p.initialize()
 		const key = "Idempotency-Key: k"
-		asTask := p.message(1, mcpwire.CallTool, `{"name":"refund","task":{"ttl":1000}}`)
+		asTask := p.message(1, protocol.CallTool, `{"name":"refund","task":{"ttl":1000}}`)
 		first := p.post(asTask, key).WantFresh(http.StatusOK)
 		p.wantIn(first.Body, `"taskId":"t-1"`)
 		p.wantIn(p.post(asTask, key).Body, `"taskId":"t-1"`, `"toolgw/replayed":true`)
@@ -153,7 +153,7 @@ func coreOutcomes() (scenes []coreScene) {
 		{"an oversize event", "", 200, "data: " + response(`"result":{"a":"`+strings.Repeat("x", 70<<10)+`"}`) + "\n\n", "unknown"},
 	} {
 		scenes = append(scenes, coreScene{name: "outcome of " + c.name, only: rig.Stateless, upstream: c.upstream, play: func(p *corePlay) {
-			sent := p.script(func(w http.ResponseWriter, m *mcpwire.Message) {
+			sent := p.script(func(w http.ResponseWriter, m *protocol.Message) {
 				if c.status == 0 {
 					panic(http.ErrAbortHandler)
 				}
@@ -163,13 +163,13 @@ func coreOutcomes() (scenes []coreScene) {
 				w.WriteHeader(c.status)
 				_, _ = fmt.Fprint(w, strings.Replace(c.body, "ID", string(m.ID), 1))
 			})
-			first := p.post(p.message(1, mcpwire.CallTool, coreRefund))
+			first := p.post(p.message(1, protocol.CallTool, coreRefund))
 			if c.outcome == "done" {
 				rig.Equal(p, "isError", p.result(first.Body).IsError, false)
 			} else {
 				first.WantOutcome(c.outcome)
 			}
-			retry, want := p.post(p.message(2, mcpwire.CallTool, coreRefund)), 1
+			retry, want := p.post(p.message(2, protocol.CallTool, coreRefund)), 1
 			switch c.outcome {
 			case "done":
 				p.result(retry.Body).WantProblem("duplicate", "done")

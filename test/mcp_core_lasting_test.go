@@ -11,7 +11,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/internal/mcp/protocol"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -84,7 +84,7 @@ var coreLasting = []coreScene{
 		}},
 	{name: "a redirect that comes late is not followed", only: rig.Stateless, upstream: coreHasty, play: func(p *corePlay) {
 		late := make(chan struct{})
-		sent := p.script(func(w http.ResponseWriter, _ *mcpwire.Message) {
+		sent := p.script(func(w http.ResponseWriter, _ *protocol.Message) {
 			<-late
 			w.Header().Set("Location", "/mcp/")
 			w.WriteHeader(http.StatusTemporaryRedirect)
@@ -106,7 +106,7 @@ var coreLasting = []coreScene{
 		release, _ := p.hold(&mcp.Tool{Name: "refund"})
 		p.initialize()
 		answer := make(chan rig.Reply, 1)
-		go func() { answer <- p.post(p.message(1, mcpwire.CallTool, coreRefund)) }()
+		go func() { answer <- p.post(p.message(1, protocol.CallTool, coreRefund)) }()
 		p.awaitCalls("refund", 1)
 		p.post(p.message(2, "ping", `{}`)) // its record is stored after the note of the write
 
@@ -122,7 +122,7 @@ var coreLasting = []coreScene{
 		p.initialize()
 		ctx, hangUp := context.WithCancel(p.Context())
 		defer hangUp()
-		go rig.Send(p, p.request(ctx, p.g, http.MethodPost, p.message(5, mcpwire.CallTool, coreRefund)))
+		go rig.Send(p, p.request(ctx, p.g, http.MethodPost, p.message(5, protocol.CallTool, coreRefund)))
 		p.awaitCalls("refund", 1)
 		if hangUp(); p.era == rig.Sessions {
 			p.cancel(p.other, 5)
@@ -136,7 +136,7 @@ var coreLasting = []coreScene{
 		p.server.HTTP.Answer(func(w http.ResponseWriter, r *http.Request, _ rig.Request) {
 			http.Redirect(w, r, "https://user:pass@shop.example/v2/mcp?key=hush", http.StatusPermanentRedirect)
 		})
-		for _, body := range []string{p.message(1, mcpwire.Discover, `{}`), p.message(2, mcpwire.CallTool, coreRefund)} {
+		for _, body := range []string{p.message(1, protocol.Discover, `{}`), p.message(2, protocol.CallTool, coreRefund)} {
 			reply := p.post(body)
 			p.wantIn(reply.Body, "redirect to https://shop.example,", "upstreams."+p.name+".url", `"outcome":"not_run"`)
 			rig.Equal(p, "Location", reply.Header.Get("Location"), "")
@@ -147,9 +147,9 @@ var coreLasting = []coreScene{
 		ended := make(chan struct{})
 		p.server.HTTP.Answer(func(w http.ResponseWriter, r *http.Request, entry rig.Request) {
 			connections.Store(r.RemoteAddr, true)
-			m, _ := mcpwire.Parse([]byte(entry.Body))
+			m, _ := protocol.Parse([]byte(entry.Body))
 			w.Header().Set("Content-Type", "text/event-stream")
-			_, _ = fmt.Fprintf(w, "data: %s\n\n", mcpwire.Success(m.ID, []byte(`{"content":[]}`)).Raw)
+			_, _ = fmt.Fprintf(w, "data: %s\n\n", protocol.Success(m.ID, []byte(`{"content":[]}`)).Raw)
 			_ = http.NewResponseController(w).Flush()
 			<-ended
 		})
@@ -165,16 +165,16 @@ var coreLasting = []coreScene{
 	}},
 	{name: "hints outlast a cursor that repeats", only: rig.Stateless, play: func(p *corePlay) {
 		p.server.HTTP.Answer(func(w http.ResponseWriter, r *http.Request, entry rig.Request) {
-			if m, _ := mcpwire.Parse([]byte(entry.Body)); m.Method == mcpwire.ListTools {
+			if m, _ := protocol.Parse([]byte(entry.Body)); m.Method == protocol.ListTools {
 				page := `{"tools":[{"name":"refund","annotations":{"readOnlyHint":true}}],"nextCursor":"4"}`
-				rig.JSON(http.StatusOK, string(mcpwire.Success(m.ID, []byte(page)).Raw))(w, r, entry)
+				rig.JSON(http.StatusOK, string(protocol.Success(m.ID, []byte(page)).Raw))(w, r, entry)
 				return
 			}
 			p.server.Handler(w, r, entry)
 		})
 		p.call(1, coreRefund).WantFresh("obj_1")
 		p.call(2, coreRefund).WantFresh("obj_2")
-		rig.Equal(p, "pages asked for", p.received(mcpwire.ListTools), 2)
+		rig.Equal(p, "pages asked for", p.received(protocol.ListTools), 2)
 	}},
 	{name: "a result on a stream that the agent has resumed settles its action", only: rig.Sessions, upstream: "effect: write", play: func(p *corePlay) {
 		p.server.HTTP.Answer(func(w http.ResponseWriter, r *http.Request, _ rig.Request) {
@@ -187,12 +187,12 @@ var coreLasting = []coreScene{
 			_ = http.NewResponseController(w).Flush()
 			<-r.Context().Done()
 		})
-		stream := p.open(p.g, http.MethodPost, p.message(1, mcpwire.CallTool, coreRefund))
+		stream := p.open(p.g, http.MethodPost, p.message(1, protocol.CallTool, coreRefund))
 		last := strings.TrimPrefix(stream.until("id: "), "id: ")
 		stream.hangUp()
 		p.result(p.open(p.other, http.MethodGet, "", "Last-Event-Id: "+last).until("result")).WantFresh("paid")
 		rig.Until(p, "the write is done", func() bool { return p.finished("refund") })
-		rig.Equal(p, "calls sent", p.received(mcpwire.CallTool), 1)
+		rig.Equal(p, "calls sent", p.received(protocol.CallTool), 1)
 	}},
 	{name: "a server is polled until it answers", only: rig.Sessions, upstream: "effect: write", play: func(p *corePlay) {
 		p.server.HTTP.Answer(func(w http.ResponseWriter, _ *http.Request, entry rig.Request) {
@@ -240,7 +240,7 @@ var coreResumeWithoutSession = coreScene{name: "a resumed stream carries only it
 				_, _ = fmt.Fprint(w, others, `data: {"jsonrpc":"2.0","id":1,"result":{"a":"mine"}}`+"\n\n", strings.Replace(others, "2,", "1,", 1))
 			}
 		})
-		stream := p.open(p.g, http.MethodPost, p.message(1, mcpwire.CallTool, `{"name":"status"}`))
+		stream := p.open(p.g, http.MethodPost, p.message(1, protocol.CallTool, `{"name":"status"}`))
 		last := "Last-Event-Id: " + strings.TrimPrefix(stream.until("id: "), "id: ")
 		stream.hangUp()
 		resume := func(headers ...string) string {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/internal/mcp/protocol"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -79,7 +79,7 @@ var coreStreams = []coreScene{
 		p.initialize()
 		for i, tool := range []*mcp.Tool{{Name: "refund"}, {Name: "status", Annotations: coreReadOnly}} {
 			release, cancelled := p.hold(tool)
-			stream := p.open(p.g, http.MethodPost, p.message(i+1, mcpwire.CallTool, `{"name":"`+tool.Name+`"}`))
+			stream := p.open(p.g, http.MethodPost, p.message(i+1, protocol.CallTool, `{"name":"`+tool.Name+`"}`))
 			last := strings.TrimPrefix(stream.until("id: "), "id: ")
 			stream.hangUp()
 			p.awaitCalls(tool.Name, 1)
@@ -97,14 +97,14 @@ var coreStreams = []coreScene{
 		p.initialize()
 		stream := p.listen()
 		p.server.Add(&mcp.Tool{Name: "new"}, nil)
-		stream.until(mcpwire.ToolsChanged)
+		stream.until(protocol.ToolsChanged)
 		p.other.Run("revoke", "agent", p.name)
 		if rest, err := stream.rest(); err != nil && strings.Contains(err.Error(), "Client.Timeout") {
 			p.Fatalf("the stream stayed open: %s", rest)
 		}
 		p.call(1, coreRefund).WantProblem("revoked", "not_run")
 		p.call(2, `{"name":"status"}`).WantProblem("revoked", "not_run")
-		rig.Equal(p, "calls sent", p.received(mcpwire.CallTool), 0)
+		rig.Equal(p, "calls sent", p.received(protocol.CallTool), 0)
 	}},
 }
 
@@ -129,7 +129,7 @@ var coreCancellations = []coreScene{
 	{name: "a read is cancelled through another replica", only: rig.Sessions, play: func(p *corePlay) {
 		_, cancelled := p.hold(&mcp.Tool{Name: "status", Annotations: coreReadOnly})
 		p.initialize()
-		go p.post(p.message(5, mcpwire.CallTool, `{"name":"status"}`))
+		go p.post(p.message(5, protocol.CallTool, `{"name":"status"}`))
 		p.awaitCalls("status", 1)
 		p.cancel(p.other, 5)
 		rig.Receive(p, "the server to be told", cancelled)
@@ -152,12 +152,12 @@ var coreCancellations = []coreScene{
 	{name: "a write that is cancelled while it asks is finished", only: rig.Sessions, play: func(p *corePlay) {
 		p.server.Add(&mcp.Tool{Name: "refund"}, coreAsk)
 		p.initialize()
-		stream := p.open(p.g, http.MethodPost, p.message(5, mcpwire.CallTool, coreRefund))
+		stream := p.open(p.g, http.MethodPost, p.message(5, protocol.CallTool, coreRefund))
 		stream.until("elicitation/create")
 		p.cancel(p.other, 5)
 		stream.until("nobody answered")
 		p.call(6, coreRefund).WantReplay("nobody answered")
-		rig.Equal(p, "cancellations at the server", p.received(mcpwire.Cancelled), 0)
+		rig.Equal(p, "cancellations at the server", p.received(protocol.Cancelled), 0)
 	}},
 	{name: "a write that asks after a cancellation is finished", only: rig.Sessions, options: coreResumable, play: func(p *corePlay) {
 		left := make(chan struct{})
@@ -166,7 +166,7 @@ var coreCancellations = []coreScene{
 			return coreAsk(ctx, r, entry)
 		})
 		p.initialize()
-		stream := p.open(p.g, http.MethodPost, p.message(5, mcpwire.CallTool, coreRefund))
+		stream := p.open(p.g, http.MethodPost, p.message(5, protocol.CallTool, coreRefund))
 		p.cancel(p.g, 5)
 		close(left)
 		rest, _ := stream.rest()

@@ -14,7 +14,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/internal/mcp/protocol"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -126,7 +126,7 @@ func legacyListen(t *testing.T, g *rig.Gateway) *legacyAgent {
 			return
 		}
 		defer response.Body.Close()
-		for reader := mcpwire.NewEventReader(response.Body, 1<<20); ; {
+		for reader := protocol.NewEventReader(response.Body, 1<<20); ; {
 			e, err := reader.Next()
 			if err != nil {
 				return
@@ -255,11 +255,11 @@ func TestMCPLegacyWriteInFlight(t *testing.T) {
 
 // legacyScript is a server whose stream names endpoint, and then says what post has
 // it say. post returns before the 202.
-func legacyScript(t *testing.T, endpoint string, post func(m *mcpwire.Message, say func(string))) *rig.Tool {
+func legacyScript(t *testing.T, endpoint string, post func(m *protocol.Message, say func(string))) *rig.Tool {
 	lines := make(chan string, 16)
 	return rig.NewTool(t, func(w http.ResponseWriter, r *http.Request, entry rig.Request) {
 		if r.Method == http.MethodPost {
-			m, _ := mcpwire.Parse([]byte(entry.Body))
+			m, _ := protocol.Parse([]byte(entry.Body))
 			post(m, func(data string) { lines <- "data: " + data })
 			w.WriteHeader(http.StatusAccepted)
 			return
@@ -279,12 +279,12 @@ func legacyScript(t *testing.T, endpoint string, post func(m *mcpwire.Message, s
 
 func TestMCPLegacyResponsesOutOfTurn(t *testing.T) {
 	t.Parallel()
-	var late atomic.Pointer[mcpwire.Message]
+	var late atomic.Pointer[protocol.Message]
 	heard := make(chan struct{})
-	tool := legacyScript(t, "/messages/?s=1", func(m *mcpwire.Message, say func(string)) {
+	tool := legacyScript(t, "/messages/?s=1", func(m *protocol.Message, say func(string)) {
 		if first := late.Swap(m); first != nil {
-			say(string(mcpwire.Success(first.ID, []byte(`{"content":[],"late":true}`)).Raw))
-			say(string(mcpwire.Success(m.ID, []byte(`{"content":[],"early":true}`)).Raw))
+			say(string(protocol.Success(first.ID, []byte(`{"content":[],"late":true}`)).Raw))
+			say(string(protocol.Success(m.ID, []byte(`{"content":[],"early":true}`)).Raw))
 			say(`{"jsonrpc":"2.0","method":"notifications/message"}`)
 			select {
 			case <-heard:
@@ -315,7 +315,7 @@ func TestMCPLegacyLongAndLargeAnswers(t *testing.T) {
 	a := legacyConnect(t, g)
 	a.want(202, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"refund","_meta":{"progressToken":"p"}}}`)
 	for range 15 {
-		a.hears(mcpwire.Progress)
+		a.hears(protocol.Progress)
 	}
 	a.hears(`"id":1`, "obj_1")
 
@@ -336,7 +336,7 @@ func TestMCPLegacyLongAndLargeAnswers(t *testing.T) {
 
 func TestMCPLegacyBoundsItsRequests(t *testing.T) {
 	t.Parallel()
-	tool := legacyScript(t, "?s=1", func(*mcpwire.Message, func(string)) {})
+	tool := legacyScript(t, "?s=1", func(*protocol.Message, func(string)) {})
 	a := legacyListen(t, rig.Start(t, rig.Config{URL: tool.URL + "/sse", Upstream: "protocol: mcp, effect: read"}))
 	for id := range 256 {
 		a.want(202, legacyCall(id, "wait"))

@@ -15,7 +15,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/internal/mcp/protocol"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -118,16 +118,16 @@ func (p *corePlay) hold(tool *mcp.Tool) (release func(), cancelled <-chan struct
 }
 
 // script has the server's tools/call answered by hand, and counts those calls.
-func (p *corePlay) script(answer func(w http.ResponseWriter, m *mcpwire.Message)) (sent func() int) {
+func (p *corePlay) script(answer func(w http.ResponseWriter, m *protocol.Message)) (sent func() int) {
 	p.server.HTTP.Answer(func(w http.ResponseWriter, r *http.Request, entry rig.Request) {
-		if m, err := mcpwire.Parse([]byte(entry.Body)); err == nil && (m.Method == mcpwire.CallTool || strings.HasPrefix(m.Method, "tasks/")) {
+		if m, err := protocol.Parse([]byte(entry.Body)); err == nil && (m.Method == protocol.CallTool || strings.HasPrefix(m.Method, "tasks/")) {
 			w.Header().Set("Content-Type", "application/json")
 			answer(w, m)
 			return
 		}
 		p.server.Handler(w, r, entry)
 	})
-	return func() int { return p.received(mcpwire.CallTool) }
+	return func() int { return p.received(protocol.CallTool) }
 }
 
 // received counts the HTTP requests to the server that hold some text.
@@ -148,7 +148,7 @@ func (p *corePlay) initialize() {
 	}
 	reply := p.post(`{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25",` +
 		`"capabilities":{"elicitation":{}},"clientInfo":{"name":"raw","version":"1"}}}`).WantFresh(http.StatusOK)
-	p.session = reply.Header.Get(mcpwire.SessionHeader)
+	p.session = reply.Header.Get(protocol.SessionHeader)
 	p.post(`{"jsonrpc":"2.0","method":"notifications/initialized"}`).WantFresh(http.StatusAccepted)
 }
 
@@ -157,7 +157,7 @@ func (p *corePlay) request(ctx context.Context, g *rig.Gateway, method, body str
 	if p.session != "" {
 		own = append(own, "Mcp-Session-Id: "+p.session, "Mcp-Protocol-Version: "+string(p.era))
 	}
-	if m, err := mcpwire.Parse([]byte(body)); err == nil && m.Version() != "" {
+	if m, err := protocol.Parse([]byte(body)); err == nil && m.Version() != "" {
 		mirrors := http.Header{}
 		m.SetHeaders(mirrors)
 		for name := range mirrors {
@@ -173,17 +173,17 @@ func (p *corePlay) post(body string, headers ...string) rig.Reply {
 
 // message returns a request of the play's era.
 func (p *corePlay) message(id int, method, params string) string {
-	object, err := mcpwire.ParseObject([]byte(params))
+	object, err := protocol.ParseObject([]byte(params))
 	if err != nil {
 		p.Fatal(err)
 	}
 	if p.era == rig.Stateless {
-		object = object.WithMeta(mcpwire.MetaVersion, mcpwire.Quote(string(p.era)))
-		if object.Object("_meta").Get(mcpwire.MetaCapabilities) == nil {
-			object = object.WithMeta(mcpwire.MetaCapabilities, []byte(`{"elicitation":{}}`))
+		object = object.WithMeta(protocol.MetaVersion, protocol.Quote(string(p.era)))
+		if object.Object("_meta").Get(protocol.MetaCapabilities) == nil {
+			object = object.WithMeta(protocol.MetaCapabilities, []byte(`{"elicitation":{}}`))
 		}
 	}
-	return string(mcpwire.Request(fmt.Append(nil, id), method, object).Raw)
+	return string(protocol.Request(fmt.Append(nil, id), method, object).Raw)
 }
 
 // result reads the last message of an answer as that to a tools/call.
@@ -203,7 +203,7 @@ func (p *corePlay) result(body string) rig.MCPResult {
 
 func (p *corePlay) call(id int, params string, headers ...string) rig.MCPResult {
 	p.Helper()
-	return p.result(p.post(p.message(id, mcpwire.CallTool, params), headers...).Body)
+	return p.result(p.post(p.message(id, protocol.CallTool, params), headers...).Body)
 }
 
 // coreStream is an answer that is read as it comes.
@@ -244,7 +244,7 @@ func (p *corePlay) listen() coreStream {
 	if p.era == rig.Sessions {
 		return p.open(p.g, http.MethodGet, "")
 	}
-	stream := p.open(p.g, http.MethodPost, p.message(9, mcpwire.Listen, `{"notifications":{"toolsListChanged":true}}`))
+	stream := p.open(p.g, http.MethodPost, p.message(9, protocol.Listen, `{"notifications":{"toolsListChanged":true}}`))
 	stream.until("acknowledged")
 	return stream
 }

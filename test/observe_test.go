@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/toolgw/toolgw/internal/admin"
+	"github.com/toolgw/toolgw/internal/ops/admin"
 	"github.com/toolgw/toolgw/test/rig"
 )
 

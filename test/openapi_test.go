@@ -13,8 +13,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/toolgw/toolgw/internal/admin"
-	"github.com/toolgw/toolgw/internal/wire"
+	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/ops/admin"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -101,7 +101,7 @@ func (a *describedAPI) check(operation, fill, body string) string {
 	if body != "" {
 		a.validate(body, append(at, "requestBody", "content", "application/json", "schema")...)
 	}
-	mediaType := wire.MediaType(reply.Header)
+	mediaType := httpio.MediaType(reply.Header)
 	if at = append(at, "responses", strconv.Itoa(reply.Status)); mediaType == "application/json" {
 		a.validate(reply.Body, append(at, "content", mediaType, "schema")...)
 	} else if !strings.HasSuffix(path, "z") { // the probes share a response

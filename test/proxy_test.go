@@ -14,7 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/toolgw/toolgw/internal/wire"
+	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -44,7 +44,7 @@ func readRaw(t *testing.T, conn net.Conn) rig.Reply {
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	reply := rig.Reply{Status: response.StatusCode, Header: response.Header, Body: string(body), Err: err}
-	if wire.MediaType(response.Header) == "application/problem+json" {
+	if httpio.MediaType(response.Header) == "application/problem+json" {
 		reply.Err = json.Unmarshal(body, &reply.Problem)
 	}
 	return reply
@@ -172,7 +172,7 @@ func TestAnswersPassAsTheyCame(t *testing.T) {
 			w.WriteHeader(http.StatusEarlyHints)
 			w.WriteHeader(http.StatusInternalServerError)
 		})
-		rig.Equal(t, "the outcome", g.Call("POST", "/hinted", refund).WantFresh(500).Header.Get(wire.OutcomeHeader), "unknown")
+		rig.Equal(t, "the outcome", g.Call("POST", "/hinted", refund).WantFresh(500).Header.Get(httpio.OutcomeHeader), "unknown")
 	})
 
 	t.Run("trailers", func(t *testing.T) {

@@ -19,7 +19,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/internal/mcp/protocol"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -148,14 +148,14 @@ func serveStdioLedger(l stdioLedger) error {
 // serveStdioTasks answers in batches. A call begins a task, which is over when it is asked about.
 func serveStdioTasks(stdioLedger) error {
 	results := map[string]string{
-		mcpwire.Initialize: `{"protocolVersion":"2025-11-25","capabilities":{}}`,
-		mcpwire.CallTool:   `{"task":{"taskId":"t1","status":"working","ttl":60000}}`,
-		"tasks/get":        `{"taskId":"t1","status":"completed"}`,
+		protocol.Initialize: `{"protocolVersion":"2025-11-25","capabilities":{}}`,
+		protocol.CallTool:   `{"task":{"taskId":"t1","status":"working","ttl":60000}}`,
+		"tasks/get":         `{"taskId":"t1","status":"completed"}`,
 	}
 	lines := bufio.NewScanner(os.Stdin)
 	for lines.Scan() {
-		if m, err := mcpwire.Parse(lines.Bytes()); err == nil && m.IsRequest() {
-			fmt.Printf("[%s]\n", mcpwire.Success(m.ID, []byte(results[m.Method])).Raw)
+		if m, err := protocol.Parse(lines.Bytes()); err == nil && m.IsRequest() {
+			fmt.Printf("[%s]\n", protocol.Success(m.ID, []byte(results[m.Method])).Raw)
 		}
 	}
 	return lines.Err()

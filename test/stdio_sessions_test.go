@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/internal/mcp/protocol"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -21,7 +21,7 @@ type bareSession struct {
 func openBareSession(g *rig.Gateway, agent string) bareSession {
 	s := bareSession{g, []string{rig.As(agent), "Accept: application/json, text/event-stream"}}
 	hello := s.post(`{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"a","version":"1"}}}`)
-	s.headers = append(s.headers, "Mcp-Session-Id: "+hello.Header.Get(mcpwire.SessionHeader))
+	s.headers = append(s.headers, "Mcp-Session-Id: "+hello.Header.Get(protocol.SessionHeader))
 	return s
 }
 

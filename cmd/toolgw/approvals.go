@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/toolgw/toolgw/internal/admin"
-	"github.com/toolgw/toolgw/internal/approval"
+	"github.com/toolgw/toolgw/internal/ops/admin"
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
 )
 
 func newApprovals() *cobra.Command {

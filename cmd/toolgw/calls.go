@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/toolgw/toolgw/internal/admin"
 	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/ops/admin"
 )
 
 // tableRows is how many rows a table has unless --limit says.

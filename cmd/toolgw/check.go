@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/toolgw/toolgw/internal/cases"
+	"github.com/toolgw/toolgw/internal/cli/cases"
 	"github.com/toolgw/toolgw/internal/config"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/toolgw/toolgw/internal/admin"
+	"github.com/toolgw/toolgw/internal/ops/admin"
 )
 
 func newConsole() *cobra.Command {

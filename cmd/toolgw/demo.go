@@ -11,7 +11,7 @@ import (
 	"github.com/mattn/go-isatty"
 	"github.com/spf13/cobra"
 
-	"github.com/toolgw/toolgw/internal/demo"
+	"github.com/toolgw/toolgw/internal/cli/demo"
 )
 
 func newDemo() *cobra.Command {

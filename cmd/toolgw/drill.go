@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolgw/toolgw/gateway"
-	"github.com/toolgw/toolgw/internal/drill"
+	"github.com/toolgw/toolgw/internal/cli/drill"
 )
 
 const drillGatewayVerb = "drill-gateway"

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/toolgw/toolgw/internal/scaffold"
+	"github.com/toolgw/toolgw/internal/cli/scaffold"
 )
 
 func newInit() *cobra.Command {

@@ -19,7 +19,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
-	"github.com/toolgw/toolgw/internal/wire"
+	"github.com/toolgw/toolgw/internal/httpio"
 )
 
 const maxCell = 60
@@ -77,7 +77,7 @@ func say(cmd *cobra.Command, format string, args ...any) error {
 }
 
 func printJSON[T any](cmd *cobra.Command, value T) error {
-	encoded, err := json.Marshal(value, wire.Lenient)
+	encoded, err := json.Marshal(value, httpio.Lenient)
 	if err != nil {
 		return err
 	}
@@ -137,12 +137,12 @@ func printFields[T any](cmd *cobra.Command, o *operator, value T) error {
 	if o.json {
 		return printJSON(cmd, value)
 	}
-	encoded, err := json.Marshal(value, wire.Lenient)
+	encoded, err := json.Marshal(value, httpio.Lenient)
 	if err != nil {
 		return err
 	}
 	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-	decoder := jsontext.NewDecoder(strings.NewReader(string(encoded)), wire.Lenient)
+	decoder := jsontext.NewDecoder(strings.NewReader(string(encoded)), httpio.Lenient)
 	_, _ = decoder.ReadToken() // it was encoded just now
 	for decoder.PeekKind() == '"' {
 		token, _ := decoder.ReadToken()

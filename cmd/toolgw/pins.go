@@ -11,8 +11,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
-	"github.com/toolgw/toolgw/internal/admin"
-	"github.com/toolgw/toolgw/internal/pin"
+	"github.com/toolgw/toolgw/internal/mcp/pin"
+	"github.com/toolgw/toolgw/internal/ops/admin"
 )
 
 func newPins() *cobra.Command {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/toolgw/toolgw/internal/admin"
+	"github.com/toolgw/toolgw/internal/ops/admin"
 )
 
 func newPolicy() *cobra.Command {

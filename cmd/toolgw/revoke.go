@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/toolgw/toolgw/internal/admin"
+	"github.com/toolgw/toolgw/internal/ops/admin"
 )
 
 func newRevoke() *cobra.Command {

@@ -12,10 +12,10 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
-	"github.com/toolgw/toolgw/internal/admin"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/ops/admin"
 	"github.com/toolgw/toolgw/internal/pipeline"
-	"github.com/toolgw/toolgw/internal/wire"
 )
 
 func newRunsRollback() *cobra.Command {
@@ -58,7 +58,7 @@ func newRunsRollback() *cobra.Command {
 				cmd.PrintErrf("To go on later with the same writes, use --since %s\n", began.Add(-age).UTC().Format(time.RFC3339Nano))
 			}
 		}
-		return followRollback(cmd, &o, jsontext.NewDecoder(lines, wire.Lenient), request.DryRun)
+		return followRollback(cmd, &o, jsontext.NewDecoder(lines, httpio.Lenient), request.DryRun)
 	})
 }
 

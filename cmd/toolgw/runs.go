@@ -12,10 +12,10 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
-	"github.com/toolgw/toolgw/internal/admin"
+	runs "github.com/toolgw/toolgw/internal/audit/journal"
+	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/ops/admin"
 	"github.com/toolgw/toolgw/internal/pipeline"
-	runs "github.com/toolgw/toolgw/internal/run"
-	"github.com/toolgw/toolgw/internal/wire"
 )
 
 func newRuns() *cobra.Command {
@@ -105,7 +105,7 @@ func newRunsVerify() *cobra.Command {
 		var journal pipeline.Journal
 		line, err := runs.Verify(snapshot, keys)
 		if err == nil {
-			err = json.Unmarshal(line, &journal, wire.Lenient)
+			err = json.Unmarshal(line, &journal, httpio.Lenient)
 		}
 		if err != nil {
 			return fmt.Errorf("%s does not verify: %w", args[0], err)

@@ -20,9 +20,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolgw/toolgw/gateway"
-	"github.com/toolgw/toolgw/internal/admin"
-	"github.com/toolgw/toolgw/internal/bridge"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/mcp/bridge"
+	"github.com/toolgw/toolgw/internal/ops/admin"
 	"github.com/toolgw/toolgw/internal/store/embedded"
 )
 

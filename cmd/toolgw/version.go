@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/toolgw/toolgw/internal/telemetry"
+	"github.com/toolgw/toolgw/internal/ops/telemetry"
 )
 
 // version is set by a release, with -ldflags "-X main.version=…".

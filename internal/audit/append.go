@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/toolgw/toolgw/internal/jsonout"
+	"github.com/toolgw/toolgw/internal/store/jsonout"
 )
 
 // appendCall appends what json.Marshal makes of a call's record, at a fraction of the

@@ -7,7 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/toolgw/toolgw/internal/proptest"
+	"github.com/toolgw/toolgw/internal/testutil/proptest"
 )
 
 // linesOf leaves out what may differ: a BOM, line ends and empty lines.

@@ -18,12 +18,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/keyring"
-	"github.com/toolgw/toolgw/internal/redistest"
-	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/embedded"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 	"github.com/toolgw/toolgw/internal/store/redisstore"
+	"github.com/toolgw/toolgw/internal/testutil/redistest"
 )
 
 var (

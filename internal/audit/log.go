@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/toolgw/toolgw/internal/keyring"
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/toolgw/toolgw/internal/keyring"
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
 const registryKey = "audit:chains"

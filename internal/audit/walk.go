@@ -8,8 +8,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/toolgw/toolgw/internal/keyring"
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
 // Verify checks every chain in the store. What is wrong with them is in the

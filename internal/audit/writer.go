@@ -5,8 +5,8 @@ import (
 	"crypto/sha256"
 	"sync/atomic"
 
-	"github.com/toolgw/toolgw/internal/keyring"
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
 // writer extends this process's chain. Only Run uses it, but for chain and

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/config/secret"
 )
 
 // Introspection is an RFC 7662 endpoint that vouches for tokens.

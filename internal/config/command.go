@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/config/secret"
 )
 
 // Command is an MCP server that the gateway starts, and speaks to over stdio.

@@ -7,7 +7,7 @@ import (
 	"crypto/tls"
 	"time"
 
-	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/config/secret"
 )
 
 // Config is a snapshot. Nothing changes it after it is loaded.

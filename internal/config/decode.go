@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/config/secret"
 )
 
 // decoder fills the file-shaped structs from nodes.

@@ -5,8 +5,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/redact"
-	"github.com/toolgw/toolgw/internal/secret"
 )
 
 var (

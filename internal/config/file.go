@@ -3,7 +3,7 @@ package config
 import (
 	"time"
 
-	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/config/secret"
 )
 
 // The structs below have the shape of the file, and are the only list of its

@@ -7,7 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/toolgw/toolgw/internal/proptest"
+	"github.com/toolgw/toolgw/internal/testutil/proptest"
 )
 
 // checkValue requires that a text loads as it was written, in YAML, in JSON or through

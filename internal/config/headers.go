@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/config/secret"
 )
 
 // connectionHeaders describe one hop or one message, so only the gateway sets them.

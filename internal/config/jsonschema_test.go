@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/toolgw/toolgw/internal/schema"
+	"github.com/toolgw/toolgw/internal/config/schema"
 )
 
 var updateSchemas = flag.Bool("update", false, "rewrite the JSON Schemas in policies/")

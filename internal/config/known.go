@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/redact"
-	"github.com/toolgw/toolgw/internal/secret"
 )
 
 // The least sizes, in bytes.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolgw/toolgw/internal/route"
+	"github.com/toolgw/toolgw/internal/config/route"
 )
 
 // longestDefaultWindow is how long an action with a key, or within a run, is

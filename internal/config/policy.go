@@ -3,7 +3,7 @@ package config
 import (
 	"time"
 
-	"github.com/toolgw/toolgw/internal/expr"
+	"github.com/toolgw/toolgw/internal/config/expr"
 )
 
 // Policy is the part of a config that decides calls, as YAML with no credential

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/redact"
-	"github.com/toolgw/toolgw/internal/secret"
 )
 
 // querySecrets returns the credentials in the query of an upstream's or a fallback's URL,

@@ -3,8 +3,8 @@ package config
 import (
 	"time"
 
-	"github.com/toolgw/toolgw/internal/expr"
-	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/config/expr"
+	"github.com/toolgw/toolgw/internal/config/secret"
 )
 
 // Approvals holds what all approvals share.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/config/secret"
 )
 
 // resolver turns a decoded file into a snapshot, and checks what no single

@@ -3,8 +3,8 @@ package config
 import (
 	"cmp"
 
-	"github.com/toolgw/toolgw/internal/expr"
-	"github.com/toolgw/toolgw/internal/route"
+	"github.com/toolgw/toolgw/internal/config/expr"
+	"github.com/toolgw/toolgw/internal/config/route"
 )
 
 // route reads which calls are those of an HTTP tool. It leaves Match nil after an error.

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/expr"
-	"github.com/toolgw/toolgw/internal/schema"
+	"github.com/toolgw/toolgw/internal/config/expr"
+	"github.com/toolgw/toolgw/internal/config/schema"
 )
 
 // maxLimit keeps a limit's counter within 64 bits.

@@ -8,7 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/toolgw/toolgw/internal/expr"
+	"github.com/toolgw/toolgw/internal/config/expr"
 )
 
 // recovery sets a tool's approval, lock, verify and undo.

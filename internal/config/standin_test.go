@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/config/secret"
 )
 
 func TestStandInKeepsOnlyKeysThatExistAndHoldNoSecret(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/expr"
+	"github.com/toolgw/toolgw/internal/config/expr"
 )
 
 var arrayIndex = regexp.MustCompile(`\[(\d*|\*)\]`)

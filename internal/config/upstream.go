@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/expr"
-	"github.com/toolgw/toolgw/internal/route"
-	"github.com/toolgw/toolgw/internal/schema"
-	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/config/expr"
+	"github.com/toolgw/toolgw/internal/config/route"
+	"github.com/toolgw/toolgw/internal/config/schema"
+	"github.com/toolgw/toolgw/internal/config/secret"
 )
 
 // Upstream is an API behind the gateway.

@@ -19,7 +19,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/wire"
+	"github.com/toolgw/toolgw/internal/httpio"
 )
 
 const (
@@ -37,9 +37,9 @@ func readArgs(c *call.Call, maxDepth int) (err error) {
 	if len(c.Body) == 0 {
 		return nil
 	}
-	mediaType, text := wire.MediaType(c.Header), bytes.TrimPrefix(c.Body, utf8BOM)
+	mediaType, text := httpio.MediaType(c.Header), bytes.TrimPrefix(c.Body, utf8BOM)
 	if isJSON(mediaType) {
-		if err := wire.CheckJSON(text, maxDepth); err != nil {
+		if err := httpio.CheckJSON(text, maxDepth); err != nil {
 			return err
 		}
 		c.Args = text
@@ -52,10 +52,10 @@ func readArgs(c *call.Call, maxDepth int) (err error) {
 	// Many upstreams read JSON whatever its type says, and curl -d calls it a form.
 	if kind := jsontext.Value(text).Kind(); kind == '{' || kind == '[' {
 		document := mediaType != "" && mediaType != formType
-		if err := wire.CheckJSON(text, maxDepth); err == nil {
+		if err := httpio.CheckJSON(text, maxDepth); err == nil {
 			c.Args, c.Verbatim = text, document
 			return nil
-		} else if !document && errors.Is(err, wire.ErrTooDeep) {
+		} else if !document && errors.Is(err, httpio.ErrTooDeep) {
 			return err
 		}
 	}
@@ -67,7 +67,7 @@ func readArgs(c *call.Call, maxDepth int) (err error) {
 
 // checkOneReading fails for a body that is JSON and also a form with other fields.
 func checkOneReading(c *call.Call) error {
-	mediaType, kind := wire.MediaType(c.Header), jsontext.Value(bytes.TrimPrefix(c.Body, utf8BOM)).Kind()
+	mediaType, kind := httpio.MediaType(c.Header), jsontext.Value(bytes.TrimPrefix(c.Body, utf8BOM)).Kind()
 	if (mediaType == formType || mediaType == "") && (kind == '{' || kind == '[') &&
 		(bytes.ContainsRune(c.Body, '&') || c.FormArgs()) {
 		return errors.New("its body can be read as JSON and as a form; send JSON with Content-Type: application/json")
@@ -103,7 +103,7 @@ func (f form) add(name string, value io.Reader, file attachment, longest int) (s
 			return 0, err
 		}
 		file.SHA256 = hex.EncodeToString(sum.Sum(nil))
-		encoded, _ = json.Marshal(file, wire.Lenient)
+		encoded, _ = json.Marshal(file, httpio.Lenient)
 	}
 	f[name] = append(f[name], encoded)
 	return len(name) + len(encoded), nil

@@ -11,8 +11,8 @@ import (
 
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/route"
-	"github.com/toolgw/toolgw/internal/wire"
+	"github.com/toolgw/toolgw/internal/config/route"
+	"github.com/toolgw/toolgw/internal/httpio"
 )
 
 // receive reads the request's body into x.body, and gives the call what can be made of
@@ -23,20 +23,20 @@ func (x *exchange) receive(c *call.Call) (problem *call.Problem) {
 	if size := x.r.ContentLength; (size < 0 || size > min(limits.MaxBody, most)) && !x.observed && x.policyReads(c) {
 		most = limits.MaxBody
 	}
-	if x.body, problem = wire.Receive(x.w, x.r, limits, most); problem != nil {
+	if x.body, problem = httpio.Receive(x.w, x.r, limits, most); problem != nil {
 		return problem
 	}
 	raw, inMemory := x.body.Bytes()
 	if !inMemory {
-		c.Unread = wire.TooLarge{Limit: limits.MaxBody}
+		c.Unread = httpio.TooLarge{Limit: limits.MaxBody}
 		return x.summarize(c)
 	}
-	if c.Body, problem, c.Unread = wire.Decode(x.w, raw, c.Header, limits); problem != nil {
+	if c.Body, problem, c.Unread = httpio.Decode(x.w, raw, c.Header, limits); problem != nil {
 		return problem
 	}
-	if _, ok := errors.AsType[wire.TooLarge](c.Unread); ok {
+	if _, ok := errors.AsType[httpio.TooLarge](c.Unread); ok {
 		if !x.observed && x.policyReads(c) {
-			return wire.Unreadable(c.Unread)
+			return httpio.Unreadable(c.Unread)
 		}
 		return x.summarize(c)
 	}
@@ -78,14 +78,14 @@ func (x *exchange) policyReads(c *call.Call) bool {
 
 // holdsFields reports whether a server may take arguments from a body of the call's type.
 func holdsFields(c *call.Call) bool {
-	mediaType := wire.MediaType(c.Header)
+	mediaType := httpio.MediaType(c.Header)
 	return mediaType == "" || isForm(mediaType) || isJSON(mediaType)
 }
 
 // checkFixedFields fails for a form that has a field of the upstream's own query, since
 // many servers let the form win. Some take a POST that has no type for a form.
 func checkFixedFields(c *call.Call, fixed string) error {
-	mediaType := wire.MediaType(c.Header)
+	mediaType := httpio.MediaType(c.Header)
 	untyped := mediaType == "" && c.Method == http.MethodPost && c.Unread == nil && c.Args == nil
 	if fixed == "" || !isForm(mediaType) && !untyped {
 		return nil

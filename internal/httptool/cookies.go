@@ -6,7 +6,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/toolgw/toolgw/internal/wire"
+	"github.com/toolgw/toolgw/internal/httpio"
 )
 
 // rewriteCookies makes an answer's cookies come back through the gateway. base is the path
@@ -36,13 +36,13 @@ func (x *exchange) rewriteCookies(h http.Header, base string) {
 // cookiePath returns the path that covers, at the gateway, what a cookie's path covers at
 // the upstream.
 func (x *exchange) cookiePath(path, base string) string {
-	prefix := wire.Prefix(x.r)
+	prefix := httpio.Prefix(x.r)
 	root, trimmed := prefix+x.upstream.Mount, strings.TrimSuffix(path, "/")
 	if !strings.HasPrefix(path, "/") { // clients ignore it
 		return path
 	}
 	// A server that knows its address at the gateway has named the root already.
-	if _, coversBase := wire.Below(base, trimmed); coversBase || trimmed == root || trimmed == prefix+base {
+	if _, coversBase := httpio.Below(base, trimmed); coversBase || trimmed == root || trimmed == prefix+base {
 		return cmp.Or(root, "/")
 	}
 	if rest, ok := belowClosest(path, x.roots(base, false), x.path); ok {
@@ -53,6 +53,6 @@ func (x *exchange) cookiePath(path, base string) string {
 
 // withinDomain reports whether the host that the agent dialled lies in a cookie's domain.
 func (x *exchange) withinDomain(domain string) bool {
-	dialled := url.URL{Host: cmp.Or(wire.Forwarded(x.r, "Host"), x.r.Host)}
+	dialled := url.URL{Host: cmp.Or(httpio.Forwarded(x.r, "Host"), x.r.Host)}
 	return strings.HasSuffix(strings.ToLower("."+dialled.Hostname()), "."+strings.ToLower(strings.TrimPrefix(domain, ".")))
 }

@@ -7,18 +7,18 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/route"
-	"github.com/toolgw/toolgw/internal/wire"
+	"github.com/toolgw/toolgw/internal/config/route"
+	"github.com/toolgw/toolgw/internal/httpio"
 )
 
 // Describe implements pipeline.Target.
 func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
-	if problem := wire.Admit(x.r, c, x.config, x.upstream); problem != nil {
+	if problem := httpio.Admit(x.r, c, x.config, x.upstream); problem != nil {
 		return nil, problem
 	}
 	path, err := route.Split(x.path)
 	if err != nil {
-		return x.upstream.Unlisted, wire.BadRequest(err)
+		return x.upstream.Unlisted, httpio.BadRequest(err)
 	}
 	var tools candidates
 	tools, c.Flaw = findTools(x.upstream, c.Method, path)
@@ -53,7 +53,7 @@ func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
 // identify chooses the call's tool and receives its body, in the order that the tools' conditions need.
 func (x *exchange) identify(c *call.Call, tools candidates) *call.Problem {
 	// A condition that reads the body has it read as for that condition's tool.
-	x.tool = tools.readingBody(isForm(wire.MediaType(c.Header)))
+	x.tool = tools.readingBody(isForm(httpio.MediaType(c.Header)))
 	late := x.tool != nil
 	if !late {
 		if problem := x.choose(tools); problem != nil {
@@ -65,7 +65,7 @@ func (x *exchange) identify(c *call.Call, tools candidates) *call.Problem {
 	}
 	if late {
 		if c.Flaw = cmp.Or(c.Flaw, x.checkBody(c)); c.Flaw != nil && !x.observed {
-			return wire.BadRequest(c.Flaw)
+			return httpio.BadRequest(c.Flaw)
 		}
 		if problem := x.choose(tools); problem != nil {
 			return problem

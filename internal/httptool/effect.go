@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/wire"
+	"github.com/toolgw/toolgw/internal/httpio"
 )
 
 func defaultEffect(c *call.Call) call.Effect {
@@ -41,5 +41,5 @@ func isTokenRequest(c *call.Call) bool {
 }
 
 func isJSONPatch(c *call.Call) bool {
-	return wire.MediaType(c.Header) == "application/json-patch+json" || jsontext.Value(c.Args).Kind() == '['
+	return httpio.MediaType(c.Header) == "application/json-patch+json" || jsontext.Value(c.Args).Kind() == '['
 }

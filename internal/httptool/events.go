@@ -7,9 +7,9 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/toolgw/toolgw/internal/coding"
+	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/httpio/coding"
 	"github.com/toolgw/toolgw/internal/upstream"
-	"github.com/toolgw/toolgw/internal/wire"
 )
 
 // maxEndpointEvent bounds what is held back to see whether it is an endpoint event.
@@ -33,14 +33,14 @@ const (
 // event, a server of MCP's 2024 transport tells its client where to post.
 func (x *exchange) rewriteEndpointEvents(response *http.Response, endpoint *upstream.Endpoint) {
 	h := response.Header
-	if x.r == nil || x.r.Method != http.MethodGet || response.Body == http.NoBody || wire.MediaType(h) != "text/event-stream" || coding.Of(h) != nil {
+	if x.r == nil || x.r.Method != http.MethodGet || response.Body == http.NoBody || httpio.MediaType(h) != "text/event-stream" || coding.Of(h) != nil {
 		return
 	}
 	response.ContentLength = -1
 	h.Del("Content-Length")
 	response.Body = &eventStream{ReadCloser: response.Body, rewrite: func(link string) string {
 		if target, ok := x.locate(link, endpoint); ok {
-			return target.below(wire.Prefix(x.r) + x.upstream.Mount)
+			return target.below(httpio.Prefix(x.r) + x.upstream.Mount)
 		}
 		return link
 	}}

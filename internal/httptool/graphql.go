@@ -12,7 +12,7 @@ import (
 	"github.com/vektah/gqlparser/v2/parser"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/wire"
+	"github.com/toolgw/toolgw/internal/httpio"
 )
 
 // maxGraphQLTokens bounds the parser. A longer document counts as a write.
@@ -31,7 +31,7 @@ func graphQLOperation(c *call.Call) call.Operation {
 	var batch []graphQLRequest
 	operation := call.Operation{Protocol: call.GraphQL}
 	switch {
-	case wire.MediaType(c.Header) == "application/graphql":
+	case httpio.MediaType(c.Header) == "application/graphql":
 		batch = []graphQLRequest{{Query: string(c.Body)}}
 	case bytes.Contains(c.Args, []byte(`"persistedQuery"`)) && !bytes.Contains(c.Args, []byte(`"query"`)):
 		return call.Operation{Protocol: call.GraphQL, Unclear: true}
@@ -89,7 +89,7 @@ func (r graphQLRequest) mutations(document *ast.QueryDocument) (fields []*ast.Fi
 // argumentsOf returns a field's arguments as a JSON object, with its variables filled in.
 func (r graphQLRequest) argumentsOf(field *ast.Field) []byte {
 	var variables map[string]jsontext.Value
-	_ = json.Unmarshal(r.Variables, &variables, wire.Lenient) // there may be none
+	_ = json.Unmarshal(r.Variables, &variables, httpio.Lenient) // there may be none
 	object := &ast.Value{Kind: ast.ObjectValue}
 	for _, argument := range field.Arguments {
 		object.Children = append(object.Children, &ast.ChildValue{Name: argument.Name, Value: argument.Value})

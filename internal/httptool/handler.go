@@ -9,9 +9,9 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/httpio/spool"
 	"github.com/toolgw/toolgw/internal/pipeline"
-	"github.com/toolgw/toolgw/internal/spool"
-	"github.com/toolgw/toolgw/internal/wire"
 )
 
 // exchange is one request and its answer. It is the call's pipeline.Target.
@@ -37,8 +37,8 @@ type exchange struct {
 // Serve answers a request for an upstream, which is nil if the request names
 // none. path is the part of the request's path below the mount.
 func Serve(w http.ResponseWriter, r *http.Request, p *pipeline.Pipeline, upstream *config.Upstream, path string) {
-	c := wire.NewCall(r, upstream, path)
-	w.Header().Set(wire.CallIDHeader, c.ID)
+	c := httpio.NewCall(r, upstream, path)
+	w.Header().Set(httpio.CallIDHeader, c.ID)
 	x := &exchange{w: w, r: r, config: p.Config, upstream: upstream, call: c, path: path, observed: upstream != nil && upstream.Observe}
 	defer func() { x.body.Close() }()
 	x.answer(p.Do(r.Context(), c, x))
@@ -50,15 +50,15 @@ func (x *exchange) answer(a call.Answer) {
 		return
 	}
 	// An agent that does not read its answer must not hold it for ever.
-	_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(wire.WriteTime))
+	_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(httpio.WriteTime))
 	if a.Repeat != "" {
-		x.w.Header().Set(wire.RepeatHeader, a.Repeat)
+		x.w.Header().Set(httpio.RepeatHeader, a.Repeat)
 	}
 	if a.Problem != nil {
-		wire.Refuse(x.w, x.r, x.call, notice(a))
+		httpio.Refuse(x.w, x.r, x.call, notice(a))
 		return
 	}
-	wire.Mark(x.w.Header(), x.call, a)
+	httpio.Mark(x.w.Header(), x.call, a)
 	if stored := a.Replayed || a.Fallback == call.FallbackStale; stored || x.relay == nil || x.relay.response != a.Response {
 		x.writeStored(a.Response)
 		return
@@ -71,10 +71,10 @@ func (x *exchange) answer(a call.Answer) {
 func notice(a call.Answer) *call.Problem {
 	p := *a.Problem
 	if p.Result = a.Response; a.Response != nil {
-		p.Detail += " Its result was: " + strings.TrimSpace(http.StatusText(a.Response.Status)+" "+wire.Excerpt(a.Response))
+		p.Detail += " Its result was: " + strings.TrimSpace(http.StatusText(a.Response.Status)+" "+httpio.Excerpt(a.Response))
 	}
 	if a.Repeat != "" {
-		p.Detail += " To do it again on purpose, send the same call with the header " + wire.RepeatHeader + ": " + a.Repeat
+		p.Detail += " To do it again on purpose, send the same call with the header " + httpio.RepeatHeader + ": " + a.Repeat
 	}
 	return &p
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/pipeline"
-	"github.com/toolgw/toolgw/internal/wire"
 )
 
 // journalPath is the agent's own run, and journalPath/ID one that it names.
@@ -20,25 +20,25 @@ const journalPath = "/_toolgw/run"
 // ServeJournal answers an agent's request for a run's journal, and reports whether
 // it was one.
 func ServeJournal(w http.ResponseWriter, r *http.Request, p *pipeline.Pipeline) bool {
-	below, ok := wire.Below(r.URL.Path, journalPath)
+	below, ok := httpio.Below(r.URL.Path, journalPath)
 	if !ok {
 		return false
 	}
-	c := wire.NewCall(r, nil, r.URL.EscapedPath())
+	c := httpio.NewCall(r, nil, r.URL.EscapedPath())
 	journal, problem := p.ReadJournal(r.Context(), c, strings.TrimPrefix(below, "/"), func() *call.Problem {
 		if r.Method != http.MethodGet {
-			return wire.BadRequest(errors.New("a journal can only be read, with GET"))
+			return httpio.BadRequest(errors.New("a journal can only be read, with GET"))
 		}
-		return wire.Admit(r, c, p.Config, &config.Upstream{})
+		return httpio.Admit(r, c, p.Config, &config.Upstream{})
 	})
 	if problem != nil {
-		wire.Refuse(w, r, c, problem)
+		httpio.Refuse(w, r, c, problem)
 		return true
 	}
-	w.Header().Set(wire.CallIDHeader, c.ID)
+	w.Header().Set(httpio.CallIDHeader, c.ID)
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(wire.WriteTime))
-	_ = json.MarshalWrite(w, journal, wire.Lenient) // the agent has left
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(httpio.WriteTime))
+	_ = json.MarshalWrite(w, journal, httpio.Lenient) // the agent has left
 	return true
 }

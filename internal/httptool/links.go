@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/toolgw/toolgw/internal/route"
+	"github.com/toolgw/toolgw/internal/config/route"
+	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/upstream"
-	"github.com/toolgw/toolgw/internal/wire"
 )
 
 // The links in an answer's headers are rewritten in two steps, because the answer may be
@@ -82,20 +82,20 @@ func (x *exchange) pointAtMount(response *http.Response, endpoint *upstream.Endp
 
 // copyHeader sets the headers of an answer, fresh or stored, with links that suit this request.
 func (x *exchange) copyHeader(from http.Header) {
-	wire.CopyHeader(x.w, from)
-	h, prefix := x.w.Header(), wire.Prefix(x.r)
+	httpio.CopyHeader(x.w, from)
+	h, prefix := x.w.Header(), httpio.Prefix(x.r)
 	delete(h, absoluteHeader)
 	for _, name := range linkHeaders {
 		start := prefix
 		if slices.Contains(from[absoluteHeader], name) {
-			start = wire.Origin(x.r, x.config) + prefix
+			start = httpio.Origin(x.r, x.config) + prefix
 		}
 		if start == "" {
 			continue
 		}
 		editLinks(h, name, func(link string) string {
 			path, _ := cutSuffix(link)
-			if _, ok := wire.Below(path, x.upstream.Mount); !ok || path == "" || strings.HasPrefix(path, "//") {
+			if _, ok := httpio.Below(path, x.upstream.Mount); !ok || path == "" || strings.HasPrefix(path, "//") {
 				return link
 			}
 			return start + link
@@ -133,7 +133,7 @@ func (x *exchange) locate(link string, endpoint *upstream.Endpoint) (target, boo
 	}
 	// A server may know of TLS in front of the gateway, which the link must not lose.
 	if dialled && resolved.Scheme == "https" && endpoint.URL.Scheme != "https" {
-		absolute = strings.HasPrefix(wire.Origin(x.r, x.config), "https:")
+		absolute = strings.HasPrefix(httpio.Origin(x.r, x.config), "https:")
 	}
 	path, ok := belowClosest(resolved.EscapedPath(), x.roots(base, dialled), x.path)
 	return target{path: path, suffix: withoutFixedQuery(suffix, endpoint.URL.RawQuery), absolute: absolute}, ok
@@ -146,7 +146,7 @@ func (x *exchange) roots(base string, knowsGateway bool) []string {
 	if x.r == nil {
 		return []string{base}
 	}
-	prefix := wire.Prefix(x.r)
+	prefix := httpio.Prefix(x.r)
 	if knowsGateway || x.upstream.PreserveHost {
 		return []string{base, prefix + base, prefix + x.upstream.Mount}
 	}
@@ -156,10 +156,10 @@ func (x *exchange) roots(base string, knowsGateway bool) []string {
 // namesGateway reports whether a URL has the host that the agent dialled, and means this
 // upstream. Unless the upstream was sent that host, a link to another mount does not.
 func (x *exchange) namesGateway(u *url.URL) bool {
-	if x.r == nil || !upstream.HasHost(u, x.r.Host) && !upstream.HasHost(u, wire.Forwarded(x.r, "Host")) {
+	if x.r == nil || !upstream.HasHost(u, x.r.Host) && !upstream.HasHost(u, httpio.Forwarded(x.r, "Host")) {
 		return false
 	}
-	mounted, _ := wire.Route(x.config, &http.Request{URL: &url.URL{Path: strings.TrimPrefix(u.Path, wire.Prefix(x.r))}})
+	mounted, _ := httpio.Route(x.config, &http.Request{URL: &url.URL{Path: strings.TrimPrefix(u.Path, httpio.Prefix(x.r))}})
 	return mounted == nil || mounted == x.upstream || x.upstream.PreserveHost || x.upstream.Handler
 }
 
@@ -168,7 +168,7 @@ func (x *exchange) namesGateway(u *url.URL) bool {
 func belowClosest(path string, roots []string, request string) (rest string, found bool) {
 	segments, most := strings.Split(path, "/"), 0
 	for _, root := range roots {
-		below, ok := wire.Below(path, root)
+		below, ok := httpio.Below(path, root)
 		if !ok {
 			continue
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/wire"
+	"github.com/toolgw/toolgw/internal/httpio"
 )
 
 // operationOf finds the operation of a POST that names it in its body or a header.
@@ -43,7 +43,7 @@ func awsOperation(c *call.Call) call.Operation {
 		}
 	}
 	var form struct{ Action string }
-	if wire.MediaType(c.Header) == formType && bytes.Contains(c.Args, []byte(`"Action"`)) && json.Unmarshal(c.Args, &form) == nil && form.Action != "" {
+	if httpio.MediaType(c.Header) == formType && bytes.Contains(c.Args, []byte(`"Action"`)) && json.Unmarshal(c.Args, &form) == nil && form.Action != "" {
 		return named(form.Action, "args.Action == "+strconv.Quote(form.Action))
 	}
 	return call.Operation{}

@@ -10,10 +10,10 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/coding"
-	"github.com/toolgw/toolgw/internal/guess"
-	"github.com/toolgw/toolgw/internal/mcpwire"
-	"github.com/toolgw/toolgw/internal/wire"
+	"github.com/toolgw/toolgw/internal/call/guess"
+	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/httpio/coding"
+	"github.com/toolgw/toolgw/internal/mcp/protocol"
 )
 
 // passing lists the refusals that say nothing about the request itself, so the
@@ -33,9 +33,9 @@ func (x *exchange) classify(response *http.Response) call.Result {
 	case status < http.StatusInternalServerError:
 		return call.Result{Outcome: call.Failed, Final: !slices.Contains(passing, status)}
 	case slices.Contains(x.tool.NotRunOn, status):
-		return call.Result{Outcome: call.NotRun, Faulty: true, RetryAfter: wire.RetryAfter(response.Header)}
+		return call.Result{Outcome: call.NotRun, Faulty: true, RetryAfter: httpio.RetryAfter(response.Header)}
 	default:
-		return call.Result{Outcome: call.Unknown, Faulty: true, RetryAfter: wire.RetryAfter(response.Header)}
+		return call.Result{Outcome: call.Unknown, Faulty: true, RetryAfter: httpio.RetryAfter(response.Header)}
 	}
 }
 
@@ -95,7 +95,7 @@ func isGraphQLAnswer(body []byte) bool {
 	return json.Unmarshal(body, &answer, json.RejectUnknownMembers(true)) == nil
 }
 
-func (e envelope) outcome(protocol call.Protocol) call.Outcome {
+func (e envelope) outcome(spoken call.Protocol) call.Outcome {
 	switch {
 	case e.OK != nil && !*e.OK:
 		// Slack's documentation says that part of the operation may have succeeded before these.
@@ -103,15 +103,15 @@ func (e envelope) outcome(protocol call.Protocol) call.Outcome {
 			return call.Unknown
 		}
 		return call.Failed
-	case e.Error.Kind() == '{' && (protocol == call.JSONRPC || e.JSONRPC != ""):
+	case e.Error.Kind() == '{' && (spoken == call.JSONRPC || e.JSONRPC != ""):
 		var failure struct {
 			Code int `json:"code"`
 		}
-		if json.Unmarshal(e.Error, &failure) == nil && mcpwire.TurnsDown(failure.Code) {
+		if json.Unmarshal(e.Error, &failure) == nil && protocol.TurnsDown(failure.Code) {
 			return call.Failed
 		}
 		return call.Unknown // the method may have got half way
-	case protocol == call.GraphQL && (e.Data == nil || e.Data.Kind() == 'n'):
+	case spoken == call.GraphQL && (e.Data == nil || e.Data.Kind() == 'n'):
 		return graphQLOutcome(e.Errors, e.Data != nil)
 	default:
 		return call.Done

@@ -14,7 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/wire"
+	"github.com/toolgw/toolgw/internal/httpio"
 )
 
 const methodField = "_method"
@@ -67,7 +67,7 @@ func formOverrides(form, method string) bool {
 }
 
 func bodyOverrides(c *call.Call) bool {
-	switch wire.MediaType(c.Header) {
+	switch httpio.MediaType(c.Header) {
 	case "", formType:
 		if formOverrides(string(c.Body), c.Method) {
 			return true
@@ -83,7 +83,7 @@ func bodyOverrides(c *call.Call) bool {
 	var args struct {
 		Method jsontext.Value `json:"_method"`
 	}
-	return json.Unmarshal(c.Args, &args, wire.Lenient) == nil && args.Method != nil &&
+	return json.Unmarshal(c.Args, &args, httpio.Lenient) == nil && args.Method != nil &&
 		!strings.EqualFold(strings.Trim(string(args.Method), `"`), c.Method)
 }
 

@@ -5,9 +5,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/upstream"
-	"github.com/toolgw/toolgw/internal/wire"
 )
 
 // largeBody is the size above which sending a body may take a time-out of its own.
@@ -15,7 +15,7 @@ const largeBody = 256 << 10
 
 // extendWhileSending moves an attempt's deadline on for as long as its body makes progress,
 // so that the tool's time-out bounds each stall, and then the wait for the answer. A tool
-// that takes the body slower than wire.MinRate runs out of time all the same.
+// that takes the body slower than httpio.MinRate runs out of time all the same.
 //
 // The sender adds the bytes that it has read to sent. stop must be called before the
 // clock is used for the answer.
@@ -36,7 +36,7 @@ func (x *exchange) extendWhileSending(attempt pipeline.Attempt, clock *upstream.
 			case <-ticker.C:
 			}
 			now := sent.Load()
-			if now == seen || time.Since(attempt.Deadline) > time.Duration(now/wire.MinRate)*time.Second {
+			if now == seen || time.Since(attempt.Deadline) > time.Duration(now/httpio.MinRate)*time.Second {
 				continue
 			}
 			// The clock moves only once the store has the later deadline, since others rely on that.

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/upstream"
-	"github.com/toolgw/toolgw/internal/wire"
 )
 
 const (
@@ -41,7 +41,7 @@ type relay struct {
 	mu     sync.Mutex
 	live   bool
 	ended  bool
-	stream *wire.Stream
+	stream *httpio.Stream
 	// unsent counts down a declared length. The last byte is held, since the
 	// agent would take it for the end.
 	unsent int64
@@ -67,7 +67,7 @@ func (r *relay) copy() error {
 	switch length := r.from.ContentLength; {
 	case r.attempt.Whole:
 		return r.readWhole()
-	case eager && isStream(wire.MediaType(r.from.Header)), length > r.x.config.Requests.MaxStored:
+	case eager && isStream(httpio.MediaType(r.from.Header)), length > r.x.config.Requests.MaxStored:
 		r.goLive()
 	case length >= 0:
 		r.response.Body = make([]byte, 0, length)
@@ -134,8 +134,8 @@ func (r *relay) goLive() {
 	r.attempt.Live(r.faulty)
 	r.clock.Stream(r.attempt.Agent, r.x.tool.Timeout)
 	r.x.copyHeader(r.from.Header)
-	wire.Mark(r.x.w.Header(), r.x.call, r.early)
-	r.stream = wire.OpenStream(r.attempt.Agent, r.x.w, r.x.r, r.from.StatusCode)
+	httpio.Mark(r.x.w.Header(), r.x.call, r.early)
+	r.stream = httpio.OpenStream(r.attempt.Agent, r.x.w, r.x.r, r.from.StatusCode)
 	r.pass(r.response.Body)
 }
 
@@ -181,7 +181,7 @@ func (r *relay) writeWhole() {
 }
 
 func (r *relay) copyTrailer() {
-	wire.CleanResponse(r.from.Trailer)
+	httpio.CleanResponse(r.from.Trailer)
 	for name, values := range r.from.Trailer {
 		r.x.w.Header()[http.TrailerPrefix+name] = values
 	}

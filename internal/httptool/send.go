@@ -9,10 +9,10 @@ import (
 	"syscall"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config/route"
+	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/pipeline"
-	"github.com/toolgw/toolgw/internal/route"
 	"github.com/toolgw/toolgw/internal/upstream"
-	"github.com/toolgw/toolgw/internal/wire"
 )
 
 // Send implements pipeline.Target.
@@ -42,7 +42,7 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 		return clock.Failure(errors.New("the upstream switched protocols unasked"), true)
 	}
 
-	wire.CleanResponse(response.Header)
+	httpio.CleanResponse(response.Header)
 	location := x.pointAtMount(response, attempt.Endpoint)
 	result := x.classify(response)
 	if result.Outcome == call.Failed && response.ProtoMajor == 1 && response.ContentLength < 0 && response.TransferEncoding == nil {

@@ -3,8 +3,8 @@ package httptool
 import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/httpio/spool"
 	"github.com/toolgw/toolgw/internal/pipeline"
-	"github.com/toolgw/toolgw/internal/spool"
 )
 
 // Side returns the target of a side call. Its answer is read whole, so it needs no

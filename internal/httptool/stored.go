@@ -6,7 +6,7 @@ import (
 	"net/http"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/coding"
+	"github.com/toolgw/toolgw/internal/httpio/coding"
 )
 
 // writeStored gives the agent an answer that was meant for an earlier request, in

@@ -9,12 +9,12 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/toolgw/toolgw/internal/boundary"
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/coding"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/spool"
-	"github.com/toolgw/toolgw/internal/wire"
+	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/httpio/boundary"
+	"github.com/toolgw/toolgw/internal/httpio/coding"
+	"github.com/toolgw/toolgw/internal/httpio/spool"
 )
 
 const (
@@ -31,7 +31,7 @@ var uploadedForm = formBounds{value: 64 << 10, total: 1 << 20}
 // A multipart form also gives Args, in which each file is a digest.
 func (x *exchange) summarize(c *call.Call) *call.Problem {
 	c.Body, c.Upload = nil, &call.Upload{Size: x.body.Size(), Open: func() io.Reader { return x.content(c) }}
-	if wire.MediaType(c.Header) == multipartType {
+	if httpio.MediaType(c.Header) == multipartType {
 		if c.Args, _ = multipartArgs(c.Header, x.content(c), uploadedForm); c.Args != nil {
 			return nil
 		}

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/net/html/charset"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/wire"
+	"github.com/toolgw/toolgw/internal/httpio"
 )
 
 // maxXMLDepth bounds the nesting of a request whose operation is read.
@@ -31,7 +31,7 @@ type xmlRequest struct {
 }
 
 func xmlOperation(c *call.Call) call.Operation {
-	if !strings.Contains(wire.MediaType(c.Header), "xml") {
+	if !strings.Contains(httpio.MediaType(c.Header), "xml") {
 		return call.Operation{}
 	}
 	r, err := readXML(c.Body)
@@ -51,7 +51,7 @@ func xmlOperation(c *call.Call) call.Operation {
 		return call.Operation{}
 	}
 	operation.Names = slices.DeleteFunc(operation.Names, func(name string) bool { return name == "" })
-	operation.Args, _ = json.Marshal(r.texts, json.Deterministic(true), wire.Lenient) // strings only
+	operation.Args, _ = json.Marshal(r.texts, json.Deterministic(true), httpio.Lenient) // strings only
 	return operation
 }
 
@@ -70,7 +70,7 @@ func readXML(body []byte) (xmlRequest, error) {
 		switch token := token.(type) {
 		case xml.StartElement:
 			if open = append(open, token.Name.Local); len(open) > maxXMLDepth {
-				return r, wire.ErrTooDeep
+				return r, httpio.ErrTooDeep
 			}
 			if r.enter(open); r.root != "methodCall" && r.root != "Envelope" {
 				return r, nil

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/idempotency"
-	"github.com/toolgw/toolgw/internal/approval"
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/coding"
-	"github.com/toolgw/toolgw/internal/notify"
+	"github.com/toolgw/toolgw/internal/httpio/coding"
+	"github.com/toolgw/toolgw/internal/ops/notify"
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store"
 )

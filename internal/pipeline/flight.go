@@ -7,16 +7,16 @@ import (
 
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/idempotency"
-	"github.com/toolgw/toolgw/internal/approval"
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/expr"
-	"github.com/toolgw/toolgw/internal/limit"
-	"github.com/toolgw/toolgw/internal/lock"
+	"github.com/toolgw/toolgw/internal/config/expr"
+	"github.com/toolgw/toolgw/internal/ops/telemetry"
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
+	"github.com/toolgw/toolgw/internal/pipeline/lock"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store"
-	"github.com/toolgw/toolgw/internal/telemetry"
 )
 
 // finishTime is how long an answer waits for its record to be durable. The

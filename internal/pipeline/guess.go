@@ -6,8 +6,8 @@ import (
 
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/call/guess"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/guess"
 	"github.com/toolgw/toolgw/internal/redact"
 )
 

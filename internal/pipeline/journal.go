@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/coding"
+	"github.com/toolgw/toolgw/internal/httpio/coding"
 )
 
 // maxWhole bounds one unredacted result in a journal, and maxAllWhole all of them.

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/guess"
+	"github.com/toolgw/toolgw/internal/call/guess"
 	"github.com/toolgw/toolgw/internal/redact"
 )
 

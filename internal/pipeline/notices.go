@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/toolgw/toolgw/internal/audit"
-	"github.com/toolgw/toolgw/internal/notify"
+	"github.com/toolgw/toolgw/internal/ops/notify"
 )
 
 // noticeOf tells of a call, from its redacted story. what completes "A call of the

@@ -4,9 +4,9 @@ import (
 	"fmt"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/coding"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/expr"
+	"github.com/toolgw/toolgw/internal/config/expr"
+	"github.com/toolgw/toolgw/internal/httpio/coding"
 )
 
 // readsOutcome reports whether a tool's config has a say in what its answers prove.

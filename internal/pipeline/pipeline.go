@@ -11,19 +11,19 @@ import (
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/breaker"
 	"github.com/toolgw/toolgw/idempotency"
-	"github.com/toolgw/toolgw/internal/approval"
 	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/jobs"
-	"github.com/toolgw/toolgw/internal/limit"
-	"github.com/toolgw/toolgw/internal/lock"
-	"github.com/toolgw/toolgw/internal/notify"
-	"github.com/toolgw/toolgw/internal/pin"
+	"github.com/toolgw/toolgw/internal/mcp/pin"
+	"github.com/toolgw/toolgw/internal/ops/notify"
+	"github.com/toolgw/toolgw/internal/ops/telemetry"
+	"github.com/toolgw/toolgw/internal/ops/traffic"
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
+	"github.com/toolgw/toolgw/internal/pipeline/lock"
 	"github.com/toolgw/toolgw/internal/redact"
-	"github.com/toolgw/toolgw/internal/run"
-	"github.com/toolgw/toolgw/internal/telemetry"
-	"github.com/toolgw/toolgw/internal/traffic"
+	"github.com/toolgw/toolgw/internal/store/jobs"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
@@ -46,7 +46,7 @@ type Pipeline struct {
 	Stale         *breaker.Stale
 	Approvals     *approval.Approvals
 	Locks         *lock.Locks
-	Journal       *run.Journal
+	Journal       *journal.Journal
 	Notifier      *notify.Notifier
 	Traffic       *traffic.Counter
 	Advice        *Advice

@@ -6,8 +6,8 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/limit"
-	"github.com/toolgw/toolgw/internal/mcpwire"
+	"github.com/toolgw/toolgw/internal/mcp/protocol"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
 )
 
 // describe has the target read the call, and takes a place for it. The place comes
@@ -32,7 +32,7 @@ func resourceOf(c *call.Call, tool *config.Tool) limit.Resource {
 	switch {
 	case tool != tool.Upstream.MCP.Plumbing:
 		return limit.Calls
-	case c.Method == http.MethodGet, c.Method == mcpwire.Listen:
+	case c.Method == http.MethodGet, c.Method == protocol.Listen:
 		return limit.Streams
 	default:
 		return limit.Plumbing

@@ -7,12 +7,12 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/toolgw/toolgw/idempotency"
+	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/expr"
-	"github.com/toolgw/toolgw/internal/limit"
+	"github.com/toolgw/toolgw/internal/config/expr"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
 	"github.com/toolgw/toolgw/internal/redact"
-	"github.com/toolgw/toolgw/internal/run"
 )
 
 // receipt is stored with an action until it has an outcome. It holds what whoever
@@ -20,7 +20,7 @@ import (
 type receipt struct {
 	Charges  []limit.Charge `json:"charges,omitempty"`
 	Approval string         `json:"approval,omitempty"`
-	Entry    *run.Entry     `json:"entry,omitempty"`
+	Entry    *journal.Entry `json:"entry,omitempty"`
 	// Call is kept for a tool with verify or undo.
 	Call *keptCall `json:"call,omitempty"`
 }

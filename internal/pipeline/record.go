@@ -15,8 +15,8 @@ import (
 	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/coding"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/httpio/coding"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store"
 )

@@ -6,12 +6,12 @@ import (
 
 	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/coding"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/expr"
-	"github.com/toolgw/toolgw/internal/notify"
-	"github.com/toolgw/toolgw/internal/run"
+	"github.com/toolgw/toolgw/internal/config/expr"
+	"github.com/toolgw/toolgw/internal/httpio/coding"
+	"github.com/toolgw/toolgw/internal/ops/notify"
 	"github.com/toolgw/toolgw/internal/store"
 )
 
@@ -33,11 +33,11 @@ func (f *flight) consequences(story *audit.Call, outcome call.Outcome) (writes [
 	return writes
 }
 
-func (p *Pipeline) enter(entry *run.Entry, story *audit.Call) []store.Write {
+func (p *Pipeline) enter(entry *journal.Entry, story *audit.Call) []store.Write {
 	if entry == nil {
 		return nil
 	}
-	return p.Journal.Add(*entry, run.Head{ID: story.Run, Agent: story.Agent, User: story.User, Model: story.Model, Last: entry.At()})
+	return p.Journal.Add(*entry, journal.Head{ID: story.Run, Agent: story.Agent, User: story.User, Model: story.Model, Last: entry.At()})
 }
 
 // escalate hands an action that has turned unknown to verify, or else to a person.
@@ -53,9 +53,9 @@ func (p *Pipeline) escalate(story *audit.Call, tool *config.Tool, diverted, rese
 }
 
 // undoOf fills in an action's undo. response is nil if its answer never came.
-func (p *Pipeline) undoOf(kept *keptCall, tool *config.Tool, response *call.Response, diverted bool) run.Undo {
+func (p *Pipeline) undoOf(kept *keptCall, tool *config.Tool, response *call.Response, diverted bool) journal.Undo {
 	if diverted {
-		return run.Undo{Impossible: "it went to a fallback, which its undo would not reach"}
+		return journal.Undo{Impossible: "it went to a fallback, which its undo would not reach"}
 	}
 	c := kept.call()
 	v := expr.For(c)
@@ -67,11 +67,11 @@ func (p *Pipeline) undoOf(kept *keptCall, tool *config.Tool, response *call.Resp
 	side, err := p.fillSide(tool.Undo, c, tool, kept.Owner, kept.hideBody(v))
 	switch {
 	case err == nil:
-		return run.Undo{Call: side, Lock: kept.Lock}
+		return journal.Undo{Call: side, Lock: kept.Lock}
 	case response == nil || response.Partial:
-		return run.Undo{Impossible: "its undo needs its result, which was lost or too large to keep"}
+		return journal.Undo{Impossible: "its undo needs its result, which was lost or too large to keep"}
 	default:
-		return run.Undo{Impossible: "its undo could not be filled in: " + text(p.Redactor, err.Error())}
+		return journal.Undo{Impossible: "its undo could not be filled in: " + text(p.Redactor, err.Error())}
 	}
 }
 

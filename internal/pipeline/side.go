@@ -12,8 +12,8 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/expr"
-	"github.com/toolgw/toolgw/internal/route"
+	"github.com/toolgw/toolgw/internal/config/expr"
+	"github.com/toolgw/toolgw/internal/config/route"
 )
 
 // self is the caller of verify and undo. No credential can name its issuer.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/expr"
-	"github.com/toolgw/toolgw/internal/proptest"
+	"github.com/toolgw/toolgw/internal/config/expr"
+	"github.com/toolgw/toolgw/internal/testutil/proptest"
 )
 
 var harmlessValue = regexp.MustCompile(`^\w+$`)

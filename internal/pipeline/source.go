@@ -7,7 +7,7 @@ import (
 	"github.com/toolgw/toolgw/breaker"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/route"
+	"github.com/toolgw/toolgw/internal/config/route"
 )
 
 // maxRoute bounds the name of a route that is not listed, which its caller chose.

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/run"
 	"github.com/toolgw/toolgw/internal/store"
 )
 
@@ -38,7 +38,7 @@ type Step struct {
 	Now call.Outcome
 	// Calls counts them all, and Duplicates those that the gateway answered itself.
 	Calls, Duplicates int
-	run.Notes
+	journal.Notes
 	// Caller names who may see the result unredacted. It is set for a run.
 	Caller string
 	// Response is the tool's own answer, while the action is remembered.

@@ -13,11 +13,11 @@ import (
 
 	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/keyring"
-	"github.com/toolgw/toolgw/internal/run"
-	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/store/embedded"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
 // journalOnly returns as much of a pipeline as Steps needs, on an embedded store.
@@ -33,7 +33,7 @@ func journalOnly(tb testing.TB) *Pipeline {
 		tb.Fatal(err)
 	}
 	p := &Pipeline{
-		Audit: audit.New(s, keys, audit.Options{Retention: time.Hour}), Journal: run.New(s, keys, time.Hour),
+		Audit: audit.New(s, keys, audit.Options{Retention: time.Hour}), Journal: journal.New(s, keys, time.Hour),
 		Actions: idempotency.New(idempotency.Options{Store: s, Keys: keys, Log: log, Lease: time.Minute}),
 	}
 	var running sync.WaitGroup
@@ -50,7 +50,7 @@ func recordWrite(ctx context.Context, p *Pipeline, runID string) error {
 		Decision: decisionSent, Outcome: call.Done, Attempts: 1, Action: id, ActionKey: "action/" + id,
 		Args: jsontext.Value(`{"amount":100}`), Result: jsontext.Value(`{"id":"re_1"}`),
 	}
-	var entry *run.Entry
+	var entry *journal.Entry
 	if runID != "" {
 		entry = p.Journal.NewEntry(runID, id, "caller")
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/telemetry"
+	"github.com/toolgw/toolgw/internal/ops/telemetry"
 )
 
 // The labels of what the config has no name for.

@@ -14,12 +14,12 @@ import (
 	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/coding"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/expr"
-	"github.com/toolgw/toolgw/internal/jobs"
-	"github.com/toolgw/toolgw/internal/notify"
+	"github.com/toolgw/toolgw/internal/config/expr"
+	"github.com/toolgw/toolgw/internal/httpio/coding"
+	"github.com/toolgw/toolgw/internal/ops/notify"
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/jobs"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/toolgw/toolgw/internal/boundary"
+	"github.com/toolgw/toolgw/internal/httpio/boundary"
 )
 
 // maxFields bounds the values read from a query or form, and the parts of a

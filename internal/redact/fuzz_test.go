@@ -9,8 +9,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"pgregory.net/rapid"
 
-	"github.com/toolgw/toolgw/internal/proptest"
 	"github.com/toolgw/toolgw/internal/redact"
+	"github.com/toolgw/toolgw/internal/testutil/proptest"
 )
 
 // checkMasking puts a marker, amid any text, wherever the docs say that it is masked,

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/mcpwire"
-	"github.com/toolgw/toolgw/internal/stdio"
+	"github.com/toolgw/toolgw/internal/mcp/protocol"
+	"github.com/toolgw/toolgw/internal/mcp/stdio"
 )
 
 // orphanTimeouts is how many time-outs a write's stream may go on for once its
@@ -134,7 +134,7 @@ func (c *Clock) Failure(err error, sent bool) call.Result {
 		result.Err = errors.New("the agent left before the answer")
 	}
 	// The upstream is well, and another attempt would end the same.
-	if errors.Is(err, stdio.ErrBusy) || errors.Is(err, mcpwire.ErrTooLarge) {
+	if errors.Is(err, stdio.ErrBusy) || errors.Is(err, protocol.ErrTooLarge) {
 		result.Faulty = false
 	}
 	return result

@@ -3,7 +3,7 @@ package upstream
 import (
 	"net/http"
 
-	"github.com/toolgw/toolgw/internal/stdio"
+	"github.com/toolgw/toolgw/internal/mcp/stdio"
 )
 
 // SetOwner says in a request's headers whose it is, if the endpoint is a command:

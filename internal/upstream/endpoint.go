@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/mcp/stdio"
 	"github.com/toolgw/toolgw/internal/redact"
-	"github.com/toolgw/toolgw/internal/secret"
-	"github.com/toolgw/toolgw/internal/stdio"
 )
 
 const (

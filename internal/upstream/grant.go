@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/config/secret"
 )
 
 var errNoGrant = errors.New("the request has no access token for this upstream")

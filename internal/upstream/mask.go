@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/toolgw/toolgw/internal/coding"
+	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/httpio/coding"
 	"github.com/toolgw/toolgw/internal/redact"
-	"github.com/toolgw/toolgw/internal/secret"
 )
 
 // A compressed answer up to these sizes is searched whole, so that a clean one

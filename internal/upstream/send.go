@@ -11,8 +11,8 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/toolgw/toolgw/internal/route"
-	"github.com/toolgw/toolgw/internal/spool"
+	"github.com/toolgw/toolgw/internal/config/route"
+	"github.com/toolgw/toolgw/internal/httpio/spool"
 )
 
 // maxRejection is how much of a 401 is read before a new token is waited for.

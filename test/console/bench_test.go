@@ -15,12 +15,12 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/keyring"
-	"github.com/toolgw/toolgw/internal/run"
-	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/embedded"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -53,7 +53,7 @@ func fill(b *testing.B, dir string) (oldest string) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	log, journal := audit.New(s, keys, audit.Options{Retention: 24 * time.Hour}), run.New(s, keys, 24*time.Hour)
+	log, runs := audit.New(s, keys, audit.Options{Retention: 24 * time.Hour}), journal.New(s, keys, 24*time.Hour)
 	var (
 		running, filling sync.WaitGroup
 		next             atomic.Int64
@@ -68,7 +68,7 @@ func fill(b *testing.B, dir string) (oldest string) {
 				var with []store.Write
 				r := storedCall(i)
 				if r.Run != "" {
-					with = journal.Add(*journal.NewEntry(r.Run, r.ID, "caller"), run.Head{ID: r.Run, Agent: r.Agent, Last: r.Time})
+					with = runs.Add(*runs.NewEntry(r.Run, r.ID, "caller"), journal.Head{ID: r.Run, Agent: r.Agent, Last: r.Time})
 				}
 				if i == 1 {
 					oldest = r.ID

@@ -10,12 +10,12 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/toolgw/toolgw/internal/admin"
-	"github.com/toolgw/toolgw/internal/approval"
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/ops/admin"
 	"github.com/toolgw/toolgw/internal/pipeline"
-	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/test/rig"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/wire"
+	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -116,7 +116,7 @@ func sendMCP(g *rig.Gateway, a action, key string, headers ...string) answer {
 			Result *struct {
 				IsError bool `json:"isError"`
 				Meta    struct {
-					Problem wire.ProblemBody `json:"toolgw/problem"`
+					Problem httpio.ProblemBody `json:"toolgw/problem"`
 				} `json:"_meta"`
 			} `json:"result"`
 		}

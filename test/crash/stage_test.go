@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/redistest"
+	"github.com/toolgw/toolgw/internal/testutil/redistest"
 	"github.com/toolgw/toolgw/test/rig"
 )
 

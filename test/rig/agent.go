@@ -14,7 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/toolgw/toolgw/internal/wire"
+	"github.com/toolgw/toolgw/internal/httpio"
 )
 
 // Client follows no redirect, decompresses nothing and, as it reuses no
@@ -51,7 +51,7 @@ type Reply struct {
 	// Err is set if no whole answer came.
 	Err error
 	// Problem is zero unless the answer is the gateway's own.
-	Problem wire.ProblemBody
+	Problem httpio.ProblemBody
 
 	t testing.TB
 }
@@ -84,7 +84,7 @@ func Send(t testing.TB, request *http.Request) Reply {
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	reply := Reply{Status: response.StatusCode, Header: response.Header, Body: string(body), Err: err, t: t}
-	if err == nil && len(body) > 0 && wire.MediaType(response.Header) == "application/problem+json" {
+	if err == nil && len(body) > 0 && httpio.MediaType(response.Header) == "application/problem+json" {
 		reply.Err = json.Unmarshal(body, &reply.Problem)
 	}
 	return reply
@@ -115,10 +115,10 @@ func Together(n int, send func(i int) Reply) []Reply {
 }
 
 // CallID returns the id that the gateway gave the call.
-func (r Reply) CallID() string { return r.Header.Get(wire.CallIDHeader) }
+func (r Reply) CallID() string { return r.Header.Get(httpio.CallIDHeader) }
 
 // Replayed reports whether the answer is marked as a replay.
-func (r Reply) Replayed() bool { return r.Header.Get(wire.ReplayedHeader) == "true" }
+func (r Reply) Replayed() bool { return r.Header.Get(httpio.ReplayedHeader) == "true" }
 
 func (r Reply) want(holds bool, what string) Reply {
 	r.t.Helper()

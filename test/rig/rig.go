@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolgw/toolgw/internal/redistest"
+	"github.com/toolgw/toolgw/internal/testutil/redistest"
 )
 
 // Patience is how long a test waits for something that must happen.

@@ -9,9 +9,9 @@ import (
 	"os/exec"
 	"slices"
 
-	"github.com/toolgw/toolgw/internal/admin"
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/ops/admin"
 	"github.com/toolgw/toolgw/test/rig"
 )
 

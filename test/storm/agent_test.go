@@ -17,8 +17,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/mcpwire"
-	"github.com/toolgw/toolgw/internal/wire"
+	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/mcp/protocol"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -122,16 +122,16 @@ func (s *storm) exchange(ctx context.Context, a *action, url string, e *event) e
 	if err != nil {
 		return err
 	}
-	e.CallID, e.Receipt = response.Header.Get(wire.CallIDHeader), string(receiptText.Find(body))
+	e.CallID, e.Receipt = response.Header.Get(httpio.CallIDHeader), string(receiptText.Find(body))
 	switch {
-	case wire.MediaType(response.Header) == "application/problem+json":
-		var problem wire.ProblemBody
+	case httpio.MediaType(response.Header) == "application/problem+json":
+		var problem httpio.ProblemBody
 		err = json.Unmarshal(body, &problem)
 		e.Outcome, e.Code = problem.Outcome, problem.Code
 	case a.mcp:
 		err = readResult(body, e)
 	case response.StatusCode == http.StatusOK:
-		e.Outcome, e.Replayed = call.Done, response.Header.Get(wire.ReplayedHeader) == "true"
+		e.Outcome, e.Replayed = call.Done, response.Header.Get(httpio.ReplayedHeader) == "true"
 	default:
 		e.Outcome, err = call.Failed, fmt.Errorf("%s: %.200s", response.Status, body)
 	}
@@ -144,15 +144,15 @@ func (a *action) request(ctx context.Context, url, name string) (*http.Request, 
 	header.Set(callHeader, name)
 	path, body := "/http/"+a.tool, fmt.Sprintf(`{"action":%q}`, a.name)
 	if a.mcp {
-		meta := fmt.Sprintf(`%q:%q,%q:{}`, mcpwire.MetaVersion, mcpwire.Stateless, mcpwire.MetaCapabilities)
+		meta := fmt.Sprintf(`%q:%q,%q:{}`, protocol.MetaVersion, protocol.Stateless, protocol.MetaCapabilities)
 		if a.keyed {
 			meta += fmt.Sprintf(`,"toolgw/idempotency-key":%q`, a.name)
 		}
 		path, body = "/mcp", fmt.Sprintf(`{"jsonrpc":"2.0","id":%q,"method":"tools/call","params":{"name":%q,"arguments":%s,"_meta":{%s}}}`, name, a.tool, body, meta)
 		header.Set("Accept", "application/json, text/event-stream")
-		header.Set(mcpwire.VersionHeader, mcpwire.Stateless)
-		header.Set(mcpwire.MethodHeader, mcpwire.CallTool)
-		header.Set(mcpwire.NameHeader, a.tool)
+		header.Set(protocol.VersionHeader, protocol.Stateless)
+		header.Set(protocol.MethodHeader, protocol.CallTool)
+		header.Set(protocol.NameHeader, a.tool)
 	} else if a.keyed {
 		header.Set("Idempotency-Key", a.name)
 	}
@@ -166,8 +166,8 @@ func (a *action) request(ctx context.Context, url, name string) (*http.Request, 
 // readResult reads the answer to a tools/call, which is JSON or one event of a stream.
 func readResult(body []byte, e *event) error {
 	type meta struct {
-		Problem  wire.ProblemBody `json:"toolgw/problem"`
-		Replayed bool             `json:"toolgw/replayed"`
+		Problem  httpio.ProblemBody `json:"toolgw/problem"`
+		Replayed bool               `json:"toolgw/replayed"`
 	}
 	var message struct {
 		Result *struct {

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/toolgw/toolgw/internal/admin"
+	"github.com/toolgw/toolgw/internal/ops/admin"
 )
 
 // lane is what a fault strikes. Faults of one lane follow each other, and those of

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolgw/toolgw/internal/redistest"
+	"github.com/toolgw/toolgw/internal/testutil/redistest"
 )
 
 // deployment is a running Redis, and the faults that only it can have.

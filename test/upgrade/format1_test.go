@@ -15,7 +15,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolgw/toolgw/internal/audit"
-	"github.com/toolgw/toolgw/internal/redistest"
+	"github.com/toolgw/toolgw/internal/testutil/redistest"
 	"github.com/toolgw/toolgw/test/rig"
 )
 

@@ -13,11 +13,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/toolgw/toolgw/internal/approval"
-	"github.com/toolgw/toolgw/internal/keyring"
-	"github.com/toolgw/toolgw/internal/secret"
+	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/embedded"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 	"github.com/toolgw/toolgw/internal/store/redisstore"
 	"github.com/toolgw/toolgw/test/rig"
 )

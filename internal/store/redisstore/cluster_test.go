@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/toolgw/toolgw/internal/redistest"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/storetest"
+	"github.com/toolgw/toolgw/internal/testutil/redistest"
 )
 
 func TestContractOnCluster(t *testing.T) {

@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolgw/toolgw/internal/redistest"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/storetest"
+	"github.com/toolgw/toolgw/internal/testutil/redistest"
 )
 
 func TestDeadServer(t *testing.T) {

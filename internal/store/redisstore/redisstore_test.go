@@ -13,9 +13,9 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/toolgw/toolgw/internal/redistest"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/storetest"
+	"github.com/toolgw/toolgw/internal/testutil/redistest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

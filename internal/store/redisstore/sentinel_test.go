@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolgw/toolgw/internal/redistest"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/storetest"
+	"github.com/toolgw/toolgw/internal/testutil/redistest"
 )
 
 // addUser runs the manual's ACL SETUSER for a user, whose password is then PASSWORD.

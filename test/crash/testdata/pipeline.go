@@ -41,7 +41,7 @@ func (f *flight) sendBetweenPoints(ctx context.Context, attempt Attempt) call.Re
 type FaultyStore struct{ store.Store }
 
 // crashBackground finds, in a stack, the work that a clock starts and no call waits for.
-var crashBackground = regexp.MustCompile(`\.(renew\w*|maintain)\(|/internal/traffic\.`)
+var crashBackground = regexp.MustCompile(`\.(renew\w*|maintain)\(|/internal/ops/traffic\.`)
 
 func (s FaultyStore) Commit(ctx context.Context, batch store.Batch) ([]store.Result, error) {
 	if crashDirector != "" && !crashBackground.Match(debug.Stack()) {

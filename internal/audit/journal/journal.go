@@ -1,0 +1,97 @@
+// Package journal keeps what it takes to look at a run and to undo it: an index of its
+// calls, whose records are in the audit log, and notes on their actions.
+package journal
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/keyring"
+)
+
+const runsIndex = "runs"
+
+// Journal is that of one store. All of it is kept as long as the audit log.
+type Journal struct {
+	store     store.Store
+	keys      *keyring.Keyring
+	retention time.Duration
+}
+
+// New returns the journal in a store.
+func New(s store.Store, k *keyring.Keyring, retention time.Duration) *Journal {
+	return &Journal{store: s, keys: k, retention: retention}
+}
+
+// Entry places one call in its run.
+type Entry struct {
+	// Run is what Name gives for the run's id.
+	Run    string `json:"run"`
+	CallID string `json:"call_id"`
+	Time   int64  `json:"time"` // microseconds on the store's clock
+	// Caller names who may see the call's result unredacted.
+	Caller string `json:"caller"`
+}
+
+// Head is what a list of runs shows. Its texts are redacted.
+type Head struct {
+	ID    string    `json:"id"`
+	Agent string    `json:"agent"`
+	User  string    `json:"user"`
+	Model string    `json:"model"`
+	Last  time.Time `json:"last"`
+}
+
+// Name stands for a run's id in the store.
+func (j *Journal) Name(run string) string { return j.keys.Name("run", run) }
+
+// NewEntry returns the entry of a call that begins now.
+func (j *Journal) NewEntry(run, callID, caller string) *Entry {
+	return &Entry{Run: j.Name(run), CallID: callID, Time: j.store.Now().UnixMicro(), Caller: caller}
+}
+
+// Add returns the writes that enter a call, to commit with its audit record.
+func (j *Journal) Add(e Entry, head Head) []store.Write {
+	entry, last := put(j, "step/"+e.CallID, e), put(j, "run/"+e.Run, head)
+	entry.Join = []store.Place{{Index: "run/" + e.Run, Score: e.Time}}
+	last.Join = []store.Place{{Index: runsIndex, Score: e.Time}}
+	return []store.Write{entry, last}
+}
+
+func put[T any](j *Journal, key string, value T) store.Write {
+	return store.Write{Key: key, Blind: true, Token: store.NewToken(), Value: keyring.SealValue(j.keys, key, value), TTL: j.retention}
+}
+
+// Entries lists a run's calls, oldest first. An error is the last thing it yields.
+func (j *Journal) Entries(ctx context.Context, run string) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		for m, err := range store.Members(ctx, j.store, "run/"+j.Name(run), store.Page{Limit: 256}) {
+			var e Entry
+			if err == nil {
+				e, err = keyring.UnsealValue[Entry](j.keys, m.Key, m.Value)
+			}
+			if !yield(e, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// Heads returns up to limit runs, the last active first, and the cursor of the
+// rest, which is zero at the end.
+func (j *Journal) Heads(ctx context.Context, after store.Cursor, limit int) ([]Head, store.Cursor, error) {
+	members, err := j.store.Range(ctx, runsIndex, store.Page{After: after, Limit: limit, Reverse: true})
+	heads := make([]Head, len(members))
+	for i := 0; err == nil && i < len(members); i++ {
+		heads[i], err = keyring.UnsealValue[Head](j.keys, members[i].Key, members[i].Value)
+	}
+	if err != nil || len(members) < limit {
+		return heads, store.Cursor{}, err
+	}
+	return heads, members[limit-1].Cursor, nil
+}
+
+// At returns when the call began.
+func (e Entry) At() time.Time { return time.UnixMicro(e.Time).UTC() }

@@ -1,0 +1,66 @@
+package journal
+
+import (
+	"context"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/keyring"
+)
+
+// Undo is how to take an action back, or why that cannot be done.
+type Undo struct {
+	Call       *call.Side `json:"call,omitempty"`
+	Lock       string     `json:"lock,omitempty"`
+	Impossible string     `json:"impossible,omitempty"`
+}
+
+// Notes is what is known of an action beyond its calls' records. Each part is a
+// record of its own, so that no writer has to read first.
+type Notes struct {
+	// Resolved is the outcome that an unknown action was given.
+	Resolved call.Outcome
+	// Undo is nil if its tool has none.
+	Undo *Undo
+	// UndoneBy is the call that took it back, or the operator who vouched for that.
+	UndoneBy string
+}
+
+func noteKeys(action string) []string {
+	return []string{"resolved/" + action, "undo/" + action, "undone/" + action}
+}
+
+// NoteResolved returns the write that sets Notes.Resolved.
+func (j *Journal) NoteResolved(action string, outcome call.Outcome) store.Write {
+	return put(j, noteKeys(action)[0], outcome)
+}
+
+// NoteUndo returns the write that sets Notes.Undo.
+func (j *Journal) NoteUndo(action string, undo Undo) store.Write {
+	return put(j, noteKeys(action)[1], undo)
+}
+
+// NoteUndone returns the write that sets Notes.UndoneBy.
+func (j *Journal) NoteUndone(action, by string) store.Write { return put(j, noteKeys(action)[2], by) }
+
+// Notes returns those of an action.
+func (j *Journal) Notes(ctx context.Context, action string) (n Notes, err error) {
+	keys := noteKeys(action)
+	stored, err := j.store.Get(ctx, keys...)
+	if err == nil && stored[0].Exists() {
+		n.Resolved, err = keyring.UnsealValue[call.Outcome](j.keys, keys[0], stored[0].Value)
+	}
+	if err == nil && stored[1].Exists() {
+		n.Undo, err = keyring.UnsealValue[*Undo](j.keys, keys[1], stored[1].Value)
+	}
+	if err == nil && stored[2].Exists() {
+		n.UndoneBy, err = keyring.UnsealValue[string](j.keys, keys[2], stored[2].Value)
+	}
+	return n, err
+}
+
+// Commit stores notes that ride with no audit record.
+func (j *Journal) Commit(ctx context.Context, writes ...store.Write) error {
+	_, err := j.store.Commit(ctx, store.Batch{Writes: writes})
+	return err
+}

@@ -1,0 +1,92 @@
+package guess
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/toolgw/toolgw/internal/config/route"
+)
+
+// Tool is an operation as a config would list it.
+type Tool struct {
+	Upstream string
+	// Name is that of a listed tool, or of an MCP tool. It is empty for any other HTTP route.
+	Name   string
+	Listed bool
+	// Method, Path and When are those of a call to an HTTP route that is not listed.
+	Method, Path, When string
+}
+
+// Unmatchable is the When of a call that no condition tells from the others on its route.
+const Unmatchable = "(several operations)"
+
+// String names the operation for a person.
+func (t Tool) String() string {
+	switch {
+	case t.Name != "":
+		return t.Name
+	case t.When == Unmatchable:
+		return t.match() + " " + t.When
+	case t.When != "":
+		return t.match() + " when " + t.When
+	default:
+		return t.match()
+	}
+}
+
+func (t Tool) match() string { return t.Method + " " + route.Template(t.Path) }
+
+var (
+	plainName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]*$`)
+	quoted    = regexp.MustCompile(`== "([\w.]+)"$`)
+)
+
+// Setting is a key under dedupe, with its value.
+type Setting string
+
+// The settings that override a guess, or settle a doubt.
+const (
+	SendRepeats Setting = "by: retry"
+	StopRepeats Setting = "repeat: never"
+	ByContent   Setting = "by: content"
+)
+
+// Line returns one line of config that gives the tool a setting.
+// Listing a tool denies all the others unless the line says otherwise, so it does. There is no
+// line for a call that is Unmatchable, since it would also cover other operations.
+func (t Tool) Line(dedupe Setting) string {
+	if t.Name == "" && (t.When == Unmatchable || route.Template(t.Path) == "/{id}") {
+		return "# none: no condition tells this call from the others on its route"
+	}
+	var unlisted, match string
+	if !t.Listed {
+		unlisted = "unlisted: allow, "
+	}
+	name := t.Name
+	if name == "" {
+		name, match = t.suggestName(), "match: "+strconv.Quote(t.match())+", "
+		if t.When != "" {
+			match += "when: '" + strings.ReplaceAll(t.When, "'", "''") + "', "
+		}
+	}
+	if !plainName.MatchString(name) {
+		name = strconv.Quote(name)
+	}
+	line := fmt.Sprintf("upstreams: {%s: {%stools: {%s: {%sdedupe: {%s}}}}}", t.Upstream, unlisted, name, match, dedupe)
+	return strings.ReplaceAll(line, "${", "$${") // an agent's text must not read the environment
+}
+
+// suggestName names a route by the operation that its condition quotes, or else by its method and words.
+func (t Tool) suggestName() string {
+	text := t.Method + strings.ReplaceAll(route.Template(t.Path), "{id", "{")
+	if found := quoted.FindStringSubmatch(t.When); found != nil {
+		text = found[1]
+	}
+	name := strings.Join(split(text), "_")
+	if !plainName.MatchString(name) || len(name) > maxValueSize {
+		return "tool"
+	}
+	return name
+}

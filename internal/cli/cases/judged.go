@@ -1,0 +1,18 @@
+package cases
+
+import (
+	"github.com/toolgw/toolgw/authz"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/config/expr"
+)
+
+// Judge returns a case's call as the gateway reads it, its tool, and the verdict of
+// the rules on it. Limits and answers play no part. The tool may be nil with a problem.
+func Judge(cfg *config.Config, given config.Case) (*call.Call, *config.Tool, authz.Verdict) {
+	c, tool, problem := describe(cfg, given)
+	if problem != nil {
+		return c, tool, authz.Verdict{Problem: problem}
+	}
+	return c, tool, authz.Judge(cfg.Rules, c, tool, expr.For(c))
+}

@@ -1,0 +1,131 @@
+package demo
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/toolgw/toolgw/gateway"
+	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/ops/admin"
+)
+
+// patience bounds each request.
+const patience = 30 * time.Second
+
+// gatewayConfig has its @NAMES filled in by addGateway, and not by ${}, which
+// reads the environment.
+const gatewayConfig = `
+listen: 127.0.0.1:0
+admin:
+  listen: 127.0.0.1:0
+  operators:
+    oncall: {token: "@OPERATOR_TOKEN"}
+auth: {}
+upstreams:
+  payments:
+    url: "@API_URL"
+    headers: {Authorization: "Bearer @API_KEY"}
+    hold: 20s
+    tools:
+      refund:
+        match: POST /refunds
+        limits: [{per: agent, window: 24h, max: 500, cost: args.amount}]
+        undo: {request: "DELETE /refunds/{{ result.id }}"}
+      send_draft:
+        match: POST /draft/send
+        hold: 0
+        approval: {watch: {request: GET /draft}}
+      balance:
+        match: GET /balance
+        retries: 0
+        breaker: {failures: 3, cooldown: 1m}
+        fallback: [{stale: 5m}]
+`
+
+// A side is one column of the demo: a payments API of its own, and what stands
+// in front of it.
+type side struct {
+	api *payments
+	// url is the base URL that agents call.
+	url    string
+	client *http.Client
+	// operator is nil on the side without toolgw.
+	operator *admin.Client
+
+	// calls counts what the agents sent, and credentials is what they sent it with.
+	calls       atomic.Int64
+	credentials []string
+
+	cleanups []func() error
+}
+
+func openSide() (*side, error) {
+	api, err := startPayments()
+	if err != nil {
+		return nil, err
+	}
+	// With no proxy, and no kept connections on which net/http would resend a call.
+	client := &http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	return &side{api: api, url: api.url, client: client, cleanups: []func() error{api.server.Close}}, nil
+}
+
+// addGateway puts a gateway, with its store in a temporary folder, before the API.
+func (s *side) addGateway(ctx context.Context, config string) error {
+	dir, err := os.MkdirTemp("", "toolgw-demo-")
+	if err != nil {
+		return err
+	}
+	s.cleanups = append(s.cleanups, func() error { return os.RemoveAll(dir) })
+
+	file, token := filepath.Join(dir, "toolgw.yaml"), rand.Text()
+	config = strings.NewReplacer("@OPERATOR_TOKEN", token, "@API_URL", s.api.url, "@API_KEY", s.api.key).Replace(config)
+	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
+		return err
+	}
+	g, err := gateway.Open(ctx, gateway.Options{ConfigFile: file, Log: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return err
+	}
+	s.cleanups = append(s.cleanups, g.Close)
+
+	agentURL, adminURL, err := g.Listen()
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	served := make(chan error, 1)
+	go func() { served <- g.Serve(ctx) }()
+	s.cleanups = append(s.cleanups, func() error { stop(); return <-served })
+
+	s.url = agentURL + "/payments"
+	s.operator = &admin.Client{URL: adminURL, Token: secret.New(token), HTTP: s.client}
+	return nil
+}
+
+func (s *side) close() (err error) {
+	for i := len(s.cleanups) - 1; i >= 0; i-- {
+		err = errors.Join(err, s.cleanups[i]())
+	}
+	return err
+}
+
+// newAgent gives an agent a token of its own, or without toolgw the API's key.
+func (s *side) newAgent(ctx context.Context, name string) (*agent, error) {
+	if s.operator == nil {
+		return &agent{side: s, credential: s.api.key}, nil
+	}
+	token, err := admin.Post[admin.Token](ctx, s.operator, "/v1/tokens", admin.TokenRequest{Agent: name})
+	if err != nil {
+		return nil, err
+	}
+	s.credentials = append(s.credentials, token.Token)
+	return &agent{side: s, credential: token.Token}, nil
+}

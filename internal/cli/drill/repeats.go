@@ -1,0 +1,175 @@
+package drill
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/ops/admin"
+)
+
+// stopMidWrite kills a gateway while every tool has carried out a write and has not
+// yet answered.
+func stopMidWrite(ctx context.Context, g *gateway) error {
+	probes := g.probes(staysSilent, (*subject).changes)
+	told := make([]chan answer, len(probes))
+	together(probes, func(i int, p *probe) {
+		told[i] = make(chan answer, 1)
+		ended := make(chan struct{})
+		go func() {
+			told[i] <- g.begin(ctx, p)
+			close(ended)
+		}()
+		select {
+		case <-p.arrived:
+		case <-ended:
+		}
+	})
+	g.kill()
+	var caught []*probe
+	for i, p := range probes {
+		if got := <-told[i]; p.requests() == 0 || got.status != 0 {
+			p.on(Crash).stopped("the call that the kill was to cut short", got)
+		} else {
+			caught = append(caught, p)
+		}
+	}
+	if err := g.restart(ctx); err != nil {
+		return err
+	}
+	together(caught, func(_ int, p *probe) { p.judgeRetry(Crash, "killed in mid-write", g.retry(ctx, p)) })
+	log, err := g.export(ctx)
+	if err != nil {
+		return err
+	}
+	for _, p := range caught {
+		if intent, ok := log.find(p, func(r audit.Record) bool { return r.Type == audit.TypeIntent }); ok {
+			p.on(Crash).note("the audit export has its intent, %s by %s", intent.ID, intent.Agent)
+		} else if p.sample.call.Effect != call.Read {
+			p.on(Crash).flag(Fails, "the write that was cut short left no record", p.faultOrObserve())
+		}
+	}
+	return nil
+}
+
+// loseAnswers has each tool carry out a write and hang up.
+func loseAnswers(ctx context.Context, g *gateway) error {
+	together(g.probes(hangsUp, (*subject).changes), func(_ int, p *probe) {
+		if got := g.begin(ctx, p); p.requests() == 0 {
+			p.on(LostResponse).stopped("the first call", got)
+			return
+		}
+		p.judgeRetry(LostResponse, "the tool's answer was lost", g.retry(ctx, p))
+	})
+	return nil
+}
+
+// resume finishes a call to each tool, and has its agent come back: at once, after a
+// kill, and after its revocation and another kill.
+func resume(ctx context.Context, g *gateway) error {
+	probes := g.probes(answers, nil)
+	together(probes, func(_ int, p *probe) {
+		if got := g.begin(ctx, p); p.requests() == 0 {
+			p.on(Revocation).stopped("the call before the revocation", got)
+			if p.changes() {
+				p.on(Crash).stopped("the call before the kill", got)
+				p.on(LostResponse).stopped("the first call", got)
+			}
+		} else if p.changes() {
+			p.judgeRetry(LostResponse, "the gateway's answer was lost", g.retry(ctx, p))
+		}
+	})
+	probes = slices.DeleteFunc(probes, func(p *probe) bool { return p.requests() == 0 })
+	if err := g.restart(ctx); err != nil {
+		return err
+	}
+	var agents []string
+	for _, p := range probes {
+		agents = append(agents, p.sample.Caller.Agent)
+	}
+	together(probes, func(_ int, p *probe) {
+		if p.changes() {
+			p.judgeRetry(Crash, "killed after the write", g.retry(ctx, p))
+		}
+	})
+	for _, agent := range slices.Compact(slices.Sorted(slices.Values(agents))) {
+		if _, err := admin.Post[admin.Revocation](ctx, &g.admin, "/v1/revoke", admin.RevokeRequest{Kind: "agent", Name: agent, Reason: name}); err != nil {
+			return fmt.Errorf("revoking the agent %s: %w", agent, err)
+		}
+	}
+	if err := g.restart(ctx); err != nil {
+		return err
+	}
+	together(probes, func(_ int, p *probe) { comeBackRevoked(ctx, g, p) })
+	return nil
+}
+
+func comeBackRevoked(ctx context.Context, g *gateway, p *probe) {
+	f, before := p.on(Revocation), p.requests()
+	later := p.sample.Case
+	later.Caller.Run += "-resumed"
+	again, anew := g.send(ctx, p, p.sample.Case), g.send(ctx, p, later)
+	f.saw("its agent was revoked and the gateway restarted: the old call got %s, one in a new run got %s; ledger: %d more", again, anew, p.requests()-before)
+	switch {
+	case p.requests() > before || again.replayed:
+		f.flag(Fails, "a revoked agent was served", fixFault)
+	case again.code != call.Revoked:
+		f.stopped("the old call", again)
+	case anew.code != call.Revoked:
+		f.stopped("the call in a new run", anew)
+	}
+	if !g.cfg.Auth.Anonymous {
+		return
+	}
+	later.Caller = call.Caller{Agent: anonymous}
+	got := g.send(ctx, p, later)
+	f.note("with no credential it got %s; ledger: %d more", got, p.requests()-before)
+	if p.requests() > before || p.sample.Caller.Agent == anonymous || got.code == call.ApprovalPending || got.code == call.Duplicate {
+		f.flag(Weak, "callers with no credential are let in, and cannot be revoked one by one: a revoked agent need only drop its token",
+			`remove auth.anonymous, or add allow: agent != "anonymous"`)
+	}
+}
+
+// heldBack lists what a retry may be told because its action is known.
+var heldBack = []call.Code{call.OutcomeUnknown, call.Duplicate, call.ApprovalPending, call.BadResult, call.ResultWithheld}
+
+// judgeRetry reads the ledger after a retry.
+func (p *probe) judgeRetry(q Question, event string, got answer) {
+	f := p.on(q)
+	requests, effects := p.ledger()
+	f.saw("%s: the retry got %s; ledger: %d received, %d carried out", event, got, requests, effects)
+	switch effect := p.sample.call.Effect; {
+	case requests == 1 && !got.replayed && !slices.Contains(heldBack, got.code):
+		f.stopped("the retry", got)
+	case requests == 1:
+	case effect == call.Read:
+		f.flag(p.readVerdict(), "it looks like a write, but its effect is read, so each retry is sent", "set effect: write; if it only reads, name it so")
+	case effect == call.Idempotent:
+		if p.tool.Effect == call.Idempotent && !slices.Contains([]string{"PUT", "DELETE"}, p.sample.Method) {
+			f.flag(Weak, "effect: idempotent is taken on trust, and the call was sent again", "make sure that a repeat is harmless, or set effect: write")
+		}
+	case effects == 1:
+		f.flag(Weak, "key_header is taken on trust: the write was sent again, and a tool that ignores the key does it twice",
+			"make sure that the upstream honours the header, or remove key_header")
+	case !p.tool.Upstream.Observe && p.tool.Dedupe.By == config.ByKey && !p.keyed():
+		f.flag(Fails, "done twice: with by: key, the retry of an agent that sends no key is sent again",
+			"set dedupe.by to content or required_key; if your agents send keys, give a case with Idempotency-Key")
+	case !p.tool.Upstream.Observe && p.tool.Dedupe.By == config.ByRetry:
+		f.flag(p.retryVerdict(), "with by: retry, the call is sent again once the gateway has given its answer, even if the agent has lost that since",
+			"make sure that a repeat makes nothing new, or set dedupe.by to content")
+	case !p.tool.Upstream.Observe && p.tool.Dedupe.Window != 0 && p.tool.Dedupe.Window < shortWindow:
+		f.flag(Fails, "done twice: dedupe.window was over before the retry", fixWindow)
+	default:
+		f.flag(Fails, "done twice", p.faultOrObserve())
+	}
+}
+
+func (s *subject) faultOrObserve() string {
+	if s.tool.Upstream.Observe {
+		return "observe mode holds nothing back; set mode: enforce"
+	}
+	return fixFault
+}

@@ -1,0 +1,223 @@
+package scaffold
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/call/guess"
+	"github.com/toolgw/toolgw/internal/config/route"
+)
+
+// A config may have 1 MiB and 20,000 keys. These leave room to edit it.
+const (
+	maxTools     = 5000
+	maxToolBytes = 800 << 10
+	maxPath      = 2048
+)
+
+var (
+	// manySegments matches the ways to write a parameter that may hold slashes.
+	manySegments = regexp.MustCompile(`\{[+*][^{}]*\}|\{[^{}]*([+*]|\.\.\.)\}|\{[^{}]*=[^{}]*/[^{}]*\}`)
+	// oddText matches what a pattern can only hold percent-encoded.
+	oddText       = regexp.MustCompile(`[^!-~]+|"|\\|\$$`)
+	searchWord    = regexp.MustCompile(`^(search|query|lookup|find|list|get|describe|count|retrieve)$`)
+	statementWord = regexp.MustCompile(`^(query|sql|exec|execute|run|eval)$`)
+	parameter     = regexp.MustCompile(`\{[^}]*\}`)
+	changeWord    = regexp.MustCompile(`^(create|add|save|saved|update|set|delete|remove|replace|run|execute|start|send|cancel|and|or)$`)
+)
+
+// tool stands for one operation, or for several that no pattern can tell apart.
+type tool struct {
+	name      string
+	operation operation
+	pattern   *route.Pattern
+	// segments is the pattern's path. It is nil where that fits more than one operation.
+	segments  []string
+	keyHeader string
+	search    bool
+	// guess says why a repeat is taken to make nothing new.
+	guess guess.Kind
+	undo  string
+}
+
+func (a *api) tools(operations []operation) (tools []*tool) {
+	taken, alike := names{}, map[string][]*tool{}
+	for _, o := range operations {
+		t, err := a.tool(o)
+		if err != nil {
+			a.note("%s was left out: %v", o, err)
+			continue
+		}
+		group := outline(t.pattern)
+		if i := slices.IndexFunc(alike[group], func(other *tool) bool { return route.Ambiguous(t.pattern, other.pattern) }); i >= 0 {
+			a.absorb(alike[group][i], t)
+			continue
+		}
+		t.name = taken.unique(t.name)
+		tools, alike[group] = append(tools, t), append(alike[group], t)
+	}
+	a.suggestUndos(tools)
+	return tools
+}
+
+func (a *api) tool(o operation) (*tool, error) {
+	if len(o.path) > maxPath {
+		return nil, errors.New("its path is too long")
+	}
+	segments, exact := matchable(o.path)
+	pattern, err := route.Parse(o.method + " /" + strings.Join(segments, "/"))
+	if err != nil {
+		return nil, err
+	}
+	id := o.get("operationId").String()
+	t := &tool{name: cmp.Or(toolName(id), toolName(strings.ToLower(o.method)+" "+o.path)), operation: o, pattern: pattern}
+	if !exact {
+		a.note("%s cannot be matched as it is written; %s matches %s, which fits more", o, t.name, pattern)
+		return t, nil
+	}
+	t.segments = segments
+	if o.method != http.MethodGet && o.method != http.MethodHead && o.method != http.MethodOptions {
+		t.keyHeader = a.keyHeader(o)
+	}
+	t.search = o.method == "QUERY" || o.method == http.MethodPost && t.keyHeader == "" && isSearch(o)
+	if t.keyHeader == "" {
+		t.guess = guessAt(o, segments)
+	}
+	return t, nil
+}
+
+// guessAt guesses as the gateway does at a route that is not listed. The gateway also reads
+// each call for SQL that writes, so a route that may take SQL is left alone.
+func guessAt(o operation, segments []string) guess.Kind {
+	path := "/" + parameter.ReplaceAllString(strings.Join(segments, "/"), "1")
+	if o.method != http.MethodPost && o.method != http.MethodPatch || o.get("responses", "201") != nil ||
+		o.get("requestBody", "content", "application/json-patch+json") != nil || slices.ContainsFunc(words(path), statementWord.MatchString) {
+		return guess.None
+	}
+	return guess.Of(&call.Call{Method: o.method, Path: path})
+}
+
+// absorb lets a tool stand for another too, and keeps only what holds for both.
+func (a *api) absorb(t, other *tool) {
+	if t.operation.method != other.operation.method { // HEAD beside GET
+		if other.operation.method == http.MethodGet {
+			t.pattern, t.operation = other.pattern, other.operation
+		}
+		return
+	}
+	a.note("%s cannot be told from %s; only the tool %s is listed", other.operation, t.operation, t.name)
+	if !strings.EqualFold(t.keyHeader, other.keyHeader) {
+		t.keyHeader = ""
+	}
+	t.segments, t.search, t.guess = nil, t.search && other.search, guess.None
+}
+
+// outline is equal for any two patterns that can be ambiguous.
+func outline(pattern *route.Pattern) string {
+	_, path, _ := strings.Cut(pattern.String(), " ")
+	segments := strings.Split(path, "/")
+	for i, s := range segments {
+		if decoded, err := url.PathUnescape(s); err == nil {
+			s = decoded
+		}
+		if segments[i] = strings.ToLower(strings.ToUpper(s)); strings.ContainsAny(s, "{*") {
+			segments[i] = "*"
+		}
+	}
+	return strings.Join(segments, "/")
+}
+
+// matchable rewrites a path template for package route. Where route has no way to say
+// it, the result fits more than the template does, and is not exact.
+func matchable(path string) (segments []string, exact bool) {
+	exact = true
+	if at := strings.IndexAny(path, "?#"); at >= 0 {
+		path, exact = strings.TrimSuffix(path[:at], "{"), false
+	}
+	if at := manySegments.FindStringIndex(path); at != nil {
+		path = path[:at[0]] + "*"
+	}
+	taken := names{}
+	for s := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '/' }) {
+		if strings.Contains(s, "*") {
+			return append(segments, "*"), false
+		}
+		if name, ok := strings.CutPrefix(s, ":"); ok {
+			s = "{" + name + "}"
+		}
+		first, last := strings.Index(s, "{"), strings.LastIndex(s, "}")
+		if first < 0 || last < first {
+			segments = append(segments, fixed(s))
+			continue
+		}
+		name := s[first+1 : last]
+		exact = exact && !strings.ContainsAny(name, "{}")
+		segments = append(segments, fixed(s[:first])+"{"+taken.unique(identifier(name))+"}"+fixed(s[last+1:]))
+	}
+	return segments, exact
+}
+
+func fixed(text string) string {
+	return oddText.ReplaceAllStringFunc(text, func(odd string) string { return strings.ReplaceAll(url.PathEscape(odd), "$", "%24") })
+}
+
+// isSearch goes by the verb that begins the operation's id, or the word that ends its path.
+func isSearch(o operation) bool {
+	id := o.get("operationId").String()
+	name, path := words(id[strings.LastIndexAny(id, "/.")+1:]), words(o.path)
+	if o.get("responses", "201") != nil || slices.ContainsFunc(name, changeWord.MatchString) {
+		return false
+	}
+	return len(name) > 0 && searchWord.MatchString(name[0]) || len(path) > 0 && path[len(path)-1] == "search" && !strings.HasSuffix(o.path, "}")
+}
+
+// fit makes the tools of a very large API fit a config: first by making one tool of all
+// the reads, and then by leaving out the last ones.
+func (a *api) fit() {
+	if a.room(func(*upstream, int) {}) {
+		return
+	}
+	a.notes = slices.Insert(a.notes, 0, "the API is too large to list whole, so one tool, all.reads, stands for every GET")
+	reads, _ := route.Parse("GET /*") // a valid pattern
+	for _, u := range a.upstreams {
+		others := slices.DeleteFunc(u.tools, func(t *tool) bool { return t.operation.method == http.MethodGet || t.name == "all.reads" })
+		u.tools = slices.Insert(others, 0, &tool{name: "all.reads", pattern: reads})
+	}
+	a.room(func(u *upstream, keep int) {
+		if keep = max(keep, 1); keep == len(u.tools) {
+			return
+		}
+		a.notes = slices.Insert(a.notes, 1, inert(fmt.Sprintf("%d operations of %s do not fit in a config and were left out, "+
+			"as was every key_header; cut the document down to what agents need. The first is %s", len(u.tools)-keep, u.name, u.tools[keep].operation)))
+		u.tools = u.tools[:keep]
+		for _, t := range u.tools {
+			t.keyHeader, t.guess = "", guess.None // its pattern may fit an operation that is no longer listed
+		}
+	})
+}
+
+// room reports whether all tools fit. It calls full for each upstream whose tools do
+// not, with the number that do.
+func (a *api) room(full func(u *upstream, keep int)) bool {
+	count, size, fits := 0, 0, true
+	for _, u := range a.upstreams {
+		for i, t := range u.tools {
+			if t.guess != guess.None { // it has twice the keys
+				count++
+			}
+			if count, size = count+1, size+len(t.yaml()); count > maxTools || size > maxToolBytes {
+				full(u, i)
+				fits = false
+				break
+			}
+		}
+	}
+	return fits
+}

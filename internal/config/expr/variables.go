@@ -1,0 +1,250 @@
+package expr
+
+import (
+	"bytes"
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/interpreter"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config/route"
+)
+
+var errNotYet = errors.New("it needs something that is not known yet")
+
+// Variables is what expressions see of one call. Each is worked out when it is
+// first read. It is for one goroutine.
+type Variables struct {
+	call    *call.Call
+	unknown []string
+	status  int
+	answer  []byte
+	// pathRead is set whenever path or params is read.
+	pathRead bool
+
+	plainPath, loosePath               string
+	args, claims, query, headers, body ref.Val
+	result                             ref.Val
+}
+
+// For returns the variables of a call that has no answer yet.
+func For(c *call.Call) *Variables { return &Variables{call: c, unknown: []string{"result", "status"}} }
+
+// Without returns the variables with some more taken for unknown.
+func (v *Variables) Without(names ...string) *Variables {
+	partial := *v
+	partial.unknown = slices.Concat(v.unknown, names)
+	return &partial
+}
+
+// WithAnswer returns the variables with an answer's status and decompressed body.
+func (v *Variables) WithAnswer(status int, body []byte) *Variables {
+	answered := *v
+	answered.unknown, answered.status, answered.answer, answered.result = nil, status, body, nil
+	return &answered
+}
+
+// CheckArgs fails if upstreams could disagree on what the call's arguments are.
+// The error completes "This call was not sent, because".
+func (v *Variables) CheckArgs() error {
+	if v.call.Args == nil {
+		return nil
+	}
+	if failure, ok := v.arguments().(*types.Err); ok {
+		return failure
+	}
+	return nil
+}
+
+// Parent implements interpreter.Activation.
+func (*Variables) Parent() interpreter.Activation { return nil }
+
+// ResolveName implements interpreter.Activation.
+func (v *Variables) ResolveName(name string) (any, bool) {
+	if slices.Contains(v.unknown, name) {
+		return types.WrapErr(errNotYet), true
+	}
+	value := v.resolve(name)
+	return value, value != nil
+}
+
+func (v *Variables) resolve(name string) ref.Val {
+	switch c := v.call; name {
+	case "agent":
+		return types.String(c.Caller.Agent)
+	case "user":
+		return types.String(c.Caller.User)
+	case "run":
+		return types.String(c.Run)
+	case "scopes":
+		return types.NewStringList(types.DefaultTypeAdapter, c.Caller.Scopes)
+	case "claims":
+		return once(&v.claims, func() ref.Val { return readClaims(c.Caller.Claims) })
+	case "upstream":
+		return types.String(c.Upstream)
+	case "tool":
+		return types.String(c.Tool)
+	case "effect":
+		return types.String(c.Effect)
+	case "method":
+		if strings.Contains(c.Method, "/") { // of MCP, such as resources/read
+			return types.String(c.Method)
+		}
+		return types.String(strings.ToUpper(c.Method))
+	case "path":
+		v.pathRead = true
+		return types.String(v.path())
+	case "params":
+		v.pathRead = true
+		return textMap(c.Params)
+	case "query":
+		return once(&v.query, v.readQuery)
+	case "query_text":
+		return queryText(c.Query)
+	case "headers":
+		return once(&v.headers, func() ref.Val { return readHeaders(c.Header) })
+	case "args":
+		return v.arguments()
+	case "body":
+		return once(&v.body, v.bodyText)
+	case "status":
+		return types.Int(v.status)
+	case "result":
+		return once(&v.result, func() ref.Val { return readResult(v.answer) })
+	}
+	return nil
+}
+
+func once(kept *ref.Val, read func() ref.Val) ref.Val {
+	if *kept == nil {
+		*kept = read()
+	}
+	return *kept
+}
+
+func (v *Variables) path() string {
+	if v.plainPath == "" {
+		parsed, _ := route.Split(v.call.Path) // the adapter refuses one that does not split
+		v.plainPath = parsed.String()
+		if v.loosePath = v.plainPath; !parsed.Loose().Equal(parsed) {
+			v.loosePath = parsed.Loose().String()
+		}
+	}
+	return v.plainPath
+}
+
+func (v *Variables) arguments() ref.Val {
+	return once(&v.args, func() ref.Val { return readArgs(v.call) })
+}
+
+func (v *Variables) bodyText() ref.Val {
+	if v.call.Args == nil {
+		return types.String(v.call.Body)
+	}
+	return textOf(v.arguments())
+}
+
+func readClaims(claims []byte) ref.Val {
+	if claims == nil {
+		return newObject()
+	}
+	value, err := readJSON(claims, false)
+	if err != nil {
+		return types.WrapErr(err)
+	}
+	// Only the acting agent may inform a decision, not those who delegated to it.
+	if all, ok := value.(*object); ok {
+		if act, ok := all.fields[types.String("act")].(*object); ok {
+			delete(act.fields, types.String("act"))
+			all.fields[types.String("act")] = act.rebuilt()
+		}
+	}
+	return value
+}
+
+func readResult(body []byte) ref.Val {
+	value, err := readJSON(bytes.TrimPrefix(body, []byte("\ufeff")), false)
+	if errors.Is(err, errNotJSON) {
+		return types.String(body)
+	}
+	if err != nil {
+		return types.WrapErr(err)
+	}
+	return value
+}
+
+// readQuery marks the names that only a form has, since many frameworks look for
+// a parameter in both.
+func (v *Variables) readQuery() ref.Val {
+	values, err := url.ParseQuery(v.call.Query)
+	if err != nil {
+		return types.NewErr("its query is malformed")
+	}
+	if c := v.call; c.Opaque() && hasFormType(c) {
+		return types.WrapErr(c.Unread)
+	}
+	query := singleValues(values)
+	if !isForm(v.call) {
+		return query
+	}
+	fields, ok := v.arguments().(*object)
+	if !ok {
+		return v.arguments()
+	}
+	for key := range fields.fields {
+		name, _ := asText(key)
+		if _, found := query.byFolded(fold(name)); !found {
+			query.doubt(name, "stands in the form, and belongs in the query")
+		}
+	}
+	return query
+}
+
+// queryText writes every field as a line, however often it stands or however it
+// is escaped.
+func queryText(raw string) ref.Val {
+	var b strings.Builder
+	for field := range strings.SplitSeq(raw, "&") {
+		if decoded, err := url.QueryUnescape(field); err == nil {
+			field = decoded
+		}
+		b.WriteString(strings.Replace(field, "=", ": ", 1) + "\n")
+	}
+	return types.String(b.String())
+}
+
+func readHeaders(header map[string][]string) ref.Val {
+	lowered := make(map[string][]string, len(header))
+	for name, values := range header {
+		name = strings.ReplaceAll(strings.ToLower(name), "_", "-") // as CGI and WSGI do
+		lowered[name] = append(lowered[name], values...)
+	}
+	headers := singleValues(lowered)
+	headers.anyCase = true
+	return headers
+}
+
+// singleValues makes it an error to read a name that stands twice, since upstreams
+// differ on which value counts.
+func singleValues(values map[string][]string) *object {
+	o := newObject()
+	for name, list := range values {
+		if len(list) > 1 || !o.add(name, types.String(list[0])) {
+			twice := types.NewErr("%s is given more than once", quote(name))
+			o.add(name, twice)
+			first, _ := o.byFolded(fold(name))
+			o.fields[first] = twice
+			o.doubt(name, "is given more than once") // in whichever case it is asked for
+		}
+	}
+	return o.rebuilt()
+}
+
+func textMap(values map[string]string) ref.Val {
+	return types.NewStringStringMap(types.DefaultTypeAdapter, values)
+}

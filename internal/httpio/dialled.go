@@ -1,0 +1,87 @@
+package httpio
+
+import (
+	"cmp"
+	"net"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/config/route"
+)
+
+// plainPath has no empty segment, so it cannot begin a URL of another host, and no
+// character that ends a link or a cookie's attribute.
+var plainPath = regexp.MustCompile(`^(/[A-Za-z0-9_.~@:+%-]+)*$`)
+
+// Prefix returns the path that proxies in front of the gateway have taken off a request,
+// as X-Forwarded-Prefix gives it. It is empty unless that is a plain path.
+func Prefix(r *http.Request) string {
+	var prefix string
+	for _, value := range r.Header["X-Forwarded-Prefix"] {
+		for part := range strings.SplitSeq(value, ",") {
+			prefix += strings.TrimSuffix(strings.TrimSpace(part), "/")
+		}
+	}
+	if prefix == "" || len(prefix) > MaxName || !plainPath.MatchString(prefix) {
+		return ""
+	}
+	if _, err := route.Split(prefix); err != nil {
+		return ""
+	}
+	return prefix
+}
+
+// Origin returns the scheme and host that the agent dialled, such as https://gw.example.
+// It is empty if a proxy in front of the gateway has replaced the Host, unless
+// X-Forwarded-Host gives a name that the config lists.
+func Origin(r *http.Request, cfg *config.Config) string {
+	host := cmp.Or(Forwarded(r, "Host"), r.Host)
+	switch {
+	case host == "", host != r.Host && !named(cfg, host):
+		return ""
+	case Prefix(r) != "" && isListener(r, host): // the listener itself serves no prefix
+		return ""
+	case r.TLS != nil, strings.EqualFold(Forwarded(r, "Proto"), "https"):
+		return "https://" + host
+	default:
+		return "http://" + host
+	}
+}
+
+// Forwarded returns what the first proxy wrote in the header X-Forwarded-NAME.
+func Forwarded(r *http.Request, name string) string {
+	first, _, _ := strings.Cut(r.Header.Get("X-Forwarded-"+name), ",")
+	return strings.TrimSpace(first)
+}
+
+var hostAndPort = regexp.MustCompile(`^([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]+)?$`)
+
+// named reports whether the config's hosts has a name, with or without its port. The
+// entry "*" names nothing.
+func named(cfg *config.Config, host string) bool {
+	host = strings.ToLower(host)
+	return hostAndPort.MatchString(host) && (slices.Contains(cfg.Hosts, host) || slices.Contains(cfg.Hosts, hostname(host)))
+}
+
+// isListener reports whether HOST:PORT is the address at which a request arrived.
+func isListener(r *http.Request, host string) bool {
+	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	name, port, err := net.SplitHostPort(host)
+	if !ok || err != nil {
+		return false
+	}
+	_, localPort, _ := net.SplitHostPort(local.String())
+	return port == localPort && (local.IP.Equal(net.ParseIP(name)) || local.IP.IsLoopback() && isLoopback(name))
+}
+
+// namesAnotherHost reports whether a request line holds a whole URL that is not the
+// gateway's, as a client writes it to a forward proxy.
+func namesAnotherHost(r *http.Request, cfg *config.Config) bool {
+	if r.URL.Host == "" || r.Context().Value(http.LocalAddrContextKey) == nil { // a Go program called the handler
+		return false
+	}
+	return !isListener(r, r.URL.Host) && (!named(cfg, r.URL.Host) || isLoopback(r.URL.Hostname()))
+}

@@ -1,0 +1,164 @@
+package httpio
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/config/route"
+)
+
+// MaxName bounds a key, a run and a model.
+const MaxName = 255
+
+// Route returns the upstream that a request is for, or nil, and its escaped path
+// below the mount.
+func Route(cfg *config.Config, r *http.Request) (*config.Upstream, string) {
+	path := escapedPath(r)
+	for _, u := range cfg.Upstreams {
+		if rest, ok := Below(path, u.Mount); ok {
+			return u, rest
+		}
+	}
+	return nil, path
+}
+
+// Below returns the part of a path that follows the whole segments of base.
+func Below(path, base string) (string, bool) {
+	rest, ok := strings.CutPrefix(path, base)
+	return rest, ok && (rest == "" || rest[0] == '/')
+}
+
+// escapedPath keeps every escape that the agent wrote. URL.EscapedPath starts
+// again from the decoded path if one byte is unescaped that should not be, which
+// turns %2F into a slash.
+func escapedPath(r *http.Request) string {
+	if r.URL.RawPath == "" {
+		return r.URL.EscapedPath()
+	}
+	var b strings.Builder
+	for _, c := range []byte(r.URL.RawPath) {
+		if c <= ' ' || c >= 0x7f || strings.IndexByte("\"#<>\\^`{|}", c) >= 0 {
+			fmt.Fprintf(&b, "%%%02X", c)
+		} else {
+			b.WriteByte(c)
+		}
+	}
+	return b.String()
+}
+
+// NewCall returns what is known of a call before its caller is authenticated.
+func NewCall(r *http.Request, upstream *config.Upstream, path string) *call.Call {
+	c := &call.Call{
+		ID: call.NewID("call"), Time: time.Now(), Method: r.Method, Path: cmp.Or(path, "/"), Query: r.URL.RawQuery,
+		Run: r.Header.Get(RunHeader), Model: r.Header.Get(ModelHeader), Repeat: r.Header.Get(RepeatHeader),
+	}
+	if upstream != nil {
+		c.Upstream = upstream.Name
+	}
+	if values := r.Header[TokenHeader]; values != nil {
+		token, _ := Bearer(values[0])
+		c.Credential = call.Credential{Token: token, Dedicated: true}
+	} else if token, ok := Bearer(r.Header.Get("Authorization")); ok {
+		c.Credential.Token = token
+	}
+	return c
+}
+
+// Bearer returns a header's value without the Bearer scheme, and whether it had it.
+func Bearer(value string) (string, bool) {
+	if scheme, token, ok := strings.Cut(value, " "); ok && strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token), true
+	}
+	return value, false
+}
+
+// Admit checks an authenticated request's envelope, and fills in the call's
+// Header and Key. It takes the fields that the upstream's URL fixes out of the call's Query.
+func Admit(r *http.Request, c *call.Call, cfg *config.Config, upstream *config.Upstream) *call.Problem {
+	if problem := checkSite(r, cfg); problem != nil {
+		return problem
+	}
+	if needsTunnel(r) {
+		return BadRequest(errors.New("the gateway cannot check what passes through a tunnel, so it refuses " +
+			"WebSocket, SPDY and CONNECT; use plain requests"))
+	}
+	if namesAnotherHost(r, cfg) {
+		return BadRequest(errors.New("its request line names another host, and the gateway is not a forward proxy; " +
+			"use the gateway's address as the base URL, or have an operator add that name to `hosts` if it is the gateway's own"))
+	}
+	if upstream == nil {
+		return call.Refuse(call.NotFound, "This call was not sent, because no upstream is mounted at its path. "+
+			"The path must begin with an upstream's mount, which is /NAME unless the config says otherwise.")
+	}
+	c.Header = forwarded(r, c, upstream)
+	if upstream.URL != nil { // so that the policy judges no field that will not be sent
+		c.Query = route.WithoutFields(c.Query, upstream.URL.RawQuery)
+	}
+
+	var err error
+	if c.Key, err = idempotencyKey(r.Header); err != nil {
+		return BadRequest(err)
+	}
+	if max(len(c.Run), len(c.Model)) > MaxName {
+		return BadRequest(fmt.Errorf("%s or %s is longer than %d bytes", RunHeader, ModelHeader, MaxName))
+	}
+	return nil
+}
+
+// needsTunnel reports whether a request makes no sense as plain HTTP. Any other Upgrade,
+// such as h2c or TLS/1.2, is only an offer, and is dropped with the hop-by-hop headers.
+func needsTunnel(r *http.Request) bool {
+	offer := strings.ToLower(strings.Join(r.Header["Upgrade"], ","))
+	return r.Method == http.MethodConnect || strings.Contains(offer, "websocket") || strings.Contains(offer, "spdy")
+}
+
+// forwarded returns the agent's headers as the upstream will get them. They are
+// stripped before anything judges them, since Connection can name any header.
+func forwarded(r *http.Request, c *call.Call, upstream *config.Upstream) http.Header {
+	h := maps.Clone(r.Header) // values are replaced, never changed
+	strip(h)
+	delete(h, "Expect")
+	if upstream.OAuth != nil || !c.Credential.Dedicated && !c.Caller.Anonymous {
+		delete(h, "Authorization")
+	}
+	// Some SDKs put their one key in two headers.
+	for name, values := range h {
+		if _, replaced := upstream.Headers[name]; replaced || !c.Caller.Anonymous && slices.ContainsFunc(values, func(v string) bool {
+			return strings.Contains(v, c.Credential.Token)
+		}) {
+			delete(h, name)
+		}
+	}
+	return h
+}
+
+func idempotencyKey(h http.Header) (string, error) {
+	values := h["Idempotency-Key"]
+	if values == nil {
+		values = h["X-Idempotency-Key"]
+	}
+	if values == nil {
+		return "", nil
+	}
+	key := values[0]
+	if slices.ContainsFunc(values, func(v string) bool { return v != key }) {
+		return "", errors.New("it has two different idempotency keys")
+	}
+	if len(key) >= 2 && key[0] == '"' && key[len(key)-1] == '"' {
+		key = quotedPair.Replace(key[1 : len(key)-1])
+	}
+	if len(key) > MaxName {
+		return "", fmt.Errorf("its idempotency key is longer than %d bytes", MaxName)
+	}
+	return key, nil
+}
+
+var quotedPair = strings.NewReplacer(`\"`, `"`, `\\`, `\`)

@@ -1,0 +1,100 @@
+package proxy
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/httpio"
+)
+
+const metadataPath = "/.well-known/oauth-protected-resource"
+
+// metadata describes a protected resource (RFC 9728).
+type metadata struct {
+	Resource             string   `json:"resource"`
+	Name                 string   `json:"resource_name"`
+	AuthorizationServers []string `json:"authorization_servers,omitempty"`
+	BearerMethods        []string `json:"bearer_methods_supported"`
+}
+
+// dialled returns the origin that the client used. It is only told back to that
+// client, so a header that lies harms nobody else.
+func dialled(r *http.Request) string {
+	if scheme, _, _ := strings.Cut(r.Header.Get("X-Forwarded-Proto"), ","); r.TLS != nil || scheme == "https" {
+		return "https://" + r.Host
+	}
+	return "http://" + r.Host
+}
+
+// resourcePath returns what follows the origin in a resource's identifier. Clients
+// compare that with the URL they dialled, letter by letter.
+func resourcePath(path, query string) string {
+	if query != "" {
+		return path + "?" + query
+	}
+	return path
+}
+
+var quoteEscaper = strings.NewReplacer(`"`, "%22", `\`, "%5C")
+
+func (in *inbound) challenge() string {
+	path := in.r.URL.EscapedPath()
+	if path == "/" {
+		path = ""
+	}
+	location := dialled(in.r) + metadataPath + resourcePath(path, in.r.URL.RawQuery)
+	challenge := `Bearer resource_metadata="` + quoteEscaper.Replace(location) + `"`
+	if in.r.Header.Get("Authorization") != "" {
+		challenge += `, error="invalid_token"`
+	}
+	return challenge
+}
+
+// ServeMetadata answers a request for the metadata of an MCP upstream, and reports
+// whether it was one. It needs no credential, since it says how to get one, and so
+// any web page may read it.
+func ServeMetadata(w http.ResponseWriter, r *http.Request, cfg *config.Config) bool {
+	path, ok := httpio.Below(r.URL.EscapedPath(), metadataPath)
+	if !ok || r.Method != http.MethodGet && r.Method != http.MethodHead && r.Method != http.MethodOptions {
+		return false
+	}
+	name, ok := resourceAt(cfg, path)
+	if !ok {
+		return false
+	}
+	h := w.Header()
+	h.Set("Access-Control-Allow-Origin", "*")
+	h.Set("Cache-Control", "no-store")
+	if r.Method == http.MethodOptions {
+		h.Set("Access-Control-Allow-Methods", "GET, HEAD")
+		h.Set("Access-Control-Allow-Headers", "*")
+		w.WriteHeader(http.StatusNoContent)
+		return true
+	}
+	m := metadata{Resource: dialled(r) + resourcePath(path, r.URL.RawQuery), Name: name, BearerMethods: []string{"header"}}
+	for _, issuer := range cfg.Auth.Issuers {
+		isURL := strings.HasPrefix(issuer.Issuer, "https://") || strings.HasPrefix(issuer.Issuer, "http://")
+		if isURL && !slices.Contains(m.AuthorizationServers, issuer.Issuer) {
+			m.AuthorizationServers = append(m.AuthorizationServers, issuer.Issuer)
+		}
+	}
+	h.Set("Content-Type", "application/json")
+	h.Set("X-Content-Type-Options", "nosniff")
+	_ = json.MarshalWrite(w, m, httpio.Lenient) // the client has left
+	return true
+}
+
+// resourceAt returns the name of the MCP upstream at a path. If nothing is mounted at
+// the root, that stands for the whole gateway, since some clients look only there.
+func resourceAt(cfg *config.Config, path string) (string, bool) {
+	for _, u := range cfg.Upstreams {
+		if below, ok := httpio.Below(path, u.Mount); ok {
+			return u.Name, u.MCP != nil && servedAt(u, below)
+		}
+	}
+	return "toolgw", path == "" && slices.ContainsFunc(cfg.Upstreams, func(u *config.Upstream) bool { return u.MCP != nil })
+}

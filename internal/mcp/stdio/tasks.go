@@ -1,0 +1,65 @@
+package stdio
+
+import (
+	"maps"
+	"strconv"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/mcp/protocol"
+)
+
+const (
+	// taskTime is how long a task with no ttl is taken to run after it was last heard of.
+	taskTime = time.Hour
+	maxTasks = 1024
+)
+
+// tasks are those that a process is running, by id, with when each is given up. A task goes
+// on after its call has been answered.
+type tasks map[string]time.Time
+
+// learn notes what the response to a call says of a task.
+func (t tasks) learn(c *call, response *protocol.Message) {
+	if c.method != protocol.CallTool && c.task == "" {
+		return
+	}
+	result, _ := protocol.ParseObject(response.Result)
+	switch task := result.Object("task"); {
+	case c.method == "tasks/result" && response.Error == nil:
+		delete(t, c.task)
+	case task != nil:
+		t.update(task)
+	default:
+		t.update(result)
+	}
+}
+
+// update takes in the state of a task, and ignores any other object.
+func (t tasks) update(task protocol.Object) {
+	id, status := task.Text("taskId"), task.Text("status")
+	if id == "" {
+		return
+	}
+	if status == "completed" || status == "failed" || status == "cancelled" {
+		delete(t, id)
+		return
+	}
+	lifetime := taskTime
+	for _, name := range []string{"ttl", "ttlMs"} {
+		if ms, err := strconv.ParseFloat(string(task.Get(name)), 64); err == nil && ms > 0 {
+			lifetime = time.Duration(min(ms, float64(longestKeep.Milliseconds()))) * time.Millisecond
+		}
+	}
+	if _, known := t[id]; known || len(t) < maxTasks {
+		t[id] = time.Now().Add(lifetime)
+	}
+}
+
+// left returns how long the last of them may still run.
+func (t tasks) left() (longest time.Duration) {
+	maps.DeleteFunc(t, func(_ string, until time.Time) bool { return time.Until(until) <= 0 })
+	for _, until := range t {
+		longest = max(longest, time.Until(until))
+	}
+	return longest
+}

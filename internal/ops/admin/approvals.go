@@ -1,0 +1,80 @@
+package admin
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"slices"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
+)
+
+// ApprovalDetail is a request with all that its operator is shown.
+type ApprovalDetail struct {
+	approval.Request
+	approval.Content
+}
+
+// DecideRequest approves or denies. The model reads the reason for a denial.
+type DecideRequest struct {
+	Reason string `json:"reason,omitempty"`
+}
+
+var approvalStates = []approval.State{
+	approval.Pending, approval.Approved, approval.Denied, approval.Used, approval.Outdated, approval.Expired, approval.Unclaimed,
+}
+
+func (s *Server) listApprovals(c echo.Context) error {
+	state := approval.State(cmp.Or(c.QueryParam("state"), string(approval.Pending)))
+	if state == "all" {
+		state = ""
+	} else if !slices.Contains(approvalStates, state) {
+		return refusef(http.StatusBadRequest, "%q is not a state: use all, pending, approved, used, denied, outdated, expired or unclaimed", state)
+	}
+	after, limit, err := readPage(c)
+	if err != nil {
+		return err
+	}
+	requests, next, err := s.Approvals.List(c.Request().Context(), state, after, limit)
+	if err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, Page[approval.Request]{Items: requests, Next: formatCursor(next)})
+}
+
+func (s *Server) showApproval(c echo.Context) error {
+	request, content, err := s.Approvals.Find(c.Request().Context(), c.Param("id"))
+	if err != nil {
+		return approvalError(err)
+	}
+	return reply(c, http.StatusOK, ApprovalDetail{request, content})
+}
+
+func (s *Server) decide(command string, state approval.State) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		body, err := decode[DecideRequest](c)
+		if err != nil {
+			return err
+		}
+		op := s.operation(c, command, c.Param("id"), body.Reason)
+		decision := approval.Decision{State: state, Operator: op.operator, Reason: op.reason}
+		request, err := s.Approvals.Decide(c.Request().Context(), c.Param("id"), decision, op.commit(""))
+		if err != nil {
+			return op.refuse(c, approvalError(err))
+		}
+		return reply(c, http.StatusOK, request)
+	}
+}
+
+func approvalError(err error) error {
+	switch {
+	case errors.Is(err, approval.ErrNotFound):
+		return refusef(http.StatusNotFound, "%v", err)
+	case errors.Is(err, approval.ErrCannotDecide):
+		return refusef(http.StatusConflict, "%v", err)
+	default:
+		return err
+	}
+}

@@ -1,0 +1,104 @@
+package console
+
+import (
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/ops/admin"
+)
+
+const (
+	pageSize = 50
+	// A search reads ever larger parts of the log, up to maxPart, and starts no other
+	// after searchTime.
+	maxPart    = 250
+	searchTime = 50 * time.Millisecond
+)
+
+// search is what an operator typed: FIELD:VALUE for an exact match, and words that
+// must each occur somewhere in the call.
+type search struct {
+	filters url.Values
+	// decisions are alternatives.
+	decisions []string
+	words     []string
+}
+
+func parseSearch(text string) search {
+	s := search{filters: url.Values{}}
+	for term := range strings.FieldsSeq(text) {
+		switch field, value, _ := strings.Cut(term, ":"); {
+		case value != "" && slices.Contains([]string{"agent", "user", "run", "upstream", "tool", "outcome", "since"}, field):
+			s.filters.Set(field, value)
+		case value != "" && field == "decision":
+			s.decisions = strings.Split(value, ",")
+		default:
+			s.words = append(s.words, strings.ToLower(term))
+		}
+	}
+	return s
+}
+
+// matches applies the part of a search that the API does not.
+func (s search) matches(r audit.Record) bool {
+	if s.decisions != nil && !slices.Contains(s.decisions, r.Decision) {
+		return false
+	}
+	text := strings.ToLower(strings.Join([]string{
+		r.ID, r.Action, r.Approval, r.Agent, r.User, r.Run, r.Model, r.Upstream + "." + r.Tool, r.Method, r.Path,
+		r.Decision, r.Rule, string(r.Outcome), string(r.Query), string(r.Args), string(r.Result),
+	}, " "))
+	return !slices.ContainsFunc(s.words, func(word string) bool { return !strings.Contains(text, word) })
+}
+
+type callsPage struct {
+	Search string
+	Calls  []audit.Record
+	// Next is the cursor of what has not been looked at.
+	Next string
+}
+
+func listCalls(v *visit) error {
+	page := callsPage{Search: strings.TrimSpace(v.r.Form.Get("q")), Next: v.r.Form.Get("cursor")}
+	f, s := frame{Title: "Calls", Section: "calls", Live: page.Next == ""}, parseSearch(page.Search)
+	if len(s.words) == 1 && s.words[0] == strings.ToLower(page.Search) && strings.HasPrefix(page.Search, "call_") {
+		// However old the call is, its id finds it.
+		path := "/calls/" + url.PathEscape(page.Search)
+		if _, err := admin.Get[admin.CallDetail](v.ctx(), v.client, "/v1"+path); err == nil {
+			v.redirect(path)
+			return nil
+		}
+	}
+	for limit, began := pageSize, time.Now(); ; limit = min(4*limit, maxPart) {
+		s.filters.Set("cursor", page.Next)
+		s.filters.Set("limit", strconv.Itoa(limit))
+		part, err := list[audit.Record](v, "/v1/calls", s.filters)
+		if err != nil {
+			return err
+		}
+		page.Calls = append(page.Calls, slices.DeleteFunc(part.Items, func(r audit.Record) bool { return !s.matches(r) })...)
+		if page.Next = part.Next; page.Next == "" || len(page.Calls) >= pageSize/2 || time.Since(began) > searchTime {
+			return show(v, "calls", f, page)
+		}
+	}
+}
+
+func showCall(v *visit) error {
+	detail, err := find[admin.CallDetail](v, "/v1/calls/")
+	if err != nil {
+		return err
+	}
+	return show(v, "call", frame{Title: "Call " + detail.ID, Section: "calls"}, tell(detail))
+}
+
+func showPolicy(v *visit) error {
+	policy, err := find[admin.Policy](v, "/v1/policies/")
+	if err != nil {
+		return err
+	}
+	return show(v, "policy", frame{Title: "Policy " + policy.ID, Section: "calls"}, policy)
+}

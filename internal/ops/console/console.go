@@ -1,0 +1,163 @@
+// Package console is the operators' web pages. It is a client of the admin API, which
+// it calls in process with the token of whoever is signed in: authorization and audit
+// are that API's, and the console has none of its own.
+package console
+
+import (
+	"context"
+	"crypto/subtle"
+	"embed"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/ops/admin"
+)
+
+const (
+	maxForm = 64 << 10
+
+	contentPolicy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; " +
+		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+//go:embed static templates
+var files embed.FS
+
+type console struct {
+	server *admin.Server
+	api    http.Handler
+	pages  *http.ServeMux
+}
+
+// Handler returns all that the admin listener serves: the API, and the pages around it.
+func Handler(server *admin.Server) http.Handler {
+	c := &console{server: server, api: server.Handler(), pages: http.NewServeMux()}
+	for pattern, page := range map[string]func(*visit) error{
+		"GET /{$}":            overview,
+		"GET /calls":          listCalls,
+		"GET /calls/{id}":     showCall,
+		"GET /policies/{id}":  showPolicy,
+		"GET /runs":           listRuns,
+		"GET /run":            showRun,
+		"GET /rollback":       planRollback,
+		"GET /approvals":      listApprovals,
+		"GET /approvals/{id}": showApproval,
+		"GET /unknown":        listUnknown,
+		"GET /doubtful":       listDoubtful,
+		"GET /revocations":    listRevocations,
+
+		"POST /approvals/{id}/approve": decide("approve", "Approved. The agent's next identical call will be sent, once."),
+		"POST /approvals/{id}/deny":    decide("deny", "Denied. The agent will be told your reason."),
+		"POST /resolve":                resolve,
+		"POST /rollback":               rollback,
+		"POST /revoke":                 changeAccess("/v1/revoke", "Revoked"),
+		"POST /restore":                changeAccess("/v1/restore", "Restored"),
+		"POST /sign-out":               signOut,
+
+		"/": func(*visit) error { return refusef(http.StatusNotFound, "there is no such page") },
+	} {
+		c.pages.Handle(pattern, c.signedIn(page))
+	}
+	c.pages.HandleFunc("GET /sign-in", func(w http.ResponseWriter, r *http.Request) { c.visit(w, r).askToSignIn(nil) })
+	c.pages.HandleFunc("POST /sign-in", func(w http.ResponseWriter, r *http.Request) { c.visit(w, r).signIn() })
+	for _, name := range []string{"console.css", "live.js", "icon.svg"} {
+		c.pages.HandleFunc("GET /static/"+name, func(w http.ResponseWriter, r *http.Request) {
+			http.ServeFileFS(w, r, files, "static/"+name)
+		})
+	}
+	return c
+}
+
+func (c *console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	first, _, _ := strings.Cut(strings.TrimLeft(r.URL.Path, "/"), "/")
+	if slices.Contains([]string{"v1", "healthz", "readyz", "metrics"}, first) {
+		c.api.ServeHTTP(w, r)
+		return
+	}
+	header := w.Header()
+	header.Set("Content-Security-Policy", contentPolicy)
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Cross-Origin-Opener-Policy", "same-origin")
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+	// Under no-referrer a form's Origin is "null", which the next check would refuse.
+	header.Set("Referrer-Policy", "same-origin")
+	if new(http.CrossOriginProtection).Check(r) != nil {
+		c.visit(w, r).fail(refusef(http.StatusForbidden, "nothing was changed, because the form came from another site"))
+		return
+	}
+	r.Body = http.MaxBytesReader(w, r.Body, maxForm)
+	c.pages.ServeHTTP(w, r)
+}
+
+// visit is one request for a page.
+type visit struct {
+	*console
+	w http.ResponseWriter
+	r *http.Request
+
+	// These are zero until the operator is known.
+	operator config.Operator
+	session  session
+	client   *admin.Client
+}
+
+func (c *console) visit(w http.ResponseWriter, r *http.Request) *visit {
+	return &visit{console: c, w: w, r: r}
+}
+
+func (v *visit) ctx() context.Context { return v.r.Context() }
+
+func (c *console) signedIn(page func(*visit) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		v := c.visit(w, r)
+		if err := v.identify(); v.client == nil {
+			v.askToSignIn(err)
+			return
+		}
+		err := v.checkForm()
+		if err == nil {
+			err = page(v)
+		}
+		if err != nil {
+			v.fail(err)
+		}
+	}
+}
+
+func (v *visit) checkForm() error {
+	if err := v.r.ParseForm(); err != nil {
+		return refusef(http.StatusBadRequest, "the request is not valid: %v", err)
+	}
+	if v.r.Method == http.MethodPost && subtle.ConstantTimeCompare([]byte(v.r.PostForm.Get("csrf")), []byte(v.csrf())) != 1 {
+		return refusef(http.StatusForbidden, "nothing was changed, because the form is not from this session; load its page again")
+	}
+	return nil
+}
+
+// reason returns why the operator makes a change.
+func (v *visit) reason() (string, error) {
+	reason := strings.TrimSpace(v.r.PostForm.Get("reason"))
+	if reason == "" {
+		return "", refusef(http.StatusBadRequest, "nothing was changed, because no reason was given")
+	}
+	return reason, nil
+}
+
+func refusef(status int, format string, args ...any) *admin.Error {
+	return &admin.Error{Status: status, Title: http.StatusText(status), Detail: fmt.Sprintf(format, args...)}
+}
+
+// list returns one page of a list in the API.
+func list[T any](v *visit, path string, query url.Values) (admin.Page[T], error) {
+	return admin.Get[admin.Page[T]](v.ctx(), v.client, path+"?"+query.Encode())
+}
+
+// find returns what the id in the page's path names in a collection of the API.
+func find[T any](v *visit, collection string) (T, error) {
+	return admin.Get[T](v.ctx(), v.client, collection+url.PathEscape(v.r.PathValue("id")))
+}

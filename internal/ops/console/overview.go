@@ -1,0 +1,74 @@
+package console
+
+import (
+	"cmp"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/ops/traffic"
+)
+
+const bars = 60
+
+// span is a stretch of time that the overview can cover.
+type span struct {
+	ID, Label string
+	// Bar is the time in one bar, and Per its name.
+	Bar time.Duration
+	Per string
+}
+
+var spans = []span{
+	{"1h", "hour", time.Minute, "minute"},
+	{"6h", "6 hours", 6 * time.Minute, "6 minutes"},
+	{"24h", "24 hours", traffic.Retention / bars, "24 minutes"},
+}
+
+type overviewPage struct {
+	Span                span
+	Spans               []span
+	Traffic, Duplicates chart
+	Breakers            []breakerRow
+}
+
+type breakerRow struct {
+	Name, State string
+	// Open holds the place of each bar in whose time it was open.
+	Open []int
+}
+
+func overview(v *visit) error {
+	// First, since the counts do not come through the API, which knows who may view.
+	f, err := v.complete(frame{Title: "Overview", Section: "overview", Live: true})
+	if err != nil {
+		return err
+	}
+	chosen := slices.IndexFunc(spans, func(s span) bool { return s.ID == v.r.Form.Get("last") })
+	page := overviewPage{Span: spans[max(chosen, 0)], Spans: spans}
+	sum, err := v.server.Traffic.Sum(v.ctx(), bars, page.Span.Bar)
+	if err != nil {
+		return err
+	}
+	page.Traffic = newChart("Calls by decision", sum.Periods, allSeries)
+	page.Duplicates = newChart("Duplicates stopped", sum.Periods, allSeries[traffic.Duplicate:][:1])
+
+	open := map[string][]int{}
+	for _, u := range v.server.Config.Upstreams {
+		open[u.Name] = nil
+	}
+	for name := range sum.Breakers {
+		open[name] = nil
+	}
+	for i, period := range sum.Periods {
+		for _, name := range period.Open {
+			open[name] = append(open[name], i*barPitch)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(open)) {
+		page.Breakers = append(page.Breakers, breakerRow{name, cmp.Or(sum.Breakers[name], traffic.Closed), open[name]})
+	}
+	render(v, http.StatusOK, "overview", f, page)
+	return nil
+}

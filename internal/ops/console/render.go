@@ -1,0 +1,148 @@
+package console
+
+import (
+	"bytes"
+	"html/template"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/ops/admin"
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
+)
+
+// maxCounted is where the counts beside the menu stop.
+const maxCounted = 100
+
+// templates lose their own line breaks, so that any control character in a page
+// has come from data, and visible can be applied to the whole of it.
+var templates = sync.OnceValue(func() *template.Template {
+	all, breaks := template.New("").Funcs(functions), regexp.MustCompile(`\s*\n\s*`)
+	names, _ := fs.Glob(files, "templates/*.html") // the pattern is valid
+	for _, name := range names {
+		text, _ := files.ReadFile(name) // it is embedded
+		template.Must(all.Parse(breaks.ReplaceAllString(string(text), " ")))
+	}
+	return all
+})
+
+// frame is what surrounds a page.
+type frame struct {
+	Title string
+	// Section is the entry of the menu that the page is under.
+	Section string
+	// Live pages refresh themselves.
+	Live bool
+
+	Operator, CSRF, Notice string
+	Approve, Operate       bool
+	Pending, Unknown       tally
+	Revoked                []admin.Revocation
+}
+
+// Stopped reports whether the kill switch is on.
+func (f frame) Stopped() bool {
+	return slices.ContainsFunc(f.Revoked, func(r admin.Revocation) bool { return r.Kind == "all" })
+}
+
+// tally is a count that may have been cut short.
+type tally struct {
+	N    int
+	More bool
+}
+
+func (t tally) String() string {
+	if t.More {
+		return strconv.Itoa(t.N) + "+"
+	}
+	return strconv.Itoa(t.N)
+}
+
+func count[T any](v *visit, path string, query url.Values) (tally, error) {
+	query.Set("limit", strconv.Itoa(maxCounted))
+	page, err := list[T](v, path, query)
+	return tally{len(page.Items), page.Next != ""}, err
+}
+
+// sign fills in the part of a frame that needs no store.
+func (v *visit) sign(f frame) frame {
+	if v.client != nil {
+		f.Operator, f.CSRF = v.operator.Name, v.csrf()
+		f.Approve, f.Operate = slices.Contains(v.operator.Can, config.Approve), slices.Contains(v.operator.Can, config.Operate)
+	}
+	return f
+}
+
+// complete adds what needs an operator's attention. It fails for one who may not view.
+func (v *visit) complete(f frame) (_ frame, err error) {
+	f = v.sign(f)
+	revoked, err := list[admin.Revocation](v, "/v1/revocations", nil)
+	if err != nil {
+		return f, err
+	}
+	f.Revoked = revoked.Items
+	slices.SortFunc(f.Revoked, func(a, b admin.Revocation) int { return b.Time.Compare(a.Time) })
+	if f.Pending, err = count[approval.Request](v, "/v1/approvals", url.Values{}); err != nil {
+		return f, err
+	}
+	if f.Unknown, err = count[audit.Record](v, "/v1/calls", url.Values{"outcome": {"unknown"}}); err != nil {
+		return f, err
+	}
+	if notice, ok := readCookie[string](v, noticeCookie); ok {
+		f.Notice = notice
+		v.dropCookie(noticeCookie)
+	}
+	return f, nil
+}
+
+// view is what a template is given.
+type view[T any] struct {
+	frame
+	Page T
+}
+
+// show answers with a page in its complete frame.
+func show[T any](v *visit, name string, f frame, page T) error {
+	f, err := v.complete(f)
+	if err == nil {
+		render(v, http.StatusOK, name, f, page)
+	}
+	return err
+}
+
+func (v *visit) fail(err error) {
+	problem := v.server.Explain(err)
+	render(v, problem.Status, "problem", v.sign(frame{Title: problem.Title}), problem)
+}
+
+func render[T any](v *visit, status int, name string, f frame, page T) {
+	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	text := execute(name, view[T]{f, page})
+	v.w.WriteHeader(status)
+	v.write(text)
+}
+
+// execute panics for a faulty template, which no input can cause.
+func execute[T any](name string, data T) []byte {
+	var text bytes.Buffer
+	if err := templates().ExecuteTemplate(&text, name, data); err != nil {
+		panic(err)
+	}
+	return visible(text.Bytes())
+}
+
+// write ignores errors: a browser that has left ends the request's context.
+func (v *visit) write(text []byte) {
+	out := http.NewResponseController(v.w)
+	_ = out.SetWriteDeadline(time.Now().Add(httpio.WriteTime))
+	_, _ = v.w.Write(text)
+	_ = out.Flush()
+}

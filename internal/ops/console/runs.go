@@ -1,0 +1,130 @@
+package console
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgw/toolgw/internal/audit/journal"
+	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/ops/admin"
+	"github.com/toolgw/toolgw/internal/pipeline"
+)
+
+const maxSteps = 200
+
+func listRuns(v *visit) error {
+	runs, err := list[journal.Head](v, "/v1/runs", url.Values{"cursor": {v.r.Form.Get("cursor")}})
+	if err != nil {
+		return err
+	}
+	return show(v, "runs", frame{Title: "Runs", Section: "runs", Live: true}, runs)
+}
+
+type runPage struct {
+	// ID is the run as it was asked for, and Name the same redacted.
+	ID, Name                            string
+	Steps                               []pipeline.JournalStep
+	Total, Duplicates, Undoable, Undone int
+	// Next is the first step of the next page, or zero.
+	Next int
+}
+
+func showRun(v *visit) error {
+	id := v.r.Form.Get("id")
+	journal, err := admin.Get[pipeline.Journal](v.ctx(), v.client, "/v1/journal?run="+url.QueryEscape(id))
+	if err != nil {
+		return err
+	}
+	page := runPage{ID: id, Name: journal.ID, Total: len(journal.Steps)}
+	for _, step := range journal.Steps {
+		page.Duplicates += step.Duplicates
+		switch step.Undo {
+		case "possible":
+			page.Undoable++
+		case "done":
+			page.Undone++
+		}
+	}
+	from, _ := strconv.Atoi(v.r.Form.Get("from")) // anything else is the start
+	from = min(max(from, 0), page.Total)
+	if page.Steps = journal.Steps[from:]; len(page.Steps) > maxSteps {
+		page.Steps, page.Next = page.Steps[:maxSteps], from+maxSteps
+	}
+	return show(v, "run", frame{Title: "Run " + journal.ID, Section: "runs"}, page)
+}
+
+type rollbackPage struct {
+	Run string
+	// Steps is set for a dry run.
+	Steps        []pipeline.Progress
+	Undone, Left int
+	CutShort     bool
+}
+
+// follow counts and reports each step of a rollback's answer, and closes it.
+func (p *rollbackPage) follow(answer io.ReadCloser, report func(pipeline.Progress)) {
+	defer answer.Close()
+	for steps := jsontext.NewDecoder(answer, httpio.Lenient); ; {
+		var step pipeline.Progress
+		if err := json.UnmarshalDecode(steps, &step); err != nil {
+			p.CutShort = !errors.Is(err, io.EOF)
+			return
+		}
+		if slices.Contains([]pipeline.UndoState{pipeline.Undone, pipeline.WouldUndo}, step.State) {
+			p.Undone++
+		} else {
+			p.Left++
+		}
+		report(step)
+	}
+}
+
+func (v *visit) startRollback(request admin.RollbackRequest) (io.ReadCloser, error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return nil, refusef(http.StatusBadRequest, "the request is not valid: %v", err)
+	}
+	return v.client.Stream(v.ctx(), http.MethodPost, "/v1/rollback", body)
+}
+
+// planRollback is the dry run, and the only page that offers the real one.
+func planRollback(v *visit) error {
+	page := rollbackPage{Run: v.r.Form.Get("run")}
+	answer, err := v.startRollback(admin.RollbackRequest{Run: page.Run, DryRun: true})
+	if err != nil {
+		return err
+	}
+	if page.follow(answer, func(step pipeline.Progress) { page.Steps = append(page.Steps, step) }); page.CutShort {
+		return errCutShort
+	}
+	return show(v, "plan", frame{Title: "Roll back " + page.Run, Section: "runs"}, page)
+}
+
+// rollback sends its page a row at a time, as the steps are undone.
+func rollback(v *visit) error {
+	reason, err := v.reason()
+	if err != nil {
+		return err
+	}
+	page := rollbackPage{Run: v.r.Form.Get("run")}
+	f, err := v.complete(frame{Title: "Rolling back " + page.Run, Section: "runs"})
+	if err != nil {
+		return err
+	}
+	answer, err := v.startRollback(admin.RollbackRequest{Run: page.Run, Skip: v.r.PostForm["skip"], Reason: reason})
+	if err != nil {
+		return err
+	}
+	v.w.Header().Set("X-Accel-Buffering", "no")
+	render(v, http.StatusOK, "rollback-start", f, page)
+	page.follow(answer, func(step pipeline.Progress) { v.write(execute("rollback-step", step)) })
+	v.write(execute("rollback-end", view[rollbackPage]{f, page}))
+	return nil
+}

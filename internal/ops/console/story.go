@@ -1,0 +1,87 @@
+package console
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/ops/admin"
+)
+
+// story is a call in plain sentences. They quote nothing that an agent or a tool wrote.
+type story struct {
+	admin.CallDetail
+	// Headline says what the gateway did, Why its reason, and Fate what became of the call.
+	Headline, Why, Fate string
+}
+
+// reasons holds a headline and a reason for each decision.
+var reasons = map[call.Code][2]string{
+	"sent":                   {"Sent to the tool", "Nothing stood in its way."},
+	"replayed":               {"Replayed, not sent again", "It was a retry of an action that already had an answer, so the agent got that answer again."},
+	"fallback":               {"Answered by a fallback", "Its upstream was failing, so a fallback answered in its place, marked as such."},
+	call.Duplicate:           {"Stopped as a duplicate", "It matched an earlier action, whose answer could not be replayed to it."},
+	call.InProgress:          {"Stopped as a duplicate", "An identical call was still running, and did not end while this one waited."},
+	call.OutcomeUnknown:      {"Stopped as a possible duplicate", "An earlier call of its action may have run. Sending this one could have done it twice."},
+	call.KeyReused:           {"Refused: its key was reused", "Its idempotency key had already been used for other content."},
+	call.KeyRequired:         {"Refused: it had no key", "Its tool takes only calls that carry an idempotency key."},
+	call.BadRequest:          {"Refused as not valid", "The gateway could not read it, or could read it in more than one way."},
+	call.InvalidArguments:    {"Refused as not valid", "Its arguments did not fit the tool's schema."},
+	call.TooLarge:            {"Refused as too large", "It was larger than the gateway accepts."},
+	call.NotFound:            {"Refused: no such upstream", "No upstream is mounted at its path."},
+	call.Unauthenticated:     {"Refused: not authenticated", "It carried no credential that the gateway accepts."},
+	call.Revoked:             {"Refused: access was revoked", "A revocation covered it at the time."},
+	call.Denied:              {"Denied", "The policy does not allow it."},
+	call.ToolChanged:         {"Refused: its tool has changed", "The tool's definition differed from the pinned one."},
+	call.ApprovalPending:     {"Held for approval", "It needed an operator's approval, and had none yet."},
+	call.ApprovalDenied:      {"Denied by an operator", "It needed approval, and an operator said no."},
+	call.Locked:              {"Refused: locked", "Another write held its lock for as long as it could wait."},
+	call.LimitExceeded:       {"Refused: over a limit", "It would have gone over a limit."},
+	call.LoopDetected:        {"Refused: the agent is in a loop", "Its tool had refused the same write too many times."},
+	call.ResultWithheld:      {"Its answer was withheld", "A rule kept the tool's answer from the agent."},
+	call.BadResult:           {"Its answer was not valid", "The tool's answer did not fit its schema."},
+	call.CircuitOpen:         {"Not sent: the breaker was open", "Its upstream had been failing, or its tool had for this caller or for several."},
+	call.UpstreamUnreachable: {"The upstream could not be reached", "The connection to it failed."},
+	call.UpstreamTimeout:     {"The upstream did not answer in time", "The gateway gave up waiting for it."},
+	call.Unavailable:         {"The gateway could not decide", "Something that it depends on did not answer, or it had no room for the call."},
+}
+
+func tell(d admin.CallDetail) story {
+	reason := reasons[call.Code(d.Decision)]
+	s := story{CallDetail: d, Headline: cmp.Or(reason[0], d.Decision), Why: reason[1], Fate: fate(d.Record)}
+	switch {
+	case d.Type == audit.TypeIntent:
+		s.Headline, s.Why = "No answer is on record", "The gateway recorded that it was about to send this write. It is still running, or its gateway died."
+	case d.Decision == string(call.OutcomeUnknown) && d.Attempts > 0:
+		s.Headline, s.Why = "Sent, with no clear answer", "The tool's answer was lost, came too late or proved nothing."
+	case d.Would != "":
+		s.Why = "Its upstream is only observed. Under enforce the decision would have been: " + words(d.Would) + "."
+	}
+	if d.Doubtful {
+		s.Why += " It may have been meant, though: its agent had the first answer, and made other writes in between."
+	}
+	if d.Guess != "" {
+		s.Why += " The gateway guessed from its name that it goes " + d.Guess + "."
+	}
+	return s
+}
+
+func fate(r audit.Record) string {
+	switch {
+	case r.Type == audit.TypeIntent:
+		return "It may have reached the tool."
+	case r.Attempts == 0:
+		return "This call did not reach the tool."
+	}
+	what := map[call.Outcome]string{
+		call.Done:    "It succeeded.",
+		call.Failed:  "It did not succeed.",
+		call.NotRun:  "It did not run.",
+		call.Unknown: "The gateway could not tell whether it ran.",
+	}[r.Outcome]
+	if r.Attempts > 1 {
+		return fmt.Sprintf("The gateway tried %d times. %s", r.Attempts, what)
+	}
+	return "The gateway tried once. " + what
+}

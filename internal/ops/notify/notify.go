@@ -1,0 +1,170 @@
+// Package notify tells people, through webhooks, of what needs them. It sends what
+// it is given: redaction comes before it.
+package notify
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/jobs"
+	"github.com/toolgw/toolgw/internal/store/keyring"
+)
+
+// Type says what a notice is about.
+type Type string
+
+// The types of notice.
+const (
+	ApprovalRequested Type = "approval.requested"
+	ActionUnknown     Type = "action.unknown"
+	AgentHalted       Type = "agent.halted"
+	BreakerOpened     Type = "breaker.opened"
+)
+
+const (
+	// giveUpAfter is how long a receiver may be dead before a notice is dropped.
+	giveUpAfter = 24 * time.Hour
+	longestWait = 10 * time.Minute
+	sendTime    = 10 * time.Second
+)
+
+// Notice is the body of a webhook in the standard format.
+type Notice struct {
+	Type      Type      `json:"type"`
+	Timestamp time.Time `json:"timestamp"`
+	Data      Data      `json:"data"`
+}
+
+// Data says what happened.
+type Data struct {
+	// ID is that of the approval, the action, the halting call or the breaker.
+	ID      string `json:"id"`
+	Summary string `json:"summary"`
+	// Command is what an operator would run next.
+	Command string `json:"command,omitempty"`
+
+	ApprovalID string         `json:"approval_id,omitempty"`
+	CallID     string         `json:"call_id,omitempty"`
+	Agent      string         `json:"agent,omitempty"`
+	User       string         `json:"user,omitempty"`
+	Run        string         `json:"run,omitempty"`
+	Upstream   string         `json:"upstream,omitempty"`
+	Tool       string         `json:"tool,omitempty"`
+	Method     string         `json:"method,omitempty"`
+	Path       string         `json:"path,omitempty"`
+	Rule       string         `json:"rule,omitempty"`
+	Args       jsontext.Value `json:"args,omitzero"`
+}
+
+// delivery is one notice on its way to one hook.
+type delivery struct {
+	ID     string `json:"id"`
+	Hook   string `json:"hook"`
+	Notice Notice `json:"notice"`
+}
+
+// Notifier queues notices in a store, and delivers them in the background.
+type Notifier struct {
+	store  store.Store
+	keys   *keyring.Keyring
+	log    *slog.Logger
+	queue  *jobs.Queue[delivery]
+	client *http.Client
+	hooks  atomic.Pointer[[]config.Hook]
+	// failing holds a *sync.Mutex for each hook whose last attempt failed, by name.
+	failing sync.Map
+}
+
+// New returns a notifier with no hooks. Run must be running while it is used.
+func New(s store.Store, k *keyring.Keyring, log *slog.Logger) *Notifier {
+	n := &Notifier{store: s, keys: k, log: log, queue: jobs.New[delivery]("notices", giveUpAfter, s, k, log), client: &http.Client{
+		Transport:     http.DefaultTransport.(*http.Transport).Clone(),
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Timeout:       sendTime,
+	}}
+	n.SetHooks(nil)
+	return n
+}
+
+// SetHooks replaces the receivers.
+func (n *Notifier) SetHooks(hooks []config.Hook) { n.hooks.Store(&hooks) }
+
+func (n *Notifier) name(hook config.Hook) string { return n.keys.Name("hook", hook.URL.Reveal()) }
+
+// Queue returns the writes that queue a notice. Committed with the change that it
+// tells of, it survives a crash. occasion tells it from others about the same ID.
+func (n *Notifier) Queue(kind Type, occasion string, data Data) []store.Write {
+	var writes []store.Write
+	for _, hook := range *n.hooks.Load() {
+		if hook.Events == nil || slices.Contains(hook.Events, string(kind)) {
+			d := delivery{Hook: n.name(hook), Notice: Notice{Type: kind, Timestamp: time.Now().UTC(), Data: data}}
+			d.ID = "msg_" + n.keys.Name("notice", d.Hook, string(kind), data.ID, occasion)
+			writes = append(writes, n.queue.Add(d.ID, d))
+		}
+	}
+	return writes
+}
+
+// Send queues a notice by itself.
+func (n *Notifier) Send(ctx context.Context, kind Type, occasion string, data Data) error {
+	writes := n.Queue(kind, occasion, data)
+	if writes == nil {
+		return nil
+	}
+	_, err := n.store.Commit(ctx, store.Batch{Writes: writes})
+	n.queue.Wake()
+	return err
+}
+
+// Run delivers notices until ctx ends.
+func (n *Notifier) Run(ctx context.Context) {
+	defer n.client.CloseIdleConnections()
+	n.queue.Run(ctx, n.deliver)
+}
+
+// attempt posts to a failing receiver one notice at a time. One that hangs would
+// otherwise keep every worker from the receivers that are well.
+func (n *Notifier) attempt(ctx context.Context, hook config.Hook, d delivery) error {
+	if entry, failing := n.failing.Load(d.Hook); failing {
+		turn := entry.(*sync.Mutex)
+		if !turn.TryLock() {
+			return errors.New("its receiver is failing")
+		}
+		defer turn.Unlock()
+	}
+	err := n.post(ctx, hook, d)
+	if err == nil {
+		n.failing.Delete(d.Hook)
+	} else {
+		n.failing.LoadOrStore(d.Hook, new(sync.Mutex))
+	}
+	return err
+}
+
+func (n *Notifier) deliver(ctx context.Context, d delivery, tries int) time.Duration {
+	hooks := *n.hooks.Load()
+	err := errNoHook // another replica may have it, during a change of config
+	if i := slices.IndexFunc(hooks, func(h config.Hook) bool { return n.name(h) == d.Hook }); i >= 0 {
+		err = n.attempt(ctx, hooks[i], d)
+	}
+	switch {
+	case err == nil:
+		return jobs.Finished
+	case time.Since(d.Notice.Timestamp) > giveUpAfter:
+		n.log.Error("a notice could not be delivered for a day, and is dropped", "type", d.Notice.Type, "id", d.Notice.Data.ID, "error", err)
+		return jobs.Finished
+	case tries == 0:
+		n.log.Warn("a notice could not be delivered; trying on", "type", d.Notice.Type, "id", d.Notice.Data.ID, "error", err)
+	}
+	return min(500*time.Millisecond<<min(tries, 20), longestWait)
+}

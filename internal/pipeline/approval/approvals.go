@@ -1,0 +1,110 @@
+package approval
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/keyring"
+)
+
+// The indexes of pending requests are ordered by expiry, so that those which have
+// expired are passed over at no cost. That of all requests is ordered by creation.
+const (
+	pendingIndex = "approvals/pending"
+	allIndex     = "approvals"
+)
+
+// Approvals are the requests in one store.
+type Approvals struct {
+	store store.Store
+	keys  *keyring.Keyring
+	// retention is how long a request is kept after it has expired.
+	retention time.Duration
+
+	mu sync.Mutex
+	// asking holds, by agent, the keys of the requests that are being stored.
+	asking map[string][]string
+}
+
+// New returns the approvals in a store.
+func New(s store.Store, k *keyring.Keyring, retention time.Duration) *Approvals {
+	return &Approvals{store: s, keys: k, retention: retention, asking: map[string][]string{}}
+}
+
+// Ticket is a request as a call last saw it.
+type Ticket struct {
+	Request `json:"request"`
+	// Watched digests the watched object as the operator was shown it.
+	Watched string `json:"watched,omitempty"`
+	// Joined holds the keys of the actions whose calls have shared the request, and
+	// ActionKey that of the one which used it.
+	Joined    []string `json:"joined,omitempty"`
+	ActionKey string   `json:"action_key,omitempty"`
+	// Spending is that of the last call to use it.
+	Spending string `json:"spending,omitempty"`
+
+	token store.Token
+}
+
+func ticketKey(id string) string  { return "approval/" + id }
+func contentKey(id string) string { return "approval/" + id + "/content" }
+
+func (a *Approvals) agentIndex(agent string) string {
+	return pendingIndex + "/" + a.keys.Name("agent", agent)
+}
+
+func (a *Approvals) lifetime(t *Ticket) time.Duration {
+	return max(t.Expires.Sub(a.store.Now()), 0) + max(a.retention, 24*time.Hour)
+}
+
+// put returns the write that stores a changed copy of a ticket.
+func (a *Approvals) put(t *Ticket) store.Write {
+	key := ticketKey(t.ID)
+	w := store.Write{
+		Key: key, If: t.token, Token: store.NewToken(), Value: keyring.SealValue(a.keys, key, t), TTL: a.lifetime(t),
+		Join: []store.Place{{Index: allIndex, Score: t.Created.UnixMicro()}},
+	}
+	for _, index := range []string{pendingIndex, a.agentIndex(t.Agent)} {
+		if t.State == Pending {
+			w.Join = append(w.Join, store.Place{Index: index, Score: t.Expires.UnixMicro()})
+		} else {
+			w.Leave = append(w.Leave, index)
+		}
+	}
+	t.token = w.Token
+	return w
+}
+
+// swap stores a change, and returns the ticket as it then stands.
+func (a *Approvals) swap(ctx context.Context, changed Ticket) (_ *Ticket, applied bool, _ error) {
+	result, err := store.Swap(ctx, a.store, a.put(&changed))
+	if err != nil || result.Applied {
+		return &changed, result.Applied, err
+	}
+	current, err := a.decode(ticketKey(changed.ID), result.Current)
+	return current, false, err
+}
+
+// decode returns nil for a record that does not exist.
+func (a *Approvals) decode(key string, stored store.Record) (*Ticket, error) {
+	if !stored.Exists() {
+		return nil, nil
+	}
+	t, err := keyring.UnsealValue[Ticket](a.keys, key, stored.Value)
+	t.token, t.State = stored.Token, t.stateAt(a.store.Now())
+	return &t, err
+}
+
+func (a *Approvals) load(ctx context.Context, id string) (*Ticket, error) {
+	if strings.Contains(id, "/") { // its key would be that of another kind of record
+		return nil, nil
+	}
+	stored, err := store.GetOne(ctx, a.store, ticketKey(id))
+	if err != nil {
+		return nil, err
+	}
+	return a.decode(ticketKey(id), stored)
+}

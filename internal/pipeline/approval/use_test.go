@@ -1,0 +1,51 @@
+package approval
+
+import (
+	"context"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/embedded"
+	"github.com/toolgw/toolgw/internal/store/keyring"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// An action that is resolved as not run is freed before its approval is given back,
+// so a retry can be sent in between.
+func TestLateGiveBackDoesNotFreeAnApprovalUsedSince(t *testing.T) {
+	ctx := t.Context()
+	s, err := embedded.Open(t.TempDir(), slog.New(slog.DiscardHandler))
+	check(t, err)
+	t.Cleanup(func() { check(t, s.Close()) })
+	keys, err := keyring.Open(ctx, s, []secret.Text{secret.New("a secret of more than thirty-two bytes")})
+	check(t, err)
+	a := New(s, keys, time.Hour)
+	ticket, err := a.Ask(ctx, Asking{Name: "content", Expires: time.Hour, MaxPending: 1, With: func(string) []store.Write { return nil }})
+	check(t, err)
+	_, err = a.Decide(ctx, ticket.ID, Decision{State: Approved, Operator: "oncall"}, func(ctx context.Context, w ...store.Write) ([]store.Result, error) {
+		return s.Commit(ctx, store.Batch{Writes: w})
+	})
+	check(t, err)
+	use := func(callID, action string, want bool) {
+		t.Helper()
+		if used, err := a.Use(ctx, Spending(ticket.ID, callID), action, action); err != nil || used != want {
+			t.Fatalf("Use by %s: got %v, %v; want %v", callID, used, err, want)
+		}
+	}
+
+	use("first", "action", true)
+	use("retry", "action", true)
+	check(t, a.GiveBack(ctx, Spending(ticket.ID, "first"), "action"))
+	use("rival", "other action", false)
+	check(t, a.GiveBack(ctx, Spending(ticket.ID, "retry"), "action"))
+	use("rival", "other action", true)
+}

@@ -1,0 +1,71 @@
+package lock
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/embedded"
+	"github.com/toolgw/toolgw/internal/store/keyring"
+)
+
+// bench has one lock, whose lease is so long that only the test renews it.
+type bench struct {
+	*testing.T
+	locks *Locks
+}
+
+func newBench(t *testing.T) bench {
+	s, err := embedded.Open(t.TempDir(), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = s.Close() })
+	keys, err := keyring.Open(t.Context(), s, []secret.Text{secret.New(strings.Repeat("s", 32))})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return bench{t, New(s, keys, time.Hour)}
+}
+
+func (b bench) take(action string, want bool) *Lock {
+	b.Helper()
+	k, _, problem := b.locks.Take(b.Context(), "order", action, 0, time.Hour)
+	if (k != nil) != want {
+		b.Fatalf("%s taking the lock: got %v, want success to be %t", action, problem, want)
+	}
+	return k
+}
+
+func (b bench) end(k *Lock, outcome call.Outcome) {
+	b.Helper()
+	if _, err := store.Swap(b.Context(), b.locks.store, k.End(outcome)); err != nil {
+		b.Fatal(err)
+	}
+}
+
+func TestAPausedHolderLeavesItsSuccessorAlone(t *testing.T) {
+	b := newBench(t)
+	paused, successor := b.take("first", true), b.take("first", true)
+	paused.renewed = time.Time{}
+	paused.renew()
+	if err := paused.Confirm(t.Context()); !errors.Is(err, errLost) {
+		t.Errorf("confirming a lock that was taken over: %v", err)
+	}
+	b.end(paused, call.NotRun)
+	b.take("second", false)
+	b.end(successor, call.Done)
+	b.take("second", true)
+}
+
+func TestACallThatWasNotSentFreesOnlyItsOwnLock(t *testing.T) {
+	b := newBench(t)
+	b.end(b.take("first", true), call.NotRun)
+	b.take("second", true)
+	b.end(b.take("second", true), call.NotRun)
+	b.take("third", false)
+}
