@@ -14,7 +14,7 @@ import (
 // JudgesAnswer reports whether the answer to a call must be whole, and pass
 // JudgeAnswer, before the agent sees any of it.
 func JudgesAnswer(rules []config.Rule, tool *config.Tool, v *expr.Variables) bool {
-	return tool.ResultSchema != nil || !tool.Unjudged && slices.ContainsFunc(rules, func(rule config.Rule) bool {
+	return tool.ResultSchema != nil || !tool.Exempt && slices.ContainsFunc(rules, func(rule config.Rule) bool {
 		if rule.Stage != expr.AfterAnswer {
 			return false
 		}

@@ -20,7 +20,7 @@ func refundOf(args string) *call.Call {
 		ID: "call_1", Run: "r", Credential: call.Credential{Token: "the-agents-own"},
 		Caller:   call.Caller{Issuer: idp, Agent: "bot", User: "ann", Scopes: []string{"s"}, Chain: []string{"bot", "boss"}},
 		Upstream: "billing", Tool: "refund", Effect: call.Write, Method: "POST", Path: "/orders//%37",
-		Params: map[string]string{"order": "7"}, Body: []byte(args), Args: []byte(args),
+		Params: map[string]string{"order": "7"}, Body: call.Body{Bytes: []byte(args), Args: []byte(args)},
 	}
 }
 
@@ -65,7 +65,7 @@ func TestArgsReachTheDecisionPointWhole(t *testing.T) {
 	}
 	d, o := deciding(0)
 	upload := refundOf("<amount>9</amount>")
-	upload.Args = nil
+	upload.Body.Args = nil
 	wantPass(t, d.Ask(t.Context(), upload, hidesAddress))
 	if got := o.questions[0]; strings.Contains(got, `"args"`) || !strings.Contains(got, `"unread_body":true`) {
 		t.Error(got)
@@ -98,9 +98,9 @@ func TestWhatCannotBeShownIsRefused(t *testing.T) {
 		{func(c *call.Call) { c.Query = "q=1&Q=2" }, call.BadRequest, "case"},
 		{func(c *call.Call) { c.Query = "q=1;r=2" }, call.BadRequest, "malformed"},
 		{func(c *call.Call) { c.Query = "amount=2" }, call.BadRequest, "different values"},
-		{func(c *call.Call) { c.Args = []byte(`{"a":1,"a":2}`) }, call.BadRequest, ""},
-		{func(c *call.Call) { c.Args = []byte(`{"a":1,"A":2}`) }, call.BadRequest, ""},
-		{func(c *call.Call) { c.Flaw = errors.New("it is flawed") }, call.BadRequest, "flawed"},
+		{func(c *call.Call) { c.Body.Args = []byte(`{"a":1,"a":2}`) }, call.BadRequest, ""},
+		{func(c *call.Call) { c.Body.Args = []byte(`{"a":1,"A":2}`) }, call.BadRequest, ""},
+		{func(c *call.Call) { c.Malformed = errors.New("it is flawed") }, call.BadRequest, "flawed"},
 	} {
 		refund := refundOf(`{"amount":1}`)
 		c.change(refund)
@@ -141,7 +141,7 @@ func TestPermitCacheWindow(t *testing.T) {
 		wantPass(t, ask(retry))
 		o.wantAsked(t, 1)
 		wantProblem(t, ask(func(c *call.Call) { c.Caller.User = "bob" }), 403, call.Denied, "")
-		wantProblem(t, ask(func(c *call.Call) { c.Args = []byte(`{"amount":2}`) }), 403, call.Denied, "")
+		wantProblem(t, ask(func(c *call.Call) { c.Body.Args = []byte(`{"amount":2}`) }), 403, call.Denied, "")
 		time.Sleep(time.Millisecond)
 		wantProblem(t, ask(retry), 403, call.Denied, "")
 		o.answer = ""

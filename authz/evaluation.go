@@ -71,19 +71,19 @@ type occasion struct {
 func newEvaluation(c *call.Call, hidden config.Paths, r *redact.Redactor) (*evaluation, *call.Problem) {
 	path, pathErr := route.Split(c.Path)
 	query, queryErr := readPlainQuery(c.Query)
-	if err := cmp.Or(c.Flaw, pathErr, queryErr, expr.For(c).CheckArgs()); err != nil {
+	if err := cmp.Or(c.Malformed, pathErr, queryErr, expr.For(c).CheckArgs()); err != nil {
 		return nil, call.Refusef(call.BadRequest, "This call was not sent, because %v.", err)
 	}
 	facts := callFacts{
 		Upstream: c.Upstream, Tool: c.Tool, Method: strings.ToUpper(c.Method), Path: path.String(), Params: c.Params,
-		UnreadBody: c.Args == nil && len(c.Body) > 0,
+		UnreadBody: c.Body.Args == nil && len(c.Body.Bytes) > 0,
 	}
 	v := veil{redactor: r}
 	var errs [3]error
 	errs[0] = v.path(facts.Path)
 	facts.Query, errs[1] = v.query(query, hidden.Query)
 	if !facts.UnreadBody {
-		facts.Args, errs[2] = v.args(c.Args, hidden.Args)
+		facts.Args, errs[2] = v.args(c.Body.Args, hidden.Args)
 	}
 	if err := cmp.Or(errs[:]...); err != nil {
 		problem := call.Refusef(call.Denied, "This call was not sent, because %v. Send it without that, or ask an operator.", err)

@@ -17,6 +17,19 @@ type Verdict struct {
 	Halt bool
 	// Approval is set if a call that is permitted has to wait for an operator.
 	Approval *Need
+	// Settings is set by Judge, whether or not the call is permitted.
+	Settings Settings
+}
+
+// Settings are a tool's effect, dedupe.sets, dedupe.identity and lock, filled in for one call.
+type Settings struct {
+	Effect               call.Effect
+	Sets, Identity, Lock string
+}
+
+// Apply writes the settings into the call that they were filled in for.
+func (s Settings) Apply(c *call.Call) {
+	c.Effect, c.Sets, c.Identity, c.Lock = s.Effect, s.Sets, s.Identity, s.Lock
 }
 
 // Need says which part of the policy asks for approval.
@@ -25,28 +38,36 @@ type Need struct {
 	Message string
 }
 
-// Judge applies the policy to a call, after setting the effect and what it
-// overwrites where the tool says. It asks no store and no server.
+// Judge applies the policy to a call. It asks no store and no server, and does not change
+// the call. From then on, v gives the effect of the verdict's Settings.
 func Judge(rules []config.Rule, c *call.Call, tool *config.Tool, v *expr.Variables) Verdict {
-	if tool.Unjudged {
-		return Verdict{}
+	settings := Settings{Effect: c.Effect, Sets: c.Sets, Identity: c.Identity, Lock: c.Lock}
+	if tool.Exempt {
+		return Verdict{Settings: settings}
 	}
-	flaw := c.Flaw
-	if flaw == nil && tool.ReadsArgs {
-		flaw = v.CheckArgs()
+	unfilled := settings.fill(tool, v)
+	verdict := judge(rules, c, tool, v, unfilled)
+	verdict.Settings = settings
+	return verdict
+}
+
+// judge is given the problem of a setting that could not be filled in, or nil.
+func judge(rules []config.Rule, c *call.Call, tool *config.Tool, v *expr.Variables, unfilled *call.Problem) Verdict {
+	malformed := c.Malformed
+	if malformed == nil && tool.ReadsArgs {
+		malformed = v.CheckArgs()
 	}
-	unnamed := name(c, tool, v)
-	// A tripwire is sprung whatever else is wrong with the call.
+	// Halt rules fire even for malformed calls.
 	verdict := applyRules(rules, expr.BeforeSending, v)
 	switch {
 	case verdict.Halt:
 		return verdict
-	case flaw != nil:
-		return Verdict{Problem: call.Refusef(call.BadRequest, "This call was not sent, because %v.", flaw)}
+	case malformed != nil:
+		return Verdict{Problem: call.Refusef(call.BadRequest, "This call was not sent, because %v.", malformed)}
 	}
 	// An argument that is wrong also fails the conditions that read it, and the
 	// schema says better how to mend it.
-	denied := cmp.Or(checkListed(tool), unnamed, verdict.Problem, checkAllowed(tool, v))
+	denied := cmp.Or(checkListed(tool), unfilled, verdict.Problem, checkAllowed(tool, v))
 	if denied != nil && denied.Next != call.Fix {
 		return Verdict{Problem: denied}
 	}
@@ -67,7 +88,7 @@ func checkApproval(tool *config.Tool, v *expr.Variables) Verdict {
 	if tool.Approval.When != nil {
 		var err error
 		if asked, err = tool.Approval.When.Any(v); err != nil {
-			p := call.Unjudged(need.Rule, err)
+			p := call.CannotEvaluate(need.Rule, err)
 			p.Rule = need.Rule
 			return Verdict{Problem: p}
 		}
@@ -78,33 +99,36 @@ func checkApproval(tool *config.Tool, v *expr.Variables) Verdict {
 	return Verdict{Approval: need}
 }
 
-// name works out the call's effect, what it sets, its identity and its lock.
-func name(c *call.Call, tool *config.Tool, v *expr.Variables) *call.Problem {
-	c.Effect = cmp.Or(tool.Effect, c.Effect)
+// fill replaces each setting that the tool has with its value for the call.
+func (s *Settings) fill(tool *config.Tool, v *expr.Variables) *call.Problem {
+	s.Effect = cmp.Or(tool.Effect, s.Effect)
+	v.SetEffect(s.Effect)
 	if tool.EffectOf != nil {
 		text, err := tool.EffectOf.Fill(v, nil)
-		if c.Effect = call.Effect(text); !c.Effect.Valid() {
-			c.Effect = call.Write
-			return call.Unjudged("its tool's effect", cmp.Or(err, errors.New("it gives none of read, idempotent and write")))
+		if s.Effect = call.Effect(text); !s.Effect.Valid() {
+			s.Effect = call.Write
+			v.SetEffect(s.Effect)
+			return call.CannotEvaluate("its tool's effect", cmp.Or(err, errors.New("it gives none of read, idempotent and write")))
 		}
+		v.SetEffect(s.Effect)
 	}
-	if c.Effect == call.Read {
+	if s.Effect == call.Read {
 		return nil
 	}
 	var err error
 	if tool.Dedupe.Sets != nil {
-		if c.Sets, err = tool.Dedupe.Sets.Fill(v, nil); err != nil {
-			return call.Unjudged("its tool's dedupe.sets", err)
+		if s.Sets, err = tool.Dedupe.Sets.Fill(v, nil); err != nil {
+			return call.CannotEvaluate("its tool's dedupe.sets", err)
 		}
 	}
 	if tool.Dedupe.Identity != nil {
-		if c.Identity, err = tool.Dedupe.Identity.Name(v); err != nil {
-			return call.Unjudged("its tool's dedupe.identity", err)
+		if s.Identity, err = tool.Dedupe.Identity.Name(v); err != nil {
+			return call.CannotEvaluate("its tool's dedupe.identity", err)
 		}
 	}
 	if tool.Lock != nil {
-		if c.Lock, err = tool.Lock.Fill(v, nil); err != nil {
-			return call.Unjudged("its tool's lock", err)
+		if s.Lock, err = tool.Lock.Fill(v, nil); err != nil {
+			return call.CannotEvaluate("its tool's lock", err)
 		}
 	}
 	return nil
@@ -130,7 +154,7 @@ func checkAllowed(tool *config.Tool, v *expr.Variables) *call.Problem {
 		p := call.Refusef(call.Denied, "This call was not sent, because the policy (%s) does not allow it for this caller "+
 			"or with these arguments. Do not try to get around it; tell the user.", allow.Name)
 		if err != nil {
-			p = call.Unjudged(allow.Name, err)
+			p = call.CannotEvaluate(allow.Name, err)
 		}
 		p.Rule = allow.Name
 		return p
@@ -142,8 +166,8 @@ func checkArgs(c *call.Call, tool *config.Tool) *call.Problem {
 	if tool.ArgsSchema == nil {
 		return nil
 	}
-	args := c.Args
-	if args == nil && len(c.Body) == 0 {
+	args := c.Body.Args
+	if args == nil && len(c.Body.Bytes) == 0 {
 		args = []byte("{}")
 	}
 	err := tool.ArgsSchema.CheckArgs(args)
@@ -189,7 +213,7 @@ func ruleProblem(rule config.Rule, err error) *call.Problem {
 	case rule.Stage == expr.AfterAnswer:
 		p = call.Refusef(call.ResultWithheld, "its answer is withheld by the rule %s. %s", rule.Name, message)
 	case err != nil:
-		p = call.Unjudged("the rule "+rule.Name, err)
+		p = call.CannotEvaluate("the rule "+rule.Name, err)
 	default:
 		p = call.Refusef(call.Denied, "This call was not sent, because the rule %s forbids it. %s", rule.Name, message)
 	}

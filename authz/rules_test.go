@@ -26,7 +26,7 @@ upstreams:
 func judgedRefund(body string) *call.Call {
 	return &call.Call{
 		Method: "POST", Path: "/orders/ord_17/refunds", Params: map[string]string{"order": "ord_17"}, Effect: call.Write,
-		Header: http.Header{"Content-Type": {"application/json"}}, Body: []byte(body), Args: []byte(body),
+		Header: http.Header{"Content-Type": {"application/json"}}, Body: call.Body{Bytes: []byte(body), Args: []byte(body)},
 		Caller: call.Caller{Agent: "bot", Scopes: []string{"orders", "billing"}},
 	}
 }

@@ -46,7 +46,7 @@ func (g *Gateway) serveAgent(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case proxy.ServeMetadata(w, r, s.Config):
 	case httpio.ServeCORS(w, r, s.Config):
-	case httptool.ServeJournal(w, r, &s.Pipeline):
+	case httptool.ServeJournal(w, r, &s.Pipeline, s.runs):
 	case upstream != nil:
 		g.serveUpstream(w, r, s, upstream, path)
 	default:

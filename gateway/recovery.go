@@ -11,7 +11,7 @@ import (
 	"github.com/toolgw/toolgw/internal/pipeline"
 )
 
-func (g *Gateway) sideTarget(p *pipeline.Pipeline, c *call.Call, tool *config.Tool, owner string) pipeline.Target {
+func (g *Gateway) sideTarget(p *pipeline.Pipeline, c *call.Call, tool *config.Tool, owner string) pipeline.Sender {
 	if tool.Upstream.MCP != nil {
 		return g.mcp.Side(p, c, tool, owner)
 	}

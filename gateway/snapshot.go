@@ -11,6 +11,7 @@ import (
 	"github.com/toolgw/toolgw/internal/ops/admin"
 	"github.com/toolgw/toolgw/internal/ops/console"
 	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/recovery"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 	"github.com/toolgw/toolgw/internal/upstream"
@@ -20,6 +21,7 @@ import (
 // from start to end.
 type snapshot struct {
 	pipeline.Pipeline
+	runs  *recovery.Runs
 	admin http.Handler
 	// inUse is read-locked by whoever uses it, so that it is closed only after them.
 	inUse sync.RWMutex
@@ -62,7 +64,10 @@ func (g *Gateway) newSnapshot(cfg *config.Config, old *snapshot) *snapshot {
 	s.Redactor = redact.New(redact.Options{Secrets: known, Emails: cfg.Audit.MaskEmails, Phones: cfg.Audit.MaskPhones})
 	s.Endpoints = upstream.NewEndpoints(cfg, g.processes, &upstream.Local{Handler: g.options.Handler, Log: g.log}, s.Redactor, g.log)
 	s.DecisionPoint = authz.NewDecisionPoint(cfg.Auth.AuthZEN, s.Redactor)
-	server := admin.Server{Pipeline: &s.Pipeline, Store: g.store, Keys: g.keys, Operators: operators, Draining: g.draining.Load}
+	s.runs = &recovery.Runs{
+		Config: cfg, Redactor: s.Redactor, Audit: s.Audit, Journal: s.Journal, Actions: s.Actions, Revocations: s.Revocations, SendUndo: s.SendUndo,
+	}
+	server := admin.Server{Pipeline: &s.Pipeline, Runs: s.runs, Store: g.store, Keys: g.keys, Operators: operators, Draining: g.draining.Load}
 	s.admin = console.Handler(&server)
 	return s
 }

@@ -32,15 +32,15 @@ func appendBody(buf []byte, c *call.Call, ignore [][]string) []byte {
 	if slices.ContainsFunc(ignore, func(path []string) bool { return len(path) == 0 }) {
 		return buf
 	}
-	if c.Args != nil && !c.Verbatim {
-		if canonical, err := appendJSON(buf, c.Args, ignore); err == nil {
+	if c.Body.Args != nil && !c.Body.Verbatim {
+		if canonical, err := appendJSON(buf, c.Body.Args, ignore); err == nil {
 			return canonical
 		}
 	}
-	if c.Digest != nil {
-		return appendText(buf, 'b', c.Digest)
+	if c.Body.Digest != nil {
+		return appendText(buf, 'b', c.Body.Digest)
 	}
-	sum := sha256.Sum256(c.Body)
+	sum := sha256.Sum256(c.Body.Bytes)
 	return appendText(buf, 'b', sum[:])
 }
 

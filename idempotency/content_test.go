@@ -30,8 +30,8 @@ func TestGoldenFingerprints(t *testing.T) {
 	for want, c := range map[string]call.Call{
 		"25b5bcc25ddf8995a6598cabf4090fc2f7de1a6dbf8f7bf961508eca6518e990": {Method: "POST", Path: "/"},
 		"04e4d07b318034e764cb6ec9d9aeb257887321524c6967e0ada2fb27f78c0ee0": {Method: "POST", Path: "/a%2Fb/c", Query: "b=2&a=1&a=x+y"},
-		"e928ff48efb98458bf2272879b818882456e60c51d1227d690d4b5c6eca11f40": {Method: "PATCH", Path: "/t", Args: []byte(`{"b":[1.50,-2e3,0,true,false,null],"a":{"é":"\n"},"id":9007199254740993}`)},
-		"bacf0096d21aefe4b3d64fe72630d46002c2c73e39dc266ea59146a682790808": {Method: "POST", Path: "/t", Body: []byte("plain text")},
+		"e928ff48efb98458bf2272879b818882456e60c51d1227d690d4b5c6eca11f40": {Method: "PATCH", Path: "/t", Body: call.Body{Args: []byte(`{"b":[1.50,-2e3,0,true,false,null],"a":{"é":"\n"},"id":9007199254740993}`)}},
+		"bacf0096d21aefe4b3d64fe72630d46002c2c73e39dc266ea59146a682790808": {Method: "POST", Path: "/t", Body: call.Body{Bytes: []byte("plain text")}},
 	} {
 		if got := hex.EncodeToString([]byte(fingerprint(&c, config.Paths{}))); got != want {
 			t.Errorf("%s %s has the fingerprint %s, want %s", c.Method, c.Path, got, want)
@@ -139,7 +139,9 @@ func TestFingerprintFollowsValuesAndNotSpelling(t *testing.T) {
 		var all []*node
 		root := drawNode(t, 3, &all)
 		// With no Body, JSON that the fingerprint cannot read makes all three equal.
-		of := func(args string) string { return fingerprint(&call.Call{Args: []byte(args)}, config.Paths{}) }
+		of := func(args string) string {
+			return fingerprint(&call.Call{Body: call.Body{Args: []byte(args)}}, config.Paths{})
+		}
 
 		first, respelled := root.spell(t), root.spell(t)
 		if of(first) != of(respelled) {
@@ -162,11 +164,11 @@ func TestNearContentDiffers(t *testing.T) {
 		`["ab",""]`, `["a","b"]`, `{"a":"b"}`, `{"b":"a"}`, `{"a":1,"a":2}`, `{"a":2,"a":1}`, `{"a":2}`,
 		`"\ud800"`, `"\ud801"`, `"\ufffd"`, `1e99999999999`, `1e99999999998`,
 	} {
-		calls = append(calls, call.Call{Args: []byte(args)})
+		calls = append(calls, call.Call{Body: call.Body{Args: []byte(args)}})
 	}
 	seen := map[string]string{}
 	for _, c := range calls {
-		sum, name := fingerprint(&c, config.Paths{}), fmt.Sprintf("%s %s?%s %s", c.Method, c.Path, c.Query, c.Args)
+		sum, name := fingerprint(&c, config.Paths{}), fmt.Sprintf("%s %s?%s %s", c.Method, c.Path, c.Query, c.Body.Args)
 		if other, ok := seen[sum]; ok {
 			t.Errorf("%q and %q have one fingerprint", name, other)
 		}

@@ -28,9 +28,9 @@ var goldenCalls = []struct {
 	{"user", "", func(c *call.Call) { c.Caller.User = "ann" }},
 	{"identity", "", func(c *call.Call) { c.Identity, c.Key = "\x00ord_17\x00", "k-1" }},
 	{"query", "", func(c *call.Call) { c.Path, c.Query = "/a%2Fb//%C3%A9/", "z=%zz&a=2&a=1&flag&b=x+y" }},
-	{"text", "", func(c *call.Call) { c.Args, c.Body = nil, []byte("plain\x00text") }},
-	{"verbatim", "", func(c *call.Call) { c.Verbatim = true }},
-	{"odd-json", "", func(c *call.Call) { c.Args = []byte(`{"a":"\ud800","a":[-0.0,1e99999999999,{}]}`) }},
+	{"text", "", func(c *call.Call) { c.Body.Args, c.Body.Bytes = nil, []byte("plain\x00text") }},
+	{"verbatim", "", func(c *call.Call) { c.Body.Verbatim = true }},
+	{"odd-json", "", func(c *call.Call) { c.Body.Args = []byte(`{"a":"\ud800","a":[-0.0,1e99999999999,{}]}`) }},
 	{"mcp", "", func(c *call.Call) { c.Method, c.Path, c.Header = "tools/call", "/refund", nil }},
 	{"api-key", "", func(c *call.Call) { c.Header.Set("X-Api-Key", "key-1") }},
 	{"cookie", "", func(c *call.Call) { c.Header.Set("Cookie", "s=1") }},
@@ -51,7 +51,7 @@ func TestGoldenNames(t *testing.T) {
 		f, body := newFixture(t, golden.settings), []byte(`{"order":"ord_17","amount":40.50}`)
 		c := &call.Call{
 			Caller: call.Caller{Issuer: "https://idp.example", Agent: "bot"}, Upstream: "api", Tool: "refund", Effect: call.Write,
-			Method: "POST", Path: "/refunds", Header: http.Header{"Content-Type": {"application/json; charset=utf-8"}}, Body: body, Args: body,
+			Method: "POST", Path: "/refunds", Header: http.Header{"Content-Type": {"application/json; charset=utf-8"}}, Body: call.Body{Bytes: body, Args: body},
 		}
 		golden.change(c)
 		s, problem := f.actions.subjectOf(c, f.tool, Beginning{})

@@ -10,7 +10,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/toolgw/toolgw/internal/audit/journal"
-	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/recovery"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -20,7 +20,7 @@ func askJournal(t *testing.T, g *rig.Gateway, below string, headers ...string) r
 	return rig.Send(t, request)
 }
 
-func decodeJournal(t *testing.T, reply rig.Reply) (journal pipeline.Journal) {
+func decodeJournal(t *testing.T, reply rig.Reply) (journal recovery.Journal) {
 	t.Helper()
 	if err := json.Unmarshal([]byte(reply.WantFresh(http.StatusOK).Body), &journal); err != nil {
 		t.Fatal(err)
@@ -29,12 +29,12 @@ func decodeJournal(t *testing.T, reply rig.Reply) (journal pipeline.Journal) {
 }
 
 // journal reads an agent's journal on the replica that it did not call.
-func (s runScene) journal(headers ...string) pipeline.Journal {
+func (s runScene) journal(headers ...string) recovery.Journal {
 	s.T.Helper()
 	return decodeJournal(s.T, askJournal(s.T, s.other, "", headers...))
 }
 
-func outcomesOf(journal pipeline.Journal) string {
+func outcomesOf(journal recovery.Journal) string {
 	var outcomes []string
 	for _, step := range journal.Steps {
 		outcomes = append(outcomes, string(step.Outcome))
@@ -42,7 +42,7 @@ func outcomesOf(journal pipeline.Journal) string {
 	return strings.Join(outcomes, " ")
 }
 
-func (s runScene) wantOutcomes(outcomes string, journal pipeline.Journal) []pipeline.JournalStep {
+func (s runScene) wantOutcomes(outcomes string, journal recovery.Journal) []recovery.JournalStep {
 	s.T.Helper()
 	if outcomesOf(journal) != outcomes {
 		s.T.Fatalf("want the outcomes %q; got %+v", outcomes, journal)
@@ -50,8 +50,8 @@ func (s runScene) wantOutcomes(outcomes string, journal pipeline.Journal) []pipe
 	return journal.Steps
 }
 
-func (s runScene) shown() pipeline.Journal {
-	return pipeline.Journal{Steps: rig.Rows[pipeline.JournalStep](s.other, "runs", "show", s.name)}
+func (s runScene) shown() recovery.Journal {
+	return recovery.Journal{Steps: rig.Rows[recovery.JournalStep](s.other, "runs", "show", s.name)}
 }
 
 const (
@@ -82,7 +82,7 @@ func TestJournal(t *testing.T) {
 			s.step("", "lost").WantProblem(409, "outcome_unknown")
 			reply, _ := s.Begin(http.MethodPost, s.Path, `{"id":"slow"}`, s.headers()...)
 			s.AwaitSent(4)
-			for _, journal := range []pipeline.Journal{s.journal(s.headers()...), s.shown()} {
+			for _, journal := range []recovery.Journal{s.journal(s.headers()...), s.shown()} {
 				steps := s.wantOutcomes("done failed unknown pending", journal)
 				rig.Equal(s.T, "the id", steps[0].ID, first.CallID())
 				rig.Equal(s.T, "the result", string(steps[0].Result), `{"id":"a"}`)

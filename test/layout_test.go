@@ -38,6 +38,8 @@ var layoutLayers = []layoutLayer{
 	{name: "gateway", packages: []string{"gateway", "internal/cli/cases", "internal/cli/scaffold"}},
 	{name: "console", packages: []string{"internal/ops/console"}},
 	{name: "adapters", packages: []string{"internal/httptool", "internal/mcp/proxy", "internal/ops/admin"}},
+	{name: "mcp parts", peers: true, packages: []string{"internal/mcp/client", "internal/mcp/sse"}},
+	{name: "recovery", packages: []string{"internal/recovery"}},
 	{name: "pipeline", packages: []string{"internal/httpio", "internal/pipeline"}},
 	{name: "features", packages: []string{
 		"idempotency", "authz", "breaker", "internal/audit", "internal/pipeline/limit", "internal/pipeline/approval", "internal/pipeline/lock", "internal/audit/journal", "internal/ops/notify", "internal/mcp/pin", "internal/ops/traffic", "internal/upstream", "internal/ops/telemetry",

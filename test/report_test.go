@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/recovery"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -50,7 +50,7 @@ func TestRunsReport(t *testing.T) {
 			atLeast := time.Since(began).Seconds()
 			s.step("", "z", clean...).WantReplayOf(first)
 
-			rows := rig.Rows[pipeline.RunFigures](s.other, "runs", "report")
+			rows := rig.Rows[recovery.RunFigures](s.other, "runs", "report")
 			var got []string
 			for _, f := range rows {
 				got = append(got, fmt.Sprintf("%s: %d runs, steps %.3f±%.3f up to %g, failed %.2f, unsettled %.2f, %d duplicates",
@@ -74,7 +74,7 @@ func TestRunsReport(t *testing.T) {
 			}
 
 			s.Run("calls", "resolve", unknown, "--done")
-			rig.Equal(s.T, "unsettled once resolved", rig.Rows[pipeline.RunFigures](s.other, "runs", "report")[0].Unsettled, 0)
+			rig.Equal(s.T, "unsettled once resolved", rig.Rows[recovery.RunFigures](s.other, "runs", "report")[0].Unsettled, 0)
 			wantText(s.T, "the table", s.Run("runs", "report"), "3.0 ± 1.9", "50%")
 			rig.Equal(s.T, "the report of the last moment", s.Run("runs", "report", "--since", "1ms", "--json"), "")
 		})

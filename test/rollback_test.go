@@ -12,7 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/recovery"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -104,11 +104,11 @@ func beginRollback(g *rig.Gateway, args ...string) <-chan rolledBack {
 }
 
 // want checks the steps' states, and that it exited 0 or else failed with a message.
-func (r rolledBack) want(t *testing.T, states, failure string) (steps []pipeline.Progress) {
+func (r rolledBack) want(t *testing.T, states, failure string) (steps []recovery.Progress) {
 	t.Helper()
 	var got []string
 	for line := range strings.Lines(r.out) {
-		var step pipeline.Progress
+		var step recovery.Progress
 		if err := json.Unmarshal([]byte(line), &step); err != nil {
 			t.Fatalf("%v in %s", err, line)
 		}
@@ -120,7 +120,7 @@ func (r rolledBack) want(t *testing.T, states, failure string) (steps []pipeline
 	return steps
 }
 
-func (s runScene) rollBack(states, failure string, flags ...string) []pipeline.Progress {
+func (s runScene) rollBack(states, failure string, flags ...string) []recovery.Progress {
 	s.T.Helper()
 	return tryRollback(s.other, append(flags, s.name)...).want(s.T, states, failure)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/ops/admin"
-	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/recovery"
 )
 
 func newRunsRollback() *cobra.Command {
@@ -65,7 +65,7 @@ func newRunsRollback() *cobra.Command {
 func followRollback(cmd *cobra.Command, o *operator, lines *jsontext.Decoder, dryRun bool) error {
 	undone, left := 0, 0
 	for {
-		var p pipeline.Progress
+		var p recovery.Progress
 		err := json.UnmarshalDecode(lines, &p)
 		if errors.Is(err, io.EOF) {
 			break
@@ -73,7 +73,7 @@ func followRollback(cmd *cobra.Command, o *operator, lines *jsontext.Decoder, dr
 		if err != nil {
 			return fmt.Errorf("the rollback was cut short; run it again to go on: %w", err)
 		}
-		if p.State == pipeline.Undone || p.State == pipeline.WouldUndo {
+		if p.State == recovery.Undone || p.State == recovery.WouldUndo {
 			undone++
 		} else {
 			left++

@@ -15,7 +15,7 @@ import (
 	runs "github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/ops/admin"
-	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/recovery"
 )
 
 func newRuns() *cobra.Command {
@@ -38,11 +38,11 @@ func newRunsShow() *cobra.Command {
 	var o operator
 	cmd := &cobra.Command{Use: "show RUN", Short: "Show a run's steps, oldest first", Args: cobra.ExactArgs(1)}
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, args []string) error {
-		journal, err := admin.Get[pipeline.Journal](cmd.Context(), client, "/v1/journal?run="+url.QueryEscape(args[0]))
+		journal, err := admin.Get[recovery.Journal](cmd.Context(), client, "/v1/journal?run="+url.QueryEscape(args[0]))
 		if err != nil {
 			return err
 		}
-		return printList(cmd, &o, each(journal.Steps), "ID TIME AGENT UPSTREAM CALL DECISION OUTCOME DUPLICATES UNDO RESULT", func(s pipeline.JournalStep) []string {
+		return printList(cmd, &o, each(journal.Steps), "ID TIME AGENT UPSTREAM CALL DECISION OUTCOME DUPLICATES UNDO RESULT", func(s recovery.JournalStep) []string {
 			return []string{
 				s.ID, clock(s.Time), s.Agent, s.Upstream, callName(s.Tool, s.Method, s.Path), s.Decision, string(s.Outcome),
 				strconv.Itoa(s.Duplicates), s.Undo, strings.TrimPrefix(string(s.Result), "null"),
@@ -66,8 +66,8 @@ func newRunsReport() *cobra.Command {
 	cmd := &cobra.Command{Use: "report", Short: "Compare runs by agent and by model"}
 	since := cmd.Flags().String("since", "7d", "only calls younger than this `duration`")
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
-		rows := summary[pipeline.RunFigures](cmd, client, "/v1/report?since="+url.QueryEscape(*since))
-		return printList(cmd, &o, rows, "BY NAME RUNS STEPS SECONDS P95 FAILED UNSETTLED DUPLICATES", func(f pipeline.RunFigures) []string {
+		rows := summary[recovery.RunFigures](cmd, client, "/v1/report?since="+url.QueryEscape(*since))
+		return printList(cmd, &o, rows, "BY NAME RUNS STEPS SECONDS P95 FAILED UNSETTLED DUPLICATES", func(f recovery.RunFigures) []string {
 			return []string{
 				f.By, f.Name, strconv.Itoa(f.Runs), fmt.Sprintf("%.1f ± %.1f", f.Steps.Mean, f.Steps.Deviation),
 				fmt.Sprintf("%.1f ± %.1f", f.Seconds.Mean, f.Seconds.Deviation), fmt.Sprintf("%.1f", f.Seconds.P95),
@@ -102,7 +102,7 @@ func newRunsVerify() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		var journal pipeline.Journal
+		var journal recovery.Journal
 		line, err := runs.Verify(snapshot, keys)
 		if err == nil {
 			err = json.Unmarshal(line, &journal, httpio.Lenient)

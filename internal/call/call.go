@@ -3,11 +3,9 @@
 package call
 
 import (
-	"bytes"
 	"crypto/rand"
 	"encoding/base32"
 	"encoding/binary"
-	"io"
 	"net/http"
 	"time"
 )
@@ -61,51 +59,26 @@ type Call struct {
 	// Header is what the upstream would get from the agent: no hop-by-hop
 	// header, none of the gateway's own, and none that the config replaces.
 	Header http.Header
-	// Body is decompressed, if that can be done. It is nil if there is an Upload.
-	Body   []byte
-	Upload *Upload
-	// Digest stands for an Upload or a multipart body that gave no Args. It is the same for equal
-	// content, whatever its coding or its boundary.
-	Digest []byte
-	// Unread says why the body passes as bytes: it is too large to hold, or is not what its
-	// headers claim. Where a policy reads the body, that is also the call's Flaw.
-	Unread error
-	// Args is the body as one JSON value, if it is JSON or a form.
-	Args []byte
-	// Verbatim is set when the body is a document whose every byte counts, even
-	// if it can be read as Args.
-	Verbatim bool
-	// Flaw says why the call cannot be judged, although it could be forwarded. It
-	// completes "This call was not sent, because".
-	Flaw error
+	Body   Body
+	// Malformed says why the policy cannot judge the call, although it could be forwarded.
+	// It completes the sentence "This call was not sent, because".
+	Malformed error
 
 	Key    string // the agent's idempotency key
 	Repeat string // the repeat token that the agent offers
 
-	// KeyOnly marks content that looks alike whenever it is sent on purpose, so
-	// that only a key can tell a retry.
+	// KeyOnly marks a call that looks the same each time it is sent on purpose, such as a
+	// request for an OAuth token. Only an idempotency key can show that it is a retry.
 	KeyOnly   bool
 	Operation Operation
-	// Guess is the guess.Kind by which the call goes by retry, or empty.
+	// Guess is empty, or the guess.Kind that says why the call seems to create nothing new.
+	// Only the evident retries of such a call are stopped.
 	Guess string
-	// Sets names what the call overwrites.
+	// Sets names what the call overwrites, such as /tickets/7.
 	Sets string
-	// Identity and Lock are its tool's, filled in.
+	// Identity and Lock are the tool's dedupe.identity and lock, filled in from this call.
 	Identity string
 	Lock     string
-}
-
-// Opaque reports whether the body may hold arguments that the gateway could not read.
-func (c *Call) Opaque() bool { return c.Unread != nil && c.Args == nil }
-
-// FormArgs reports whether Args was made from a form's fields. JSON stands in Args as it does in Body.
-func (c *Call) FormArgs() bool { return !bytes.HasSuffix(c.Body, c.Args) }
-
-// Upload stands for a body that was only read as a stream.
-type Upload struct {
-	Size int64 // as it came
-	// Open reads what Body would hold, from its start, until the call has been answered.
-	Open func() io.Reader
 }
 
 // Credential is what a caller offers the gateway.

@@ -26,6 +26,8 @@ type Operation struct {
 	// When is a condition with which a tool in the config would match this operation and no
 	// other. It is empty if there is none.
 	When string
+	// IsTool is set if the operation's name is the tool's name, so that it needs no When.
+	IsTool bool
 	// Unclear is set if the name may not tell what the call does, as with a JSON Patch.
 	Unclear bool
 }

@@ -125,9 +125,9 @@ func CannotAsk(whom string, cause error) *Problem {
 	return p
 }
 
-// Unjudged returns the problem of a call on which part of the policy, such as "the
+// CannotEvaluate returns the problem of a call on which part of the policy, such as "the
 // rule no-deletes", failed to evaluate.
-func Unjudged(what string, why error) *Problem {
+func CannotEvaluate(what string, why error) *Problem {
 	p := Refusef(Denied, "This call was not sent, because %s could not be evaluated on it: %v. "+
 		"If an argument is missing or of the wrong type, correct it.", what, why)
 	p.Next = Fix

@@ -22,7 +22,13 @@ type Result struct {
 	// also set when an answer broke off.
 	Response *Response
 	Err      error
+	// Reply is how the adapter gives this attempt's answer to the agent. It may be nil.
+	Reply    Reply
 	TimedOut bool
+	// TooLarge is set if the answer was dropped unread because of its size.
+	TooLarge bool
+	// NotFound is set if the tool answered that there is no such object.
+	NotFound bool
 	// Faulty is set when the attempt counts against the upstream.
 	Faulty bool
 	// Relayed is set once part of the answer has gone to the agent, so that no
@@ -42,6 +48,13 @@ type Result struct {
 	Delivered time.Time
 }
 
+// Reply is one attempt's answer in its protocol's own form, with all that Response leaves out.
+type Reply interface {
+	// Give writes the answer to the agent, or ends one that is being relayed. a is the answer
+	// that the pipeline made of the attempt.
+	Give(a Answer)
+}
+
 // FallbackKind says where an answer came from when the tool failed.
 type FallbackKind string
 
@@ -58,6 +71,9 @@ type Answer struct {
 	Problem *Problem
 	// Response, beside a Problem, is the earlier answer that the problem is about.
 	Response *Response
+	// Reply is set if Response is an attempt's own answer, or if an attempt has begun to relay
+	// its answer. The adapter must then answer through it.
+	Reply    Reply
 	Outcome  Outcome
 	Replayed bool
 	Fallback FallbackKind

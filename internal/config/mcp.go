@@ -70,7 +70,7 @@ func finishMCP(u *Upstream) {
 
 	// No breaker counts plumbing: an agent that opens a session for each call would
 	// end every run of failures with a successful initialize.
-	m.Plumbing = &Tool{Upstream: u, Effect: call.Read, Timeout: base.Timeout, Redact: base.Redact, Unjudged: true}
+	m.Plumbing = &Tool{Upstream: u, Effect: call.Read, Timeout: base.Timeout, Redact: base.Redact, Exempt: true}
 
 	listing := *m.Plumbing
 	listing.Retries = base.Retries

@@ -67,8 +67,8 @@ func resolve(f *file, dir string, o Overrides, rep *report) (*Config, error) {
 	}
 	for _, u := range c.Upstreams {
 		for _, t := range u.AllTools() {
-			t.ReadsArgs = !t.Unjudged && readsArgs(t, t.Allow, c.Rules)
-			t.NeedsArgs = !t.Unjudged && readsArgs(t, nil, nil)
+			t.ReadsArgs = !t.Exempt && readsArgs(t, t.Allow, c.Rules)
+			t.NeedsArgs = !t.Exempt && readsArgs(t, nil, nil)
 		}
 	}
 	c.Known, c.Warnings, c.Policy, c.Sources = r.knownSecrets(), r.warnings, policyOf(f), r.sources

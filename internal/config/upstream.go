@@ -75,7 +75,7 @@ func (u *Upstream) Listed(name string) *Tool {
 func (u *Upstream) ForSide(of string, window time.Duration) *Tool {
 	base, tool := u.Unlisted, cmp.Or(u.Listed(of), u.Unlisted)
 	return &Tool{
-		Upstream: u, Unjudged: true, Timeout: tool.Timeout, Hold: tool.Hold, Redact: tool.Redact,
+		Upstream: u, Exempt: true, Timeout: tool.Timeout, Hold: tool.Hold, Redact: tool.Redact,
 		Retries: base.Retries, KeyHeader: base.KeyHeader, NotRunOn: base.NotRunOn, ErrorIsUnknown: base.ErrorIsUnknown,
 		FailedWhen: base.FailedWhen, UnknownWhen: base.UnknownWhen,
 		Dedupe: Dedupe{Window: window, By: ByContent, Repeat: RepeatNever, Answer: AnswerReplay},
@@ -115,8 +115,8 @@ type Tool struct {
 	// ReadsArgs is set if anything judges a call by its arguments, and NeedsArgs if something
 	// other than allow and the rules does. Those two may settle a call without them.
 	ReadsArgs, NeedsArgs bool
-	// Unjudged is set where no rule and no decision point applies.
-	Unjudged bool
+	// Exempt is set where no rule and no decision point applies.
+	Exempt bool
 	// ErrorIsUnknown takes an MCP result with isError for an unknown outcome.
 	ErrorIsUnknown bool
 

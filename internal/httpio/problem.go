@@ -56,7 +56,7 @@ func NewProblemBody(callID string, p *call.Problem) ProblemBody {
 // Refuse answers a call with a problem.
 func Refuse(w http.ResponseWriter, r *http.Request, c *call.Call, p *call.Problem) {
 	h := w.Header()
-	if c.Body == nil {
+	if c.Body.Bytes == nil {
 		defer SkipBody(w, r)()
 	}
 	body := encodeProblem(h, c.ID, p)

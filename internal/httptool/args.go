@@ -34,42 +34,42 @@ var utf8BOM = []byte("\xef\xbb\xbf")
 // readArgs sets c.Args if the body is JSON or a form. It fails for a body that is
 // not what its type declares.
 func readArgs(c *call.Call, maxDepth int) (err error) {
-	if len(c.Body) == 0 {
+	if len(c.Body.Bytes) == 0 {
 		return nil
 	}
-	mediaType, text := httpio.MediaType(c.Header), bytes.TrimPrefix(c.Body, utf8BOM)
+	mediaType, text := httpio.MediaType(c.Header), bytes.TrimPrefix(c.Body.Bytes, utf8BOM)
 	if isJSON(mediaType) {
 		if err := httpio.CheckJSON(text, maxDepth); err != nil {
 			return err
 		}
-		c.Args = text
+		c.Body.Args = text
 		return nil
 	}
 	if mediaType == multipartType {
-		c.Args, err = multipartArgs(c.Header, bytes.NewReader(c.Body), formBounds{value: len(c.Body), total: math.MaxInt})
+		c.Body.Args, err = multipartArgs(c.Header, bytes.NewReader(c.Body.Bytes), formBounds{value: len(c.Body.Bytes), total: math.MaxInt})
 		return err
 	}
 	// Many upstreams read JSON whatever its type says, and curl -d calls it a form.
 	if kind := jsontext.Value(text).Kind(); kind == '{' || kind == '[' {
 		document := mediaType != "" && mediaType != formType
 		if err := httpio.CheckJSON(text, maxDepth); err == nil {
-			c.Args, c.Verbatim = text, document
+			c.Body.Args, c.Body.Verbatim = text, document
 			return nil
 		} else if !document && errors.Is(err, httpio.ErrTooDeep) {
 			return err
 		}
 	}
 	if mediaType == formType {
-		c.Args = formArgs(string(c.Body))
+		c.Body.Args = formArgs(string(c.Body.Bytes))
 	}
 	return nil
 }
 
 // checkOneReading fails for a body that is JSON and also a form with other fields.
 func checkOneReading(c *call.Call) error {
-	mediaType, kind := httpio.MediaType(c.Header), jsontext.Value(bytes.TrimPrefix(c.Body, utf8BOM)).Kind()
+	mediaType, kind := httpio.MediaType(c.Header), jsontext.Value(bytes.TrimPrefix(c.Body.Bytes, utf8BOM)).Kind()
 	if (mediaType == formType || mediaType == "") && (kind == '{' || kind == '[') &&
-		(bytes.ContainsRune(c.Body, '&') || c.FormArgs()) {
+		(bytes.ContainsRune(c.Body.Bytes, '&') || c.Body.FormArgs()) {
 		return errors.New("its body can be read as JSON and as a form; send JSON with Content-Type: application/json")
 	}
 	return nil

@@ -16,7 +16,7 @@ import (
 )
 
 // receive reads the request's body into x.body, and gives the call what can be made of
-// it. A body that is too large to hold, or is not what its headers claim, sets c.Unread.
+// it. A body that is too large to hold, or is not what its headers claim, sets c.Body.ParseErr.
 func (x *exchange) receive(c *call.Call) (problem *call.Problem) {
 	limits := x.config.Requests
 	most := limits.MaxUpload
@@ -28,30 +28,30 @@ func (x *exchange) receive(c *call.Call) (problem *call.Problem) {
 	}
 	raw, inMemory := x.body.Bytes()
 	if !inMemory {
-		c.Unread = httpio.TooLarge{Limit: limits.MaxBody}
+		c.Body.ParseErr = httpio.TooLarge{Limit: limits.MaxBody}
 		return x.summarize(c)
 	}
-	if c.Body, problem, c.Unread = httpio.Decode(x.w, raw, c.Header, limits); problem != nil {
+	if c.Body.Bytes, problem, c.Body.ParseErr = httpio.Decode(x.w, raw, c.Header, limits); problem != nil {
 		return problem
 	}
-	if _, ok := errors.AsType[httpio.TooLarge](c.Unread); ok {
+	if _, ok := errors.AsType[httpio.TooLarge](c.Body.ParseErr); ok {
 		if !x.observed && x.policyReads(c) {
-			return httpio.Unreadable(c.Unread)
+			return httpio.Unreadable(c.Body.ParseErr)
 		}
 		return x.summarize(c)
 	}
-	if x.undecoded = c.Unread != nil; x.undecoded {
-		c.Body = raw
+	if x.undecoded = c.Body.ParseErr != nil; x.undecoded {
+		c.Body.Bytes = raw
 	}
-	c.Unread = cmp.Or(c.Unread, readArgs(c, limits.MaxDepth))
-	if c.Args != nil {
+	c.Body.ParseErr = cmp.Or(c.Body.ParseErr, readArgs(c, limits.MaxDepth))
+	if c.Body.Args != nil {
 		return nil
 	}
 	if boundary := boundaryOf(c.Header); boundary != "" { // a new boundary must make no new action
-		if c.Unread != nil {
+		if c.Body.ParseErr != nil {
 			return x.summarize(c)
 		}
-		c.Digest, _ = digestOf(bytes.NewReader(c.Body), boundary) // memory cannot fail
+		c.Body.Digest, _ = digestOf(bytes.NewReader(c.Body.Bytes), boundary) // memory cannot fail
 	}
 	return nil
 }
@@ -59,7 +59,7 @@ func (x *exchange) receive(c *call.Call) (problem *call.Problem) {
 // checkBody fails for a body that the policy reads, if the gateway cannot be sure to read
 // it as the upstream will.
 func (x *exchange) checkBody(c *call.Call) error {
-	err := c.Unread
+	err := c.Body.ParseErr
 	if err == nil && x.tool.ReadsArgs {
 		err = checkOneReading(c)
 	}
@@ -86,16 +86,16 @@ func holdsFields(c *call.Call) bool {
 // many servers let the form win. Some take a POST that has no type for a form.
 func checkFixedFields(c *call.Call, fixed string) error {
 	mediaType := httpio.MediaType(c.Header)
-	untyped := mediaType == "" && c.Method == http.MethodPost && c.Unread == nil && c.Args == nil
+	untyped := mediaType == "" && c.Method == http.MethodPost && c.Body.ParseErr == nil && c.Body.Args == nil
 	if fixed == "" || !isForm(mediaType) && !untyped {
 		return nil
 	}
-	fields := string(c.Body)
+	fields := string(c.Body.Bytes)
 	switch {
-	case c.Opaque():
-		return c.Unread
+	case c.Body.Opaque():
+		return c.Body.ParseErr
 	case mediaType == multipartType:
-		fields = fieldNames(c.Args)
+		fields = fieldNames(c.Body.Args)
 	}
 	if route.WithoutFields(fields, fixed) != fields {
 		return errors.New("its form has a field that the gateway sets in the query; leave that field out")

@@ -9,10 +9,19 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/route"
 	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/pipeline"
 )
 
-// Describe implements pipeline.Target.
-func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
+// Destination implements pipeline.Target. Every HTTP request is a call.
+func (x *exchange) Destination() *config.Upstream { return x.upstream }
+
+// Parse implements pipeline.Target.
+func (x *exchange) Parse(c *call.Call) (pipeline.Parsed, *call.Problem) {
+	tool, problem := x.describe(c)
+	return pipeline.Parsed{Tool: tool}, problem
+}
+
+func (x *exchange) describe(c *call.Call) (*config.Tool, *call.Problem) {
 	if problem := httpio.Admit(x.r, c, x.config, x.upstream); problem != nil {
 		return nil, problem
 	}
@@ -21,7 +30,7 @@ func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
 		return x.upstream.Unlisted, httpio.BadRequest(err)
 	}
 	var tools candidates
-	tools, c.Flaw = findTools(x.upstream, c.Method, path)
+	tools, c.Malformed = findTools(x.upstream, c.Method, path)
 	if problem := x.identify(c, tools); problem != nil {
 		return x.tool, problem
 	}
@@ -30,19 +39,19 @@ func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
 		c.Operation = operationOf(c)
 	}
 	// A body that was not parsed may name an operation, hold SQL that writes, or say what a DELETE spares.
-	if c.Opaque() && (c.Method == http.MethodPost || c.Method == http.MethodDelete) {
+	if c.Body.Opaque() && (c.Method == http.MethodPost || c.Method == http.MethodDelete) {
 		c.Operation.Unclear = true
 	}
 	c.Effect, c.KeyOnly = defaultEffect(c), isTokenRequest(c)
 	if err := x.checkMethod(c); err != nil {
 		c.Effect, c.Operation.Unclear = call.Write, true // whichever method the upstream believes
 		if len(x.upstream.Tools)+len(x.tool.Allow)+len(x.tool.Limits)+len(x.config.Rules) > 0 || x.config.Auth.AuthZEN != nil {
-			c.Flaw = cmp.Or(c.Flaw, err)
+			c.Malformed = cmp.Or(c.Malformed, err)
 		}
 	}
 
 	switch {
-	case c.Method == http.MethodPatch && (isJSONPatch(c) || c.Opaque() && holdsFields(c)): // unread, it may be one
+	case c.Method == http.MethodPatch && (isJSONPatch(c) || c.Body.Opaque() && holdsFields(c)): // unread, it may be one
 		c.Operation.Unclear = true
 	case c.Method == http.MethodPut, c.Method == http.MethodPatch, c.Method == http.MethodDelete:
 		c.Sets = path.String()
@@ -64,14 +73,14 @@ func (x *exchange) identify(c *call.Call, tools candidates) *call.Problem {
 		return problem
 	}
 	if late {
-		if c.Flaw = cmp.Or(c.Flaw, x.checkBody(c)); c.Flaw != nil && !x.observed {
-			return httpio.BadRequest(c.Flaw)
+		if c.Malformed = cmp.Or(c.Malformed, x.checkBody(c)); c.Malformed != nil && !x.observed {
+			return httpio.BadRequest(c.Malformed)
 		}
 		if problem := x.choose(tools); problem != nil {
 			return problem
 		}
 	}
-	c.Flaw = cmp.Or(c.Flaw, x.checkBody(c))
+	c.Malformed = cmp.Or(c.Malformed, x.checkBody(c))
 	return nil
 }
 
@@ -80,7 +89,7 @@ func (x *exchange) identify(c *call.Call, tools candidates) *call.Problem {
 func (x *exchange) choose(tools candidates) *call.Problem {
 	chosen, problem := tools.choose(x.call)
 	if problem != nil && x.observed {
-		x.call.Flaw = cmp.Or(x.call.Flaw, fmt.Errorf("%s leaves its tool in doubt", problem.Rule))
+		x.call.Malformed = cmp.Or(x.call.Malformed, fmt.Errorf("%s leaves its tool in doubt", problem.Rule))
 		chosen, problem = tools[len(tools)-1], nil
 	}
 	x.tool, x.call.Tool, x.call.Params = chosen.tool, chosen.tool.Name, chosen.params
@@ -92,5 +101,5 @@ func (x *exchange) choose(tools candidates) *call.Problem {
 func Describe(r *http.Request, c *call.Call, cfg *config.Config, upstream *config.Upstream, path string) (*config.Tool, *call.Problem) {
 	x := &exchange{r: r, config: cfg, upstream: upstream, call: c, path: path}
 	defer func() { x.body.Close() }()
-	return x.Describe(c)
+	return x.describe(c)
 }

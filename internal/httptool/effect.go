@@ -33,7 +33,7 @@ func isTokenRequest(c *call.Call) bool {
 	var args struct {
 		GrantType string `json:"grant_type"`
 	}
-	if !bytes.Contains(c.Args, []byte(`"grant_type"`)) || json.Unmarshal(c.Args, &args) != nil {
+	if !bytes.Contains(c.Body.Args, []byte(`"grant_type"`)) || json.Unmarshal(c.Body.Args, &args) != nil {
 		return false
 	}
 	return strings.HasPrefix(args.GrantType, "urn:") ||
@@ -41,5 +41,5 @@ func isTokenRequest(c *call.Call) bool {
 }
 
 func isJSONPatch(c *call.Call) bool {
-	return httpio.MediaType(c.Header) == "application/json-patch+json" || jsontext.Value(c.Args).Kind() == '['
+	return httpio.MediaType(c.Header) == "application/json-patch+json" || jsontext.Value(c.Body.Args).Kind() == '['
 }

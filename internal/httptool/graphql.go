@@ -32,13 +32,13 @@ func graphQLOperation(c *call.Call) call.Operation {
 	operation := call.Operation{Protocol: call.GraphQL}
 	switch {
 	case httpio.MediaType(c.Header) == "application/graphql":
-		batch = []graphQLRequest{{Query: string(c.Body)}}
-	case bytes.Contains(c.Args, []byte(`"persistedQuery"`)) && !bytes.Contains(c.Args, []byte(`"query"`)):
+		batch = []graphQLRequest{{Query: string(c.Body.Bytes)}}
+	case bytes.Contains(c.Body.Args, []byte(`"persistedQuery"`)) && !bytes.Contains(c.Body.Args, []byte(`"query"`)):
 		return call.Operation{Protocol: call.GraphQL, Unclear: true}
-	case !bytes.Contains(c.Args, []byte(`"query"`)), json.Unmarshal(asList(c.Args), &batch) != nil:
+	case !bytes.Contains(c.Body.Args, []byte(`"query"`)), json.Unmarshal(asList(c.Body.Args), &batch) != nil:
 		return call.Operation{}
 	default: // other members may be what a server goes by
-		operation.Unclear = json.Unmarshal(asList(c.Args), &batch, json.RejectUnknownMembers(true)) != nil
+		operation.Unclear = json.Unmarshal(asList(c.Body.Args), &batch, json.RejectUnknownMembers(true)) != nil
 	}
 	// Some servers let the URL's query override the body.
 	if query, err := url.ParseQuery(c.Query); err != nil || query.Has("query") || query.Has("operationName") {
@@ -61,7 +61,7 @@ func graphQLOperation(c *call.Call) call.Operation {
 	}
 	if len(batch) == 1 && len(fields) == 1 {
 		// Only the whole document proves that no other field stands beside this one.
-		if operation.Args = batch[0].argumentsOf(fields[0]); c.Args != nil {
+		if operation.Args = batch[0].argumentsOf(fields[0]); c.Body.Args != nil {
 			operation.When = "type(args) == map && args.query == " + strconv.Quote(batch[0].Query)
 		}
 	}

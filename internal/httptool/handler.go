@@ -30,8 +30,6 @@ type exchange struct {
 	body *spool.Body
 	// undecoded is set if the body is not in the coding that it claims, or that one is unknown.
 	undecoded bool
-	// relay is that of the last attempt that got an answer.
-	relay *relay
 }
 
 // Serve answers a request for an upstream, which is nil if the request names
@@ -45,12 +43,11 @@ func Serve(w http.ResponseWriter, r *http.Request, p *pipeline.Pipeline, upstrea
 }
 
 func (x *exchange) answer(a call.Answer) {
-	if x.relay != nil && x.relay.live {
-		x.relay.end(a.Problem == nil)
+	if a.Reply != nil {
+		a.Reply.Give(a)
 		return
 	}
-	// An agent that does not read its answer must not hold it for ever.
-	_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(httpio.WriteTime))
+	x.limitWriteTime()
 	if a.Repeat != "" {
 		x.w.Header().Set(httpio.RepeatHeader, a.Repeat)
 	}
@@ -59,11 +56,12 @@ func (x *exchange) answer(a call.Answer) {
 		return
 	}
 	httpio.Mark(x.w.Header(), x.call, a)
-	if stored := a.Replayed || a.Fallback == call.FallbackStale; stored || x.relay == nil || x.relay.response != a.Response {
-		x.writeStored(a.Response)
-		return
-	}
-	x.relay.writeWhole()
+	x.writeStored(a.Response)
+}
+
+// limitWriteTime keeps an agent that does not read its answer from holding it for ever.
+func (x *exchange) limitWriteTime() {
+	_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(httpio.WriteTime))
 }
 
 // notice completes a problem about an earlier action with that action's result

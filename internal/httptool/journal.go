@@ -1,6 +1,7 @@
 package httptool
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/recovery"
 )
 
 // journalPath is the agent's own run, and journalPath/ID one that it names.
@@ -19,17 +21,24 @@ const journalPath = "/_toolgw/run"
 
 // ServeJournal answers an agent's request for a run's journal, and reports whether
 // it was one.
-func ServeJournal(w http.ResponseWriter, r *http.Request, p *pipeline.Pipeline) bool {
+func ServeJournal(w http.ResponseWriter, r *http.Request, p *pipeline.Pipeline, runs *recovery.Runs) bool {
 	below, ok := httpio.Below(r.URL.Path, journalPath)
 	if !ok {
 		return false
 	}
 	c := httpio.NewCall(r, nil, r.URL.EscapedPath())
-	journal, problem := p.ReadJournal(r.Context(), c, strings.TrimPrefix(below, "/"), func() *call.Problem {
+	var journal *recovery.Journal
+	problem := p.DoLocally(r.Context(), c, func() (problem *call.Problem) {
+		asked := strings.TrimPrefix(below, "/")
+		c.Run = cmp.Or(c.Caller.Run, asked, c.Run)
 		if r.Method != http.MethodGet {
 			return httpio.BadRequest(errors.New("a journal can only be read, with GET"))
 		}
-		return httpio.Admit(r, c, p.Config, &config.Upstream{})
+		if problem := httpio.Admit(r, c, p.Config, &config.Upstream{}); problem != nil {
+			return problem
+		}
+		journal, problem = runs.ReadJournal(r.Context(), c, asked)
+		return problem
 	})
 	if problem != nil {
 		httpio.Refuse(w, r, c, problem)

@@ -43,7 +43,7 @@ func awsOperation(c *call.Call) call.Operation {
 		}
 	}
 	var form struct{ Action string }
-	if httpio.MediaType(c.Header) == formType && bytes.Contains(c.Args, []byte(`"Action"`)) && json.Unmarshal(c.Args, &form) == nil && form.Action != "" {
+	if httpio.MediaType(c.Header) == formType && bytes.Contains(c.Body.Args, []byte(`"Action"`)) && json.Unmarshal(c.Body.Args, &form) == nil && form.Action != "" {
 		return named(form.Action, "args.Action == "+strconv.Quote(form.Action))
 	}
 	return call.Operation{}
@@ -58,12 +58,12 @@ type jsonRPCRequest struct {
 // jsonRPCOperation also reads version 1, which has no "jsonrpc".
 func jsonRPCOperation(c *call.Call) call.Operation {
 	var batch []jsonRPCRequest
-	if !bytes.Contains(c.Args, []byte(`"method"`)) {
+	if !bytes.Contains(c.Body.Args, []byte(`"method"`)) {
 		return call.Operation{}
 	}
 	// Servers differ on which of two names counts if they are equal, or equal but for case.
-	if json.Unmarshal(asList(c.Args), &batch, json.MatchCaseInsensitiveNames(true)) != nil {
-		if bytes.Contains(c.Args, []byte(`"jsonrpc"`)) {
+	if json.Unmarshal(asList(c.Body.Args), &batch, json.MatchCaseInsensitiveNames(true)) != nil {
+		if bytes.Contains(c.Body.Args, []byte(`"jsonrpc"`)) {
 			return call.Operation{Protocol: call.JSONRPC, Unclear: true}
 		}
 		return call.Operation{}

@@ -65,7 +65,7 @@ func outcomeInBody(c *call.Call, response *call.Response, maxBody int64) call.Ou
 		return call.Done
 	}
 	worst := call.Failed
-	if c.Opaque() && !listed && isGraphQLAnswer(body) { // what the request held is not known
+	if c.Body.Opaque() && !listed && isGraphQLAnswer(body) { // what the request held is not known
 		protocol, worst = call.GraphQL, call.Unknown
 	}
 	if protocol == call.JSONRPC && listed && len(answers) < len(c.Operation.Names) {

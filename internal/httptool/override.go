@@ -29,11 +29,11 @@ func (x *exchange) checkMethod(c *call.Call) error {
 	switch {
 	case headerOverrides(c) || formOverrides(c.Query, c.Method) || bodyOverrides(c):
 		return errOverrides
-	case c.Unread == nil || !holdsFields(c) || !strings.EqualFold(c.Method, http.MethodPost): // frameworks look only into a POST
+	case c.Body.ParseErr == nil || !holdsFields(c) || !strings.EqualFold(c.Method, http.MethodPost): // frameworks look only into a POST
 		return nil
-	case x.undecoded && (c.Args == nil || c.FormArgs()): // JSON as it stands was never encoded
-		return c.Unread
-	case c.Args == nil && mentionsMethod(x.content(c)):
+	case x.undecoded && (c.Body.Args == nil || c.Body.FormArgs()): // JSON as it stands was never encoded
+		return c.Body.ParseErr
+	case c.Body.Args == nil && mentionsMethod(x.content(c)):
 		return errOverrides
 	default:
 		return nil
@@ -69,21 +69,21 @@ func formOverrides(form, method string) bool {
 func bodyOverrides(c *call.Call) bool {
 	switch httpio.MediaType(c.Header) {
 	case "", formType:
-		if formOverrides(string(c.Body), c.Method) {
+		if formOverrides(string(c.Body.Bytes), c.Method) {
 			return true
 		}
 	case multipartType:
-		if c.Args == nil {
-			return bytes.Contains(c.Body, []byte(methodField))
+		if c.Body.Args == nil {
+			return bytes.Contains(c.Body.Bytes, []byte(methodField))
 		}
 	}
-	if !bytes.Contains(c.Args, []byte(methodField)) && !bytes.Contains(c.Args, []byte(`\u00`)) {
+	if !bytes.Contains(c.Body.Args, []byte(methodField)) && !bytes.Contains(c.Body.Args, []byte(`\u00`)) {
 		return false
 	}
 	var args struct {
 		Method jsontext.Value `json:"_method"`
 	}
-	return json.Unmarshal(c.Args, &args, httpio.Lenient) == nil && args.Method != nil &&
+	return json.Unmarshal(c.Body.Args, &args, httpio.Lenient) == nil && args.Method != nil &&
 		!strings.EqualFold(strings.Trim(string(args.Method), `"`), c.Method)
 }
 

@@ -157,6 +157,17 @@ func (r *relay) pass(chunk []byte) {
 	r.clock.Resume()
 }
 
+// Give implements call.Reply.
+func (r *relay) Give(a call.Answer) {
+	if r.live {
+		r.end(a.Problem == nil)
+		return
+	}
+	r.x.limitWriteTime()
+	httpio.Mark(r.x.w.Header(), r.x.call, a)
+	r.writeWhole()
+}
+
 // end finishes a live answer, or breaks the connection so that the agent cannot
 // take part of an answer for all of it.
 func (r *relay) end(whole bool) {

@@ -29,17 +29,17 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 	defer clock.Stop()
 
 	progress, stopExtending := x.extendWhileSending(attempt, clock)
-	response, sent, err := attempt.Endpoint.Do(clock.Context(), upstream.Request{
+	response, err := attempt.Endpoint.Do(clock.Context(), upstream.Request{
 		Method: c.Method, Path: x.path, Query: c.Query, Header: header, Body: x.body, Harmless: c.Effect == call.Read,
 		Grant: attempt.Grant, From: x.r, Progress: progress,
 	})
 	stopExtending()
 	if err != nil {
-		return clock.Failure(err, sent)
+		return clock.Failure(err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode < http.StatusOK {
-		return clock.Failure(errors.New("the upstream switched protocols unasked"), true)
+		return clock.Failure(errors.New("the upstream switched protocols unasked"))
 	}
 
 	httpio.CleanResponse(response.Header)
@@ -58,14 +58,12 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 	relay := x.newRelay(response, attempt, clock, early)
 	relay.faulty = result.Faulty
 	err = relay.copy()
-	if relay.live || attempt.Fallback == "" || !result.Faulty {
-		x.relay = relay
-	}
 	if err != nil {
-		result = clock.Failure(err, true)
+		result = clock.Failure(err)
 	}
-	result.Response, result.Relayed = relay.response, relay.live
+	result.Response, result.Reply, result.Relayed = relay.response, relay, relay.live
 	result.Delivered = relay.delivered
+	result.NotFound = response.StatusCode == http.StatusNotFound || response.StatusCode == http.StatusGone
 	if result.Outcome == call.Done && c.Effect != call.Read {
 		result.Outcome = outcomeInBody(c, result.Response, x.config.Requests.MaxBody)
 	}

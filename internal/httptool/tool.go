@@ -78,7 +78,7 @@ func (cs candidates) choose(c *call.Call) (candidate, *call.Problem) {
 		var p *call.Problem
 		switch {
 		case err != nil:
-			p = call.Unjudged("the condition of the tool "+next.tool.Name, err)
+			p = call.CannotEvaluate("the condition of the tool "+next.tool.Name, err)
 		case holds && chosen.tool.When != nil:
 			p = call.Refusef(call.Denied, "This call was not sent, because it fits both the tool %s and the tool %s. "+
 				"An operator must make their conditions exclude each other.", chosen.tool.Name, next.tool.Name)

@@ -30,9 +30,9 @@ var uploadedForm = formBounds{value: 64 << 10, total: 1 << 20}
 // summarize reads a body as a stream, and gives the call an Upload in place of its Body.
 // A multipart form also gives Args, in which each file is a digest.
 func (x *exchange) summarize(c *call.Call) *call.Problem {
-	c.Body, c.Upload = nil, &call.Upload{Size: x.body.Size(), Open: func() io.Reader { return x.content(c) }}
+	c.Body.Bytes, c.Body.Upload = nil, &call.Upload{Size: x.body.Size(), Open: func() io.Reader { return x.content(c) }}
 	if httpio.MediaType(c.Header) == multipartType {
-		if c.Args, _ = multipartArgs(c.Header, x.content(c), uploadedForm); c.Args != nil {
+		if c.Body.Args, _ = multipartArgs(c.Header, x.content(c), uploadedForm); c.Body.Args != nil {
 			return nil
 		}
 	}
@@ -45,7 +45,7 @@ func (x *exchange) summarize(c *call.Call) *call.Problem {
 	if err != nil {
 		return call.CannotAsk("its disk", err)
 	}
-	c.Digest = digest
+	c.Body.Digest = digest
 	return nil
 }
 

@@ -34,7 +34,7 @@ func xmlOperation(c *call.Call) call.Operation {
 	if !strings.Contains(httpio.MediaType(c.Header), "xml") {
 		return call.Operation{}
 	}
-	r, err := readXML(c.Body)
+	r, err := readXML(c.Body.Bytes)
 	operation := call.Operation{Names: []string{r.name}, Unclear: err != nil}
 	switch r.root {
 	case "methodCall":

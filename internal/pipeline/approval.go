@@ -145,7 +145,7 @@ func (f *flight) readWatched(ctx context.Context) (*watched, *call.Problem) {
 	}
 	side, err := f.fillSide(f.tool.Approval.Watch, f.call, f.tool, f.Actions.Caller(f.call), f.variables)
 	if err != nil {
-		return nil, call.Unjudged("its tool's approval.watch", err)
+		return nil, call.CannotEvaluate("its tool's approval.watch", err)
 	}
 	answer, _ := f.sendSide(ctx, errand{kind: call.Watch, side: side, about: f.call.ID, run: f.call.Run, as: f.call})
 	f.waited = true
@@ -160,7 +160,7 @@ func (f *flight) readWatched(ctx context.Context) (*watched, *call.Problem) {
 			return seen, nil
 		}
 	}
-	p := call.Refusef(call.Unavailable, "This call was not sent. It needs approval, and what it acts on could not be read: %s.", f.explain(answer))
+	p := call.Refusef(call.Unavailable, "This call was not sent. It needs approval, and what it acts on could not be read: %s.", Explain(answer))
 	if answer.Problem == nil && response.Status < 500 {
 		p = call.Refuse(call.Denied, p.Detail)
 		p.Next = call.Fix
@@ -185,8 +185,8 @@ func (f *flight) ask(ctx context.Context, previous *approval.Ticket, actionKey s
 		ticket.Joined = []string{actionKey}
 	}
 	content := approval.Content{
-		Message: f.needs.Message, Query: story.Query, Headers: story.Headers, Shortened: max(len(c.Body), len(seen.body)) > maxShown/2,
-		Args: f.Redactor.With(c.Credential.Token).Body(c.Header.Get("Content-Type"), c.Body, paths.Args, maxShown),
+		Message: f.needs.Message, Query: story.Query, Headers: story.Headers, Shortened: max(len(c.Body.Bytes), len(seen.body)) > maxShown/2,
+		Args: f.Redactor.With(c.Credential.Token).Body(c.Header.Get("Content-Type"), c.Body.Bytes, paths.Args, maxShown),
 	}
 	if seen.digest != "" {
 		// The watch was sent with the call's headers, whose credentials the tool may echo.

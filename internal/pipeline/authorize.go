@@ -22,7 +22,8 @@ func (f *flight) admit(ctx context.Context) *call.Problem {
 	}
 	c.Caller, c.Run = caller, cmp.Or(caller.Run, c.Run)
 
-	if f.tool, problem = f.describe(c); problem != nil {
+	parsed, problem := f.describe(c)
+	if f.tool, f.label = parsed.Tool, parsed.Label; problem != nil {
 		return problem
 	}
 	c.Run = cmp.Or(caller.Run, c.Run)
@@ -33,8 +34,15 @@ func (f *flight) admit(ctx context.Context) *call.Problem {
 		return problem
 	}
 
+	if parsed.Resolver != nil {
+		if _, problem := parsed.Resolver.Resolve(c, nil); problem != nil {
+			return problem
+		}
+	}
+
 	f.variables = expr.For(c)
 	verdict := authz.Judge(f.Config.Rules, c, f.tool, f.variables)
+	verdict.Settings.Apply(c)
 	if problem := f.obey(ctx, verdict); problem != nil {
 		return problem
 	}
@@ -62,7 +70,7 @@ func (f *flight) noteNeed(need *authz.Need) {
 func (f *flight) observing() bool { return f.tool.Upstream.Observe && f.errand == nil }
 
 func (f *flight) askDecisionPoint(ctx context.Context) *call.Problem {
-	if f.would != "" || f.tool.Unjudged {
+	if f.would != "" || f.tool.Exempt {
 		return nil
 	}
 	return f.enforce(f.DecisionPoint.Ask(ctx, f.call, f.tool))
@@ -134,7 +142,7 @@ func (f *flight) halt(ctx context.Context, rule string) error {
 	notice.Rule = rule
 	_, err := f.Audit.Append(ctx, audit.Record{
 		ID: call.NewID("op"), Type: audit.TypeOperator, Time: r.Time,
-		Operation: &audit.Operation{Operator: r.Operator, Command: "revoke", Target: text(f.Redactor, r.Kind+" "+r.Name), Reason: r.Reason},
+		Operation: &audit.Operation{Operator: r.Operator, Command: "revoke", Target: f.Redactor.Short(r.Kind + " " + r.Name), Reason: r.Reason},
 	}, f.Notifier.Queue(notify.AgentHalted, "", notice)...)
 	return err
 }

@@ -27,7 +27,9 @@ const finishTime = 3 * time.Second
 type flight struct {
 	*Pipeline
 	call   *call.Call
-	target Target
+	target Sender
+	parser Target
+	label  string
 	tool   *config.Tool
 
 	variables    *expr.Variables
@@ -141,6 +143,9 @@ func (f *flight) finish(ctx context.Context, answer call.Answer) call.Answer {
 		f.Verifications.Wake()
 	}
 	f.measure(record.Call)
+	if f.result.Relayed {
+		answer.Reply = f.result.Reply
+	}
 	return answer
 }
 

@@ -18,7 +18,7 @@ func (f *flight) begin(ctx context.Context) (answer call.Answer, answered bool) 
 	}
 	verdict := f.look(ctx, how)
 	if p := verdict.Answer.Problem; verdict.Claim == nil && f.observing() && (p == nil || p.Code != call.Unavailable) {
-		if f.would = decisionReplayed; p != nil {
+		if f.would = DecisionReplayed; p != nil {
 			f.would = string(p.Code)
 		}
 		how.Apart = true
@@ -51,7 +51,7 @@ func (f *flight) look(ctx context.Context, how idempotency.Beginning) idempotenc
 // openReceipt notes, once, what the journal, verify and undo will need of the call.
 func (f *flight) openReceipt() {
 	c := f.call
-	if f.tool == nil || f.tool.Unjudged {
+	if f.tool == nil || f.tool.Exempt {
 		return
 	}
 	if c.Run != "" && f.receipt.Entry == nil {
@@ -97,7 +97,7 @@ func (f *flight) takeLock(ctx context.Context) (problem *call.Problem) {
 
 func (f *flight) enterQueue(ctx context.Context) *call.Problem {
 	// A running call may be waiting for an answer that comes as plumbing.
-	if f.tool.Upstream.Concurrency.Max == 0 || f.tool.Unjudged {
+	if f.tool.Upstream.Concurrency.Max == 0 || f.tool.Exempt {
 		return nil
 	}
 	var problem *call.Problem

@@ -22,9 +22,9 @@ func guessAt(c *call.Call, tool *config.Tool) guess.Kind {
 // whenOf returns the condition that picks an operation out of its route, if it needs one.
 func whenOf(r *redact.Redactor, operation call.Operation) string {
 	switch when := operation.When; {
-	case operation.Protocol == "", operation.Protocol == call.MCP:
+	case operation.Protocol == "", operation.IsTool:
 		return ""
-	case when == "", operation.Unclear, text(r, when) != when:
+	case when == "", operation.Unclear, r.Short(when) != when:
 		return guess.Unmatchable
 	default:
 		return when

@@ -40,7 +40,7 @@ func partWithMask(c *call.Call) string {
 		return "path"
 	case redact.HoldsMask(c.Query):
 		return "query"
-	case redact.HoldsMask(c.Body), uploadHoldsMask(c.Upload):
+	case redact.HoldsMask(c.Body.Bytes), uploadHoldsMask(c.Body.Upload):
 		return "content"
 	}
 	for name, values := range c.Header {

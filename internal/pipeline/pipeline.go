@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"time"
 
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/breaker"
@@ -54,64 +53,17 @@ type Pipeline struct {
 	// Latest returns the pipeline of the config that is in force. It may be nil.
 	Latest func() *Pipeline
 	// SideTarget returns the target of a side call, in its upstream's protocol.
-	SideTarget func(p *Pipeline, c *call.Call, tool *config.Tool, owner string) Target
+	SideTarget func(p *Pipeline, c *call.Call, tool *config.Tool, owner string) Sender
 	Audit      *audit.Log
 	Metrics    *telemetry.Metrics
 	Tracer     *telemetry.Tracer // nil when tracing is off
 	Log        *slog.Logger
 }
 
-// Target is a protocol's side of one call.
-type Target interface {
-	// Describe fills in what the call asks for, and finds its tool. It is called
-	// only for a caller who is authenticated. With a problem, the tool may be nil.
-	Describe(c *call.Call) (*config.Tool, *call.Problem)
-	// Send sends the call once. It may relay a long answer to the agent as it
-	// comes, but must leave the answer's end until Do has returned.
-	Send(ctx context.Context, attempt Attempt) call.Result
-}
-
-// Attempt is one sending of a call.
-type Attempt struct {
-	Endpoint *upstream.Endpoint
-	// Grant goes in every request to Endpoint.
-	Grant    upstream.Grant
-	Fallback call.FallbackKind
-	// Tool is the tool that a fallback names in place of the call's own.
-	Tool string
-	// Upstream is the one that a fallback names in place of the call's own.
-	Upstream string
-	// Deadline is when the answer must be whole, or have become a stream. Nothing
-	// may be sent after it.
-	Deadline time.Time
-	// Extend moves the deadline to one time-out from now, and returns it. After an error the old
-	// one stands. It may be called from one goroutine at a time, until Send returns.
-	Extend func() (time.Time, error)
-	// Key goes in the tool's key_header.
-	Key string
-	// IfMatch is the ETag of the object that an operator approved.
-	IfMatch string
-	// InDoubt is set if an earlier attempt may have run.
-	InDoubt bool
-	// Cancellable is set if the agent's cancellation may be passed on to the tool. It is
-	// not for a write that later calls will be matched with, whose outcome must be learnt.
-	Cancellable bool
-	// Late takes an answer that comes after Send has returned. It is nil for a read.
-	Late *Late
-	// Agent ends when the agent has left or may hear no more.
-	Agent context.Context
-	// Live must be called when the answer starts to be relayed, before Send returns.
-	// It is told whether the answer counts against the upstream.
-	Live func(faulty bool)
-	// Whole forbids relaying, because the answer is to be judged first. Up to
-	// requests.max_body of it is then kept.
-	Whole bool
-}
-
 // Do decides a call, sends it if it is to be sent, and records it. ctx ends when
 // the agent hangs up. When Do returns, the answer may be given.
 func (p *Pipeline) Do(ctx context.Context, c *call.Call, target Target) call.Answer {
-	f := &flight{Pipeline: p, call: c, target: target}
+	f := &flight{Pipeline: p, call: c, target: target, parser: target}
 	defer f.place.Leave()
 	p.Metrics.Enter()
 	defer p.Metrics.Leave()
@@ -151,4 +103,15 @@ func (f *flight) finishUnsent(ctx context.Context, answer call.Answer) call.Answ
 		answer = call.Answer{Problem: problem}
 	}
 	return f.finish(ctx, answer)
+}
+
+// DoLocally authenticates and records a read that the gateway answers itself, such as a
+// request for a run's journal. serve is called once c has its caller.
+func (p *Pipeline) DoLocally(ctx context.Context, c *call.Call, serve func() *call.Problem) (problem *call.Problem) {
+	if c.Caller, problem = p.Authenticator.Authenticate(ctx, c.Credential); problem == nil {
+		c.Effect = call.Read
+		problem = serve()
+	}
+	(&flight{Pipeline: p, call: c}).finish(ctx, call.Answer{Problem: problem, Outcome: call.Done})
+	return problem
 }

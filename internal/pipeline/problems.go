@@ -6,7 +6,6 @@ import (
 	"net/http"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/mcp/protocol"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
@@ -15,7 +14,7 @@ func (f *flight) failure(outcome call.Outcome) *call.Problem {
 	name := f.tool.Upstream.Name
 	var p *call.Problem
 	switch {
-	case errors.Is(f.result.Err, protocol.ErrTooLarge):
+	case f.result.TooLarge:
 		p = resultTooLarge(f.call, f.Config.Requests.MaxBody, outcome)
 	case outcome == call.Unknown:
 		p = f.unknown()

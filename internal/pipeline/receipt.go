@@ -55,7 +55,7 @@ func keep(c *call.Call, owner string) *keptCall {
 	return &keptCall{
 		Agent: c.Caller.Agent, User: c.Caller.User, Run: c.Run, Scopes: c.Caller.Scopes, Claims: c.Caller.Claims, Owner: owner,
 		Upstream: c.Upstream, Tool: c.Tool, Effect: c.Effect, Method: c.Method, Path: c.Path, Params: c.Params, Query: c.Query,
-		Header: header, Args: c.Args, Lock: c.Lock,
+		Header: header, Args: c.Body.Args, Lock: c.Lock,
 	}
 }
 
@@ -63,7 +63,7 @@ func (k *keptCall) call() *call.Call {
 	return &call.Call{
 		Caller: call.Caller{Agent: k.Agent, User: k.User, Scopes: k.Scopes, Claims: k.Claims}, Run: k.Run,
 		Upstream: k.Upstream, Tool: k.Tool, Effect: k.Effect, Method: k.Method, Path: k.Path, Params: k.Params, Query: k.Query,
-		Header: k.Header, Body: k.Args, Args: k.Args, Lock: k.Lock,
+		Header: k.Header, Body: call.Body{Bytes: k.Args, Args: k.Args}, Lock: k.Lock,
 	}
 }
 
@@ -91,6 +91,9 @@ func (r *receipt) encode() []byte {
 	encoded, _ := json.Marshal(r, lenient) // strings, numbers and bytes only
 	return encoded
 }
+
+// JournalEntry returns the place of a pending or unknown action in its run, or nil.
+func JournalEntry(action idempotency.Action) *journal.Entry { return receiptOf(action).Entry }
 
 func receiptOf(action idempotency.Action) receipt { return decodeReceipt(action.Attached) }
 

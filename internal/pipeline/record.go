@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -22,10 +21,8 @@ import (
 )
 
 const (
-	// maxRecorded bounds the args and the result in a record, and maxRecordedText
-	// any one text that the agent chose.
-	maxRecorded     = 16 << 10
-	maxRecordedText = 2 << 10
+	// maxRecorded bounds the args and the result in a record.
+	maxRecorded = 16 << 10
 	// maxDecoded is how much of a compressed answer is read for its record.
 	maxDecoded = 1 << 20
 	// maxUploadStart is how much of an upload is searched for secrets that its tool may echo.
@@ -34,9 +31,9 @@ const (
 
 // The decisions that are not problem codes.
 const (
-	decisionSent     = "sent"
-	decisionReplayed = "replayed"
-	decisionFallback = "fallback"
+	DecisionSent     = "sent"
+	DecisionReplayed = "replayed"
+	DecisionFallback = "fallback"
 )
 
 var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
@@ -52,7 +49,7 @@ func (f *flight) redactPaths() config.Paths {
 // are to be masked and could not be read, since the tool may have echoed them.
 func (f *flight) resultPaths() [][]string {
 	paths := f.redactPaths()
-	if len(paths.Args) > 0 && f.call.Opaque() {
+	if len(paths.Args) > 0 && f.call.Body.Opaque() {
 		return [][]string{{}}
 	}
 	return paths.Result
@@ -72,9 +69,9 @@ func (f *flight) request() *audit.Call {
 	f.redactor = r.Learn(c.Header, c.Query, contentType, body, redact.Paths{Args: paths.Args, Query: paths.Query, Headers: paths.Headers})
 	f.story = &audit.Call{
 		CallID: c.ID, Issuer: c.Caller.Issuer, Agent: c.Caller.Agent, User: c.Caller.User, Act: c.Caller.Chain,
-		TokenID: c.Caller.TokenID, Run: text(r, c.Run), Model: text(r, c.Model),
-		Upstream: c.Upstream, Tool: text(r, c.Tool), Effect: c.Effect, Method: text(r, c.Method), Path: text(r, c.Path),
-		Decision: decisionSent, Outcome: call.Pending, PolicyVersion: f.Config.Policy.Version,
+		TokenID: c.Caller.TokenID, Run: r.Short(c.Run), Model: r.Short(c.Model),
+		Upstream: c.Upstream, Tool: r.Short(c.Tool), Effect: c.Effect, Method: r.Short(c.Method), Path: r.Short(c.Path),
+		Decision: DecisionSent, Outcome: call.Pending, PolicyVersion: f.Config.Policy.Version,
 		Observed: f.tool != nil && f.observing(),
 	}
 	if f.errand != nil {
@@ -84,8 +81,8 @@ func (f *flight) request() *audit.Call {
 		f.story.Query = r.Query(c.Query, paths.Query)
 		f.story.Headers = f.redactor.Header(c.Header, paths.Headers)
 		f.story.Args = r.Body(contentType, body, paths.Args, maxRecorded)
-		if c.Upload != nil && c.Args == nil {
-			f.story.Args = fmt.Appendf(nil, `"[upload, %d bytes]"`, c.Upload.Size)
+		if c.Body.Upload != nil && c.Body.Args == nil {
+			f.story.Args = fmt.Appendf(nil, `"[upload, %d bytes]"`, c.Body.Upload.Size)
 		}
 	}
 	return f.story
@@ -94,22 +91,14 @@ func (f *flight) request() *audit.Call {
 // readable returns as much of a call's body as the redactor can be given.
 func readable(c *call.Call) (contentType string, body []byte) {
 	switch contentType = c.Header.Get("Content-Type"); {
-	case c.Upload == nil:
-		return contentType, c.Body
-	case c.Args != nil:
-		return "application/json", c.Args
+	case c.Body.Upload == nil:
+		return contentType, c.Body.Bytes
+	case c.Body.Args != nil:
+		return "application/json", c.Body.Args
 	default:
-		start, _ := io.ReadAll(io.LimitReader(c.Upload.Open(), maxUploadStart)) // what could be read is enough
+		start, _ := io.ReadAll(io.LimitReader(c.Body.Upload.Open(), maxUploadStart)) // what could be read is enough
 		return contentType, start
 	}
-}
-
-// text redacts first and shortens second, so that no secret is cut in half.
-func text(r *redact.Redactor, s string) string {
-	if s = r.Text(s); len(s) > maxRecordedText {
-		return strings.ToValidUTF8(s[:maxRecordedText], "") + "…"
-	}
-	return s
 }
 
 // intent is the record that stands for the call if the gateway dies.
@@ -138,15 +127,15 @@ func (f *flight) record(answer call.Answer) audit.Record {
 	}
 	switch p := answer.Problem; {
 	case p != nil:
-		story.Decision, story.Status, story.Detail = string(p.Code), p.Status, text(f.redactor, p.Detail)
+		story.Decision, story.Status, story.Detail = string(p.Code), p.Status, f.redactor.Short(p.Detail)
 		story.Rule, cause = cmp.Or(p.Rule, story.Rule), cmp.Or(p.Cause, cause)
 	case answer.Replayed:
-		story.Decision = decisionReplayed
+		story.Decision = DecisionReplayed
 	case answer.Fallback != "":
-		story.Decision = decisionFallback
+		story.Decision = DecisionFallback
 	}
 	if cause != nil {
-		story.Error = text(f.redactor, cause.Error())
+		story.Error = f.redactor.Short(cause.Error())
 	}
 	return audit.Record{ID: f.call.ID, Type: audit.TypeCall, Time: f.call.Time.UTC(), Call: &story}
 }

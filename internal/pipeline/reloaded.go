@@ -23,9 +23,8 @@ func (f *flight) judgeAgain(now *config.Config) *call.Problem {
 		return nil
 	}
 	// The new policy may read a body that the old one let pass as bytes.
-	if tool := counterpart(f.tool, now); tool != nil && f.call.Unread == nil {
-		trial := *f.call // judging names the call's identity and lock, which must stay
-		verdict := authz.Judge(now.Rules, &trial, tool, f.variables)
+	if tool := counterpart(f.tool, now); tool != nil && f.call.Body.ParseErr == nil {
+		verdict := authz.Judge(now.Rules, f.call, tool, f.variables.Without())
 		if tool.Upstream.Observe || verdict.Problem == nil && (verdict.Approval == nil || f.needs != nil) {
 			return nil
 		}
@@ -45,7 +44,7 @@ func counterpart(tool *config.Tool, cfg *config.Config) *config.Tool {
 	same := func(a, b *config.Tool) bool { return a.Name == b.Name }
 	named := func(t *config.Tool) bool { return same(t, tool) }
 	switch j := slices.IndexFunc(now.Tools, named); {
-	case tool.Unjudged:
+	case tool.Exempt:
 		return tool
 	case j >= 0:
 		return now.Tools[j]

@@ -198,6 +198,7 @@ func (f *flight) answer(fallback call.FallbackKind) call.Answer {
 		answer.Problem = resendRefused(f.call, f.claim.InDoubt())
 		return answer
 	default:
+		answer.Reply = f.result.Reply
 		return answer
 	}
 	answer.Response = nil

@@ -71,7 +71,7 @@ func (p *Pipeline) undoOf(kept *keptCall, tool *config.Tool, response *call.Resp
 	case response == nil || response.Partial:
 		return journal.Undo{Impossible: "its undo needs its result, which was lost or too large to keep"}
 	default:
-		return journal.Undo{Impossible: "its undo could not be filled in: " + text(p.Redactor, err.Error())}
+		return journal.Undo{Impossible: "its undo could not be filled in: " + p.Redactor.Short(err.Error())}
 	}
 }
 

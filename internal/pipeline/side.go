@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/expr"
@@ -78,7 +79,7 @@ func (p *Pipeline) sendSide(ctx context.Context, e errand) (answer call.Answer, 
 	s := e.side
 	c := &call.Call{
 		ID: call.NewID("call"), Time: time.Now(), Caller: self, Run: e.run, Upstream: s.Upstream, Tool: s.Tool, Effect: call.Read,
-		Method: s.Method, Path: s.Path, Query: s.Query, Header: http.Header{}, Body: s.Body, Args: s.Body, Lock: e.lock,
+		Method: s.Method, Path: s.Path, Query: s.Query, Header: http.Header{}, Body: call.Body{Bytes: s.Body, Args: s.Body}, Lock: e.lock,
 	}
 	if e.as != nil {
 		c.Caller, c.Credential, c.Header = e.as.Caller, e.as.Credential, forWatching(e.as.Header)
@@ -109,6 +110,11 @@ func (p *Pipeline) sendSide(ctx context.Context, e errand) (answer call.Answer, 
 	return f.carryOut(ctx), c.ID
 }
 
+// SendUndo sends the undo of an action in a run, at most once.
+func (p *Pipeline) SendUndo(ctx context.Context, undo journal.Undo, action, run string) (_ call.Answer, callID string) {
+	return p.sendSide(ctx, errand{kind: call.Undo, side: undo.Call, about: action, run: run, lock: undo.Lock})
+}
+
 // forWatching returns the agent's headers less those that describe its own request.
 func forWatching(h http.Header) http.Header {
 	kept := http.Header{}
@@ -121,8 +127,8 @@ func forWatching(h http.Header) http.Header {
 	return kept
 }
 
-// explain says in a few words why a side call did not succeed.
-func (p *Pipeline) explain(answer call.Answer) string {
+// Explain says in a few words why a side call did not succeed.
+func Explain(answer call.Answer) string {
 	if answer.Problem != nil {
 		return fmt.Sprintf("%s (%s)", strings.ToLower(answer.Problem.Title()), answer.Problem.Code)
 	}

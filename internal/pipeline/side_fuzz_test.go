@@ -31,7 +31,7 @@ func templateChecker(tb testing.TB) func(t rapid.TB, a, b string) {
 	tool := cfg.Upstreams[0].Tools[0]
 	callWith := func(a, b string) *call.Call {
 		args, _ := json.Marshal(map[string]string{"a": a, "b": b}) // valid UTF-8
-		return &call.Call{Body: args, Args: args}
+		return &call.Call{Body: call.Body{Bytes: args, Args: args}}
 	}
 	return func(t rapid.TB, a, b string) {
 		a, b = strings.ToValidUTF8(a, "?"), strings.ToValidUTF8(b, "?")

@@ -16,7 +16,6 @@ import (
 const (
 	labelNone     = "(none)"
 	labelUnlisted = "(unlisted)"
-	labelProtocol = "(protocol)"
 	labelSide     = "(side)"
 )
 
@@ -37,10 +36,8 @@ func (f *flight) toolLabel() string {
 		return labelSide
 	case tool == nil:
 		return labelNone
-	case tool.Upstream.MCP != nil && (tool == tool.Upstream.MCP.Plumbing || tool == tool.Upstream.MCP.Listing):
-		return labelProtocol
 	default:
-		return cmp.Or(tool.Name, labelUnlisted)
+		return cmp.Or(f.label, tool.Name, labelUnlisted)
 	}
 }
 
@@ -59,7 +56,7 @@ func (f *flight) measure(story *audit.Call) {
 
 func isDuplicate(decision string) bool {
 	code := call.Code(decision)
-	return decision == decisionReplayed || code == call.Duplicate || code == call.InProgress || code == call.OutcomeUnknown
+	return decision == DecisionReplayed || code == call.Duplicate || code == call.InProgress || code == call.OutcomeUnknown
 }
 
 // callSpan starts the span late and dates it back, since its parent may be named in
@@ -90,17 +87,17 @@ func (f *flight) endSpan(story *audit.Call) {
 	span.SetNumber("toolgw.attempts", story.Attempts)
 	span.SetNumber("toolgw.status", story.Status)
 	// Unlike the record's request, these also lose the secrets that the call itself held.
-	span.SetText("toolgw.agent", text(f.redactor, f.call.Caller.Agent))
-	span.SetText("toolgw.run", text(f.redactor, f.call.Run))
-	span.SetText("toolgw.tool", text(f.redactor, f.call.Tool))
-	span.SetText("toolgw.method", text(f.redactor, f.call.Method))
+	span.SetText("toolgw.agent", f.redactor.Short(f.call.Caller.Agent))
+	span.SetText("toolgw.run", f.redactor.Short(f.call.Run))
+	span.SetText("toolgw.tool", f.redactor.Short(f.call.Tool))
+	span.SetText("toolgw.method", f.redactor.Short(f.call.Method))
 
 	var failure string
 	switch {
 	case story.Outcome == call.Unknown:
 		failure = string(call.OutcomeUnknown)
 	case story.Status < http.StatusInternalServerError:
-	case story.Decision == decisionSent:
+	case story.Decision == DecisionSent:
 		failure = "upstream_error"
 	default:
 		failure = story.Decision

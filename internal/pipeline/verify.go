@@ -82,14 +82,14 @@ func (p *Pipeline) verify(ctx context.Context, action idempotency.Action) bool {
 	c := kept.call()
 	side, err := p.fillSide(&tool.Verify.SideCall, c, tool, kept.Owner, kept.hideBody(expr.For(c)))
 	if err != nil {
-		p.Log.Warn("verify could not be filled in", "action", action.ID, "error", text(p.Redactor, err.Error()))
+		p.Log.Warn("verify could not be filled in", "action", action.ID, "error", p.Redactor.Short(err.Error()))
 		return false
 	}
 	ripe := p.untilRipe(action, tool.Verify) <= 0 // as of before the question
 	answer, callID := p.sendSide(ctx, errand{kind: call.Verify, side: side, about: action.ID, run: c.Run})
 	outcome, err := p.verdictOf(tool, kept, answer, ripe)
 	if err != nil {
-		p.Log.Warn("verify could not be evaluated", "action", action.ID, "call_id", callID, "error", text(p.Redactor, err.Error()))
+		p.Log.Warn("verify could not be evaluated", "action", action.ID, "call_id", callID, "error", p.Redactor.Short(err.Error()))
 	}
 	if outcome == call.Unknown {
 		return false

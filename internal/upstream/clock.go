@@ -123,9 +123,9 @@ func (c *Clock) Stop() {
 
 // Failure returns the result of an attempt that ended in an error. It counts
 // against the upstream unless the agent ended it.
-func (c *Clock) Failure(err error, sent bool) call.Result {
+func (c *Clock) Failure(err error) call.Result {
 	result := call.Result{Outcome: call.NotRun, Err: err, Faulty: c.parent.Err() == nil}
-	if sent {
+	if !IsNotSent(err) {
 		result.Outcome = call.Unknown
 	}
 	if errors.Is(context.Cause(c.ctx), errTimeout) {
@@ -134,6 +134,7 @@ func (c *Clock) Failure(err error, sent bool) call.Result {
 		result.Err = errors.New("the agent left before the answer")
 	}
 	// The upstream is well, and another attempt would end the same.
+	result.TooLarge = errors.Is(result.Err, protocol.ErrTooLarge)
 	if errors.Is(err, stdio.ErrBusy) || errors.Is(err, protocol.ErrTooLarge) {
 		result.Faulty = false
 	}

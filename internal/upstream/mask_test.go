@@ -41,7 +41,7 @@ func encode(coding, text string) string {
 func ask(t *testing.T, method string, header http.Header, tool http.HandlerFunc) *http.Response {
 	t.Helper()
 	e := newEndpoint(serve(t, tool), nil, []secret.Text{secret.New(held)}, nil, nil)
-	response, _, err := e.Do(t.Context(), Request{Method: method, Header: header})
+	response, err := e.Do(t.Context(), Request{Method: method, Header: header})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -69,13 +69,13 @@ func (tool *rawTool) accept(listener net.Listener, answer func(int32, net.Conn))
 }
 
 func (tool *rawTool) call(ctx context.Context, method string) (body string, sent bool, err error) {
-	response, sent, err := tool.Do(ctx, Request{Method: method, Path: "/", Header: http.Header{}, Harmless: method == http.MethodGet})
+	response, err := tool.Do(ctx, Request{Method: method, Path: "/", Header: http.Header{}, Harmless: method == http.MethodGet})
 	if err != nil {
-		return "", sent, err
+		return "", !IsNotSent(err), err
 	}
 	defer response.Body.Close()
 	whole, err := io.ReadAll(response.Body)
-	return string(whole), sent, err
+	return string(whole), true, err
 }
 
 func (tool *rawTool) wantOK(method string) {

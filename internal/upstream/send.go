@@ -41,10 +41,18 @@ type Request struct {
 	From *http.Request
 }
 
-// Do sends a request once and follows no redirect. With an error, sent is false
+// Do sends a request once and follows no redirect. Its error has the mark of NotSent
 // only if the upstream cannot have seen the request. The endpoint's credentials
 // are masked in the response.
-func (e *Endpoint) Do(ctx context.Context, r Request) (response *http.Response, sent bool, err error) {
+func (e *Endpoint) Do(ctx context.Context, r Request) (*http.Response, error) {
+	response, sent, err := e.do(ctx, r)
+	if !sent {
+		err = NotSent(err)
+	}
+	return response, err
+}
+
+func (e *Endpoint) do(ctx context.Context, r Request) (response *http.Response, sent bool, err error) {
 	if r.At != nil && !e.Owns(r.At) {
 		return nil, false, errors.New("the URL is not the upstream's own")
 	}

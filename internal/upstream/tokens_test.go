@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -70,7 +71,7 @@ func read(t *testing.T, e *Endpoint, token string) (status int, body string) {
 		t.Errorf("Authorize: %v", problem.Cause)
 		return 0, ""
 	}
-	response, _, err := e.Do(t.Context(), Request{Method: "GET", Header: http.Header{}, Harmless: true, Grant: grant})
+	response, err := e.Do(t.Context(), Request{Method: "GET", Header: http.Header{}, Harmless: true, Grant: grant})
 	if err != nil {
 		t.Errorf("Do: %v", err)
 		return 0, ""
@@ -225,9 +226,9 @@ func TestGrantFitsOneEndpoint(t *testing.T) {
 	a, b := withOAuth(t, config.OAuth{}, minting(new(atomic.Int32), ""), never), withOAuth(t, config.OAuth{}, never, never)
 	foreign, _ := a.Authorize(t.Context(), callWith(""))
 	for _, grant := range []Grant{foreign, {}} {
-		_, sent, err := b.Do(t.Context(), Request{Method: "GET", Header: http.Header{}, Grant: grant}) //nolint:bodyclose // there is none
-		equal(t, "sent", sent, false)
-		equal(t, "error", err, errNoGrant)
+		_, err := b.Do(t.Context(), Request{Method: "GET", Header: http.Header{}, Grant: grant}) //nolint:bodyclose // there is none
+		equal(t, "sent", !IsNotSent(err), false)
+		equal(t, "error", errors.Is(err, errNoGrant), true)
 	}
 }
 

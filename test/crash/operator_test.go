@@ -14,8 +14,8 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/ops/admin"
-	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
+	"github.com/toolgw/toolgw/internal/recovery"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -86,15 +86,15 @@ func (s *stage) approve(a action) {
 
 // rollBack is an attempt at the undo of the run's one step.
 func (s *stage) rollBack(g *rig.Gateway) answer {
-	progress, err := admin.Post[pipeline.Progress](s.t.Context(), operatorOf(g), "/v1/rollback", admin.RollbackRequest{Run: run})
+	progress, err := admin.Post[recovery.Progress](s.t.Context(), operatorOf(g), "/v1/rollback", admin.RollbackRequest{Run: run})
 	switch {
 	case err != nil:
 		return answer{}
-	case progress.State == pipeline.Undone:
+	case progress.State == recovery.Undone:
 		return answer{callID: progress.UndoCall, outcome: call.Done}
-	case progress.State == pipeline.UndoUnknown && strings.Contains(progress.Detail, "resolve"):
+	case progress.State == recovery.UndoUnknown && strings.Contains(progress.Detail, "resolve"):
 		return answer{callID: progress.UndoCall, outcome: call.Unknown}
-	case progress.State == pipeline.UndoUnknown:
+	case progress.State == recovery.UndoUnknown:
 		return answer{callID: progress.UndoCall, code: call.InProgress, outcome: call.Pending}
 	default:
 		return answer{callID: progress.UndoCall, outcome: call.NotRun}

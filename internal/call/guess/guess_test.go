@@ -13,8 +13,8 @@ import (
 func parse(text string) *call.Call {
 	c := &call.Call{}
 	if i := strings.IndexAny(text, "{["); i >= 0 {
-		text, c.Args = strings.TrimSpace(text[:i]), []byte(text[i:])
-		c.Body = c.Args
+		text, c.Body.Args = strings.TrimSpace(text[:i]), []byte(text[i:])
+		c.Body.Bytes = c.Body.Args
 	}
 	method, target, isHTTP := strings.Cut(text, " ")
 	if !isHTTP {
@@ -157,7 +157,7 @@ func FuzzAnyCall(f *testing.F) {
 
 // The work must not grow with the product of two sizes, such as names and values.
 func BenchmarkOf(b *testing.B) {
-	batch := &call.Call{Method: "POST", Args: []byte("[" + strings.Repeat(`{"params":["0x1"]},`, 1000) + "{}]")}
+	batch := &call.Call{Method: "POST", Body: call.Body{Args: []byte("[" + strings.Repeat(`{"params":["0x1"]},`, 1000) + "{}]")}}
 	batch.Operation.Names = slices.Repeat([]string{"eth_getBalance"}, 1000)
 	for name, c := range map[string]*call.Call{
 		"search":   parse(`POST /indexes/books/search {"q": "red"}`),
@@ -166,7 +166,7 @@ func BenchmarkOf(b *testing.B) {
 		"deep":     parse("PATCH /a/1 " + strings.Repeat(`{"state":`, 100) + "[" + strings.Repeat("0,", 3000) + "0]" + strings.Repeat("}", 100)),
 	} {
 		b.Run(name, func(b *testing.B) {
-			b.SetBytes(int64(len(c.Args)))
+			b.SetBytes(int64(len(c.Body.Args)))
 			for b.Loop() {
 				Of(c)
 				Marks(c)

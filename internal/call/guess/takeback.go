@@ -170,7 +170,7 @@ func deleteMarks(c *call.Call, segments []string) (marks []Mark) {
 	}
 	// A query or a body may choose among all that is at a path, as in DELETE /refunds?id=7. After
 	// an id or a name it is an option, as in DELETE /containers/web?force=1.
-	whole := c.Query == "" && len(c.Body) == 0
+	whole := c.Query == "" && len(c.Body.Bytes) == 0
 	if last >= 0 && route.IsID(segments[last]) {
 		whole = true
 	} else if last >= 0 && !whole {

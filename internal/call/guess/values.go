@@ -43,7 +43,7 @@ func argsOf(c *call.Call) []byte {
 	if c.Operation.Args != nil {
 		return c.Operation.Args
 	}
-	return c.Args
+	return c.Body.Args
 }
 
 // valuesOf yields a call's query and its arguments. A body that has none is one value with no keys.
@@ -64,8 +64,8 @@ func valuesOf(c *call.Call) iter.Seq[value] {
 		}
 		if args := argsOf(c); args != nil {
 			valuesIn(args)(yield)
-		} else if len(c.Body) > 0 {
-			yield(value{text: string(c.Body), kind: '"'})
+		} else if len(c.Body.Bytes) > 0 {
+			yield(value{text: string(c.Body.Bytes), kind: '"'})
 		}
 	}
 }

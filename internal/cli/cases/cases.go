@@ -47,7 +47,8 @@ func judge(ctx context.Context, cfg *config.Config, given config.Case) authz.Ver
 		return authz.Verdict{Problem: problem}
 	}
 	v := expr.For(c)
-	if verdict := authz.Judge(cfg.Rules, c, tool, v); verdict.Problem != nil || verdict.Approval != nil {
+	verdict := authz.Judge(cfg.Rules, c, tool, v)
+	if verdict.Settings.Apply(c); verdict.Problem != nil || verdict.Approval != nil {
 		return verdict
 	}
 	if problem := chargeFirst(ctx, c, tool, v); problem != nil {

@@ -111,7 +111,7 @@ func TestReadyMadePoliciesNeedNoRoute(t *testing.T) {
 	} {
 		t.Setenv("POLICY", c.policy)
 		cfg, _ := load(t, "../../../policies/cases/toolgw.yaml", "../../../policies/cases/"+c.policy+".yaml")
-		mcp := &call.Call{Method: "tools/call", Upstream: "api", Tool: c.tool, Effect: call.Write, Args: []byte(c.args)}
+		mcp := &call.Call{Method: "tools/call", Upstream: "api", Tool: c.tool, Effect: call.Write, Body: call.Body{Args: []byte(c.args)}}
 		p := authz.Judge(cfg.Rules, mcp, cfg.Upstreams[0].Unlisted, expr.For(mcp)).Problem
 		if (p == nil) != (c.rule == "") || p != nil && (p.Rule != c.rule || p.Next == call.Fix) {
 			t.Errorf("%s %s: got %+v, want the rule %q", c.tool, c.args, p, c.rule)

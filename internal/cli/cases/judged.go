@@ -14,5 +14,7 @@ func Judge(cfg *config.Config, given config.Case) (*call.Call, *config.Tool, aut
 	if problem != nil {
 		return c, tool, authz.Verdict{Problem: problem}
 	}
-	return c, tool, authz.Judge(cfg.Rules, c, tool, expr.For(c))
+	verdict := authz.Judge(cfg.Rules, c, tool, expr.For(c))
+	verdict.Settings.Apply(c)
+	return c, tool, verdict
 }

@@ -73,7 +73,7 @@ var (
 // names something that may have changed.
 func (p *probe) flagReference(f *Finding) {
 	refers, carries := len(p.sample.call.Params) > 0, false
-	leaves(decode(p.sample.call.Args), nil, func(at place, _ any) {
+	leaves(decode(p.sample.call.Body.Args), nil, func(at place, _ any) {
 		if identifier.MatchString(strings.ReplaceAll(wordsOf(strings.Join(at, " ")), " ", "_")) {
 			refers = true
 		} else {

@@ -93,7 +93,7 @@ func (p *probe) judgeRecord(f *Finding, log *export) {
 	}
 	f.saw("the audit export has %s: agent %s, run %q, decision %s, outcome %s", r.ID, r.Agent, r.Run, r.Decision, r.Outcome)
 	sent := map[string]any{}
-	leaves(decode(p.sample.call.Args), place{"args"}, func(at place, value any) { sent[at.path()] = value })
+	leaves(decode(p.sample.call.Body.Args), place{"args"}, func(at place, value any) { sent[at.path()] = value })
 	leaves(decode(r.Args), place{"args"}, func(at place, value any) {
 		if path := at.path(); sent[path] == value && personal.MatchString(wordsOf(path)) {
 			f.flag(Weak, path+" looks private, and is in the audit log as it was sent", "add it to redact")

@@ -17,9 +17,9 @@ func readArgs(c *call.Call) ref.Val {
 	var args ref.Val
 	var err error
 	switch {
-	case c.Args != nil:
-		args, err = readJSON(c.Args, true)
-	case len(c.Body) > 0:
+	case c.Body.Args != nil:
+		args, err = readJSON(c.Body.Args, true)
+	case len(c.Body.Bytes) > 0:
 		// Taking it for empty would let a call dodge a rule by changing format.
 		err = errors.New("its body is neither JSON nor a form, so it has no args")
 	default:
@@ -39,7 +39,7 @@ func readArgs(c *call.Call) ref.Val {
 
 // isForm reports whether the adapter made the arguments, which JSON holds as they are.
 func isForm(c *call.Call) bool {
-	return hasFormType(c) && c.FormArgs()
+	return hasFormType(c) && c.Body.FormArgs()
 }
 
 func hasFormType(c *call.Call) bool {

@@ -21,7 +21,7 @@ func post(target, body string) *call.Call {
 	path, query, _ := strings.Cut(target, "?")
 	c := &call.Call{Method: "POST", Path: path, Query: query, Header: http.Header{}, Caller: call.Caller{Agent: "bot", User: "Ann"}}
 	if body != "" {
-		c.Body, c.Args = []byte(body), []byte(body)
+		c.Body.Bytes, c.Body.Args = []byte(body), []byte(body)
 	}
 	return c
 }
@@ -33,7 +33,7 @@ func with(c *call.Call, change func(*call.Call)) *call.Call {
 
 func form(body, args string) *call.Call {
 	return with(post("/", args), func(c *call.Call) {
-		c.Body = []byte(body)
+		c.Body.Bytes = []byte(body)
 		c.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	})
 }
@@ -64,7 +64,7 @@ func wantAny(t *testing.T, cases []conditionCase) {
 	t.Helper()
 	for _, c := range cases {
 		holds, err := must(CompileCondition(c.source, BeforeSending)).Any(For(c.call))
-		wantAnswer(t, c.source+" on "+c.call.Path+" "+c.call.Query+" "+c.call.Params["env"]+string(c.call.Body), holds, err, c.want)
+		wantAnswer(t, c.source+" on "+c.call.Path+" "+c.call.Query+" "+c.call.Params["env"]+string(c.call.Body.Bytes), holds, err, c.want)
 	}
 }
 
@@ -125,7 +125,7 @@ func TestNoSpellingOfAnArgumentDodgesARefusal(t *testing.T) {
 			{source, form("force=on", `{"force":"on"}`), "must be sent as the JSON true"},
 			{source, form("force=no&force=on", `{"force":["no","on"]}`), "more than once"},
 			{source, form("force[]=on", `{"force[]":"on"}`), "brackets"},
-			{source, with(post("/", ""), func(c *call.Call) { c.Body = []byte("<force/>") }), "neither JSON nor a form"},
+			{source, with(post("/", ""), func(c *call.Call) { c.Body.Bytes = []byte("<force/>") }), "neither JSON nor a form"},
 		})
 	}
 }

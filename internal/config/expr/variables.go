@@ -2,6 +2,7 @@ package expr
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"net/url"
 	"slices"
@@ -22,6 +23,7 @@ var errNotYet = errors.New("it needs something that is not known yet")
 type Variables struct {
 	call    *call.Call
 	unknown []string
+	effect  call.Effect // replaces the call's, if it is set
 	status  int
 	answer  []byte
 	// pathRead is set whenever path or params is read.
@@ -42,6 +44,9 @@ func (v *Variables) Without(names ...string) *Variables {
 	return &partial
 }
 
+// SetEffect makes expressions see this effect in place of the call's.
+func (v *Variables) SetEffect(effect call.Effect) { v.effect = effect }
+
 // WithAnswer returns the variables with an answer's status and decompressed body.
 func (v *Variables) WithAnswer(status int, body []byte) *Variables {
 	answered := *v
@@ -52,7 +57,7 @@ func (v *Variables) WithAnswer(status int, body []byte) *Variables {
 // CheckArgs fails if upstreams could disagree on what the call's arguments are.
 // The error completes "This call was not sent, because".
 func (v *Variables) CheckArgs() error {
-	if v.call.Args == nil {
+	if v.call.Body.Args == nil {
 		return nil
 	}
 	if failure, ok := v.arguments().(*types.Err); ok {
@@ -90,7 +95,7 @@ func (v *Variables) resolve(name string) ref.Val {
 	case "tool":
 		return types.String(c.Tool)
 	case "effect":
-		return types.String(c.Effect)
+		return types.String(cmp.Or(v.effect, c.Effect))
 	case "method":
 		if strings.Contains(c.Method, "/") { // of MCP, such as resources/read
 			return types.String(c.Method)
@@ -143,8 +148,8 @@ func (v *Variables) arguments() ref.Val {
 }
 
 func (v *Variables) bodyText() ref.Val {
-	if v.call.Args == nil {
-		return types.String(v.call.Body)
+	if v.call.Body.Args == nil {
+		return types.String(v.call.Body.Bytes)
 	}
 	return textOf(v.arguments())
 }
@@ -185,8 +190,8 @@ func (v *Variables) readQuery() ref.Val {
 	if err != nil {
 		return types.NewErr("its query is malformed")
 	}
-	if c := v.call; c.Opaque() && hasFormType(c) {
-		return types.WrapErr(c.Unread)
+	if c := v.call; c.Body.Opaque() && hasFormType(c) {
+		return types.WrapErr(c.Body.ParseErr)
 	}
 	query := singleValues(values)
 	if !isForm(v.call) {

@@ -24,13 +24,22 @@ const (
 // outside the range that JSON-RPC and MCP reserve.
 const refusedCode = -31000
 
-func (x *exchange) answer(a call.Answer) {
+// attemptReply is what one attempt got from the server.
+type attemptReply struct {
+	exchange *exchange
+	reply    *reply
+}
+
+// Give implements call.Reply.
+func (r attemptReply) Give(a call.Answer) { r.exchange.answer(a, r.reply) }
+
+// answer gives the agent its answer. r is nil unless an attempt of this call got it.
+func (x *exchange) answer(a call.Answer, r *reply) {
 	x.out.stopKeepAlive()
 	if a = x.fit(a); a.Problem != nil {
 		x.refuse(a)
 		return
 	}
-	r := x.replies[a.Response]
 	if r == nil {
 		r = localReply(http.StatusOK, protocol.Success(x.message.ID, x.storedResult(a).JSON()))
 	} else if r.response == nil && (x.batch || x.out.streaming()) && x.message != nil && x.message.IsRequest() {

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
+	"github.com/toolgw/toolgw/internal/upstream"
 )
 
 const (
@@ -48,15 +50,20 @@ func effectOf(tool protocol.Object) call.Effect {
 func (x *exchange) catalogKey() string { return "catalog " + serverOf(x.upstream) + x.owner }
 
 // catalog asks the server if need be, and with pinning always: a definition can
-// change at any moment.
-func (x *exchange) catalog() *catalog {
+// change at any moment. Unless mayAsk is set, it makes do with what the server last said.
+// asked is how the question failed, if it did.
+func (x *exchange) catalog(mayAsk bool) (_ *catalog, asked call.Result) {
 	key := x.catalogKey()
 	old, _ := x.catalogs.Get(key)
 	if old != nil && time.Now().Before(old.until) && (!x.upstream.MCP.Pin || old.err != nil) {
-		return old
+		return old, asked
 	}
-	ctx, cancel := context.WithTimeout(x.ctx, x.tool.Timeout)
-	defer cancel()
+	if !mayAsk {
+		return cmp.Or(old, &catalog{}), asked
+	}
+	clock := upstream.StartClock(x.ctx, time.Now().Add(x.tool.Timeout))
+	defer clock.Stop()
+	ctx := clock.Context()
 	endpoint := x.Endpoints.For(x.upstream.URL)
 	grant, problem := endpoint.Authorize(ctx, x.call)
 	err := errors.New("the gateway has no credential for the server")
@@ -65,7 +72,10 @@ func (x *exchange) catalog() *catalog {
 		var fresh *catalog
 		if fresh, err = shared(ctx, &x.fetching, key+x.session.id, p.openingTime(), func(ctx context.Context) (*catalog, error) { return x.fetchCatalog(ctx, p) }); err == nil {
 			x.catalogs.Add(key, fresh)
-			return fresh
+			return fresh, asked
+		}
+		if !errors.Is(err, errRefused) {
+			asked = clock.Failure(err)
 		}
 	}
 	// An old hint that a tool is harmless could let a write be repeated.
@@ -81,7 +91,7 @@ func (x *exchange) catalog() *catalog {
 	if x.ctx.Err() == nil && !errors.Is(err, errRefused) {
 		x.catalogs.Add(key, failed)
 	}
-	return failed
+	return failed, asked
 }
 
 func (x *exchange) fetchCatalog(ctx context.Context, p peer) (*catalog, error) {

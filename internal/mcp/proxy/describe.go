@@ -17,6 +17,8 @@ import (
 	"github.com/toolgw/toolgw/internal/config/expr"
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
+	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
 )
 
 // The gateway's own names in a request.
@@ -42,8 +44,36 @@ func InFolder(folder string, next http.Handler) http.Handler {
 	})
 }
 
-// Describe implements pipeline.Target.
-func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
+// labelProtocol is the metric label of the messages that name no tool and reach no data.
+const labelProtocol = "(protocol)"
+
+// Destination implements pipeline.Target. Only the body says whether a message is a call,
+// or a reply that a running call is waiting for.
+func (x *exchange) Destination() *config.Upstream { return nil }
+
+// Parse implements pipeline.Target.
+func (x *exchange) Parse(c *call.Call) (pipeline.Parsed, *call.Problem) {
+	tool, problem := x.describe(c)
+	parsed := pipeline.Parsed{Tool: tool}
+	switch {
+	case tool == nil:
+	case tool == tool.Upstream.MCP.Listing:
+		parsed.Label = labelProtocol
+	case tool == tool.Upstream.MCP.Plumbing:
+		parsed.Label, parsed.Class = labelProtocol, limit.Plumbing
+		if c.Method == http.MethodGet || c.Method == protocol.Listen {
+			parsed.Class = limit.Streams
+		}
+	case problem == nil && x.is(protocol.CallTool):
+		parsed.ResultMayComeLater = x.checkTasks(c)
+		if x.needsCatalog() {
+			parsed.Resolver = x
+		}
+	}
+	return parsed, problem
+}
+
+func (x *exchange) describe(c *call.Call) (*config.Tool, *call.Problem) {
 	if problem := cmp.Or(httpio.CheckOrigin(x.r, x.Config), httpio.Admit(x.r, c, x.Config, x.upstream)); problem != nil {
 		return nil, problem
 	}
@@ -81,11 +111,10 @@ func (x *exchange) Describe(c *call.Call) (*config.Tool, *call.Problem) {
 			return x.tool, problem
 		}
 	}
-	if !x.is(protocol.CallTool) {
-		return x.tool, nil
+	if x.is(protocol.CallTool) {
+		x.out.keepAlive()
 	}
-	x.out.keepAlive()
-	return x.tool, x.describeTool(c)
+	return x.tool, nil
 }
 
 // servedAt accepts the mount, and below it the last segment of the server's own
@@ -115,8 +144,8 @@ func (x *exchange) describeMessage(c *call.Call) error {
 	}
 	// What a person typed in answer to the server is no business of the log's.
 	if m.Method != "" {
-		c.Args = m.Params.Without("_meta", "inputResponses").JSON()
-		c.Body = c.Args
+		c.Body.Args = m.Params.Without("_meta", "inputResponses").JSON()
+		c.Body.Bytes = c.Body.Args
 	}
 	if m.Method == protocol.ListTools {
 		x.tool = x.upstream.MCP.Listing
@@ -135,43 +164,57 @@ func (x *exchange) describeCall(c *call.Call) error {
 	x.tool = x.upstream.Tool(name)
 	c.Tool, c.Path, c.Effect = cmp.Or(x.tool.Name, name), "/"+url.PathEscape(name), call.Write
 
-	c.Operation = call.Operation{Protocol: call.MCP, Names: []string{name}}
-	switch c.Args = params.Get("arguments"); params.Get("arguments").Kind() {
+	c.Operation = call.Operation{Protocol: call.MCP, Names: []string{name}, IsTool: true}
+	switch c.Body.Args = params.Get("arguments"); params.Get("arguments").Kind() {
 	case 0, 'n':
-		c.Args = []byte("{}")
+		c.Body.Args = []byte("{}")
 	case '{':
 		if arguments := params.Object("arguments"); arguments.Get(repeatArgument) != nil {
-			c.Repeat, c.Args = arguments.Text(repeatArgument), arguments.Without(repeatArgument).JSON()
-			x.message = x.message.With("params", params.With("arguments", c.Args).JSON())
+			c.Repeat, c.Body.Args = arguments.Text(repeatArgument), arguments.Without(repeatArgument).JSON()
+			x.message = x.message.With("params", params.With("arguments", c.Body.Args).JSON())
 		}
 	default:
 		return errors.New("its arguments are not an object")
 	}
-	c.Body = c.Args
+	c.Body.Bytes = c.Body.Args
 	return nil
 }
 
-// describeTool adds what the server itself says of the tool.
-func (x *exchange) describeTool(c *call.Call) *call.Problem {
+// checkTasks keeps a result that the policy judges from being delivered by a task, which
+// would bypass the rules. It reports whether the server may still answer with a task.
+func (x *exchange) checkTasks(c *call.Call) bool {
+	if !x.takesTask() || !authz.JudgesAnswer(x.Config.Rules, x.tool, expr.For(c).Without("effect")) {
+		return x.takesTask()
+	}
+	if x.asksForTask() {
+		c.Malformed = errors.New("the policy judges this tool's results, which a task would deliver unjudged; call it without a task")
+	} else if !x.upstream.Observe {
+		x.declineTasks()
+	}
+	return x.takesTask()
+}
+
+// needsCatalog reports whether the server's own word on the tool is needed.
+func (x *exchange) needsCatalog() bool {
 	u, tool := x.upstream, x.tool
-	if x.takesTask() && authz.JudgesAnswer(x.Config.Rules, tool, expr.For(c).Without("effect")) {
-		if x.asksForTask() {
-			c.Flaw = errors.New("the policy judges this tool's results, which a task would deliver unjudged; call it without a task")
-		} else if !u.Observe {
-			x.declineTasks()
-		}
-	}
 	settled := tool.Effect != "" || tool.EffectOf != nil
-	if settled && !u.MCP.Pin || tool == u.Unlisted && u.DenyUnlisted || x.Revocations.Check(x.ctx, c) != nil {
-		return nil // the server need not, or must not, be asked
-	}
-	name := x.message.Params.Text("name")
-	known := x.catalog()
-	if definition, ok := known.tools[name]; ok {
+	return (!settled || u.MCP.Pin) && (tool != u.Unlisted || !u.DenyUnlisted)
+}
+
+// Resolve implements pipeline.Resolver. It adds what the server says of the tool.
+func (x *exchange) Resolve(c *call.Call, breaker *call.Problem) (asked call.Result, _ *call.Problem) {
+	u, name := x.upstream, x.message.Params.Text("name")
+	known, asked := x.catalog(breaker == nil)
+	definition, listed := known.tools[name]
+	if listed {
 		c.Effect = definition.effect
 	}
-	if u.MCP.Pin && !u.Observe {
-		return known.checkPinned(u, name)
+	switch {
+	case !u.MCP.Pin || u.Observe:
+		return asked, nil
+	case breaker != nil && !listed:
+		return asked, breaker
+	default:
+		return asked, known.checkPinned(u, name)
 	}
-	return nil
 }

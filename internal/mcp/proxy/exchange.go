@@ -22,7 +22,7 @@ type exchange struct {
 	cancelled     context.Context
 	markCancelled context.CancelFunc
 
-	// These are set by Describe. message is nil for a GET or a DELETE.
+	// These are set by Parse. message is nil for a GET or a DELETE.
 	message   *protocol.Message
 	tool      *config.Tool
 	owner     string
@@ -33,13 +33,10 @@ type exchange struct {
 	// resumes is the request whose stream a GET resumes.
 	resumes awaited
 	prefix  string // of its tools' names at the merged upstream that it lists them for
-
-	// replies holds what each attempt got, by the response that the pipeline saw.
-	replies map[*call.Response]*reply
 }
 
 func (in *inbound) exchange(c *call.Call, index int, out *outbound) *exchange {
-	return &exchange{inbound: in, index: index, out: out, call: c, replies: map[*call.Response]*reply{}}
+	return &exchange{inbound: in, index: index, out: out, call: c}
 }
 
 // run takes the message through the pipeline and answers it.
@@ -54,7 +51,11 @@ func (x *exchange) run(ctx context.Context) {
 			x.noteLoss(x.tracked)
 		}
 	}
-	x.answer(answer)
+	if answer.Reply != nil {
+		answer.Reply.Give(answer)
+	} else {
+		x.answer(answer, nil)
+	}
 }
 
 // stateless reports whether the agent speaks a revision without sessions.

@@ -25,7 +25,6 @@ type lateAnswer func(ctx context.Context) (*reply, error)
 // late has a write's answer settle its action, should it still come.
 func (r *relay) late(cause error, answer lateAnswer) {
 	judge := *r.exchange // the next attempt, if any, changes the original
-	judge.replies = map[*call.Response]*reply{}
 	cancelled, limit, ended := errors.Is(cause, errCancelled), lateCancelledTime, func() {}
 	if !cancelled {
 		limit, ended = lateTime, r.writes.begin(r.session.name)

@@ -40,18 +40,19 @@ type listing struct {
 	lost bool
 }
 
-// Describe implements pipeline.Target.
-func (l *listing) Describe(c *call.Call) (*config.Tool, *call.Problem) {
+// Parse implements pipeline.Target.
+func (l *listing) Parse(c *call.Call) (pipeline.Parsed, *call.Problem) {
 	tool := *l.member.MCP.Listing
 	tool.Timeout, tool.Retries = min(tool.Timeout, listTime), 0
 	l.tool = &tool
+	parsed := pipeline.Parsed{Tool: l.tool}
 	if problem := l.enter(l.member, c); problem != nil {
-		return l.tool, problem
+		return parsed, problem
 	}
 	c.Method, c.Effect, c.Key, c.Repeat = protocol.ListTools, call.Read, "", ""
 	c.Header.Del("Idempotency-Key")
 	c.Header.Del("X-Idempotency-Key")
-	return l.tool, nil
+	return parsed, nil
 }
 
 // Send implements pipeline.Target.
@@ -78,7 +79,7 @@ func (l *listing) Send(ctx context.Context, attempt pipeline.Attempt) call.Resul
 		return l.classify(refusal, nil)
 	}
 	if err != nil {
-		return clock.Failure(err, sent)
+		return clock.Failure(marked(err, sent))
 	}
 	if l.names = namesOf(tools); own {
 		l.tenure.answered.Store(true)
@@ -98,7 +99,7 @@ func (l *listing) awaitProcess(ctx context.Context, attempt pipeline.Attempt) (_
 	if err == nil {
 		return call.Result{}, false
 	}
-	result := clock.Failure(err, sent)
+	result := clock.Failure(marked(err, sent))
 	if result.TimedOut {
 		l.tenure.stalled.Store(new(time.Now()))
 	}

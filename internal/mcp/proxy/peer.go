@@ -78,13 +78,22 @@ func (p peer) do(ctx context.Context, method string, body []byte, harmless bool,
 	for {
 		request.Header = p.header.Clone()
 		maps.Copy(request.Header, extra)
-		response, sent, err := p.endpoint.Do(ctx, request)
+		response, err := p.endpoint.Do(ctx, request)
+		sent := !upstream.IsNotSent(err)
 		if err != nil || request.Path != "" || !p.wantsSlash(response) || body != nil && p.maySendAgain != nil && !p.maySendAgain() {
 			return response, sent, err
 		}
 		_ = response.Body.Close()
 		request.Path = "/"
 	}
+}
+
+// marked returns err with the mark of upstream.NotSent if and only if the call was not sent.
+func marked(err error, sent bool) error {
+	if sent {
+		return upstream.AfterSending(err)
+	}
+	return upstream.NotSent(err)
 }
 
 // wantsSlash recognises the one redirect that is followed: from /mcp to /mcp/, which

@@ -199,7 +199,7 @@ func (r *relay) answerForAgent(m *protocol.Message) {
 
 // failure returns the result of an attempt that ended in an error.
 func (r *relay) failure(err error, sent bool) call.Result {
-	result := r.clock.Failure(err, sent)
+	result := r.clock.Failure(marked(err, sent))
 	result.Relayed = r.live
 	if errors.Is(err, errSentAway) && r.live {
 		// The server broke the protocol and the tool has said nothing, so no result is made

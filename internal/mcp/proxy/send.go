@@ -153,8 +153,7 @@ func (x *exchange) classify(r *reply, relay *relay) call.Result {
 	if answers := x.answers(); answers != "" {
 		response.Header.Set(answersHeader, answers)
 	}
-	x.replies[response] = r
-	result := call.Result{Response: response, Relayed: relay != nil && relay.live, RetryAfter: httpio.RetryAfter(r.header)}
+	result := call.Result{Response: response, Reply: attemptReply{x, r}, Relayed: relay != nil && relay.live, RetryAfter: httpio.RetryAfter(r.header)}
 	result.Outcome, result.Faulty = x.outcome(r)
 
 	// A client would drop such an answer, and the model would never learn what happened.

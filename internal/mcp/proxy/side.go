@@ -14,9 +14,9 @@ import (
 type sideCall struct{ *exchange }
 
 // Side returns the target of a side call, which goes over a link of its owner's.
-func (s *Server) Side(p *pipeline.Pipeline, c *call.Call, tool *config.Tool, owner string) pipeline.Target {
+func (s *Server) Side(p *pipeline.Pipeline, c *call.Call, tool *config.Tool, owner string) pipeline.Sender {
 	x := (&inbound{Server: s, Pipeline: p, upstream: tool.Upstream}).exchange(c, 0, nil)
-	arguments := c.Body
+	arguments := c.Body.Bytes
 	if arguments == nil {
 		arguments = []byte("{}")
 	}
@@ -25,13 +25,13 @@ func (s *Server) Side(p *pipeline.Pipeline, c *call.Call, tool *config.Tool, own
 	return sideCall{x}
 }
 
-// Send implements pipeline.Target.
+// Send implements pipeline.Sender.
 func (x sideCall) Send(ctx context.Context, attempt pipeline.Attempt) call.Result {
 	clock := upstream.StartClock(ctx, attempt.Deadline)
 	defer clock.Stop()
 	r, sent, err := x.transmit(clock.Context(), attempt, listener{})
 	if err != nil {
-		return clock.Failure(err, sent)
+		return clock.Failure(marked(err, sent))
 	}
 	return x.classify(r, nil)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/httpio"
-	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/recovery"
 )
 
 // RollbackRequest names a run, or else an agent and how far back to go: a duration,
@@ -38,14 +38,14 @@ func (s *Server) listRuns(c echo.Context) error {
 }
 
 // journal takes the run from the query, since an agent may put anything in its id.
-func (s *Server) journal(c echo.Context) (pipeline.Journal, error) {
-	journal := pipeline.Journal{ID: s.text(c.QueryParam("run")), Time: time.Now().UTC()}
+func (s *Server) journal(c echo.Context) (recovery.Journal, error) {
+	journal := recovery.Journal{ID: s.text(c.QueryParam("run")), Time: time.Now().UTC()}
 	if journal.ID == "" {
 		return journal, refusef(http.StatusBadRequest, "name a run")
 	}
-	steps, err := s.Steps(c.Request().Context(), pipeline.Scope{Run: c.QueryParam("run")})
+	steps, err := s.Runs.Steps(c.Request().Context(), recovery.Scope{Run: c.QueryParam("run")})
 	if err == nil && len(steps) == 0 {
-		err = pipeline.ErrNoSteps
+		err = recovery.ErrNoSteps
 	}
 	for _, step := range steps {
 		journal.Steps = append(journal.Steps, step.Shown())
@@ -55,9 +55,9 @@ func (s *Server) journal(c echo.Context) (pipeline.Journal, error) {
 
 func scopeError(what string, err error) error {
 	switch {
-	case errors.Is(err, pipeline.ErrNoSteps):
+	case errors.Is(err, recovery.ErrNoSteps):
 		return refusef(http.StatusNotFound, "there is no %s on record", what)
-	case errors.Is(err, pipeline.ErrTooManyCalls), errors.Is(err, pipeline.ErrNoSuchStep):
+	case errors.Is(err, recovery.ErrTooManyCalls), errors.Is(err, recovery.ErrNoSuchStep):
 		return refusef(http.StatusUnprocessableEntity, "%v", err)
 	default:
 		return err
@@ -89,8 +89,8 @@ func (s *Server) reportRuns(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	var summary Summary[pipeline.RunFigures]
-	if summary.Items, summary.Partial, err = s.Report(c.Request().Context(), q.Since); err != nil {
+	var summary Summary[recovery.RunFigures]
+	if summary.Items, summary.Partial, err = s.Runs.Report(c.Request().Context(), q.Since); err != nil {
 		return err
 	}
 	return reply(c, http.StatusOK, summary)
@@ -113,8 +113,8 @@ func (s *Server) rollback(c echo.Context) error {
 		}
 	}
 	out := c.Response()
-	r := pipeline.Rollback{Scope: scope, DryRun: request.DryRun, Skip: request.Skip, Operator: op.operator, Reason: op.reason}
-	err = s.Rollback(c.Request().Context(), r, func(progress pipeline.Progress) {
+	r := recovery.Rollback{Scope: scope, DryRun: request.DryRun, Skip: request.Skip, Operator: op.operator, Reason: op.reason}
+	err = s.Runs.Rollback(c.Request().Context(), r, func(progress recovery.Progress) {
 		out.Header().Set(echo.HeaderContentType, "application/x-ndjson")
 		line, _ := json.Marshal(progress, httpio.Lenient) // strings only
 		_, _ = out.Write(append(line, '\n'))              // an operator who has left ends the context
@@ -126,19 +126,19 @@ func (s *Server) rollback(c echo.Context) error {
 	return nil
 }
 
-func (r RollbackRequest) scope() (scope pipeline.Scope, what string, _ error) {
+func (r RollbackRequest) scope() (scope recovery.Scope, what string, _ error) {
 	if r.Run != "" && r.Agent == "" && r.Since == "" {
-		return pipeline.Scope{Run: r.Run}, "run " + r.Run, nil
+		return recovery.Scope{Run: r.Run}, "run " + r.Run, nil
 	}
 	if r.Run != "" || r.Agent == "" || r.Since == "" {
 		return scope, "", refusef(http.StatusBadRequest, "name a run, or else both an agent and a time to go back (--agent and --since)")
 	}
 	if since, err := time.Parse(time.RFC3339, r.Since); err == nil {
-		return pipeline.Scope{Agent: r.Agent, Since: since}, "write of agent " + r.Agent + " since " + r.Since, nil
+		return recovery.Scope{Agent: r.Agent, Since: since}, "write of agent " + r.Agent + " since " + r.Since, nil
 	}
 	age, err := config.ParseDuration(r.Since)
 	if err != nil {
 		return scope, "", refusef(http.StatusBadRequest, "since: %v", err)
 	}
-	return pipeline.Scope{Agent: r.Agent, Since: time.Now().Add(-age)}, "write of agent " + r.Agent + " in the last " + r.Since, nil
+	return recovery.Scope{Agent: r.Agent, Since: time.Now().Add(-age)}, "write of agent " + r.Agent + " in the last " + r.Since, nil
 }

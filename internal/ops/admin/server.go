@@ -12,6 +12,7 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
+	"github.com/toolgw/toolgw/internal/recovery"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
@@ -19,6 +20,7 @@ import (
 // Server is the admin API of one gateway under one config.
 type Server struct {
 	*pipeline.Pipeline
+	Runs      *recovery.Runs
 	Store     store.Store
 	Keys      *keyring.Keyring
 	Operators []config.Operator

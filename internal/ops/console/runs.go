@@ -14,7 +14,7 @@ import (
 	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/ops/admin"
-	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/recovery"
 )
 
 const maxSteps = 200
@@ -30,7 +30,7 @@ func listRuns(v *visit) error {
 type runPage struct {
 	// ID is the run as it was asked for, and Name the same redacted.
 	ID, Name                            string
-	Steps                               []pipeline.JournalStep
+	Steps                               []recovery.JournalStep
 	Total, Duplicates, Undoable, Undone int
 	// Next is the first step of the next page, or zero.
 	Next int
@@ -38,7 +38,7 @@ type runPage struct {
 
 func showRun(v *visit) error {
 	id := v.r.Form.Get("id")
-	journal, err := admin.Get[pipeline.Journal](v.ctx(), v.client, "/v1/journal?run="+url.QueryEscape(id))
+	journal, err := admin.Get[recovery.Journal](v.ctx(), v.client, "/v1/journal?run="+url.QueryEscape(id))
 	if err != nil {
 		return err
 	}
@@ -63,21 +63,21 @@ func showRun(v *visit) error {
 type rollbackPage struct {
 	Run string
 	// Steps is set for a dry run.
-	Steps        []pipeline.Progress
+	Steps        []recovery.Progress
 	Undone, Left int
 	CutShort     bool
 }
 
 // follow counts and reports each step of a rollback's answer, and closes it.
-func (p *rollbackPage) follow(answer io.ReadCloser, report func(pipeline.Progress)) {
+func (p *rollbackPage) follow(answer io.ReadCloser, report func(recovery.Progress)) {
 	defer answer.Close()
 	for steps := jsontext.NewDecoder(answer, httpio.Lenient); ; {
-		var step pipeline.Progress
+		var step recovery.Progress
 		if err := json.UnmarshalDecode(steps, &step); err != nil {
 			p.CutShort = !errors.Is(err, io.EOF)
 			return
 		}
-		if slices.Contains([]pipeline.UndoState{pipeline.Undone, pipeline.WouldUndo}, step.State) {
+		if slices.Contains([]recovery.UndoState{recovery.Undone, recovery.WouldUndo}, step.State) {
 			p.Undone++
 		} else {
 			p.Left++
@@ -101,7 +101,7 @@ func planRollback(v *visit) error {
 	if err != nil {
 		return err
 	}
-	if page.follow(answer, func(step pipeline.Progress) { page.Steps = append(page.Steps, step) }); page.CutShort {
+	if page.follow(answer, func(step recovery.Progress) { page.Steps = append(page.Steps, step) }); page.CutShort {
 		return errCutShort
 	}
 	return show(v, "plan", frame{Title: "Roll back " + page.Run, Section: "runs"}, page)
@@ -124,7 +124,7 @@ func rollback(v *visit) error {
 	}
 	v.w.Header().Set("X-Accel-Buffering", "no")
 	render(v, http.StatusOK, "rollback-start", f, page)
-	page.follow(answer, func(step pipeline.Progress) { v.write(execute("rollback-step", step)) })
+	page.follow(answer, func(step recovery.Progress) { v.write(execute("rollback-step", step)) })
 	v.write(execute("rollback-end", view[rollbackPage]{f, page}))
 	return nil
 }

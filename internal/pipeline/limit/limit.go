@@ -104,7 +104,7 @@ func costOf(limit config.Limit, v *expr.Variables) (float64, *call.Problem) {
 	}
 	cost, err := limit.Cost.Of(v)
 	if err != nil {
-		return 0, call.Unjudged("the cost in "+limit.Name, err)
+		return 0, call.CannotEvaluate("the cost in "+limit.Name, err)
 	}
 	if cost < 0 {
 		return 0, call.Refusef(call.Denied, "This call was not sent, because its cost, %s, is negative.", limit.Cost)

@@ -85,7 +85,7 @@ func replicas(t *testing.T, limits string) (pair [2]*Limits, spend func(l *Limit
 	keys := must(keyring.Open(t.Context(), s, []secret.Text{secret.New(strings.Repeat("s", 32))}))
 	cfg := must(config.Parse([]byte("auth: {}\nupstreams: {a: {url: 'http://127.0.0.1:1', limits: "+limits+"}}"), "c.yaml", t.TempDir(), config.Overrides{}))
 	return [2]*Limits{New(s, keys), New(s, keys)}, func(l *Limits, amount string) ([]Charge, *call.Problem) {
-		c := &call.Call{Args: []byte(`{"n":` + amount + `}`)}
+		c := &call.Call{Body: call.Body{Args: []byte(`{"n":` + amount + `}`)}}
 		return l.Charge(t.Context(), c, cfg.Upstreams[0].Unlisted, expr.For(c))
 	}
 }

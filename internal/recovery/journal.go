@@ -1,4 +1,4 @@
-package pipeline
+package recovery
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/httpio/coding"
+	"github.com/toolgw/toolgw/internal/pipeline"
 )
 
 // maxWhole bounds one unredacted result in a journal, and maxAllWhole all of them.
@@ -71,25 +72,13 @@ func (s *Step) Shown() JournalStep {
 	return shown
 }
 
-// ReadJournal answers an agent that asks for the journal of c.Run. check is called
-// once the caller is known, and must set c.Header.
+// ReadJournal returns the journal of c.Run to an authenticated agent. asked is the run that
+// the request's path names, or empty.
 //
 // An agent sees its own steps. One whose token names the run sees the others too,
 // redacted.
-func (p *Pipeline) ReadJournal(ctx context.Context, c *call.Call, asked string, check func() *call.Problem) (*Journal, *call.Problem) {
-	f := &flight{Pipeline: p, call: c}
-	journal, problem := f.readJournal(ctx, asked, check)
-	f.finish(ctx, call.Answer{Problem: problem, Outcome: call.Done})
-	return journal, problem
-}
-
-func (f *flight) readJournal(ctx context.Context, asked string, check func() *call.Problem) (_ *Journal, problem *call.Problem) {
-	c := f.call
-	if c.Caller, problem = f.Authenticator.Authenticate(ctx, c.Credential); problem != nil {
-		return nil, problem
-	}
-	c.Effect, c.Run = call.Read, cmp.Or(c.Caller.Run, asked, c.Run)
-	if problem := cmp.Or(check(), f.Revocations.Check(ctx, c)); problem != nil {
+func (rs *Runs) ReadJournal(ctx context.Context, c *call.Call, asked string) (*Journal, *call.Problem) {
+	if problem := rs.Revocations.Check(ctx, c); problem != nil {
 		return nil, problem
 	}
 	if c.Run == "" {
@@ -98,7 +87,7 @@ func (f *flight) readJournal(ctx context.Context, asked string, check func() *ca
 	if asked != "" && asked != c.Run {
 		return nil, call.Refuse(call.Denied, "This token is bound to another run.")
 	}
-	steps, err := f.Steps(ctx, Scope{Run: c.Run})
+	steps, err := rs.Steps(ctx, Scope{Run: c.Run})
 	if errors.Is(err, ErrTooManyCalls) {
 		return nil, call.Refuse(call.TooLarge, "This run has too many calls to be shown.")
 	} else if err != nil {
@@ -106,14 +95,14 @@ func (f *flight) readJournal(ctx context.Context, asked string, check func() *ca
 	}
 
 	// A run of which the agent may see nothing looks like one that has not begun.
-	journal, me, room := &Journal{ID: c.Run, Time: time.Now().UTC()}, f.Actions.ExactCaller(c), maxAllWhole
+	journal, me, room := &Journal{ID: c.Run, Time: time.Now().UTC()}, rs.Actions.ExactCaller(c), maxAllWhole
 	for _, step := range steps {
 		own := step.Caller == me
 		if !own && c.Caller.Run == "" {
 			continue
 		}
 		shown := step.Shown()
-		if !f.mayShowResult(ctx, step) {
+		if !rs.mayShowResult(ctx, c, step) {
 			shown.Result = nil
 		} else if whole := wholeResult(step.Response); own && whole != nil && len(whole) <= room {
 			shown.Result, shown.Whole, room = whole, true, room-len(whole)
@@ -121,7 +110,7 @@ func (f *flight) readJournal(ctx context.Context, asked string, check func() *ca
 		journal.Steps = append(journal.Steps, shown)
 	}
 	// Time has passed in reading it, and a revocation may have returned in that time.
-	if problem := f.Revocations.Check(ctx, c); problem != nil {
+	if problem := rs.Revocations.Check(ctx, c); problem != nil {
 		return nil, problem
 	}
 	return journal, nil
@@ -129,10 +118,10 @@ func (f *flight) readJournal(ctx context.Context, asked string, check func() *ca
 
 // mayShowResult keeps the journal from being a way around a result rule, or around
 // the revocation of a tool.
-func (f *flight) mayShowResult(ctx context.Context, step *Step) bool {
-	other := *f.call
+func (rs *Runs) mayShowResult(ctx context.Context, c *call.Call, step *Step) bool {
+	other := *c
 	other.Upstream, other.Tool = step.Upstream, step.Tool
-	return slices.Contains([]string{decisionSent, decisionReplayed, decisionFallback}, step.Decision) && f.Revocations.Check(ctx, &other) == nil
+	return slices.Contains([]string{pipeline.DecisionSent, pipeline.DecisionReplayed, pipeline.DecisionFallback}, step.Decision) && rs.Revocations.Check(ctx, &other) == nil
 }
 
 func wholeResult(response *call.Response) jsontext.Value {

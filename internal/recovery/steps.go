@@ -1,4 +1,4 @@
-package pipeline
+package recovery
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/store"
 )
 
@@ -48,19 +49,19 @@ type Step struct {
 }
 
 // Steps returns the steps of a scope, oldest first.
-func (p *Pipeline) Steps(ctx context.Context, scope Scope) ([]*Step, error) {
+func (rs *Runs) Steps(ctx context.Context, scope Scope) ([]*Step, error) {
 	// Running calls are read first: one that ends meanwhile then has its record.
-	calls, err := p.runningCalls(ctx, scope)
+	calls, err := rs.runningCalls(ctx, scope)
 	if err != nil {
 		return nil, err
 	}
-	recorded, err := p.recordedCalls(ctx, scope)
+	recorded, err := rs.recordedCalls(ctx, scope)
 	if err != nil {
 		return nil, err
 	}
 	steps := group(append(recorded, calls...))
 	for _, step := range steps {
-		if err := p.bringUpToDate(ctx, step); err != nil {
+		if err := rs.bringUpToDate(ctx, step); err != nil {
 			return nil, err
 		}
 	}
@@ -68,17 +69,17 @@ func (p *Pipeline) Steps(ctx context.Context, scope Scope) ([]*Step, error) {
 }
 
 // pendingCalls returns the calls that hold a claim now, on any replica.
-func (p *Pipeline) pendingCalls(ctx context.Context) (calls []*Step, _ error) {
-	for action, err := range p.Actions.Open(ctx, call.Pending, store.Cursor{}) {
+func (rs *Runs) pendingCalls(ctx context.Context) (calls []*Step, _ error) {
+	for action, err := range rs.Actions.Open(ctx, call.Pending, store.Cursor{}) {
 		if err != nil {
 			return nil, err
 		}
-		record, err := IntentRecord(action)
+		record, err := pipeline.IntentRecord(action)
 		if err != nil {
 			return nil, err
 		}
 		step := &Step{Record: record}
-		if entry := receiptOf(action).Entry; entry != nil {
+		if entry := pipeline.JournalEntry(action); entry != nil {
 			step.Caller, step.run = entry.Caller, entry.Run
 		}
 		calls = append(calls, step)
@@ -86,9 +87,9 @@ func (p *Pipeline) pendingCalls(ctx context.Context) (calls []*Step, _ error) {
 	return calls, nil
 }
 
-func (p *Pipeline) runningCalls(ctx context.Context, scope Scope) ([]*Step, error) {
-	calls, err := p.pendingCalls(ctx)
-	run := p.Journal.Name(scope.Run)
+func (rs *Runs) runningCalls(ctx context.Context, scope Scope) ([]*Step, error) {
+	calls, err := rs.pendingCalls(ctx)
+	run := rs.Journal.Name(scope.Run)
 	return slices.DeleteFunc(calls, func(s *Step) bool {
 		return scope.Run != "" && s.run != run || scope.Run == "" && !scope.holds(s.Record)
 	}), err
@@ -101,24 +102,24 @@ func (s Scope) holds(r audit.Record) bool {
 func (s Scope) needs(c *Step) bool { return !s.sentWrites || c.Effect != call.Read && c.Sent() }
 
 // isRun reports whether a scope is a run with a call on record, however little that did.
-func (p *Pipeline) isRun(ctx context.Context, scope Scope) (bool, error) {
+func (rs *Runs) isRun(ctx context.Context, scope Scope) (bool, error) {
 	if scope.Run != "" {
-		for _, err := range p.Journal.Entries(ctx, scope.Run) {
+		for _, err := range rs.Journal.Entries(ctx, scope.Run) {
 			return err == nil, err
 		}
 	}
 	return false, nil
 }
 
-func (p *Pipeline) recordedCalls(ctx context.Context, scope Scope) (calls []*Step, err error) {
+func (rs *Runs) recordedCalls(ctx context.Context, scope Scope) (calls []*Step, err error) {
 	if scope.Run == "" {
-		return p.callsOfAgent(ctx, scope)
+		return rs.callsOfAgent(ctx, scope)
 	}
-	for entry, err := range p.Journal.Entries(ctx, scope.Run) {
+	for entry, err := range rs.Journal.Entries(ctx, scope.Run) {
 		if err != nil {
 			return nil, err
 		}
-		record, found, err := p.Audit.Find(ctx, entry.CallID)
+		record, found, err := rs.Audit.Find(ctx, entry.CallID)
 		if err != nil {
 			return nil, err
 		}
@@ -133,9 +134,9 @@ func (p *Pipeline) recordedCalls(ctx context.Context, scope Scope) (calls []*Ste
 }
 
 // callsOfAgent reads the audit log, since an index for each agent would cost every write.
-func (p *Pipeline) callsOfAgent(ctx context.Context, scope Scope) (calls []*Step, _ error) {
+func (rs *Runs) callsOfAgent(ctx context.Context, scope Scope) (calls []*Step, _ error) {
 	for q := (audit.Query{Agent: scope.Agent, Since: scope.Since, Limit: 1000}); ; {
-		records, next, err := p.Audit.List(ctx, q)
+		records, next, err := rs.Audit.List(ctx, q)
 		if err != nil {
 			return nil, err
 		}
@@ -164,7 +165,7 @@ func (s *Step) Ended() time.Time {
 }
 
 // twinDecisions are those of a call that was kept from repeating an action.
-var twinDecisions = []string{decisionReplayed, string(call.Duplicate), string(call.InProgress), string(call.OutcomeUnknown)}
+var twinDecisions = []string{pipeline.DecisionReplayed, string(call.Duplicate), string(call.InProgress), string(call.OutcomeUnknown)}
 
 // group merges the calls of each action into one step, with those that waited for its
 // approval.
@@ -198,17 +199,17 @@ func group(calls []*Step) (steps []*Step) {
 	return steps
 }
 
-func (p *Pipeline) bringUpToDate(ctx context.Context, step *Step) (err error) {
+func (rs *Runs) bringUpToDate(ctx context.Context, step *Step) (err error) {
 	if step.Now = step.Outcome; step.Action == "" {
 		return nil
 	}
-	if step.Notes, err = p.Journal.Notes(ctx, step.Action); err != nil {
+	if step.Notes, err = rs.Journal.Notes(ctx, step.Action); err != nil {
 		return err
 	}
-	action, _, err := p.Actions.Find(ctx, step.ActionKey, step.Action)
+	action, _, err := rs.Actions.Find(ctx, step.ActionKey, step.Action)
 	// An action that this call did not complete may since have been done by another
 	// caller, whose answer it then holds.
-	if step.Sent() && step.Outcome == call.Done || step.Decision == decisionReplayed {
+	if step.Sent() && step.Outcome == call.Done || step.Decision == pipeline.DecisionReplayed {
 		step.Response = action.Response
 	}
 	switch {

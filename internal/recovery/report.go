@@ -1,4 +1,4 @@
-package pipeline
+package recovery
 
 import (
 	"cmp"
@@ -50,16 +50,16 @@ type runFacts struct {
 }
 
 // Report sums up the runs since a time. It is partial if it covers only their newest calls.
-func (p *Pipeline) Report(ctx context.Context, since time.Time) (figures []RunFigures, partial bool, err error) {
+func (rs *Runs) Report(ctx context.Context, since time.Time) (figures []RunFigures, partial bool, err error) {
 	undone := map[string]bool{}
-	runs, partial, err := p.callsByRun(ctx, since, undone)
+	runs, partial, err := rs.callsByRun(ctx, since, undone)
 	if err != nil {
 		return nil, false, err
 	}
 	groups := map[[2]string][]runFacts{}
 	for _, calls := range runs {
 		slices.Reverse(calls)
-		facts, err := p.factsOf(ctx, calls, undone)
+		facts, err := rs.factsOf(ctx, calls, undone)
 		if err != nil {
 			return nil, false, err
 		}
@@ -79,18 +79,18 @@ func (p *Pipeline) Report(ctx context.Context, since time.Time) (figures []RunFi
 
 // callsByRun returns each run's calls, newest first, and adds to undone the actions
 // whose undo it meets.
-func (p *Pipeline) callsByRun(ctx context.Context, since time.Time, undone map[string]bool) (runs map[string][]*Step, partial bool, _ error) {
+func (rs *Runs) callsByRun(ctx context.Context, since time.Time, undone map[string]bool) (runs map[string][]*Step, partial bool, _ error) {
 	runs = map[string][]*Step{}
 	add := func(r audit.Record) {
 		if r.Side == call.Undo && r.Outcome == call.Done {
 			undone[r.About] = true
 		}
-		if r.Run != "" && r.Side == "" && p.isStep(r) {
+		if r.Run != "" && r.Side == "" && rs.isStep(r) {
 			r.Query, r.Headers, r.Args, r.Result = nil, nil, nil, nil
 			runs[r.Run] = append(runs[r.Run], &Step{Record: r})
 		}
 	}
-	running, err := p.pendingCalls(ctx)
+	running, err := rs.pendingCalls(ctx)
 	if err != nil {
 		return nil, false, err
 	}
@@ -98,7 +98,7 @@ func (p *Pipeline) callsByRun(ctx context.Context, since time.Time, undone map[s
 		add(step.Record)
 	}
 	for q, read := (audit.Query{Since: since, Limit: 1000}), 0; read < maxReported; {
-		records, next, err := p.Audit.List(ctx, q)
+		records, next, err := rs.Audit.List(ctx, q)
 		if err != nil {
 			return nil, false, err
 		}
@@ -113,12 +113,12 @@ func (p *Pipeline) callsByRun(ctx context.Context, since time.Time, undone map[s
 }
 
 // isStep leaves out what only keeps an MCP connection working, and reads of the journal.
-func (p *Pipeline) isStep(r audit.Record) bool {
-	u := p.Config.Upstream(r.Upstream)
+func (rs *Runs) isStep(r audit.Record) bool {
+	u := rs.Config.Upstream(r.Upstream)
 	return r.Upstream != "" && (u == nil || u.MCP == nil || r.Tool != "" || r.Method == "resources/read" || strings.HasPrefix(r.Method, "prompts/get"))
 }
 
-func (p *Pipeline) factsOf(ctx context.Context, calls []*Step, undone map[string]bool) (runFacts, error) {
+func (rs *Runs) factsOf(ctx context.Context, calls []*Step, undone map[string]bool) (runFacts, error) {
 	first := slices.MinFunc(calls, func(a, b *Step) int { return a.Time.Compare(b.Time) })
 	end := slices.MaxFunc(calls, func(a, b *Step) int { return a.Ended().Compare(b.Ended()) }).Ended()
 	facts := runFacts{agent: first.Agent, model: first.Model, seconds: end.Sub(first.Time).Seconds()}
@@ -128,7 +128,7 @@ func (p *Pipeline) factsOf(ctx context.Context, calls []*Step, undone map[string
 	for _, step := range steps {
 		// Only these can have changed since their records were written.
 		if step.Now = step.Outcome; step.Now == call.Unknown || step.Now == call.Pending || step == last {
-			if err := p.bringUpToDate(ctx, step); err != nil {
+			if err := rs.bringUpToDate(ctx, step); err != nil {
 				return facts, err
 			}
 		}

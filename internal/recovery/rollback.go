@@ -1,4 +1,4 @@
-package pipeline
+package recovery
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/pipeline"
 )
 
 // ErrNoSteps means that a scope holds no calls.
@@ -60,11 +61,11 @@ type Rollback struct {
 // Rollback revokes the scope's run or agent, waits for its running writes, and
 // undoes its steps, newest first. It reports each step that changed something, and
 // may be run again after any failure. A dry run changes nothing.
-func (p *Pipeline) Rollback(ctx context.Context, r Rollback, report func(Progress)) error {
+func (rs *Runs) Rollback(ctx context.Context, r Rollback, report func(Progress)) error {
 	r.sentWrites = true
-	steps, err := p.plan(ctx, r)
+	steps, err := rs.plan(ctx, r)
 	if err == nil && !r.DryRun {
-		steps, err = p.fence(ctx, r)
+		steps, err = rs.fence(ctx, r)
 	}
 	if err != nil {
 		return err
@@ -77,7 +78,7 @@ func (p *Pipeline) Rollback(ctx context.Context, r Rollback, report func(Progres
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		progress, err := p.takeBack(context.WithoutCancel(ctx), r, step, stopped)
+		progress, err := rs.takeBack(context.WithoutCancel(ctx), r, step, stopped)
 		if err != nil {
 			return err
 		}
@@ -88,41 +89,41 @@ func (p *Pipeline) Rollback(ctx context.Context, r Rollback, report func(Progres
 }
 
 // plan returns the steps as they stand, if the rollback makes sense.
-func (p *Pipeline) plan(ctx context.Context, r Rollback) ([]*Step, error) {
-	steps, err := p.Steps(ctx, r.Scope)
+func (rs *Runs) plan(ctx context.Context, r Rollback) ([]*Step, error) {
+	steps, err := rs.Steps(ctx, r.Scope)
 	if err != nil {
 		return nil, err
 	}
 	if len(steps) == 0 {
-		if found, err := p.isRun(ctx, r.Scope); !found {
+		if found, err := rs.isRun(ctx, r.Scope); !found {
 			return nil, cmp.Or(err, ErrNoSteps)
 		}
 	}
 	// A misspelt id would have a step undone that was undone by hand already.
 	for _, id := range r.Skip {
 		if !slices.ContainsFunc(steps, func(s *Step) bool { return s.Action == id }) {
-			return nil, fmt.Errorf("%w: %q; a dry run lists their ids", ErrNoSuchStep, text(p.Redactor, id))
+			return nil, fmt.Errorf("%w: %q; a dry run lists their ids", ErrNoSuchStep, rs.Redactor.Short(id))
 		}
 	}
 	return steps, nil
 }
 
 // fence stops the scope from growing, and returns its steps once none is running.
-func (p *Pipeline) fence(ctx context.Context, r Rollback) ([]*Step, error) {
+func (rs *Runs) fence(ctx context.Context, r Rollback) ([]*Step, error) {
 	revocation := authz.Revocation{Kind: "run", Name: r.Run, Operator: r.Operator, Reason: "rolled back. " + r.Reason, Time: time.Now().UTC()}
 	if r.Run == "" {
 		revocation.Kind, revocation.Name = "agent", r.Agent
 	}
-	if err := p.Revocations.Revoke(ctx, revocation); err != nil {
+	if err := rs.Revocations.Revoke(ctx, revocation); err != nil {
 		return nil, err
 	}
 	for {
-		running, err := p.runningCalls(ctx, r.Scope)
+		running, err := rs.runningCalls(ctx, r.Scope)
 		if err != nil {
 			return nil, err
 		}
 		if len(running) == 0 {
-			return p.Steps(ctx, r.Scope)
+			return rs.Steps(ctx, r.Scope)
 		}
 		select { // each ends with its time-out, or with its gateway's lease
 		case <-time.After(100 * time.Millisecond):
@@ -132,17 +133,17 @@ func (p *Pipeline) fence(ctx context.Context, r Rollback) ([]*Step, error) {
 	}
 }
 
-func (p *Pipeline) takeBack(ctx context.Context, r Rollback, step *Step, stopped bool) (Progress, error) {
+func (rs *Runs) takeBack(ctx context.Context, r Rollback, step *Step, stopped bool) (Progress, error) {
 	progress := Progress{ID: step.Action, State: Irreversible, Upstream: step.Upstream, Tool: step.Tool, Method: step.Method, Path: step.Path}
 	if step.Undo != nil && step.Undo.Call != nil {
-		progress.Undo = text(p.Redactor, describeSide(step.Undo.Call))
+		progress.Undo = rs.Redactor.Short(describeSide(step.Undo.Call))
 	}
 	switch {
 	case step.UndoneBy != "":
 		progress.State, progress.Detail = Undone, "earlier, by "+step.UndoneBy
 	case slices.Contains(r.Skip, step.Action):
 		if progress.State, progress.Detail = Undone, "by hand, says "+r.Operator; !r.DryRun {
-			return progress, p.noteUndone(ctx, step, "operator "+r.Operator)
+			return progress, rs.noteUndone(ctx, step, "operator "+r.Operator)
 		}
 	case step.Now != call.Done:
 		progress.Detail = "its outcome is " + string(step.Now) + "; resolve it and roll back again, or deal with it by hand and skip it (--skip)"
@@ -155,7 +156,7 @@ func (p *Pipeline) takeBack(ctx context.Context, r Rollback, step *Step, stopped
 	case stopped:
 		progress.State = NotReached
 	default:
-		return p.undo(ctx, r, step, progress)
+		return rs.undo(ctx, r, step, progress)
 	}
 	return progress, nil
 }
@@ -167,26 +168,26 @@ func describeSide(side *call.Side) string {
 	return side.Method + " " + side.Path
 }
 
-func (p *Pipeline) undo(ctx context.Context, r Rollback, step *Step, progress Progress) (Progress, error) {
-	answer, callID := p.sendSide(ctx, errand{kind: call.Undo, side: step.Undo.Call, about: step.Action, run: r.Run, lock: step.Undo.Lock})
+func (rs *Runs) undo(ctx context.Context, r Rollback, step *Step, progress Progress) (Progress, error) {
+	answer, callID := rs.SendUndo(ctx, *step.Undo, step.Action, r.Run)
 	switch progress.UndoCall = callID; answer.Outcome {
 	case call.Done:
 		progress.State = Undone
-		return progress, p.noteUndone(ctx, step, callID)
+		return progress, rs.noteUndone(ctx, step, callID)
 	case call.Unknown:
 		progress.State, progress.Detail = UndoUnknown, "look at the tool, resolve "+callID+", and roll back again"
 	case call.Pending:
 		progress.State, progress.Detail = UndoUnknown, "it is still running, or its gateway has just died; roll back again in a moment"
 	default:
-		progress.State, progress.Detail = UndoFailed, p.explain(answer)+"; see "+callID
+		progress.State, progress.Detail = UndoFailed, pipeline.Explain(answer)+"; see "+callID
 	}
 	return progress, nil
 }
 
 // noteUndone also ends the action's window, so that doing it again is a new action.
-func (p *Pipeline) noteUndone(ctx context.Context, step *Step, by string) error {
-	if err := p.Actions.Forget(ctx, step.ActionKey, step.Action); err != nil {
+func (rs *Runs) noteUndone(ctx context.Context, step *Step, by string) error {
+	if err := rs.Actions.Forget(ctx, step.ActionKey, step.Action); err != nil {
 		return err
 	}
-	return p.Journal.Commit(ctx, p.Journal.NoteUndone(step.Action, by))
+	return rs.Journal.Commit(ctx, rs.Journal.NoteUndone(step.Action, by))
 }

@@ -1,4 +1,4 @@
-package pipeline
+package recovery
 
 import (
 	"context"
@@ -16,12 +16,14 @@ import (
 	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/embedded"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-// journalOnly returns as much of a pipeline as Steps needs, on an embedded store.
-func journalOnly(tb testing.TB) *Pipeline {
+// journalOnly returns as much of Runs as Steps needs, on an embedded store.
+func journalOnly(tb testing.TB) *Runs {
 	log := slog.New(slog.DiscardHandler)
 	s, err := embedded.Open(tb.TempDir(), log)
 	if err != nil {
@@ -32,7 +34,7 @@ func journalOnly(tb testing.TB) *Pipeline {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	p := &Pipeline{
+	p := &Runs{
 		Audit: audit.New(s, keys, audit.Options{Retention: time.Hour}), Journal: journal.New(s, keys, time.Hour),
 		Actions: idempotency.New(idempotency.Options{Store: s, Keys: keys, Log: log, Lease: time.Minute}),
 	}
@@ -42,19 +44,19 @@ func journalOnly(tb testing.TB) *Pipeline {
 	return p
 }
 
-// recordWrite stores a done write as finish does. Its run may be empty.
-func recordWrite(ctx context.Context, p *Pipeline, runID string) error {
+// recordWrite stores a done write as the pipeline does. Its run may be empty.
+func recordWrite(ctx context.Context, p *Runs, runID string) error {
 	id := call.NewID("call")
 	story := &audit.Call{
 		CallID: id, Agent: "bot", Run: runID, Upstream: "api", Effect: call.Write, Method: "POST", Path: "/refunds",
-		Decision: decisionSent, Outcome: call.Done, Attempts: 1, Action: id, ActionKey: "action/" + id,
+		Decision: pipeline.DecisionSent, Outcome: call.Done, Attempts: 1, Action: id, ActionKey: "action/" + id,
 		Args: jsontext.Value(`{"amount":100}`), Result: jsontext.Value(`{"id":"re_1"}`),
 	}
-	var entry *journal.Entry
+	var writes []store.Write
 	if runID != "" {
-		entry = p.Journal.NewEntry(runID, id, "caller")
+		writes = p.Journal.Add(*p.Journal.NewEntry(runID, id, "caller"), journal.Head{ID: runID, Agent: "bot"})
 	}
-	_, err := p.Audit.Append(ctx, audit.Record{ID: id, Type: audit.TypeCall, Time: time.Now(), Call: story}, p.enter(entry, story)...)
+	_, err := p.Audit.Append(ctx, audit.Record{ID: id, Type: audit.TypeCall, Time: time.Now(), Call: story}, writes...)
 	return err
 }
 
