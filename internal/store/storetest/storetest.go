@@ -3,6 +3,7 @@ package storetest
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -21,6 +22,8 @@ type Suite struct {
 	// Spread is for a Redis Cluster, which gives the writes of one batch their
 	// times in no order.
 	Spread bool
+	// Bubble runs each case, and opens its store, inside a testing/synctest bubble.
+	Bubble bool
 }
 
 // Run runs the suite. open returns an empty store, which Run closes.
@@ -56,13 +59,20 @@ func (suite Suite) Run(t *testing.T, open func(*testing.T) store.Store) {
 			if !suite.Serial {
 				t.Parallel()
 			}
-			s := open(t)
-			t.Cleanup(func() {
-				if err := s.Close(); err != nil {
-					t.Errorf("Close: %v", err)
-				}
-			})
-			test(T{t, s})
+			run := func(t *testing.T) {
+				s := open(t)
+				t.Cleanup(func() {
+					if err := s.Close(); err != nil {
+						t.Errorf("Close: %v", err)
+					}
+				})
+				test(T{t, s})
+			}
+			if suite.Bubble {
+				synctest.Test(t, run)
+				return
+			}
+			run(t)
 		})
 	}
 }
