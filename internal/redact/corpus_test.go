@@ -40,7 +40,7 @@ func TestLabelledSets(t *testing.T) {
 			got := measure(t, "testdata/"+file)
 			t.Logf("masked %d of %d secrets, kept %d of %d facts", got.masked, got.secrets, got.kept, got.facts)
 			if got != want {
-				t.Errorf("got %+v; docs/redaction.md says %+v", got, want)
+				t.Errorf("got %+v; docs/performance.md says %+v", got, want)
 			}
 		})
 	}
