@@ -24,7 +24,7 @@ var (
 	placeVariable = regexp.MustCompile(`(?i)^(PWD|OLDPWD|(.*_)?(PATH|DIR|HOME|ROOT|FILE|SOCK))$`)
 )
 
-func secretVariable(name string) bool { return redact.Telling(name) || keyVariable.MatchString(name) }
+func secretVariable(name string) bool { return redact.IsSecretName(name) || keyVariable.MatchString(name) }
 
 // inherit passes on the basic and network variables, or to a wrapped command all but
 // the gateway's own: that is how a desktop client hands a server its keys.

@@ -16,7 +16,7 @@ func (r *resolver) querySecrets(f field[string]) []secret.Text {
 	var found []string
 	for pair := range strings.SplitSeq(query, "&") {
 		name, written, _ := strings.Cut(pair, "=")
-		if slices.Contains(credentialFields, strings.ToLower(name)) || redact.Telling(name) {
+		if slices.Contains(credentialFields, strings.ToLower(name)) || redact.IsSecretName(name) {
 			name = "Api-Key"
 		}
 		filled := slices.DeleteFunc(slices.Clone(f.filled), func(p piece) bool { return !strings.Contains(written, p.value) })

@@ -48,7 +48,7 @@ type keptCall struct {
 func keep(c *call.Call, owner string) *keptCall {
 	header := http.Header{}
 	for name, values := range c.Header {
-		if !redact.Telling(strings.ToLower(name)) {
+		if !redact.IsSecretName(strings.ToLower(name)) {
 			header[name] = values
 		}
 	}

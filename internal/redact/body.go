@@ -144,6 +144,6 @@ func (t *tree) addEvent(root int, e *event) {
 		t.add(node{name: "data", text: data, cut: e.cut, opaque: data != "[DONE]" && data != ""})
 	}
 	t.nodes[d].wrapper = true
-	t.nodes[d].hidden = Telling(e.name) && !oneOf(e.name, "token") // a model's next token
+	t.nodes[d].hidden = IsSecretName(e.name) && !oneOf(e.name, "token") // a model's next token
 	t.close(i)
 }

@@ -81,7 +81,7 @@ func (l *learner) cookies(header string) {
 	for cookie := range strings.SplitSeq(header, ";") {
 		name, value, _ := strings.Cut(strings.TrimSpace(cookie), "=")
 		lower := strings.ToLower(name)
-		if Telling(name) || strings.Contains(lower, "sess") || strings.HasSuffix(lower, "sid") ||
+		if IsSecretName(name) || strings.Contains(lower, "sess") || strings.HasSuffix(lower, "sid") ||
 			len(l.secrets) < maxLearned/2 && (len(value) >= 16 || !isWord(value)) {
 			l.add(unescape(strings.Trim(value, `"`), '%'))
 		}

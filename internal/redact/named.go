@@ -34,7 +34,7 @@ func (sc *scanner) named(start, end int) {
 	case strings.HasPrefix(word, "-p") && passwordFlag(s, start):
 		sc.value(valueAt(s, blank.skip(s, start+len("-p"))))
 	case word[0] == '-':
-		if from > end && at(s, from) != '-' && !strings.HasPrefix(word, "--no-") && Telling(word) {
+		if from > end && at(s, from) != '-' && !strings.HasPrefix(word, "--no-") && IsSecretName(word) {
 			sc.value(valueAt(s, from))
 		}
 	case oneOf(word, "bearer", "basic"):
@@ -153,7 +153,7 @@ func (sc *scanner) notePair(from int) {
 	if quote[at(s, from)] {
 		from++
 	}
-	if end := dottedChar.skip(s, from); Telling(s[from:end]) {
+	if end := dottedChar.skip(s, from); IsSecretName(s[from:end]) {
 		sc.pairEnd = end + pairReach
 	}
 }

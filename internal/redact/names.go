@@ -78,9 +78,9 @@ const maxName = 256
 // usualName is the longest name that is worth remembering.
 const usualName = 40
 
-// Telling reports whether a header, field or query name says that it holds a
+// IsSecretName reports whether a header, field or query name says that it holds a
 // credential.
-func Telling(name string) bool { return judge(name) == telling }
+func IsSecretName(name string) bool { return judge(name) == telling }
 
 // judge also takes nested names, such as user[password] and secrets.db.
 func judge(name string) verdict {

@@ -109,12 +109,12 @@ func TestTextThatNearlyMatchesEverywhereIsMasked(t *testing.T) {
 
 func TestTelling(t *testing.T) {
 	for name := range strings.FieldsSeq("Authorization X-Api-Key apikey XAPIKEY dbPassword2 user[password] secrets.db token_value") {
-		if !redact.Telling(name) {
+		if !redact.IsSecretName(name) {
 			t.Errorf("%s is telling", name)
 		}
 	}
 	for name := range strings.FieldsSeq("key author max_tokens token_type Idempotency-Key next_page_token Mcp-Session-Id") {
-		if redact.Telling(name) {
+		if redact.IsSecretName(name) {
 			t.Errorf("%s is not telling", name)
 		}
 	}

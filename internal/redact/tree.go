@@ -89,7 +89,7 @@ func (t *tree) pairHidden(i int) bool {
 	named := false
 	for c := i + 1; c < t.nodes[i].end; c = t.nodes[c].end {
 		if n := &t.nodes[c]; n.kind == stringKind && !n.cut && namesPair(n.name) {
-			if len(n.text) <= 128 && Telling(n.text) {
+			if len(n.text) <= 128 && IsSecretName(n.text) {
 				return true
 			}
 			named = true
@@ -128,5 +128,5 @@ func (t *tree) followsName(parent, c int) bool {
 		return false
 	}
 	pair := c == parent+2 && t.nodes[parent].end == c+1 && t.nodes[parent].name == ""
-	return (pair || at(before.text, 0) == '-') && Telling(before.text)
+	return (pair || at(before.text, 0) == '-') && IsSecretName(before.text)
 }

@@ -38,7 +38,7 @@ func (sc *scanner) element(start, end int) bool {
 // tellingAttribute finds tags such as <entry key="password">.
 func tellingAttribute(tag string) bool {
 	for _, attribute := range []string{` key="`, ` name="`} {
-		if _, rest, ok := strings.Cut(tag, attribute); ok && Telling(rest[:indexFrom(rest, 0, `"`)]) {
+		if _, rest, ok := strings.Cut(tag, attribute); ok && IsSecretName(rest[:indexFrom(rest, 0, `"`)]) {
 			return true
 		}
 	}

@@ -21,7 +21,7 @@ var (
 	assignment  = regexp.MustCompile(`(?s)^(-{0,2}[A-Za-z][\w.-]{0,63})(=|: )(.+)$`)
 	authScheme  = regexp.MustCompile(`(?i)^(bearer|basic|token) `)
 
-	// secretName adds to redact.Telling the names that tell of a secret on a command line.
+	// secretName adds to redact.IsSecretName the names that tell of a secret on a command line.
 	secretName = regexp.MustCompile(`(?i)^-[akptuw]$|key|token|secret|pass|auth|cred|\b(pat|pw|dsn|webhook|header|connection)\b`)
 	// random matches a long run, restless case, a UUID, a long number, or digits between letters.
 	random = regexp.MustCompile(`[A-Za-z0-9]{24}|[A-Z0-9]{16}|([A-Z][a-z]{0,2}){6}[a-z]|[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-|\d{7}|[A-Za-z]\d+[A-Za-z]+\d|\d[A-Za-z]+\d+[A-Za-z]|[A-Za-z]{3}\d{3}`)
@@ -30,7 +30,7 @@ var (
 )
 
 func tellsOfSecret(name string) bool {
-	return redact.Telling(name) || secretName.MatchString(strings.ReplaceAll(name, "_", "-"))
+	return redact.IsSecretName(name) || secretName.MatchString(strings.ReplaceAll(name, "_", "-"))
 }
 
 // knownSecrets finds the values that the file itself marks as secrets, wherever they recur.
