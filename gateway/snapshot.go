@@ -62,7 +62,7 @@ func (g *Gateway) newSnapshot(cfg *config.Config, old *snapshot) *snapshot {
 		s.Authenticator = authz.NewAuthenticator(cfg.Auth, g.keys, g.log)
 	}
 	s.Redactor = redact.New(redact.Options{Secrets: known, Emails: cfg.Audit.MaskEmails, Phones: cfg.Audit.MaskPhones})
-	s.Endpoints = upstream.NewEndpoints(cfg, g.processes, &upstream.Local{Handler: g.options.Handler, Log: g.log}, s.Redactor, g.log)
+	s.Endpoints = upstream.NewEndpoints(cfg, g.processes, g.options.Handler, s.Redactor, g.log)
 	s.DecisionPoint = authz.NewDecisionPoint(cfg.Auth.AuthZEN, s.Redactor)
 	s.runs = &recovery.Runs{
 		Config: cfg, Redactor: s.Redactor, Audit: s.Audit, Journal: s.Journal, Actions: s.Actions, Revocations: s.Revocations, SendUndo: s.SendUndo,

@@ -45,7 +45,7 @@ var layoutLayers = []layoutLayer{
 		"idempotency", "authz", "breaker", "internal/audit", "internal/pipeline/limit", "internal/pipeline/approval", "internal/pipeline/lock", "internal/audit/journal", "internal/ops/notify", "internal/mcp/pin", "internal/ops/traffic", "internal/upstream", "internal/ops/telemetry",
 	}},
 	{name: "base", peers: true, packages: []string{
-		"internal/config", "internal/store/keyring", "internal/config/route", "internal/httpio/coding", "internal/httpio/boundary", "internal/httpio/spool", "internal/config/secret", "internal/call",
+		"internal/config", "internal/store/keyring", "internal/config/route", "internal/httpio/coding", "internal/httpio/boundary", "internal/httpio/spool", "internal/httpio/inprocess", "internal/config/secret", "internal/call",
 		"internal/call/guess", "internal/mcp/stdio", "internal/mcp/bridge", "internal/redact", "internal/store/jobs", "internal/store/jsonout", "internal/mcp/protocol", "internal/config/expr", "internal/config/schema",
 		"internal/store", "internal/store/memory", "internal/store/embedded", "internal/store/redisstore",
 	}},

@@ -12,6 +12,7 @@ import (
 
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/httpio/inprocess"
 	"github.com/toolgw/toolgw/internal/mcp/stdio"
 	"github.com/toolgw/toolgw/internal/redact"
 )
@@ -44,7 +45,7 @@ type Endpoint struct {
 	reads, writes *http.Transport
 	// Either takes the place of all three: a server that the gateway starts, or a handler.
 	command *stdio.Server
-	local   *Local
+	local   *inprocess.Transport
 }
 
 func newEndpoint(base *url.URL, headers map[string]secret.Text, credentials []secret.Text, oauth *config.OAuth, tlsConfig *tls.Config) *Endpoint {
@@ -90,8 +91,8 @@ type Endpoints struct {
 }
 
 // NewEndpoints connects to nothing yet. Commands run in the pool, and the redactor
-// cleans what they log. local serves the upstreams that are a handler.
-func NewEndpoints(cfg *config.Config, pool *stdio.Pool, local *Local, redactor *redact.Redactor, log *slog.Logger) *Endpoints {
+// cleans what they log. handler serves the upstreams that are a handler.
+func NewEndpoints(cfg *config.Config, pool *stdio.Pool, handler http.Handler, redactor *redact.Redactor, log *slog.Logger) *Endpoints {
 	e := &Endpoints{byURL: map[*url.URL]*Endpoint{}}
 	for _, u := range cfg.Upstreams {
 		e.byURL[u.URL] = newEndpoint(u.URL, u.Headers, u.Credentials, u.OAuth, u.TLS)
@@ -99,7 +100,7 @@ func NewEndpoints(cfg *config.Config, pool *stdio.Pool, local *Local, redactor *
 			e.byURL[u.URL].command = pool.Acquire(u, cfg.Requests.MaxBody, redactor)
 		}
 		if u.Handler {
-			e.byURL[u.URL].local = local
+			e.byURL[u.URL].local = &inprocess.Transport{Handler: handler, Log: log}
 		}
 		own := []*Endpoint{e.byURL[u.URL]}
 		spareTLS := u.TLS.Clone()

@@ -112,7 +112,8 @@ func (e *Endpoint) sendAs(ctx context.Context, r Request, t *token) (response *h
 
 func (e *Endpoint) send(ctx context.Context, r Request) (response *http.Response, sent bool, err error) {
 	if e.local != nil {
-		return e.local.roundTrip(e.build(r).WithContext(ctx), r.From)
+		response, err = callHandler(e.local, e.build(r).WithContext(ctx), r.From)
+		return response, !IsNotSent(err), err
 	}
 	if e.pool != nil && r.Body.Size() <= maxPooledBody {
 		response, sent, err = e.pool.roundTrip(ctx, e.build(r), r.Harmless)

@@ -102,7 +102,7 @@ func planRollback(v *visit) error {
 		return err
 	}
 	if page.follow(answer, func(step recovery.Progress) { page.Steps = append(page.Steps, step) }); page.CutShort {
-		return errCutShort
+		return errors.New("the answer was cut short")
 	}
 	return show(v, "plan", frame{Title: "Roll back " + page.Run, Section: "runs"}, page)
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/httpio/inprocess"
 	"github.com/toolgw/toolgw/internal/ops/admin"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/keyring"
@@ -97,7 +98,9 @@ func (v *visit) identify() error {
 		return nil
 	}
 	v.operator, v.session = operator, s
-	v.client = &admin.Client{URL: "http://admin", Token: operator.Token, HTTP: &http.Client{Transport: inProcess{v.api}}}
+	// The API's handler must not outlive this request, after which its config may be closed.
+	transport := &inprocess.Transport{Handler: v.api, Log: v.server.Log, WaitForHandler: true}
+	v.client = &admin.Client{URL: "http://admin", Token: operator.Token, HTTP: &http.Client{Transport: transport}}
 	return nil
 }
 
