@@ -73,11 +73,7 @@ func LoadCases(path string, cfg *Config) ([]Case, error) {
 		return nil, fmt.Errorf("cannot read %s: %w", path, err)
 	}
 	r := &resolver{report: newReport(path)}
-	if isBlank(data) {
-		r.add(startOfFile, "the file is empty; it needs the key cases")
-		return nil, r.err()
-	}
-	root := parseDocument(data, r.report)
+	root := parseDocument(data, "the key cases", r.report)
 	if root == nil {
 		return nil, r.err()
 	}
@@ -96,15 +92,6 @@ func LoadCases(path string, cfg *Config) ([]Case, error) {
 		return nil, err
 	}
 	return cases, nil
-}
-
-func isBlank(data []byte) bool {
-	for line := range strings.Lines(string(data)) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
-			return false
-		}
-	}
-	return true
 }
 
 func (r *resolver) oneCase(item field[fileCase], cfg *Config) Case {

@@ -11,6 +11,7 @@ func TestMistakesInCases(t *testing.T) {
 	const start = "cases:\n- name: a\n  upstream: mail\n  expect: allow\n"
 	for text, want := range map[string]string{
 		"# nothing\n":                            ":1:1: the file is empty; it needs the key cases",
+		"\uFEFF# nothing\r\n":                    ":1:1: the file is empty; it needs the key cases",
 		"cases: []":                              ":1:1: cases: lists no case",
 		"- name: a":                              "must be a mapping with the key cases",
 		start:                                    ":2:3: cases[0].request: is required",

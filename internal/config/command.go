@@ -126,7 +126,7 @@ func ForCommand(command []string, path string, o Overrides) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, e := range parseDocument([]byte(outline), r).entries {
+	for _, e := range parseDocument([]byte(outline), "auth and upstreams", r).entries {
 		if _, present := root.find(e.key); !present {
 			root.entries = append(root.entries, e)
 		}
@@ -150,7 +150,7 @@ func readOptional(path string, r *report) (root *node, dir string, err error) {
 	if dir, err = filepath.Abs(filepath.Dir(path)); err != nil {
 		return nil, "", fmt.Errorf("finding the config's folder: %w", err)
 	}
-	if root = parseDocument(data, r); root == nil {
+	if root = parseDocument(data, "auth and upstreams", r); root == nil {
 		return nil, "", r.err()
 	}
 	return root, dir, nil

@@ -74,11 +74,11 @@ func (f *filler) lookUp(reference string) (string, error) {
 	}
 	if path, ok := strings.CutPrefix(reference, "file:"); ok {
 		path = inDir(f.dir, path)
-		data, err := f.sources.read(path)
+		data, err := f.sources.readText(path)
 		if err != nil {
 			return "", fmt.Errorf("cannot read %s: %w", path, err)
 		}
-		return strings.TrimRight(string(withoutBOM(data)), "\r\n"), nil
+		return strings.TrimRight(string(data), "\r\n"), nil
 	}
 	m := variable.FindStringSubmatch(reference)
 	if m == nil {

@@ -59,7 +59,7 @@ func Parse(data []byte, name, dir string, o Overrides) (*Config, error) {
 }
 
 func parseWith(data []byte, dir string, o Overrides, r *report) (*Config, error) {
-	root := parseDocument(data, r)
+	root := parseDocument(data, "auth and upstreams", r)
 	if root == nil {
 		return nil, r.err()
 	}
@@ -79,7 +79,7 @@ func ForUpstream(url string, o Overrides) (*Config, error) {
 		return nil, fmt.Errorf("finding the working folder: %w", err)
 	}
 	r := newReport("")
-	f := decodeFile(parseDocument([]byte(outline), r), dir, r)
+	f := decodeFile(parseDocument([]byte(outline), "auth and upstreams", r), dir, r)
 	upstream := &f.Upstreams.value[0].value
 	upstream.URL, upstream.Protocol = fromFlag("--upstream", url), fromFlag("--protocol", o.Protocol)
 	if !slices.Contains([]string{"", "http", "mcp"}, o.Protocol) {

@@ -11,6 +11,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/toolgw/toolgw/internal/config/textfile"
 )
 
 const minRSABits = 2048
@@ -60,7 +62,12 @@ func (r *resolver) readPEM(f field[string]) []byte {
 		r.fail(f.origin, "cannot read %s: %v", path, err)
 		return nil
 	}
-	data = []byte(toUTF8(data))
+	data, err = textfile.Decode(data)
+	if err != nil {
+		r.fail(f.origin, "the file is not PEM text: %v", err)
+		return nil
+	}
+	data = textfile.UnixLineEnds(data)
 	if block, _ := pem.Decode(data); block == nil {
 		r.fail(f.origin, "the file is not PEM, which has a line that starts with -----BEGIN")
 		return nil

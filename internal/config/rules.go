@@ -27,7 +27,7 @@ func (r *resolver) rules(f *file) []Rule {
 		}
 		inner := &resolver{report: newReport(inDir(filepath.Dir(r.file), path.value))}
 		inner.sources = r.sources
-		if root := parseDocument(data, inner.report); root != nil {
+		if root := parseDocument(data, "the key rules", inner.report); root != nil {
 			if policy := decodeDocument[policyFile](root, filepath.Dir(full), inner.report, "the key rules"); policy != nil {
 				rules = inner.addRules(rules, policy.Rules)
 				f.Rules.set, f.Rules.value = true, append(f.Rules.value, policy.Rules.value...)
@@ -151,12 +151,12 @@ func (r *resolver) schema(f *field[body]) *schema.Schema {
 	}
 	if f.value.contentType != jsonType {
 		path := inDir(r.dir, string(f.value.data))
-		data, err := r.sources.read(path)
+		data, err := r.sources.readText(path)
 		if err != nil {
 			r.fail(f.origin, "cannot read %s: %v", path, err)
 			return nil
 		}
-		f.value = body{jsonType, withoutBOM(data)}
+		f.value = body{jsonType, data}
 	}
 	s, err := schema.Compile(f.value.data)
 	if err != nil {

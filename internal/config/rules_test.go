@@ -11,6 +11,7 @@ func TestMistakesInAPolicyNameTheirLine(t *testing.T) {
 	dir := t.TempDir()
 	writeFile(t, filepath.Join(dir, "bad.yaml"), "rules:\n"+rule+"  - {name: b, when: agnet, then: deny}\n")
 	writeFile(t, filepath.Join(dir, "good.yaml"), "rules:\n"+rule)
+	writeFile(t, filepath.Join(dir, "empty.yaml"), "# no rules yet\n")
 	for _, c := range []struct{ text, place, want string }{
 		{inUpstream + "    allow: agent ==\n", "c.yaml:5", "does not compile"},
 		{inUpstream + "    allow: agent\n", "c.yaml:5", "must give true or false"},
@@ -23,6 +24,7 @@ func TestMistakesInAPolicyNameTheirLine(t *testing.T) {
 		{inUpstream + "    tools:\n      t: {match: GET /, schema: {args: {type: 1}}}\n", "c.yaml:6", "JSON Schema"},
 		{minimal + "rules:\n  - {name: a, when: result.x, then: deny}\n", "c.yaml:4", "no result yet"},
 		{minimal + "policies: [bad.yaml]\n", "bad.yaml:3", "agnet"},
+		{minimal + "policies: [empty.yaml]\n", "empty.yaml:1", "the file is empty; it needs the key rules"},
 		{minimal + "policies: [none.yaml]\n", "c.yaml:3", "cannot read"},
 		{minimal + "policies: [good.yaml]\nrules:\n" + rule, "good.yaml:2", "earlier rule"},
 	} {

@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"errors"
 	"os"
+
+	"github.com/toolgw/toolgw/internal/config/textfile"
 )
 
 // Sources holds the files that a config was read from, each with what it held.
@@ -30,6 +32,15 @@ func (s Sources) read(path string) ([]byte, error) {
 		s[path] = content{digest: sha256.Sum256(data)}
 	}
 	return data, err
+}
+
+// readText is read for a file that must be text. It returns UTF-8.
+func (s Sources) readText(path string) ([]byte, error) {
+	data, err := s.read(path)
+	if err != nil {
+		return nil, err
+	}
+	return textfile.Decode(data)
 }
 
 func isRegular(path string) bool {

@@ -76,7 +76,7 @@ func LoadStandIn(path, base string) (*StandIn, error) {
 	}
 	r := newReport(path)
 	c := &copier{report: r, out: &StandIn{}, filler: filler{dir: dir, sources: r.sources}, base: base}
-	root := parseDocument(data, r)
+	root := parseDocument(data, "auth and upstreams", r)
 	if root == nil {
 		return nil, r.err()
 	}

@@ -47,7 +47,7 @@ func (c *copier) policyRules(path *node) []*node {
 		return nil
 	}
 	inner := &copier{report: newReport(full), out: c.out, filler: filler{dir: filepath.Dir(full), sources: c.sources}}
-	root := parseDocument(data, inner.report)
+	root := parseDocument(data, "the key rules", inner.report)
 	if root != nil {
 		root = inner.copy(root, reflect.TypeFor[policyFile](), "")
 		if policy := decodeDocument[policyFile](root, inner.filler.dir, inner.report, "the key rules"); policy != nil {

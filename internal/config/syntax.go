@@ -21,14 +21,15 @@ const (
 
 var startOfFile = origin{position: position{1, 1}}
 
-// parseDocument returns the file's one document, or reports why not and returns nil.
-func parseDocument(data []byte, r *report) *node {
+// parseDocument returns the one YAML document in a file, or reports why it cannot
+// and returns nil. The error for an empty file names needs as what is missing.
+func parseDocument(data []byte, needs string, r *report) *node {
 	if len(data) > maxFileSize {
 		r.add(startOfFile, "%v", errTooLarge)
 		return nil
 	}
-	text := toUTF8(data)
-	if !checkText(text, r) {
+	text, ok := yamlText(data, r)
+	if !ok {
 		return nil
 	}
 	// Without a last newline the lexer can lose the last token.
@@ -47,13 +48,14 @@ func parseDocument(data []byte, r *report) *node {
 			return buildTree(doc.Body, r)
 		}
 	}
-	r.add(startOfFile, "the file is empty; it needs auth and upstreams")
+	r.add(startOfFile, "the file is empty; it needs %s", needs)
 	return nil
 }
 
 var indentation = regexp.MustCompile(`(?m)^[ \t]+`)
 
-// untabJSON turns the tabs that lay out a JSON file into spaces.
+// untabJSON turns the tabs that lay out a JSON file, or a YAML file that is one { }
+// mapping, into spaces. YAML allows those tabs, but the parser refuses some of them.
 func untabJSON(text string) string {
 	untab := func(s string) string { return strings.ReplaceAll(s, "\t", " ") }
 	switch {
@@ -126,7 +128,8 @@ var (
 	bareInMatch = regexp.MustCompile(`[{,]\s*match: [^"',}]*\{`)
 )
 
-// reportSyntax gives the parser's reason without its excerpt of the source.
+// reportSyntax reports the parser's error. It removes whatever the error quotes from
+// the file, since that may be a secret.
 func reportSyntax(err error, text string, r *report) {
 	syntax, ok := errors.AsType[yaml.Error](err)
 	if !ok || syntax.GetToken() == nil {
@@ -135,31 +138,43 @@ func reportSyntax(err error, text string, r *report) {
 	}
 	at := origin{position: positionOf(syntax.GetToken())}
 	lines := strings.Split(text, "\n")
-	line := lines[min(at.line, len(lines))-1]
 	reason := excerpt.ReplaceAllString(syntax.GetMessage(), "")
-	switch {
-	case tabIndent.MatchString(line), strings.Contains(syntax.GetMessage(), "\t"):
-		reason = "the line is indented with a tab; use spaces"
-	case strings.Contains(line, "\u00A0"):
-		reason = "the line has a no-break space; use plain spaces"
-	case strings.HasPrefix(line, "```"):
-		reason = "remove the Markdown fence lines (```)"
-	case strings.HasPrefix(strings.TrimSpace(line), "//"):
-		reason = "a comment starts with #, not //"
-	case strings.Contains(reason, "reserved character"):
-		reason = "quote a value that starts with @ or `"
-	case strings.Contains(line, "\t"):
-		reason = "the line has a tab; use spaces"
-	case bareSign.MatchString(line):
-		reason = `write - or * in quotes, as "-" or "*"`
-	case bareInFlow.MatchString(line):
-		reason = `inside { } or [ ], a value with ${} needs quotes, as in {key: "${NAME}"}`
-	case bareInMatch.MatchString(line):
-		reason = `inside { }, a match with {name} needs quotes, as in {match: "GET /orders/{id}"}`
-	case strings.Contains(reason, "escape"):
-		reason += "; put a value with backslashes in single quotes"
-	case strings.Contains(reason, "in this context"):
-		reason += "; check the indentation, and quote a value that holds a colon"
+	if strings.HasPrefix(reason, "is ") { // the excerpt was the subject, as in '@' is a reserved character
+		reason = "this " + reason
+	}
+	if advice := syntaxAdvice(lines[min(at.line, len(lines))-1], reason); advice != "" {
+		reason += "; " + advice
 	}
 	r.add(at, "not valid YAML: %s", reason)
+}
+
+// syntaxAdvice says how to mend a line that the parser refused for a reason, if the
+// line shows a common mistake.
+func syntaxAdvice(line, reason string) string {
+	switch {
+	case tabIndent.MatchString(line):
+		return "the line is indented with a tab; use spaces"
+	case strings.Contains(line, "\u00A0"):
+		return "the line has a no-break space; use plain spaces"
+	case strings.HasPrefix(line, "```"):
+		return "remove the Markdown fence lines (```)"
+	case strings.HasPrefix(strings.TrimSpace(line), "//"):
+		return "a comment starts with #, not //"
+	case strings.Contains(reason, "reserved character"):
+		return "quote a value that starts with @ or `"
+	case strings.Contains(line, "\t"):
+		return "the line has a tab; use spaces"
+	case bareSign.MatchString(line):
+		return `write - or * in quotes, as "-" or "*"`
+	case bareInFlow.MatchString(line):
+		return `inside { } or [ ], a value with ${} needs quotes, as in {key: "${NAME}"}`
+	case bareInMatch.MatchString(line):
+		return `inside { }, a match with {name} needs quotes, as in {match: "GET /orders/{id}"}`
+	case strings.Contains(reason, "escape"):
+		return "put a value with backslashes in single quotes"
+	case strings.Contains(reason, "in this context"):
+		return "check the indentation, and quote a value that holds a colon"
+	default:
+		return ""
+	}
 }

@@ -37,12 +37,34 @@ upstreams:
 `,
 	}
 	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
-		for _, bom := range []unicode.BOMPolicy{unicode.UseBOM, unicode.IgnoreBOM} {
-			forms[fmt.Sprint("UTF-16 ", order, bom)] = must(unicode.UTF16(order, bom).NewEncoder().String(crlf))
-		}
+		forms[fmt.Sprint("UTF-16 ", order)] = must(unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(crlf))
+		unmarked := must(unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().String(crlf))
+		wantError(t, "/", unmarked, Overrides{}, "UTF-16 without a byte order mark")
 	}
 	for name, form := range forms {
 		t.Run(name, func(t *testing.T) { equal(t, parse(t, form), want) })
+	}
+}
+
+func TestEveryFileThatAConfigNamesMustBeText(t *testing.T) {
+	dir := t.TempDir()
+	for content, want := range map[string]string{
+		long("Hunter2") + "\xe9":     "may be Latin-1",
+		"H\x00u\x00":                 "UTF-16 without a byte order mark",
+		"\xFF\xFEH\x00\x3D\xD8u\x00": "UTF-16 character is damaged",
+	} {
+		writeFile(t, filepath.Join(dir, "f"), content)
+		for _, text := range []string{
+			minimal + "secret: ${file:f}",
+			minimal + "policies: [f]",
+			inUpstream + "    tls: {ca_file: f}",
+			inUpstream + "    tools: {t: {match: /t, schema: {args: f}}}",
+		} {
+			_, err := Parse([]byte(text), "c.yaml", dir, Overrides{})
+			if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "unter2") {
+				t.Errorf("for %q in:\n%s\n got: %v\nwant: %s", content, text, err, want)
+			}
+		}
 	}
 }
 

@@ -1,16 +1,13 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
-	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/toolgw/toolgw/internal/config/textfile"
 )
 
 const maxFileSize = 1 << 20
@@ -38,32 +35,25 @@ func withoutPath(err error) error {
 	return err
 }
 
-// withoutBOM turns text that has a byte order mark into UTF-8 that has none, and
-// leaves all other bytes as they are.
-func withoutBOM(data []byte) []byte {
-	out, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+// yamlText returns the text of a YAML file with Unix line ends. If the file is not
+// text, it reports why and returns false.
+func yamlText(data []byte, r *report) (string, bool) {
+	decoded, err := textfile.Decode(data)
+	if notText, ok := errors.AsType[*textfile.Error](err); ok {
+		r.add(origin{position: position{notText.Line, notText.Column}}, "%s", notText.Reason)
+		return "", false
+	}
 	if err != nil {
-		return data
+		r.add(startOfFile, "%v", err)
+		return "", false
 	}
-	return out
+	text := string(textfile.UnixLineEnds(decoded))
+	return text, checkText(text, r)
 }
 
-var newlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-
-// toUTF8 returns text in UTF-8 with Unix line ends. UTF-16 without a byte order
-// mark is told by its first character, which in YAML is ASCII.
-func toUTF8(data []byte) string {
-	switch {
-	case len(data) < 2:
-	case data[0] != 0 && data[1] == 0:
-		data = append([]byte{0xFF, 0xFE}, data...)
-	case data[0] == 0 && data[1] != 0:
-		data = append([]byte{0xFE, 0xFF}, data...)
-	}
-	return newlines.Replace(string(bytes.TrimPrefix(withoutBOM(data), []byte("\uFEFF"))))
-}
-
-// checkText refuses what is not text, and spaces that only look like indentation.
+// checkText refuses characters that the YAML parser accepts but that nobody means:
+// control characters, U+FFFD from an earlier failed conversion, and no-break spaces
+// that look like indentation.
 func checkText(text string, r *report) bool {
 	at, indenting := position{1, 1}, true
 	for _, c := range text {

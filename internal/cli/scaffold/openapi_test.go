@@ -124,7 +124,10 @@ func TestEncodingsGiveTheSameConfig(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, document := range []string{wide, "\uFEFF" + strings.ReplaceAll(shop, "\n", "\r\n"), "%YAML 1.2\n---\n" + shop, "```yaml\n" + shop + "```\n"} {
+	for _, document := range []string{
+		wide, "\uFEFF" + strings.ReplaceAll(shop, "\n", "\r\n"), "%YAML 1.2\n---\n" + shop,
+		"# a comment\n%YAML 1.2\n---\n" + shop, shop + "x-note: a\u2028b\u0085c \uFFFD\n", shop + "x-note: \"a\u0099b\\/\"\n",
+	} {
 		if got, want := printed(fromOpenAPI(t, document, "")), printed(fromOpenAPI(t, shop, "")); got != want {
 			t.Errorf("%.20q gave\n%s", document, got)
 		}
@@ -163,8 +166,6 @@ func TestDocuments(t *testing.T) {
 			[]string{`"POST /b"`, "circle", "other.yaml is in another file", "GET /e was left out", "psot of /e"}},
 		"anchors":  {"x: &x {post: {}}\ny: &y [*y]\npaths: {/a: {<<: *x, get: {}}}", "", []string{`"POST /a"`, `"GET /a"`}},
 		"cut JSON": {"{\"paths\": {\"/a\": {\"get\": {}},\n\"/b\": {\"po", "", []string{`"GET /a"`, "line 2", "ends too soon"}},
-		"broken YAML": {"paths:\n  /a:\n    get:\n      summary: a: b\n  /b: [\n  /c:\n    put: {}\nhost: a.test\n", "",
-			[]string{`"GET /a"`, `"PUT /c"`, "a.test", "line 4, in paths > /a > get", "line 5"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := fromOpenAPI(t, c.document, c.url)
@@ -181,6 +182,32 @@ func TestUnusableInputIsAnError(t *testing.T) {
 	} {
 		if _, err := FromOpenAPI(strings.NewReader(document), "ftp://a.test"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.30q: got %v, want %q", document, err, want)
+		}
+	}
+}
+
+func TestBrokenFilesAreRefusedWithAPositionAndNoSecret(t *testing.T) {
+	const start = "paths:\n  /a: {get: {}}\n"
+	for document, want := range map[string]string{
+		start + "key: a: Hunter2\n":     "line 3, column 7: not valid YAML: mapping values are not allowed",
+		start + "key: [Hunter2\nb: c":   "line 4, column 2: not valid YAML: did not find expected ',' or ']', while parsing a flow sequence that starts on line 3",
+		start + "key: 'Hunter2\n":       "starts on line 3",
+		start + "key: *Hunter2\n":       "line 3, column 6: not valid YAML: unknown anchor referenced",
+		start + "key: *Hunter2'x\n":     "line 3, column 6: not valid YAML: unknown anchor referenced",
+		start + "key: !Hunter2!x y\n":   "line 3, column 6: not valid YAML",
+		start + "key: \"\\qHunter2\"\n": "line 3, column 7: not valid YAML",
+		start + "é: Hunter2\x01\n":      "line 3, column 11: not valid YAML: control characters are not allowed",
+		"```yaml\n" + start + "```\n":   "line 1, column 1: not valid YAML: found character that cannot start any token, such as",
+		"{paths: [Hunter2}":             "line 1, column 17: not valid YAML",
+		start + "key: Hunter2\xe9\n":    "line 3, column 13: this byte is not UTF-8",
+		"p\x00a\x00":                    "UTF-16 without a byte order mark",
+	} {
+		_, apiErr := FromOpenAPI(strings.NewReader(document), "")
+		_, mcpErr := FromMCP(strings.NewReader(document))
+		for _, err := range []error{apiErr, mcpErr} {
+			if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "unter2") {
+				t.Errorf("%q: got %v, want %q", document, err, want)
+			}
 		}
 	}
 }

@@ -1,17 +1,6 @@
 package scaffold
 
-import (
-	"bytes"
-	"errors"
-	"fmt"
-	"io"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-)
-
 const (
-	maxInput = 128 << 20
 	maxNodes = 10_000_000
 	// indexFrom is the size from which an object's names are worth a map.
 	indexFrom = 32
@@ -85,63 +74,4 @@ func (n *node) field(name string) (value *node) {
 		}
 	}
 	return n.index[name]
-}
-
-// read returns as much of a JSON or YAML file as it can, and notes the rest. A note
-// gives lines and names but never a value, which may be a secret.
-func (p *plan) read(from io.Reader) (*node, error) {
-	data, err := io.ReadAll(io.LimitReader(from, maxInput+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > maxInput {
-		return nil, fmt.Errorf("the file is larger than %d MiB", maxInput>>20)
-	}
-	data = withoutFence(toUTF8(data))
-	if len(bytes.TrimSpace(data)) == 0 {
-		return nil, errors.New("the file is empty")
-	}
-	if start := bytes.TrimSpace(data)[0]; start != '{' && start != '/' {
-		return p.readYAML(data)
-	}
-	root, fault := readJSON(data)
-	if fault == nil {
-		return root, nil
-	}
-	if len(root.fields()) == 0 && len(data) <= maxYAML {
-		if flow, err := parseYAML(data); err == nil {
-			return flow, nil
-		}
-	}
-	p.note("%v", fault)
-	return root, nil
-}
-
-// withoutFence takes off the Markdown fence around text that was copied from a README.
-// The lines keep their numbers.
-func withoutFence(data []byte) []byte {
-	inner, closed := bytes.CutSuffix(bytes.TrimSpace(data), []byte("\n```"))
-	if at := bytes.IndexByte(inner, '\n'); closed && at >= 0 && bytes.HasPrefix(inner, []byte("```")) {
-		return inner[at:]
-	}
-	return data
-}
-
-// toUTF8 returns valid UTF-8 with no byte order mark, and Unix line ends.
-func toUTF8(data []byte) []byte {
-	switch {
-	case len(data) < 2:
-	case data[0] != 0 && data[1] == 0:
-		data = append([]byte{0xFF, 0xFE}, data...)
-	case data[0] == 0 && data[1] != 0:
-		data = append([]byte{0xFE, 0xFF}, data...)
-	}
-	if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
-		data = decoded
-	}
-	data = bytes.ToValidUTF8(bytes.TrimPrefix(data, []byte("\uFEFF")), []byte("\uFFFD"))
-	if bytes.Contains(data, []byte("\r")) {
-		data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	}
-	return data
 }

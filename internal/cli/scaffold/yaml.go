@@ -2,41 +2,31 @@ package scaffold
 
 import (
 	"bytes"
-	"cmp"
+	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
-	// Package config's parser gives better messages, but is too slow for many megabytes.
-	"go.yaml.in/yaml/v3"
+	// The parser that package config uses is too slow for a document of many megabytes.
+	"go.yaml.in/yaml/v4"
+
+	"github.com/toolgw/toolgw/internal/config/textfile"
 )
 
-const (
-	maxYAML = 64 << 20
-	// maxSalvageDepth reaches the fields of an operation: paths, a path, a method, a field.
-	maxSalvageDepth = 4
-)
+const maxYAML = 64 << 20
 
-func (p *plan) readYAML(data []byte) (*node, error) {
-	if len(data) > maxYAML {
+// readYAML returns the first document in text, or nil if there is none.
+func readYAML(text []byte) (*node, error) {
+	if len(text) > maxYAML {
 		return nil, fmt.Errorf("the file is YAML, and larger than %d MiB; convert it to JSON", maxYAML>>20)
 	}
-	// Descriptions hold control characters that YAML forbids, or takes for line ends.
-	data = bytes.Map(func(r rune) rune {
-		if r < ' ' && r != '\n' && r != '\t' || r >= 0x7F && r <= 0x9F || r == '\u2028' || r == '\u2029' {
-			return '\uFFFD'
-		}
-		return r
-	}, data)
-	if root, err := parseYAML(data); err == nil {
-		return root, nil
-	}
-	return p.salvage(block{data, 1}, nil), nil
-}
-
-func parseYAML(data []byte) (*node, error) {
+	text = asYAML11(text)
 	var document yaml.Node
-	if err := yaml.Unmarshal(data, &document); err != nil || len(document.Content) == 0 {
-		return nil, err
+	if err := yaml.Unmarshal(text, &document); err != nil {
+		return nil, syntaxError(err, text)
+	}
+	if len(document.Content) == 0 {
+		return nil, nil
 	}
 	c := converter{anchored: map[*yaml.Node]*node{}}
 	root := c.convert(document.Content[0])
@@ -44,6 +34,41 @@ func parseYAML(data []byte) (*node, error) {
 		return nil, errTooManyValues
 	}
 	return root, nil
+}
+
+var versionDirective = regexp.MustCompile(`\A((?:[ \t]*(?:#.*)?\n|%TAG.*\n)*%YAML[ \t]+)1\.2`)
+
+// asYAML11 lets the parser, which implements YAML 1.1, read valid YAML 1.2. The parser
+// refuses the directive "%YAML 1.2". It also ends a line at U+0085, U+2028 and U+2029,
+// which are ordinary characters in 1.2 and do occur in descriptions.
+func asYAML11(text []byte) []byte {
+	for _, separator := range []string{"\u0085", "\u2028", "\u2029"} {
+		text = bytes.ReplaceAll(text, []byte(separator), []byte("\uFFFD"))
+	}
+	return versionDirective.ReplaceAll(text, []byte("${1}1.1"))
+}
+
+// excerpt matches the parts of the parser's messages that quote the file: the name of
+// an unknown alias, which may be a password that starts with *, and single characters.
+var excerpt = regexp.MustCompile(`(?s)(anchor|character) '.*'| \(value: \d+\)`)
+
+// syntaxError returns the parser's error with its position, and without what it quotes.
+func syntaxError(err error, text []byte) error {
+	syntax, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return errors.New("not valid YAML")
+	}
+	reason := "not valid YAML: " + excerpt.ReplaceAllString(syntax.Message, "$1")
+	if strings.HasSuffix(reason, "cannot start any token") {
+		reason += ", such as a tab in the indentation or the ` of a Markdown fence"
+	}
+	if syntax.Mark.Line == 0 { // for a forbidden character the parser gives only its offset
+		return textfile.ErrorAt(text, syntax.Mark.Index, reason)
+	}
+	if start := syntax.ContextMark; start.Line > 0 && start.Line != syntax.Mark.Line {
+		reason += fmt.Sprintf(", %s that starts on line %d", syntax.ContextMsg, start.Line)
+	}
+	return &textfile.Error{Line: syntax.Mark.Line, Column: syntax.Mark.Column, Reason: reason}
 }
 
 // converter shares an anchor's node among its aliases, so they cannot multiply it.
@@ -97,56 +122,4 @@ func (c *converter) fields(pairs []*yaml.Node) []member {
 		return own
 	}
 	return append(merged, own...)
-}
-
-// block is some whole lines of a file, and the number of the first.
-type block struct {
-	text []byte
-	line int
-}
-
-// salvage reads a broken mapping entry by entry, so that a fault costs only the entry
-// that holds it. trail is the names of the mappings around it.
-func (p *plan) salvage(b block, trail []string) *node {
-	n := &node{kind: objectKind}
-	for _, entry := range b.entries() {
-		if whole, err := parseYAML(entry.text); err == nil && whole.is(objectKind) {
-			n.members = append(n.members, whole.members...)
-			continue
-		}
-		n.cut = true
-		first, rest, _ := bytes.Cut(entry.text, []byte("\n"))
-		place := trail
-		if head, _ := parseYAML(first); len(head.fields()) == 1 && head.members[0].is(nullKind) {
-			name := head.members[0].name
-			place = append(trail[:len(trail):len(trail)], name)
-			if len(place) < maxSalvageDepth && !bytes.HasPrefix(bytes.TrimSpace(rest), []byte("-")) {
-				n.members = append(n.members, member{name, p.salvage(block{rest, entry.line + 1}, place)})
-				continue
-			}
-		}
-		p.note("line %d, in %s: the YAML of this entry is broken; it was left out", entry.line, cmp.Or(strings.Join(place, " > "), "the file"))
-	}
-	return n
-}
-
-// entries splits a block at the lines that are indented no more than its first.
-func (b block) entries() (entries []block) {
-	depth, start, end, number := 0, 0, 0, b.line-1
-	for line := range bytes.Lines(b.text) {
-		number++
-		text := bytes.TrimSpace(line)
-		indent := len(line) - len(bytes.TrimLeft(line, " "))
-		opens := len(text) > 0 && !strings.ContainsRune("#-%", rune(text[0])) && line[indent] != '\t'
-		if opens && (entries == nil || indent <= depth) {
-			if entries == nil {
-				depth = indent
-			}
-			entries, start = append(entries, block{line: number}), end
-		}
-		if end += len(line); entries != nil {
-			entries[len(entries)-1].text = b.text[start:end]
-		}
-	}
-	return entries
 }
