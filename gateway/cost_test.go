@@ -56,19 +56,20 @@ func newBench(tb testing.TB, kind string) *bench {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	g := &Gateway{log: slog.New(slog.DiscardHandler)}
-	s, err := openStore(tb.Context(), cfg.Store, g.log)
+	log := slog.New(slog.DiscardHandler)
+	s, err := openStore(tb.Context(), cfg.Store, log)
 	if err != nil {
 		tb.Fatal(err)
 	}
 	b := &bench{store: &countingStore{Store: s}}
-	g.store = b.store
-	if g.keys, g.secrets, err = openKeyring(tb.Context(), s, cfg); err != nil {
+	keys, secrets, err := openKeyring(tb.Context(), s, cfg)
+	if err != nil {
 		tb.Fatal(err)
 	}
-	g.start(cfg)
+	g := start(Options{}, cfg, resources{store: b.store, keys: keys, secrets: secrets}, log)
 	tb.Cleanup(func() { _ = g.Close() })
-	if b.token, _, err = authz.Mint(g.keys, authz.Grant{Agent: "bot"}); err != nil {
+	b.token, _, err = authz.Mint(keys, authz.Grant{Agent: "bot"})
+	if err != nil {
 		tb.Fatal(err)
 	}
 	b.handler = g.Handler()

@@ -7,172 +7,111 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/toolgw/toolgw/authz"
-	"github.com/toolgw/toolgw/breaker"
-	"github.com/toolgw/toolgw/idempotency"
-	"github.com/toolgw/toolgw/internal/audit"
-	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/config/secret"
-	"github.com/toolgw/toolgw/internal/mcp/pin"
 	"github.com/toolgw/toolgw/internal/mcp/proxy"
 	"github.com/toolgw/toolgw/internal/mcp/stdio"
-	"github.com/toolgw/toolgw/internal/ops/notify"
-	"github.com/toolgw/toolgw/internal/ops/telemetry"
-	"github.com/toolgw/toolgw/internal/ops/traffic"
 	"github.com/toolgw/toolgw/internal/pipeline"
-	"github.com/toolgw/toolgw/internal/pipeline/approval"
-	"github.com/toolgw/toolgw/internal/pipeline/limit"
-	"github.com/toolgw/toolgw/internal/pipeline/lock"
-	"github.com/toolgw/toolgw/internal/store"
-	"github.com/toolgw/toolgw/internal/store/jobs"
-	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-// settleTime is how long Close waits for the store to take results that it could
-// not take when they came.
+// settleTime is how long Close waits for results to be stored that the store could not take
+// when their calls ended.
 const settleTime = 5 * time.Second
-
-var errClosed = errors.New("the gateway is closed")
 
 // Gateway is a running gateway. Its methods are safe for concurrent use.
 type Gateway struct {
-	options Options
-	log     *slog.Logger
-	store   store.Store
-	keys    *keyring.Keyring
-	secrets []secret.Text
-	// firstKnown are the first config's secrets, of which some stay in use until a restart.
-	firstKnown []secret.Text
-	tracer     *telemetry.Tracer
-	auditFile  io.WriteCloser
-	// shared holds the parts of a pipeline that outlive a config.
+	log       *slog.Logger
+	resources resources
+	shutdown  shutdown
+	// shared holds the parts of a pipeline that last across reloads. Each snapshot copies it
+	// and adds the parts that depend on the config.
 	shared    pipeline.Pipeline
 	mcp       *proxy.Server
-	current   atomic.Pointer[snapshot]
-	reloads   reloads
 	processes *stdio.Pool
+	snapshots *snapshots
+	reloader  *reloader
+	listeners *listeners
 
-	listeners []listener
-	draining  atomic.Bool
-	// serving is read-locked by each call, so that Close can wait for them all.
-	serving sync.RWMutex
-
-	stop    context.CancelFunc
-	workers sync.WaitGroup
-	close   func() error
+	stopWorkers context.CancelFunc
+	workers     sync.WaitGroup
+	closeOnce   func() error
 }
 
 // Open loads the config, opens the store and starts the gateway's background
 // work. ctx bounds only the opening. The gateway listens nowhere until Listen.
 func Open(ctx context.Context, o Options) (*Gateway, error) {
 	loaded := o.load()
-	cfg, err := loaded.config, loaded.err
+	if loaded.err != nil {
+		return nil, loaded.err
+	}
+	log := cmp.Or(o.Log, slog.Default())
+	for _, warning := range loaded.config.Warnings {
+		log.Warn(warning)
+	}
+	resources, err := openResources(ctx, loaded.config, log)
 	if err != nil {
 		return nil, err
 	}
-	g := &Gateway{options: o, log: cmp.Or(o.Log, slog.Default())}
-	for _, warning := range cfg.Warnings {
-		g.log.Warn(warning)
-	}
-	if g.store, err = openStore(ctx, cfg.Store, g.log); err != nil {
-		return nil, err
-	}
-	if g.keys, g.secrets, err = openKeyring(ctx, g.store, cfg); err == nil {
-		err = g.keepPolicy(ctx, cfg)
-	}
-	if err == nil {
-		g.tracer, err = telemetry.NewTracer(ctx, g.log)
-	}
-	if err == nil {
-		g.auditFile, err = openAuditFile(cfg.Audit.File)
-	}
-	if err != nil {
-		g.tracer.Close()
-		return nil, errors.Join(err, g.store.Close())
-	}
-	g.start(cfg)
-	return g, nil
+	return start(o, loaded.config, resources, log), nil
 }
 
-func (g *Gateway) start(cfg *config.Config) {
-	log := audit.New(g.store, g.keys, audit.Options{Retention: cfg.Audit.Retention, Copy: g.auditFile, Log: g.log})
-	g.shared = pipeline.Pipeline{
-		Audit:       log,
-		Revocations: authz.NewRevocations(g.store, g.keys, g.log),
-		Actions: idempotency.New(idempotency.Options{
-			Store: g.store, Keys: g.keys, Log: g.log, Lease: cfg.Store.Lease,
-			Intent: func(action idempotency.Action) idempotency.Commit { return g.current.Load().Intent(action) },
-		}),
-		Limits:        limit.New(g.store, g.keys),
-		Queues:        &limit.Queues{},
-		Capacity:      &limit.Capacity{},
-		Pins:          pin.New(g.store, g.keys),
-		Breakers:      breaker.NewSet(g.log, g.breakerOpened),
-		Approvals:     approval.New(g.store, g.keys, cfg.Audit.Retention),
-		Locks:         lock.New(g.store, g.keys, cfg.Store.Lease),
-		Journal:       journal.New(g.store, g.keys, cfg.Audit.Retention),
-		Notifier:      notify.New(g.store, g.keys, g.log),
-		Verifications: jobs.New[pipeline.Verification]("verify", cfg.Audit.Retention+24*time.Hour, g.store, g.keys, g.log),
-		Latest:        func() *pipeline.Pipeline { return &g.current.Load().Pipeline },
-		SideTarget:    g.sideTarget,
-		Stale:         breaker.NewStale(g.store, g.keys),
-		Advice:        &pipeline.Advice{},
-		Tracer:        g.tracer,
-		Log:           g.log,
-	}
-	g.shared.Metrics = telemetry.NewMetrics(telemetry.Sources{Breakers: g.shared.Breakers.States, Backlog: g.backlog})
-	g.shared.Traffic = traffic.New(g.store, g.keys, g.shared.Breakers.States, g.log)
-	g.mcp = proxy.NewServer(g.store, g.keys, g.log)
+// start connects the parts of a gateway, puts its first config in force and starts its
+// background work.
+func start(o Options, cfg *config.Config, r resources, log *slog.Logger) *Gateway {
+	g := &Gateway{log: log, resources: r}
+	g.mcp = proxy.NewServer(r.store, r.keys, log)
 	g.mcp.Agents = g.Handler()
-	g.processes = stdio.NewPool(g.log, g.store.Shared())
-	forgetAddress(cfg)
-	g.firstKnown, g.reloads.tried = cfg.Known, cfg.Sources
-	g.putInForce(g.newSnapshot(cfg, nil))
+	g.processes = stdio.NewPool(log, r.store.Shared())
+	g.snapshots = &snapshots{mcp: g.mcp}
+	g.listeners = &listeners{config: g.snapshots.config, log: log}
+	g.shared = g.newShared(cfg)
 
-	var ctx context.Context
-	ctx, g.stop = context.WithCancel(context.Background())
+	builder := &snapshotBuilder{
+		shared: &g.shared, store: r.store, keys: r.keys, secrets: r.secrets, firstKnown: cfg.Known,
+		processes: g.processes, handler: o.Handler, draining: g.shutdown.begun, log: log,
+	}
+	policies := policyKeeper{store: r.store, keys: r.keys}
+	g.reloader = &reloader{
+		options: o, snapshots: g.snapshots, builder: builder, policies: policies, shutdown: &g.shutdown, log: log,
+		tried: cfg.Sources,
+	}
+	removeAddressFile(cfg) // a gateway that was killed may have left one
+	g.snapshots.putInForce(builder.build(cfg, nil))
+
+	ctx, stop := context.WithCancel(context.Background())
+	g.stopWorkers = stop
 	for _, work := range []func(context.Context){
-		log.Run, g.shared.Revocations.Run, g.shared.Actions.Run, g.shared.Notifier.Run, g.shared.Traffic.Run, g.mcp.Run, g.renewPolicy, g.verify, g.watchConfig,
+		g.shared.Audit.Run, g.shared.Revocations.Run, g.shared.Actions.Run, g.shared.Notifier.Run, g.shared.Traffic.Run,
+		g.mcp.Run, g.verifyUnknown, g.reloader.watch,
+		func(ctx context.Context) { policies.renew(ctx, g.snapshots.config, log) },
 	} {
 		g.workers.Go(func() { work(ctx) })
 	}
-	g.close = sync.OnceValue(g.shutDown)
+	g.closeOnce = sync.OnceValue(g.close)
+	return g
 }
 
 // Close waits for the calls in flight, stores what is left to store, and releases
-// the store. Later calls get 503. Stop a server of your own first: an open stream is
-// a call in flight.
-func (g *Gateway) Close() error { return g.close() }
+// the store. Later calls get 503. If you serve Handler from a server of your own, stop
+// that server first, because Close counts an open stream as a call in flight.
+func (g *Gateway) Close() error { return g.closeOnce() }
 
-func (g *Gateway) shutDown() error {
-	g.draining.Store(true)
-	for _, l := range g.listeners {
-		_ = l.Close() // Serve has closed it, if it ran
-	}
-	g.serving.Lock() // for good
+func (g *Gateway) close() error {
+	g.shutdown.begin()
+	g.listeners.close()
+	g.shutdown.wait()
 
 	ctx, cancel := context.WithTimeout(context.Background(), settleTime)
 	defer cancel()
 	if g.shared.Actions.Drain(ctx) != nil {
 		g.log.Warn("some results could not be stored; their actions will be listed as unknown")
 	}
-	g.stop()
+	g.stopWorkers()
 	g.workers.Wait()
-	g.current.Load().close(nil)
+	g.snapshots.close()
 	g.processes.Close()
-
-	err := g.store.Close()
-	g.tracer.Close()
-	if g.auditFile != nil {
-		err = errors.Join(err, g.auditFile.Close())
-	}
-	return err
+	return g.resources.close()
 }

@@ -7,16 +7,17 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/httptool"
 	"github.com/toolgw/toolgw/internal/mcp/proxy"
 )
 
-// Handler returns what agents call, for a server of your own.
+// Handler returns the handler that agents call, for use in a server of your own.
 func (g *Gateway) Handler() http.Handler {
 	e := echo.New()
-	// Ahead of Echo's router, which knows only some methods and decodes paths; and
-	// on the bare writer, whose deadlines and hijacking the streams need.
+	// Calls are served before Echo's router, because it knows only some methods and decodes
+	// paths. They get the underlying writer, because streams need its deadlines and hijacking.
 	e.Pre(func(echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
 			g.serveAgent(c.Response().Writer, c.Request())
@@ -27,39 +28,51 @@ func (g *Gateway) Handler() http.Handler {
 }
 
 func (g *Gateway) serveAgent(w http.ResponseWriter, r *http.Request) {
-	// What a call derives from its request's context is freed when that ends. A net/http
-	// server ends it on return, but other callers of Handler need not.
+	// Contexts that a call derives from the request's are freed only when that one ends. A
+	// net/http server ends it when the handler returns, but other callers of Handler may not.
 	ctx, end := context.WithCancel(r.Context())
 	defer end()
 	r = r.WithContext(ctx)
 
-	s := g.acquire()
+	s := g.snapshots.acquire()
 	defer s.release()
-	upstream, path := httpio.Route(s.Config, r)
-	if !g.serving.TryRLock() {
+	upstream, path := httpio.Route(s.pipeline.Config, r)
+	if !g.shutdown.enter() {
 		c := httpio.NewCall(r, upstream, path)
 		w.Header().Set(httpio.CallIDHeader, c.ID)
 		httpio.Refuse(w, r, c, call.CannotAsk("its store", errClosed))
 		return
 	}
-	defer g.serving.RUnlock()
+	defer g.shutdown.leave()
 	switch {
-	case proxy.ServeMetadata(w, r, s.Config):
-	case httpio.ServeCORS(w, r, s.Config):
-	case httptool.ServeJournal(w, r, &s.Pipeline, s.runs):
+	case proxy.ServeMetadata(w, r, s.pipeline.Config):
+	case httpio.ServeCORS(w, r, s.pipeline.Config):
+	case httptool.ServeJournal(w, r, s.pipeline, s.runs):
 	case upstream != nil:
 		g.serveUpstream(w, r, s, upstream, path)
 	default:
-		httptool.Serve(w, r, &s.Pipeline, upstream, path)
+		httptool.Serve(w, r, s.pipeline, upstream, path)
 	}
 }
 
-// AdminHandler returns what operators call, for a server of your own. Agents must
-// not be able to reach it.
+// AdminHandler returns the admin API and the console, for use in a server of your own. Agents
+// must not be able to reach it.
 func (g *Gateway) AdminHandler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		s := g.acquire()
+		s := g.snapshots.acquire()
 		defer s.release()
 		s.admin.ServeHTTP(w, r)
 	})
+}
+
+// serveUpstream passes a request to the adapter for its upstream's protocol. The bytes that the
+// request holds in memory count against that upstream's share of the gateway's capacity.
+func (g *Gateway) serveUpstream(w http.ResponseWriter, r *http.Request, s *snapshot, upstream *config.Upstream, path string) {
+	meter := httpio.NewMeter(w, s.pipeline.Capacity.Share(s.pipeline.Config, upstream))
+	defer meter.Release()
+	if upstream.MCP != nil {
+		g.mcp.Serve(meter, r, s.pipeline, upstream, path)
+	} else {
+		httptool.Serve(meter, r, s.pipeline, upstream, path)
+	}
 }

@@ -32,24 +32,25 @@ type Options struct {
 	AdminListen string
 	Dir         string
 	Redis       string
-	// Secret stands in for the config's secret if that is absent.
+	// Secret is used if the config has no secret.
 	Secret string
 
 	// Log is the process log. It defaults to slog.Default().
 	Log *slog.Logger
 }
 
-// reading is one attempt to load the config, and the files that it went by.
-type reading struct {
+// loadResult is the result of one attempt to load the config. sources describes the files that
+// were read, even if the attempt failed.
+type loadResult struct {
 	config  *config.Config
 	err     error
 	sources config.Sources
 }
 
-func (o Options) load() reading {
+func (o Options) load() loadResult {
 	cfg, err := o.read()
 	if err != nil {
-		return reading{err: err, sources: config.SourcesOf(err)}
+		return loadResult{err: err, sources: config.SourcesOf(err)}
 	}
 	switch i := slices.IndexFunc(cfg.Upstreams, func(u *config.Upstream) bool { return u.Handler }); {
 	case i >= 0 && o.Handler == nil:
@@ -57,7 +58,7 @@ func (o Options) load() reading {
 	case i < 0 && o.Handler != nil:
 		err = errors.New("no upstream would use the handler; write handler: true in place of one's url")
 	}
-	return reading{cfg, err, cfg.Sources}
+	return loadResult{cfg, err, cfg.Sources}
 }
 
 func (o Options) read() (*config.Config, error) {

@@ -2,104 +2,77 @@ package gateway
 
 import (
 	"net/http"
-	"reflect"
-	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/ops/admin"
-	"github.com/toolgw/toolgw/internal/ops/console"
+	"github.com/toolgw/toolgw/internal/mcp/proxy"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/recovery"
-	"github.com/toolgw/toolgw/internal/redact"
-	"github.com/toolgw/toolgw/internal/store/keyring"
-	"github.com/toolgw/toolgw/internal/upstream"
 )
 
 // snapshot is everything that is built from one config. A call uses one snapshot
 // from start to end.
 type snapshot struct {
-	pipeline.Pipeline
-	runs  *recovery.Runs
-	admin http.Handler
-	// inUse is read-locked by whoever uses it, so that it is closed only after them.
+	pipeline *pipeline.Pipeline
+	runs     *recovery.Runs
+	admin    http.Handler
+	// inUse is read-locked by each user of the snapshot, so that it is closed only after the last.
 	inUse sync.RWMutex
 }
 
+func (s *snapshot) release() { s.inUse.RUnlock() }
+
+// close frees what the snapshot holds. next is the authenticator of the snapshot that replaced
+// it, or nil. If the two share that authenticator, it stays open.
+func (s *snapshot) close(next *authz.Authenticator) {
+	if s.pipeline.Authenticator != next {
+		s.pipeline.Authenticator.Close()
+	}
+	s.pipeline.DecisionPoint.Close()
+	s.pipeline.Endpoints.Close()
+}
+
+// snapshots holds the snapshot that is in force, and closes those that it has replaced.
+type snapshots struct {
+	mcp     *proxy.Server
+	current atomic.Pointer[snapshot]
+	// replaced counts the old snapshots that are waiting for their last user.
+	replaced sync.WaitGroup
+}
+
+// config returns the config that is in force.
+func (ss *snapshots) config() *config.Config { return ss.current.Load().pipeline.Config }
+
 // acquire returns the current snapshot, which must be released.
-func (g *Gateway) acquire() *snapshot {
+func (ss *snapshots) acquire() *snapshot {
 	for {
-		if s := g.current.Load(); s.inUse.TryRLock() { // fails only once it has been replaced
+		// The lock fails only if the snapshot has just been replaced. The next Load finds the new one.
+		if s := ss.current.Load(); s.inUse.TryRLock() {
 			return s
 		}
 	}
 }
 
-func (s *snapshot) release() { s.inUse.RUnlock() }
-
-// newSnapshot takes over from old, which may be nil.
-func (g *Gateway) newSnapshot(cfg *config.Config, old *snapshot) *snapshot {
-	operators := cfg.Admin.Operators
-	if len(operators) == 0 {
-		for _, s := range g.secrets {
-			operators = append(operators, config.Operator{
-				Name: "operator", Token: keyring.OperatorToken(s), Can: []config.Permission{config.View, config.Approve, config.Operate},
-			})
-		}
-	}
-	var known []string
-	for _, s := range slices.Concat(cfg.Known, g.firstKnown, g.secrets) {
-		known = append(known, s.Reveal())
-	}
-
-	s := &snapshot{Pipeline: g.shared}
-	s.Config = cfg
-	s.Notifier.SetHooks(cfg.Hooks)
-	if old != nil && sameIssuers(old.Config.Auth, cfg.Auth) {
-		s.Authenticator = old.Authenticator // with the keys that it has fetched
-	} else {
-		s.Authenticator = authz.NewAuthenticator(cfg.Auth, g.keys, g.log)
-	}
-	s.Redactor = redact.New(redact.Options{Secrets: known, Emails: cfg.Audit.MaskEmails, Phones: cfg.Audit.MaskPhones})
-	s.Endpoints = upstream.NewEndpoints(cfg, g.processes, g.options.Handler, s.Redactor, g.log)
-	s.DecisionPoint = authz.NewDecisionPoint(cfg.Auth.AuthZEN, s.Redactor)
-	s.runs = &recovery.Runs{
-		Config: cfg, Redactor: s.Redactor, Audit: s.Audit, Journal: s.Journal, Actions: s.Actions, Revocations: s.Revocations, SendUndo: s.SendUndo,
-	}
-	server := admin.Server{Pipeline: &s.Pipeline, Runs: s.runs, Store: g.store, Keys: g.keys, Operators: operators, Draining: g.draining.Load}
-	s.admin = console.Handler(&server)
-	return s
-}
-
-// sameIssuers reports whether one authenticator can serve both configs. A reload
-// empties the cache of introspection, and TLS settings that are in use cannot be compared.
-func sameIssuers(a, b config.Auth) bool {
-	a.AuthZEN, b.AuthZEN = nil, nil
-	hasTLS := func(issuer config.Issuer) bool { return issuer.TLS != nil }
-	return a.Introspection == nil && !slices.ContainsFunc(a.Issuers, hasTLS) && reflect.DeepEqual(a, b)
-}
-
-// putInForce gives a snapshot all calls from now on. The one before is closed when its
-// last call has ended.
-func (g *Gateway) putInForce(next *snapshot) {
-	retireServers := g.mcp.Expect(next.Config)
-	old := g.current.Swap(next)
+// putInForce makes next serve all new calls. The old snapshot is closed when its last call ends.
+func (ss *snapshots) putInForce(next *snapshot) {
+	retireServers := ss.mcp.Expect(next.pipeline.Config)
+	old := ss.current.Swap(next)
 	retireServers()
-	if old != nil {
-		successor := next.Authenticator // not next, which a long stream would then keep in memory
-		g.workers.Go(func() {
-			old.inUse.Lock() // for good
-			old.close(successor)
-		})
+	if old == nil {
+		return
 	}
+	// The goroutine may wait as long as a stream lasts, so it must not keep all of next in memory.
+	authenticator := next.pipeline.Authenticator
+	ss.replaced.Go(func() {
+		old.inUse.Lock() // never unlocked, so nobody can acquire it again
+		old.close(authenticator)
+	})
 }
 
-// close spares an authenticator that the next snapshot has taken over.
-func (s *snapshot) close(successor *authz.Authenticator) {
-	if s.Authenticator != successor {
-		s.Authenticator.Close()
-	}
-	s.DecisionPoint.Close()
-	s.Endpoints.Close()
+// close waits for the replaced snapshots to be closed, and then closes the current one.
+func (ss *snapshots) close() {
+	ss.replaced.Wait()
+	ss.current.Load().close(nil)
 }

@@ -15,7 +15,8 @@ const socketMode = 0o660
 // windowsRefused is WSAECONNREFUSED, which does not match syscall.ECONNREFUSED.
 const windowsRefused syscall.Errno = 10061
 
-// listenUnix takes over a socket that a dead gateway has left, and nothing else.
+// listenUnix listens on a Unix socket. If the path holds a socket on which nobody listens, as
+// after a crash, it replaces that. It never removes a live socket or any other kind of file.
 func listenUnix(path string) (net.Listener, error) {
 	if info, err := os.Lstat(path); err == nil {
 		if info.Mode().Type() != fs.ModeSocket {
@@ -25,7 +26,7 @@ func listenUnix(path string) (net.Listener, error) {
 		if err == nil {
 			_ = conn.Close()
 		} else if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, windowsRefused) {
-			_ = os.Remove(path) // else Listen says that it is in use
+			_ = os.Remove(path) // if this fails, Listen reports that the address is in use
 		}
 	}
 	socket, err := net.Listen("unix", path)

@@ -22,44 +22,44 @@ import (
 // listener. Before it reads, it calls ready with that listener's URL and the
 // store's folder, which is empty with Redis. Call Close after it.
 func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, ready func(adminURL, dir string)) error {
-	cfg := g.current.Load().Config
+	cfg := g.snapshots.config()
 	handler, err := g.folderHandler(ctx)
 	if err != nil {
 		return err
 	}
-	adminURL, err := g.listen(cfg.Admin.Listen, adminTLS, g.AdminHandler())
+	l, err := g.listeners.listen(cfg.Admin.Listen, adminTLS, g.AdminHandler())
 	if err != nil {
 		return fmt.Errorf("admin.listen: %w", err)
 	}
-	l := g.listeners[len(g.listeners)-1]
 	go func() { _ = l.serve() }() // until it is closed
 	defer func() { _ = l.server.Close() }()
 
 	if dir := cfg.Store.Dir; dir != "" {
-		if err := os.WriteFile(admin.AddressFile(dir), []byte(adminURL+"\n"), 0o600); err != nil {
+		if err := os.WriteFile(admin.AddressFile(dir), []byte(l.url+"\n"), 0o600); err != nil {
 			return fmt.Errorf("leaving the admin API's address: %w", err)
 		}
 	}
-	// The address goes as soon as the client does, which tells a successor to wait
-	// for this store and not to take another.
-	leave := sync.OnceFunc(func() { forgetAddress(cfg) })
+	// The address file is removed as soon as the client leaves. A gateway that starts meanwhile
+	// then knows that this one is ending, and waits for its store instead of opening another.
+	leave := sync.OnceFunc(func() { removeAddressFile(cfg) })
 	defer leave()
-	ready(adminURL, cfg.Store.Dir)
+	ready(l.url, cfg.Store.Dir)
 	return bridge.Serve(ctx, handler, in, out, cfg.Requests.MaxBody, leave)
 }
 
-// firstFolderKey holds the working folder of the first wrapper that used a store.
+// firstFolderKey holds a digest of the working folder of the first stdio gateway to use a store.
 const firstFolderKey = "stdio/folder"
 
-// folderHandler keeps the actions of working folders apart in a store that they share. The
-// first folder goes unnamed, so it has the actions that were stored with no folder.
+// folderHandler returns the agents' handler for this working folder. Gateways in several folders
+// may share a store, and equal calls from two folders are two actions. The first folder to use
+// the store is not added to its calls, so it still finds actions that were stored without one.
 func (g *Gateway) folderHandler(ctx context.Context) (http.Handler, error) {
 	folder, err := bridge.WorkingFolder()
 	if err != nil {
 		return nil, err
 	}
-	digest := sha256.Sum256([]byte(folder)) // not keyed, so that it outlasts a new secret
-	first, err := store.Swap(ctx, g.store, store.Write{Key: firstFolderKey, Token: store.NewToken(), Value: digest[:]})
+	digest := sha256.Sum256([]byte(folder)) // a keyed hash would change with the secret
+	first, err := store.Swap(ctx, g.resources.store, store.Write{Key: firstFolderKey, Token: store.NewToken(), Value: digest[:]})
 	if err != nil {
 		return nil, fmt.Errorf("noting the working folder in the store: %w", err)
 	}
@@ -69,9 +69,9 @@ func (g *Gateway) folderHandler(ctx context.Context) (http.Handler, error) {
 	return proxy.InFolder(folder, g.Handler()), nil
 }
 
-// forgetAddress also clears up after a gateway that was killed.
-func forgetAddress(cfg *config.Config) {
+// removeAddressFile removes the file in which ServeStdio leaves the admin URL.
+func removeAddressFile(cfg *config.Config) {
 	if cfg.Store.Dir != "" {
-		_ = os.Remove(admin.AddressFile(cfg.Store.Dir)) // mostly there is none
+		_ = os.Remove(admin.AddressFile(cfg.Store.Dir)) // usually there is none
 	}
 }

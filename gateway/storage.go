@@ -12,11 +12,60 @@ import (
 
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/ops/telemetry"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/embedded"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 	"github.com/toolgw/toolgw/internal/store/redisstore"
 )
+
+// resources are what a gateway opens once and keeps until Close.
+type resources struct {
+	store store.Store
+	keys  *keyring.Keyring
+	// secrets are those that keys was made from.
+	secrets   []secret.Text
+	tracer    *telemetry.Tracer // nil when tracing is off
+	auditFile io.WriteCloser    // nil unless the config sets audit.file
+}
+
+// openResources also stores the config's policy, so that it is there before any call names it.
+// After an error nothing is left open.
+func openResources(ctx context.Context, cfg *config.Config, log *slog.Logger) (resources, error) {
+	s, err := openStore(ctx, cfg.Store, log)
+	if err != nil {
+		return resources{}, err
+	}
+	r := resources{store: s}
+	fail := func(err error) (resources, error) { return resources{}, errors.Join(err, r.close()) }
+
+	r.keys, r.secrets, err = openKeyring(ctx, s, cfg)
+	if err != nil {
+		return fail(err)
+	}
+	policies := policyKeeper{store: s, keys: r.keys}
+	if err := policies.keep(ctx, cfg); err != nil {
+		return fail(err)
+	}
+	r.tracer, err = telemetry.NewTracer(ctx, log)
+	if err != nil {
+		return fail(err)
+	}
+	r.auditFile, err = openAuditFile(cfg.Audit.File)
+	if err != nil {
+		return fail(err)
+	}
+	return r, nil
+}
+
+func (r resources) close() error {
+	err := r.store.Close()
+	r.tracer.Close()
+	if r.auditFile != nil {
+		err = errors.Join(err, r.auditFile.Close())
+	}
+	return err
+}
 
 func openStore(ctx context.Context, cfg config.Store, log *slog.Logger) (store.Store, error) {
 	if cfg.Redis.IsZero() {
@@ -27,8 +76,8 @@ func openStore(ctx context.Context, cfg config.Store, log *slog.Logger) (store.S
 	})
 }
 
-// openKeyring uses the config's secrets, or else the one in the store's folder,
-// which it makes for a new store.
+// openKeyring uses the config's secrets. If there are none it uses the secret file in the store's
+// folder, and creates that file if it is missing.
 func openKeyring(ctx context.Context, s store.Store, cfg *config.Config) (*keyring.Keyring, []secret.Text, error) {
 	if len(cfg.Secrets) > 0 {
 		keys, err := keyring.Open(ctx, s, cfg.Secrets)
@@ -52,6 +101,7 @@ func openKeyring(ctx context.Context, s store.Store, cfg *config.Config) (*keyri
 	return keys, secrets, err
 }
 
+// stdout is standard output as an audit file. Closing it does nothing.
 type stdout struct{ io.Writer }
 
 func (stdout) Close() error { return nil }

@@ -12,22 +12,23 @@ import (
 
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-// RevokeRequest names a party to revoke or to restore.
+// RevokeRequest names what to revoke or to restore, such as the kind "agent" and the name "bot".
 type RevokeRequest struct {
 	Kind   string `json:"kind"`
 	Name   string `json:"name,omitempty"`
 	Reason string `json:"reason,omitempty"`
 }
 
-// Revocation is a party that is revoked.
+// Revocation is a revocation that is in force. Its ID is its kind and name, such as "agent bot".
 type Revocation struct {
 	ID string `json:"id"`
 	authz.Revocation
 }
 
-func identified(r authz.Revocation) Revocation {
+func withID(r authz.Revocation) Revocation {
 	return Revocation{ID: strings.TrimSpace(r.Kind + " " + r.Name), Revocation: r}
 }
 
@@ -41,37 +42,46 @@ type TokenRequest struct {
 	Reason string   `json:"reason,omitempty"`
 }
 
-// Token is a new token. Its ID is what revokes it.
+// Token is a new token. To revoke it, give its ID.
 type Token struct {
 	ID      string    `json:"id"`
 	Token   string    `json:"token"`
 	Expires time.Time `json:"expires"`
 }
 
-// DefaultTTL is how long a token lasts unless the request says.
+// DefaultTTL is how long a token lasts unless the request sets a TTL.
 const DefaultTTL = "24h"
 
-func (s *Server) listRevocations(c echo.Context) error {
-	all, err := s.Revocations.List(c.Request().Context())
+// accessHandler gives agents access and takes it away: it mints tokens, revokes and restores.
+type accessHandler struct {
+	revocations *authz.Revocations
+	upstreams   []*config.Upstream
+	keys        *keyring.Keyring
+	recorder    recorder
+}
+
+func (h accessHandler) listRevocations(c echo.Context) error {
+	all, err := h.revocations.List(c.Request().Context())
 	if err != nil {
 		return err
 	}
 	var page Page[Revocation]
 	for _, r := range all {
-		page.Items = append(page.Items, identified(r))
+		page.Items = append(page.Items, withID(r))
 	}
 	return reply(c, http.StatusOK, page)
 }
 
-func (s *Server) readRevocation(c echo.Context, command string) (Revocation, operation, error) {
+func (h accessHandler) readRevocation(c echo.Context, command string) (Revocation, operation, error) {
 	request, err := decode[RevokeRequest](c)
 	if err != nil {
 		return Revocation{}, operation{}, err
 	}
-	r := identified(authz.Revocation{Kind: request.Kind, Name: request.Name, Time: time.Now().UTC()})
-	op := s.operation(c, command, r.ID, request.Reason)
+	r := withID(authz.Revocation{Kind: request.Kind, Name: request.Name, Time: time.Now().UTC()})
+	op := h.recorder.operation(c, command, r.ID, request.Reason)
 	r.Operator, r.Reason = op.operator, op.reason
-	// Taken for an id, it would revoke nothing and be listed for all to read.
+	// The operator has pasted a whole JWT in place of its id. Accepting it would revoke nothing,
+	// and would show the token to everyone who lists the revocations.
 	if r.Kind == "token" && strings.HasPrefix(r.Name, "eyJ") && strings.Count(r.Name, ".") == 2 {
 		return r, op, refusef(http.StatusBadRequest, "give the token's id, not the token: its jti claim, which `calls show` prints as token_id")
 	}
@@ -81,22 +91,23 @@ func (s *Server) readRevocation(c echo.Context, command string) (Revocation, ope
 	return r, op, nil
 }
 
-func (s *Server) revoke(c echo.Context) error {
-	r, op, err := s.readRevocation(c, "revoke")
+func (h accessHandler) revoke(c echo.Context) error {
+	r, op, err := h.readRevocation(c, "revoke")
 	if err != nil {
 		return err
 	}
-	if err := s.checkConfigured(r.Revocation); err != nil {
-		return op.refuse(c, err)
+	if err := h.checkConfigured(r.Revocation); err != nil {
+		return op.refuse(c.Request().Context(), err)
 	}
-	if err := op.do(c, func(ctx context.Context) error { return s.Revocations.Revoke(ctx, r.Revocation) }); err != nil {
+	if err := op.do(c.Request().Context(), func(ctx context.Context) error { return h.revocations.Revoke(ctx, r.Revocation) }); err != nil {
 		return err
 	}
 	return reply(c, http.StatusOK, r)
 }
 
-// checkConfigured catches a misspelling that would leave the real tool running.
-func (s *Server) checkConfigured(r authz.Revocation) error {
+// checkConfigured refuses to revoke an upstream or a tool that the config does not have. The
+// name is probably misspelled, and the operator would believe that the real one had been stopped.
+func (h accessHandler) checkConfigured(r authz.Revocation) error {
 	if r.Kind != "upstream" && r.Kind != "tool" {
 		return nil
 	}
@@ -104,24 +115,24 @@ func (s *Server) checkConfigured(r authz.Revocation) error {
 	if r.Kind == "tool" {
 		name, tool, _ = strings.Cut(r.Name, ".")
 	}
-	i := slices.IndexFunc(s.Config.Upstreams, func(u *config.Upstream) bool { return u.Name == name })
+	i := slices.IndexFunc(h.upstreams, func(u *config.Upstream) bool { return u.Name == name })
 	if i < 0 {
 		return refusef(http.StatusNotFound, "the config has no upstream %q, so nothing was revoked", name)
 	}
 	// An MCP server may have tools that the config does not list.
-	if tool != "" && s.Config.Upstreams[i].MCP == nil && !slices.ContainsFunc(s.Config.Upstreams[i].Tools, func(t *config.Tool) bool { return t.Name == tool }) {
+	if tool != "" && h.upstreams[i].MCP == nil && !slices.ContainsFunc(h.upstreams[i].Tools, func(t *config.Tool) bool { return t.Name == tool }) {
 		return refusef(http.StatusNotFound, "upstream %s lists no tool %q, so nothing was revoked", name, tool)
 	}
 	return nil
 }
 
-func (s *Server) restore(c echo.Context) error {
-	r, op, err := s.readRevocation(c, "restore")
+func (h accessHandler) restore(c echo.Context) error {
+	r, op, err := h.readRevocation(c, "restore")
 	if err != nil {
 		return err
 	}
-	err = op.do(c, func(ctx context.Context) error {
-		found, err := s.Revocations.Restore(ctx, r.Kind, r.Name)
+	err = op.do(c.Request().Context(), func(ctx context.Context) error {
+		found, err := h.revocations.Restore(ctx, r.Kind, r.Name)
 		if err == nil && !found {
 			return refusef(http.StatusNotFound, "%s is not revoked; `toolgw revocations` lists what is", r.ID)
 		}
@@ -133,7 +144,7 @@ func (s *Server) restore(c echo.Context) error {
 	return reply(c, http.StatusOK, r)
 }
 
-func (s *Server) mint(c echo.Context) error {
+func (h accessHandler) mint(c echo.Context) error {
 	request, err := decode[TokenRequest](c)
 	if err != nil {
 		return err
@@ -146,14 +157,14 @@ func (s *Server) mint(c echo.Context) error {
 		return refusef(http.StatusBadRequest, "ttl: must be 1s or more")
 	}
 	token := Token{Expires: time.Now().Add(ttl).UTC().Truncate(time.Second)}
-	token.Token, token.ID, err = authz.Mint(s.Keys, authz.Grant{
+	token.Token, token.ID, err = authz.Mint(h.keys, authz.Grant{
 		Agent: request.Agent, User: request.User, Run: request.Run, Scopes: request.Scopes, TTL: ttl,
 	})
 	if err != nil {
 		return refusef(http.StatusBadRequest, "%v", err)
 	}
-	op := s.operation(c, "token", "jti "+token.ID+" for agent "+request.Agent, request.Reason)
-	if _, err := op.commit("")(c.Request().Context()); err != nil {
+	op := h.recorder.operation(c, "token", "jti "+token.ID+" for agent "+request.Agent, request.Reason)
+	if _, err := op.commit(c.Request().Context()); err != nil {
 		return err
 	}
 	return reply(c, http.StatusCreated, token)

@@ -2,6 +2,6 @@ package admin
 
 import "path/filepath"
 
-// AddressFile is where, in its store's folder, a gateway on a port of its own
-// choosing leaves the admin API's URL while it runs.
+// AddressFile returns the file in a store's folder that holds the admin API's URL while a
+// stdio gateway runs. Such a gateway picks a free port, so commands look here to find it.
 func AddressFile(dir string) string { return filepath.Join(dir, "admin-url") }

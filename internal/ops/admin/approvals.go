@@ -11,13 +11,14 @@ import (
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
 )
 
-// ApprovalDetail is a request with all that its operator is shown.
+// ApprovalDetail is a request for approval, with the content that the operator is to judge.
 type ApprovalDetail struct {
 	approval.Request
 	approval.Content
 }
 
-// DecideRequest approves or denies. The model reads the reason for a denial.
+// DecideRequest is the body of an approval or a denial. The reason for a denial is passed on
+// to the agent.
 type DecideRequest struct {
 	Reason string `json:"reason,omitempty"`
 }
@@ -26,7 +27,13 @@ var approvalStates = []approval.State{
 	approval.Pending, approval.Approved, approval.Denied, approval.Used, approval.Outdated, approval.Expired, approval.Unclaimed,
 }
 
-func (s *Server) listApprovals(c echo.Context) error {
+// approvalsHandler shows requests for approval, and takes operators' decisions on them.
+type approvalsHandler struct {
+	approvals *approval.Approvals
+	recorder  recorder
+}
+
+func (h approvalsHandler) list(c echo.Context) error {
 	state := approval.State(cmp.Or(c.QueryParam("state"), string(approval.Pending)))
 	if state == "all" {
 		state = ""
@@ -37,32 +44,32 @@ func (s *Server) listApprovals(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	requests, next, err := s.Approvals.List(c.Request().Context(), state, after, limit)
+	requests, next, err := h.approvals.List(c.Request().Context(), state, after, limit)
 	if err != nil {
 		return err
 	}
 	return reply(c, http.StatusOK, Page[approval.Request]{Items: requests, Next: formatCursor(next)})
 }
 
-func (s *Server) showApproval(c echo.Context) error {
-	request, content, err := s.Approvals.Find(c.Request().Context(), c.Param("id"))
+func (h approvalsHandler) show(c echo.Context) error {
+	request, content, err := h.approvals.Find(c.Request().Context(), c.Param("id"))
 	if err != nil {
 		return approvalError(err)
 	}
 	return reply(c, http.StatusOK, ApprovalDetail{request, content})
 }
 
-func (s *Server) decide(command string, state approval.State) echo.HandlerFunc {
+func (h approvalsHandler) decide(command string, state approval.State) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		body, err := decode[DecideRequest](c)
 		if err != nil {
 			return err
 		}
-		op := s.operation(c, command, c.Param("id"), body.Reason)
+		op := h.recorder.operation(c, command, c.Param("id"), body.Reason)
 		decision := approval.Decision{State: state, Operator: op.operator, Reason: op.reason}
-		request, err := s.Approvals.Decide(c.Request().Context(), c.Param("id"), decision, op.commit(""))
+		request, err := h.approvals.Decide(c.Request().Context(), c.Param("id"), decision, op.commit)
 		if err != nil {
-			return op.refuse(c, approvalError(err))
+			return op.refuse(c.Request().Context(), approvalError(err))
 		}
 		return reply(c, http.StatusOK, request)
 	}

@@ -5,35 +5,44 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-// PublicKey verifies the audit log. Its ID is the key itself, as text.
+// PublicKey is a key that verifies the audit log's signatures. Its ID is the key itself, as text.
 type PublicKey struct {
 	ID      string `json:"id"`
 	Current bool   `json:"current"`
 }
 
-func (s *Server) export(c echo.Context) error {
+// auditHandler exports and verifies the audit log.
+type auditHandler struct {
+	audit   *audit.Log
+	actions *idempotency.Actions
+	keys    *keyring.Keyring
+}
+
+func (h auditHandler) export(c echo.Context) error {
 	ctx := c.Request().Context()
-	if err := s.Actions.AuditIntents(ctx); err != nil {
+	if err := h.actions.AuditIntents(ctx); err != nil {
 		return err
 	}
 	c.Response().Header().Set(echo.HeaderContentType, "application/x-ndjson")
-	return s.Audit.Export(ctx, c.Response())
+	return h.audit.Export(ctx, c.Response())
 }
 
-func (s *Server) verify(c echo.Context) error {
-	report, err := s.Audit.Verify(c.Request().Context())
+func (h auditHandler) verify(c echo.Context) error {
+	report, err := h.audit.Verify(c.Request().Context())
 	if err != nil {
 		return err
 	}
 	return reply(c, http.StatusOK, report)
 }
 
-func (s *Server) publicKeys(c echo.Context) error {
+func (h auditHandler) publicKeys(c echo.Context) error {
 	var page Page[PublicKey]
-	for i, key := range s.Keys.PublicKeys() {
+	for i, key := range h.keys.PublicKeys() {
 		page.Items = append(page.Items, PublicKey{ID: audit.FormatKey(key), Current: i == 0})
 	}
 	return reply(c, http.StatusOK, page)

@@ -8,6 +8,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/embedded"
 )
 
@@ -16,35 +17,42 @@ type BackupRequest struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-// backup is audited first, so that a back-up holds its own record.
-func (s *Server) backup(c echo.Context) error {
+// backupHandler copies the embedded store, which lives in dir.
+type backupHandler struct {
+	store    store.Store
+	dir      string
+	recorder recorder
+}
+
+// backup records the operation before it takes the copy, so the copy includes that record.
+func (h backupHandler) backup(c echo.Context) error {
 	request, err := decode[BackupRequest](c)
 	if err != nil {
 		return err
 	}
-	op := s.operation(c, "backup", "the store", request.Reason)
-	local, ok := s.Store.(*embedded.Store)
+	op := h.recorder.operation(c, "backup", "the store", request.Reason)
+	local, ok := h.store.(*embedded.Store)
 	if !ok {
-		return op.refuse(c, refusef(http.StatusConflict,
+		return op.refuse(c.Request().Context(), refusef(http.StatusConflict,
 			"this gateway's store is Redis, and only the embedded store is backed up here; use Redis's own RDB or AOF files"))
 	}
-	return op.do(c, func(ctx context.Context) error {
-		checkpoint, err := local.Checkpoint(ctx, s.Config.Store.Dir)
+	return op.do(c.Request().Context(), func(ctx context.Context) error {
+		checkpoint, err := local.Checkpoint(ctx, h.dir)
 		if err != nil {
 			return err
 		}
 		defer checkpoint.Close()
 		c.Response().Header().Set(echo.HeaderContentType, "application/x-tar")
 		c.Response().Header().Set("Cache-Control", "no-store")
-		return checkpoint.WriteBackup(impatient{c.Response()})
+		return checkpoint.WriteBackup(deadlineWriter{c.Response()})
 	})
 }
 
-// impatient gives up on a client that stops reading, since a checkpoint keeps
-// deleted files on the disk.
-type impatient struct{ to *echo.Response }
+// deadlineWriter fails a write if the client stops reading. Until the copy ends, its checkpoint
+// keeps files on the disk that the store has deleted, so it must not wait for ever.
+type deadlineWriter struct{ to *echo.Response }
 
-func (w impatient) Write(p []byte) (int, error) {
+func (w deadlineWriter) Write(p []byte) (int, error) {
 	_ = http.NewResponseController(w.to.Writer).SetWriteDeadline(time.Now().Add(httpio.WriteTime)) // not every writer has deadlines
 	return w.to.Write(p)
 }

@@ -17,12 +17,8 @@ import (
 	"github.com/toolgw/toolgw/internal/store"
 )
 
-const (
-	defaultPage = 100
-	maxPage     = 1000
-	// maxScanned bounds the open actions that one page looks at.
-	maxScanned = 5000
-)
+// maxScanned is how many pending or unknown actions are read for one page of a list.
+const maxScanned = 5000
 
 // CallDetail is a call's record, and where its action stands now.
 type CallDetail struct {
@@ -44,16 +40,24 @@ type Resolution struct {
 	Outcome call.Outcome `json:"outcome"`
 }
 
-func (s *Server) listCalls(c echo.Context) error {
+// callsHandler lists and shows calls, and lets an operator resolve an unknown action.
+type callsHandler struct {
+	audit         *audit.Log
+	actions       *idempotency.Actions
+	resolveAction resolveFunc
+	recorder      recorder
+}
+
+func (h callsHandler) list(c echo.Context) error {
 	q, err := readQuery(c)
 	if err != nil {
 		return err
 	}
 	var page Page[audit.Record]
 	if q.Outcome == call.Unknown || q.Outcome == call.Pending {
-		page, err = s.openActions(c.Request().Context(), q)
+		page, err = h.openActions(c.Request().Context(), q)
 	} else {
-		page.Items, page.Next, err = s.Audit.List(c.Request().Context(), q)
+		page.Items, page.Next, err = h.audit.List(c.Request().Context(), q)
 	}
 	if errors.Is(err, audit.ErrBadCursor) {
 		return refusef(http.StatusBadRequest, "%v", audit.ErrBadCursor)
@@ -85,16 +89,17 @@ func readQuery(c echo.Context) (audit.Query, error) {
 	return q, err
 }
 
-// openActions has one row for each action that is pending or unknown now, which
-// the log cannot tell: it holds what each call was told at the time.
-func (s *Server) openActions(ctx context.Context, q audit.Query) (Page[audit.Record], error) {
+// openActions returns one row for each action that is pending or unknown now. The audit log
+// cannot answer that: it holds what each call was told at the time, and the action may have
+// been resolved since.
+func (h callsHandler) openActions(ctx context.Context, q audit.Query) (Page[audit.Record], error) {
 	var page Page[audit.Record]
 	after, err := parseCursor(q.Cursor)
 	if err != nil {
 		return page, err
 	}
 	scanned := 0
-	for action, err := range s.Actions.Open(ctx, q.Outcome, after) {
+	for action, err := range h.actions.Open(ctx, q.Outcome, after) {
 		if err != nil {
 			return page, err
 		}
@@ -105,7 +110,8 @@ func (s *Server) openActions(ctx context.Context, q audit.Query) (Page[audit.Rec
 		if q.Matches(record) {
 			page.Items = append(page.Items, record)
 		}
-		if scanned++; len(page.Items) == q.Limit || scanned == maxScanned {
+		scanned++
+		if len(page.Items) == q.Limit || scanned == maxScanned {
 			page.Next = formatCursor(action.Cursor)
 			break
 		}
@@ -113,15 +119,15 @@ func (s *Server) openActions(ctx context.Context, q audit.Query) (Page[audit.Rec
 	return page, nil
 }
 
-// findCall also finds a call that has no record yet, because it is running or
-// its gateway has died.
-func (s *Server) findCall(ctx context.Context, id string) (audit.Record, error) {
-	record, found, err := s.Audit.Find(ctx, id)
+// findCall returns a call's audit record. A call that is still running, or whose gateway died,
+// has none yet, so findCall makes one from the intent that is stored with the call's action.
+func (h callsHandler) findCall(ctx context.Context, id string) (audit.Record, error) {
+	record, found, err := h.audit.Find(ctx, id)
 	if found || err != nil {
 		return record, err
 	}
 	for _, outcome := range []call.Outcome{call.Pending, call.Unknown} {
-		for action, err := range s.Actions.Open(ctx, outcome, store.Cursor{}) {
+		for action, err := range h.actions.Open(ctx, outcome, store.Cursor{}) {
 			if err != nil {
 				return record, err
 			}
@@ -133,15 +139,15 @@ func (s *Server) findCall(ctx context.Context, id string) (audit.Record, error) 
 	return record, refusef(http.StatusNotFound, "there is no call %q; the id is in the Toolgw-Call-Id header of its answer", id)
 }
 
-func (s *Server) showCall(c echo.Context) error {
+func (h callsHandler) show(c echo.Context) error {
 	ctx := c.Request().Context()
-	record, err := s.findCall(ctx, c.Param("id"))
+	record, err := h.findCall(ctx, c.Param("id"))
 	if err != nil {
 		return err
 	}
 	detail := CallDetail{Record: record}
 	if record.Action != "" {
-		action, _, err := s.Actions.Find(ctx, record.ActionKey, record.Action)
+		action, _, err := h.actions.Find(ctx, record.ActionKey, record.Action)
 		if err != nil {
 			return err
 		}
@@ -150,7 +156,7 @@ func (s *Server) showCall(c echo.Context) error {
 	return reply(c, http.StatusOK, detail)
 }
 
-func (s *Server) resolve(c echo.Context) error {
+func (h callsHandler) resolve(c echo.Context) error {
 	request, err := decode[ResolveRequest](c)
 	if err != nil {
 		return err
@@ -162,24 +168,32 @@ func (s *Server) resolve(c echo.Context) error {
 	if request.Force {
 		command += " by force"
 	}
-	ctx, op := c.Request().Context(), s.operation(c, command, c.Param("id"), request.Reason)
+	ctx, op := c.Request().Context(), h.recorder.operation(c, command, c.Param("id"), request.Reason)
 
-	record, err := s.findCall(ctx, c.Param("id"))
-	if err == nil && record.Action == "" {
-		err = refusef(http.StatusConflict, "call %s belongs to no action: it was a read, or was refused", record.ID)
+	action, err := h.actionOf(ctx, c.Param("id"))
+	if err != nil {
+		return op.refuse(ctx, err)
 	}
-	var action idempotency.Action
-	if err == nil {
-		action, _, err = s.Actions.Find(ctx, record.ActionKey, record.Action)
-	}
-	if err == nil {
-		err = s.Resolve(ctx, action, request.Outcome, request.Force, op.commit(""))
-	}
+	err = h.resolveAction(ctx, action, request.Outcome, request.Force, op.commit)
 	if errors.Is(err, idempotency.ErrCannotResolve) {
 		err = refusef(http.StatusConflict, "%v", err)
 	}
 	if err != nil {
-		return op.refuse(c, err)
+		return op.refuse(ctx, err)
 	}
-	return reply(c, http.StatusOK, Resolution{ID: record.Action, Outcome: request.Outcome})
+	return reply(c, http.StatusOK, Resolution{ID: action.ID, Outcome: request.Outcome})
+}
+
+// actionOf returns the action that a call belongs to. It returns the zero Action, which cannot
+// be resolved, if that action is no longer remembered.
+func (h callsHandler) actionOf(ctx context.Context, callID string) (idempotency.Action, error) {
+	record, err := h.findCall(ctx, callID)
+	if err != nil {
+		return idempotency.Action{}, err
+	}
+	if record.Action == "" {
+		return idempotency.Action{}, refusef(http.StatusConflict, "call %s belongs to no action: it was a read, or was refused", record.ID)
+	}
+	action, _, err := h.actions.Find(ctx, record.ActionKey, record.Action)
+	return action, err
 }

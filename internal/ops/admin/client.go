@@ -31,8 +31,8 @@ func (c *Client) Stream(ctx context.Context, method, path string, body []byte) (
 		return nil, fmt.Errorf("the admin URL is not valid: %w", err)
 	}
 	request.Header.Set("Content-Type", "application/json")
-	// If the URL is the agents' listener by mistake, this header gets the request
-	// refused, even when empty. One in Authorization could go on to a tool.
+	// The token does not go in Authorization. If the URL were the agents' listener by mistake,
+	// that header could be forwarded to a tool. This one, even when empty, gets the request refused.
 	request.Header.Set(httpio.TokenHeader, c.Token.Reveal())
 	response, err := c.HTTP.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {

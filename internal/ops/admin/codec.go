@@ -9,11 +9,12 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/redact"
 )
 
 const maxRequest = 1 << 20
 
-// Challenge is the WWW-Authenticate of every 401.
+// Challenge is the WWW-Authenticate header of every 401.
 const Challenge = `Bearer realm="toolgw admin"`
 
 // Error is a refusal by the admin API, as application/problem+json.
@@ -29,34 +30,31 @@ func refusef(status int, format string, args ...any) *Error {
 	return &Error{Status: status, Title: http.StatusText(status), Detail: fmt.Sprintf(format, args...)}
 }
 
-// Page is part of a list. Next is the cursor of the rest, and is empty at the
-// end. A page may be empty although more follow.
-type Page[T any] struct {
-	Items []T    `json:"items"`
-	Next  string `json:"next,omitempty"`
-}
-
-// Explain takes any error that is not a refusal for the store's.
-func (s *Server) Explain(err error) *Error {
+// Explain turns an error into what the operator is told. An error that is neither a refusal
+// nor a missing route is taken to come from the store, and is shown with its secrets masked.
+func Explain(err error, redactor *redact.Redactor) *Error {
 	if refusal, ok := errors.AsType[*Error](err); ok {
 		return refusal
 	}
 	if routing, ok := errors.AsType[*echo.HTTPError](err); ok {
 		return refusef(routing.Code, "the admin API has no such route")
 	}
-	return refusef(http.StatusServiceUnavailable, "the store did not answer: %s", s.Redactor.Text(err.Error()))
+	return refusef(http.StatusServiceUnavailable, "the store did not answer: %s", redactor.Text(err.Error()))
 }
 
-func (s *Server) writeError(err error, c echo.Context) {
-	if c.Response().Committed {
-		panic(http.ErrAbortHandler) // so that part of an answer is not taken for all
+// errorHandler answers a request whose handler returned an error.
+func errorHandler(redactor *redact.Redactor) echo.HTTPErrorHandler {
+	return func(err error, c echo.Context) {
+		if c.Response().Committed {
+			panic(http.ErrAbortHandler) // break the connection, or the client would think it had the whole answer
+		}
+		problem := Explain(err, redactor)
+		if problem.Status == http.StatusUnauthorized {
+			c.Response().Header().Set("WWW-Authenticate", Challenge)
+		}
+		c.Response().Header().Set(echo.HeaderContentType, "application/problem+json")
+		_ = reply(c, problem.Status, problem) // it fails only if the client has left
 	}
-	problem := s.Explain(err)
-	if problem.Status == http.StatusUnauthorized {
-		c.Response().Header().Set("WWW-Authenticate", Challenge)
-	}
-	c.Response().Header().Set(echo.HeaderContentType, "application/problem+json")
-	_ = reply(c, problem.Status, problem) // the client has left
 }
 
 func reply[T any](c echo.Context, status int, body T) error {

@@ -14,19 +14,20 @@ import (
 )
 
 const (
-	// maxSummarized bounds the calls that one summary reads, and maxSummaryRows the
-	// tools that it tells apart.
+	// One summary reads at most maxSummarized calls, and has rows for at most
+	// maxSummaryRows tools.
 	maxSummarized  = 1_000_000
 	maxSummaryRows = 2000
 )
 
-// Observed sums up what enforce would have changed for one tool, and its doubtful stops.
+// Observed sums up one tool's calls: those made in observe mode that enforce mode would have
+// treated differently, and those that were stopped as retries but may have been meant.
 type Observed struct {
 	ID       string `json:"id"`
 	Upstream string `json:"upstream"`
 	// Tool is the method and path of a route that is not listed.
 	Tool string `json:"tool"`
-	// Calls counts those in observe mode.
+	// Calls counts the calls made in observe mode.
 	Calls int `json:"calls"`
 	// Would counts the calls by the decision that they would have got, and Rules by
 	// the rule that would have made it.
@@ -38,7 +39,8 @@ type Observed struct {
 	Doubtful *Doubtful `json:"doubtful,omitempty"`
 }
 
-// Doubtful counts a tool's doubtful stops, and gives the two lines of config that settle them.
+// Doubtful counts a tool's calls that were stopped as retries but may have been meant. It gives
+// two lines of config to choose from: one sends such calls, and one stops them without doubt.
 type Doubtful struct {
 	Calls int `json:"calls"`
 	// Example is the latest of them.
@@ -47,40 +49,43 @@ type Doubtful struct {
 	StopRepeats string `json:"stop_repeats"`
 }
 
-// Summary covers the newest calls only if it is Partial.
+// Summary holds figures that were worked out from the audit log. Partial is set if there were
+// too many calls to read, so that only the newest were counted.
 type Summary[T any] struct {
 	Items   []T  `json:"items"`
 	Partial bool `json:"partial"`
 }
 
-func (s *Server) observed(c echo.Context) error {
+func (h policyHandler) observed(c echo.Context) error {
 	q, err := readQuery(c)
 	if err != nil {
 		return err
 	}
 	rows := map[string]*Observed{}
 	var summary Summary[*Observed]
-	for read := 0; !summary.Partial; summary.Partial = read >= maxSummarized {
-		q.Limit = maxPage
-		var records []audit.Record
-		if records, q.Cursor, err = s.Audit.List(c.Request().Context(), q); err != nil {
+	q.Limit = maxPage
+	for read := 0; !summary.Partial; {
+		records, next, err := h.audit.List(c.Request().Context(), q)
+		if err != nil {
 			return err
 		}
 		for _, r := range records {
 			if r.Type == audit.TypeCall && (r.Observed || r.Doubtful) {
-				tool := pipeline.ToolOf(s.Config, r.Call)
+				tool := pipeline.ToolOf(h.config, r.Call)
 				rowOf(rows, tool).add(r, tool)
 			}
 		}
-		if read += len(records); q.Cursor == "" {
+		if next == "" {
 			break
 		}
+		read += len(records)
+		q.Cursor, summary.Partial = next, read >= maxSummarized
 	}
 	summary.Items = slices.SortedFunc(maps.Values(rows), func(a, b *Observed) int { return cmp.Compare(a.ID, b.ID) })
 	return reply(c, http.StatusOK, summary)
 }
 
-// otherTools is the row of the tools beyond maxSummaryRows.
+// otherTools names the row that sums up all the tools beyond the first maxSummaryRows.
 const otherTools = "(others)"
 
 func rowOf(rows map[string]*Observed, tool guess.Tool) *Observed {
@@ -105,7 +110,8 @@ func (o *Observed) add(r audit.Record, tool guess.Tool) {
 	if !r.Observed {
 		return
 	}
-	if o.Calls++; r.Would == "" {
+	o.Calls++
+	if r.Would == "" {
 		return
 	}
 	o.Would[r.Would]++

@@ -19,7 +19,7 @@ var (
 // openAPI returns the description of the admin API, as JSON.
 var openAPI = sync.OnceValues(func() ([]byte, error) { return yaml.YAMLToJSON([]byte(openAPIPaths + openAPIComponents)) })
 
-func describe(c echo.Context) error {
+func serveOpenAPI(c echo.Context) error {
 	description, err := openAPI()
 	if err != nil {
 		return err

@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/labstack/echo/v4"
 
-	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/config"
 )
 
 // apiPath leaves out the console's pages.
@@ -32,8 +32,8 @@ func TestDescriptionHasExactlyTheRoutes(t *testing.T) {
 			described[strings.ToUpper(method)+" "+toEcho.Replace(path)] = true
 		}
 	}
-	server := &Server{Pipeline: &pipeline.Pipeline{}}
-	for _, route := range server.Handler().(*echo.Echo).Routes() {
+	api, _ := New(Options{Config: &config.Config{}})
+	for _, route := range api.(*echo.Echo).Routes() {
 		name := route.Method + " " + route.Path
 		if !described[name] && route.Method != echo.RouteNotFound && apiPath.MatchString(route.Path) {
 			t.Errorf("%s is not in openapi.yaml", name)

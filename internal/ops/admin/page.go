@@ -11,6 +11,19 @@ import (
 	"github.com/toolgw/toolgw/internal/store"
 )
 
+// A page of a list has defaultPage items, unless the request asks for up to maxPage.
+const (
+	defaultPage = 100
+	maxPage     = 1000
+)
+
+// Page is part of a list. Next is the cursor of the rest, and is empty at the
+// end. A page may be empty although more follow.
+type Page[T any] struct {
+	Items []T    `json:"items"`
+	Next  string `json:"next,omitempty"`
+}
+
 func readLimit(c echo.Context) (int, error) {
 	if c.QueryParam("limit") == "" {
 		return defaultPage, nil
@@ -23,13 +36,15 @@ func readLimit(c echo.Context) (int, error) {
 }
 
 func readPage(c echo.Context) (after store.Cursor, limit int, err error) {
-	if after, err = parseCursor(c.QueryParam("cursor")); err == nil {
-		limit, err = readLimit(c)
+	after, err = parseCursor(c.QueryParam("cursor"))
+	if err != nil {
+		return after, 0, err
 	}
+	limit, err = readLimit(c)
 	return after, limit, err
 }
 
-// formatCursor gives "" for the zero cursor, which ends a list.
+// formatCursor returns "" for the zero cursor, which means that there are no more pages.
 func formatCursor(c store.Cursor) string {
 	if c == (store.Cursor{}) {
 		return ""

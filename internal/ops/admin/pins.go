@@ -9,6 +9,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/mcp/pin"
 )
 
@@ -20,7 +21,8 @@ type Pin struct {
 	pin.Pin
 }
 
-// AcceptRequest accepts the offered definition that has a digest.
+// AcceptRequest accepts a tool's changed definition. Digest names the definition that the
+// operator has looked at, so that a later change is not accepted unseen.
 type AcceptRequest struct {
 	ID     string `json:"id"`
 	Digest string `json:"digest"`
@@ -35,10 +37,17 @@ func describePin(p pin.Pin) Pin {
 	return described
 }
 
-// listPins gives a page for each upstream.
-func (s *Server) listPins(c echo.Context) error {
+// pinsHandler shows the pinned definitions of MCP tools, and lets an operator accept a changed one.
+type pinsHandler struct {
+	pins      *pin.Pins
+	upstreams []*config.Upstream
+	recorder  recorder
+}
+
+// list returns the pins of one upstream on each page. The cursor is the last upstream's name.
+func (h pinsHandler) list(c echo.Context) error {
 	var names []string
-	for _, u := range s.Config.Upstreams {
+	for _, u := range h.upstreams {
 		if u.MCP != nil && u.Name > c.QueryParam("cursor") {
 			names = append(names, u.Name)
 		}
@@ -48,7 +57,7 @@ func (s *Server) listPins(c echo.Context) error {
 		return reply(c, http.StatusOK, page)
 	}
 	name := slices.Min(names)
-	pins, err := s.Pins.List(c.Request().Context(), name)
+	pins, err := h.pins.List(c.Request().Context(), name)
 	if err != nil {
 		return err
 	}
@@ -61,27 +70,27 @@ func (s *Server) listPins(c echo.Context) error {
 	return reply(c, http.StatusOK, page)
 }
 
-// showPin takes the id from the query, since a tool's name may hold anything.
-func (s *Server) showPin(c echo.Context) error {
+// show takes the id from the query and not the path, since a tool's name may hold any character.
+func (h pinsHandler) show(c echo.Context) error {
 	id := c.QueryParam("id")
 	upstream, tool, _ := strings.Cut(id, ".")
-	p, err := s.Pins.Get(c.Request().Context(), upstream, tool)
+	p, err := h.pins.Get(c.Request().Context(), upstream, tool)
 	if err != nil {
-		return explainPin(id, err)
+		return pinError(id, err)
 	}
 	return reply(c, http.StatusOK, describePin(p))
 }
 
-func (s *Server) acceptPin(c echo.Context) error {
+func (h pinsHandler) accept(c echo.Context) error {
 	request, err := decode[AcceptRequest](c)
 	if err != nil {
 		return err
 	}
 	upstream, tool, _ := strings.Cut(request.ID, ".")
 	var accepted pin.Pin
-	err = s.operation(c, "pins accept", request.ID+" "+request.Digest, request.Reason).do(c, func(ctx context.Context) (err error) {
-		accepted, err = s.Pins.Accept(ctx, upstream, tool, request.Digest)
-		return explainPin(request.ID, err)
+	err = h.recorder.operation(c, "pins accept", request.ID+" "+request.Digest, request.Reason).do(c.Request().Context(), func(ctx context.Context) (err error) {
+		accepted, err = h.pins.Accept(ctx, upstream, tool, request.Digest)
+		return pinError(request.ID, err)
 	})
 	if err != nil {
 		return err
@@ -89,7 +98,7 @@ func (s *Server) acceptPin(c echo.Context) error {
 	return reply(c, http.StatusOK, describePin(accepted))
 }
 
-func explainPin(id string, err error) error {
+func pinError(id string, err error) error {
 	switch {
 	case errors.Is(err, pin.ErrNotFound):
 		return refusef(http.StatusNotFound, "%q is not a pinned UPSTREAM.TOOL; `toolgw pins list` lists those that are", id)

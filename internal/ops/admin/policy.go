@@ -1,11 +1,16 @@
 package admin
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgw/toolgw/authz"
+	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
 // Policy is the text of one version of the policy.
@@ -15,19 +20,31 @@ type Policy struct {
 	Text    string `json:"text"`
 }
 
-func (s *Server) showPolicy(c echo.Context) error {
-	current := s.Config.Policy
-	policy := Policy{ID: c.Param("version")}
-	if policy.ID == "current" || policy.ID == current.Version {
-		policy = Policy{ID: current.Version, Current: true, Text: current.Text}
-	} else {
-		var err error
-		if policy.Text, err = authz.FindPolicy(c.Request().Context(), s.Store, s.Keys, policy.ID); err != nil {
-			return err
-		}
+// policyHandler shows the versions of the policy, and what the policy would have done to the
+// calls that were only observed.
+type policyHandler struct {
+	config *config.Config
+	store  store.Store
+	keys   *keyring.Keyring
+	audit  *audit.Log
+}
+
+func (h policyHandler) show(c echo.Context) error {
+	policy, err := h.find(c.Request().Context(), c.Param("version"))
+	if err != nil {
+		return err
 	}
 	if policy.Text == "" {
 		return refusef(http.StatusNotFound, "no policy has the version %q; a call's record gives it as policy_version", policy.ID)
 	}
 	return reply(c, http.StatusOK, policy)
+}
+
+// find returns a Policy with no text if there is no such version.
+func (h policyHandler) find(ctx context.Context, version string) (Policy, error) {
+	if current := h.config.Policy; version == "current" || version == current.Version {
+		return Policy{ID: current.Version, Current: true, Text: current.Text}, nil
+	}
+	text, err := authz.FindPolicy(ctx, h.store, h.keys, version)
+	return Policy{ID: version, Text: text}, err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/recovery"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
 // RollbackRequest names a run, or else an agent and how far back to go: a duration,
@@ -25,25 +26,34 @@ type RollbackRequest struct {
 	Reason string   `json:"reason,omitempty"`
 }
 
-func (s *Server) listRuns(c echo.Context) error {
+// runsHandler lists runs, shows their journals, sums them up and rolls them back.
+type runsHandler struct {
+	runs     *recovery.Runs
+	journal  *journal.Journal
+	keys     *keyring.Keyring
+	recorder recorder
+}
+
+func (h runsHandler) list(c echo.Context) error {
 	after, limit, err := readPage(c)
 	if err != nil {
 		return err
 	}
-	heads, next, err := s.Journal.Heads(c.Request().Context(), after, limit)
+	heads, next, err := h.journal.Heads(c.Request().Context(), after, limit)
 	if err != nil {
 		return err
 	}
 	return reply(c, http.StatusOK, Page[journal.Head]{Items: heads, Next: formatCursor(next)})
 }
 
-// journal takes the run from the query, since an agent may put anything in its id.
-func (s *Server) journal(c echo.Context) (recovery.Journal, error) {
-	journal := recovery.Journal{ID: s.text(c.QueryParam("run")), Time: time.Now().UTC()}
+// readJournal takes the run's id from the query and not the path, since an agent may put any
+// character in it.
+func (h runsHandler) readJournal(c echo.Context) (recovery.Journal, error) {
+	journal := recovery.Journal{ID: h.recorder.clean(c.QueryParam("run")), Time: time.Now().UTC()}
 	if journal.ID == "" {
 		return journal, refusef(http.StatusBadRequest, "name a run")
 	}
-	steps, err := s.Runs.Steps(c.Request().Context(), recovery.Scope{Run: c.QueryParam("run")})
+	steps, err := h.runs.Steps(c.Request().Context(), recovery.Scope{Run: c.QueryParam("run")})
 	if err == nil && len(steps) == 0 {
 		err = recovery.ErrNoSteps
 	}
@@ -64,16 +74,17 @@ func scopeError(what string, err error) error {
 	}
 }
 
-func (s *Server) showRun(c echo.Context) error {
-	journal, err := s.journal(c)
+func (h runsHandler) show(c echo.Context) error {
+	journal, err := h.readJournal(c)
 	if err != nil {
 		return err
 	}
 	return reply(c, http.StatusOK, journal)
 }
 
-func (s *Server) snapshotRun(c echo.Context) error {
-	shown, err := s.journal(c)
+// snapshot answers with a run's journal and a signature over it.
+func (h runsHandler) snapshot(c echo.Context) error {
+	shown, err := h.readJournal(c)
 	if err != nil {
 		return err
 	}
@@ -81,23 +92,23 @@ func (s *Server) snapshotRun(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	return c.Blob(http.StatusOK, "application/x-ndjson", journal.Sign(line, s.Keys.Signer()))
+	return c.Blob(http.StatusOK, "application/x-ndjson", journal.Sign(line, h.keys.Signer()))
 }
 
-func (s *Server) reportRuns(c echo.Context) error {
+func (h runsHandler) report(c echo.Context) error {
 	q, err := readQuery(c)
 	if err != nil {
 		return err
 	}
-	var summary Summary[recovery.RunFigures]
-	if summary.Items, summary.Partial, err = s.Runs.Report(c.Request().Context(), q.Since); err != nil {
+	figures, partial, err := h.runs.Report(c.Request().Context(), q.Since)
+	if err != nil {
 		return err
 	}
-	return reply(c, http.StatusOK, summary)
+	return reply(c, http.StatusOK, Summary[recovery.RunFigures]{Items: figures, Partial: partial})
 }
 
 // rollback answers with a line of JSON for each step, as it is dealt with.
-func (s *Server) rollback(c echo.Context) error {
+func (h runsHandler) rollback(c echo.Context) error {
 	request, err := decode[RollbackRequest](c)
 	if err != nil {
 		return err
@@ -106,26 +117,27 @@ func (s *Server) rollback(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	op := s.operation(c, "rollback", what, request.Reason)
+	op := h.recorder.operation(c, "rollback", what, request.Reason)
 	if !request.DryRun {
-		if _, err := op.commit("")(c.Request().Context()); err != nil {
+		if _, err := op.commit(c.Request().Context()); err != nil {
 			return err
 		}
 	}
 	out := c.Response()
 	r := recovery.Rollback{Scope: scope, DryRun: request.DryRun, Skip: request.Skip, Operator: op.operator, Reason: op.reason}
-	err = s.Runs.Rollback(c.Request().Context(), r, func(progress recovery.Progress) {
+	err = h.runs.Rollback(c.Request().Context(), r, func(progress recovery.Progress) {
 		out.Header().Set(echo.HeaderContentType, "application/x-ndjson")
-		line, _ := json.Marshal(progress, httpio.Lenient) // strings only
-		_, _ = out.Write(append(line, '\n'))              // an operator who has left ends the context
+		line, _ := json.Marshal(progress, httpio.Lenient) // it holds only strings, so it cannot fail
+		_, _ = out.Write(append(line, '\n'))              // if the operator has left, the context ends the rollback
 		out.Flush()
 	})
 	if err != nil {
-		return op.refuse(c, scopeError(what, err))
+		return op.refuse(c.Request().Context(), scopeError(what, err))
 	}
 	return nil
 }
 
+// scope returns the writes that the request covers, and words for them such as "run task-1".
 func (r RollbackRequest) scope() (scope recovery.Scope, what string, _ error) {
 	if r.Run != "" && r.Agent == "" && r.Since == "" {
 		return recovery.Scope{Run: r.Run}, "run " + r.Run, nil

@@ -25,8 +25,8 @@ func listApprovals(v *visit) error {
 
 type approvalPage struct {
 	admin.ApprovalDetail
-	// Changes is set if an operator has seen the watched object before. Changed is
-	// false if it differs only in what is not shown.
+	// Changes compares the watched object with what an operator saw for an earlier request, if
+	// there was one. Changed is false if the two differ only in parts that are not shown.
 	Changes []change
 	Changed bool
 }

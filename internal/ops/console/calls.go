@@ -13,9 +13,9 @@ import (
 
 const (
 	pageSize = 50
-	// A search reads ever larger parts of the log, up to maxPart, and starts no other
-	// after searchTime.
-	maxPart    = 250
+	// A search reads the log in batches that grow up to maxBatch records. It starts no new
+	// batch after searchTime, and shows what it has found so far.
+	maxBatch   = 250
 	searchTime = 50 * time.Millisecond
 )
 
@@ -23,7 +23,7 @@ const (
 // must each occur somewhere in the call.
 type search struct {
 	filters url.Values
-	// decisions are alternatives.
+	// A call matches if it has any one of the decisions.
 	decisions []string
 	words     []string
 }
@@ -58,7 +58,7 @@ func (s search) matches(r audit.Record) bool {
 type callsPage struct {
 	Search string
 	Calls  []audit.Record
-	// Next is the cursor of what has not been looked at.
+	// Next is the cursor of the older calls that the search has not read.
 	Next string
 }
 
@@ -66,14 +66,14 @@ func listCalls(v *visit) error {
 	page := callsPage{Search: strings.TrimSpace(v.r.Form.Get("q")), Next: v.r.Form.Get("cursor")}
 	f, s := frame{Title: "Calls", Section: "calls", Live: page.Next == ""}, parseSearch(page.Search)
 	if len(s.words) == 1 && s.words[0] == strings.ToLower(page.Search) && strings.HasPrefix(page.Search, "call_") {
-		// However old the call is, its id finds it.
+		// The search is a call's id. Look it up directly, which finds the call however old it is.
 		path := "/calls/" + url.PathEscape(page.Search)
 		if _, err := admin.Get[admin.CallDetail](v.ctx(), v.client, "/v1"+path); err == nil {
 			v.redirect(path)
 			return nil
 		}
 	}
-	for limit, began := pageSize, time.Now(); ; limit = min(4*limit, maxPart) {
+	for limit, began := pageSize, time.Now(); ; limit = min(4*limit, maxBatch) {
 		s.filters.Set("cursor", page.Next)
 		s.filters.Set("limit", strconv.Itoa(limit))
 		part, err := list[audit.Record](v, "/v1/calls", s.filters)
@@ -81,7 +81,8 @@ func listCalls(v *visit) error {
 			return err
 		}
 		page.Calls = append(page.Calls, slices.DeleteFunc(part.Items, func(r audit.Record) bool { return !s.matches(r) })...)
-		if page.Next = part.Next; page.Next == "" || len(page.Calls) >= pageSize/2 || time.Since(began) > searchTime {
+		page.Next = part.Next
+		if page.Next == "" || len(page.Calls) >= pageSize/2 || time.Since(began) > searchTime {
 			return show(v, "calls", f, page)
 		}
 	}
@@ -92,7 +93,7 @@ func showCall(v *visit) error {
 	if err != nil {
 		return err
 	}
-	return show(v, "call", frame{Title: "Call " + detail.ID, Section: "calls"}, tell(detail))
+	return show(v, "call", frame{Title: "Call " + detail.ID, Section: "calls"}, explainCall(detail))
 }
 
 func showPolicy(v *visit) error {

@@ -7,7 +7,8 @@ import (
 	"github.com/toolgw/toolgw/internal/ops/traffic"
 )
 
-// A chart is drawn in a box that is stretched to fit. Its labels are HTML, and are not.
+// A chart is an SVG that is stretched to fit the page, so these sizes are in its own units. Its
+// labels are HTML outside the SVG, so that they are not stretched with it.
 const (
 	barPitch    = 10
 	chartHeight = 100
@@ -75,7 +76,8 @@ func newChart(name string, periods []traffic.Period, shown []series) chart {
 				b.Pieces, parts = append(b.Pieces, piece{s.Class, y, height}), append(parts, s.Label+": "+number(calls))
 			}
 		}
-		if b.Title = strings.Join(parts, " · "); b.Pieces != nil {
+		b.Title = strings.Join(parts, " · ")
+		if b.Pieces != nil {
 			c.Bars = append(c.Bars, b)
 		}
 	}
@@ -85,7 +87,8 @@ func newChart(name string, periods []traffic.Period, shown []series) chart {
 	return c
 }
 
-// roundUp returns a round number, at least n, whose half is whole.
+// roundUp returns the top of a chart's scale: a round number that is at least n. It is even, so
+// that the middle line gets a whole number too.
 func roundUp(n int64) int64 {
 	for scale := int64(1); ; scale *= 10 {
 		for _, step := range []int64{4, 6, 8, 10, 12, 16, 20, 30} {

@@ -1,6 +1,6 @@
-// Package console is the operators' web pages. It is a client of the admin API, which
-// it calls in process with the token of whoever is signed in: authorization and audit
-// are that API's, and the console has none of its own.
+// Package console serves the operators' web pages. It is a client of the admin API, which
+// it calls in process with the token of whoever is signed in. That API checks permissions
+// and writes the audit log, so the console does neither.
 package console
 
 import (
@@ -8,6 +8,7 @@ import (
 	"crypto/subtle"
 	"embed"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"slices"
@@ -15,6 +16,10 @@ import (
 
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/ops/admin"
+	"github.com/toolgw/toolgw/internal/ops/traffic"
+	"github.com/toolgw/toolgw/internal/redact"
+	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
 const (
@@ -27,15 +32,40 @@ const (
 //go:embed static templates
 var files embed.FS
 
-type console struct {
-	server *admin.Server
-	api    http.Handler
-	pages  *http.ServeMux
+// Options are the parts of a gateway that the console uses.
+type Options struct {
+	// API and Operators are what admin.New returns.
+	API       http.Handler
+	Operators *admin.Operators
+	// Keys seals the cookies, and Store remembers the sessions that were signed out.
+	Keys  *keyring.Keyring
+	Store store.Store
+	// Redactor masks secrets in the errors that pages show.
+	Redactor *redact.Redactor
+	// Traffic and Upstreams are for the overview, whose counts the API does not serve.
+	Traffic   *traffic.Counter
+	Upstreams []*config.Upstream
+	Log       *slog.Logger
 }
 
-// Handler returns all that the admin listener serves: the API, and the pages around it.
-func Handler(server *admin.Server) http.Handler {
-	c := &console{server: server, api: server.Handler(), pages: http.NewServeMux()}
+type console struct {
+	api       http.Handler
+	operators *admin.Operators
+	keys      *keyring.Keyring
+	store     store.Store
+	redactor  *redact.Redactor
+	traffic   *traffic.Counter
+	upstreams []*config.Upstream
+	log       *slog.Logger
+	pages     *http.ServeMux
+}
+
+// Handler returns everything that the admin listener serves: the API and the console's pages.
+func Handler(o Options) http.Handler {
+	c := &console{
+		api: o.API, operators: o.Operators, keys: o.Keys, store: o.Store, redactor: o.Redactor,
+		traffic: o.Traffic, upstreams: o.Upstreams, log: o.Log, pages: http.NewServeMux(),
+	}
 	for pattern, page := range map[string]func(*visit) error{
 		"GET /{$}":            overview,
 		"GET /calls":          listCalls,
@@ -84,7 +114,8 @@ func (c *console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Cross-Origin-Opener-Policy", "same-origin")
 	header.Set("Cross-Origin-Resource-Policy", "same-origin")
-	// Under no-referrer a form's Origin is "null", which the next check would refuse.
+	// The stricter no-referrer makes browsers send forms with "Origin: null", which the next
+	// check would refuse.
 	header.Set("Referrer-Policy", "same-origin")
 	if new(http.CrossOriginProtection).Check(r) != nil {
 		c.visit(w, r).fail(refusef(http.StatusForbidden, "nothing was changed, because the form came from another site"))
@@ -96,9 +127,9 @@ func (c *console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // visit is one request for a page.
 type visit struct {
-	*console
-	w http.ResponseWriter
-	r *http.Request
+	console *console
+	w       http.ResponseWriter
+	r       *http.Request
 
 	// These are zero until the operator is known.
 	operator config.Operator
@@ -112,6 +143,7 @@ func (c *console) visit(w http.ResponseWriter, r *http.Request) *visit {
 
 func (v *visit) ctx() context.Context { return v.r.Context() }
 
+// signedIn serves a page only to an operator who is signed in, and shows the error that it returns.
 func (c *console) signedIn(page func(*visit) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		v := c.visit(w, r)
@@ -129,6 +161,7 @@ func (c *console) signedIn(page func(*visit) error) http.HandlerFunc {
 	}
 }
 
+// checkForm parses the form, and checks that a POST carries the session's CSRF token.
 func (v *visit) checkForm() error {
 	if err := v.r.ParseForm(); err != nil {
 		return refusef(http.StatusBadRequest, "the request is not valid: %v", err)
@@ -139,7 +172,7 @@ func (v *visit) checkForm() error {
 	return nil
 }
 
-// reason returns why the operator makes a change.
+// reason returns the reason that the operator typed. Every change needs one.
 func (v *visit) reason() (string, error) {
 	reason := strings.TrimSpace(v.r.PostForm.Get("reason"))
 	if reason == "" {
@@ -157,7 +190,8 @@ func list[T any](v *visit, path string, query url.Values) (admin.Page[T], error)
 	return admin.Get[admin.Page[T]](v.ctx(), v.client, path+"?"+query.Encode())
 }
 
-// find returns what the id in the page's path names in a collection of the API.
+// find fetches the item that the page is about. For the page /calls/ID and the collection
+// /v1/calls/, that is /v1/calls/ID.
 func find[T any](v *visit, collection string) (T, error) {
 	return admin.Get[T](v.ctx(), v.client, collection+url.PathEscape(v.r.PathValue("id")))
 }

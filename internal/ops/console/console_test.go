@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/config/secret"
-	"github.com/toolgw/toolgw/internal/ops/admin"
 	"github.com/toolgw/toolgw/internal/store/embedded"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
@@ -28,7 +27,7 @@ func TestCookieExpiresAndIsSecureOnTLS(t *testing.T) {
 	for life, want := range map[time.Duration]bool{time.Hour: true, -time.Second: false} {
 		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
 		r.TLS = &tls.ConnectionState{}
-		v := (&console{server: &admin.Server{Keys: keys}}).visit(w, r)
+		v := (&console{keys: keys}).visit(w, r)
 		setCookie(v, sessionCookie, "value", life)
 		cookie, err := http.ParseSetCookie(w.Header().Get("Set-Cookie"))
 		if err != nil || !cookie.Secure || !strings.HasPrefix(cookie.Name, "__Host-") {

@@ -2,8 +2,8 @@ package console
 
 import "slices"
 
-// maxCompared bounds the product of the lengths of the two parts that differ. Beyond
-// it, one is shown as removed and the other as added.
+// maxCompared limits the work of a diff, which is the number of differing lines in one text times
+// that in the other. Above it, all the old lines are shown as removed and all the new ones as added.
 const maxCompared = 1 << 20
 
 // change is one line of a difference.
@@ -12,7 +12,8 @@ type change struct {
 	Kind, Text string
 }
 
-// diff returns all the lines of both texts, by their longest common subsequence.
+// diff returns the lines of both texts, each marked as removed, added or unchanged. The unchanged
+// ones are their longest common subsequence.
 func diff(before, after []string) []change {
 	var head, tail []change
 	for len(before) > 0 && len(after) > 0 && before[0] == after[0] {

@@ -7,8 +7,8 @@ import (
 	"github.com/toolgw/toolgw/internal/ops/admin"
 )
 
-// doubtfulSpans are the times that the page can cover. It reads every call in that time, so
-// the first is short.
+// doubtfulSpans are the periods that the page can cover. The first is the default. It is short,
+// because the page reads every call in the period.
 var doubtfulSpans = []span{{ID: "24h", Label: "24 hours"}, {ID: "7d", Label: "7 days"}}
 
 type doubtfulPage struct {
@@ -17,12 +17,15 @@ type doubtfulPage struct {
 	Spans []span
 }
 
-func listDoubtful(v *visit) (err error) {
+// listDoubtful shows the tools whose calls were stopped as retries but may have been meant.
+func listDoubtful(v *visit) error {
 	chosen := slices.IndexFunc(doubtfulSpans, func(s span) bool { return s.ID == v.r.Form.Get("last") })
 	page := doubtfulPage{Span: doubtfulSpans[max(chosen, 0)], Spans: doubtfulSpans}
-	if page.Summary, err = admin.Get[admin.Summary[admin.Observed]](v.ctx(), v.client, "/v1/observed?since="+url.QueryEscape(page.Span.ID)); err != nil {
+	summary, err := admin.Get[admin.Summary[admin.Observed]](v.ctx(), v.client, "/v1/observed?since="+url.QueryEscape(page.Span.ID))
+	if err != nil {
 		return err
 	}
+	page.Summary = summary
 	page.Items = slices.DeleteFunc(page.Items, func(o admin.Observed) bool { return o.Doubtful == nil })
 	return show(v, "doubtful", frame{Title: "Doubtful stops", Section: "doubtful"}, page)
 }

@@ -15,7 +15,7 @@ const bars = 60
 // span is a stretch of time that the overview can cover.
 type span struct {
 	ID, Label string
-	// Bar is the time in one bar, and Per its name.
+	// Bar is the time that one bar covers, and Per is the same in words.
 	Bar time.Duration
 	Per string
 }
@@ -35,19 +35,20 @@ type overviewPage struct {
 
 type breakerRow struct {
 	Name, State string
-	// Open holds the place of each bar in whose time it was open.
+	// Open holds the x position of each bar during which the breaker was open.
 	Open []int
 }
 
 func overview(v *visit) error {
-	// First, since the counts do not come through the API, which knows who may view.
-	f, err := v.complete(frame{Title: "Overview", Section: "overview", Live: true})
+	// The counts below do not come through the API, so nothing checks a permission for them.
+	// completeFrame comes first because it fails for an operator who may not view.
+	f, err := v.completeFrame(frame{Title: "Overview", Section: "overview", Live: true})
 	if err != nil {
 		return err
 	}
 	chosen := slices.IndexFunc(spans, func(s span) bool { return s.ID == v.r.Form.Get("last") })
 	page := overviewPage{Span: spans[max(chosen, 0)], Spans: spans}
-	sum, err := v.server.Traffic.Sum(v.ctx(), bars, page.Span.Bar)
+	sum, err := v.console.traffic.Sum(v.ctx(), bars, page.Span.Bar)
 	if err != nil {
 		return err
 	}
@@ -55,7 +56,7 @@ func overview(v *visit) error {
 	page.Duplicates = newChart("Duplicates stopped", sum.Periods, allSeries[traffic.Duplicate:][:1])
 
 	open := map[string][]int{}
-	for _, u := range v.server.Config.Upstreams {
+	for _, u := range v.console.upstreams {
 		open[u.Name] = nil
 	}
 	for name := range sum.Breakers {

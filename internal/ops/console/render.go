@@ -19,11 +19,11 @@ import (
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
 )
 
-// maxCounted is where the counts beside the menu stop.
+// maxCounted is the highest count that the menu shows. More than that is shown as "100+".
 const maxCounted = 100
 
-// templates lose their own line breaks, so that any control character in a page
-// has come from data, and visible can be applied to the whole of it.
+// templates returns the parsed templates, with their line breaks removed. Any control character
+// in a page has then come from data, so the whole page can be passed through visible.
 var templates = sync.OnceValue(func() *template.Template {
 	all, breaks := template.New("").Funcs(functions), regexp.MustCompile(`\s*\n\s*`)
 	names, _ := fs.Glob(files, "templates/*.html") // the pattern is valid
@@ -53,7 +53,7 @@ func (f frame) Stopped() bool {
 	return slices.ContainsFunc(f.Revoked, func(r admin.Revocation) bool { return r.Kind == "all" })
 }
 
-// tally is a count that may have been cut short.
+// tally is a count in the menu. More is set if counting stopped at maxCounted.
 type tally struct {
 	N    int
 	More bool
@@ -72,8 +72,8 @@ func count[T any](v *visit, path string, query url.Values) (tally, error) {
 	return tally{len(page.Items), page.Next != ""}, err
 }
 
-// sign fills in the part of a frame that needs no store.
-func (v *visit) sign(f frame) frame {
+// withOperator adds the signed-in operator to a frame. It works while the store is down.
+func (v *visit) withOperator(f frame) frame {
 	if v.client != nil {
 		f.Operator, f.CSRF = v.operator.Name, v.csrf()
 		f.Approve, f.Operate = slices.Contains(v.operator.Can, config.Approve), slices.Contains(v.operator.Can, config.Operate)
@@ -81,19 +81,22 @@ func (v *visit) sign(f frame) frame {
 	return f
 }
 
-// complete adds what needs an operator's attention. It fails for one who may not view.
-func (v *visit) complete(f frame) (_ frame, err error) {
-	f = v.sign(f)
+// completeFrame adds the operator, and what needs their attention: revocations, pending approvals
+// and unknown actions. It fails for an operator who lacks the permission to view.
+func (v *visit) completeFrame(f frame) (frame, error) {
+	f = v.withOperator(f)
 	revoked, err := list[admin.Revocation](v, "/v1/revocations", nil)
 	if err != nil {
 		return f, err
 	}
 	f.Revoked = revoked.Items
 	slices.SortFunc(f.Revoked, func(a, b admin.Revocation) int { return b.Time.Compare(a.Time) })
-	if f.Pending, err = count[approval.Request](v, "/v1/approvals", url.Values{}); err != nil {
+	f.Pending, err = count[approval.Request](v, "/v1/approvals", url.Values{})
+	if err != nil {
 		return f, err
 	}
-	if f.Unknown, err = count[audit.Record](v, "/v1/calls", url.Values{"outcome": {"unknown"}}); err != nil {
+	f.Unknown, err = count[audit.Record](v, "/v1/calls", url.Values{"outcome": {"unknown"}})
+	if err != nil {
 		return f, err
 	}
 	if notice, ok := readCookie[string](v, noticeCookie); ok {
@@ -111,16 +114,17 @@ type view[T any] struct {
 
 // show answers with a page in its complete frame.
 func show[T any](v *visit, name string, f frame, page T) error {
-	f, err := v.complete(f)
-	if err == nil {
-		render(v, http.StatusOK, name, f, page)
+	f, err := v.completeFrame(f)
+	if err != nil {
+		return err
 	}
-	return err
+	render(v, http.StatusOK, name, f, page)
+	return nil
 }
 
 func (v *visit) fail(err error) {
-	problem := v.server.Explain(err)
-	render(v, problem.Status, "problem", v.sign(frame{Title: problem.Title}), problem)
+	problem := admin.Explain(err, v.console.redactor)
+	render(v, problem.Status, "problem", v.withOperator(frame{Title: problem.Title}), problem)
 }
 
 func render[T any](v *visit, status int, name string, f frame, page T) {
@@ -130,7 +134,7 @@ func render[T any](v *visit, status int, name string, f frame, page T) {
 	v.write(text)
 }
 
-// execute panics for a faulty template, which no input can cause.
+// execute renders a template. It panics if the template has a bug, which no input can cause.
 func execute[T any](name string, data T) []byte {
 	var text bytes.Buffer
 	if err := templates().ExecuteTemplate(&text, name, data); err != nil {
@@ -139,7 +143,8 @@ func execute[T any](name string, data T) []byte {
 	return visible(text.Bytes())
 }
 
-// write ignores errors: a browser that has left ends the request's context.
+// write sends text to the browser at once. It ignores errors, because the request's context
+// ends anyway when the browser leaves.
 func (v *visit) write(text []byte) {
 	out := http.NewResponseController(v.w)
 	_ = out.SetWriteDeadline(time.Now().Add(httpio.WriteTime))

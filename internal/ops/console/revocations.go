@@ -6,14 +6,15 @@ import (
 	"github.com/toolgw/toolgw/internal/ops/admin"
 )
 
-// listRevocations takes a party to fill its form with. The list is in every frame.
+// listRevocations fills in the form from the URL, as for the link "Revoke this agent". It need
+// not fetch the revocations, because every frame has them.
 func listRevocations(v *visit) error {
 	party := admin.RevokeRequest{Kind: v.r.Form.Get("kind"), Name: v.r.Form.Get("name")}
 	return show(v, "revocations", frame{Title: "Revocations", Section: "revocations"}, party)
 }
 
-// changeAccess takes the party from the form or from its URL, where a name keeps
-// the control characters that a form would alter.
+// changeAccess returns the handler that revokes or restores. The kind and name may be in the form
+// or in its URL. Browsers alter control characters in a form's fields, but keep them in a URL.
 func changeAccess(path, did string) func(*visit) error {
 	return func(v *visit) error {
 		reason, err := v.reason()

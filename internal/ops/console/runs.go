@@ -17,6 +17,7 @@ import (
 	"github.com/toolgw/toolgw/internal/recovery"
 )
 
+// maxSteps is how many of a run's steps one page shows.
 const maxSteps = 200
 
 func listRuns(v *visit) error {
@@ -28,7 +29,7 @@ func listRuns(v *visit) error {
 }
 
 type runPage struct {
-	// ID is the run as it was asked for, and Name the same redacted.
+	// ID is the run as it was asked for, and Name is the same with its secrets masked.
 	ID, Name                            string
 	Steps                               []recovery.JournalStep
 	Total, Duplicates, Undoable, Undone int
@@ -52,9 +53,10 @@ func showRun(v *visit) error {
 			page.Undone++
 		}
 	}
-	from, _ := strconv.Atoi(v.r.Form.Get("from")) // anything else is the start
+	from, _ := strconv.Atoi(v.r.Form.Get("from")) // anything but a number means the first step
 	from = min(max(from, 0), page.Total)
-	if page.Steps = journal.Steps[from:]; len(page.Steps) > maxSteps {
+	page.Steps = journal.Steps[from:]
+	if len(page.Steps) > maxSteps {
 		page.Steps, page.Next = page.Steps[:maxSteps], from+maxSteps
 	}
 	return show(v, "run", frame{Title: "Run " + journal.ID, Section: "runs"}, page)
@@ -68,7 +70,8 @@ type rollbackPage struct {
 	CutShort     bool
 }
 
-// follow counts and reports each step of a rollback's answer, and closes it.
+// follow reads the API's answer to a rollback. It counts each step and passes it to report, and
+// then closes the answer.
 func (p *rollbackPage) follow(answer io.ReadCloser, report func(recovery.Progress)) {
 	defer answer.Close()
 	for steps := jsontext.NewDecoder(answer, httpio.Lenient); ; {
@@ -94,14 +97,16 @@ func (v *visit) startRollback(request admin.RollbackRequest) (io.ReadCloser, err
 	return v.client.Stream(v.ctx(), http.MethodPost, "/v1/rollback", body)
 }
 
-// planRollback is the dry run, and the only page that offers the real one.
+// planRollback shows a dry run. Only this page has the button for a real rollback, so an operator
+// always sees the plan first.
 func planRollback(v *visit) error {
 	page := rollbackPage{Run: v.r.Form.Get("run")}
 	answer, err := v.startRollback(admin.RollbackRequest{Run: page.Run, DryRun: true})
 	if err != nil {
 		return err
 	}
-	if page.follow(answer, func(step recovery.Progress) { page.Steps = append(page.Steps, step) }); page.CutShort {
+	page.follow(answer, func(step recovery.Progress) { page.Steps = append(page.Steps, step) })
+	if page.CutShort {
 		return errors.New("the answer was cut short")
 	}
 	return show(v, "plan", frame{Title: "Roll back " + page.Run, Section: "runs"}, page)
@@ -114,7 +119,7 @@ func rollback(v *visit) error {
 		return err
 	}
 	page := rollbackPage{Run: v.r.Form.Get("run")}
-	f, err := v.complete(frame{Title: "Rolling back " + page.Run, Section: "runs"})
+	f, err := v.completeFrame(frame{Title: "Rolling back " + page.Run, Section: "runs"})
 	if err != nil {
 		return err
 	}

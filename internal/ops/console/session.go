@@ -23,12 +23,12 @@ const (
 	noticeCookie  = "notice"
 )
 
-// session is kept in a cookie, so any replica can read it. The store knows only of
-// those that were signed out.
+// session is kept in a sealed cookie, so any replica can read it. The store holds only the ids
+// of sessions that were signed out.
 type session struct {
 	ID string `json:"id"`
-	// Mark is what admin.Server.Mark gives.
-	Mark string `json:"mark"`
+	// Operator is the admin.Operators.Digest of the operator who signed in.
+	Operator string `json:"mark"`
 }
 
 func (s session) endedKey() string { return "signed-out/" + s.ID }
@@ -39,11 +39,11 @@ type expiring[T any] struct {
 	Expires time.Time `json:"expires"`
 }
 
-// cookie has a name of this store's own, since the gateways on one host share the
-// browser's cookies whatever their ports.
+// cookie returns an empty cookie for a purpose. Its name differs from store to store. Browsers
+// ignore the port, so two gateways on one host would otherwise overwrite each other's cookies.
 func (v *visit) cookie(purpose string) *http.Cookie {
 	cookie := &http.Cookie{
-		Name: "toolgw_" + purpose + "_" + v.server.Keys.Name("cookie")[:6], Path: "/", HttpOnly: true, SameSite: http.SameSiteStrictMode,
+		Name: "toolgw_" + purpose + "_" + v.console.keys.Name("cookie")[:6], Path: "/", HttpOnly: true, SameSite: http.SameSiteStrictMode,
 		Secure: v.r.TLS != nil || v.r.Header.Get("X-Forwarded-Proto") == "https",
 	}
 	if cookie.Secure {
@@ -54,7 +54,7 @@ func (v *visit) cookie(purpose string) *http.Cookie {
 
 func setCookie[T any](v *visit, purpose string, value T, life time.Duration) {
 	cookie := v.cookie(purpose)
-	sealed := keyring.SealValue(v.server.Keys, "cookie/"+purpose, expiring[T]{value, time.Now().Add(life)})
+	sealed := keyring.SealValue(v.console.keys, "cookie/"+purpose, expiring[T]{value, time.Now().Add(life)})
 	cookie.Value, cookie.MaxAge = base64.RawURLEncoding.EncodeToString(sealed), int(life.Seconds())
 	http.SetCookie(v.w, cookie)
 }
@@ -64,8 +64,8 @@ func readCookie[T any](v *visit, purpose string) (value T, ok bool) {
 	if err != nil {
 		return value, false
 	}
-	sealed, _ := base64.RawURLEncoding.DecodeString(cookie.Value) // what is not whole does not unseal
-	held, err := keyring.UnsealValue[expiring[T]](v.server.Keys, "cookie/"+purpose, sealed)
+	sealed, _ := base64.RawURLEncoding.DecodeString(cookie.Value) // a damaged value fails to unseal below
+	held, err := keyring.UnsealValue[expiring[T]](v.console.keys, "cookie/"+purpose, sealed)
 	if err != nil || time.Now().After(held.Expires) {
 		return value, false
 	}
@@ -78,40 +78,41 @@ func (v *visit) dropCookie(purpose string) {
 	http.SetCookie(v.w, cookie)
 }
 
-// identify sets the visit's client if an operator is signed in, or has sent a token as
-// to the API. Having neither is no error.
+// identify finds the operator by the session cookie, or else by a token in the headers that the
+// API reads, and sets v.client. If the request has neither, it leaves v.client nil and returns nil.
 func (v *visit) identify() error {
 	s, _ := readCookie[session](v, sessionCookie)
-	operator, ok := v.server.Marked(s.Mark)
+	operator, ok := v.console.operators.ByDigest(s.Operator)
 	switch token := admin.TokenOf(v.r); {
 	case ok:
-		if ended, err := store.GetOne(v.ctx(), v.server.Store, s.endedKey()); err != nil || ended.Exists() {
+		if ended, err := store.GetOne(v.ctx(), v.console.store, s.endedKey()); err != nil || ended.Exists() {
 			return err
 		}
 	case token != "":
 		var err error
-		if operator, err = v.server.Admit(v.ctx(), token, config.View, "console"); err != nil {
+		if operator, err = v.console.operators.Admit(v.ctx(), token, config.View, "console"); err != nil {
 			return err
 		}
-		s = session{Mark: v.server.Mark(operator)}
+		s = session{Operator: v.console.operators.Digest(operator)}
 	default:
 		return nil
 	}
 	v.operator, v.session = operator, s
 	// The API's handler must not outlive this request, after which its config may be closed.
-	transport := &inprocess.Transport{Handler: v.api, Log: v.server.Log, WaitForHandler: true}
+	transport := &inprocess.Transport{Handler: v.console.api, Log: v.console.log, WaitForHandler: true}
 	v.client = &admin.Client{URL: "http://admin", Token: operator.Token, HTTP: &http.Client{Transport: transport}}
 	return nil
 }
 
-func (v *visit) csrf() string { return v.server.Keys.Name("csrf", v.session.Mark, v.session.ID) }
+func (v *visit) csrf() string { return v.console.keys.Name("csrf", v.session.Operator, v.session.ID) }
 
 type signInPage struct {
-	// Code is that of a link. Opening the link does not use it up, as a preview would.
+	// Code comes from a sign-in link. It is used up only when the form is posted, so a chat
+	// program that fetches the link for a preview does not spend it.
 	Code, Next, Problem string
 }
 
-// askToSignIn is the answer to whoever is not signed in. why may be nil.
+// askToSignIn shows the sign-in form. why is the error to show above it, or nil.
 func (v *visit) askToSignIn(why error) {
 	status, page := http.StatusUnauthorized, signInPage{Next: v.r.PostForm.Get("next")}
 	switch {
@@ -122,7 +123,7 @@ func (v *visit) askToSignIn(why error) {
 		page.Next = v.r.URL.RequestURI()
 	}
 	if why != nil {
-		problem := v.server.Explain(why)
+		problem := admin.Explain(why, v.console.redactor)
 		status, page.Problem = problem.Status, problem.Detail
 	}
 	v.w.Header().Set("WWW-Authenticate", admin.Challenge)
@@ -130,21 +131,21 @@ func (v *visit) askToSignIn(why error) {
 }
 
 func (v *visit) signIn() {
-	signIn, credential := v.server.SignIn, strings.TrimSpace(v.r.PostFormValue("token"))
+	signIn, credential := v.console.operators.SignIn, strings.TrimSpace(v.r.PostFormValue("token"))
 	if code := v.r.PostFormValue("code"); code != "" {
-		signIn, credential = v.server.SignInByLink, code
+		signIn, credential = v.console.operators.SignInByLink, code
 	}
 	operator, err := signIn(v.ctx(), credential)
 	if err != nil {
 		v.askToSignIn(err)
 		return
 	}
-	setCookie(v, sessionCookie, session{ID: rand.Text(), Mark: v.server.Mark(operator)}, sessionTime)
-	v.redirect(cmp.Or(local(v.r.PostFormValue("next")), "/"))
+	setCookie(v, sessionCookie, session{ID: rand.Text(), Operator: v.console.operators.Digest(operator)}, sessionTime)
+	v.redirect(cmp.Or(localPath(v.r.PostFormValue("next")), "/"))
 }
 
-// local returns "" for anything that a browser could take for another site's address.
-func local(path string) string {
+// localPath returns path, or "" if a browser could read it as the address of another site.
+func localPath(path string) string {
 	if !strings.HasPrefix(path, "/") || strings.HasPrefix(path, "//") ||
 		strings.ContainsFunc(path, func(r rune) bool { return r <= ' ' || r == '\\' }) {
 		return ""
@@ -155,7 +156,7 @@ func local(path string) string {
 func signOut(v *visit) error {
 	if v.session.ID != "" {
 		ended := store.Write{Key: v.session.endedKey(), Blind: true, Token: store.NewToken(), Value: []byte("ended"), TTL: sessionTime}
-		if _, err := store.Swap(v.ctx(), v.server.Store, ended); err != nil {
+		if _, err := store.Swap(v.ctx(), v.console.store, ended); err != nil {
 			return err
 		}
 	}
@@ -169,7 +170,7 @@ func (v *visit) redirect(path string) {
 	v.w.WriteHeader(http.StatusSeeOther)
 }
 
-// done ends a change, with a notice on the next page.
+// done redirects after a change that succeeded, and has the next page show a notice.
 func (v *visit) done(path, notice string) error {
 	setCookie(v, noticeCookie, notice, noticeTime)
 	v.redirect(path)

@@ -14,7 +14,8 @@ import (
 	"github.com/toolgw/toolgw/internal/httpio"
 )
 
-// maxIndented bounds the depth of JSON that is indented, whose size grows with its square.
+// maxIndented is the deepest nesting of JSON that is shown indented. Indented text grows with the
+// square of the depth, so anything deeper is shown on one line.
 const maxIndented = 24
 
 var functions = template.FuncMap{
@@ -23,7 +24,8 @@ var functions = template.FuncMap{
 	"milliseconds": func(ms float64) string { return number(int64(ms+0.5)) + " ms" },
 }
 
-// visible spells out each character that shows nothing, or that reorders its line.
+// visible replaces each character that is invisible, or that changes the direction of text, by
+// its code, such as ⟨U+202E⟩. An agent cannot then hide anything from an operator.
 func visible(text []byte) []byte {
 	out := make([]byte, 0, len(text))
 	for _, r := range string(text) {
@@ -36,7 +38,7 @@ func visible(text []byte) []byte {
 	return out
 }
 
-// pretty returns the lines of a JSON value, and none for one that holds nothing.
+// pretty returns the lines of a JSON value, indented, and no lines for an empty value or null.
 // Names keep their order, and numbers their spelling.
 func pretty(value jsontext.Value) []string {
 	if len(value) == 0 || string(value) == "null" {
@@ -48,7 +50,7 @@ func pretty(value jsontext.Value) []string {
 		}
 	}
 	value = value.Clone()
-	_ = value.Indent(jsontext.WithIndent("  ")) // it has just been read
+	_ = value.Indent(jsontext.WithIndent("  ")) // the loop above has shown that it is valid
 	return lines(string(value))
 }
 
@@ -80,7 +82,7 @@ func relative(t time.Time) string {
 	return span + " ago"
 }
 
-// number groups the digits of a count.
+// number writes a count with commas, such as 12,345.
 func number(n int64) string {
 	if n < 1000 {
 		return strconv.FormatInt(n, 10)
@@ -95,7 +97,7 @@ func plural(n int, noun string) string {
 	return number(int64(n)) + " " + noun
 }
 
-// sentence dresses one of the API's messages.
+// sentence gives one of the API's messages a capital letter and a full stop.
 func sentence(text string) string {
 	first, size := utf8.DecodeRuneInString(text)
 	if size == 0 {

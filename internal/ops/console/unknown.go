@@ -32,8 +32,9 @@ type unresolvedPage struct {
 
 type unresolved struct{ ID, Why string }
 
-// resolve goes on past an action that cannot be resolved, but not past a failure
-// that the rest would meet too.
+// resolve resolves the actions that the operator ticked. If one of them cannot be resolved (409)
+// or found (404), it goes on with the next. After any other error, such as a missing permission,
+// it tries no more, because the rest would fail in the same way.
 func resolve(v *visit) error {
 	reason, err := v.reason()
 	if err != nil {
@@ -55,12 +56,12 @@ func resolve(v *visit) error {
 				page.Resolved++
 				continue
 			}
-			problem = v.server.Explain(err)
+			problem = admin.Explain(err, v.console.redactor)
 		}
 		page.Left = append(page.Left, unresolved{id, problem.Detail})
 	}
 	if page.Left != nil {
-		render(v, problem.Status, "unresolved", v.sign(frame{Title: "Not resolved", Section: "unknown"}), page)
+		render(v, problem.Status, "unresolved", v.withOperator(frame{Title: "Not resolved", Section: "unknown"}), page)
 		return nil
 	}
 	return v.done("/unknown", "Resolved "+plural(page.Resolved, "action")+" as "+words(string(request.Outcome))+".")

@@ -3,7 +3,7 @@
 const pause = document.getElementById("pause");
 let paused = false;
 
-function tell(state) {
+function showState(state) {
   pause.textContent = state;
   pause.dataset.state = state;
 }
@@ -23,18 +23,18 @@ async function refresh() {
     const next = fresh.getElementById(part.id);
     if (next && !inUse(part) && !next.isEqualNode(part)) part.replaceWith(next);
   }
-  tell("Live");
+  showState("Live");
 }
 
 async function tick() {
-  if (!paused && !document.hidden) await refresh().catch(() => tell("Out of date"));
+  if (!paused && !document.hidden) await refresh().catch(() => showState("Out of date"));
   setTimeout(tick, 3000);
 }
 
 if (pause) {
   pause.hidden = false;
   pause.title = "Pause or resume the refreshing of this page";
-  pause.addEventListener("click", () => tell((paused = !paused) ? "Paused" : "Live"));
-  tell("Live");
+  pause.addEventListener("click", () => showState((paused = !paused) ? "Paused" : "Live"));
+  showState("Live");
   setTimeout(tick, 3000);
 }

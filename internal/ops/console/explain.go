@@ -9,15 +9,17 @@ import (
 	"github.com/toolgw/toolgw/internal/ops/admin"
 )
 
-// story is a call in plain sentences. They quote nothing that an agent or a tool wrote.
-type story struct {
+// callPage shows a call, and explains it in plain sentences. Those sentences quote nothing that
+// an agent or a tool wrote, so an operator can trust them.
+type callPage struct {
 	admin.CallDetail
-	// Headline says what the gateway did, Why its reason, and Fate what became of the call.
-	Headline, Why, Fate string
+	// Headline says what the gateway did, and Why says why. Delivery says whether the call
+	// reached its tool, and how it ended.
+	Headline, Why, Delivery string
 }
 
-// reasons holds a headline and a reason for each decision.
-var reasons = map[call.Code][2]string{
+// explanations holds a headline and a reason for each decision.
+var explanations = map[call.Code]struct{ headline, why string }{
 	"sent":                   {"Sent to the tool", "Nothing stood in its way."},
 	"replayed":               {"Replayed, not sent again", "It was a retry of an action that already had an answer, so the agent got that answer again."},
 	"fallback":               {"Answered by a fallback", "Its upstream was failing, so a fallback answered in its place, marked as such."},
@@ -47,27 +49,27 @@ var reasons = map[call.Code][2]string{
 	call.Unavailable:         {"The gateway could not decide", "Something that it depends on did not answer, or it had no room for the call."},
 }
 
-func tell(d admin.CallDetail) story {
-	reason := reasons[call.Code(d.Decision)]
-	s := story{CallDetail: d, Headline: cmp.Or(reason[0], d.Decision), Why: reason[1], Fate: fate(d.Record)}
+func explainCall(d admin.CallDetail) callPage {
+	explanation := explanations[call.Code(d.Decision)]
+	page := callPage{CallDetail: d, Headline: cmp.Or(explanation.headline, d.Decision), Why: explanation.why, Delivery: explainDelivery(d.Record)}
 	switch {
 	case d.Type == audit.TypeIntent:
-		s.Headline, s.Why = "No answer is on record", "The gateway recorded that it was about to send this write. It is still running, or its gateway died."
+		page.Headline, page.Why = "No answer is on record", "The gateway recorded that it was about to send this write. It is still running, or its gateway died."
 	case d.Decision == string(call.OutcomeUnknown) && d.Attempts > 0:
-		s.Headline, s.Why = "Sent, with no clear answer", "The tool's answer was lost, came too late or proved nothing."
+		page.Headline, page.Why = "Sent, with no clear answer", "The tool's answer was lost, came too late or proved nothing."
 	case d.Would != "":
-		s.Why = "Its upstream is only observed. Under enforce the decision would have been: " + words(d.Would) + "."
+		page.Why = "Its upstream is only observed. Under enforce the decision would have been: " + words(d.Would) + "."
 	}
 	if d.Doubtful {
-		s.Why += " It may have been meant, though: its agent had the first answer, and made other writes in between."
+		page.Why += " It may have been meant, though: its agent had the first answer, and made other writes in between."
 	}
 	if d.Guess != "" {
-		s.Why += " The gateway guessed from its name that it goes " + d.Guess + "."
+		page.Why += " The gateway guessed from its name that it goes " + d.Guess + "."
 	}
-	return s
+	return page
 }
 
-func fate(r audit.Record) string {
+func explainDelivery(r audit.Record) string {
 	switch {
 	case r.Type == audit.TypeIntent:
 		return "It may have reached the tool."

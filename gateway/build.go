@@ -1,0 +1,103 @@
+package gateway
+
+import (
+	"log/slog"
+	"net/http"
+	"reflect"
+	"slices"
+
+	"github.com/toolgw/toolgw/authz"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/mcp/stdio"
+	"github.com/toolgw/toolgw/internal/ops/admin"
+	"github.com/toolgw/toolgw/internal/ops/console"
+	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/recovery"
+	"github.com/toolgw/toolgw/internal/redact"
+	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/keyring"
+	"github.com/toolgw/toolgw/internal/upstream"
+)
+
+// snapshotBuilder builds the snapshot for each config that a gateway loads.
+type snapshotBuilder struct {
+	// shared holds the parts of a pipeline that last across reloads.
+	shared  *pipeline.Pipeline
+	store   store.Store
+	keys    *keyring.Keyring
+	secrets []secret.Text
+	// firstKnown are the secrets in the first config. Some, such as the Redis password, stay in
+	// use until a restart, so they are masked even if a later config no longer has them.
+	firstKnown []secret.Text
+	processes  *stdio.Pool
+	// handler is Options.Handler.
+	handler  http.Handler
+	draining func() bool
+	log      *slog.Logger
+}
+
+// build returns the snapshot of cfg. old is the snapshot that it will replace, or nil.
+func (b *snapshotBuilder) build(cfg *config.Config, old *snapshot) *snapshot {
+	p := new(*b.shared)
+	p.Config = cfg
+	p.Notifier.SetHooks(cfg.Hooks)
+	if old != nil && sameIssuers(old.pipeline.Config.Auth, cfg.Auth) {
+		p.Authenticator = old.pipeline.Authenticator // it already has the issuers' keys
+	} else {
+		p.Authenticator = authz.NewAuthenticator(cfg.Auth, b.keys, b.log)
+	}
+	p.Redactor = b.newRedactor(cfg)
+	p.Endpoints = upstream.NewEndpoints(cfg, b.processes, b.handler, p.Redactor, b.log)
+	p.DecisionPoint = authz.NewDecisionPoint(cfg.Auth.AuthZEN, p.Redactor)
+
+	runs := &recovery.Runs{
+		Config: cfg, Redactor: p.Redactor, Audit: p.Audit, Journal: p.Journal, Actions: p.Actions, Revocations: p.Revocations, SendUndo: p.SendUndo,
+	}
+	return &snapshot{pipeline: p, runs: runs, admin: b.newAdminHandler(p, runs)}
+}
+
+func (b *snapshotBuilder) newRedactor(cfg *config.Config) *redact.Redactor {
+	var known []string
+	for _, s := range slices.Concat(cfg.Known, b.firstKnown, b.secrets) {
+		known = append(known, s.Reveal())
+	}
+	return redact.New(redact.Options{Secrets: known, Emails: cfg.Audit.MaskEmails, Phones: cfg.Audit.MaskPhones})
+}
+
+// newAdminHandler returns the admin API and the console.
+func (b *snapshotBuilder) newAdminHandler(p *pipeline.Pipeline, runs *recovery.Runs) http.Handler {
+	api, operators := admin.New(admin.Options{
+		Config: p.Config, Operators: b.operators(p.Config), Store: b.store, Keys: b.keys, Redactor: p.Redactor, Audit: p.Audit,
+		Actions: p.Actions, Approvals: p.Approvals, Revocations: p.Revocations, Pins: p.Pins, Journal: p.Journal, Runs: runs,
+		Metrics: p.Metrics, Resolve: p.Resolve, Draining: b.draining,
+	})
+	return console.Handler(console.Options{
+		API: api, Operators: operators, Keys: b.keys, Store: b.store, Redactor: p.Redactor,
+		Traffic: p.Traffic, Upstreams: p.Config.Upstreams, Log: b.log,
+	})
+}
+
+// operators returns the config's operators. If it names none, whoever has one of the gateway's
+// secrets can derive a token from it that has every permission.
+func (b *snapshotBuilder) operators(cfg *config.Config) []config.Operator {
+	if len(cfg.Admin.Operators) > 0 {
+		return cfg.Admin.Operators
+	}
+	var operators []config.Operator
+	for _, s := range b.secrets {
+		operators = append(operators, config.Operator{
+			Name: "operator", Token: keyring.OperatorToken(s), Can: []config.Permission{config.View, config.Approve, config.Operate},
+		})
+	}
+	return operators
+}
+
+// sameIssuers reports whether the authenticator of one config can serve the other too. It cannot
+// if introspection is used, because a reload must empty that cache. Nor can it if an issuer has
+// TLS settings, because those cannot be compared while they are in use.
+func sameIssuers(a, b config.Auth) bool {
+	a.AuthZEN, b.AuthZEN = nil, nil
+	hasTLS := func(issuer config.Issuer) bool { return issuer.TLS != nil }
+	return a.Introspection == nil && !slices.ContainsFunc(a.Issuers, hasTLS) && reflect.DeepEqual(a, b)
+}

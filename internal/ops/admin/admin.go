@@ -1,0 +1,117 @@
+// Package admin is the HTTP API that operators use to inspect and control a gateway, and
+// the client of that API. The toolgw command and the console both work through it.
+//
+// Each resource (calls, approvals, runs and so on) has a small handler in a file of its own.
+// Every route under /v1 needs an operator's token with the right permission. Every change
+// that an operator makes, and every request that is turned away for its token, goes into
+// the audit log.
+package admin
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgw/toolgw/authz"
+	"github.com/toolgw/toolgw/idempotency"
+	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/audit/journal"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/mcp/pin"
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
+	"github.com/toolgw/toolgw/internal/recovery"
+	"github.com/toolgw/toolgw/internal/redact"
+	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/keyring"
+)
+
+// Options are the parts of a gateway that the admin API works on.
+type Options struct {
+	Config *config.Config
+	// Operators are those who may use the API.
+	Operators []config.Operator
+
+	Store       store.Store
+	Keys        *keyring.Keyring
+	Redactor    *redact.Redactor
+	Audit       *audit.Log
+	Actions     *idempotency.Actions
+	Approvals   *approval.Approvals
+	Revocations *authz.Revocations
+	Pins        *pin.Pins
+	Journal     *journal.Journal
+	Runs        *recovery.Runs
+	Metrics     http.Handler
+
+	// Resolve is pipeline.Pipeline.Resolve.
+	Resolve resolveFunc
+	// Draining reports whether the gateway is shutting down.
+	Draining func() bool
+}
+
+// resolveFunc gives an unknown action its outcome.
+type resolveFunc func(ctx context.Context, action idempotency.Action, outcome call.Outcome, force bool, commit idempotency.Commit) error
+
+// New returns the admin API of one gateway under one config. It also returns the API's
+// operators, so that the console can sign them in.
+func New(o Options) (http.Handler, *Operators) {
+	recorder := recorder{audit: o.Audit, redactor: o.Redactor}
+	operators := &Operators{all: o.Operators, store: o.Store, keys: o.Keys, recorder: recorder}
+	view, approve, operate := operators.require(config.View), operators.require(config.Approve), operators.require(config.Operate)
+
+	e := echo.New()
+	e.HTTPErrorHandler = errorHandler(o.Redactor)
+
+	health := healthHandler{store: o.Store, audit: o.Audit, draining: o.Draining}
+	e.Match([]string{http.MethodGet, http.MethodHead}, "/healthz", healthy)
+	e.Match([]string{http.MethodGet, http.MethodHead}, "/readyz", health.ready)
+	e.GET("/metrics", echo.WrapHandler(o.Metrics))
+
+	calls := callsHandler{audit: o.Audit, actions: o.Actions, resolveAction: o.Resolve, recorder: recorder}
+	e.GET("/v1/calls", calls.list, view)
+	e.GET("/v1/calls/:id", calls.show, view)
+	e.POST("/v1/calls/:id/resolve", calls.resolve, operate)
+
+	approvals := approvalsHandler{approvals: o.Approvals, recorder: recorder}
+	e.GET("/v1/approvals", approvals.list, view)
+	e.GET("/v1/approvals/:id", approvals.show, view)
+	e.POST("/v1/approvals/:id/approve", approvals.decide("approve", approval.Approved), approve)
+	e.POST("/v1/approvals/:id/deny", approvals.decide("deny", approval.Denied), approve)
+
+	runs := runsHandler{runs: o.Runs, journal: o.Journal, keys: o.Keys, recorder: recorder}
+	e.GET("/v1/runs", runs.list, view)
+	e.GET("/v1/journal", runs.show, view)
+	e.GET("/v1/journal/snapshot", runs.snapshot, view)
+	e.GET("/v1/report", runs.report, view)
+	e.POST("/v1/rollback", runs.rollback, operate)
+
+	access := accessHandler{revocations: o.Revocations, upstreams: o.Config.Upstreams, keys: o.Keys, recorder: recorder}
+	e.GET("/v1/revocations", access.listRevocations, view)
+	e.POST("/v1/revoke", access.revoke, operate)
+	e.POST("/v1/restore", access.restore, operate)
+	e.POST("/v1/tokens", access.mint, operate)
+
+	pins := pinsHandler{pins: o.Pins, upstreams: o.Config.Upstreams, recorder: recorder}
+	e.GET("/v1/pins", pins.list, view)
+	e.GET("/v1/pins/show", pins.show, view)
+	e.POST("/v1/pins/accept", pins.accept, operate)
+
+	policies := policyHandler{config: o.Config, store: o.Store, keys: o.Keys, audit: o.Audit}
+	e.GET("/v1/policies/:version", policies.show, view)
+	e.GET("/v1/observed", policies.observed, view)
+
+	log := auditHandler{audit: o.Audit, actions: o.Actions, keys: o.Keys}
+	e.GET("/v1/audit/export", log.export, view)
+	e.GET("/v1/audit/verify", log.verify, view)
+	e.GET("/v1/audit/keys", log.publicKeys, view)
+
+	backups := backupHandler{store: o.Store, dir: o.Config.Store.Dir, recorder: recorder}
+	e.POST("/v1/backup", backups.backup, operate)
+
+	e.GET("/v1/openapi.json", serveOpenAPI, view)
+	e.POST("/v1/console-links", operators.makeLink, view)
+	e.RouteNotFound("/*", func(echo.Context) error { return echo.ErrNotFound }, view)
+	return e, operators
+}
