@@ -1,47 +1,65 @@
 # The race detector needs cgo, and cgo needs a C compiler.
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC | cut -d' ' -f1) >/dev/null && echo -race)
 
-# STATIC makes a test share the compiled packages of build.
+# The module is compiled in two modes only, since each mode compiles every dependency again.
+# STATIC is the mode of the shipped binary. Every target but test uses it.
 STATIC = CGO_ENABLED=0 GOFLAGS="-trimpath $$GOFLAGS"
+# TEST_MODE is the mode of test. The tag gives Pebble the Go zstd of the shipped binary. With
+# cgo it would otherwise compile a large C library.
+TEST_MODE = $(RACE) -tags pebblegozstd
 
-.PHONY: build test soak test-valkey fuzz conformance everyday lint release test-release test-browser bench
+# These hand the binaries that make has just built to the end-to-end tests, so that each test
+# package does not link its own. See test/rig/binary.go.
+WITH_BINARY = TOOLGW_TEST_BINARY="$(CURDIR)/bin/toolgw"
+WITH_RACE_BINARY = TOOLGW_TEST_RACE_BINARY="$(CURDIR)/bin/toolgw-race"
+
+.PHONY: build build-race test soak test-valkey fuzz conformance everyday lint release test-release test-browser bench
 
 # build writes a static binary to bin/toolgw.
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/toolgw ./cmd/toolgw
 
-# test runs every test, on both stores. It installs redis-server if need be.
-# Results are never cached: go test cannot see into the gateway that test/ builds.
-# Most tests wait for other processes, so more run at once than there are cores.
-test:
+# build-race writes bin/toolgw-race, the gateway that test runs under the race detector.
+build-race:
+	go build $(TEST_MODE) -ldflags=-w -o bin/toolgw-race ./cmd/toolgw
+
+# test runs every test, on both stores. It installs redis-server if that is missing.
+# Most tests wait for other processes, so more run at once than there are cores. The slow
+# end-to-end packages go first, so that the quick ones keep every core busy until the end.
+# GORACE stops the race detector from sleeping for a second at the end of each package.
+test: build $(if $(RACE),build-race)
 	@sh scripts/need-redis.sh
 	$(if $(RACE),,@echo "testing without the race detector, which needs cgo and a C compiler")
-	go test -count=1 -timeout 20m -vet=off -parallel 6 $(RACE) ./...
+	$(WITH_BINARY) $(if $(RACE),$(WITH_RACE_BINARY)) GORACE="atexit_sleep_ms=0 $$GORACE" \
+		go test -count=1 -timeout 20m -vet=off -parallel 6 $(TEST_MODE) ./test/... ./...
 
-# test-valkey runs the Redis store's tests, and those of gateways on Sentinel and
-# Cluster, on Valkey. It installs valkey-server if need be.
-test-valkey:
-	server=$$(sh scripts/need-valkey.sh) && export TOOLGW_TEST_REDIS="$$server" $(STATIC) && \
-		go test -count=1 -vet=off -parallel 6 ./internal/store/redisstore && go test -count=1 -vet=off -parallel 6 -run '^TestRedis' ./test
+# test-valkey runs the Redis tests against Valkey: those of the store, and those of gateways
+# on Sentinel and Cluster. It installs valkey-server if that is missing.
+test-valkey: build
+	server=$$(sh scripts/need-valkey.sh) && export TOOLGW_TEST_REDIS="$$server" $(STATIC) $(WITH_BINARY) && \
+		go test -count=1 -vet=off -parallel 6 ./internal/store/redisstore && \
+		go test -count=1 -vet=off -parallel 6 -run '^TestRedis' ./test
 
-# soak runs the fault storm at length, prints its figures and keeps its histories.
-# SEED=N repeats a schedule. There is one fault for every 500 actions.
+# soak runs test/storm for ACTIONS actions, with one fault for every 500. It prints a table of
+# the results, and keeps the history of each run. SEED=N repeats a schedule of faults.
 ACTIONS ?= 100000
-soak:
+soak: build
 	@sh scripts/need-redis.sh
-	go test -count=1 -timeout 1h -v -run '^TestStorm$$' ./test/storm -soak $(ACTIONS) $(if $(SEED),-seed $(SEED))
+	$(STATIC) $(WITH_BINARY) \
+		go test -count=1 -vet=off -timeout 1h -v -run '^TestStorm$$' ./test/storm -soak $(ACTIONS) $(if $(SEED),-seed $(SEED))
 
 # conformance runs the official MCP suite and the TypeScript SDK through the gateway.
-# It needs npm, which installs Node 22 and the rest beside the tests.
-conformance: test/conformance/node_modules/.installed
-	go test -count=1 -tags conformance -v ./test/conformance
+# It needs npm, which installs Node 22 and the other packages into test/conformance.
+conformance: build test/conformance/node_modules/.installed
+	$(STATIC) $(WITH_BINARY) go test -count=1 -vet=off -tags conformance -v ./test/conformance
 
-# everyday plays ordinary work on real services, directly and through a gateway with no
-# config, and prints what differs. It needs npm, and micromamba or conda, which install them.
-# TOOLGW_BIN=/full/path tries another build of toolgw.
-everyday: test/everyday/node_modules/.installed
+# everyday does ordinary work on real services, once directly and once through a gateway with
+# no config, and prints what differs. It needs npm, and micromamba or conda, to install the
+# services. TOOLGW_BIN=/full/path tests another build of toolgw.
+TOOLGW_BIN ?= $(CURDIR)/bin/toolgw
+everyday: build test/everyday/node_modules/.installed
 	services=$$(sh scripts/need-everyday.sh) && cd test/everyday && \
-		PATH="$$services:$$PATH" $(STATIC) go test -count=1 -vet=off -tags everyday
+		PATH="$$services:$$PATH" $(STATIC) TOOLGW_TEST_BINARY="$(TOOLGW_BIN)" go test -count=1 -vet=off -tags everyday
 
 test/%/node_modules/.installed: test/%/package.json
 	cd test/$* && npm install --include=dev --no-package-lock --no-audit --no-fund --loglevel=error
@@ -57,7 +75,7 @@ lint:
 	@sh scripts/lint.sh
 
 # release writes archives of static binaries, and SHA256SUMS, to dist/.
-# TARGETS="linux/amd64 darwin/arm64" builds fewer, and VERSION=v1.2.3 names them.
+# TARGETS="linux/amd64 darwin/arm64" limits the platforms, and VERSION=v1.2.3 sets the version.
 release:
 	@sh scripts/release.sh
 
@@ -65,12 +83,13 @@ release:
 test-release:
 	CGO_ENABLED=0 go test -count=1 -trimpath -tags release -timeout 30m -v ./test/release
 
-# test-browser uses the console in a real Chromium, which it installs if need be.
-test-browser:
+# test-browser uses the console in a real Chromium, which it installs if that is missing.
+test-browser: build
 	browser=$$(sh scripts/need-chromium.sh) && \
-		TOOLGW_TEST_BROWSER="$$browser" $(STATIC) go test -count=1 -vet=off -tags browser -run '^TestInChromium$$' ./test/console
+		TOOLGW_TEST_BROWSER="$$browser" $(STATIC) $(WITH_BINARY) \
+		go test -count=1 -vet=off -tags browser -run '^TestInChromium$$' ./test/console
 
-# bench measures toolgw beside Caddy, Traefik and nginx, which must be on the PATH with
-# wrk and redis-server. BENCH holds flags, and the parts to run if not all.
+# bench compares toolgw with Caddy, Traefik and nginx. They, wrk and redis-server must be on
+# the PATH. BENCH holds flags and the parts to run, as in BENCH="-rounds 3 latency".
 bench: build
 	go run ./bench $(BENCH)

@@ -38,7 +38,7 @@ func (d desktop) toolgw(args ...string) *exec.Cmd {
 	d.t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, rig.Binary(), args...)
 	cmd.Dir = d.folder
-	cmd.Env = []string{"HOME=" + d.home, "PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0", "SHOP_KEY=" + stdioKey, "TOOLGW_ADMIN_LISTEN=127.0.0.1:0"}
+	cmd.Env = []string{"HOME=" + d.home, "PATH=" + os.Getenv("PATH"), rig.QuickExit, "SHOP_KEY=" + stdioKey, "TOOLGW_ADMIN_LISTEN=127.0.0.1:0"}
 	return cmd
 }
 

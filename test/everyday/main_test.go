@@ -22,13 +22,7 @@ import (
 const processTime = 5 * time.Minute
 
 func TestMain(m *testing.M) {
-	code := rig.MainWith(m, func(binary string) error {
-		other := os.Getenv("TOOLGW_BIN")
-		if other == "" {
-			return rig.BuildStatic(binary)
-		}
-		return os.Symlink(other, binary)
-	})
+	code := rig.MainWith(m, rig.BuildStatic)
 	results.print(os.Stdout)
 	os.Exit(code)
 }

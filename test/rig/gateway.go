@@ -24,6 +24,10 @@ const (
 	OperatorToken = "rig-operator-token-0123456789"
 )
 
+// QuickExit is an environment variable for a toolgw that may have the race detector, which
+// otherwise sleeps for a second before the process exits.
+const QuickExit = "GORACE=atexit_sleep_ms=0"
+
 // Config describes a gateway with an upstream named api, mounted at /api.
 type Config struct {
 	Store Store
@@ -144,14 +148,14 @@ func (g *Gateway) Start() {
 }
 
 func (g *Gateway) command(ctx context.Context, args []string) *exec.Cmd {
-	program := binary
+	program := CommandBinary()
 	if len(args) > 0 && args[0] == "serve" {
-		program = server
+		program = Binary()
 	}
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir = g.Dir
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TOOLGW_") })
-	cmd.Env = append(append(cmd.Env, "GORACE=atexit_sleep_ms=0"), g.Env...)
+	cmd.Env = append(append(cmd.Env, QuickExit), g.Env...)
 	return cmd
 }
 

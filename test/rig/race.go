@@ -2,4 +2,4 @@
 
 package rig
 
-func init() { racing = true }
+func init() { raceEnabled = true }
