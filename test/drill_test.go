@@ -23,18 +23,24 @@ type drilled struct {
 	exit     int
 }
 
-// drillIn drills the toolgw.yaml among some files, with only the given environment.
+// drillIn writes files to dir and drills the toolgw.yaml among them, with only the given
+// environment. A drill starts its own program six times, so it runs without the race detector.
 func drillIn(t *testing.T, dir string, files map[string]string, env []string, flags ...string) drilled {
+	t.Helper()
+	return drillWith(t, rig.CommandBinary(), dir, files, env, flags...)
+}
+
+func drillWith(t *testing.T, binary, dir string, files map[string]string, env []string, flags ...string) drilled {
 	t.Helper()
 	for name, text := range files {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
-	cmd := exec.CommandContext(t.Context(), rig.Binary(), append([]string{"drill", "--config", "toolgw.yaml"}, flags...)...)
+	cmd := exec.CommandContext(t.Context(), binary, append([]string{"drill", "--config", "toolgw.yaml"}, flags...)...)
 	var stdout, stderr bytes.Buffer
 	scratch := t.TempDir()
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, append(env, "TMPDIR="+scratch), &stdout, &stderr
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, append(env, "TMPDIR="+scratch, rig.QuickExit), &stdout, &stderr
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		t.Fatal(err)
 	}
@@ -55,7 +61,8 @@ func drillConfig(t *testing.T, config string, flags ...string) drilled {
 	return drillIn(t, t.TempDir(), map[string]string{"toolgw.yaml": config}, nil, flags...)
 }
 
-// expect takes lines of an id, a verdict and, if any, words of a reason or its fix.
+// expect checks the exit status and some findings. Each line is a finding's id, its verdict
+// and, optionally, words that its reason or its fix must contain.
 func (d drilled) expect(t *testing.T, exit int, lines ...string) {
 	t.Helper()
 	rig.Equal(t, "exit status", d.exit, exit)
@@ -90,7 +97,13 @@ upstreams:
       post: {dedupe: {by: %[2]s}}
       send_draft: {approval: {%[6]s}}
 `
-	drillConfig(t, fmt.Sprintf(config, "observe", "key", "read", "1ms", "", ""), "--json").expect(t, 1,
+	// Both drills try many tools at once, over HTTP and MCP, so they get the race detector.
+	run := func(config string) drilled {
+		d := drillWith(t, rig.Binary(), t.TempDir(), map[string]string{"toolgw.yaml": config}, nil, "--json")
+		rig.Equal(t, "the drill reports a race", strings.Contains(d.output, "DATA RACE"), false)
+		return d
+	}
+	run(fmt.Sprintf(config, "observe", "key", "read", "1ms", "", "")).expect(t, 1,
 		"watched.pay/crash fails mode: enforce", "watched.pay/lost_response fails mode: enforce",
 		"watched.pay/changed_draft fails mode: enforce", "watched.pay/revocation holds",
 		"api.charge/crash fails required_key", "api.charge/lost_response fails required_key", "mail.post/lost_response fails required_key",
@@ -99,7 +112,7 @@ upstreams:
 
 	fixed := fmt.Sprintf(config, "enforce", "required_key", "write", "1h",
 		`watch: {request: "GET /drafts/{{ params.id }}"}`, `watch: {tool: get_draft, args: {id: "{{ args.id }}"}}`)
-	drillConfig(t, fixed, "--json").expect(t, 0,
+	run(fixed).expect(t, 0,
 		"watched.pay/lost_response holds", "watched.pay/changed_draft holds", "api.charge/lost_response holds", "mail.post/lost_response holds",
 		"api.refund/lost_response holds", "api.brief/lost_response holds", "api.charge/crash weak add verify",
 		"api.send_draft/changed_draft holds", "mail.send_draft/changed_draft holds", "mail.post/audit holds", "mail.post/revocation holds")

@@ -24,6 +24,11 @@ const (
 
 var upload = strings.Repeat("0123456789", 30_000)
 
+// filler returns a body for tests that send many megabytes and care only for the size. It
+// has no digits: the gateway would read those as one JSON number, and stop at many of them
+// in its search for a mask in hex. Both are slow under the race detector.
+func filler(size int) string { return strings.Repeat("~", size) }
+
 // multipartOf returns a body with a field and a file, and its Content-Type.
 func multipartOf(kind, boundary, field, file string) (body, header string) {
 	return fmt.Sprintf("--%[1]s\r\nContent-Disposition: form-data; name=%[2]q\r\n\r\nhunter2-plant\r\n"+
@@ -239,9 +244,10 @@ func TestAnEarlyAnswerReachesTheAgent(t *testing.T) {
 	}))
 	defer tool.Close()
 	g := rig.Start(t, rig.Config{URL: tool.URL, Top: "requests: {max_body: 2MiB}"})
+	bodies := []string{filler(1_200_000), filler(2_400_000)} // one is held in memory, and one on disk
 	for i := range 30 {
 		for kind := range answers {
-			reply := g.Call("POST", fmt.Sprint("/files/", i, "?", kind), strings.Repeat(upload, 4+i%2*4), asZip)
+			reply := g.Call("POST", fmt.Sprint("/files/", i, "?", kind), bodies[i%2], asZip)
 			rig.Equal(t, "the body", reply.WantFresh(413).WantOutcome("failed").Body, "no")
 		}
 	}
@@ -265,7 +271,7 @@ func TestAnUploadOutlastsItsTimeoutWhileItMakesProgress(t *testing.T) {
 	}))
 	t.Cleanup(tool.Close)
 	g := rig.Start(t, rig.Config{URL: tool.URL, Upstream: "timeout: " + timeout.String()})
-	body := strings.Repeat(upload, 100)
+	body := filler(30_000_000)
 
 	stalled, _ := g.Begin("POST", "/stalls", body, asZip)
 	first := g.Call("POST", "/flows", body, asZip).WantFresh(201).WantOutcome("done")
@@ -290,7 +296,7 @@ func TestALongUploadMovesItsSendDeadline(t *testing.T) {
 	}))
 	t.Cleanup(tool.Close)
 	g := rig.Start(t, rig.Config{URL: tool.URL, Upstream: "timeout: " + timeout.String()})
-	g.Begin("POST", "/files", strings.Repeat(upload, 100), asZip)
+	g.Begin("POST", "/files", filler(30_000_000), asZip)
 	rig.Receive(t, "the first deadline to pass", late)
 	g.Crash()
 
