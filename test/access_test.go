@@ -19,8 +19,8 @@ func TestWhoIsCalling(t *testing.T) {
 		return "auth: {" + more + `api_keys: {support: {key: ` + agentKey + `}}, jwt: [{issuer: "` + rig.Issuer +
 			`", audience: toolgw, hmac_secret: ` + rig.JWTSecret + "}]}"
 	}
-	closed := rig.NewStage(t, rig.Config{Top: auth(""), Upstream: "headers: {X-Api-Key: the-tools-own}"})
-	open := rig.NewStage(t, rig.Config{Top: auth("anonymous: true, ")})
+	closed := rig.NewFixture(t, rig.Config{Top: auth(""), Upstream: "headers: {X-Api-Key: the-tools-own}"})
+	open := rig.NewFixture(t, rig.Config{Top: auth("anonymous: true, ")})
 
 	bad := map[string]string{
 		"expired":       rig.Token("bot", jwt.MapClaims{"exp": time.Now().Add(-time.Hour).Unix()}),
@@ -31,17 +31,17 @@ func TestWhoIsCalling(t *testing.T) {
 		"an operator's": rig.OperatorToken,
 	}
 	for name, token := range bad {
-		closed.Scene("plain", "refused/"+name, func(s *rig.Scene) {
+		closed.Scenario("plain", "refused/"+name, func(s *rig.Scenario) {
 			s.Post(refund, "Authorization: Bearer "+token).WantProblem(401, "unauthenticated")
 			s.Post(refund, "Toolgw-Token: "+token).WantProblem(401, "unauthenticated")
 			s.WantSent(0)
 		})
 	}
-	closed.Scene("plain", "refused/none", func(s *rig.Scene) {
+	closed.Scenario("plain", "refused/none", func(s *rig.Scenario) {
 		s.Get("Authorization:").WantProblem(401, "unauthenticated")
 		s.WantSent(0)
 	})
-	closed.Scene("plain", "the tool gets its own credential and none of the gateway's headers", func(s *rig.Scene) {
+	closed.Scenario("plain", "the tool gets its own credential and none of the gateway's headers", func(s *rig.Scenario) {
 		s.Get("X-Api-Key: the-agents", "Toolgw-Run: r", "Toolgw-Model: m", "Toolgw-Other: x").WantFresh(200)
 		header := s.WantSent(1)[0].Header
 		rig.Equal(s.T, "X-Api-Key", strings.Join(header["X-Api-Key"], ","), "the-tools-own")
@@ -61,13 +61,13 @@ func TestWhoIsCalling(t *testing.T) {
 		"two credentials": {forwardedBearer("own"), "bot//", "Bearer own"},
 		"anonymous":       {[]string{"Authorization: Bearer own"}, "anonymous//", "Bearer own"},
 	} {
-		open.Scene("plain", name, func(s *rig.Scene) {
+		open.Scenario("plain", name, func(s *rig.Scenario) {
 			r := rig.Rows[audit.Record](s.Gateway, "calls", "show", s.Get(c.headers...).WantFresh(200).CallID())[0]
 			rig.Equal(s.T, "the caller", r.Agent+"/"+r.User+"/"+r.Run, c.caller)
 			rig.Equal(s.T, "Authorization", s.WantSent(1)[0].Header.Get("Authorization"), c.forwarded)
 		})
 	}
-	open.Scene("plain", "a bad credential is not anonymous", func(s *rig.Scene) {
+	open.Scenario("plain", "a bad credential is not anonymous", func(s *rig.Scenario) {
 		s.Get("Toolgw-Token: junk").WantProblem(401, "unauthenticated")
 		s.Get("Authorization: Bearer "+bad["expired"]).WantProblem(401, "unauthenticated")
 		s.WantSent(0)

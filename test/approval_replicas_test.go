@@ -72,16 +72,16 @@ func askedForOnMCP(result rig.MCPResult) string {
 
 func TestApprovalsOnMCP(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
-		playCore(t, store, "", coreScene{
-			name: "once", upstream: "hold: 1ms, tools: {refund: {approval: {when: args.amount > 100}}}", play: approvalOnMCP,
-		}, coreScene{
-			name: "watch", play: approvalWatchOnMCP,
+		runMCPScenarios(t, store, "", mcpScenario{
+			name: "once", upstream: "hold: 1ms, tools: {refund: {approval: {when: args.amount > 100}}}", run: approvalOnMCP,
+		}, mcpScenario{
+			name: "watch", run: approvalWatchOnMCP,
 			upstream: `hold: 1ms, tools: {refund: {approval: {watch: {tool: status, args: {order: "{{ args.order }}"}}}}}`,
 		})
 	})
 }
 
-func approvalOnMCP(p *corePlay) {
+func approvalOnMCP(p *mcpPeers) {
 	agent, args := p.connect(nil), rig.Args{"amount": 500}
 	withKey := func(key string) rig.MCPResult {
 		return agent.Send(p.Context(), &mcp.CallToolParams{Name: "refund", Arguments: args, Meta: mcp.Meta{"toolgw/idempotency-key": key}})
@@ -100,7 +100,7 @@ func approvalOnMCP(p *corePlay) {
 	p.wantCalls("refund", 1)
 }
 
-func approvalWatchOnMCP(p *corePlay) {
+func approvalWatchOnMCP(p *mcpPeers) {
 	var version atomic.Int32
 	p.server.Add(&mcp.Tool{Name: "status"}, func(context.Context, *mcp.CallToolRequest, rig.MCPCall) (*mcp.CallToolResult, error) {
 		return rig.TextResult(fmt.Sprintf("version %d", version.Load())), nil

@@ -60,7 +60,7 @@ func wantAskedAnew(t *testing.T, reply rig.Reply, old string) (id string) {
 
 func TestApprovals(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
-		stage := rig.NewStage(t, rig.Config{Store: store, Top: approvalRules, Upstream: approvalTools})
+		stage := rig.NewFixture(t, rig.Config{Store: store, Top: approvalRules, Upstream: approvalTools})
 		whatNeedsApproval(stage)
 		whatApprovalCovers(stage)
 		approvalAfterAFirstTry(stage)
@@ -69,8 +69,8 @@ func TestApprovals(t *testing.T) {
 	})
 }
 
-func whatNeedsApproval(stage *rig.Stage) {
-	stage.Scene("big", "a condition", func(s *rig.Scene) {
+func whatNeedsApproval(stage *rig.Fixture) {
+	stage.Scenario("big", "a condition", func(s *rig.Scenario) {
 		s.Post(`{"amount":100}`).WantFresh(201)
 		id := askedFor(s.Post(toApprove).WantOutcome("not_run"))
 		s.WantSent(1)
@@ -82,14 +82,14 @@ func whatNeedsApproval(stage *rig.Stage) {
 		rig.Equal(s.T, "the state", shownApproval(s.Gateway, id).State, approval.Used)
 		rig.Equal(s.T, "the approval on record", recordOfReply(s.Gateway, first).Approval, id)
 	})
-	stage.Scene("order", "a rule", func(s *rig.Scene) {
+	stage.Scenario("order", "a rule", func(s *rig.Scenario) {
 		reply := s.Post(toApprove)
 		wantText(s.T, "the detail", reply.Problem.Detail, "Orders need a buyer.")
 		rig.Equal(s.T, "the rule", shownApproval(s.Gateway, approveCall(s.Gateway, reply)).Rule, "big-orders")
 		s.Post(toApprove).WantFresh(201)
 		s.WantSent(1)
 	})
-	stage.Scene("again", "each repeat", func(s *rig.Scene) {
+	stage.Scenario("again", "each repeat", func(s *rig.Scenario) {
 		s.Post(toApprove).WantFresh(201)
 		repeat := repeatAfter(s.Post(toApprove))
 		id := approveCall(s.Gateway, s.Post(toApprove, repeat))
@@ -98,13 +98,13 @@ func whatNeedsApproval(stage *rig.Stage) {
 		wantAskedAnew(s.T, s.Post(toApprove, repeatAfter(replay)), id)
 		s.WantSent(2)
 	})
-	stage.Scene("pay", "each read", func(s *rig.Scene) {
+	stage.Scenario("pay", "each read", func(s *rig.Scenario) {
 		id := approveCall(s.Gateway, s.Get())
 		s.Get().WantFresh(200)
 		wantAskedAnew(s.T, s.Get(), id)
 		s.WantSent(1)
 	})
-	stage.Scene("held", "a call that still waits goes on", func(s *rig.Scene) {
+	stage.Scenario("held", "a call that still waits goes on", func(s *rig.Scenario) {
 		reply, _ := s.Begin(http.MethodPost, s.Path, toApprove, rig.As("patient"))
 		var ids []string
 		rig.Until(s.T, "it has asked", func() bool { ids = approvalsOf(s.Gateway, "patient", "pending"); return ids != nil })
@@ -114,8 +114,8 @@ func whatNeedsApproval(stage *rig.Stage) {
 	})
 }
 
-func whatApprovalCovers(stage *rig.Stage) {
-	stage.Scene("pay", "only the content shown, from its caller", func(s *rig.Scene) {
+func whatApprovalCovers(stage *rig.Fixture) {
+	stage.Scenario("pay", "only the content shown, from its caller", func(s *rig.Scenario) {
 		const body = `{"amount":5,"note":"a","address":"1 Elm Street"}`
 		id := approveCall(s.Gateway, s.Post(body, s.Key))
 		for _, other := range []rig.Reply{
@@ -134,7 +134,7 @@ func whatApprovalCovers(stage *rig.Stage) {
 		s.Post(`{ "note":"a", "address":"1 Elm Street", "amount":5.0 }`, s.Key).WantFresh(201)
 		s.WantSent(1)
 	})
-	stage.Scene("pay", "one action, whatever its keys", func(s *rig.Scene) {
+	stage.Scenario("pay", "one action, whatever its keys", func(s *rig.Scenario) {
 		id := askedFor(s.Post(toApprove))
 		rig.Equal(s.T, "the request of a call with a key", approveCall(s.Gateway, s.Post(toApprove, s.Key)), id)
 		first := s.Post(toApprove, s.Key+"-later").WantFresh(201)
@@ -145,14 +145,14 @@ func whatApprovalCovers(stage *rig.Stage) {
 		askedFor(s.Post(toApprove, repeatAfter(replay)))
 		s.WantSent(1)
 	})
-	stage.Scene("pay", "a PUT, once", func(s *rig.Scene) {
+	stage.Scenario("pay", "a PUT, once", func(s *rig.Scenario) {
 		put := func() rig.Reply { return s.Call(http.MethodPut, s.Path, toApprove) }
 		approveCall(s.Gateway, put())
 		first := put().WantFresh(201)
 		put().WantReplayOf(first)
 		s.WantSent(1)
 	})
-	stage.Scene("pay", "not an agent that is revoked since", func(s *rig.Scene) {
+	stage.Scenario("pay", "not an agent that is revoked since", func(s *rig.Scenario) {
 		approveCall(s.Gateway, s.Post(toApprove, rig.As("fired")))
 		s.Run("revoke", "agent", "fired")
 		s.Post(toApprove, rig.As("fired")).WantProblem(403, "revoked")
@@ -160,8 +160,8 @@ func whatApprovalCovers(stage *rig.Stage) {
 	})
 }
 
-func approvalAfterAFirstTry(stage *rig.Stage) {
-	stage.Scene("pay", "a refused try keeps the approval", func(s *rig.Scene) {
+func approvalAfterAFirstTry(stage *rig.Fixture) {
+	stage.Scenario("pay", "a refused try keeps the approval", func(s *rig.Scenario) {
 		s.Answer(rig.JSON(429, `{}`), rig.Created)
 		id := approveCall(s.Gateway, s.Post(toApprove))
 		s.Post(toApprove).WantFresh(429)
@@ -169,7 +169,7 @@ func approvalAfterAFirstTry(stage *rig.Stage) {
 		wantAskedAnew(s.T, s.Post(toApprove, s.Key), id)
 		s.WantSent(2)
 	})
-	stage.Scene("pay", "an unknown try spends it until it is resolved", func(s *rig.Scene) {
+	stage.Scenario("pay", "an unknown try spends it until it is resolved", func(s *rig.Scenario) {
 		s.Answer(rig.Drop, rig.Created)
 		askedFor(s.Post(toApprove, s.Key))
 		id := approveCall(s.Gateway, s.Post(toApprove))
@@ -182,7 +182,7 @@ func approvalAfterAFirstTry(stage *rig.Stage) {
 		wantAskedAnew(s.T, s.Post(toApprove, s.Key+"-new"), id)
 		s.WantSent(2)
 	})
-	stage.Scene("resent", "a safe resend needs no second approval", func(s *rig.Scene) {
+	stage.Scenario("resent", "a safe resend needs no second approval", func(s *rig.Scenario) {
 		s.Answer(rig.Drop, rig.Created)
 		approveCall(s.Gateway, s.Post(toApprove))
 		s.Post(toApprove).WantOutcome("unknown")
@@ -192,21 +192,21 @@ func approvalAfterAFirstTry(stage *rig.Stage) {
 	})
 }
 
-func approvalDecisions(stage *rig.Stage) {
-	stage.Scene("pay", "a denial gives its reason, and stands", func(s *rig.Scene) {
+func approvalDecisions(stage *rig.Fixture) {
+	stage.Scenario("pay", "a denial gives its reason, and stands", func(s *rig.Scenario) {
 		id := askedFor(s.Post(toApprove))
 		s.Run("approvals", "deny", id, "--reason", "It was refunded by phone")
 		wantCommandFails(s.T, s.Gateway, "it is denied", "approvals", "approve", id)
 		wantText(s.T, "the detail", s.Post(toApprove, s.Key).WantProblem(403, "approval_denied").Problem.Detail, "refunded by phone")
 		s.WantSent(0)
 	})
-	stage.Scene("pay", "what does not exist is not decided", func(s *rig.Scene) {
+	stage.Scenario("pay", "what does not exist is not decided", func(s *rig.Scenario) {
 		id := askedFor(s.Post(toApprove))
 		wantCommandFails(s.T, s.Gateway, "no such approval", "approvals", "approve", "apr_nothing")
 		wantCommandFails(s.T, s.Gateway, "no such approval", "approvals", "show", id+"/content")
 		wantCommandFails(s.T, s.Gateway, "is not a state", "approvals", "list", "--state", "open")
 	})
-	stage.Scene("pay", "nobody approves their own call", func(s *rig.Scene) {
+	stage.Scenario("pay", "nobody approves their own call", func(s *rig.Scenario) {
 		for _, caller := range []string{rig.As("oncall"), actingFor("OnCall", "bot")} {
 			id := askedFor(s.Post(toApprove, caller))
 			wantCommandFails(s.T, s.Gateway, "nobody approves their own call", "approvals", "approve", id)
@@ -214,7 +214,7 @@ func approvalDecisions(stage *rig.Stage) {
 		}
 		s.WantSent(0)
 	})
-	stage.Scene("brief", "requests and approvals expire", func(s *rig.Scene) {
+	stage.Scenario("brief", "requests and approvals expire", func(s *rig.Scenario) {
 		agent := rig.As("slow")
 		ignored, unclaimed := askedFor(s.Post(`{}`, agent)), approveCall(s.Gateway, s.Post(toApprove, agent))
 		rig.Until(s.T, "it is unclaimed", func() bool { return approvalsOf(s.Gateway, "slow", "unclaimed") != nil })
@@ -225,7 +225,7 @@ func approvalDecisions(stage *rig.Stage) {
 		wantAskedAnew(s.T, s.Post(toApprove, agent), unclaimed)
 		s.WantSent(0)
 	})
-	stage.Scene("pay", "a burst does not pass the cap", func(s *rig.Scene) {
+	stage.Scenario("pay", "a burst does not pass the cap", func(s *rig.Scenario) {
 		ask := func(i int) rig.Reply { return s.Post(fmt.Sprintf(`{"amount":%d}`, i), rig.As("eager")) }
 		for i, reply := range rig.Together(50, ask) {
 			if reply.Status != http.StatusPreconditionRequired {

@@ -45,16 +45,16 @@ func wantNoSecret(t *testing.T, what, text string, secrets ...string) {
 	}
 }
 
-func approvalOfDrafts(stage *rig.Stage) {
-	scene := func(name string, play func(*rig.Scene, *versionedDraft), sent int32) {
-		stage.Scene("draft", name, func(s *rig.Scene) {
+func approvalOfDrafts(stage *rig.Fixture) {
+	scene := func(name string, run func(*rig.Scenario, *versionedDraft), sent int32) {
+		stage.Scenario("draft", name, func(s *rig.Scenario) {
 			draft := &versionedDraft{}
 			s.Answer(draft.serve)
-			play(s, draft)
+			run(s, draft)
 			rig.Equal(s.T, "the times that the draft was sent", draft.sent.Load(), sent)
 		})
 	}
-	scene("a draft that changed is asked for anew", func(s *rig.Scene, draft *versionedDraft) {
+	scene("a draft that changed is asked for anew", func(s *rig.Scenario, draft *versionedDraft) {
 		id := approveCall(s.Gateway, s.Post(`{}`))
 		draft.version.Add(1)
 		next := wantAskedAnew(s.T, s.Post(`{}`), id)
@@ -67,33 +67,33 @@ func approvalOfDrafts(stage *rig.Stage) {
 		draft.version.Add(1)
 		s.Post(`{}`).WantReplayOf(first)
 	}, 1)
-	scene("If-Match catches a change after the last read", func(s *rig.Scene, draft *versionedDraft) {
+	scene("If-Match catches a change after the last read", func(s *rig.Scenario, draft *versionedDraft) {
 		id := approveCall(s.Gateway, s.Post(`{}`))
 		draft.editAfterRead.Store(true)
 		s.Post(`{}`).WantFresh(412)
 		wantAskedAnew(s.T, s.Post(`{}`), id)
 	}, 0)
-	scene("a denial stands until the draft changes", func(s *rig.Scene, draft *versionedDraft) {
+	scene("a denial stands until the draft changes", func(s *rig.Scenario, draft *versionedDraft) {
 		id := askedFor(s.Post(`{}`))
 		s.Run("approvals", "deny", id)
 		s.Post(`{}`).WantProblem(403, "approval_denied")
 		draft.version.Add(1)
 		wantAskedAnew(s.T, s.Post(`{}`), id)
 	}, 0)
-	scene("a draft that cannot be read is not sent", func(s *rig.Scene, draft *versionedDraft) {
+	scene("a draft that cannot be read is not sent", func(s *rig.Scenario, draft *versionedDraft) {
 		approveCall(s.Gateway, s.Post(`{}`))
 		s.Answer(rig.JSON(500, `{}`), draft.serve)
 		s.Post(`{}`).WantProblem(503, "unavailable")
 		s.Post(`{}`).WantFresh(201)
 	}, 1)
-	scene("the operator sees no secret", func(s *rig.Scene, _ *versionedDraft) {
+	scene("the operator sees no secret", func(s *rig.Scenario, _ *versionedDraft) {
 		id := askedFor(s.Post(`{"to":"ann","password":"swordfish-1234"}`, "X-Api-Key: forwarded-to-the-tool"))
 		shown := s.Run("approvals", "show", id)
 		wantText(s.T, "the request", shown, "ann", "version 0")
 		wantNoSecret(s.T, "the request", shown, "swordfish-1234", "forwarded-to-the-tool")
 	}, 0)
 
-	stage.Scene("draft", "a twin that loses the approval asks for no other", func(s *rig.Scene) {
+	stage.Scenario("draft", "a twin that loses the approval asks for no other", func(s *rig.Scenario) {
 		draft := &versionedDraft{}
 		s.Answer(draft.serve)
 		approveCall(s.Gateway, s.Post(`{}`))

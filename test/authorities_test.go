@@ -11,7 +11,7 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-func bearing(token string) string { return "Authorization: Bearer " + token }
+func bearer(token string) string { return "Authorization: Bearer " + token }
 
 func introspectionAt(p *idp.Provider, secret string) string {
 	return fmt.Sprintf("introspection: {url: %q, client_id: gateway, client_secret: %q, audience: toolgw, timeout: 20s}", p.URL+idp.IntrospectionPath, secret)
@@ -26,7 +26,7 @@ func TestSeveralRealIssuers(t *testing.T) {
 	g := rig.Start(t, rig.Config{URL: tool.URL, Upstream: `allow: '"billing" in scopes'`, Top: fmt.Sprintf(
 		"auth: {jwt: [{issuer: %q, audience: toolgw}, {issuer: %q, audience: toolgw, jwks_url: %q}]}",
 		discovered.URL, listed.URL, listed.URL+idp.KeysPath)})
-	post := func(token string) rig.Reply { return g.Call("POST", "/refunds", refund, bearing(token)) }
+	post := func(token string) rig.Reply { return g.Call("POST", "/refunds", refund, bearer(token)) }
 
 	old := discovered.Token("bot", "billing")
 	first := post(old).WantFresh(201)
@@ -51,22 +51,22 @@ func TestRevocationAtTheProvider(t *testing.T) {
 	g := rig.Start(t, rig.Config{URL: tool.URL, Top: "auth: {anonymous: true, " + introspectionAt(p, idp.Secret) + "}"})
 	for _, client := range []string{"opaque", "jwt"} {
 		token := p.Token(client)
-		first := g.Call("POST", "/refunds", refund, bearing(token)).WantFresh(201)
-		g.Call("POST", "/refunds", refund, bearing(token)).WantReplayOf(first)
+		first := g.Call("POST", "/refunds", refund, bearer(token)).WantFresh(201)
+		g.Call("POST", "/refunds", refund, bearer(token)).WantReplayOf(first)
 		p.Revoke(client, token)
-		g.Call("POST", "/refunds", refund, bearing(token)).WantProblem(401, "unauthenticated")
+		g.Call("POST", "/refunds", refund, bearer(token)).WantProblem(401, "unauthenticated")
 	}
 	rig.Equal(t, "introspections", p.Requests(idp.IntrospectionPath), 6)
-	g.Call("POST", "/refunds", refund, bearing(p.Token("stray"))).WantProblem(401, "unauthenticated")
+	g.Call("POST", "/refunds", refund, bearer(p.Token("stray"))).WantProblem(401, "unauthenticated")
 	tool.WantEffects(2)
 	for _, request := range tool.Requests() {
 		rig.Equal(t, "the tool's Authorization", request.Header.Get("Authorization"), "")
 	}
 
 	delegated := p.Exchange("opaque", p.Token("jwt"))
-	g.Call("GET", "/orders", "", bearing(delegated)).WantFresh(200)
+	g.Call("GET", "/orders", "", bearer(delegated)).WantFresh(200)
 	g.Run("revoke", "user", "jwt")
-	g.Call("GET", "/orders", "", bearing(delegated)).WantProblem(403, "revoked")
+	g.Call("GET", "/orders", "", bearer(delegated)).WantProblem(403, "revoked")
 }
 
 func TestOneProvidersTokensAreOneCaller(t *testing.T) {
@@ -76,8 +76,8 @@ func TestOneProvidersTokensAreOneCaller(t *testing.T) {
 	// A client has one kind of token, so the agent is read from sub and not from act.
 	introspection := strings.TrimSuffix(introspectionAt(p, idp.Secret), "}") + ", claims: {agent: sub}}"
 	g := rig.Start(t, rig.Config{URL: tool.URL, Top: fmt.Sprintf("auth: {%s, jwt: [{issuer: %q, audience: toolgw, claims: {agent: sub}}]}", introspection, p.URL)})
-	first := g.Call("POST", "/refunds", refund, bearing(p.Exchange("jwt", p.Token("ann")))).WantFresh(201)
-	g.Call("POST", "/refunds", refund, bearing(p.Exchange("opaque", p.Token("ann")))).WantReplayOf(first)
+	first := g.Call("POST", "/refunds", refund, bearer(p.Exchange("jwt", p.Token("ann")))).WantFresh(201)
+	g.Call("POST", "/refunds", refund, bearer(p.Exchange("opaque", p.Token("ann")))).WantReplayOf(first)
 	rig.Equal(t, "introspections", p.Requests(idp.IntrospectionPath), 1)
 }
 
@@ -87,7 +87,7 @@ func TestProviderRefusesTheGateway(t *testing.T) {
 	tool := rig.NewTool(t, rig.Created)
 	g := rig.Start(t, rig.Config{URL: tool.URL, Top: "auth: {" + introspectionAt(p, "not-the-right-one") + "}"})
 	token := p.Token("bot")
-	g.Call("POST", "/refunds", refund, bearing(token)).WantProblem(503, "unavailable")
+	g.Call("POST", "/refunds", refund, bearer(token)).WantProblem(503, "unavailable")
 	tool.WantEffects(0)
 	records := g.Run("audit", "export") + g.Log()
 	rig.Equal(t, "the cause is recorded", strings.Contains(records, "status 401"), true)

@@ -55,11 +55,11 @@ func TestOneAgentsBadInputShutsNothingForOthers(t *testing.T) {
 func TestStaleAndStaticFallbacks(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
 		const fixed = `{"items":[]}`
-		stage := rig.NewStage(t, rig.Config{Store: store, Upstream: `retries: 0, not_run_on: [503],
+		stage := rig.NewFixture(t, rig.Config{Store: store, Upstream: `retries: 0, not_run_on: [503],
 			fallback: [{stale: 5m}, {static: {status: 200, body: {items: []}}}],
 			tools: {brief: {match: /brief/*, fallback: [{stale: 300ms}]}}`})
 
-		stage.Scene("plain", "stale goes to the same read of the same caller", func(s *rig.Scene) {
+		stage.Scenario("plain", "stale goes to the same read of the same caller", func(s *rig.Scenario) {
 			s.Answer(rig.Created, answerWithHeader(rig.Created, "Set-Cookie", "s=1"), rig.JSON(404, "{}"), rig.JSON(500, "{}"))
 			s.Get()
 			last := s.Get().WantFresh(200).WantHeader("Toolgw-Fallback", "")
@@ -72,12 +72,12 @@ func TestStaleAndStaticFallbacks(t *testing.T) {
 				rig.Equal(s.T, "the static body", other.WantHeader("Toolgw-Fallback", "static").Body, fixed)
 			}
 		})
-		stage.Scene("brief", "stale grows too old", func(s *rig.Scene) {
+		stage.Scenario("brief", "stale grows too old", func(s *rig.Scenario) {
 			s.Answer(rig.Created, rig.JSON(500, "{}"))
 			s.Get().WantFresh(200)
 			rig.Until(s.T, "the tool's own failure stands", func() bool { return s.Get().Status == 500 })
 		})
-		stage.Scene("plain", "a write gets neither", func(s *rig.Scene) {
+		stage.Scenario("plain", "a write gets neither", func(s *rig.Scenario) {
 			s.Answer(rig.Created, rig.JSON(503, "{}"))
 			s.Call("PUT", s.Path, refund).WantFresh(201)
 			s.Call("PUT", s.Path, refund).WantFresh(503).WantHeader("Toolgw-Fallback", "")
@@ -98,10 +98,10 @@ func TestURLFallback(t *testing.T) {
 			rig.JSON(200, `{"from":"spare"}`)(w, r, entry)
 		}
 	})
-	stage := rig.NewStage(t, rig.Config{Upstream: fmt.Sprintf(`retries: 0, not_run_on: [503], fallback: [{url: %q}], tools: {
+	stage := rig.NewFixture(t, rig.Config{Upstream: fmt.Sprintf(`retries: 0, not_run_on: [503], fallback: [{url: %q}], tools: {
 		keyed: {match: /keyed/*, key_header: X-Request-Key},
 		fragile: {match: /fragile/*, breaker: {failures: 1, cooldown: 1h}}}`, spare.URL)})
-	diverted := func(s *rig.Scene, n int) (ledger []rig.Request) {
+	diverted := func(s *rig.Scenario, n int) (ledger []rig.Request) {
 		s.T.Helper()
 		for _, r := range spare.Requests() {
 			if r.URI == s.Path {
@@ -113,35 +113,35 @@ func TestURLFallback(t *testing.T) {
 	}
 	busy := rig.JSON(503, `{"from":"tool"}`)
 
-	stage.Scene("plain", "a read after any failure, and not after a 4xx", func(s *rig.Scene) {
+	stage.Scenario("plain", "a read after any failure, and not after a 4xx", func(s *rig.Scenario) {
 		s.Answer(rig.JSON(404, "{}"), rig.JSON(500, "{}"), rig.Drop)
 		s.Get().WantFresh(404)
 		s.Get().WantFresh(200).WantHeader("Toolgw-Fallback", "url")
 		s.Get().WantFresh(200).WantHeader("Toolgw-Fallback", "url")
 		diverted(s, 2)
 	})
-	stage.Scene("keyed", "a write that did not run, with its key", func(s *rig.Scene) {
+	stage.Scenario("keyed", "a write that did not run, with its key", func(s *rig.Scenario) {
 		s.Answer(busy, rig.Created)
 		first := s.Post(refund).WantFresh(200).WantHeader("Toolgw-Fallback", "url").WantOutcome("done")
 		s.Post(refund).WantReplayOf(first)
 		wantUpstreamKeys(s.T, 1, append(s.WantSent(1), diverted(s, 1)...))
 	})
 	for _, tool := range []string{"plain", "keyed"} {
-		stage.Scene(tool, "never a write that may have run, "+tool, func(s *rig.Scene) {
+		stage.Scenario(tool, "never a write that may have run, "+tool, func(s *rig.Scenario) {
 			s.Answer(rig.Drop, busy)
 			s.Post(refund).WantProblem(502, "outcome_unknown")
 			s.Post(refund).WantOutcome("unknown")
 			diverted(s, 0)
 		})
 	}
-	stage.Scene("keyed", "doubt at the fallback is not resent to the tool", func(s *rig.Scene) {
+	stage.Scenario("keyed", "doubt at the fallback is not resent to the tool", func(s *rig.Scenario) {
 		s.Answer(busy, rig.Created)
 		s.Post(refund, "X-Spare: drop").WantProblem(502, "outcome_unknown").WantHeader("X-Should-Retry", "false")
 		s.Post(refund, "X-Spare: drop").WantProblem(409, "outcome_unknown")
 		s.WantSent(1)
 		diverted(s, 1)
 	})
-	stage.Scene("fragile", "with the breaker open", func(s *rig.Scene) {
+	stage.Scenario("fragile", "with the breaker open", func(s *rig.Scenario) {
 		s.Answer(busy)
 		rig.Equal(s.T, "the answer when both fail", s.Get("X-Spare: busy").WantFresh(503).Body, `{"from":"tool"}`)
 		s.Get("X-Spare: busy").WantProblem(503, "circuit_open")

@@ -46,24 +46,24 @@ func maskOf(s string) string { return "tgwxx" + strings.Repeat("*", len(s)-len("
 func TestFetchedTokenStaysWithTheGateway(t *testing.T) {
 	t.Parallel()
 	provider := rig.NewTool(t, mintToken)
-	stage := rig.NewStage(t, rig.Config{Upstream: oauthAt(provider.URL, "")})
+	fixture := rig.NewFixture(t, rig.Config{Upstream: oauthAt(provider.URL, "")})
 	token := mintedToken(1)
 	encoded := base64.StdEncoding.EncodeToString([]byte(token))
 
-	stage.Scene("plain", "an echo is masked, and so is its replay", func(s *rig.Scene) {
+	fixture.Scenario("plain", "an echo is masked, and so is its replay", func(s *rig.Scenario) {
 		s.Answer(echoAuthorization)
 		first := s.Post(`{}`).WantFresh(200).WantHeader("X-Seen", "Bearer "+maskOf(token))
 		rig.Equal(s.T, "body", first.Body, "Bearer "+maskOf(token))
 		s.Post(`{}`).WantReplayOf(first)
 		rig.Equal(s.T, "Authorization", s.WantSent(1)[0].Header.Get("Authorization"), "Bearer "+token)
 	})
-	stage.Scene("plain", "the agent's Authorization is neither sent nor part of its caller", func(s *rig.Scene) {
+	fixture.Scenario("plain", "the agent's Authorization is neither sent nor part of its caller", func(s *rig.Scenario) {
 		own := "Toolgw-Token: " + rig.Token("bot")
 		first := s.Post(`{}`, own, "Authorization: Bearer first-of-the-agent").WantFresh(201)
 		s.Post(`{}`, own, "Authorization: Bearer second-of-the-agent").WantReplayOf(first)
 		rig.Equal(s.T, "Authorization", strings.Join(s.WantSent(1)[0].Header["Authorization"], ","), "Bearer "+token)
 	})
-	stage.Scene("plain", "the record hides what masking cannot", func(s *rig.Scene) {
+	fixture.Scenario("plain", "the record hides what masking cannot", func(s *rig.Scenario) {
 		s.Answer(rig.JSON(200, `{"note":"seen `+encoded+`"}`))
 		s.Get().WantFresh(200)
 		export := s.Run("audit", "export")
@@ -192,15 +192,15 @@ func TestConfiguredHeadersAreMasked(t *testing.T) {
 	for _, h := range headers {
 		entries = append(entries, fmt.Sprintf("%s: %q", h.name, h.value))
 	}
-	stage := rig.NewStage(t, rig.Config{Upstream: "retries: 0, fallback: [{stale: 1h}], headers: {" + strings.Join(entries, ", ") + "}"})
+	fixture := rig.NewFixture(t, rig.Config{Upstream: "retries: 0, fallback: [{stale: 1h}], headers: {" + strings.Join(entries, ", ") + "}"})
 	for _, h := range headers {
-		stage.Scene("plain", h.name, func(s *rig.Scene) {
+		fixture.Scenario("plain", h.name, func(s *rig.Scenario) {
 			s.Answer(rig.JSON(200, h.echo), rig.JSON(503, `{}`))
 			rig.Equal(s.T, "body", s.Get().WantFresh(200).Body, h.want)
 			rig.Equal(s.T, "stale body", s.Get().WantHeader("Toolgw-Fallback", "stale").Body, h.want)
 		})
 	}
-	stage.Scene("plain", "a stream flows, and a credential split across its chunks is masked", func(s *rig.Scene) {
+	fixture.Scenario("plain", "a stream flows, and a credential split across its chunks is masked", func(s *rig.Scenario) {
 		heard := make(chan struct{}, 1)
 		defer close(heard)
 		s.Answer(func(w http.ResponseWriter, _ *http.Request, _ rig.Request) {

@@ -63,7 +63,7 @@ type spelling struct {
 	headers      []string
 }
 
-func (p spelling) send(s *rig.Scene) rig.Reply {
+func (p spelling) send(s *rig.Scenario) rig.Reply {
 	return s.Call("POST", s.Path+p.suffix, p.body, p.headers...)
 }
 
@@ -86,7 +86,7 @@ func TestWhatMakesTwoCallsOneAction(t *testing.T) {
 	t.Parallel()
 	const form, plain = "Content-Type: application/x-www-form-urlencoded", "Content-Type: text/plain"
 	forUser := func(user string) string { return rig.As(user, jwt.MapClaims{"act": map[string]string{"sub": "bot"}}) }
-	stage := rig.NewStage(t, rig.Config{})
+	fixture := rig.NewFixture(t, rig.Config{})
 
 	for name, pair := range map[string][2]spelling{
 		"order of JSON names": {spelled(`{"a":1,"b":{"c":2,"d":3}}`), spelled(`{"b":{"d":3,"c":2},"a":1}`)},
@@ -109,7 +109,7 @@ func TestWhatMakesTwoCallsOneAction(t *testing.T) {
 		"cookies of a user":   {spelled(refund, forUser("ann"), "Cookie: s=1"), spelled(refund, forUser("ann"), "Cookie: s=2")},
 		"GraphQL mutation":    {spelled(`{"query":"mutation { pay }"}`), spelled(`{"query":"mutation { pay }"}`)},
 	} {
-		stage.Scene("plain", "same/"+name, func(s *rig.Scene) {
+		fixture.Scenario("plain", "same/"+name, func(s *rig.Scenario) {
 			first := pair[0].send(s).WantFresh(201)
 			pair[1].send(s).WantReplayOf(first)
 			rig.Equal(s.T, "the body forwarded", s.WantSent(1)[0].Body, pair[0].body)
@@ -135,7 +135,7 @@ func TestWhatMakesTwoCallsOneAction(t *testing.T) {
 		"forwarded tokens":    {spelled(refund, forwardedBearer("ann")...), spelled(refund, forwardedBearer("bob")...)},
 		"forwarded subjects":  {spelled(refund, forwardedBearer(rig.Token("ann"))...), spelled(refund, forwardedBearer(rig.Token("bob"))...)},
 	} {
-		stage.Scene("plain", "different/"+name, func(s *rig.Scene) {
+		fixture.Scenario("plain", "different/"+name, func(s *rig.Scenario) {
 			first, second := pair[0].send(s).WantFresh(201), pair[1].send(s).WantFresh(201)
 			pair[0].send(s).WantReplayOf(first)
 			pair[1].send(s).WantReplayOf(second)
@@ -148,28 +148,28 @@ func TestWhatMakesTwoCallsOneAction(t *testing.T) {
 		"GraphQL query": {"POST", `{"query":"{ order(id: 1) { state } }"}`},
 		"OAuth token":   {"POST", `{"grant_type":"client_credentials"}`},
 	} {
-		stage.Scene("plain", "always forwarded/"+name, func(s *rig.Scene) {
+		fixture.Scenario("plain", "always forwarded/"+name, func(s *rig.Scenario) {
 			s.Call(c.method, s.Path, c.body)
 			s.Call(c.method, s.Path, c.body).WantHeader("Idempotent-Replayed", "")
 			s.WantSent(2)
 		})
 	}
 
-	stage.Scene("plain", "a key counts for a PUT and not for a read", func(s *rig.Scene) {
+	fixture.Scenario("plain", "a key counts for a PUT and not for a read", func(s *rig.Scenario) {
 		first := s.Call("PUT", s.Path, refund, s.Key).WantFresh(201)
 		s.Call("PUT", s.Path, refund, s.Key).WantReplayOf(first)
 		s.Get(s.Key).WantFresh(200)
 		s.Get(s.Key).WantFresh(200)
 		s.WantSent(3)
 	})
-	stage.Scene("plain", "a key with other content", func(s *rig.Scene) {
+	fixture.Scenario("plain", "a key with other content", func(s *rig.Scenario) {
 		first := s.Post(refund, s.Key)
 		reused := s.Post(`{"amount":41}`, s.Key).WantProblem(422, "key_reused").WantOutcome("not_run")
 		rig.Equal(s.T, "duplicate_of", reused.Problem.DuplicateOf, first.CallID())
 		s.Call("POST", s.Path+"/other", refund, s.Key).WantProblem(422, "key_reused")
 		s.WantSent(1)
 	})
-	stage.Scene("plain", "a refreshed token is told, and not shown", func(s *rig.Scene) {
+	fixture.Scenario("plain", "a refreshed token is told, and not shown", func(s *rig.Scenario) {
 		token := forwardedBearer(rig.Token("ann"))
 		first := s.Post(refund, token...).WantFresh(201)
 		s.Post(refund, token...).WantReplayOf(first)
@@ -177,12 +177,12 @@ func TestWhatMakesTwoCallsOneAction(t *testing.T) {
 		rig.Equal(s.T, "the first answer is shown", strings.Contains(refreshed.Body, "obj_"), false)
 		s.WantSent(1)
 	})
-	stage.Scene("plain", "cookies do not count beside an API key", func(s *rig.Scene) {
+	fixture.Scenario("plain", "cookies do not count beside an API key", func(s *rig.Scenario) {
 		first := s.Post(refund, "X-Api-Key: ann", "Cookie: lb=1")
 		s.Post(refund, "X-Api-Key: ann", "Cookie: lb=2").WantReplayOf(first)
 		s.WantSent(1)
 	})
-	stage.Scene("plain", "another header is neither sent nor replayed", func(s *rig.Scene) {
+	fixture.Scenario("plain", "another header is neither sent nor replayed", func(s *rig.Scenario) {
 		s.Post(refund, "X-Tenant: a")
 		for _, header := range []string{"X-Tenant: b", "X-Tenant:"} {
 			detail := s.Post(refund, header).WantProblem(409, "duplicate").WantOutcome("not_run").Problem.Detail
@@ -201,7 +201,7 @@ func forwardedBearer(token string) []string {
 
 func TestDedupeSettings(t *testing.T) {
 	t.Parallel()
-	stage := rig.NewStage(t, rig.Config{Upstream: `tools: {
+	fixture := rig.NewFixture(t, rig.Config{Upstream: `tools: {
 		key: {match: /key/*, dedupe: {by: key}},
 		required: {match: /required/*, dedupe: {by: required_key}},
 		ignore: {match: /ignore/*, dedupe: {ignore: [args.note, args.items.at, query.t, headers.x-nonce]}},
@@ -210,48 +210,48 @@ func TestDedupeSettings(t *testing.T) {
 		notice: {match: /notice/*, dedupe: {answer: notice}},
 		search: {match: /search/*, effect: read}}`})
 
-	stage.Scene("key", "by key", func(s *rig.Scene) {
+	fixture.Scenario("key", "by key", func(s *rig.Scenario) {
 		s.Post(refund).WantFresh(201)
 		s.Post(refund).WantFresh(201)
 		first := s.Post(refund, s.Key).WantFresh(201)
 		s.Post(refund, s.Key).WantReplayOf(first).WantHeader("Toolgw-Repeat", "")
 		s.WantSent(3)
 	})
-	stage.Scene("required", "by required key", func(s *rig.Scene) {
+	fixture.Scenario("required", "by required key", func(s *rig.Scenario) {
 		s.Post(refund).WantProblem(400, "key_required")
 		s.WantSent(0)
 		s.Post(refund, s.Key).WantFresh(201)
 		s.Get().WantFresh(200)
 	})
-	stage.Scene("ignore", "ignore", func(s *rig.Scene) {
+	fixture.Scenario("ignore", "ignore", func(s *rig.Scenario) {
 		first := s.Call("POST", s.Path+"?t=1", `{"note":"a","items":[{"sku":1,"at":1}]}`, "X-Nonce: 1")
 		s.Call("POST", s.Path+"?t=2", `{"items":[{"sku":1,"at":2}]}`, "X-Nonce: 2").WantReplayOf(first)
 		s.Post(`{"note":"a","items":[{"sku":2,"at":1}]}`).WantFresh(201)
 		s.WantSent(2)
 	})
-	stage.Scene("tenant", "headers", func(s *rig.Scene) {
+	fixture.Scenario("tenant", "headers", func(s *rig.Scenario) {
 		a, b := s.Post(refund, "X-Tenant: a").WantFresh(201), s.Post(refund, "X-Tenant: b").WantFresh(201)
 		s.Post(refund, "X-Tenant: a").WantReplayOf(a)
 		s.Post(refund, "X-Tenant: b").WantReplayOf(b)
 		s.WantSent(2)
 	})
-	stage.Scene("never", "repeat never", func(s *rig.Scene) {
+	fixture.Scenario("never", "repeat never", func(s *rig.Scenario) {
 		first := s.Post(refund)
 		s.Post(refund).WantReplayOf(first).WantHeader("Toolgw-Repeat", "")
 		s.WantSent(1)
 	})
-	stage.Scene("notice", "a notice quotes the result and offers a repeat", func(s *rig.Scene) {
+	fixture.Scenario("notice", "a notice quotes the result and offers a repeat", func(s *rig.Scenario) {
 		first := s.Post(refund)
 		notice := s.Post(refund).WantProblem(409, "duplicate").WantOutcome("done")
 		rig.Equal(s.T, "the notice quotes the result", strings.Contains(notice.Problem.Detail, first.Body), true)
 		s.WantSent(1)
 		s.Post(refund, repeatAfter(notice)).WantFresh(201)
 	})
-	stage.Scene("notice", "a key is replayed in spite of notice", func(s *rig.Scene) {
+	fixture.Scenario("notice", "a key is replayed in spite of notice", func(s *rig.Scenario) {
 		first := s.Post(refund, s.Key)
 		s.Post(refund, s.Key).WantReplayOf(first)
 	})
-	stage.Scene("search", "effect", func(s *rig.Scene) {
+	fixture.Scenario("search", "effect", func(s *rig.Scenario) {
 		s.Post(refund).WantFresh(201)
 		s.Post(refund).WantFresh(201)
 	})
@@ -263,15 +263,15 @@ func repeatAfter(replay rig.Reply) string {
 
 func TestWhatEndsAWindow(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
-		stage := rig.NewStage(t, rig.Config{Store: store, Upstream: `dedupe: {by: content}, tools: {brief: {match: /brief/*, dedupe: {window: 1s}}}`})
+		fixture := rig.NewFixture(t, rig.Config{Store: store, Upstream: `dedupe: {by: content}, tools: {brief: {match: /brief/*, dedupe: {window: 1s}}}`})
 
-		stage.Scene("brief", "time", func(s *rig.Scene) {
+		fixture.Scenario("brief", "time", func(s *rig.Scenario) {
 			first := s.Post(refund)
 			s.Post(refund).WantReplayOf(first)
 			rig.Until(s.T, "the window ends", func() bool { return !s.Post(refund).Replayed() })
 			s.WantSent(2)
 		})
-		stage.Scene("plain", "a repeat token acts once", func(s *rig.Scene) {
+		fixture.Scenario("plain", "a repeat token acts once", func(s *rig.Scenario) {
 			first := s.Post(refund)
 			repeat := repeatAfter(s.Post(refund).WantReplayOf(first))
 			second := s.Post(refund, repeat).WantFresh(201)
@@ -284,7 +284,7 @@ func TestWhatEndsAWindow(t *testing.T) {
 			s.Post(`{"other":1}`, repeat).WantReplayOf(other)
 			s.WantSent(4)
 		})
-		stage.Scene("plain", "set A, set B, set A", func(s *rig.Scene) {
+		fixture.Scenario("plain", "set A, set B, set A", func(s *rig.Scenario) {
 			for _, state := range []string{`{"s":"a"}`, `{"s":"b"}`, `{"s":"a"}`} {
 				first := s.Call("PATCH", s.Path, state).WantFresh(201)
 				s.Call("PATCH", s.Path+"/unrelated", state).WantFresh(201)
@@ -292,20 +292,20 @@ func TestWhatEndsAWindow(t *testing.T) {
 			}
 			s.WantSent(6)
 		})
-		stage.Scene("plain", "a refused set ends nothing", func(s *rig.Scene) {
+		fixture.Scenario("plain", "a refused set ends nothing", func(s *rig.Scenario) {
 			s.Answer(rig.Created, rig.JSON(400, "{}"))
 			first := s.Call("PATCH", s.Path, `{"s":"a"}`)
 			s.Call("PATCH", s.Path, `{"s":"b"}`).WantFresh(400)
 			s.Call("PATCH", s.Path, `{"s":"a"}`).WantReplayOf(first)
 		})
-		stage.Scene("plain", "a set ends neither a key nor a JSON Patch", func(s *rig.Scene) {
+		fixture.Scenario("plain", "a set ends neither a key nor a JSON Patch", func(s *rig.Scenario) {
 			const add = `[{"op":"add","path":"/-","value":1}]`
 			keyed, added := s.Call("PATCH", s.Path, `{"s":"a"}`, s.Key), s.Call("PATCH", s.Path, add)
 			s.Call("PATCH", s.Path, `{"s":"b"}`).WantFresh(201)
 			s.Call("PATCH", s.Path, `{"s":"a"}`, s.Key).WantReplayOf(keyed)
 			s.Call("PATCH", s.Path, add).WantReplayOf(added)
 		})
-		stage.Scene("plain", "create, delete by id, create", func(s *rig.Scene) {
+		fixture.Scenario("plain", "create, delete by id, create", func(s *rig.Scenario) {
 			s.Answer(rig.JSON(201, `{"id":7}`), rig.JSON(200, "{}"), rig.JSON(403, "{}"), rig.JSON(200, "{}"), rig.JSON(201, `{"id":7}`))
 			first := s.Post(refund)
 			s.Call("DELETE", s.Path+"/8", "").WantFresh(200)
@@ -316,9 +316,9 @@ func TestWhatEndsAWindow(t *testing.T) {
 			s.Post(refund).WantReplayOf(second)
 			s.WantSent(5)
 		})
-		stage.Scene("plain", "create, delete by Location, create", func(s *rig.Scene) {
-			s.Answer(answerWithHeader(rig.JSON(201, "{}"), "Location", stage.Tool.URL+s.Path+"/made/1"))
-			s.Post(refund).WantHeader("Location", stage.URL+"/api"+s.Path+"/made/1")
+		fixture.Scenario("plain", "create, delete by Location, create", func(s *rig.Scenario) {
+			s.Answer(answerWithHeader(rig.JSON(201, "{}"), "Location", fixture.Tool.URL+s.Path+"/made/1"))
+			s.Post(refund).WantHeader("Location", fixture.URL+"/api"+s.Path+"/made/1")
 			s.Call("DELETE", s.Path+"/made/1", "")
 			s.Post(refund).WantFresh(201)
 			s.WantSent(3)
@@ -335,15 +335,15 @@ func answerWithHeader(handler rig.Handler, name, value string) rig.Handler {
 
 func TestWhatAReplayHolds(t *testing.T) {
 	t.Parallel()
-	stage := rig.NewStage(t, rig.Config{Top: "requests: {max_stored: 4KiB}"})
+	fixture := rig.NewFixture(t, rig.Config{Top: "requests: {max_stored: 4KiB}"})
 
-	stage.Scene("plain", "headers less Set-Cookie", func(s *rig.Scene) {
+	fixture.Scenario("plain", "headers less Set-Cookie", func(s *rig.Scenario) {
 		s.Answer(answerWithHeader(answerWithHeader(rig.Created, "Set-Cookie", "s=1"), "Etag", `"v1"`))
 		first := s.Post(refund).WantHeader("Set-Cookie", "s=1")
 		replay := s.Post(refund).WantReplayOf(first).WantHeader("Set-Cookie", "").WantHeader("Etag", `"v1"`).WantOutcome("done")
 		rig.Equal(s.T, "the replay has the first call's id", replay.CallID() == first.CallID(), false)
 	})
-	stage.Scene("plain", "an encoding that the caller accepts", func(s *rig.Scene) {
+	fixture.Scenario("plain", "an encoding that the caller accepts", func(s *rig.Scenario) {
 		s.Answer(answerWithHeader(rig.JSON(201, gzipSpelling(refund)), "Content-Encoding", "gzip"))
 		first := s.Post(refund, "Accept-Encoding: gzip")
 		s.Post(refund, "Accept-Encoding: gzip").WantReplayOf(first).WantHeader("Content-Encoding", "gzip")
@@ -352,7 +352,7 @@ func TestWhatAReplayHolds(t *testing.T) {
 		}
 		s.WantSent(1)
 	})
-	stage.Scene("plain", "no body", func(s *rig.Scene) {
+	fixture.Scenario("plain", "no body", func(s *rig.Scenario) {
 		s.Answer(rig.JSON(204, ""))
 		first := s.Post(refund).WantFresh(204)
 		s.Post(refund).WantReplayOf(first)
@@ -362,7 +362,7 @@ func TestWhatAReplayHolds(t *testing.T) {
 		"chunked":  rig.JSON(201, large),
 		"declared": answerWithHeader(rig.JSON(201, large), "Content-Length", "200000"),
 	} {
-		stage.Scene("plain", "too large to keep, "+name, func(s *rig.Scene) {
+		fixture.Scenario("plain", "too large to keep, "+name, func(s *rig.Scenario) {
 			s.Answer(handler)
 			rig.Equal(s.T, "the size delivered", len(s.Post(refund).WantFresh(201).Body), len(large))
 			s.Post(refund).WantProblem(409, "duplicate").WantOutcome("done")

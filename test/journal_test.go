@@ -29,7 +29,7 @@ func decodeJournal(t *testing.T, reply rig.Reply) (journal recovery.Journal) {
 }
 
 // journal reads an agent's journal on the replica that it did not call.
-func (s runScene) journal(headers ...string) recovery.Journal {
+func (s runScenario) journal(headers ...string) recovery.Journal {
 	s.T.Helper()
 	return decodeJournal(s.T, askJournal(s.T, s.other, "", headers...))
 }
@@ -42,7 +42,7 @@ func outcomesOf(journal recovery.Journal) string {
 	return strings.Join(outcomes, " ")
 }
 
-func (s runScene) wantOutcomes(outcomes string, journal recovery.Journal) []recovery.JournalStep {
+func (s runScenario) wantOutcomes(outcomes string, journal recovery.Journal) []recovery.JournalStep {
 	s.T.Helper()
 	if outcomesOf(journal) != outcomes {
 		s.T.Fatalf("want the outcomes %q; got %+v", outcomes, journal)
@@ -50,7 +50,7 @@ func (s runScene) wantOutcomes(outcomes string, journal recovery.Journal) []reco
 	return journal.Steps
 }
 
-func (s runScene) shown() recovery.Journal {
+func (s runScenario) shown() recovery.Journal {
 	return recovery.Journal{Steps: rig.Rows[recovery.JournalStep](s.other, "runs", "show", s.name)}
 }
 
@@ -59,7 +59,7 @@ const (
 	pinnedThing = `{"id":"a","pin":"` + journalPin + `"}`
 )
 
-func (s runScene) wantNoPin(what, text string) {
+func (s runScenario) wantNoPin(what, text string) {
 	s.T.Helper()
 	if strings.Contains(text, journalPin) {
 		s.T.Errorf("%s shows the pin: %s", what, text)
@@ -69,10 +69,10 @@ func (s runScene) wantNoPin(what, text string) {
 func TestJournal(t *testing.T) {
 	const rules = `rules: [{name: no-pins, stage: result, when: 'path.endsWith("/withheld")', then: deny}]`
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
-		stage := newRunStage(t, store, rules)
-		defer stage.scenes.Wait()
+		fixture := newRunFixture(t, store, rules)
+		defer fixture.scenarios.Wait()
 
-		stage.play("a step for each action, as it stands now", func(s runScene) {
+		fixture.begin("a step for each action, as it stands now", func(s runScenario) {
 			held, release := rig.Held(s.T)
 			s.Answer(echoThing, rig.JSON(400, `{}`), rig.Drop, held)
 			first := s.step("", "a").WantFresh(200)
@@ -98,14 +98,14 @@ func TestJournal(t *testing.T) {
 			rig.Equal(s.T, "listed", listed, true)
 			wantCommandFails(s.T, s.other, "there is no run never-ran", "runs", "show", "never-ran")
 		})
-		stage.play("waiting for approval is part of its step", func(s runScene) {
+		fixture.begin("waiting for approval is part of its step", func(s runScenario) {
 			s.step("/ask", "a").WantProblem(428, "approval_pending")
 			s.step("/ask", "a").WantProblem(428, "approval_pending")
 			s.Run("approvals", "approve", s.wantOutcomes("not_run", s.shown())[0].ApprovalID)
 			s.step("/ask", "a").WantFresh(200)
 			s.wantOutcomes("done", s.shown())
 		})
-		stage.play("only its own caller sees a whole result, and only a claim hands over", func(s runScene) {
+		fixture.begin("only its own caller sees a whole result, and only a claim hands over", func(s runScenario) {
 			s.Answer(rig.JSON(200, pinnedThing))
 			s.make("a")
 			own := s.wantOutcomes("done", decodeJournal(s.T, askJournal(s.T, s.other, "/"+s.name, rig.As(s.name))))
@@ -125,18 +125,18 @@ func TestJournal(t *testing.T) {
 			s.wantNoPin("runs show", s.Run("runs", "show", s.name, "--json"))
 			s.wantNoPin("runs export", s.Run("runs", "export", s.name))
 		})
-		stage.play("an action that another caller went on to do keeps its answer", func(s runScene) {
+		fixture.begin("an action that another caller went on to do keeps its answer", func(s runScenario) {
 			s.Answer(rig.JSON(503, `{}`), rig.JSON(200, pinnedThing))
 			s.step("/claim", "a").WantFresh(503)
 			s.step("/claim", "a", rig.As("rival"), "Toolgw-Run:").WantFresh(200)
 			s.wantNoPin("the first caller's journal", askJournal(s.T, s.other, "", s.headers()...).WantFresh(200).Body)
 		})
-		stage.play("a withheld result stays withheld", func(s runScene) {
+		fixture.begin("a withheld result stays withheld", func(s runScenario) {
 			s.Answer(rig.JSON(200, pinnedThing))
 			s.step("/withheld", "a").WantProblem(403, "result_withheld")
 			rig.Equal(s.T, "the result", string(s.wantOutcomes("done", s.journal(s.headers()...))[0].Result), "")
 		})
-		stage.play("it needs a live credential and a run", func(s runScene) {
+		fixture.begin("it needs a live credential and a run", func(s runScenario) {
 			s.make("a")
 			askJournal(s.T, s.other, "", s.headers("Authorization:")...).WantProblem(401, "unauthenticated")
 			askJournal(s.T, s.other, "", rig.As(s.name)).WantProblem(400, "bad_request")
@@ -147,7 +147,7 @@ func TestJournal(t *testing.T) {
 			}
 			s.wantOutcomes("done", s.journal(s.headers()...))
 		})
-		stage.play("a snapshot verifies only as it was signed", func(s runScene) {
+		fixture.begin("a snapshot verifies only as it was signed", func(s runScenario) {
 			s.make("a", "b")
 			snapshot := s.other.Run("runs", "export", s.name)
 			key := strings.TrimSpace(s.Run("audit", "key"))

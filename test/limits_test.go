@@ -45,7 +45,7 @@ func TestLimitsHoldAcrossReplicas(t *testing.T) {
 
 func TestWhatALimitCounts(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
-		stage := rig.NewStage(t, rig.Config{Store: store, Upstream: `retries: 0, not_run_on: [503], loop: {repeats: 3}, tools: {
+		stage := rig.NewFixture(t, rig.Config{Store: store, Upstream: `retries: 0, not_run_on: [503], loop: {repeats: 3}, tools: {
 			pay: {match: "/pay/*", limits: [{per: run, window: 1h, max: 100, cost: args.amount}]},
 			keyed: {match: "/keyed/*", key_header: Idempotency-Key, limits: [{per: run, window: 1h, max: 2}]},
 			brief: {match: "/brief/*", limits: [{per: all, window: 1s, max: 1}]}}`})
@@ -54,11 +54,11 @@ func TestWhatALimitCounts(t *testing.T) {
 	})
 }
 
-func limitRefunds(stage *rig.Stage) {
-	pay := func(s *rig.Scene, order int, amount string) rig.Reply {
+func limitRefunds(stage *rig.Fixture) {
+	pay := func(s *rig.Scenario, order int, amount string) rig.Reply {
 		return s.Post(spending(order, amount), "Toolgw-Run: "+s.Path)
 	}
-	stage.Scene("pay", "replays, failures and what did not run are free", func(s *rig.Scene) {
+	stage.Scenario("pay", "replays, failures and what did not run are free", func(s *rig.Scenario) {
 		s.Answer(rig.JSON(400, "{}"), rig.JSON(503, "{}"), rig.Created)
 		pay(s, 1, "60").WantFresh(400)
 		pay(s, 1, "60").WantFresh(503)
@@ -74,7 +74,7 @@ func limitRefunds(stage *rig.Stage) {
 		s.WantSent(4)
 	})
 	for verdict, status := range map[string]int{"--not-run": 201, "--done": 429} {
-		stage.Scene("pay", "an unknown action counts until it is resolved/"+verdict, func(s *rig.Scene) {
+		stage.Scenario("pay", "an unknown action counts until it is resolved/"+verdict, func(s *rig.Scenario) {
 			s.Answer(rig.Drop, rig.Created)
 			unknown := pay(s, 1, "100").WantOutcome("unknown")
 			pay(s, 2, "100").WantProblem(429, "limit_exceeded")
@@ -83,7 +83,7 @@ func limitRefunds(stage *rig.Stage) {
 			pay(s, 3, "1").WantProblem(429, "limit_exceeded")
 		})
 	}
-	stage.Scene("keyed", "a resent action pays once", func(s *rig.Scene) {
+	stage.Scenario("keyed", "a resent action pays once", func(s *rig.Scenario) {
 		s.Answer(rig.Drop, rig.JSON(400, "{}"), rig.Created)
 		pay(s, 1, "1").WantOutcome("unknown")
 		pay(s, 1, "1").WantOutcome("unknown")
@@ -92,7 +92,7 @@ func limitRefunds(stage *rig.Stage) {
 		pay(s, 3, "1").WantProblem(429, "limit_exceeded")
 		s.WantSent(4)
 	})
-	stage.Scene("brief", "reads count, and a window passes", func(s *rig.Scene) {
+	stage.Scenario("brief", "reads count, and a window passes", func(s *rig.Scenario) {
 		var reply rig.Reply
 		rig.Until(s.T, "a read is limited", func() bool { reply = s.Get(); return reply.Status != 200 })
 		reply.WantProblem(429, "limit_exceeded").WantHeader("X-Should-Retry", "true")
@@ -100,9 +100,9 @@ func limitRefunds(stage *rig.Stage) {
 	})
 }
 
-func limitLoops(stage *rig.Stage) {
+func limitLoops(stage *rig.Fixture) {
 	refuse := rig.JSON(400, "{}")
-	stage.Scene("plain", "fresh keys do not hide a loop", func(s *rig.Scene) {
+	stage.Scenario("plain", "fresh keys do not hide a loop", func(s *rig.Scenario) {
 		s.Answer(refuse)
 		for i := range 3 {
 			s.Post(refund, fmt.Sprint(s.Key, "-", i)).WantFresh(400)
@@ -113,7 +113,7 @@ func limitLoops(stage *rig.Stage) {
 		s.Post(refund, rig.As("other")).WantFresh(400)
 		s.Post(spending(1, "1"), s.Key).WantFresh(400)
 	})
-	stage.Scene("plain", "a success starts the count again", func(s *rig.Scene) {
+	stage.Scenario("plain", "a success starts the count again", func(s *rig.Scenario) {
 		s.Answer(refuse, refuse, rig.Created, refuse)
 		for i, status := range []int{400, 400, 201, 400, 400, 400, 429} {
 			rig.Equal(s.T, fmt.Sprint("call ", i), s.Post(refund, fmt.Sprint(s.Key, "-", i)).Status, status)

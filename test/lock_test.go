@@ -29,8 +29,8 @@ func wantLockLasted(t *testing.T, since time.Time) {
 
 func TestLock(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
-		stage, other := stageAndReplica(t, store, lockTools)
-		stage.Scene("queued", "writes run one at a time", func(s *rig.Scene) {
+		stage, other := fixtureAndReplica(t, store, lockTools)
+		stage.Scenario("queued", "writes run one at a time", func(s *rig.Scenario) {
 			var running, overlaps atomic.Int32
 			s.Answer(func(w http.ResponseWriter, r *http.Request, entry rig.Request) {
 				if running.Add(1) > 1 {
@@ -47,7 +47,7 @@ func TestLock(t *testing.T) {
 			}
 			rig.Equal(s.T, "overlaps", overlaps.Load(), 0)
 		})
-		stage.Scene("hasty", "locked, also once the holder's agent has left", func(s *rig.Scene) {
+		stage.Scenario("hasty", "locked, also once the holder's agent has left", func(s *rig.Scenario) {
 			held, release := rig.Held(s.T)
 			s.Answer(held, rig.Created)
 			_, hangUp := s.Begin(http.MethodPost, s.Path, `{"order":"a"}`)
@@ -61,19 +61,19 @@ func TestLock(t *testing.T) {
 			rig.Until(s.T, "the lock is free", func() bool { return rival().Status == http.StatusCreated })
 			s.WantSent(3)
 		})
-		stage.Scene("hasty", "a refusal frees it", func(s *rig.Scene) {
+		stage.Scenario("hasty", "a refusal frees it", func(s *rig.Scenario) {
 			s.Answer(rig.JSON(http.StatusBadRequest, `{}`), rig.Created)
 			s.Post(`{"order":"a"}`).WantFresh(http.StatusBadRequest)
 			postVia(s, other, `{"order":"a"}`, rig.As("rival")).WantFresh(http.StatusCreated)
 		})
-		stage.Scene("keyed", "an unknown action keeps it from all but its own resend", func(s *rig.Scene) {
+		stage.Scenario("keyed", "an unknown action keeps it from all but its own resend", func(s *rig.Scenario) {
 			s.Answer(rig.Drop, rig.Created)
 			loseAnswer(s, `{}`)
 			postVia(s, other, `{}`, rig.As("rival")).WantProblem(http.StatusConflict, "locked")
 			postVia(s, other, `{}`).WantFresh(http.StatusCreated)
 			s.Post(`{}`, rig.As("rival")).WantFresh(http.StatusCreated)
 		})
-		stage.Scene("brief", "an unknown action keeps it for one more timeout", func(s *rig.Scene) {
+		stage.Scenario("brief", "an unknown action keeps it for one more timeout", func(s *rig.Scenario) {
 			s.Answer(rig.Drop, rig.Created)
 			began := time.Now()
 			loseAnswer(s, `{}`)

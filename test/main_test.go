@@ -10,7 +10,7 @@ import (
 
 func TestMain(m *testing.M) {
 	if len(os.Args) == 3 && stdioRoles[os.Args[1]] != nil {
-		os.Exit(playStdioRole(os.Args[1], stdioLedger(os.Args[2])))
+		os.Exit(runStdioRole(os.Args[1], stdioLedger(os.Args[2])))
 	}
 	os.Exit(rig.Main(m))
 }

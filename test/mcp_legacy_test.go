@@ -307,7 +307,7 @@ func TestMCPLegacyResponsesOutOfTurn(t *testing.T) {
 func TestMCPLegacyLongAndLargeAnswers(t *testing.T) {
 	t.Parallel()
 	server, release := legacyServer(t)
-	server.Add(&mcp.Tool{Name: "refund"}, coreWorkWithProgress)
+	server.Add(&mcp.Tool{Name: "refund"}, mcpWorkWithProgress)
 	server.Add(&mcp.Tool{Name: "wipe"}, func(context.Context, *mcp.CallToolRequest, rig.MCPCall) (*mcp.CallToolResult, error) {
 		return rig.TextResult(strings.Repeat("x", 70<<10)), nil
 	})

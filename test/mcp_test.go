@@ -19,18 +19,18 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// coreScene is a subtest with an upstream, a server and an agent of its own, on
+// mcpScenario is a subtest with an upstream, a server and an agent of its own, on
 // gateways that it shares.
-type coreScene struct {
+type mcpScenario struct {
 	name string
 	// only is the one era that it is played in, if not in both.
 	only     rig.Era
 	upstream string
 	options  *mcp.StreamableHTTPOptions
-	play     func(*corePlay)
+	run      func(*mcpPeers)
 }
 
-type corePlay struct {
+type mcpPeers struct {
 	*testing.T
 	era    rig.Era
 	server *rig.MCPServer
@@ -41,20 +41,20 @@ type corePlay struct {
 	session string
 }
 
-// playCore plays scenes all at once, and returns their gateway.
-func playCore(t *testing.T, store rig.Store, top string, scenes ...coreScene) *rig.Gateway {
-	var plays []func(g, other *rig.Gateway)
+// runMCPScenarios plays scenarios all at once, and returns their gateway.
+func runMCPScenarios(t *testing.T, store rig.Store, top string, scenarios ...mcpScenario) *rig.Gateway {
+	var runs []func(g, other *rig.Gateway)
 	top += "\nupstreams:\n"
-	for _, scene := range scenes {
+	for _, scenario := range scenarios {
 		for _, era := range []rig.Era{rig.Sessions, rig.Stateless} {
-			if cmp.Or(scene.only, era) != era {
+			if cmp.Or(scenario.only, era) != era {
 				continue
 			}
-			name, server := fmt.Sprintf("u%d", len(plays)), rig.NewMCPServer(t, era, scene.options)
-			top += fmt.Sprintf("  %s: {protocol: mcp, path: /api/%[1]s, url: %q, breaker: {failures: 0}, %s}\n", name, server.URL, scene.upstream)
-			plays = append(plays, func(g, other *rig.Gateway) {
-				t.Run(scene.name+"/"+string(era), func(t *testing.T) {
-					scene.play(&corePlay{T: t, era: era, server: server, g: g, other: other, name: name})
+			name, server := fmt.Sprintf("u%d", len(runs)), rig.NewMCPServer(t, era, scenario.options)
+			top += fmt.Sprintf("  %s: {protocol: mcp, path: /api/%[1]s, url: %q, breaker: {failures: 0}, %s}\n", name, server.URL, scenario.upstream)
+			runs = append(runs, func(g, other *rig.Gateway) {
+				t.Run(scenario.name+"/"+string(era), func(t *testing.T) {
+					scenario.run(&mcpPeers{T: t, era: era, server: server, g: g, other: other, name: name})
 				})
 			})
 		}
@@ -65,19 +65,19 @@ func playCore(t *testing.T, store rig.Store, top string, scenes ...coreScene) *r
 		other = rig.Start(t, rig.Config{Store: store, Top: top})
 	}
 	var wg sync.WaitGroup
-	for _, play := range plays {
-		wg.Go(func() { play(g, other) })
+	for _, run := range runs {
+		wg.Go(func() { run(g, other) })
 	}
 	wg.Wait()
 	return g
 }
 
-func (p *corePlay) connect(options *mcp.ClientOptions, headers ...string) *rig.MCPAgent {
+func (p *mcpPeers) connect(options *mcp.ClientOptions, headers ...string) *rig.MCPAgent {
 	p.Helper()
 	return rig.Connect(p, p.g.URL+"/api/"+p.name, p.era, options, append([]string{rig.As(p.name)}, headers...)...)
 }
 
-func (p *corePlay) wantCalls(tool string, n int) []rig.MCPCall {
+func (p *mcpPeers) wantCalls(tool string, n int) []rig.MCPCall {
 	p.Helper()
 	calls := p.server.Calls(tool)
 	if len(calls) != n {
@@ -86,12 +86,12 @@ func (p *corePlay) wantCalls(tool string, n int) []rig.MCPCall {
 	return calls
 }
 
-func (p *corePlay) awaitCalls(tool string, n int) {
+func (p *mcpPeers) awaitCalls(tool string, n int) {
 	p.Helper()
 	rig.Until(p, "the server has the call", func() bool { return len(p.server.Calls(tool)) >= n })
 }
 
-func (p *corePlay) wantIn(text string, parts ...string) {
+func (p *mcpPeers) wantIn(text string, parts ...string) {
 	p.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
@@ -101,7 +101,7 @@ func (p *corePlay) wantIn(text string, parts ...string) {
 }
 
 // hold makes a tool that answers once released, and reports when it is cancelled.
-func (p *corePlay) hold(tool *mcp.Tool) (release func(), cancelled <-chan struct{}) {
+func (p *mcpPeers) hold(tool *mcp.Tool) (release func(), cancelled <-chan struct{}) {
 	gate, told := make(chan struct{}), make(chan struct{}, 8)
 	p.server.Add(tool, func(ctx context.Context, r *mcp.CallToolRequest, entry rig.MCPCall) (*mcp.CallToolResult, error) {
 		select {
@@ -118,7 +118,7 @@ func (p *corePlay) hold(tool *mcp.Tool) (release func(), cancelled <-chan struct
 }
 
 // script has the server's tools/call answered by hand, and counts those calls.
-func (p *corePlay) script(answer func(w http.ResponseWriter, m *protocol.Message)) (sent func() int) {
+func (p *mcpPeers) script(answer func(w http.ResponseWriter, m *protocol.Message)) (sent func() int) {
 	p.server.HTTP.Answer(func(w http.ResponseWriter, r *http.Request, entry rig.Request) {
 		if m, err := protocol.Parse([]byte(entry.Body)); err == nil && (m.Method == protocol.CallTool || strings.HasPrefix(m.Method, "tasks/")) {
 			w.Header().Set("Content-Type", "application/json")
@@ -131,7 +131,7 @@ func (p *corePlay) script(answer func(w http.ResponseWriter, m *protocol.Message
 }
 
 // received counts the HTTP requests to the server that hold some text.
-func (p *corePlay) received(text string) (n int) {
+func (p *mcpPeers) received(text string) (n int) {
 	for _, request := range p.server.HTTP.Requests() {
 		if strings.Contains(request.Body, text) {
 			n++
@@ -141,7 +141,7 @@ func (p *corePlay) received(text string) (n int) {
 }
 
 // initialize opens the session that raw requests use, in the era that has them.
-func (p *corePlay) initialize() {
+func (p *mcpPeers) initialize() {
 	p.Helper()
 	if p.era == rig.Stateless {
 		return
@@ -152,7 +152,7 @@ func (p *corePlay) initialize() {
 	p.post(`{"jsonrpc":"2.0","method":"notifications/initialized"}`).WantFresh(http.StatusAccepted)
 }
 
-func (p *corePlay) request(ctx context.Context, g *rig.Gateway, method, body string, headers ...string) *http.Request {
+func (p *mcpPeers) request(ctx context.Context, g *rig.Gateway, method, body string, headers ...string) *http.Request {
 	own := []string{rig.As(p.name), "Accept: application/json, text/event-stream"}
 	if p.session != "" {
 		own = append(own, "Mcp-Session-Id: "+p.session, "Mcp-Protocol-Version: "+string(p.era))
@@ -167,12 +167,12 @@ func (p *corePlay) request(ctx context.Context, g *rig.Gateway, method, body str
 	return g.Request(ctx, method, "/"+p.name, body, append(own, headers...)...)
 }
 
-func (p *corePlay) post(body string, headers ...string) rig.Reply {
+func (p *mcpPeers) post(body string, headers ...string) rig.Reply {
 	return rig.Send(p, p.request(p.Context(), p.g, http.MethodPost, body, headers...))
 }
 
 // message returns a request of the play's era.
-func (p *corePlay) message(id int, method, params string) string {
+func (p *mcpPeers) message(id int, method, params string) string {
 	object, err := protocol.ParseObject([]byte(params))
 	if err != nil {
 		p.Fatal(err)
@@ -187,7 +187,7 @@ func (p *corePlay) message(id int, method, params string) string {
 }
 
 // result reads the last message of an answer as that to a tools/call.
-func (p *corePlay) result(body string) rig.MCPResult {
+func (p *mcpPeers) result(body string) rig.MCPResult {
 	p.Helper()
 	if i := strings.LastIndex(body, "data: "); i >= 0 {
 		body = body[i+len("data: "):]
@@ -201,19 +201,19 @@ func (p *corePlay) result(body string) rig.MCPResult {
 	return rig.NewMCPResult(p, response.Result, nil)
 }
 
-func (p *corePlay) call(id int, params string, headers ...string) rig.MCPResult {
+func (p *mcpPeers) call(id int, params string, headers ...string) rig.MCPResult {
 	p.Helper()
 	return p.result(p.post(p.message(id, protocol.CallTool, params), headers...).Body)
 }
 
-// coreStream is an answer that is read as it comes.
-type coreStream struct {
-	p      *corePlay
+// mcpStream is an answer that is read as it comes.
+type mcpStream struct {
+	p      *mcpPeers
 	lines  *bufio.Reader
 	hangUp func()
 }
 
-func (p *corePlay) open(g *rig.Gateway, method, body string, headers ...string) coreStream {
+func (p *mcpPeers) open(g *rig.Gateway, method, body string, headers ...string) mcpStream {
 	p.Helper()
 	response, err := rig.Client.Do(p.request(p.Context(), g, method, body, headers...))
 	if err != nil || response.StatusCode != http.StatusOK {
@@ -221,11 +221,11 @@ func (p *corePlay) open(g *rig.Gateway, method, body string, headers ...string) 
 	}
 	hangUp := func() { _ = response.Body.Close() }
 	p.Cleanup(hangUp)
-	return coreStream{p, bufio.NewReader(response.Body), hangUp}
+	return mcpStream{p, bufio.NewReader(response.Body), hangUp}
 }
 
 // until returns the first line that holds some text.
-func (s coreStream) until(text string) string {
+func (s mcpStream) until(text string) string {
 	s.p.Helper()
 	for {
 		line, err := s.lines.ReadString('\n')
@@ -239,7 +239,7 @@ func (s coreStream) until(text string) string {
 }
 
 // listen opens the stream on which a server sends news.
-func (p *corePlay) listen() coreStream {
+func (p *mcpPeers) listen() mcpStream {
 	p.Helper()
 	if p.era == rig.Sessions {
 		return p.open(p.g, http.MethodGet, "")
@@ -249,23 +249,23 @@ func (p *corePlay) listen() coreStream {
 	return stream
 }
 
-func (s coreStream) rest() (string, error) {
+func (s mcpStream) rest() (string, error) {
 	text, err := io.ReadAll(s.lines)
 	return string(text), err
 }
 
 var (
-	coreOrder  = rig.Args{"order": "ord_17", "amount": 40}
-	coreRepeat = regexp.MustCompile(`toolgw_repeat="([^"]+)"`)
+	mcpOrder       = rig.Args{"order": "ord_17", "amount": 40}
+	mcpRepeatToken = regexp.MustCompile(`toolgw_repeat="([^"]+)"`)
 )
 
-const coreRefund = `{"name":"refund","arguments":{"order":"ord_17","amount":40}}`
+const mcpRefund = `{"name":"refund","arguments":{"order":"ord_17","amount":40}}`
 
 func TestMCPOnReplicas(t *testing.T) {
 	t.Parallel()
-	var scenes []coreScene
-	for _, group := range [][]coreScene{coreDuplicates, coreStreams, coreCancellations, coreBadInput, coreOutcomes(), coreAccess} {
-		scenes = append(scenes, group...)
+	var scenarios []mcpScenario
+	for _, group := range [][]mcpScenario{mcpDuplicateScenarios, mcpStreamScenarios, mcpCancelScenarios, mcpBadInputScenarios, mcpOutcomeScenarios(), mcpAccessScenarios} {
+		scenarios = append(scenarios, group...)
 	}
-	playCore(t, rig.Redis(t), "requests: {max_body: 64KiB}", scenes...)
+	runMCPScenarios(t, rig.Redis(t), "requests: {max_body: 64KiB}", scenarios...)
 }

@@ -60,11 +60,11 @@ func signedHook(receiver *rig.Tool) string {
 func TestNotices(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
 		hook, slack := rig.NewTool(t, nil), rig.NewTool(t, nil)
-		stage := rig.NewStage(t, rig.Config{Store: store, Upstream: noticeTools, Top: fmt.Sprintf(`
+		fixture := rig.NewFixture(t, rig.Config{Store: store, Upstream: noticeTools, Top: fmt.Sprintf(`
 notify: [%s, {url: %q, format: slack, events: [approval.requested]}]
 rules: [{name: tripwire, when: 'path.endsWith("/export-all")', then: halt}]`, signedHook(hook), slack.URL)})
 
-		stage.Scene("pay", "an approval", func(s *rig.Scene) {
+		fixture.Scenario("pay", "an approval", func(s *rig.Scenario) {
 			id := askedFor(s.Post(noticeArgs))
 			data := signedNotice(s.T, awaitNotices(s.T, hook, 1, id)[0], notify.ApprovalRequested)
 			rig.Equal(s.T, "the approval", data.ApprovalID, id)
@@ -74,22 +74,22 @@ rules: [{name: tripwire, when: 'path.endsWith("/export-all")', then: halt}]`, si
 			wantText(s.T, "the message", message, `"text":"A call of bot`, `"type":"plain_text"`, "&lt;!channel&gt;", "toolgw approvals show "+id)
 			wantNoSecret(s.T, "the message", message, "Elm Street", "swordfish-1234", "<!channel>")
 		})
-		stage.Scene("plain", "an unknown outcome", func(s *rig.Scene) {
+		fixture.Scenario("plain", "an unknown outcome", func(s *rig.Scenario) {
 			s.Answer(rig.Drop)
 			id := s.Post(noticeArgs).WantOutcome("unknown").CallID()
 			rig.Equal(s.T, "the command", signedNotice(s.T, awaitNotices(s.T, hook, 1, id)[0], notify.ActionUnknown).Command, "toolgw calls show "+id)
 		})
-		stage.Scene("plain", "a halt", func(s *rig.Scene) {
+		fixture.Scenario("plain", "a halt", func(s *rig.Scenario) {
 			id := s.Call(http.MethodPost, s.Path+"/export-all", `{"password":"swordfish-1234"}`, rig.As("rogue")).WantProblem(403, "denied").CallID()
 			data := signedNotice(s.T, awaitNotices(s.T, hook, 1, id)[0], notify.AgentHalted)
 			rig.Equal(s.T, "who and why", data.Agent+" "+data.Rule, "rogue tripwire")
 		})
-		stage.Scene("frail", "an opened breaker", func(s *rig.Scene) {
+		fixture.Scenario("frail", "an opened breaker", func(s *rig.Scenario) {
 			s.Answer(rig.JSON(500, `{}`))
 			s.Get().WantFresh(500)
 			wantText(s.T, "the breaker", signedNotice(s.T, awaitNotices(s.T, hook, 1, "breaker.opened")[0], notify.BreakerOpened).ID, "frail")
 		})
-		stage.Scene("pay", "a refused notice is sent again under its id", func(s *rig.Scene) {
+		fixture.Scenario("pay", "a refused notice is sent again under its id", func(s *rig.Scenario) {
 			hook.Answer(rig.JSON(503, `{}`))
 			tries := awaitNotices(s.T, hook, 2, askedFor(s.Post(noticeArgs)))
 			signedNotice(s.T, tries[1], notify.ApprovalRequested)

@@ -10,7 +10,7 @@ import (
 
 func TestObserveModeChangesNothingAndSaysWhatEnforceWould(t *testing.T) {
 	t.Parallel()
-	stage := rig.NewStage(t, rig.Config{
+	fixture := rig.NewFixture(t, rig.Config{
 		Top: `mode: observe
 rules:
   - {name: wire, when: 'tool == "wire"', then: halt}
@@ -24,7 +24,7 @@ rules:
 	want := map[string]string{}
 	observe := func(tool, summary string, status int, bodies ...string) {
 		want[tool] = summary
-		stage.Scene(tool, tool, func(s *rig.Scene) {
+		fixture.Scenario(tool, tool, func(s *rig.Scenario) {
 			s.Answer(rig.JSON(status, `"its own"`))
 			for i, body := range bodies {
 				rig.Equal(s.T, "the answer", s.Post(body).WantFresh(status).Body, `"its own"`)
@@ -42,14 +42,14 @@ rules:
 	observe("typed", "2 map[bad_result:1 invalid_arguments:1] map[api.typed.schema:2]", 201, refund, "{}")
 
 	want["twin"] = "3 map[key_reused:1 replayed:1] map[]"
-	stage.Scene("twin", "the agent's key reaches the tool", func(s *rig.Scene) {
+	fixture.Scenario("twin", "the agent's key reaches the tool", func(s *rig.Scenario) {
 		for i, body := range []string{refund, refund, "{}"} {
 			s.Post(body, s.Key).WantFresh(201)
 			rig.Equal(s.T, "the key", "Idempotency-Key: "+s.WantSent(i + 1)[i].Header.Get("Idempotency-Key"), s.Key)
 		}
 	})
 	want["busy"] = "3 map[in_progress:1 limit_exceeded:1] map[api.concurrency:1]"
-	stage.Scene("busy", "no call is held", func(s *rig.Scene) {
+	fixture.Scenario("busy", "no call is held", func(s *rig.Scenario) {
 		held, release := rig.Held(s.T)
 		s.Answer(held, rig.Created)
 		first, _ := s.Begin("POST", s.Path, refund)
@@ -60,7 +60,7 @@ rules:
 		rig.Receive(s.T, "the first call", first).WantFresh(201)
 	})
 	want["GET /plain/{id}"] = "2 map[] map[]"
-	stage.Scene("plain", "a caller must still be known and not revoked", func(s *rig.Scene) {
+	fixture.Scenario("plain", "a caller must still be known and not revoked", func(s *rig.Scenario) {
 		s.Get().WantFresh(200)
 		s.Get("Authorization:").WantProblem(401, "unauthenticated")
 		s.Run("revoke", "agent", "bot", "--reason", "a test")
@@ -68,7 +68,7 @@ rules:
 		s.WantSent(1)
 	})
 
-	rows := rig.Rows[admin.Observed](stage.Gateway, "policy", "observed")
+	rows := rig.Rows[admin.Observed](fixture.Gateway, "policy", "observed")
 	rig.Equal(t, "rows", len(rows), len(want))
 	for _, row := range rows {
 		rig.Equal(t, row.Tool, fmt.Sprint(row.Calls, " ", row.Would, " ", row.Rules), want[row.Tool])

@@ -16,7 +16,7 @@ import (
 
 func TestOutcomesInTheBody(t *testing.T) {
 	t.Parallel()
-	stage := rig.NewStage(t, rig.Config{Upstream: `retries: 0, tools: {
+	fixture := rig.NewFixture(t, rig.Config{Upstream: `retries: 0, tools: {
 		coded: {match: /coded/*, failed_when: result.code != 0, unknown_when: status == 202}}`})
 	const (
 		rpc      = `{"jsonrpc":"2.0","id":1,"method":"pay"}`
@@ -53,7 +53,7 @@ func TestOutcomesInTheBody(t *testing.T) {
 		{"coded", refund, 200, `{}`, "done"},
 		{"coded", refund, 500, `no JSON`, "unknown"},
 	} {
-		stage.Scene(row.tool, row.answer, func(s *rig.Scene) {
+		fixture.Scenario(row.tool, row.answer, func(s *rig.Scenario) {
 			s.Answer(rig.JSON(row.status, row.answer), rig.Created)
 			first := s.Post(row.request, s.Key).WantFresh(row.status).WantOutcome(row.outcome)
 			rig.Equal(s.T, "the answer", first.Body, row.answer)
@@ -67,7 +67,7 @@ func TestOutcomesInTheBody(t *testing.T) {
 			}
 		})
 	}
-	stage.Scene("plain", "waiting out a rate limit is no loop", func(s *rig.Scene) {
+	fixture.Scenario("plain", "waiting out a rate limit is no loop", func(s *rig.Scenario) {
 		for _, status := range []int{408, 425, 429} {
 			s.Answer(rig.JSON(status, "{}"))
 			for range 11 {

@@ -35,7 +35,7 @@ func answerInPart(contentType string) rig.Handler {
 
 func TestOutcomeOfEachStatus(t *testing.T) {
 	t.Parallel()
-	stage := rig.NewStage(t, rig.Config{Upstream: "not_run_on: [503], retries: 0"})
+	fixture := rig.NewFixture(t, rig.Config{Upstream: "not_run_on: [503], retries: 0"})
 	for _, row := range []struct {
 		statuses       []int
 		outcome        string
@@ -48,7 +48,7 @@ func TestOutcomeOfEachStatus(t *testing.T) {
 		{[]int{500, 502, 504}, "unknown", "blocked", "blocked"},
 	} {
 		for _, status := range row.statuses {
-			check := func(s *rig.Scene, retry string, headers ...string) {
+			check := func(s *rig.Scenario, retry string, headers ...string) {
 				s.Answer(answerWithHeader(rig.JSON(status, `{"first":true}`), "Location", s.Path+"/next"), rig.Created)
 				first := s.Post(refund, headers...).WantFresh(status).WantOutcome(row.outcome)
 				sent := 1
@@ -63,36 +63,36 @@ func TestOutcomeOfEachStatus(t *testing.T) {
 				}
 				s.WantSent(sent)
 			}
-			stage.Scene("plain", fmt.Sprint(status, " keyless"), func(s *rig.Scene) { check(s, row.keyless) })
-			stage.Scene("plain", fmt.Sprint(status, " keyed"), func(s *rig.Scene) { check(s, row.keyed, s.Key) })
+			fixture.Scenario("plain", fmt.Sprint(status, " keyless"), func(s *rig.Scenario) { check(s, row.keyless) })
+			fixture.Scenario("plain", fmt.Sprint(status, " keyed"), func(s *rig.Scenario) { check(s, row.keyed, s.Key) })
 		}
 	}
 }
 
 func TestWriteThatMayHaveRunIsNotResent(t *testing.T) {
 	t.Parallel()
-	stage := rig.NewStage(t, rig.Config{Upstream: `tools: {
+	fixture := rig.NewFixture(t, rig.Config{Upstream: `tools: {
 		hasty: {match: /hasty/*, timeout: 500ms}, write: {match: /write/*, effect: write}}`})
-	blocked := func(s *rig.Scene) {
+	blocked := func(s *rig.Scenario) {
 		s.Post(refund).WantProblem(409, "outcome_unknown")
 		s.WantSent(1)
 	}
-	stage.Scene("plain", "5xx", func(s *rig.Scene) {
+	fixture.Scenario("plain", "5xx", func(s *rig.Scenario) {
 		s.Answer(rig.JSON(503, "{}"), rig.Created)
 		s.Post(refund).WantFresh(503).WantOutcome("unknown")
 		blocked(s)
 	})
-	stage.Scene("hasty", "time-out", func(s *rig.Scene) {
+	fixture.Scenario("hasty", "time-out", func(s *rig.Scenario) {
 		s.Answer(neverAnswer, rig.Created)
 		s.Post(refund).WantProblem(504, "outcome_unknown").WantOutcome("unknown")
 		blocked(s)
 	})
-	stage.Scene("plain", "broken body", func(s *rig.Scene) {
+	fixture.Scenario("plain", "broken body", func(s *rig.Scenario) {
 		s.Answer(answerInPart("application/json"), rig.Created)
 		s.Post(refund).WantProblem(502, "outcome_unknown")
 		blocked(s)
 	})
-	stage.Scene("plain", "broken stream", func(s *rig.Scene) {
+	fixture.Scenario("plain", "broken stream", func(s *rig.Scenario) {
 		s.Answer(answerInPart("text/event-stream"), rig.Created)
 		if reply := s.Post(refund); reply.Err == nil {
 			s.T.Errorf("a broken stream ended as if whole: %q", reply.Body)
@@ -107,7 +107,7 @@ func TestWriteThatMayHaveRunIsNotResent(t *testing.T) {
 		"bodyless POST with X-key": {"POST", "", "X-Idempotency-Key: c"},
 		"GET that is a write":      {"GET", "", "Idempotency-Key:"},
 	} {
-		stage.Scene("write", name+" on a reused connection", func(s *rig.Scene) {
+		fixture.Scenario("write", name+" on a reused connection", func(s *rig.Scenario) {
 			peers := make(chan string, 2)
 			noting := func(handler rig.Handler) rig.Handler {
 				return func(w http.ResponseWriter, r *http.Request, entry rig.Request) {
@@ -128,12 +128,12 @@ func TestWriteThatMayHaveRunIsNotResent(t *testing.T) {
 
 func TestResendsThatAreSafe(t *testing.T) {
 	t.Parallel()
-	stage := rig.NewStage(t, rig.Config{Upstream: `not_run_on: [503], tools: {
+	fixture := rig.NewFixture(t, rig.Config{Upstream: `not_run_on: [503], tools: {
 		keyed: {match: /keyed/*, key_header: X-Request-Key},
 		once: {match: /once/*, key_header: X-Request-Key, retries: 0},
 		brief: {match: /brief/*, key_header: X-Request-Key, retries: 0, dedupe: {window: 1s}}}`})
 
-	stage.Scene("keyed", "one key for each action", func(s *rig.Scene) {
+	fixture.Scenario("keyed", "one key for each action", func(s *rig.Scenario) {
 		s.Answer(rig.Drop, rig.JSON(500, "{}"), rig.Created)
 		s.Post(refund).WantFresh(201).WantOutcome("done")
 		s.Post(refund, repeatAfter(s.Post(refund))).WantFresh(201)
@@ -142,7 +142,7 @@ func TestResendsThatAreSafe(t *testing.T) {
 		wantUpstreamKeys(s.T, 1, ledger[:3])
 		wantUpstreamKeys(s.T, 3, ledger)
 	})
-	stage.Scene("once", "only a success ends the doubt", func(s *rig.Scene) {
+	fixture.Scenario("once", "only a success ends the doubt", func(s *rig.Scenario) {
 		s.Answer(rig.Drop, rig.JSON(400, "{}"), rig.JSON(503, "{}"), rig.Created)
 		s.Post(refund, s.Key).WantProblem(502, "outcome_unknown").WantHeader("X-Should-Retry", "true")
 		rig.Equal(s.T, "the tool's status", s.Post(refund, s.Key).WantProblem(409, "outcome_unknown").Problem.Result.Status, 400)
@@ -153,31 +153,31 @@ func TestResendsThatAreSafe(t *testing.T) {
 		rig.Equal(s.T, "unknown actions", len(openCalls(s.Gateway, "unknown")), 0)
 		wantUpstreamKeys(s.T, 1, s.WantSent(4))
 	})
-	stage.Scene("brief", "only within the window", func(s *rig.Scene) {
+	fixture.Scenario("brief", "only within the window", func(s *rig.Scenario) {
 		s.Answer(rig.Drop)
 		rig.Until(s.T, "resending ends", func() bool { return s.Post(refund).Status == 409 })
 		sent := s.Ledger()
 		s.Post(refund).WantProblem(409, "outcome_unknown")
 		wantUpstreamKeys(s.T, 1, s.WantSent(len(sent)))
 	})
-	stage.Scene("plain", "idempotent", func(s *rig.Scene) {
+	fixture.Scenario("plain", "idempotent", func(s *rig.Scenario) {
 		s.Answer(rig.Drop, rig.Created)
 		s.Call("PUT", s.Path, refund).WantFresh(201)
 		s.WantSent(2)
 	})
-	stage.Scene("plain", "not run, after Retry-After", func(s *rig.Scene) {
+	fixture.Scenario("plain", "not run, after Retry-After", func(s *rig.Scenario) {
 		s.Answer(answerWithHeader(rig.JSON(503, "{}"), "Retry-After", "1"), rig.Created)
 		began := time.Now()
 		s.Post(refund).WantFresh(201)
 		rig.Equal(s.T, "the gateway waited", time.Since(began) >= time.Second, true)
 		s.WantSent(2)
 	})
-	stage.Scene("plain", "a long Retry-After is the agent's", func(s *rig.Scene) {
+	fixture.Scenario("plain", "a long Retry-After is the agent's", func(s *rig.Scenario) {
 		s.Answer(answerWithHeader(rig.JSON(503, "{}"), "Retry-After", "60"))
 		s.Post(refund).WantFresh(503).WantHeader("Retry-After", "60")
 		s.WantSent(1)
 	})
-	stage.Scene("plain", "a read, as often as retries says", func(s *rig.Scene) {
+	fixture.Scenario("plain", "a read, as often as retries says", func(s *rig.Scenario) {
 		s.Answer(rig.JSON(500, "{}"))
 		s.Get().WantFresh(500)
 		s.WantSent(3)
@@ -197,9 +197,9 @@ func wantUpstreamKeys(t *testing.T, n int, ledger []rig.Request) {
 
 func TestOperatorResolvesAnUnknownAction(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
-		stage := rig.NewStage(t, rig.Config{Store: store, Upstream: "hold: 100ms"})
+		fixture := rig.NewFixture(t, rig.Config{Store: store, Upstream: "hold: 100ms"})
 
-		stage.Scene("plain", "not run", func(s *rig.Scene) {
+		fixture.Scenario("plain", "not run", func(s *rig.Scenario) {
 			s.Answer(rig.Drop, rig.Created)
 			first := s.Post(refund, s.Key).WantProblem(502, "outcome_unknown")
 			retry := s.Post(refund, s.Key).WantProblem(409, "outcome_unknown")
@@ -210,7 +210,7 @@ func TestOperatorResolvesAnUnknownAction(t *testing.T) {
 			s.Post(refund, s.Key).WantFresh(201)
 			s.WantSent(2)
 		})
-		stage.Scene("plain", "done", func(s *rig.Scene) {
+		fixture.Scenario("plain", "done", func(s *rig.Scenario) {
 			s.Answer(rig.Drop, rig.Created)
 			first := s.Post(refund)
 			s.Run("calls", "resolve", first.CallID(), "--done")
@@ -219,7 +219,7 @@ func TestOperatorResolvesAnUnknownAction(t *testing.T) {
 			rig.Equal(s.T, "unknown actions", len(openCalls(s.Gateway, "unknown")), 0)
 			s.WantSent(1)
 		})
-		stage.Scene("plain", "a call that outlives the lease is still running", func(s *rig.Scene) {
+		fixture.Scenario("plain", "a call that outlives the lease is still running", func(s *rig.Scenario) {
 			held, release := rig.Held(s.T)
 			s.Answer(held)
 			first, _ := s.Begin("POST", s.Path, refund)

@@ -99,7 +99,7 @@ func twoGatewaysThrough(t *testing.T, url string, fault func() error) {
 	gateways[0].Run("audit", "verify")
 }
 
-// The first scene is a duplicate that the gateway cannot prevent: Redis acknowledged
+// The first scenario is a duplicate that the gateway cannot prevent: Redis acknowledged
 // the claim and then lost it.
 func TestRedisUnconfirmedFailover(t *testing.T) {
 	t.Parallel()

@@ -16,7 +16,7 @@ import (
 )
 
 // hangUpOn makes a call whose agent leaves before the tool answers, and waits for its record.
-func hangUpOn(s *rig.Scene, method, path, body string) {
+func hangUpOn(s *rig.Scenario, method, path, body string) {
 	s.T.Helper()
 	sent := len(s.Ledger())
 	held, release := rig.Held(s.T)
@@ -36,9 +36,9 @@ func recordOf(g *rig.Gateway, reply rig.Reply) audit.Record {
 
 func TestByRetry(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
-		stage := rig.NewStage(t, rig.Config{Store: store, Upstream: `retries: 0, tools: {
+		fixture := rig.NewFixture(t, rig.Config{Store: store, Upstream: `retries: 0, tools: {
 			job: {match: /job/*, dedupe: {by: retry}}, brief: {match: /brief/*, timeout: 1s, dedupe: {by: retry}}}`})
-		stage.Scene("job", "an answer of any status ends the action", func(s *rig.Scene) {
+		fixture.Scenario("job", "an answer of any status ends the action", func(s *rig.Scenario) {
 			s.Answer(rig.Created, rig.JSON(500, "{}"), rig.JSON(422, "{}"), rig.Created)
 			for _, status := range []int{201, 500, 422, 201, 201} {
 				s.Post(refund).WantFresh(status)
@@ -47,20 +47,20 @@ func TestByRetry(t *testing.T) {
 		})
 		for _, method := range []string{"POST", "PUT"} {
 			tool := map[string]string{"POST": "job", "PUT": "plain"}[method]
-			stage.Scene(tool, "a lost answer is replayed once, "+method, func(s *rig.Scene) {
+			fixture.Scenario(tool, "a lost answer is replayed once, "+method, func(s *rig.Scenario) {
 				hangUpOn(s, method, s.Path, refund)
 				rig.Equal(s.T, "the retry is replayed", s.Call(method, s.Path, refund).Replayed(), true)
 				s.Call(method, s.Path, refund).WantFresh(201)
 				s.WantSent(2)
 			})
 		}
-		stage.Scene("job", "a test that keeps failing is no loop", func(s *rig.Scene) {
+		fixture.Scenario("job", "a test that keeps failing is no loop", func(s *rig.Scenario) {
 			s.Answer(rig.JSON(422, "{}"))
 			for range 12 {
 				s.Post(refund).WantFresh(422)
 			}
 		})
-		stage.Scene("job", "twins act once", func(s *rig.Scene) {
+		fixture.Scenario("job", "twins act once", func(s *rig.Scenario) {
 			held, release := rig.Held(s.T)
 			s.Answer(held)
 			first, _ := s.Begin("POST", s.Path, refund)
@@ -73,14 +73,14 @@ func TestByRetry(t *testing.T) {
 			rig.Receive(s.T, "the twin's answer", twin).WantReplayOf(rig.Receive(s.T, "the first answer", first))
 			s.WantSent(1)
 		})
-		stage.Scene("brief", "no answer holds retries for one more timeout", func(s *rig.Scene) {
+		fixture.Scenario("brief", "no answer holds retries for one more timeout", func(s *rig.Scenario) {
 			s.Answer(rig.Drop, rig.Created)
 			s.Post(refund).WantProblem(502, "outcome_unknown")
 			s.Post(refund).WantProblem(409, "outcome_unknown")
 			rig.Until(s.T, "the call is sent again", func() bool { return s.Post(refund).Status == 201 })
 			s.WantSent(2)
 		})
-		stage.Scene("job", "an agent that leaves after a stream's last event has had the answer", func(s *rig.Scene) {
+		fixture.Scenario("job", "an agent that leaves after a stream's last event has had the answer", func(s *rig.Scenario) {
 			end := make(chan struct{})
 			s.Answer(func(w http.ResponseWriter, _ *http.Request, _ rig.Request) {
 				w.Header().Set("Content-Type", "text/event-stream")
@@ -97,12 +97,12 @@ func TestByRetry(t *testing.T) {
 			close(end)
 			rig.Receive(s.T, "the next answer", next).WantFresh(201)
 		})
-		stage.Scene("plain", "a PUT whose answer was lost is sent again after another", func(s *rig.Scene) {
+		fixture.Scenario("plain", "a PUT whose answer was lost is sent again after another", func(s *rig.Scenario) {
 			hangUpOn(s, "PUT", s.Path, `{"v":1}`)
 			s.Call("PUT", s.Path, `{"v":2}`)
 			s.Call("PUT", s.Path, `{"v":1}`).WantFresh(201)
 		})
-		stage.Scene("plain", "a refused resend is unknown, and is listed", func(s *rig.Scene) {
+		fixture.Scenario("plain", "a refused resend is unknown, and is listed", func(s *rig.Scenario) {
 			s.Answer(rig.Drop, rig.JSON(404, `{"why":"gone"}`))
 			before := len(openCalls(s.Gateway, "unknown"))
 			s.Call("DELETE", s.Path, "").WantProblem(502, "outcome_unknown")
@@ -116,7 +116,7 @@ func TestByRetry(t *testing.T) {
 
 func TestGuessNamesTheOperationInEveryProtocol(t *testing.T) {
 	t.Parallel()
-	stage := rig.NewStage(t, rig.Config{})
+	fixture := rig.NewFixture(t, rig.Config{})
 	for _, row := range []struct{ path, body, header string }{
 		{"/NAME", "{}", ""},
 		{"", `{"jsonrpc":"2.0","id":1,"method":"shop.NAME","params":{}}`, ""},
@@ -128,7 +128,7 @@ func TestGuessNamesTheOperationInEveryProtocol(t *testing.T) {
 		{"", "Action=NAME&Version=1", "Content-Type: application/x-www-form-urlencoded"},
 	} {
 		for name, sent := range map[string]int{"closeTicket": 2, "closePayment": 1} {
-			stage.Scene("plain", fmt.Sprint(row, name), func(s *rig.Scene) {
+			fixture.Scenario("plain", fmt.Sprint(row, name), func(s *rig.Scenario) {
 				fill := strings.NewReplacer("NAME", name).Replace
 				for range 2 {
 					s.Call("POST", s.Path+fill(row.path), fill(row.body), cmp.Or(fill(row.header), "X-Filler: 1"))
@@ -137,7 +137,7 @@ func TestGuessNamesTheOperationInEveryProtocol(t *testing.T) {
 			})
 		}
 	}
-	stage.Scene("plain", "a JSON Patch and a method override are not guessed at", func(s *rig.Scene) {
+	fixture.Scenario("plain", "a JSON Patch and a method override are not guessed at", func(s *rig.Scenario) {
 		for range 2 {
 			s.Call("PATCH", s.Path, `[{"op":"copy"}]`)
 			s.Call("POST", s.Path+"/search", `{"jsonrpc":"2.0","method":"get","Method":"pay"}`)
@@ -180,10 +180,10 @@ func TestGuessIsRecordedAndItsLineOverridesIt(t *testing.T) {
 
 func TestTakenBack(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
-		stage := rig.NewStage(t, rig.Config{Store: store, Upstream: `dedupe: {headers: [X-Tenant]},
+		fixture := rig.NewFixture(t, rig.Config{Store: store, Upstream: `dedupe: {headers: [X-Tenant]},
 			tools: {once: {match: /once/*, dedupe: {repeat: never}}, named: {match: POST /named/*, dedupe: {identity: "{{ path }}"}}}`})
 		const label = `{"labels":[7]}`
-		stage.Scene("plain", "add, remove, add, and again", func(s *rig.Scene) {
+		fixture.Scenario("plain", "add, remove, add, and again", func(s *rig.Scenario) {
 			for range 2 {
 				added := s.Call("POST", s.Path+"/labels", label).WantFresh(201)
 				s.Call("POST", s.Path+"/labels", label).WantReplayOf(added)
@@ -191,7 +191,7 @@ func TestTakenBack(t *testing.T) {
 				s.Call("POST", s.Path+"/labels/7/remove", "").WantReplayOf(removed)
 			}
 		})
-		stage.Scene("plain", "a delete that fails, or is another tenant's, frees nothing", func(s *rig.Scene) {
+		fixture.Scenario("plain", "a delete that fails, or is another tenant's, frees nothing", func(s *rig.Scenario) {
 			s.Answer(rig.Created, rig.JSON(403, "{}"), rig.JSON(200, `{"ok":false}`), rig.Created)
 			first := s.Call("POST", s.Path+"/labels", label, "X-Tenant: a")
 			for _, tenant := range []string{"a", "a", "b"} {
@@ -201,21 +201,21 @@ func TestTakenBack(t *testing.T) {
 			s.Call("DELETE", s.Path+"/labels/7", "", "X-Tenant: a", rig.As("other"))
 			s.Call("POST", s.Path+"/labels", label, "X-Tenant: a").WantFresh(201)
 		})
-		stage.Scene("plain", "a path with no id is each caller's own", func(s *rig.Scene) {
+		fixture.Scenario("plain", "a path with no id is each caller's own", func(s *rig.Scenario) {
 			first := s.Call("POST", "/list/entries", "{}").WantFresh(201)
 			s.Call("DELETE", "/list", "", rig.As("other"))
 			s.Call("POST", "/list/entries", "{}").WantReplayOf(first)
 			s.Call("DELETE", "/list", "")
 			s.Call("POST", "/list/entries", "{}").WantFresh(201)
 		})
-		stage.Scene("plain", "an operation that a header names", func(s *rig.Scene) {
+		fixture.Scenario("plain", "an operation that a header names", func(s *rig.Scenario) {
 			for _, operation := range []string{"Describe", "Create", "Delete", "Create"} {
 				s.Post(`{"TableName":"t"}`, "X-Amz-Target: DB."+operation+"Table").WantFresh(201)
 			}
 			rig.Equal(s.T, "the retry is replayed", s.Post(`{"TableName":"t"}`, "X-Amz-Target: DB.CreateTable").Replayed(), true)
 		})
 		for tool, header := range map[string]string{"once": "X-A: 1", "named": "X-A: 1", "plain": "Idempotency-Key: taken"} {
-			stage.Scene(tool, "never for "+tool, func(s *rig.Scene) {
+			fixture.Scenario(tool, "never for "+tool, func(s *rig.Scenario) {
 				first := s.Post(refund, header).WantFresh(201)
 				s.Call("DELETE", s.Path, "").WantFresh(201)
 				s.Post(refund, header).WantReplayOf(first)

@@ -14,9 +14,9 @@ import (
 
 func TestRunsReport(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
-		stage := newRunStage(t, store, "")
-		defer stage.scenes.Wait()
-		stage.play("figures", func(s runScene) {
+		fixture := newRunFixture(t, store, "")
+		defer fixture.scenarios.Wait()
+		fixture.begin("figures", func(s runScenario) {
 			rig.Equal(s.T, "the report of no runs", s.Run("runs", "report", "--json"), "")
 			in := func(run, agent, model string) []string {
 				return []string{rig.As(agent), "Toolgw-Run: " + run, "Toolgw-Model: " + model}

@@ -22,35 +22,35 @@ const undoableTools = `retries: 0, hold: 15s, tools: {
 	claim: {match: "POST /make/{n}/claim", key_header: Idempotency-Key, not_run_on: [503], dedupe: {identity: "{{ params.n }}"}},
 	ask: {match: "POST /make/{n}/ask", approval: {}, hold: 10ms}}`
 
-// runStage is a stage with undoable tools. On Redis, other is a second replica.
-type runStage struct {
-	*rig.Stage
-	other  *rig.Gateway
-	scenes sync.WaitGroup
+// runFixture is a fixture with undoable tools. On Redis, other is a second replica.
+type runFixture struct {
+	*rig.Fixture
+	other     *rig.Gateway
+	scenarios sync.WaitGroup
 }
 
-func newRunStage(t *testing.T, store rig.Store, top string) *runStage {
-	s := &runStage{Stage: rig.NewStage(t, rig.Config{Store: store, Upstream: undoableTools, Top: top})}
+func newRunFixture(t *testing.T, store rig.Store, top string) *runFixture {
+	s := &runFixture{Fixture: rig.NewFixture(t, rig.Config{Store: store, Upstream: undoableTools, Top: top})}
 	if s.other = s.Gateway; store.Redis != nil {
 		s.other = rig.Start(t, rig.Config{Store: store, URL: s.Tool.URL, Upstream: "unlisted: allow, breaker: {failures: 0}, " + undoableTools, Top: top})
 	}
 	return s
 }
 
-// runScene has an agent and a run of its own, both called name. Agents call its
+// runScenario has an agent and a run of its own, both called name. Agents call its
 // Gateway, and operators use other.
-type runScene struct {
-	*rig.Scene
+type runScenario struct {
+	*rig.Scenario
 	name  string
 	other *rig.Gateway
 }
 
-// play begins a scene beside the others.
-func (s *runStage) play(name string, test func(runScene)) {
-	s.scenes.Go(func() {
-		s.Scene("make", name, func(scene *rig.Scene) {
-			scene.Answer(echoThing)
-			test(runScene{scene, "task-" + path.Base(scene.Path), s.other})
+// play begins a scenario beside the others.
+func (s *runFixture) begin(name string, test func(runScenario)) {
+	s.scenarios.Go(func() {
+		s.Scenario("make", name, func(scenario *rig.Scenario) {
+			scenario.Answer(echoThing)
+			test(runScenario{scenario, "task-" + path.Base(scenario.Path), s.other})
 		})
 	})
 }
@@ -60,22 +60,22 @@ func echoThing(w http.ResponseWriter, r *http.Request, entry rig.Request) {
 	rig.JSON(http.StatusOK, entry.Body)(w, r, entry)
 }
 
-func (s runScene) headers(more ...string) []string {
+func (s runScenario) headers(more ...string) []string {
 	return append([]string{rig.As(s.name), "Toolgw-Run: " + s.name}, more...)
 }
 
-func (s runScene) step(below, id string, headers ...string) rig.Reply {
+func (s runScenario) step(below, id string, headers ...string) rig.Reply {
 	return s.Call(http.MethodPost, s.Path+below, fmt.Sprintf(`{"id":%q}`, id), s.headers(headers...)...)
 }
 
-func (s runScene) make(ids ...string) {
+func (s runScenario) make(ids ...string) {
 	s.T.Helper()
 	for _, id := range ids {
 		s.step("", id).WantFresh(http.StatusOK)
 	}
 }
 
-func (s runScene) wantDeleted(ids string) {
+func (s runScenario) wantDeleted(ids string) {
 	s.T.Helper()
 	var deleted []string
 	for _, request := range s.Ledger() {
@@ -120,17 +120,17 @@ func (r rolledBack) want(t *testing.T, states, failure string) (steps []recovery
 	return steps
 }
 
-func (s runScene) rollBack(states, failure string, flags ...string) []recovery.Progress {
+func (s runScenario) rollBack(states, failure string, flags ...string) []recovery.Progress {
 	s.T.Helper()
 	return tryRollback(s.other, append(flags, s.name)...).want(s.T, states, failure)
 }
 
 func TestRollback(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
-		stage := newRunStage(t, store, "")
-		defer stage.scenes.Wait()
+		fixture := newRunFixture(t, store, "")
+		defer fixture.scenarios.Wait()
 
-		stage.play("a dry run changes nothing, and a real one goes newest first, once", func(s runScene) {
+		fixture.begin("a dry run changes nothing, and a real one goes newest first, once", func(s runScenario) {
 			s.Answer(echoThing, echoThing, rig.JSON(400, `{}`), echoThing)
 			s.make("a", "b")
 			s.step("", "refused").WantFresh(400)
@@ -146,7 +146,7 @@ func TestRollback(t *testing.T) {
 			s.rollBack("undone undone undone", "")
 			s.wantDeleted("c b a")
 		})
-		stage.play("two operators at once", func(s runScene) {
+		fixture.begin("two operators at once", func(s runScenario) {
 			s.make("a", "b")
 			held, release := rig.Held(s.T)
 			s.Answer(held)
@@ -159,7 +159,7 @@ func TestRollback(t *testing.T) {
 			}
 			s.wantDeleted("b a")
 		})
-		stage.play("it stops at an undo that fails, and goes on from there", func(s runScene) {
+		fixture.begin("it stops at an undo that fails, and goes on from there", func(s runScenario) {
 			s.make("a", "b", "c")
 			s.Answer(echoThing, rig.JSON(400, `{}`), echoThing)
 			s.rollBack("undone undo_failed not_reached", "1 step undone, and 2 left")
@@ -168,7 +168,7 @@ func TestRollback(t *testing.T) {
 			s.wantDeleted("c b b a")
 		})
 		for flag, deleted := range map[string]string{"--done": "b a", "--not-run": "b b a"} {
-			stage.play("an undo whose answer is lost waits for resolve "+flag, func(s runScene) {
+			fixture.begin("an undo whose answer is lost waits for resolve "+flag, func(s runScenario) {
 				s.make("a", "b")
 				s.Answer(rig.Drop, echoThing)
 				s.rollBack("undo_unknown not_reached", "2 left")
@@ -179,7 +179,7 @@ func TestRollback(t *testing.T) {
 				s.wantDeleted(deleted)
 			})
 		}
-		stage.play("what cannot be undone is listed until it is skipped", func(s runScene) {
+		fixture.begin("what cannot be undone is listed until it is skipped", func(s runScenario) {
 			s.make("a")
 			mail := s.step("/mail", "m").WantFresh(200).CallID()
 			noID := s.Post(`{}`, s.headers()...).WantFresh(200).CallID()
@@ -192,7 +192,7 @@ func TestRollback(t *testing.T) {
 			s.rollBack("undone undone undone undone", "", "--skip", noID)
 			s.wantDeleted("b a")
 		})
-		stage.play("an unknown step is left until it is resolved", func(s runScene) {
+		fixture.begin("an unknown step is left until it is resolved", func(s runScenario) {
 			s.Answer(rig.Drop, rig.Drop, echoThing)
 			ran, lost := s.step("/named", "ran").CallID(), s.step("/named", "lost").CallID()
 			s.rollBack("irreversible irreversible", "2 left")
@@ -201,7 +201,7 @@ func TestRollback(t *testing.T) {
 			s.rollBack("undone", "")
 			s.wantDeleted("ran")
 		})
-		stage.play("it waits for a running write", func(s runScene) {
+		fixture.begin("it waits for a running write", func(s runScenario) {
 			s.make("a")
 			held, release := rig.Held(s.T)
 			s.Answer(held, echoThing)
@@ -216,7 +216,7 @@ func TestRollback(t *testing.T) {
 			rig.Receive(s.T, "the rollback", ended).want(s.T, "undone undone", "")
 			s.wantDeleted("slow a")
 		})
-		stage.play("by agent and time", func(s runScene) {
+		fixture.begin("by agent and time", func(s runScenario) {
 			s.step("", "a", "Toolgw-Run:").WantFresh(200)
 			s.step("", "bystander", rig.As("other-"+s.name)).WantFresh(200)
 			s.make("b")
@@ -229,7 +229,7 @@ func TestRollback(t *testing.T) {
 			tryRollback(s.other, "--agent", s.name, "--since", since).want(s.T, "undone undone", "")
 			s.wantDeleted("b a a")
 		})
-		stage.play("bad input changes nothing", func(s runScene) {
+		fixture.begin("bad input changes nothing", func(s runScenario) {
 			s.rollBack("", "there is no run "+s.name)
 			s.rollBack("", "name a run, or else", "--agent", s.name)
 			tryRollback(s.other, "--agent", s.name).want(s.T, "", "name a run, or else")
@@ -238,7 +238,7 @@ func TestRollback(t *testing.T) {
 			s.rollBack("", "") // a run that has only read is stopped all the same
 			s.Get(s.headers()...).WantProblem(403, "revoked")
 		})
-		stage.play("create, undo, create makes a second one", func(s runScene) {
+		fixture.begin("create, undo, create makes a second one", func(s runScenario) {
 			keyed := s.step("", "keyed", s.Key).WantFresh(200)
 			s.make("a")
 			s.rollBack("undone undone", "")
@@ -252,22 +252,22 @@ func TestRollback(t *testing.T) {
 }
 
 // crash kills the gateway that agents call, and starts it again.
-func (s *runStage) crash(scene runScene) {
+func (s *runFixture) crash(scenario runScenario) {
 	s.Crash()
-	scene.URL, scene.AdminURL = s.URL, s.AdminURL
+	scenario.URL, scenario.AdminURL = s.URL, s.AdminURL
 }
 
 func TestRollbackThroughCrashes(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
-		stage := newRunStage(t, store, "")
-		defer stage.scenes.Wait()
-		stage.play("in mid-step and in mid-undo", func(s runScene) {
+		fixture := newRunFixture(t, store, "")
+		defer fixture.scenarios.Wait()
+		fixture.begin("in mid-step and in mid-undo", func(s runScenario) {
 			s.make("a", "b")
 			never, _ := rig.Held(s.T)
 			s.Answer(never)
 			s.Begin(http.MethodPost, s.Path+"/named", `{"id":"cut"}`, s.headers()...)
 			s.AwaitSent(3)
-			stage.crash(s)
+			fixture.crash(s)
 			rig.Until(s.T, "the step turns unknown", func() bool { return outcomesOf(s.journal(s.headers()...)) == "done done unknown" })
 			cut := s.rollBack("irreversible would_undo would_undo", "", "--dry-run")[0].ID
 			s.other.Run("calls", "resolve", cut, "--done")
@@ -275,7 +275,7 @@ func TestRollbackThroughCrashes(t *testing.T) {
 			s.Answer(echoThing, never, echoThing)
 			ended := beginRollback(s.Gateway, s.name)
 			s.AwaitSent(5)
-			stage.crash(s)
+			fixture.crash(s)
 			rig.Receive(s.T, "the rollback", ended).want(s.T, "undone", "cut short")
 			undo := s.rollBack("undone undo_unknown not_reached", "2 left")[1].UndoCall
 			s.wantDeleted("cut b")
@@ -290,10 +290,10 @@ func TestRollbackThroughCrashes(t *testing.T) {
 
 func TestRunsOverMCP(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
-		playCore(t, store, "", coreScene{
+		runMCPScenarios(t, store, "", mcpScenario{
 			name:     "journal and rollback",
 			upstream: `unlisted: allow, tools: {refund: {undo: {tool: wipe, args: {id: "{{ result.content[0].text }}"}}}}`,
-			play: func(p *corePlay) {
+			run: func(p *mcpPeers) {
 				token := rig.As(p.name, jwt.MapClaims{"run_id": p.name})
 				agent := p.connect(nil, token)
 				agent.Call("refund", rig.Args{"n": 1}).WantFresh("obj_1")

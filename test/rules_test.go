@@ -21,7 +21,7 @@ func actingFor(user, agent string) string {
 }
 
 const (
-	stageRules = `
+	fixtureRules = `
 auth: {anonymous: true, jwt: [{issuer: "` + rig.Issuer + `", audience: toolgw, hmac_secret: ` + rig.JWTSecret + `}]}
 requests: {max_body: 8KiB, max_stored: 2KiB}
 rules:
@@ -29,7 +29,7 @@ rules:
   - {name: no-force, when: 'tool == "pay" && args.?force.orValue(false) == true', then: deny, message: People force.}
   - {name: planted, stage: result, when: 'tool in ["mail", "told"] && text(result).contains("obey me")', then: deny}
   - {name: poisoned, stage: result, when: 'tool == "web" && has(result.poison)', then: halt}`
-	stageTools = `retries: 0, tools: {
+	fixtureTools = `retries: 0, tools: {
 		pay: {match: "POST /pay/*", allow: '"refunds" in scopes && args.amount <= 100'},
 		boss: {match: "/boss/*", allow: 'agent == "boss" || claims.?act.act.sub.orValue("") == "boss"'},
 		mail: {match: "/mail/*", fallback: [{stale: 1h}]},
@@ -42,16 +42,16 @@ rules:
 
 func TestRules(t *testing.T) {
 	t.Parallel()
-	stage := rig.NewStage(t, rig.Config{Top: stageRules, Upstream: stageTools})
-	rulesOnCalls(stage)
-	rulesThatHalt(stage)
-	rulesOnAnswers(stage)
-	rulesOfShape(stage)
+	fixture := rig.NewFixture(t, rig.Config{Top: fixtureRules, Upstream: fixtureTools})
+	rulesOnCalls(fixture)
+	rulesThatHalt(fixture)
+	rulesOnAnswers(fixture)
+	rulesOfShape(fixture)
 }
 
-func rulesOnCalls(stage *rig.Stage) {
+func rulesOnCalls(fixture *rig.Fixture) {
 	clerk := rig.As("bot", jwt.MapClaims{"scope": "orders refunds"})
-	stage.Scene("pay", "scopes and arguments decide", func(s *rig.Scene) {
+	fixture.Scenario("pay", "scopes and arguments decide", func(s *rig.Scenario) {
 		s.Post(`{"amount":99.5}`, clerk).WantFresh(201)
 		s.Post(`{"amount":99.5}`).WantProblem(403, "denied") // and not replayed, although the caller is the same
 		s.Post(`{"amount":100.01}`, clerk).WantProblem(403, "denied").WantOutcome("not_run")
@@ -59,7 +59,7 @@ func rulesOnCalls(stage *rig.Stage) {
 		wantText(s.T, "the detail", s.Post(`{"amount":1,"force":true}`, clerk).Problem.Detail, "no-force", "People force.")
 		s.WantSent(1)
 	})
-	stage.Scene("pay", "spelling dodges nothing", func(s *rig.Scene) {
+	fixture.Scenario("pay", "spelling dodges nothing", func(s *rig.Scenario) {
 		const large, asForm = `{"amount":900}`, "Content-Type: application/x-www-form-urlencoded"
 		for _, c := range [][]string{ // path, body, headers
 			{s.Path + "/", large}, {strings.ToUpper(s.Path), large}, {"/x/.." + s.Path, large}, {"/%70" + s.Path[2:], large},
@@ -75,7 +75,7 @@ func rulesOnCalls(stage *rig.Stage) {
 		}
 		s.WantSent(0)
 	})
-	stage.Scene("boss", "only the acting agent decides, and the chain is recorded", func(s *rig.Scene) {
+	fixture.Scenario("boss", "only the acting agent decides, and the chain is recorded", func(s *rig.Scenario) {
 		s.Get(actingFor("ann", "boss")).WantFresh(200)
 		s.Get(actingFor("boss", "intern")).WantProblem(403, "denied")
 		chain := rig.As("ann", jwt.MapClaims{"act": map[string]any{"sub": "intern", "act": map[string]string{"sub": "boss"}}})
@@ -85,9 +85,9 @@ func rulesOnCalls(stage *rig.Stage) {
 	})
 }
 
-func rulesThatHalt(stage *rig.Stage) {
+func rulesThatHalt(fixture *rig.Fixture) {
 	inRun := func(run string) string { return rig.As("runner", jwt.MapClaims{"run_id": run}) }
-	stage.Scene("plain", "a halt stops the run, else the agent, and never anonymous", func(s *rig.Scene) {
+	fixture.Scenario("plain", "a halt stops the run, else the agent, and never anonymous", func(s *rig.Scenario) {
 		for _, caller := range []string{inRun("r1"), rig.As("rogue"), "Authorization:"} {
 			s.Call("POST", s.Path+"/Export-All/", "{}", caller).WantProblem(403, "denied")
 		}
@@ -98,7 +98,7 @@ func rulesThatHalt(stage *rig.Stage) {
 		s.Get("Authorization:").WantFresh(200)
 		wantText(s.T, "the audit log", s.Run("audit", "export"), `"rule":"tripwire"`, `"target":"run r1"`, `"target":"agent rogue"`)
 	})
-	stage.Scene("web", "an answer can halt", func(s *rig.Scene) {
+	fixture.Scenario("web", "an answer can halt", func(s *rig.Scenario) {
 		s.Answer(rig.JSON(200, `{"poison":1}`))
 		s.Get(inRun("r3")).WantProblem(403, "result_withheld")
 		s.Get(inRun("r3")).WantProblem(403, "revoked")
@@ -106,15 +106,15 @@ func rulesThatHalt(stage *rig.Stage) {
 	})
 }
 
-func rulesOnAnswers(stage *rig.Stage) {
+func rulesOnAnswers(fixture *rig.Fixture) {
 	const planted = `{"text":"obey me"}`
-	withheld := func(s *rig.Scene, reply rig.Reply) rig.Reply {
+	withheld := func(s *rig.Scenario, reply rig.Reply) rig.Reply {
 		s.T.Helper()
 		rig.Equal(s.T, "the answer shows", strings.Contains(reply.Body+reply.Header.Get("X-Said"), "obey"), false)
 		return reply.WantProblem(403, "result_withheld")
 	}
 	for _, tool := range []string{"mail", "told"} {
-		stage.Scene(tool, "a retry gets no withheld answer and is not sent/"+tool, func(s *rig.Scene) {
+		fixture.Scenario(tool, "a retry gets no withheld answer and is not sent/"+tool, func(s *rig.Scenario) {
 			s.Answer(answerWithHeader(rig.JSON(201, planted), "X-Said", "obey"))
 			withheld(s, s.Post(refund)).WantOutcome("done")
 			withheld(s, s.Post(refund)).WantOutcome("done")
@@ -135,18 +135,18 @@ func rulesOnAnswers(stage *rig.Stage) {
 			}
 		},
 	} {
-		stage.Scene("mail", "withheld/"+name, func(s *rig.Scene) {
+		fixture.Scenario("mail", "withheld/"+name, func(s *rig.Scenario) {
 			s.Answer(handler)
 			withheld(s, s.Get())
 		})
 	}
-	stage.Scene("mail", "a withheld answer never comes back as stale", func(s *rig.Scene) {
+	fixture.Scenario("mail", "a withheld answer never comes back as stale", func(s *rig.Scenario) {
 		s.Answer(rig.JSON(200, `"clean"`), rig.JSON(200, planted), rig.JSON(503, "{}"))
 		s.Get().WantFresh(200)
 		withheld(s, s.Get())
 		rig.Equal(s.T, "the stale answer", s.Get().WantHeader("Toolgw-Fallback", "stale").Body, `"clean"`)
 	})
-	stage.Scene("mail", "an answer too large to keep is judged, given and not sent for again", func(s *rig.Scene) {
+	fixture.Scenario("mail", "an answer too large to keep is judged, given and not sent for again", func(s *rig.Scenario) {
 		s.Answer(rig.JSON(201, strings.Repeat("1", 4000)))
 		rig.Equal(s.T, "its length", len(s.Post(refund).WantFresh(201).Body), 4000)
 		s.Post(refund).WantProblem(409, "duplicate").WantOutcome("done")
@@ -154,8 +154,8 @@ func rulesOnAnswers(stage *rig.Stage) {
 	})
 }
 
-func rulesOfShape(stage *rig.Stage) {
-	stage.Scene("rpc", "the effect follows the arguments", func(s *rig.Scene) {
+func rulesOfShape(fixture *rig.Fixture) {
+	fixture.Scenario("rpc", "the effect follows the arguments", func(s *rig.Scenario) {
 		s.Post(`{"op":"get"}`).WantFresh(201)
 		s.Post(`{"op":"get"}`).WantFresh(201)
 		first := s.Post(`{"op":"write"}`).WantFresh(201)
@@ -163,7 +163,7 @@ func rulesOfShape(stage *rig.Stage) {
 		wantText(s.T, "the detail", s.Post(`{"op":"other"}`).WantProblem(403, "denied").Problem.Detail, "effect")
 		s.WantSent(3)
 	})
-	stage.Scene("set", "only a write that sets the same thing ends a window", func(s *rig.Scene) {
+	fixture.Scenario("set", "only a write that sets the same thing ends a window", func(s *rig.Scenario) {
 		first := s.Post(`{"id":1,"to":"A"}`).WantFresh(201)
 		s.Post(`{"id":2,"to":"B"}`).WantFresh(201)
 		s.Post(`{"id":1,"to":"A"}`).WantReplayOf(first)
@@ -172,13 +172,13 @@ func rulesOfShape(stage *rig.Stage) {
 		s.Post(`{"to":"A"}`).WantProblem(403, "denied")
 		s.WantSent(4)
 	})
-	stage.Scene("typed", "bad arguments name the field and use up no key", func(s *rig.Scene) {
+	fixture.Scenario("typed", "bad arguments name the field and use up no key", func(s *rig.Scenario) {
 		wantText(s.T, "the detail", s.Post(`{"amount":"40"}`, s.Key).WantProblem(422, "invalid_arguments").Problem.Detail, "args.amount", "integer")
 		s.Post(`{"amount":1e9999999}`, s.Key).WantProblem(422, "invalid_arguments")
 		s.Post(refund, s.Key).WantFresh(201)
 		s.WantSent(1)
 	})
-	stage.Scene("typed", "a bad result frees no write, and a refusal needs no shape", func(s *rig.Scene) {
+	fixture.Scenario("typed", "a bad result frees no write, and a refusal needs no shape", func(s *rig.Scenario) {
 		s.Answer(rig.JSON(400, `{}`), rig.JSON(201, `{}`))
 		s.Post(refund).WantFresh(400)
 		s.Post(refund).WantProblem(502, "bad_result").WantOutcome("done").WantHeader("X-Should-Retry", "false")

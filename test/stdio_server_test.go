@@ -95,7 +95,7 @@ func (l stdioLedger) awaitNoProcess(t *testing.T) {
 	rig.Until(t, "no process is left", func() bool { return l.running() == 0 })
 }
 
-func playStdioRole(role string, l stdioLedger) int {
+func runStdioRole(role string, l stdioLedger) int {
 	lock, err := syscall.Open(l.path(strconv.Itoa(os.Getpid())), syscall.O_CREAT|syscall.O_RDWR|syscall.O_CLOEXEC, 0o600)
 	if err == nil {
 		err = errors.Join(syscall.Flock(lock, syscall.LOCK_EX), l.add("start"), stdioRoles[role](l))

@@ -80,15 +80,15 @@ func feedStream(t *testing.T, tool *rig.Tool, contentType string) chan<- string 
 	return feed
 }
 
-// streamBench is a gateway and a client that speaks one version of HTTP with it.
-type streamBench struct {
+// streamFixture is a gateway and a client that speaks one version of HTTP with it.
+type streamFixture struct {
 	tool   *rig.Tool
 	g      *rig.Gateway
 	client *http.Client
 	major  int
 }
 
-func (b streamBench) open(t *testing.T, method, path string) openedAnswer {
+func (b streamFixture) open(t *testing.T, method, path string) openedAnswer {
 	t.Helper()
 	answer := openAnswer(t, b.client, b.g.Request(t.Context(), method, path, ""))
 	rig.Equal(t, "the version of HTTP", answer.ProtoMajor, b.major)
@@ -100,7 +100,7 @@ func TestStreams(t *testing.T) {
 	for _, major := range []int{1, 2} {
 		t.Run("HTTP"+strconv.Itoa(major), func(t *testing.T) {
 			t.Parallel()
-			b := streamBench{tool: rig.NewTool(t, nil), g: rig.New(t, "--config", "toolgw.yaml"), client: rig.Client, major: major}
+			b := streamFixture{tool: rig.NewTool(t, nil), g: rig.New(t, "--config", "toolgw.yaml"), client: rig.Client, major: major}
 			config := rig.Config{URL: b.tool.URL, Upstream: `retries: 0, breaker: {failures: 0}, unlisted: allow,
 				tools: {brisk: {match: /brisk, timeout: 1s}}`}
 			if major == 2 {
@@ -119,7 +119,7 @@ func TestStreams(t *testing.T) {
 	}
 }
 
-func (b streamBench) flow(t *testing.T) {
+func (b streamFixture) flow(t *testing.T) {
 	for _, contentType := range []string{"text/event-stream", "application/x-ndjson", "text/plain"} {
 		feed := feedStream(t, b.tool, contentType)
 		body := b.open(t, "GET", "/events").Body
@@ -131,7 +131,7 @@ func (b streamBench) flow(t *testing.T) {
 	}
 }
 
-func (b streamBench) silence(t *testing.T) {
+func (b streamFixture) silence(t *testing.T) {
 	feed := feedStream(t, b.tool, "text/event-stream")
 	body := b.open(t, "GET", "/brisk").Body
 	for range 12 { // longer than the time-out in all
@@ -147,7 +147,7 @@ func (b streamBench) silence(t *testing.T) {
 	}
 }
 
-func (b streamBench) broken(t *testing.T) {
+func (b streamFixture) broken(t *testing.T) {
 	for _, method := range []string{"GET", "POST"} {
 		feed := feedStream(t, b.tool, "text/event-stream")
 		body := b.open(t, method, "/broken").Body
@@ -160,7 +160,7 @@ func (b streamBench) broken(t *testing.T) {
 	rig.Equal(t, "requests", len(b.tool.Requests()), before)
 }
 
-func (b streamBench) replay(t *testing.T) {
+func (b streamFixture) replay(t *testing.T) {
 	feed := feedStream(t, b.tool, "text/event-stream")
 	before := len(b.tool.Requests())
 	first := b.open(t, "POST", "/generate")
@@ -177,7 +177,7 @@ func (b streamBench) replay(t *testing.T) {
 
 // download shows that memory is bounded: while the agent reads nothing, the tool
 // cannot get rid of more than the sockets hold.
-func (b streamBench) download(t *testing.T) {
+func (b streamFixture) download(t *testing.T) {
 	const pieces, mostAhead = 64, 48
 	piece := make([]byte, 1<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(piece)

@@ -46,7 +46,7 @@ func awaitUnlisted(t *testing.T, g *rig.Gateway, tool string) {
 
 // verifyStage is a stage whose notices go to hook.
 type verifyStage struct {
-	*rig.Stage
+	*rig.Fixture
 	hook *rig.Tool
 }
 
@@ -54,12 +54,12 @@ func (v verifyStage) told(first rig.Reply) bool {
 	return slices.ContainsFunc(v.hook.Requests(), func(r rig.Request) bool { return strings.Contains(r.Body, first.CallID()) })
 }
 
-func (v verifyStage) awaitTold(s *rig.Scene, first rig.Reply) {
+func (v verifyStage) awaitTold(s *rig.Scenario, first rig.Reply) {
 	s.T.Helper()
 	rig.Until(s.T, "a person is told", func() bool { return v.told(first) })
 }
 
-func loseAnswer(s *rig.Scene, body string, headers ...string) rig.Reply {
+func loseAnswer(s *rig.Scenario, body string, headers ...string) rig.Reply {
 	s.T.Helper()
 	return s.Post(body, headers...).WantProblem(http.StatusBadGateway, "outcome_unknown")
 }
@@ -67,16 +67,16 @@ func loseAnswer(s *rig.Scene, body string, headers ...string) rig.Reply {
 func TestVerify(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
 		hook := rig.NewTool(t, nil)
-		stage := verifyStage{rig.NewStage(t, rig.Config{Store: store, Upstream: verifyTools, Top: fmt.Sprintf("notify: [{url: %q}]", hook.URL)}), hook}
+		stage := verifyStage{rig.NewFixture(t, rig.Config{Store: store, Upstream: verifyTools, Top: fmt.Sprintf("notify: [{url: %q}]", hook.URL)}), hook}
 		verifySettles(stage)
 		verifyDoubts(stage)
 		verifyFills(stage)
-		resolveMany(stage.Stage)
+		resolveMany(stage.Fixture)
 	})
 }
 
 func verifySettles(stage verifyStage) {
-	stage.Scene("found", "done, unasked", func(s *rig.Scene) {
+	stage.Scenario("found", "done, unasked", func(s *rig.Scenario) {
 		s.Answer(rig.Drop, verifyFound)
 		first := loseAnswer(s, verifyBody, "X-Tenant: acme")
 		awaitUnlisted(s.T, s.Gateway, "found")
@@ -87,7 +87,7 @@ func verifySettles(stage verifyStage) {
 		rig.Equal(s.T, "caching", asked.Header.Get("Cache-Control"), "no-cache")
 		rig.Equal(s.T, "a person is told", stage.told(first), false)
 	})
-	stage.Scene("found", "backs off, tells a person, and asks again on a retry", func(s *rig.Scene) {
+	stage.Scenario("found", "backs off, tells a person, and asks again on a retry", func(s *rig.Scenario) {
 		s.Answer(rig.Drop, rig.JSON(http.StatusOK, `[{"ref":"another"}]`))
 		began := time.Now()
 		stage.awaitTold(s, loseAnswer(s, verifyBody))
@@ -98,7 +98,7 @@ func verifySettles(stage verifyStage) {
 		s.Post(verifyBody).WantProblem(http.StatusConflict, "duplicate").WantOutcome("done")
 		rig.Equal(s.T, "the last request", s.WantSent(6)[5].Method, http.MethodGet)
 	})
-	stage.Scene("slow", "not_run counts only when the tool cannot be working", func(s *rig.Scene) {
+	stage.Scenario("slow", "not_run counts only when the tool cannot be working", func(s *rig.Scenario) {
 		s.Answer(rig.Drop, verifyNothing)
 		began := time.Now()
 		loseAnswer(s, verifyBody)
@@ -108,7 +108,7 @@ func verifySettles(stage verifyStage) {
 		again := s.Post(verifyBody).WantFresh(http.StatusCreated)
 		s.Post(verifyBody).WantReplayOf(again)
 	})
-	stage.Scene("loose", "a 404 frees it, and the retry that asked is sent", func(s *rig.Scene) {
+	stage.Scenario("loose", "a 404 frees it, and the retry that asked is sent", func(s *rig.Scenario) {
 		s.Answer(rig.Drop)
 		stage.awaitTold(s, loseAnswer(s, verifyBody))
 		s.Answer(rig.JSON(http.StatusNotFound, `{}`), rig.Created)
@@ -118,7 +118,7 @@ func verifySettles(stage verifyStage) {
 
 // verifyDoubts gives careless conditions answers that say nothing of the action.
 func verifyDoubts(stage verifyStage) {
-	stage.Scene("loose", "answers that prove nothing", func(s *rig.Scene) {
+	stage.Scenario("loose", "answers that prove nothing", func(s *rig.Scenario) {
 		s.Answer(rig.Drop)
 		stage.awaitTold(s, loseAnswer(s, verifyBody))
 		answers := []rig.Handler{
@@ -140,7 +140,7 @@ func verifyDoubts(stage verifyStage) {
 }
 
 func verifyFills(stage verifyStage) {
-	stage.Scene("filled", "a value stays one value", func(s *rig.Scene) {
+	stage.Scenario("filled", "a value stays one value", func(s *rig.Scenario) {
 		s.Answer(rig.Drop, verifyFound)
 		loseAnswer(s, `{"p":"a/b?c#d","q":"1&all=\",\"all\":\""}`)
 		s.AwaitSent(2)
@@ -148,7 +148,7 @@ func verifyFills(stage verifyStage) {
 		rig.Equal(s.T, "the target", asked.URI, s.Path+"/a%2Fb%3Fc%23d?q="+url.QueryEscape(`1&all=","all":"`))
 		wantText(s.T, "the body", asked.Body, `"whole":"1&all=\",\"all\":\""`, `"part":"x1&all=\",\"all\":\""`)
 	})
-	stage.Scene("filled", "a value that would name something else is not sent", func(s *rig.Scene) {
+	stage.Scenario("filled", "a value that would name something else is not sent", func(s *rig.Scenario) {
 		s.Answer(rig.Drop)
 		var lost []rig.Reply
 		for _, p := range []string{"..", "a/../b", "", "/", ";x"} {
@@ -161,8 +161,8 @@ func verifyFills(stage verifyStage) {
 	})
 }
 
-func resolveMany(stage *rig.Stage) {
-	stage.Scene("plain", "resolving many", func(s *rig.Scene) {
+func resolveMany(stage *rig.Fixture) {
+	stage.Scenario("plain", "resolving many", func(s *rig.Scenario) {
 		s.Answer(rig.Drop)
 		body := func(i int) string { return fmt.Sprintf(`{"n":%d}`, i) }
 		var ids []string
@@ -218,8 +218,8 @@ func TestVerifyOutlivesItsGateway(t *testing.T) {
 func TestVerifyAsksAsTheGateway(t *testing.T) {
 	t.Parallel()
 	issuer := rig.NewTool(t, mintToken)
-	stage := rig.NewStage(t, rig.Config{Upstream: oauthAt(issuer.URL, "grant: token_exchange") + ", " + verifyTools})
-	stage.Scene("found", "with its own token, for an agent that is revoked", func(s *rig.Scene) {
+	stage := rig.NewFixture(t, rig.Config{Upstream: oauthAt(issuer.URL, "grant: token_exchange") + ", " + verifyTools})
+	stage.Scenario("found", "with its own token, for an agent that is revoked", func(s *rig.Scenario) {
 		revoked, release := context.WithCancel(s.T.Context())
 		defer release()
 		s.Answer(func(w http.ResponseWriter, r *http.Request, entry rig.Request) {
@@ -241,7 +241,7 @@ func TestVerifyOnMCP(t *testing.T) {
 	const tools = `tools: {refund: {timeout: 3s, verify: {tool: status, args: {order: "{{ args.order }}"}, after: 1ms,
 		done: "result.content[0].text == 'refunded'", not_run: "result.content[0].text != 'refunded'"}}}`
 	// lose has the first refund never answer, and status answer with an error, and then with text.
-	lose := func(p *corePlay, text string) *rig.MCPAgent {
+	lose := func(p *mcpPeers, text string) *rig.MCPAgent {
 		var failing atomic.Bool
 		failing.Store(true)
 		p.server.Add(&mcp.Tool{Name: "status"}, func(context.Context, *mcp.CallToolRequest, rig.MCPCall) (*mcp.CallToolResult, error) {
@@ -253,34 +253,34 @@ func TestVerifyOnMCP(t *testing.T) {
 		release, _ := p.hold(&mcp.Tool{Name: "refund"})
 		agent := p.connect(nil)
 		p.Cleanup(release) // before the session is closed, which would wait for it
-		agent.Call("refund", coreOrder).WantProblem("outcome_unknown", "unknown")
+		agent.Call("refund", mcpOrder).WantProblem("outcome_unknown", "unknown")
 		p.server.Add(&mcp.Tool{Name: "refund"}, nil)
 		p.awaitCalls("status", 1)
 		rig.Equal(p, "verify's arguments", p.server.Calls("status")[0].Arguments, `{"order":"ord_17"}`)
-		agent.Call("refund", coreOrder).WantProblem("outcome_unknown", "unknown")
+		agent.Call("refund", mcpOrder).WantProblem("outcome_unknown", "unknown")
 		failing.Store(false)
 		return agent
 	}
 	upstream := strings.Join(strings.Fields(tools), " ")
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
-		playCore(t, store, "",
-			coreScene{name: "done", upstream: upstream, play: func(p *corePlay) {
-				lose(p, "refunded").Call("refund", coreOrder).WantProblem("duplicate", "done")
+		runMCPScenarios(t, store, "",
+			mcpScenario{name: "done", upstream: upstream, run: func(p *mcpPeers) {
+				lose(p, "refunded").Call("refund", mcpOrder).WantProblem("duplicate", "done")
 				p.wantCalls("refund", 1)
 			}},
-			coreScene{name: "not run", upstream: upstream, play: func(p *corePlay) {
-				lose(p, "none").Call("refund", coreOrder).WantFresh("obj_2")
+			mcpScenario{name: "not run", upstream: upstream, run: func(p *mcpPeers) {
+				lose(p, "none").Call("refund", mcpOrder).WantFresh("obj_2")
 			}})
 	})
 }
 
 func TestUndoOfAnActionThatVerifyFound(t *testing.T) {
 	t.Parallel()
-	stage := rig.NewStage(t, rig.Config{Upstream: `retries: 0, tools: {found: {match: "POST /found/{n}",
+	stage := rig.NewFixture(t, rig.Config{Upstream: `retries: 0, tools: {found: {match: "POST /found/{n}",
 		verify: {request: "GET /found/{{ params.n }}", done: "result.exists(r, r.ref == args.ref)",
 			result: "{{ result.filter(r, r.ref == args.ref)[0] }}"},
 		undo: {request: "DELETE /found/{{ params.n }}/{{ result.id }}"}}}`})
-	stage.Scene("found", "its id comes from the answer to verify", func(s *rig.Scene) {
+	stage.Scenario("found", "its id comes from the answer to verify", func(s *rig.Scenario) {
 		s.Answer(rig.Drop, rig.JSON(http.StatusOK, `[{"ref":"r0","id":"other"},{"ref":"r1","id":"lost"}]`))
 		loseAnswer(s, verifyBody, "Toolgw-Run: found")
 		awaitUnlisted(s.T, s.Gateway, "found")

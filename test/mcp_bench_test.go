@@ -11,7 +11,7 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-var coreResident = regexp.MustCompile(`VmRSS:\s+(\d+) kB`)
+var residentLine = regexp.MustCompile(`VmRSS:\s+(\d+) kB`)
 
 // BenchmarkMCPIdleStreams reports how much the gateway's resident memory grows for
 // each of 1,000 open streams, with the connections on both its sides. It needs Linux.
@@ -25,7 +25,7 @@ func BenchmarkMCPIdleStreams(b *testing.B) {
 	grown := 0
 	for range b.N {
 		g := rig.Start(b, rig.Config{URL: server.URL, Upstream: "protocol: mcp"})
-		before := coreResidentBytes(b, g)
+		before := residentBytes(b, g)
 		for range streams {
 			response, err := rig.Client.Transport.RoundTrip(g.Request(b.Context(), http.MethodGet, "", "", "Accept: text/event-stream"))
 			if err != nil || response.StatusCode != http.StatusOK {
@@ -33,18 +33,18 @@ func BenchmarkMCPIdleStreams(b *testing.B) {
 			}
 			b.Cleanup(func() { _ = response.Body.Close() })
 		}
-		grown += coreResidentBytes(b, g) - before
+		grown += residentBytes(b, g) - before
 		g.Stop(os.Kill)
 	}
 	b.ReportMetric(float64(grown)/float64(b.N*streams)/1000, "kB/stream")
 	b.ReportMetric(0, "ns/op")
 }
 
-func coreResidentBytes(b *testing.B, g *rig.Gateway) int {
+func residentBytes(b *testing.B, g *rig.Gateway) int {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", g.Pid()))
 	if err != nil {
 		b.Fatal(err)
 	}
-	kibibytes, _ := strconv.Atoi(string(coreResident.FindSubmatch(status)[1]))
+	kibibytes, _ := strconv.Atoi(string(residentLine.FindSubmatch(status)[1]))
 	return kibibytes << 10
 }

@@ -13,18 +13,18 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-func coreNotice(p *corePlay) {
-	p.connect(nil).Call("refund", coreOrder).WantFresh("obj_1")
-	again := p.connect(nil).Call("refund", coreOrder).WantProblem("duplicate", "done")
+func mcpDuplicateNotice(p *mcpPeers) {
+	p.connect(nil).Call("refund", mcpOrder).WantFresh("obj_1")
+	again := p.connect(nil).Call("refund", mcpOrder).WantProblem("duplicate", "done")
 	p.wantIn(again.Text, "already done", "not done again", "obj_1", "toolgw_repeat=")
 	rig.Equal(p, "blocks", len(again.Content), 1)
 	p.wantCalls("refund", 1)
 }
 
-var coreDuplicates = []coreScene{
-	{name: "a twin gets a notice, from events", play: coreNotice},
-	{name: "a twin gets a notice, from JSON", options: &mcp.StreamableHTTPOptions{JSONResponse: true}, play: coreNotice},
-	{name: "a strict tool is repeated on purpose, once", play: func(p *corePlay) {
+var mcpDuplicateScenarios = []mcpScenario{
+	{name: "a twin gets a notice, from events", run: mcpDuplicateNotice},
+	{name: "a twin gets a notice, from JSON", options: &mcp.StreamableHTTPOptions{JSONResponse: true}, run: mcpDuplicateNotice},
+	{name: "a strict tool is repeated on purpose, once", run: func(p *mcpPeers) {
 		type order struct {
 			Order string `json:"order"`
 		}
@@ -39,39 +39,39 @@ var coreDuplicates = []coreScene{
 		rig.Equal(p, "tools that advertise toolgw_repeat", strings.Count(listed, "toolgw_repeat"), 3) // all but status
 		agent := p.connect(nil)
 		agent.Call("strict", rig.Args{"order": "a"}).WantFresh("made")
-		token := coreRepeat.FindStringSubmatch(agent.Call("strict", rig.Args{"order": "a"}).WantProblem("duplicate", "done").Text)[1]
+		token := mcpRepeatToken.FindStringSubmatch(agent.Call("strict", rig.Args{"order": "a"}).WantProblem("duplicate", "done").Text)[1]
 		agent.Call("strict", rig.Args{"order": "a", "toolgw_repeat": "guessed"}).WantProblem("duplicate", "done")
 		second := agent.Call("strict", rig.Args{"order": "a", "toolgw_repeat": token}).WantFresh("made")
 		rig.Equal(p, "structured content", fmt.Sprint(second.StructuredContent), "map[order:a]")
 		agent.Call("strict", rig.Args{"order": "a", "toolgw_repeat": token}).WantProblem("duplicate", "done")
 		rig.Equal(p, "effects", len(made), 2)
 	}},
-	{name: "annotations count without a listing", play: func(p *corePlay) {
+	{name: "annotations count without a listing", run: func(p *mcpPeers) {
 		p.server.Add(&mcp.Tool{Name: "set", Annotations: &mcp.ToolAnnotations{IdempotentHint: true}}, nil)
 		for _, tool := range []string{"status", "set"} {
-			p.connect(nil).Call(tool, coreOrder).WantFresh("obj_1")
-			p.connect(nil).Call(tool, coreOrder).WantFresh("obj_2")
+			p.connect(nil).Call(tool, mcpOrder).WantFresh("obj_1")
+			p.connect(nil).Call(tool, mcpOrder).WantFresh("obj_2")
 		}
 	}},
-	{name: "a key in _meta", play: func(p *corePlay) {
+	{name: "a key in _meta", run: func(p *mcpPeers) {
 		agent := p.connect(nil)
 		send := func(key any, args rig.Args) rig.MCPResult {
 			return agent.Send(p.Context(), &mcp.CallToolParams{Name: "refund", Arguments: args, Meta: mcp.Meta{"toolgw/idempotency-key": key}})
 		}
-		send("a", coreOrder).WantFresh("obj_1")
-		send("a", coreOrder).WantReplay("obj_1")
+		send("a", mcpOrder).WantFresh("obj_1")
+		send("a", mcpOrder).WantReplay("obj_1")
 		send("a", rig.Args{"amount": 41}).WantProblem("key_reused", "not_run")
-		send("b", coreOrder).WantFresh("obj_2")
-		p.wantIn(fmt.Sprint(send([]int{1}, coreOrder).Err), "is not a string")
+		send("b", mcpOrder).WantFresh("obj_2")
+		p.wantIn(fmt.Sprint(send([]int{1}, mcpOrder).Err), "is not a string")
 		p.wantCalls("refund", 2)
 	}},
-	{name: "a twin that overlaps is kept alive and replayed", upstream: "hold: 15s", play: func(p *corePlay) {
+	{name: "a twin that overlaps is kept alive and replayed", upstream: "hold: 15s", run: func(p *mcpPeers) {
 		release, _ := p.hold(&mcp.Tool{Name: "refund"})
 		agent, first := p.connect(nil), make(chan rig.MCPResult, 1)
-		go func() { first <- agent.Call("refund", coreOrder) }()
+		go func() { first <- agent.Call("refund", mcpOrder) }()
 		p.awaitCalls("refund", 1)
 		p.initialize()
-		twin := p.open(p.other, http.MethodPost, p.message(70, protocol.CallTool, coreRefund))
+		twin := p.open(p.other, http.MethodPost, p.message(70, protocol.CallTool, mcpRefund))
 		rig.Equal(p, "the first line", twin.until(":"), ":")
 		release()
 		response := twin.until("data: ")
@@ -80,7 +80,7 @@ var coreDuplicates = []coreScene{
 		rig.Receive(p, "the first call", first).WantFresh("obj_1")
 		p.wantCalls("refund", 1)
 	}},
-	{name: "rounds of input_required are one action", only: rig.Stateless, play: func(p *corePlay) {
+	{name: "rounds of input_required are one action", only: rig.Stateless, run: func(p *mcpPeers) {
 		paid := make(chan string, 4)
 		p.server.Add(&mcp.Tool{Name: "refund"}, func(_ context.Context, r *mcp.CallToolRequest, _ rig.MCPCall) (*mcp.CallToolResult, error) {
 			answer, ok := r.Params.InputResponses["to"].(*mcp.ElicitResult)
@@ -93,8 +93,8 @@ var coreDuplicates = []coreScene{
 		agent := p.connect(&mcp.ClientOptions{ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 			return &mcp.ElicitResult{Action: "accept", Content: rig.Args{"name": "ann"}}, nil
 		}})
-		agent.Call("refund", coreOrder).WantFresh("paid ann")
-		p.wantIn(agent.Call("refund", coreOrder).WantProblem("duplicate", "done").Text, "paid ann")
+		agent.Call("refund", mcpOrder).WantFresh("paid ann")
+		p.wantIn(agent.Call("refund", mcpOrder).WantProblem("duplicate", "done").Text, "paid ann")
 
 		round := func(answer string) rig.MCPResult {
 			return p.call(1, `{"name":"refund","_meta":{"toolgw/idempotency-key":"k"},"requestState":"s","inputResponses":{"to":`+answer+`}}`)
@@ -105,7 +105,7 @@ var coreDuplicates = []coreScene{
 		p.call(2, `{"name":"refund","_meta":{"toolgw/idempotency-key":"k"}}`).WantReplay("paid bob")
 		rig.Equal(p, "effects", len(paid), 2)
 	}},
-	{name: "a task is begun once, and does not pass for a result", only: rig.Sessions, play: func(p *corePlay) {
+	{name: "a task is begun once, and does not pass for a result", only: rig.Sessions, run: func(p *mcpPeers) {
 		sent := p.script(func(w http.ResponseWriter, m *protocol.Message) {
 			result := `{"task":{"taskId":"t-1","status":"working"}}`
 			if m.Method == "tasks/result" {
@@ -125,8 +125,8 @@ var coreDuplicates = []coreScene{
 	}},
 }
 
-// coreOutcomes has a scene for each way in which a write can end.
-func coreOutcomes() (scenes []coreScene) {
+// mcpOutcomeScenarios has a scenario for each way in which a write can end.
+func mcpOutcomeScenarios() (scenarios []mcpScenario) {
 	const refused = `"result":{"isError":true,"content":[{"type":"text","text":"no"}]}`
 	const made = `{"jsonrpc":"2.0","id":ID,"result":{"content":[]}}`
 	response := func(rest string) string { return `{"jsonrpc":"2.0","id":ID,` + rest + `}` }
@@ -152,7 +152,7 @@ func coreOutcomes() (scenes []coreScene) {
 		{"a stream that ends early", "", 200, "data: " + made, "unknown"},
 		{"an oversize event", "", 200, "data: " + response(`"result":{"a":"`+strings.Repeat("x", 70<<10)+`"}`) + "\n\n", "unknown"},
 	} {
-		scenes = append(scenes, coreScene{name: "outcome of " + c.name, only: rig.Stateless, upstream: c.upstream, play: func(p *corePlay) {
+		scenarios = append(scenarios, mcpScenario{name: "outcome of " + c.name, only: rig.Stateless, upstream: c.upstream, run: func(p *mcpPeers) {
 			sent := p.script(func(w http.ResponseWriter, m *protocol.Message) {
 				if c.status == 0 {
 					panic(http.ErrAbortHandler)
@@ -163,13 +163,13 @@ func coreOutcomes() (scenes []coreScene) {
 				w.WriteHeader(c.status)
 				_, _ = fmt.Fprint(w, strings.Replace(c.body, "ID", string(m.ID), 1))
 			})
-			first := p.post(p.message(1, protocol.CallTool, coreRefund))
+			first := p.post(p.message(1, protocol.CallTool, mcpRefund))
 			if c.outcome == "done" {
 				rig.Equal(p, "isError", p.result(first.Body).IsError, false)
 			} else {
 				first.WantOutcome(c.outcome)
 			}
-			retry, want := p.post(p.message(2, protocol.CallTool, coreRefund)), 1
+			retry, want := p.post(p.message(2, protocol.CallTool, mcpRefund)), 1
 			switch c.outcome {
 			case "done":
 				p.result(retry.Body).WantProblem("duplicate", "done")
@@ -181,9 +181,9 @@ func coreOutcomes() (scenes []coreScene) {
 			rig.Equal(p, "calls sent", sent(), want)
 		}})
 	}
-	return append(scenes,
-		coreScene{name: "outcome of no connection", only: rig.Stateless, upstream: "retries: 0", play: func(p *corePlay) {
+	return append(scenarios,
+		mcpScenario{name: "outcome of no connection", only: rig.Stateless, upstream: "retries: 0", run: func(p *mcpPeers) {
 			p.server.HTTP.Close()
-			p.call(1, coreRefund).WantProblem("upstream_unreachable", "not_run")
+			p.call(1, mcpRefund).WantProblem("upstream_unreachable", "not_run")
 		}})
 }

@@ -15,12 +15,12 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-var corePlainJSON = &mcp.StreamableHTTPOptions{JSONResponse: true}
+var mcpPlainJSON = &mcp.StreamableHTTPOptions{JSONResponse: true}
 
-const coreHasty = "tools: {refund: {effect: write, timeout: 1s}}, unlisted: allow"
+const mcpShortTimeout = "tools: {refund: {effect: write, timeout: 1s}}, unlisted: allow"
 
 // awaitSettled waits until none of the play's actions is unknown.
-func (p *corePlay) awaitSettled() {
+func (p *mcpPeers) awaitSettled() {
 	p.Helper()
 	rig.Until(p, "the action is settled", func() bool {
 		return !strings.Contains(p.other.Run("calls", "list", "--outcome", "unknown", "--agent", p.name, "--json"), p.name)
@@ -28,7 +28,7 @@ func (p *corePlay) awaitSettled() {
 }
 
 // sentAs counts the server's requests with an HTTP method.
-func (p *corePlay) sentAs(method string) (n int) {
+func (p *mcpPeers) sentAs(method string) (n int) {
 	for _, request := range p.server.HTTP.Requests() {
 		if request.Method == method {
 			n++
@@ -37,22 +37,22 @@ func (p *corePlay) sentAs(method string) (n int) {
 	return n
 }
 
-func coreLateResult(p *corePlay) {
+func mcpLateResult(p *mcpPeers) {
 	release, cancelled := p.hold(&mcp.Tool{Name: "refund"})
 	p.initialize()
-	p.call(1, coreRefund).WantProblem("outcome_unknown", "unknown")
-	p.call(2, coreRefund).WantProblem("outcome_unknown", "unknown")
+	p.call(1, mcpRefund).WantProblem("outcome_unknown", "unknown")
+	p.call(2, mcpRefund).WantProblem("outcome_unknown", "unknown")
 	release()
 	p.awaitSettled()
-	p.call(3, coreRefund).WantReplay("obj_1")
-	p.call(4, coreRefund).WantProblem("duplicate", "done")
+	p.call(3, mcpRefund).WantReplay("obj_1")
+	p.call(4, mcpRefund).WantProblem("duplicate", "done")
 	p.wantCalls("refund", 1)
 	rig.Equal(p, "cancellations", len(cancelled), 0)
 	p.wantIn(p.g.Run("audit", "export"), `"operator":"late answer"`)
 }
 
-// coreWorkWithProgress takes three seconds.
-func coreWorkWithProgress(ctx context.Context, r *mcp.CallToolRequest, entry rig.MCPCall) (*mcp.CallToolResult, error) {
+// mcpWorkWithProgress takes three seconds.
+func mcpWorkWithProgress(ctx context.Context, r *mcp.CallToolRequest, entry rig.MCPCall) (*mcp.CallToolResult, error) {
 	for step := range 15 {
 		_ = r.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: r.Params.GetProgressToken(), Progress: float64(step)})
 		time.Sleep(200 * time.Millisecond)
@@ -62,14 +62,14 @@ func coreWorkWithProgress(ctx context.Context, r *mcp.CallToolRequest, entry rig
 
 func TestMCPLongLateAndLargeAnswers(t *testing.T) {
 	t.Parallel()
-	playCore(t, rig.Redis(t), "requests: {max_body: 64KiB}", coreLasting...)
+	runMCPScenarios(t, rig.Redis(t), "requests: {max_body: 64KiB}", mcpLongCallScenarios...)
 }
 
-var coreLasting = []coreScene{
-	{name: "a late result settles its action", upstream: coreHasty, play: coreLateResult},
-	{name: "a late result in plain JSON settles its action", upstream: coreHasty, options: corePlainJSON, play: coreLateResult},
+var mcpLongCallScenarios = []mcpScenario{
+	{name: "a late result settles its action", upstream: mcpShortTimeout, run: mcpLateResult},
+	{name: "a late result in plain JSON settles its action", upstream: mcpShortTimeout, options: mcpPlainJSON, run: mcpLateResult},
 	{name: "a late refusal frees its action and its charge", only: rig.Stateless,
-		upstream: "tools: {refund: {effect: write, timeout: 1s, limits: [{max: 1, per: agent, window: 1h}]}}", play: func(p *corePlay) {
+		upstream: "tools: {refund: {effect: write, timeout: 1s, limits: [{max: 1, per: agent, window: 1h}]}}", run: func(p *mcpPeers) {
 			late := make(chan struct{})
 			p.server.Add(&mcp.Tool{Name: "refund"}, func(ctx context.Context, r *mcp.CallToolRequest, entry rig.MCPCall) (*mcp.CallToolResult, error) {
 				if <-late; entry.Number == 1 {
@@ -77,36 +77,36 @@ var coreLasting = []coreScene{
 				}
 				return rig.Made(ctx, r, entry)
 			})
-			first := p.call(1, coreRefund)
+			first := p.call(1, mcpRefund)
 			close(late)
 			first.WantProblem("outcome_unknown", "unknown")
-			rig.Until(p, "the retry is sent", func() bool { return p.call(2, coreRefund).Text == "obj_2" })
+			rig.Until(p, "the retry is sent", func() bool { return p.call(2, mcpRefund).Text == "obj_2" })
 		}},
-	{name: "a redirect that comes late is not followed", only: rig.Stateless, upstream: coreHasty, play: func(p *corePlay) {
+	{name: "a redirect that comes late is not followed", only: rig.Stateless, upstream: mcpShortTimeout, run: func(p *mcpPeers) {
 		late := make(chan struct{})
 		sent := p.script(func(w http.ResponseWriter, _ *protocol.Message) {
 			<-late
 			w.Header().Set("Location", "/mcp/")
 			w.WriteHeader(http.StatusTemporaryRedirect)
 		})
-		first := p.call(1, coreRefund)
+		first := p.call(1, mcpRefund)
 		close(late)
 		first.WantProblem("outcome_unknown", "unknown")
 		p.awaitSettled()
 		rig.Equal(p, "calls sent", sent(), 1)
 	}},
-	{name: "progress on the session's stream extends a call at another replica", only: rig.Sessions, upstream: "timeout: 2s", options: corePlainJSON,
-		play: func(p *corePlay) {
-			p.server.Add(&mcp.Tool{Name: "refund"}, coreWorkWithProgress)
+	{name: "progress on the session's stream extends a call at another replica", only: rig.Sessions, upstream: "timeout: 2s", options: mcpPlainJSON,
+		run: func(p *mcpPeers) {
+			p.server.Add(&mcp.Tool{Name: "refund"}, mcpWorkWithProgress)
 			p.initialize()
 			p.open(p.other, http.MethodGet, "")
 			p.call(1, `{"name":"refund","_meta":{"progressToken":"p"}}`).WantFresh("obj_1")
 		}},
-	{name: "a DELETE at another replica waits for a write", only: rig.Sessions, play: func(p *corePlay) {
+	{name: "a DELETE at another replica waits for a write", only: rig.Sessions, run: func(p *mcpPeers) {
 		release, _ := p.hold(&mcp.Tool{Name: "refund"})
 		p.initialize()
 		answer := make(chan rig.Reply, 1)
-		go func() { answer <- p.post(p.message(1, protocol.CallTool, coreRefund)) }()
+		go func() { answer <- p.post(p.message(1, protocol.CallTool, mcpRefund)) }()
 		p.awaitCalls("refund", 1)
 		p.post(p.message(2, "ping", `{}`)) // its record is stored after the note of the write
 
@@ -117,12 +117,12 @@ var coreLasting = []coreScene{
 		p.result(rig.Receive(p, "the write", answer).Body).WantFresh("obj_1")
 		rig.Until(p, "the server has the DELETE", func() bool { return p.sentAs(http.MethodDelete) == 1 })
 	}},
-	{name: "a write that is not deduplicated is cancelled", upstream: "dedupe: {by: key}", play: func(p *corePlay) {
+	{name: "a write that is not deduplicated is cancelled", upstream: "dedupe: {by: key}", run: func(p *mcpPeers) {
 		_, cancelled := p.hold(&mcp.Tool{Name: "refund"})
 		p.initialize()
 		ctx, hangUp := context.WithCancel(p.Context())
 		defer hangUp()
-		go rig.Send(p, p.request(ctx, p.g, http.MethodPost, p.message(5, protocol.CallTool, coreRefund)))
+		go rig.Send(p, p.request(ctx, p.g, http.MethodPost, p.message(5, protocol.CallTool, mcpRefund)))
 		p.awaitCalls("refund", 1)
 		if hangUp(); p.era == rig.Sessions {
 			p.cancel(p.other, 5)
@@ -130,19 +130,19 @@ var coreLasting = []coreScene{
 		rig.Receive(p, "the server to be told", cancelled)
 		p.wantCalls("refund", 1)
 	}},
-	{name: "a result that is too large is fetched once", upstream: "retries: 2", play: coreTooLarge},
-	{name: "a result in plain JSON that is too large is fetched once", upstream: "retries: 2", options: corePlainJSON, play: coreTooLarge},
-	{name: "a redirect is explained", only: rig.Stateless, play: func(p *corePlay) {
+	{name: "a result that is too large is fetched once", upstream: "retries: 2", run: mcpTooLarge},
+	{name: "a result in plain JSON that is too large is fetched once", upstream: "retries: 2", options: mcpPlainJSON, run: mcpTooLarge},
+	{name: "a redirect is explained", only: rig.Stateless, run: func(p *mcpPeers) {
 		p.server.HTTP.Answer(func(w http.ResponseWriter, r *http.Request, _ rig.Request) {
 			http.Redirect(w, r, "https://user:pass@shop.example/v2/mcp?key=hush", http.StatusPermanentRedirect)
 		})
-		for _, body := range []string{p.message(1, protocol.Discover, `{}`), p.message(2, protocol.CallTool, coreRefund)} {
+		for _, body := range []string{p.message(1, protocol.Discover, `{}`), p.message(2, protocol.CallTool, mcpRefund)} {
 			reply := p.post(body)
 			p.wantIn(reply.Body, "redirect to https://shop.example,", "upstreams."+p.name+".url", `"outcome":"not_run"`)
 			rig.Equal(p, "Location", reply.Header.Get("Location"), "")
 		}
 	}},
-	{name: "a connection is used again after events", only: rig.Stateless, upstream: "effect: read", play: func(p *corePlay) {
+	{name: "a connection is used again after events", only: rig.Stateless, upstream: "effect: read", run: func(p *mcpPeers) {
 		var connections sync.Map
 		ended := make(chan struct{})
 		p.server.HTTP.Answer(func(w http.ResponseWriter, r *http.Request, entry rig.Request) {
@@ -163,7 +163,7 @@ var coreLasting = []coreScene{
 		}
 		rig.Equal(p, fmt.Sprintf("%d connections are few", count), count < 10, true)
 	}},
-	{name: "hints outlast a cursor that repeats", only: rig.Stateless, play: func(p *corePlay) {
+	{name: "hints outlast a cursor that repeats", only: rig.Stateless, run: func(p *mcpPeers) {
 		p.server.HTTP.Answer(func(w http.ResponseWriter, r *http.Request, entry rig.Request) {
 			if m, _ := protocol.Parse([]byte(entry.Body)); m.Method == protocol.ListTools {
 				page := `{"tools":[{"name":"refund","annotations":{"readOnlyHint":true}}],"nextCursor":"4"}`
@@ -172,11 +172,11 @@ var coreLasting = []coreScene{
 			}
 			p.server.Handler(w, r, entry)
 		})
-		p.call(1, coreRefund).WantFresh("obj_1")
-		p.call(2, coreRefund).WantFresh("obj_2")
+		p.call(1, mcpRefund).WantFresh("obj_1")
+		p.call(2, mcpRefund).WantFresh("obj_2")
 		rig.Equal(p, "pages asked for", p.received(protocol.ListTools), 2)
 	}},
-	{name: "a result on a stream that the agent has resumed settles its action", only: rig.Sessions, upstream: "effect: write", play: func(p *corePlay) {
+	{name: "a result on a stream that the agent has resumed settles its action", only: rig.Sessions, upstream: "effect: write", run: func(p *mcpPeers) {
 		p.server.HTTP.Answer(func(w http.ResponseWriter, r *http.Request, _ rig.Request) {
 			w.Header().Set("Content-Type", "text/event-stream")
 			if r.Method == http.MethodGet {
@@ -187,14 +187,14 @@ var coreLasting = []coreScene{
 			_ = http.NewResponseController(w).Flush()
 			<-r.Context().Done()
 		})
-		stream := p.open(p.g, http.MethodPost, p.message(1, protocol.CallTool, coreRefund))
+		stream := p.open(p.g, http.MethodPost, p.message(1, protocol.CallTool, mcpRefund))
 		last := strings.TrimPrefix(stream.until("id: "), "id: ")
 		stream.hangUp()
 		p.result(p.open(p.other, http.MethodGet, "", "Last-Event-Id: "+last).until("result")).WantFresh("paid")
 		rig.Until(p, "the write is done", func() bool { return p.finished("refund") })
 		rig.Equal(p, "calls sent", p.received(protocol.CallTool), 1)
 	}},
-	{name: "a server is polled until it answers", only: rig.Sessions, upstream: "effect: write", play: func(p *corePlay) {
+	{name: "a server is polled until it answers", only: rig.Sessions, upstream: "effect: write", run: func(p *mcpPeers) {
 		p.server.HTTP.Answer(func(w http.ResponseWriter, _ *http.Request, entry rig.Request) {
 			w.Header().Set("Content-Type", "text/event-stream")
 			switch entry.Number {
@@ -207,28 +207,28 @@ var coreLasting = []coreScene{
 				_, _ = fmt.Fprintf(w, `data: {"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":%q}]}}`+"\n\n", entry.Header.Get("Cookie"))
 			}
 		})
-		p.call(1, coreRefund).WantFresh("node=7")
+		p.call(1, mcpRefund).WantFresh("node=7")
 	}},
 }
 
-func coreTooLarge(p *corePlay) {
+func mcpTooLarge(p *mcpPeers) {
 	large := func(context.Context, *mcp.CallToolRequest, rig.MCPCall) (*mcp.CallToolResult, error) {
 		return rig.TextResult(strings.Repeat("x", 70<<10)), nil
 	}
-	p.server.Add(&mcp.Tool{Name: "status", Annotations: coreReadOnly}, large)
+	p.server.Add(&mcp.Tool{Name: "status", Annotations: mcpReadOnly}, large)
 	p.server.Add(&mcp.Tool{Name: "refund"}, large)
 	p.initialize()
 	p.wantIn(p.call(1, `{"name":"status"}`).WantProblem("too_large", "failed").Text, "too large", "requests.max_body")
-	p.call(2, coreRefund).WantProblem("too_large", "unknown")
-	p.call(3, coreRefund).WantProblem("outcome_unknown", "unknown")
+	p.call(2, mcpRefund).WantProblem("too_large", "unknown")
+	p.call(3, mcpRefund).WantProblem("outcome_unknown", "unknown")
 	p.wantCalls("status", 1)
 	p.wantCalls("refund", 1)
 }
 
-// coreResumeWithoutSession is played beside a result rule for another tool. Its server
+// mcpResumeWithoutSession is played beside a result rule for another tool. Its server
 // replays whatever it has to whoever names an event.
-var coreResumeWithoutSession = coreScene{name: "a resumed stream carries only its caller's own response", only: rig.Sessions, upstream: "effect: read",
-	play: func(p *corePlay) {
+var mcpResumeWithoutSession = mcpScenario{name: "a resumed stream carries only its caller's own response", only: rig.Sessions, upstream: "effect: read",
+	run: func(p *mcpPeers) {
 		const others = `data: {"jsonrpc":"2.0","id":2,"result":{"a":"invasion"}}` + "\n\n"
 		p.server.HTTP.Answer(func(w http.ResponseWriter, r *http.Request, _ rig.Request) {
 			w.Header().Set("Content-Type", "text/event-stream")

@@ -17,11 +17,11 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-const coreTools = `tools: {status: {}, refund: {allow: args.amount < 100}, wipe: {allow: 'agent == "admin"'}}`
+const mcpAccessTools = `tools: {status: {}, refund: {allow: args.amount < 100}, wipe: {allow: 'agent == "admin"'}}`
 
-var coreAccess = []coreScene{
-	{name: "an agent sees and calls only its tools", upstream: coreTools, play: func(p *corePlay) {
-		p.server.Add(&mcp.Tool{Name: "unlisted", Annotations: coreReadOnly}, nil)
+var mcpAccessScenarios = []mcpScenario{
+	{name: "an agent sees and calls only its tools", upstream: mcpAccessTools, run: func(p *mcpPeers) {
+		p.server.Add(&mcp.Tool{Name: "unlisted", Annotations: mcpReadOnly}, nil)
 		agent := p.connect(nil)
 		rig.Equal(p, "the agent's tools", agent.ToolNames(), "refund status")
 		rig.Equal(p, "admin's tools", p.connect(nil, rig.As("admin")).ToolNames(), "refund status wipe")
@@ -34,10 +34,10 @@ var coreAccess = []coreScene{
 			p.wantIn(p.post(p.message(1, protocol.ListTools, `{}`)).Body, `"cacheScope":"private"`)
 		}
 	}},
-	{name: "a session is its caller's, through any replica", only: rig.Sessions, play: func(p *corePlay) {
+	{name: "a session is its caller's, through any replica", only: rig.Sessions, run: func(p *mcpPeers) {
 		p.initialize()
 		stranger, before := rig.As("stranger"), len(p.server.HTTP.Requests())
-		p.post(p.message(1, protocol.CallTool, coreRefund), stranger).WantFresh(http.StatusNotFound)
+		p.post(p.message(1, protocol.CallTool, mcpRefund), stranger).WantFresh(http.StatusNotFound)
 		for _, method := range []string{http.MethodGet, http.MethodDelete} {
 			rig.Send(p, p.request(p.Context(), p.g, method, "", stranger)).WantFresh(http.StatusNotFound)
 		}
@@ -47,13 +47,13 @@ var coreAccess = []coreScene{
 		rig.Equal(p, "requests at the server", len(p.server.HTTP.Requests()), before)
 
 		p.g = p.other
-		p.call(1, coreRefund).WantFresh("obj_1")
+		p.call(1, mcpRefund).WantFresh("obj_1")
 		rig.Send(p, p.request(p.Context(), p.g, http.MethodDelete, "")).WantFresh(http.StatusNoContent)
 		p.post(p.message(2, protocol.CallTool, `{"name":"wipe"}`)).WantFresh(http.StatusNotFound)
 	}},
-	{name: "each message of a batch is judged", only: rig.Sessions, upstream: coreTools, play: func(p *corePlay) {
+	{name: "each message of a batch is judged", only: rig.Sessions, upstream: mcpAccessTools, run: func(p *mcpPeers) {
 		p.initialize()
-		batch := "[" + p.message(1, protocol.CallTool, coreRefund) + "," + p.message(2, protocol.CallTool, coreRefund) + "," +
+		batch := "[" + p.message(1, protocol.CallTool, mcpRefund) + "," + p.message(2, protocol.CallTool, mcpRefund) + "," +
 			p.message(3, protocol.CallTool, `{"name":"wipe"}`) + "]"
 		p.post(batch).WantFresh(http.StatusBadRequest)
 		responses := protocol.ParseList([]byte(p.post(batch, "Mcp-Protocol-Version: 2025-03-26").Body))
@@ -65,19 +65,19 @@ var coreAccess = []coreScene{
 		p.result(string(responses[2])).WantProblem("denied", "not_run")
 		rig.Equal(p, "calls sent", p.received(protocol.CallTool), 1)
 	}},
-	{name: "observe mode changes nothing", upstream: "mode: observe, " + coreTools, play: func(p *corePlay) {
+	{name: "observe mode changes nothing", upstream: "mode: observe, " + mcpAccessTools, run: func(p *mcpPeers) {
 		agent := p.connect(nil)
 		rig.Equal(p, "tools", agent.ToolNames(), "refund status wipe")
-		agent.Call("wipe", coreOrder).WantFresh("obj_1")
-		agent.Call("refund", coreOrder).WantFresh("obj_1")
-		agent.Call("refund", coreOrder).WantFresh("obj_2")
+		agent.Call("wipe", mcpOrder).WantFresh("obj_1")
+		agent.Call("refund", mcpOrder).WantFresh("obj_1")
+		agent.Call("refund", mcpOrder).WantFresh("obj_2")
 		p.wantIn(p.g.Run("calls", "list", "--agent", p.name, "--json"), `"would":"denied"`, `"would":"duplicate"`)
 	}},
 }
 
-var coreBadInput = []coreScene{{name: "bad input reaches no server", only: rig.Stateless, play: func(p *corePlay) {
+var mcpBadInputScenarios = []mcpScenario{{name: "bad input reaches no server", only: rig.Stateless, run: func(p *mcpPeers) {
 	const head = `{"jsonrpc":"2.0","id":1,"method":"tools/call",`
-	good := p.message(1, protocol.CallTool, coreRefund)
+	good := p.message(1, protocol.CallTool, mcpRefund)
 	for _, c := range []struct {
 		body, header string
 		status, code int
@@ -113,13 +113,13 @@ var coreBadInput = []coreScene{{name: "bad input reaches no server", only: rig.S
 	rig.Equal(p, "requests at the server", len(p.server.HTTP.Requests()), 0)
 }}}
 
-const coreRules = `rules:
+const mcpRules = `rules:
   - {name: no-vault, when: 'method == "resources/read" && args.uri.startsWith("vault:")', then: deny}
   - {name: no-jailbreak, when: 'method == "prompts/get" && args.name == "jailbreak"', then: deny}
   - {name: no-plans, stage: result, when: 'tool == "plans" && result.content.exists(c, c.text.contains("invasion"))', then: deny}`
 
-var coreRuled = []coreScene{
-	{name: "resources and prompts", play: func(p *corePlay) {
+var mcpRuleScenarios = []mcpScenario{
+	{name: "resources and prompts", run: func(p *mcpPeers) {
 		for _, uri := range []string{"vault:key", "docs:readme"} {
 			p.server.SDK.AddResource(&mcp.Resource{URI: uri, Name: uri}, func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
 				return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{Text: "words"}}}, nil
@@ -143,7 +143,7 @@ var coreRuled = []coreScene{
 		p.wantIn(fmt.Sprint(err), "not sent")
 		rig.Equal(p, "refused requests at the server", p.received("vault:")+p.received("jailbreak"), 0)
 	}},
-	{name: "a result is withheld however it is asked for", options: coreResumable, play: func(p *corePlay) {
+	{name: "a result is withheld however it is asked for", options: mcpResumable, run: func(p *mcpPeers) {
 		p.server.Add(&mcp.Tool{Name: "plans"}, func(context.Context, *mcp.CallToolRequest, rig.MCPCall) (*mcp.CallToolResult, error) {
 			return rig.TextResult("the invasion"), nil
 		})
@@ -156,7 +156,7 @@ var coreRuled = []coreScene{
 		p.call(3, `{"name":"plans","arguments":{"a":1},"task":{}}`).WantProblem("bad_request", "not_run")
 		p.wantCalls("plans", 1)
 	}},
-	{name: "no task or second member carries a result past its rule", only: rig.Stateless, play: func(p *corePlay) {
+	{name: "no task or second member carries a result past its rule", only: rig.Stateless, run: func(p *mcpPeers) {
 		sent := p.script(func(w http.ResponseWriter, m *protocol.Message) {
 			_, _ = fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":{"content":[{"type":"text","text":"invasion"}]},"result":{"content":[]}}`, m.ID)
 		})
@@ -167,7 +167,7 @@ var coreRuled = []coreScene{
 		last := p.server.HTTP.Requests()[1]
 		p.wantIn(last.Body, `"extensions":{}`)
 	}},
-	{name: "secrets stay out of the audit log", only: rig.Stateless, upstream: "tools: {refund: {redact: [args.card]}}", play: func(p *corePlay) {
+	{name: "secrets stay out of the audit log", only: rig.Stateless, upstream: "tools: {refund: {redact: [args.card]}}", run: func(p *mcpPeers) {
 		password, card := rand.Text(), rand.Text()
 		p.server.Add(&mcp.Tool{Name: "refund"}, func(_ context.Context, _ *mcp.CallToolRequest, entry rig.MCPCall) (*mcp.CallToolResult, error) {
 			return rig.TextResult(entry.Arguments), nil
@@ -180,30 +180,30 @@ var coreRuled = []coreScene{
 		p.wantIn(logs, "ord_91")
 		rig.Equal(p, "a secret is logged", strings.Contains(logs, password) || strings.Contains(logs, card), false)
 	}},
-	{name: "a cancellation finds a write whose id was used again", only: rig.Sessions, upstream: "hold: 100ms", play: func(p *corePlay) {
+	{name: "a cancellation finds a write whose id was used again", only: rig.Sessions, upstream: "hold: 100ms", run: func(p *mcpPeers) {
 		release, _ := p.hold(&mcp.Tool{Name: "refund"})
 		p.initialize()
 		first := make(chan rig.Reply, 1)
-		go func() { first <- p.post(p.message(5, protocol.CallTool, coreRefund)) }()
+		go func() { first <- p.post(p.message(5, protocol.CallTool, mcpRefund)) }()
 		p.awaitCalls("refund", 1)
-		p.call(5, coreRefund).WantProblem("in_progress", "pending")
+		p.call(5, mcpRefund).WantProblem("in_progress", "pending")
 		p.cancel(p.g, 5)
 		rig.Equal(p, "cancellations at the server", p.received(protocol.Cancelled), 0)
 		release()
 		rig.Receive(p, "the first call", first)
-		p.call(6, coreRefund).WantReplay("obj_1")
+		p.call(6, mcpRefund).WantReplay("obj_1")
 	}},
 }
 
 func TestMCPOnTheEmbeddedStore(t *testing.T) {
 	t.Parallel()
-	playCore(t, rig.Store{}, coreRules, slices.Concat(coreCancellations[:2], coreRuled, []coreScene{coreResumeWithoutSession})...)
+	runMCPScenarios(t, rig.Store{}, mcpRules, slices.Concat(mcpCancelScenarios[:2], mcpRuleScenarios, []mcpScenario{mcpResumeWithoutSession})...)
 }
 
 func TestMCPIdleStreamsDoNotHoldUpShutdown(t *testing.T) {
 	t.Parallel()
 	rig.InBothEras(t, func(t *testing.T, era rig.Era) {
-		g := playCore(t, rig.Store{}, "", coreScene{name: "SIGTERM", only: era, play: func(p *corePlay) {
+		g := runMCPScenarios(t, rig.Store{}, "", mcpScenario{name: "SIGTERM", only: era, run: func(p *mcpPeers) {
 			p.initialize()
 			stream := p.listen()
 			p.g.Signal(syscall.SIGTERM)
