@@ -13,6 +13,8 @@ type Response struct {
 	Body   []byte // as the tool encoded it
 	// Partial is set when Body is only the start of the answer.
 	Partial bool
+	// NotFound is set on a fresh answer which says that there is no such object.
+	NotFound bool
 }
 
 // Result is what came of sending a call once.
@@ -27,8 +29,6 @@ type Result struct {
 	TimedOut bool
 	// TooLarge is set if the answer was dropped unread because of its size.
 	TooLarge bool
-	// NotFound is set if the tool answered that there is no such object.
-	NotFound bool
 	// Faulty is set when the attempt counts against the upstream.
 	Faulty bool
 	// Relayed is set once part of the answer has gone to the agent, so that no

@@ -63,7 +63,7 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 	}
 	result.Response, result.Reply, result.Relayed = relay.response, relay, relay.live
 	result.Delivered = relay.delivered
-	result.NotFound = response.StatusCode == http.StatusNotFound || response.StatusCode == http.StatusGone
+	result.Response.NotFound = response.StatusCode == http.StatusNotFound || response.StatusCode == http.StatusGone
 	if result.Outcome == call.Done && c.Effect != call.Read {
 		result.Outcome = outcomeInBody(c, result.Response, x.config.Requests.MaxBody)
 	}

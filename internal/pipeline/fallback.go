@@ -6,56 +6,58 @@ import (
 	"net/http"
 
 	"github.com/toolgw/toolgw/breaker"
+	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/store"
 )
 
-// fallBack tries the tool's fallbacks in order. If none answers, the tool's own
-// failure stands.
-func (f *flight) fallBack(ctx context.Context) (call.Answer, bool) {
-	for _, fallback := range breaker.Fallbacks(f.tool, f.call.Effect, f.outcome()) {
-		if f.stillAllowed(ctx) != nil {
+// fallBack tries the tool's fallbacks in order. If none answers, the tool's own failure stands.
+func (d *dispatch) fallBack(ctx context.Context) (call.Answer, bool) {
+	for _, fallback := range breaker.Fallbacks(d.access.tool, d.access.call.Effect, d.sent.outcome()) {
+		if d.access.check(ctx) != nil {
 			break
 		}
-		switch {
-		case (fallback.Tool != "" || fallback.Upstream != "") && f.revoked(ctx, fallback):
-		case fallback.URL != nil:
-			result, refusal := f.attempt(ctx, &fallback, func(call.Result) {})
-			if refusal == nil && (!result.Faulty || result.Relayed || f.doubt) {
-				f.result = result
-				return f.answer(call.FallbackURL), true
-			}
-		case fallback.Static != nil:
-			static := fallback.Static
-			header := http.Header{"Content-Type": {static.ContentType}}
-			response := &call.Response{Status: static.Status, Header: header, Body: static.Body}
-			return call.Answer{Outcome: f.outcome(), Response: response, Fallback: call.FallbackStatic}, true
-		default:
-			// A store that cannot be read has no stale answer; the next fallback may do.
-			if response, _ := f.Stale.Find(ctx, f.staleName(), fallback.Stale); response != nil {
-				return call.Answer{Outcome: f.outcome(), Response: response, Fallback: call.FallbackStale}, true
-			}
+		if answer, ok := d.tryFallback(ctx, fallback); ok {
+			return answer, true
 		}
 	}
 	return call.Answer{}, false
 }
 
-// revoked reports whether the call would be refused if it were to a fallback's tool.
-func (f *flight) revoked(ctx context.Context, fallback config.Fallback) bool {
-	other := *f.call
-	other.Upstream, other.Tool = cmp.Or(fallback.Upstream, other.Upstream), cmp.Or(fallback.Tool, other.Tool)
-	return f.Revocations.Check(ctx, &other) != nil
-}
-
-func (f *flight) staleName() string {
-	return f.Actions.Request(f.call, f.tool, "Accept", "Accept-Language")
-}
-
-// keepForStale returns the write that saves a read's answer for a later fallback.
-func (f *flight) keepForStale(answer call.Answer) []store.Write {
-	if f.attempts == 0 || answer.Problem != nil || answer.Fallback != "" {
-		return nil
+func (d *dispatch) tryFallback(ctx context.Context, fallback config.Fallback) (call.Answer, bool) {
+	switch {
+	case d.isRevoked(ctx, fallback):
+		return call.Answer{}, false
+	case fallback.URL != nil:
+		result, refused := d.attempt(ctx, &fallback, reportNothing)
+		// The next fallback may be tried only if this one certainly did nothing and showed the agent nothing.
+		if refused != nil || result.Faulty && !result.Relayed && !d.sent.inDoubt {
+			return call.Answer{}, false
+		}
+		d.sent.last = result
+		return d.answer(call.FallbackURL), true
+	case fallback.Static != nil:
+		static := fallback.Static
+		response := &call.Response{Status: static.Status, Header: http.Header{"Content-Type": {static.ContentType}}, Body: static.Body}
+		return call.Answer{Outcome: d.sent.outcome(), Response: response, Fallback: call.FallbackStatic}, true
+	default:
+		// If the store cannot be read there is no stale answer, and the next fallback is tried.
+		response, _ := d.stale.Find(ctx, staleName(d.actions, d.access.call, d.access.tool), fallback.Stale)
+		return call.Answer{Outcome: d.sent.outcome(), Response: response, Fallback: call.FallbackStale}, response != nil
 	}
-	return f.Stale.Keep(f.tool, f.staleName, f.kept(answer.Outcome))
+}
+
+// isRevoked reports whether a fallback names a tool or an upstream that is revoked.
+func (d *dispatch) isRevoked(ctx context.Context, fallback config.Fallback) bool {
+	if fallback.Tool == "" && fallback.Upstream == "" {
+		return false
+	}
+	other := *d.access.call
+	other.Upstream, other.Tool = cmp.Or(fallback.Upstream, other.Upstream), cmp.Or(fallback.Tool, other.Tool)
+	return d.access.revocations.Check(ctx, &other) != nil
+}
+
+// staleName names a read and its caller, so that a stale answer goes only to the same read by the same caller.
+func staleName(actions *idempotency.Actions, c *call.Call, tool *config.Tool) string {
+	return actions.Request(c, tool, "Accept", "Accept-Language")
 }

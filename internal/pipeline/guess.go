@@ -11,7 +11,8 @@ import (
 	"github.com/toolgw/toolgw/internal/redact"
 )
 
-// guessAt returns why a call is to go by retry although no config says so, or guess.None.
+// guessAt says why a write seems to create nothing new, or returns guess.None. Only the evident
+// retries of such a write are stopped. The gateway guesses only where no key and no config decides.
 func guessAt(c *call.Call, tool *config.Tool) guess.Kind {
 	if !tool.Guessed || c.Effect != call.Write || c.Key != "" || c.Identity != "" || c.KeyOnly {
 		return guess.None
@@ -19,7 +20,8 @@ func guessAt(c *call.Call, tool *config.Tool) guess.Kind {
 	return guess.Of(c)
 }
 
-// whenOf returns the condition that picks an operation out of its route, if it needs one.
+// whenOf returns the condition with which a config would tell an operation from the others on its
+// route. It is empty if the operation needs none.
 func whenOf(r *redact.Redactor, operation call.Operation) string {
 	switch when := operation.When; {
 	case operation.Protocol == "", operation.IsTool:
@@ -50,7 +52,7 @@ type Advice struct {
 	guessed, doubted map[string]bool
 }
 
-// give logs what a call's redacted record calls for.
+// give logs advice about a call, from its redacted record, unless it has been given before.
 func (a *Advice) give(log *slog.Logger, cfg *config.Config, record *audit.Call) {
 	if record.Guess == "" && !record.Doubtful {
 		return

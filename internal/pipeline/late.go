@@ -5,11 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/toolgw/toolgw/idempotency"
-	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/store"
 )
 
 // A late result is stored in up to lateTries tries, with a pause that doubles from
@@ -21,73 +18,67 @@ const (
 
 // Late settles an action with an answer that came after its attempt had ended as unknown.
 type Late struct {
-	pipeline    *Pipeline
+	latest      func() *Pipeline
 	call        *call.Call
 	tool        *config.Tool
+	maxBody     int64
 	key, action string
-	// only is set if no other attempt at the action can have run. A refusal then proves
-	// that nothing was done.
-	only bool
+	// onlyAttempt is set if no other attempt at the action can have run. Only then does a late
+	// refusal prove that nothing was done.
+	onlyAttempt bool
 }
 
-// lateFor returns the Late of a flight's next attempt, or nil if no action waits for one.
-func lateFor(f *flight) *Late {
-	if f.claim == nil || f.errand != nil || !f.claim.Remembered() && !f.claim.Listed() {
+// newLate returns the Late of a call's next attempt. It is nil if nobody would learn of a late
+// answer: for a read, a side call, or an action that is neither remembered nor listed.
+func newLate(access *access, held *holds, inDoubt bool, maxBody int64) *Late {
+	claim := held.claim
+	if claim == nil || access.side || !claim.Remembered() && !claim.Listed() {
 		return nil
 	}
-	return &Late{pipeline: f.Pipeline, call: f.call, tool: f.tool, key: f.actionKey, action: f.action, only: !f.doubt && !f.claim.Resendable()}
+	return &Late{
+		latest: access.latest, call: access.call, tool: access.tool, maxBody: maxBody,
+		key: held.actionKey, action: held.action, onlyAttempt: !inDoubt && !claim.Resendable(),
+	}
 }
 
-// Settle resolves the action if the result proves anything, and the action is still
-// unknown. It may be called from any goroutine, also before Do has returned.
+// Settle resolves the action if the result proves anything and the action is still unknown.
+// It may be called from any goroutine, also before Do has returned.
 func (l *Late) Settle(ctx context.Context, result call.Result) {
-	result, _ = reread(l.call, l.tool, result, l.pipeline.Config.Requests.MaxBody)
-	if result.Outcome == call.Unknown || result.Outcome != call.Done && !l.only {
+	result, _ = applyConditions(l.call, l.tool, result, l.maxBody)
+	if result.Outcome == call.Unknown || result.Outcome != call.Done && !l.onlyAttempt {
 		return
 	}
-	p := l.pipeline.latest()
-	err := l.try(ctx, p, result)
+	s := l.latest().settler()
+	err := l.try(ctx, s, result)
 	for try := 1; err != nil && try < lateTries && ctx.Err() == nil; try++ {
 		select {
 		case <-time.After(firstLatePause << (try - 1)):
-			err = l.try(ctx, p, result)
+			err = l.try(ctx, s, result)
 		case <-ctx.Done():
 		}
 	}
 	if err != nil {
-		p.Log.Warn("an answer that came late could not be stored", "action", l.action, "outcome", result.Outcome, "error", p.Redactor.Text(err.Error()))
+		s.log.Warn("an answer that came late could not be stored", "action", l.action, "outcome", result.Outcome, "error", s.redactor.Text(err.Error()))
 	}
 }
 
-func (l *Late) try(ctx context.Context, p *Pipeline, result call.Result) error {
-	action, found, err := p.Actions.Find(ctx, l.key, l.action)
+func (l *Late) try(ctx context.Context, s *settler, result call.Result) error {
+	const by = "late answer"
+	action, found, err := s.actions.Find(ctx, l.key, l.action)
 	switch {
 	case err != nil:
 		return err
 	case action.Outcome == call.Pending:
 		return errors.New("the action is still running")
 	case action.Outcome == call.Unknown && result.Outcome == call.Done:
-		if int64(len(result.Response.Body)) <= p.Config.Requests.MaxStored {
+		if int64(len(result.Response.Body)) <= s.config.Requests.MaxStored {
 			action.Response = result.Response
 		}
-		return p.resolve(ctx, action, call.Done, false, result.Response, l.commit(p, call.Done))
+		return s.resolveByAnswer(ctx, action, resolution{outcome: call.Done, found: result.Response}, by, l.call.ID)
 	case action.Outcome == call.Unknown && action.Call == l.call.ID:
-		return p.resolve(ctx, action, call.NotRun, false, nil, l.commit(p, call.NotRun))
+		return s.resolveByAnswer(ctx, action, resolution{outcome: call.NotRun}, by, l.call.ID)
 	case result.Outcome == call.Done && found && action.Outcome == call.NotRun:
-		p.Log.Warn("an action that was resolved as not run has been done after all", "action", l.action, "call_id", l.call.ID)
+		s.log.Warn("an action that was resolved as not run has been done after all", "action", l.action, "call_id", l.call.ID)
 	}
 	return nil
-}
-
-// commit audits the resolution together with its writes.
-func (l *Late) commit(p *Pipeline, outcome call.Outcome) idempotency.Commit {
-	return func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
-		if err := p.Audit.Err(); err != nil {
-			return nil, err
-		}
-		return p.Audit.Append(ctx, audit.Record{
-			ID: call.NewID("op"), Type: audit.TypeOperator, Time: time.Now().UTC(),
-			Operation: &audit.Operation{Operator: "late answer", Command: "resolve " + string(outcome), Target: l.action, Reason: "by the answer to " + l.call.ID},
-		}, with...)
-	}
 }

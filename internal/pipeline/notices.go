@@ -8,16 +8,16 @@ import (
 	"github.com/toolgw/toolgw/internal/ops/notify"
 )
 
-// noticeOf tells of a call, from its redacted story. what completes "A call of the
-// agent to the tool".
-func noticeOf(story *audit.Call, id, what, command string) notify.Data {
+// noticeOf returns the notice about a call, from its redacted record. what completes the sentence
+// "A call of AGENT to TOOL", and command is the one that shows more.
+func noticeOf(record *audit.Call, id, what, command string) notify.Data {
 	return notify.Data{
-		ID: id, Command: command, CallID: story.CallID, Agent: story.Agent, User: story.User, Run: story.Run,
-		Upstream: story.Upstream, Tool: story.Tool, Method: story.Method, Path: story.Path, Args: story.Args,
-		Summary: fmt.Sprintf("A call of %s to %s (%s) %s: %s", story.Agent, story.Upstream, cmp.Or(story.Tool, story.Method+" "+story.Path), what, id),
+		ID: id, Command: command, CallID: record.CallID, Agent: record.Agent, User: record.User, Run: record.Run,
+		Upstream: record.Upstream, Tool: record.Tool, Method: record.Method, Path: record.Path, Args: record.Args,
+		Summary: fmt.Sprintf("A call of %s to %s (%s) %s: %s", record.Agent, record.Upstream, cmp.Or(record.Tool, record.Method+" "+record.Path), what, id),
 	}
 }
 
-func unknownNotice(story *audit.Call, action string) notify.Data {
-	return noticeOf(story, action, "has an unknown outcome", "toolgw calls show "+action)
+func unknownNotice(record *audit.Call, action string) notify.Data {
+	return noticeOf(record, action, "has an unknown outcome", "toolgw calls show "+action)
 }

@@ -9,17 +9,22 @@ import (
 	"github.com/toolgw/toolgw/internal/httpio/coding"
 )
 
+// decoded returns a response's body, decompressed up to limit bytes.
+func decoded(response *call.Response, limit int64) ([]byte, error) {
+	return coding.Decode(response.Body, coding.Of(response.Header), limit)
+}
+
 // readsOutcome reports whether a tool's config has a say in what its answers prove.
 func readsOutcome(tool *config.Tool) bool { return tool.FailedWhen != nil || tool.UnknownWhen != nil }
 
-// reread applies a tool's unknown_when and failed_when to a result. A condition that cannot be
-// evaluated does not hold, and the error says why; the protocol's own reading then stands.
-func reread(c *call.Call, tool *config.Tool, result call.Result, maxBody int64) (_ call.Result, failure error) {
+// applyConditions applies a tool's unknown_when and failed_when to a result. A condition that cannot be
+// evaluated does not hold, and the error says why; the outcome that the adapter gave then stands.
+func applyConditions(c *call.Call, tool *config.Tool, result call.Result, maxBody int64) (_ call.Result, failure error) {
 	response := result.Response
 	if !readsOutcome(tool) || response == nil {
 		return result, nil
 	}
-	body, err := coding.Decode(response.Body, coding.Of(response.Header), maxBody)
+	body, err := decoded(response, maxBody)
 	v := expr.For(c).WithAnswer(response.Status, body)
 	if err != nil || response.Partial {
 		v = v.Without("result")
@@ -38,7 +43,7 @@ func reread(c *call.Call, tool *config.Tool, result call.Result, maxBody int64) 
 	case holds("unknown_when", tool.UnknownWhen, (*expr.Condition).Any):
 		result.Outcome, result.Unsettled = call.Unknown, true
 	case result.Err == nil && holds("failed_when", tool.FailedWhen, (*expr.Condition).All):
-		// The tool is working: it has said no in the way that its config expects.
+		// The tool has refused in the way that its config describes, so it is not failing.
 		result.Outcome, result.Faulty = call.Failed, false
 	}
 	return result, failure

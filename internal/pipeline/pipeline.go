@@ -1,5 +1,3 @@
-// Package pipeline takes a call through the gateway's steps. Their order is the
-// guarantee, so it is one function, and it knows no protocol.
 package pipeline
 
 import (
@@ -26,7 +24,8 @@ import (
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
-// Pipeline is the gateway under one config.
+// Pipeline is the gateway under one config. It holds no state of any call. Each step is
+// given only the parts that it uses.
 type Pipeline struct {
 	Config        *config.Config
 	Authenticator *authz.Authenticator
@@ -50,9 +49,9 @@ type Pipeline struct {
 	Traffic       *traffic.Counter
 	Advice        *Advice
 	Verifications *jobs.Queue[Verification]
-	// Latest returns the pipeline of the config that is in force. It may be nil.
+	// Latest returns the pipeline of the config that is in force.
 	Latest func() *Pipeline
-	// SideTarget returns the target of a side call, in its upstream's protocol.
+	// SideTarget returns the sender of a side call, in its upstream's protocol.
 	SideTarget func(p *Pipeline, c *call.Call, tool *config.Tool, owner string) Sender
 	Audit      *audit.Log
 	Metrics    *telemetry.Metrics
@@ -63,55 +62,55 @@ type Pipeline struct {
 // Do decides a call, sends it if it is to be sent, and records it. ctx ends when
 // the agent hangs up. When Do returns, the answer may be given.
 func (p *Pipeline) Do(ctx context.Context, c *call.Call, target Target) call.Answer {
-	f := &flight{Pipeline: p, call: c, target: target, parser: target}
-	defer f.place.Leave()
 	p.Metrics.Enter()
 	defer p.Metrics.Leave()
 
-	if problem := f.admit(ctx); problem != nil {
-		return f.finish(ctx, call.Answer{Problem: problem})
+	parsed, place, problem := p.receive(ctx, c, target)
+	defer place.Leave()
+	rec := p.newRecorder(c, parsed, target)
+	if problem != nil {
+		return p.finish(ctx, rec, refusal(problem))
 	}
-	ctx = f.watch(ctx)
-	defer f.release()
+	access, problem := p.admit(ctx, parsed, rec)
+	if problem != nil {
+		return p.finish(ctx, rec, refusal(problem))
+	}
+	ctx = access.watch(ctx)
+	defer access.unwatch()
 
-	if f.needs != nil {
-		if answer, answered := f.awaitApproval(ctx); answered {
-			return f.finishUnsent(ctx, answer)
-		}
+	approved, answer := p.awaitApproval(ctx, access, rec)
+	if answer != nil {
+		return p.finish(ctx, rec, answered(access.screenStored(ctx, *answer)))
 	}
-	return f.carryOut(ctx)
+	return p.carryOut(ctx, access, rec, approved, target)
 }
 
-// carryOut takes a call that is allowed the rest of the way.
-func (f *flight) carryOut(ctx context.Context) call.Answer {
-	if f.call.Effect != call.Read {
-		if answer, answered := f.begin(ctx); answered {
-			return f.finishUnsent(ctx, answer)
-		}
+// carryOut takes a call that is allowed the rest of the way. approved is nil unless the call
+// needs approval.
+func (p *Pipeline) carryOut(ctx context.Context, access *access, rec *recorder, approved *approved, target Sender) call.Answer {
+	held, answer := p.claim(ctx, access, rec)
+	if answer != nil {
+		return p.finish(ctx, rec, ending{held: held}.with(access.screenStored(ctx, *answer)))
 	}
-	refusal := f.passGates(ctx)
-	if problem := cmp.Or(f.stillAllowed(ctx), refusal); problem != nil {
-		return f.finish(ctx, call.Answer{Problem: problem})
-	}
-	return f.finish(ctx, f.send(ctx))
-}
+	defer held.abandon()
 
-// finishUnsent gives an answer from the store. Time has passed in finding it, and a
-// revocation may have returned in that time.
-func (f *flight) finishUnsent(ctx context.Context, answer call.Answer) call.Answer {
-	if problem := f.stillAllowed(ctx); problem != nil {
-		answer = call.Answer{Problem: problem}
+	refused := gates{p.Locks, p.Limits, p.Queues}.pass(ctx, access, held, approved)
+	// The gates may have taken time. Lost access outranks their refusal.
+	if problem := cmp.Or(access.check(ctx), refused); problem != nil {
+		return p.finish(ctx, rec, conclude(ctx, access, held, attempts{}, call.Answer{Problem: problem}))
 	}
-	return f.finish(ctx, answer)
+	sent, result := p.newDispatch(access, rec, held, target).send(ctx)
+	return p.finish(ctx, rec, conclude(ctx, access, held, sent, access.screen(ctx, result)))
 }
 
 // DoLocally authenticates and records a read that the gateway answers itself, such as a
 // request for a run's journal. serve is called once c has its caller.
-func (p *Pipeline) DoLocally(ctx context.Context, c *call.Call, serve func() *call.Problem) (problem *call.Problem) {
-	if c.Caller, problem = p.Authenticator.Authenticate(ctx, c.Credential); problem == nil {
-		c.Effect = call.Read
+func (p *Pipeline) DoLocally(ctx context.Context, c *call.Call, serve func() *call.Problem) *call.Problem {
+	caller, problem := p.Authenticator.Authenticate(ctx, c.Credential)
+	if problem == nil {
+		c.Caller, c.Effect = caller, call.Read
 		problem = serve()
 	}
-	(&flight{Pipeline: p, call: c}).finish(ctx, call.Answer{Problem: problem, Outcome: call.Done})
+	p.finish(ctx, p.newRecorder(c, Parsed{}, nil), answered(call.Answer{Problem: problem, Outcome: call.Done}))
 	return problem
 }

@@ -5,41 +5,44 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
-// failure explains a call to which the tool gave no whole answer.
-func (f *flight) failure(outcome call.Outcome) *call.Problem {
-	name := f.tool.Upstream.Name
+// noAnswer explains a call to which the tool gave no whole answer. claim is nil for a read.
+func noAnswer(c *call.Call, tool *config.Tool, claim *idempotency.Claim, sent *attempts, maxBody int64) *call.Problem {
+	name, last, outcome := tool.Upstream.Name, sent.last, sent.outcome()
 	var p *call.Problem
 	switch {
-	case f.result.TooLarge:
-		p = resultTooLarge(f.call, f.Config.Requests.MaxBody, outcome)
+	case last.TooLarge:
+		p = resultTooLarge(c, maxBody, outcome)
 	case outcome == call.Unknown:
-		p = f.unknown()
+		p = outcomeUnknown(c, tool, claim, last.TimedOut)
 	case outcome == call.NotRun:
 		p = call.Refusef(call.UpstreamUnreachable, "This call was not sent, because %s could not be reached. "+
 			"Nothing happened, so it is safe to send it again.", name)
-	case f.result.TimedOut:
-		p = call.Refusef(call.UpstreamTimeout, "%s did not answer within %s. It is safe to send this call again.", name, f.tool.Timeout)
+	case last.TimedOut:
+		p = call.Refusef(call.UpstreamTimeout, "%s did not answer within %s. It is safe to send this call again.", name, tool.Timeout)
 	default:
 		p = call.Refusef(call.UpstreamUnreachable, "The connection to %s broke before its answer was whole. "+
 			"It is safe to send this call again.", name)
 	}
-	if redirect, ok := errors.AsType[*upstream.Redirect](f.result.Err); ok {
-		f.explainRedirect(p, redirect, outcome)
+	if redirect, ok := errors.AsType[*upstream.Redirect](last.Err); ok {
+		explainRedirect(p, name, redirect, outcome)
 	}
-	p.Outcome, p.Cause = outcome, f.result.Err
+	p.Outcome, p.Cause = outcome, last.Err
 	return p
 }
 
-// resultTooLarge explains an answer that was dropped unread, so that even a write's may have
-// been a success or an error.
+// resultTooLarge explains an answer that was dropped unread. The gateway then cannot tell whether
+// a write succeeded.
 func resultTooLarge(c *call.Call, limit int64, outcome call.Outcome) *call.Problem {
 	p := call.Refusef(call.TooLarge, "%s answered, but its result is too large: over %d bytes, which is requests.max_body. "+
 		"The same call would get the same result, so ask for less.", c.Upstream, limit)
-	if p.Status = http.StatusBadGateway; outcome == call.Unknown {
+	p.Status = http.StatusBadGateway
+	if outcome == call.Unknown {
 		p.Detail += " If the call changes anything, that may or may not have happened: check the tool's state with a read, " +
 			"or ask a person to resolve call " + c.ID + "."
 	}
@@ -47,9 +50,9 @@ func resultTooLarge(c *call.Call, limit int64, outcome call.Outcome) *call.Probl
 }
 
 // explainRedirect corrects the problem of a call that its upstream redirected.
-func (f *flight) explainRedirect(p *call.Problem, redirect *upstream.Redirect, outcome call.Outcome) {
+func explainRedirect(p *call.Problem, upstreamName string, redirect *upstream.Redirect, outcome call.Outcome) {
 	why := fmt.Sprintf("%s answered %d with a redirect to %s, which the gateway does not follow. An operator has to correct upstreams.%[1]s.url in the config; the gateway's log has the whole address.",
-		f.tool.Upstream.Name, redirect.Status, redirect.Origin)
+		upstreamName, redirect.Status, redirect.Origin)
 	if outcome == call.Unknown {
 		p.Detail += " " + why
 		return
@@ -57,18 +60,19 @@ func (f *flight) explainRedirect(p *call.Problem, redirect *upstream.Redirect, o
 	p.Detail, p.Next = "This call was not carried out, because "+why, call.AskHuman
 }
 
-func (f *flight) unknown() *call.Problem {
+// outcomeUnknown explains a write that was sent and got no answer, and says whether it is safe to send again.
+func outcomeUnknown(c *call.Call, tool *config.Tool, claim *idempotency.Claim, timedOut bool) *call.Problem {
 	status, why := http.StatusBadGateway, "no whole answer came back"
-	if f.result.TimedOut {
-		status, why = http.StatusGatewayTimeout, "it did not answer within "+f.tool.Timeout.String()
+	if timedOut {
+		status, why = http.StatusGatewayTimeout, "it did not answer within "+tool.Timeout.String()
 	}
 	next, advice := call.AskHuman, "Do not reword it or try another way: check the tool's state with a read, "+
-		"or ask a person to resolve call "+f.call.ID+"."
-	if f.claim.Resendable() && (f.call.Effect == call.Idempotent || f.claim.Remembered()) {
+		"or ask a person to resolve call "+c.ID+"."
+	if claim.Resendable() && (c.Effect == call.Idempotent || claim.Remembered()) {
 		next, advice = call.Retry, "Sending exactly the same call again is safe, and will settle it."
 	}
 	p := call.Refusef(call.OutcomeUnknown, "This action was sent to %s, but %s, so it may or may not have happened. %s",
-		f.tool.Upstream.Name, why, advice)
+		tool.Upstream.Name, why, advice)
 	p.Status, p.Next = status, next
 	return p
 }
@@ -79,10 +83,17 @@ func resendRefused(c *call.Call, isRetry bool) *call.Problem {
 	p := call.Refusef(call.OutcomeUnknown, "This action was sent before with no clear answer, and the tool refused it when it was sent "+
 		"again. The first attempt may or may not have happened, and may be why. Check the tool's state with a read, "+
 		"or ask a person to resolve call %s.", c.ID)
-	if p.Outcome = call.Unknown; !isRetry {
+	p.Outcome = call.Unknown
+	if !isRetry {
 		p.Status = http.StatusBadGateway
 	}
 	return p
+}
+
+// policyChanged explains a call that waited, and that the policy which is now in force does not plainly allow.
+func policyChanged() *call.Problem {
+	return call.Refuse(call.Unavailable, "This call was not sent, because the gateway's policy changed while it waited. "+
+		"That says nothing of any earlier try. Send the same call again.")
 }
 
 // stillInDoubt corrects the refusal of a call whose action an earlier call may
@@ -98,7 +109,8 @@ func stillInDoubt(refusal *call.Problem) *call.Problem {
 // while the call ran.
 func cutShort(stopped *call.Problem, outcome call.Outcome) *call.Problem {
 	p := *stopped
-	if p.Outcome = outcome; outcome != call.NotRun {
+	p.Outcome = outcome
+	if outcome != call.NotRun {
 		p.Detail = "This call was sent, but its answer was cut off, because access was revoked or could no longer be checked."
 	}
 	return &p

@@ -15,8 +15,9 @@ import (
 	"github.com/toolgw/toolgw/internal/redact"
 )
 
-// receipt is stored with an action until it has an outcome. It holds what whoever
-// settles the action needs, should its own gateway not live to do that.
+// receipt is stored with an action until the action has an outcome. If its gateway dies, the
+// receipt gives whoever settles the action what they need: what to give back, where to enter it in
+// its run, and the call from which to fill in verify and undo.
 type receipt struct {
 	Charges  []limit.Charge `json:"charges,omitempty"`
 	Approval string         `json:"approval,omitempty"`
@@ -25,7 +26,7 @@ type receipt struct {
 	Call *keptCall `json:"call,omitempty"`
 }
 
-// keptCall is as much of a call as expressions can read, less its credentials.
+// keptCall is as much of a call as expressions can read, without its credentials.
 type keptCall struct {
 	Agent    string            `json:"agent"`
 	User     string            `json:"user,omitempty"`
@@ -43,6 +44,23 @@ type keptCall struct {
 	Header   http.Header       `json:"header,omitempty"`
 	Args     []byte            `json:"args,omitempty"`
 	Lock     string            `json:"lock,omitempty"`
+}
+
+// newReceipt returns the receipt of a write that has taken nothing yet.
+func (p *Pipeline) newReceipt(c *call.Call, tool *config.Tool) receipt {
+	r := receipt{Entry: p.journalEntry(c, tool)}
+	if tool.Verify != nil || tool.Undo != nil {
+		r.Call = keep(c, p.Actions.Caller(c))
+	}
+	return r
+}
+
+// journalEntry returns a call's place in its run, or nil if the call is not a step of one.
+func (p *Pipeline) journalEntry(c *call.Call, tool *config.Tool) *journal.Entry {
+	if c.Run == "" || tool == nil || tool.Exempt {
+		return nil
+	}
+	return p.Journal.NewEntry(c.Run, c.ID, p.Actions.ExactCaller(c))
 }
 
 func keep(c *call.Call, owner string) *keptCall {
@@ -63,11 +81,19 @@ func (k *keptCall) call() *call.Call {
 	return &call.Call{
 		Caller: call.Caller{Agent: k.Agent, User: k.User, Scopes: k.Scopes, Claims: k.Claims}, Run: k.Run,
 		Upstream: k.Upstream, Tool: k.Tool, Effect: k.Effect, Method: k.Method, Path: k.Path, Params: k.Params, Query: k.Query,
-		Header: k.Header, Body: call.Body{Bytes: k.Args, Args: k.Args}, Lock: k.Lock,
+		Header: k.Header, Body: call.JSONBody(k.Args), Lock: k.Lock,
 	}
 }
 
-// hideBody takes body for unknown if the call had no args. Such a body is not kept,
+// variables returns what verify and undo can read of the call.
+func (k *keptCall) variables() *expr.Variables { return k.hideBody(expr.For(k.call())) }
+
+// withAnswer is variables with a status and a result.
+func (k *keptCall) withAnswer(status int, body []byte) *expr.Variables {
+	return k.hideBody(expr.For(k.call()).WithAnswer(status, body))
+}
+
+// hideBody makes it an error to read the body of a call that had no args. Such a body is not kept,
 // and must not pass for an empty one.
 func (k *keptCall) hideBody(v *expr.Variables) *expr.Variables {
 	if k.Args == nil {

@@ -15,7 +15,6 @@ import (
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/httpio/coding"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store"
 )
@@ -29,7 +28,7 @@ const (
 	maxUploadStart = 64 << 10
 )
 
-// The decisions that are not problem codes.
+// The decisions that a record can have besides the problem codes.
 const (
 	DecisionSent     = "sent"
 	DecisionReplayed = "replayed"
@@ -38,54 +37,107 @@ const (
 
 var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
-func (f *flight) redactPaths() config.Paths {
-	if f.tool == nil {
-		return config.Paths{}
-	}
-	return f.tool.Redact
+// recorder makes one call's audit record, span and metrics. No secret gets past it.
+type recorder struct {
+	call *call.Call
+	// tool is nil for a call that was refused before its tool was known.
+	tool *config.Tool
+	// side is nil for an agent's call.
+	side *sideCall
+	// policyVersion is that of the last config to authorize the call.
+	policyVersion string
+	observer      observer
+	trace         trace
+
+	// base knows the config's secrets. learned also knows those in this call; request sets it.
+	base, learned *redact.Redactor
+	asked         *audit.Call
+
+	// The steps note these as the call passes them.
+	action, actionKey, approvalID string
+	doubtful                      bool
 }
 
-// resultPaths returns what is masked in the record of a result. That is all of it if arguments
-// are to be masked and could not be read, since the tool may have echoed them.
-func (f *flight) resultPaths() [][]string {
-	paths := f.redactPaths()
-	if len(paths.Args) > 0 && f.call.Body.Opaque() {
+func (p *Pipeline) newRecorder(c *call.Call, parsed Parsed, target Sender) *recorder {
+	r := &recorder{call: c, tool: parsed.Tool, policyVersion: p.Config.Policy.Version, base: p.Redactor}
+	r.trace = trace{tracer: p.Tracer, call: c, label: labelNone}
+	r.trace.message, _ = target.(Traced)
+	if parsed.Tool != nil {
+		r.observer.on = parsed.Tool.Upstream.Observe
+		r.trace.label, r.trace.unchanged = cmp.Or(parsed.Label, parsed.Tool.Name, labelUnlisted), r.observer.on
+	}
+	return r
+}
+
+func (p *Pipeline) newSideRecorder(c *call.Call, side *sideCall, tool *config.Tool) *recorder {
+	return &recorder{
+		call: c, tool: tool, side: side, policyVersion: p.Config.Policy.Version, base: p.Redactor,
+		trace: trace{tracer: p.Tracer, call: c, label: labelSide, side: true},
+	}
+}
+
+// noteAction notes the action that the call belongs to.
+func (r *recorder) noteAction(verdict idempotency.Verdict) {
+	r.action, r.actionKey, r.doubtful = verdict.Action, verdict.Key, r.doubtful || verdict.Doubtful
+}
+
+// hide adds secrets that the tool may echo, such as the access token that it was sent.
+func (r *recorder) hide(secrets []string) {
+	if len(secrets) > 0 {
+		r.request()
+		r.learned = r.learned.With(secrets...)
+	}
+}
+
+// paths returns what the tool's config says to mask.
+func (r *recorder) paths() config.Paths {
+	if r.tool == nil {
+		return config.Paths{}
+	}
+	return r.tool.Redact
+}
+
+// resultPaths returns what is masked in the record of a result. If arguments are to be masked and
+// could not be read, that is the whole result, because the tool may have echoed them.
+func (r *recorder) resultPaths() [][]string {
+	paths := r.paths()
+	if len(paths.Args) > 0 && r.call.Body.Opaque() {
 		return [][]string{{}}
 	}
 	return paths.Result
 }
 
-// request returns the redacted story of what was asked.
-func (f *flight) request() *audit.Call {
-	if f.story != nil {
-		return f.story
+// request returns the redacted record of what was asked. It is made once.
+func (r *recorder) request() *audit.Call {
+	if r.asked != nil {
+		return r.asked
 	}
-	c, paths := f.call, f.redactPaths()
+	c, paths := r.call, r.paths()
 	contentType, body := readable(c)
-	// What the request holds under telling names is masked wherever the tool echoes
-	// it, but not in the request itself: an agent could hide any fact by also
-	// sending it as a password.
-	r := f.Redactor.WithCredential(c.Credential.Token)
-	f.redactor = r.Learn(c.Header, c.Query, contentType, body, redact.Paths{Args: paths.Args, Query: paths.Query, Headers: paths.Headers})
-	f.story = &audit.Call{
+	// A value that the request holds under a name such as "password" is masked wherever the tool
+	// echoes it. It is not masked elsewhere in the request itself, or an agent could hide any fact
+	// by also sending it as a password.
+	own := r.base.WithCredential(c.Credential.Token)
+	r.learned = own.Learn(c.Header, c.Query, contentType, body, redact.Paths{Args: paths.Args, Query: paths.Query, Headers: paths.Headers})
+	r.asked = &audit.Call{
 		CallID: c.ID, Issuer: c.Caller.Issuer, Agent: c.Caller.Agent, User: c.Caller.User, Act: c.Caller.Chain,
-		TokenID: c.Caller.TokenID, Run: r.Short(c.Run), Model: r.Short(c.Model),
-		Upstream: c.Upstream, Tool: r.Short(c.Tool), Effect: c.Effect, Method: r.Short(c.Method), Path: r.Short(c.Path),
-		Decision: DecisionSent, Outcome: call.Pending, PolicyVersion: f.Config.Policy.Version,
-		Observed: f.tool != nil && f.observing(),
+		TokenID: c.Caller.TokenID, Run: own.Short(c.Run), Model: own.Short(c.Model),
+		Upstream: c.Upstream, Tool: own.Short(c.Tool), Effect: c.Effect, Method: own.Short(c.Method), Path: own.Short(c.Path),
+		Decision: DecisionSent, Outcome: call.Pending, PolicyVersion: r.policyVersion, Observed: r.observer.on,
 	}
-	if f.errand != nil {
-		f.story.Side, f.story.About = f.errand.kind, f.errand.about
+	if r.side != nil {
+		r.asked.Side, r.asked.About = r.side.kind, r.side.about
 	}
-	if c.Caller.Agent != "" { // anyone can send headers; only callers may fill the log with them
-		f.story.Query = r.Query(c.Query, paths.Query)
-		f.story.Headers = f.redactor.Header(c.Header, paths.Headers)
-		f.story.Args = r.Body(contentType, body, paths.Args, maxRecorded)
-		if c.Body.Upload != nil && c.Body.Args == nil {
-			f.story.Args = fmt.Appendf(nil, `"[upload, %d bytes]"`, c.Body.Upload.Size)
-		}
+	if c.Caller.Agent == "" { // a stranger must not be able to fill the log with headers and bodies
+		return r.asked
 	}
-	return f.story
+	r.asked.Query = own.Query(c.Query, paths.Query)
+	r.asked.Headers = r.learned.Header(c.Header, paths.Headers)
+	r.asked.Args = own.Body(contentType, body, paths.Args, maxRecorded)
+	if c.Body.Upload != nil && c.Body.Args == nil {
+		r.asked.Args = fmt.Appendf(nil, `"[upload, %d bytes]"`, c.Body.Upload.Size)
+	}
+	return r.asked
 }
 
 // readable returns as much of a call's body as the redactor can be given.
@@ -101,43 +153,52 @@ func readable(c *call.Call) (contentType string, body []byte) {
 	}
 }
 
-// intent is the record that stands for the call if the gateway dies.
-func (f *flight) intent() []byte {
-	return audit.Encode(audit.Record{ID: f.call.ID, Type: audit.TypeIntent, Time: f.call.Time.UTC(), Call: f.request()})
+// intent returns the record that stands for the call if its gateway dies.
+func (r *recorder) intent() []byte {
+	return audit.Encode(audit.Record{ID: r.call.ID, Type: audit.TypeIntent, Time: r.call.Time.UTC(), Call: r.request()})
 }
 
-func (f *flight) record(answer call.Answer) audit.Record {
-	story := *f.request()
-	story.Outcome, story.Attempts, story.Fallback = answer.Outcome, f.attempts, string(answer.Fallback)
-	story.Action, story.ActionKey, story.Approval = f.action, f.actionKey, f.approvalID
-	story.Would, story.Rule = f.would, f.wouldRule
-	story.DurationMS = float64(time.Since(f.call.Time).Microseconds()) / 1000
+// record returns the record of a call that has ended.
+func (r *recorder) record(end ending) audit.Record {
+	c, answer, entry := r.call, end.answer, *r.request()
+	entry.Decision, entry.Outcome, entry.Attempts, entry.Fallback = decisionOf(answer), answer.Outcome, end.sent.count, string(answer.Fallback)
+	entry.Action, entry.ActionKey, entry.Approval, entry.Doubtful = r.action, r.actionKey, r.approvalID, r.doubtful
+	entry.Would, entry.Rule, entry.PolicyVersion = r.observer.would, r.observer.rule, r.policyVersion
+	entry.DurationMS = float64(time.Since(c.Time).Microseconds()) / 1000
 
-	if f.call.Guess != "" {
-		story.Guess = "by retry, because it " + f.call.Guess
+	if c.Guess != "" {
+		entry.Guess = "by retry, because it " + c.Guess
 	}
-	if story.Doubtful = f.doubtful; f.doubtful || f.call.Guess != "" {
-		story.When = whenOf(f.redactor, f.call.Operation)
+	if r.doubtful || c.Guess != "" {
+		entry.When = whenOf(r.learned, c.Operation)
 	}
-	cause := cmp.Or(f.result.Err, f.unread)
-	if response := cmp.Or(answer.Response, f.result.Response); response != nil {
-		body, _ := coding.Decode(response.Body, coding.Of(response.Header), maxDecoded) // its start is enough
-		story.Status = response.Status
-		story.Result = f.redactor.Body(response.Header.Get("Content-Type"), body, f.resultPaths(), maxRecorded)
+	if response := cmp.Or(answer.Response, end.sent.last.Response); response != nil {
+		body, _ := decoded(response, maxDecoded) // its start is enough
+		entry.Status = response.Status
+		entry.Result = r.learned.Body(response.Header.Get("Content-Type"), body, r.resultPaths(), maxRecorded)
 	}
-	switch p := answer.Problem; {
-	case p != nil:
-		story.Decision, story.Status, story.Detail = string(p.Code), p.Status, f.redactor.Short(p.Detail)
-		story.Rule, cause = cmp.Or(p.Rule, story.Rule), cmp.Or(p.Cause, cause)
-	case answer.Replayed:
-		story.Decision = DecisionReplayed
-	case answer.Fallback != "":
-		story.Decision = DecisionFallback
+	cause := cmp.Or(end.sent.last.Err, end.sent.conditionErr)
+	if p := answer.Problem; p != nil {
+		entry.Status, entry.Detail = p.Status, r.learned.Short(p.Detail)
+		entry.Rule, cause = cmp.Or(p.Rule, entry.Rule), cmp.Or(p.Cause, cause)
 	}
 	if cause != nil {
-		story.Error = f.redactor.Short(cause.Error())
+		entry.Error = r.learned.Short(cause.Error())
 	}
-	return audit.Record{ID: f.call.ID, Type: audit.TypeCall, Time: f.call.Time.UTC(), Call: &story}
+	return audit.Record{ID: c.ID, Type: audit.TypeCall, Time: c.Time.UTC(), Call: &entry}
+}
+
+func decisionOf(answer call.Answer) string {
+	switch {
+	case answer.Problem != nil:
+		return string(answer.Problem.Code)
+	case answer.Replayed:
+		return DecisionReplayed
+	case answer.Fallback != "":
+		return DecisionFallback
+	default:
+		return DecisionSent
+	}
 }
 
 // recordCommit returns the Commit that audits a call's record.
@@ -148,7 +209,8 @@ func recordCommit(log *audit.Log, record audit.Record) idempotency.Commit {
 			return nil, idempotency.ErrDropped
 		}
 		results, err := log.Append(ctx, record, with...)
-		if dropped = errors.Is(err, audit.ErrFull); dropped {
+		dropped = errors.Is(err, audit.ErrFull)
+		if dropped {
 			return nil, idempotency.ErrDropped
 		}
 		return results, err

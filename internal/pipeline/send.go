@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/breaker"
+	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/upstream"
@@ -15,192 +16,217 @@ import (
 
 const (
 	firstBackoff = 100 * time.Millisecond
-	// longestBackoff is also the longest Retry-After that the gateway sits out.
-	// The agent is given a longer one.
+	// longestBackoff is also the longest Retry-After that the gateway waits out itself.
+	// A longer one is passed on to the agent.
 	longestBackoff = 5 * time.Second
 )
 
-// send sends the call through its breaker, retries it where that is safe, and
-// then tries the fallbacks.
-func (f *flight) send(ctx context.Context) call.Answer {
-	f.doubt = f.claim != nil && f.claim.InDoubt()
-	f.result = call.Result{Outcome: call.NotRun}
+// dispatch sends one call: through its breakers, again where that is safe, and then to its fallbacks.
+type dispatch struct {
+	access *access
+	rec    *recorder
+	held   *holds
+	target Sender
 
-	report, refusal := f.Breakers.Allow(f.tool.Breaker, func() breaker.Source { return sourceOf(f.call, f.tool, f.Actions.Caller(f.call)) })
-	if refusal != nil && f.enforce(refusal) == nil {
-		report, refusal = func(call.Result) {}, nil
+	endpoints *upstream.Endpoints
+	breakers  *breaker.Set
+	stale     *breaker.Stale
+	actions   *idempotency.Actions
+	maxBody   int64
+
+	sent attempts
+}
+
+func (p *Pipeline) newDispatch(access *access, rec *recorder, held *holds, target Sender) *dispatch {
+	return &dispatch{
+		access: access, rec: rec, held: held, target: target,
+		endpoints: p.Endpoints, breakers: p.Breakers, stale: p.Stale, actions: p.Actions, maxBody: p.Config.Requests.MaxBody,
+		sent: attempts{last: call.Result{Outcome: call.NotRun}, write: held.claim != nil, inDoubt: held.isResend()},
 	}
-	open := refusal != nil
-	if !open {
-		refusal = f.sendWithRetries(ctx, report)
+}
+
+// send returns what was sent, and the answer that it leads to.
+func (d *dispatch) send(ctx context.Context) (attempts, call.Answer) {
+	answer := d.sendOrFallBack(ctx)
+	return d.sent, answer
+}
+
+func (d *dispatch) sendOrFallBack(ctx context.Context) call.Answer {
+	report, open := d.askBreakers()
+	refused := open
+	if open == nil {
+		refused = d.sendWithRetries(ctx, report)
 	}
-	if (open || f.result.Faulty) && !f.result.Relayed && ctx.Err() == nil {
-		if answer, ok := f.fallBack(ctx); ok {
+	if (open != nil || d.sent.last.Faulty) && !d.sent.last.Relayed && ctx.Err() == nil {
+		if answer, ok := d.fallBack(ctx); ok {
 			return answer
 		}
 	}
-	if open || refusal != nil && f.attempts == 0 {
-		return call.Answer{Problem: refusal}
+	if open != nil || refused != nil && d.sent.count == 0 {
+		return call.Answer{Problem: refused}
 	}
-	return f.answer("")
+	return d.answer("")
 }
 
-func (f *flight) sendWithRetries(ctx context.Context, report func(call.Result)) *call.Problem {
-	defer func() { report(f.result) }()
+// askBreakers returns the function that takes the call's result, or the refusal of an open breaker.
+func (d *dispatch) askBreakers() (report func(call.Result), open *call.Problem) {
+	if d.access.breakerOpen != nil {
+		return nil, d.access.breakerOpen
+	}
+	report, open = allow(d.breakers, d.actions, d.access.call, d.access.tool)
+	if open != nil && d.access.observer.enforce(open) == nil {
+		return reportNothing, nil
+	}
+	return report, open
+}
+
+func reportNothing(call.Result) {}
+
+// sendWithRetries returns the problem that kept an attempt from being made, if there was one.
+func (d *dispatch) sendWithRetries(ctx context.Context, report func(call.Result)) *call.Problem {
+	defer func() { report(d.sent.last) }()
 	for retry := 0; ; retry++ {
-		result, refusal := f.attempt(ctx, nil, report)
-		if refusal != nil {
-			return refusal
+		result, refused := d.attempt(ctx, nil, report)
+		if refused != nil {
+			return refused
 		}
-		f.result = result
-		if retry == f.tool.Retries || !f.mayRetry() || !f.backOff(ctx, retry) {
+		d.sent.last = result
+		if retry == d.access.tool.Retries || !d.mayRetry() || !d.backOff(ctx, retry) {
 			return nil
 		}
 	}
 }
 
-// attempt sends the call once, to its upstream or else to a fallback, unless it
-// has lost the right to be sent.
-func (f *flight) attempt(ctx context.Context, fallback *config.Fallback, report func(call.Result)) (call.Result, *call.Problem) {
-	attempt := Attempt{
-		Endpoint: f.Endpoints.For(f.tool.Upstream.URL),
-		InDoubt:  f.doubt, Agent: ctx, IfMatch: f.ifMatch, Whole: f.judgesAnswer && !f.observing() || f.errand != nil || readsOutcome(f.tool),
-		Live: func(faulty bool) {
-			f.watchStream()
-			report(call.Result{Relayed: true, Faulty: faulty}) // a stream may never end
-		},
+// mayRetry reports whether another attempt is both useful and safe. It is safe if no attempt can
+// have run: each was either not sent, or answered with a status in not_run_on. Otherwise it is
+// safe only if the action is idempotent, or the tool deduplicates by the gateway's key.
+func (d *dispatch) mayRetry() bool {
+	if !d.sent.last.Faulty || d.sent.last.Relayed {
+		return false
 	}
-	attempt.Cancellable, attempt.Late = f.claim == nil || !f.claim.Lasting(), lateFor(f)
-	if fallback != nil {
-		attempt.Endpoint, attempt.Fallback, attempt.Tool = f.Endpoints.For(fallback.URL), call.FallbackURL, fallback.Tool
-		attempt.Upstream = fallback.Upstream
+	return !d.sent.inDoubt || d.held.claim.Resendable()
+}
+
+// backOff waits before a retry, and reports whether to go on.
+func (d *dispatch) backOff(ctx context.Context, retry int) bool {
+	asked := d.sent.last.RetryAfter
+	if asked > min(longestBackoff, d.access.tool.Timeout) {
+		return false
 	}
-	var problem *call.Problem
-	if attempt.Grant, problem = f.grant(ctx, attempt.Endpoint); problem != nil {
+	ceiling := min(firstBackoff<<retry, longestBackoff)
+	select {
+	case <-time.After(max(ceiling/2+rand.N(ceiling/2), asked)):
+		d.access.noteWait(true)
+		return true
+	case <-d.whileWanted(ctx).Done():
+		return false
+	}
+}
+
+// whileWanted returns a context that ends when another attempt is of no more use. That is when the
+// agent leaves, unless the action is in doubt: a resend may then still settle it, and spare an
+// operator the work.
+func (d *dispatch) whileWanted(ctx context.Context) context.Context {
+	if d.sent.inDoubt {
+		return context.WithoutCancel(ctx)
+	}
+	return ctx
+}
+
+// attempt sends the call once, to its upstream or else to a fallback. It returns a problem, and
+// sends nothing, if the call has lost its access, its claim or its lock.
+func (d *dispatch) attempt(agent context.Context, fallback *config.Fallback, report func(call.Result)) (call.Result, *call.Problem) {
+	attempt, problem := d.prepare(agent, fallback)
+	if problem != nil {
 		return call.Result{}, problem
 	}
-	if f.claim != nil {
-		// A write that is cut short has an unknown outcome, so it outlives the agent.
-		ctx = context.WithoutCancel(ctx)
-		if f.tool.KeyHeader != "" {
-			attempt.Key = f.claim.UpstreamKey()
-		}
+	ctx := agent
+	if d.sent.write { // a write outlives its agent, because cutting it short would make its outcome unknown
+		ctx = context.WithoutCancel(agent)
 	}
-	attempt.Extend = func() (time.Time, error) { return f.nextDeadline(ctx, fallback != nil) }
-	var err error
-	if attempt.Deadline, err = attempt.Extend(); err != nil {
+	attempt.Live = func(faulty bool) {
+		d.access.watchStream()
+		report(call.Result{Relayed: true, Faulty: faulty}) // now, because a stream may never end
+	}
+	attempt.Extend = func() (time.Time, error) { return d.held.extend(ctx, d.access.tool.Timeout, fallback != nil) }
+	deadline, err := attempt.Extend()
+	if err != nil {
 		return call.Result{}, call.CannotAsk("its store", err)
 	}
-	f.attempts++
-	result := f.sendTraced(ctx, attempt)
-	if _, redirected := errors.AsType[*upstream.Redirect](result.Err); redirected {
-		result.Faulty = false // the upstream is alive, and would answer a resend the same
-	}
-	result, f.unread = reread(f.call, f.tool, result, f.Config.Requests.MaxBody)
-	if tokens := attempt.Grant.Tokens(); len(tokens) > 0 {
-		f.request() // makes the redactor
-		f.redactor = f.redactor.With(tokens...)
-	}
-	if f.claim != nil && (result.Unsettled || f.doubt && result.Outcome == call.Failed) {
-		f.claim.List() // sending it again will not settle it
-	}
-	f.doubt = f.doubt || f.claim != nil && result.Outcome == call.Unknown
-	return result, nil
+	attempt.Deadline = deadline
+
+	d.sent.count++
+	result := d.rec.trace.send(ctx, d.target, attempt, d.sent.count)
+	d.rec.hide(attempt.Grant.Tokens())
+	return d.interpret(result), nil
 }
 
-// nextDeadline returns the time, one time-out from now, until which the call may be sent.
-// A write's claim and lock are first made to last that long.
-func (f *flight) nextDeadline(ctx context.Context, diverted bool) (time.Time, error) {
-	if f.claim == nil {
-		return time.Now().Add(f.tool.Timeout), nil
+// prepare says where the next attempt goes and how, and gets its access token.
+func (d *dispatch) prepare(agent context.Context, fallback *config.Fallback) (Attempt, *call.Problem) {
+	access, tool, claim := d.access, d.access.tool, d.held.claim
+	attempt := Attempt{
+		Endpoint: d.endpoints.For(tool.Upstream.URL), Agent: agent, IfMatch: d.held.ifMatch,
+		InDoubt: d.sent.inDoubt, Cancellable: claim == nil || !claim.Lasting(), Late: newLate(access, d.held, d.sent.inDoubt, d.maxBody),
 	}
-	deadline, err := f.claim.Confirm(ctx, diverted)
-	if err == nil && f.lock != nil {
-		err = f.lock.Confirm(ctx)
+	if fallback != nil {
+		attempt.Endpoint, attempt.Fallback = d.endpoints.For(fallback.URL), call.FallbackURL
+		attempt.Tool, attempt.Upstream = fallback.Tool, fallback.Upstream
 	}
-	return deadline, err
+	if claim != nil && tool.KeyHeader != "" {
+		attempt.Key = claim.UpstreamKey()
+	}
+	grant, problem := d.grant(agent, attempt.Endpoint)
+	attempt.Grant = grant
+	// This comes after grant, which may have authorized the call again under new rules.
+	attempt.Whole = access.admission.judgesAnswer && !access.observer.on || access.side || readsOutcome(tool)
+	return attempt, problem
 }
 
-// grant gets an attempt's access token, for a caller who is still allowed.
-func (f *flight) grant(ctx context.Context, endpoint *upstream.Endpoint) (upstream.Grant, *call.Problem) {
-	if f.attempts > 0 {
-		if problem := f.stillAllowed(ctx); problem != nil {
+// grant gets an attempt's access token, if the caller is still allowed.
+func (d *dispatch) grant(ctx context.Context, endpoint *upstream.Endpoint) (upstream.Grant, *call.Problem) {
+	if d.sent.count > 0 {
+		if problem := d.access.check(ctx); problem != nil {
 			return upstream.Grant{}, problem
 		}
 	}
-	if f.doubt { // worth settling without the agent
-		ctx = context.WithoutCancel(ctx)
+	ctx = d.whileWanted(ctx)
+	grant, problem := endpoint.Authorize(ctx, d.access.call)
+	if !grant.Waited {
+		return grant, problem
 	}
-	grant, problem := endpoint.Authorize(ctx, f.call)
-	if grant.Waited {
-		f.waited = problem == nil
-		problem = cmp.Or(f.stillAllowed(ctx), problem)
-	}
-	return grant, problem
+	d.access.noteWait(problem == nil)
+	return grant, cmp.Or(d.access.check(ctx), problem)
 }
 
-func (f *flight) mayRetry() bool {
-	if !f.result.Faulty || f.result.Relayed {
-		return false
+// interpret applies the tool's config to an attempt's result, and notes any doubt that it raises.
+func (d *dispatch) interpret(result call.Result) call.Result {
+	if _, redirected := errors.AsType[*upstream.Redirect](result.Err); redirected {
+		result.Faulty = false // the upstream is alive, and would answer a resend in the same way
 	}
-	return !f.doubt || f.claim.Resendable()
+	result, d.sent.conditionErr = applyConditions(d.access.call, d.access.tool, result, d.maxBody)
+	if !d.sent.write {
+		return result
+	}
+	if result.Unsettled || d.sent.inDoubt && result.Outcome == call.Failed {
+		d.held.claim.List() // another resend will not settle it, so an operator has to see it
+	}
+	d.sent.inDoubt = d.sent.inDoubt || result.Outcome == call.Unknown
+	return result
 }
 
-// backOff waits before a retry, and reports whether to go on. An agent that has
-// left needs no retry, but a doubt is worth settling without it.
-func (f *flight) backOff(ctx context.Context, retry int) bool {
-	if f.result.RetryAfter > min(longestBackoff, f.tool.Timeout) {
-		return false
-	}
-	if f.doubt {
-		ctx = context.WithoutCancel(ctx)
-	}
-	ceiling := min(firstBackoff<<retry, longestBackoff)
-	timer := time.NewTimer(max(ceiling/2+rand.N(ceiling/2), f.result.RetryAfter))
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		f.waited = true
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// outcome is what all the attempts together say.
-func (f *flight) outcome() call.Outcome {
-	switch outcome := f.result.Outcome; {
-	case f.doubt && outcome != call.Done:
-		return call.Unknown
-	case f.claim == nil && outcome == call.Unknown:
-		return call.Failed // a read leaves nothing in doubt
-	default:
-		return outcome
-	}
-}
-
-// refusedInDoubt reports whether the tool refused a resend. The refusal may be of the first
-// attempt's own making, as with the 404 of a DELETE, so it must not pass for the action's answer.
-func (f *flight) refusedInDoubt() bool {
-	return f.doubt && f.result.Outcome == call.Failed && !f.observing()
-}
-
-// answer turns the last result into an answer.
-func (f *flight) answer(fallback call.FallbackKind) call.Answer {
-	answer := call.Answer{Outcome: f.outcome(), Response: f.result.Response, Fallback: fallback}
-	stopped := f.stopped.Load()
+// answer turns the attempts into an answer.
+func (d *dispatch) answer(fallback call.FallbackKind) call.Answer {
+	last, lost := d.sent.last, d.access.lost.Load()
+	answer := call.Answer{Outcome: d.sent.outcome(), Fallback: fallback}
 	switch {
-	case stopped != nil && (f.result.Relayed || f.claim == nil || answer.Outcome == call.NotRun):
-		answer.Problem = cutShort(stopped, answer.Outcome)
-	case f.result.Err != nil:
-		answer.Problem = f.failure(answer.Outcome)
-	case f.refusedInDoubt():
-		answer.Problem = resendRefused(f.call, f.claim.InDoubt())
-		return answer
+	case lost != nil && (last.Relayed || !d.sent.write || answer.Outcome == call.NotRun):
+		answer.Problem = cutShort(lost, answer.Outcome)
+	case last.Err != nil:
+		answer.Problem = noAnswer(d.access.call, d.access.tool, d.held.claim, &d.sent, d.maxBody)
+	case d.sent.resendRefused() && !d.access.observer.on:
+		answer.Problem, answer.Response = resendRefused(d.access.call, d.held.isResend()), last.Response
 	default:
-		answer.Reply = f.result.Reply
-		return answer
+		answer.Response, answer.Reply = last.Response, last.Reply
 	}
-	answer.Response = nil
 	return answer
 }

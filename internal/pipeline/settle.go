@@ -3,135 +3,177 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"log/slog"
+	"time"
 
 	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/config/expr"
-	"github.com/toolgw/toolgw/internal/httpio/coding"
 	"github.com/toolgw/toolgw/internal/ops/notify"
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
+	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/jobs"
 )
 
-// consequences returns what is stored together with a call's record, so that a
-// crash keeps all of it or none.
-func (f *flight) consequences(story *audit.Call, outcome call.Outcome) (writes []store.Write) {
-	if f.lock != nil {
-		writes = append(writes, f.lock.End(outcome))
-	}
-	writes = append(writes, f.enter(f.receipt.Entry, story)...)
-	switch {
-	case f.claim == nil || f.attempts == 0:
-	case outcome == call.Unknown && f.claim.Listed():
-		writes = append(writes, f.escalate(story, f.tool, f.claim.Diverted(), f.claim.InDoubt())...)
-	case outcome == call.Done && f.tool.Undo != nil:
-		undo := f.undoOf(f.receipt.Call, f.tool, f.result.Response, f.claim.Diverted())
-		writes = append(writes, f.Journal.NoteUndo(f.action, undo))
-	}
-	return writes
+// settler does what follows from an action's outcome: it enters the action in its run, prepares
+// its undo, hands it on if it is unknown, and gives back what it spent if it did not run.
+type settler struct {
+	config        *config.Config
+	redactor      *redact.Redactor
+	log           *slog.Logger
+	audit         *audit.Log
+	actions       *idempotency.Actions
+	journal       *journal.Journal
+	limits        *limit.Limits
+	approvals     *approval.Approvals
+	notifier      *notify.Notifier
+	verifications *jobs.Queue[Verification]
 }
 
-func (p *Pipeline) enter(entry *journal.Entry, story *audit.Call) []store.Write {
-	if entry == nil {
-		return nil
-	}
-	return p.Journal.Add(*entry, journal.Head{ID: story.Run, Agent: story.Agent, User: story.User, Model: story.Model, Last: entry.At()})
+func (p *Pipeline) settler() *settler {
+	return &settler{p.Config, p.Redactor, p.Log, p.Audit, p.Actions, p.Journal, p.Limits, p.Approvals, p.Notifier, p.Verifications}
 }
 
-// escalate hands an action that has turned unknown to verify, or else to a person.
-// The upstream knows nothing of one that went to a fallback.
-func (p *Pipeline) escalate(story *audit.Call, tool *config.Tool, diverted, resent bool) []store.Write {
-	if tool != nil && tool.Verify != nil && !diverted {
-		job := p.Verifications.Add(story.Action, Verification{Key: story.ActionKey, Action: story.Action})
-		// An action that was freed and sent again starts afresh: its last job may be just ending.
-		job.Blind = !resent
-		return []store.Write{job}
-	}
-	return p.Notifier.Queue(notify.ActionUnknown, "", unknownNotice(story, story.Action))
-}
-
-// undoOf fills in an action's undo. response is nil if its answer never came.
-func (p *Pipeline) undoOf(kept *keptCall, tool *config.Tool, response *call.Response, diverted bool) journal.Undo {
-	if diverted {
-		return journal.Undo{Impossible: "it went to a fallback, which its undo would not reach"}
-	}
-	c := kept.call()
-	v := expr.For(c)
-	if response != nil && !response.Partial {
-		if body, err := coding.Decode(response.Body, coding.Of(response.Header), p.Config.Requests.MaxBody); err == nil {
-			v = v.WithAnswer(response.Status, body)
-		}
-	}
-	side, err := p.fillSide(tool.Undo, c, tool, kept.Owner, kept.hideBody(v))
-	switch {
-	case err == nil:
-		return journal.Undo{Call: side, Lock: kept.Lock}
-	case response == nil || response.Partial:
-		return journal.Undo{Impossible: "its undo needs its result, which was lost or too large to keep"}
-	default:
-		return journal.Undo{Impossible: "its undo could not be filled in: " + p.Redactor.Short(err.Error())}
-	}
-}
-
-// Intent is what idempotency.Options.Intent needs: it audits an action whose
-// gateway has not reported back, and does for it what that gateway would have done.
+// Intent is what idempotency.Options.Intent needs. It audits an action whose gateway has not
+// reported back, and does for it what that gateway would have done.
 func (p *Pipeline) Intent(action idempotency.Action) idempotency.Commit {
 	return func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
 		record, err := IntentRecord(action)
 		if err = cmp.Or(err, p.Audit.Err()); err != nil {
 			return nil, err
 		}
-		held := receiptOf(action)
-		with = append(with, p.enter(held.Entry, record.Call)...)
+		s, held := p.settler(), receiptOf(action)
+		with = append(with, s.enter(held.Entry, record.Call)...)
 		if action.Outcome == call.Unknown && action.Listed {
-			with = append(with, p.escalate(record.Call, held.Call.tool(p.Config), action.Diverted, false)...)
+			with = append(with, s.escalate(record.Call, held.Call.tool(p.Config), action.Diverted, false)...)
 		}
 		return p.Audit.Append(ctx, record, with...)
 	}
 }
 
-// Resolve gives an unknown action its outcome, as idempotency.Actions.Resolve does,
-// and settles what it held.
+// Resolve gives an unknown action its outcome, as idempotency.Actions.Resolve does, and settles
+// what it held.
 func (p *Pipeline) Resolve(ctx context.Context, action idempotency.Action, outcome call.Outcome, force bool, commit idempotency.Commit) error {
-	return p.resolve(ctx, action, outcome, force, nil, commit)
+	return p.settler().resolve(ctx, action, resolution{outcome: outcome, force: force}, commit)
 }
 
-// resolve is Resolve with what stands for the action's lost answer, or nil.
-func (p *Pipeline) resolve(ctx context.Context, action idempotency.Action, outcome call.Outcome, force bool, found *call.Response, commit idempotency.Commit) error {
+// resolution is what has been found out about an unknown action.
+type resolution struct {
+	outcome call.Outcome
+	force   bool
+	// found stands for the action's lost answer when its undo is filled in. It may be nil.
+	found *call.Response
+}
+
+func (s *settler) resolve(ctx context.Context, action idempotency.Action, r resolution, commit idempotency.Commit) error {
 	held := receiptOf(action)
-	// An undo is never used unless its action is done, so it is safe to keep it first.
-	var undo []store.Write
-	if tool := held.Call.tool(p.Config); outcome == call.Done && tool != nil && tool.Undo != nil {
-		undo = append(undo, p.Journal.NoteUndo(action.ID, p.undoOf(held.Call, tool, found, action.Diverted)))
-		undo[0].Blind = false // a late answer's is better
+	if tool := held.Call.tool(s.config); r.outcome == call.Done && tool != nil && tool.Undo != nil {
+		// The undo is stored even if the resolution then fails. That is safe, because only the undo
+		// of a done action is ever sent. It does not replace one that was made from a late answer.
+		undo := s.journal.NoteUndo(action.ID, s.undoOf(held.Call, tool, r.found, action.Diverted))
+		undo.Blind = false
+		commit = alongWith(commit, undo)
 	}
-	err := p.Actions.Resolve(ctx, action, outcome, force, func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
-		return commit(ctx, append(with, undo...)...)
-	})
-	if err != nil {
+	if err := s.actions.Resolve(ctx, action, r.outcome, r.force, commit); err != nil {
 		return err
 	}
 	ctx = context.WithoutCancel(ctx)
-	// Without this note, the step is taken for unknown again once its action is forgotten.
-	if err := p.Journal.Commit(ctx, p.Journal.NoteResolved(action.ID, outcome)); err != nil {
-		p.Log.Warn("a resolution is missing from the journal", "action", action.ID, "error", p.Redactor.Text(err.Error()))
+	// Without this note, the journal would show the step as unknown again once its action has expired.
+	if err := s.journal.Commit(ctx, s.journal.NoteResolved(action.ID, r.outcome)); err != nil {
+		s.log.Warn("a resolution is missing from the journal", "action", action.ID, "error", s.redactor.Text(err.Error()))
 	}
-	if outcome == call.NotRun {
-		p.giveBack(ctx, held, action.ID)
+	if r.outcome == call.NotRun {
+		s.giveBack(ctx, held, action.ID)
 	}
 	return nil
 }
 
-// giveBack returns what an action that had no effect has spent. What cannot be
-// returned errs on the safe side.
-func (p *Pipeline) giveBack(ctx context.Context, held receipt, action string) {
-	err := p.Limits.Refund(ctx, held.Charges)
+// resolveByAnswer is resolve for the gateway's own finding. The audit log names by as the
+// operator, and the call whose answer showed the outcome.
+func (s *settler) resolveByAnswer(ctx context.Context, action idempotency.Action, r resolution, by, callID string) error {
+	return s.resolve(ctx, action, r, func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
+		if err := s.audit.Err(); err != nil {
+			return nil, err
+		}
+		return s.audit.Append(ctx, audit.Record{
+			ID: call.NewID("op"), Type: audit.TypeOperator, Time: time.Now().UTC(),
+			Operation: &audit.Operation{Operator: by, Command: "resolve " + string(r.outcome), Target: action.ID, Reason: "by the answer to " + callID},
+		}, with...)
+	})
+}
+
+// enter returns the writes that add a call to its run's journal. entry is nil for a call with no run.
+func (s *settler) enter(entry *journal.Entry, record *audit.Call) []store.Write {
+	if entry == nil {
+		return nil
+	}
+	return s.journal.Add(*entry, journal.Head{ID: record.Run, Agent: record.Agent, User: record.User, Model: record.Model, Last: entry.At()})
+}
+
+// followUps returns the writes that a sent write's outcome calls for. They are stored together with
+// its record, so that a crash keeps all of it or none.
+func (s *settler) followUps(record *audit.Call, tool *config.Tool, end ending) []store.Write {
+	claim := end.held.claim
+	switch {
+	case claim == nil || end.sent.count == 0:
+		return nil
+	case end.outcome == call.Unknown && claim.Listed():
+		return s.escalate(record, tool, claim.Diverted(), claim.InDoubt())
+	case end.outcome == call.Done && tool.Undo != nil:
+		undo := s.undoOf(end.held.receipt.Call, tool, end.sent.last.Response, claim.Diverted())
+		return []store.Write{s.journal.NoteUndo(end.held.action, undo)}
+	default:
+		return nil
+	}
+}
+
+// escalate returns the writes that hand an unknown action to verify, or else to a person. An action
+// that was diverted to a fallback goes to a person, because its own upstream knows nothing of it.
+func (s *settler) escalate(record *audit.Call, tool *config.Tool, diverted, resent bool) []store.Write {
+	if tool == nil || tool.Verify == nil || diverted {
+		return s.notifier.Queue(notify.ActionUnknown, "", unknownNotice(record, record.Action))
+	}
+	job := s.verifications.Add(record.Action, Verification{Key: record.ActionKey, Action: record.Action})
+	// A resend keeps the job that is queued. An action that was freed and sent anew replaces it,
+	// because the old job may be about to end.
+	job.Blind = !resent
+	return []store.Write{job}
+}
+
+// undoOf fills in an action's undo. response is nil if the action's answer never came.
+func (s *settler) undoOf(kept *keptCall, tool *config.Tool, response *call.Response, diverted bool) journal.Undo {
+	if diverted {
+		return journal.Undo{Impossible: "it went to a fallback, which its undo would not reach"}
+	}
+	variables, whole := kept.variables(), response != nil && !response.Partial
+	if whole {
+		if body, err := decoded(response, s.config.Requests.MaxBody); err == nil {
+			variables = kept.withAnswer(response.Status, body)
+		}
+	}
+	side, err := tool.Undo.Fill(kept.call(), tool, kept.Owner, variables)
+	switch {
+	case err == nil:
+		return journal.Undo{Call: side, Lock: kept.Lock}
+	case !whole:
+		return journal.Undo{Impossible: "its undo needs its result, which was lost or too large to keep"}
+	default:
+		return journal.Undo{Impossible: "its undo could not be filled in: " + s.redactor.Short(err.Error())}
+	}
+}
+
+// giveBack returns the charges and the approval of an action that had no effect. If the store
+// fails, they stay spent, which errs on the safe side.
+func (s *settler) giveBack(ctx context.Context, held receipt, action string) {
+	err := s.limits.Refund(ctx, held.Charges)
 	if err == nil && held.Approval != "" {
-		err = p.Approvals.GiveBack(ctx, held.Approval, action)
+		err = s.approvals.GiveBack(ctx, held.Approval, action)
 	}
 	if err != nil {
-		p.Log.Warn("a call that did not run has not got back its budget or its approval", "action", action, "error", p.Redactor.Text(err.Error()))
+		s.log.Warn("a call that did not run has not got back its budget or its approval", "action", action, "error", s.redactor.Text(err.Error()))
 	}
 }

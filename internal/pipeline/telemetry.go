@@ -10,9 +10,11 @@ import (
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/ops/telemetry"
+	"github.com/toolgw/toolgw/internal/redact"
 )
 
-// The labels of what the config has no name for.
+// The labels of calls whose tool has no name in the config. A label is never a name that a caller
+// chose, or callers could make metrics without bound.
 const (
 	labelNone     = "(none)"
 	labelUnlisted = "(unlisted)"
@@ -29,102 +31,55 @@ type Traced interface {
 	ReplaceTraceparent(traceparent string)
 }
 
-// toolLabel never returns a name that a caller chose.
-func (f *flight) toolLabel() string {
-	switch tool := f.tool; {
-	case f.errand != nil:
-		return labelSide
-	case tool == nil:
-		return labelNone
-	default:
-		return cmp.Or(f.label, tool.Name, labelUnlisted)
-	}
+// trace is one call's span. With no tracer it does nothing.
+type trace struct {
+	tracer *telemetry.Tracer
+	call   *call.Call
+	// label stands for the call's tool in spans and metrics.
+	label string
+	// message is nil unless the protocol's messages can carry a traceparent.
+	message Traced
+	side    bool
+	// unchanged is set in observe mode, which forwards the agent's own traceparent.
+	unchanged bool
+	started   *telemetry.Span
 }
 
-func (f *flight) spanName() string { return cmp.Or(f.call.Upstream, labelNone) + " " + f.toolLabel() }
+func (t *trace) name() string { return cmp.Or(t.call.Upstream, labelNone) + " " + t.label }
 
-// measure counts a call that has ended, and ends its span.
-func (f *flight) measure(story *audit.Call) {
-	f.Metrics.Count(
-		telemetry.Labels{Upstream: cmp.Or(f.call.Upstream, labelNone), Tool: f.toolLabel(), Decision: story.Decision, Outcome: string(story.Outcome)},
-		telemetry.Sample{Duration: time.Since(f.call.Time), Untimed: f.result.Relayed, Duplicate: f.attempts == 0 && isDuplicate(story.Decision)},
-	)
-	if f.Tracer != nil {
-		f.endSpan(story)
-	}
-}
-
-func isDuplicate(decision string) bool {
-	code := call.Code(decision)
-	return decision == DecisionReplayed || code == call.Duplicate || code == call.InProgress || code == call.OutcomeUnknown
-}
-
-// callSpan starts the span late and dates it back, since its parent may be named in
-// a body that is read only once the caller is known.
-func (f *flight) callSpan() *telemetry.Span {
-	if f.span == nil {
+// span starts the call's span when it is first needed, and dates it back. It cannot start with the
+// call, because its parent may be named in a body that is read only once the caller is known.
+func (t *trace) span() *telemetry.Span {
+	if t.started == nil {
 		var inMessage string
-		if traced, ok := f.target.(Traced); ok {
-			inMessage = traced.Traceparent()
+		if t.message != nil {
+			inMessage = t.message.Traceparent()
 		}
-		f.span = f.Tracer.Start(f.spanName(), f.call.Time, f.errand != nil, inMessage, f.call.Header.Get(traceparentHeader))
+		t.started = t.tracer.Start(t.name(), t.call.Time, t.side, inMessage, t.call.Header.Get(traceparentHeader))
 	}
-	return f.span
+	return t.started
 }
 
-func (f *flight) endSpan(story *audit.Call) {
-	span := f.callSpan()
-	if !span.Sampled() {
-		return
+// send is the target's Send, in a span of its own if tracing is on. number counts from 1.
+func (t *trace) send(ctx context.Context, target Sender, attempt Attempt, number int) call.Result {
+	if t.tracer == nil {
+		return target.Send(ctx, attempt)
 	}
-	span.SetText("toolgw.call_id", story.CallID)
-	span.SetText("toolgw.upstream", story.Upstream)
-	span.SetText("toolgw.effect", string(story.Effect))
-	span.SetText("toolgw.decision", story.Decision)
-	span.SetText("toolgw.outcome", string(story.Outcome))
-	span.SetText("toolgw.rule", story.Rule)
-	span.SetText("toolgw.side", string(story.Side))
-	span.SetNumber("toolgw.attempts", story.Attempts)
-	span.SetNumber("toolgw.status", story.Status)
-	// Unlike the record's request, these also lose the secrets that the call itself held.
-	span.SetText("toolgw.agent", f.redactor.Short(f.call.Caller.Agent))
-	span.SetText("toolgw.run", f.redactor.Short(f.call.Run))
-	span.SetText("toolgw.tool", f.redactor.Short(f.call.Tool))
-	span.SetText("toolgw.method", f.redactor.Short(f.call.Method))
-
-	var failure string
-	switch {
-	case story.Outcome == call.Unknown:
-		failure = string(call.OutcomeUnknown)
-	case story.Status < http.StatusInternalServerError:
-	case story.Decision == DecisionSent:
-		failure = "upstream_error"
-	default:
-		failure = story.Decision
-	}
-	span.End(failure)
-}
-
-// sendTraced is the target's Send, in a span of its own if tracing is on.
-func (f *flight) sendTraced(ctx context.Context, attempt Attempt) call.Result {
-	if f.Tracer == nil {
-		return f.target.Send(ctx, attempt)
-	}
-	span := f.callSpan().Attempt(f.spanName())
-	if !f.observing() { // which forwards a call unchanged
-		// The agent's headers come back, since they are what is recorded and compared.
-		c, agents, traceparent := f.call, f.call.Header, span.Traceparent()
+	span := t.span().Attempt(t.name())
+	if !t.unchanged {
+		// The agent's headers are put back afterwards, because they are what is recorded and compared.
+		c, agents, traceparent := t.call, t.call.Header, span.Traceparent()
 		defer func() { c.Header = agents }()
 		c.Header = make(http.Header, len(agents)+1)
 		maps.Copy(c.Header, agents)
 		c.Header.Set(traceparentHeader, traceparent)
-		if traced, ok := f.target.(Traced); ok {
-			traced.ReplaceTraceparent(traceparent)
+		if t.message != nil {
+			t.message.ReplaceTraceparent(traceparent)
 		}
 	}
-	result := f.target.Send(ctx, attempt)
+	result := target.Send(ctx, attempt)
 
-	span.SetNumber("toolgw.attempt", f.attempts)
+	span.SetNumber("toolgw.attempt", number)
 	span.SetText("toolgw.outcome", string(result.Outcome))
 	span.SetText("toolgw.fallback", string(attempt.Fallback))
 	if result.Response != nil {
@@ -134,7 +89,7 @@ func (f *flight) sendTraced(ctx context.Context, attempt Attempt) call.Result {
 	return result
 }
 
-// attemptFailure is a fixed word, since an error's text may quote the tool.
+// attemptFailure names a failure with a fixed word, because an error's text may quote the tool.
 func attemptFailure(r call.Result) string {
 	switch {
 	case r.TimedOut:
@@ -146,4 +101,54 @@ func attemptFailure(r call.Result) string {
 	default:
 		return "upstream_error"
 	}
+}
+
+// measure counts a call that has ended, and ends its span.
+func (r *recorder) measure(metrics *telemetry.Metrics, entry *audit.Call, sent attempts) {
+	metrics.Count(
+		telemetry.Labels{Upstream: cmp.Or(r.call.Upstream, labelNone), Tool: r.trace.label, Decision: entry.Decision, Outcome: string(entry.Outcome)},
+		telemetry.Sample{Duration: time.Since(r.call.Time), Untimed: sent.last.Relayed, Duplicate: sent.count == 0 && IsDuplicate(entry.Decision)},
+	)
+	if r.trace.tracer != nil {
+		r.trace.end(entry, r.learned)
+	}
+}
+
+// IsDuplicate reports whether a decision, on a call that was not sent, kept it from repeating an action.
+func IsDuplicate(decision string) bool {
+	code := call.Code(decision)
+	return decision == DecisionReplayed || code == call.Duplicate || code == call.InProgress || code == call.OutcomeUnknown
+}
+
+func (t *trace) end(entry *audit.Call, r *redact.Redactor) {
+	span := t.span()
+	if !span.Sampled() {
+		return
+	}
+	span.SetText("toolgw.call_id", entry.CallID)
+	span.SetText("toolgw.upstream", entry.Upstream)
+	span.SetText("toolgw.effect", string(entry.Effect))
+	span.SetText("toolgw.decision", entry.Decision)
+	span.SetText("toolgw.outcome", string(entry.Outcome))
+	span.SetText("toolgw.rule", entry.Rule)
+	span.SetText("toolgw.side", string(entry.Side))
+	span.SetNumber("toolgw.attempts", entry.Attempts)
+	span.SetNumber("toolgw.status", entry.Status)
+	// Spans leave the gateway, so here even the secrets that the call itself holds are masked.
+	span.SetText("toolgw.agent", r.Short(t.call.Caller.Agent))
+	span.SetText("toolgw.run", r.Short(t.call.Run))
+	span.SetText("toolgw.tool", r.Short(t.call.Tool))
+	span.SetText("toolgw.method", r.Short(t.call.Method))
+
+	var failure string
+	switch {
+	case entry.Outcome == call.Unknown:
+		failure = string(call.OutcomeUnknown)
+	case entry.Status < http.StatusInternalServerError:
+	case entry.Decision == DecisionSent:
+		failure = "upstream_error"
+	default:
+		failure = entry.Decision
+	}
+	span.End(failure)
 }

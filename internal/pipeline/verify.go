@@ -11,14 +11,12 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/idempotency"
-	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/expr"
-	"github.com/toolgw/toolgw/internal/httpio/coding"
 	"github.com/toolgw/toolgw/internal/ops/notify"
-	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/jobs"
 )
 
@@ -33,22 +31,31 @@ type Verification struct {
 	Action string `json:"action"`
 }
 
+// verifier asks a tool what became of an unknown action, with the tool's verify call.
+type verifier struct {
+	settler     *settler
+	revocations *authz.Revocations
+	send        func(context.Context, sideCall) sideResult
+}
+
+func (p *Pipeline) verifier() verifier { return verifier{p.settler(), p.Revocations, p.sendSide} }
+
 // Verify is the handler of Verifications. When its tries run out, a person is told.
 func (p *Pipeline) Verify(ctx context.Context, job Verification, tries int) time.Duration {
 	wait := min(firstVerifyWait<<min(tries, 20), longestVerifyWait)
 	action, found, err := p.Actions.Find(ctx, job.Key, job.Action)
 	switch {
-	case err != nil, action.Outcome == call.Pending: // being resent, or not yet stored
+	case err != nil, action.Outcome == call.Pending: // it is being resent, or its result is not stored yet
 		return wait
 	case !found, action.Outcome != call.Unknown:
 		return jobs.Finished
 	}
-	if tool := receiptOf(action).Call.tool(p.Config); tool != nil && tool.Verify != nil && !action.Diverted {
-		early := p.untilRipe(action, tool.Verify)
+	if tool := verifiable(p.Config, action); tool != nil {
+		early := timeLeftToRun(action, tool.Verify, p.Actions.Now())
 		switch {
-		case p.verify(ctx, action):
+		case p.verifier().verify(ctx, action):
 			return jobs.Finished
-		case early > 0 && tool.Verify.NotRun != nil:
+		case early > 0 && tool.Verify.NotRun != nil: // it does not give up before not_run can count
 			return min(wait, early)
 		case tries+1 < tool.Verify.Tries:
 			return wait
@@ -62,103 +69,100 @@ func (p *Pipeline) Verify(ctx context.Context, job Verification, tries int) time
 	return jobs.Finished
 }
 
-// untilRipe returns how long it will be until finding no trace of an action proves
-// that it did not run.
-func (p *Pipeline) untilRipe(action idempotency.Action, verify *config.Verify) time.Duration {
-	return action.LastSent.Add(verify.After).Sub(p.Actions.Now())
+// verifiable returns the tool of an unknown action if that tool can be asked about it, or nil.
+func verifiable(cfg *config.Config, action idempotency.Action) *config.Tool {
+	tool := receiptOf(action).Call.tool(cfg)
+	if tool == nil || tool.Verify == nil || action.Diverted || action.Outcome != call.Unknown {
+		return nil
+	}
+	return tool
+}
+
+// timeLeftToRun returns how much longer the tool could still be working on an action. Until that
+// time is over, finding no trace of the action does not prove that it did not run.
+func timeLeftToRun(action idempotency.Action, verify *config.Verify, now time.Time) time.Duration {
+	return action.LastSent.Add(verify.After).Sub(now)
 }
 
 // verify asks the tool about an unknown action, and reports whether that resolved it.
-func (p *Pipeline) verify(ctx context.Context, action idempotency.Action) bool {
-	kept := receiptOf(action).Call
-	tool := kept.tool(p.Config)
-	if tool == nil || tool.Verify == nil || action.Diverted || action.Outcome != call.Unknown {
+func (v verifier) verify(ctx context.Context, action idempotency.Action) bool {
+	s := v.settler
+	tool, kept := verifiable(s.config, action), receiptOf(action).Call
+	// Revoking the agent does not stop verify. Revoking the upstream, or everything, does.
+	if tool == nil || v.revocations.Check(ctx, &call.Call{Upstream: kept.Upstream}) != nil {
 		return false
 	}
-	// The agent's revocation does not stop it, but that of the upstream or of all does.
-	if p.Revocations.Check(ctx, &call.Call{Upstream: kept.Upstream}) != nil {
-		return false
-	}
-	c := kept.call()
-	side, err := p.fillSide(&tool.Verify.SideCall, c, tool, kept.Owner, kept.hideBody(expr.For(c)))
+	request, err := tool.Verify.Fill(kept.call(), tool, kept.Owner, kept.variables())
 	if err != nil {
-		p.Log.Warn("verify could not be filled in", "action", action.ID, "error", p.Redactor.Short(err.Error()))
+		s.log.Warn("verify could not be filled in", "action", action.ID, "error", s.redactor.Short(err.Error()))
 		return false
 	}
-	ripe := p.untilRipe(action, tool.Verify) <= 0 // as of before the question
-	answer, callID := p.sendSide(ctx, errand{kind: call.Verify, side: side, about: action.ID, run: c.Run})
-	outcome, err := p.verdictOf(tool, kept, answer, ripe)
+	tooEarly := timeLeftToRun(action, tool.Verify, s.actions.Now()) > 0 // judged before asking, since the answer may be slow
+	asked := v.send(ctx, sideCall{kind: call.Verify, request: request, about: action.ID, run: kept.Run})
+	found, err := readVerification(tool.Verify, kept, asked.answer, s.config.Requests.MaxBody)
 	if err != nil {
-		p.Log.Warn("verify could not be evaluated", "action", action.ID, "call_id", callID, "error", p.Redactor.Short(err.Error()))
+		s.log.Warn("verify could not be evaluated", "action", action.ID, "call_id", asked.callID, "error", s.redactor.Short(err.Error()))
 	}
-	if outcome == call.Unknown {
+	if found.outcome == call.Unknown || found.outcome == call.NotRun && tooEarly {
 		return false
 	}
-	return p.resolve(ctx, action, outcome, false, p.foundResult(tool.Verify, kept, answer.Response), func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
-		if err := p.Audit.Err(); err != nil {
-			return nil, err
-		}
-		return p.Audit.Append(ctx, audit.Record{
-			ID: call.NewID("op"), Type: audit.TypeOperator, Time: time.Now().UTC(),
-			Operation: &audit.Operation{Operator: "verify", Command: "resolve " + string(outcome), Target: action.ID, Reason: "by the answer to " + callID},
-		}, with...)
-	}) == nil
+	return s.resolveByAnswer(ctx, action, found, "verify", asked.callID) == nil
 }
 
-// foundResult returns what verify.result makes of an answer, or nil.
-func (p *Pipeline) foundResult(verify *config.Verify, kept *keptCall, response *call.Response) *call.Response {
-	body, err := coding.Decode(response.Body, coding.Of(response.Header), p.Config.Requests.MaxBody)
-	if verify.Result == nil || err != nil {
-		return nil
-	}
-	if body, err = verify.Result.Fill(kept.hideBody(expr.For(kept.call()).WithAnswer(response.Status, body))); err != nil {
-		return nil // a rollback then says that the result was lost
-	}
-	return &call.Response{Status: response.Status, Body: body}
-}
-
-// verdictOf reads the answer to a verify. Of the tool's refusals, only "there is no
-// such thing" speaks of the action, and only to a condition that looks at the status:
-// to any other, an error's body could pass for a result.
-func (p *Pipeline) verdictOf(tool *config.Tool, kept *keptCall, answer call.Answer, ripe bool) (call.Outcome, error) {
-	response := answer.Response
+// readVerification applies verify's conditions to the tool's answer. The error says which could not be evaluated.
+//
+// Most refusals say nothing about the action, and their bodies could pass for results. So the only
+// refusal that is read is "there is no such object", and only by a condition that looks at the status.
+func readVerification(verify *config.Verify, kept *keptCall, answer call.Answer, maxBody int64) (resolution, error) {
+	unknown, response := resolution{outcome: call.Unknown}, answer.Response
 	if answer.Problem != nil || response.Partial {
-		return call.Unknown, nil
+		return unknown, nil
 	}
-	body, err := coding.Decode(response.Body, coding.Of(response.Header), p.Config.Requests.MaxBody)
+	body, err := decoded(response, maxBody)
 	if err != nil {
-		return call.Unknown, err
+		return unknown, err
 	}
-	status, v := response.Status, kept.hideBody(expr.For(kept.call()).WithAnswer(response.Status, body))
+	status, variables := response.Status, kept.withAnswer(response.Status, body)
 	success := answer.Outcome == call.Done && status/100 == 2 && status != http.StatusAccepted && status != http.StatusPartialContent
-	// On MCP a 404 is about the session.
-	absent := tool.Upstream.MCP == nil && (status == http.StatusNotFound || status == http.StatusGone)
 	holds := func(condition *expr.Condition) (bool, error) {
 		switch {
-		case condition == nil, !success && (!absent || !condition.Reads("status")):
+		case condition == nil, !success && (!response.NotFound || !condition.Reads("status")):
 			return false, nil
 		case success && condition.Reads("result") && garbled(response, body):
 			return false, errors.New("the answer is empty, a web page or broken JSON")
 		default:
-			return condition.All(v)
+			return condition.All(variables)
 		}
 	}
-	done, doneErr := holds(tool.Verify.Done)
-	notRun, notRunErr := holds(tool.Verify.NotRun)
+	done, doneErr := holds(verify.Done)
+	notRun, notRunErr := holds(verify.NotRun)
 	switch {
 	case done && notRun:
-		return call.Unknown, errors.New("both done and not_run hold")
+		return unknown, errors.New("both done and not_run hold")
 	case done:
-		return call.Done, nil
-	case notRun && ripe && (doneErr == nil || !success):
-		return call.NotRun, nil
+		return resolution{outcome: call.Done, found: recoveredResult(verify, variables, status)}, nil
+	case notRun && (doneErr == nil || !success):
+		return resolution{outcome: call.NotRun}, nil
 	default:
-		return call.Unknown, errors.Join(doneErr, notRunErr)
+		return unknown, errors.Join(doneErr, notRunErr)
 	}
 }
 
-// garbled reports whether a body is no result, as a proxy's sign-in page is not. It
-// would be read as text, which has a size just as a list has.
+// recoveredResult returns what verify.result makes of the tool's answer. With nil, a rollback says
+// that the action's result was lost.
+func recoveredResult(verify *config.Verify, variables *expr.Variables, status int) *call.Response {
+	if verify.Result == nil {
+		return nil
+	}
+	body, err := verify.Result.Fill(variables)
+	if err != nil {
+		return nil
+	}
+	return &call.Response{Status: status, Body: body}
+}
+
+// garbled reports whether a body cannot be the tool's result, such as a proxy's sign-in
+// page. A condition would read it as text, and size(result) > 0 would then hold.
 func garbled(response *call.Response, body []byte) bool {
 	if response.Status == http.StatusNoContent || jsontext.Value(bytes.TrimPrefix(body, []byte("\ufeff"))).IsValid() {
 		return false

@@ -164,9 +164,6 @@ func (s *Step) Ended() time.Time {
 	return s.Time.Add(time.Duration(s.DurationMS * float64(time.Millisecond)))
 }
 
-// twinDecisions are those of a call that was kept from repeating an action.
-var twinDecisions = []string{pipeline.DecisionReplayed, string(call.Duplicate), string(call.InProgress), string(call.OutcomeUnknown)}
-
 // group merges the calls of each action into one step, with those that waited for its
 // approval.
 func group(calls []*Step) (steps []*Step) {
@@ -191,7 +188,7 @@ func group(calls []*Step) (steps []*Step) {
 		if c.Approval != "" {
 			byApproval[c.Approval] = step
 		}
-		if step.Calls++; !c.Sent() && slices.Contains(twinDecisions, c.Decision) {
+		if step.Calls++; !c.Sent() && pipeline.IsDuplicate(c.Decision) {
 			step.Duplicates++
 		}
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-// The indexes of pending requests are ordered by expiry, so that those which have
-// expired are passed over at no cost. That of all requests is ordered by creation.
+// The indexes of pending requests are ordered by expiry, so that a list can start after those
+// which have expired. The index of all requests is ordered by creation.
 const (
 	pendingIndex = "approvals/pending"
 	allIndex     = "approvals"
@@ -34,16 +34,16 @@ func New(s store.Store, k *keyring.Keyring, retention time.Duration) *Approvals 
 	return &Approvals{store: s, keys: k, retention: retention, asking: map[string][]string{}}
 }
 
-// Ticket is a request as a call last saw it.
+// Ticket is the stored record of a request, as a call last read it.
 type Ticket struct {
 	Request `json:"request"`
-	// Watched digests the watched object as the operator was shown it.
+	// Watched is the digest of the watched object that the operator is shown.
 	Watched string `json:"watched,omitempty"`
-	// Joined holds the keys of the actions whose calls have shared the request, and
-	// ActionKey that of the one which used it.
+	// Calls with equal content share a request even if their idempotency keys differ. Joined holds
+	// the keys of all their actions, and ActionKey is the key of the action that used the approval.
 	Joined    []string `json:"joined,omitempty"`
 	ActionKey string   `json:"action_key,omitempty"`
-	// Spending is that of the last call to use it.
+	// Spending names the last call that used it. Only that call can give it back.
 	Spending string `json:"spending,omitempty"`
 
 	token store.Token
@@ -94,7 +94,10 @@ func (a *Approvals) decode(key string, stored store.Record) (*Ticket, error) {
 		return nil, nil
 	}
 	t, err := keyring.UnsealValue[Ticket](a.keys, key, stored.Value)
-	t.token, t.State = stored.Token, t.stateAt(a.store.Now())
+	t.token = stored.Token
+	if expired, possible := t.after(expire); possible && !a.store.Now().Before(t.Expires) {
+		t = expired
+	}
 	return &t, err
 }
 

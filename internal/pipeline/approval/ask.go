@@ -14,9 +14,9 @@ import (
 // maxJoined bounds the idempotency keys that are remembered for one request.
 const maxJoined = 64
 
-// The requests for one caller's content form a chain: each id follows from the one
-// before. Calls that ask at the same moment therefore make one request between them.
-// A record names the latest, to save the walk.
+// The requests for one caller's content form a chain, in which each id is computed from the one
+// before. Calls that ask at the same moment therefore compute the same id, and make one request
+// between them. A separate record names the latest, so that the chain need not be walked.
 
 func latestKey(name string) string { return "approval/latest/" + name }
 
@@ -56,7 +56,7 @@ func (t *Ticket) id() string {
 // Open reports whether the request may yet be used.
 func (t *Ticket) Open() bool { return t.State == Pending || t.State == Approved }
 
-// Refuses reports whether a denial stands.
+// Refuses reports whether the request was denied, and that denial has not expired.
 func (a *Approvals) Refuses(t *Ticket) bool {
 	return t.State == Denied && a.store.Now().Before(t.Expires)
 }
@@ -88,8 +88,9 @@ func (a *Approvals) Ask(ctx context.Context, ask Asking) (*Ticket, error) {
 	if err := a.addHistory(ctx, &ask.Content, ask.Previous); err != nil {
 		return nil, err
 	}
-	// The content goes first, and the first to be stored stays, so the ticket takes
-	// its digest from there: an operator never approves one version and sees another.
+	// Two calls that ask at once may have read different versions of the watched object. The content
+	// that is stored first wins, and the request takes its digest, so an operator never sees one
+	// version and approves another.
 	shown := storedContent{ask.Content, t.Watched}
 	result, err := store.Swap(ctx, a.store, store.Write{
 		Key: contentKey(t.ID), Token: store.NewToken(), Value: keyring.SealValue(a.keys, contentKey(t.ID), shown), TTL: a.lifetime(&t),
@@ -137,8 +138,8 @@ func (a *Approvals) content(ctx context.Context, id string) (Content, error) {
 	return shown.Content, err
 }
 
-// Join notes that a call of another action shares an open request, so that its
-// retries are answered from whichever action uses it, or has just used it.
+// Join notes that a call with its own action key shares a request. The retries of that call are
+// then answered from whichever action uses the approval.
 func (a *Approvals) Join(ctx context.Context, t *Ticket, actionKey string) (_ *Ticket, err error) {
 	for err == nil && t != nil && (t.Open() || t.State == Used) && actionKey != "" && !slices.Contains(t.Joined, actionKey) && len(t.Joined) < maxJoined {
 		joined := *t
@@ -148,7 +149,7 @@ func (a *Approvals) Join(ctx context.Context, t *Ticket, actionKey string) (_ *T
 	return t, err
 }
 
-// Wait returns when a request is no longer pending, at a time, or when ctx ends.
+// Wait returns the request as soon as it is no longer pending, until has come, or ctx has ended.
 func (a *Approvals) Wait(ctx context.Context, t *Ticket, until time.Time) (_ *Ticket, err error) {
 	for err == nil && t != nil && t.State == Pending && time.Now().Before(until) {
 		select {

@@ -13,7 +13,7 @@ import (
 // maxScanned bounds the requests that one page of a list looks at.
 const maxScanned = 2000
 
-// These are wrapped by the errors that changed nothing and that say why.
+// An error that wraps one of these has changed nothing, and its text says why.
 var (
 	ErrNotFound     = errors.New("there is no such approval")
 	ErrCannotDecide = errors.New("cannot decide")
@@ -26,6 +26,13 @@ type Decision struct {
 	Reason   string
 }
 
+func (d Decision) event() event {
+	if d.State == Approved {
+		return approve
+	}
+	return deny
+}
+
 // Decide answers a pending request. commit must store the write after the record of
 // who decided.
 func (a *Approvals) Decide(ctx context.Context, id string, d Decision,
@@ -33,19 +40,20 @@ func (a *Approvals) Decide(ctx context.Context, id string, d Decision,
 ) (Request, error) {
 	for {
 		t, err := a.load(ctx, id)
+		decided, possible := t.after(d.event())
 		switch {
 		case err != nil:
 			return Request{}, err
 		case t == nil:
 			return Request{}, fmt.Errorf("%w: %s", ErrNotFound, id)
-		case t.State != Pending:
+		case !possible:
 			return Request{}, fmt.Errorf("%w %s: it is %s, not pending", ErrCannotDecide, id, t.State)
 		case d.State == Approved && t.involves(d.Operator):
 			return Request{}, fmt.Errorf("%w %s: %s is its agent or its user, and nobody approves their own call", ErrCannotDecide, id, d.Operator)
 		}
-		t.State, t.Operator, t.Reason, t.Decided = d.State, d.Operator, d.Reason, a.store.Now().UTC()
-		if results, err := commit(ctx, a.put(t)); err != nil || results[0].Applied {
-			return t.Request, err
+		decided.Operator, decided.Reason, decided.Decided = d.Operator, d.Reason, a.store.Now().UTC()
+		if results, err := commit(ctx, a.put(&decided)); err != nil || results[0].Applied {
+			return decided.Request, err
 		}
 	}
 }

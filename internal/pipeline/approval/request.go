@@ -1,5 +1,5 @@
-// Package approval keeps the requests that wait for an operator. A request is bound
-// to one caller's exact content, and covers one action.
+// Package approval keeps the requests for an operator's approval. A request is bound to one
+// caller's exact content, and an approval lets one action be sent. These are its states:
 //
 //	            ┌─▶ denied
 //	pending ────┤                ┌─▶ used (back to approved if nothing ran)
@@ -12,20 +12,6 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
-)
-
-// State says where a request stands.
-type State string
-
-// The states. Expired and Unclaimed are never stored: time alone leads to them.
-const (
-	Pending   State = "pending"
-	Approved  State = "approved"
-	Denied    State = "denied"
-	Used      State = "used"
-	Outdated  State = "outdated"
-	Expired   State = "expired"
-	Unclaimed State = "unclaimed"
 )
 
 // Request is what a list of approvals shows.
@@ -65,22 +51,8 @@ type Content struct {
 	Shortened bool `json:"shortened,omitzero"`
 
 	// Previous is the last request for the same content. If that was outdated or denied,
-	// WatchedBefore is what its operator saw; if it was used, RanAs is its action.
+	// WatchedBefore is the object that its operator saw. If it was used, RanAs is the action that used it.
 	Previous      string         `json:"previous,omitempty"`
 	WatchedBefore jsontext.Value `json:"watched_before,omitzero"`
 	RanAs         string         `json:"ran_as,omitempty"`
-}
-
-// stateAt adds what time has done.
-func (r Request) stateAt(now time.Time) State {
-	switch {
-	case now.Before(r.Expires):
-		return r.State
-	case r.State == Pending:
-		return Expired
-	case r.State == Approved:
-		return Unclaimed
-	default:
-		return r.State
-	}
 }

@@ -11,9 +11,9 @@ import (
 // ErrTooMany means that an agent has as many pending requests as it may.
 var ErrTooMany = errors.New("the agent has too many pending approvals")
 
-// makeRoom holds a place for a request among its agent's pending ones, until release
-// is called. It counts those that this gateway is still storing, so a burst cannot
-// pass the cap; only requests that other replicas store at that moment go unseen.
+// makeRoom reserves a place for a request among its agent's pending ones, until release is
+// called. It also counts the requests that this gateway is still storing, so a burst cannot pass
+// the cap. With several gateways the count can briefly exceed it.
 func (a *Approvals) makeRoom(ctx context.Context, t *Ticket, maxPending int) (release func(), _ error) {
 	others, own := map[string]bool{}, ticketKey(t.ID)
 	a.mu.Lock()
@@ -26,7 +26,8 @@ func (a *Approvals) makeRoom(ctx context.Context, t *Ticket, maxPending int) (re
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		i := slices.Index(a.asking[t.Agent], own)
-		if a.asking[t.Agent] = slices.Delete(a.asking[t.Agent], i, i+1); len(a.asking[t.Agent]) == 0 {
+		a.asking[t.Agent] = slices.Delete(a.asking[t.Agent], i, i+1)
+		if len(a.asking[t.Agent]) == 0 {
 			delete(a.asking, t.Agent)
 		}
 	}
@@ -36,7 +37,8 @@ func (a *Approvals) makeRoom(ctx context.Context, t *Ticket, maxPending int) (re
 	for _, m := range pending {
 		others[m.Key], isStored = true, isStored || m.Key == own
 	}
-	if delete(others, own); err == nil && !isStored && len(others) >= maxPending {
+	delete(others, own)
+	if err == nil && !isStored && len(others) >= maxPending {
 		err = ErrTooMany
 	}
 	if err != nil {

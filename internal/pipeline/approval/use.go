@@ -10,17 +10,20 @@ import (
 func Spending(id, callID string) string { return id + "/" + callID }
 
 // Use spends an approval on an action, and reports whether the action may be sent.
-// A call that sends the same action again takes the spending over, so that the
-// earlier call's can no longer be given back.
+// A call that resends the same action takes the approval over, so that the earlier
+// call can no longer give it back.
 func (a *Approvals) Use(ctx context.Context, spending, actionKey, action string) (bool, error) {
 	id, _, _ := strings.Cut(spending, "/")
 	t, err := a.load(ctx, id)
-	for err == nil && t != nil && (t.State == Approved || a.Covers(t, action)) {
+	for err == nil {
+		used, possible := t.after(use)
+		if !possible || !a.isFor(t, action) {
+			return false, nil
+		}
 		if t.Spending == spending {
 			return true, nil
 		}
-		used := *t
-		used.State, used.Action, used.ActionKey, used.Spending = Used, action, actionKey, spending
+		used.Action, used.ActionKey, used.Spending = action, actionKey, spending
 		if !slices.Contains(t.Joined, actionKey) {
 			used.Joined = append(slices.Clip(t.Joined), actionKey)
 		}
@@ -34,24 +37,35 @@ func (a *Approvals) Covers(t *Ticket, action string) bool {
 	return t.State == Used && t.Action == action && a.store.Now().Before(t.Expires)
 }
 
+// isFor reports whether an action may use an approval: no action has yet, or this very one has.
+func (a *Approvals) isFor(t *Ticket, action string) bool {
+	return t.State != Used || a.Covers(t, action)
+}
+
 // GiveBack makes an approval usable again, since the call that spent it on an
 // action had no effect.
 func (a *Approvals) GiveBack(ctx context.Context, spending, action string) error {
 	id, _, _ := strings.Cut(spending, "/")
 	t, err := a.load(ctx, id)
-	for err == nil && t != nil && t.State == Used && t.Action == action && t.Spending == spending {
-		unused := *t
-		unused.State, unused.Action, unused.ActionKey, unused.Spending = Approved, "", "", ""
+	for err == nil {
+		unused, possible := t.after(giveBack)
+		if !possible || t.Action != action || t.Spending != spending {
+			return nil
+		}
+		unused.Action, unused.ActionKey, unused.Spending = "", "", ""
 		t, _, err = a.swap(ctx, unused)
 	}
 	return err
 }
 
-// Outdate ends an approval whose watched object has changed.
+// Outdate ends an approval whose watched object has changed, and returns the request as it then stands.
 func (a *Approvals) Outdate(ctx context.Context, t *Ticket, action string) (_ *Ticket, err error) {
-	for err == nil && t != nil && (t.State == Approved || a.Covers(t, action)) {
-		outdated := *t
-		outdated.State, outdated.Action = Outdated, ""
+	for err == nil {
+		outdated, possible := t.after(outdate)
+		if !possible || !a.isFor(t, action) {
+			return t, nil
+		}
+		outdated.Action = ""
 		t, _, err = a.swap(ctx, outdated)
 	}
 	return t, err

@@ -15,10 +15,10 @@ type Resource int
 // The resources. Each has a bound of its own, so that none can crowd out another.
 const (
 	Calls Resource = iota
-	// Streams are the MCP streams that only wait for news.
+	// Streams are open streams that only wait for a server's notifications.
 	Streams
-	// Plumbing are the other MCP messages that reach no data. A running call may be
-	// waiting for one.
+	// Plumbing are a protocol's own messages, such as MCP pings and replies. They do not count
+	// as calls, because a running call may be waiting for one.
 	Plumbing
 	// Bodies are the bytes of large requests.
 	Bodies
@@ -82,18 +82,18 @@ func (c *Capacity) add(name string) *gauges {
 	defer c.adding.Unlock()
 	next := map[string]*gauges{name: {}}
 	if known := c.byUpstream.Load(); known != nil {
-		maps.Copy(next, *known) // which wins, if it has the name by now
+		maps.Copy(next, *known) // if another goroutine has added the name meanwhile, its gauges win
 	}
 	c.byUpstream.Store(&next)
 	return next[name]
 }
 
-// Take takes n more of a resource, for a request that already has some, unless the
-// other requests leave no room. The last to be let in may pass the bound, so no
-// request is too large ever to fit. A zero n only asks.
+// Take takes n more of a resource for a request that already holds has, unless the other requests
+// leave no room. The last request to be let in may pass the bound, so that none is too large ever
+// to fit. With a zero n it only checks for room.
 //
-// Beside other upstreams, one gets more only while it holds less than is free. So
-// one that hangs ends up with half, two with at most three quarters, and so on.
+// If there are several upstreams, one gets more only while it holds less than is still free. An
+// upstream that hangs therefore ends up with half, and two with at most three quarters.
 func (s Share) Take(r Resource, n, has int64) *call.Problem {
 	most, key := r.bound(&s.config.Requests)
 	for {
@@ -114,7 +114,7 @@ func (s Share) Take(r Resource, n, has int64) *call.Problem {
 	}
 }
 
-// Add counts what cannot be refused, or with a negative n gives back.
+// Add counts something that cannot be refused. A negative n gives it back.
 func (s Share) Add(r Resource, n int64) {
 	if n != 0 {
 		s.own[r].Add(n)

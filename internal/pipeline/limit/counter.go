@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// slots is how many parts a window is counted in. A charge counts until a
-	// whole window after its slot has ended, so no window ever holds more than max.
+	// slots is how many parts a window is divided into: a minute each for a window of an hour.
+	// A charge counts until one whole window after the end of its slot, so no stretch of that
+	// length ever holds more than max.
 	slots = 60
 	// writeTime bounds the writing of one group of changes.
 	writeTime = 2 * time.Second
@@ -44,7 +45,7 @@ type change struct {
 
 // apply queues a change. One goroutine writes all that are queued for a counter in
 // one swap, so a busy limit costs a gateway one round trip for each group of calls.
-// It does not give up with ctx, which would lose a charge that has to be refunded.
+// It ignores the end of ctx: a caller who gave up would not know of a charge that it has to refund.
 func (l *Limits) apply(ctx context.Context, ch *change) error {
 	ch.done = make(chan error, 1)
 	l.mu.Lock()
@@ -62,7 +63,8 @@ func (l *Limits) drain(ctx context.Context, key string) {
 	for {
 		l.mu.Lock()
 		group := l.waiting[key]
-		if l.waiting[key] = nil; group == nil {
+		l.waiting[key] = nil
+		if group == nil {
 			delete(l.waiting, key)
 			l.mu.Unlock()
 			return
@@ -77,7 +79,8 @@ func (l *Limits) drain(ctx context.Context, key string) {
 	}
 }
 
-// write swaps a counter, starting from a guess at it, and returns its new record.
+// write applies a group of changes to a counter, and returns its new record. seen is the record
+// as it was last known. If that is out of date, the swap fails and returns the current one.
 func (l *Limits) write(ctx context.Context, key string, seen store.Record, group []*change) (store.Record, error) {
 	ctx, cancel := context.WithTimeout(ctx, writeTime)
 	defer cancel()
@@ -105,7 +108,8 @@ func (l *Limits) write(ctx context.Context, key string, seen store.Record, group
 		if result.Applied {
 			return store.Record{Token: w.Token, Value: w.Value}, nil
 		}
-		if seen = result.Current; conflicts > 1 {
+		seen = result.Current
+		if conflicts > 1 {
 			time.Sleep(rand.N(time.Duration(min(conflicts, 10)) * time.Millisecond))
 		}
 	}

@@ -1,5 +1,6 @@
-// Package limit counts calls and what they cost, exactly across replicas, and
-// caps how many run at once.
+// Package limit enforces three kinds of bound. Limits are a tool's rates and budgets, which are
+// counted exactly across all gateways that share a store. Queues cap the calls that one gateway
+// has open at an upstream. Capacity bounds the calls and bytes that one gateway holds in all.
 package limit
 
 import (
@@ -51,7 +52,7 @@ func (l *Limits) Charge(ctx context.Context, c *call.Call, tool *config.Tool, v 
 		charge, problem := l.charge(ctx, c, limit, v)
 		if problem != nil {
 			problem.Rule = limit.Name
-			_ = l.Refund(ctx, charges) // what is not given back errs on the safe side
+			_ = l.Refund(ctx, charges) // if this fails the charges stay, which errs on the safe side
 			return nil, problem
 		}
 		if charge.Amount > 0 {
@@ -141,8 +142,8 @@ func exceeded(limit config.Limit, more string) *call.Problem {
 
 func number(f float64) string { return strconv.FormatFloat(f, 'g', 15, 64) }
 
-// units rounds up, so that no cost is too small to count. It goes through the
-// decimal that the agent wrote, which a float only comes near.
+// units converts a cost to millionths. It rounds up, so that no cost is too small to count. It
+// works on the decimal digits, because the float 0.1 is slightly more than a tenth.
 func units(f float64) int64 {
 	if whole := int64(f); float64(whole) == f {
 		return whole * unit

@@ -1,4 +1,5 @@
-// Package lock lets writes to one object run one at a time, across replicas.
+// Package lock makes writes to one object run one at a time, across all gateways that share a
+// store. A tool's lock setting names the object, as in "order-{{ params.id }}".
 package lock
 
 import (
@@ -15,8 +16,8 @@ import (
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-// A lock's record is this byte, the id of the action that has it, a space, and the
-// id of the holder, since several calls of one action may hold it in turn.
+// A lock's record is this format byte, the id of the action that has the lock, a space, and an id
+// of the holder. The holder is named because several calls of one action may hold the lock in turn.
 const format = "\x01"
 
 var errLost = errors.New("the gateway's lease on the lock ended before the call could be sent")
@@ -31,8 +32,8 @@ type Locks struct {
 // New returns the locks in a store. A holder that is silent for lease is taken for dead.
 func New(s store.Store, k *keyring.Keyring, lease time.Duration) *Locks { return &Locks{s, k, lease} }
 
-// Lock is held by one action. Its record outlives its holder by the tool's
-// time-out, since the tool may still be working on what a dead gateway sent.
+// Lock is held by one action. If its gateway dies, it stays locked for one more of the tool's
+// time-outs, because the tool may still be working on what that gateway sent.
 type Lock struct {
 	*Locks
 	key     string
@@ -79,9 +80,9 @@ func (l *Locks) Take(ctx context.Context, name, action string, hold, timeout tim
 	}
 }
 
-// write takes or renews the lock, if it is free or its record begins with own. A
-// renewal accepts only its holder's record: one that wakes from a pause must not
-// take the lock back from its successor, and then free it.
+// write takes or renews the lock, if it is free or its record begins with own. A renewal passes
+// its whole record as own, so a gateway that wakes from a pause cannot take the lock back from a
+// later call of the same action, and then free it under that call.
 func (k *Lock) write(ctx context.Context, own []byte) (bool, error) {
 	for {
 		began := time.Now()
@@ -134,7 +135,7 @@ func (k *Lock) End(outcome call.Outcome) store.Write {
 	switch {
 	case outcome == call.Unknown:
 		w.Token, w.Value, w.TTL = store.NewToken(), k.value, k.timeout
-	case outcome == call.NotRun && k.inherited: // which says nothing of what the last holder sent
+	case outcome == call.NotRun && k.inherited: // this call did not run, but the earlier holder's may still be running
 		w.Token, w.Value, w.TTL = store.NewToken(), k.value, k.lease+k.timeout
 	}
 	return w

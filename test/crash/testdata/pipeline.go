@@ -31,10 +31,10 @@ func crashPoint(name string) {
 	}
 }
 
-func (f *flight) sendBetweenPoints(ctx context.Context, attempt Attempt) call.Result {
+func (t *trace) sendBetweenPoints(ctx context.Context, target Sender, attempt Attempt, number int) call.Result {
 	crashPoint("before send")
 	defer crashPoint("after send")
-	return f.sendTraced(ctx, attempt)
+	return t.send(ctx, target, attempt, number)
 }
 
 // FaultyStore has a point on each side of every commit, and holds the mutants.

@@ -1,4 +1,4 @@
-package pipeline
+package config_test
 
 import (
 	"net/url"
@@ -42,7 +42,7 @@ func templateChecker(tb testing.TB) func(t rapid.TB, a, b string) {
 		}
 
 		c := callWith(a, b)
-		side, err := new(Pipeline).fillSide(tool.Undo, c, tool, "", expr.For(c))
+		side, err := tool.Undo.Fill(c, tool, "", expr.For(c))
 		if err != nil {
 			if harmlessValue.MatchString(a) && harmlessValue.MatchString(b) {
 				t.Fatalf("%q and %q are refused: %v", a, b, err)

@@ -1,0 +1,144 @@
+package pipeline
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/toolgw/toolgw/authz"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+)
+
+// access is a call's permission to go on, kept up to date while the call runs. A caller can be
+// revoked at any moment, and the config can be replaced while the call waits.
+type access struct {
+	call *call.Call
+	// tool says how the call is sent. It stays that of the config under which the call arrived,
+	// while admission.tool follows reloads.
+	tool      *config.Tool
+	admission admission
+	rec       *recorder
+	observer  *observer
+	// need is why the call has to be approved, or nil.
+	need *authz.Need
+	// breakerOpen is set if an open breaker kept the call from being resolved. Such a call may be
+	// replayed or go to a fallback, but is not sent to its upstream.
+	breakerOpen        *call.Problem
+	resultMayComeLater bool
+	// side is set for a side call, which is always allowed.
+	side bool
+
+	revocations *authz.Revocations
+	latest      func() *Pipeline
+	halter      halter
+
+	// waited is set from a wait until the call has been authorized again.
+	waited bool
+
+	cancel       context.CancelFunc
+	stopWatching func()
+	// lost is set, from another goroutine, once the call has lost its access.
+	lost atomic.Pointer[call.Problem]
+}
+
+// watch returns a context that also ends when the caller is revoked. Nothing else cancels it
+// before the request ends, because a stream outlasts Do. unwatch must be called.
+func (a *access) watch(ctx context.Context) context.Context {
+	ctx, a.cancel = context.WithCancel(ctx)
+	a.stopWatching = a.revocations.Watch(a.call, func(problem *call.Problem) {
+		if problem.Code == call.Revoked {
+			a.lose(problem)
+		}
+	})
+	return ctx
+}
+
+// watchStream makes the watch stricter, for an answer that is being relayed. A gateway that has
+// lost its store cannot tell who is revoked, so it then ends the stream too.
+func (a *access) watchStream() {
+	a.stopWatching()
+	a.stopWatching = a.revocations.Watch(a.call, a.lose)
+}
+
+func (a *access) unwatch() { a.stopWatching() }
+
+func (a *access) lose(problem *call.Problem) {
+	a.lost.Store(problem)
+	a.cancel()
+}
+
+// noteWait has the next check authorize the call again, if it has waited.
+func (a *access) noteWait(waited bool) { a.waited = a.waited || waited }
+
+// check returns the problem of a call that may no longer go on. It is called after every step
+// that takes time. It always checks revocations, and after a wait it authorizes the call again.
+func (a *access) check(ctx context.Context) *call.Problem {
+	if problem := a.lost.Load(); problem != nil || a.side {
+		return problem
+	}
+	ctx = context.WithoutCancel(ctx)
+	if a.waited {
+		a.waited = false
+		renewed, problem := a.authorizeAgain(ctx, a.latest().authorizer())
+		if problem != nil {
+			return problem
+		}
+		a.admission, a.rec.policyVersion = renewed, renewed.config.Policy.Version
+	}
+	return a.revocations.Check(ctx, a.call)
+}
+
+// authorizeAgain puts a call that has waited to the config that is in force now. If a new policy
+// does not plainly let it go on, the agent is told to send it again, to have it decided afresh.
+func (a *access) authorizeAgain(ctx context.Context, now authorizer) (admission, *call.Problem) {
+	if _, problem := now.authenticator.Authenticate(ctx, a.call.Credential); problem != nil {
+		return admission{}, problem
+	}
+	before := a.admission
+	if u := now.config.Upstream(a.tool.Upstream.Name); u != nil && u.Observe {
+		return before, nil // observe mode refuses nothing
+	}
+	tool := before.tool
+	if now.config != before.config {
+		tool = now.config.Counterpart(tool)
+	}
+	changed := now.config.Policy.Version != before.config.Policy.Version
+	// A call that came in observe mode may have passed over refusals, and a new policy may read a
+	// body that the old one let pass as plain bytes.
+	if tool == nil || a.observer.on || changed && a.call.Body.ParseErr != nil {
+		return admission{}, policyChanged()
+	}
+	trial := *a.call // the call keeps the effect, identity and lock with which it was claimed
+	renewed, problem := now.authorize(ctx, &trial, tool, a.observer)
+	switch {
+	case renewed.verdict.Problem != nil && changed,
+		renewed.verdict.Approval != nil && a.need == nil,
+		renewed.judgesAnswer && !before.judgesAnswer && a.resultMayComeLater:
+		return admission{}, policyChanged()
+	default:
+		return renewed, problem
+	}
+}
+
+// screen withholds an answer that the policy refuses. Replays and fallbacks are judged like fresh
+// answers, or else asking twice would get around a rule.
+func (a *access) screen(ctx context.Context, answer call.Answer) call.Answer {
+	admitted := a.admission
+	if !admitted.judgesAnswer || answer.Response == nil {
+		return answer
+	}
+	verdict := authz.JudgeAnswer(admitted.config, admitted.tool, admitted.variables, answer.Response, answer.Outcome)
+	if problem := a.observer.enforce(verdict.Problem); problem != nil {
+		return call.Answer{Problem: a.halter.obey(ctx, a.rec, verdict, problem)}
+	}
+	return answer
+}
+
+// screenStored is screen for an answer from the store, such as a replay. Finding it took time,
+// in which the caller may have been revoked.
+func (a *access) screenStored(ctx context.Context, answer call.Answer) call.Answer {
+	if problem := a.check(ctx); problem != nil {
+		return call.Answer{Problem: problem}
+	}
+	return a.screen(ctx, answer)
+}

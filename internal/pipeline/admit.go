@@ -1,0 +1,98 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/toolgw/toolgw/authz"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
+)
+
+// receive authenticates the caller, has the target read the request into c, and takes the call's
+// place in the gateway. The place must be left, also after a problem.
+func (p *Pipeline) receive(ctx context.Context, c *call.Call, target Target) (Parsed, limit.Place, *call.Problem) {
+	caller, problem := p.Authenticator.Authenticate(ctx, c.Credential)
+	if problem != nil {
+		return Parsed{}, limit.Place{}, problem
+	}
+	c.Caller, c.Run = caller, cmp.Or(caller.Run, c.Run) // a token's run outranks the one that the agent names
+
+	if u := target.Destination(); u != nil {
+		place, problem := p.Capacity.Share(p.Config, u).Enter(limit.Calls)
+		if problem != nil {
+			return Parsed{}, place, problem
+		}
+		parsed, problem := target.Parse(c)
+		return parsed, place, problem
+	}
+	parsed, problem := target.Parse(c)
+	if problem != nil {
+		return parsed, limit.Place{}, problem
+	}
+	place, problem := p.Capacity.Share(p.Config, parsed.Tool.Upstream).Enter(parsed.Class)
+	return parsed, place, problem
+}
+
+// admit decides whether a call that has been read may go ahead.
+func (p *Pipeline) admit(ctx context.Context, parsed Parsed, rec *recorder) (*access, *call.Problem) {
+	c, tool := rec.call, parsed.Tool
+	if err := p.Audit.Err(); err != nil {
+		return nil, call.CannotAsk("its store", err)
+	}
+	if problem := p.Revocations.Check(ctx, c); problem != nil {
+		return nil, problem
+	}
+	a := &access{
+		call: c, tool: tool, rec: rec, observer: &rec.observer, resultMayComeLater: parsed.ResultMayComeLater,
+		revocations: p.Revocations, latest: p.Latest, halter: halter{p.Revocations, p.Audit, p.Notifier, p.Log},
+	}
+	if parsed.Resolver != nil {
+		if !a.observer.on {
+			a.breakerOpen = p.Breakers.Peek(tool.Breaker)
+		}
+		if problem := p.resolve(c, parsed, a.breakerOpen); problem != nil {
+			return nil, problem
+		}
+		a.noteWait(p.Latest().Config != p.Config) // the upstream may have been slow to answer
+	}
+
+	admitted, problem := p.authorizer().authorize(ctx, c, tool, a.observer)
+	if problem != nil {
+		return nil, a.halter.obey(ctx, rec, admitted.verdict, problem)
+	}
+	c.Guess = string(guessAt(c, tool))
+	if problem := a.observer.enforce(refuseMask(c)); problem != nil {
+		return nil, problem
+	}
+	a.admission, a.need = admitted, p.approvalNeeded(c, admitted, a.observer)
+	return a, nil
+}
+
+// resolve has the target ask the upstream about the call. If the upstream's failure ends the call
+// here, it counts against the breaker. Otherwise it does not, because the call is still sent, and
+// would be counted twice.
+func (p *Pipeline) resolve(c *call.Call, parsed Parsed, breakerOpen *call.Problem) *call.Problem {
+	asked, problem := parsed.Resolver.Resolve(c, breakerOpen)
+	if problem == nil || !asked.Faulty {
+		return problem
+	}
+	if report, refused := allow(p.Breakers, p.Actions, c, parsed.Tool); refused == nil {
+		report(asked)
+	}
+	return problem
+}
+
+// approvalNeeded returns the reason why a call has to wait for an operator, or nil. Either the
+// policy asks for that, or the call repeats an action on a tool with repeat: approval.
+func (p *Pipeline) approvalNeeded(c *call.Call, admitted admission, o *observer) *authz.Need {
+	need, tool := admitted.verdict.Approval, admitted.tool
+	if need == nil && tool.Dedupe.Repeat == config.RepeatApproval && c.Repeat != "" && p.Actions.Repeats(c, tool) {
+		need = &authz.Need{Rule: c.Upstream + "." + c.Tool + ".dedupe.repeat", Message: "It repeats an action that was already done."}
+	}
+	if need == nil || o.enforce(&call.Problem{Code: call.ApprovalPending, Rule: need.Rule}) == nil {
+		return nil
+	}
+	return need
+}

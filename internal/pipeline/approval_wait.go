@@ -1,0 +1,176 @@
+package pipeline
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/toolgw/toolgw/idempotency"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/ops/notify"
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
+)
+
+// approver gets one call its approval.
+type approver struct {
+	access    *access
+	rec       *recorder
+	approvals *approval.Approvals
+	notifier  *notify.Notifier
+	// name stands for the caller and the call's whole content. Calls with one name share a request.
+	name       string
+	maxPending int
+	watcher    watcher
+}
+
+// approved is an approval that a call is about to spend.
+type approved struct {
+	approver *approver
+	ticket   *approval.Ticket
+}
+
+// awaitApproval returns once a call that needs approval has it, or else with the call's answer.
+// The call holds no claim meanwhile, so a request can wait for days at no cost.
+func (p *Pipeline) awaitApproval(ctx context.Context, access *access, rec *recorder) (*approved, *call.Answer) {
+	if access.need == nil {
+		return nil, nil
+	}
+	c, tool := access.call, access.tool
+	look := func(actionKey string) idempotency.Verdict {
+		return p.begin(ctx, access, idempotency.Beginning{Look: true, Follow: actionKey})
+	}
+	var own idempotency.Verdict
+	if c.Effect != call.Read {
+		own = look("")
+	}
+	if own.Answered() { // a retry of an action that was sent needs no new approval
+		rec.noteAction(own)
+		return nil, &own.Answer
+	}
+	a := &approver{
+		access: access, rec: rec, approvals: p.Approvals, notifier: p.Notifier,
+		name: p.Actions.Content(c, tool), maxPending: p.Config.Approvals.MaxPending,
+		watcher: watcher{access: access, owner: p.Actions.Caller(c), maxBody: p.Config.Requests.MaxBody, send: p.sendSide},
+	}
+	wait := approvalWait{approver: a, look: look, actionKey: own.Key, until: time.Now().Add(tool.Hold)}
+	end := wait.run(ctx)
+	if end.ticket == nil {
+		return nil, &end.answer
+	}
+	return &approved{a, end.ticket}, nil
+}
+
+// approvalWait follows the requests for a call's content until one of them decides the call.
+type approvalWait struct {
+	approver *approver
+	// look finds the action with a key, and claims nothing.
+	look func(actionKey string) idempotency.Verdict
+	// actionKey is the key that the call's own action would have. It is empty for a read.
+	actionKey string
+	until     time.Time
+	// followed names the last use of an approval that did not answer this call.
+	followed string
+}
+
+// waitEnd is how a wait ends: with an approved request, or else with the call's answer.
+type waitEnd struct {
+	ticket *approval.Ticket
+	answer call.Answer
+}
+
+func endWith(problem *call.Problem) *waitEnd {
+	if problem == nil {
+		return nil
+	}
+	return &waitEnd{answer: call.Answer{Problem: problem}}
+}
+
+func endIfFailed(t *approval.Ticket, err error) (*approval.Ticket, *waitEnd) {
+	if err != nil {
+		return nil, endWith(call.CannotAsk("its store", err))
+	}
+	return t, nil
+}
+
+func (w *approvalWait) run(ctx context.Context) waitEnd {
+	t, end := w.latest(ctx)
+	for end == nil {
+		t, end = w.step(ctx, t)
+	}
+	return *end
+}
+
+// step acts on the latest request, which is nil if there is none. It returns a newer view of the
+// request, or the end of the wait.
+func (w *approvalWait) step(ctx context.Context, t *approval.Ticket) (*approval.Ticket, *waitEnd) {
+	switch {
+	case t == nil:
+		return w.ask(ctx, nil)
+	case t.State == approval.Pending:
+		return w.awaitDecision(ctx, t)
+	case t.State == approval.Approved:
+		return w.take(ctx, t)
+	case t.State == approval.Used && w.actionKey != "" && slices.Contains(t.Joined, w.actionKey) && w.followed != t.ID+t.Spending:
+		return w.follow(ctx, t)
+	case w.approver.approvals.Refuses(t):
+		return nil, endWith(w.approver.afterDenial(ctx, t, w.actionKey))
+	default:
+		return w.ask(ctx, t)
+	}
+}
+
+func (w *approvalWait) latest(ctx context.Context) (*approval.Ticket, *waitEnd) {
+	return endIfFailed(w.approver.approvals.Latest(context.WithoutCancel(ctx), w.approver.name))
+}
+
+func (w *approvalWait) ask(ctx context.Context, previous *approval.Ticket) (*approval.Ticket, *waitEnd) {
+	seen, problem := w.approver.watcher.read(ctx)
+	if problem != nil {
+		return nil, endWith(problem)
+	}
+	t, problem := w.approver.ask(ctx, previous, w.actionKey, seen)
+	return t, endWith(problem)
+}
+
+// join notes that this call shares the request. If a call with another idempotency key uses the
+// approval first, this call's retries are then answered from that call's action.
+func (w *approvalWait) join(ctx context.Context, t *approval.Ticket) (*approval.Ticket, *waitEnd) {
+	return endIfFailed(w.approver.approvals.Join(context.WithoutCancel(ctx), t, w.actionKey))
+}
+
+// awaitDecision waits for an operator until the tool's hold is over.
+func (w *approvalWait) awaitDecision(ctx context.Context, t *approval.Ticket) (*approval.Ticket, *waitEnd) {
+	w.approver.access.noteWait(true)
+	t, end := w.join(ctx, t)
+	if end != nil {
+		return nil, end
+	}
+	t, end = endIfFailed(w.approver.approvals.Wait(ctx, t, w.until))
+	if t != nil && (t.State == approval.Pending || t.State == approval.Expired) {
+		return nil, endWith(w.approver.pending(t, ""))
+	}
+	return t, end
+}
+
+// take ends the wait with an approved request, unless another call has just used it.
+func (w *approvalWait) take(ctx context.Context, t *approval.Ticket) (*approval.Ticket, *waitEnd) {
+	t, end := w.join(ctx, t)
+	if t != nil && t.State == approval.Approved {
+		return nil, &waitEnd{ticket: t}
+	}
+	return t, end
+}
+
+// follow treats a call that shared a request as a retry of the action that used the approval.
+func (w *approvalWait) follow(ctx context.Context, t *approval.Ticket) (*approval.Ticket, *waitEnd) {
+	used := w.look(t.ActionKey)
+	if used.Answered() && (used.Action == t.Action || used.Action == "") {
+		w.approver.rec.noteAction(used)
+		return nil, &waitEnd{answer: used.Answer}
+	}
+	if t.ActionKey == w.actionKey && w.approver.approvals.Covers(t, used.Action) {
+		return nil, &waitEnd{ticket: t} // a safe resend of the approved action
+	}
+	w.followed = t.ID + t.Spending
+	return w.latest(ctx)
+}

@@ -1,0 +1,56 @@
+package pipeline
+
+import (
+	"context"
+
+	"github.com/toolgw/toolgw/idempotency"
+	"github.com/toolgw/toolgw/internal/call"
+)
+
+// claim claims the action of a call that is not a read. If the action exists already, the call is
+// not sent, and claim returns the answer that the action gives it: a replay or a refusal.
+func (p *Pipeline) claim(ctx context.Context, access *access, rec *recorder) (*holds, *call.Answer) {
+	c, tool := access.call, access.tool
+	held := &holds{action: c.ID}
+	if c.Effect == call.Read {
+		return held, nil
+	}
+	held.receipt = p.newReceipt(c, tool)
+	how := idempotency.Beginning{
+		Intent: rec.intent(), Attached: held.receipt.encode(),
+		Reserve: len(tool.Limits) > 0 || tool.Upstream.Concurrency.Max > 0 || c.Lock != "" || access.need != nil,
+		// Enforce mode would have refused this call, so later calls must not be taken for its retries.
+		Apart: access.observer.wouldRefuse(),
+	}
+	verdict := p.begin(ctx, access, how)
+	rec.noteAction(verdict)
+	if stopped := verdict.Answer.Problem; verdict.Claim == nil && access.observer.on && (stopped == nil || stopped.Code != call.Unavailable) {
+		// Observe mode records that this is a duplicate, and sends it as an action of its own.
+		access.observer.would, how.Apart = decisionOf(verdict.Answer), true
+		verdict = p.begin(ctx, access, how)
+		rec.noteAction(verdict)
+	}
+	if verdict.Claim == nil {
+		return held, &verdict.Answer
+	}
+	held.setClaim(verdict)
+	return held, nil
+}
+
+// begin is Actions.Begin. If an unknown action is in the way and its tool has verify, begin first
+// asks the tool what became of that action.
+func (p *Pipeline) begin(ctx context.Context, access *access, how idempotency.Beginning) idempotency.Verdict {
+	c, tool := access.call, access.tool
+	// An approved call is remembered even if its tool does not deduplicate. Its retry would otherwise ask for a new approval.
+	how.Remember = access.need != nil
+	verdict := p.Actions.Begin(ctx, c, tool, how)
+	access.noteWait(verdict.Waited)
+	if !verdict.Unknown || tool.Verify == nil || access.observer.on {
+		return verdict
+	}
+	if action, found, _ := p.Actions.Find(ctx, verdict.Key, verdict.Action); found {
+		p.verifier().verify(ctx, action)
+	}
+	access.noteWait(true)
+	return p.Actions.Begin(ctx, c, tool, how)
+}
