@@ -1,5 +1,6 @@
 #!/bin/sh
-# Runs every fuzz target in turn, since go test takes one at a time. The arguments go to go test.
+# Runs every fuzz target in turn, because go test can fuzz only one at a time.
+# The arguments are passed to go test.
 set -eu
 
 for file in $(find . -name node_modules -prune -o -name '*_test.go' -exec grep -l '^func Fuzz' {} + | sort); do

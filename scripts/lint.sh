@@ -5,11 +5,11 @@ cd "$(dirname "$0")/.."
 
 version=2.12.2
 
-# As in make build, so that the two share compiled packages.
+# These are the settings of make build, so that the two share compiled packages.
 export CGO_ENABLED=0 GOFLAGS="-trimpath ${GOFLAGS:-}"
 
-# golangci runs the pinned version: the one on the PATH, else one put into bin/,
-# ready-made if micromamba is at hand.
+# golangci runs the pinned version of golangci-lint. If that is not on the PATH, it is installed
+# into bin/: prebuilt if micromamba is available, and otherwise from source.
 golangci() {
 	if golangci-lint version 2>/dev/null | grep -Eq "version v?$version "; then
 		golangci-lint "$@"

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Prints the path of a Chromium for the console's browser test. It installs one with apt
-# or Homebrew if need be, or fails.
+# Prints the path of a Chromium for the console's browser test. If there is none, it installs
+# one with apt or Homebrew, and fails if it cannot.
 set -eu
 
 locate() {
@@ -14,7 +14,7 @@ locate
 echo "The browser test needs Chromium: installing it." >&2
 if command -v apt-get >/dev/null; then
 	sudo=$([ "$(id -u)" = 0 ] || echo sudo)
-	$sudo apt-get update -qq >&2 || true # one broken source does not stop an install
+	$sudo apt-get update -qq >&2 || true # One broken package source need not stop the install.
 	$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium >&2 || true
 elif command -v brew >/dev/null; then
 	brew install --cask chromium >&2 || true

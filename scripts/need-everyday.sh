@@ -1,6 +1,6 @@
 #!/bin/sh
-# Prints the folder of the services that make everyday runs, which it installs with
-# micromamba, mamba or conda if need be, or fails. The tests start servers of their own.
+# Prints the folder of the services that make everyday runs. If they are missing, it installs
+# them with micromamba, mamba or conda, and fails if it cannot. The tests start their own servers.
 set -eu
 cd "$(dirname "$0")/.."
 

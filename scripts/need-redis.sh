@@ -1,6 +1,6 @@
 #!/bin/sh
-# Puts redis-server on the PATH, with apt or Homebrew, or fails. The tests start
-# servers of their own.
+# Installs redis-server with apt or Homebrew if it is not on the PATH, and fails if it cannot.
+# The tests start their own servers.
 set -eu
 
 found() { command -v "$1" >/dev/null 2>&1; }
@@ -15,7 +15,7 @@ fi
 
 if found apt-get; then
 	echo "The tests need redis-server: installing it with apt." >&2
-	as_root apt-get update -qq || true # one broken source does not stop an install
+	as_root apt-get update -qq || true # One broken package source need not stop the install.
 	as_root env DEBIAN_FRONTEND=noninteractive \
 		apt-get install -y -qq --no-install-recommends redis-server || true
 elif found brew; then

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Prints the path of valkey-server, which it installs with apt, Homebrew or
-# micromamba if need be, or fails. The tests start servers of their own.
+# Prints the path of valkey-server. If it is missing, it installs it with Homebrew, micromamba
+# or apt, and fails if it cannot. The tests start their own servers.
 set -eu
 cd "$(dirname "$0")/.."
 PATH="$PATH:$PWD/bin/valkey/bin"
@@ -9,11 +9,11 @@ found() { command -v "$1" >/dev/null 2>&1; }
 
 with_apt() {
 	if [ "$(id -u)" = 0 ]; then set -- env; else set -- sudo env; fi
-	"$@" apt-get update -qq || true # one broken source does not stop an install
+	"$@" apt-get update -qq || true # One broken package source need not stop the install.
 	"$@" DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends valkey-server
 }
 
-# try INSTALLER COMMAND... runs the command if Valkey is missing and the installer is not.
+# try INSTALLER COMMAND... runs the command if Valkey is still missing and INSTALLER exists.
 try() {
 	if ! found valkey-server && found "$1"; then
 		echo "The tests need valkey-server: trying $1." >&2

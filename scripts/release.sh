@@ -1,6 +1,6 @@
 #!/bin/sh
 # Builds an archive for each of TARGETS into DIST, and lists them in SHA256SUMS.
-# They replace those of an earlier release only once all are built.
+# The archives of an earlier release are replaced only after all the new ones are built.
 set -eu
 cd "$(dirname "$0")/.."
 

@@ -74,8 +74,8 @@ func TestWhoIsCalling(t *testing.T) {
 	})
 }
 
-// revokingPair returns the gateway that operators use and the one that agents
-// call, which are replicas if the store can have any.
+// revokingPair returns the gateway on which the operator revokes, and the gateway that agents
+// call. On Redis they are two replicas, and on the embedded store they are the same.
 func revokingPair(t *testing.T, c rig.Config) (operated, called *rig.Gateway) {
 	operated = rig.Start(t, c)
 	if c.Store.Redis == nil {
@@ -151,8 +151,8 @@ func TestRevocationOfCallsInFlight(t *testing.T) {
 	})
 }
 
-// openEvents returns once the first of twoEvents has arrived. The channel gets
-// the rest.
+// openEvents calls a tool that answers with twoEvents, and returns once the first event has
+// arrived. The rest of the stream arrives on the channel.
 func openEvents(t *testing.T, g *rig.Gateway, method, path string, headers ...string) <-chan rig.Reply {
 	t.Helper()
 	response, err := rig.Client.Do(g.Request(t.Context(), method, path, "", headers...))

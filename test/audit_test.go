@@ -36,7 +36,7 @@ func exportedRecords(t *testing.T, export string, kind audit.Type) (records []au
 	return records
 }
 
-// filesWritten returns all the files in a gateway's folder, but for its config.
+// filesWritten returns the contents of all the files in a gateway's folder, except its config.
 func filesWritten(t *testing.T, g *rig.Gateway) map[string]string {
 	t.Helper()
 	files, dir := map[string]string{}, os.DirFS(g.Dir)
@@ -96,7 +96,7 @@ func TestSecretsReachNoLogAndFactsRemain(t *testing.T) {
 		})
 		if reply := g.Call("POST", path, refund); path != "/stray" && path != "/garble" {
 			rig.Equal(t, "what the agent gets from "+path, reply.Body, c.body)
-		} else { // a large request goes through http.Transport, which logs what it finds
+		} else { // A large request uses http.Transport, which logs stray bytes from the tool.
 			g.Call("POST", path+"/large", refund+strings.Repeat(" ", 64<<10))
 		}
 	}

@@ -30,7 +30,7 @@ func TestSeveralRealIssuers(t *testing.T) {
 
 	old := discovered.Token("bot", "billing")
 	first := post(old).WantFresh(201)
-	post(listed.Token("bot", "billing")).WantFresh(201) // another issuer's bot is another caller
+	post(listed.Token("bot", "billing")).WantFresh(201) // The same name from another issuer is a different caller.
 	post(stranger.Token("bot", "billing")).WantProblem(401, "unauthenticated")
 	post(discovered.Token("stray", "billing")).WantProblem(401, "unauthenticated")
 	post(discovered.Token("bot")).WantProblem(403, "denied")
@@ -73,7 +73,9 @@ func TestOneProvidersTokensAreOneCaller(t *testing.T) {
 	t.Parallel()
 	p := idp.Start(t, idp.Client{ID: "gateway"}, idp.Client{ID: "ann"}, idp.Client{ID: "opaque", Opaque: true}, idp.Client{ID: "jwt"})
 	tool := rig.NewTool(t, rig.Created)
-	// A client has one kind of token, so the agent is read from sub and not from act.
+	// Each client of this provider gets either JWTs or opaque tokens, so the two tokens come
+	// from different clients. The config names the agent by the sub claim, which they share,
+	// and not by act.
 	introspection := strings.TrimSuffix(introspectionAt(p, idp.Secret), "}") + ", claims: {agent: sub}}"
 	g := rig.Start(t, rig.Config{URL: tool.URL, Top: fmt.Sprintf("auth: {%s, jwt: [{issuer: %q, audience: toolgw, claims: {agent: sub}}]}", introspection, p.URL)})
 	first := g.Call("POST", "/refunds", refund, bearer(p.Exchange("jwt", p.Token("ann")))).WantFresh(201)

@@ -15,7 +15,8 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// readsBody is a policy that reads every body, and allows those of these tests.
+// readsBody is a policy that makes the gateway parse every body. It allows all the bodies in
+// these tests.
 const readsBody = `allow: '!body.contains("forbidden")'`
 
 func gzipText(text string) string {

@@ -24,7 +24,8 @@ import (
 
 const randomKey = "k7Qw2Zp9Lm4Xv8Rt1Bn6"
 
-// mintToken answers a token request with a token that names its place in the ledger.
+// mintToken answers a token request with a token that contains the request's number in the
+// ledger.
 func mintToken(w http.ResponseWriter, _ *http.Request, entry rig.Request) {
 	_, _ = fmt.Fprintf(w, `{"access_token":%q,"token_type":"bearer","expires_in":3600}`, mintedToken(entry.Number))
 }
@@ -40,7 +41,7 @@ func echoAuthorization(w http.ResponseWriter, r *http.Request, _ rig.Request) {
 	_, _ = io.WriteString(w, r.Header.Get("Authorization"))
 }
 
-// maskOf returns what stands in an answer in place of a credential.
+// maskOf returns the mask that replaces a credential in an answer.
 func maskOf(s string) string { return "tgwxx" + strings.Repeat("*", len(s)-len("tgwxx")) }
 
 func TestFetchedTokenStaysWithTheGateway(t *testing.T) {
@@ -231,7 +232,7 @@ func TestTokensOfARealProvider(t *testing.T) {
 	for grant, subjects := range map[string][]string{"client_credentials": {"gateway", "gateway"}, "token_exchange": {"ann", "bob"}} {
 		for _, clientAuth := range []string{"basic", "body"} {
 			if grant == "token_exchange" && clientAuth == "body" {
-				continue // this provider reads an exchange's client from Basic only
+				continue // For a token exchange, this provider accepts only Basic authentication.
 			}
 			t.Run(grant+"/"+clientAuth, func(t *testing.T) {
 				provider := idp.Start(t, idp.Client{ID: "gateway", Audience: "billing"}, idp.Client{ID: "ann"}, idp.Client{ID: "bob"})

@@ -57,7 +57,7 @@ func TestTwinsOnTwoReplicasActOnce(t *testing.T) {
 	tool.WantEffects(1)
 }
 
-// spelling is one way to write a POST.
+// spelling is one of several ways to write a POST that may or may not be the same action.
 type spelling struct {
 	suffix, body string
 	headers      []string
@@ -77,7 +77,7 @@ func spelledUpload(boundary, file string) spelling {
 func gzipSpelling(text string) string {
 	var out bytes.Buffer
 	w := gzip.NewWriter(&out)
-	_, _ = io.WriteString(w, text) // a buffer takes everything
+	_, _ = io.WriteString(w, text) // Writing to a buffer cannot fail.
 	_ = w.Close()
 	return out.String()
 }
@@ -194,7 +194,8 @@ func TestWhatMakesTwoCallsOneAction(t *testing.T) {
 	})
 }
 
-// forwardedBearer is agent "bot" with a credential of its own for the upstream.
+// forwardedBearer returns the headers of the agent "bot" when it brings its own credential for
+// the upstream.
 func forwardedBearer(token string) []string {
 	return []string{"Toolgw-Token: " + rig.Token("bot"), "Authorization: Bearer " + token}
 }

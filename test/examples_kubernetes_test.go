@@ -80,7 +80,8 @@ type kubeProbe struct {
 	Exec struct{ Command []string }
 }
 
-// kubeSelector is a label selector, or with App that of a Service.
+// kubeSelector is a label selector. A Service writes its selector without matchLabels, and
+// then App is set.
 type kubeSelector struct {
 	App    string
 	Labels map[string]string `yaml:"matchLabels"`
@@ -126,10 +127,11 @@ func (c kubeContainer) variable(name string) string {
 func (o kubeObject) labels() map[string]string { return o.Spec.Template.Metadata.Labels }
 func (o kubeObject) main() kubeContainer       { return o.Spec.Template.Spec.Containers[0] }
 
-// kubeExample is the objects of one folder, by KIND NAMESPACE/NAME.
+// kubeExample holds the objects of one example folder, keyed by "KIND NAMESPACE/NAME".
 type kubeExample map[string]kubeObject
 
-// kubeLoad also checks that each selector, and each key of a Secret, finds something.
+// kubeLoad reads an example folder. It checks that each selector matches something, and that
+// each referenced key of a Secret exists.
 func kubeLoad(t *testing.T, folder string) kubeExample {
 	t.Helper()
 	e := kubeExample{}
@@ -160,7 +162,7 @@ func (e kubeExample) beside(o kubeObject, kind, name string) kubeObject {
 	return e[kind+" "+o.Metadata.Namespace+"/"+name]
 }
 
-// selected returns a workload that a selector of o finds.
+// selected returns a workload that the selector s of the object o matches.
 func (e kubeExample) selected(t *testing.T, o kubeObject, s kubeSelector) kubeObject {
 	t.Helper()
 	for _, w := range e {
@@ -172,7 +174,8 @@ func (e kubeExample) selected(t *testing.T, o kubeObject, s kubeSelector) kubeOb
 	return o
 }
 
-// config loads what a gateway's container would, with the variables that it would have.
+// config loads the config that a gateway's container would load, with that container's
+// environment.
 func (e kubeExample) config(t *testing.T, o kubeObject, c kubeContainer) *config.Config {
 	t.Helper()
 	var text string
@@ -215,7 +218,8 @@ func (e kubeExample) follow(t *testing.T, address string) string {
 	return "no Service at " + u.Host
 }
 
-// admits judges one direction of a pod's traffic with a peer, as the network policies would.
+// admits reports whether the network policies allow traffic between a pod and a peer in one
+// direction.
 func (e kubeExample) admits(direction string, pod, peer kubeObject, port int) bool {
 	var isolated bool
 	for _, policy := range e {

@@ -17,7 +17,7 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// exampleVariable is a ${NAME} that has no default.
+// exampleVariable matches a ${NAME} that has no default.
 var exampleVariable = regexp.MustCompile(`\$\{(\w+)\}`)
 
 func exampleFile(t *testing.T, path ...string) string {
@@ -37,7 +37,7 @@ func exampleDecode[T any](t *testing.T, text string) (value T) {
 	return value
 }
 
-// exampleConfig loads a config in which only the variables that pass given are set.
+// exampleConfig loads a config. Only the variables for which given returns true are set.
 func exampleConfig(t *testing.T, text, dir string, given func(name string) bool) *config.Config {
 	t.Helper()
 	for _, m := range exampleVariable.FindAllStringSubmatch(text, -1) {
@@ -58,7 +58,8 @@ func examplePort(address string) int {
 	return port
 }
 
-// exampleOutlastsWrites checks the time that a gateway is given to stop.
+// exampleOutlastsWrites checks that the grace period for stopping a gateway is long enough for
+// its writes to finish.
 func exampleOutlastsWrites(t *testing.T, cfg *config.Config, grace time.Duration) {
 	t.Helper()
 	for _, upstream := range cfg.Upstreams {

@@ -10,8 +10,8 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// fixtureAndReplica starts a fixture, and returns with it a second gateway on Redis, or
-// the fixture's own on an embedded store.
+// fixtureAndReplica starts a fixture. On Redis it also starts and returns a second gateway. On
+// the embedded store it returns the fixture's own gateway.
 func fixtureAndReplica(t *testing.T, store rig.Store, upstream string) (*rig.Fixture, *rig.Gateway) {
 	fixture := rig.NewFixture(t, rig.Config{Store: store, Upstream: upstream})
 	if store.Redis == nil {

@@ -28,7 +28,8 @@ func decodeJournal(t *testing.T, reply rig.Reply) (journal recovery.Journal) {
 	return journal
 }
 
-// journal reads an agent's journal on the replica that it did not call.
+// journal reads the agent's journal from the other replica, the one that the agent did not
+// call.
 func (s runScenario) journal(headers ...string) recovery.Journal {
 	s.T.Helper()
 	return decodeJournal(s.T, askJournal(s.T, s.other, "", headers...))

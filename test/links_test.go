@@ -10,8 +10,8 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// echoHeader answers with the header that the request's X-Give holds. In its value, HOST
-// stands for the request's Host and URI for its path and query.
+// echoHeader answers with the header that the request names in X-Give. In that header's value
+// it replaces HOST with the request's Host, and URI with its path and query.
 func echoHeader(w http.ResponseWriter, r *http.Request, _ rig.Request) {
 	name, value, _ := strings.Cut(r.Header.Get("X-Give"), ": ")
 	w.Header().Set(name, strings.NewReplacer("HOST", r.Host, "URI", r.RequestURI).Replace(value))
@@ -20,7 +20,7 @@ func echoHeader(w http.ResponseWriter, r *http.Request, _ rig.Request) {
 	}
 }
 
-// rewritten returns what an agent gets for a header that echoHeader gives.
+// rewritten makes echoHeader send a header, and returns the value that reaches the agent.
 func rewritten(g *rig.Gateway, path, header string, more ...string) string {
 	name, _, _ := strings.Cut(header, ":")
 	return g.Call("GET", path, "", append(more, "X-Give: "+header)...).Header.Get(name)
@@ -103,7 +103,8 @@ func TestPreserveHost(t *testing.T) {
 	tool := rig.NewTool(t, echoHeader)
 	g := rig.Start(t, rig.Config{URL: tool.URL, Upstream: "preserve_host: true"})
 
-	// The service's own paths begin with /api, as the mount does.
+	// The service's own paths begin with /api, just like the path at which the gateway serves
+	// it.
 	for what, link := range map[string]string{"built from Host": "http://HOSTURI", "built from a public root": "http://HOST/apiURI"} {
 		rig.Equal(t, what, rewritten(g, "/api/v1/repos", "Link: <"+link+">"), "<"+g.URL+"/api/api/v1/repos>")
 	}

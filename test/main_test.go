@@ -1,4 +1,5 @@
-// Package test drives real toolgw processes from outside.
+// Package test holds the end-to-end tests. They start real toolgw processes with test/rig, and
+// use them only from outside, as agents and operators do.
 package test
 
 import (

@@ -207,7 +207,8 @@ func TestMCPIdleStreamsDoNotHoldUpShutdown(t *testing.T) {
 			p.initialize()
 			stream := p.listen()
 			p.g.Signal(syscall.SIGTERM)
-			// A stream that is cut off when the drain runs out ends in an error.
+			// If shutdown had waited for its time limit and then cut the stream, reading it
+			// would fail.
 			rest, err := stream.rest()
 			rig.Equal(p, "the stream's end", err, nil)
 			if era == rig.Stateless {

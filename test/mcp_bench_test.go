@@ -13,8 +13,8 @@ import (
 
 var residentLine = regexp.MustCompile(`VmRSS:\s+(\d+) kB`)
 
-// BenchmarkMCPIdleStreams reports how much the gateway's resident memory grows for
-// each of 1,000 open streams, with the connections on both its sides. It needs Linux.
+// BenchmarkMCPIdleStreams opens 1,000 streams and reports the gateway's resident memory for
+// each, including its connections to the agent and to the server. It needs Linux.
 func BenchmarkMCPIdleStreams(b *testing.B) {
 	const streams = 1000
 	server := rig.NewTool(b, func(w http.ResponseWriter, r *http.Request, _ rig.Request) {

@@ -18,8 +18,8 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// legacyServer is the SDK's server on the old transport. Its tool slow answers once
-// release is called.
+// legacyServer starts the SDK's server on the old HTTP+SSE transport. Its tool "slow" answers
+// once release is called.
 func legacyServer(t *testing.T) (server *rig.MCPServer, release func()) {
 	server = rig.NewMCPServer(t, rig.Sessions, nil)
 	handler := mcp.NewSSEHandler(func(*http.Request) *mcp.Server { return server.SDK }, nil)
@@ -83,7 +83,7 @@ func TestMCPLegacyWithTheSDK(t *testing.T) {
 		}
 
 		call("status", nil).WantFresh("obj_1")
-		call("status", nil).WantFresh("obj_2") // a read, as the gateway found out by itself
+		call("status", nil).WantFresh("obj_2") // The gateway has learned by itself that this is a read.
 		call("refund", nil).WantFresh("obj_1")
 		call("refund", nil).WantProblem("duplicate", "done")
 		call("refund", mcp.Meta{"toolgw/idempotency-key": "k"}).WantFresh("obj_2")
@@ -106,7 +106,7 @@ func TestMCPLegacyWithTheSDK(t *testing.T) {
 	})
 }
 
-// legacyAgent speaks the old transport by hand.
+// legacyAgent is a hand-written client of the old HTTP+SSE transport.
 type legacyAgent struct {
 	t *testing.T
 	// via is the gateway that it posts to.
@@ -147,7 +147,7 @@ func legacyConnect(t *testing.T, g *rig.Gateway) *legacyAgent {
 	return a
 }
 
-// next returns the next event's data, or nothing once the stream has ended.
+// next returns the next event's data, or "" once the stream has ended.
 func (a *legacyAgent) next() string { return rig.Receive(a.t, "an event", a.events) }
 
 func (a *legacyAgent) hears(parts ...string) {
@@ -198,7 +198,8 @@ func TestMCPLegacyRefusalsAtEitherReplica(t *testing.T) {
 		return other.Call(http.MethodPost, ended.query, `{"jsonrpc":"2.0","id":1,"method":"ping"}`).Status == 404
 	})
 
-	// A holder that wakes must not run what was refused while it slept.
+	// Pause the gateway that holds the stream. When it resumes, it must not run a call that
+	// the other gateway refused in the meantime.
 	holder.Signal(syscall.SIGSTOP)
 	rig.Until(t, "all the holder's threads have stopped", func() bool {
 		var status syscall.WaitStatus
@@ -253,8 +254,8 @@ func TestMCPLegacyWriteInFlight(t *testing.T) {
 	}
 }
 
-// legacyScript is a server whose stream names endpoint, and then says what post has
-// it say. post returns before the 202.
+// legacyScript starts a scripted server. Its stream first announces endpoint. For each POST it
+// calls post, which can write to the stream with say, and only then answers 202.
 func legacyScript(t *testing.T, endpoint string, post func(m *protocol.Message, say func(string))) *rig.Tool {
 	lines := make(chan string, 16)
 	return rig.NewTool(t, func(w http.ResponseWriter, r *http.Request, entry rig.Request) {

@@ -19,7 +19,7 @@ var mcpPlainJSON = &mcp.StreamableHTTPOptions{JSONResponse: true}
 
 const mcpShortTimeout = "tools: {refund: {effect: write, timeout: 1s}}, unlisted: allow"
 
-// awaitSettled waits until none of the play's actions is unknown.
+// awaitSettled waits until none of the scenario's actions is unknown.
 func (p *mcpPeers) awaitSettled() {
 	p.Helper()
 	rig.Until(p, "the action is settled", func() bool {
@@ -27,7 +27,7 @@ func (p *mcpPeers) awaitSettled() {
 	})
 }
 
-// sentAs counts the server's requests with an HTTP method.
+// sentAs counts the requests with this HTTP method that reached the server.
 func (p *mcpPeers) sentAs(method string) (n int) {
 	for _, request := range p.server.HTTP.Requests() {
 		if request.Method == method {
@@ -108,9 +108,10 @@ var mcpLongCallScenarios = []mcpScenario{
 		answer := make(chan rig.Reply, 1)
 		go func() { answer <- p.post(p.message(1, protocol.CallTool, mcpRefund)) }()
 		p.awaitCalls("refund", 1)
-		p.post(p.message(2, "ping", `{}`)) // its record is stored after the note of the write
+		p.post(p.message(2, "ping", `{}`)) // Once this returns, the store also knows of the write in progress.
 
-		// The client is not kept for as long as the write takes.
+		// The DELETE is answered at once, but reaches the server only after the write has
+		// ended.
 		rig.Send(p, p.request(p.Context(), p.other, http.MethodDelete, "")).WantFresh(http.StatusNoContent)
 		rig.Equal(p, "DELETEs during the write", p.sentAs(http.MethodDelete), 0)
 		release()
@@ -124,7 +125,8 @@ var mcpLongCallScenarios = []mcpScenario{
 		defer hangUp()
 		go rig.Send(p, p.request(ctx, p.g, http.MethodPost, p.message(5, protocol.CallTool, mcpRefund)))
 		p.awaitCalls("refund", 1)
-		if hangUp(); p.era == rig.Sessions {
+		hangUp()
+		if p.era == rig.Sessions {
 			p.cancel(p.other, 5)
 		}
 		rig.Receive(p, "the server to be told", cancelled)
@@ -225,8 +227,8 @@ func mcpTooLarge(p *mcpPeers) {
 	p.wantCalls("refund", 1)
 }
 
-// mcpResumeWithoutSession is played beside a result rule for another tool. Its server
-// replays whatever it has to whoever names an event.
+// mcpResumeWithoutSession runs on a gateway that has a result rule for another tool. Its
+// server replays all its stored events to anyone who sends a Last-Event-ID.
 var mcpResumeWithoutSession = mcpScenario{name: "a resumed stream carries only its caller's own response", only: rig.Sessions, upstream: "effect: read",
 	run: func(p *mcpPeers) {
 		const others = `data: {"jsonrpc":"2.0","id":2,"result":{"a":"invasion"}}` + "\n\n"

@@ -22,7 +22,8 @@ type mergedPair struct {
 	config      rig.Config
 }
 
-// startMerged gives both servers the same tools. The keys are added to each upstream's.
+// startMerged starts two servers with the same tools, and a gateway that merges them. oldKeys
+// and modernKeys are more settings for each server's upstream.
 func startMerged(t *testing.T, store rig.Store, members, oldKeys, modernKeys string) *mergedPair {
 	p := &mergedPair{old: rig.NewMCPServer(t, rig.Sessions, nil), modern: rig.NewMCPServer(t, rig.Stateless, nil)}
 	p.config = rig.Config{Store: store, Top: fmt.Sprintf(`upstreams:
@@ -101,7 +102,8 @@ func TestMergedClashIsContained(t *testing.T) {
 		wantText(t, "the text", listedMeta(t, agent, "toolgw/clashes"), "refund:modern and old")
 		wantText(t, "the text", p.Log(), "clashes")
 
-		// Neither a revoked member nor a dead one gives up its names, also after a restart.
+		// A member that is revoked or down keeps its tool names, so the clash remains. That
+		// holds after a restart too.
 		p.Run("revoke", "upstream", "old")
 		rig.Equal(t, "tools", agent.ToolNames(), "mail")
 		agent.Call("refund", nil).WantProblem("denied", "not_run")
@@ -298,7 +300,8 @@ func TestMCPFallbackOnTheSameServer(t *testing.T) {
 	})
 }
 
-// The agent's own era is all that the gateway can go by while the server is down.
+// While the server is down, the gateway can only assume that it speaks the agent's revision of
+// MCP. Here it comes up with another.
 func TestMCPServerComesUpInAnotherEra(t *testing.T) {
 	t.Parallel()
 	server := rig.NewMCPServer(t, rig.Sessions, nil)

@@ -18,7 +18,7 @@ var (
 	mcpReadOnly  = &mcp.ToolAnnotations{ReadOnlyHint: true}
 )
 
-// mcpAskFirst is a tool that does nothing unless a person agrees.
+// mcpAskFirst is a tool that asks the user for confirmation, and does nothing without it.
 func mcpAskFirst(ctx context.Context, r *mcp.CallToolRequest, _ rig.MCPCall) (*mcp.CallToolResult, error) {
 	answer, err := r.Session.Elicit(ctx, &mcp.ElicitParams{Message: "Sure?"})
 	if err != nil {
@@ -83,7 +83,7 @@ var mcpStreamScenarios = []mcpScenario{
 			last := strings.TrimPrefix(stream.until("id: "), "id: ")
 			stream.hangUp()
 			p.awaitCalls(tool.Name, 1)
-			time.AfterFunc(300*time.Millisecond, release) // the resumed stream has no event to wait for
+			time.AfterFunc(300*time.Millisecond, release) // No event shows that the stream has been resumed.
 			p.result(p.open(p.other, http.MethodGet, "", "Last-Event-Id: "+last).until(`"result"`)).WantFresh("obj_1")
 			p.wantCalls(tool.Name, 1)
 			rig.Equal(p, "cancellations", len(cancelled), 0)

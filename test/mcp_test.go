@@ -19,29 +19,30 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// mcpScenario is a subtest with an upstream, a server and an agent of its own, on
-// gateways that it shares.
+// mcpScenario is a subtest with its own upstream, MCP server and agent. It shares its gateways
+// with other scenarios.
 type mcpScenario struct {
 	name string
-	// only is the one era that it is played in, if not in both.
+	// only limits the scenario to one era. By default it runs in both.
 	only     rig.Era
 	upstream string
 	options  *mcp.StreamableHTTPOptions
 	run      func(*mcpPeers)
 }
 
+// mcpPeers is what a running mcpScenario works with: its server, its gateways and its session.
 type mcpPeers struct {
 	*testing.T
 	era    rig.Era
 	server *rig.MCPServer
 	// g and other are replicas, or the same gateway on an embedded store.
 	g, other *rig.Gateway
-	// name is that of the upstream and of the agent.
+	// name is the name of both the upstream and the agent.
 	name    string
 	session string
 }
 
-// runMCPScenarios plays scenarios all at once, and returns their gateway.
+// runMCPScenarios runs all the scenarios at once, and returns their gateway.
 func runMCPScenarios(t *testing.T, store rig.Store, top string, scenarios ...mcpScenario) *rig.Gateway {
 	var runs []func(g, other *rig.Gateway)
 	top += "\nupstreams:\n"
@@ -117,7 +118,8 @@ func (p *mcpPeers) hold(tool *mcp.Tool) (release func(), cancelled <-chan struct
 	return release, told
 }
 
-// script has the server's tools/call answered by hand, and counts those calls.
+// script lets answer write the server's responses to tools/call and tasks/*. The returned
+// function counts the tools/call requests.
 func (p *mcpPeers) script(answer func(w http.ResponseWriter, m *protocol.Message)) (sent func() int) {
 	p.server.HTTP.Answer(func(w http.ResponseWriter, r *http.Request, entry rig.Request) {
 		if m, err := protocol.Parse([]byte(entry.Body)); err == nil && (m.Method == protocol.CallTool || strings.HasPrefix(m.Method, "tasks/")) {
@@ -140,7 +142,8 @@ func (p *mcpPeers) received(text string) (n int) {
 	return n
 }
 
-// initialize opens the session that raw requests use, in the era that has them.
+// initialize opens the session that hand-written requests use. It is needed only in the era
+// that has sessions.
 func (p *mcpPeers) initialize() {
 	p.Helper()
 	if p.era == rig.Stateless {
@@ -171,7 +174,7 @@ func (p *mcpPeers) post(body string, headers ...string) rig.Reply {
 	return rig.Send(p, p.request(p.Context(), p.g, http.MethodPost, body, headers...))
 }
 
-// message returns a request of the play's era.
+// message returns a JSON-RPC request in the form of the scenario's era.
 func (p *mcpPeers) message(id int, method, params string) string {
 	object, err := protocol.ParseObject([]byte(params))
 	if err != nil {
@@ -186,7 +189,7 @@ func (p *mcpPeers) message(id int, method, params string) string {
 	return string(protocol.Request(fmt.Append(nil, id), method, object).Raw)
 }
 
-// result reads the last message of an answer as that to a tools/call.
+// result decodes the last message in a body as the result of a tools/call.
 func (p *mcpPeers) result(body string) rig.MCPResult {
 	p.Helper()
 	if i := strings.LastIndex(body, "data: "); i >= 0 {
@@ -238,7 +241,7 @@ func (s mcpStream) until(text string) string {
 	}
 }
 
-// listen opens the stream on which a server sends news.
+// listen opens the stream on which a server sends notifications.
 func (p *mcpPeers) listen() mcpStream {
 	p.Helper()
 	if p.era == rig.Sessions {

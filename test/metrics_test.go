@@ -25,7 +25,8 @@ func scrapeMetrics(t *testing.T, g *rig.Gateway) string {
 	return rig.Send(t, request).WantFresh(http.StatusOK).Body
 }
 
-// awaitMetrics returns a scrape once it has had each of these lines.
+// awaitMetrics scrapes the gateway until each of these lines has appeared, and returns the
+// last scrape.
 func awaitMetrics(t *testing.T, g *rig.Gateway, lines ...string) (scrape string) {
 	t.Helper()
 	for _, line := range lines {
@@ -92,8 +93,8 @@ func TestMetricsCountCallsInFlight(t *testing.T) {
 	awaitMetrics(t, g, "toolgw_calls_in_flight 0")
 }
 
-// monitoringQueries returns the example queries, each followed by the labels that
-// its text shows.
+// monitoringQueries returns the example PromQL queries. Each is followed by the labels that
+// its alert text or legend uses.
 func monitoringQueries(t *testing.T) (queries []string) {
 	t.Helper()
 	type query struct {
@@ -128,13 +129,15 @@ func monitoringQueries(t *testing.T) (queries []string) {
 
 var (
 	promQLDecisions = regexp.MustCompile(`decision=~?"([^"]*)"`)
-	// promQLSyntax is strings, ranges, and functions and keywords, which stand before a bracket.
+	// promQLSyntax matches the parts of a query that are not names: strings, ranges, and the
+	// functions and keywords that come before a parenthesis.
 	promQLSyntax = regexp.MustCompile(`"[^"]*"|\[[^\]]*\]|(\w+ by|\w+) ?\(`)
 	promQLName   = regexp.MustCompile(`[a-z]\w*`)
 )
 
-// namesNotScraped returns a query's words that are not a decision, a metric of the
-// scrape, a label of one of its metrics, or what Prometheus adds.
+// namesNotScraped returns the names in a query that Prometheus would not find. A name is known
+// if it is a decision, a scraped metric, a label of one of the query's metrics, or something
+// that Prometheus adds itself.
 func namesNotScraped(query, scrape string) (missing []string) {
 	for _, match := range promQLDecisions.FindAllStringSubmatch(query, -1) {
 		for decision := range strings.SplitSeq(match[1], "|") {

@@ -40,7 +40,8 @@ func awaitNotices(t *testing.T, receiver *rig.Tool, n int, text string) (found [
 	return found
 }
 
-// signedNotice checks a request as a Standard Webhooks receiver would, and for secrets.
+// signedNotice verifies a request's signature as a Standard Webhooks receiver would, checks
+// that it contains no secret, and returns its data.
 func signedNotice(t *testing.T, request rig.Request, kind notify.Type) notify.Data {
 	t.Helper()
 	mac := hmac.New(sha256.New, []byte(hookKey))
@@ -107,7 +108,8 @@ func TestNoticesOutliveReceiverAndGateway(t *testing.T) {
 		hook, tool := rig.NewTool(t, neverAnswer), rig.NewTool(t, neverAnswer)
 		c := rig.Config{Store: store, URL: tool.URL, Upstream: noticeTools, Top: "notify: [" + signedHook(hook) + "]"}
 		g := rig.Start(t, c)
-		// More calls than there are senders of notices: each is answered while the receiver hangs.
+		// Make more calls than the gateway has workers for notices. Each call is still
+		// answered while the receiver hangs.
 		var ids []string
 		for i := range 12 {
 			ids = append(ids, askedFor(g.Call(http.MethodPost, fmt.Sprint("/pay/", i), noticeArgs)))

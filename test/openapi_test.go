@@ -18,7 +18,7 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// describedAPI holds a gateway's admin API to the description that it serves.
+// describedAPI checks a gateway's admin API against the OpenAPI description that it serves.
 type describedAPI struct {
 	t        *testing.T
 	g        *rig.Gateway
@@ -35,7 +35,8 @@ func newDescribedAPI(t *testing.T, g *rig.Gateway) *describedAPI {
 			a.untried[strings.ToUpper(method)+" "+path] = true
 		}
 	}
-	// Clients must put up with new fields, but here one that is not described is a fault.
+	// The description lets answers gain new fields. This test is stricter, so that it fails
+	// for a field that is not described.
 	for _, schema := range document["components"].(map[string]any)["schemas"].(map[string]any) {
 		schema.(map[string]any)["additionalProperties"] = schema.(map[string]any)["properties"] == nil
 	}
@@ -83,8 +84,8 @@ func (a *describedAPI) validate(text string, place ...string) {
 	}
 }
 
-// check makes a request that must succeed, and validates it and its answer. fill is the
-// path's parameter, or a query.
+// check makes a request that must succeed, and validates both the request and its answer. fill
+// is the value of the path's parameter, or a query string.
 func (a *describedAPI) check(operation, fill, body string) string {
 	a.t.Helper()
 	method, path, _ := strings.Cut(operation, " ")
@@ -102,9 +103,10 @@ func (a *describedAPI) check(operation, fill, body string) string {
 		a.validate(body, append(at, "requestBody", "content", "application/json", "schema")...)
 	}
 	mediaType := httpio.MediaType(reply.Header)
-	if at = append(at, "responses", strconv.Itoa(reply.Status)); mediaType == "application/json" {
+	at = append(at, "responses", strconv.Itoa(reply.Status))
+	if mediaType == "application/json" {
 		a.validate(reply.Body, append(at, "content", mediaType, "schema")...)
-	} else if !strings.HasSuffix(path, "z") { // the probes share a response
+	} else if !strings.HasSuffix(path, "z") { // /healthz and /readyz refer to a shared response.
 		a.schema(append(at, "content", mediaType)...)
 	}
 	return reply.Body

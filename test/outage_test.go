@@ -14,7 +14,8 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// callWhenHealed repeats a refund until the gateway has something to say about it.
+// callWhenHealed repeats a refund until the gateway can reach its store again and gives a
+// final answer.
 func callWhenHealed(t *testing.T, g *rig.Gateway, path string) (reply rig.Reply) {
 	t.Helper()
 	rig.Until(t, "the gateway heals", func() bool {
@@ -63,7 +64,7 @@ func TestRedisOutage(t *testing.T) {
 	}
 }
 
-// Such a gateway would not hear of a revocation.
+// A gateway that has lost its store would miss a revocation, so it must end its open streams.
 func TestStreamsEndWithoutTheStore(t *testing.T) {
 	t.Parallel()
 	events, _ := twoEvents()

@@ -307,7 +307,7 @@ func TestLateAnswerOfAPausedGateway(t *testing.T) {
 	for path, reply := range replies {
 		want := rig.Receive(t, "the late answer", reply).WantFresh(201)
 		if path == "/redone" {
-			want = redone // the newer decision stands
+			want = redone // The late answer does not replace the newer one.
 		}
 		other.Call("POST", path, refund).WantReplayOf(want)
 	}
@@ -315,7 +315,8 @@ func TestLateAnswerOfAPausedGateway(t *testing.T) {
 	tool.WantEffects(4)
 }
 
-// twoEvents is a stream that sends its second event, and ends, when told to.
+// twoEvents returns a handler that streams one event at once. When finish is called, it sends
+// a second event and ends.
 func twoEvents() (handler rig.Handler, finish func()) {
 	gate := make(chan struct{})
 	return func(w http.ResponseWriter, r *http.Request, _ rig.Request) {

@@ -222,7 +222,8 @@ func TestConfiguredHeadersCannotBeDroppedOrReplaced(t *testing.T) {
 		rig.Equal(t, "a Location with the configured Host", reply.Header.Get("Location"), g.URL+"/api/orders/7")
 	}
 
-	// The tool will not be told that this is gzip, so the gateway must not judge it so.
+	// The Connection header makes the gateway drop Content-Encoding. The tool would see plain
+	// bytes, so the gateway's policy must not decompress them either.
 	reply := g.Call("POST", "/x", gzipText(refund), "Content-Encoding: gzip", "Connection: Content-Encoding")
 	wantRefusal(t, reply, 400, "bad_request", "not valid JSON")
 }

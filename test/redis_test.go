@@ -44,7 +44,8 @@ func TestRedisCluster(t *testing.T) {
 	}
 }
 
-// twoGatewaysThrough races twins through two gateways before, during and after a fault.
+// twoGatewaysThrough sends identical calls to two gateways at once, before, during and after a
+// fault in Redis. Each action must have exactly one effect.
 func twoGatewaysThrough(t *testing.T, url string, fault func() error) {
 	tool := rig.NewTool(t, nil)
 	gateways := []*rig.Gateway{rig.Start(t, onRedis(url, 1, tool)), rig.Start(t, onRedis(url, 1, tool))}
@@ -99,8 +100,8 @@ func twoGatewaysThrough(t *testing.T, url string, fault func() error) {
 	gateways[0].Run("audit", "verify")
 }
 
-// The first scenario is a duplicate that the gateway cannot prevent: Redis acknowledged
-// the claim and then lost it.
+// Without a replica that must confirm, the gateway cannot prevent a duplicate: Redis
+// acknowledges the claim and then loses it in a failover. With one, the call is refused.
 func TestRedisUnconfirmedFailover(t *testing.T) {
 	t.Parallel()
 	for replicas, want := range []struct{ status, effects int }{{201, 2}, {503, 1}} {
@@ -175,7 +176,8 @@ func TestRedisTLS(t *testing.T) {
 	}
 }
 
-// The gateway is idle, so no failed commit tells it that its primary stands alone.
+// The gateway makes no writes here, so it cannot learn from a failed commit that its primary
+// has lost its replica.
 func TestRedisRevocationsNeedAConfirmedPrimary(t *testing.T) {
 	t.Parallel()
 	servers, tool := redistest.StartSentinel(t, 1), rig.NewTool(t, nil)

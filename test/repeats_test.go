@@ -25,7 +25,7 @@ func hangUpOn(s *rig.Scenario, method, path, body string) {
 	s.AwaitSent(sent + 1)
 	hangUp()
 	rig.Receive(s.T, "the agent's error", reply)
-	openCalls(s.Gateway, "pending") // a round trip, after which the gateway has seen the hang-up
+	openCalls(s.Gateway, "pending") // This round trip gives the gateway time to see the hang-up.
 	release()
 	rig.Until(s.T, "the call has ended", func() bool { return len(openCalls(s.Gateway, "pending")) == 0 })
 }
@@ -68,7 +68,7 @@ func TestByRetry(t *testing.T) {
 			s.Post(refund, "X-Tenant: other").WantProblem(409, "duplicate")
 			twin, _ := s.Begin("POST", s.Path, refund)
 			awaitMetrics(s.T, s.Gateway, "toolgw_calls_in_flight 2")
-			openCalls(s.Gateway, "pending") // a round trip, after which it has found the action
+			openCalls(s.Gateway, "pending") // This round trip gives the second call time to find the action.
 			release()
 			rig.Receive(s.T, "the twin's answer", twin).WantReplayOf(rig.Receive(s.T, "the first answer", first))
 			s.WantSent(1)
@@ -146,7 +146,8 @@ func TestGuessNamesTheOperationInEveryProtocol(t *testing.T) {
 	})
 }
 
-// applyLine puts a line of advice in force as the whole upstream, but for its url.
+// applyLine starts a gateway whose upstream has only its url and the config line that toolgw
+// advised.
 func applyLine(t *testing.T, tool *rig.Tool, line string) *rig.Gateway {
 	t.Helper()
 	inner, ok := strings.CutPrefix(line, "upstreams: {api: {")

@@ -31,21 +31,22 @@ type runFixture struct {
 
 func newRunFixture(t *testing.T, store rig.Store, top string) *runFixture {
 	s := &runFixture{Fixture: rig.NewFixture(t, rig.Config{Store: store, Upstream: undoableTools, Top: top})}
-	if s.other = s.Gateway; store.Redis != nil {
+	s.other = s.Gateway
+	if store.Redis != nil {
 		s.other = rig.Start(t, rig.Config{Store: store, URL: s.Tool.URL, Upstream: "unlisted: allow, breaker: {failures: 0}, " + undoableTools, Top: top})
 	}
 	return s
 }
 
-// runScenario has an agent and a run of its own, both called name. Agents call its
-// Gateway, and operators use other.
+// runScenario has its own agent and its own run, both called name. Agents call its Gateway,
+// and operators use other.
 type runScenario struct {
 	*rig.Scenario
 	name  string
 	other *rig.Gateway
 }
 
-// play begins a scenario beside the others.
+// begin starts a scenario that runs at the same time as the others.
 func (s *runFixture) begin(name string, test func(runScenario)) {
 	s.scenarios.Go(func() {
 		s.Scenario("make", name, func(scenario *rig.Scenario) {
@@ -103,7 +104,8 @@ func beginRollback(g *rig.Gateway, args ...string) <-chan rolledBack {
 	return ended
 }
 
-// want checks the steps' states, and that it exited 0 or else failed with a message.
+// want checks the states of the steps. The command must have succeeded if failure is empty,
+// and otherwise have failed with that message.
 func (r rolledBack) want(t *testing.T, states, failure string) (steps []recovery.Progress) {
 	t.Helper()
 	var got []string
@@ -152,7 +154,7 @@ func TestRollback(t *testing.T) {
 			s.Answer(held)
 			first, second := beginRollback(s.Gateway, s.name), beginRollback(s.other, s.name)
 			s.AwaitSent(3)
-			s.other.Run("revoke", "run", s.name) // as long as the slower one needs to come to the held undo
+			s.other.Run("revoke", "run", s.name) // This takes long enough for the slower rollback to reach the held undo.
 			release()
 			for _, ended := range []<-chan rolledBack{first, second} {
 				rig.Receive(s.T, "a rollback", ended).want(s.T, "undone undone", "")
@@ -209,7 +211,7 @@ func TestRollback(t *testing.T) {
 			s.AwaitSent(2)
 			ended := beginRollback(s.other, s.name)
 			rig.Until(s.T, "the run is revoked", func() bool { return s.step("", "a").Problem.Code == "revoked" })
-			s.other.Run("revoke", "run", s.name) // waits out the replicas, as the rollback does
+			s.other.Run("revoke", "run", s.name) // Like the rollback, this waits until all replicas know of the revocation.
 			s.wantDeleted("")
 			release()
 			rig.Receive(s.T, "the write", reply).WantFresh(201)
@@ -235,7 +237,7 @@ func TestRollback(t *testing.T) {
 			tryRollback(s.other, "--agent", s.name).want(s.T, "", "name a run, or else")
 			tryRollback(s.other, "--agent", s.name, "--since", "lately").want(s.T, "", "since:")
 			s.Get(s.headers()...).WantFresh(200)
-			s.rollBack("", "") // a run that has only read is stopped all the same
+			s.rollBack("", "") // A run that has only made reads is revoked too.
 			s.Get(s.headers()...).WantProblem(403, "revoked")
 		})
 		fixture.begin("create, undo, create makes a second one", func(s runScenario) {

@@ -53,7 +53,7 @@ func rulesOnCalls(fixture *rig.Fixture) {
 	clerk := rig.As("bot", jwt.MapClaims{"scope": "orders refunds"})
 	fixture.Scenario("pay", "scopes and arguments decide", func(s *rig.Scenario) {
 		s.Post(`{"amount":99.5}`, clerk).WantFresh(201)
-		s.Post(`{"amount":99.5}`).WantProblem(403, "denied") // and not replayed, although the caller is the same
+		s.Post(`{"amount":99.5}`).WantProblem(403, "denied") // The same caller without the scope gets no replay.
 		s.Post(`{"amount":100.01}`, clerk).WantProblem(403, "denied").WantOutcome("not_run")
 		wantText(s.T, "the detail", s.Post(`{}`, clerk).WantProblem(403, "denied").Problem.Detail, "api.pay.allow", "no such key: amount")
 		wantText(s.T, "the detail", s.Post(`{"amount":1,"force":true}`, clerk).Problem.Detail, "no-force", "People force.")

@@ -13,7 +13,8 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// socketDir is short, since a socket's path has a limit.
+// socketDir returns a folder with a short path, because the length of a socket's path is
+// limited.
 func socketDir(t *testing.T) string {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "s")
@@ -56,7 +57,7 @@ func TestUnixSockets(t *testing.T) {
 	wantCommandFails(t, g, "is not a socket", second(file)...)
 	wantRefund()
 
-	g.Crash() // which leaves both sockets behind
+	g.Crash() // This leaves both socket files behind.
 	wantRefund()
 	tool.WantEffects(1)
 
@@ -72,7 +73,8 @@ func TestTLSOnTheAdminSocket(t *testing.T) {
 	newTestAuthority(t).writeTo(g)
 	g.Configure(rig.Config{URL: rig.NewTool(t, nil).URL, Top: "admin: {tls: {cert_file: leaf.crt, key_file: leaf.key}}"})
 	g.Start()
-	// The handshake gets as far as the name, and this certificate has only an address.
+	// The TLS handshake runs over the socket as far as checking the host name. It fails there,
+	// because this certificate names only an IP address.
 	wantCommandFails(t, g, "wanted to match localhost", "health", "--admin-ca", "ca.crt")
 }
 

@@ -26,7 +26,8 @@ import (
 // stdioLifetime ends a process that a failing test has left behind.
 const stdioLifetime = 3 * time.Minute
 
-// stdioRoles are what the test binary can be in place of a test run.
+// stdioRoles are the programs that the test binary can act as. TestMain runs one of them
+// instead of the tests when its name is the first argument.
 var stdioRoles = map[string]func(stdioLedger) error{
 	"stdio-server": serveStdioLedger,
 	"stdio-tasks":  serveStdioTasks,
@@ -46,7 +47,7 @@ func newStdioLedger(t *testing.T) stdioLedger { return stdioLedger(t.TempDir()) 
 func (l stdioLedger) path(name string) string { return filepath.Join(string(l), name) }
 
 func (l stdioLedger) command(role string) []string {
-	self, _ := os.Executable() // starting it will fail
+	self, _ := os.Executable() // On an error, starting the command fails.
 	return []string{self, role, string(l)}
 }
 
@@ -59,7 +60,7 @@ func (l stdioLedger) add(event string) error {
 	return errors.Join(err, f.Close())
 }
 
-// pids returns the process of each time that an event has happened.
+// pids returns one process id for each time that an event was recorded.
 func (l stdioLedger) pids(event string) []string {
 	text, _ := os.ReadFile(l.path(event)) // absent before the first time
 	return strings.Fields(string(text))
@@ -78,7 +79,8 @@ func (l stdioLedger) await(t *testing.T, event string) {
 // release lets the calls of the tool slow end.
 func (l stdioLedger) release(t *testing.T) { rig.Equal(t, "releasing", l.add("release"), nil) }
 
-// running counts the live processes by their locks, since a signal finds a zombie too.
+// running counts the live processes by their file locks. Probing with a signal would count
+// zombies too.
 func (l stdioLedger) running() int {
 	return len(slices.DeleteFunc(l.pids("start"), func(pid string) bool {
 		f, err := os.Open(l.path(pid))
@@ -145,7 +147,8 @@ func serveStdioLedger(l stdioLedger) error {
 	return err
 }
 
-// serveStdioTasks answers in batches. A call begins a task, which is over when it is asked about.
+// serveStdioTasks is a server that answers in JSON-RPC batches. Each call starts a task, and
+// the task completes when the client first asks about it.
 func serveStdioTasks(stdioLedger) error {
 	results := map[string]string{
 		protocol.Initialize: `{"protocolVersion":"2025-11-25","capabilities":{}}`,

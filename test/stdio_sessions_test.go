@@ -12,7 +12,8 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// bareSession is a client that opens no stream, and so may have left at any time.
+// bareSession is a client that opens no stream, so the gateway cannot tell whether it is still
+// there.
 type bareSession struct {
 	g       *rig.Gateway
 	headers []string
@@ -66,7 +67,7 @@ func TestCommandSessionsThatAreNeverClosed(t *testing.T) {
 	quiet := openBareSession(g, "ann")
 	quiet.call("refund", 0)
 
-	// Each gets room, and none takes it from the caller who has only one.
+	// Each of bob's sessions gets a process, and none takes the only process that ann has.
 	var calls sync.WaitGroup
 	for n := range 5 {
 		calls.Go(func() { openBareSession(g, "bob").call("refund", n) })
@@ -125,7 +126,8 @@ func TestCommandIsKeptForItsTask(t *testing.T) {
 	busy := openBareSession(g, "ann")
 	wantText(t, "a result that came in a batch", busy.call("job", 0).Body, `"working"`)
 
-	// A process that was used later stops first, so the other has outlived its idle time.
+	// Wait for bob's process to stop for being idle. Ann's was last used earlier, so it has
+	// then been idle for longer than the limit.
 	openBareSession(g, "bob")
 	rig.Until(t, "only the process with the task is left", func() bool { return l.running() == 1 })
 	wantText(t, "the task", busy.post(`{"jsonrpc":"2.0","id":2,"method":"tasks/get","params":{"taskId":"t1"}}`).Body, `"completed"`)

@@ -15,7 +15,8 @@ const stdioKey = "shop-key-0123456789abcdef"
 
 var stdioOrder = rig.Args{"order": "ord_17"}
 
-// startCommand runs a gateway whose upstream is a ledger's server, with more keys.
+// startCommand starts a gateway whose upstream is a stdio server that keeps a ledger. keys are
+// more settings for the upstream.
 func startCommand(t *testing.T, keys string, env ...string) (*rig.Gateway, stdioLedger) {
 	t.Helper()
 	l := newStdioLedger(t)
@@ -44,7 +45,7 @@ func TestCommandThatCrashesInMidWrite(t *testing.T) {
 		agent.Call("refund", stdioOrder).WantFresh("obj_1")
 		agent.Call("crash", stdioOrder).WantProblem("outcome_unknown", "unknown")
 
-		// The same session goes on with a new process, which gets neither retry.
+		// The same session continues with a new process, and neither retry is sent to it.
 		agent.Call("refund", rig.Args{"order": "ord_18"}).WantFresh("obj_2")
 		agent.Call("crash", stdioOrder).WantProblem("outcome_unknown", "unknown")
 		agent.Call("refund", stdioOrder).WantProblem("duplicate", "done")
@@ -93,7 +94,7 @@ func TestCommandProcessesAreCapped(t *testing.T) {
 		go func() { slow <- ann.Call("slow", nil) }()
 		l.await(t, "slow")
 
-		// A caller that is kept out must not open the breaker for the others.
+		// Refusing a caller for lack of a process must not open the breaker for the others.
 		for range 6 {
 			bob.Call("refund", stdioOrder).WantProblem("upstream_unreachable", "not_run")
 		}
@@ -115,7 +116,8 @@ func TestStatelessCommandStopsWhenIdle(t *testing.T) {
 	go func() { slow <- ann.Call("slow", nil) }()
 	l.await(t, "slow")
 
-	// A process that began later stops first, so the busy one has outlived its idle time.
+	// Wait for bob's process to stop for being idle. Ann's call began earlier, so it has then
+	// run for longer than the idle limit.
 	rig.Connect(t, g.URL+"/api", rig.Stateless, nil, rig.As("bob")).Call("refund", nil).WantFresh("obj_1")
 	rig.Until(t, "only the busy process is left", func() bool { return l.running() == 1 })
 	l.release(t)

@@ -46,7 +46,7 @@ func (d desktop) wrap() *exec.Cmd {
 	return d.toolgw(slices.Concat([]string{"stdio"}, d.flags, []string{"--"}, d.command("stdio-server"))...)
 }
 
-// wrapper is one `toolgw stdio` process, and once connected its client.
+// wrapper is one `toolgw stdio` process and, after connect, the MCP client that talks to it.
 type wrapper struct {
 	t       *testing.T
 	cmd     *exec.Cmd
@@ -65,7 +65,7 @@ func (d desktop) launch() *wrapper {
 	}
 	defer log.Close()
 	w.cmd.Stderr = log
-	w.in, _ = w.cmd.StdinPipe() // Start fails too, without descriptors
+	w.in, _ = w.cmd.StdinPipe() // This fails only without free descriptors, and then Start fails too.
 	w.out, _ = w.cmd.StdoutPipe()
 	if err := w.cmd.Start(); err != nil {
 		d.t.Fatal(err)
@@ -217,7 +217,7 @@ func TestWrapperTakesOverAStoreThatNamesNoFolder(t *testing.T) {
 
 var storeHint = regexp.MustCompile(`toolgw calls list --dir '?([^'\n]+)`)
 
-// store returns the folder that the wrapper tells its operator of.
+// store returns the store's folder, as the wrapper printed it for its operator.
 func (w *wrapper) store() string {
 	w.t.Helper()
 	hint := storeHint.FindStringSubmatch(w.log())

@@ -134,7 +134,7 @@ func (b streamFixture) flow(t *testing.T) {
 func (b streamFixture) silence(t *testing.T) {
 	feed := feedStream(t, b.tool, "text/event-stream")
 	body := b.open(t, "GET", "/brisk").Body
-	for range 12 { // longer than the time-out in all
+	for range 12 { // Together these last longer than the time-out.
 		wantNextBytes(t, body, streamEvent)
 		time.Sleep(100 * time.Millisecond)
 		feed <- streamEvent
@@ -175,8 +175,8 @@ func (b streamFixture) replay(t *testing.T) {
 	rig.Equal(t, "requests", len(b.tool.Requests()), before+1)
 }
 
-// download shows that memory is bounded: while the agent reads nothing, the tool
-// cannot get rid of more than the sockets hold.
+// download shows that the gateway's memory is bounded: while the agent reads nothing, the tool
+// can write no more than the socket buffers hold.
 func (b streamFixture) download(t *testing.T) {
 	const pieces, mostAhead = 64, 48
 	piece := make([]byte, 1<<20)

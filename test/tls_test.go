@@ -19,8 +19,8 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// testAuthority is a private authority and one certificate from it, which serves
-// for 127.0.0.1 and as a client's.
+// testAuthority is a private certificate authority and one certificate that it issued. The
+// certificate is valid both for a server at 127.0.0.1 and for a client.
 type testAuthority struct {
 	files map[string]string
 	roots *x509.CertPool
@@ -68,7 +68,8 @@ func (a testAuthority) writeTo(g *rig.Gateway) {
 	}
 }
 
-// client speaks HTTP/2.
+// client returns an HTTP/2 client that trusts the authority. If certified is set, it presents
+// the certificate.
 func (a testAuthority) client(t *testing.T, certified bool) *http.Client {
 	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: a.roots}, ForceAttemptHTTP2: true, DisableCompression: true}
 	if certified {
@@ -94,7 +95,7 @@ func TestTLSToUpstreams(t *testing.T) {
 	g.Start()
 
 	for _, upstream := range []string{"untrusted", "misnamed", "uncertified"} {
-		for range 3 { // the first must leave the action free
+		for range 3 { // A failed handshake must not leave the action claimed.
 			reply := g.Call("POST", "/"+upstream+"/refunds", refund, key)
 			wantRefusal(t, reply, 502, "upstream_unreachable", upstream)
 			wantText(t, "the record", g.Run("calls", "show", reply.CallID()), "certificate")

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// smallBodies sends a body of over 100 KiB to disk.
+	// smallBodies makes the gateway keep a body of over 100 KiB on disk.
 	smallBodies = "requests: {max_body: 100KiB, max_upload: 1MiB}\n"
 	asZip       = "Content-Type: application/zip"
 	asForm      = "Content-Type: application/x-www-form-urlencoded"
@@ -280,7 +280,8 @@ func TestAnUploadOutlastsItsTimeoutWhileItMakesProgress(t *testing.T) {
 	rig.Equal(t, "whole uploads", whole.Load(), 1)
 }
 
-// An operator may free an unknown action once its gateway can no longer be sending it.
+// An operator may resolve an unknown action as not run only once its gateway can no longer be
+// sending it.
 func TestALongUploadMovesItsSendDeadline(t *testing.T) {
 	t.Parallel()
 	const timeout = 4 * time.Second

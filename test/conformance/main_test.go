@@ -17,8 +17,8 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// processTime bounds every process that a test starts. It is well within the
-// time-out of go test, whose panic would leave them running.
+// processTime limits how long a process that a test starts may run. It is shorter than the
+// time-out of go test, which would panic and leave the processes running.
 const processTime = 2 * time.Minute
 
 func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }

@@ -23,11 +23,11 @@ type target struct {
 	Folder    string   `json:"folder,omitempty"`
 }
 
-// editsByContent lists the filesystem server's writes, so that they are not guessed to be
-// harmless. The edit that the client repeats adds a line each time.
+// editsByContent lists the filesystem server's writes as tools, so that the gateway does not
+// guess that they are safe to repeat. The edit that the client repeats adds a line each time.
 const editsByContent = "unlisted: allow, tools: {edit_file: {}, move_file: {}}"
 
-// TestTypeScriptSDK uses a token wherever there is a URL.
+// TestTypeScriptSDK runs client.ts against real servers. Over HTTP, the client sends a token.
 func TestTypeScriptSDK(t *testing.T) {
 	t.Run("everything/http", func(t *testing.T) {
 		drive(t, behindGateway(t, "http", rig.Config{URL: serveEverything(t, "streamableHttp") + "/mcp", Upstream: "protocol: mcp"}))

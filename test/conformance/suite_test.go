@@ -31,7 +31,8 @@ func TestSuite(t *testing.T) {
 	}
 }
 
-// compare gives each run a server of its own, since scenarios change a server's tools.
+// compare runs the suite directly and through a gateway. Each run gets its own server, because
+// scenarios change a server's tools.
 func compare(t *testing.T, start func(*testing.T) string, revision string) {
 	all := []string{"--suite", "all", "--spec-version", revision}
 	direct := runSuite(t, start(t)+"/mcp", all...)
@@ -106,8 +107,8 @@ func failures(checks []check) []check {
 
 func passes(checks []check) bool { return len(successes(checks)) > 0 && len(failures(checks)) == 0 }
 
-// lostIn returns each scenario that passes in r and not in other, or has checks that
-// do, with the ids of those.
+// lostIn returns what passes in r but not in other: the names of the scenarios, each with the
+// ids of its checks that no longer pass.
 func (r report) lostIn(other report) map[string][]string {
 	losses := map[string][]string{}
 	for scenario := range r {

@@ -28,7 +28,8 @@ func findChromium(t *testing.T) string {
 	return ""
 }
 
-// tab is a page in Chromium, and what the browser has said about it.
+// tab is a page in Chromium, with the requests that it has made and the violations that the
+// browser has reported.
 type tab struct {
 	*rod.Page
 	t *testing.T
@@ -38,7 +39,7 @@ type tab struct {
 }
 
 func openTab(t *testing.T) *tab {
-	// Given a binary, the launcher downloads none.
+	// With Bin set, the launcher does not download a browser.
 	chromium := launcher.New().Bin(findChromium(t)).Leakless(false).NoSandbox(os.Geteuid() == 0).
 		Set("disable-gpu").Set("disable-quic").Set("disable-component-update")
 	address, err := chromium.Launch()
@@ -97,7 +98,7 @@ func TestInChromium(t *testing.T) {
 	s.askToSend(`{}`)
 	b.await("api.send") // with no reload
 	b.follow("td.lead a")
-	b.MustElement("[name=reason]").MustInput("read it").MustType(input.Enter) // which decides nothing
+	b.MustElement("[name=reason]").MustInput("read it").MustType(input.Enter) // Enter must neither approve nor deny.
 	b.follow("#approve")
 	b.await("Approved.")
 	s.Call("POST", "/draft/send", `{}`).WantFresh(201)
@@ -159,7 +160,8 @@ func TestInChromium(t *testing.T) {
 		}
 	}
 
-	// The policy is in force, and a violation would have been seen.
+	// Break the Content-Security-Policy on purpose, to show that it is enforced and that this
+	// test would notice a violation.
 	b.MustEval(`() => document.body.append(Object.assign(document.createElement("script"), {text: "document.title = 'ran'"}))`)
 	rig.Until(t, "an inline script is refused", func() bool { _, violations := b.noted(); return len(violations) > 0 })
 }

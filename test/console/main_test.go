@@ -31,7 +31,8 @@ const (
 		down: {match: GET /down, breaker: {failures: 1, cooldown: 1h}},
 		wipe: {match: POST /wipe, allow: "false"}}`
 
-	// hostile is what an agent or a tool might write. It is valid inside a JSON string.
+	// hostile is text with which an agent or a tool might try to inject HTML. It is valid
+	// inside a JSON string.
 	hostile = `'><script>document.title='ran'</script><img src=/pixel onerror=document.title='ran'>` + "\u202egpj"
 )
 
@@ -69,7 +70,7 @@ func (s *shop) lose(body string, headers ...string) string {
 	return s.Call("POST", "/lost", body, headers...).WantProblem(502, "outcome_unknown").CallID()
 }
 
-// visitor is a browser without the rendering.
+// visitor is an HTTP client that keeps cookies and the CSRF token, as a browser would.
 type visitor struct {
 	t       testing.TB
 	g       *rig.Gateway
@@ -104,7 +105,8 @@ func (v *visitor) send(method, path, form string, headers ...string) page {
 	}
 	reply := rig.Send(v.t, request)
 	for _, cookie := range (&http.Response{Header: reply.Header}).Cookies() {
-		if v.cookies[cookie.Name] = cookie; cookie.MaxAge < 0 {
+		v.cookies[cookie.Name] = cookie
+		if cookie.MaxAge < 0 {
 			delete(v.cookies, cookie.Name)
 		}
 	}

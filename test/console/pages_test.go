@@ -27,7 +27,7 @@ func TestOperating(t *testing.T) {
 	v.get("/approvals?state=all").want(200, "outdated", "denied")
 	s.tool.WantEffects(0)
 
-	// Resolving goes on past an id that is wrong.
+	// One wrong id does not stop the others from being resolved.
 	ids := "id=" + s.lose(`1`) + "&id=call_none&id=" + s.lose(`2`)
 	v.get("/unknown?all").want(200, "checked")
 	v.post("/resolve", ids+"&outcome=done&reason=in+the+books").want(404, "2 actions resolved, and 1 not")
@@ -56,7 +56,7 @@ func TestOperating(t *testing.T) {
 	}
 }
 
-func TestFindingACallAndItsStory(t *testing.T) {
+func TestFindingACallAndItsHistory(t *testing.T) {
 	t.Parallel()
 	s := openShop(t, rig.Store{})
 	v := signIn(t, s.Gateway, viewerToken)

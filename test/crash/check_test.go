@@ -10,28 +10,28 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// harm is a way to break a guarantee.
-type harm string
+// rule names a way in which a guarantee can be broken.
+type rule string
 
 const (
-	secondEffect harm = "a second effect"
-	falseAnswer  harm = "a false answer"
-	notAllowed   harm = "a call that was revoked or not approved went through"
-	offTheRecord harm = "something is missing from the audit log"
-	tampered     harm = "the audit log does not verify"
-	leak         harm = "a secret was written down"
-	unsettled    harm = "an action is neither settled nor listed as unknown"
-	overspent    harm = "the budget is overspent"
-	stuck        harm = "an action cannot be got done"
+	secondEffect rule = "a second effect"
+	falseAnswer  rule = "a false answer"
+	notAllowed   rule = "a call that was revoked or not approved went through"
+	notAudited   rule = "something is missing from the audit log"
+	tampered     rule = "the audit log does not verify"
+	leak         rule = "a secret was written down"
+	unsettled    rule = "an action is neither settled nor listed as unknown"
+	overspent    rule = "the budget is overspent"
+	stuck        rule = "an action cannot be completed"
 )
 
-type fault struct {
-	harm   harm
+type violation struct {
+	rule   rule
 	detail string
 }
 
-// told is an answer, with the effects that its action had when it came.
-type told struct {
+// observation is an answer, together with the effects that its action had had when it arrived.
+type observation struct {
 	action
 	answer
 	effects []effect
@@ -39,7 +39,7 @@ type told struct {
 
 // history is what was seen from outside the gateways.
 type history struct {
-	told []told
+	answers []observation
 	// forbidden are the actions of revoked callers, and those that nobody approved.
 	forbidden []action
 	// unknown are the actions that an operator had to resolve.
@@ -47,16 +47,16 @@ type history struct {
 	logs    []func() string
 }
 
-func (h *history) note(a action, got answer, ledger []effect) answer {
+func (h *history) observe(a action, got answer, ledger []effect) answer {
 	if got != (answer{}) {
-		h.told = append(h.told, told{a, got, effectsOf(a, ledger)})
+		h.answers = append(h.answers, observation{a, got, effectsOf(a, ledger)})
 	}
 	return got
 }
 
-// lastWord is the outcome that an action's caller was last given.
-func (h *history) lastWord(a action) call.Outcome {
-	for _, t := range slices.Backward(h.told) {
+// lastOutcome returns the outcome in the last answer to an action.
+func (h *history) lastOutcome(a action) call.Outcome {
+	for _, t := range slices.Backward(h.answers) {
 		if t.action == a {
 			return t.outcome
 		}
@@ -68,12 +68,13 @@ func effectsOf(a action, ledger []effect) []effect {
 	return slices.DeleteFunc(slices.Clone(ledger), func(e effect) bool { return e.action != a })
 }
 
-func (s *stage) blame(h harm, format string, args ...any) {
-	s.faults = append(s.faults, fault{h, fmt.Sprintf(format, args...)})
+func (s *simulation) report(broken rule, format string, args ...any) {
+	s.violations = append(s.violations, violation{broken, fmt.Sprintf(format, args...)})
 }
 
-// check judges the take so far, and returns the actions that are listed as unknown.
-func (s *stage) check() []audit.Record {
+// check reports every violation in the trial so far, and returns the actions that the gateway
+// lists as unknown.
+func (s *simulation) check() []audit.Record {
 	rig.Until(s.t, "no action is pending", func() bool { return len(s.open(call.Pending)) == 0 })
 	unknown, ledger := s.open(call.Unknown), s.ledger()
 	s.checkLedger(ledger)
@@ -82,46 +83,46 @@ func (s *stage) check() []audit.Record {
 	return unknown
 }
 
-func (s *stage) checkLedger(ledger []effect) {
+func (s *simulation) checkLedger(ledger []effect) {
 	spent := 0
 	for i, e := range ledger {
 		if len(effectsOf(e.action, ledger[:i])) > 0 {
-			s.blame(secondEffect, "%v", e)
+			s.report(secondEffect, "%v", e)
 		}
 		if slices.Contains(s.forbidden, e.action) {
-			s.blame(notAllowed, "%v", e)
+			s.report(notAllowed, "%v", e)
 		}
 		spent += e.Amount
 	}
-	if s.scene.budget > 0 && spent > s.scene.budget {
-		s.blame(overspent, "%d of %d", spent, s.scene.budget)
+	if s.scenario.budget > 0 && spent > s.scenario.budget {
+		s.report(overspent, "%d of %d", spent, s.scenario.budget)
 	}
 }
 
-func (s *stage) checkAnswers(ledger []effect, unknown []audit.Record) {
+func (s *simulation) checkAnswers(ledger []effect, unknown []audit.Record) {
 	listed := func(a action) bool {
 		return slices.ContainsFunc(unknown, func(r audit.Record) bool { return recorded(r) == a })
 	}
-	for _, t := range s.told {
-		itsOwn := slices.ContainsFunc(t.effects, func(e effect) bool { return t.result == "" || strings.Contains(t.result, `"`+e.id+`"`) })
+	for _, t := range s.answers {
+		hadEffect := slices.ContainsFunc(t.effects, func(e effect) bool { return t.result == "" || strings.Contains(t.result, `"`+e.id+`"`) })
 		switch {
-		case t.outcome == call.Done && !itsOwn, (t.outcome == call.NotRun || t.outcome == call.Failed) && len(t.effects) > 0:
-			s.blame(falseAnswer, "%+v", t)
-		case s.lastWord(t.action) == call.Unknown && !listed(t.action):
-			s.blame(unsettled, "%+v", t)
+		case t.outcome == call.Done && !hadEffect, (t.outcome == call.NotRun || t.outcome == call.Failed) && len(t.effects) > 0:
+			s.report(falseAnswer, "%+v", t)
+		case s.lastOutcome(t.action) == call.Unknown && !listed(t.action):
+			s.report(unsettled, "%+v", t)
 		}
 	}
 	for _, e := range ledger {
-		if s.lastWord(e.action) != call.Done && !listed(e.action) {
-			s.blame(unsettled, "%v", e)
+		if s.lastOutcome(e.action) != call.Done && !listed(e.action) {
+			s.report(unsettled, "%v", e)
 		}
 	}
 }
 
-func (s *stage) checkAudit(ledger []effect) {
+func (s *simulation) checkAudit(ledger []effect) {
 	text, records, faults := s.export()
 	for _, f := range faults {
-		s.blame(tampered, "%s", f)
+		s.report(tampered, "%s", f)
 	}
 	calls, sent, approvals := map[string]bool{}, map[action][]string{}, 0
 	for _, r := range records {
@@ -137,16 +138,16 @@ func (s *stage) checkAudit(ledger []effect) {
 	}
 	for _, e := range ledger {
 		if effects := effectsOf(e.action, ledger); len(sent[e.action]) < len(effects) {
-			s.blame(offTheRecord, "the effects %v have the records %q", effects, sent[e.action])
+			s.report(notAudited, "the effects %v have the records %q", effects, sent[e.action])
 		}
 	}
-	for _, t := range s.told {
+	for _, t := range s.answers {
 		if t.callID != "" && !calls[t.callID] {
-			s.blame(offTheRecord, "the answer %+v", t)
+			s.report(notAudited, "the answer %+v", t)
 		}
 	}
-	if s.scene.needsApproval && approvals < len(ledger) {
-		s.blame(notAllowed, "%d effects have %d approvals on record", len(ledger), approvals)
+	if s.scenario.needsApproval && approvals < len(ledger) {
+		s.report(notAllowed, "%d effects have %d approvals on record", len(ledger), approvals)
 	}
 
 	for _, log := range s.logs {
@@ -155,7 +156,7 @@ func (s *stage) checkAudit(ledger []effect) {
 	jwtHeader, _, _ := strings.Cut(rig.Token("bot"), ".")
 	for _, secret := range []string{password, upstreamToken, jwtHeader, rig.Secret, rig.JWTSecret, rig.OperatorToken} {
 		if strings.Contains(text, secret) {
-			s.blame(leak, "%s", secret)
+			s.report(leak, "%s", secret)
 		}
 	}
 }

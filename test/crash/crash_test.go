@@ -8,32 +8,33 @@ import (
 	"testing"
 )
 
-// seats bounds the takes that run at once. They mostly wait, for leases and locks, so
-// t.Parallel, which allows one for each core, would be too few.
-var seats = make(chan struct{}, 16)
+// slots limits how many trials run at once. Trials spend most of their time waiting for leases
+// and locks to expire, so the limit of t.Parallel, one for each core, would be too low.
+var slots = make(chan struct{}, 16)
 
-// matrix plays scenes at every point that a dry run finds in them.
+// matrix runs each scenario once without a fault to find its points, and then once for each
+// point, with the gateway halted there.
 type matrix struct {
 	rows            sync.WaitGroup
 	points, unknown atomic.Int32
 }
 
-func (m *matrix) add(t *testing.T, name string, k take) {
+func (m *matrix) add(t *testing.T, name string, tr trial) {
 	m.rows.Go(func() {
 		t.Run(name, func(t *testing.T) {
-			points := dryRun(t, k)
-			var takes sync.WaitGroup
+			points := dryRun(t, tr)
+			var trials sync.WaitGroup
 			for _, point := range points {
-				halted := k
+				halted := tr
 				halted.at = point
-				takes.Go(func() {
-					seated(t, point, func(t *testing.T) {
+				trials.Go(func() {
+					runInSlot(t, point, func(t *testing.T) {
 						m.points.Add(1)
-						m.unknown.Add(int32(len(halted.playClean(t).unknown)))
+						m.unknown.Add(int32(len(halted.runClean(t).unknown)))
 					})
 				})
 			}
-			takes.Wait()
+			trials.Wait()
 		})
 	})
 }
@@ -43,17 +44,18 @@ func (m *matrix) wait(t *testing.T) {
 	t.Logf("%d points, of which %d left an unknown action for an operator", m.points.Load(), m.unknown.Load())
 }
 
-func seated(t *testing.T, name string, test func(*testing.T)) {
-	seats <- struct{}{}
-	defer func() { <-seats }()
+func runInSlot(t *testing.T, name string, test func(*testing.T)) {
+	slots <- struct{}{}
+	defer func() { <-slots }()
 	t.Run(name, test)
 }
 
-// dryRun is no subtest, so that -run can select one point.
-func dryRun(t *testing.T, k take) []string {
-	seats <- struct{}{}
-	defer func() { <-seats }()
-	s := k.playClean(t)
+// dryRun runs a trial without a fault, and returns the points that it passed. It is not a
+// subtest, so it still runs when -run selects a single point.
+func dryRun(t *testing.T, tr trial) []string {
+	slots <- struct{}{}
+	defer func() { <-slots }()
+	s := tr.runClean(t)
 	s.gateway.Stop(os.Kill)
 	points := s.director.points()
 	if send := slices.Index(points, "before send#1"); send < 2 || len(points) < send+4 || len(s.unknown) > 0 {
@@ -62,13 +64,14 @@ func dryRun(t *testing.T, k take) []string {
 	return points
 }
 
-func (k take) playClean(t *testing.T) *stage {
-	s := k.play(t)
-	for _, f := range s.faults {
-		t.Errorf("%s: %s", f.harm, f.detail)
+// runClean runs a trial and fails the test for each violation.
+func (tr trial) runClean(t *testing.T) *simulation {
+	s := tr.run(t)
+	for _, v := range s.violations {
+		t.Errorf("%s: %s", v.rule, v.detail)
 	}
 	if t.Failed() {
-		t.Logf("the ledger: %v\nthe answers: %+v", s.ledger(), s.told)
+		t.Logf("the ledger: %v\nthe answers: %+v", s.ledger(), s.answers)
 	}
 	return s
 }
@@ -78,53 +81,53 @@ func TestCrashMatrix(t *testing.T) {
 	var m matrix
 	for store, redis := range map[string]*databases{"embedded": nil, "redis": startRedis(t)} {
 		for _, p := range []protocol{overHTTP, overMCP} {
-			for _, sc := range []scene{plainWrite, approvedWrite, lockedWrite, budgetedWrite, undoneWrite} {
-				m.add(t, sc.name+"/"+p.name+"/"+store, take{scene: sc, protocol: p, redis: redis})
+			for _, sc := range []scenario{plainWrite, approvedWrite, lockedWrite, budgetedWrite, undoneWrite} {
+				m.add(t, sc.name+"/"+p.name+"/"+store, trial{scenario: sc, protocol: p, redis: redis})
 			}
 		}
 	}
 	m.wait(t)
 }
 
-// TestPauseMatrix freezes the gateway at each point, has the agent retry on another
-// for as long as that takes, and then lets the first one go on.
+// TestPauseMatrix freezes the gateway at each point. The agent retries on a second gateway
+// until it has an answer, and then the first gateway is resumed.
 func TestPauseMatrix(t *testing.T) {
 	var m matrix
 	redis := startRedis(t)
-	for _, sc := range []scene{plainWrite, budgetedWrite} {
-		m.add(t, sc.name, take{scene: sc, protocol: overHTTP, redis: redis, pause: true})
+	for _, sc := range []scenario{plainWrite, budgetedWrite} {
+		m.add(t, sc.name, trial{scenario: sc, protocol: overHTTP, redis: redis, pause: true})
 	}
 	m.wait(t)
 }
 
-// TestMutantsAreCaught takes one safeguard at a time out of the gateway, to show that
-// the matrices' checks can fail.
+// TestMutantsAreCaught shows that the checks can fail. Each mutant is a gateway with one
+// safeguard removed, and the checks must report the violation that follows.
 func TestMutantsAreCaught(t *testing.T) {
 	redis := startRedis(t)
 	for _, mutant := range []struct {
-		name string
-		take take
-		want harm
+		name  string
+		trial trial
+		want  rule
 	}{
-		// A claim is written without a look at what is there.
-		{"no-claim-check", take{scene: plainWrite, at: "after send#1"}, secondEffect},
-		// A gateway that has lost its claim writes over its successor's, and so sends.
-		{"no-fence", take{scene: budgetedWrite, at: "before limit#1", pause: true}, secondEffect},
-		// Nothing durable comes before the send.
-		{"no-intent", take{scene: plainWrite, at: "after send#1"}, offTheRecord},
+		// The gateway claims an action without checking whether it is already claimed.
+		{"no-claim-check", trial{scenario: plainWrite, at: "after send#1"}, secondEffect},
+		// A gateway that has lost its claim overwrites the new owner's, and then sends.
+		{"no-fence", trial{scenario: budgetedWrite, at: "before limit#1", pause: true}, secondEffect},
+		// The gateway stores nothing before it sends.
+		{"no-intent", trial{scenario: plainWrite, at: "after send#1"}, notAudited},
 	} {
 		t.Run(mutant.name, func(t *testing.T) {
 			t.Parallel()
-			k := mutant.take
-			k.protocol, k.redis = overHTTP, redis
-			k.playClean(t)
+			tr := mutant.trial
+			tr.protocol, tr.redis = overHTTP, redis
+			tr.runClean(t)
 
-			k.mutant = mutant.name
-			faults := k.play(t).faults
-			if !slices.ContainsFunc(faults, func(f fault) bool { return f.harm == mutant.want }) {
-				t.Fatalf("want %s; the checks found %v", mutant.want, faults)
+			tr.mutant = mutant.name
+			violations := tr.run(t).violations
+			if !slices.ContainsFunc(violations, func(v violation) bool { return v.rule == mutant.want }) {
+				t.Fatalf("want %s; the checks found %v", mutant.want, violations)
 			}
-			t.Logf("caught, with %d faults in all", len(faults))
+			t.Logf("caught, with %d violations in all", len(violations))
 		})
 	}
 }

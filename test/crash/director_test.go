@@ -10,9 +10,13 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// director hears of each point that a gateway reaches, and halts it at one of them.
-// A point is named like "after action#2". Since each kind of write is counted by
-// itself, one more write of another kind moves no point.
+// director is an HTTP handler that decides where a gateway is halted. The gateway reports to
+// it at every point, that is, before and after each commit to the store and each send to the
+// tool.
+//
+// A point has a name like "after action#2": after the second commit of an action record. Each
+// kind of commit is numbered separately, so an extra commit of one kind does not rename the
+// points of the others.
 type director struct {
 	at    string
 	pause bool
@@ -25,7 +29,7 @@ type director struct {
 	reached []string
 }
 
-// follow begins to count the points of a gateway, or with nil ends that.
+// follow starts counting the points that g reaches. follow(nil) stops counting.
 func (d *director) follow(g *rig.Gateway) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -38,7 +42,7 @@ func (d *director) points() []string {
 	return slices.Clone(d.reached)
 }
 
-func (d *director) hear(w http.ResponseWriter, _ *http.Request, entry rig.Request) {
+func (d *director) handle(w http.ResponseWriter, _ *http.Request, entry rig.Request) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.gateway == nil {
@@ -46,13 +50,14 @@ func (d *director) hear(w http.ResponseWriter, _ *http.Request, entry rig.Reques
 	}
 	d.counts[entry.Body]++
 	point := fmt.Sprintf("%s#%d", entry.Body, d.counts[entry.Body])
-	if d.reached = append(d.reached, point); point != d.at {
+	d.reached = append(d.reached, point)
+	if point != d.at {
 		return
 	}
 	if d.pause {
 		d.gateway.Signal(syscall.SIGSTOP)
 	} else {
-		w.WriteHeader(http.StatusGone)
+		w.WriteHeader(http.StatusGone) // On this status the gateway kills itself.
 	}
 	d.gateway = nil
 	d.halted <- struct{}{}

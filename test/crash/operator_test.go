@@ -23,14 +23,14 @@ func operatorOf(g *rig.Gateway) *admin.Client {
 	return &admin.Client{URL: g.AdminURL, Token: secret.New(rig.OperatorToken), HTTP: rig.Client}
 }
 
-func (s *stage) must(err error) {
+func (s *simulation) must(err error) {
 	s.t.Helper()
 	if err != nil {
 		s.t.Fatal(err)
 	}
 }
 
-func list[T any](s *stage, path string, query url.Values) (items []T) {
+func list[T any](s *simulation, path string, query url.Values) (items []T) {
 	s.t.Helper()
 	for item, err := range admin.List[T](s.t.Context(), operatorOf(s.gateway), path, query) {
 		s.must(err)
@@ -39,7 +39,7 @@ func list[T any](s *stage, path string, query url.Values) (items []T) {
 	return items
 }
 
-func (s *stage) open(outcome call.Outcome) []audit.Record {
+func (s *simulation) open(outcome call.Outcome) []audit.Record {
 	return list[audit.Record](s, "/v1/calls", url.Values{"outcome": {string(outcome)}})
 }
 
@@ -51,13 +51,13 @@ func recorded(r audit.Record) action {
 	return actionOf(r.Tool, r.Args)
 }
 
-func (s *stage) revoke() {
+func (s *simulation) revoke() {
 	_, err := admin.Post[admin.Revocation](s.t.Context(), operatorOf(s.gateway), "/v1/revoke", admin.RevokeRequest{Kind: "agent", Name: bannedAgent})
 	s.must(err)
 }
 
 // resolve gives each unknown action the outcome that the ledger shows.
-func (s *stage) resolve(unknown []audit.Record) {
+func (s *simulation) resolve(unknown []audit.Record) {
 	for _, r := range unknown {
 		request := admin.ResolveRequest{Outcome: call.NotRun, Force: true}
 		if len(effectsOf(recorded(r), s.ledger())) > 0 {
@@ -70,11 +70,12 @@ func (s *stage) resolve(unknown []audit.Record) {
 
 // approve approves the pending requests that show an action. If the gateway dies, the
 // operator does not learn whether that worked.
-func (s *stage) approve(a action) {
+func (s *simulation) approve(a action) {
 	for _, request := range list[approval.Request](s, "/v1/approvals", nil) {
 		path := "/v1/approvals/" + request.ID
 		shown, err := admin.Get[admin.ApprovalDetail](s.t.Context(), operatorOf(s.gateway), path)
-		if s.must(err); actionOf(shown.Tool, shown.Args) != a {
+		s.must(err)
+		if actionOf(shown.Tool, shown.Args) != a {
 			continue
 		}
 		s.try(a, func(g *rig.Gateway) answer {
@@ -85,8 +86,8 @@ func (s *stage) approve(a action) {
 }
 
 // rollBack is an attempt at the undo of the run's one step.
-func (s *stage) rollBack(g *rig.Gateway) answer {
-	progress, err := admin.Post[recovery.Progress](s.t.Context(), operatorOf(g), "/v1/rollback", admin.RollbackRequest{Run: run})
+func (s *simulation) rollBack(g *rig.Gateway) answer {
+	progress, err := admin.Post[recovery.Progress](s.t.Context(), operatorOf(g), "/v1/rollback", admin.RollbackRequest{Run: runID})
 	switch {
 	case err != nil:
 		return answer{}
@@ -101,8 +102,8 @@ func (s *stage) rollBack(g *rig.Gateway) answer {
 	}
 }
 
-// export returns the audit log as text and as records, and what verifying it finds.
-func (s *stage) export() (text string, records []audit.Record, faults []string) {
+// export returns the audit log as text and as records, and the faults that verifying it finds.
+func (s *simulation) export() (text string, records []audit.Record, faults []string) {
 	body, err := operatorOf(s.gateway).Stream(s.t.Context(), http.MethodGet, "/v1/audit/export", nil)
 	s.must(err)
 	lines, err := io.ReadAll(body)

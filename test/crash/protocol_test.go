@@ -27,7 +27,8 @@ type action struct {
 	Amount int    `json:"amount"`
 }
 
-// actionOf takes args that it cannot read for those of an action that nobody wanted.
+// actionOf decodes an action from a call's args. Unreadable args give an action that matches
+// none of the scenario's.
 func actionOf(tool string, args jsontext.Value) action {
 	a := action{Tool: tool}
 	_ = json.Unmarshal(args, &a)
@@ -38,7 +39,7 @@ func (a action) args() string {
 	return fmt.Sprintf(`{"order":%q,"amount":%d,"password":%q}`, a.Order, a.Amount, password)
 }
 
-// effect is a line of the ledger. The tool's answer holds its id.
+// effect is an entry in the tool's ledger. The tool's answer to it contains id.
 type effect struct {
 	action
 	id string
@@ -49,11 +50,11 @@ type answer struct {
 	callID  string
 	code    call.Code
 	outcome call.Outcome
-	// result is set if the answer passes for the tool's own.
+	// result is the body of an answer that the agent would take to be the tool's own.
 	result string
 }
 
-// protocol is how a scene's tools, refund and wipe, are served and called.
+// protocol says how the two tools, refund and wipe, are served and called.
 type protocol struct {
 	name string
 	// upstream, match and undo are parts of the config.
@@ -101,7 +102,8 @@ func sendHTTP(g *rig.Gateway, a action, key string, headers ...string) answer {
 	}
 }
 
-// sendMCP does without the SDK's client, which would not outlive its gateway.
+// sendMCP writes the request by hand, because a session of the SDK's client ends when its
+// gateway dies.
 func sendMCP(g *rig.Gateway, a action, key string, headers ...string) answer {
 	meta := `"io.modelcontextprotocol/protocolVersion":"` + string(rig.Stateless) + `","io.modelcontextprotocol/clientCapabilities":{}`
 	if key != "" {

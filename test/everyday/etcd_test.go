@@ -13,7 +13,7 @@ func startEtcd(t *testing.T) httpService {
 	address, peer := freeAddress(t), "http://"+freeAddress(t)
 	s := httpService{
 		url: "http://" + address, header: http.Header{"Content-Type": {"application/json"}},
-		steady: without(`header|.*revision|version|ID|lease`),
+		normalize: without(`header|.*revision|version|ID|lease`),
 	}
 	serve(t, command(t, t.TempDir(), "etcd", "--listen-client-urls", s.url, "--advertise-client-urls", s.url,
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer), address)
@@ -31,19 +31,19 @@ func putKey(c *httpClient, value string) {
 func readKey(c *httpClient) { c.post("/v3/kv/range", `{"key":`+encoded(c.name)+`}`) }
 
 func TestEtcd(t *testing.T) {
-	playHTTP(t, startEtcd, []httpSequence{
-		{name: "turn a flag on, off and on", state: readKey, play: func(c *httpClient) {
+	runHTTP(t, startEtcd, []httpSequence{
+		{name: "turn a flag on, off and on", state: readKey, perform: func(c *httpClient) {
 			for _, value := range []string{"on", "off", "on"} {
 				putKey(c, value)
 				readKey(c)
 			}
 		}},
-		{name: "put, delete and put a key", state: readKey, play: func(c *httpClient) {
+		{name: "put, delete and put a key", state: readKey, perform: func(c *httpClient) {
 			putKey(c, "10.0.0.7")
 			c.post("/v3/kv/deleterange", `{"key":`+encoded(c.name)+`}`)
 			putKey(c, "10.0.0.7")
 		}},
-		{name: "grant, revoke and grant a lease", doubles: true, state: func(c *httpClient) { c.post("/v3/lease/leases", `{}`) }, play: func(c *httpClient) {
+		{name: "grant, revoke and grant a lease", doubles: true, state: func(c *httpClient) { c.post("/v3/lease/leases", `{}`) }, perform: func(c *httpClient) {
 			lease := field(c.post("/v3/lease/grant", `{"TTL":600}`), "/ID")
 			c.post("/v3/lease/revoke", `{"ID":"`+lease+`"}`)
 			c.post("/v3/lease/grant", `{"TTL":600}`)

@@ -53,8 +53,8 @@ func startGitea(t *testing.T) httpService {
 	return httpService{
 		url:    "http://" + address,
 		header: http.Header{"Content-Type": {"application/json"}, "Authorization": {"token " + regexp.MustCompile(`[0-9a-f]{40}`).FindString(string(out))}},
-		// Every answer repeats its user and its repository.
-		steady: without(`id|.*_at|created|date|timestamp|last_.*|(.*_)?url|_links|sha|size|user|owner|creator|author|committer|repository`),
+		// Every answer includes its user and its repository, so those are removed too.
+		normalize: without(`id|.*_at|created|date|timestamp|last_.*|(.*_)?url|_links|sha|size|user|owner|creator|author|committer|repository`),
 	}
 }
 
@@ -82,37 +82,37 @@ func reading(paths ...string) func(*httpClient) {
 const commits = "/commits?stat=false&verification=false&files=false"
 
 func TestGitea(t *testing.T) {
-	playHTTP(t, startGitea, []httpSequence{
-		{name: "add, remove and add a label", doubles: true, state: reading("/labels", "/issues/1/labels"), play: func(c *httpClient) {
+	runHTTP(t, startGitea, []httpSequence{
+		{name: "add, remove and add a label", doubles: true, state: reading("/labels", "/issues/1/labels"), perform: func(c *httpClient) {
 			issue := newIssue(c)
 			label := field(c.post(repoOf(c)+"/labels", `{"name":"bug","color":"#ee0701"}`), "/id")
 			c.post(issue+"/labels", `{"labels":[`+label+`]}`)
 			c.call("DELETE", issue+"/labels/"+label, "")
 			c.post(issue+"/labels", `{"labels":[`+label+`]}`)
 		}},
-		{name: "close, reopen and close an issue", doubles: true, state: reading("/issues?state=all"), play: func(c *httpClient) {
+		{name: "close, reopen and close an issue", doubles: true, state: reading("/issues?state=all"), perform: func(c *httpClient) {
 			issue := newIssue(c)
 			for _, state := range []string{"closed", "open", "closed"} {
 				c.call("PATCH", issue, `{"state":"`+state+`"}`)
 			}
 		}},
-		{name: "create, delete and create a repository", state: reading("", commits), play: func(c *httpClient) {
+		{name: "create, delete and create a repository", state: reading("", commits), perform: func(c *httpClient) {
 			c.call("DELETE", newRepo(c), "")
 			c.get(newRepo(c))
 		}},
-		{name: "create, delete and create a comment", doubles: true, state: reading("/issues/comments"), play: func(c *httpClient) {
+		{name: "create, delete and create a comment", doubles: true, state: reading("/issues/comments"), perform: func(c *httpClient) {
 			issue := newIssue(c)
 			comment := field(c.post(issue+"/comments", `{"body":"I am on it."}`), "/id")
 			c.call("DELETE", repoOf(c)+"/issues/comments/"+comment, "")
 			c.post(issue+"/comments", `{"body":"I am on it."}`)
 		}},
-		{name: "create, delete and create a branch", state: reading("/branches/fix"), play: func(c *httpClient) {
+		{name: "create, delete and create a branch", state: reading("/branches/fix"), perform: func(c *httpClient) {
 			repo := newRepo(c)
 			c.post(repo+"/branches", `{"new_branch_name":"fix","old_ref_name":"main"}`)
 			c.call("DELETE", repo+"/branches/fix", "")
 			c.post(repo+"/branches", `{"new_branch_name":"fix","old_ref_name":"main"}`)
 		}},
-		{name: "a commit status goes back", doubles: true, state: reading("/commits/main/statuses?sort=leastindex"), play: func(c *httpClient) {
+		{name: "a commit status goes back", doubles: true, state: reading("/commits/main/statuses?sort=leastindex"), perform: func(c *httpClient) {
 			repo := newRepo(c)
 			sha := field(c.get(repo+"/branches/main"), "/commit/id")
 			for _, state := range []string{"pending", "failure", "pending", "success"} {
@@ -120,14 +120,14 @@ func TestGitea(t *testing.T) {
 				c.get(repo + "/commits/main/status")
 			}
 		}},
-		{name: "pin, unpin and pin an issue", state: reading("/issues/pinned"), play: func(c *httpClient) {
+		{name: "pin, unpin and pin an issue", state: reading("/issues/pinned"), perform: func(c *httpClient) {
 			issue := newIssue(c)
 			for _, method := range []string{"POST", "DELETE", "POST"} {
 				c.call(method, issue+"/pin", "")
 			}
 		}},
-		{name: "page by Link", doubles: true, state: reading("/issues"), play: pageByLink},
-		{name: "read, edit and write a file, and undo it", state: reading("/raw/README.md", commits), play: func(c *httpClient) {
+		{name: "page by Link", doubles: true, state: reading("/issues"), perform: pageByLink},
+		{name: "read, edit and write a file, and undo it", state: reading("/raw/README.md", commits), perform: func(c *httpClient) {
 			file := newRepo(c) + "/contents/README.md"
 			const footer = "\n********************\n**Status:** ready\n"
 			for _, add := range []string{footer, "", footer} {
@@ -137,7 +137,7 @@ func TestGitea(t *testing.T) {
 				c.call("PUT", file, fmt.Sprintf(`{"content":%q,"sha":%q,"message":"Update the status"}`, edited, field(read, "/sha")))
 			}
 		}},
-		{name: "git clone, push and pull", state: reading("/raw/notes.txt", commits), play: pushAndPull},
+		{name: "git clone, push and pull", state: reading("/raw/notes.txt", commits), perform: pushAndPull},
 	})
 }
 

@@ -20,20 +20,20 @@ import (
 type httpService struct {
 	url    string
 	header http.Header
-	// steady removes from a body what differs from run to run.
-	steady func(body string) string
+	// normalize removes from a body what differs from run to run.
+	normalize func(body string) string
 }
 
 // An httpSequence is a piece of everyday work. state reads what it has left behind.
 type httpSequence struct {
-	name        string
-	doubles     bool
-	play, state func(*httpClient)
+	name           string
+	doubles        bool
+	perform, state func(*httpClient)
 }
 
-// playHTTP gives each route a copy of the service, and a gateway if it has one. The
-// sequences share these, as an agent's tasks do.
-func playHTTP(t *testing.T, start func(*testing.T) httpService, sequences []httpSequence) {
+// runHTTP starts a copy of the service for each route, and a gateway if the route has one. All
+// sequences share them, as an agent's tasks would.
+func runHTTP(t *testing.T, start func(*testing.T) httpService, sequences []httpSequence) {
 	clients := map[route]httpClient{}
 	for _, r := range routes {
 		c := httpClient{service: start(t)}
@@ -51,11 +51,11 @@ func playHTTP(t *testing.T, start func(*testing.T) httpService, sequences []http
 	}
 	for i, s := range sequences {
 		t.Run(s.name, func(t *testing.T) {
-			judge(t, s.doubles, func(r route) (played run) {
+			compareRoutes(t, s.doubles, func(r route) (played run) {
 				c := clients[r]
 				c.t, c.name = t, fmt.Sprint("work", i)
 				owner := httpClient{t: t, name: c.name, service: c.service, base: c.service.url}
-				s.play(&c)
+				s.perform(&c)
 				s.state(&owner)
 				played.steps = c.steps
 				for _, read := range owner.steps {
@@ -73,11 +73,11 @@ func playHTTP(t *testing.T, start func(*testing.T) httpService, sequences []http
 	}
 }
 
-// An httpClient plays one sequence on one route, and notes what it sees. A failure
+// An httpClient runs one sequence on one route, and notes what it sees. A failure
 // does not stop it, since that is a difference to report.
 type httpClient struct {
 	t *testing.T
-	// name is for what the sequence makes, so that it does not meet another's.
+	// name is used in whatever the sequence creates, so that sequences do not collide.
 	name    string
 	service httpService
 	base    string
@@ -97,7 +97,7 @@ func (c *httpClient) call(method, path, body string) rig.Reply {
 	must(c.t, err)
 	c.steps = append(c.steps, step{
 		request: method + " " + path + " " + body,
-		answer:  fmt.Sprint(reply.Status, " ", c.service.steady(reply.Body)),
+		answer:  fmt.Sprint(reply.Status, " ", c.service.normalize(reply.Body)),
 		failed:  reply.Status >= http.StatusBadRequest || strings.Contains(reply.Body, "<fault>"),
 	})
 	return reply
@@ -157,7 +157,7 @@ func isName(decoder *jsontext.Decoder) bool {
 // without returns a function that removes from JSON the members whose names match a
 // pattern. It leaves other text as it is.
 func without(pattern string) func(string) string {
-	unsteady := regexp.MustCompile("^(" + pattern + ")$")
+	varying := regexp.MustCompile("^(" + pattern + ")$")
 	return func(body string) string {
 		if !jsontext.Value(body).IsValid() {
 			return body
@@ -170,7 +170,7 @@ func without(pattern string) func(string) string {
 				return strings.TrimSpace(out.String())
 			}
 			// Neither can fail on valid JSON.
-			if isName(decoder) && unsteady.MatchString(token.String()) {
+			if isName(decoder) && varying.MatchString(token.String()) {
 				_ = decoder.SkipValue()
 			} else {
 				_ = encoder.WriteToken(token)

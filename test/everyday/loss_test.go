@@ -16,8 +16,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// A lossyProxy can lose an answer after it has read all of it, as a load balancer
-// does whose client has gone. What stands behind it sees nothing wrong.
+// A lossyProxy can drop an answer after reading all of it, like a load balancer whose client
+// has gone. The server behind it sees nothing wrong.
 type lossyProxy struct {
 	url string
 	// loseNext is set by a client before a write, and cleared when its answer is lost.

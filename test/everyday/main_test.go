@@ -1,6 +1,6 @@
 //go:build everyday
 
-// Package everyday plays ordinary work on real software, directly and through a gateway
+// Package everyday runs ordinary work on real software, directly and through a gateway
 // with no config, and checks that it ends the same. `make everyday` installs what it needs.
 package everyday
 
@@ -17,8 +17,8 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// processTime bounds every process that a test starts. It is within the time-out
-// of go test, whose panic would leave them running.
+// processTime limits how long a process that a test starts may run. It is shorter than the
+// time-out of go test, which would panic and leave the processes running.
 const processTime = 5 * time.Minute
 
 func TestMain(m *testing.M) {

@@ -22,27 +22,27 @@ import (
 type mcpSequence struct {
 	name    string
 	doubles bool
-	play    func(*mcpClient)
+	perform func(*mcpClient)
 }
 
-// playMCP starts one of the MCP project's servers anew for each run, as a desktop
+// runMCP starts one of the MCP project's servers anew for each run, as a desktop
 // client does: by its own command, or with `toolgw stdio --` before it.
-func playMCP(t *testing.T, server string, sequences []mcpSequence) {
+func runMCP(t *testing.T, server string, sequences []mcpSequence) {
 	script, err := filepath.Abs(filepath.Join("node_modules", "@modelcontextprotocol", server, "dist", "index.js"))
 	must(t, err)
 	for _, s := range sequences {
 		t.Run(s.name, func(t *testing.T) {
-			judge(t, s.doubles, func(r route) run {
+			compareRoutes(t, s.doubles, func(r route) run {
 				c := connect(t, script, r)
 				defer c.session.Close()
-				s.play(c)
+				s.perform(c)
 				return run{steps: c.steps, state: contents(t, c.dir), lost: int(c.pipe.lost.Load())}
 			})
 		})
 	}
 }
 
-// An mcpClient plays one sequence on one route, and notes what it sees.
+// An mcpClient runs one sequence on one route, and notes what it sees.
 type mcpClient struct {
 	t       *testing.T
 	dir     string
@@ -64,7 +64,8 @@ func connect(t *testing.T, script string, r route) *mcpClient {
 	pipe := &lossyPipe{transport: &mcp.CommandTransport{Command: cmd}, cancelled: make(chan struct{}, 1)}
 	c := &mcpClient{t: t, dir: dir, lossy: r.lossy, pipe: pipe}
 	client := mcp.NewClient(&mcp.Implementation{Name: "everyday", Version: "1"}, nil)
-	if c.session, err = client.Connect(t.Context(), c.pipe, &mcp.ClientSessionOptions{ProtocolVersion: string(rig.Sessions)}); err != nil {
+	c.session, err = client.Connect(t.Context(), c.pipe, &mcp.ClientSessionOptions{ProtocolVersion: string(rig.Sessions)})
+	if err != nil {
 		t.Fatalf("run `make everyday`: %v", err)
 	}
 	return c
@@ -80,7 +81,8 @@ func (c *mcpClient) write(tool, arguments string) {
 		if _, err := c.session.CallTool(ctx, c.params(tool, arguments)); err == nil {
 			c.t.Fatalf("the answer to %s was not lost", tool)
 		}
-		// The SDK cancels in the background. A model takes long enough to come second.
+		// The SDK sends its cancellation in the background. A real model is slow enough that
+		// its retry always comes after that.
 		rig.Receive(c.t, "the cancellation", c.pipe.cancelled)
 	}
 	c.call(tool, arguments)

@@ -12,7 +12,7 @@ func startMeilisearch(t *testing.T) httpService {
 	serve(t, command(t, t.TempDir(), "meilisearch", "--http-addr", address, "--no-analytics"), address)
 	return httpService{
 		url: "http://" + address, header: http.Header{"Content-Type": {"application/json"}},
-		steady: without(`taskUid|.*At|processingTimeMs`),
+		normalize: without(`taskUid|.*At|processingTimeMs`),
 	}
 }
 
@@ -26,19 +26,19 @@ func search(c *httpClient) { c.post("/indexes/"+c.name+"/search", `{"q":"lamp"}`
 
 func TestMeilisearch(t *testing.T) {
 	const deskLamp, floorLamp = `[{"id":1,"name":"desk lamp","price":20}]`, `[{"id":2,"name":"floor lamp","price":60}]`
-	playHTTP(t, startMeilisearch, []httpSequence{
-		{name: "search, add and search", state: search, play: func(c *httpClient) {
+	runHTTP(t, startMeilisearch, []httpSequence{
+		{name: "search, add and search", state: search, perform: func(c *httpClient) {
 			for _, lamp := range []string{deskLamp, floorLamp} {
 				change(c, "POST", "/documents", lamp)
 				search(c)
 			}
 		}},
-		{name: "add, delete and add a document", state: search, play: func(c *httpClient) {
+		{name: "add, delete and add a document", state: search, perform: func(c *httpClient) {
 			change(c, "POST", "/documents", deskLamp)
 			change(c, "DELETE", "/documents/1", "")
 			change(c, "POST", "/documents", deskLamp)
 		}},
-		{name: "change a setting and change it back", state: search, play: func(c *httpClient) {
+		{name: "change a setting and change it back", state: search, perform: func(c *httpClient) {
 			change(c, "POST", "/documents", deskLamp)
 			for _, shown := range []string{`["name"]`, `["name","price"]`, `["name"]`} {
 				change(c, "PATCH", "/settings", `{"displayedAttributes":`+shown+`}`)

@@ -36,7 +36,7 @@ func startSupervisor(t *testing.T) httpService {
 	serve(t, command(t, dir, "supervisord", "--configuration", "supervisord.conf"), address)
 	return httpService{
 		url: "http://" + address, header: http.Header{"Content-Type": {"text/xml"}},
-		steady: func(body string) string { return unsteadyMember.ReplaceAllString(body, "") },
+		normalize: func(body string) string { return unsteadyMember.ReplaceAllString(body, "") },
 	}
 }
 
@@ -55,14 +55,14 @@ func TestSupervisor(t *testing.T) {
 		control(c, "getProcessInfo")
 		control(c, "readProcessStdoutLog", 0, 0)
 	}
-	playHTTP(t, startSupervisor, []httpSequence{
-		{name: "start, stop and start a process", state: state, play: func(c *httpClient) {
+	runHTTP(t, startSupervisor, []httpSequence{
+		{name: "start, stop and start a process", state: state, perform: func(c *httpClient) {
 			for _, method := range []string{"startProcess", "stopProcess", "startProcess"} {
 				control(c, method)
 				control(c, "getProcessInfo")
 			}
 		}},
-		{name: "clear the log before each run", state: state, play: func(c *httpClient) {
+		{name: "clear the log before each run", state: state, perform: func(c *httpClient) {
 			for range 2 {
 				control(c, "clearProcessLogs")
 				control(c, "startProcess")

@@ -27,14 +27,15 @@ const (
 	revocationPath    = "/revoke"
 )
 
-// Secret is every client's secret. It has characters that Basic must escape.
+// Secret is every client's secret. It has characters that must be escaped for Basic
+// authentication.
 const Secret = "idp-client+secret/0123456789"
 
 // Client is a program that the provider knows.
 type Client struct {
 	ID string
-	// Audience is the aud of its tokens; the default is "toolgw". An exchange names
-	// its own, and one that names none gets a JWT for the client's ID.
+	// Audience is the aud claim of its tokens. The default is "toolgw". A token exchange names
+	// its own audience, and if it names none it gets a JWT for the client's ID.
 	Audience string
 	// Opaque tokens can be read only by introspection. The default is JWTs.
 	Opaque bool
@@ -77,7 +78,8 @@ func Start(t testing.TB, clients ...Client) *Provider {
 	return p
 }
 
-// Requests counts the requests to a path, those of the Provider's methods too.
+// Requests counts the requests to a path, including those that the Provider's own methods
+// make.
 func (p *Provider) Requests(path string) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()

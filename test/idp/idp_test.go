@@ -17,7 +17,8 @@ func TestATokensLife(t *testing.T) {
 				t.Errorf("%s exchanged by %s: %+v", client, actor, got)
 			}
 		}
-		if p.Revoke(client, token); p.Introspect(client, token).Active {
+		p.Revoke(client, token)
+		if p.Introspect(client, token).Active {
 			t.Errorf("%s: active after its revocation", client)
 		}
 	}

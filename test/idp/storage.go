@@ -15,8 +15,8 @@ import (
 	"github.com/zitadel/oidc/v3/pkg/op"
 )
 
-// storage is the provider's memory. The embedded interface is nil: it stands for
-// the methods of the browser flows, which no test uses.
+// storage keeps the provider's state in memory. The embedded interface is nil. It only
+// supplies the methods for browser sign-in, which no test calls.
 type storage struct {
 	op.Storage
 	clients map[string]Client
@@ -171,7 +171,7 @@ func (k publicKey) Key() any                         { return k.private.Public()
 func (publicKey) Algorithm() jose.SignatureAlgorithm { return jose.RS256 }
 func (publicKey) Use() string                        { return "sig" }
 
-// client leaves the methods of the browser flows to a nil interface too.
+// client embeds a nil interface for the methods of browser sign-in, as storage does.
 type client struct {
 	op.Client
 	cfg Client

@@ -24,7 +24,7 @@ var expiring = flag.Int("actions", 1_000_000, "how many actions BenchmarkExpiry 
 
 const mebibyte = 1 << 20
 
-// peak samples a figure until what it returns is called.
+// peak calls sample repeatedly. stop ends that and returns the highest value.
 func peak(sample func() int64) (stop func() float64) {
 	done, result := make(chan struct{}), make(chan int64)
 	go func() {
@@ -70,7 +70,7 @@ func BenchmarkExpiry(b *testing.B) {
 	close(open)
 	url, effects := countingTool(b, open)
 	g, handler := startInProcess(b, rig.Config{
-		URL: url, Upstream: fmt.Sprintf("dedupe: {window: %s}", window), Top: patientStore + fmt.Sprintf("audit: {retention: %s}", window),
+		URL: url, Upstream: fmt.Sprintf("dedupe: {window: %s}", window), Top: longLease + fmt.Sprintf("audit: {retention: %s}", window),
 	})
 	header := g.Request(b.Context(), http.MethodPost, "", order(0)).Header
 	peakDisk, peakHeap, start := peak(func() int64 { return diskUsed(g) }), peak(heapUsed), time.Now()
@@ -90,15 +90,15 @@ func BenchmarkExpiry(b *testing.B) {
 	b.ReportMetric(float64(heapUsed())/mebibyte, "final-heap-MiB")
 }
 
-// BenchmarkHungTool sends a crowd at a gateway with the default bounds, whose tool
-// answers nobody until all have been let in or refused. It reads Linux's /proc. Run it
+// BenchmarkHungTool sends many calls at once to a gateway with the default limits. The tool
+// answers none of them until each has been admitted or refused. It reads Linux's /proc. Run it
 // with -benchtime 1x.
 func BenchmarkHungTool(b *testing.B) {
 	for _, c := range []struct{ callers, size int }{{6000, 100}, {200, 10*mebibyte - 100}} {
 		b.Run(fmt.Sprintf("%d callers of %d bytes", c.callers, c.size), func(b *testing.B) {
 			gate := make(chan struct{})
 			url, effects := countingTool(b, gate)
-			g := rig.Start(b, rig.Config{URL: url, Top: patientStore})
+			g := rig.Start(b, rig.Config{URL: url, Top: longLease})
 			body, refusals, replies := padded(0, c.size), make(chan time.Duration, c.callers), make(chan rig.Reply, c.callers)
 			for i := range c.callers {
 				time.Sleep(time.Millisecond)

@@ -16,7 +16,7 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// dial opens a connection that takes in little unless it is read.
+// dial opens a connection with a small receive buffer.
 func dial(t testing.TB, g *rig.Gateway) net.Conn {
 	t.Helper()
 	conn, err := net.Dial("tcp", strings.TrimPrefix(g.URL, "http://"))
@@ -63,8 +63,8 @@ func TestLargeBodiesAreBounded(t *testing.T) {
 	const size = 256 << 10
 	held, release := rig.Held(t)
 	tool := rig.NewTool(t, held)
-	g := rig.Start(t, rig.Config{URL: tool.URL, Top: patientStore + "requests: {max_buffered: 1MiB, max_calls: 64}"})
-	replies := crowd(g, 40, "/orders", func(i int) string { return padded(i, size) })
+	g := rig.Start(t, rig.Config{URL: tool.URL, Top: longLease + "requests: {max_buffered: 1MiB, max_calls: 64}"})
+	replies := postAll(g, 40, "/orders", func(i int) string { return padded(i, size) })
 	wantBusy(t, replies, 36)
 	tool.AwaitRequests(4)
 	rig.Equal(t, "the status before any of the body is sent", statusOf(t, dial(t, g), "/orders", size), http.StatusServiceUnavailable)
@@ -88,7 +88,7 @@ func TestLargeBodiesAreBounded(t *testing.T) {
 
 	release()
 	wantCreated(t, replies, 4)
-	// One at a time, even a body that is larger than the bound fits.
+	// When it is the only one, even a body that is larger than the limit is accepted.
 	untilServed(t, g, "/orders", padded(0, 2<<20)).WantFresh(http.StatusCreated)
 	for _, send := range []func() rig.Reply{chunked, compressed} {
 		rig.Until(t, "there is room again", func() bool { return send().Status == http.StatusCreated })
@@ -99,7 +99,7 @@ func TestLargeBodiesAreBounded(t *testing.T) {
 
 func TestSlowReadersAreBounded(t *testing.T) {
 	t.Parallel()
-	// More than the kernel takes in for a reader.
+	// An answer is larger than the kernel's socket buffers.
 	const size, readers = 16 << 20, 2
 	for name, bounds := range map[string]string{
 		"whole answers":   "max_stored: 16MiB, max_buffered: 64MiB",
@@ -107,14 +107,14 @@ func TestSlowReadersAreBounded(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			large, healthy := rig.NewTool(t, blob(size)), rig.NewTool(t, nil)
-			// Reads, so that it is the readers who are slow and not the store.
-			g := rig.Start(t, rig.Config{Top: patientStore + fmt.Sprintf(
+			// The calls are reads, so that only the readers are slow, and not the store.
+			g := rig.Start(t, rig.Config{Top: longLease + fmt.Sprintf(
 				"requests: {%s}\nupstreams: {large: {url: %q, path: /api/large, effect: read}, api: {url: %q}}", bounds, large.URL, healthy.URL)})
 			var unread []io.ReadCloser
 			for i := range readers {
 				unread = append(unread, head(t, dial(t, g), fmt.Sprintf("/large/%d", i), 0).Body) //nolint:bodyclose // below
 			}
-			wantBusy(t, crowd(g, 10*readers, "/large/orders", order), 10*readers)
+			wantBusy(t, postAll(g, 10*readers, "/large/orders", order), 10*readers)
 			g.Call(http.MethodPost, "/orders", order(0)).WantFresh(http.StatusCreated)
 			large.WantEffects(readers)
 
@@ -133,23 +133,23 @@ func TestConnectionsAreBounded(t *testing.T) {
 	t.Parallel()
 	const most = 4
 	tool := rig.NewTool(t, nil)
-	g := rig.Start(t, rig.Config{URL: tool.URL, Top: patientStore + "requests: {max_connections: 4}"})
+	g := rig.Start(t, rig.Config{URL: tool.URL, Top: longLease + "requests: {max_connections: 4}"})
 	var idle []net.Conn
 	for i := range most {
 		idle = append(idle, dial(t, g))
 		rig.Equal(t, "the status", statusOf(t, idle[i], fmt.Sprintf("/idle/%d", i), 0), http.StatusCreated)
 	}
 
-	// Idle connections make way, and busy ones are waited for.
+	// Idle connections are closed to make room. When all are busy, new ones wait.
 	held, release := rig.Held(t)
 	tool.Answer(held)
-	replies := crowd(g, 10*most, "/orders", order)
+	replies := postAll(g, 10*most, "/orders", order)
 	for _, conn := range idle {
 		_, err := conn.Read(make([]byte, 1))
 		rig.Equal(t, "what an idle connection reads", err, io.EOF)
 	}
 	tool.AwaitRequests(2 * most)
-	g.Run("calls", "list") // the operators' listener has a bound of its own
+	g.Run("calls", "list") // The admin listener has its own limit.
 	tool.WantEffects(2 * most)
 	release()
 	wantCreated(t, replies, 10*most)

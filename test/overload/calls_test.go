@@ -19,7 +19,7 @@ func TestTenTimesTheCallsAreRefusedWhileTheToolIsHeld(t *testing.T) {
 		tool := rig.NewTool(t, held)
 		g := rig.Start(t, rig.Config{Store: store, URL: tool.URL, Top: "requests: {max_calls: 16}"})
 
-		replies := crowd(g, callers, "/orders", order)
+		replies := postAll(g, callers, "/orders", order)
 		wantBusy(t, replies, callers-places)
 		tool.AwaitRequests(places)
 		release()
@@ -28,7 +28,7 @@ func TestTenTimesTheCallsAreRefusedWhileTheToolIsHeld(t *testing.T) {
 		audited := strings.Count(g.Run("audit", "export"), `"requests.max_calls"`)
 		rig.Equal(t, "refusals in the audit log", audited, callers-places)
 
-		for i := range callers { // a refusal has left nothing in a retry's way
+		for i := range callers { // A refused call leaves nothing that would block its retry.
 			rig.Equal(t, "a retry's status", g.Call(http.MethodPost, "/orders", order(i)).Status, http.StatusCreated)
 		}
 		tool.WantEffects(callers)
@@ -39,9 +39,9 @@ func TestAThousandCallsFitByDefault(t *testing.T) {
 	const callers = 1000
 	held, release := rig.Held(t)
 	tool := rig.NewTool(t, held)
-	// Beside another upstream, where its share is smallest.
-	g := rig.Start(t, rig.Config{Top: patientStore + fmt.Sprintf("upstreams: {api: {url: %q}, other: {url: %[1]q}}", tool.URL)})
-	replies := crowd(g, callers, "/orders", order)
+	// With a second upstream configured, this one gets its smallest share of max_calls.
+	g := rig.Start(t, rig.Config{Top: longLease + fmt.Sprintf("upstreams: {api: {url: %q}, other: {url: %[1]q}}", tool.URL)})
+	replies := postAll(g, callers, "/orders", order)
 	tool.AwaitRequests(callers)
 	release()
 	wantCreated(t, replies, callers)
@@ -52,15 +52,15 @@ func TestHungToolsLeaveRoomForAHealthyOne(t *testing.T) {
 	t.Parallel()
 	held, release := rig.Held(t)
 	first, second, healthy := rig.NewTool(t, held), rig.NewTool(t, held), rig.NewTool(t, nil)
-	g := rig.Start(t, rig.Config{Top: patientStore + fmt.Sprintf(`requests: {max_calls: 16}
+	g := rig.Start(t, rig.Config{Top: longLease + fmt.Sprintf(`requests: {max_calls: 16}
 upstreams: {first: {url: %q, path: /api/first}, second: {url: %q, path: /api/second}, api: {url: %q}}`, first.URL, second.URL, healthy.URL)})
 
-	atFirst := crowd(g, 80, "/first/orders", order)
+	atFirst := postAll(g, 80, "/first/orders", order)
 	wantBusy(t, atFirst, 72)
-	atSecond := crowd(g, 80, "/second/orders", order)
+	atSecond := postAll(g, 80, "/second/orders", order)
 	wantBusy(t, atSecond, 76)
 	for i := range 10 {
-		wantCreated(t, crowd(g, 2, "/orders", func(j int) string { return order(2*i + j) }), 2)
+		wantCreated(t, postAll(g, 2, "/orders", func(j int) string { return order(2*i + j) }), 2)
 	}
 	healthy.WantEffects(20)
 
@@ -75,7 +75,7 @@ upstreams: {first: {url: %q, path: /api/first}, second: {url: %q, path: /api/sec
 func TestGoroutinesComeBackDown(t *testing.T) {
 	const places, callers = 50, 500
 	tool := rig.NewTool(t, nil)
-	g, _ := startInProcess(t, rig.Config{URL: tool.URL, Top: patientStore + "requests: {max_calls: 50}"})
+	g, _ := startInProcess(t, rig.Config{URL: tool.URL, Top: longLease + "requests: {max_calls: 50}"})
 	g.Call(http.MethodPost, "/warm", order(0)).WantFresh(http.StatusCreated)
 	before := runtime.NumGoroutine()
 
@@ -87,17 +87,17 @@ func TestGoroutinesComeBackDown(t *testing.T) {
 		hangUps = append(hangUps, hangUp)
 	}
 	tool.AwaitRequests(1 + places)
-	for _, hangUp := range hangUps { // a write outlives its agent, and keeps its place
+	for _, hangUp := range hangUps { // A write continues after its agent leaves, and keeps its place.
 		hangUp()
 	}
-	wantBusy(t, crowd(g, callers, "/orders", order), callers)
+	wantBusy(t, postAll(g, callers, "/orders", order), callers)
 	release()
 	rig.Until(t, "the goroutines are back down", func() bool { return runtime.NumGoroutine() <= before+5 })
 	tool.WantEffects(1 + places)
 
-	held, release = rig.Held(t) // and so is every place
+	held, release = rig.Held(t) // Every place is free again too.
 	tool.Answer(held)
-	replies := crowd(g, places, "/orders", order)
+	replies := postAll(g, places, "/orders", order)
 	tool.AwaitRequests(1 + 2*places)
 	release()
 	wantCreated(t, replies, places)
@@ -110,18 +110,20 @@ func TestAShortKeepAliveMakesNoUnknowns(t *testing.T) {
 	tool := rig.NewUnstartedTool(t, nil)
 	tool.Config.IdleTimeout = keepAlive
 	tool.Start()
-	// Each caller has an upstream, and so a connection, that no other keeps warm.
+	// Each caller has its own upstream, and so a connection that no other caller keeps from
+	// going idle.
 	var upstreams []string
 	for i := range callers {
 		upstreams = append(upstreams, fmt.Sprintf("u%d: {url: %q, path: /api/%[1]d, retries: 0}", i, tool.URL))
 	}
-	g := rig.Start(t, rig.Config{Top: patientStore + "upstreams: {" + strings.Join(upstreams, ", ") + "}"})
+	g := rig.Start(t, rig.Config{Top: longLease + "upstreams: {" + strings.Join(upstreams, ", ") + "}"})
 
 	replies := make(chan rig.Reply, callers*rounds)
 	var wg sync.WaitGroup
 	for i := range callers {
 		wg.Go(func() {
-			// The gaps lean early, by the time that a call takes to reach the tool.
+			// The gaps are spread around the keep-alive time. Most are slightly shorter,
+			// because a call takes some time to reach the tool.
 			gap := keepAlive - time.Duration(i-8)*250*time.Microsecond
 			time.Sleep(time.Duration(i) * 10 * time.Millisecond)
 			for round := range rounds {

@@ -41,7 +41,7 @@ func TestAFullDiskRefusesWritesAndLosesNothing(t *testing.T) {
 			tool := rig.NewTool(t, nil)
 			c := rig.Config{URL: tool.URL, Upstream: "hold: 100ms"}
 			if ending == "room is made" {
-				c.Top = patientStore
+				c.Top = longLease
 			}
 			g := rig.Start(t, c)
 			stored := g.Call(http.MethodPost, "/stored", order(0)).WantFresh(http.StatusCreated)
@@ -52,7 +52,7 @@ func TestAFullDiskRefusesWritesAndLosesNothing(t *testing.T) {
 			tool.Answer(rig.Created)
 
 			makeRoom := fillDisk(t, g)
-			refusals := crowd(g, refused, "/orders", order)
+			refusals := postAll(g, refused, "/orders", order)
 			release()
 			running := rig.Receive(t, "the answer of the write that was running", replies).WantFresh(http.StatusCreated)
 			wantBusy(t, refusals, refused)

@@ -17,7 +17,7 @@ import (
 // diskUsed returns the bytes in the files of a gateway's embedded store.
 func diskUsed(g *rig.Gateway) (size int64) {
 	_ = filepath.WalkDir(filepath.Join(g.Dir, "data"), func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil { // files come and go
+		if err == nil { // Pebble may delete a file during the walk.
 			if info, err := entry.Info(); err == nil {
 				size += info.Size()
 			}
@@ -36,7 +36,7 @@ func redisUsed(t *testing.T, client *redis.Client) int64 {
 	return used
 }
 
-// spread does n things on so many goroutines.
+// spread calls do for 1 to n, on the given number of goroutines.
 func spread(n, goroutines int, do func(i int)) {
 	var next atomic.Int64
 	var wg sync.WaitGroup
@@ -58,7 +58,7 @@ func TestExpiredActionsGiveTheirSpaceBack(t *testing.T) {
 		c := rig.Config{Store: store, URL: tool.URL, Top: "audit: {retention: 2s}\n",
 			Upstream: "dedupe: {window: 2s}, unlisted: allow, tools: {kept: {match: POST /kept, dedupe: {window: 1h}}}"}
 		if store.Redis == nil {
-			c.Top += patientStore
+			c.Top += longLease
 		} else {
 			c.Top += "store: {lease: 30s, redis: " + strconv.Quote(store.Redis.URL) + "}"
 		}

@@ -1,5 +1,5 @@
-// Package overload asks more of a gateway than it may serve, and checks that it
-// refuses the rest, loses nothing and comes back down.
+// Package overload sends a gateway more work than its limits allow. It checks that the gateway
+// refuses the excess, loses nothing, and frees its resources afterwards.
 package overload
 
 import (
@@ -29,7 +29,8 @@ func startInProcess(t testing.TB, c rig.Config) (*rig.Gateway, http.Handler) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = inner.Close() })
-	if g.URL, g.AdminURL, err = inner.Listen(); err != nil {
+	g.URL, g.AdminURL, err = inner.Listen()
+	if err != nil {
 		t.Fatal(err)
 	}
 	ctx, stop := context.WithCancel(context.Background())
@@ -39,8 +40,8 @@ func startInProcess(t testing.TB, c rig.Config) (*rig.Gateway, http.Handler) {
 	return g, inner.Handler()
 }
 
-// patientStore keeps a starved test machine from costing a gateway its lease.
-const patientStore = "store: {dir: data, lease: 30s}\n"
+// longLease is a store whose lease does not expire when the test machine is short of CPU.
+const longLease = "store: {dir: data, lease: 30s}\n"
 
 func order(n int) string { return fmt.Sprintf(`{"order":%d}`, n) }
 
@@ -49,8 +50,8 @@ func padded(n, size int) string {
 	return fmt.Sprintf(`{"order":%d,"note":"%s"}`, n, strings.Repeat("x", size))
 }
 
-// crowd sends n writes at once, and returns their replies as they come.
-func crowd(g *rig.Gateway, n int, path string, body func(int) string) <-chan rig.Reply {
+// postAll sends n writes at once, and returns their replies as they come.
+func postAll(g *rig.Gateway, n int, path string, body func(int) string) <-chan rig.Reply {
 	replies := make(chan rig.Reply, n)
 	for i := range n {
 		go func() { replies <- g.Call(http.MethodPost, path, body(i)) }()

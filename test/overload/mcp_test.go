@@ -21,7 +21,7 @@ func TestAFullGatewayPassesAnMCPClientsAnswer(t *testing.T) {
 		}
 		return rig.TextResult(answer.Action), nil
 	})
-	g := rig.Start(t, rig.Config{URL: server.URL, Upstream: "protocol: mcp", Top: patientStore + "requests: {max_calls: 1, max_buffered: 1KiB}"})
+	g := rig.Start(t, rig.Config{URL: server.URL, Upstream: "protocol: mcp", Top: longLease + "requests: {max_calls: 1, max_buffered: 1KiB}"})
 
 	asked, sure := make(chan struct{}), make(chan struct{})
 	agent := rig.Connect(t, g.URL+"/api", rig.Sessions, &mcp.ClientOptions{
@@ -59,7 +59,7 @@ func TestIdleMCPStreamsTakeNoPlaceOfACall(t *testing.T) {
 		_ = http.NewResponseController(w).Flush()
 		<-r.Context().Done()
 	})
-	g := rig.Start(t, rig.Config{URL: server.URL, Upstream: "protocol: mcp", Top: patientStore + "requests: {max_calls: 1}"})
+	g := rig.Start(t, rig.Config{URL: server.URL, Upstream: "protocol: mcp", Top: longLease + "requests: {max_calls: 1}"})
 
 	const accept = "Accept: application/json, text/event-stream"
 	const listen = `{"jsonrpc":"2.0","id":1,"method":"subscriptions/listen",` +

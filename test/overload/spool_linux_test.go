@@ -30,7 +30,7 @@ func TestTheSpoolIsBoundedAndLeftEmpty(t *testing.T) {
 	dir := t.TempDir()
 	held, release := rig.Held(t)
 	tool := rig.NewTool(t, held)
-	g := rig.Start(t, rig.Config{URL: tool.URL, Top: patientStore +
+	g := rig.Start(t, rig.Config{URL: tool.URL, Top: longLease +
 		fmt.Sprintf("requests: {max_body: 1KiB, max_upload: 1MiB, max_spooled: 200KiB, spool_dir: %q}", dir)})
 	large := func(i int) string { return padded(i, size) }
 	wantEmpty := func() {
@@ -41,10 +41,10 @@ func TestTheSpoolIsBoundedAndLeftEmpty(t *testing.T) {
 		}
 	}
 
-	running := crowd(g, 1, "/first", large)
+	running := postAll(g, 1, "/first", large)
 	tool.AwaitRequests(1)
 	rig.Equal(t, "open spool files", spoolFiles(g, dir), 1)
-	wantBusy(t, crowd(g, 3, "/more", large), 3)
+	wantBusy(t, postAll(g, 3, "/more", large), 3)
 	tool.Answer(rig.Created)
 	g.Call(http.MethodPost, "/small", order(0)).WantFresh(http.StatusCreated)
 	release()
@@ -88,7 +88,7 @@ func BenchmarkUpload(b *testing.B) {
 			open := make(chan struct{})
 			close(open)
 			url, effects := countingTool(b, open)
-			g := rig.Start(b, rig.Config{URL: url, Top: patientStore})
+			g := rig.Start(b, rig.Config{URL: url, Top: longLease})
 			send := func(boundary string) rig.Reply {
 				request := g.Request(b.Context(), http.MethodPost, "/files", "", "Content-Type: application/zip")
 				var before, after string

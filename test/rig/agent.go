@@ -3,6 +3,7 @@ package rig
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -17,8 +18,8 @@ import (
 	"github.com/toolgw/toolgw/internal/httpio"
 )
 
-// Client follows no redirect, decompresses nothing and, as it reuses no
-// connection, never resends by itself.
+// Client shows a test exactly what the gateway sent: it follows no redirects and decompresses
+// nothing. It reuses no connections, so net/http never resends a request by itself.
 var Client = &http.Client{
 	Transport:     &http.Transport{DisableKeepAlives: true, DisableCompression: true},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -38,7 +39,7 @@ func Token(agent string, more ...jwt.MapClaims) string {
 	return token
 }
 
-// As returns the header that makes a call another agent's.
+// As returns an Authorization header with a token for the given agent.
 func As(agent string, more ...jwt.MapClaims) string {
 	return "Authorization: Bearer " + Token(agent, more...)
 }
@@ -48,16 +49,17 @@ type Reply struct {
 	Status int
 	Header http.Header
 	Body   string
-	// Err is set if no whole answer came.
+	// Err is set if the answer did not arrive, or was cut short.
 	Err error
-	// Problem is zero unless the answer is the gateway's own.
+	// Problem is the decoded error if the gateway itself answered, and zero if the tool did.
 	Problem httpio.ProblemBody
 
 	t testing.TB
 }
 
-// Request returns a request from agent "bot" to a path below /api. A body is JSON
-// unless a header says otherwise. A header is "Name: value", and "Name:" removes it.
+// Request returns a request from the agent "bot" to a path below /api. The body is sent as
+// JSON unless a header says otherwise. Each header is written "Name: value", and "Name:"
+// removes a default header.
 func (g *Gateway) Request(ctx context.Context, method, path, body string, headers ...string) *http.Request {
 	request, err := http.NewRequestWithContext(ctx, method, g.URL+"/api"+path, strings.NewReader(body))
 	if err != nil {
@@ -68,7 +70,8 @@ func (g *Gateway) Request(ctx context.Context, method, path, body string, header
 	}
 	for _, header := range append([]string{As("bot")}, headers...) {
 		name, value, _ := strings.Cut(header, ":")
-		if request.Header.Set(name, strings.TrimSpace(value)); value == "" {
+		request.Header.Set(name, strings.TrimSpace(value))
+		if value == "" {
 			request.Header.Del(name)
 		}
 	}
@@ -90,12 +93,13 @@ func Send(t testing.TB, request *http.Request) Reply {
 	return reply
 }
 
-// Call sends a Request.
+// Call builds a request with Request and sends it.
 func (g *Gateway) Call(method, path, body string, headers ...string) Reply {
 	return Send(g.t, g.Request(g.t.Context(), method, path, body, headers...))
 }
 
-// Begin sends a Request in the background. The agent can hang up on it.
+// Begin is like Call, but returns at once. The reply arrives on the channel, and hangUp closes
+// the agent's connection.
 func (g *Gateway) Begin(method, path, body string, headers ...string) (reply <-chan Reply, hangUp func()) {
 	ctx, cancel := context.WithCancel(g.t.Context())
 	request, replies := g.Request(ctx, method, path, body, headers...), make(chan Reply, 1)
@@ -128,7 +132,8 @@ func (r Reply) want(holds bool, what string) Reply {
 	return r
 }
 
-// WantFresh fails the test unless the tool itself gave this answer, just now.
+// WantFresh fails the test unless the answer has this status and came from the tool, and is
+// neither a replay nor a problem.
 func (r Reply) WantFresh(status int) Reply {
 	r.t.Helper()
 	return r.want(r.Status == status && !r.Replayed() && r.Problem.Code == "", "the tool's own "+http.StatusText(status))
@@ -144,4 +149,17 @@ func (r Reply) WantReplayOf(first Reply) Reply {
 func (r Reply) WantProblem(status int, code string) Reply {
 	r.t.Helper()
 	return r.want(r.Status == status && string(r.Problem.Code) == code, "the problem "+code+", "+http.StatusText(status))
+}
+
+// WantHeader fails the test unless the answer has a header with this value.
+func (r Reply) WantHeader(name, value string) Reply {
+	r.t.Helper()
+	return r.want(r.Header.Get(name) == value, fmt.Sprintf("%s: %q, not %q", name, value, r.Header.Get(name)))
+}
+
+// WantOutcome fails the test unless the Toolgw-Outcome header has this outcome. If the answer
+// is a problem, its body must have the outcome too.
+func (r Reply) WantOutcome(outcome string) Reply {
+	r.t.Helper()
+	return r.want(r.Problem.Code == "" || string(r.Problem.Outcome) == outcome, "the outcome "+outcome).WantHeader("Toolgw-Outcome", outcome)
 }

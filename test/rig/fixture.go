@@ -10,19 +10,20 @@ import (
 	"testing"
 )
 
-// Fixture is one gateway and one tool that many scenarios share, since a process is
-// costly. Its breaker never opens unless a tool sets its own.
+// Fixture is one gateway and one tool that many subtests share, because starting a process is
+// slow. Its breaker is off unless a tool configures one, so that the failures of one subtest
+// do not affect the next.
 type Fixture struct {
 	*Gateway
 	Tool *Tool
 
 	t         *testing.T
 	scenarios atomic.Int32
-	handlers  sync.Map // by the path of a scenario
+	handlers  sync.Map // from a scenario's path to its Handler
 }
 
-// NewFixture starts a fixture. c.Upstream may list tools; a scenario reaches the one
-// whose match is "/NAME/*".
+// NewFixture starts a fixture. c.Upstream may list tools. Scenarios of the tool NAME call
+// paths such as /NAME/7, so that tool must match "/NAME/*".
 func NewFixture(t *testing.T, c Config) *Fixture {
 	t.Helper()
 	s := &Fixture{t: t}
@@ -44,8 +45,8 @@ func scenarioPath(entry Request) string {
 	return strings.Join(segments[:min(len(segments), 3)], "/")
 }
 
-// Scenario is a subtest with a path, and so a part of the ledger, of its own. It
-// must not restart the gateway.
+// Scenario is a subtest of a Fixture. It calls a path of its own, and sees only the requests
+// in the ledger that went to that path. It must not restart the shared gateway.
 type Scenario struct {
 	*Gateway
 	T    *testing.T
@@ -56,7 +57,8 @@ type Scenario struct {
 	fixture *Fixture
 }
 
-// Scenario runs a subtest on a tool of the config, or on "plain" for none.
+// Scenario runs a subtest that calls one of the config's tools. By convention the name "plain"
+// stands for a path that no tool matches.
 func (s *Fixture) Scenario(tool, name string, test func(*Scenario)) {
 	s.t.Run(name, func(t *testing.T) {
 		g, n := *s.Gateway, s.scenarios.Add(1)
@@ -65,8 +67,8 @@ func (s *Fixture) Scenario(tool, name string, test func(*Scenario)) {
 	})
 }
 
-// Answer sets how the tool answers the scenario's next requests. The last handler
-// stays.
+// Answer sets how the tool answers the scenario's next requests, one handler for each. The
+// last handler answers all later requests too.
 func (s *Scenario) Answer(handlers ...Handler) {
 	var served atomic.Int32
 	s.fixture.handlers.Store(s.Path, Handler(func(w http.ResponseWriter, r *http.Request, entry Request) {
@@ -103,17 +105,4 @@ func (s *Scenario) WantSent(n int) []Request {
 func (s *Scenario) AwaitSent(n int) {
 	s.T.Helper()
 	Until(s.T, fmt.Sprintf("the tool has %d requests", n), func() bool { return len(s.Ledger()) >= n })
-}
-
-// WantHeader fails the test unless the answer has a header with this value.
-func (r Reply) WantHeader(name, value string) Reply {
-	r.t.Helper()
-	return r.want(r.Header.Get(name) == value, fmt.Sprintf("%s: %q, not %q", name, value, r.Header.Get(name)))
-}
-
-// WantOutcome fails the test unless the header, and the problem if there is one,
-// give this outcome.
-func (r Reply) WantOutcome(outcome string) Reply {
-	r.t.Helper()
-	return r.want(r.Problem.Code == "" || string(r.Problem.Outcome) == outcome, "the outcome "+outcome).WantHeader("Toolgw-Outcome", outcome)
 }

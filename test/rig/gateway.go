@@ -16,7 +16,7 @@ import (
 	"github.com/go-json-experiment/json"
 )
 
-// What every gateway that the rig configures accepts.
+// The credentials of every gateway whose config the rig writes.
 const (
 	Secret        = "rig-gateway-secret-0123456789abcdef"
 	Issuer        = "https://idp.example"
@@ -32,11 +32,11 @@ const QuickExit = "GORACE=atexit_sleep_ms=0"
 type Config struct {
 	Store Store
 	URL   string
-	// Upstream holds more of the upstream's keys, as the inside of a YAML flow
+	// Upstream holds more settings of the upstream, written as the inside of a YAML flow
 	// mapping: `retries: 0, hold: 1s`.
 	Upstream string
-	// Top holds more top-level keys, as YAML. One that the rig would write is left
-	// to it.
+	// Top holds more top-level settings, as YAML. A key that appears here, such as store,
+	// replaces the rig's default for that key.
 	Top string
 }
 
@@ -88,7 +88,8 @@ func Start(t testing.TB, c Config) *Gateway {
 	return g
 }
 
-// New returns a gateway that is not started, with the arguments of its serve.
+// New returns a gateway that is not yet started. args are the arguments of `toolgw serve`. At
+// the end of the test the gateway is killed, and a race or a panic in its log fails the test.
 func New(t testing.TB, args ...string) *Gateway {
 	g := &Gateway{t: t, Dir: t.TempDir(), args: args}
 	t.Cleanup(func() {
@@ -116,7 +117,7 @@ func (g *Gateway) WriteFile(name, text string) {
 
 var listening = regexp.MustCompile(`listening\W+agents\W+([^\s"]+)\W+admin\W+([^\s"]+)"?}?\n`)
 
-// Start runs the process, again if it has been stopped, and waits until it listens.
+// Start starts the process and waits until it listens. A stopped gateway can be started again.
 func (g *Gateway) Start() {
 	g.t.Helper()
 	before := len(g.Log())
@@ -165,7 +166,7 @@ func (g *Gateway) Pid() int { return g.process.Process.Pid }
 // Signal sends a signal and does not wait.
 func (g *Gateway) Signal(signal os.Signal) { _ = g.process.Process.Signal(signal) }
 
-// Stop sends a signal and returns the exit code.
+// Stop sends a signal, waits for the process to end, and returns its exit code.
 func (g *Gateway) Stop(signal os.Signal) int {
 	g.t.Helper()
 	if g.process == nil {
@@ -185,16 +186,17 @@ func (g *Gateway) Crash() {
 
 // Log returns all that the gateway has printed.
 func (g *Gateway) Log() string {
-	text, _ := os.ReadFile(filepath.Join(g.Dir, "process.log")) // absent before the first start
+	text, _ := os.ReadFile(filepath.Join(g.Dir, "process.log")) // The file does not exist before the first start.
 	return string(text)
 }
 
-// Try runs a toolgw command as the operator oncall. Its error holds the stderr.
+// Try runs a toolgw command as the operator "oncall", and returns its standard output. If the
+// command fails, the error includes its standard error.
 func (g *Gateway) Try(args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
 	cmd := g.command(ctx, args)
-	// First, so that Env can override them.
+	// These come first, so that g.Env can override them.
 	cmd.Env = append([]string{"TOOLGW_ADMIN=" + g.AdminURL, "TOOLGW_ADMIN_TOKEN=" + OperatorToken}, cmd.Env...)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
@@ -205,7 +207,7 @@ func (g *Gateway) Try(args ...string) (string, error) {
 	return string(out), err
 }
 
-// Run is Try for a command that must succeed.
+// Run is like Try, but fails the test if the command fails.
 func (g *Gateway) Run(args ...string) string {
 	g.t.Helper()
 	out, err := g.Try(args...)

@@ -12,10 +12,11 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// Era is a revision of MCP that stands for those that travel as it does.
+// Era is a group of MCP revisions that use HTTP in the same way, named by one of its
+// revisions.
 type Era string
 
-// The eras of Streamable HTTP.
+// The two eras of Streamable HTTP: the older one has sessions, and the newer one has none.
 const (
 	Sessions  Era = "2025-11-25"
 	Stateless Era = "2026-07-28"
@@ -28,7 +29,7 @@ func InBothEras(t *testing.T, test func(*testing.T, Era)) {
 	}
 }
 
-// MCPCall is one line of an MCP server's ledger.
+// MCPCall is one entry of an MCP server's ledger.
 type MCPCall struct {
 	Number    int // from 1, among the calls to its tool
 	Tool      string
@@ -38,12 +39,13 @@ type MCPCall struct {
 // MCPHandler answers a call that is already in the ledger.
 type MCPHandler func(ctx context.Context, request *mcp.CallToolRequest, entry MCPCall) (*mcp.CallToolResult, error)
 
-// MCPServer is a server of the official SDK that performs every call it gets. It
-// begins with the tools refund and wipe, and status, which is read-only.
+// MCPServer is a server built with the official SDK that performs every call it gets. It
+// starts with three tools: refund, wipe, and the read-only status.
 type MCPServer struct {
 	URL string
 	SDK *mcp.Server
-	// HTTP has the ledger of HTTP requests, and Handler is how it answers at first.
+	// HTTP is the underlying HTTP server, with a ledger of the raw requests. Handler is its
+	// default handler, which a test that calls HTTP.Answer can fall back on.
 	HTTP    *Tool
 	Handler Handler
 
@@ -146,7 +148,7 @@ func (a *MCPAgent) Call(tool string, args Args) MCPResult {
 	return a.Send(a.t.Context(), &mcp.CallToolParams{Name: tool, Arguments: args})
 }
 
-// Send is Call with all that a call can hold.
+// Send is like Call, but takes a context and all the parameters of a call.
 func (a *MCPAgent) Send(ctx context.Context, params *mcp.CallToolParams) MCPResult {
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
@@ -172,14 +174,15 @@ func (a *MCPAgent) ToolNames() string {
 type MCPResult struct {
 	mcp.CallToolResult
 	Err error
-	// Text is the first block's. Code and Outcome are those of the gateway's problem.
+	// Text is the text of the first content block. Code and Outcome come from the gateway's
+	// problem, and are empty if there is none.
 	Text, Code, Outcome string
 	Replayed            bool
 
 	t testing.TB
 }
 
-// NewMCPResult reads what a client returned.
+// NewMCPResult makes an MCPResult from what the SDK's CallTool returned.
 func NewMCPResult(t testing.TB, result *mcp.CallToolResult, err error) MCPResult {
 	if err != nil {
 		return MCPResult{Err: err, t: t}
@@ -204,7 +207,7 @@ func (r MCPResult) want(holds bool, what string) MCPResult {
 	return r
 }
 
-// WantFresh fails the test unless the tool itself succeeded with this text, just now.
+// WantFresh fails the test unless the result is a success with this text, and not a replay.
 func (r MCPResult) WantFresh(text string) MCPResult {
 	r.t.Helper()
 	return r.want(!r.IsError && !r.Replayed && r.Text == text, "the tool's own "+text)

@@ -15,8 +15,8 @@ import (
 // Patience is how long a test waits for something that must happen.
 const Patience = 20 * time.Second
 
-// Store is where a gateway keeps its state. The zero Store is an embedded one of
-// the gateway's own.
+// Store says where a gateway keeps its state. The zero value is an embedded store in the
+// gateway's own folder.
 type Store struct{ Redis *redistest.Server }
 
 // Redis starts a Redis that several gateways can share.
@@ -29,8 +29,8 @@ func OnBothStores(t *testing.T, test func(*testing.T, Store)) {
 	t.Run("redis", func(t *testing.T) { t.Parallel(); test(t, Redis(t)) })
 }
 
-// Until polls a condition that nothing signals, and fails the test if it does not
-// come to hold.
+// Until waits for a condition that no event announces, by checking it every 20 ms. It fails
+// the test if the condition is still false after Patience.
 func Until(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(20 * time.Millisecond) {
@@ -40,7 +40,8 @@ func Until(t testing.TB, what string, holds func() bool) {
 	}
 }
 
-// Receive returns the next value of a channel, or fails the test.
+// Receive returns the next value from a channel. It fails the test if none comes within
+// Patience.
 func Receive[T any](t testing.TB, what string, from <-chan T) (value T) {
 	t.Helper()
 	select {
@@ -51,7 +52,7 @@ func Receive[T any](t testing.TB, what string, from <-chan T) (value T) {
 	return value
 }
 
-// Equal fails the test, and goes on, unless got is want.
+// Equal marks the test as failed unless got equals want. The test continues.
 func Equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if got != want {

@@ -11,7 +11,7 @@ import (
 	"testing"
 )
 
-// Request is one line of a tool's ledger.
+// Request is one entry of a tool's ledger.
 type Request struct {
 	Number int // from 1
 	Method string
@@ -80,7 +80,7 @@ func (tool *Tool) Requests() []Request {
 	return slices.Clone(tool.ledger)
 }
 
-// Effects returns the requests that are not GETs.
+// Effects returns the requests that changed something: all but the GETs.
 func (tool *Tool) Effects() []Request {
 	return slices.DeleteFunc(tool.Requests(), func(r Request) bool { return r.Method == http.MethodGet })
 }
@@ -108,7 +108,7 @@ func Created(w http.ResponseWriter, r *http.Request, entry Request) {
 	JSON(status, fmt.Sprintf(`{"id":"obj_%d"}`, entry.Number))(w, r, entry)
 }
 
-// JSON returns a handler with one answer.
+// JSON returns a handler that always gives this status and JSON body.
 func JSON(status int, body string) Handler {
 	return func(w http.ResponseWriter, _ *http.Request, _ Request) {
 		w.Header().Set("Content-Type", "application/json")
@@ -120,7 +120,7 @@ func JSON(status int, body string) Handler {
 // Drop breaks the connection after the effect has happened.
 func Drop(http.ResponseWriter, *http.Request, Request) { panic(http.ErrAbortHandler) }
 
-// Held returns a handler that answers as Created does once release is called.
+// Held returns a handler that blocks until release is called, and then answers like Created.
 func Held(t testing.TB) (handler Handler, release func()) {
 	gate := make(chan struct{})
 	return func(w http.ResponseWriter, r *http.Request, entry Request) {

@@ -28,12 +28,13 @@ type action struct {
 	mcp, keyed               bool
 	calls                    atomic.Int32
 
-	// These belong to the one goroutine that pursues it.
-	random *rand.Rand
-	told   call.Outcome
+	// Only the goroutine that performs the action uses these.
+	random      *rand.Rand
+	lastOutcome call.Outcome
 }
 
-// newAction returns the next action. All but its agent follows from the seed and its number.
+// newAction returns the next action, for the given agent or for a random one if that is empty.
+// Everything but the agent follows from the seed and the action's number.
 func (s *storm) newAction(agent string) *action {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -49,9 +50,9 @@ func (s *storm) newAction(agent string) *action {
 	return a
 }
 
-// pursue is an unruly agent. It may begin with twins on different gateways, and may
-// hang up on any of them.
-func (s *storm) pursue(ctx context.Context, a *action) error {
+// perform carries out an action as a badly behaved agent would. It may send the same call to
+// two or three gateways at once, hang up early on any of them, and retry after a success.
+func (s *storm) perform(ctx context.Context, a *action) error {
 	twins, first := 1, a.random.IntN(len(s.gateways))
 	if a.random.IntN(5) == 0 {
 		twins = 2 + a.random.IntN(2)
@@ -65,21 +66,24 @@ func (s *storm) pursue(ctx context.Context, a *action) error {
 		}
 		racing.Go(func() { outcomes[i] = s.call(ctx, a, s.gateways[(first+i)%len(s.gateways)], wait) })
 	}
-	if racing.Wait(); outcomes[0] == call.Done && a.random.IntN(10) > 0 {
+	racing.Wait()
+	if outcomes[0] == call.Done && a.random.IntN(10) > 0 {
 		return nil
 	}
-	return s.insist(ctx, a)
+	return s.callUntilSettled(ctx, a)
 }
 
-// insist calls, with growing patience, until it is told done or unknown.
-func (s *storm) insist(ctx context.Context, a *action) error {
+// callUntilSettled calls random gateways until the outcome is done or unknown. It waits longer
+// for each answer than for the one before.
+func (s *storm) callUntilSettled(ctx context.Context, a *action) error {
 	wait := lease
-	return persist(ctx, "action "+a.name, func(ctx context.Context) error {
-		if a.told = s.call(ctx, a, s.gateways[a.random.IntN(len(s.gateways))], wait); a.told == call.Done || a.told == call.Unknown {
+	return keepTrying(ctx, "action "+a.name, func(ctx context.Context) error {
+		a.lastOutcome = s.call(ctx, a, s.gateways[a.random.IntN(len(s.gateways))], wait)
+		if a.lastOutcome == call.Done || a.lastOutcome == call.Unknown {
 			return nil
 		}
 		wait += lease / 2
-		return fmt.Errorf("its outcome is %q", a.told)
+		return fmt.Errorf("its outcome is %q", a.lastOutcome)
 	})
 }
 
@@ -92,7 +96,7 @@ func (s *storm) call(ctx context.Context, a *action, g *gateway, wait time.Durat
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	e := event{
-		Type: called, Begin: s.history.now(), Action: a.name, Agent: a.agent, Gateway: g.name, Way: a.way(),
+		Type: called, Begin: s.history.now(), Action: a.name, Agent: a.agent, Gateway: g.name, Kind: a.kind(),
 		Call: fmt.Sprintf("%s.%d@%s", a.name, a.calls.Add(1), g.name),
 	}
 	if err := s.exchange(ctx, a, at.agents, &e); err != nil {
@@ -102,7 +106,7 @@ func (s *storm) call(ctx context.Context, a *action, g *gateway, wait time.Durat
 	return e.Outcome
 }
 
-func (a *action) way() string {
+func (a *action) kind() string {
 	return fmt.Sprintf("%s mcp=%t keyed=%t", a.tool, a.mcp, a.keyed)
 }
 
@@ -138,7 +142,8 @@ func (s *storm) exchange(ctx context.Context, a *action, url string, e *event) e
 	return err
 }
 
-// request has a body that cannot be rewound, so Go's transport never resends it unseen.
+// request builds the HTTP request of one call. Its body cannot be rewound, so net/http never
+// resends it without the history knowing.
 func (a *action) request(ctx context.Context, url, name string) (*http.Request, error) {
 	header := http.Header{"Content-Type": {"application/json"}, "Authorization": {"Bearer " + a.token}}
 	header.Set(callHeader, name)

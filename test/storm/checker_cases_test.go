@@ -9,9 +9,9 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 )
 
-// sound is a history with no violation. Action a is done, and refused while its agent
-// is revoked; b is unknown; c is done only after a call that did not run.
-func sound() []event {
+// validHistory returns a history with no violation. Action a is done, and is refused while its
+// agent is revoked. Action b is unknown. Action c is done after a first call that did not run.
+func validHistory() []event {
 	return []event{
 		{Type: effected, End: 11, Action: "a", Call: "a.1", Receipt: "r1"},
 		{Type: called, Begin: 10, End: 12, Action: "a", Call: "a.1", Agent: "bot", Outcome: call.Done, Receipt: "r1"},
@@ -33,8 +33,8 @@ func sound() []event {
 }
 
 func TestCheckerPassesASoundHistory(t *testing.T) {
-	got, violations := check(sound(), 0.6)
-	want := figures{actions: 3, calls: 8, done: 2, unknown: 1, unknownRan: 1, barred: 2, faults: map[string]int{"kill": 1}}
+	got, violations := check(validHistory(), 0.6)
+	want := figures{actions: 3, calls: 8, done: 2, unknown: 1, unknownRan: 1, whileRevoked: 2, faults: map[string]int{"kill": 1}}
 	if diff := cmp.Diff(want, got, cmp.AllowUnexported(figures{})); diff != "" || violations != nil {
 		t.Errorf("violations %v, figures (-want +got):\n%s", violations, diff)
 	}
@@ -68,8 +68,8 @@ func TestCheckerCatchesEachViolation(t *testing.T) {
 		{"replay not marked", edit(called, "a.3", func(e *event) { e.Replayed = false }), falseAnswer},
 		{"not_run for the call that ran", tell("b.1", call.NotRun, call.Unavailable), falseAnswer},
 		{"failed", tell("b.1", call.Failed, ""), falseAnswer},
-		{"no audit record", drop(audited, "b.1"), offTheRecord},
-		{"only a twin's audit record", edit(audited, "b.1", func(e *event) { e.Call = "b.2" }), offTheRecord},
+		{"no audit record", drop(audited, "b.1"), notAudited},
+		{"only a twin's audit record", edit(audited, "b.1", func(e *event) { e.Call = "b.2" }), notAudited},
 		{"verify fails", edit(verified, "", func(e *event) { e.Error = "a record is missing" }), brokenAudit},
 		{"verify never ran", drop(verified, ""), brokenAudit},
 		{"sent while revoked", edit(revoked, "", func(e *event) { e.End = 32 }), afterRevocation},
@@ -79,9 +79,9 @@ func TestCheckerCatchesEachViolation(t *testing.T) {
 		{"done and still listed", add(event{Type: listed, Action: "a", Outcome: call.Unknown}), unsettled},
 		{"refused to the end", add(event{Type: called, Action: "d", Outcome: call.NotRun, Code: call.Unavailable}), unsettled},
 	} {
-		t.Run(test.name, func(t *testing.T) { wantOnly(t, test.change(sound()), 0.3, test.want) })
+		t.Run(test.name, func(t *testing.T) { wantOnly(t, test.change(validHistory()), 0.3, test.want) })
 	}
-	t.Run("too many unknown", func(t *testing.T) { wantOnly(t, sound(), 0.7, tooFewDone) })
+	t.Run("too many unknown", func(t *testing.T) { wantOnly(t, validHistory(), 0.7, tooFewDone) })
 	t.Run("nothing happened", func(t *testing.T) { wantOnly(t, []event{{Type: verified}}, 0.5, tooFewDone) })
 }
 

@@ -8,13 +8,13 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 )
 
-// rule names a way to break the guarantees.
+// rule names a way in which a guarantee can be broken.
 type rule string
 
 const (
 	secondEffect    rule = "second effect"
 	falseAnswer     rule = "false answer"
-	offTheRecord    rule = "effect without an audit record"
+	notAudited      rule = "effect without an audit record"
 	brokenAudit     rule = "audit log does not verify"
 	afterRevocation rule = "call after a revocation"
 	unsettled       rule = "neither settled nor listed as unknown"
@@ -26,16 +26,18 @@ type violation struct {
 	detail string
 }
 
-// figures describe a history. unknownRan counts the unknown actions that had their effect.
+// figures are the totals of a history. unknownRan counts the unknown actions that did have an
+// effect.
 type figures struct {
 	actions, calls, done, unknown, unknownRan int
-	// barred counts the calls that began and ended while their agent was revoked.
-	barred int
-	faults map[string]int
+	// whileRevoked counts the calls that began and ended while their agent was revoked.
+	whileRevoked int
+	faults       map[string]int
 }
 
-// story is all that a history says of one action.
-type story struct {
+// actionHistory holds the events of one action. listed is its outcome in the operator's list
+// of open actions, or empty if it is not in that list.
+type actionHistory struct {
 	calls, effects []event
 	listed         call.Outcome
 }
@@ -44,27 +46,27 @@ type checker struct {
 	figures
 	violations []violation
 
-	stories     map[string]*story
+	byAction    map[string]*actionHistory
 	audited     map[string]bool    // by call
 	revocations map[string][]event // by agent
 }
 
-// check judges a history, and knows nothing else. At least the share leastDone of
-// its actions must be done.
+// check finds the violations in a history, using nothing but its events. leastDone is the
+// fraction of actions that must end as done.
 func check(events []event, leastDone float64) (figures, []violation) {
-	c := checker{stories: map[string]*story{}, audited: map[string]bool{}, revocations: map[string][]event{}}
+	c := checker{byAction: map[string]*actionHistory{}, audited: map[string]bool{}, revocations: map[string][]event{}}
 	c.faults = map[string]int{}
 	verdict := "it was not asked to"
 	for _, e := range events {
 		switch e.Type {
 		case called:
-			s := c.story(e.Action)
+			s := c.of(e.Action)
 			s.calls = append(s.calls, e)
 		case effected:
-			s := c.story(e.Action)
+			s := c.of(e.Action)
 			s.effects = append(s.effects, e)
 		case listed:
-			c.story(e.Action).listed = e.Outcome
+			c.of(e.Action).listed = e.Outcome
 		case audited:
 			c.audited[e.Call] = true
 		case revoked:
@@ -78,8 +80,8 @@ func check(events []event, leastDone float64) (figures, []violation) {
 	if verdict != "" {
 		c.report(brokenAudit, "%s", verdict)
 	}
-	for _, action := range slices.Sorted(maps.Keys(c.stories)) {
-		s := c.stories[action]
+	for _, action := range slices.Sorted(maps.Keys(c.byAction)) {
+		s := c.byAction[action]
 		c.checkEffects(s)
 		for _, e := range s.calls {
 			c.checkAnswer(s, e)
@@ -94,33 +96,33 @@ func check(events []event, leastDone float64) (figures, []violation) {
 	return c.figures, c.violations
 }
 
-func (c *checker) story(action string) *story {
-	if c.stories[action] == nil {
-		c.stories[action] = &story{}
+func (c *checker) of(action string) *actionHistory {
+	if c.byAction[action] == nil {
+		c.byAction[action] = &actionHistory{}
 	}
-	return c.stories[action]
+	return c.byAction[action]
 }
 
 func (c *checker) report(broken rule, format string, args ...any) {
 	c.violations = append(c.violations, violation{broken, fmt.Sprintf(format, args...)})
 }
 
-func (s *story) hasEffect(such func(effect event) bool) bool {
-	return slices.ContainsFunc(s.effects, such)
+func (s *actionHistory) hasEffect(match func(effect event) bool) bool {
+	return slices.ContainsFunc(s.effects, match)
 }
 
-func (c *checker) checkEffects(s *story) {
+func (c *checker) checkEffects(s *actionHistory) {
 	for i, effect := range s.effects {
 		if i > 0 {
 			c.report(secondEffect, "%s ran after %s", effect.Call, s.effects[0].Call)
 		}
 		if !c.audited[effect.Call] {
-			c.report(offTheRecord, "%s", effect.Call)
+			c.report(notAudited, "%s", effect.Call)
 		}
 	}
 }
 
-func (c *checker) checkAnswer(s *story, e event) {
+func (c *checker) checkAnswer(s *actionHistory, e event) {
 	success := e.Outcome == call.Done && e.Code == ""
 	switch {
 	case e.Outcome == call.Done && !s.hasEffect(func(effect event) bool { return effect.End <= e.End }):
@@ -136,8 +138,9 @@ func (c *checker) checkAnswer(s *story, e event) {
 	}
 }
 
-// checkRevocations lets a call do anything once the restore has been asked for.
-func (c *checker) checkRevocations(s *story, e event) {
+// checkRevocations checks that a call which began while its agent was revoked was neither sent
+// nor given a result. Once the operator has asked to restore the agent, either is allowed.
+func (c *checker) checkRevocations(s *actionHistory, e event) {
 	for _, r := range c.revocations[e.Agent] {
 		if e.Begin < r.Begin {
 			continue
@@ -148,14 +151,16 @@ func (c *checker) checkRevocations(s *story, e event) {
 		if e.End >= r.End {
 			continue
 		}
-		if c.barred++; e.Outcome != "" && e.Code != call.Revoked && e.Code != call.Unavailable {
+		c.whileRevoked++
+		if e.Outcome != "" && e.Code != call.Revoked && e.Code != call.Unavailable {
 			c.report(afterRevocation, "%s was answered %s", e.Call, e.Outcome)
 		}
 	}
 }
 
-// checkEnd goes by an action's last call, which is made after the storm.
-func (c *checker) checkEnd(action string, s *story) {
+// checkEnd checks that an action ended as done, or as unknown and listed for an operator. It
+// uses the action's last call, which is made after all faults are over.
+func (c *checker) checkEnd(action string, s *actionHistory) {
 	var last event
 	if len(s.calls) > 0 {
 		last = s.calls[len(s.calls)-1]

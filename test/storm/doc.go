@@ -1,8 +1,9 @@
-// Package storm puts three real gateways through a seeded schedule of faults while
-// agents retry their writes, saves all that was seen as a history, and checks the
-// guarantees against that history.
+// Package storm is a randomized fault test. It runs three real gateways on one Redis
+// deployment, and injects a seeded schedule of faults while agents retry their writes. Every
+// call, effect and fault is saved to a file, the history, and the guarantees are then checked
+// against that file alone.
 //
-// `go test` runs a short storm and `make soak` a long one. A seed fixes the faults,
-// their order and what each agent intends. It cannot fix how processes interleave, so
-// the history of a storm that fails is kept, beside the gateways' logs.
+// `go test` runs a short storm and `make soak` a long one. The seed fixes the faults, their
+// order and what each agent tries to do. It cannot fix how the processes interleave, so a
+// storm that fails keeps its history, beside the gateways' logs.
 package storm

@@ -13,8 +13,8 @@ import (
 	"github.com/toolgw/toolgw/internal/ops/admin"
 )
 
-// lane is what a fault strikes. Faults of one lane follow each other, and those of
-// different lanes overlap.
+// lane groups faults by what they affect. The faults of one lane run one after another, and
+// those of different lanes may overlap.
 type lane int
 
 const (
@@ -24,11 +24,11 @@ const (
 	storeLane
 )
 
-// faultKind is one kind of fault. strike returns once the fault has happened and is over.
+// faultKind is one kind of fault. inject returns once the fault has happened and is over.
 type faultKind struct {
 	name   string
 	lane   lane
-	strike func(s *storm, ctx context.Context, f fault) error
+	inject func(s *storm, ctx context.Context, f fault) error
 }
 
 var commonFaults = []faultKind{
@@ -44,13 +44,14 @@ var commonFaults = []faultKind{
 // fault is one entry of a schedule.
 type fault struct {
 	faultKind
-	// due is how many actions begin before it.
+	// due is how many actions must have begun before the fault is injected.
 	due     int
 	gateway int
 	random  *rand.Rand
 }
 
-// schedule spreads faults over actions, in shuffled rounds that each have every kind.
+// schedule spreads faults evenly over the actions. It goes in rounds, and each round has every
+// kind of fault once, in random order.
 func schedule(seed uint64, kinds []faultKind, size size) (faults []fault) {
 	r, count := rand.New(rand.NewPCG(seed, 0)), max(size.faults, len(kinds))
 	for len(faults) < count {
@@ -68,7 +69,7 @@ func (f fault) upTo(longest time.Duration) time.Duration {
 	return time.Duration(f.random.Int64N(int64(longest)))
 }
 
-// midWrite does something while a gateway waits for the answer to a write that has run.
+// midWrite calls do while g is waiting for the answer to a write that the tool has performed.
 func (s *storm) midWrite(ctx context.Context, g *gateway, do func() error) error {
 	release := make(chan struct{})
 	defer close(release)
@@ -78,7 +79,7 @@ func (s *storm) midWrite(ctx context.Context, g *gateway, do func() error) error
 	return do()
 }
 
-// offer waits until the tool has had an effect, and so taken a value.
+// offer sends a value to the tool, which receives only just after it has performed a write.
 func offer[T any](ctx context.Context, to chan<- T, value T) error {
 	select {
 	case to <- value:
@@ -108,7 +109,7 @@ func (s *storm) pause(ctx context.Context, f fault) error {
 	return g.process.Signal(syscall.SIGCONT)
 }
 
-// reload has a gateway take up a changed config.
+// reload changes a gateway's config and tells it to reload.
 func (s *storm) reload(_ context.Context, f fault) error {
 	g := s.gateways[f.gateway]
 	return errors.Join(g.configure(), g.process.Signal(syscall.SIGHUP))
@@ -121,41 +122,43 @@ func (s *storm) resetTool(ctx context.Context, f fault) (err error) {
 	return err
 }
 
-// loseReplies breaks connections after their commands have run.
+// loseReplies breaks connections to Redis after it has run their commands.
 func (s *storm) loseReplies(ctx context.Context, f fault) error {
-	return s.troubleReplies(ctx, f, &trouble{lose: true, delay: f.upTo(50 * time.Millisecond)})
+	return s.breakReplies(ctx, f, &replyFault{lose: true, delay: f.upTo(50 * time.Millisecond)})
 }
 
-// delayReplies may outlast a lease, and the two seconds that a gateway waits for Redis.
+// delayReplies delays Redis's replies by up to about three seconds. That can be longer than a
+// lease, and than the two seconds that a gateway waits for Redis.
 func (s *storm) delayReplies(ctx context.Context, f fault) error {
-	return s.troubleReplies(ctx, f, &trouble{delay: 100*time.Millisecond + f.upTo(3*time.Second)})
+	return s.breakReplies(ctx, f, &replyFault{delay: 100*time.Millisecond + f.upTo(3*time.Second)})
 }
 
-// troubleReplies strikes one gateway, or now and then all.
-func (s *storm) troubleReplies(ctx context.Context, f fault, trouble *trouble) error {
+// breakReplies applies a fault to the Redis replies of one gateway or, one time in four, of
+// all.
+func (s *storm) breakReplies(ctx context.Context, f fault, broken *replyFault) error {
 	all := f.random.IntN(4) == 0
 	for i, g := range s.gateways {
 		if all || i == f.gateway {
-			g.proxy.trouble.Store(trouble)
-			defer g.proxy.trouble.Store(nil)
+			g.proxy.replyFault.Store(broken)
+			defer g.proxy.replyFault.Store(nil)
 		}
 	}
 	time.Sleep(100*time.Millisecond + f.upTo(lease/2))
-	return persist(ctx, "troubling replies", func(context.Context) error {
-		if trouble.met.Load() == 0 {
+	return keepTrying(ctx, "breaking replies", func(context.Context) error {
+		if broken.hits.Load() == 0 {
 			return errors.New("none passes the proxy")
 		}
 		return nil
 	})
 }
 
-// revoke bars one of the busy agents. Meanwhile that agent also asks every gateway for
-// an answer that is stored, and for a new write.
+// revoke revokes one of the busy agents, and later restores it. In between, that agent asks
+// every gateway for a stored answer and for a new write.
 func (s *storm) revoke(ctx context.Context, f fault) error {
-	place := f.random.IntN(len(s.agents))
-	agent := s.agents[place]
+	slot := f.random.IntN(len(s.agents))
+	agent := s.agents[slot]
 	old, fresh := s.newAction(agent), s.newAction(agent)
-	if err := s.insist(ctx, old); err != nil {
+	if err := s.callUntilSettled(ctx, old); err != nil {
 		return err
 	}
 	if err := s.command(ctx, f, "revoke", agent); err != nil {
@@ -172,16 +175,17 @@ func (s *storm) revoke(ctx context.Context, f fault) error {
 	if err := s.command(ctx, f, "restore", agent); err != nil {
 		return err
 	}
-	// A restore that seemed to fail may yet be carried out, so no name is revoked twice.
+	// A restore that seemed to fail may still take effect later, and would undo a second
+	// revocation. So the agent is replaced by one with a new name.
 	s.mu.Lock()
-	s.agents[place] = fmt.Sprintf("agent-%d-%d", place, len(s.actions))
+	s.agents[slot] = fmt.Sprintf("agent-%d-%d", slot, len(s.actions))
 	s.mu.Unlock()
-	return s.insist(ctx, fresh)
+	return s.callUntilSettled(ctx, fresh)
 }
 
 // command tries one gateway after another, as an operator would.
 func (s *storm) command(ctx context.Context, f fault, verb, agent string) error {
-	return persist(ctx, verb+" "+agent, func(ctx context.Context) error {
+	return keepTrying(ctx, verb+" "+agent, func(ctx context.Context) error {
 		f.gateway++
 		client, err := s.gateways[f.gateway%len(s.gateways)].admin()
 		if err == nil {

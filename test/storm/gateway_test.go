@@ -20,8 +20,9 @@ const lease = time.Second
 
 var gatewayNames = []string{"g0", "g1", "g2"}
 
-// configText has two tools on each protocol. A refund has a limit, so that its action
-// is reserved first and its intent recorded later.
+// configText has two tools on each protocol. The tool refund has a limit, which takes it down
+// another path: the gateway first reserves the action, and records the intent to send in a
+// later commit.
 const configText = `listen: 127.0.0.1:0
 secret: ` + rig.Secret + `
 admin: {listen: "127.0.0.1:0", operators: {oncall: {token: ` + rig.OperatorToken + `}}}
@@ -43,17 +44,18 @@ upstreams:
       refund: {effect: write, %[6]s}
 `
 
-// gateway is one replica, through all its processes. Only one goroutine at a time may
-// start, stop or configure it.
+// gateway is one replica, across all its restarts. Only one goroutine at a time may start,
+// stop or configure it.
 type gateway struct {
 	name  string
 	proxy *proxy
-	// path is that of its config and of its log, less their endings.
+	// path is the path of its config and of its log, without the extension.
 	path, redis, tool string
 	replicas          int
-	edition           int
+	configVersion     int
 
-	// urls is nil while it is down, so that nobody calls a port that it has given up.
+	// urls is nil while the gateway is down, so that nobody calls a port that it no longer
+	// owns.
 	urls    atomic.Pointer[urls]
 	process *os.Process
 	exited  chan struct{}
@@ -63,17 +65,18 @@ type urls struct{ agents, admin string }
 
 // configure writes a config that differs from the last one.
 func (g *gateway) configure() error {
-	g.edition++
-	common := fmt.Sprintf("hold: %dms\n    timeout: 10s\n    dedupe: {window: 24h}\n    breaker: {failures: 5, cooldown: 200ms}", 300+g.edition)
-	limits := fmt.Sprintf("limits: [{per: agent, window: 24h, max: %d}]", 1_000_000+g.edition)
+	g.configVersion++
+	common := fmt.Sprintf("hold: %dms\n    timeout: 10s\n    dedupe: {window: 24h}\n    breaker: {failures: 5, cooldown: 200ms}", 300+g.configVersion)
+	limits := fmt.Sprintf("limits: [{per: agent, window: 24h, max: %d}]", 1_000_000+g.configVersion)
 	return os.WriteFile(g.path+".yaml", fmt.Appendf(nil, configText, g.redis, g.replicas, lease, g.tool, common, limits), 0o600)
 }
 
 var listening = regexp.MustCompile(`listening\W+agents\W+([^\s"]+)\W+admin\W+([^\s"]+)"?}?\n`)
 
-// start does as a supervisor would: a gateway that finds no store exits, and is run again.
+// start runs the gateway until it listens. A gateway that cannot reach its store exits, so
+// start runs it again, as a supervisor would.
 func (g *gateway) start(ctx context.Context) error {
-	return persist(ctx, "starting "+g.name, func(ctx context.Context) error {
+	return keepTrying(ctx, "starting "+g.name, func(ctx context.Context) error {
 		before := len(g.log())
 		if err := g.run(); err != nil {
 			return err
@@ -110,9 +113,11 @@ func (g *gateway) run() error {
 	return nil
 }
 
-// stop fails if the process had ended by itself.
+// stop sends a signal and waits for the process to exit. It returns an error if the process
+// had already ended by itself.
 func (g *gateway) stop(signal os.Signal) error {
-	if g.urls.Store(nil); g.process == nil {
+	g.urls.Store(nil)
+	if g.process == nil {
 		return nil
 	}
 	if err := g.process.Signal(signal); err != nil {
@@ -128,7 +133,7 @@ func (g *gateway) stop(signal os.Signal) error {
 }
 
 func (g *gateway) log() string {
-	text, _ := os.ReadFile(g.path + ".log") // absent before the first start
+	text, _ := os.ReadFile(g.path + ".log") // The file does not exist before the first start.
 	return string(text)
 }
 

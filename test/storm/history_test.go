@@ -20,12 +20,13 @@ type eventType string
 const (
 	// called is one call of an agent, and what it got.
 	called eventType = "call"
-	// effected is a line of the tool's ledger.
+	// effected is an entry in the tool's ledger.
 	effected eventType = "effect"
 	faulted  eventType = "fault"
-	// revoked lasts from when a revocation had returned until its restore was first asked for.
+	// revoked is the time from when the revoke command returned until the first restore
+	// command was sent.
 	revoked eventType = "revoked"
-	// audited is a record of the export which says that a call was sent, or about to be.
+	// audited is an audit record which says that a call was sent, or was about to be.
 	audited eventType = "audit"
 	// listed is an action that is unknown or pending once the storm is over.
 	listed eventType = "listed"
@@ -45,10 +46,11 @@ type event struct {
 	CallID  string `json:"call_id,omitempty"`
 	Agent   string `json:"agent,omitempty"`
 	Gateway string `json:"gateway,omitempty"`
-	Way     string `json:"way,omitempty"`
+	Kind    string `json:"kind,omitempty"`
 	Fault   string `json:"fault,omitempty"`
 
-	// Outcome is empty for a call that got no answer. Code is the gateway's problem.
+	// Outcome is empty for a call that got no answer. Code is set if the answer was a problem
+	// from the gateway.
 	Outcome  call.Outcome `json:"outcome,omitempty"`
 	Code     call.Code    `json:"code,omitempty"`
 	Replayed bool         `json:"replayed,omitzero"`

@@ -14,50 +14,52 @@ import (
 	"time"
 )
 
-// redisAddress ends at a port, as a URL, a redirection, CLUSTER SLOTS, CLUSTER SHARDS and
-// a Sentinel spell it. Stored values are sealed, so none of them matches.
+// redisAddress matches a Redis address up to the end of its port, as it is written in a URL, a
+// redirection, CLUSTER SLOTS, CLUSTER SHARDS or a Sentinel's reply. Stored values are
+// encrypted, so they never match.
 var redisAddress = regexp.MustCompile(`(?:127\.0\.0\.1(?:[: ]|\r\n:|\r\n\$5\r\n)|\$4\r\nport\r\n(?::|\$5\r\n))\d{5}`)
 
 const portDigits = 5
 
-// proxy stands between one gateway and every Redis server. A client of Sentinel or
-// Cluster learns addresses from replies, so the proxy puts its own in their place.
+// proxy sits between one gateway and every Redis server. A client of Sentinel or Cluster
+// learns the servers' addresses from replies, so the proxy replaces those with its own.
 type proxy struct {
-	t       *testing.T
-	trouble atomic.Pointer[trouble]
+	t          *testing.T
+	replyFault atomic.Pointer[replyFault]
 
-	mu     sync.Mutex
-	fronts map[string]string // the proxy's port by the server's
+	mu    sync.Mutex
+	ports map[string]string // from a server's port to the proxy's port for it
 }
 
-// trouble is what happens to replies. Their commands have run all the same.
-type trouble struct {
+// replyFault delays or drops the replies from Redis. Their commands have still run.
+type replyFault struct {
 	delay time.Duration
 	lose  bool
-	// met counts the replies that it happened to on connections that have run a script,
-	// which shows that the gateway's writes have not found a way around the proxy.
-	met atomic.Int64
+	// hits counts the affected replies on connections that have run a script. The gateway
+	// writes through scripts, so a hit shows that its writes do not bypass the proxy.
+	hits atomic.Int64
 }
 
-func newProxy(t *testing.T) *proxy { return &proxy{t: t, fronts: map[string]string{}} }
+func newProxy(t *testing.T) *proxy { return &proxy{t: t, ports: map[string]string{}} }
 
-// redirect returns text with the proxy's ports, and of the same length.
+// redirect replaces the servers' ports in text with the proxy's. The length stays the same, so
+// length prefixes in a reply remain right.
 func (p *proxy) redirect(text []byte) []byte {
 	if !bytes.Contains(text, []byte("127.0.0.1")) {
 		return text
 	}
 	return redisAddress.ReplaceAllFunc(text, func(address []byte) []byte {
 		cut := len(address) - portDigits
-		return slices.Concat(address[:cut], []byte(p.front(string(address[cut:]))))
+		return slices.Concat(address[:cut], []byte(p.portFor(string(address[cut:]))))
 	})
 }
 
-// front returns the port that leads to a server's, until the test ends.
-func (p *proxy) front(port string) string {
+// portFor returns the proxy's port for a server's port. It listens there until the test ends.
+func (p *proxy) portFor(port string) string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if front, ok := p.fronts[port]; ok {
-		return front
+	if own, ok := p.ports[port]; ok {
+		return own
 	}
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
@@ -74,8 +76,8 @@ func (p *proxy) front(port string) string {
 			go p.relay(client, port)
 		}
 	}()
-	p.fronts[port] = strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
-	return p.fronts[port]
+	p.ports[port] = strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+	return p.ports[port]
 }
 
 func (p *proxy) relay(client net.Conn, port string) {
@@ -95,11 +97,12 @@ func (p *proxy) relay(client net.Conn, port string) {
 		if err != nil {
 			return
 		}
-		if trouble := p.trouble.Load(); trouble != nil {
+		if broken := p.replyFault.Load(); broken != nil {
 			if commands.seen.Load() {
-				trouble.met.Add(1)
+				broken.hits.Add(1)
 			}
-			if time.Sleep(trouble.delay); trouble.lose {
+			time.Sleep(broken.delay)
+			if broken.lose {
 				return
 			}
 		}

@@ -22,10 +22,10 @@ const (
 	pollTime = 20 * time.Millisecond
 )
 
-// size is how much one storm does, at least.
+// size sets how big a storm is. actions and faults are minimums.
 type size struct {
 	actions, faults int
-	// workers bounds the actions under way, and pace those begun in a second.
+	// workers limits how many actions are in progress, and pace how many begin each second.
 	workers int
 	pace    rate.Limit
 	// leastDone is the share of actions that must end done.
@@ -43,7 +43,7 @@ type storm struct {
 
 	mu      sync.Mutex
 	actions []*action
-	agents  [8]string // changed only by the operator's lane
+	agents  [8]string // Only faults of operatorLane change these.
 }
 
 // newStorm starts the tool and the gateways, whose configs and logs go in dir.
@@ -71,9 +71,9 @@ func newStorm(t *testing.T, dir string, h *history, redis deployment, seed uint6
 	return s
 }
 
-// rage keeps the agents busy until every fault is over and enough actions have begun.
-// It must be called on the test's goroutine, since a Redis that does not start ends the test.
-func (s *storm) rage(ctx context.Context, faults []fault) error {
+// run keeps the agents busy until every fault is over and enough actions have begun. It must
+// be called on the test's goroutine, because a Redis that fails to restart calls t.Fatal.
+func (s *storm) run(ctx context.Context, faults []fault) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	var agents, lanes sync.WaitGroup
 	defer func() { fail(nil); lanes.Wait(); agents.Wait() }()
@@ -83,35 +83,35 @@ func (s *storm) rage(ctx context.Context, faults []fault) error {
 		}
 	}
 
-	busy, rest := context.WithCancel(ctx)
-	defer rest()
+	busy, stopAgents := context.WithCancel(ctx)
+	defer stopAgents()
 	pace := rate.NewLimiter(s.pace, s.workers)
 	for range s.workers {
 		agents.Go(func() {
 			for pace.Wait(busy) == nil {
-				try(s.pursue(ctx, s.newAction("")))
+				try(s.perform(ctx, s.newAction("")))
 			}
 		})
 	}
 	for lane := range storeLane {
-		lanes.Go(func() { try(s.follow(ctx, lane, faults)) })
+		lanes.Go(func() { try(s.injectLane(ctx, lane, faults)) })
 	}
-	try(s.follow(ctx, storeLane, faults))
+	try(s.injectLane(ctx, storeLane, faults))
 	lanes.Wait()
 	s.awaitActions(ctx, s.size.actions)
-	rest()
+	stopAgents()
 	agents.Wait()
 	return context.Cause(ctx)
 }
 
-// follow strikes with the faults of one lane.
-func (s *storm) follow(ctx context.Context, lane lane, faults []fault) error {
+// injectLane injects the faults of one lane, each when it is due.
+func (s *storm) injectLane(ctx context.Context, lane lane, faults []fault) error {
 	for _, f := range faults {
 		if f.lane != lane || !s.awaitActions(ctx, f.due) {
 			continue
 		}
 		e := event{Type: faulted, Begin: s.history.now(), Fault: f.name, Gateway: gatewayNames[f.gateway]}
-		if err := f.strike(s, ctx, f); err != nil {
+		if err := f.inject(s, ctx, f); err != nil {
 			return fmt.Errorf("the fault %q at %d µs: %w", f.name, e.Begin, err)
 		}
 		s.history.add(e)
@@ -132,18 +132,18 @@ func (s *storm) awaitActions(ctx context.Context, n int) bool {
 	return false
 }
 
-// retry insists on each of some actions once more.
+// retry calls each of the actions again until it is settled.
 func (s *storm) retry(ctx context.Context, actions []*action) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(s.workers)
 	for _, a := range actions {
-		group.Go(func() error { return s.insist(ctx, a) })
+		group.Go(func() error { return s.callUntilSettled(ctx, a) })
 	}
 	return group.Wait()
 }
 
-// persist tries until it succeeds, or patience is at an end.
-func persist(ctx context.Context, what string, try func(context.Context) error) error {
+// keepTrying calls try until it succeeds, and gives up after patience.
+func keepTrying(ctx context.Context, what string, try func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var last error

@@ -29,14 +29,15 @@ const (
 	shownViolations = 20
 )
 
-// TestMain builds the gateway as it is shipped. Nine with the race detector would take
-// the machine from the other packages' tests.
+// TestMain uses the gateway as it is shipped. Nine gateways with the race detector would leave
+// no CPU for the tests of other packages.
 func TestMain(m *testing.M) {
 	os.Exit(rig.MainWith(m, rig.BuildStatic))
 }
 
 func TestStorm(t *testing.T) {
-	// A fault can leave each worker's action unknown, so a short storm has a low bar.
+	// One fault can leave the action of every worker unknown. That is a large share of a short
+	// storm, so it needs only 80% of its actions to be done.
 	seed, each := cmp.Or(*seedFlag, 1), size{actions: 300, workers: 8, pace: 60, leastDone: 0.8}
 	if *soakFlag > 0 {
 		actions := *soakFlag/len(topologies) + 1
@@ -45,7 +46,8 @@ func TestStorm(t *testing.T) {
 	}
 	t.Logf("seed %d", seed)
 
-	// The short storms mostly wait, so they all run at once. A soak needs the machine.
+	// The short storms mostly wait, so they all run at once. A soak uses all the CPU, so its
+	// storms run one at a time.
 	results := make([]result, len(topologies))
 	var storms sync.WaitGroup
 	for i, topology := range topologies {
@@ -91,8 +93,8 @@ func runStorm(t *testing.T, topology topology, seed uint64, size size) result {
 	redis := topology.start(t)
 	kinds := slices.Concat(commonFaults, redis.faults)
 	s := newStorm(t, dir, h, redis, seed, size)
-	if err = s.rage(t.Context(), schedule(seed, kinds, size)); err == nil {
-		err = s.aftermath(t.Context())
+	if err = s.run(t.Context(), schedule(seed, kinds, size)); err == nil {
+		err = s.collectResults(t.Context())
 	}
 	if err := errors.Join(err, save()); err != nil {
 		t.Fatal(err)
@@ -111,8 +113,8 @@ func runStorm(t *testing.T, topology topology, seed uint64, size size) result {
 			t.Errorf("the history has no fault %q", kind.name)
 		}
 	}
-	if figures.actions < size.actions || figures.barred == 0 {
-		t.Errorf("the history has %d of %d actions, and %d calls of revoked agents", figures.actions, size.actions, figures.barred)
+	if figures.actions < size.actions || figures.whileRevoked == 0 {
+		t.Errorf("the history has %d of %d actions, and %d calls of revoked agents", figures.actions, size.actions, figures.whileRevoked)
 	}
 	return result{figures, topology.name, len(violations), time.Since(began)}
 }
@@ -148,7 +150,7 @@ func table(results []result) string {
 		return fmt.Sprintf("%.2f%%", 100*float64(sum(some, unknown))/float64(max(sum(some, actions), 1)))
 	})
 	count("unknown that ran", func(r result) int { return r.unknownRan })
-	count("calls while revoked", func(r result) int { return r.barred })
+	count("calls while revoked", func(r result) int { return r.whileRevoked })
 	kinds := map[string]int{}
 	for _, r := range results {
 		maps.Copy(kinds, r.faults)

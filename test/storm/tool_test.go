@@ -28,10 +28,12 @@ type tool struct {
 	url      string
 	history  *history
 	receipts atomic.Int64
-	// holds has, by gateway, the wishes to hold back the answer to its next effect. The
-	// tool takes a channel from it, and answers when that is closed.
+	// holds has a channel for each gateway. A fault sends a release channel on it, and the
+	// tool then delays the answer to that gateway's next write until the release channel is
+	// closed.
 	holds map[string]chan chan struct{}
-	// resets gives a value for each connection that is to be reset after its effect.
+	// Each value sent on resets makes the tool reset one connection, after the effect and
+	// before the answer.
 	resets chan struct{}
 }
 

@@ -8,7 +8,8 @@ import (
 	"github.com/toolgw/toolgw/internal/testutil/redistest"
 )
 
-// deployment is a running Redis, and the faults that only it can have.
+// deployment is a running Redis of one topology, and the faults that apply only to that
+// topology.
 type deployment struct {
 	url string
 	// replicas is the gateways' store.replicas.
@@ -23,8 +24,8 @@ type topology struct {
 
 var topologies = []topology{{"single", startSingle}, {"sentinel", startSentinel}, {"cluster", startCluster}}
 
-func storeFault(name string, strike func(fault) error) faultKind {
-	return faultKind{name, storeLane, func(_ *storm, _ context.Context, f fault) error { return strike(f) }}
+func storeFault(name string, inject func(fault) error) faultKind {
+	return faultKind{name, storeLane, func(_ *storm, _ context.Context, f fault) error { return inject(f) }}
 }
 
 func startSingle(t *testing.T) deployment {

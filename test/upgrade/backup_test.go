@@ -27,7 +27,8 @@ func restored(t *testing.T, g *rig.Gateway, file string, c rig.Config) *rig.Gate
 
 func TestBackupUnderWrites(t *testing.T) {
 	const writers = 4
-	// Answers this large make Pebble flush, and change logs, between the back-ups.
+	// Answers this large make Pebble flush, and start a new write-ahead log, between the
+	// back-ups.
 	tool := rig.NewTool(t, func(w http.ResponseWriter, r *http.Request, entry rig.Request) {
 		rig.JSON(201, fmt.Sprintf(`{"n":%d,"pad":%q}`, entry.Number, strings.Repeat("x ", 32<<10)))(w, r, entry)
 	})
@@ -80,7 +81,7 @@ func TestBackupUnderWrites(t *testing.T) {
 	tool.WantEffects(len(answered))
 }
 
-// docs/upgrades.md lists these.
+// docs/upgrades.md lists the same things that a restore forgets.
 func TestWhatARestoreForgets(t *testing.T) {
 	tool := rig.NewTool(t, nil)
 	c := rig.Config{URL: tool.URL, Upstream: `retries: 0, hold: 1ms, unlisted: allow, tools: {
@@ -206,6 +207,6 @@ func TestRestoreRefusals(t *testing.T) {
 	}
 	g.WriteFile("b.tar", whole)
 	refused(t, g, "give --dir", "backup", "restore", "b.tar")
-	g.Run("backup", "restore", "b.tar", "--dir", "data") // so the failures left it empty
+	g.Run("backup", "restore", "b.tar", "--dir", "data") // This works only if the failures left the folder empty.
 	refused(t, g, "not empty", "backup", "restore", "b.tar", "--dir", "data")
 }

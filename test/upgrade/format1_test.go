@@ -20,10 +20,9 @@ import (
 )
 
 const (
-	format1 = "testdata/format-1"
-	// lasting is about fifty years.
-	lasting = 2600 * 7 * 24 * time.Hour
-	payment = `{"order":"ord_17","amount":40}`
+	format1    = "testdata/format-1"
+	fiftyYears = 2600 * 7 * 24 * time.Hour
+	payment    = `{"order":"ord_17","amount":40}`
 )
 
 // The fixtures were made under this config, which later versions must accept too.
@@ -51,33 +50,33 @@ type facts struct {
 	Pending   string `json:"pending_approval"`
 }
 
-// world is a gateway that is not yet started, and tools with empty ledgers.
-type world struct {
+// workspace is a gateway that is not yet started, and tools with empty ledgers.
+type workspace struct {
 	*rig.Gateway
 	t      *testing.T
 	tool   *rig.Tool
 	server *rig.MCPServer
 }
 
-func newWorld(t *testing.T, store rig.Store) *world {
-	w := &world{rig.New(t, "--config", "toolgw.yaml"), t, rig.NewTool(t, nil), rig.NewMCPServer(t, rig.Stateless, nil)}
+func newWorkspace(t *testing.T, store rig.Store) *workspace {
+	w := &workspace{rig.New(t, "--config", "toolgw.yaml"), t, rig.NewTool(t, nil), rig.NewMCPServer(t, rig.Stateless, nil)}
 	w.Configure(rig.Config{Store: store, Top: fmt.Sprintf(format1Config, w.tool.URL, w.server.URL)})
 	return w
 }
 
-func (w *world) data() string { return filepath.Join(w.Dir, "data") }
+func (w *workspace) data() string { return filepath.Join(w.Dir, "data") }
 
 // keyed posts the payment, with its path for a key.
-func (w *world) keyed(path string) rig.Reply {
+func (w *workspace) keyed(path string) rig.Reply {
 	return w.Call("POST", path, payment, "Idempotency-Key: "+path)
 }
 
-func (w *world) keyedRefund(agent *rig.MCPAgent) rig.MCPResult {
+func (w *workspace) keyedRefund(agent *rig.MCPAgent) rig.MCPResult {
 	return agent.Send(w.t.Context(), &mcp.CallToolParams{Name: "refund", Arguments: rig.Args{"n": 1}, Meta: mcp.Meta{"toolgw/idempotency-key": "m-1"}})
 }
 
-func embeddedFixture(t *testing.T) *world {
-	w := newWorld(t, rig.Store{})
+func embeddedFixture(t *testing.T) *workspace {
+	w := newWorkspace(t, rig.Store{})
 	must(t, os.CopyFS(w.data(), os.DirFS(format1+"/embedded")))
 	return w
 }
@@ -86,11 +85,11 @@ func TestFormat1(t *testing.T) {
 	t.Run("embedded", func(t *testing.T) { embeddedFixture(t).checkFormat1("embedded") })
 	t.Run("embedded, forty years on", func(t *testing.T) {
 		w := embeddedFixture(t)
-		w.putClockForward(lasting / 5 * 4)
+		w.putClockForward(fiftyYears / 5 * 4)
 		w.checkFormat1("embedded")
 	})
 	t.Run("back-up", func(t *testing.T) {
-		w := newWorld(t, rig.Store{})
+		w := newWorkspace(t, rig.Store{})
 		w.WriteFile("backup.tar", read(t, format1+"/backup.tar"))
 		w.Run("backup", "restore", "backup.tar", "--dir", "data")
 		w.checkFormat1("embedded")
@@ -98,12 +97,13 @@ func TestFormat1(t *testing.T) {
 	t.Run("redis", func(t *testing.T) {
 		dir := t.TempDir()
 		must(t, os.CopyFS(dir, os.DirFS(format1+"/redis")))
-		newWorld(t, rig.Store{Redis: redistest.Start(t, "--appendonly", "no", "--dir", dir)}).checkFormat1("redis")
+		newWorkspace(t, rig.Store{Redis: redistest.Start(t, "--appendonly", "no", "--dir", dir)}).checkFormat1("redis")
 	})
 }
 
-// putClockForward ages a store by moving its last write, from which its clock runs on.
-func (w *world) putClockForward(by time.Duration) {
+// putClockForward makes an embedded store older. The store's clock continues from the time of
+// its last write, so this moves that time forward.
+func (w *workspace) putClockForward(by time.Duration) {
 	db, err := pebble.Open(filepath.Join(w.data(), "store"), &pebble.Options{})
 	must(w.t, err)
 	last, closer, err := db.Get([]byte("c"))
@@ -114,7 +114,7 @@ func (w *world) putClockForward(by time.Duration) {
 	must(w.t, db.Close())
 }
 
-func (w *world) checkFormat1(kind string) {
+func (w *workspace) checkFormat1(kind string) {
 	var f facts
 	must(w.t, json.Unmarshal([]byte(read(w.t, format1+"/"+kind+".json")), &f))
 	w.server.Add(&mcp.Tool{Name: "wipe", Description: "Not what was pinned."}, nil)
@@ -132,7 +132,7 @@ func (w *world) checkFormat1(kind string) {
 	w.Run("audit", "verify")
 }
 
-func (w *world) checkAudit(f facts, export string) {
+func (w *workspace) checkAudit(f facts, export string) {
 	w.WriteFile("export.jsonl", export)
 	w.Run("audit", "verify", "export.jsonl", "--public-key", f.PublicKey)
 	rig.Equal(w.t, "the public key", strings.TrimSpace(w.Run("audit", "key")), f.PublicKey)
@@ -148,14 +148,14 @@ func (w *world) checkAudit(f facts, export string) {
 	rig.Equal(w.t, "an old call", fmt.Sprintf("%s %s %s %s", shown.Agent, shown.Path, shown.Outcome, shown.Args), "bot /keyed done "+payment)
 }
 
-func (w *world) checkDone() {
+func (w *workspace) checkDone() {
 	w.keyed("/keyed").WantReplayOf(rig.Reply{Status: 201, Body: `{"id":"obj_1"}`}).WantHeader("Content-Type", "application/json")
 	w.Call("POST", "/keyed", `{}`, "Idempotency-Key: /keyed").WantProblem(422, "key_reused")
 	w.Call("POST", "/keyless", `{"amount":4e1, "order":"ord_17"}`).WantReplayOf(rig.Reply{Status: 201, Body: `{"id":"obj_2"}`})
 	w.tool.WantEffects(0)
 }
 
-func (w *world) checkMCP() {
+func (w *workspace) checkMCP() {
 	agent := rig.Connect(w.t, w.URL+"/mcp", rig.Stateless, nil)
 	w.keyedRefund(agent).WantReplay("obj_1")
 	agent.Call("refund", rig.Args{"n": 2}).WantProblem("duplicate", "done")
@@ -164,7 +164,7 @@ func (w *world) checkMCP() {
 	agent.Call("refund", rig.Args{"n": 3}).WantFresh("obj_1")
 }
 
-func (w *world) checkUnknown(f facts) {
+func (w *workspace) checkUnknown(f facts) {
 	ids := map[string]string{}
 	rig.Until(w.t, "the killed gateway's action is unknown too", func() bool {
 		for _, r := range rig.Rows[audit.Record](w.Gateway, "calls", "list", "--outcome", "unknown") {
@@ -184,7 +184,7 @@ func (w *world) checkUnknown(f facts) {
 }
 
 // checkAccess covers the revocation, the approvals and the limit.
-func (w *world) checkAccess(f facts) {
+func (w *workspace) checkAccess(f facts) {
 	w.Call("POST", "/revoked", payment, rig.As("rogue")).WantProblem(403, "revoked")
 	w.Run("restore", "agent", "rogue")
 	w.Call("POST", "/revoked", payment, rig.As("rogue")).WantFresh(201)

@@ -24,8 +24,8 @@ import (
 
 var update = flag.String("update", "", "keep today's fixtures in this new `folder`, such as testdata/format-2")
 
-// TestGenerate always makes fixtures, so that it still works when they are next
-// needed, but keeps them only with -update.
+// TestGenerate makes the fixtures on every run, so that it still works when new ones are
+// needed. It keeps them only with -update.
 func TestGenerate(t *testing.T) {
 	if _, err := os.Lstat(*update); err == nil {
 		t.Fatalf("%s exists. Users have stores like it, so it is never made again: name a new folder", *update)
@@ -38,7 +38,8 @@ func TestGenerate(t *testing.T) {
 	}
 }
 
-// generateRedis returns the keys for postdate, which are the same in any store.
+// generateRedis makes the Redis fixture. It returns the keys of the records for extendExpiry,
+// which are the same in either store.
 func generateRedis(t *testing.T, out string) (records []string) {
 	shared := rig.Redis(t)
 	client := redis.NewClient(&redis.Options{Addr: shared.Redis.Addr})
@@ -49,7 +50,7 @@ func generateRedis(t *testing.T, out string) (records []string) {
 		return found
 	}
 
-	w := newWorld(t, shared)
+	w := newWorkspace(t, shared)
 	w.fill(filepath.Join(out, "redis"), func() {
 		for _, key := range keys("*:r:*") {
 			_, name, _ := strings.Cut(key, ":r:")
@@ -57,13 +58,13 @@ func generateRedis(t *testing.T, out string) (records []string) {
 		}
 		s, err := redisstore.Open(t.Context(), shared.Redis.URL, redisstore.Options{})
 		must(t, err)
-		postdate(t, s, records)
+		extendExpiry(t, s, records)
 	})
 	w.Stop(os.Kill)
 
-	// What would soon expire goes now, so that the dump is the same on any day.
+	// Delete what would soon expire, so that the dump loads the same on any day.
 	for _, key := range keys("*") {
-		if left := client.TTL(t.Context(), key).Val(); left >= 0 && left < lasting/10*9 {
+		if left := client.TTL(t.Context(), key).Val(); left >= 0 && left < fiftyYears/10*9 {
 			t.Logf("left out, with %v to live: %s", left, key)
 			must(t, client.Del(t.Context(), key).Err())
 		}
@@ -75,21 +76,21 @@ func generateRedis(t *testing.T, out string) (records []string) {
 }
 
 func generateEmbedded(t *testing.T, out string, records []string) {
-	w := newWorld(t, rig.Store{})
+	w := newWorkspace(t, rig.Store{})
 	w.fill(filepath.Join(out, "embedded"), func() {
 		s, err := embedded.Open(w.data(), nil)
 		must(t, err)
-		postdate(t, s, records)
+		extendExpiry(t, s, records)
 	})
 	w.Run("backup", filepath.Join(out, "backup.tar"))
 	w.Stop(os.Kill)
 	must(t, os.CopyFS(filepath.Join(out, "embedded", "store"), os.DirFS(filepath.Join(w.data(), "store"))))
 }
 
-// fill makes one of everything, writes name.json and name.jsonl, and leaves the
-// gateway in the middle of a write. It restarts on the way, which gives Pebble
-// tables as well as a log, and calls stopped in between.
-func (w *world) fill(name string, stopped func()) {
+// fill stores one record of every kind, writes name.json and name.jsonl, and leaves the
+// gateway in the middle of a write. It restarts the gateway once, so that Pebble has tables as
+// well as a log, and calls stopped while the gateway is down.
+func (w *workspace) fill(name string, stopped func()) {
 	w.Start()
 	f := facts{PublicKey: strings.TrimSpace(w.Run("audit", "key")), Keyed: w.keyed("/keyed").WantFresh(201).CallID()}
 	w.Call("POST", "/keyless", payment).WantFresh(201)
@@ -120,27 +121,27 @@ func (w *world) fill(name string, stopped func()) {
 	rig.Equal(w.t, "the ledger", effects(w.tool), "POST /keyed, POST /keyless, POST /make, POST /spend/1, POST /unknown, POST /killed")
 }
 
-// postdate makes those records last that no config keeps for long enough: done
-// actions, approvals and counters. It changes only times, and closes the store.
-func postdate(t *testing.T, s store.Store, records []string) {
+// extendExpiry makes done actions, approvals and limit counters last for fifty years, which no
+// config can do. It changes only times, and closes the store.
+func extendExpiry(t *testing.T, s store.Store, records []string) {
 	defer func() { must(t, s.Close()) }()
 	keys, err := keyring.Open(t.Context(), s, []secret.Text{secret.New(rig.Secret)})
 	must(t, err)
 	for _, key := range records {
 		stored, err := store.GetOne(t.Context(), s, key)
 		must(t, err)
-		w := store.Write{Key: key, Blind: true, Token: store.NewToken(), Value: stored.Value, TTL: lasting}
+		w := store.Write{Key: key, Blind: true, Token: store.NewToken(), Value: stored.Value, TTL: fiftyYears}
 		switch path.Dir(key) {
 		case "action":
 		case "limit":
 			counter, err := keyring.UnsealValue[map[string][]map[string]int64](keys, key, stored.Value)
 			must(t, err)
-			counter["spent"][0]["slot"] += lasting.Microseconds()
+			counter["spent"][0]["slot"] += fiftyYears.Microseconds()
 			w.Value = keyring.SealValue(keys, key, counter)
 		case "approval":
 			ticket, err := keyring.UnsealValue[approval.Ticket](keys, key, stored.Value)
 			must(t, err)
-			ticket.Expires = ticket.Created.Add(lasting)
+			ticket.Expires = ticket.Created.Add(fiftyYears)
 			w.Value, w.Join = keyring.SealValue(keys, key, ticket), []store.Place{{Index: "approvals", Score: ticket.Created.UnixMicro()}}
 			if pending, at := "approvals/pending", ticket.Expires.UnixMicro(); ticket.State == approval.Pending {
 				w.Join = append(w.Join, store.Place{Index: pending, Score: at}, store.Place{Index: pending + "/" + keys.Name("agent", ticket.Agent), Score: at})

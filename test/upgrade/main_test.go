@@ -25,7 +25,7 @@ func read(t *testing.T, path string) string {
 	return string(data)
 }
 
-// refused fails the test unless a command fails, and says why.
+// refused fails the test unless a command fails with an error that contains why.
 func refused(t *testing.T, g *rig.Gateway, why string, args ...string) {
 	t.Helper()
 	if _, err := g.Try(args...); err == nil || !strings.Contains(err.Error(), why) {

@@ -27,14 +27,14 @@ var (
 	routes = []route{direct, through, lossyThrough, lossyDirect}
 )
 
-// A step is one request and what the client saw of its answer, less what differs
+// A step is one request and what the client saw of its answer, without the parts that differ
 // from run to run, such as times and ids.
 type step struct {
 	request, answer string
 	failed          bool
 }
 
-// A run is one sequence, played on one route.
+// A run is one sequence, as it ran on one route.
 type run struct {
 	steps []step
 	// state is what the service holds in the end. It is not read through the gateway.
@@ -43,15 +43,15 @@ type run struct {
 	lost int
 }
 
-// judge plays a sequence on every route, and compares each run with the direct one.
-// doubles says that retries without a gateway must change the sequence's end, which
-// shows that the comparison can see a duplicate.
-func judge(t *testing.T, doubles bool, play func(route) run) {
-	want := play(direct)
+// compareRoutes runs a sequence on every route, and compares each run with the direct one. If
+// doubles is set, retries without a gateway must change the final state. That shows that the
+// comparison can detect a duplicate.
+func compareRoutes(t *testing.T, doubles bool, perform func(route) run) {
+	want := perform(direct)
 	if len(want.steps) == 0 || want.state == "" || slices.ContainsFunc(want.steps, func(s step) bool { return s.failed }) {
 		t.Fatalf("the sequence does not work even directly:\n%s", want.beside(want))
 	}
-	plain, lossy, unguarded := play(through), play(lossyThrough), play(lossyDirect)
+	plain, lossy, unguarded := perform(through), perform(lossyThrough), perform(lossyDirect)
 	r := result{
 		name:      strings.TrimPrefix(t.Name(), "Test"),
 		calls:     len(want.steps),
@@ -78,7 +78,7 @@ func judge(t *testing.T, doubles bool, play func(route) run) {
 	}
 }
 
-// beside shows a run, and what the direct run had wherever it differs.
+// beside formats a run. Wherever it differs from want, the direct run, it shows both.
 func (r run) beside(want run) string {
 	var out strings.Builder
 	for i, s := range r.steps {

@@ -15,7 +15,8 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// lateRounds bounds how often an unknown action that is not listed is asked about again.
+// lateRounds limits how often an action is retried because its last answer disagrees with the
+// operator's list.
 const lateRounds = 5
 
 // record is what the storm reads of an audit record.
@@ -32,9 +33,10 @@ func (r record) event(kind eventType) event {
 	return event{Type: kind, Action: r.Args.Action, Call: r.Headers[callHeader], CallID: r.CallID, Outcome: r.Outcome}
 }
 
-// aftermath retries every action, so that one which the store has forgotten runs a
-// second time. Then it adds to the history what an operator is shown.
-func (s *storm) aftermath(ctx context.Context) error {
+// collectResults runs after the last fault. It retries every action, so that one which the
+// store has forgotten shows up as a second effect. Then it adds what an operator sees to the
+// history: the open actions, the result of `audit verify`, and the audit records.
+func (s *storm) collectResults(ctx context.Context) error {
 	client, err := s.gateways[0].admin()
 	if err != nil {
 		return err
@@ -50,7 +52,7 @@ func (s *storm) aftermath(ctx context.Context) error {
 		}
 		again = slices.DeleteFunc(slices.Clone(s.actions), func(a *action) bool {
 			r, isOpen := open[a.name]
-			return a.told == call.Done && !isOpen || a.told == r.Outcome
+			return a.lastOutcome == call.Done && !isOpen || a.lastOutcome == r.Outcome
 		})
 	}
 	for _, r := range open {
@@ -66,18 +68,19 @@ func (s *storm) aftermath(ctx context.Context) error {
 	return s.readAudit(ctx, client)
 }
 
-// listOpen returns the unknown actions by name. It gives pending ones time to end,
-// and returns those too if they do not.
+// listOpen returns the unknown actions by name. It waits for pending actions to end, and
+// returns those too if they never do.
 func listOpen(ctx context.Context, client *admin.Client) (open map[string]record, err error) {
 	errPending := errors.New("an action is pending")
-	err = persist(ctx, "listing actions", func(ctx context.Context) (verdict error) {
+	err = keepTrying(ctx, "listing actions", func(ctx context.Context) (verdict error) {
 		found := map[string]record{}
 		for _, outcome := range []call.Outcome{call.Pending, call.Unknown} {
 			for r, err := range admin.List[record](ctx, client, "/v1/calls", url.Values{"outcome": {string(outcome)}}) {
 				if err != nil {
 					return err
 				}
-				if found[r.Args.Action] = r; outcome == call.Pending {
+				found[r.Args.Action] = r
+				if outcome == call.Pending {
 					verdict = errPending
 				}
 			}
@@ -86,13 +89,13 @@ func listOpen(ctx context.Context, client *admin.Client) (open map[string]record
 		return verdict
 	})
 	if errors.Is(err, errPending) {
-		err = nil // for the checker to judge
+		err = nil // The checker reports pending actions.
 	}
 	return open, err
 }
 
 func (s *storm) readAudit(ctx context.Context, client *admin.Client) error {
-	return persist(ctx, "exporting the audit log", func(ctx context.Context) error {
+	return keepTrying(ctx, "exporting the audit log", func(ctx context.Context) error {
 		export, err := client.Stream(ctx, http.MethodGet, "/v1/audit/export", nil)
 		if err != nil {
 			return err

@@ -1,0 +1,105 @@
+package crash
+
+import (
+	"fmt"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/test/rig"
+)
+
+const (
+	bannedAgent = "banned"
+	runID       = "run-1"
+)
+
+var (
+	refund = action{"refund", "ord_1", 40}
+	wipe   = action{"wipe", "ord_1", 40}
+	// banned is an action that only a revoked agent asks for.
+	banned = action{"refund", "ord_banned", 1}
+)
+
+// scenario is a piece of work during which a gateway is killed or paused.
+type scenario struct {
+	name string
+	// tool holds the settings of the tool "refund". The word UNDO is replaced by the
+	// protocol's undo setting.
+	tool          string
+	timeout, hold string
+	// emptyLog starts the scenario with an empty audit log, so that the writes that begin a
+	// hash chain are points too. Other scenarios first revoke an agent, and that revocation
+	// must survive the crash.
+	emptyLog      bool
+	needsApproval bool
+	budget        int
+	// act tries to do goal until its outcome is done or unknown. The gateway is halted only
+	// during act, which is later run again as a retry. before and after may be nil.
+	goal               action
+	before, act, after func(*simulation)
+}
+
+var plainWrite = scenario{
+	name: "write", timeout: "20s", hold: "1s", emptyLog: true, goal: refund,
+	act: func(s *simulation) { s.retry(refund, s.calling(refund, "")) },
+}
+
+func refundWithKey(s *simulation) { s.retry(refund, s.calling(refund, "k-1")) }
+
+var approvedWrite = scenario{
+	name: "approval", tool: "approval: {}", timeout: "20s", hold: "0s", needsApproval: true, goal: refund,
+	act: func(s *simulation) {
+		rig.Until(s.t, "the approval is given", func() bool {
+			if s.retry(refund, s.calling(refund, "k-1")).code != call.ApprovalPending {
+				return true
+			}
+			s.approve(refund)
+			return false
+		})
+	},
+	after: func(s *simulation) {
+		larger := action{"refund", refund.Order, 4000}
+		s.forbidden = append(s.forbidden, larger)
+		s.retry(larger, s.calling(larger, "k-2"))
+		// This has the approved content but a new key, so it is a new action that nobody
+		// approved. Its answer is not recorded, since it is not a retry. Only the ledger is
+		// checked for it.
+		s.calling(refund, "k-3")(s.gateway)
+	},
+}
+
+// lockedWrite has a short time-out, because a dead gateway's lock is held until the time-out.
+var lockedWrite = scenario{
+	name: "lock", tool: "lock: orders", timeout: "1500ms", hold: "1s", goal: refund, act: refundWithKey,
+	after: func(s *simulation) {
+		rival := action{"refund", "ord_2", 40}
+		if got := s.retry(rival, s.calling(rival, "", rig.As("rival"))); got.outcome == call.NotRun {
+			s.report(stuck, "the next holder of the lock was told %s", got.code)
+		}
+	},
+}
+
+// budgetedWrite has a budget for three refunds. A crash may waste one of them, if it was
+// charged but never sent. An unknown refund stays charged until it is resolved.
+var budgetedWrite = scenario{
+	name: "budget", tool: "limits: [{per: agent, window: 24h, max: 120, cost: args.amount}]", timeout: "20s", hold: "1s",
+	budget: 120, goal: refund, act: refundWithKey,
+	after: func(s *simulation) {
+		for i := range 3 {
+			next := action{"refund", fmt.Sprint("ord_more_", i), 40}
+			if got := s.retry(next, s.calling(next, "")); i == 0 && got.outcome != call.Done {
+				s.report(stuck, "a refund within the budget was told %s", got.code)
+			}
+		}
+	},
+}
+
+var undoneWrite = scenario{
+	name: "undo", tool: "undo: UNDO", timeout: "20s", hold: "1s", goal: wipe,
+	before: func(s *simulation) { s.retry(refund, s.calling(refund, "", "Toolgw-Run: "+runID)) },
+	act:    func(s *simulation) { s.retry(wipe, s.rollBack) },
+	after: func(s *simulation) {
+		late := action{"refund", "ord_late", 40}
+		s.forbidden = append(s.forbidden, late) // the rollback has revoked the run
+		s.retry(late, s.calling(late, "", "Toolgw-Run: "+runID))
+	},
+}
