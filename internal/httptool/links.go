@@ -59,7 +59,7 @@ func (x *exchange) pointAtMount(response *http.Response, endpoint *upstream.Endp
 			target, ok := x.locate(link, endpoint)
 			if !ok || isRedirect && endpoint.WantsTLS(x.path, link) {
 				if isRedirect || name == "Link" {
-					endpoint.NoteDetour(x.path, link, isRedirect)
+					endpoint.LogBypass(x.path, link, isRedirect)
 				}
 				return link
 			}

@@ -3,10 +3,8 @@ package httptool
 import (
 	"context"
 	"errors"
-	"io"
 	"maps"
 	"net/http"
-	"syscall"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config/route"
@@ -45,9 +43,6 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 	httpio.CleanResponse(response.Header)
 	location := x.pointAtMount(response, attempt.Endpoint)
 	result := x.classify(response)
-	if result.Outcome == call.Failed && response.ProtoMajor == 1 && response.ContentLength < 0 && response.TransferEncoding == nil {
-		response.Body = untilReset{response.Body}
-	}
 
 	early := call.Answer{Fallback: attempt.Fallback}
 	if result.Outcome != call.Done { // done is not known until the answer is whole
@@ -71,16 +66,4 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 		result.Made = made.String()
 	}
 	return result
-}
-
-// untilReset is the body of a refusal that only the connection's end delimits. A server that
-// refuses an upload closes with some of it unread, and that end then comes as a reset.
-type untilReset struct{ io.ReadCloser }
-
-func (b untilReset) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if errors.Is(err, syscall.ECONNRESET) {
-		err = io.EOF
-	}
-	return n, err
 }

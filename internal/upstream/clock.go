@@ -11,15 +11,15 @@ import (
 	"github.com/toolgw/toolgw/internal/mcp/stdio"
 )
 
-// orphanTimeouts is how many time-outs a write's stream may go on for once its
-// agent has left.
+// orphanTimeouts bounds a write's stream after its agent has left. The gateway reads on to learn
+// the outcome, but for no more than this many times the tool's time-out.
 const orphanTimeouts = 10
 
 var errTimeout = errors.New("the upstream did not answer in time")
 
-// Clock enforces a tool's time-out on one attempt: first as a deadline for the
-// whole answer and then, if that is a stream, as the longest silence.
-// It is safe for concurrent use.
+// Clock enforces a tool's time-out on one attempt. At first the time-out is a deadline for the
+// whole answer. If the answer turns out to be a stream, it becomes the longest that the stream
+// may stay silent. A Clock is safe for concurrent use.
 type Clock struct {
 	parent context.Context
 	ctx    context.Context
@@ -28,9 +28,10 @@ type Clock struct {
 
 	mu      sync.Mutex
 	silence time.Duration
-	// waiting is an agent for which no silence is too long, or nil.
+	// waiting is the agent's context that was given to Await, or nil. Until it ends, there
+	// is no time-out.
 	waiting context.Context
-	// release is set once the deadline is lifted.
+	// release stops watching for the agent to leave. It is nil until Stream is called.
 	release func() bool
 }
 
@@ -39,7 +40,7 @@ func StartClock(parent context.Context, deadline time.Time) *Clock {
 	c := &Clock{parent: parent}
 	c.ctx, c.cancel = context.WithCancelCause(parent)
 	left := time.Until(deadline)
-	if left <= 0 { // at once, so that nothing is sent
+	if left <= 0 { // do not wait for the timer, or the request could still go out
 		c.expire()
 	}
 	c.timer = time.AfterFunc(left, c.expire)
@@ -51,19 +52,19 @@ func (c *Clock) expire() { c.cancel(errTimeout) }
 // Context ends when the time is up.
 func (c *Clock) Context() context.Context { return c.ctx }
 
-// Stream lifts the deadline, bounds each silence instead, and starts the first. A
-// second call only starts a new silence.
+// Stream replaces the deadline with a limit on how long the answer may stay silent, counted from
+// now. A second call only restarts the count.
 func (c *Clock) Stream(agent context.Context, silence time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.release == nil && c.ctx.Err() == nil {
 		c.silence = silence
-		c.release = context.AfterFunc(agent, func() { c.outlive(silence) })
+		c.release = context.AfterFunc(agent, func() { c.limitOrphan(silence) })
 	}
 	c.resumeLocked()
 }
 
-// Await is Stream with no bound at all for as long as the agent waits.
+// Await is like Stream, but the limit applies only after the agent has left.
 func (c *Clock) Await(agent context.Context, silence time.Duration) {
 	c.mu.Lock()
 	c.waiting = agent
@@ -71,8 +72,8 @@ func (c *Clock) Await(agent context.Context, silence time.Duration) {
 	c.Stream(agent, silence)
 }
 
-// outlive bounds a stream whose agent has left.
-func (c *Clock) outlive(silence time.Duration) {
+// limitOrphan ends the attempt after orphanTimeouts time-outs. It runs when the agent leaves.
+func (c *Clock) limitOrphan(silence time.Duration) {
 	c.mu.Lock()
 	if c.waiting != nil {
 		c.resumeLocked()
@@ -92,10 +93,11 @@ func (c *Clock) Allow(silence time.Duration) {
 	c.silence = silence
 }
 
-// Pause stops a stream's clock while the gateway is not listening.
+// Pause stops the count while the gateway is not reading the stream, such as while it writes
+// to a slow agent.
 func (c *Clock) Pause() { c.timer.Stop() }
 
-// Resume starts a new silence.
+// Resume starts counting a silence from zero.
 func (c *Clock) Resume() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -121,8 +123,9 @@ func (c *Clock) Stop() {
 	}
 }
 
-// Failure returns the result of an attempt that ended in an error. It counts
-// against the upstream unless the agent ended it.
+// Failure returns the result of an attempt that ended in an error. The outcome is not_run if the
+// error has the mark of NotSent, and otherwise unknown. The failure counts against the upstream's
+// breaker unless the agent ended the attempt.
 func (c *Clock) Failure(err error) call.Result {
 	result := call.Result{Outcome: call.NotRun, Err: err, Faulty: c.parent.Err() == nil}
 	if !IsNotSent(err) {
@@ -133,8 +136,8 @@ func (c *Clock) Failure(err error) call.Result {
 	} else if !result.Faulty {
 		result.Err = errors.New("the agent left before the answer")
 	}
-	// The upstream is well, and another attempt would end the same.
 	result.TooLarge = errors.Is(result.Err, protocol.ErrTooLarge)
+	// These two are the gateway's own limits, and say nothing about the upstream's health.
 	if errors.Is(err, stdio.ErrBusy) || errors.Is(err, protocol.ErrTooLarge) {
 		result.Faulty = false
 	}

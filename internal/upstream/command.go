@@ -6,8 +6,8 @@ import (
 	"github.com/toolgw/toolgw/internal/mcp/stdio"
 )
 
-// SetOwner says in a request's headers whose it is, if the endpoint is a command:
-// no two owners share a process.
+// SetOwner names the caller in the headers of a request for a command, so that no two callers
+// share a process. For any other endpoint it does nothing.
 func (e *Endpoint) SetOwner(h http.Header, owner string) {
 	if e.command != nil {
 		h.Set(stdio.OwnerHeader, owner)
@@ -18,6 +18,6 @@ func (e *Endpoint) SetOwner(h http.Header, owner string) {
 // IsCommand reports whether the gateway itself runs the endpoint's server.
 func (e *Endpoint) IsCommand() bool { return e.command != nil }
 
-// KeepProcess says in the headers of a request for a command that its session is open,
-// however long it stays silent.
+// KeepProcess sets the header of an initialize request that keeps a command's process running
+// for up to a day, even if its session is silent.
 func KeepProcess(h http.Header) { h.Set(stdio.KeepHeader, "true") }

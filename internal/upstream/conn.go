@@ -30,9 +30,12 @@ type conn struct {
 	writer *bufio.Writer
 	// allowance is how much more may be read; it bounds an answer's headers.
 	allowance int64
+	writeErr  error
+	// idleSince is zero until the connection has carried a request.
 	idleSince time.Time
-	// keep is how long it may then stay idle: no longer than its last request would accept.
-	keep time.Duration
+	// longestIdle is how long it may stay idle: writeIdleTime or readIdleTime, by the kind of
+	// its last request.
+	longestIdle time.Duration
 }
 
 func newConn(p *pool, socket net.Conn, raw syscall.RawConn, stream net.Conn) *conn {
@@ -50,59 +53,76 @@ func (c *conn) Read(b []byte) (int, error) {
 	return n, err
 }
 
-// heard reports whether any of the last request's answer has come.
-func (c *conn) heard() bool { return c.allowance != maxHeaderSize }
+// answerBegan reports whether any of the last request's answer has come.
+func (c *conn) answerBegan() bool { return c.allowance != maxHeaderSize }
 
 func (c *conn) close() { _ = c.socket.Close() }
 
-// exchange sends a request and reads the head of its answer. After an error the
-// connection is closed, and written says whether any of the request may have left.
-func (c *conn) exchange(ctx context.Context, r *http.Request, reused bool) (response *http.Response, written bool, err error) {
+// exchange sends a request and reads the head of its answer. After an error the connection is
+// closed.
+func (c *conn) exchange(ctx context.Context, r *http.Request) (*http.Response, error) {
 	release := context.AfterFunc(ctx, c.close)
 	c.allowance = maxHeaderSize
-	var writeErr error
-	write := func() {
-		if written, writeErr = true, r.Write(c.writer); writeErr == nil {
-			writeErr = c.writer.Flush()
-		}
-		if trace := httptrace.ContextClientTrace(ctx); trace != nil && trace.WroteRequest != nil {
-			trace.WroteRequest(httptrace.WroteRequestInfo{Err: writeErr})
-		}
-	}
-	if !reused {
-		write()
-	} else {
-		// The read that finds the connection quiet also stands for the one that would
-		// find no answer yet: the goroutine goes from writing straight to waiting.
-		err = c.raw.Read(func(fd uintptr) bool {
-			if written || !quiet(fd) {
-				return true
-			}
-			write()
-			return writeErr != nil
-		})
-	}
-	if !written {
-		err = errStale
-	}
-	if err == nil { // even after a failed write, as the upstream may have said why
+	var response *http.Response
+	err := c.writeIfQuiet(ctx, r)
+	if err == nil { // even after a failed write, since the upstream may have answered with the reason
 		response, err = c.readHead(r)
 	}
 	if err != nil {
 		release()
 		c.close()
-		return nil, written, causeOr(ctx, err)
+		if IsNotSent(err) {
+			return nil, err
+		}
+		return nil, causeOr(ctx, err)
 	}
 	b := &pooledBody{conn: c, from: response.Body, ctx: ctx, release: release}
-	b.reusable = writeErr == nil && !response.Close && response.StatusCode >= http.StatusOK
+	b.reusable = c.writeErr == nil && !response.Close && response.StatusCode >= http.StatusOK
 	if response.Body == http.NoBody {
 		b.end(b.reusable)
 	} else {
 		response.Body = b
 	}
-	return response, true, nil
+	return response, nil
 }
 
+// writeIfQuiet writes a request. If the connection has been used before, it first makes sure
+// that the upstream has neither closed it nor sent anything on it since.
+func (c *conn) writeIfQuiet(ctx context.Context, r *http.Request) error {
+	if c.idleSince.IsZero() {
+		c.write(ctx, r)
+		return nil
+	}
+	// RawConn.Read calls the function, and if that returns false, waits until the socket is
+	// readable and calls it again. So the first call checks and writes, and the second comes
+	// with the answer. This saves the system call that would find that no answer has come yet.
+	written := false
+	err := c.raw.Read(func(fd uintptr) (done bool) {
+		if written || !quiet(fd) {
+			return true
+		}
+		written = true
+		c.write(ctx, r)
+		return c.writeErr != nil
+	})
+	if !written {
+		// A resend is safe, because not one byte of the request was handed to the socket.
+		return NotSent(errStale)
+	}
+	return err
+}
+
+func (c *conn) write(ctx context.Context, r *http.Request) {
+	c.writeErr = r.Write(c.writer)
+	if c.writeErr == nil {
+		c.writeErr = c.writer.Flush()
+	}
+	if trace := httptrace.ContextClientTrace(ctx); trace != nil && trace.WroteRequest != nil {
+		trace.WroteRequest(httptrace.WroteRequestInfo{Err: c.writeErr})
+	}
+}
+
+// causeOr returns why ctx ended if it has, since that is what closed the connection.
 func causeOr(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -129,13 +149,13 @@ func (c *conn) quiet() (is bool) {
 	return is && err == nil
 }
 
-// drained reports whether all that has been taken off the socket has been read. What
-// is left over would pass for the next caller's answer.
+// drained reports whether the connection's buffers are empty. Bytes left in them would be taken
+// for the next request's answer.
 func (c *conn) drained() bool {
 	if c.reader.Buffered() > 0 || c.stream == c.socket {
 		return c.reader.Buffered() == 0
 	}
-	_ = c.socket.SetReadDeadline(time.Unix(1, 0)) // TLS then gives only what it holds
+	_ = c.socket.SetReadDeadline(time.Unix(1, 0)) // with a past deadline, TLS returns only what it has buffered
 	_, err := c.reader.Peek(1)
 	return errors.Is(err, os.ErrDeadlineExceeded) && c.socket.SetReadDeadline(time.Time{}) == nil
 }
@@ -160,7 +180,8 @@ func (b *pooledBody) Read(p []byte) (n int, err error) {
 	if b.ended.Load() {
 		return 0, http.ErrBodyReadAfterClose
 	}
-	switch n, b.err = b.from.Read(p); {
+	n, b.err = b.from.Read(p)
+	switch {
 	case errors.Is(b.err, io.EOF):
 		b.end(b.reusable)
 	case b.err != nil:

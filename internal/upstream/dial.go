@@ -18,34 +18,34 @@ func dialTransport(ctx context.Context, network, address string) (net.Conn, erro
 	if err != nil {
 		return nil, err
 	}
-	return &listeningConn{Conn: conn}, nil
+	return &earlyAnswerConn{Conn: conn}, nil
 }
 
-// listeningConn keeps a failed write from hiding the upstream's answer. A server may refuse an
+// earlyAnswerConn keeps a failed write from hiding the upstream's answer. A server may refuse an
 // upload after its first bytes and hang up, and http.Transport reports whichever it
 // notices first: that answer, or that it cannot write. So once the peer has gone, writes are
 // dropped. The next reads then give the answer, if there is one, and after it an error.
-type listeningConn struct {
+type earlyAnswerConn struct {
 	net.Conn
 	failure atomic.Pointer[error]
 }
 
-func (c *listeningConn) Write(b []byte) (int, error) {
+func (c *earlyAnswerConn) Write(b []byte) (int, error) {
 	if c.failure.Load() != nil {
 		return len(b), nil
 	}
 	n, err := c.Conn.Write(b)
-	if _, fromPeer := errors.AsType[syscall.Errno](err); !fromPeer { // and not our own Close or deadline
+	if _, fromPeer := errors.AsType[syscall.Errno](err); !fromPeer { // no error, or the gateway's own Close or deadline
 		return n, err
 	}
 	c.failure.Store(&err)
 	return len(b), nil
 }
 
-func (c *listeningConn) Read(b []byte) (int, error) {
+func (c *earlyAnswerConn) Read(b []byte) (int, error) {
 	n, err := c.Conn.Read(b)
-	// The system reports a reset only once. If the write took it, an answer that the
-	// reset cut short must still not seem to have ended.
+	// The system reports a reset only once. If it went to a write, reads get a plain EOF,
+	// and an answer that the reset cut short would seem whole. So report it again.
 	if failure := c.failure.Load(); errors.Is(err, io.EOF) && failure != nil && errors.Is(*failure, syscall.ECONNRESET) {
 		err = *failure
 	}

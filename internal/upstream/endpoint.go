@@ -1,5 +1,6 @@
-// Package upstream holds the connections and credentials for tools, and knows
-// whether a request that failed may have been sent.
+// Package upstream sends requests to tools. It holds their connections and credentials, masks
+// those credentials in answers, and enforces time-outs. When a request fails, its error says
+// whether the tool may have seen it: see NotSent.
 package upstream
 
 import (
@@ -18,8 +19,9 @@ import (
 )
 
 const (
-	// A write on a connection that the upstream is just closing has an unknown
-	// outcome, and common servers close after two to five idle seconds.
+	// writeIdleTime is how long a connection may have been idle and still carry a write. A
+	// write on a connection that the upstream is just closing has an unknown outcome, and
+	// common servers close after two to five idle seconds.
 	writeIdleTime = time.Second
 	readIdleTime  = 90 * time.Second
 	reapInterval  = time.Second
@@ -33,19 +35,22 @@ type Endpoint struct {
 	URL     *url.URL
 	headers map[string]secret.Text
 	tokens  *tokenCache // nil without OAuth
-	// preserveHost and mcp are as its upstream's config says.
+	// preserveHost is the upstream's preserve_host, and mcp is set if it speaks MCP.
 	preserveHost, mcp bool
-	detours           *detours
-	// credentials are the fixed ones, and masker is nil if there are none.
+	bypasses          *bypassLog
+	// credentials are those of the config, which leaves out OAuth tokens. masker is nil if
+	// there are none.
 	credentials []secret.Text
 	masker      *redact.Masker
 
-	// pool, if there is one, takes small requests off the transports.
+	// pool sends small requests, and may be nil. The rest go through reads if they are
+	// harmless, and otherwise through writes.
 	pool          *pool
 	reads, writes *http.Transport
-	// Either takes the place of all three: a server that the gateway starts, or a handler.
+	// If the upstream is a command that the gateway starts, or a Go handler, one of these
+	// is set and gets every request.
 	command *stdio.Server
-	local   *inprocess.Transport
+	handler *inprocess.Transport
 }
 
 func newEndpoint(base *url.URL, headers map[string]secret.Text, credentials []secret.Text, oauth *config.OAuth, tlsConfig *tls.Config) *Endpoint {
@@ -65,11 +70,13 @@ func newEndpoint(base *url.URL, headers map[string]secret.Text, credentials []se
 }
 
 func newTransport(tlsConfig *tls.Config, idleTime time.Duration) *http.Transport {
-	if tlsConfig = tlsConfig.Clone(); tlsConfig == nil {
+	tlsConfig = tlsConfig.Clone()
+	if tlsConfig == nil {
 		tlsConfig = &tls.Config{MinVersion: tls.VersionTLS12}
 	}
 	tlsConfig.ClientSessionCache = tls.NewLRUClientSessionCache(8)
-	// Go's HTTP/2 client resends a request by itself after a peer's protocol error.
+	// Only HTTP/1.1 is spoken, because Go's HTTP/2 client resends a request by itself after
+	// a peer's protocol error.
 	var http1 http.Protocols
 	http1.SetHTTP1(true)
 	return &http.Transport{
@@ -90,8 +97,9 @@ type Endpoints struct {
 	byURL map[*url.URL]*Endpoint
 }
 
-// NewEndpoints connects to nothing yet. Commands run in the pool, and the redactor
-// cleans what they log. handler serves the upstreams that are a handler.
+// NewEndpoints returns the endpoints of a config, and opens no connection yet. The processes of
+// commands run in pool, and redactor removes secrets from what is logged. handler serves the
+// upstreams that say `handler: true`.
 func NewEndpoints(cfg *config.Config, pool *stdio.Pool, handler http.Handler, redactor *redact.Redactor, log *slog.Logger) *Endpoints {
 	e := &Endpoints{byURL: map[*url.URL]*Endpoint{}}
 	for _, u := range cfg.Upstreams {
@@ -100,24 +108,25 @@ func NewEndpoints(cfg *config.Config, pool *stdio.Pool, handler http.Handler, re
 			e.byURL[u.URL].command = pool.Acquire(u, cfg.Requests.MaxBody, redactor)
 		}
 		if u.Handler {
-			e.byURL[u.URL].local = &inprocess.Transport{Handler: handler, Log: log}
+			e.byURL[u.URL].handler = &inprocess.Transport{Handler: handler, Log: log}
 		}
 		own := []*Endpoint{e.byURL[u.URL]}
-		spareTLS := u.TLS.Clone()
-		if spareTLS != nil {
-			spareTLS.ServerName = ""
+		// A fallback shares the upstream's TLS settings, but it is another host.
+		fallbackTLS := u.TLS.Clone()
+		if fallbackTLS != nil {
+			fallbackTLS.ServerName = ""
 		}
 		for _, tool := range append([]*config.Tool{u.Unlisted}, u.Tools...) {
 			for _, f := range tool.Fallbacks {
 				if f.URL != nil && f.Upstream == "" && e.byURL[f.URL] == nil {
-					e.byURL[f.URL] = newEndpoint(f.URL, f.Headers, f.Credentials, f.OAuth, spareTLS)
+					e.byURL[f.URL] = newEndpoint(f.URL, f.Headers, f.Credentials, f.OAuth, fallbackTLS)
 					own = append(own, e.byURL[f.URL])
 				}
 			}
 		}
 		for _, endpoint := range own {
 			endpoint.preserveHost, endpoint.mcp = u.PreserveHost, u.MCP != nil
-			endpoint.detours = &detours{log: log.With("upstream", u.Name), redactor: redactor}
+			endpoint.bypasses = &bypassLog{log: log.With("upstream", u.Name), redactor: redactor}
 		}
 	}
 	return e

@@ -12,17 +12,20 @@ import (
 
 var errNoGrant = errors.New("the request has no access token for this upstream")
 
-// Grant lets one call's requests through to the endpoint that made it. It is safe
-// for concurrent use. The zero Grant suits an endpoint with no OAuth.
+// Grant holds the OAuth access token for one call's requests. It works only at the endpoint
+// whose Authorize returned it. It is safe for concurrent use. An endpoint with no OAuth takes
+// the zero Grant.
 type Grant struct {
-	// Waited is set if the token had to be fetched, so that time has passed.
-	Waited bool
-	loan   *loan
+	// Waited is set if the call had to wait for the token to be fetched. What was checked
+	// before that may be out of date.
+	Waited  bool
+	granted *grantedTokens
 }
 
-// loan is the tokens that one call has been lent.
-type loan struct {
-	from    *tokenCache
+// grantedTokens are the tokens that one call has used: the first, and any that replaced it
+// after a 401.
+type grantedTokens struct {
+	cache   *tokenCache
 	subject secret.Text // empty for client credentials
 
 	mu     sync.Mutex
@@ -35,21 +38,21 @@ func (e *Endpoint) Authorize(ctx context.Context, c *call.Call) (Grant, *call.Pr
 	if e.tokens == nil {
 		return Grant{}, nil
 	}
-	l := &loan{from: e.tokens}
-	if e.tokens.server.Exchange && !c.Caller.Self { // the gateway has only its client credentials
-		// Only a token has claims. An API key is for the gateway's eyes alone.
+	granted := &grantedTokens{cache: e.tokens}
+	if e.tokens.server.Exchange && !c.Caller.Self { // the gateway's own calls use client credentials
+		// A caller with no claims used an API key, which must never leave the gateway.
 		if c.Caller.Anonymous || c.Caller.Claims == nil {
 			return Grant{}, call.Refusef(call.Denied, "This call was not sent, because %s is called in each caller's own name, "+
 				"which takes an access token from your identity provider. An API key or no credential will not do.", c.Upstream)
 		}
-		l.subject = secret.New(c.Credential.Token)
+		granted.subject = secret.New(c.Credential.Token)
 	}
-	t, waited, err := e.tokens.get(ctx, l.subject)
+	t, waited, err := e.tokens.get(ctx, granted.subject)
 	if err != nil {
 		return Grant{Waited: waited}, tokenProblem(c.Upstream, err)
 	}
-	l.tokens = []*token{t}
-	return Grant{Waited: waited, loan: l}, nil
+	granted.tokens = []*token{t}
+	return Grant{Waited: waited, granted: granted}, nil
 }
 
 func tokenProblem(upstream string, err error) *call.Problem {
@@ -63,37 +66,38 @@ func tokenProblem(upstream string, err error) *call.Problem {
 	return p
 }
 
-// Tokens returns the access tokens that the call has been lent so far, for
+// Tokens returns the access tokens that the call has been given so far, for
 // redaction. Endpoint.Do may add one.
 func (g Grant) Tokens() []string {
-	if g.loan == nil {
+	if g.granted == nil {
 		return nil
 	}
-	g.loan.mu.Lock()
-	defer g.loan.mu.Unlock()
+	g.granted.mu.Lock()
+	defer g.granted.mu.Unlock()
 	var values []string
-	for _, t := range g.loan.tokens {
+	for _, t := range g.granted.tokens {
 		values = append(values, t.value.Reveal())
 	}
 	return values
 }
 
-func (l *loan) current() *token {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.tokens[len(l.tokens)-1]
+func (g *grantedTokens) current() *token {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.tokens[len(g.tokens)-1]
 }
 
-// renew returns another token than the one that the upstream rejected, or nil.
-func (l *loan) renew(ctx context.Context, rejected *token) *token {
-	t, _, err := l.from.get(ctx, l.subject)
+// renew returns a token that differs from the one that the upstream rejected, or nil if none
+// can be had.
+func (g *grantedTokens) renew(ctx context.Context, rejected *token) *token {
+	t, _, err := g.cache.get(ctx, g.subject)
 	if err != nil || t.value.Reveal() == rejected.value.Reveal() {
 		return nil
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !slices.Contains(l.tokens, t) {
-		l.tokens = append(l.tokens, t)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !slices.Contains(g.tokens, t) {
+		g.tokens = append(g.tokens, t)
 	}
 	return t
 }

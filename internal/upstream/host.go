@@ -7,12 +7,12 @@ import (
 	"strings"
 )
 
-// Owns reports whether a URL names the endpoint's server, by its address or by
-// the Host that it is sent.
+// Owns reports whether a URL has the endpoint's scheme and names its server: by the host of the
+// endpoint's URL, or by the Host header that the config sets.
 func (e *Endpoint) Owns(u *url.URL) bool { return u.Scheme == e.URL.Scheme && e.Serves(u) }
 
-// Serves is like Owns, but for either scheme. A server behind a proxy that ends TLS often
-// writes the wrong one in its links.
+// Serves is like Owns, but accepts both http and https. A server behind a proxy that
+// terminates TLS often writes the wrong scheme in its links.
 func (e *Endpoint) Serves(u *url.URL) bool {
 	if u.Scheme != e.URL.Scheme && u.Scheme != "http" && u.Scheme != "https" {
 		return false
@@ -21,13 +21,13 @@ func (e *Endpoint) Serves(u *url.URL) bool {
 		u.Port() == e.URL.Port() && isThisMachine(u.Hostname()) && isThisMachine(e.URL.Hostname())
 }
 
-// HasHost reports whether a URL names a host. The ports 80 and 443 count as none.
+// HasHost reports whether a URL names a host. The ports 80 and 443 are ignored.
 func HasHost(u *url.URL, host string) bool {
 	trim := func(host string) string { return strings.TrimSuffix(strings.TrimSuffix(host, ":80"), ":443") }
 	return host != "" && strings.EqualFold(trim(u.Host), trim(host))
 }
 
-// isThisMachine knows the names that a local server commonly gives itself.
+// isThisMachine reports whether a name is one that a local server commonly gives itself.
 func isThisMachine(name string) bool {
 	address, _ := netip.ParseAddr(name)
 	return strings.EqualFold(name, "localhost") || name == "127.0.0.1" || name == "::1" || address.IsUnspecified()

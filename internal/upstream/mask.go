@@ -14,14 +14,19 @@ import (
 	"github.com/toolgw/toolgw/internal/redact"
 )
 
-// A compressed answer up to these sizes is searched whole, so that a clean one
-// can pass as it came.
+// A compressed answer up to these sizes, before and after decoding, is searched whole. If it
+// holds no credential, it is passed on still compressed.
 const (
 	maxSearched        = 256 << 10
 	maxSearchedDecoded = 4 << 20
 )
 
-// maskerFor returns nil if the endpoint has no credentials.
+// longestSafeTail is the most of a credential's start that is shown where a reset has ended a
+// body. Ordinary text often ends in a credential's first letter or two.
+const longestSafeTail = 4
+
+// maskerFor returns the masker for one call's answers. With OAuth it covers that call's tokens
+// and the endpoint's newest ones, besides the fixed credentials.
 func (e *Endpoint) maskerFor(g Grant) *redact.Masker {
 	if e.tokens == nil {
 		return e.masker
@@ -39,7 +44,8 @@ func reveal(secrets []secret.Text) []string {
 	return values
 }
 
-// offerKnownCodings keeps a request from asking for an answer that cannot be searched.
+// offerKnownCodings removes from Accept-Encoding the codings that the gateway cannot decode,
+// because it could not search such an answer for credentials.
 func offerKnownCodings(h http.Header) {
 	if h["Accept-Encoding"] == nil {
 		return
@@ -65,15 +71,17 @@ func mask(m *redact.Masker, response *http.Response) {
 	if response.Body == http.NoBody || response.StatusCode < http.StatusOK {
 		return
 	}
-	// These cannot be decoded, so their bytes are masked as they are.
+	// An unknown coding, or a range of a compressed body, cannot be decoded. Its bytes are
+	// masked as they are.
 	if !coding.Known(codings) || response.StatusCode == http.StatusPartialContent {
 		codings = nil
 	}
-	if len(codings) > 0 && clean(m, response, codings) {
+	if len(codings) > 0 && isClean(m, response, codings) {
 		return
 	}
 	body := &maskedBody{Closer: response.Body, from: response.Body, masker: m, response: response}
 	body.writer = m.Writer(&body.masked)
+	body.unframed, _ = response.Body.(*untilReset)
 	if len(codings) > 0 {
 		body.from = &decodedBody{raw: bufio.NewReader(response.Body), codings: codings}
 		response.ContentLength = -1
@@ -84,8 +92,9 @@ func mask(m *redact.Masker, response *http.Response) {
 	response.Body = body
 }
 
-// maskHeader drops a cookie that holds a credential. Masked, it would come back with each later
-// request, and the gateway would refuse every write for it.
+// maskHeader masks the credentials in a header's values. It drops a cookie that holds one: the
+// agent would send the masked cookie back with each later request, and the gateway refuses
+// writes that contain a mask.
 func maskHeader(m *redact.Masker, h http.Header) {
 	if cookies := h["Set-Cookie"]; cookies != nil {
 		h["Set-Cookie"] = slices.DeleteFunc(cookies, func(cookie string) bool { return m.Mask([]byte(cookie)) })
@@ -93,15 +102,17 @@ func maskHeader(m *redact.Masker, h http.Header) {
 	var b []byte
 	for _, values := range h {
 		for i, value := range values {
-			if b = append(b[:0], value...); m.Mask(b) {
+			b = append(b[:0], value...)
+			if m.Mask(b) {
 				values[i] = string(b)
 			}
 		}
 	}
 }
 
-// clean reports whether a compressed body is modest, whole and free of credentials.
-func clean(m *redact.Masker, response *http.Response, codings []string) bool {
+// isClean reports whether a compressed body is small enough to search whole, has arrived
+// complete, and holds no credential.
+func isClean(m *redact.Masker, response *http.Response, codings []string) bool {
 	if response.ContentLength < 0 || response.ContentLength > maxSearched {
 		return false
 	}
@@ -114,8 +125,8 @@ func clean(m *redact.Masker, response *http.Response, codings []string) bool {
 	return err == nil && !m.Mask(decoded) && !m.Mask(bytes.Clone(raw))
 }
 
-// readAhead returns the start of a body, and leaves all of it to be read. A
-// transport's body repeats its error, so that is not lost either.
+// readAhead returns up to limit bytes of a body, and puts them back so that the whole body can
+// still be read. A read error is not lost, because a transport's body returns it again.
 func readAhead(response *http.Response, limit int64) ([]byte, error) {
 	body := response.Body
 	if body == http.NoBody {
@@ -129,12 +140,14 @@ func readAhead(response *http.Response, limit int64) ([]byte, error) {
 	return start, err
 }
 
-// maskedBody gives each byte as soon as it cannot be part of a credential.
+// maskedBody masks a body as it is read. It holds back only a tail that may be the start of a
+// credential.
 type maskedBody struct {
 	io.Closer
 	from     io.Reader
 	masker   *redact.Masker
 	response *http.Response
+	unframed *untilReset // nil unless a reset may end the body
 
 	writer io.WriteCloser // into masked, which cannot fail
 	masked bytes.Buffer
@@ -146,10 +159,9 @@ func (b *maskedBody) Read(p []byte) (int, error) {
 		var n int
 		n, b.err = b.from.Read(p)
 		_, _ = b.writer.Write(p[:n])
-		// After a break the tail stays held: it may be most of a credential.
+		// After any other error the tail stays held, since it may be most of a credential.
 		if errors.Is(b.err, io.EOF) {
-			_ = b.writer.Close()
-			maskHeader(b.masker, b.response.Trailer)
+			b.finish()
 		}
 	}
 	n, _ := b.masked.Read(p)
@@ -159,7 +171,20 @@ func (b *maskedBody) Read(p []byte) (int, error) {
 	return n, b.err
 }
 
-// decodedBody decodes from the first Read on, so that the headers need not wait.
+// finish releases the tail that was held back, and masks the trailers.
+func (b *maskedBody) finish() {
+	start := b.masked.Len()
+	_ = b.writer.Close()
+	tail := b.masked.Bytes()[start:]
+	// A reset counts as the body's end, but it may have come in the middle of a credential.
+	if b.unframed != nil && b.unframed.wasReset && len(tail) > longestSafeTail {
+		copy(tail, bytes.Repeat([]byte("*"), len(tail)))
+	}
+	maskHeader(b.masker, b.response.Trailer)
+}
+
+// decodedBody decompresses a body. It makes its decoder at the first Read, because that reads
+// from the body, and the response's headers must not wait for it.
 type decodedBody struct {
 	raw     *bufio.Reader
 	codings []string
@@ -182,7 +207,8 @@ func (b *decodedBody) Read(p []byte) (int, error) {
 	}
 	n, err := b.decoder.Read(p)
 	if errors.Is(err, io.EOF) {
-		// Only the message's own end brings the trailers, and shows that it did not break.
+		// The compressed data has ended. Read on to the end of the HTTP message, which brings
+		// the trailers and shows that the connection did not break.
 		if _, broke := io.Copy(io.Discard, b.raw); broke != nil {
 			return n, broke
 		}

@@ -35,7 +35,8 @@ const (
 
 var errExchangeRefused = errors.New("the exchange was refused")
 
-// The error codes of OAuth, by whether they can be about the subject of an exchange.
+// These are OAuth's error codes. subjectErrors can be the fault of the caller's token in an
+// exchange, and gatewayErrors cannot.
 var (
 	subjectErrors = []string{"invalid_request", "invalid_grant", "invalid_scope", "invalid_target", "access_denied"}
 	gatewayErrors = []string{"invalid_client", "unauthorized_client", "unsupported_grant_type", "server_error", "temporarily_unavailable"}
@@ -138,7 +139,8 @@ func (s *tokenServer) post(ctx context.Context, form url.Values) (status int, bo
 	return response.StatusCode, body, err
 }
 
-// failure keeps only those errors of the transport that quote no answer.
+// failure returns an error that is safe to log. Some errors of the transport quote the bytes of
+// the answer, which may hold a token, so only the kinds that never do are passed on.
 func (s *tokenServer) failure(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return fmt.Errorf("the token endpoint did not answer within %s", s.Timeout)
@@ -157,7 +159,7 @@ func (s *tokenServer) refusal(status int, code string) error {
 	if ours || slices.Contains(subjectErrors, code) {
 		what += " " + code
 	}
-	// A refusal with no code is not OAuth's: it may be a proxy's.
+	// A refusal with no error code may come from a proxy, so it says nothing about the caller.
 	if s.Exchange && code != "" && !ours && (status == http.StatusBadRequest || status == http.StatusForbidden) {
 		return fmt.Errorf("%w: %s", errExchangeRefused, what)
 	}

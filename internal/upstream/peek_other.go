@@ -2,7 +2,8 @@
 
 package upstream
 
-// Without a way to look at an idle socket, http.Transport sends everything.
+// canPeek is false where an idle socket cannot be checked without blocking. There is then no
+// pool, and http.Transport sends everything.
 const canPeek = false
 
 func quiet(uintptr) bool { return false }

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"net"
@@ -11,13 +12,28 @@ import (
 	"time"
 )
 
-// maxPooledBody is the largest request that the pool sends. Up to this size a socket
-// takes it whole, so that a server that answers before it has read cannot stall it.
+// maxPooledBody is the largest body that the pool sends. The pool writes a whole request before
+// it reads. Up to this size the request fits in the socket's buffer, so the write cannot block
+// on a server that answers without reading.
 const maxPooledBody = 32 << 10
 
-// pool sends a request and reads its answer on the caller's own goroutine, which
-// costs much less than http.Transport's two for each connection. Large bodies, and
-// all that goes through a proxy, are left to that.
+// poolEnabled is a variable so that BenchmarkPool can measure a gateway without the pool.
+var poolEnabled = canPeek
+
+// pool is an HTTP/1.1 client that checks a connection just before it reuses it. Large bodies,
+// and all that goes through a proxy, are left to http.Transport.
+//
+// http.Transport watches an idle connection from another goroutine, and hands the connection
+// out whether or not that goroutine has run yet. The pool uses the caller's goroutine alone, and
+// so proves two things that the transport cannot:
+//
+//   - If the upstream's close has already arrived, no byte is written, and the request moves to
+//     another connection. Through the transport, such a write can end as unknown.
+//   - Bytes that the upstream has sent after an answer are not taken for the next request's
+//     answer. The transport can take them, and so report a success that never was.
+//
+// TestTransportLacksThePoolsChecks shows both. Speed alone would not justify the pool:
+// BenchmarkPool finds that it saves less than a tenth of a call's CPU time.
 type pool struct {
 	address string
 	tls     *tls.Config // nil for plain HTTP
@@ -28,22 +44,19 @@ type pool struct {
 	closed bool
 }
 
-// newPool returns nil where a pool cannot serve.
+// newPool returns nil for a URL that needs http.Transport: one that is reached through a proxy,
+// or whose host is not ASCII.
 func newPool(base *url.URL, tlsConfig *tls.Config) *pool {
 	proxy, err := http.ProxyFromEnvironment(&http.Request{URL: base})
-	if !canPeek || proxy != nil || err != nil || base.Scheme != "http" && base.Scheme != "https" || !isASCII(base.Host) {
+	if !poolEnabled || proxy != nil || err != nil || base.Scheme != "http" && base.Scheme != "https" || !isASCII(base.Host) {
 		return nil
 	}
 	p, port := &pool{}, "80"
 	if base.Scheme == "https" {
-		if p.tls, port = tlsConfig.Clone(), "443"; p.tls.ServerName == "" {
-			p.tls.ServerName = base.Hostname()
-		}
+		p.tls, port = tlsConfig.Clone(), "443"
+		p.tls.ServerName = cmp.Or(p.tls.ServerName, base.Hostname())
 	}
-	if base.Port() != "" {
-		port = base.Port()
-	}
-	p.address = net.JoinHostPort(base.Hostname(), port)
+	p.address = net.JoinHostPort(base.Hostname(), cmp.Or(base.Port(), port))
 	return p
 }
 
@@ -51,39 +64,44 @@ func isASCII(s string) bool {
 	return !slices.ContainsFunc([]byte(s), func(b byte) bool { return b >= 0x80 })
 }
 
-// roundTrip sends r once, or again only if it is a harmless GET whose reused
-// connection died without a word. sent is as for Endpoint.Do.
-func (p *pool) roundTrip(ctx context.Context, r *http.Request, harmless bool) (response *http.Response, sent bool, err error) {
-	keep := writeIdleTime
+// roundTrip sends r once. Only a harmless GET is sent a second time, if the connection that it
+// reused died before any byte of an answer came.
+func (p *pool) roundTrip(ctx context.Context, r *http.Request, harmless bool) (*http.Response, error) {
+	longestIdle := writeIdleTime
 	if harmless {
-		keep = readIdleTime
+		longestIdle = readIdleTime
 	}
-	longestIdle := keep
-	for c := p.take(longestIdle); ; c = p.take(longestIdle) {
-		if ctx.Err() != nil {
-			p.put(c)
-			return nil, sent, context.Cause(ctx)
+	for ctx.Err() == nil {
+		c := p.take(longestIdle)
+		if c == nil {
+			break
 		}
-		reused := c != nil
-		if !reused {
-			if c, err = p.dial(ctx); err != nil {
-				return nil, sent, err
-			}
+		c.longestIdle = longestIdle
+		response, err := c.exchange(ctx, r)
+		if IsNotSent(err) {
+			continue // the connection was stale, so try the next
 		}
-		c.keep = keep
-		var written bool
-		if response, written, err = c.exchange(ctx, r, reused); err == nil {
-			return response, true, nil
+		if err == nil || !harmless || r.Method != http.MethodGet || r.Body != http.NoBody || c.answerBegan() {
+			return response, err
 		}
-		sent = sent || written
-		again := harmless && r.Method == http.MethodGet && r.Body == http.NoBody && !c.heard()
-		if !reused || written && !again {
-			return nil, sent, err
-		}
-		if written {
-			longestIdle = 0 // once, on a new connection
-		}
+		response, err = p.sendOnNew(ctx, r, longestIdle)
+		return response, AfterSending(err)
 	}
+	return p.sendOnNew(ctx, r, longestIdle)
+}
+
+// sendOnNew sends r on a new connection.
+func (p *pool) sendOnNew(ctx context.Context, r *http.Request, longestIdle time.Duration) (*http.Response, error) {
+	// A resend is safe after both failures below, because there was no connection to write to.
+	if ctx.Err() != nil {
+		return nil, NotSent(context.Cause(ctx))
+	}
+	c, err := p.dial(ctx)
+	if err != nil {
+		return nil, NotSent(err)
+	}
+	c.longestIdle = longestIdle
+	return c.exchange(ctx, r)
 }
 
 func (p *pool) dial(ctx context.Context) (*conn, error) {
@@ -106,7 +124,8 @@ func (p *pool) dial(ctx context.Context) (*conn, error) {
 	return newConn(p, socket, raw, stream), nil
 }
 
-// take returns the connection that was used last, or nil if that was too long ago.
+// take returns the connection that was used last, or nil if there is none or it has been idle
+// for too long.
 func (p *pool) take(longestIdle time.Duration) *conn {
 	p.mu.Lock()
 	var c *conn
@@ -121,33 +140,33 @@ func (p *pool) take(longestIdle time.Duration) *conn {
 	return c
 }
 
-// put keeps a connection, which may be nil, for another request.
+// put keeps a connection for another request.
 func (p *pool) put(c *conn) {
-	if c == nil {
-		return
-	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed || len(p.idle) == maxIdle {
 		c.close()
 		return
 	}
-	if p.idle = append(p.idle, c); p.reaper == nil {
+	p.idle = append(p.idle, c)
+	if p.reaper == nil {
 		p.reaper = time.AfterFunc(reapInterval, p.reap)
 	}
 }
 
+// reap closes the idle connections that are too old, or that the upstream has closed.
 func (p *pool) reap() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.idle = slices.DeleteFunc(p.idle, func(c *conn) bool {
-		stale := p.closed || time.Since(c.idleSince) >= c.keep || !c.quiet()
+		stale := p.closed || time.Since(c.idleSince) >= c.longestIdle || !c.quiet()
 		if stale {
 			c.close()
 		}
 		return stale
 	})
-	if p.reaper = nil; len(p.idle) > 0 {
+	p.reaper = nil
+	if len(p.idle) > 0 {
 		p.reaper = time.AfterFunc(reapInterval, p.reap)
 	}
 }

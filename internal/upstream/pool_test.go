@@ -11,11 +11,15 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httptrace"
 	"net/url"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
+
+	"github.com/toolgw/toolgw/internal/httpio/spool"
 )
 
 const plainAnswer = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
@@ -94,14 +98,16 @@ func (tool *rawTool) wantCounts(connections, requests int32) {
 
 // awaitNoise waits until the idle connection has something to be read, and leaves it there.
 func (tool *rawTool) awaitNoise() {
-	first := true
-	if c := tool.pool.take(time.Hour); c != nil {
-		_ = c.socket.SetReadDeadline(time.Now().Add(2 * time.Second)) // it may have come before the wait began
-		_ = c.raw.Read(func(uintptr) (done bool) { done, first = !first, false; return done })
-		_ = c.socket.SetReadDeadline(time.Time{})
-		c.idleSince = time.Now()
-		tool.pool.put(c)
+	c := tool.pool.take(time.Hour)
+	if c == nil { // the noise came with the answer, so the connection was not kept
+		return
 	}
+	_ = c.raw.Read(func(fd uintptr) bool {
+		_, _, err := syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK)
+		return !errors.Is(err, syscall.EAGAIN)
+	})
+	c.idleSince = time.Now()
+	tool.pool.put(c)
 }
 
 func say(text string) func(int32, net.Conn) {
@@ -132,6 +138,14 @@ func TestBytesAfterAnAnswerAreNotTheNextAnswer(t *testing.T) {
 	})
 }
 
+func TestBytesThatComeWithAnAnswerAreNotTheNextAnswer(t *testing.T) {
+	onBothSchemes(t, say(plainAnswer+"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nstray"), func(tool *rawTool) {
+		tool.wantOK(http.MethodPost)
+		tool.wantOK(http.MethodPost)
+		tool.wantCounts(2, 2)
+	})
+}
+
 func TestAWriteAvoidsAConnectionThatWasClosed(t *testing.T) {
 	onBothSchemes(t, func(n int32, conn net.Conn) { say(plainAnswer)(n, conn); _ = conn.Close() }, func(tool *rawTool) {
 		tool.wantOK(http.MethodPost)
@@ -139,6 +153,57 @@ func TestAWriteAvoidsAConnectionThatWasClosed(t *testing.T) {
 		tool.wantOK(http.MethodPost)
 		tool.wantCounts(2, 2)
 	})
+}
+
+// This is why the pool exists. If http.Transport ever gains these checks, delete the pool.
+func TestTransportLacksThePoolsChecks(t *testing.T) {
+	const stray = "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nstray"
+	t.Run("it takes stray bytes for an answer", func(t *testing.T) {
+		onBothSchemes(t, say(plainAnswer+stray), func(tool *rawTool) {
+			if body, err := tool.writeBeforeTheTransportLooks(func() {}); body != "stray" {
+				tool.t.Errorf("got %q and the error %v", body, err)
+			}
+		})
+	})
+	t.Run("it uses a connection that was closed", func(t *testing.T) {
+		closed := make(chan struct{}, 2)
+		answerAndClose := func(n int32, conn net.Conn) { say(plainAnswer)(n, conn); _ = conn.Close(); closed <- struct{}{} }
+		onBothSchemes(t, answerAndClose, func(tool *rawTool) {
+			if _, err := tool.writeBeforeTheTransportLooks(func() { <-closed }); err == nil || IsNotSent(err) {
+				tool.t.Errorf("got the error %v, want one that counts as sent", err)
+			}
+			tool.wantCounts(1, 1) // though the tool never saw the second write
+		})
+	})
+}
+
+// writeBeforeTheTransportLooks sends two writes through http.Transport, calls between in
+// between, and returns the answer to the second. The goroutine that watches the idle connection
+// is held up until the second is written, as a busy scheduler may hold it up.
+func (tool *rawTool) writeBeforeTheTransportLooks(between func()) (string, error) {
+	tool.pool, tool.writes.IdleConnTimeout = nil, 0
+	post := func(trace *httptrace.ClientTrace) (string, error) {
+		ctx := httptrace.WithClientTrace(tool.t.Context(), trace)
+		response, err := tool.Do(ctx, Request{Method: http.MethodPost, Header: http.Header{}, Body: spool.Of([]byte("pay"))})
+		if err != nil {
+			return "", err
+		}
+		defer response.Body.Close()
+		body, err := io.ReadAll(response.Body)
+		return string(body), err
+	}
+	idle, written, firstDone := make(chan struct{}), make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(firstDone)
+		_, _ = post(&httptrace.ClientTrace{PutIdleConn: func(error) { close(idle); <-written }})
+	}()
+	select {
+	case <-idle:
+	case <-firstDone:
+		tool.t.Skip("the transport did not keep the connection")
+	}
+	between()
+	return post(&httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { close(written) }})
 }
 
 func TestOnlyAReadIsSentAgain(t *testing.T) {

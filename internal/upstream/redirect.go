@@ -13,7 +13,7 @@ import (
 )
 
 // Redirect is the error of a request that an MCP server redirected. The gateway follows
-// no redirect, and an MCP client that did would leave the gateway behind.
+// no redirect, and an MCP client that did would bypass the gateway.
 type Redirect struct {
 	Status int
 	// Origin is the scheme and host that it leads to.
@@ -24,43 +24,50 @@ func (r *Redirect) Error() string {
 	return fmt.Sprintf("the server answered %d with a redirect to %s", r.Status, r.Origin)
 }
 
-// refuseRedirect turns an MCP server's redirect into an error. It passes the one from
-// /mcp to /mcp/, which the caller follows.
-func (e *Endpoint) refuseRedirect(r Request, response *http.Response) (_ *http.Response, sent bool, err error) {
+// refuseRedirect turns an MCP server's redirect into an error. The exception is the common
+// redirect from /mcp to /mcp/, which it returns for the caller to follow.
+func (e *Endpoint) refuseRedirect(r Request, response *http.Response) (*http.Response, error) {
 	status, link := response.StatusCode, response.Header.Get("Location")
 	if status/100 != 3 || link == "" {
-		return response, true, nil
+		return response, nil
 	}
 	keepsMethod := status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect
 	location, err := e.Resolve(r.Path, "").Parse(link)
 	if err != nil || keepsMethod && r.Path == "" && location.Path == e.URL.Path+"/" {
-		return response, true, nil
+		return response, nil
 	}
 	_ = response.Body.Close()
-	e.NoteDetour("", link, true)
-	// A 302 or a 303 may be the answer to a request that was carried out.
-	return nil, !keepsMethod && status != http.StatusMovedPermanently, &Redirect{Status: status, Origin: originOf(location)}
+	e.LogBypass("", link, true)
+	redirect := &Redirect{Status: status, Origin: originOf(location)}
+	if keepsMethod || status == http.StatusMovedPermanently {
+		// A resend is safe: with a 301, 307 or 308 the server says that it has not carried the
+		// request out, and that it must be sent elsewhere. A 302 or a 303 may be the answer to
+		// a request that was carried out.
+		return nil, NotSent(redirect)
+	}
+	return nil, redirect
 }
 
-// WantsTLS reports whether a redirect only asks for the same request over HTTPS. Pointed
-// at the mount, it would lead to itself for ever.
+// WantsTLS reports whether a redirect only asks for the same request over HTTPS. Rewritten
+// to point at the mount, such a redirect would make the agent loop for ever.
 func (e *Endpoint) WantsTLS(path, link string) bool {
 	request := e.Resolve(path, "")
 	location, err := request.Parse(link)
 	return err == nil && request.Scheme == "http" && location.Scheme == "https" && cmp.Or(location.Path, "/") == cmp.Or(request.Path, "/")
 }
 
-// detours tells the operator, once for each kind, of answers that lead around the gateway.
-type detours struct {
+// bypassLog tells the operator of links that would take an agent around the gateway. Each of
+// the three kinds is logged once.
+type bypassLog struct {
 	log                     *slog.Logger
 	redactor                *redact.Redactor
 	moved, elsewhere, pages sync.Once
 }
 
-// NoteDetour is told of a link that cannot be pointed at the mount, in the answer to a
-// request for a path below the endpoint's URL. It logs what the operator can do about it.
-func (e *Endpoint) NoteDetour(path, link string, isRedirect bool) {
-	request, d := e.Resolve(path, ""), e.detours
+// LogBypass logs what the operator can do about a link that cannot be rewritten to point at the
+// mount. path is that of the request whose answer held the link.
+func (e *Endpoint) LogBypass(path, link string, isRedirect bool) {
+	request, d := e.Resolve(path, ""), e.bypasses
 	location, err := request.Parse(link)
 	if err != nil || location.Host == "" {
 		return

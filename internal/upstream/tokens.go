@@ -24,16 +24,17 @@ const (
 	expiryMargin = 30 * time.Second
 	// unstatedLife is how long a token with no expires_in is used.
 	unstatedLife = time.Minute
-	// fetchPause is how long a failure is remembered, and the least time between
-	// two tokens of one subject being dropped.
+	// fetchPause limits the load on the token endpoint. A failed fetch is not repeated for
+	// this long, and at most one token of a subject is dropped in this time.
 	fetchPause = time.Second
 )
 
-// digest stands for a subject token, so that the cache holds none.
+// digest is the hash of a caller's own token. It is the cache's key, so that the cache holds no
+// caller's token.
 type digest [sha256.Size]byte
 
-// token is one fetch and what came of it. The lock of its cache guards until and
-// dropped; the rest is fixed once the fetch has ended.
+// token is the result of one fetch. The cache's lock guards the fields until and dropped. The
+// others do not change once ready is closed.
 type token struct {
 	ready chan struct{}
 
@@ -46,7 +47,8 @@ type token struct {
 	dropped time.Time
 }
 
-// tokenCache holds one endpoint's access tokens, by subject.
+// tokenCache holds one endpoint's access tokens, by subject. The subject is the caller's token
+// that was exchanged, and is empty for client credentials.
 type tokenCache struct {
 	server *tokenServer
 
@@ -60,8 +62,8 @@ func newTokenCache(settings *config.OAuth) *tokenCache {
 	return &tokenCache{server: newTokenServer(settings), tokens: tokens}
 }
 
-// get returns a subject's token. Calls that wait for one share its fetch, and
-// take the token however short its life.
+// get returns a subject's token. Calls that wait together share one fetch, and use its token
+// even if that is about to expire.
 func (c *tokenCache) get(ctx context.Context, subject secret.Text) (t *token, waited bool, err error) {
 	t, waited = c.find(subject)
 	if !waited {
@@ -92,8 +94,8 @@ func (c *tokenCache) find(subject secret.Text) (t *token, fetching bool) {
 	return t, true
 }
 
-// fetch belongs to no call, so that one which is cancelled fails no other. The
-// server's time-out ends it.
+// fetch asks the token endpoint. It uses no call's context, so that a call which is cancelled
+// does not fail the others that wait. The OAuth time-out ends it.
 func (c *tokenCache) fetch(t *token, subject secret.Text) {
 	asked := time.Now()
 	answer, err := c.server.ask(subject)
