@@ -39,7 +39,7 @@ func (d *decoder) filled(n *node, at origin) string {
 	text, _, err := d.filler.fill(n.text)
 	if err != nil {
 		at.position = n.position
-		d.fail(at, "%v", err)
+		d.report.fail(at, "%v", err)
 	}
 	return text
 }
@@ -68,7 +68,7 @@ func (d *decoder) appendJSON(out []byte, n *node, at origin) []byte {
 		return append(out, word...)
 	case !isJSONNumber(n.text):
 		at.position = n.position
-		d.fail(at, "JSON has no such number; write it in plain digits, or quote it to mean a string")
+		d.report.fail(at, "JSON has no such number; write it in plain digits, or quote it to mean a string")
 	}
 	return append(out, n.text...)
 }

@@ -72,21 +72,18 @@ func LoadCases(path string, cfg *Config) ([]Case, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w", path, err)
 	}
-	r := &resolver{report: newReport(path)}
-	root := parseDocument(data, "the key cases", r.report)
-	if root == nil {
-		return nil, r.err()
-	}
-	f := decodeDocument[casesFile](root, filepath.Dir(path), r.report, "the key cases")
+	r := newReport(path)
+	f := decodeBytes[casesFile](data, newFolder(filepath.Dir(path)), r, "the key cases")
 	if f == nil {
 		return nil, r.err()
 	}
 	if len(f.Cases.value) == 0 {
 		r.fail(f.Cases.origin, "lists no case, so nothing would be tested")
 	}
+	builder := caseBuilder{report: r, upstreams: cfg.Upstreams}
 	var cases []Case
 	for _, item := range f.Cases.value {
-		cases = append(cases, r.oneCase(item, cfg))
+		cases = append(cases, builder.build(item))
 	}
 	if err := r.err(); err != nil {
 		return nil, err
@@ -94,23 +91,29 @@ func LoadCases(path string, cfg *Config) ([]Case, error) {
 	return cases, nil
 }
 
-func (r *resolver) oneCase(item field[fileCase], cfg *Config) Case {
+// caseBuilder builds the cases of a table.
+type caseBuilder struct {
+	report    *report
+	upstreams []*Upstream
+}
+
+func (b caseBuilder) build(item field[fileCase]) Case {
 	f := item.value
 	c := Case{
-		Name: f.Name.value, Place: fmt.Sprintf("%s:%d", r.file, item.line),
+		Name: f.Name.value, Place: fmt.Sprintf("%s:%d", b.report.file, item.line),
 		Caller: call.Caller{Agent: f.Agent.value, User: f.User.value, Run: f.Run.value, Scopes: values(f.Scopes), Claims: f.Claims.value.data},
 		Expect: f.Expect.value, Rule: f.Rule.value, Detail: f.Detail.value,
 	}
 	if f.Claims.set && !f.Claims.value.opensWith('{') {
-		r.fail(f.Claims.origin, "must be a mapping")
+		b.report.fail(f.Claims.origin, "must be a mapping")
 	}
-	if u := r.caseUpstream(f.Upstream, cfg); u.MCP != nil {
-		c.Method, c.URL, c.Tool, c.Effect = http.MethodPost, &url.URL{Path: u.Mount}, r.caseTool(f, u), call.Effect(f.Effect.value)
+	if u := b.upstream(f.Upstream); u.MCP != nil {
+		c.Method, c.URL, c.Tool, c.Effect = http.MethodPost, &url.URL{Path: u.Mount}, b.tool(f, u), call.Effect(f.Effect.value)
 	} else {
-		r.onlyMCP(u, f.Tool.origin, f.Effect.origin)
-		c.Method, c.URL = r.caseRequest(f.Request, u.Mount)
+		onlyMCP(b.report, u, f.Tool.origin, f.Effect.origin)
+		c.Method, c.URL = b.request(f.Request, u.Mount)
 	}
-	c.Header, c.Body = r.caseContent(f)
+	c.Header, c.Body = b.content(f)
 	if f.Result.set || f.Status.set {
 		c.Answer = &call.Response{Status: f.Status.value, Body: f.Result.value.data}
 	}
@@ -124,58 +127,58 @@ func (b body) opensWith(kinds ...jsontext.Kind) bool {
 	return b.contentType == jsonType && slices.Contains(kinds, jsontext.Value(b.data).Kind())
 }
 
-func (r *resolver) caseUpstream(f field[string], cfg *Config) *Upstream {
+func (b caseBuilder) upstream(f field[string]) *Upstream {
 	var names []string
-	for _, u := range cfg.Upstreams {
-		if u.Name == f.value || !f.set && len(cfg.Upstreams) == 1 {
+	for _, u := range b.upstreams {
+		if u.Name == f.value || !f.set && len(b.upstreams) == 1 {
 			return u
 		}
 		names = append(names, u.Name)
 	}
 	slices.Sort(names)
-	r.fail(f.origin, "%v", notOneOf(names, f.value))
+	b.report.fail(f.origin, "%v", notOneOf(names, f.value))
 	return &Upstream{}
 }
 
-func (r *resolver) caseTool(f fileCase, u *Upstream) string {
+func (b caseBuilder) tool(f fileCase, u *Upstream) string {
 	switch {
 	case u.Merged():
-		r.fail(f.Upstream.origin, "names a merged upstream; name the member that has the tool, and leave out the prefix")
+		b.report.fail(f.Upstream.origin, "names a merged upstream; name the member that has the tool, and leave out the prefix")
 	case f.Request.set:
-		r.fail(f.Request.origin, "applies only to HTTP; for an MCP upstream give tool")
+		b.report.fail(f.Request.origin, "applies only to HTTP; for an MCP upstream give tool")
 	case f.Body.set:
-		r.fail(f.Body.origin, "applies only to HTTP; for an MCP upstream give args")
+		b.report.fail(f.Body.origin, "applies only to HTTP; for an MCP upstream give args")
 	case !f.Tool.set:
-		r.fail(f.Tool.origin, "is required; name the MCP tool that is called")
+		b.report.fail(f.Tool.origin, "is required; name the MCP tool that is called")
 	}
 	return f.Tool.value
 }
 
-func (r *resolver) caseRequest(f field[string], mount string) (string, *url.URL) {
+func (b caseBuilder) request(f field[string], mount string) (string, *url.URL) {
 	if !f.set {
-		r.fail(f.origin, "is required; give a method and a path, such as POST /refunds")
+		b.report.fail(f.origin, "is required; give a method and a path, such as POST /refunds")
 	}
 	if words := strings.Fields(f.value); len(words) == 2 && strings.HasPrefix(words[1], "/") {
 		if u, err := url.ParseRequestURI(mount + words[1]); err == nil {
 			return words[0], u
 		}
 	}
-	r.fail(f.origin, `must be a method and a percent-encoded path, such as "POST /orders/17/refunds?notify=1"`)
+	b.report.fail(f.origin, `must be a method and a percent-encoded path, such as "POST /orders/17/refunds?notify=1"`)
 	return "", nil
 }
 
-func (r *resolver) caseContent(f fileCase) (http.Header, []byte) {
+func (b caseBuilder) content(f fileCase) (http.Header, []byte) {
 	header := http.Header{}
 	for _, h := range f.Headers.value {
-		header.Add(r.headerName(h.origin, h.name), h.value)
+		header.Add(headerName(b.report, h.origin, h.name), h.value)
 	}
 	switch {
 	case !f.Args.set:
 		return header, []byte(f.Body.value)
 	case f.Body.set:
-		r.fail(f.Body.origin, "cannot stand beside args; choose one")
+		b.report.fail(f.Body.origin, "cannot stand beside args; choose one")
 	case !f.Args.value.opensWith('{', '['):
-		r.fail(f.Args.origin, "must be a mapping or a list; give anything else as body")
+		b.report.fail(f.Args.origin, "must be a mapping or a list; give anything else as body")
 	case header["Content-Type"] == nil:
 		header.Set("Content-Type", jsonType)
 	}

@@ -11,22 +11,33 @@ import (
 
 // decoder fills the file-shaped structs from nodes.
 type decoder struct {
-	*report
+	report *report
 	filler filler
 }
 
-func decodeFile(root *node, dir string, r *report) *file {
-	return decodeDocument[file](root, dir, r, "the keys auth and upstreams")
+func decodeFile(root *node, home folder, r *report) *file {
+	return decodeDocument[file](root, home, r, "the keys "+requiredKeys)
 }
 
-func decodeDocument[T any](root *node, dir string, r *report, keys string) *T {
+// decodeBytes parses a file and decodes it as decodeDocument does.
+func decodeBytes[T any](data []byte, home folder, r *report, keys string) *T {
+	root := parseDocument(data, keys, r)
+	if root == nil {
+		return nil
+	}
+	return decodeDocument[T](root, home, r, keys)
+}
+
+// decodeDocument decodes the top level of a file into a T. If that is not a mapping it
+// returns nil, and reports an error that names keys as what the mapping must have.
+func decodeDocument[T any](root *node, home folder, r *report, keys string) *T {
 	if root.kind != mappingKind {
 		r.add(origin{position: root.position}, "the file must be a mapping with %s, not %s", keys, root.kind)
 		return nil
 	}
 	anchorsOnly := func(e entry) bool { return strings.HasPrefix(e.key, "x-") }
 	root.entries = slices.DeleteFunc(root.entries, anchorsOnly)
-	d := &decoder{report: r, filler: filler{dir: dir, sources: r.sources}}
+	d := &decoder{report: r, filler: filler{folder: home}}
 	var f field[T]
 	d.decode(&f, root, origin{position: root.start(), set: true}, "")
 	return &f.value
@@ -84,7 +95,7 @@ var absent = &node{kind: nullKind}
 func (d *decoder) structure(v reflect.Value, n *node, at origin) {
 	keys := keysOf(v.Type())
 	if n.kind != mappingKind && n.kind != nullKind {
-		d.fail(at, "must be a mapping, not %s; its keys are %s", n.kind, strings.Join(namesOf(keys), ", "))
+		d.report.fail(at, "must be a mapping, not %s; its keys are %s", n.kind, strings.Join(namesOf(keys), ", "))
 	}
 	for _, e := range n.entries {
 		if !slices.ContainsFunc(keys, func(k key) bool { return k.name == e.key }) {
@@ -96,7 +107,7 @@ func (d *decoder) structure(v reflect.Value, n *node, at origin) {
 		if e, ok := n.find(k.name); ok {
 			child.position, child.set, value = e.start(), true, e.value
 		} else if hint, required := k.tag.Lookup("required"); required && at.set {
-			d.fail(child, "is required; %s", hint)
+			d.report.fail(child, "is required; %s", hint)
 		}
 		d.decode(slotOf(v.FieldByIndex(k.index)), value, child, k.tag)
 	}
@@ -104,7 +115,7 @@ func (d *decoder) structure(v reflect.Value, n *node, at origin) {
 
 func (d *decoder) named(v reflect.Value, n *node, at origin, tag reflect.StructTag) {
 	if n.kind != mappingKind && n.kind != nullKind {
-		d.fail(at, "must be a mapping of names, each written NAME: and not as %s", n.kind)
+		d.report.fail(at, "must be a mapping of names, each written NAME: and not as %s", n.kind)
 	}
 	v.Set(reflect.MakeSlice(v.Type(), len(n.entries), len(n.entries)))
 	itemKeys := namesOf(keysOf(valueType(v.Type().Elem())))
@@ -114,7 +125,7 @@ func (d *decoder) named(v reflect.Value, n *node, at origin, tag reflect.StructT
 			if len(e.key) >= minCredential { // perhaps written KEY: agent
 				child.path = joinPath(at.path, elided)
 			} else if slices.Contains(itemKeys, e.key) {
-				d.fail(child, "stands where a name should; indent it under one")
+				d.report.fail(child, "stands where a name should; indent it under one")
 			}
 		}
 		d.decode(slotOf(v.Index(i)), e.value, child, tag)
@@ -141,10 +152,10 @@ func (d *decoder) scalar(pointer any, n *node, at *origin, tag reflect.StructTag
 	case !at.set:
 		return
 	case n.kind == nullKind:
-		d.fail(*at, "has no value; give one or remove the key")
+		d.report.fail(*at, "has no value; give one or remove the key")
 		return
 	case n.kind != scalarKind:
-		d.fail(*at, "must be a single value, not %s", n.kind)
+		d.report.fail(*at, "must be a single value, not %s", n.kind)
 		return
 	}
 	text, filled, err := d.filler.fill(n.text)
@@ -153,6 +164,6 @@ func (d *decoder) scalar(pointer any, n *node, at *origin, tag reflect.StructTag
 		err = parseChecked(pointer, text, tag)
 	}
 	if err != nil {
-		d.fail(*at, "%v", err)
+		d.report.fail(*at, "%v", err)
 	}
 }

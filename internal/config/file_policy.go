@@ -2,7 +2,10 @@ package config
 
 import "time"
 
-// policyFile is a file that policies names.
+// policyKeys names, for error messages, what a policy file must have.
+const policyKeys = "the key rules"
+
+// policyFile is a file that is listed under the key policies.
 type policyFile struct {
 	Rules list[fileRule] `yaml:"rules" required:"a policy file holds a list of rules" doc:"Rules that judge every call."`
 }

@@ -19,9 +19,8 @@ var (
 
 // filler replaces ${NAME}, ${NAME:-default} and ${file:PATH}.
 type filler struct {
-	dir     string
-	sources Sources
-	total   int // bytes filled in so far
+	folder folder
+	total  int // bytes filled in so far
 }
 
 // piece is what one reference stood for.
@@ -73,8 +72,8 @@ func (f *filler) lookUp(reference string) (string, error) {
 		return "", errors.New("the ${} references add up to more than 8 MiB")
 	}
 	if path, ok := strings.CutPrefix(reference, "file:"); ok {
-		path = inDir(f.dir, path)
-		data, err := f.sources.readText(path)
+		path = f.folder.path(path)
+		data, err := f.folder.sources.readText(path)
 		if err != nil {
 			return "", fmt.Errorf("cannot read %s: %w", path, err)
 		}
@@ -93,12 +92,4 @@ func (f *filler) lookUp(reference string) (string, error) {
 	default:
 		return value, nil
 	}
-}
-
-// inDir starts a relative path at dir.
-func inDir(dir, path string) string {
-	if filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(dir, path)
 }

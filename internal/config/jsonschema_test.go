@@ -28,7 +28,7 @@ func TestJSONSchemasAreCurrent(t *testing.T) {
 func fits(t *testing.T, s *schema.Schema, text string) error {
 	t.Helper()
 	r := newReport("c.yaml")
-	root := parseDocument([]byte(text), "auth and upstreams", r)
+	root := parseDocument([]byte(text), requiredKeys, r)
 	if root == nil {
 		t.Fatal(r.err())
 	}

@@ -104,9 +104,9 @@ func (d *decoder) unknown(e entry, n *node, parent origin, keys []key) {
 			shown = elided // perhaps the rest of a secret that a comma cut in two
 		}
 	}
-	d.add(at, "unknown key %q; %s", shown, hint)
+	d.report.add(at, "unknown key %q; %s", shown, hint)
 	if _, present := n.find(meant); meant != "" && !present {
-		d.settled[joinPath(parent.path, meant)] = true
+		d.report.failed[joinPath(parent.path, meant)] = true
 	}
 }
 

@@ -3,7 +3,6 @@ package config
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 )
 
@@ -13,6 +12,9 @@ const (
 	DefaultAdminListen = "127.0.0.1:8081"
 	DefaultDir         = "./toolgw-data"
 )
+
+// requiredKeys names, for error messages, the keys that every config must have.
+const requiredKeys = "auth and upstreams"
 
 // Overrides are settings from flags or the environment. One that is not empty
 // wins over the file, except Secret.
@@ -32,42 +34,37 @@ type Overrides struct {
 // Load reads a YAML or JSON file. The error has one line for each mistake, as
 // FILE:LINE:COLUMN: KEY: MESSAGE, and never holds a secret.
 func Load(path string, o Overrides) (*Config, error) {
-	r := newReport(path)
-	cfg, err := loadWith(path, o, r)
+	home, err := folderOf(path)
 	if err != nil {
-		return nil, &loadError{err, r.sources}
+		return nil, err
+	}
+	data, err := home.sources.read(path)
+	if err != nil {
+		return nil, &loadError{fmt.Errorf("cannot read %s: %w", path, err), home.sources}
+	}
+	cfg, err := parseConfig(data, home, o, newReport(path))
+	if err != nil {
+		return nil, &loadError{err, home.sources}
 	}
 	return cfg, nil
 }
 
-func loadWith(path string, o Overrides, r *report) (*Config, error) {
-	data, err := r.sources.read(path)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w", path, err)
-	}
-	dir, err := filepath.Abs(filepath.Dir(path))
-	if err != nil {
-		return nil, fmt.Errorf("finding the folder of %s: %w", path, err)
-	}
-	return parseWith(data, dir, o, r)
-}
-
-// Parse is Load for a file's content. Messages call it name, and its relative
-// paths start at dir.
+// Parse is like Load, but takes the file's content. Error messages call the file name,
+// and relative paths in it start at dir.
 func Parse(data []byte, name, dir string, o Overrides) (*Config, error) {
-	return parseWith(data, dir, o, newReport(name))
+	return parseConfig(data, newFolder(dir), o, newReport(name))
 }
 
-func parseWith(data []byte, dir string, o Overrides, r *report) (*Config, error) {
-	root := parseDocument(data, "auth and upstreams", r)
+func parseConfig(data []byte, home folder, o Overrides, r *report) (*Config, error) {
+	root := parseDocument(data, requiredKeys, r)
 	if root == nil {
 		return nil, r.err()
 	}
-	f := decodeFile(root, dir, r)
+	f := decodeFile(root, home, r)
 	if f == nil {
 		return nil, r.err()
 	}
-	return resolve(f, dir, o, r)
+	return build(f, home, o, r)
 }
 
 // ForUpstream returns the config of a gateway with no file: anonymous, with one
@@ -78,14 +75,14 @@ func ForUpstream(url string, o Overrides) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("finding the working folder: %w", err)
 	}
-	r := newReport("")
-	f := decodeFile(parseDocument([]byte(outline), "auth and upstreams", r), dir, r)
+	r, home := newReport(""), newFolder(dir)
+	f := decodeFile(parseDocument([]byte(outline), requiredKeys, r), home, r)
 	upstream := &f.Upstreams.value[0].value
 	upstream.URL, upstream.Protocol = fromFlag("--upstream", url), fromFlag("--protocol", o.Protocol)
 	if !slices.Contains([]string{"", "http", "mcp"}, o.Protocol) {
 		r.fail(upstream.Protocol.origin, "must be http or mcp")
 	}
-	return resolve(f, dir, o, r)
+	return build(f, home, o, r)
 }
 
 // ForHandler is ForUpstream for a handler in this process. Which hosts and origins to

@@ -29,6 +29,16 @@ type MCP struct {
 	byName map[string]*Tool
 }
 
+// Member is an upstream whose tools a merged upstream offers.
+type Member struct {
+	Upstream *Upstream
+	// Prefix goes before the name of each of its tools. It may be empty.
+	Prefix string
+}
+
+// Merged reports whether the upstream has no server, and offers the tools of others.
+func (u *Upstream) Merged() bool { return u.MCP != nil && u.MCP.Members != nil }
+
 // Tool returns the settings for an MCP tool. A name that differs from a listed one
 // only in case or outer white space gets that one's, since some servers accept it.
 func (u *Upstream) Tool(name string) *Tool {
@@ -84,14 +94,5 @@ func finishMCP(u *Upstream) {
 	m.Other = &Tool{
 		Upstream: u, Effect: call.Read, Timeout: base.Timeout, Hold: base.Hold, Redact: base.Redact, Breaker: base.Breaker, Allow: base.Allow,
 		Approval: base.Approval,
-	}
-}
-
-// onlyMCP refuses keys that an HTTP upstream has no use for.
-func (r *resolver) onlyMCP(u *Upstream, keys ...origin) {
-	for _, key := range keys {
-		if key.set && u.MCP == nil {
-			r.fail(key, "applies only with protocol: mcp")
-		}
 	}
 }

@@ -45,7 +45,7 @@ type entry struct {
 
 // treeBuilder turns the parser's tree into nodes. An alias shares its anchor's node.
 type treeBuilder struct {
-	*report
+	report  *report
 	anchors map[string]*node
 	aliased int // the weight of all aliases so far
 	broken  bool
@@ -61,7 +61,7 @@ func buildTree(root ast.Node, r *report) *node {
 }
 
 func (b *treeBuilder) refuse(at position, message string) {
-	b.add(origin{position: at}, "%s", message)
+	b.report.add(origin{position: at}, "%s", message)
 	b.broken = true
 }
 
@@ -154,7 +154,7 @@ func (b *treeBuilder) mapping(n *node, pairs []*ast.MappingValueNode) {
 		case key.kind != scalarKind:
 			b.refuse(key.position, "a key must be text; quote it")
 		case seen:
-			b.add(origin{position: key.position}, "duplicate key %q, first on line %d", shownKey(key.text), first)
+			b.report.add(origin{position: key.position}, "duplicate key %q, first on line %d", shownKey(key.text), first)
 		default:
 			lines[key.text] = key.line
 			n.entries = append(n.entries, entry{key.position, key.text, value})

@@ -17,87 +17,93 @@ import (
 
 const minRSABits = 2048
 
-func (r *resolver) serverTLS(f field[serverTLS]) *tls.Config {
+// pemReader reads the certificates and keys that a config names.
+type pemReader struct {
+	report *report
+	folder folder
+}
+
+func (p pemReader) serverTLS(f field[serverTLS]) *tls.Config {
 	if !f.set {
 		return nil
 	}
-	c := &tls.Config{MinVersion: tls.VersionTLS12, Certificates: r.keyPair(f.value.CertFile, f.value.KeyFile)}
+	c := &tls.Config{MinVersion: tls.VersionTLS12, Certificates: p.keyPair(f.value.CertFile, f.value.KeyFile)}
 	if ca := f.value.ClientCAFile; ca.set {
-		c.ClientCAs, c.ClientAuth = r.authorities(ca), tls.RequireAndVerifyClientCert
+		c.ClientCAs, c.ClientAuth = p.certPool(ca), tls.RequireAndVerifyClientCert
 	}
 	return c
 }
 
-func (r *resolver) clientTLS(f field[clientTLS]) *tls.Config {
+func (p pemReader) clientTLS(f field[clientTLS]) *tls.Config {
 	if !f.set {
 		return nil
 	}
 	c := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: f.value.ServerName.value}
 	if ca := f.value.CAFile; ca.set {
-		c.RootCAs = r.authorities(ca)
+		c.RootCAs = p.certPool(ca)
 	}
 	switch cert, key := f.value.CertFile, f.value.KeyFile; {
 	case cert.set && key.set:
-		c.Certificates = r.keyPair(cert, key)
+		c.Certificates = p.keyPair(cert, key)
 	case cert.set:
-		r.fail(key.origin, "is required with cert_file")
+		p.report.fail(key.origin, "is required with cert_file")
 	case key.set:
-		r.fail(cert.origin, "is required with key_file")
+		p.report.fail(cert.origin, "is required with key_file")
 	}
 	return c
 }
 
-// readPEM returns nil after an error.
-func (r *resolver) readPEM(f field[string]) []byte {
+// read returns the text of a PEM file, or nil after an error.
+func (p pemReader) read(f field[string]) []byte {
 	if strings.Contains(f.value, "-----") || strings.Contains(f.value, "\n") {
-		r.fail(f.origin, "must be the path of a file, not its content")
+		p.report.fail(f.origin, "must be the path of a file, not its content")
 		return nil
 	}
-	path := inDir(r.dir, f.value)
-	data, err := r.sources.read(path)
+	path := p.folder.path(f.value)
+	data, err := p.folder.sources.read(path)
 	if err != nil {
 		if len(f.filled) > 0 && f.filled[0].value == f.value {
-			path = "the file that its ${} names" // the variable may hold the key itself
+			path = "the file that its ${} names" // the variable may hold the private key in place of its path
 		}
-		r.fail(f.origin, "cannot read %s: %v", path, err)
+		p.report.fail(f.origin, "cannot read %s: %v", path, err)
 		return nil
 	}
 	data, err = textfile.Decode(data)
 	if err != nil {
-		r.fail(f.origin, "the file is not PEM text: %v", err)
+		p.report.fail(f.origin, "the file is not PEM text: %v", err)
 		return nil
 	}
 	data = textfile.UnixLineEnds(data)
 	if block, _ := pem.Decode(data); block == nil {
-		r.fail(f.origin, "the file is not PEM, which has a line that starts with -----BEGIN")
+		p.report.fail(f.origin, "the file is not PEM, which has a line that starts with -----BEGIN")
 		return nil
 	}
 	return data
 }
 
-func (r *resolver) keyPair(certFile, keyFile field[string]) []tls.Certificate {
-	cert, key := r.readPEM(certFile), r.readPEM(keyFile)
+func (p pemReader) keyPair(certFile, keyFile field[string]) []tls.Certificate {
+	cert, key := p.read(certFile), p.read(keyFile)
 	if cert == nil || key == nil {
 		return nil
 	}
 	pair, err := tls.X509KeyPair(cert, key)
 	if err != nil {
-		r.fail(keyFile.origin, "does not make a pair with cert_file: %v", err)
+		p.report.fail(keyFile.origin, "does not make a pair with cert_file: %v", err)
 	}
 	return []tls.Certificate{pair}
 }
 
-func (r *resolver) authorities(f field[string]) *x509.CertPool {
+func (p pemReader) certPool(f field[string]) *x509.CertPool {
 	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM(r.readPEM(f)) {
-		r.fail(f.origin, "the file holds no certificate")
+	if !pool.AppendCertsFromPEM(p.read(f)) {
+		p.report.fail(f.origin, "the file holds no certificate")
 	}
 	return pool
 }
 
-func (r *resolver) publicKeys(f field[string]) []crypto.PublicKey {
+func (p pemReader) publicKeys(f field[string]) []crypto.PublicKey {
 	var keys []crypto.PublicKey
-	for block, rest := pem.Decode(r.readPEM(f)); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(p.read(f)); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type == "EC PARAMETERS" {
 			continue
 		}
@@ -106,12 +112,12 @@ func (r *resolver) publicKeys(f field[string]) []crypto.PublicKey {
 			err = checkPublicKey(key)
 		}
 		if err != nil {
-			r.fail(f.origin, "%v", err)
+			p.report.fail(f.origin, "%v", err)
 		}
 		keys = append(keys, key)
 	}
 	if len(keys) == 0 {
-		r.fail(f.origin, "the file holds no public key or certificate")
+		p.report.fail(f.origin, "the file holds no public key or certificate")
 	}
 	return keys
 }

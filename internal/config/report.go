@@ -10,17 +10,18 @@ import (
 
 const maxShown = 20
 
-// report gathers what is wrong with one config. A message says where a value is
-// and what it should be, and does not repeat it: a value of any key may be a
-// secret in the wrong place.
+// report collects the errors and warnings about one file, each with its position.
+// Loading goes on after an error, so that the user sees all of them at once.
+//
+// A message says where a value is and what it should be. It never repeats the value,
+// because the value of any key may be a secret in the wrong place.
 type report struct {
 	file     string
 	problems []problem
 	warnings []string
-	// settled holds the paths that have an error, or under which nothing could
-	// be read. More errors about them would only be echoes of the first.
-	settled map[string]bool
-	sources Sources
+	// failed holds the paths of the keys that have an error already. Further errors
+	// about such a key, or about a key below it, would only follow from the first.
+	failed map[string]bool
 }
 
 type problem struct {
@@ -29,21 +30,44 @@ type problem struct {
 }
 
 func newReport(file string) *report {
-	return &report{file: file, settled: map[string]bool{}, sources: Sources{}}
+	return &report{file: file, failed: map[string]bool{}}
 }
 
-// fail records an error, unless the value or one that holds it already has one.
+// fail records an error, unless the key or one of its parents already has one.
 func (r *report) fail(at origin, format string, args ...any) {
 	for path := at.path; path != ""; path = path[:max(strings.LastIndexAny(path, ".["), 0)] {
-		if r.settled[path] {
+		if r.failed[path] {
 			return
 		}
 	}
-	r.settled[at.path] = true
+	r.failed[at.path] = true
 	r.add(at, format, args...)
 }
 
-// add records an error that hides no other.
+// failIfSet records the same error for each of the keys that the file sets.
+func (r *report) failIfSet(message string, keys ...origin) {
+	for _, key := range keys {
+		if key.set {
+			r.fail(key, "%s", message)
+		}
+	}
+}
+
+// exactlyOne requires that the file sets exactly one of a mapping's keys. A key that
+// was reported as misspelt counts as set.
+func (r *report) exactlyOne(parent origin, names string, keys ...origin) {
+	count := 0
+	for _, k := range keys {
+		if k.set || r.failed[k.path] {
+			count++
+		}
+	}
+	if count != 1 {
+		r.fail(parent, "needs exactly one of %s", names)
+	}
+}
+
+// add records an error unconditionally. Unlike fail, it suppresses no later error.
 func (r *report) add(at origin, format string, args ...any) {
 	r.problems = append(r.problems, problem{at, fmt.Sprintf(format, args...)})
 }
@@ -63,7 +87,7 @@ func (r *report) format(p problem) string {
 	return b.String() + p.message
 }
 
-// err returns the errors one a line, in the file's order. A mistake in an anchor
+// err returns the errors, one per line, in the file's order. A mistake in an anchor
 // is shown once, however often the anchor is used.
 func (r *report) err() error {
 	if len(r.problems) == 0 {

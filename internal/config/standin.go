@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
-	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -56,7 +55,7 @@ type StandIn struct {
 
 // copier makes the nodes of a StandIn. They keep their positions, for errors.
 type copier struct {
-	*report
+	report  *report
 	out     *StandIn
 	filler  filler
 	base    string
@@ -70,22 +69,23 @@ func LoadStandIn(path, base string) (*StandIn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w", path, err)
 	}
-	dir, err := filepath.Abs(filepath.Dir(path))
+	home, err := folderOf(path)
 	if err != nil {
-		return nil, fmt.Errorf("finding the folder of %s: %w", path, err)
+		return nil, err
 	}
 	r := newReport(path)
-	c := &copier{report: r, out: &StandIn{}, filler: filler{dir: dir, sources: r.sources}, base: base}
-	root := parseDocument(data, "auth and upstreams", r)
+	c := &copier{report: r, out: &StandIn{}, filler: filler{folder: home}, base: base}
+	root := parseDocument(data, requiredKeys, r)
 	if root == nil {
 		return nil, r.err()
 	}
 	root = c.copy(root, reflect.TypeFor[file](), "")
-	f := decodeFile(root, dir, r)
+	f := decodeFile(root, home, r)
 	if f == nil {
 		return nil, r.err()
 	}
-	if c.out.Config, err = resolve(f, dir, Overrides{}, r); err != nil {
+	c.out.Config, err = build(f, home, Overrides{}, r)
+	if err != nil {
 		return nil, err
 	}
 	c.out.Text = appendNode(nil, root)
@@ -143,7 +143,7 @@ func (c *copier) copyKeys(out, n *node, t reflect.Type) {
 	case reflect.TypeFor[fileSchema]():
 		for _, e := range out.entries {
 			if e.value.isString() && slices.Contains(kept, e.key) {
-				e.value.text = inDir(escapeReferences(c.filler.dir), e.value.text)
+				e.value.text = inDir(escapeReferences(c.filler.folder.dir), e.value.text)
 			}
 		}
 	}

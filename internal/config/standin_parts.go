@@ -40,22 +40,23 @@ func (c *copier) standForGateway(out, n *node) {
 // policyRules returns the rules of a policy file, whose mistakes are reported as its own.
 func (c *copier) policyRules(path *node) []*node {
 	at, name := origin{position: path.position, path: "policies"}, c.fill(path, reflect.TypeFor[string](), "")
-	full := inDir(c.filler.dir, name)
+	full := c.filler.folder.path(name)
 	data, err := readFile(full)
 	if err != nil {
-		c.add(at, "cannot read %s: %v", full, err)
+		c.report.add(at, "cannot read %s: %v", full, err)
 		return nil
 	}
-	inner := &copier{report: newReport(full), out: c.out, filler: filler{dir: filepath.Dir(full), sources: c.sources}}
-	root := parseDocument(data, "the key rules", inner.report)
+	home := folder{dir: filepath.Dir(full), sources: c.filler.folder.sources}
+	inner := &copier{report: newReport(full), out: c.out, filler: filler{folder: home}}
+	root := parseDocument(data, policyKeys, inner.report)
 	if root != nil {
 		root = inner.copy(root, reflect.TypeFor[policyFile](), "")
-		if policy := decodeDocument[policyFile](root, inner.filler.dir, inner.report, "the key rules"); policy != nil {
-			(&resolver{report: inner.report}).addRules(nil, policy.Rules)
+		if policy := decodeDocument[policyFile](root, home, inner.report, policyKeys); policy != nil {
+			appendRules(inner.report, nil, policy.Rules) // only to report their mistakes
 		}
 	}
-	if err := inner.err(); err != nil {
-		c.add(at, "has mistakes:\n%v", err)
+	if err := inner.report.err(); err != nil {
+		c.report.add(at, "has mistakes:\n%v", err)
 		return nil
 	}
 	return root.at("rules").asList()
@@ -84,7 +85,7 @@ func (c *copier) standForServer(out, n *node) {
 	}
 	if headers, ok := n.find("headers"); ok {
 		for _, h := range headers.value.entries {
-			if noCredential.MatchString(h.key) {
+			if publicHeader.MatchString(h.key) {
 				continue
 			}
 			scheme, _ := redact.CutScheme("", h.value.text)

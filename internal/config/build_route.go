@@ -2,13 +2,16 @@ package config
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/toolgw/toolgw/internal/config/expr"
 	"github.com/toolgw/toolgw/internal/config/route"
 )
 
-// route reads which calls are those of an HTTP tool. It leaves Match nil after an error.
-func (r *resolver) route(t *Tool, f fileTool, earlier []*Tool) {
+// setRoute sets an HTTP tool's Match and When, which say which calls are its own. It
+// leaves Match nil if they do not compile, or fit the same calls as an earlier tool's.
+func setRoute(r *report, t *Tool, f fileTool, earlier []*Tool) {
+	compile := compiler{report: r}
 	if !f.Match.set {
 		r.fail(f.Match.origin, `is required for an HTTP tool, as in "POST /orders/{id}/refunds"`)
 		return
@@ -18,7 +21,8 @@ func (r *resolver) route(t *Tool, f fileTool, earlier []*Tool) {
 		r.fail(f.Match.origin, "%v", err)
 		return
 	}
-	if t.When = r.condition(f.When, expr.BeforeSending); f.When.set && t.When == nil {
+	t.When = compile.condition(f.When, expr.BeforeSending)
+	if f.When.set && t.When == nil {
 		return
 	}
 	for _, other := range earlier {
@@ -27,10 +31,12 @@ func (r *resolver) route(t *Tool, f fileTool, earlier []*Tool) {
 			return
 		}
 	}
-	if t.Match = pattern; t.When == nil {
+	t.Match = pattern
+	if t.When == nil {
 		return
 	}
-	if r.checkParams(f.When.origin, t, t.When.Expression); t.When.Reads("tool", "effect") {
+	compile.checkParams(f.When.origin, t, t.When.Expression)
+	if t.When.Reads("tool", "effect") {
 		r.fail(f.When.origin, "cannot read tool or effect, which are known only once the tool is found")
 	}
 }
@@ -39,7 +45,19 @@ func sameCondition(a, b *expr.Condition) bool {
 	return a == b || a != nil && b != nil && a.String() == b.String()
 }
 
-// compareRoutes puts the most specific match first, and of equal ones those with a condition.
+// indexRoutes sorts an HTTP upstream's tools, and returns an index that finds a tool's
+// position in the sorted list.
+func indexRoutes(tools []*Tool) route.Index {
+	slices.SortStableFunc(tools, compareRoutes)
+	var index route.Index
+	for _, t := range tools {
+		index.Add(t.Match)
+	}
+	return index
+}
+
+// compareRoutes puts the most specific match first. Among equal matches, tools with a
+// when condition come before the one without.
 func compareRoutes(a, b *Tool) int {
 	rank := func(t *Tool) int {
 		if t.When == nil {

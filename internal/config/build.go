@@ -1,0 +1,84 @@
+package config
+
+import (
+	"slices"
+)
+
+// build turns a decoded file into a Config. It checks what the decoder cannot see in a
+// single key, such as whether two keys exclude each other.
+//
+// Each part has a builder that holds only what that part needs. A builder reports a
+// mistake and goes on, so its result may be incomplete until r.err has been checked.
+// Warnings are listed in the order of the steps.
+func build(f *file, home folder, o Overrides, r *report) (*Config, error) {
+	known := &knownSecrets{}
+	secrets := secretReader{report: r, known: known}
+	pem := pemReader{report: r, folder: home}
+	auth := authBuilder{report: r, secrets: secrets, pem: pem, owners: map[string]string{}}
+	store := storeBuilder{report: r, known: known, pem: pem, folder: home}
+	upstreams := upstreamBuilder{
+		report: r, secrets: secrets, pem: pem, folder: home, mode: f.Mode,
+		commands: commandBuilder{report: r, known: known, dir: home.dir, wrapped: f.wrapped},
+		defaults: toolDefaults{loop: f.Loop, approvalExpires: f.Approvals.value.Expires},
+	}
+
+	c := &Config{
+		TLS:       pem.serverTLS(f.TLS),
+		Hosts:     buildHosts(r, f.Hosts),
+		Origins:   buildOrigins(r, f.Origins),
+		Secrets:   secrets.gatewaySecrets(f.Secret, o.Secret),
+		Requests:  buildRequests(f.Requests.value, home),
+		Audit:     buildAudit(f.Audit.value, home),
+		Admin:     Admin{TLS: pem.serverTLS(f.Admin.value.TLS), Operators: auth.operators(f.Admin.value.Operators)},
+		Store:     store.build(f.Store.value, o),
+		Auth:      auth.build(f.Auth.value),
+		Approvals: Approvals{MaxPending: f.Approvals.value.MaxPending.value},
+	}
+	// The rules of policy files join those in f, so that the policy's version covers them.
+	c.Rules, f.Rules = ruleBuilder{report: r, folder: home}.build(f.Rules, f.Policies)
+	c.Hooks = hookBuilder{report: r, secrets: secrets}.build(f.Notify)
+	c.Upstreams = upstreams.build(f.Upstreams)
+	c.Listen, c.Admin.Listen = listenBuilder{report: r, folder: home}.build(f, o)
+	if !c.Store.Redis.IsZero() && len(c.Secrets) == 0 {
+		r.fail(f.Secret.origin, "is required with Redis, so that all replicas share it; make one with: openssl rand -base64 32")
+	}
+	if err := r.err(); err != nil {
+		return nil, err
+	}
+
+	markArgumentUse(c.Upstreams, c.Rules)
+	c.Known, c.Warnings, c.Policy, c.Sources = secretTexts(known.values), r.warnings, policyOf(f), home.sources
+	return c, nil
+}
+
+func buildRequests(f fileRequests, home folder) Requests {
+	requests := Requests{
+		MaxBody:     int64(f.MaxBody.value),
+		MaxUpload:   int64(f.MaxUpload.value),
+		MaxDepth:    f.MaxDepth.value,
+		ReadTimeout: f.ReadTimeout.value,
+		MaxStored:   int64(f.MaxStored.value),
+
+		MaxCalls:       int64(f.MaxCalls.value),
+		MaxBuffered:    int64(f.MaxBuffered.value),
+		MaxSpooled:     int64(f.MaxSpooled.value),
+		MaxConnections: int64(f.MaxConnections.value),
+	}
+	if f.SpoolDir.set {
+		requests.SpoolDir = home.path(f.SpoolDir.value)
+	}
+	return requests
+}
+
+func buildAudit(f fileAudit, home folder) Audit {
+	audit := Audit{
+		Retention:  f.Retention.value,
+		File:       f.File.value,
+		MaskEmails: slices.Contains(values(f.Mask), "emails"),
+		MaskPhones: slices.Contains(values(f.Mask), "phones"),
+	}
+	if audit.File != "" && audit.File != "-" {
+		audit.File = home.path(audit.File)
+	}
+	return audit
+}

@@ -1,0 +1,80 @@
+package config
+
+import (
+	"regexp"
+	"slices"
+)
+
+var toolPrefix = regexp.MustCompile(`^[A-Za-z0-9_.-]{0,64}$`)
+
+// linker resolves the names by which upstreams refer to each other, in merge and in
+// fallbacks. It runs once all upstreams are built.
+type linker struct {
+	report *report
+	byName map[string]*Upstream
+}
+
+// linkUpstreams takes the upstreams in the file's order.
+func linkUpstreams(r *report, f named[fileUpstream], upstreams []*Upstream) {
+	l := linker{report: r, byName: map[string]*Upstream{}}
+	for _, u := range upstreams {
+		l.byName[u.Name] = u
+	}
+	for i, u := range upstreams {
+		entry := f.value[i].value
+		for _, item := range entry.Merge.value {
+			l.addMember(u, item.value)
+		}
+		l.linkFallbacks(u, entry)
+	}
+}
+
+func (l linker) addMember(u *Upstream, f fileMember) {
+	member := l.mcpServer(f.Upstream)
+	if !toolPrefix.MatchString(f.Prefix.value) {
+		l.report.fail(f.Prefix.origin, "is up to 64 letters, digits, dots, _ and -")
+	}
+	if member == nil {
+		return
+	}
+	if slices.ContainsFunc(u.MCP.Members, func(m Member) bool { return m.Upstream == member }) {
+		l.report.fail(f.Upstream.origin, "is a member already")
+		return
+	}
+	u.MCP.Members = append(u.MCP.Members, Member{Upstream: member, Prefix: f.Prefix.value})
+}
+
+// linkFallbacks checks each fallback that names an upstream, and gives it that one's URL.
+func (l linker) linkFallbacks(u *Upstream, f fileUpstream) {
+	written := f.Fallback.value
+	for _, tool := range f.Tools.value {
+		written = slices.Concat(written, tool.value.Fallback.value)
+	}
+	for _, item := range written {
+		if name := item.value.Upstream; name.set && l.mcpServer(name) == u {
+			l.report.fail(name.origin, "names its own upstream; for another tool of the same server, give only tool")
+		}
+	}
+	for _, t := range u.AllTools() {
+		for i, fallback := range t.Fallbacks {
+			if other := l.byName[fallback.Upstream]; other != nil {
+				t.Fallbacks[i].URL = other.URL
+			}
+		}
+	}
+}
+
+// mcpServer returns the MCP upstream that has a name, or nil after an error.
+func (l linker) mcpServer(name field[string]) *Upstream {
+	switch u := l.byName[name.value]; {
+	case u == nil:
+		l.report.fail(name.origin, "names no upstream of this config")
+	case u.MCP == nil:
+		l.report.fail(name.origin, "must name an upstream with protocol: mcp")
+	case u.Merged():
+		l.report.fail(name.origin, "names a merged upstream; name one of its members")
+	default:
+		return u
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package config
+
+import (
+	"net/http"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/toolgw/toolgw/internal/config/expr"
+)
+
+// recoveryBuilder builds one tool's approval, lock, verify and undo.
+type recoveryBuilder struct {
+	report  *report
+	compile compiler
+	tool    *Tool
+}
+
+// approval returns the tool's own approval, or the one it inherited if it sets none.
+func (b recoveryBuilder) approval(at field[fileApproval]) Approval {
+	approval, f := b.tool.Approval, at.value
+	if !at.set {
+		return approval
+	}
+	approval.Asked = true
+	approval.When = b.compile.toolCondition(f.When, expr.BeforeSending, b.tool)
+	approval.Watch = b.sideCall(f.Watch, expr.BeforeSending)
+	if f.Expires.set {
+		approval.Expires = f.Expires.value
+	}
+	return approval
+}
+
+func (b recoveryBuilder) lock(f field[string]) *expr.Template {
+	lock := b.compile.template(f, expr.BeforeSending)
+	if lock != nil {
+		b.compile.checkParams(f.origin, b.tool, lock.Holes()...)
+	}
+	return lock
+}
+
+func (b recoveryBuilder) verify(at field[fileVerify]) *Verify {
+	f := at.value
+	side := b.sideCall(field[fileSideCall]{at.origin, f.fileSideCall}, expr.BeforeSending)
+	if side == nil {
+		return nil
+	}
+	if f.NotRun.set && !f.After.set {
+		b.report.fail(f.After.origin, "is required with not_run: say how long the tool could still be working on an action")
+	}
+	return &Verify{
+		SideCall: *side,
+		Done:     b.compile.toolCondition(f.Done, expr.AfterAnswer, b.tool),
+		NotRun:   b.compile.toolCondition(f.NotRun, expr.AfterAnswer, b.tool),
+		Result:   b.compile.document(f.Result, expr.AfterAnswer),
+		After:    f.After.value,
+		Tries:    f.Tries.value,
+	}
+}
+
+// sideCall returns nil if the key is absent.
+func (b recoveryBuilder) sideCall(at field[fileSideCall], stage expr.Stage) *SideCall {
+	if !at.set {
+		return nil
+	}
+	f := at.value
+	side := &SideCall{Tool: f.Tool.value}
+	onlyMCP(b.report, b.tool.Upstream, f.Tool.origin)
+	switch {
+	case b.tool.Upstream.MCP == nil:
+		side.Method, side.Target = b.request(f, stage)
+	case f.Request.set:
+		b.report.fail(f.Request.origin, "applies only to HTTP; name a tool")
+	case !f.Tool.set:
+		b.report.fail(f.Tool.origin, "is required; name the MCP tool to call")
+	}
+	side.Args = b.compile.document(f.Args, stage)
+	b.compile.checkParams(at.origin, b.tool, side.holes()...)
+	return side
+}
+
+// request parses an HTTP side call's request, such as "GET /orders/{{ params.order }}".
+func (b recoveryBuilder) request(f fileSideCall, stage expr.Stage) (method string, target *expr.Template) {
+	method, path, _ := strings.Cut(strings.TrimSpace(f.Request.value), " ")
+	path = strings.TrimSpace(path)
+	if !httpguts.ValidHeaderFieldName(method) || !strings.HasPrefix(path, "/") {
+		b.report.fail(f.Request.origin, `must be a method and a path, such as "GET /orders/{{ params.order }}"`)
+		return "", nil
+	}
+	method = strings.ToUpper(method)
+	if f.Args.set && (method == http.MethodGet || method == http.MethodHead) {
+		b.report.fail(f.Args.origin, "cannot go with %s, which has no body; put them in the request's query", method)
+	}
+	target = b.compile.template(field[string]{f.Request.origin, path}, stage)
+	if target != nil && strings.ContainsAny(target.Fixed(), " {}#") {
+		b.report.fail(f.Request.origin, "has a space, a # or a single brace in its path; a value is written {{ params.NAME }}")
+	}
+	return method, target
+}
