@@ -44,23 +44,23 @@ func readsArgs(t *Tool, allows []Allow, rules []Rule) bool {
 	return t.ArgsSchema != nil || t.Approval.Asked || slices.ContainsFunc(all, func(e *expr.Expression) bool { return e.Reads("args", "body") })
 }
 
-// holes lists the expressions in a side call, which may be nil.
-func (s *SideCall) holes() (holes []*expr.Expression) {
+// expressions lists the expressions in a side call, which may be nil.
+func (s *SideCall) expressions() (expressions []*expr.Expression) {
 	if s != nil && s.Target != nil {
-		holes = s.Target.Holes()
+		expressions = s.Target.Holes()
 	}
 	if s != nil && s.Args != nil {
-		holes = append(holes, s.Args.Holes()...)
+		expressions = append(expressions, s.Args.Holes()...)
 	}
-	return holes
+	return expressions
 }
 
 // recoveryExpressions lists the expressions in a tool's approval, verify and undo.
 func recoveryExpressions(t *Tool) []*expr.Expression {
-	all := append(t.Approval.Watch.holes(), t.Undo.holes()...)
+	all := append(t.Approval.Watch.expressions(), t.Undo.expressions()...)
 	conditions := []*expr.Condition{t.Approval.When}
 	if t.Verify != nil {
-		all, conditions = append(all, t.Verify.holes()...), append(conditions, t.Verify.Done, t.Verify.NotRun)
+		all, conditions = append(all, t.Verify.expressions()...), append(conditions, t.Verify.Done, t.Verify.NotRun)
 		if t.Verify.Result != nil {
 			all = append(all, t.Verify.Result.Holes()...)
 		}

@@ -7,7 +7,8 @@ import (
 	"github.com/toolgw/toolgw/internal/config/secret"
 )
 
-// Introspection is an RFC 7662 endpoint that vouches for tokens.
+// Introspection is an RFC 7662 endpoint that says whether a token is valid, and whose it
+// is.
 type Introspection struct {
 	URL          string
 	ClientID     string
@@ -35,8 +36,8 @@ type OAuth struct {
 	ClientSecret secret.Text
 	// SecretInBody sends the client's credentials as form fields, not as Basic.
 	SecretInBody bool
-	// Exchange trades each caller's token for one of its own (RFC 8693), in place
-	// of one token for all.
+	// Exchange trades each caller's token for an upstream token for that caller (RFC
+	// 8693). Without it, all callers share one token.
 	Exchange bool
 	Scopes   []string
 	Audience string

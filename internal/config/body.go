@@ -8,7 +8,8 @@ import (
 
 const jsonType = "application/json"
 
-// body is any YAML value, as an answer would carry it.
+// body is a YAML value of any shape, encoded for sending: a string as text, and anything
+// else as JSON.
 type body struct {
 	contentType string
 	data        []byte
@@ -25,7 +26,8 @@ func (d *decoder) body(n *node, at origin) body {
 	}
 }
 
-// isString is false for a number of any size, which YAML might not hold.
+// isString reports whether n is a string. An unquoted number is not one, even if it is too
+// large for the YAML parser to take it for a number.
 func (n *node) isString() bool {
 	return n.kind == scalarKind && !n.typed && (!n.plain || !isJSONNumber(n.text))
 }
@@ -44,7 +46,8 @@ func (d *decoder) filled(n *node, at origin) string {
 	return text
 }
 
-// appendJSON keeps the order of names and the digits of numbers.
+// appendJSON appends n as JSON. It keeps the order of keys and the exact digits of
+// numbers.
 func (d *decoder) appendJSON(out []byte, n *node, at origin) []byte {
 	switch word := strings.ToLower(n.text); {
 	case n.kind == nullKind:

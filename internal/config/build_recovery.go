@@ -75,7 +75,7 @@ func (b recoveryBuilder) sideCall(at field[fileSideCall], stage expr.Stage) *Sid
 		b.report.fail(f.Tool.origin, "is required; name the MCP tool to call")
 	}
 	side.Args = b.compile.document(f.Args, stage)
-	b.compile.checkParams(at.origin, b.tool, side.holes()...)
+	b.compile.checkParams(at.origin, b.tool, side.expressions()...)
 	return side
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 )
 
-// Allowed is what a case expects of a call that gets no problem.
+// Allowed is the expected decision of a case whose call is let through.
 const Allowed = "allow"
 
 // Case is a call, and the decision that a config is expected to make on it.
@@ -30,13 +30,13 @@ type Case struct {
 	// annotations say.
 	Tool   string
 	Effect call.Effect
-	// Answer is the tool's, or nil to judge only the call.
+	// Answer is the tool's answer. If it is nil, only the call is judged.
 	Answer *call.Response
 
 	Expect string // Allowed or a problem code
 	// These are compared only if they are given.
 	Rule   string
-	Detail string // a part of the problem's
+	Detail string // text that the problem's detail must contain
 	Halt   *bool
 }
 
@@ -54,19 +54,19 @@ type fileCase struct {
 	Upstream field[string] `yaml:"upstream" doc:"The upstream's name; needed if the config has several."`
 	Request  field[string] `yaml:"request" doc:"The method, and the path below the mount with its query."`
 	Tool     field[string] `yaml:"tool" doc:"The MCP tool that is called, in place of request."`
-	Effect   field[string] `yaml:"effect" default:"write" enum:"read,idempotent,write" doc:"What the MCP tool's annotations say of it."`
+	Effect   field[string] `yaml:"effect" default:"write" enum:"read,idempotent,write" doc:"The effect that the MCP tool's annotations declare."`
 	Headers  named[string] `yaml:"headers" empty:"ok" doc:"The request's headers."`
 	Args     field[body]   `yaml:"args" doc:"A mapping or a list that is sent as JSON."`
-	Body     field[string] `yaml:"body" empty:"ok" doc:"The body as it is, in place of args."`
+	Body     field[string] `yaml:"body" empty:"ok" doc:"The raw request body, in place of args."`
 	Result   field[body]   `yaml:"result" doc:"The tool's answer: a string is text, anything else JSON."`
 	Status   field[int]    `yaml:"status" default:"200" min:"200" max:"599" doc:"The status of the tool's answer."`
-	Expect   field[string] `yaml:"expect" required:"say allow or a problem code" enum:"allow,denied,approval_pending,invalid_arguments,limit_exceeded,bad_request,too_large,result_withheld,bad_result" doc:"The decision."`
+	Expect   field[string] `yaml:"expect" required:"say allow or a problem code" enum:"allow,denied,approval_pending,invalid_arguments,limit_exceeded,bad_request,too_large,result_withheld,bad_result" doc:"The decision that is expected."`
 	Rule     field[string] `yaml:"rule" doc:"The rule that must decide."`
-	Detail   field[string] `yaml:"detail" doc:"Text that the model must be told."`
+	Detail   field[string] `yaml:"detail" doc:"Text that the message to the agent must contain."`
 	Halt     field[bool]   `yaml:"halt" doc:"Whether the caller must be halted."`
 }
 
-// LoadCases reads a table of cases for a config, as strictly as Load reads that.
+// LoadCases reads a table of cases for a config. It is as strict as Load.
 func LoadCases(path string, cfg *Config) ([]Case, error) {
 	data, err := readFile(path)
 	if err != nil {

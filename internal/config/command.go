@@ -15,7 +15,7 @@ type Command struct {
 	Dir string
 	// MaxProcesses caps those that run at once, for all callers together.
 	MaxProcesses int
-	// PerCaller has a caller's sessions share one process.
+	// PerCaller makes all sessions of one caller share a process.
 	PerCaller bool
 	// Idle is how long an unused process is kept; zero is for ever.
 	Idle time.Duration

@@ -1,5 +1,11 @@
-// Package config reads the gateway's configuration, strictly, into one
-// immutable snapshot in which every default and override is already applied.
+// Package config reads the gateway's configuration file into a Config: an immutable
+// snapshot in which every default and override is already applied.
+//
+// Loading has three steps. parseDocument turns the file into a tree of nodes. The decoder
+// copies the tree into the structs in file*.go, whose tags list every key with its default
+// and its range. The builders in build*.go then check the keys against each other, compile
+// expressions, read the files that they name, and fill in the Config. Every step adds its
+// errors to one report, which never quotes a secret.
 package config
 
 import (
@@ -10,9 +16,9 @@ import (
 	"github.com/toolgw/toolgw/internal/config/secret"
 )
 
-// Config is a snapshot. Nothing changes it after it is loaded.
+// Config is a loaded configuration. Nothing changes it; a reload makes a new one.
 type Config struct {
-	// Listen, and that of Admin, is HOST:PORT, or UnixPrefix and an absolute path.
+	// Listen is HOST:PORT, or UnixPrefix followed by an absolute path. So is Admin.Listen.
 	Listen string
 	TLS    *tls.Config // nil for plain HTTP
 	// Hosts and Origins are accepted in the Host and Origin headers besides the
@@ -20,7 +26,8 @@ type Config struct {
 	Hosts   []string
 	Origins []string
 
-	// Secrets is newest first. It is empty when the store's folder keeps the secret.
+	// Secrets are those from which the gateway derives its keys, newest first. The list is
+	// empty when the secret is kept in the embedded store's folder.
 	Secrets []secret.Text
 	// Known is every credential in the config, for redaction.
 	Known []secret.Text
@@ -34,28 +41,30 @@ type Config struct {
 	Policy    Policy
 	Approvals Approvals
 	Hooks     []Hook
-	// Upstreams has the longest mount first.
+	// Upstreams are sorted with the longest mount first.
 	Upstreams []*Upstream
 
-	// Warnings are things that work but that an operator should know.
+	// Warnings describe settings that work but are risky, such as plain HTTP to another
+	// machine.
 	Warnings []string
-	Sources  Sources
+	// Sources lists the files that the config was read from.
+	Sources Sources
 }
 
 // Requests bounds what an agent may send and what the gateway keeps of an answer.
 type Requests struct {
-	MaxBody     int64         // of a request that is read, before and after decompression
-	MaxUpload   int64         // of a request that no policy reads
+	MaxBody     int64         // bytes of a request body that is parsed, before and after decompression
+	MaxUpload   int64         // bytes of a request body that no policy reads
 	SpoolDir    string        // for bodies over MaxBody; empty for the system's temporary folder
-	MaxDepth    int           // of JSON
+	MaxDepth    int           // levels of nesting in JSON
 	ReadTimeout time.Duration // for a request's headers, and the longest silence in its body
-	MaxStored   int64         // of a response that is kept for replay
+	MaxStored   int64         // bytes of a response that is kept for replay
 
 	// These bound what one gateway holds at once.
 	MaxCalls       int64
-	MaxBuffered    int64 // bytes of large bodies, and as many of large answers
+	MaxBuffered    int64 // bytes of large request bodies; large answers get the same amount again
 	MaxSpooled     int64 // bytes in SpoolDir
-	MaxConnections int64 // of each listener
+	MaxConnections int64 // on each listener
 }
 
 // Audit configures the audit log.
@@ -90,7 +99,7 @@ const (
 	Operate Permission = "operate"
 )
 
-// Store names the back end: Redis if it is set, else the embedded one in Dir.
+// Store selects the store: Redis if that field is set, or else the embedded store in Dir.
 type Store struct {
 	Dir           string
 	Redis         secret.Text // a URL, which may hold a password
@@ -129,8 +138,9 @@ type Issuer struct {
 	Claims     Claims
 }
 
-// Claims names the claims that hold a caller's parts. A name is looked up whole
-// and then as a dotted path. An empty one leaves the standard reading.
+// Claims names the token claims that hold the caller's agent, user, run and scopes. A name
+// is first looked up as it is, and then as a dotted path. Where a name is empty, the
+// standard claim is used.
 type Claims struct {
 	Agent  string
 	User   string

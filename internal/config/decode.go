@@ -9,7 +9,8 @@ import (
 	"github.com/toolgw/toolgw/internal/config/secret"
 )
 
-// decoder fills the file-shaped structs from nodes.
+// decoder copies a tree of nodes into the structs in file*.go, and checks each value
+// against its field's tags.
 type decoder struct {
 	report *report
 	filler filler
@@ -43,7 +44,7 @@ func decodeDocument[T any](root *node, home folder, r *report, keys string) *T {
 	return &f.value
 }
 
-// decode fills one field. For an absent key, n is null and at is not set.
+// decode sets one field. For a key that is absent, n is null and at.set is false.
 func (d *decoder) decode(s slot, n *node, at origin, tag reflect.StructTag) {
 	where, pointer := s.parts()
 	*where = at
@@ -64,6 +65,8 @@ func (d *decoder) decode(s slot, n *node, at origin, tag reflect.StructTag) {
 	}
 }
 
+// shape says how a Go type is written in the file: as one value, a mapping with fixed
+// keys, a mapping whose keys the user chooses, or a list.
 type shape int
 
 const (
@@ -122,7 +125,7 @@ func (d *decoder) named(v reflect.Value, n *node, at origin, tag reflect.StructT
 	for i, e := range n.entries {
 		child := origin{position: e.start(), path: joinPath(at.path, shownKey(e.key)), name: e.key, set: true}
 		if len(itemKeys) > 0 && e.value.kind == scalarKind {
-			if len(e.key) >= minCredential { // perhaps written KEY: agent
+			if len(e.key) >= minCredential { // it may be an API key, written as KEY: agent
 				child.path = joinPath(at.path, elided)
 			} else if slices.Contains(itemKeys, e.key) {
 				d.report.fail(child, "stands where a name should; indent it under one")

@@ -38,7 +38,7 @@ func gatewayVariable(name string) bool { return strings.HasPrefix(strings.ToUppe
 // envVariable is one variable in a command's environment.
 type envVariable struct {
 	name, value string
-	filled      []piece
+	filled      []replacement
 	// sensitive is set if the whole value may be a secret. That is assumed of every
 	// variable that the config sets.
 	sensitive bool
@@ -74,7 +74,8 @@ func (k *knownSecrets) addVariable(v envVariable) []secret.Text {
 	// A command's stderr is logged line by line, so each line of a value such as a PEM
 	// key must be known by itself.
 	for line := range strings.Lines(v.value) {
-		if line = strings.TrimSpace(line); len(line) >= minCredential && strings.Contains(v.value, "\n") {
+		line = strings.TrimSpace(line)
+		if len(line) >= minCredential && strings.Contains(v.value, "\n") {
 			k.add(line)
 		}
 	}

@@ -4,16 +4,16 @@ package config
 // is not from the file.
 type position struct{ line, column int }
 
-// origin says where a value came from. An absent key has its parent's position.
+// origin says where a value came from. A key that is absent has its parent's position.
 type origin struct {
 	position
-	path   string  // such as upstreams.billing.fallback[0].url, or a flag
-	name   string  // its key, in a mapping whose keys the user chooses
-	set    bool    // false when the value is only the default
-	filled []piece // what each ${} in it stood for
+	path   string        // such as upstreams.billing.fallback[0].url, or a flag
+	name   string        // its key, in a mapping whose keys the user chooses
+	set    bool          // false when the value is only the default
+	filled []replacement // what each ${} in the value was replaced by
 }
 
-// field is one value of the file.
+// field is one value of the file, with its origin.
 type field[T any] struct {
 	origin
 	value T
@@ -29,7 +29,7 @@ type byName[T any] []field[T]
 
 func (byName[T]) isByName() {}
 
-// slot is how the decoder sees a field of any type.
+// slot lets the decoder reach into a field[T] without knowing T.
 type slot interface {
 	parts() (at *origin, pointer any)
 }
@@ -44,7 +44,8 @@ func (f field[T]) or(other field[T]) field[T] {
 	return other
 }
 
-// fromFlag returns a value of the command line, which is set unless it is empty.
+// fromFlag returns a field for a value from the command line. It is set unless the value
+// is empty.
 func fromFlag[T comparable](flag string, value T) field[T] {
 	var zero T
 	return field[T]{origin{path: flag, set: value != zero}, value}

@@ -6,25 +6,25 @@ import (
 	"github.com/toolgw/toolgw/internal/config/secret"
 )
 
-// The structs below have the shape of the file, and are the only list of its
-// keys. The decoder reads their tags; those on a list apply to its items.
+// The structs in file*.go mirror the file, and are the only list of its keys. The
+// decoder and the JSON Schemas are driven by their tags. Tags on a list apply to its items.
 //
 //	yaml      the key
-//	doc       one line for people
+//	doc       the description that editors show
 //	default   the value when the key is absent, as it would be written
-//	required  the key must be there when its parent is
+//	required  the key must be there when its parent is; the tag is the advice if it is not
 //	enum      the allowed words, separated by commas
 //	min, max  the allowed range, as it would be written
 //	empty     an empty string is allowed
-//	policy    "all" or "some" of what it holds is part of the policy's text
+//	policy    "all" or "some" of the key's content goes into Policy.Text
 
 type file struct {
 	Listen    field[string]        `yaml:"listen" doc:"The address that agents call: HOST:PORT or unix:PATH."`
-	Mode      field[string]        `yaml:"mode" policy:"all" default:"enforce" enum:"enforce,observe" doc:"Observe forwards every call, and records what enforce would have done."`
+	Mode      field[string]        `yaml:"mode" policy:"all" default:"enforce" enum:"enforce,observe" doc:"With observe, every call is forwarded, and the audit log records what enforce would have done."`
 	TLS       field[serverTLS]     `yaml:"tls" doc:"Serves agents over HTTPS."`
 	Hosts     list[string]         `yaml:"hosts" doc:"Host headers accepted besides the loopback ones; * accepts all."`
-	Origins   list[string]         `yaml:"origins" doc:"The web pages that may call besides the loopback ones, with CORS; * accepts all."`
-	Secret    list[secret.Text]    `yaml:"secret" doc:"32 bytes or more, from which every key derives. A list rotates it, newest first."`
+	Origins   list[string]         `yaml:"origins" doc:"The origins of web pages that may call the gateway, besides loopback ones. They get CORS headers; * accepts all."`
+	Secret    list[secret.Text]    `yaml:"secret" doc:"A secret of 32 bytes or more, from which the gateway derives its keys. To rotate it, give a list with the newest first."`
 	Requests  field[fileRequests]  `yaml:"requests" doc:"Bounds on requests and stored answers."`
 	Audit     field[fileAudit]     `yaml:"audit" doc:"The audit log."`
 	Admin     field[fileAdmin]     `yaml:"admin" doc:"The operators' listener."`
@@ -32,23 +32,23 @@ type file struct {
 	Auth      field[fileAuth]      `yaml:"auth" required:"write auth: {} to accept only the tokens that toolgw token makes, or auth: {anonymous: true}" doc:"The credentials that agents may use."`
 	Policies  list[string]         `yaml:"policies" doc:"Files that hold more rules."`
 	Rules     list[fileRule]       `yaml:"rules" policy:"all" doc:"Rules that judge every call."`
-	Loop      field[fileLoop]      `yaml:"loop" policy:"all" doc:"When a write that its tool keeps refusing is a loop."`
-	Approvals field[fileApprovals] `yaml:"approvals" policy:"all" doc:"What all approvals share."`
+	Loop      field[fileLoop]      `yaml:"loop" policy:"all" doc:"Stops an agent that keeps sending a write that its tool refuses."`
+	Approvals field[fileApprovals] `yaml:"approvals" policy:"all" doc:"Settings that apply to all approvals."`
 	Notify    list[fileHook]       `yaml:"notify" doc:"Webhooks that are told of approvals, unknown outcomes, halts and opened breakers."`
 	Upstreams named[fileUpstream]  `yaml:"upstreams" policy:"some" required:"name an API and give its url" doc:"The APIs behind the gateway, by name."`
 
-	// wrapped is set by ForCommand.
+	// wrapped is set by ForCommand, for toolgw stdio. It is not a key.
 	wrapped bool
 }
 
 type serverTLS struct {
 	CertFile     field[string] `yaml:"cert_file" required:"give the path of a PEM certificate" doc:"The listener's PEM certificate chain."`
 	KeyFile      field[string] `yaml:"key_file" required:"give the path of a PEM private key" doc:"The certificate's PEM private key."`
-	ClientCAFile field[string] `yaml:"client_ca_file" doc:"Requires of every client a certificate from these PEM authorities."`
+	ClientCAFile field[string] `yaml:"client_ca_file" doc:"A PEM file of certificate authorities. Every client must present a certificate from one of them."`
 }
 
 type clientTLS struct {
-	CAFile     field[string] `yaml:"ca_file" doc:"PEM authorities to trust in place of the system's."`
+	CAFile     field[string] `yaml:"ca_file" doc:"A PEM file of certificate authorities to trust in place of the system's."`
 	CertFile   field[string] `yaml:"cert_file" doc:"The gateway's PEM client certificate."`
 	KeyFile    field[string] `yaml:"key_file" doc:"The client certificate's PEM private key."`
 	ServerName field[string] `yaml:"server_name" doc:"The name expected in the server's certificate, if not the URL's host."`
@@ -57,13 +57,13 @@ type clientTLS struct {
 type fileRequests struct {
 	MaxBody     field[size]          `yaml:"max_body" default:"10MiB" min:"1B" max:"1GiB" doc:"The largest request body that a policy can read, before and after decompression."`
 	MaxUpload   field[size]          `yaml:"max_upload" default:"1GiB" min:"1B" max:"1024GiB" doc:"The largest request body that no policy reads."`
-	SpoolDir    field[string]        `yaml:"spool_dir" doc:"The folder for bodies over max_body while they pass; the system's temporary folder when absent."`
+	SpoolDir    field[string]        `yaml:"spool_dir" doc:"The folder that holds bodies over max_body while they are forwarded; the system's temporary folder when absent."`
 	MaxDepth    field[int]           `yaml:"max_depth" default:"200" min:"1" max:"10000" doc:"The deepest nesting of JSON in a request."`
-	ReadTimeout field[time.Duration] `yaml:"read_timeout" default:"5s" min:"1ms" max:"1h" doc:"The time for a request's headers, and the longest silence in its body."`
+	ReadTimeout field[time.Duration] `yaml:"read_timeout" default:"5s" min:"1ms" max:"1h" doc:"How long a client may take to send a request's headers, and how long it may pause while sending the body."`
 	MaxStored   field[size]          `yaml:"max_stored" default:"1MiB" min:"1B" max:"256MiB" doc:"The largest response that is kept for replay."`
 
 	MaxCalls       field[int]  `yaml:"max_calls" default:"4096" min:"1" max:"1000000" doc:"The most calls that one gateway serves at once."`
-	MaxBuffered    field[size] `yaml:"max_buffered" default:"256MiB" min:"1B" max:"1024GiB" doc:"The most bytes of large request bodies that one gateway holds at once, and of large answers that wait to be read."`
+	MaxBuffered    field[size] `yaml:"max_buffered" default:"256MiB" min:"1B" max:"1024GiB" doc:"The most bytes of large request bodies that one gateway holds in memory at once. Large answers that wait to be read get the same amount."`
 	MaxSpooled     field[size] `yaml:"max_spooled" default:"4GiB" min:"1B" max:"1048576GiB" doc:"The most bytes of uploads that one gateway keeps in spool_dir at once."`
 	MaxConnections field[int]  `yaml:"max_connections" default:"16384" min:"1" max:"1000000" doc:"The most connections that each listener keeps open."`
 }
@@ -77,7 +77,7 @@ type fileAudit struct {
 type fileAdmin struct {
 	Listen    field[string]       `yaml:"listen" doc:"The address of the admin API and the health checks."`
 	TLS       field[serverTLS]    `yaml:"tls" doc:"Serves operators over HTTPS."`
-	Operators named[fileOperator] `yaml:"operators" doc:"Who may use the admin API, by name. When absent, one token derives from the secret."`
+	Operators named[fileOperator] `yaml:"operators" doc:"Who may use the admin API, by name. When absent, there is one operator, whose token is derived from the secret."`
 }
 
 type fileOperator struct {
@@ -91,5 +91,5 @@ type fileStore struct {
 	TLS           field[clientTLS]     `yaml:"tls" doc:"How to connect to a rediss:// URL."`
 	Replicas      field[int]           `yaml:"replicas" default:"0" min:"0" max:"100" doc:"How many Redis replicas must confirm each write to the store."`
 	AllowEviction field[bool]          `yaml:"allow_eviction" default:"false" doc:"Accepts a Redis that may evict keys, and so forget actions."`
-	Lease         field[time.Duration] `yaml:"lease" default:"10s" min:"100ms" max:"1h" doc:"How soon a dead gateway's running calls turn unknown."`
+	Lease         field[time.Duration] `yaml:"lease" default:"10s" min:"100ms" max:"1h" doc:"How long after a gateway dies its running calls are marked as having an unknown outcome."`
 }

@@ -10,8 +10,8 @@ type fileAuth struct {
 	Anonymous     field[bool]              `yaml:"anonymous" default:"false" doc:"Lets a caller with no gateway credential in as the agent anonymous."`
 	APIKeys       named[fileAPIKey]        `yaml:"api_keys" doc:"Fixed credentials, by agent."`
 	JWT           list[fileIssuer]         `yaml:"jwt" doc:"The issuers whose JWTs are accepted."`
-	Introspection field[fileIntrospection] `yaml:"introspection" doc:"A server that is asked about every token that nothing else claims."`
-	AuthZEN       field[fileAuthZEN]       `yaml:"authzen" doc:"A decision point that is asked about every call."`
+	Introspection field[fileIntrospection] `yaml:"introspection" doc:"An OAuth introspection endpoint, which is asked about every token that is not an API key or a known issuer's JWT."`
+	AuthZEN       field[fileAuthZEN]       `yaml:"authzen" doc:"An AuthZEN decision point, which is asked whether to allow each call."`
 }
 
 type fileAPIKey struct {
@@ -51,7 +51,7 @@ type fileAuthZEN struct {
 	URL     field[string]        `yaml:"url" required:"give the decision point's base URL" doc:"The decision point's base URL."`
 	Headers named[secret.Text]   `yaml:"headers" doc:"Headers that authenticate the gateway to it."`
 	Timeout field[time.Duration] `yaml:"timeout" default:"2s" min:"1ms" max:"1m" doc:"How long to wait for an answer."`
-	Cache   field[time.Duration] `yaml:"cache" default:"0" max:"1h" doc:"How long a permit stands for an equal call without asking again."`
+	Cache   field[time.Duration] `yaml:"cache" default:"0" max:"1h" doc:"How long a decision to allow is reused for equal calls."`
 	TLS     field[clientTLS]     `yaml:"tls" doc:"How to connect over HTTPS."`
 }
 
@@ -60,7 +60,7 @@ type fileOAuth struct {
 	ClientID     field[string]        `yaml:"client_id" required:"give the gateway's client id" doc:"The gateway's client id."`
 	ClientSecret field[secret.Text]   `yaml:"client_secret" required:"give the gateway's client secret" doc:"The gateway's client secret."`
 	ClientAuth   field[string]        `yaml:"client_auth" default:"basic" enum:"basic,body" doc:"Where the client's id and secret are sent."`
-	Grant        field[string]        `yaml:"grant" default:"client_credentials" enum:"client_credentials,token_exchange" doc:"One token for all callers, or each caller's token exchanged for its own."`
+	Grant        field[string]        `yaml:"grant" default:"client_credentials" enum:"client_credentials,token_exchange" doc:"With client_credentials, all callers share one token. With token_exchange, each caller's token is exchanged for its own upstream token."`
 	Scopes       list[string]         `yaml:"scopes" doc:"The scopes to ask for."`
 	Audience     field[string]        `yaml:"audience" doc:"The audience to ask for."`
 	Resource     field[string]        `yaml:"resource" doc:"The RFC 8707 resource to ask for."`

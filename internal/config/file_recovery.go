@@ -8,13 +8,13 @@ import (
 
 type fileApprovals struct {
 	MaxPending field[int]           `yaml:"max_pending" default:"100" min:"1" max:"10000" doc:"The most requests that one agent may have pending."`
-	Expires    field[time.Duration] `yaml:"expires" default:"72h" min:"1ms" max:"366d" doc:"How long a request and its decision last, unless its tool says."`
+	Expires    field[time.Duration] `yaml:"expires" default:"72h" min:"1ms" max:"366d" doc:"How long a request for approval and its decision stay valid, unless the tool sets its own time."`
 }
 
 type fileApproval struct {
 	When    field[string]        `yaml:"when" doc:"The CEL condition under which a call needs approval; always when absent."`
-	Expires field[time.Duration] `yaml:"expires" min:"1ms" max:"366d" doc:"How long a request and its decision last."`
-	Watch   field[fileSideCall]  `yaml:"watch" doc:"Reads the object that the call acts on, to show it and to notice a change."`
+	Expires field[time.Duration] `yaml:"expires" min:"1ms" max:"366d" doc:"How long a request for approval and its decision stay valid."`
+	Watch   field[fileSideCall]  `yaml:"watch" doc:"A request that reads the object that the call acts on, to show it to the operator and to notice if it changes."`
 }
 
 type fileSideCall struct {
@@ -26,15 +26,15 @@ type fileSideCall struct {
 type fileVerify struct {
 	fileSideCall
 	Done   field[string]        `yaml:"done" required:"give the condition on result that shows that the action happened" doc:"The CEL condition that shows that the action happened."`
-	NotRun field[string]        `yaml:"not_run" doc:"The CEL condition that shows that it did not."`
-	After  field[time.Duration] `yaml:"after" max:"30d" doc:"How long the tool could still be working on it; not_run counts only after that."`
-	Result field[body]          `yaml:"result" doc:"What undo reads as result when verify finds the action done, with {{ }} over the answer to verify."`
-	Tries  field[int]           `yaml:"tries" default:"10" min:"1" max:"1000" doc:"How often to look before a person is told."`
+	NotRun field[string]        `yaml:"not_run" doc:"The CEL condition that shows that the action did not happen."`
+	After  field[time.Duration] `yaml:"after" max:"30d" doc:"How long the tool could still be working on the action; not_run counts only after that."`
+	Result field[body]          `yaml:"result" doc:"The value that undo reads as result when verify finds the action done. Its {{ }} templates read verify's answer."`
+	Tries  field[int]           `yaml:"tries" default:"10" min:"1" max:"1000" doc:"How many times to check before an operator is notified."`
 }
 
 type fileHook struct {
 	URL    field[secret.Text] `yaml:"url" required:"give the receiver's URL" doc:"Where notices are posted."`
-	Secret field[secret.Text] `yaml:"secret" doc:"Signs each notice as Standard Webhooks says."`
+	Secret field[secret.Text] `yaml:"secret" doc:"The key that signs each notice, in the Standard Webhooks format."`
 	Format field[string]      `yaml:"format" enum:"standard,slack" doc:"The body's format; slack for hooks.slack.com when absent, else standard."`
 	Events list[string]       `yaml:"events" enum:"approval.requested,action.unknown,agent.halted,breaker.opened" doc:"The notices to send; all when absent."`
 }

@@ -9,19 +9,19 @@ import (
 type fileUpstream struct {
 	URL         field[string]          `yaml:"url" doc:"The API's base URL. Its query goes with every call, and an agent cannot change it."`
 	Command     list[string]           `yaml:"command" empty:"ok" doc:"A stdio MCP server to start, in place of url: a program and its arguments."`
-	Handler     field[bool]            `yaml:"handler" default:"false" doc:"Sends its calls to the handler that a Go program gave the gateway, in place of url."`
+	Handler     field[bool]            `yaml:"handler" default:"false" doc:"Sends calls to the http.Handler of a Go program that embeds the gateway, in place of url."`
 	Env         named[secret.Text]     `yaml:"env" empty:"ok" doc:"Environment variables for command."`
 	Processes   field[fileProcesses]   `yaml:"processes" doc:"Bounds on the processes of command."`
 	Protocol    field[string]          `yaml:"protocol" default:"http" enum:"http,mcp" doc:"What the upstream speaks."`
 	Merge       list[fileMember]       `yaml:"merge" policy:"all" doc:"MCP upstreams whose tools are offered together, in place of url."`
 	Pin         field[bool]            `yaml:"pin" policy:"all" default:"false" doc:"Refuses an MCP tool whose definition has changed, until an operator accepts it."`
-	Path        field[string]          `yaml:"path" doc:"Where it is mounted, stripped before forwarding; /NAME when absent."`
+	Path        field[string]          `yaml:"path" doc:"The path under which agents reach the upstream, removed before forwarding; /NAME when absent."`
 	Headers     named[secret.Text]     `yaml:"headers" doc:"Headers set on every call, replacing the agent's."`
-	OAuth       field[fileOAuth]       `yaml:"oauth" doc:"Has the gateway get the upstream's access token."`
+	OAuth       field[fileOAuth]       `yaml:"oauth" doc:"Makes the gateway fetch an OAuth access token for the upstream."`
 	TLS         field[clientTLS]       `yaml:"tls" doc:"How to connect over HTTPS."`
 	Mode        field[string]          `yaml:"mode" policy:"all" enum:"enforce,observe" doc:"Replaces the top-level mode."`
 	Concurrency field[fileConcurrency] `yaml:"concurrency" policy:"all" doc:"Caps the calls that are open at once."`
-	Unlisted    field[string]          `yaml:"unlisted" policy:"all" enum:"allow,deny" doc:"What a call that matches no tool gets; deny when tools is present, else allow."`
+	Unlisted    field[string]          `yaml:"unlisted" policy:"all" enum:"allow,deny" doc:"Whether a call that matches no tool is allowed; deny when tools is present, else allow."`
 	Tools       named[fileTool]        `yaml:"tools" policy:"some" doc:"The upstream's operations, by name."`
 
 	PreserveHost field[bool] `yaml:"preserve_host" default:"false" doc:"Sends the agent's Host header in place of the url's."`
@@ -34,14 +34,14 @@ type fileTool struct {
 	When     field[string]       `yaml:"when" policy:"all" doc:"A CEL condition that narrows match, so that several tools can share a route."`
 	Schema   field[fileSchema]   `yaml:"schema" policy:"all" doc:"What the tool's arguments and results must look like."`
 	Approval field[fileApproval] `yaml:"approval" policy:"all" doc:"Makes calls wait for an operator; {} means always."`
-	Lock     field[string]       `yaml:"lock" policy:"all" doc:"A {{ }} template; writes whose lock is equal run one at a time."`
+	Lock     field[string]       `yaml:"lock" policy:"all" doc:"A {{ }} template that names a lock. Writes that give the same name run one at a time."`
 	Verify   field[fileVerify]   `yaml:"verify" doc:"How to find out what became of an action whose outcome is unknown."`
-	Undo     field[fileSideCall] `yaml:"undo" doc:"The call that takes an action back in a rollback."`
+	Undo     field[fileSideCall] `yaml:"undo" doc:"The call that undoes an action in a rollback."`
 	guards
 	settings
 }
 
-// guards are the keys of which both an upstream's and a tool's apply.
+// guards are the keys that add up: a call must pass both its upstream's and its tool's.
 type guards struct {
 	Allow  field[string]   `yaml:"allow" policy:"all" doc:"A CEL condition that a call must meet."`
 	Limits list[fileLimit] `yaml:"limits" policy:"all" doc:"Bounds on how many calls are made, or on what they cost."`
@@ -50,18 +50,18 @@ type guards struct {
 // settings are the keys that a tool inherits from its upstream and may override.
 type settings struct {
 	Effect      field[string]        `yaml:"effect" policy:"all" doc:"What repeating a call would do: read, idempotent, write, or a {{ }} that gives one. Follows the method when absent."`
-	Timeout     field[time.Duration] `yaml:"timeout" default:"60s" min:"1ms" max:"1d" doc:"The time until the answer is whole; for a stream, the longest silence."`
-	Hold        field[time.Duration] `yaml:"hold" default:"3s" max:"1h" doc:"How long a call waits for a twin, a lock, an approval or a place in the queue."`
-	Retries     field[int]           `yaml:"retries" default:"2" min:"0" max:"10" doc:"How often to resend, where that is safe."`
+	Timeout     field[time.Duration] `yaml:"timeout" default:"60s" min:"1ms" max:"1d" doc:"How long to wait for the whole answer; for a stream, the longest pause."`
+	Hold        field[time.Duration] `yaml:"hold" default:"3s" max:"1h" doc:"How long a call waits for an equal call that is running, a lock, an approval or a place in the queue."`
+	Retries     field[int]           `yaml:"retries" default:"2" min:"0" max:"10" doc:"How many times to resend a call, where that is safe."`
 	KeyHeader   field[string]        `yaml:"key_header" empty:"ok" doc:"The idempotency header that the upstream honours, which makes resending safe."`
 	NotRunOn    list[int]            `yaml:"not_run_on" min:"500" max:"599" doc:"The 5xx statuses which prove that nothing ran."`
 	FailedWhen  field[string]        `yaml:"failed_when" policy:"all" doc:"A CEL condition under which an answer, of any status, proves that nothing was done."`
 	UnknownWhen field[string]        `yaml:"unknown_when" policy:"all" doc:"A CEL condition under which an answer leaves the outcome unknown."`
-	IsError     field[string]        `yaml:"is_error" default:"failed" enum:"failed,unknown" doc:"What an MCP result with isError proves: that nothing happened, or nothing."`
+	IsError     field[string]        `yaml:"is_error" default:"failed" enum:"failed,unknown" doc:"The outcome of an MCP result with isError. With failed a write may be sent again; with unknown it is not, since it may have run."`
 	Breaker     field[fileBreaker]   `yaml:"breaker" doc:"When to stop calling an upstream that fails."`
 	Fallback    list[fileFallback]   `yaml:"fallback" doc:"What to try, in order, when the upstream fails."`
 	Dedupe      field[fileDedupe]    `yaml:"dedupe" policy:"all" doc:"What makes two calls one action."`
-	Loop        field[fileLoop]      `yaml:"loop" policy:"all" doc:"When a write that its tool keeps refusing is a loop."`
+	Loop        field[fileLoop]      `yaml:"loop" policy:"all" doc:"Stops an agent that keeps sending a write that its tool refuses."`
 	Redact      list[string]         `yaml:"redact" doc:"Paths to keep out of the audit log, such as args.customer.address."`
 }
 
@@ -89,11 +89,11 @@ type fileDedupe struct {
 	Window   field[time.Duration] `yaml:"window" min:"1ms" max:"3650d" doc:"How long an action is remembered after it completes."`
 	By       field[By]            `yaml:"by" default:"content" enum:"content,retry,key,required_key" doc:"Which calls are deduplicated."`
 	Ignore   list[string]         `yaml:"ignore" doc:"Paths that may differ between a call and its retry, such as args.note."`
-	Headers  list[string]         `yaml:"headers" doc:"Headers that make a call another action when they differ."`
+	Headers  list[string]         `yaml:"headers" doc:"Headers in which two calls must also agree to be one action."`
 	Identity field[string]        `yaml:"identity" doc:"A {{ }} template; calls with the same identity are one action, whoever makes them."`
 	Sets     field[string]        `yaml:"sets" doc:"A {{ }} template that names what the call overwrites."`
 	Repeat   field[Repeat]        `yaml:"repeat" enum:"token,approval,never" doc:"How an agent can do a finished action again on purpose; token when absent, or never with identity."`
-	Answer   field[Answer]        `yaml:"answer" enum:"replay,notice" doc:"What the retry of a finished action gets."`
+	Answer   field[Answer]        `yaml:"answer" enum:"replay,notice" doc:"What the retry of a finished action gets: the first answer again (replay), or a notice that it is already done."`
 }
 
 type fileProcesses struct {
@@ -104,5 +104,5 @@ type fileProcesses struct {
 
 type fileMember struct {
 	Upstream field[string] `yaml:"upstream" policy:"all" required:"name an MCP upstream" doc:"The MCP upstream whose tools are offered."`
-	Prefix   field[string] `yaml:"prefix" policy:"all" doc:"Goes before the name of each of its tools."`
+	Prefix   field[string] `yaml:"prefix" policy:"all" doc:"Text that is put before the name of each of its tools."`
 }

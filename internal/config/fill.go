@@ -23,22 +23,22 @@ type filler struct {
 	total  int // bytes filled in so far
 }
 
-// piece is what one reference stood for.
-type piece struct {
+// replacement is one ${} reference and the value that replaced it.
+type replacement struct {
 	name  string // of the variable, or of the file without its folder and extension
 	value string
 }
 
-// fill returns the text with its references replaced, and what each stood for.
-// What is filled in is not searched for references.
-func (f *filler) fill(text string) (string, []piece, error) {
+// fill returns the text with its references replaced, and the list of replacements.
+// References inside a replacement are left as they are.
+func (f *filler) fill(text string) (string, []replacement, error) {
 	var out strings.Builder
-	var pieces []piece
+	var replacements []replacement
 	for {
 		before, after, found := strings.Cut(text, "${")
 		out.WriteString(before)
 		if !found {
-			return out.String(), pieces, nil
+			return out.String(), replacements, nil
 		}
 		if strings.HasSuffix(before, "$") {
 			out.WriteByte('{')
@@ -55,10 +55,11 @@ func (f *filler) fill(text string) (string, []piece, error) {
 		}
 		f.total += len(value)
 		out.WriteString(value)
-		pieces, text = append(pieces, piece{nameIn(reference), value}), rest
+		replacements, text = append(replacements, replacement{nameIn(reference), value}), rest
 	}
 }
 
+// nameIn returns TOKEN for ${TOKEN:-x}, and token for ${file:/run/token.txt}.
 func nameIn(reference string) string {
 	if path, ok := strings.CutPrefix(reference, "file:"); ok {
 		return strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
@@ -77,6 +78,7 @@ func (f *filler) lookUp(reference string) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("cannot read %s: %w", path, err)
 		}
+		// Line ends inside the value stay as they are, since it may be a key.
 		return strings.TrimRight(string(data), "\r\n"), nil
 	}
 	m := variable.FindStringSubmatch(reference)

@@ -11,17 +11,19 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// JSONSchema describes a config to editors. It checks shapes, words and ranges;
-// only Load also compiles expressions and relates keys to each other.
+// JSONSchema returns a JSON Schema of the config file, for editors. It checks types,
+// allowed words and ranges. Only Load also compiles expressions and checks keys against
+// each other.
 func JSONSchema() []byte { return jsonSchemaOf[file]("toolgw config") }
 
-// PolicyJSONSchema is JSONSchema for a file that policies names.
+// PolicyJSONSchema is like JSONSchema, for a policy file.
 func PolicyJSONSchema() []byte { return jsonSchemaOf[policyFile]("toolgw policy file") }
 
-// CasesJSONSchema is JSONSchema for a table of cases.
+// CasesJSONSchema is like JSONSchema, for a table of cases.
 func CasesJSONSchema() []byte { return jsonSchemaOf[casesFile]("toolgw cases") }
 
-// subschema has the keywords that are used, all of draft 7, which most editors know.
+// subschema has the JSON Schema keywords that are needed here. All are from draft 7, which
+// most editors support.
 type subschema struct {
 	Dialect     string                `json:"$schema,omitzero"`
 	Title       string                `json:"title,omitzero"`
@@ -44,7 +46,7 @@ type subschema struct {
 	Definitions definitions           `json:"definitions,omitzero"`
 }
 
-// definitions holds each struct once, under its name.
+// definitions holds the schema of each struct once, by the struct's name.
 type definitions map[string]*subschema
 
 func jsonSchemaOf[T any](title string) []byte {
@@ -90,7 +92,8 @@ func (d definitions) structure(t reflect.Type) *subschema {
 		property := d.of(k.typ, k.tag)
 		property.Description = k.tag.Get("doc")
 		if text, ok := k.tag.Lookup("default"); ok {
-			if property.Default = jsontext.Value(text); !property.Default.IsValid() {
+			property.Default = jsontext.Value(text)
+			if !property.Default.IsValid() {
 				property.Default = jsontext.Value(strconv.Quote(text))
 			}
 		}
@@ -105,8 +108,8 @@ func (d definitions) structure(t reflect.Type) *subschema {
 	return s
 }
 
-// scalarSchema allows for the decoder reading every value from its text: a number
-// may be quoted, and anything may be a ${}.
+// scalarSchema describes a single value. The decoder parses every value from its text, so
+// the schema also accepts a quoted number, and a ${} in place of anything.
 func scalarSchema(t reflect.Type, tag reflect.StructTag) *subschema {
 	orText := func(s *subschema, pattern string) *subschema {
 		return &subschema{AnyOf: []*subschema{s, {Type: []string{"string"}, Pattern: pattern}}}

@@ -11,7 +11,7 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// key is one key of a file-shaped struct.
+// key describes one key of the file, as a field of a struct in file*.go declares it.
 type key struct {
 	name  string
 	index []int
@@ -21,7 +21,7 @@ type key struct {
 
 var keyCache sync.Map // reflect.Type to []key
 
-// keysOf returns nothing for a type that is not a file-shaped struct.
+// keysOf returns the keys of a struct in file*.go, and nil for any other type.
 func keysOf(t reflect.Type) []key {
 	if shapeOf(t) != structShape {
 		return nil
@@ -53,8 +53,8 @@ func namesOf(keys []key) []string {
 	return names
 }
 
-// walkKeys visits every key at or below t, with a parent such as auth.jwt[] or
-// upstreams.NAME.
+// walkKeys visits every key at or below t. It passes the path of the key's parent, such as
+// auth.jwt[] or upstreams.NAME.
 func walkKeys(t reflect.Type, parent string, visit func(parent string, k key)) {
 	switch shapeOf(t) {
 	case namedShape:
@@ -70,26 +70,27 @@ func walkKeys(t reflect.Type, parent string, visit func(parent string, k key)) {
 	}
 }
 
-// homes says, for each key, where it may stand.
-var homes = sync.OnceValue(func() map[string][]string {
-	homes := map[string][]string{}
+// validPlaces maps each key to the places where it is allowed, such as "under auth".
+var validPlaces = sync.OnceValue(func() map[string][]string {
+	places := map[string][]string{}
 	walkKeys(reflect.TypeFor[file](), "", func(parent string, k key) {
-		home := "under " + parent
+		place := "under " + parent
 		if parent == "" {
-			home = "at the top level"
+			place = "at the top level"
 		}
-		homes[k.name] = append(homes[k.name], home)
+		places[k.name] = append(places[k.name], place)
 	})
-	return homes
+	return places
 })
 
-// unknown reports an entry of the mapping n that is none of its keys.
+// unknown reports that the entry e of the mapping n is not one of the allowed keys, and
+// suggests what was meant.
 func (d *decoder) unknown(e entry, n *node, parent origin, keys []key) {
 	at := origin{position: e.position, path: parent.path, set: true}
 	shown, names := shownKey(e.key), namesOf(keys)
 	meant := nearest(e.key, names)
 	var hint string
-	switch elsewhere := homes()[e.key]; {
+	switch elsewhere := validPlaces()[e.key]; {
 	case elsewhere != nil && meant != "":
 		hint = fmt.Sprintf("did you mean %q? As written it belongs %s", meant, strings.Join(elsewhere, " or "))
 	case elsewhere != nil:
@@ -101,7 +102,7 @@ func (d *decoder) unknown(e entry, n *node, parent origin, keys []key) {
 	default:
 		hint = "the keys here are " + strings.Join(names, ", ")
 		if e.value.kind == nullKind {
-			shown = elided // perhaps the rest of a secret that a comma cut in two
+			shown = elided // it may be the second half of an unquoted secret that holds a comma
 		}
 	}
 	d.report.add(at, "unknown key %q; %s", shown, hint)
@@ -133,8 +134,8 @@ const (
 
 var keyStart = regexp.MustCompile(`^[\pL\pN_.@/-]*`)
 
-// shownKey cuts a key where it stops looking like one, because in {key:SECRET}
-// YAML takes the value for a part of it.
+// shownKey returns a key as an error may show it. It cuts the key at the first odd
+// character, because in {key:SECRET} the missing space makes the secret part of the key.
 func shownKey(key string) string {
 	start := keyStart.FindString(key)
 	switch {

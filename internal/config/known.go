@@ -37,12 +37,12 @@ var publicHeader = regexp.MustCompile(`(?i)^(accept.*|content-type|user-agent|ho
 
 // addHeader adds a header's value in each form in which a tool might echo it: whole,
 // without its scheme, and as the password inside Basic credentials.
-func (k *knownSecrets) addHeader(name, value string, filled []piece) {
+func (k *knownSecrets) addHeader(name, value string, filled []replacement) {
 	k.addUnlessShort(credentialsIn(redact.HeaderCredentials, name, value, filled)...)
 	if publicHeader.MatchString(name) {
 		return
 	}
-	for _, form := range append([]piece{{value: value}}, filled...) {
+	for _, form := range append([]replacement{{value: value}}, filled...) {
 		k.addUnlessShort(form.value)
 		scheme, rest, _ := strings.Cut(strings.TrimSpace(form.value), " ")
 		k.addUnlessShort(rest)
@@ -61,7 +61,8 @@ func (k *knownSecrets) addHeader(name, value string, filled []piece) {
 
 func (k *knownSecrets) addUnlessShort(values ...string) {
 	for _, value := range values {
-		if value = strings.TrimSpace(value); len(value) >= minKnownHeader {
+		value = strings.TrimSpace(value)
+		if len(value) >= minKnownHeader {
 			k.add(value)
 		}
 	}
@@ -80,7 +81,7 @@ func headerCredentials(f named[secret.Text]) []secret.Text {
 // credentialsIn uses find to list the credentials in a header or an environment variable.
 // It also judges each part that a ${} filled in by itself, under both the header's name
 // and the reference's. So X-Vendor: ${VENDOR_TOKEN} counts as a credential.
-func credentialsIn(find func(name, value string) []string, name, value string, filled []piece) []string {
+func credentialsIn(find func(name, value string) []string, name, value string, filled []replacement) []string {
 	found := find(name, value)
 	for _, p := range filled {
 		if !strings.Contains(value, "://") { // a URL's host and database are not credentials

@@ -16,8 +16,8 @@ const (
 // requiredKeys names, for error messages, the keys that every config must have.
 const requiredKeys = "auth and upstreams"
 
-// Overrides are settings from flags or the environment. One that is not empty
-// wins over the file, except Secret.
+// Overrides are settings from flags or the environment. Each one that is not empty wins
+// over the file, except Secret.
 type Overrides struct {
 	Listen      string
 	AdminListen string
@@ -27,7 +27,7 @@ type Overrides struct {
 	Redis string
 	// Secret is one secret, with no comma. It applies when the file has none.
 	Secret string
-	// Protocol is that of ForUpstream's upstream.
+	// Protocol is the upstream's protocol, http or mcp. Only ForUpstream uses it.
 	Protocol string
 }
 
@@ -85,8 +85,8 @@ func ForUpstream(url string, o Overrides) (*Config, error) {
 	return build(f, home, o, r)
 }
 
-// ForHandler is ForUpstream for a handler in this process. Which hosts and origins to
-// serve is left to the handler, as it was without the gateway.
+// ForHandler is like ForUpstream, but the upstream is an http.Handler in this process. The
+// gateway accepts every Host and Origin, and leaves those checks to the handler.
 func ForHandler(o Overrides) (*Config, error) {
 	const outline = `{auth: {anonymous: true}, hosts: ["*"], origins: ["*"], upstreams: {default: {handler: true, path: /}}}`
 	dir, err := os.Getwd()

@@ -9,22 +9,34 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 )
 
-// staleListing is how old a list of tools may be that stands in for a server's own,
-// so that an agent can get as far as the fallbacks.
+// staleListing is the greatest age of a cached list of tools that is served while the
+// server is down. Without a list, an agent would never call a tool and reach its
+// fallbacks.
 const staleListing = 24 * time.Hour
 
 // MCP holds what only an MCP upstream has.
 type MCP struct {
-	// Slash is set if the server's URL ends in one.
+	// Slash is set if the server's URL was written with a trailing slash, which
+	// Upstream.URL drops.
 	Slash bool
-	Pin   bool
-	// Members is set for a merged upstream, whose URL leads nowhere.
+	// Pin refuses a tool whose definition has changed, until an operator accepts it.
+	Pin bool
+	// Members is set for a merged upstream. That has no server, so its URL is only a
+	// label.
 	Members []Member
 
-	// These hold the settings for messages other than tools/call. Plumbing keeps a
-	// connection working, Listing is tools/list, and Other is resources, prompts and
-	// all the rest.
-	Plumbing, Listing, Other *Tool
+	// The next three fields hold the settings for messages other than tools/call.
+	//
+	// Plumbing is for the messages that only keep a session working: initialize,
+	// server/discover, ping, logging/setLevel, notifications, the client's replies to the
+	// server, and requests that open an event stream or end a session. They are Exempt,
+	// because a running call may be waiting for one of them.
+	Plumbing *Tool
+	// Listing is for tools/list. It is Exempt too, but has retries and fallbacks.
+	Listing *Tool
+	// Other is for every other request, such as resources/read and prompts/get. The
+	// rules and the upstream's allow apply to it.
+	Other *Tool
 
 	byName map[string]*Tool
 }
@@ -45,11 +57,13 @@ func (u *Upstream) Tool(name string) *Tool {
 	return cmp.Or(u.MCP.byName[name], u.MCP.byName[foldTool(name)], u.Unlisted)
 }
 
+// foldTool returns the key under which byName holds a name in any case. The NUL keeps
+// it apart from the exact names.
 func foldTool(name string) string {
 	return "\x00" + strings.ToLower(strings.ToUpper(strings.TrimSpace(name)))
 }
 
-// AllTools lists the listed tools, and every set of settings for other calls.
+// AllTools returns the listed tools, Unlisted, and the settings for MCP's other messages.
 func (u *Upstream) AllTools() []*Tool {
 	all := append([]*Tool{u.Unlisted}, u.Tools...)
 	if u.MCP != nil {
@@ -72,14 +86,15 @@ func finishMCP(u *Upstream) {
 	}
 	for _, t := range append([]*Tool{base}, u.Tools...) {
 		t.Dedupe.Answer = cmp.Or(t.Dedupe.Answer, AnswerNotice)
-		// A path such as result.e means the tool's own result, wherever MCP carries it.
+		// A path such as result.e means a field of the tool's own result, which MCP
+		// carries in structuredContent or as JSON in content[].text.
 		for _, path := range slices.Clone(t.Redact.Result) {
 			t.Redact.Result = append(t.Redact.Result, append([]string{"structuredContent"}, path...), append([]string{"content", "text"}, path...))
 		}
 	}
 
-	// No breaker counts plumbing: an agent that opens a session for each call would
-	// end every run of failures with a successful initialize.
+	// Plumbing has no breaker. If it had, an agent that opens a session for each call
+	// would reset the count of failures with every successful initialize.
 	m.Plumbing = &Tool{Upstream: u, Effect: call.Read, Timeout: base.Timeout, Redact: base.Redact, Exempt: true}
 
 	listing := *m.Plumbing
@@ -90,7 +105,8 @@ func finishMCP(u *Upstream) {
 	}
 	m.Listing = &listing
 
-	// A method that the gateway does not know may not be safe to resend.
+	// Other has no retries, since a method that the gateway does not know may not be safe
+	// to resend.
 	m.Other = &Tool{
 		Upstream: u, Effect: call.Read, Timeout: base.Timeout, Hold: base.Hold, Redact: base.Redact, Breaker: base.Breaker, Allow: base.Allow,
 		Approval: base.Approval,

@@ -8,7 +8,8 @@ import (
 	"github.com/goccy/go-yaml/token"
 )
 
-// A node's weight is about its size in bytes with every alias written out.
+// A node's weight estimates its size in bytes with every alias expanded. The limit stops a
+// small file of nested aliases from taking all memory.
 const (
 	nodeWeight = 32
 	maxWeight  = 8 << 20
@@ -29,7 +30,7 @@ type node struct {
 	kind kind
 	// text is a scalar as it is written, so 1.10 and 007 lose nothing.
 	text string
-	// plain marks a scalar without quotes; typed, one that YAML takes for a
+	// plain is set for a scalar without quotes. typed is set for one that YAML reads as a
 	// number or a boolean.
 	plain, typed bool
 	items        []*node
@@ -51,7 +52,8 @@ type treeBuilder struct {
 	broken  bool
 }
 
-// buildTree returns nil if the tree is too damaged for its keys to be judged.
+// buildTree converts the parser's tree. It returns nil after an error that makes checking
+// the keys pointless.
 func buildTree(root ast.Node, r *report) *node {
 	b := &treeBuilder{report: r, anchors: map[string]*node{}}
 	if n := b.build(root); !b.broken {
@@ -100,7 +102,7 @@ func (b *treeBuilder) build(from ast.Node) *node {
 		n.kind, n.text = scalarKind, t.Value
 		n.plain = t.Type != token.SingleQuoteType && t.Type != token.DoubleQuoteType
 		n.typed = from.Type() != ast.StringType
-		if n.plain && strings.Contains(strings.TrimSpace(t.Origin), "\t") { // the lexer would drop it
+		if n.plain && strings.Contains(strings.TrimSpace(t.Origin), "\t") { // the lexer would silently drop the tab
 			b.refuse(n.position, `this value has a tab in it; use a space, or \t in double quotes`)
 		}
 	}
@@ -108,8 +110,9 @@ func (b *treeBuilder) build(from ast.Node) *node {
 	return n
 }
 
-// item builds an item of a list. In {scopes: [read:orders]} the parser takes the
-// colon for the end of a key, which by YAML's rules needs a space after it.
+// item builds an item of a list, and works around a bug in the parser. It reads the item
+// in {scopes: [read:orders]} as a mapping, although in YAML a colon ends a key only if a
+// space follows.
 func (b *treeBuilder) item(from ast.Node) *node {
 	n := b.build(from)
 	m, ok := from.(*ast.MappingNode)
@@ -179,7 +182,8 @@ func (b *treeBuilder) merge(at position, value *node) []entry {
 	return entries
 }
 
-// asList takes anything but a list for a list of one, and nothing for an empty one.
+// asList returns the items of a list. Null counts as an empty list, and any other value as
+// a list of one.
 func (n *node) asList() []*node {
 	if n.kind == listKind || n.kind == nullKind {
 		return n.items

@@ -6,8 +6,8 @@ import (
 	"github.com/toolgw/toolgw/internal/config/expr"
 )
 
-// Policy is the part of a config that decides calls, as YAML with no credential
-// in it. Version is a digest of that text.
+// Policy is the part of a config that decides calls. Text is that part as YAML, with no
+// credential in it, and Version is a digest of Text.
 type Policy struct {
 	Version string
 	Text    string
@@ -32,7 +32,8 @@ const (
 	Halt            Then = "halt"
 )
 
-// Refuses reports whether the rule leaves a call no way through.
+// Refuses reports whether the rule stops a call outright, as opposed to asking for
+// approval.
 func (t Then) Refuses() bool { return t == Deny || t == Halt }
 
 // Allow is a condition that a call must meet. Its Name is UPSTREAM.allow or
@@ -45,12 +46,13 @@ type Allow struct {
 // Limit bounds what calls may cost within any window of time.
 type Limit struct {
 	Name string // UPSTREAM.limits[0] or UPSTREAM.TOOL.limits[0]
-	// Counter tells it from other limits, and survives edits to its max and place.
+	// Counter identifies the limit's counter in the store. It stays the same when max is
+	// changed or the limits are reordered, so a reload keeps what was spent.
 	Counter string
 	Per     []Per
 	Window  time.Duration
 	Max     float64
-	Cost    *expr.Number // nil for one each
+	Cost    *expr.Number // nil if every call costs 1
 }
 
 // Per says whose calls a limit adds up.
@@ -64,9 +66,10 @@ const (
 	PerAll   Per = "all"
 )
 
-// Loop says when a write that its tool keeps refusing is a loop.
+// Loop stops an agent from sending a write again once the tool has refused it Repeats
+// times within Window.
 type Loop struct {
-	Repeats int // 0 for never
+	Repeats int // 0 turns the check off
 	Window  time.Duration
 }
 

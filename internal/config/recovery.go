@@ -9,14 +9,15 @@ import (
 
 // Approvals holds what all approvals share.
 type Approvals struct {
-	// MaxPending caps the requests of one agent.
+	// MaxPending is the most requests for approval that one agent may have waiting.
 	MaxPending int
 }
 
 // Approval says when a tool's calls wait for an operator, and how.
 type Approval struct {
-	// Asked is set if the tool itself asks for approval, always or When. Otherwise
-	// the rest serves the calls for which something else asks.
+	// Asked is set if the tool has the key approval. Its calls then need approval: all of
+	// them, or those for which When holds. Expires and Watch also apply when a rule or a
+	// repeat is what requires the approval.
 	Asked   bool
 	When    *expr.Condition
 	Expires time.Duration
@@ -28,7 +29,8 @@ type Verify struct {
 	SideCall
 	Done   *expr.Condition
 	NotRun *expr.Condition
-	// Result, if set, makes of its answer the result that an undo reads.
+	// Result, if it is set, builds from verify's answer the result that an undo will read,
+	// in place of the action's own lost answer.
 	Result *expr.Document
 	// After is how long the tool could still be working on an action.
 	After time.Duration
@@ -44,9 +46,9 @@ type SideCall struct {
 	Args   *expr.Document
 }
 
-// Hook is a receiver of notices.
+// Hook is a webhook that receives notices.
 type Hook struct {
-	URL    secret.Text // Slack's is a credential
+	URL    secret.Text // secret, because a Slack webhook's URL is its credential
 	Secret []byte      // nil sends no signature
 	Slack  bool
 	Events []string // empty for all

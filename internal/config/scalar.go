@@ -15,7 +15,7 @@ import (
 	"github.com/toolgw/toolgw/internal/config/secret"
 )
 
-// parseChecked reads text into *pointer and holds it to its key's tags.
+// parseChecked parses text into *pointer, and checks it against the key's tags.
 func parseChecked(pointer any, text string, tag reflect.StructTag) error {
 	if text == "" && tag.Get("empty") == "" {
 		return errors.New("is empty")
@@ -59,7 +59,7 @@ func notOneOf(words []string, text string) error {
 	return fmt.Errorf("must be %s", choices)
 }
 
-// mustParse reads the text of a struct tag.
+// mustParse parses a value from a struct tag, where a mistake is a bug.
 func mustParse(pointer any, text string) {
 	if err := parseScalar(pointer, text); err != nil {
 		panic(fmt.Sprintf("config: the tag value %q %v", text, err))
@@ -77,11 +77,13 @@ func parseScalar(pointer any, text string) (err error) {
 	case *bool:
 		*p, err = parseBool(text)
 	case *float64:
-		if *p, err = strconv.ParseFloat(strings.ReplaceAll(strings.TrimSpace(text), "_", ""), 64); err != nil {
+		*p, err = strconv.ParseFloat(strings.ReplaceAll(strings.TrimSpace(text), "_", ""), 64)
+		if err != nil {
 			return errors.New("must be a number, such as 5000 or 0.5")
 		}
 	case *int:
-		if *p, err = strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(text), ".0")); err != nil {
+		*p, err = strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(text), ".0"))
+		if err != nil {
 			return errors.New("must be a whole number")
 		}
 	default:
@@ -114,9 +116,9 @@ var (
 	}
 )
 
-// ParseDuration reads a length of time in Go's units or in days (d) and weeks
-// (w), such as 1d12h. Only 0 needs no unit, and none is negative. The error does
-// not repeat the text, and reads well after the name of a key or a flag.
+// ParseDuration parses a duration in Go's units or in days (d) and weeks (w), such as
+// 1d12h. Every value but 0 needs a unit, and none may be negative. The error does not
+// repeat the text, and is worded to follow the name of a key or a flag.
 func ParseDuration(text string) (time.Duration, error) {
 	text = strings.TrimSpace(text)
 	switch {
@@ -142,13 +144,14 @@ func ParseDuration(text string) (time.Duration, error) {
 			return 0, errors.New("is too long a time")
 		}
 		total += part * times
-		if text = text[len(m[0]):]; text == "" {
+		text = text[len(m[0]):]
+		if text == "" {
 			return total, nil
 		}
 	}
 }
 
-// FormatDuration writes a time as a config would: 24h, not 24h0m0s.
+// FormatDuration writes a duration as a config would: 24h, not 24h0m0s.
 func FormatDuration(d time.Duration) string {
 	text := strings.Replace(d.String(), "m0s", "m", 1)
 	if strings.HasSuffix(text, "h0m") {
@@ -165,6 +168,6 @@ func parseSize(text string) (size, error) {
 	if m == nil || bytesIn[m[2]] == 0 || bytesIn[m[2]] == 1 && strings.Contains(m[1], ".") {
 		return 0, errors.New("must be a size such as 512KiB, 10MiB, 10MB or a number of bytes")
 	}
-	number, _ := strconv.ParseFloat(m[1], 64) // at worst infinite
+	number, _ := strconv.ParseFloat(m[1], 64) // the pattern allows only digits, so the only error is overflow to +Inf
 	return size(min(math.Round(number*bytesIn[m[2]]), 1<<62)), nil
 }

@@ -89,7 +89,7 @@ func (s secretReader) queryCredentials(f field[string]) []secret.Text {
 		if slices.Contains(credentialFields, strings.ToLower(name)) || redact.IsSecretName(name) {
 			name = "Api-Key" // a header whose value always counts as a credential
 		}
-		filled := slices.DeleteFunc(slices.Clone(f.filled), func(p piece) bool { return !strings.Contains(written, p.value) })
+		filled := slices.DeleteFunc(slices.Clone(f.filled), func(p replacement) bool { return !strings.Contains(written, p.value) })
 		decoded, _ := url.QueryUnescape(written) // empty if it is malformed
 		found = slices.Concat(found, credentialsIn(redact.HeaderCredentials, name, written, filled), redact.HeaderCredentials(name, decoded))
 	}

@@ -15,14 +15,15 @@ import (
 // cannot add a path segment or a query field. owner becomes the result's Owner.
 func (s *SideCall) Fill(c *call.Call, tool *Tool, owner string, v *expr.Variables) (*call.Side, error) {
 	side := &call.Side{Upstream: c.Upstream, Of: tool.Name, Method: s.Method, Tool: s.Tool, Header: http.Header{}, Owner: owner}
-	for _, name := range tool.Dedupe.Headers { // without a tenant's header, for instance, it would be about another object
+	for _, name := range tool.Dedupe.Headers { // without a tenant header, for example, it would reach another object
 		if values := c.Header[name]; values != nil {
 			side.Header[name] = values
 		}
 	}
 	var err error
 	if s.Args != nil {
-		if side.Body, err = s.Args.Fill(v); err != nil {
+		side.Body, err = s.Args.Fill(v)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -8,33 +8,34 @@ import (
 	"github.com/toolgw/toolgw/internal/config/textfile"
 )
 
-// Sources holds the files that a config was read from, each with what it held.
-// Contents are compared, not times, so that it makes no difference how a file is
-// replaced: in place, by renaming, or by swapping a link above it.
+// Sources maps each file that a config was read from to a digest of its content. Comparing
+// contents instead of modification times detects every way of replacing a file: writing in
+// place, renaming, or swapping a symbolic link as Kubernetes does.
 type Sources map[string]content
 
-// content is zero for a file that cannot be read, so that its coming is a change.
+// content is the zero value for a file that could not be read, so the file counts as
+// changed once it can be.
 type content struct {
 	digest [sha256.Size]byte
-	// spent marks a pipe or a terminal, which gives nothing, or waits, if read again.
-	spent bool
+	// readOnce marks a pipe or a terminal. Reading it again would give nothing, or block.
+	readOnce bool
 }
 
-// read is readFile, and notes the file.
+// read reads a file and records it as a source.
 func (s Sources) read(path string) ([]byte, error) {
 	data, err := readFile(path)
 	switch {
 	case err != nil:
 		s[path] = content{}
 	case len(data) > 0 && !isRegular(path):
-		s[path] = content{spent: true}
+		s[path] = content{readOnce: true}
 	default:
 		s[path] = content{digest: sha256.Sum256(data)}
 	}
 	return data, err
 }
 
-// readText is read for a file that must be text. It returns UTF-8.
+// readText is like read, but decodes the file as text and returns UTF-8.
 func (s Sources) readText(path string) ([]byte, error) {
 	data, err := s.read(path)
 	if err != nil {
@@ -48,12 +49,13 @@ func isRegular(path string) bool {
 	return err != nil || info.Mode().IsRegular() // reading it reports the error
 }
 
-// Changed reports whether any of the files holds something else by now.
+// Changed reports whether any of the files has changed since it was read.
 func (s Sources) Changed() bool {
 	now := Sources{}
 	for path, was := range s {
 		if isRegular(path) {
-			if _, _ = now.read(path); now[path] != was { // loading reports an error
+			_, _ = now.read(path) // a file that cannot be read is a change, and Load will report it
+			if now[path] != was {
 				return true
 			}
 		}
@@ -61,17 +63,18 @@ func (s Sources) Changed() bool {
 	return false
 }
 
-// Spent names a source that cannot be read again, or is empty.
+// Spent returns the path of a source that cannot be read again, such as a pipe, or "" if
+// there is none.
 func (s Sources) Spent() string {
 	for path, c := range s {
-		if c.spent {
+		if c.readOnce {
 			return path
 		}
 	}
 	return ""
 }
 
-// loadError is an error of Load, with the files that led to it.
+// loadError is an error from Load, together with the files that Load had read.
 type loadError struct {
 	error
 	sources Sources
@@ -79,8 +82,8 @@ type loadError struct {
 
 func (e *loadError) Unwrap() error { return e.error }
 
-// SourcesOf returns the files that Load had tried when it failed with err. It will
-// fail again until one of them changes.
+// SourcesOf returns the files that Load had tried to read when it failed with err. Load
+// will keep failing until one of them changes.
 func SourcesOf(err error) Sources {
 	if failed, ok := errors.AsType[*loadError](err); ok {
 		return failed.sources

@@ -13,11 +13,12 @@ import (
 
 const keptSettings = " allow effect retries key_header not_run_on is_error fallback dedupe redact"
 
-// keptKeys is all that a StandIn takes from a config. A key that is not here is left
-// out, so one that is added later reaches nothing real until it is judged harmless.
+// keptKeys lists the only keys that a StandIn copies from a config. A key that is added to
+// the config later is left out until someone lists it here, so a drill cannot reach a real
+// server by accident.
 //
-// Limits, locks, breakers, pins and waits are harmless too, but only hold calls back,
-// and would let one tool's drill stop another's.
+// Limits, locks, breakers, pins and waits would be safe to copy. They are left out because
+// they only hold calls back, and the drill of one tool could then block another's.
 var keptKeys = map[reflect.Type]string{
 	reflect.TypeFor[file]():          "mode requests audit auth rules approvals upstreams",
 	reflect.TypeFor[policyFile]():    "rules",
@@ -38,22 +39,24 @@ var keptKeys = map[reflect.Type]string{
 	reflect.TypeFor[fileDedupe]():    "window by ignore headers identity sets repeat answer",
 }
 
-// StandIn is a copy of a config that decides calls as the original does, and holds none
-// of its addresses, programs, credentials or places to write. Its store is a folder
-// beside the file that Text is saved in.
+// StandIn is a copy of a config for toolgw drill. It decides calls as the original does,
+// but has none of its addresses, programs, credentials or output files. Its store is a
+// folder beside the file that Text is saved in.
 //
-// It has one operator and one issuer, whose tokens name their caller in the claims
+// It has one operator, and one JWT issuer whose tokens name their caller in the claims
 // drill_agent, drill_user, drill_run and drill_scopes.
 type StandIn struct {
 	Config *Config
 	Text   []byte
-	// Canaries are the values that stand for credentials.
+	// Canaries are the random values that replace credentials, so that a leak can be
+	// found.
 	Canaries []string
-	// Notes say where the copy may decide otherwise than the original.
+	// Notes say where the copy may decide differently from the original.
 	Notes []string
 }
 
-// copier makes the nodes of a StandIn. They keep their positions, for errors.
+// copier copies a config's nodes for a StandIn. The copies keep their positions, so that
+// errors point into the original file.
 type copier struct {
 	report  *report
 	out     *StandIn
@@ -62,8 +65,8 @@ type copier struct {
 	servers int
 }
 
-// LoadStandIn reads a config, and points each of its servers at a path of one segment
-// below base. It reads no credential, so none needs to be set.
+// LoadStandIn reads a config and returns its StandIn, whose servers are at base/1, base/2
+// and so on. It reads no credential, so their variables need not be set.
 func LoadStandIn(path, base string) (*StandIn, error) {
 	data, err := readFile(path)
 	if err != nil {
@@ -92,7 +95,8 @@ func LoadStandIn(path, base string) (*StandIn, error) {
 	return c.out, nil
 }
 
-// copy keeps a mistake as it is, for the decoder to refuse.
+// copy copies a node that should hold a t. A node of the wrong shape is copied as it is,
+// so that the decoder reports it.
 func (c *copier) copy(n *node, t reflect.Type, tag reflect.StructTag) *node {
 	out := *n
 	out.items, out.entries = nil, nil
@@ -129,17 +133,17 @@ func (c *copier) copyKeys(out, n *node, t reflect.Type) {
 	}
 	switch t {
 	case reflect.TypeFor[file]():
-		c.standForGateway(out, n)
+		c.replaceGateway(out, n)
 	case reflect.TypeFor[fileAuth]():
-		c.standForAuth(out, n)
+		c.replaceAuth(out, n)
 	case reflect.TypeFor[fileUpstream]():
-		c.standForServer(out, n)
+		c.replaceServer(out, n)
 		if !out.has("merge") {
 			out.put("hold", "0")
 			out.put("breaker.failures", "0")
 		}
 	case reflect.TypeFor[fileFallback]():
-		c.standForServer(out, n)
+		c.replaceServer(out, n)
 	case reflect.TypeFor[fileSchema]():
 		for _, e := range out.entries {
 			if e.value.isString() && slices.Contains(kept, e.key) {
@@ -151,22 +155,25 @@ func (c *copier) copyKeys(out, n *node, t reflect.Type) {
 
 var reference = regexp.MustCompile(`\$?\$\{[^}]*\}`)
 
-// fill replaces each reference, since the gateway that runs the copy has no environment.
+// fill replaces each ${} now, because the gateway that runs the copy gets no environment
+// variables.
 func (c *copier) fill(n *node, t reflect.Type, tag reflect.StructTag) string {
 	return reference.ReplaceAllStringFunc(n.text, func(text string) string {
 		value, _, err := c.filler.fill(text)
 		if inside := text[2 : len(text)-1]; err != nil && !variable.MatchString(inside) && !strings.HasPrefix(inside, "file:") {
-			return text
-		} else if err != nil {
-			value = guess(t, tag)
+			return text // it is malformed, and the decoder will say so
+		}
+		if err != nil {
+			value = sampleValueFor(t, tag)
 			c.note(fmt.Sprintf("%s has no value here, so %s stood for it; set it to drill the real setting", text, value))
 		}
 		return escapeReferences(value)
 	})
 }
 
-// guess returns a value that a key accepts. A number also fits into CEL, quoted or not.
-func guess(t reflect.Type, tag reflect.StructTag) string {
+// sampleValueFor returns a value that a key accepts, for a ${} that has none. The last
+// resort is a number, because that is valid in CEL both inside and outside quotes.
+func sampleValueFor(t reflect.Type, tag reflect.StructTag) string {
 	word, _, _ := strings.Cut(tag.Get("enum"), ",")
 	if t == reflect.TypeFor[time.Duration]() {
 		word = "1h"

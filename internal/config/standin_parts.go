@@ -10,9 +10,10 @@ import (
 	"github.com/toolgw/toolgw/internal/redact"
 )
 
-// Each standFor method adds to out what takes the place of the real things in n.
+// Each replace method reads the original node n, and adds to its copy, out, harmless
+// settings in place of those that were left out.
 
-func (c *copier) standForGateway(out, n *node) {
+func (c *copier) replaceGateway(out, n *node) {
 	out.put("listen", "127.0.0.1:0")
 	out.put("admin.listen", "127.0.0.1:0")
 	out.put("admin.operators.drill-operator.token", c.canary())
@@ -37,7 +38,8 @@ func (c *copier) standForGateway(out, n *node) {
 	}
 }
 
-// policyRules returns the rules of a policy file, whose mistakes are reported as its own.
+// policyRules returns copies of the rules in a policy file. It reports their mistakes with
+// positions in that file.
 func (c *copier) policyRules(path *node) []*node {
 	at, name := origin{position: path.position, path: "policies"}, c.fill(path, reflect.TypeFor[string](), "")
 	full := c.filler.folder.path(name)
@@ -62,7 +64,7 @@ func (c *copier) policyRules(path *node) []*node {
 	return root.at("rules").asList()
 }
 
-func (c *copier) standForAuth(out, n *node) {
+func (c *copier) replaceAuth(out, n *node) {
 	out.put("jwt.issuer", "drill")
 	out.put("jwt.audience", "drill")
 	out.put("jwt.hmac_secret", c.canary())
@@ -74,8 +76,8 @@ func (c *copier) standForAuth(out, n *node) {
 	}
 }
 
-// standForServer serves an upstream and a fallback.
-func (c *copier) standForServer(out, n *node) {
+// replaceServer replaces the address and the credentials of an upstream or a fallback.
+func (c *copier) replaceServer(out, n *node) {
 	if n.has("url") || n.has("command") || n.has("handler") {
 		c.servers++
 		out.put("url", c.base+"/"+strconv.Itoa(c.servers))
@@ -102,7 +104,7 @@ func (n *node) has(key string) bool {
 	return ok
 }
 
-// at returns the value of a key, which it adds if need be.
+// at returns the value of a key, and adds the key if it is missing.
 func (n *node) at(key string) *node {
 	if !n.has(key) {
 		n.entries = append(slices.Clip(n.entries), entry{n.position, key, &node{position: n.position, kind: nullKind}})
@@ -124,7 +126,7 @@ func (n *node) put(path, text string) {
 	n.set(text)
 }
 
-// appendNode writes JSON that decodes as n does.
+// appendNode appends n as JSON, which the config loader reads back as the same value.
 func appendNode(out []byte, n *node) []byte {
 	switch n.kind {
 	case nullKind:

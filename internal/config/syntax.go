@@ -68,8 +68,9 @@ func untabJSON(text string) string {
 	}
 }
 
-// checkTokens refuses a second document, the shapes on which the parser would
-// spend quadratic time and memory, and tags, which it can drop with their key.
+// checkTokens refuses three things before parsing: a second document, input on which the
+// parser would take quadratic time and memory, and tags, because the parser can silently
+// drop a tagged value and its key.
 func checkTokens(tokens token.Tokens, r *report) bool {
 	var brackets, dashes, keys, directiveLine int
 	var begun, ended bool

@@ -18,11 +18,14 @@ type Tool struct {
 	Match    *route.Pattern
 	// When narrows Match to the calls for which it holds. It may be nil.
 	When *expr.Condition
-	// FailedWhen and UnknownWhen read an outcome from an answer. Either may be nil.
+	// FailedWhen and UnknownWhen are conditions on an answer that make its outcome failed
+	// or unknown, whatever its status. Either may be nil.
 	FailedWhen, UnknownWhen *expr.Condition
-	// Guessed is set if a call's name decides whether it goes by content or by retry.
+	// Guessed is set if the config does not say how these calls are deduplicated. Package
+	// guess then chooses between ByContent and ByRetry from each call's name.
 	Guessed bool
-	// Effect is fixed, or EffectOf gives it; with neither it is the protocol's to say.
+	// Effect is the effect of every call, and EffectOf computes one for each call. If
+	// neither is set, the HTTP method or the MCP tool's annotations decide.
 	Effect   call.Effect
 	EffectOf *expr.Template
 
@@ -30,8 +33,9 @@ type Tool struct {
 	Allow  []Allow
 	Limits []Limit
 	Loop   Loop
-	// LoopsByRetry is set if Loop also covers calls that go by retry. By default it does not,
-	// since a test may well fail many times between edits.
+	// LoopsByRetry is set if Loop also applies to calls that are deduplicated ByRetry. It
+	// does so only if the config sets loop, because a tool that runs tests may fail many
+	// times in a row without any loop.
 	LoopsByRetry bool
 	ArgsSchema   *schema.Schema
 	ResultSchema *schema.Schema
@@ -41,22 +45,30 @@ type Tool struct {
 	Verify   *Verify
 	Undo     *SideCall
 
-	// ReadsArgs is set if anything judges a call by its arguments, and NeedsArgs if something
-	// other than allow and the rules does. Those two may settle a call without them.
+	// ReadsArgs is set if any setting or rule reads a call's arguments. NeedsArgs is set
+	// if something other than Allow and the rules does. The two are apart because Allow
+	// and the rules can often decide a call without its arguments.
 	ReadsArgs, NeedsArgs bool
-	// Exempt is set where no rule and no decision point applies.
+	// Exempt marks settings that are not for an agent's use of a tool, but for the
+	// gateway's side calls and for MCP's own messages (MCP.Plumbing and MCP.Listing). Such
+	// a call skips the rules, the AuthZEN decision point and the upstream's concurrency
+	// queue, and gets no entry in a run's journal.
 	Exempt bool
-	// ErrorIsUnknown takes an MCP result with isError for an unknown outcome.
+	// ErrorIsUnknown makes the outcome of an MCP result with isError unknown, instead of
+	// failed.
 	ErrorIsUnknown bool
 
 	Timeout time.Duration
-	Hold    time.Duration
-	// RetryHold is how long a call that goes by retry waits for its twin. It may well be meant,
-	// and its agent may not expect to be turned away, so by default it waits for the answer.
+	// Hold is how long a call waits for an equal call that is running, a lock, an approval
+	// or a place in the queue.
+	Hold time.Duration
+	// RetryHold replaces Hold when a call that is deduplicated ByRetry finds an equal call
+	// running. The agent may want both calls and not expect a refusal, so unless the
+	// config sets hold, the second waits up to Timeout for the first one's answer.
 	RetryHold time.Duration
 	Retries   int
-	KeyHeader string // canonical
-	NotRunOn  []int
+	KeyHeader string // the upstream's idempotency header, by canonical name; "" for none
+	NotRunOn  []int  // the 5xx statuses that prove that the call did not run
 	Breaker   Breaker
 	Fallbacks []Fallback
 	Dedupe    Dedupe
@@ -67,7 +79,7 @@ type Tool struct {
 // Breaker configures a circuit breaker. Tools with the same Name share one.
 type Breaker struct {
 	Name     string // UPSTREAM, or UPSTREAM.TOOL for a tool that sets its own
-	Failures int    // 0 never opens
+	Failures int    // in a row that open it; with 0 it never opens
 	Cooldown time.Duration
 }
 
@@ -75,16 +87,19 @@ type Breaker struct {
 // Static is set.
 type Fallback struct {
 	URL *url.URL
-	// Headers go to URL: its own if it names any, else the upstream's.
+	// Headers are sent to URL. They are the fallback's own if it has any, or else the
+	// upstream's.
 	Headers map[string]secret.Text
 	// Credentials are the parts of Headers and of the URL's query that are masked in answers.
 	Credentials []secret.Text
-	// Tool is the MCP tool to call at URL, if it is another.
+	// Tool is the MCP tool to call at URL. It is empty for the same tool.
 	Tool string
-	// Upstream names the upstream whose URL and credentials are used, if it is another.
+	// Upstream is set for a fallback to another upstream, whose URL and credentials are
+	// used.
 	Upstream string
-	// OAuth is the upstream's, if the fallback names no headers.
-	OAuth  *OAuth
+	// OAuth is the upstream's, unless the fallback has its own headers.
+	OAuth *OAuth
+	// Stale is the greatest age of an earlier answer that may be served again.
 	Stale  time.Duration
 	Static *Static
 }
@@ -98,15 +113,16 @@ type Static struct {
 
 // Dedupe says what makes two calls one action.
 type Dedupe struct {
-	Window time.Duration // zero leaves it to the kind of call
+	Window time.Duration // zero means the default, which depends on the call
 	By     By
 	Ignore Paths
-	// Headers make a call another action when they differ. Names are canonical.
+	// Headers lists, by canonical name, the headers in which two calls must also agree to
+	// be one action.
 	Headers  []string
 	Identity *expr.Template
-	Sets     *expr.Template // nil leaves it to the protocol
+	Sets     *expr.Template // names what a call overwrites; nil means the protocol's default
 	Repeat   Repeat
-	Answer   Answer // empty leaves it to the protocol
+	Answer   Answer // empty means the protocol's default
 }
 
 // By says which calls are deduplicated.
@@ -139,9 +155,10 @@ const (
 	AnswerNotice Answer = "notice"
 )
 
-// Paths is a list such as args.a.b, query.c, headers.x-d, result.e, sorted by
-// its first word. In Args and Result a path is its names in order, and is empty
-// for the whole value. A path passes through arrays, and the name "*" fits any.
+// Paths is a list such as [args.a.b, query.c, headers.x-d, result.e], grouped by each
+// path's first word. In Args and Result a path is a list of field names, and an empty one
+// means the whole value. A path applies to every item of an array that it meets, and the
+// name "*" matches any field.
 type Paths struct {
 	Args    [][]string
 	Result  [][]string

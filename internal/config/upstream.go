@@ -19,9 +19,10 @@ type Upstream struct {
 	URL *url.URL
 	// PreserveHost sends the agent's Host in place of the URL's.
 	PreserveHost bool
-	// Mount has no trailing slash, so it is empty for the root.
+	// Mount is the path under which agents reach the upstream. It has no trailing slash,
+	// so it is empty for the root.
 	Mount string
-	// Headers replace the agent's, by canonical name.
+	// Headers are set on every request, replacing the agent's. Names are canonical.
 	Headers map[string]secret.Text
 	OAuth   *OAuth      // nil unless it is configured
 	TLS     *tls.Config // nil trusts the system's roots
@@ -29,19 +30,21 @@ type Upstream struct {
 	Credentials []secret.Text
 
 	MCP *MCP // nil for HTTP
-	// Command is nil unless the gateway starts the server. URL then only names it.
+	// Command is nil unless the gateway starts the server. URL is then only a label,
+	// stdio://NAME.
 	Command *Command
-	// Handler is set if a handler in this process serves it. URL then only names it.
+	// Handler is set if a handler in this process serves the upstream. URL is then only a
+	// label, handler://NAME.
 	Handler bool
 
-	// Observe forwards what would be refused. Its tools then have no hold,
-	// retries, key_header or fallbacks.
+	// Observe is set in observe mode, which forwards the calls that would be refused. The
+	// upstream's tools then have no hold, retries, key_header or fallbacks.
 	Observe     bool
 	Concurrency Concurrency
 
-	// Tools has the most specific match first.
+	// Tools are the listed tools. For HTTP the most specific match comes first.
 	Tools []*Tool
-	// Routes numbers the matches of an HTTP upstream as Tools does.
+	// Routes finds the position in Tools of the tool that matches an HTTP request.
 	Routes route.Index
 	// Unlisted holds the settings for a call that matches no tool. Its name is empty.
 	Unlisted     *Tool
@@ -66,9 +69,10 @@ func (u *Upstream) Listed(name string) *Tool {
 	return nil
 }
 
-// ForSide returns the settings of a side call about a tool. It goes to another
-// route, so what makes a resend safe is taken from the upstream and not the tool. An
-// undo is remembered for window.
+// ForSide returns the settings for a side call (a watch, a verify or an undo) about the
+// tool named of. A side call goes to another route than the tool's, so the settings that
+// make a resend safe, such as KeyHeader, come from the upstream and not from the tool.
+// window is how long an undo is remembered, so that it runs only once.
 func (u *Upstream) ForSide(of string, window time.Duration) *Tool {
 	base, tool := u.Unlisted, cmp.Or(u.Listed(of), u.Unlisted)
 	return &Tool{

@@ -11,8 +11,8 @@ import (
 	"github.com/goccy/go-yaml"
 )
 
-// policyOf writes out the keys that are set and have the tag policy. Comments,
-// layout, addresses and credentials therefore change no version.
+// policyOf writes as YAML the keys that the file sets and that have the struct tag policy.
+// So editing comments, layout, addresses or credentials does not change the version.
 func policyOf(f *file) Policy {
 	text, err := yaml.Marshal(policyValue(reflect.ValueOf(f).Elem(), false))
 	if err != nil {
@@ -22,8 +22,8 @@ func policyOf(f *file) Policy {
 	return Policy{Version: hex.EncodeToString(sum[:8]), Text: string(text)}
 }
 
-// policyValue returns what the YAML library writes. Below a key tagged
-// policy:"all" every key counts; below policy:"some", those that are tagged.
+// policyValue converts v to a value for yaml.Marshal. Below a key tagged policy:"all" it
+// includes every key, and below one tagged policy:"some" only those with a policy tag.
 func policyValue(v reflect.Value, all bool) any {
 	inner := func(field reflect.Value, all bool) (*origin, any) {
 		at, pointer := slotOf(field).parts()

@@ -20,14 +20,14 @@ func readArgs(c *call.Call) ref.Val {
 	case c.Body.Args != nil:
 		args, err = readJSON(c.Body.Args, true)
 	case len(c.Body.Bytes) > 0:
-		// Taking it for empty would let a call dodge a rule by changing format.
+		// If this counted as no arguments, an agent could avoid a rule by changing the format.
 		err = errors.New("its body is neither JSON nor a form, so it has no args")
 	default:
 		args = newObject()
 	}
 	if fields, ok := args.(*object); ok {
 		if isForm(c) {
-			doubtFormFields(fields)
+			markAmbiguousFormFields(fields)
 		}
 		err = checkAgainstQuery(fields, c)
 	}
@@ -37,7 +37,7 @@ func readArgs(c *call.Call) ref.Val {
 	return args
 }
 
-// isForm reports whether the adapter made the arguments, which JSON holds as they are.
+// isForm reports whether the call's arguments were parsed from a form, and not from JSON.
 func isForm(c *call.Call) bool {
 	return hasFormType(c) && c.Body.FormArgs()
 }
@@ -46,15 +46,16 @@ func hasFormType(c *call.Call) bool {
 	return strings.Contains(strings.ToLower(c.Header.Get("Content-Type")), "form")
 }
 
-// doubtFormFields marks a name with several texts, of which an upstream may take
-// any one, and the a of a[b], which some upstreams make an object.
-func doubtFormFields(fields *object) {
+// markAmbiguousFormFields marks the form fields that upstreams read differently: a name
+// that is given several times, where any of the values may count, and the a of a[b], which
+// some upstreams turn into an object.
+func markAmbiguousFormFields(fields *object) {
 	for key, value := range fields.fields {
 		name, _ := asText(key)
 		if outer, _, nested := strings.Cut(name, "["); nested {
-			fields.doubt(outer, "is given as form fields with brackets; send JSON")
+			fields.markAmbiguous(outer, "is given as form fields with brackets; send JSON")
 		} else if list, ok := value.(traits.Lister); ok && holdsText(list) {
-			fields.doubt(name, "is given more than once")
+			fields.markAmbiguous(name, "is given more than once")
 		}
 	}
 }
@@ -68,9 +69,9 @@ func holdsText(list traits.Lister) bool {
 	return false
 }
 
-// checkAgainstQuery guards against frameworks that merge the query into the
-// arguments. It refuses an argument that the query gives another value, and marks
-// one that only the query has, unless the method takes no body.
+// checkAgainstQuery guards against frameworks that merge the query into the arguments. It
+// fails if the query gives an argument another value. It marks a name that is only in the
+// query as ambiguous, unless the method is GET or HEAD, which have no body.
 func checkAgainstQuery(fields *object, c *call.Call) error {
 	if c.Query == "" {
 		return nil
@@ -92,7 +93,7 @@ func checkAgainstQuery(fields *object, c *call.Call) error {
 				return errors.New("its query and its body give different values for " + quote(name))
 			}
 		} else if _, found := fields.byFolded(fold(outer)); !bodiless || nested && found {
-			fields.doubt(outer, "stands in the query, and belongs in the body")
+			fields.markAmbiguous(outer, "stands in the query, and belongs in the body")
 		}
 	}
 	return nil

@@ -10,9 +10,10 @@ import (
 
 // Condition is an expression that gives true or false.
 //
-// Upstreams differ in which spellings of a path they take for the same. So a
-// condition is evaluated for each of them, and its user asks for the stricter
-// answer: Any to refuse a call, All to permit it.
+// Upstreams differ in which spellings of a path they treat as the same, such as /Admin and
+// /admin. So a condition is evaluated for each spelling, and the caller chooses the safe
+// way to combine the results: Any for a condition that refuses a call, and All for one
+// that permits it.
 type Condition struct{ *Expression }
 
 // CompileCondition compiles a condition for a stage.
@@ -33,21 +34,23 @@ func (c *Condition) All(v *Variables) (bool, error) {
 	return !fails && err == nil, err
 }
 
-// Decided evaluates the condition over variables of which some are not known yet.
-// It is decided if they cannot change the answer. An error is then for good too.
+// Decided evaluates the condition while some variables are not known yet. decided is true
+// if their values cannot change the result. In that case err is final too.
 func (c *Condition) Decided(v *Variables) (holds, decided bool, err error) {
 	holds, err = c.Any(v)
 	if errors.Is(err, errNotYet) {
 		return false, false, nil
 	}
-	// CEL reports only the first error, and what is unknown may yet mask that one.
+	// CEL reports only the first error. If the condition also reads an unknown variable,
+	// that may still decide it, as true does in "error || true".
 	return holds, err == nil || !c.Reads(v.unknown...), err
 }
 
+// some reports whether the condition gives want for at least one spelling of the call.
 func (c *Condition) some(v *Variables, want bool) (bool, error) {
 	v.pathRead = false
 	found, err := c.gives(v, want)
-	if found || err != nil || !v.pathRead { // without a look at the path, every spelling gives the same
+	if found || err != nil || !v.pathRead { // if it never read the path, the spelling cannot matter
 		return found, err
 	}
 	for _, other := range v.spellings(c.paths) {

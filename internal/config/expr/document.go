@@ -11,13 +11,13 @@ import (
 
 // Document is JSON whose string values are templates.
 type Document struct {
-	// texts[i] stands before values[i], and the last text after them all.
+	// texts[i] comes before values[i], and the last text comes after all values.
 	texts  [][]byte
 	values []*Template
 }
 
-// CompileDocument compiles a JSON value for a stage. Names are never templates, so
-// a value that is filled in cannot add a field.
+// CompileDocument compiles a JSON value for a stage. Field names are never templates, so
+// filling in a value cannot add a field.
 func CompileDocument(source []byte, stage Stage) (*Document, error) {
 	d, decoder, copied := &Document{}, jsontext.NewDecoder(bytes.NewBuffer(source)), 0
 	for {
@@ -49,11 +49,11 @@ func CompileDocument(source []byte, stage Stage) (*Document, error) {
 }
 
 // Holes lists the expressions in the document.
-func (d *Document) Holes() (holes []*Expression) {
+func (d *Document) Holes() (expressions []*Expression) {
 	for _, value := range d.values {
-		holes = append(holes, value.holes...)
+		expressions = append(expressions, value.expressions...)
 	}
-	return holes
+	return expressions
 }
 
 // Fill returns the JSON with each value in its place.

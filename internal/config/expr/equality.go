@@ -12,24 +12,27 @@ import (
 	"cel.dev/cel-go/common/types/ref"
 )
 
-// In CEL "true" == true is false, but many upstreams convert the one to the other,
-// and a form has only text. So a value that is compared with a literal boolean or
-// number first passes through this function, which no source can name.
-const undisguised = "@undisguised"
+// In CEL, "true" == true is false. But many upstreams convert the string to the boolean,
+// and a form has only strings, so an agent could pass a rule by sending "true". Every
+// value that is compared with a literal boolean or number is therefore first passed to the
+// function typeGuard. The @ in its name keeps expressions from calling it themselves.
+const typeGuard = "@undisguised"
 
 var equality = []cel.EnvOption{
-	cel.Function(undisguised, cel.Overload("undisguised", []*cel.Type{cel.TypeParamType("T"), cel.DynType}, cel.TypeParamType("T"),
-		cel.BinaryBinding(refuseDisguise))),
+	cel.Function(typeGuard, cel.Overload("undisguised", []*cel.Type{cel.TypeParamType("T"), cel.DynType}, cel.TypeParamType("T"),
+		cel.BinaryBinding(refuseOtherType))),
 	cel.Macros(guardComparison(operators.Equals), guardComparison(operators.NotEquals)),
 }
 
+// guardComparison returns a macro that wraps the other side of a comparison with a literal
+// in typeGuard.
 func guardComparison(operator string) cel.Macro {
 	return cel.GlobalMacro(operator, 2, func(f cel.MacroExprFactory, _ ast.Expr, sides []ast.Expr) (ast.Expr, *cel.Error) {
 		for i, side := range sides {
 			switch side.AsLiteral().(type) {
 			case types.Bool, types.Int, types.Uint, types.Double:
 				guarded := slices.Clone(sides)
-				guarded[1-i] = f.NewCall(undisguised, sides[1-i], f.Copy(side))
+				guarded[1-i] = f.NewCall(typeGuard, sides[1-i], f.Copy(side))
 				return f.NewCall(operator, guarded...), nil
 			}
 		}
@@ -42,20 +45,21 @@ var truthWords = map[types.Bool][]string{
 	false: {"false", "f", "no", "n", "off", "0"},
 }
 
-// refuseDisguise returns value, unless it is the literal in another type.
-func refuseDisguise(value, literal ref.Val) ref.Val {
+// refuseOtherType returns value, or an error if value spells the literal in another type,
+// as "5" does for 5.
+func refuseOtherType(value, literal ref.Val) ref.Val {
 	if value.Type() == literal.Type() {
 		return value
 	}
-	text, _ := asText(value) // a list or an object is like no literal
+	text, _ := asText(value) // a list or an object gives "", which equals no literal
 	text = strings.ToLower(strings.TrimSpace(text))
-	var disguised bool
+	var same bool
 	if truth, ok := literal.(types.Bool); ok {
-		disguised = slices.Contains(truthWords[truth], text)
+		same = slices.Contains(truthWords[truth], text)
 	} else if value.Type() == types.StringType {
-		disguised = isNumber(text) && readNumber(text).Equal(literal) == types.True
+		same = isNumber(text) && readNumber(text).Equal(literal) == types.True
 	}
-	if disguised {
+	if same {
 		return types.NewErr("a value that stands for %v must be sent as the JSON %[1]v, not as a %s", literal.Value(), value.Type().TypeName())
 	}
 	return value

@@ -1,4 +1,9 @@
-// Package expr compiles the CEL in a config, and evaluates it over a call.
+// Package expr compiles the CEL expressions and {{ }} templates in a config, and evaluates
+// them over a call.
+//
+// A rule protects an upstream only if both read the call in the same way. So wherever
+// upstreams disagree, such as on a JSON field that is given twice, reading the value is an
+// error, and the call is refused.
 package expr
 
 import (
@@ -24,8 +29,9 @@ const (
 	// costLimit bounds one evaluation, in CEL's units: about one for each step,
 	// and one for ten bytes of text.
 	costLimit = 1_000_000
-	// loopTime bounds the loops whose steps CEL takes for cheaper than they are,
-	// such as a search in a list whose type is known only at run time.
+	// loopTime bounds an evaluation that has a loop. The cost limit is not enough there,
+	// because CEL underestimates some steps, such as a search in a list whose type is
+	// known only at run time.
 	loopTime  = time.Second
 	maxSource = 16 << 10
 	maxReason = 200
@@ -45,7 +51,8 @@ var environments = sync.OnceValue(func() [2]*cel.Env {
 	texts := cel.MapType(cel.StringType, cel.StringType)
 	options := []cel.EnvOption{
 		cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), cel.ParserExpressionSizeLimit(maxSource),
-		// Not ext.Sets: one call of it is quadratic, and is charged only when it is over.
+		// ext.Sets is left out: one call of it takes quadratic time, and CEL counts the
+		// cost only afterwards.
 		cel.ExtendedValidations(), ext.Strings(), ext.Math(),
 		cel.Variable("scopes", cel.ListType(cel.StringType)),
 		cel.Variable("claims", cel.MapType(cel.StringType, cel.DynType)),
@@ -71,11 +78,11 @@ type Expression struct {
 	source  string
 	program cel.Program
 	output  *cel.Type
-	reads   []string // variables
+	reads   []string // the variables that it uses
 	params  []string // the names that it selects from params
-	loops   bool
-	costly  bool
-	// paths is what it compares the path and its parameters with.
+	loops   bool     // it has a comprehension, such as all or exists
+	costly  bool     // it calls a function that is not in cheap
+	// paths describes how it tests the path and its parameters.
 	paths pathTests
 }
 
@@ -98,7 +105,8 @@ func compile(source string, stage Stage) (*Expression, error) {
 		options = append(options, cel.CostLimit(costLimit), cel.CostTracking(costs{}), cel.InterruptCheckFrequency(1))
 	}
 	var err error
-	if e.program, err = env.Program(checked, options...); err != nil {
+	e.program, err = env.Program(checked, options...)
+	if err != nil {
 		return nil, fmt.Errorf("does not compile: %w", err)
 	}
 	return e, nil
@@ -109,9 +117,10 @@ func compile(source string, stage Stage) (*Expression, error) {
 var cheap = []string{
 	operators.LogicalAnd, operators.LogicalOr, operators.LogicalNot, operators.Conditional, operators.Index, operators.In,
 	operators.Equals, operators.NotEquals, operators.Less, operators.LessEquals, operators.Greater, operators.GreaterEquals,
-	"startsWith", "endsWith", undisguised,
+	"startsWith", "endsWith", typeGuard,
 }
 
+// note records what one node of the syntax tree reads and calls.
 func (e *Expression) note(node ast.Expr) {
 	switch node.Kind() {
 	case ast.IdentKind:
@@ -127,6 +136,7 @@ func (e *Expression) note(node ast.Expr) {
 	}
 }
 
+// require fails if the expression's type is known, and is none of the allowed ones.
 func (e *Expression) require(what string, allowed ...*cel.Type) error {
 	if e.output.Kind() == types.DynKind || slices.ContainsFunc(allowed, e.output.IsExactType) {
 		return nil
@@ -184,7 +194,7 @@ func CompileNumber(source string) (*Number, error) {
 	return &Number{e}, e.require("a number", cel.IntType, cel.UintType, cel.DoubleType)
 }
 
-// Of returns a finite number.
+// Of evaluates the expression. It is an error if the result is not a finite number.
 func (n *Number) Of(v *Variables) (float64, error) {
 	value, err := n.eval(v)
 	switch number := value.(type) {

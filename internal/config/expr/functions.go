@@ -52,7 +52,7 @@ func writeText(b *strings.Builder, value ref.Val) (failure ref.Val) {
 		for _, name := range sortedNames(v) {
 			text, _ := asText(name)
 			b.WriteString(text + ": ")
-			if failure = writeText(b, held(v, name)); failure != nil {
+			if failure = writeText(b, rawField(v, name)); failure != nil {
 				break
 			}
 		}
@@ -75,8 +75,9 @@ func hasSecret(value ref.Val) ref.Val {
 	return types.Bool(patterns.Text(string(text)) != string(text))
 }
 
-// costs charges the gateway's own functions by the text that they handle. They
-// are linear and quick, so a body of the default limit can be checked.
+// costs tells CEL what text, has_secret and json cost, by the size of their text. They run
+// in linear time and are fast, so the rates are low enough to check a body of the default
+// max_body.
 type costs struct{}
 
 func (costs) CallCost(function, _ string, args []ref.Val, result ref.Val) *uint64 {

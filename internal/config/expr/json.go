@@ -27,8 +27,8 @@ type jsonReader struct {
 	values   int
 }
 
-// readJSON refuses a name that stands twice in an object, in any case if foldCase
-// is set.
+// readJSON parses JSON into CEL values. It refuses an object that has a name twice. With
+// foldCase, names that differ only in case count as the same.
 func readJSON(text []byte, foldCase bool) (ref.Val, error) {
 	r := jsonReader{foldCase: foldCase, Decoder: jsontext.NewDecoder(bytes.NewBuffer(text),
 		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))}
@@ -43,7 +43,8 @@ func readJSON(text []byte, foldCase bool) (ref.Val, error) {
 }
 
 func (r *jsonReader) value() (ref.Val, error) {
-	if r.values++; r.values > maxValues {
+	r.values++
+	if r.values > maxValues {
 		return nil, fmt.Errorf("its JSON has more than %d values, too many to judge", maxValues)
 	}
 	token, err := r.ReadToken()
@@ -108,7 +109,7 @@ func readNumber(text string) ref.Val {
 	if n, err := strconv.ParseUint(text, 10, 64); err == nil {
 		return types.Uint(n)
 	}
-	f, _ := strconv.ParseFloat(text, 64) // at worst infinite
+	f, _ := strconv.ParseFloat(text, 64) // text is a number, so the only error is overflow to infinity
 	if f == math.Trunc(f) && math.Abs(f) < 1<<53 {
 		return types.Int(f)
 	}
@@ -123,8 +124,8 @@ func asText(value ref.Val) (string, error) {
 	case types.Int, types.Uint, types.Bool:
 		return fmt.Sprint(v.Value()), nil
 	case types.Double:
-		// A whole number this large was rounded when it was read, and would name
-		// something else.
+		// From 2^53 on, a number may have been rounded when it was read. As an id it would
+		// then name another object.
 		if f := float64(v); math.Abs(f) < 1<<53 {
 			return strconv.FormatFloat(f, 'f', -1, 64), nil
 		}
@@ -153,7 +154,7 @@ func appendJSON(out []byte, value ref.Val) (_ []byte, err error) {
 		out = append(out, '{')
 		for _, name := range sortedNames(v) {
 			out, _ = jsontext.AppendQuote(out, fmt.Sprint(name.Value()))
-			if out, err = appendJSON(append(out, ':'), held(v, name)); err != nil {
+			if out, err = appendJSON(append(out, ':'), rawField(v, name)); err != nil {
 				return nil, err
 			}
 			out = append(out, ',')

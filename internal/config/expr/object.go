@@ -10,33 +10,35 @@ import (
 	"cel.dev/cel-go/common/types/traits"
 )
 
-// object is a map in which a name that is present only in another case is an
-// error. Some upstreams would read that field and some would not, so neither
-// "present" nor "absent" is safe to judge by.
+// object is a CEL map in which it is an error to ask for amount when only Amount is
+// present. Some upstreams would read that field and some would not, so a rule can safely
+// treat it neither as present nor as absent.
 type object struct {
 	traits.Mapper
 	fields map[ref.Val]ref.Val
-	// folded finds, by their folded form, the names that differ from it.
+	// folded maps a folded name to the name in fields, where the two differ.
 	folded map[string]types.String
-	// exactCase makes another case another name.
+	// exactCase treats names that differ in case as unrelated, as a plain map does.
 	exactCase bool
-	// anyCase makes another case the same name.
+	// anyCase treats names that differ in case as the same, as for headers.
 	anyCase bool
-	// unclear says, by folded name, why upstreams would differ on a field's value.
-	unclear map[string]string
+	// ambiguous maps a folded name to the reason why upstreams would disagree on that
+	// field's value.
+	ambiguous map[string]string
 }
 
 func newObject() *object {
 	return (&object{fields: map[ref.Val]ref.Val{}}).rebuilt()
 }
 
-// rebuilt must follow changes to the fields: the Mapper knows their number.
+// rebuilt returns o with a new Mapper. Call it after adding or deleting fields, because
+// the Mapper caches their number.
 func (o *object) rebuilt() *object {
 	o.Mapper = types.NewRefValMap(types.DefaultTypeAdapter, o.fields)
 	return o
 }
 
-// add reports whether the name is new, and leaves the object as it is if not.
+// add adds a field and returns true, unless the object already has that name.
 func (o *object) add(name string, value ref.Val) bool {
 	folded := name
 	if !o.exactCase {
@@ -55,7 +57,7 @@ func (o *object) add(name string, value ref.Val) bool {
 	return true
 }
 
-// byFolded returns the name that has a folded form.
+// byFolded returns the name in fields whose folded form is the given one.
 func (o *object) byFolded(folded string) (types.String, bool) {
 	if _, ok := o.fields[types.String(folded)]; ok {
 		return types.String(folded), true
@@ -64,16 +66,17 @@ func (o *object) byFolded(folded string) (types.String, bool) {
 	return name, ok
 }
 
-// doubt makes it an error to ask for a name.
-func (o *object) doubt(name, why string) {
-	if o.unclear == nil {
-		o.unclear = map[string]string{}
+// markAmbiguous makes it an error to read a field. why completes the error message.
+func (o *object) markAmbiguous(name, why string) {
+	if o.ambiguous == nil {
+		o.ambiguous = map[string]string{}
 	}
-	o.unclear[fold(name)] = why
+	o.ambiguous[fold(name)] = why
 }
 
-// held returns what a map holds under one of its own names, in doubt or not.
-func held(m traits.Mapper, name ref.Val) ref.Val {
+// rawField returns the value under one of a map's own names, even if it is marked as
+// ambiguous.
+func rawField(m traits.Mapper, name ref.Val) ref.Val {
 	if o, ok := m.(*object); ok {
 		return o.fields[name]
 	}
@@ -85,8 +88,8 @@ func (o *object) Find(key ref.Val) (ref.Val, bool) {
 	if !ok {
 		return nil, false
 	}
-	if o.unclear != nil {
-		if why, ok := o.unclear[fold(string(name))]; ok {
+	if o.ambiguous != nil {
+		if why, ok := o.ambiguous[fold(string(name))]; ok {
 			return types.NewErr("%s %s", quote(string(name)), why), true
 		}
 	}
@@ -119,7 +122,7 @@ func (o *object) Contains(key ref.Val) ref.Val {
 	return types.Bool(ok)
 }
 
-// fold gives one form to the names that any upstream takes for equal, such as K,
+// fold returns the same text for all names that some upstream treats as equal, such as K,
 // k and the Kelvin sign.
 func fold(name string) string {
 	for i := range len(name) {

@@ -34,15 +34,17 @@ func (s spelling) ResolveName(name string) (any, bool) {
 
 // pathTests describes the parts of an expression that read path or params.
 type pathTests struct {
-	// literals are their strings, and the words in those.
+	// literals are the string literals in those parts, and the single words in each.
 	literals []string
-	// cased is set if they may need a capital: they hold one, or compare with
-	// another variable.
+	// cased is set if the tests may match upper case: a literal has a capital letter, or
+	// the path is compared with another variable.
 	cased bool
 }
 
 var connectives = []string{operators.LogicalAnd, operators.LogicalOr, operators.LogicalNot, operators.Conditional}
 
+// collect splits an expression at &&, ||, ! and ?:, and records the operands that read
+// path or params.
 func (p *pathTests) collect(node ast.Expr) {
 	if node.Kind() == ast.CallKind && slices.Contains(connectives, node.AsCall().FunctionName()) {
 		for _, operand := range node.AsCall().Args() {
@@ -69,7 +71,8 @@ func (p *pathTests) collect(node ast.Expr) {
 	}
 }
 
-// respell returns text in the case in which the tests would know it.
+// respell returns text in the case that the tests would match: lower case, or the case of
+// their literals.
 func (p pathTests) respell(text string) string {
 	if !p.cased {
 		return fold(text)
@@ -77,8 +80,8 @@ func (p pathTests) respell(text string) string {
 	return recase(strings.Map(toASCII, text), p.literals)
 }
 
-// toASCII gives the letter that some upstreams take another for, such as k for
-// the Kelvin sign.
+// toASCII returns the ASCII letter that some upstreams read r as, such as k for the Kelvin
+// sign, or else r.
 func toASCII(r rune) rune {
 	if folded := foldRune(r); r > unicode.MaxASCII && folded <= unicode.MaxASCII {
 		return folded
@@ -86,9 +89,9 @@ func toASCII(r rune) rune {
 	return r
 }
 
-// spellings returns the readings of the path that differ from the plain one: the
-// most forgiving, that with a trailing slash, and each of them in the case of an
-// expression's own literals. Most calls have none.
+// spellings returns the other ways in which an upstream might read the call's path: the
+// loose reading (see route.Path.Loose), the loose reading with a trailing slash, and each
+// reading in the case of the expression's literals. Most calls have none.
 func (v *Variables) spellings(tests pathTests) []interpreter.Activation {
 	plain := v.path()
 	paths := append(make([]string, 0, 6), plain)
@@ -142,13 +145,14 @@ func loosen(value string) string {
 	if !strings.ContainsAny(value, `/\;%`) {
 		return strings.TrimSpace(value)
 	}
-	parsed, _ := route.Split(url.PathEscape(value))       // it is part of a path that splits
-	loose, _ := url.PathUnescape(parsed.Loose().String()) // which escapes properly
+	parsed, _ := route.Split(url.PathEscape(value))       // cannot fail, since the whole path was split
+	loose, _ := url.PathUnescape(parsed.Loose().String()) // cannot fail, since String escapes properly
 	return loose[1:]
 }
 
-// recase gives each literal's own case to the places where text has it in another,
-// from the start of a word.
+// recase rewrites each place where a word of text starts with one of the literals in
+// another case, so that it has the literal's case. With the literal "Admin", /ADMIN/x
+// becomes /Admin/x.
 func recase(text string, literals []string) string {
 	for _, literal := range literals {
 		var changed []byte

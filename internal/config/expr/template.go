@@ -12,9 +12,9 @@ import (
 // Template is a string with {{ CEL }} in it.
 type Template struct {
 	source string
-	// texts[i] stands before holes[i], and the last text after them all.
-	texts []string
-	holes []*Expression
+	// texts[i] comes before expressions[i], and the last text comes after all expressions.
+	texts       []string
+	expressions []*Expression
 }
 
 // CompileTemplate compiles a template for a stage.
@@ -22,29 +22,31 @@ func CompileTemplate(source string, stage Stage) (*Template, error) {
 	t := &Template{source: source}
 	for {
 		text, rest, found := strings.Cut(source, "{{")
-		if t.texts = append(t.texts, text); !found {
+		t.texts = append(t.texts, text)
+		if !found {
 			return t, nil
 		}
-		hole, after, err := compileHole(rest, stage)
+		expression, after, err := compilePlaceholder(rest, stage)
 		if err != nil {
 			return nil, err
 		}
-		t.holes, source = append(t.holes, hole), after
+		t.expressions, source = append(t.expressions, expression), after
 	}
 }
 
-// compileHole ends a hole at the first }} that completes an expression, since one
-// may hold }} itself.
-func compileHole(text string, stage Stage) (hole *Expression, rest string, err error) {
+// compilePlaceholder compiles the expression after a {{, and returns the text after its
+// }}. An expression may contain }} itself, so it ends at the first }} up to which it
+// compiles.
+func compilePlaceholder(text string, stage Stage) (expression *Expression, rest string, err error) {
 	for end := 0; ; end++ {
 		i := strings.Index(text[end:], "}}")
 		if i < 0 {
 			return nil, "", cmp.Or(err, errors.New("has a {{ with no }}"))
 		}
 		end += i
-		hole, failure := compile(strings.TrimSpace(text[:end]), stage)
+		expression, failure := compile(strings.TrimSpace(text[:end]), stage)
 		if failure == nil {
-			return hole, text[end+2:], nil
+			return expression, text[end+2:], nil
 		}
 		err = cmp.Or(err, failure)
 	}
@@ -53,18 +55,18 @@ func compileHole(text string, stage Stage) (hole *Expression, rest string, err e
 // String returns the source.
 func (t *Template) String() string { return t.source }
 
-// Fixed returns the text outside the holes.
+// Fixed returns the text outside the {{ }} placeholders.
 func (t *Template) Fixed() string { return strings.Join(t.texts, "") }
 
 // Holes lists the expressions in the template.
-func (t *Template) Holes() []*Expression { return slices.Clone(t.holes) }
+func (t *Template) Holes() []*Expression { return slices.Clone(t.expressions) }
 
-// Fill returns the text with each value in its place, after passing it through
-// escape, which is given all that comes before the value.
+// Fill returns the text with each placeholder replaced by its value. If escape is not nil,
+// each value is first passed through it, along with all the text before the value.
 func (t *Template) Fill(v *Variables, escape func(before, value string) (string, error)) (string, error) {
 	out := t.texts[0]
-	for i, hole := range t.holes {
-		value, err := hole.eval(v)
+	for i, expression := range t.expressions {
+		value, err := expression.eval(v)
 		if err != nil {
 			return "", err
 		}
@@ -80,8 +82,9 @@ func (t *Template) Fill(v *Variables, escape func(before, value string) (string,
 	return out, nil
 }
 
-// Name fills the template so that no value can pass for part of its neighbours:
-// two names are equal only if their values are.
+// Name fills the template for use as a key, such as a lock's name. It puts a NUL around
+// each value, so that "{{ a }}-{{ b }}" gives different names for ("x-y", "z") and ("x",
+// "y-z").
 func (t *Template) Name(v *Variables) (string, error) {
 	return t.Fill(v, func(_, value string) (string, error) {
 		if strings.ContainsRune(value, 0) {
@@ -91,11 +94,11 @@ func (t *Template) Name(v *Variables) (string, error) {
 	})
 }
 
-// AppendJSON appends the value of a template that is one hole and nothing else,
-// with its own type. Any other gives a string.
+// AppendJSON appends the filled template as a JSON string. If the template is one
+// placeholder and nothing else, it appends that value with its own type instead.
 func (t *Template) AppendJSON(out []byte, v *Variables) ([]byte, error) {
-	if len(t.holes) == 1 && t.texts[0]+t.texts[1] == "" {
-		value, err := t.holes[0].eval(v)
+	if len(t.expressions) == 1 && t.texts[0]+t.texts[1] == "" {
+		value, err := t.expressions[0].eval(v)
 		if err != nil {
 			return nil, err
 		}

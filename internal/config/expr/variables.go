@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -18,8 +17,8 @@ import (
 
 var errNotYet = errors.New("it needs something that is not known yet")
 
-// Variables is what expressions see of one call. Each is worked out when it is
-// first read. It is for one goroutine.
+// Variables holds the CEL variables of one call. Each is computed when it is first read.
+// It is not safe for concurrent use.
 type Variables struct {
 	call    *call.Call
 	unknown []string
@@ -37,7 +36,8 @@ type Variables struct {
 // For returns the variables of a call that has no answer yet.
 func For(c *call.Call) *Variables { return &Variables{call: c, unknown: []string{"result", "status"}} }
 
-// Without returns the variables with some more taken for unknown.
+// Without returns a copy in which the named variables are not known yet. See
+// Condition.Decided.
 func (v *Variables) Without(names ...string) *Variables {
 	partial := *v
 	partial.unknown = slices.Concat(v.unknown, names)
@@ -97,7 +97,7 @@ func (v *Variables) resolve(name string) ref.Val {
 	case "effect":
 		return types.String(cmp.Or(v.effect, c.Effect))
 	case "method":
-		if strings.Contains(c.Method, "/") { // of MCP, such as resources/read
+		if strings.Contains(c.Method, "/") { // an MCP method, such as resources/read
 			return types.String(c.Method)
 		}
 		return types.String(strings.ToUpper(c.Method))
@@ -134,9 +134,10 @@ func once(kept *ref.Val, read func() ref.Val) ref.Val {
 
 func (v *Variables) path() string {
 	if v.plainPath == "" {
-		parsed, _ := route.Split(v.call.Path) // the adapter refuses one that does not split
+		parsed, _ := route.Split(v.call.Path) // the adapter has refused any path that does not split
 		v.plainPath = parsed.String()
-		if v.loosePath = v.plainPath; !parsed.Loose().Equal(parsed) {
+		v.loosePath = v.plainPath
+		if !parsed.Loose().Equal(parsed) {
 			v.loosePath = parsed.Loose().String()
 		}
 	}
@@ -162,7 +163,8 @@ func readClaims(claims []byte) ref.Val {
 	if err != nil {
 		return types.WrapErr(err)
 	}
-	// Only the acting agent may inform a decision, not those who delegated to it.
+	// The act claim names the acting agent, and nests the earlier actors in its own act.
+	// RFC 8693 forbids deciding access by those, so they are removed.
 	if all, ok := value.(*object); ok {
 		if act, ok := all.fields[types.String("act")].(*object); ok {
 			delete(act.fields, types.String("act"))
@@ -181,73 +183,6 @@ func readResult(body []byte) ref.Val {
 		return types.WrapErr(err)
 	}
 	return value
-}
-
-// readQuery marks the names that only a form has, since many frameworks look for
-// a parameter in both.
-func (v *Variables) readQuery() ref.Val {
-	values, err := url.ParseQuery(v.call.Query)
-	if err != nil {
-		return types.NewErr("its query is malformed")
-	}
-	if c := v.call; c.Body.Opaque() && hasFormType(c) {
-		return types.WrapErr(c.Body.ParseErr)
-	}
-	query := singleValues(values)
-	if !isForm(v.call) {
-		return query
-	}
-	fields, ok := v.arguments().(*object)
-	if !ok {
-		return v.arguments()
-	}
-	for key := range fields.fields {
-		name, _ := asText(key)
-		if _, found := query.byFolded(fold(name)); !found {
-			query.doubt(name, "stands in the form, and belongs in the query")
-		}
-	}
-	return query
-}
-
-// queryText writes every field as a line, however often it stands or however it
-// is escaped.
-func queryText(raw string) ref.Val {
-	var b strings.Builder
-	for field := range strings.SplitSeq(raw, "&") {
-		if decoded, err := url.QueryUnescape(field); err == nil {
-			field = decoded
-		}
-		b.WriteString(strings.Replace(field, "=", ": ", 1) + "\n")
-	}
-	return types.String(b.String())
-}
-
-func readHeaders(header map[string][]string) ref.Val {
-	lowered := make(map[string][]string, len(header))
-	for name, values := range header {
-		name = strings.ReplaceAll(strings.ToLower(name), "_", "-") // as CGI and WSGI do
-		lowered[name] = append(lowered[name], values...)
-	}
-	headers := singleValues(lowered)
-	headers.anyCase = true
-	return headers
-}
-
-// singleValues makes it an error to read a name that stands twice, since upstreams
-// differ on which value counts.
-func singleValues(values map[string][]string) *object {
-	o := newObject()
-	for name, list := range values {
-		if len(list) > 1 || !o.add(name, types.String(list[0])) {
-			twice := types.NewErr("%s is given more than once", quote(name))
-			o.add(name, twice)
-			first, _ := o.byFolded(fold(name))
-			o.fields[first] = twice
-			o.doubt(name, "is given more than once") // in whichever case it is asked for
-		}
-	}
-	return o.rebuilt()
 }
 
 func textMap(values map[string]string) ref.Val {

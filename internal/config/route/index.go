@@ -9,7 +9,8 @@ type Index struct {
 	patterns []*Pattern
 }
 
-// branch is a node of a tree of segments. It only narrows the search: Match decides.
+// branch is a node in a tree of path segments. The tree only narrows the search; each
+// pattern that it finds is still matched in full.
 type branch struct {
 	fixed map[string]*branch // by folded segment
 	named *branch
@@ -17,7 +18,7 @@ type branch struct {
 	ends []int
 }
 
-// fold gives segments that are equal but for case the same text.
+// fold returns the same text for segments that differ only in case.
 func fold(segment string) string {
 	if strings.ContainsFunc(segment, func(r rune) bool { return r >= 0x80 }) {
 		segment = strings.ToUpper(segment)
@@ -25,7 +26,8 @@ func fold(segment string) string {
 	return strings.ToLower(segment)
 }
 
-// Add gives a pattern the next number, counting from zero.
+// Add appends a pattern. Patterns are numbered from zero in the order in which they are
+// added.
 func (x *Index) Add(p *Pattern) {
 	at := &x.root
 	for _, s := range p.segments {
@@ -51,10 +53,11 @@ func (b *branch) child(s segment) *branch {
 	return b.fixed[key]
 }
 
-// Find returns the lowest number from a start on of a pattern that fits, and the values of
-// its names.
+// Find returns the first pattern that fits a request among those numbered start or higher,
+// and the values of its {name} parameters.
 func (x *Index) Find(start int, method string, path Path) (number int, params map[string]string, ok bool) {
-	if number = x.lowest(&x.root, 0, start, method, path); number == len(x.patterns) {
+	number = x.lowest(&x.root, 0, start, method, path)
+	if number == len(x.patterns) {
 		return 0, nil, false
 	}
 	params, ok = x.patterns[number].Match(method, path)

@@ -11,8 +11,8 @@ import (
 // Path is a request's path as segments, decoded and with the empty ones left out.
 type Path struct{ segments []string }
 
-// Split reads an escaped path. It refuses one that holds a dot segment in any
-// spelling that an upstream might resolve, or a NUL.
+// Split parses a percent-encoded path. It refuses one that holds a NUL, or a "." or ".."
+// segment in any spelling that an upstream might resolve, such as %2e%2e or "..;".
 func Split(escaped string) (Path, error) {
 	var p Path
 	for part := range strings.SplitSeq(escaped, "/") {
@@ -45,7 +45,8 @@ func (p Path) Loose() Path {
 	for _, segment := range p.segments {
 		for part := range strings.FieldsFuncSeq(unescapeLoosely(segment), func(r rune) bool { return r == '/' || r == '\\' }) {
 			part, _, _ = strings.Cut(part, ";")
-			if part = strings.TrimSpace(part); part != "" {
+			part = strings.TrimSpace(part)
+			if part != "" {
 				loose.segments = append(loose.segments, part)
 			}
 		}
@@ -78,8 +79,8 @@ func (p Path) Segments() []string { return p.segments }
 // Equal reports whether two paths have the same segments.
 func (p Path) Equal(other Path) bool { return slices.Equal(p.segments, other.segments) }
 
-// String returns the path in one spelling. Only "/" and "%" within a segment
-// are escaped.
+// String returns the path in a canonical spelling, in which only a "/" or a "%" inside a
+// segment is escaped.
 func (p Path) String() string {
 	var b strings.Builder
 	for _, segment := range p.segments {

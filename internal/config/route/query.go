@@ -6,9 +6,9 @@ import (
 	"unicode"
 )
 
-// FieldName returns the name of a query or form field in a form that is equal for all
-// the spellings that some server reads as one name. Servers ignore case, read a[b]
-// as a part of a, stop at a NUL, and take a dot or a space for an underscore.
+// FieldName normalizes the name of a query or form field, so that all spellings that some
+// server reads as one name are equal. There are servers that ignore case, read a[b] as a
+// part of a, stop at a NUL, or read a dot or a space as an underscore.
 func FieldName(name string) string {
 	if i := strings.IndexByte(name, 0); i >= 0 {
 		name = name[:i]
@@ -25,8 +25,8 @@ func FieldName(name string) string {
 	}, name)
 }
 
-// WithoutFields returns a raw query less every field that a server could take for
-// one of the fields of another query, fixed. The rest stays as it was written.
+// WithoutFields removes from a raw query every field that a server could mistake for a
+// field of the query fixed. The other fields stay exactly as they were written.
 func WithoutFields(query, fixed string) string {
 	if query == "" || fixed == "" {
 		return query

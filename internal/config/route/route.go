@@ -1,5 +1,6 @@
-// Package route matches request paths against patterns such as
-// "POST /orders/{order}/refunds", in a way that spelling cannot dodge.
+// Package route matches request paths against patterns such as "POST
+// /orders/{order}/refunds". It ignores case, percent-encoding and repeated slashes, so
+// that an agent cannot avoid a tool's rules by spelling a path differently.
 package route
 
 import (
@@ -78,6 +79,7 @@ func (p *Pattern) add(part string) error {
 	return nil
 }
 
+// String returns the pattern as it was written, with its white space normalized.
 func (p *Pattern) String() string { return p.text }
 
 // Params lists the names in the pattern.
@@ -94,10 +96,10 @@ func (p *Pattern) Params() []string {
 	return names
 }
 
-// Compare orders the more specific of two patterns first: at the first segment
-// where they differ in kind, a fixed one comes before a partly fixed one, then a
-// name, then the rest of the path. Then more fixed text comes before less, and
-// fewer methods before more.
+// Compare orders two patterns with the more specific first. The first segment in which
+// they differ in kind decides, in this order: fixed text, text with a {name} in it, a
+// {name} alone, and the rest of the path. After that, more fixed text comes first, and
+// then fewer methods.
 func Compare(a, b *Pattern) int {
 	for i := range max(len(a.segments), len(b.segments)) + 1 {
 		if c := cmp.Compare(a.looseness(i), b.looseness(i)); c != 0 {
@@ -118,6 +120,8 @@ func (p *Pattern) fixed() (n int) {
 	return n
 }
 
+// looseness ranks segment i by how much it matches, from 0 for fixed text to 4 for the
+// rest of the path.
 func (p *Pattern) looseness(i int) int {
 	switch {
 	case i >= len(p.segments) && p.open:
@@ -140,7 +144,7 @@ func Ambiguous(a, b *Pattern) bool {
 	return shared && Compare(a, b) == 0 && slices.EqualFunc(a.segments, b.segments, segment.overlaps)
 }
 
-// overlaps compares two segments of the same kind.
+// overlaps reports whether some text matches both segments, which are of the same kind.
 func (s segment) overlaps(other segment) bool {
 	if s.name == "" {
 		return strings.EqualFold(s.prefix, other.prefix)
@@ -198,8 +202,9 @@ func (s segment) match(part string) (value string, ok bool) {
 	return part[start:end], true
 }
 
-// headSize measures as many characters at the start of text as like has. The cases
-// of one letter can differ in size.
+// headSize returns the size in bytes of the first n characters of text, where n is the
+// number of characters in like. That may not be len(like), because the upper and lower
+// case of a letter can differ in size.
 func headSize(text, like string) (size int) {
 	for range like {
 		_, n := utf8.DecodeRuneInString(text[size:])

@@ -6,10 +6,12 @@ import (
 	"unicode"
 )
 
-// maxVersion is the length of a long version, such as v1alpha12.
+// maxVersion is the length of the longest segment that counts as a version, such as
+// v1alpha12.
 const maxVersion = 9
 
-// longSegment is more than the fixed parts before the end of a route usually have.
+// longSegment is the length from which a segment in the middle of a path is taken for an
+// id. Fixed segments are rarely that long.
 const longSegment = 24
 
 // IsID guesses whether a segment names one object. It does if it has a digit that is not
@@ -41,7 +43,8 @@ func Template(escaped string) string {
 		// A long segment with no digit may be a token.
 		long := len(segment) >= longSegment && i < len(path.segments)-1
 		if IsID(segment) || long || strings.HasPrefix(segment, ":") || strings.ContainsFunc(segment, isOdd) {
-			if names++; names == 1 {
+			names++
+			if names == 1 {
 				segment = "{id}"
 			} else {
 				segment = "{id" + strconv.Itoa(names) + "}"

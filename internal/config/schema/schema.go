@@ -19,21 +19,22 @@ import (
 )
 
 const (
-	maxFaults      = 5
-	maxFaultLength = 200
+	maxErrors      = 5
+	maxErrorLength = 200
 
-	// The validator makes every number an exact fraction, at a cost that grows with
-	// its digits and its exponent, and copies a value's place at every level.
+	// These limits bound the validator's work. It turns every number into an exact
+	// fraction, at a cost that grows with the digits and the exponent, and it copies a
+	// value's path at every level of nesting.
 	maxDigits = 400
 	maxDepth  = 1000
 	maxTokens = 1_000_000
 )
 
-// Schema is safe for concurrent use.
+// Schema is a compiled JSON Schema. It is safe for concurrent use.
 type Schema struct{ compiled *jsonschema.Schema }
 
-// Compile reads a schema, of draft 2020-12 unless it names another. It must be
-// whole: a $ref to another document is an error, so that nothing is fetched.
+// Compile compiles a schema, as draft 2020-12 unless it names another draft. A $ref to
+// another document is an error, so that nothing is ever fetched.
 func Compile(text []byte) (*Schema, error) {
 	const location = "urn:toolgw:schema"
 	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
@@ -56,30 +57,35 @@ func Compile(text []byte) (*Schema, error) {
 	return &Schema{compiled}, nil
 }
 
-// CheckArgs names each field that is wrong, and how.
+// CheckArgs validates a call's arguments. The error names each field that is wrong, and
+// says how.
 func (s *Schema) CheckArgs(text []byte) error { return s.check(text, "args", true) }
 
-// CheckResult names only the parts of the schema that are not met. Nothing of an
-// answer that is withheld may reach the model, not even a field's name.
+// CheckResult validates a tool's answer. The error names only the parts of the schema that
+// are not met, because no part of a withheld answer may reach the model, not even a
+// field's name.
 func (s *Schema) CheckResult(text []byte) error { return s.check(text, "result", false) }
 
-func (s *Schema) check(text []byte, root string, quote bool) error {
+// check validates text, which errors call root. Only if showFields is set may an error
+// name the fields in text.
+func (s *Schema) check(text []byte, root string, showFields bool) error {
 	text = bytes.TrimPrefix(text, []byte("\ufeff"))
-	if flaw := screen(text); flaw != "" {
-		return errors.New(root + " " + flaw)
+	if why := whyUnsafe(text); why != "" {
+		return errors.New(root + " " + why)
 	}
 	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
 	if err != nil {
 		return errors.New(root + " must be JSON")
 	}
-	if err := describe(s.compiled.Validate(value), root, quote); err != nil || !quote {
+	if err := describe(s.compiled.Validate(value), root, showFields); err != nil || !showFields {
 		return err
 	}
 	return checkCase(s.compiled, value, root)
 }
 
-// checkCase refuses a property in another case, which the schema passes over and
-// many upstreams read. The value must be valid, which rules out a cycle of $refs.
+// checkCase refuses a property whose name differs from the schema's only in case, such as
+// Amount for amount. The schema would ignore it, but many upstreams would read it. value
+// must have passed validation, which rules out a cycle of $refs.
 func checkCase(s *jsonschema.Schema, value any, place string) error {
 	if s == nil {
 		return nil
@@ -91,7 +97,8 @@ func checkCase(s *jsonschema.Schema, value any, place string) error {
 	switch v := value.(type) {
 	case []any:
 		items, _ := s.Items.(*jsonschema.Schema) // before draft 2020-12
-		if items = cmp.Or(s.Items2020, items); items == nil {
+		items = cmp.Or(s.Items2020, items)
+		if items == nil {
 			break
 		}
 		for i := len(s.PrefixItems); i < len(v) && err == nil; i++ {
@@ -117,8 +124,8 @@ func checkProperty(s *jsonschema.Schema, name string, value any, place string) e
 	return nil
 }
 
-// screen says why text cannot be validated safely, or returns "".
-func screen(text []byte) string {
+// whyUnsafe returns the reason why text cannot be validated safely, or "" if it can.
+func whyUnsafe(text []byte) string {
 	d := jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowInvalidUTF8(true))
 	for range maxTokens {
 		token, err := d.ReadToken()
@@ -131,14 +138,14 @@ func screen(text []byte) string {
 			return "must be JSON"
 		case d.StackDepth() > maxDepth:
 			return "is nested too deeply to check"
-		case token.Kind() == '0' && outsized(token.String()):
+		case token.Kind() == '0' && tooManyDigits(token.String()):
 			return "has a number with too many digits to check"
 		}
 	}
 	return "has too many values to check"
 }
 
-func outsized(number string) bool {
+func tooManyDigits(number string) bool {
 	digits, exponent, _ := strings.Cut(strings.ToLower(number), "e")
 	n, _ := strconv.Atoi(exponent) // 0 if there is none, and the nearest int if it overflows
 	return len(digits) > maxDigits || n > maxDigits || n < -maxDigits
@@ -146,31 +153,34 @@ func outsized(number string) bool {
 
 var english = message.NewPrinter(language.English)
 
-func describe(err error, root string, quote bool) error {
+// describe turns the validator's tree of errors into one short, sorted message.
+func describe(err error, root string, showFields bool) error {
 	invalid, ok := errors.AsType[*jsonschema.ValidationError](err)
 	if !ok {
 		return err
 	}
-	var faults []string
+	var messages []string
 	for _, leaf := range leaves(invalid, nil) {
-		fault := strings.Join(append([]string{root}, leaf.InstanceLocation...), ".") + ": " + reason(leaf.ErrorKind)
-		if _, required := leaf.ErrorKind.(*kind.Required); !quote {
+		line := strings.Join(append([]string{root}, leaf.InstanceLocation...), ".") + ": " + reason(leaf.ErrorKind)
+		if _, required := leaf.ErrorKind.(*kind.Required); !showFields {
 			_, place, _ := strings.Cut(leaf.SchemaURL, "#")
-			if fault = "#" + strings.Join(append([]string{place}, leaf.ErrorKind.KeywordPath()...), "/"); required {
-				fault += " (" + reason(leaf.ErrorKind) + ")"
+			line = "#" + strings.Join(append([]string{place}, leaf.ErrorKind.KeywordPath()...), "/")
+			if required {
+				line += " (" + reason(leaf.ErrorKind) + ")"
 			}
 		}
-		faults = append(faults, strings.ToValidUTF8(fault[:min(len(fault), maxFaultLength)], ""))
+		messages = append(messages, strings.ToValidUTF8(line[:min(len(line), maxErrorLength)], ""))
 	}
-	slices.Sort(faults)
-	faults = slices.Compact(faults)
-	if more := len(faults) - maxFaults; more > 0 {
-		faults = append(faults[:maxFaults], fmt.Sprintf("and %d more", more))
+	slices.Sort(messages)
+	messages = slices.Compact(messages)
+	if more := len(messages) - maxErrors; more > 0 {
+		messages = append(messages[:maxErrors], fmt.Sprintf("and %d more", more))
 	}
-	return errors.New(strings.Join(faults, "; "))
+	return errors.New(strings.Join(messages, "; "))
 }
 
-// reason does not repeat a string's value, which may be a secret.
+// reason describes one error. Unlike the validator's own text, it never repeats a string's
+// value, which may be a secret.
 func reason(k jsonschema.ErrorKind) string {
 	switch k := k.(type) {
 	case *kind.Pattern:

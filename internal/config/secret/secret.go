@@ -42,6 +42,7 @@ func (t Text) Matches(candidate string) bool {
 	return subtle.ConstantTimeCompare(a[:], b[:]) == 1 && !t.IsZero()
 }
 
+// String returns the mask.
 func (Text) String() string { return mask }
 
 // MarshalText returns the mask.
