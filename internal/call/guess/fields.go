@@ -9,22 +9,23 @@ import (
 	"github.com/toolgw/toolgw/internal/config/route"
 )
 
-// These bound what is noted of one write.
+// These bound how much of one write is kept in its marks.
 const (
 	maxFields = 24
 	maxValues = 32
-	// A longer value is noted by its digest.
+	// A value longer than maxValueSize bytes is kept as its digest.
 	maxValueSize = 64
 	// maxRead is how many values of a call or a result are looked at.
 	maxRead = 2000
 )
 
-// Role says what a field tells of the object that a write is about.
+// Role says how well a field identifies the object that a write is about.
 type Role uint8
 
 // The roles, weakest first.
 const (
-	// Detail is a number such as an amount, or an id of something else in a path or a result.
+	// Detail is a number such as an amount, or the id of another object in a path or a
+	// result.
 	Detail Role = iota
 	// Reference may name the object, as user does in add_member {"user": "kim"}.
 	Reference
@@ -44,7 +45,7 @@ type fields []Field
 func (fs *fields) add(name string, role Role, text string) {
 	text = shortened(text)
 	i := slices.IndexFunc(*fs, func(f Field) bool { return f.Name == name })
-	if i < 0 && len(*fs) == maxFields && role == Own { // it takes the place of a weaker one
+	if i < 0 && len(*fs) == maxFields && role == Own { // make room by dropping a field with a weaker role
 		if weak := slices.IndexFunc(*fs, func(f Field) bool { return f.Role != Own }); weak >= 0 {
 			*fs = slices.Delete(*fs, weak, weak+1)
 		}
@@ -94,7 +95,8 @@ func (n noun) roleOf(v value) Role {
 	}
 }
 
-// isAtTop reports whether a value is one of the object itself, and not of another inside it.
+// isAtTop reports whether a value belongs to the object itself, and not to another object
+// nested in it.
 func (n noun) isAtTop(v value) bool {
 	return !slices.ContainsFunc(v.keys[:len(v.keys)-1], func(k key) bool { return !k.words.only(wrappers) && !n.has(k.words.last()) })
 }
@@ -103,7 +105,8 @@ func (n noun) isAtTop(v value) bool {
 func (fs *fields) addArguments(n noun, values iter.Seq[value]) {
 	read := 0
 	for v := range values {
-		if read++; read > maxRead {
+		read++
+		if read > maxRead {
 			return
 		}
 		switch key := v.key(); {
@@ -137,8 +140,9 @@ func (fs *fields) addPath(n noun, segments []string) {
 	}
 }
 
-// addResult adds what a result says of the object that was made. The objects that it only
-// mentions, such as an author, are left out, and so is a list of several.
+// addResult adds what a result says about the object that was made. It leaves out objects
+// that the result only mentions, such as an author, and fields with several values, as in
+// a list of objects.
 func (fs *fields) addResult(n noun, result []byte) {
 	var found fields
 	found.readResult(n, result)
@@ -152,7 +156,8 @@ func (fs *fields) addResult(n noun, result []byte) {
 func (fs *fields) readResult(n noun, result []byte) {
 	read := 0
 	for v := range valuesIn(result) {
-		if read++; read > maxRead {
+		read++
+		if read > maxRead {
 			return
 		}
 		if len(v.keys) == 0 || !n.isAtTop(v) {
@@ -184,9 +189,10 @@ func (fs *fields) readProse(text string) {
 	}
 }
 
-// find reports whether one of f's values is among the fields. If they have a field of f's
-// name, only that counts, and same is set. Otherwise any does that has at least a role.
-func (fs fields) find(f Field, least Role) (found, same bool) {
+// find reports whether one of f's values occurs in fs. If fs has a field with f's name,
+// only that field is searched, and sameName is true. Otherwise every field is searched
+// whose role is least or stronger.
+func (fs fields) find(f Field, least Role) (found, sameName bool) {
 	shares := func(other Field) bool {
 		return slices.ContainsFunc(f.Values, func(v string) bool { return slices.Contains(other.Values, v) })
 	}
@@ -196,26 +202,28 @@ func (fs fields) find(f Field, least Role) (found, same bool) {
 	return slices.ContainsFunc(fs, func(other Field) bool { return other.Role >= least && shares(other) }), false
 }
 
-// undoes reports whether a write with these fields is about what another write made. They
-// must share the object's id or name, or else all that this write says, and must not differ
-// in a field that both have, nor in an id. A payment or a message is taken back only by its own id.
-func (fs fields) undoes(made fields, grave bool) bool {
+// undoes reports whether a write with the fields fs is about the object that another write
+// made. The two must share the object's id or name, or else every field of fs must occur
+// in made. They must not differ in a field that both have, or in an id. If paysOrSends is
+// set, only the object's own id counts, since a wrong match could pay or send twice.
+func (fs fields) undoes(made fields, paysOrSends bool) bool {
 	identified, unmatched := false, false
 	for _, f := range fs {
 		least := Detail
 		if f.Role == Own {
-			if least = Reference; grave {
+			least = Reference
+			if paysOrSends {
 				least = Own
 			}
 		}
-		switch found, same := made.find(f, least); {
+		switch found, sameName := made.find(f, least); {
 		case found:
 			identified = identified || f.Role == Own
-		case same, f.Role == Own, grave, !strings.HasPrefix(f.Name, "/") && slices.ContainsFunc(f.Values, route.IsID):
+		case sameName, f.Role == Own, paysOrSends, !strings.HasPrefix(f.Name, "/") && slices.ContainsFunc(f.Values, route.IsID):
 			return false
 		default:
 			unmatched = true
 		}
 	}
-	return identified || !unmatched && !grave
+	return identified || !unmatched && !paysOrSends
 }

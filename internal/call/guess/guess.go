@@ -1,15 +1,16 @@
-// Package guess tells a retry from a repeat by what an operation is called.
+// Package guess tells a retry from an intended repeat by an operation's name and
+// arguments.
 //
 // An agent that sends an equal call twice has either lost the first answer, or wants the
-// thing done again. This package holds all that the gateway concludes about that from
-// names and arguments:
+// thing done again. This package holds every conclusion that the gateway draws about that
+// from names and arguments. Of says whether doing an operation again makes nothing new, as
+// with a search. Marks and Done say whether a later write has taken an earlier one back,
+// as a delete does a create.
 //
-//   - Of says whether doing an operation again makes nothing new, as with a search.
-//   - Marks and Done say whether a later write has taken an earlier one back.
-//
-// Both are pure functions over the word list in words.txt. A wrong "harmless" can pay twice,
-// and a wrong "harmful" only gives an old answer that is marked as such. So every rule that
-// is in doubt says that the operation makes something.
+// All of it is pure functions over the word list in words.txt. Wrongly calling an
+// operation harmless can pay twice. Wrongly calling it harmful only replays an old answer,
+// which is marked as a replay. So when in doubt, every rule says that the operation makes
+// something.
 package guess
 
 import (
@@ -37,16 +38,18 @@ const (
 // Changes reports whether an operation of the kind may change what other calls see.
 func (k Kind) Changes() bool { return k != Looks && k != Asks && k != SignsIn }
 
-// maxNames bounds the different operations in a batch that is guessed at.
+// maxNames is the most distinct operations in a batch that is guessed at. A larger batch
+// is None.
 const maxNames = 64
 
-// Of guesses at a call by its operation's name, unless its arguments say otherwise. A batch is
-// harmless if all of it is.
+// Of guesses a call's kind from its operation's name, unless its arguments contradict the
+// name. A batch is harmless only if every operation in it is.
 func Of(c *call.Call) Kind {
 	segments := segmentsOf(c)
 	path, texts := nameInPath(segments), slices.Compact(slices.Sorted(slices.Values(c.Operation.Names)))
-	// The path of an API that names its operations in the body must not say otherwise.
-	if c.Operation.Unclear || len(texts) > maxNames || texts != nil && c.Operation.Protocol != call.MCP && path.words.has(makes|grave) {
+	// If the operations are named in the body, as in GraphQL, a path such as /payments
+	// still overrules them.
+	if c.Operation.Unclear || len(texts) > maxNames || texts != nil && c.Operation.Protocol != call.MCP && path.words.has(makes|moneyOrMessages) {
 		return None
 	}
 	found := sync.OnceValue(func() evidence { return evidenceOf(c) })
@@ -73,11 +76,12 @@ func Of(c *call.Call) Kind {
 	return kind
 }
 
+// kindInPath judges a call that has no name but its method and path.
 func kindInPath(c *call.Call, segments []string, path name) Kind {
 	switch {
 	case c.Method == http.MethodPatch:
 		// PATCH /invoices/17 edits an invoice, but PATCH /wallets/17 may well add to a balance.
-		if path.words.has(makes|grave|appended) || len(path.words) == 0 && path.owner.has(balances) {
+		if path.words.has(makes|moneyOrMessages|appended) || len(path.words) == 0 && path.owner.has(balances) {
 			return None
 		}
 		return Sets
@@ -85,20 +89,22 @@ func kindInPath(c *call.Call, segments []string, path name) Kind {
 		return named(c.Method).kind(nil)
 	case len(path.words) == 0 && path.owner.only(setByPost) && isCollection(segments[len(segments)-2]):
 		return Sets
-	case path.words.only(prompts) && (namesModel(c) || path.owner.only(media) && !path.words.has(grave)):
+	case path.words.only(prompts) && (namesModel(c) || path.owner.only(media) && !path.words.has(moneyOrMessages)):
 		return Asks
 	default:
 		return path.kind(nounsOf(c, path))
 	}
 }
 
-// namesModel reports whether a call has a model, and something to give it.
+// namesModel reports whether a call's arguments have a model, and an input for it such as
+// a prompt.
 func namesModel(c *call.Call) bool {
 	members := membersOf(argsOf(c))
 	return slices.Contains(members, "model") && slices.ContainsFunc(members, func(member string) bool { return lookUp(member).is(modelInputs) })
 }
 
-// nounsOf returns the arguments that stand in for a noun, if the operation's name needs one.
+// nounsOf is for a name that is only a verb, such as write. It returns the arguments that
+// say what the verb acts on, such as path.
 func nounsOf(c *call.Call, n name) (found words) {
 	if n.words.only(twoWay) {
 		for _, member := range membersOf(argsOf(c)) {

@@ -111,13 +111,13 @@ func TestOfNamesInTheBody(t *testing.T) {
 
 // Whatever harmless verb stands beside it, a word of money, messages or making is not let through.
 func TestOnlyReadingWinsOverAGraveWord(t *testing.T) {
-	for verb, verbClass := range known.classes {
+	for verb, verbClass := range dict.classes {
 		if verbClass&(sets|twoWay|drives|looks|asks|signs) == 0 || verbClass&reads != 0 {
 			continue
 		}
 		for _, noun := range []string{"refunds", "payout", "sms", "send"} {
 			for _, name := range []string{verb + "_" + noun, noun + "_" + verb} {
-				if kind := Of(parse(name)); kind != None && known.classes[name] == 0 {
+				if kind := Of(parse(name)); kind != None && dict.classes[name] == 0 {
 					t.Errorf("%s: got %q", name, kind)
 				}
 			}

@@ -9,7 +9,7 @@ import (
 	"github.com/toolgw/toolgw/internal/config/route"
 )
 
-// maxName bounds the text that is read for a name. A longer one is no name.
+// maxName is the length in bytes of the longest text that is read as a name.
 const maxName = 255
 
 // name is what an operation is called.
@@ -28,10 +28,10 @@ func named(text string) name {
 	return name{words: slices.DeleteFunc(wordsOf(text), func(w word) bool { return w.is(fillers) })}
 }
 
-// segmentsOf returns a call's path, with a custom verb such as that of /models/m:predict as
-// a segment of its own.
+// segmentsOf returns the segments of a call's path. A custom verb, such as predict in
+// /models/m:predict, becomes a segment of its own.
 func segmentsOf(c *call.Call) []string {
-	path, _ := route.Split(c.Path) // the adapter refuses one that does not split
+	path, _ := route.Split(c.Path) // the adapter has refused any path that does not split
 	segments := path.Segments()
 	if n := len(segments) - 1; n >= 0 {
 		if i := strings.LastIndexByte(segments[n], ':'); i > 0 && c.Method == http.MethodPost {
@@ -41,7 +41,8 @@ func segmentsOf(c *call.Call) []string {
 	return segments
 }
 
-// nameInPath names an operation by its path. It has no words if the path ends in an id.
+// nameInPath returns the name that a path gives its operation. The name has no words if
+// the path ends in an id.
 func nameInPath(segments []string) name {
 	var n name
 	if last := len(segments) - 1; last > 0 && !route.IsID(segments[last]) && wordsOf(segments[last]).only(fillers) { // as in /search/batch
@@ -57,8 +58,9 @@ func nameInPath(segments []string) name {
 	return n
 }
 
-// ownerOf returns the place of the last noun before a path's last segment, or -1. What
-// follows a plural is taken for an id, as web is in /containers/web/start.
+// ownerOf returns the index of the last noun before a path's last segment, or -1. A
+// segment after a plural counts as an id and not as a noun, as web does in
+// /containers/web/start.
 func ownerOf(segments []string) int {
 	for i := len(segments) - 2; i >= 0; i-- {
 		if !route.IsID(segments[i]) && (i == 0 || isCollection(segments[i]) || !isCollection(segments[i-1])) {
@@ -72,8 +74,9 @@ func isCollection(segment string) bool {
 	return !route.IsID(segment) && isPlural(strings.ToLower(strings.TrimSuffix(segment, ".json")))
 }
 
-// kind judges a name. nouns are the names of the call's arguments, which stand in for the
-// noun of a verb that has none, as in write {"path": …}.
+// kind judges a name. If the name is only a verb, nouns are the arguments that say what it
+// acts on, as path does in write {"path": …}. A name such as find_and_replace is harmless
+// only if both halves are.
 func (n name) kind(nouns words) Kind {
 	if i := n.words.index(conjunctions); i >= 0 {
 		first, rest := n, n
@@ -92,21 +95,22 @@ func (n name) kind(nouns words) Kind {
 		return None
 	case ws.last().is(reports) && !ws.has(sets|twoWay|things):
 		return Looks
-	case ws.has(grave), n.owner.has(grave) && !ws.has(asks):
+	case ws.has(moneyOrMessages), n.owner.has(moneyOrMessages) && !ws.has(asks):
 		return None
 	default:
 		return n.kindOfVerb(nouns)
 	}
 }
 
-// postsToCollection reports whether a path ends in a plural that no verb acts on. Such a
-// POST makes something, also to /status_updates and /check-runs.
+// postsToCollection reports whether a path ends in a plural with no verb before it. A POST
+// to such a path makes something, even if a word in it looks harmless, as in
+// /status_updates and /check-runs.
 func (n name) postsToCollection() bool {
 	last := n.words.last()
 	return n.inPath && isPlural(last.text) && !last.is(asks|reports|reads) && !n.words.hasVerb()
 }
 
-// hasVerb reports whether a word before the last is one that paths use only as a verb. It is
+// hasVerb reports whether a word before the last is used as a verb. That is true of list
 // in /listUsers and /users.listGroups, but not in /CredentialListMappings.
 func (ws words) hasVerb() bool {
 	for i, w := range ws[:len(ws)-1] {
@@ -127,7 +131,7 @@ func (n name) reads() bool {
 		return false
 	case !ws[read].is(readsOrNoun):
 		return making < 0 || read < making
-	default: // it is the noun in create_list, update_view and query_save
+	default: // the word may be a noun, as in create_list, update_view and query_save
 		return making < 0 && !ws[:read].has(sets|twoWay) && !ws.last().is(sets|twoWay)
 	}
 }
@@ -156,14 +160,16 @@ func (n name) kindOfVerb(nouns words) Kind {
 	}
 }
 
-// kindByNoun judges a verb that can be read both ways.
+// kindByNoun judges a name whose verb may or may not make something. The noun decides:
+// write_file is harmless, and write_review is not.
 func (n name) kindByNoun(verb int, nouns words) Kind {
 	rest := slices.Concat(n.words[:verb], n.words[verb+1:])
 	if len(rest) == 0 {
 		rest = n.owner
 	}
 	if len(rest) == 0 {
-		if rest = nouns; n.words.only(alone) {
+		rest = nouns
+		if n.words.only(alone) {
 			return Drives
 		}
 	}
@@ -177,7 +183,7 @@ func (n name) kindByNoun(verb int, nouns words) Kind {
 	}
 }
 
-// isGrave reports whether the name pays or sends, or is about a payment or a message.
-func (n name) isGrave() bool {
-	return n.words.has(grave|sends) || n.owner.has(grave) && len(n.words) <= 1 && !isPlural(n.words.last().text)
+// paysOrSends reports whether the name pays or sends, or is about a payment or a message.
+func (n name) paysOrSends() bool {
+	return n.words.has(moneyOrMessages|sends) || n.owner.has(moneyOrMessages) && len(n.words) <= 1 && !isPlural(n.words.last().text)
 }

@@ -15,11 +15,13 @@ type Tool struct {
 	// Name is that of a listed tool, or of an MCP tool. It is empty for any other HTTP route.
 	Name   string
 	Listed bool
-	// Method, Path and When are those of a call to an HTTP route that is not listed.
+	// Method, Path and When describe a call to an HTTP route that is not listed. When is
+	// the condition that tells its operation from others on the route, if one is needed.
 	Method, Path, When string
 }
 
-// Unmatchable is the When of a call that no condition tells from the others on its route.
+// Unmatchable is the When of a call that no condition can tell apart from the other
+// operations on its route.
 const Unmatchable = "(several operations)"
 
 // String names the operation for a person.
@@ -46,16 +48,18 @@ var (
 // Setting is a key under dedupe, with its value.
 type Setting string
 
-// The settings that override a guess, or settle a doubt.
+// The settings that the gateway suggests, to override a guess or to replace an uncertain
+// one.
 const (
 	SendRepeats Setting = "by: retry"
 	StopRepeats Setting = "repeat: never"
 	ByContent   Setting = "by: content"
 )
 
-// Line returns one line of config that gives the tool a setting.
-// Listing a tool denies all the others unless the line says otherwise, so it does. There is no
-// line for a call that is Unmatchable, since it would also cover other operations.
+// Line returns one line of config that gives the tool a setting. Listing a tool denies all
+// unlisted ones by default, so the line for a tool that is not listed yet also sets
+// unlisted: allow. For a call that is Unmatchable it returns a comment, since any line
+// would also cover other operations.
 func (t Tool) Line(dedupe Setting) string {
 	if t.Name == "" && (t.When == Unmatchable || route.Template(t.Path) == "/{id}") {
 		return "# none: no condition tells this call from the others on its route"
@@ -75,10 +79,11 @@ func (t Tool) Line(dedupe Setting) string {
 		name = strconv.Quote(name)
 	}
 	line := fmt.Sprintf("upstreams: {%s: {%stools: {%s: {%sdedupe: {%s}}}}}", t.Upstream, unlisted, name, match, dedupe)
-	return strings.ReplaceAll(line, "${", "$${") // an agent's text must not read the environment
+	return strings.ReplaceAll(line, "${", "$${") // a ${NAME} in an agent's text must not be filled in from the environment
 }
 
-// suggestName names a route by the operation that its condition quotes, or else by its method and words.
+// suggestName makes up a tool name for a route: the operation that its condition quotes,
+// or else its method and the words of its path.
 func (t Tool) suggestName() string {
 	text := t.Method + strings.ReplaceAll(route.Template(t.Path), "{id", "{")
 	if found := quoted.FindStringSubmatch(t.When); found != nil {

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"net/http"
-
 	"slices"
 	"strings"
 
@@ -13,16 +12,18 @@ import (
 	"github.com/toolgw/toolgw/internal/config/route"
 )
 
-// stateMark returns the mark of a write that gives an object a state or a status. Its topic
-// is the same for all writes that differ from this one in nothing else.
+// stateMark returns the mark of a write that sets an object's state or status. Writes that
+// differ only in that state get the same topic, so that closing a ticket takes back the
+// earlier opening of it.
 func stateMark(c *call.Call, segments []string) (Mark, bool) {
 	n, ok := nameOf(c, segments)
 	if !ok || !mayHaveState(argsOf(c)) && !mayHaveState([]byte(c.Query)) {
 		return Mark{}, false
 	}
 	making := n.words.has(makes) || c.Method == http.MethodPost && n.inPath && isPlural(n.words.last().text)
-	// A payment's state can be set. A payment or a message that has one is not about an object.
-	if n.isGrave() && (making || !n.words.has(sets|states)) {
+	// A call that sets a payment's state counts. A call that makes a payment or a message
+	// does not, even if it has a state among its arguments.
+	if n.paysOrSends() && (making || !n.words.has(sets|states)) {
 		return Mark{}, false
 	}
 	var state, rest []string
@@ -41,15 +42,16 @@ func stateMark(c *call.Call, segments []string) (Mark, bool) {
 		}
 		rest, identified = append(rest, line), identified || v.key().last().is(ids)
 	}
-	// Two new things that differ in their status are two things, unless both are about one object.
-	if state == nil || !identified && (making || n.isGrave()) {
+	// Two calls that each make something, and differ in status, make two objects, unless
+	// an id shows that both are about the same one.
+	if state == nil || !identified && (making || n.paysOrSends()) {
 		return Mark{}, false
 	}
 	rest = append(rest, c.Method+" "+pathTopic(segments)+" "+strings.Join(c.Operation.Names, ""))
 	return Mark{Topic: "=" + digest(rest), State: digest(state)}, true
 }
 
-// mayHaveState spares most writes a reading of their arguments.
+// mayHaveState is a quick test that spares most writes the parsing of their arguments.
 func mayHaveState(text []byte) bool {
 	return bytes.Contains(text, []byte("stat")) || bytes.Contains(text, []byte("Stat"))
 }

@@ -10,7 +10,8 @@ import (
 type token struct {
 	// text is as written, and lower is in lower case. A qualified name such as public.orders is one word.
 	text, lower string
-	// next is the first character after it that is no white space and no quote, or zero at the end.
+	// next is the first character after the word that is not white space, a quote or a
+	// closing bracket. It is zero at the end of the text.
 	next byte
 	// first is set if it begins a statement.
 	first bool
@@ -19,34 +20,38 @@ type token struct {
 // setReach is how many words may stand between SET and its first "=", as in SET ("a", "b") =.
 const setReach = 4
 
-// holdsWritingSQL reports whether any text, such as a shell command, holds SQL that writes. It
-// looks only for forms that prose seldom has.
+// holdsWritingSQL reports whether a text of any kind, such as a shell command, contains
+// SQL that writes. It looks only for forms that are rare in prose, such as INSERT INTO.
 func holdsWritingSQL(text string) bool {
 	var previous string
 	updating, reach := false, 0
 	for t := range tokens(text, false) {
-		if known.classes[previous+"_"+t.lower]&writingSQL != 0 || reach > 0 && t.next == '=' {
+		if dict.classes[previous+"_"+t.lower]&writingSQL != 0 || reach > 0 && t.next == '=' {
 			return true
 		}
-		if reach--; updating && t.lower == "set" {
+		reach--
+		if updating && t.lower == "set" {
 			reach = setReach
 		}
-		// The words that may stand inside such a form are passed over, as in INSERT OR IGNORE INTO.
-		if updating = updating || t.lower == "update"; known.classes[t.lower]&sqlModifiers == 0 {
+		// Skip the modifiers that may stand inside such a form, as in INSERT OR IGNORE
+		// INTO.
+		updating = updating || t.lower == "update"
+		if dict.classes[t.lower]&sqlModifiers == 0 {
 			previous = t.lower
 		}
 	}
 	return false
 }
 
-// isWritingStatement judges a text that is there to be run, in SQL, Cypher or GraphQL. If it may
-// also be the words of a search, such as "call center", it counts only if it looks like code.
+// isWritingStatement reports whether a statement in SQL, Cypher or GraphQL writes. With
+// maybeSearch the text may also be search terms, such as "call center", so its first word
+// counts only if the text looks like code.
 func isWritingStatement(text string, maybeSearch bool) bool {
 	code := !maybeSearch || strings.ContainsAny(text, "(=;_{")
 	var previous string
 	for t := range tokens(text, true) {
 		switch {
-		case t.first && known.classes[t.lower]&writingStarts != 0 && (code || t.text == strings.ToUpper(t.text)),
+		case t.first && dict.classes[t.lower]&writingStarts != 0 && (code || t.text == strings.ToUpper(t.text)),
 			t.next == '(' && isWritingFunction(t.text),
 			t.next == '=' && previous == "set",
 			(t.next == '{' || t.next == '(') && (t.lower == "mutation" || previous == "mutation"):
@@ -57,13 +62,14 @@ func isWritingStatement(text string, maybeSearch bool) bool {
 	return false
 }
 
-// isWritingFunction judges a function that a statement calls, as in SELECT refund_order(17).
+// isWritingFunction reports whether a function that a statement calls is named like a
+// write, as in SELECT refund_order(17).
 func isWritingFunction(text string) bool {
 	n := named(text)
-	return (n.words.has(makes|grave) || n.words.has(writingStarts) && !n.words.has(sets)) && !n.reads() // replace(…) only computes
+	return (n.words.has(makes|moneyOrMessages) || n.words.has(writingStarts) && !n.words.has(sets)) && !n.reads() // replace(…) only computes
 }
 
-// tokens yields the words of a text. With skipComments it leaves out those of SQL and GraphQL.
+// tokens yields the words of a text. With skipComments it skips SQL and GraphQL comments.
 func tokens(text string, skipComments bool) iter.Seq[token] {
 	inWord := func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) || r == '_' || r == '.' }
 	return func(yield func(token) bool) {
@@ -76,7 +82,8 @@ func tokens(text string, skipComments bool) iter.Seq[token] {
 				if after := strings.TrimLeft(rest, " \t\r\n\"`])"); after != "" {
 					t.next = after[0]
 				}
-				if text, first = rest, false; !yield(t) {
+				text, first = rest, false
+				if !yield(t) {
 					return
 				}
 			case len(rest) < len(text):

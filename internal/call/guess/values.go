@@ -15,14 +15,16 @@ import (
 // value is one string, number or true among a call's arguments or in a result. Its kind is
 // '"', '0' or 't'.
 type value struct {
-	// keys lead to it from the top. They pass through lists, but an item of a list at the top
-	// has its position for a key. They are valid only until the next value.
+	// keys is the path from the top of the document to the value. Lists add no key, except
+	// that an item of a top-level list has its index as one. The slice is valid only until
+	// the next value is yielded.
 	keys []key
 	text string
 	kind jsontext.Kind
 }
 
-// key is the name of a member, read once for all the values below it.
+// key is the name of a JSON field. It is split into words once, for all the values below
+// it.
 type key struct {
 	text  string
 	words words
@@ -46,7 +48,8 @@ func argsOf(c *call.Call) []byte {
 	return c.Body.Args
 }
 
-// valuesOf yields a call's query and its arguments. A body that has none is one value with no keys.
+// valuesOf yields the values in a call's query and arguments. A body that could not be
+// parsed is yielded as one value with no keys.
 func valuesOf(c *call.Call) iter.Seq[value] {
 	return func(yield func(value) bool) {
 		for field := range strings.SplitSeq(c.Query, "&") {
@@ -124,7 +127,8 @@ func membersOf(document []byte) (names []string) {
 		if err != nil {
 			break
 		}
-		if names = append(names, token.String()); d.SkipValue() != nil {
+		names = append(names, token.String())
+		if d.SkipValue() != nil {
 			break
 		}
 	}

@@ -10,7 +10,7 @@ import (
 //go:embed words.txt
 var wordList string
 
-// class is a set of the sections of words.txt, which says what each one means.
+// class is a bit set of the sections in words.txt. That file explains each section.
 type class uint64
 
 const (
@@ -72,9 +72,10 @@ const (
 	searches
 	writingStarts
 
-	// nouns are the classes that a plural has from its singular.
+	// nouns are the classes that a plural inherits from its singular.
 	nouns = media | setByPost | files | local | things | money | balances | messages | inboxes | adds | ids | links | wrappers
-	grave = money | messages
+	// moneyOrMessages are the nouns for which a duplicate does the most harm.
+	moneyOrMessages = money | messages
 )
 
 var sections = map[string]class{
@@ -95,7 +96,7 @@ var sections = map[string]class{
 	"writing_starts": writingStarts,
 }
 
-// direction places a verb among the opposites.
+// direction says which line of [opposites] in words.txt a verb is on, and on which side.
 type direction struct {
 	// pair is the first verb of its line. It is empty for a verb that has no opposite.
 	pair string
@@ -103,13 +104,13 @@ type direction struct {
 	back bool
 }
 
-// dictionary is words.txt, read.
+// dictionary is the parsed form of words.txt.
 type dictionary struct {
 	classes    map[string]class
 	directions map[string]direction
 }
 
-var known = readDictionary(wordList)
+var dict = readDictionary(wordList)
 
 func readDictionary(text string) dictionary {
 	d := dictionary{classes: map[string]class{}, directions: map[string]direction{}}
@@ -145,11 +146,11 @@ func (w word) is(c class) bool { return w.class&c != 0 }
 func (w word) isOnlyAVerb() bool { return w.is(reads) && !w.is(readsOrNoun) }
 
 func lookUp(text string) word {
-	w := word{text, known.classes[text]}
+	w := word{text, dict.classes[text]}
 	if isPlural(text) {
 		trunk := text[:len(text)-1]
-		w.class |= nouns & (known.classes[trunk] | known.classes[strings.TrimSuffix(trunk, "e")] |
-			known.classes[strings.TrimSuffix(trunk, "ie")+"y"])
+		w.class |= nouns & (dict.classes[trunk] | dict.classes[strings.TrimSuffix(trunk, "e")] |
+			dict.classes[strings.TrimSuffix(trunk, "ie")+"y"])
 	}
 	if w.class == 0 && gluedRead.MatchString(text) && !notGluedRead.MatchString(text) {
 		w.class = reads
@@ -157,7 +158,8 @@ func lookUp(text string) word {
 	return w
 }
 
-// These tell a reading verb that is glued to its noun, as in getbalance, from listings and findandmodify.
+// gluedRead matches a reading verb that is joined to its noun, as in getbalance.
+// notGluedRead matches the exceptions, such as listings and findandmodify.
 var (
 	gluedRead    = regexp.MustCompile(`^(get|list|find|search|describe)...`)
 	notGluedRead = regexp.MustCompile(`^(get|list|find|search|describe)(ing|en|er|and|new|or(create|add|new|insert))`)
@@ -182,14 +184,14 @@ func stem(text string) string {
 // words are those of a name, in order.
 type words []word
 
-// longestPhrase is in words.
+// longestPhrase is the most words that a phrase in words.txt has.
 const longestPhrase = 3
 
 // wordsOf reads a name in any of the usual styles, such as get_user, getUser and users.get.
 func wordsOf(name string) (found words) {
 	for parts := split(name); len(parts) > 0; {
 		n := min(longestPhrase, len(parts))
-		for n > 1 && known.classes[strings.Join(parts[:n], "_")]&^writingSQL == 0 {
+		for n > 1 && dict.classes[strings.Join(parts[:n], "_")]&^writingSQL == 0 {
 			n--
 		}
 		found, parts = append(found, lookUp(strings.Join(parts[:n], "_"))), parts[n:]
@@ -197,8 +199,9 @@ func wordsOf(name string) (found words) {
 	return found
 }
 
-// split returns a name's runs of letters in lower case. A capital begins a new one, and so
-// does the last capital of an abbreviation, as in HTTPGet. The v of a version is left out.
+// split returns the words of a name, in lower case. A word ends at anything but a letter,
+// and before a capital that starts a new word, as in getUser and HTTPGet. The v of a
+// version such as v2 is left out.
 func split(name string) (parts []string) {
 	runes, start := []rune(name+" "), 0
 	for i, r := range runes {
@@ -210,14 +213,15 @@ func split(name string) (parts []string) {
 		if part := strings.ToLower(string(runes[start:i])); part != "" && part != "v" {
 			parts = append(parts, part)
 		}
-		if start = i; !letter {
+		start = i
+		if !letter {
 			start++
 		}
 	}
 	return parts
 }
 
-// index returns the place of the first word of a class, or -1.
+// index returns the index of the first word of a class, or -1.
 func (ws words) index(c class) int {
 	for i, w := range ws {
 		if w.is(c) {
@@ -229,7 +233,7 @@ func (ws words) index(c class) int {
 
 func (ws words) has(c class) bool { return ws.index(c) >= 0 }
 
-// last returns the zero word if there is none.
+// last returns the last word, or the zero word if there is none.
 func (ws words) last() word {
 	if len(ws) == 0 {
 		return word{}

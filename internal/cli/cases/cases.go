@@ -1,5 +1,6 @@
-// Package cases decides a table's calls with the gateway's own code, as enforce
-// mode would if each were the first call ever. It uses no store and no network.
+// Package cases is the engine of toolgw's policy tests. It decides each call in a table of
+// cases with the gateway's own code, as enforce mode would if that call were the first one
+// ever. It needs no store and no network.
 package cases
 
 import (
@@ -48,7 +49,8 @@ func judge(ctx context.Context, cfg *config.Config, given config.Case) authz.Ver
 	}
 	v := expr.For(c)
 	verdict := authz.Judge(cfg.Rules, c, tool, v)
-	if verdict.Settings.Apply(c); verdict.Problem != nil || verdict.Approval != nil {
+	verdict.Settings.Apply(c)
+	if verdict.Problem != nil || verdict.Approval != nil {
 		return verdict
 	}
 	if problem := chargeFirst(ctx, c, tool, v); problem != nil {
@@ -69,6 +71,7 @@ func judge(ctx context.Context, cfg *config.Config, given config.Case) authz.Ver
 	return authz.JudgeAnswer(cfg, tool, v, answer, outcome)
 }
 
+// describe turns a case into a call and its tool, as the HTTP or MCP adapter would.
 func describe(cfg *config.Config, given config.Case) (*call.Call, *config.Tool, *call.Problem) {
 	r := &http.Request{
 		Method: given.Method, URL: given.URL, Host: "localhost", Header: given.Header,
@@ -76,7 +79,8 @@ func describe(cfg *config.Config, given config.Case) (*call.Call, *config.Tool, 
 	}
 	upstream, path := httpio.Route(cfg, r)
 	c := httpio.NewCall(r, upstream, path)
-	// The case stands for a credential that none of its headers holds.
+	// The case names its caller directly. A random token keeps any of the case's own
+	// headers from being taken for the gateway's credential.
 	c.Credential = call.Credential{Token: rand.Text(), Dedicated: true}
 	c.Caller, c.Run = given.Caller, cmp.Or(given.Caller.Run, c.Run)
 	if given.Tool != "" {

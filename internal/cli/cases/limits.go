@@ -14,30 +14,30 @@ import (
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-// chargeFirst charges a call against limits of which nothing is spent.
+// chargeFirst charges a call to its tool's limits as if nothing had been spent yet.
 func chargeFirst(ctx context.Context, c *call.Call, tool *config.Tool, v *expr.Variables) *call.Problem {
 	if len(tool.Limits) == 0 {
 		return nil
 	}
-	keys, err := keyring.Open(ctx, blank{}, []secret.Text{secret.New(rand.Text() + rand.Text())})
+	keys, err := keyring.Open(ctx, emptyStore{}, []secret.Text{secret.New(rand.Text() + rand.Text())})
 	if err != nil {
 		return call.CannotAsk("its store", err)
 	}
-	_, problem := limit.New(blank{}, keys).Charge(ctx, c, tool, v)
+	_, problem := limit.New(emptyStore{}, keys).Charge(ctx, c, tool, v)
 	return problem
 }
 
-// blank is a store that takes every write and keeps none. It has only the methods
-// that a keyring and limits use.
-type blank struct{ store.Store }
+// emptyStore accepts every write and keeps none. It implements only the methods that the
+// keyring and the limits call.
+type emptyStore struct{ store.Store }
 
-func (blank) Now() time.Time { return time.Now() }
+func (emptyStore) Now() time.Time { return time.Now() }
 
-func (blank) Get(_ context.Context, keys ...string) ([]store.Record, error) {
+func (emptyStore) Get(_ context.Context, keys ...string) ([]store.Record, error) {
 	return make([]store.Record, len(keys)), nil
 }
 
-func (blank) Commit(_ context.Context, batch store.Batch) ([]store.Result, error) {
+func (emptyStore) Commit(_ context.Context, batch store.Batch) ([]store.Result, error) {
 	results := make([]store.Result, len(batch.Writes))
 	for i := range results {
 		results[i].Applied = true

@@ -16,8 +16,8 @@ type jsonReader struct {
 	nodes int
 }
 
-// readJSON returns what comes before the first fault, and an error that says where
-// that is.
+// readJSON parses JSON that may have comments and trailing commas. After a mistake it
+// returns what came before it, and an error that says where it is.
 func readJSON(data []byte) (*node, error) {
 	data = withoutExtras(data)
 	r := jsonReader{Decoder: jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))}
@@ -44,7 +44,8 @@ func readJSON(data []byte) (*node, error) {
 
 // value returns an unfinished object or list along with the error that ended it.
 func (r *jsonReader) value() (*node, error) {
-	if r.nodes++; r.nodes > maxNodes {
+	r.nodes++
+	if r.nodes > maxNodes {
 		return nil, errTooManyValues
 	}
 	token, err := r.ReadToken()
@@ -70,7 +71,8 @@ func (r *jsonReader) value() (*node, error) {
 			}
 			m.name = token.String()
 		}
-		if m.node, err = r.value(); m.node != nil {
+		m.node, err = r.value()
+		if m.node != nil {
 			n.members = append(n.members, m)
 		}
 		if err != nil {
@@ -80,12 +82,12 @@ func (r *jsonReader) value() (*node, error) {
 	if err == nil {
 		_, err = r.ReadToken()
 	}
-	n.cut = err != nil
+	n.truncated = err != nil
 	return n, err
 }
 
-// withoutExtras blanks out comments, trailing commas and the no-break spaces of text
-// copied from a web page. Every offset stays as it was.
+// withoutExtras replaces with spaces the comments, the trailing commas, and the no-break
+// spaces of text that was copied from a web page. Every offset stays the same.
 func withoutExtras(data []byte) []byte {
 	data = bytes.Clone(data)
 	// blank clears the text from i through the first end after skip, and returns its last offset.

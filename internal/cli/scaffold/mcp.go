@@ -17,8 +17,8 @@ import (
 
 const maxSettings = 500
 
-// stateful matches the servers whose calls act on a state that moves: the same click or
-// the same command is a new action.
+// stateful matches the names of servers whose state changes between calls, so that the
+// same click or the same command is a new action.
 var stateful = regexp.MustCompile(`\b(shell|bash|zsh|powershell|terminal|iterm|tmux|ssh|exec|commands|commander|repl|` +
 	`interpreter|jupyter|sandbox|e2b|browser|browsermcp|browserbase|playwright|puppeteer|selenium|chrome|chromium|firefox|` +
 	`computer use|appium|adb|applescript)\b`)
@@ -84,7 +84,7 @@ func (s *mcpServer) add() error {
 	switch {
 	case len(s.upstreams) == maxUpstreams:
 		return fmt.Errorf("there are over %d servers", maxUpstreams)
-	case s.entry.cut: // half of a command is another command
+	case s.entry.truncated: // a command that lacks its last arguments, such as --read-only, may do more
 		return errors.New("not all of it could be read")
 	case s.entry.get("disabled").String() == "true", s.entry.get("enabled").String() == "false":
 		return errors.New("it is disabled")
@@ -100,7 +100,7 @@ func (s *mcpServer) add() error {
 	if err := s.try(s.upstream, read); err != nil {
 		return err
 	}
-	s.suspect(s.entry.name)
+	s.checkStateful(s.entry.name)
 	for _, name := range []string{"cwd", "envFile", "oauth", "auth", "headersHelper", "disabledTools", "excludeTools", "includeTools"} {
 		if s.entry.get(name) != nil {
 			s.note("%s: its %s was not carried over", s.entry.name, name)
@@ -110,8 +110,8 @@ func (s *mcpServer) add() error {
 	return nil
 }
 
-// suspect sets byKey if a name is that of a shell, a browser or the like.
-func (s *mcpServer) suspect(name string) {
+// checkStateful sets byKey if a name is that of a shell, a browser or the like.
+func (s *mcpServer) checkStateful(name string) {
 	s.byKey = s.byKey || stateful.MatchString(strings.Join(words(name), " "))
 }
 
@@ -133,9 +133,10 @@ func (s *mcpServer) readCommand() error {
 	}
 	for i, arg := range args {
 		s.command = append(s.command, s.argument(args, i))
-		// The package's name tells what a server is. A launcher, a flag or a folder does not.
-		if (i > 0 || len(args) == 1) && i < 4 && !strings.HasPrefix(arg, "-") && !place.MatchString(arg) && packageName.MatchString(arg) && arg != "exec" {
-			s.suspect(arg)
+		// The package's name shows what kind of server it is. The name of a launcher such
+		// as npx, a flag or a folder does not.
+		if (i > 0 || len(args) == 1) && i < 4 && !strings.HasPrefix(arg, "-") && !filePath.MatchString(arg) && packageName.MatchString(arg) && arg != "exec" {
+			s.checkStateful(arg)
 		}
 	}
 	if slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, ".") }) {
@@ -162,7 +163,8 @@ func (s *mcpServer) readURL(text string) error {
 			s.headers = append(s.headers, setting{"Authorization", filled("Basic ", s.hide("credentials", "USER:PASSWORD from the url", ", in base64"), "")})
 		}
 	}
-	if s.url = literal(text); err != nil || !s.plainURL(text) {
+	s.url = literal(text)
+	if err != nil || !s.plainURL(text) {
 		s.url = filled("", s.variable(s.name+" url", "the url of "+s.entry.name+", without user, password or query", sampleURL), "")
 	}
 	if query != "" {
@@ -189,7 +191,8 @@ func (s *mcpServer) clientEntry() string {
 		quoteJSON(s.entry.name), transport, gatewayURL, s.name, s.query)
 }
 
-// quoteJSON escapes more than JSON asks for: all that a terminal or a client might act on.
+// quoteJSON quotes text as a JSON string. It escapes more than JSON requires: every
+// character that a terminal might act on, and the { of a client's ${} reference.
 func quoteJSON(text string) string {
 	var b strings.Builder
 	for _, r := range text {

@@ -29,8 +29,8 @@ var (
 type api struct {
 	*plan
 	root *node
-	// lost holds the references that have been noted as leading nowhere.
-	lost map[string]bool
+	// brokenRefs holds the $refs that lead nowhere and have a note already.
+	brokenRefs map[string]bool
 }
 
 // operation is one method of one path.
@@ -45,9 +45,10 @@ func (o operation) String() string { return o.method + " " + o.path }
 // FromOpenAPI writes a config for an OpenAPI 3 or Swagger 2 document. baseURL, if it is
 // not empty, replaces the document's servers.
 func FromOpenAPI(from io.Reader, baseURL string) (*Result, error) {
-	a := &api{plan: newPlan(), lost: map[string]bool{}}
+	a := &api{plan: newPlan(), brokenRefs: map[string]bool{}}
 	var err error
-	if a.root, err = a.read(from); err != nil {
+	a.root, err = a.read(from)
+	if err != nil {
 		return nil, err
 	}
 	if a.root.get("paths") == nil && serverList(a.root) != nil {
@@ -73,17 +74,17 @@ func FromOpenAPI(from io.Reader, baseURL string) (*Result, error) {
 			continue
 		}
 		u := &upstream{name: a.upstreamNames.unique(name), tools: tools}
-		if err := a.locate(u, s.url, baseURL); err != nil {
+		if err := a.setURL(u, s.url, baseURL); err != nil {
 			return nil, err
 		}
-		a.secure(u, s.operations)
+		a.addCredentials(u, s.operations)
 		a.upstreams = append(a.upstreams, u)
 		agent += fmt.Sprintf("  base URL:  %s/%s   (in place of %s)\n", gatewayURL, u.name, u.url)
 	}
 	if len(a.upstreams) == 0 {
 		return nil, a.failure("no operation has a path that can be matched")
 	}
-	a.fit()
+	a.shrinkToFit()
 	return a.result(agent + "  header:    Authorization: Bearer TOKEN   (or Toolgw-Token: TOKEN)\n")
 }
 
@@ -101,7 +102,7 @@ func (a *api) operations() (all []operation) {
 			a.note("%s was left out: it is not a path item", path.name)
 			continue
 		}
-		if item != path.node { // what stands beside a $ref counts too
+		if item != path.node { // the fields beside a $ref count too
 			item = &node{kind: objectKind, members: slices.Concat(item.members, path.members)}
 		}
 		all = append(all, a.operationsOf(path.name, item)...)
@@ -135,7 +136,8 @@ func (a *api) operationsOf(path string, item *node) (all []operation) {
 	return all
 }
 
-// resolve follows $ref within the document, and returns nil if it leads elsewhere.
+// resolve follows $refs within the document. For one that leads to another file, to
+// nothing or in a circle, it adds a note and returns nil.
 func (a *api) resolve(n *node) *node {
 	var ref string
 	for range maxHops {
@@ -145,18 +147,19 @@ func (a *api) resolve(n *node) *node {
 		ref = n.get("$ref").text
 		pointer, local := strings.CutPrefix(ref, "#")
 		if !local {
-			return a.lose(withoutCredentials(ref), "is in another file, which is never read; bundle the document into one")
+			return a.noteBrokenRef(withoutCredentials(ref), "is in another file, which is never read; bundle the document into one")
 		}
-		if n = a.at(pointer); n == nil {
-			return a.lose(ref, "points to nothing")
+		n = a.at(pointer)
+		if n == nil {
+			return a.noteBrokenRef(ref, "points to nothing")
 		}
 	}
-	return a.lose(ref, "goes round in a circle")
+	return a.noteBrokenRef(ref, "goes round in a circle")
 }
 
-func (a *api) lose(ref, why string) *node {
-	if !a.lost[ref] {
-		a.lost[ref] = true
+func (a *api) noteBrokenRef(ref, why string) *node {
+	if !a.brokenRefs[ref] {
+		a.brokenRefs[ref] = true
 		a.note("$ref %s %s", ref, why)
 	}
 	return nil
@@ -164,6 +167,7 @@ func (a *api) lose(ref, why string) *node {
 
 var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
 
+// at returns the node that a JSON pointer names, or nil.
 func (a *api) at(pointer string) *node {
 	if decoded, err := url.PathUnescape(pointer); err == nil {
 		pointer = decoded

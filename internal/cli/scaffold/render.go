@@ -14,7 +14,7 @@ func (p *plan) yaml() string {
 		b.WriteString("# It holds no secret, so `toolgw check` and `toolgw serve` refuse it until these variables are set:\n")
 	}
 	for _, v := range p.variables {
-		fmt.Fprintf(&b, "#   %s: %s\n", v.name, inert(v.meaning))
+		fmt.Fprintf(&b, "#   %s: %s\n", v.name, sanitize(v.meaning))
 	}
 	b.WriteString("\nauth: {}  # accepts the tokens that `toolgw token` makes\nupstreams:\n")
 	for _, u := range p.upstreams {

@@ -1,5 +1,7 @@
-// Package scaffold writes a first config from an OpenAPI document or from an MCP
-// client's list of servers. It reads nothing but its input, and trusts none of it.
+// Package scaffold writes a first config, for toolgw init, from an OpenAPI document or
+// from an MCP client's list of servers. It reads nothing but its input, and does not trust
+// that: no text in it can add a key to the config, read an environment variable, or send
+// control codes to the terminal.
 package scaffold
 
 import (
@@ -16,24 +18,24 @@ const (
 	gatewayURL   = "http://" + config.DefaultListen
 )
 
-// Result is a config, and what to tell the person who asked for it. None of it holds
-// a control character but the newline.
+// Result is a config, and what to tell the person who asked for it. It holds no control
+// character except newlines.
 type Result struct {
 	// Config passes config.Parse once the variables that its header lists are set.
 	Config string
-	// Notes name what was left out or changed, one a line.
+	// Notes say what was left out or changed. Each is one line.
 	Notes []string
 	// Steps says how to start the gateway, and what to change on the agent's side.
 	Steps string
 }
 
-// plan is a config in the making. Its methods make text safe as they write it, so
-// only fields of the type scalar hold YAML.
+// plan is the config that is being put together. Fields of the type scalar hold finished
+// YAML. All other text is raw input, and is escaped when it is written.
 type plan struct {
-	upstreams []*upstream
-	variables []variable
-	notes     []string
-	unnoted   int
+	upstreams    []*upstream
+	variables    []variable
+	notes        []string
+	droppedNotes int // the notes beyond maxNotes, which are only counted
 
 	upstreamNames, variableNames names
 }
@@ -46,7 +48,8 @@ type upstream struct {
 	env     []setting
 	headers []setting
 	oauth   []setting
-	// byKey is set where the same call is often meant twice.
+	// byKey is set for a server, such as a shell, where the same call is often meant
+	// twice. Only calls with an idempotency key are then deduplicated.
 	byKey bool
 	tools []*tool
 }
@@ -56,18 +59,18 @@ type setting struct {
 	value scalar
 }
 
-// variable is one that the user has to set. sample stands in for it when the config
-// is checked.
+// variable is an environment variable that the user has to set. sample is its value while
+// the config is checked.
 type variable struct{ name, meaning, sample string }
 
 func newPlan() *plan { return &plan{upstreamNames: names{}, variableNames: names{}} }
 
 func (p *plan) note(format string, args ...any) {
 	if len(p.notes) == maxNotes {
-		p.unnoted++
+		p.droppedNotes++
 		return
 	}
-	p.notes = append(p.notes, inert(fmt.Sprintf(format, args...)))
+	p.notes = append(p.notes, sanitize(fmt.Sprintf(format, args...)))
 }
 
 // variable returns ${NAME} for a new variable whose name is made of words.
@@ -87,8 +90,9 @@ func (p *plan) check(text string) error {
 	return err
 }
 
-// try runs a change to an upstream, and takes it back if the gateway would refuse the
-// result. That keeps the rules for URLs, headers and commands in package config alone.
+// try applies a change to an upstream, and reverts it if the gateway would refuse the
+// result. That way only package config has to know the rules for URLs, headers and
+// commands.
 func (p *plan) try(u *upstream, change func() error) error {
 	before, variables, notes := *u, len(p.variables), len(p.notes)
 	err := change()
@@ -103,19 +107,20 @@ func (p *plan) try(u *upstream, change func() error) error {
 	return err
 }
 
-// result ends a plan. agent is what to change on the agent's side.
+// result writes the config and checks it. agent is the text that says what to change on
+// the agent's side.
 func (p *plan) result(agent string) (*Result, error) {
 	text := p.yaml()
 	if err := p.check(text); err != nil {
 		return nil, fmt.Errorf("the config for this file would not be valid: %w", err)
 	}
-	if p.unnoted > 0 {
-		p.notes = append(p.notes, fmt.Sprintf("and %d more notes", p.unnoted))
+	if p.droppedNotes > 0 {
+		p.notes = append(p.notes, fmt.Sprintf("and %d more notes", p.droppedNotes))
 	}
 	var steps strings.Builder
 	steps.WriteString("Save the config as toolgw.yaml, and start the gateway:\n\n")
 	for _, v := range p.variables {
-		fmt.Fprintf(&steps, "  export %s=...   # %s\n", v.name, inert(v.meaning))
+		fmt.Fprintf(&steps, "  export %s=...   # %s\n", v.name, sanitize(v.meaning))
 	}
 	steps.WriteString(`  toolgw check --config toolgw.yaml
   toolgw serve --config toolgw.yaml
@@ -128,7 +133,8 @@ While it runs, make the agent's TOKEN in the same folder:
 	return &Result{Config: text, Notes: p.notes, Steps: steps.String() + agent}, nil
 }
 
-// failure is the error for a file that gave nothing, with the notes that may say why.
+// failure returns the error for a file that gave no upstream, with the first notes, which
+// may say why.
 func (p *plan) failure(reason string) error {
 	return errors.New(strings.Join(append([]string{reason}, p.notes[:min(len(p.notes), 10)]...), "\n  "))
 }

@@ -11,35 +11,38 @@ import (
 // A value from a client's file is printed only if it has a form that is known to be
 // harmless. Hiding too much costs the user a variable; hiding too little leaks a secret.
 var (
-	flagName    = regexp.MustCompile(`^(-[a-zA-Z]|-(it|rm|ti|lc|jar)|--|--[a-zA-Z][\w.-]*)$`)
-	packageName = regexp.MustCompile(`^@?[\w.-]+(/[\w.-]+)*((@|==)(latest|next|beta|v?\d+(\.\d+)*))?(:(latest|v?\d+(\.\d+)+))?$`)
-	place       = regexp.MustCompile(`^(/|~|\.|[A-Za-z]:[\\/])([\pL\pN_./\\()~@,-]| [\pL\pN(])*$`)
-	bareURL     = regexp.MustCompile(`^[a-z][a-z0-9+]*://([\w.-]+|\[[0-9a-f:]+\])(:\d+)?(/[\w./-]*)?$`)
-	plainValue  = regexp.MustCompile(`(?i)^(|true|false|yes|no|on|off|\d{1,5}|debug|info|warn|warning|error|production|development|stdio|utf-8)$`)
-	plainHeader = regexp.MustCompile(`(?i)^(accept.*|content-type|user-agent|.*version)$`)
-	placeName   = regexp.MustCompile(`(?i)(path|dir|directory|home|root|file|folder)$`)
-	assignment  = regexp.MustCompile(`(?s)^(-{0,2}[A-Za-z][\w.-]{0,63})(=|: )(.+)$`)
-	authScheme  = regexp.MustCompile(`(?i)^(bearer|basic|token) `)
+	flagName     = regexp.MustCompile(`^(-[a-zA-Z]|-(it|rm|ti|lc|jar)|--|--[a-zA-Z][\w.-]*)$`)
+	packageName  = regexp.MustCompile(`^@?[\w.-]+(/[\w.-]+)*((@|==)(latest|next|beta|v?\d+(\.\d+)*))?(:(latest|v?\d+(\.\d+)+))?$`)
+	filePath     = regexp.MustCompile(`^(/|~|\.|[A-Za-z]:[\\/])([\pL\pN_./\\()~@,-]| [\pL\pN(])*$`)
+	bareURL      = regexp.MustCompile(`^[a-z][a-z0-9+]*://([\w.-]+|\[[0-9a-f:]+\])(:\d+)?(/[\w./-]*)?$`)
+	plainValue   = regexp.MustCompile(`(?i)^(|true|false|yes|no|on|off|\d{1,5}|debug|info|warn|warning|error|production|development|stdio|utf-8)$`)
+	plainHeader  = regexp.MustCompile(`(?i)^(accept.*|content-type|user-agent|.*version)$`)
+	filePathName = regexp.MustCompile(`(?i)(path|dir|directory|home|root|file|folder)$`)
+	assignment   = regexp.MustCompile(`(?s)^(-{0,2}[A-Za-z][\w.-]{0,63})(=|: )(.+)$`)
+	authScheme   = regexp.MustCompile(`(?i)^(bearer|basic|token) `)
 
-	// secretName adds to redact.IsSecretName the names that tell of a secret on a command line.
+	// secretName matches the flags and variables that suggest a secret on a command line,
+	// beyond those that redact.IsSecretName knows.
 	secretName = regexp.MustCompile(`(?i)^-[akptuw]$|key|token|secret|pass|auth|cred|\b(pat|pw|dsn|webhook|header|connection)\b`)
-	// random matches a long run, restless case, a UUID, a long number, or digits between letters.
+	// random matches text that looks generated: a long run of letters and digits, frequent
+	// changes of case, a UUID, a long number, or digits between letters.
 	random = regexp.MustCompile(`[A-Za-z0-9]{24}|[A-Z0-9]{16}|([A-Z][a-z]{0,2}){6}[a-z]|[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-|\d{7}|[A-Za-z]\d+[A-Za-z]+\d|\d[A-Za-z]+\d+[A-Za-z]|[A-Za-z]{3}\d{3}`)
 	// password matches a lone word with a digit in it.
 	password = regexp.MustCompile(`^[A-Za-z]{4,}\d+[A-Za-z]*$`)
 )
 
-func tellsOfSecret(name string) bool {
+func isSecretName(name string) bool {
 	return redact.IsSecretName(name) || secretName.MatchString(strings.ReplaceAll(name, "_", "-"))
 }
 
-// knownSecrets finds the values that the file itself marks as secrets, wherever they recur.
+// knownSecrets returns a redactor for the values that the file holds under a secret's
+// name, so that they are also recognized where they appear without one.
 func knownSecrets(servers *node) *redact.Redactor {
 	var secrets []string
 	for _, s := range servers.fields() {
-		for _, place := range []string{"env", "headers"} {
-			for _, v := range s.get(place).fields() {
-				if len(secrets) < maxSettings && len(v.text) >= 6 && len(v.text) <= maxPath && tellsOfSecret(v.name) {
+		for _, section := range []string{"env", "headers"} {
+			for _, v := range s.get(section).fields() {
+				if len(secrets) < maxSettings && len(v.text) >= 6 && len(v.text) <= maxPath && isSecretName(v.name) {
 					secrets = append(secrets, authScheme.ReplaceAllString(v.text, ""))
 				}
 			}
@@ -54,8 +57,9 @@ func (s *mcpServer) harmless(text string) bool {
 
 func (s *mcpServer) plainURL(text string) bool { return bareURL.MatchString(text) && s.harmless(text) }
 
-// hide returns a reference to a new variable. Its name begins with the server's, so a
-// value is not taken unnoticed from a variable such as PATH or API_KEY.
+// hide returns a reference to a new variable that replaces a value. The variable's name
+// begins with the server's, so that it cannot silently pick up an existing one such as
+// PATH or API_KEY.
 func (s *mcpServer) hide(name, what, how string) string {
 	if !strings.HasPrefix(strings.ToLower(identifier(name)), identifier(s.name)+"_") {
 		name = s.name + " " + name
@@ -64,8 +68,8 @@ func (s *mcpServer) hide(name, what, how string) string {
 }
 
 func (s *mcpServer) plainSetting(name, value string) bool {
-	return !tellsOfSecret(name) && s.harmless(value) &&
-		(plainValue.MatchString(value) || bareURL.MatchString(value) || placeName.MatchString(name) && place.MatchString(value))
+	return !isSecretName(name) && s.harmless(value) &&
+		(plainValue.MatchString(value) || bareURL.MatchString(value) || filePathName.MatchString(name) && filePath.MatchString(value))
 }
 
 func (s *mcpServer) envValue(name, value string) scalar {
@@ -76,7 +80,7 @@ func (s *mcpServer) envValue(name, value string) scalar {
 }
 
 func (s *mcpServer) headerValue(name, value string) scalar {
-	if plainHeader.MatchString(name) && !tellsOfSecret(name) && s.harmless(value) && !strings.ContainsAny(value, "{}") {
+	if plainHeader.MatchString(name) && !isSecretName(name) && s.harmless(value) && !strings.ContainsAny(value, "{}") {
 		return literal(value)
 	}
 	if scheme := authScheme.FindString(value); scheme != "" {
@@ -88,11 +92,11 @@ func (s *mcpServer) headerValue(name, value string) scalar {
 // argument returns args[i], or a variable in place of all or part of it.
 func (s *mcpServer) argument(args []string, i int) scalar {
 	arg, what := args[i], fmt.Sprintf("argument %d", i)
-	if i > 0 && flagName.MatchString(args[i-1]) && s.harmless(args[i-1]) && tellsOfSecret(args[i-1]) && !strings.HasPrefix(arg, "--") {
+	if i > 0 && flagName.MatchString(args[i-1]) && s.harmless(args[i-1]) && isSecretName(args[i-1]) && !strings.HasPrefix(arg, "--") {
 		return filled("", s.hide(args[i-1], "the argument after "+args[i-1], ""), "")
 	}
 	if m := assignment.FindStringSubmatch(arg); m != nil && s.harmless(m[1]) && !strings.HasPrefix(m[3], "=") {
-		if s.plainSetting(m[1], m[3]) || strings.HasPrefix(arg, "--") && !tellsOfSecret(m[1]) && s.plainArgument(m[3]) {
+		if s.plainSetting(m[1], m[3]) || strings.HasPrefix(arg, "--") && !isSecretName(m[1]) && s.plainArgument(m[3]) {
 			return literal(arg)
 		}
 		return filled(m[1]+m[2], s.hide(m[1], "the value of "+m[1]+" in "+what, ""), "")
@@ -111,5 +115,5 @@ func (s *mcpServer) plainArgument(arg string) bool {
 		return flagName.MatchString(arg) && s.harmless(arg)
 	}
 	return s.harmless(arg) && !password.MatchString(arg) &&
-		(arg == "" || packageName.MatchString(arg) || place.MatchString(arg) || bareURL.MatchString(arg))
+		(arg == "" || packageName.MatchString(arg) || filePath.MatchString(arg) || bareURL.MatchString(arg))
 }

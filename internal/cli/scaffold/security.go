@@ -12,22 +12,23 @@ import (
 )
 
 const (
-	sampleSecret = "sample-0123456789"
-	maxScopes    = 30
-	maxWays      = 16
+	sampleSecret   = "sample-0123456789"
+	maxScopes      = 30
+	maxAuthMethods = 16
 )
 
-// way is a set of security schemes that together let a call in.
-type way struct {
+// authMethod is a set of security schemes that together let a call in. OpenAPI calls it a
+// security requirement.
+type authMethod struct {
 	schemes []string
 	scopes  map[string]bool
 	uses    int
 }
 
-// secure gives an upstream the credentials that the most operations accept.
-func (a *api) secure(u *upstream, operations []operation) {
-	ways := a.ways(operations)
-	for _, w := range ways[:min(len(ways), maxWays)] {
+// addCredentials gives an upstream the credentials that the most operations accept.
+func (a *api) addCredentials(u *upstream, operations []operation) {
+	found := a.authMethods(operations)
+	for _, w := range found[:min(len(found), maxAuthMethods)] {
 		err := a.try(u, func() error {
 			for _, name := range w.schemes {
 				if err := a.addScheme(u, name, w); err != nil {
@@ -41,12 +42,12 @@ func (a *api) secure(u *upstream, operations []operation) {
 			a.note("the security scheme %s was left out: %v", names, err)
 			continue
 		}
-		if len(ways) > 1 {
-			a.note("of the document's %d ways to sign in, %s was taken", len(ways), names)
+		if len(found) > 1 {
+			a.note("of the document's %d ways to sign in, %s was taken", len(found), names)
 		}
 		break
 	}
-	for _, t := range u.tools { // a key's header cannot also have a fixed value
+	for _, t := range u.tools { // key_header cannot name a header that has a fixed value
 		if slices.ContainsFunc(u.headers, func(h setting) bool { return strings.EqualFold(h.name, t.keyHeader) }) {
 			t.keyHeader = ""
 		}
@@ -61,13 +62,14 @@ func (a *api) schemes() *node {
 	return cmp.Or(a.root.get("components", "securitySchemes"), a.root.get("securityDefinitions"))
 }
 
-// ways lists the best first. If no operation asks for any, each scheme is one.
-func (a *api) ways(operations []operation) (ways []*way) {
-	known := map[string]*way{}
+// authMethods lists the document's methods, with the most used first. If no operation
+// requires any, each scheme counts as one.
+func (a *api) authMethods(operations []operation) (found []*authMethod) {
+	known := map[string]*authMethod{}
 	for _, o := range operations {
 		listed := cmp.Or(o.get("security"), a.root.get("security")).items()
-		for _, requirement := range listed[:min(len(listed), maxWays)] {
-			w := &way{scopes: map[string]bool{}}
+		for _, requirement := range listed[:min(len(listed), maxAuthMethods)] {
+			w := &authMethod{scopes: map[string]bool{}}
 			for _, scheme := range requirement.fields() {
 				w.schemes = append(w.schemes, scheme.name)
 			}
@@ -76,7 +78,7 @@ func (a *api) ways(operations []operation) (ways []*way) {
 			}
 			id := strings.Join(slices.Sorted(slices.Values(w.schemes)), "\x00")
 			if known[id] == nil {
-				known[id], ways = w, append(ways, w)
+				known[id], found = w, append(found, w)
 			}
 			known[id].uses++
 			for _, scheme := range requirement.fields() {
@@ -86,20 +88,20 @@ func (a *api) ways(operations []operation) (ways []*way) {
 			}
 		}
 	}
-	if ways == nil {
+	if found == nil {
 		for _, scheme := range a.schemes().fields() {
-			ways = append(ways, &way{schemes: []string{scheme.name}})
+			found = append(found, &authMethod{schemes: []string{scheme.name}})
 		}
 	}
 	// Basic comes last among equals, since its credential has to be encoded by hand.
-	basic := func(w *way) int {
+	basic := func(w *authMethod) int {
 		if httpScheme(a.resolve(a.schemes().get(w.schemes[0]))) == "basic" {
 			return 1
 		}
 		return 0
 	}
-	slices.SortStableFunc(ways, func(x, y *way) int { return cmp.Or(cmp.Compare(y.uses, x.uses), basic(x)-basic(y)) })
-	return ways
+	slices.SortStableFunc(found, func(x, y *authMethod) int { return cmp.Or(cmp.Compare(y.uses, x.uses), basic(x)-basic(y)) })
+	return found
 }
 
 // httpScheme returns an HTTP scheme's name, or else the type of any other.
@@ -110,7 +112,7 @@ func httpScheme(scheme *node) string {
 	return strings.ToLower(scheme.get("scheme").String())
 }
 
-func (a *api) addScheme(u *upstream, name string, w *way) error {
+func (a *api) addScheme(u *upstream, name string, w *authMethod) error {
 	scheme := a.resolve(a.schemes().get(name))
 	header := func(header, before, what, meaning string) {
 		u.headers = append(u.headers, setting{header, filled(before, a.apiVariable(u, what, meaning, sampleSecret), "")})
@@ -141,8 +143,9 @@ func (a *api) addScheme(u *upstream, name string, w *way) error {
 	return nil
 }
 
-// addOAuth reports whether the scheme has a flow that needs no person.
-func (a *api) addOAuth(u *upstream, scheme *node, w *way) bool {
+// addOAuth sets up the scheme's client credentials flow. It returns false if there is
+// none, since the other flows need a person.
+func (a *api) addOAuth(u *upstream, scheme *node, w *authMethod) bool {
 	flow := scheme.get("flows", "clientCredentials")
 	if scheme.get("flow").String() == "application" {
 		flow = scheme

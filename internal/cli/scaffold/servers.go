@@ -22,7 +22,7 @@ type server struct {
 	operations []operation
 }
 
-// servers sorts operations by their server, the busiest first.
+// servers groups operations by their server, and puts the server with the most first.
 func (a *api) servers(operations []operation, baseURL string) []*server {
 	var all []*server
 	byURL := map[string]*server{}
@@ -74,9 +74,9 @@ func (a *api) serverOf(o operation) string {
 // serverURL fills in the defaults of a server's variables.
 func serverURL(server *node) string {
 	address := strings.TrimSpace(cmp.Or(server.get("url"), server).String())
-	address = placeholder.ReplaceAllStringFunc(address[:min(len(address), maxPath)], func(hole string) string {
-		value := server.get("variables", hole[1:len(hole)-1], "default").String()
-		return cmp.Or(value[:min(len(value), maxPath)], hole)
+	address = placeholder.ReplaceAllStringFunc(address[:min(len(address), maxPath)], func(match string) string {
+		value := server.get("variables", match[1:len(match)-1], "default").String()
+		return cmp.Or(value[:min(len(value), maxPath)], match)
 	})
 	if strings.HasPrefix(address, "//") {
 		return "https:" + address
@@ -84,14 +84,15 @@ func serverURL(server *node) string {
 	return address
 }
 
-// withoutCredentials cuts a URL's user, password and query.
+// withoutCredentials removes a URL's user, password and query.
 func withoutCredentials(address string) string {
 	address, _, _ = strings.Cut(address, "?")
 	return userInfo.ReplaceAllString(address, "//")
 }
 
-// locate sets an upstream's URL: the user's, else the document's, else a variable.
-func (a *api) locate(u *upstream, declared, baseURL string) error {
+// setURL sets an upstream's URL to the one from --url, or else the document's, or else a
+// variable.
+func (a *api) setURL(u *upstream, declared, baseURL string) error {
 	if bare := withoutCredentials(declared); bare != declared {
 		a.note("the user, password or query in the server's URL was left out")
 		declared = bare
@@ -99,7 +100,7 @@ func (a *api) locate(u *upstream, declared, baseURL string) error {
 	set := func(address string) error {
 		return a.try(u, func() error { u.url = literal(address); return nil })
 	}
-	usable := !strings.ContainsAny(declared, "{}") && inert(declared) == declared
+	usable := !strings.ContainsAny(declared, "{}") && sanitize(declared) == declared
 	var path string
 	if usable && strings.HasPrefix(declared, "/") && !strings.ContainsAny(declared, "#% ") {
 		path = declared
@@ -125,8 +126,9 @@ func (a *api) locate(u *upstream, declared, baseURL string) error {
 	return nil
 }
 
-// apiVariable has a prefix so that a document cannot, by its title, name a variable that
-// already holds a credential for something else.
+// apiVariable returns a reference to a new variable. Its name starts with UPSTREAM_, so
+// that a document cannot choose a title that names a variable with another service's
+// credential.
 func (a *api) apiVariable(u *upstream, what, meaning, sample string) string {
 	return a.variable("upstream "+u.name+" "+what, meaning, sample)
 }

@@ -11,18 +11,19 @@ import (
 )
 
 const (
-	maxInert = 300
-	maxName  = 56 // leaves room for the number that makes an upstream's name unique
-	maxTool  = 120
+	maxSanitized = 300
+	maxName      = 56 // leaves room for the number that makes an upstream's name unique
+	maxTool      = 120
 )
 
 // scalar is a YAML value on one line.
 type scalar string
 
-// literal is text that the gateway reads back unchanged.
+// literal quotes text so that the gateway reads it back unchanged, even if it holds ${.
 func literal(text string) scalar { return filled(text, "", "") }
 
-// filled is text around a reference, which alone is filled in.
+// filled quotes a ${} reference with text around it. The gateway fills in only the
+// reference.
 func filled(before, reference, after string) scalar {
 	escape := func(text string) string { return strings.ReplaceAll(text, "${", "$${") }
 	return scalar(strconv.Quote(escape(before) + reference + escape(after)))
@@ -43,14 +44,14 @@ func key(name string) string {
 	return strconv.Quote(name)
 }
 
-// inert makes text fit for a comment or a terminal: one short line, with nothing that
-// would be filled in if the comment's mark were removed.
-func inert(text string) string {
+// sanitize makes untrusted text safe for a comment or a terminal. The result is one short
+// line. It has no ${ or {{, which would take effect if the line were uncommented.
+func sanitize(text string) string {
 	var out []rune
 	var last rune
 	for _, r := range text {
 		switch {
-		case len(out) >= maxInert:
+		case len(out) >= maxSanitized:
 			return string(out) + "..."
 		case unicode.IsSpace(r):
 			r = ' '
@@ -64,27 +65,28 @@ func inert(text string) string {
 	return string(out)
 }
 
-// spell writes text in ASCII, with joint in place of each run that unwanted matches.
-func spell(text string, unwanted *regexp.Regexp, joint string, limit int) string {
+// asciiName removes the accents from text, replaces each run that unwanted matches with
+// separator, and cuts the result to limit bytes.
+func asciiName(text string, unwanted *regexp.Regexp, separator string, limit int) string {
 	unaccented := strings.Map(func(r rune) rune {
 		if unicode.Is(unicode.Mn, r) {
 			return -1
 		}
 		return r
 	}, norm.NFD.String(text))
-	text = strings.Trim(unwanted.ReplaceAllString(unaccented, joint), "_.-")
+	text = strings.Trim(unwanted.ReplaceAllString(unaccented, separator), "_.-")
 	return strings.TrimRight(text[:min(len(text), limit)], "_.-")
 }
 
-func toolName(text string) string { return spell(text, nonName, "_", maxTool) }
+func toolName(text string) string { return asciiName(text, nonName, "_", maxTool) }
 
 func upstreamName(text, otherwise string) string {
-	return cmp.Or(strings.ToLower(spell(text, nonWord, "-", maxName)), otherwise)
+	return cmp.Or(strings.ToLower(asciiName(text, nonWord, "-", maxName)), otherwise)
 }
 
-// identifier makes a name that both CEL and a shell take.
+// identifier makes a name that is valid both in CEL and in a shell.
 func identifier(text string) string {
-	name := spell(text, nonWord, "_", maxTool)
+	name := asciiName(text, nonWord, "_", maxTool)
 	if name == "" || name[0] <= '9' || name == "in" || name == "true" || name == "false" || name == "null" {
 		return "v_" + name
 	}
@@ -96,12 +98,13 @@ func words(text string) []string {
 	return strings.Fields(strings.ToLower(nonWord.ReplaceAllString(wordEdge.ReplaceAllString(text, "$1 $2"), " ")))
 }
 
-// names counts how often each was asked for, whatever its case.
+// names hands out unique names. It counts how often each was asked for, ignoring case.
 type names map[string]int
 
 func (n names) unique(name string) string {
 	folded := strings.ToLower(name)
-	if n[folded]++; n[folded] > 1 {
+	n[folded]++
+	if n[folded] > 1 {
 		return n.unique(name + "_" + strconv.Itoa(n[folded]))
 	}
 	return name

@@ -38,7 +38,8 @@ type tool struct {
 	name      string
 	operation operation
 	pattern   *route.Pattern
-	// segments is the pattern's path. It is nil where that fits more than one operation.
+	// segments is the pattern's path. It is nil if the pattern matches more than one
+	// operation.
 	segments  []string
 	keyHeader string
 	search    bool
@@ -55,9 +56,9 @@ func (a *api) tools(operations []operation) (tools []*tool) {
 			a.note("%s was left out: %v", o, err)
 			continue
 		}
-		group := outline(t.pattern)
+		group := ambiguityKey(t.pattern)
 		if i := slices.IndexFunc(alike[group], func(other *tool) bool { return route.Ambiguous(t.pattern, other.pattern) }); i >= 0 {
-			a.absorb(alike[group][i], t)
+			a.mergeTools(alike[group][i], t)
 			continue
 		}
 		t.name = taken.unique(t.name)
@@ -93,8 +94,9 @@ func (a *api) tool(o operation) (*tool, error) {
 	return t, nil
 }
 
-// guessAt guesses as the gateway does at a route that is not listed. The gateway also reads
-// each call for SQL that writes, so a route that may take SQL is left alone.
+// guessAt makes the guess that the gateway would make for a route that is not listed. The
+// gateway also checks each call for SQL that writes, which a config line cannot do, so a
+// route that may take SQL gets no guess.
 func guessAt(o operation, segments []string) guess.Kind {
 	path := "/" + parameter.ReplaceAllString(strings.Join(segments, "/"), "1")
 	if o.method != http.MethodPost && o.method != http.MethodPatch || o.get("responses", "201") != nil ||
@@ -104,8 +106,9 @@ func guessAt(o operation, segments []string) guess.Kind {
 	return guess.Of(&call.Call{Method: o.method, Path: path})
 }
 
-// absorb lets a tool stand for another too, and keeps only what holds for both.
-func (a *api) absorb(t, other *tool) {
+// mergeTools makes t stand for other too, and keeps only the settings that are right for
+// both.
+func (a *api) mergeTools(t, other *tool) {
 	if t.operation.method != other.operation.method { // HEAD beside GET
 		if other.operation.method == http.MethodGet {
 			t.pattern, t.operation = other.pattern, other.operation
@@ -119,23 +122,25 @@ func (a *api) absorb(t, other *tool) {
 	t.segments, t.search, t.guess = nil, t.search && other.search, guess.None
 }
 
-// outline is equal for any two patterns that can be ambiguous.
-func outline(pattern *route.Pattern) string {
+// ambiguityKey returns the same key for any two patterns that could be ambiguous, so that
+// only those are compared.
+func ambiguityKey(pattern *route.Pattern) string {
 	_, path, _ := strings.Cut(pattern.String(), " ")
 	segments := strings.Split(path, "/")
 	for i, s := range segments {
 		if decoded, err := url.PathUnescape(s); err == nil {
 			s = decoded
 		}
-		if segments[i] = strings.ToLower(strings.ToUpper(s)); strings.ContainsAny(s, "{*") {
+		segments[i] = strings.ToLower(strings.ToUpper(s))
+		if strings.ContainsAny(s, "{*") {
 			segments[i] = "*"
 		}
 	}
 	return strings.Join(segments, "/")
 }
 
-// matchable rewrites a path template for package route. Where route has no way to say
-// it, the result fits more than the template does, and is not exact.
+// matchable rewrites an OpenAPI path template as the segments of a route pattern. If no
+// pattern can say the same, it returns a wider one, and exact is false.
 func matchable(path string) (segments []string, exact bool) {
 	exact = true
 	if at := strings.IndexAny(path, "?#"); at >= 0 {
@@ -168,7 +173,8 @@ func fixed(text string) string {
 	return oddText.ReplaceAllStringFunc(text, func(odd string) string { return strings.ReplaceAll(url.PathEscape(odd), "$", "%24") })
 }
 
-// isSearch goes by the verb that begins the operation's id, or the word that ends its path.
+// isSearch reports whether an operation's id begins with a verb such as list, or its path
+// ends in search.
 func isSearch(o operation) bool {
 	id := o.get("operationId").String()
 	name, path := words(id[strings.LastIndexAny(id, "/.")+1:]), words(o.path)
@@ -178,10 +184,10 @@ func isSearch(o operation) bool {
 	return len(name) > 0 && searchWord.MatchString(name[0]) || len(path) > 0 && path[len(path)-1] == "search" && !strings.HasSuffix(o.path, "}")
 }
 
-// fit makes the tools of a very large API fit a config: first by making one tool of all
-// the reads, and then by leaving out the last ones.
-func (a *api) fit() {
-	if a.room(func(*upstream, int) {}) {
+// shrinkToFit makes the tools of a very large API fit in a config. It first replaces all
+// GETs by one tool, and if that is not enough it leaves out the last tools.
+func (a *api) shrinkToFit() {
+	if a.toolsFit(func(*upstream, int) {}) {
 		return
 	}
 	a.notes = slices.Insert(a.notes, 0, "the API is too large to list whole, so one tool, all.reads, stands for every GET")
@@ -190,11 +196,12 @@ func (a *api) fit() {
 		others := slices.DeleteFunc(u.tools, func(t *tool) bool { return t.operation.method == http.MethodGet || t.name == "all.reads" })
 		u.tools = slices.Insert(others, 0, &tool{name: "all.reads", pattern: reads})
 	}
-	a.room(func(u *upstream, keep int) {
-		if keep = max(keep, 1); keep == len(u.tools) {
+	a.toolsFit(func(u *upstream, keep int) {
+		keep = max(keep, 1)
+		if keep == len(u.tools) {
 			return
 		}
-		a.notes = slices.Insert(a.notes, 1, inert(fmt.Sprintf("%d operations of %s do not fit in a config and were left out, "+
+		a.notes = slices.Insert(a.notes, 1, sanitize(fmt.Sprintf("%d operations of %s do not fit in a config and were left out, "+
 			"as was every key_header; cut the document down to what agents need. The first is %s", len(u.tools)-keep, u.name, u.tools[keep].operation)))
 		u.tools = u.tools[:keep]
 		for _, t := range u.tools {
@@ -203,16 +210,17 @@ func (a *api) fit() {
 	})
 }
 
-// room reports whether all tools fit. It calls full for each upstream whose tools do
-// not, with the number that do.
-func (a *api) room(full func(u *upstream, keep int)) bool {
+// toolsFit reports whether all tools fit in a config. It calls full for each upstream
+// whose tools do not, with the number that do.
+func (a *api) toolsFit(full func(u *upstream, keep int)) bool {
 	count, size, fits := 0, 0, true
 	for _, u := range a.upstreams {
 		for i, t := range u.tools {
-			if t.guess != guess.None { // it has twice the keys
+			if t.guess != guess.None { // its dedupe line doubles its number of keys
 				count++
 			}
-			if count, size = count+1, size+len(t.yaml()); count > maxTools || size > maxToolBytes {
+			count, size = count+1, size+len(t.yaml())
+			if count > maxTools || size > maxToolBytes {
 				full(u, i)
 				fits = false
 				break

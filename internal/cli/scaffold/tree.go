@@ -2,7 +2,7 @@ package scaffold
 
 const (
 	maxNodes = 10_000_000
-	// indexFrom is the size from which an object's names are worth a map.
+	// indexFrom is the number of fields from which an object gets a map for look-ups.
 	indexFrom = 32
 )
 
@@ -15,14 +15,15 @@ const (
 	objectKind
 )
 
-// node is a JSON or YAML value. Its methods take nil for an absent one, so a value of
-// the wrong type reads as an empty one. YAML's aliases can make it a cyclic graph.
+// node is a JSON or YAML value. Its methods accept a nil node, and treat a value of the
+// wrong type as empty, so that callers need no checks. YAML aliases can make nodes form a
+// cycle.
 type node struct {
-	kind    kind
-	cut     bool // a fault in the file kept a part of it from being read
-	text    string
-	members []member // a list's have no names
-	index   map[string]*node
+	kind      kind
+	truncated bool // a mistake in the JSON kept the rest of it from being read
+	text      string
+	members   []member // for a list, the names are empty
+	index     map[string]*node
 }
 
 type member struct {
@@ -49,7 +50,7 @@ func (n *node) membersIf(k kind) []member {
 	return n.members
 }
 
-// get follows names through objects. Of two equal names the last counts.
+// get follows a path of field names. If an object has a name twice, the last one counts.
 func (n *node) get(path ...string) *node {
 	for _, name := range path {
 		n = n.field(name)

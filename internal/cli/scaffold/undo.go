@@ -7,13 +7,15 @@ import (
 	"strings"
 )
 
-// reversals are the operations below a new object that take it back, the best first.
+// reversals are the operations on a new object that may undo its creation, with the best
+// first.
 var reversals = []struct{ method, suffix string }{
 	{http.MethodPost, "/cancel"}, {http.MethodPost, ":cancel"}, {http.MethodPost, "/void"}, {http.MethodDelete, ""},
 }
 
-// suggestUndos pairs POST /things with the delete or cancel of /things/{id}. A pair is
-// only ever suggested: a POST may answer with an object that was there before it.
+// suggestUndos pairs POST /things with the delete or cancel of /things/{id}. The undo is
+// only written as a comment, because a POST may answer with an object that already
+// existed, which an undo must not delete.
 func (a *api) suggestUndos(tools []*tool) {
 	shape := func(method string, segments []string) string {
 		return method + " " + placeholder.ReplaceAllString(strings.Join(segments, "/"), "{}")
@@ -39,7 +41,7 @@ func (a *api) suggestUndos(tools []*tool) {
 			}
 			params := other.pattern.Params()
 			if id := a.idOf(t.operation, params[len(params)-1]); id != "" {
-				path = placeholder.ReplaceAllStringFunc(path, func(hole string) string { return "{{ params." + hole[1:len(hole)-1] + " }}" })
+				path = placeholder.ReplaceAllStringFunc(path, func(match string) string { return "{{ params." + match[1:len(match)-1] + " }}" })
 				t.undo = r.method + " /" + path + "/{{ result." + id + " }}" + r.suffix
 			}
 			break
@@ -47,8 +49,8 @@ func (a *api) suggestUndos(tools []*tool) {
 	}
 }
 
-// idOf returns the field of an operation's answer that fills a parameter. It guesses id
-// where the answer is not described, and returns "" where it has no such field.
+// idOf returns the field of an operation's answer that supplies a path parameter. It
+// guesses id if the answer has no schema, and returns "" if the schema has no such field.
 func (a *api) idOf(o operation, param string) string {
 	responses := o.get("responses")
 	response := a.resolve(cmp.Or(responses.get("201"), responses.get("200"), responses.get("202"), responses.get("2XX")))
@@ -75,7 +77,8 @@ func (a *api) idOf(o operation, param string) string {
 	return ""
 }
 
-// idAmong finds issue_number, else number, else id, for the parameter issue_number.
+// idAmong returns the property that holds a parameter's value. For the parameter
+// issue_number it tries issue_number, then number, then id.
 func idAmong(properties []member, param string) string {
 	parts := words(param)
 	for _, want := range []string{strings.Join(parts, ""), parts[len(parts)-1], "id"} {
@@ -88,7 +91,8 @@ func idAmong(properties []member, param string) string {
 }
 
 func (a *api) properties(schema *node, seen map[*node]bool) []member {
-	if schema = a.resolve(schema); schema == nil || seen[schema] || len(seen) > maxHops {
+	schema = a.resolve(schema)
+	if schema == nil || seen[schema] || len(seen) > maxHops {
 		return nil
 	}
 	seen[schema] = true

@@ -71,7 +71,8 @@ func syntaxError(err error, text []byte) error {
 	return &textfile.Error{Line: syntax.Mark.Line, Column: syntax.Mark.Column, Reason: reason}
 }
 
-// converter shares an anchor's node among its aliases, so they cannot multiply it.
+// converter turns the parser's nodes into this package's. All aliases of an anchor share
+// one node, so that nested aliases cannot take exponential memory.
 type converter struct {
 	anchored map[*yaml.Node]*node
 	merged   int
@@ -102,7 +103,8 @@ func (c *converter) convert(from *yaml.Node) *node {
 	return n
 }
 
-// fields puts merged ones first, so that the mapping's own replace them.
+// fields returns a mapping's fields. Those from a merge key (<<) come first, so that the
+// mapping's own override them.
 func (c *converter) fields(pairs []*yaml.Node) []member {
 	var merged, own []member
 	for i := 0; i+1 < len(pairs); i += 2 {
@@ -113,7 +115,8 @@ func (c *converter) fields(pairs []*yaml.Node) []member {
 		}
 		sources := append([]member{{node: value}}, value.items()...)
 		for j := len(sources) - 1; j >= 0; j-- {
-			if c.merged += len(sources[j].fields()); c.merged <= maxNodes {
+			c.merged += len(sources[j].fields())
+			if c.merged <= maxNodes {
 				merged = append(merged, sources[j].fields()...)
 			}
 		}
