@@ -13,11 +13,11 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/store"
-	"github.com/toolgw/toolgw/internal/store/embedded"
 	"github.com/toolgw/toolgw/internal/store/keyring"
+	"github.com/toolgw/toolgw/internal/store/memory"
 )
 
-// fixture is one tool's actions on a real store whose clock can be put forward.
+// fixture is one tool's actions on a store whose clock can be put forward.
 type fixture struct {
 	store.Store
 	ahead time.Duration
@@ -30,9 +30,7 @@ type fixture struct {
 func (f *fixture) Now() time.Time { return f.Store.Now().Add(f.ahead) }
 
 func newFixture(t *testing.T, settings string) *fixture {
-	s, err := embedded.Open(t.TempDir(), nil)
-	must(t, err)
-	t.Cleanup(func() { must(t, s.Close()) })
+	s := memory.New()
 	keys, err := keyring.Open(t.Context(), s, []secret.Text{secret.New(strings.Repeat("s", 32))})
 	must(t, err)
 	cfg, err := config.Parse([]byte(`{auth: {}, upstreams: {api: {url: "http://tool.example", hold: 0`+settings+`}}}`), "test.yaml", t.TempDir(), config.Overrides{})
@@ -112,7 +110,7 @@ func (f *fixture) wantUnknown(ids ...string) {
 	}
 }
 
-func TestKeylessUnknownActionIsSetAsideAfterADay(t *testing.T) {
+func TestKeylessUnknownActionStopsBlockingAfterADay(t *testing.T) {
 	f := newFixture(t, "")
 	old := f.send("", unknownResult)
 	f.ahead = 24*time.Hour - time.Minute
@@ -122,9 +120,9 @@ func TestKeylessUnknownActionIsSetAsideAfterADay(t *testing.T) {
 	f.send("", doneResult)
 	f.wantUnknown(old.Action)
 
-	aside, _, err := f.actions.Find(t.Context(), old.Key, old.Action)
+	moved, _, err := f.actions.Find(t.Context(), old.Key, old.Action)
 	must(t, err)
-	must(t, f.actions.Resolve(t.Context(), aside, call.NotRun, false, f.commit))
+	must(t, f.actions.Resolve(t.Context(), moved, call.NotRun, false, f.commit))
 	f.wantUnknown()
 	f.wantReplay() // the newer action is not freed with it
 }
@@ -158,9 +156,9 @@ func TestDroppedResultIsCommittedAgain(t *testing.T) {
 	if err == nil {
 		t.Fatal("a dropped result was reported as durable")
 	}
-	f.actions.settleLate(t.Context())
+	f.actions.claims.storePostponed(t.Context())
 	f.wantProblem("", call.InProgress)
-	f.actions.settleLate(t.Context())
+	f.actions.claims.storePostponed(t.Context())
 	f.wantReplay()
 }
 
@@ -186,8 +184,8 @@ func TestDefaultWindows(t *testing.T) {
 		key, run string
 		want     time.Duration
 	}{{"", "", 10 * time.Minute}, {"", "run", 24 * time.Hour}, {"k", "", 24 * time.Hour}} {
-		if s, _ := f.actions.subjectOf(&call.Call{Effect: call.Write, Key: c.key, Run: c.run}, f.tool, Beginning{}); s.window != c.want {
-			t.Errorf("key %q and run %q are remembered for %s, want %s", c.key, c.run, s.window, c.want)
+		if l, _ := f.actions.names.lookupOf(&call.Call{Effect: call.Write, Key: c.key, Run: c.run}, f.tool, Beginning{}); l.window != c.want {
+			t.Errorf("key %q and run %q are remembered for %s, want %s", c.key, c.run, l.window, c.want)
 		}
 	}
 }

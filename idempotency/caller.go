@@ -12,26 +12,28 @@ import (
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-// callerNames digests who is calling, twice. Calls with the same broad name can
-// be one action. Only a call with the same exact name may be handed its answer:
-// the broad one trusts a forwarded JWT that the gateway cannot verify.
-func callerNames(k *keyring.Keyring, c *call.Call) (broad, exact string) {
-	broadParts := []string{"caller", c.Caller.Issuer, c.Caller.Agent, c.Caller.User}
-	exactParts := slices.Clone(broadParts)
+// callerNames returns two names for who is calling. They differ only if the call forwards a JWT to
+// the tool. The stable name takes just the JWT's issuer and subject, so a retry with a refreshed
+// token still finds its action. The exact name takes the whole token. Only a call with the same
+// exact name is given a stored answer, because the gateway cannot verify that JWT, and anyone could
+// forge one with the same subject.
+func callerNames(k *keyring.Keyring, c *call.Call) (stable, exact string) {
+	stableParts := []string{"caller", c.Caller.Issuer, c.Caller.Agent, c.Caller.User}
+	exactParts := slices.Clone(stableParts)
 	for _, name := range credentialHeaders(c) {
 		value := headerValue(name, c.Header[name])
-		broadParts = append(broadParts, name, subjectOf(value))
+		stableParts = append(stableParts, name, jwtSubject(value))
 		exactParts = append(exactParts, name, value)
 	}
-	broad = k.Name(broadParts...)
-	if slices.Equal(broadParts, exactParts) {
-		return broad, broad
+	stable = k.Name(stableParts...)
+	if slices.Equal(stableParts, exactParts) {
+		return stable, stable
 	}
-	return broad, k.Name(exactParts...)
+	return stable, k.Name(exactParts...)
 }
 
-// credentialHeaders names the forwarded headers that tell callers apart. There
-// are none when the gateway knows the user.
+// credentialHeaders returns the names of the forwarded headers that tell callers apart, such as
+// Authorization. It returns none if the gateway has authenticated the user itself.
 func credentialHeaders(c *call.Call) []string {
 	if c.Caller.User != "" {
 		return nil
@@ -58,9 +60,9 @@ func isCredential(name string) bool {
 	return slices.ContainsFunc(credentialSuffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
 }
 
-// subjectOf returns the issuer and subject of a JWT, which outlast a refresh,
-// and any other credential as it is.
-func subjectOf(credential string) string {
+// jwtSubject returns the issuer and subject of a JWT, which stay the same when it is refreshed.
+// It returns any other credential as it is.
+func jwtSubject(credential string) string {
 	parts := strings.SplitN(credential[strings.LastIndexByte(credential, ' ')+1:], ".", 4)
 	if len(parts) != 3 {
 		return credential
@@ -77,14 +79,15 @@ func subjectOf(credential string) string {
 	return "\x00" + claims.Issuer + "\x00" + string(claims.Subject)
 }
 
-// Caller names who is calling, in a way that outlasts a refresh of a forwarded JWT.
+// Caller returns a name for who is calling, which stays the same when a forwarded JWT is refreshed.
 func (a *Actions) Caller(c *call.Call) string {
-	broad, _ := callerNames(a.keys, c)
-	return broad
+	stable, _ := callerNames(a.names.keys, c)
+	return stable
 }
 
-// ExactCaller names who may be handed the answer to a call.
+// ExactCaller returns a name for who is calling, with exactly these credentials. A stored answer
+// may be given only to a caller with the same name.
 func (a *Actions) ExactCaller(c *call.Call) string {
-	_, exact := callerNames(a.keys, c)
+	_, exact := callerNames(a.names.keys, c)
 	return exact
 }

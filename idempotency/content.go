@@ -15,8 +15,8 @@ import (
 // fingerprint, so a change to what is hashed needs a migration, not an edit.
 const contentFormat = 1
 
-// fingerprint digests a call's method, path, query and body, less the ignored
-// fields and whatever is only spelling.
+// fingerprint hashes a call's method, path, query and body, without the ignored fields. Two calls
+// that differ only in spelling, such as %61 for "a" or the order of JSON names, get the same one.
 func fingerprint(c *call.Call, ignore config.Paths) string {
 	buf := append(make([]byte, 0, 512), contentFormat)
 	buf = appendText(buf, 'm', c.Method)
@@ -29,6 +29,7 @@ func fingerprint(c *call.Call, ignore config.Paths) string {
 }
 
 func appendBody(buf []byte, c *call.Call, ignore [][]string) []byte {
+	// An empty path ignores the whole body.
 	if slices.ContainsFunc(ignore, func(path []string) bool { return len(path) == 0 }) {
 		return buf
 	}
@@ -44,7 +45,7 @@ func appendBody(buf []byte, c *call.Call, ignore [][]string) []byte {
 	return appendText(buf, 'b', sum[:])
 }
 
-// appendQuery sorts by name alone: the order of one name's values has meaning.
+// appendQuery sorts the fields by name only, because a=1&a=2 may mean something other than a=2&a=1.
 func appendQuery(buf []byte, query string, ignore []string) []byte {
 	type field struct{ name, value string }
 	var fields []field
@@ -71,8 +72,8 @@ func appendUnescaped(buf []byte, tag byte, text string, unescape func(string) (s
 	return appendText(buf, tag, text)
 }
 
-// appendText tags and measures text, so that no two lists of texts run together
-// into the same bytes.
+// appendText appends a tag, the text's length and the text. The length keeps "ab", "c" from giving
+// the same bytes as "a", "bc".
 func appendText[T string | []byte](buf []byte, tag byte, text T) []byte {
 	return append(binary.AppendUvarint(append(buf, tag), uint64(len(text))), text...)
 }

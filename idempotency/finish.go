@@ -11,96 +11,205 @@ import (
 	"github.com/toolgw/toolgw/internal/store"
 )
 
-// abandonedWatch is how long a claim whose reply was lost may take to appear in
-// a store that answers. One that comes later turns unknown.
+// abandonedWatch is how long the gateway looks out for a claim that it abandoned. The write may
+// still be on its way to the store. If it arrives even later, its action turns unknown.
 const abandonedWatch = 3 * time.Second
 
-// Finish stores the result of the action through commit. unseen says that the
-// agent has left. After an error the result is not yet durable; it is kept, and
-// stored as soon as that can be done.
+// Finish stores the result of the action, through commit. unseen says that the agent hung up
+// before it had the answer. After an error the result is not durable yet. It is kept in memory
+// and stored as soon as that can be done.
 func (c *Claim) Finish(ctx context.Context, result call.Result, unseen bool, commit Commit) error {
-	c.finished, c.commit, c.result, c.unseen = true, commit, result, unseen
-	if _, err := c.settle(ctx); err != nil {
-		c.postpone()
+	c.finished = true
+	e := &ending{claim: c, result: result, unseen: unseen, commit: commit}
+	if _, err := e.store(ctx); err != nil {
+		c.claims.postpone(e)
 		return err
 	}
-	c.forget()
+	c.claims.remove(c)
 	return nil
 }
 
-// abandon ends a claim that may or may not have been stored, and was not used.
+// abandon ends a claim whose write returned an error. The store may have applied that write all
+// the same, so the action is freed in the background.
 func (c *Claim) abandon() {
-	c.result = call.Result{Outcome: call.NotRun}
-	c.postpone()
+	c.claims.postpone(&ending{claim: c, result: call.Result{Outcome: call.NotRun}})
 }
 
-func (c *Claim) postpone() {
-	c.actions.mu.Lock()
-	defer c.actions.mu.Unlock()
-	c.actions.late = append(c.actions.late, c)
+// ending is the result of a claim, on its way into the store.
+type ending struct {
+	claim  *Claim
+	result call.Result
+	// unseen is set if the agent hung up before it had the answer.
+	unseen bool
+	// commit is nil once the audit log has taken the result, and for an abandoned claim.
+	commit Commit
+	// queued is set if commit failed and the audit log is trying again by itself. It is the token
+	// that the pending record keeps until the log succeeds.
+	queued store.Token
+	// watchUntil is when the gateway stops looking out for an abandoned claim.
+	watchUntil time.Time
 }
 
-// writes returns the write that replaces old with the result, and then its marks.
-func (c *Claim) writes(old *record) []store.Write {
-	a, s, next := c.actions, c.subject, c.ended()
-	writes := []store.Write{remove(c.record.key, old)}
-	if c.worthKeeping(next) {
-		writes[0] = a.put(c.record.key, old, next)
+// store tries to store the result, and reports whether there is nothing more to do.
+func (e *ending) store(ctx context.Context) (bool, error) {
+	if e.commit == nil {
+		return e.reconcile(ctx)
 	}
-	writes[0].Last = true // while the action is pending, what goes with its end is still seen to
-	return slices.Concat(writes, a.marksOf(s, &next), c.countRefusal())
+	results, err := e.commit(ctx, e.writes(&e.claim.record)...)
+	if errors.Is(err, ErrDropped) {
+		return false, err
+	}
+	e.commit = nil
+	if err != nil {
+		e.queued = e.claim.record.token
+		return false, err
+	}
+	if results[0].Applied {
+		return true, nil
+	}
+	return e.reconcile(ctx)
 }
 
-// ended returns the record that the claim's result leads to. A refusal that is
-// not to be replayed frees the action, as if it had not run.
-func (c *Claim) ended() record {
-	next, result := c.record, c.result
-	next.SendBy, next.Reserved = 0, false
-	if !result.Delivered.IsZero() {
-		next.Delivered = c.actions.store.Now().Add(-time.Since(result.Delivered)).UnixMicro()
+// reconcile stores the result when the record may no longer be the one that the claim wrote, as
+// when another gateway took this one for dead. It leaves a newer decision alone.
+func (e *ending) reconcile(ctx context.Context) (bool, error) {
+	c := e.claim
+	for {
+		r, err := c.records.load(ctx, c.record.key)
+		if err != nil {
+			return false, err
+		}
+		if e.isOurs(r) && r.token == e.queued {
+			return false, nil // the audit log will store the result, after the record that must come first
+		}
+		if !e.mayReplace(r) {
+			abandoned := !c.used && e.queued == store.Absent
+			return !abandoned || e.watchedLongEnough(), nil
+		}
+		results, err := c.records.commit(ctx, e.writes(r))
+		if err != nil {
+			return false, err
+		}
+		if results[0].Applied {
+			return true, nil
+		}
 	}
+}
+
+// isOurs reports whether r is still waiting for the result of this claim's call.
+func (e *ending) isOurs(r *record) bool {
+	return r != nil && r.open() && r.Call == e.claim.record.Call
+}
+
+// mayReplace reports whether the result may be stored in place of r, which is nil if the action
+// has no record.
+func (e *ending) mayReplace(r *record) bool {
+	own, outcome := &e.claim.record, e.result.Outcome
+	switch {
+	case e.isOurs(r):
+		return true
+	case own.Basis == byCall:
+		return false // no retry would find it
+	case r == nil:
+		// The store has lost the claim. Storing the result now still stops the later retries.
+		return outcome == call.Done || outcome == call.Unknown
+	default:
+		// The tool's success overrules an operator who said "not run", unless a retry has
+		// claimed the action since and is running or has ended it.
+		return outcome == call.Done && r.ID == own.ID && (r.State == call.Unknown || r.State == call.NotRun)
+	}
+}
+
+func (e *ending) watchedLongEnough() bool {
+	if e.watchUntil.IsZero() {
+		e.watchUntil = time.Now().Add(abandonedWatch)
+	}
+	return time.Now().After(e.watchUntil)
+}
+
+// writes returns the write that replaces old with the result. After it come the writes of the
+// action's marks, and of the count of refusals.
+func (e *ending) writes(old *record) []store.Write {
+	c, next := e.claim, e.record()
+	w := remove(c.record.key, old)
+	if e.worthKeeping(next) {
+		w = c.records.put(c.record.key, old, next)
+	}
+	// On a Redis Cluster a batch can fail halfway. Going last, the action then stays pending,
+	// and the rest of the batch is written when the result is stored again.
+	w.Last = true
+	counted := c.refusals.update(e.result, c.lookup.tool.Loop.Window, c.records.now())
+	return slices.Concat([]store.Write{w}, c.marks.leftBy(c.lookup, &next), counted)
+}
+
+// state returns the state that the result puts the action in.
+func (e *ending) state() call.Outcome {
+	own, result := &e.claim.record, &e.result
 	switch {
 	case result.Outcome == call.Done:
-		next.State = call.Done
-	case result.Outcome == call.Unknown || next.Doubt:
-		next.State, next.Answered = call.Unknown, !c.unseen && result.Response != nil && result.Err == nil
-		return next
-	case result.Outcome == call.Failed && result.Final && next.Basis == byKey && !result.Response.Partial:
-		next.State = call.Failed
+		return call.Done
+	case result.Outcome == call.Unknown || own.Doubt:
+		return call.Unknown
+	case result.Outcome == call.Failed && result.Final && own.Basis == byKey && !result.Response.Partial:
+		return call.Failed
 	default:
-		next.State = call.NotRun
-		return next
+		// Any other refusal is not replayed. The action is freed, so that a retry is sent.
+		return call.NotRun
 	}
+}
 
-	if response := result.Response; response != nil && !response.Partial {
-		next.Status, next.Header, next.body = response.Status, replayHeader(response.Header), response.Body
+// record returns the action's record with the result in it.
+func (e *ending) record() record {
+	next := e.claim.record
+	next.State, next.SendBy, next.Reserved = e.state(), 0, false
+	if !e.result.Delivered.IsZero() {
+		next.Delivered = e.claim.records.now().Add(-time.Since(e.result.Delivered)).UnixMicro()
 	}
-	s := c.subject
-	// Within a run, the journal shows a write's result for as long as it is kept.
-	if next.Unseen = c.unseen; next.Basis == byRetry && !c.unseen && (s.call.Run == "" || s.call.Effect != call.Write) {
-		next.Window = min(next.Window, lingerTime.Microseconds())
-	}
-	if next.Sets != "" && (next.Basis == byContent || next.Basis == byRetry) {
-		next.EndedBy = []string{next.Sets}
-	}
-	if result.Made != "" && s.mayBeTakenBack() {
-		next.EndedBy = append(next.EndedBy, c.actions.topicMark(s, result.Made))
+	switch next.State {
+	case call.Unknown:
+		next.Answered = !e.unseen && e.result.Response != nil && e.result.Err == nil
+	case call.Done, call.Failed:
+		e.keepAnswer(&next)
 	}
 	return next
 }
 
-func (c *Claim) worthKeeping(r record) bool {
+// keepAnswer adds the answer for retries to r, and says how long it is to be replayed.
+func (e *ending) keepAnswer(r *record) {
+	l := e.claim.lookup
+	if response := e.result.Response; response != nil && !response.Partial {
+		r.Status, r.Header, r.body = response.Status, replayHeader(response.Header), response.Body
+	}
+	r.Unseen = e.unseen
+	// With dedupe.by: retry, an answer that the agent has is soon of no use. A write in a run is
+	// the exception, because the run's journal shows its result for as long as it is kept.
+	inJournal := l.call.Run != "" && l.call.Effect == call.Write
+	if r.Basis == byRetry && !e.unseen && !inJournal {
+		r.Window = min(r.Window, deliveredWindow.Microseconds())
+	}
+	if r.Sets != "" && (r.Basis == byContent || r.Basis == byRetry) {
+		r.EndedBy = []string{r.Sets}
+	}
+	if e.result.Made != "" && l.mayBeTakenBack() {
+		r.EndedBy = append(r.EndedBy, e.claim.marks.topicKey(l, e.result.Made))
+	}
+}
+
+// worthKeeping reports whether a retry or an operator will need r. If not, the action's record
+// is deleted.
+func (e *ending) worthKeeping(r record) bool {
 	switch r.State {
 	case call.Unknown:
 		return !r.Harmless || r.Basis == byRetry && !r.Answered
 	case call.NotRun:
-		// The next attempt must carry the same key to the upstream, unless it is a new action.
-		return c.subject.tool.KeyHeader != "" && (c.Lasting() || r.Basis == byRetry && c.result.Outcome == call.NotRun)
+		// It is kept only for its id, so that a retry gives the upstream the same key.
+		return e.claim.lookup.tool.KeyHeader != "" && (e.claim.Lasting() || r.Basis == byRetry && e.result.Outcome == call.NotRun)
 	default:
 		return r.Basis != byCall
 	}
 }
 
+// replayHeader returns an answer's headers without its cookies, which are not stored.
 func replayHeader(h http.Header) http.Header {
 	if h["Set-Cookie"] == nil {
 		return h
@@ -108,78 +217,4 @@ func replayHeader(h http.Header) http.Header {
 	h = h.Clone()
 	h.Del("Set-Cookie")
 	return h
-}
-
-// settle stores the result, and reports whether there is nothing more to do.
-func (c *Claim) settle(ctx context.Context) (bool, error) {
-	if c.commit == nil {
-		return c.reconcile(ctx)
-	}
-	results, err := c.commit(ctx, c.writes(&c.record)...)
-	if errors.Is(err, ErrDropped) {
-		return false, err
-	}
-	c.commit = nil
-	if err != nil {
-		c.queued = c.record.token
-		return false, err
-	}
-	if results[0].Applied {
-		return true, nil
-	}
-	return c.reconcile(ctx)
-}
-
-// reconcile stores a result that comes late, unless a newer decision stands.
-func (c *Claim) reconcile(ctx context.Context) (bool, error) {
-	for {
-		r, err := c.actions.load(ctx, c.record.key)
-		if err != nil {
-			return false, err
-		}
-		ours := r != nil && r.open() && r.Call == c.record.Call
-		done := c.result.Outcome == call.Done && c.record.Basis != byCall
-		switch {
-		case ours && r.token == c.queued:
-			return false, nil // the audit record is still on its way, and has to come first
-		case ours:
-		case done && r != nil && r.ID == c.record.ID && (r.State == call.Unknown || r.State == call.NotRun):
-			// The tool's word outweighs an operator's, while no retry has acted on that.
-		case r == nil && c.record.Basis != byCall && (done || c.result.Outcome == call.Unknown):
-			// The store lost the claim. Better to remember late than not at all.
-		default:
-			return c.used || c.queued != store.Absent || c.watchedLongEnough(), nil
-		}
-		results, err := c.actions.store.Commit(ctx, store.Batch{Writes: c.writes(r)})
-		if err != nil || results[0].Applied {
-			return err == nil, err
-		}
-	}
-}
-
-func (c *Claim) watchedLongEnough() bool {
-	if c.watchTo.IsZero() {
-		c.watchTo = time.Now().Add(abandonedWatch)
-	}
-	return time.Now().After(c.watchTo)
-}
-
-func (a *Actions) settleLate(ctx context.Context) {
-	a.mu.Lock()
-	late := a.late
-	a.late = nil
-	a.mu.Unlock()
-
-	var err error
-	for _, c := range late {
-		settled := false
-		if err == nil { // one failure speaks for the whole round
-			settled, err = c.settle(ctx)
-		}
-		if settled {
-			c.forget()
-		} else {
-			c.postpone()
-		}
-	}
 }

@@ -54,17 +54,17 @@ func TestGoldenNames(t *testing.T) {
 			Method: "POST", Path: "/refunds", Header: http.Header{"Content-Type": {"application/json; charset=utf-8"}}, Body: call.Body{Bytes: body, Args: body},
 		}
 		golden.change(c)
-		s, problem := f.actions.subjectOf(c, f.tool, Beginning{})
+		l, problem := f.actions.names.lookupOf(c, f.tool, Beginning{})
 		if problem != nil {
 			t.Fatalf("%s: %v", golden.name, problem)
 		}
-		names := map[string]string{
-			"fingerprint": fmt.Sprintf("%x", fingerprint(c, f.tool.Dedupe.Ignore)), "key": s.key, "content": s.content, "caller": s.caller,
-			"headers": fmt.Sprint(s.headers), "loop": s.loop, "whole-content": f.actions.Content(c, f.tool),
-			"request": f.actions.Request(c, f.tool), "upstream-key": f.actions.upstreamKey(golden.name),
+		stored := map[string]string{
+			"fingerprint": fmt.Sprintf("%x", fingerprint(c, f.tool.Dedupe.Ignore)), "key": l.key, "content": l.content, "caller": l.exactCaller,
+			"headers": fmt.Sprint(l.headers), "loop": l.loopKey, "whole-content": f.actions.Content(c, f.tool),
+			"request": f.actions.Request(c, f.tool), "upstream-key": f.actions.names.upstreamKey(golden.name),
 		}
-		for _, what := range slices.Sorted(maps.Keys(names)) {
-			fmt.Fprintln(&got, golden.name, what, names[what])
+		for _, what := range slices.Sorted(maps.Keys(stored)) {
+			fmt.Fprintln(&got, golden.name, what, stored[what])
 		}
 	}
 	was := strings.ReplaceAll(string(kept), "\r", "")

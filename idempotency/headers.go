@@ -36,7 +36,8 @@ func ignoredHeader(name string) bool {
 	})
 }
 
-// headerValue is a header as it is compared.
+// headerValue returns the text by which a header is compared. It drops the parameters of
+// Content-Type, since a multipart boundary differs between retries.
 func headerValue(name string, values []string) string {
 	value := strings.Join(values, ", ")
 	if name == "Content-Type" {
@@ -46,8 +47,8 @@ func headerValue(name string, values []string) string {
 	return value
 }
 
-// differingHeader returns the first name whose digests differ, of those that
-// still count.
+// differingHeader returns the first header whose digests differ between a and b. It skips those in
+// ignore, because a stored record may be older than that setting.
 func differingHeader(a, b map[string]string, ignore []string) (string, bool) {
 	if maps.Equal(a, b) {
 		return "", false

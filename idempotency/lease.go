@@ -2,79 +2,123 @@ package idempotency
 
 import (
 	"context"
+	"log/slog"
+	"sync"
+	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/store"
 )
 
-// A gateway holds one lease for all its running actions: a record that expires
-// unless it is renewed. A call can therefore run for any time at no cost.
+// leases tells which gateways are alive, and ends the pending actions of those that are not.
+//
+// Each gateway has one lease for all its running actions: a record that expires unless the gateway
+// renews it. So a call can run for any length of time without further writes of its own.
+type leases struct {
+	store   store.Store
+	records *records
+	claims  *claims
+	intent  func(Action) Commit
+	log     *slog.Logger
+	// self is this process's name, which its claims carry as their Sender.
+	self     string
+	duration time.Duration
+}
 
 func leaseKey(sender string) string { return "lease/" + sender }
 
-func (a *Actions) renewLease(ctx context.Context) {
-	w := store.Write{Key: leaseKey(a.self), Blind: true, Token: store.NewToken(), Value: []byte{recordFormat}, TTL: a.lease}
-	if _, err := store.Swap(ctx, a.store, w); err != nil {
-		a.log.Debug("could not renew the lease", "error", err)
+// run renews this gateway's lease and looks for dead gateways, until ctx ends. A store that is
+// not shared needs no lease, because any other sender is an earlier process that has ended.
+func (ls *leases) run(ctx context.Context) {
+	var wg sync.WaitGroup
+	if ls.store.Shared() {
+		wg.Go(func() { every(ctx, ls.duration/4, ls.renew) })
 	}
-}
-
-// checkSender turns a pending action unknown if nobody is working on it any
-// more. It returns r itself if nothing has changed, else the newer record.
-func (a *Actions) checkSender(ctx context.Context, r *record) (*record, error) {
-	foreign := r.Sender != a.self && a.store.Shared()
-	// A claim counts as a renewal, since the lease may lag behind after an outage.
-	if a.held(r.Call) != nil || foreign && a.store.Now().Sub(r.written) < a.lease {
-		return r, nil
-	}
-	stored, err := a.store.Get(ctx, leaseKey(r.Sender), r.key)
-	switch {
-	case err != nil:
-		return r, err
-	case stored[1].Token != r.token:
-		return a.decode(r.key, stored[1])
-	case foreign && stored[0].Exists(), r.State != call.Pending:
-		return r, nil
-	}
-
-	next := *r
-	if next.State, next.Reserved = call.Unknown, false; r.Reserved && !r.Doubt {
-		next.State = call.NotRun
-		if _, err := store.Swap(ctx, a.store, a.put(r.key, r, next)); err != nil {
-			return r, err
+	every(ctx, min(ls.duration/2, 5*time.Second), func(ctx context.Context) {
+		if err := ls.sweep(ctx, nil); err != nil {
+			ls.log.Debug("could not look for the actions of dead gateways", "error", err)
 		}
-		return a.load(ctx, r.key)
-	}
-	writes := []store.Write{a.put(r.key, r, next)}
-	if r.Harmless && r.Basis == byCall {
-		writes[0] = remove(r.key, r)
-	}
-	writes[0].Last = true
-	if r.Sets != "" {
-		writes = append(writes, r.leave(r.Sets))
-	}
-	if _, err := a.intent(next.view())(ctx, writes...); err != nil {
-		return r, err
-	}
-	return a.load(ctx, r.key)
+	})
+	wg.Wait()
 }
 
-// sweep checks the sender of every pending action, and passes those that other
-// gateways still hold to running, if it is not nil.
-func (a *Actions) sweep(ctx context.Context, running func(*record) error) error {
-	for m, err := range store.Members(ctx, a.store, pendingIndex, store.Page{Limit: 256}) {
+func (ls *leases) renew(ctx context.Context) {
+	w := store.Write{Key: leaseKey(ls.self), Blind: true, Token: store.NewToken(), Value: []byte{recordFormat}, TTL: ls.duration}
+	if _, err := store.Swap(ctx, ls.store, w); err != nil {
+		ls.log.Debug("could not renew the lease", "error", err)
+	}
+}
+
+// checkSender ends a pending action if nobody is working on it any more. It returns r itself if
+// nothing has changed, and otherwise the newer record, or nil if there is none.
+func (ls *leases) checkSender(ctx context.Context, r *record) (*record, error) {
+	if ls.claims.of(r.Call) != nil {
+		return r, nil
+	}
+	// A recent claim shows that its gateway is alive, even if it has not yet renewed its lease
+	// after an outage of the store.
+	elsewhere := r.Sender != ls.self && ls.store.Shared()
+	if elsewhere && ls.store.Now().Sub(r.written) < ls.duration {
+		return r, nil
+	}
+	stored, err := ls.store.Get(ctx, leaseKey(r.Sender), r.key)
+	if err != nil {
+		return r, err
+	}
+	lease, current := stored[0], stored[1]
+	if current.Token != r.token {
+		return ls.records.decode(r.key, current)
+	}
+	if elsewhere && lease.Exists() || r.State != call.Pending {
+		return r, nil
+	}
+	if err := ls.endOrphan(ctx, r); err != nil {
+		return r, err
+	}
+	return ls.records.load(ctx, r.key)
+}
+
+// endOrphan ends a pending action whose sender is gone. A reservation was never sent, so it is
+// freed. Any other action turns unknown, and its intent goes into the audit log.
+func (ls *leases) endOrphan(ctx context.Context, r *record) error {
+	next := *r
+	next.Reserved = false
+	if r.Reserved && !r.Doubt {
+		next.State = call.NotRun
+		_, err := ls.records.swap(ctx, ls.records.put(r.key, r, next))
+		return err
+	}
+	next.State = call.Unknown
+	w := ls.records.put(r.key, r, next)
+	if r.Harmless && r.Basis == byCall { // neither a retry nor an operator would look for it
+		w = remove(r.key, r)
+	}
+	w.Last = true
+	writes := []store.Write{w}
+	if r.Sets != "" {
+		writes = append(writes, markWrite(r.Sets, r))
+	}
+	_, err := ls.intent(next.view())(ctx, writes...)
+	return err
+}
+
+// sweep calls checkSender for every pending action. If running is not nil, it is called with each
+// action that another gateway still holds and may have sent.
+func (ls *leases) sweep(ctx context.Context, running func(*record) error) error {
+	for m, err := range store.Members(ctx, ls.store, pendingIndex, store.Page{Limit: 256}) {
 		if err != nil {
 			return err
 		}
-		r, err := a.decode(m.Key, m.Record)
+		r, err := ls.records.decode(m.Key, m.Record)
 		if err != nil {
-			a.log.Error("a pending action cannot be read", "error", err)
+			ls.log.Error("a pending action cannot be read", "error", err)
 			continue
 		}
-		if r, err = a.checkSender(ctx, r); err != nil {
+		r, err = ls.checkSender(ctx, r)
+		if err != nil {
 			return err
 		}
-		if running != nil && r != nil && r.State == call.Pending && !r.Reserved && r.Sender != a.self {
+		if running != nil && r != nil && r.State == call.Pending && !r.Reserved && r.Sender != ls.self {
 			if err := running(r); err != nil {
 				return err
 			}
@@ -83,12 +127,12 @@ func (a *Actions) sweep(ctx context.Context, running func(*record) error) error 
 	return nil
 }
 
-// AuditIntents puts the intent of every action that another process left
-// pending into the audit log. Such a process may be dead although its lease has
-// not yet ended.
+// AuditIntents puts into the audit log the intent of every action that another gateway has left
+// pending. That gateway may have died just now, with its lease still running, and an export of the
+// log would otherwise lack a write that was sent.
 func (a *Actions) AuditIntents(ctx context.Context) error {
-	return a.sweep(ctx, func(r *record) error {
-		_, err := a.intent(r.view())(ctx)
+	return a.leases.sweep(ctx, func(r *record) error {
+		_, err := a.leases.intent(r.view())(ctx)
 		return err
 	})
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/toolgw/toolgw/internal/store"
 )
 
-// refusals counts how often a tool has refused one caller's write, whatever keys
-// it carried. The zero value is a count that is not kept.
+// refusals counts how often a tool has refused the same write from one caller, whatever idempotency
+// keys it carried. That is how an agent in a loop is found. If key is empty, nothing is counted.
 type refusals struct {
 	key   string
 	token store.Token
@@ -18,20 +18,21 @@ type refusals struct {
 	until time.Time
 }
 
-// noToken is one that no record has, since store.NewToken gives odd ones.
+// noToken is a token that no record has, since store.NewToken returns only odd ones.
 const noToken store.Token = 2
 
-// peek returns a write that is sure to conflict, and so reads the count in the
-// round trip of the claim.
-func (r *refusals) peek() []store.Write {
+// readInBatch returns a write that is sure to conflict. The store answers a conflict with the current
+// record, so adding this write to the claim's batch reads the count without another round trip.
+func (r *refusals) readInBatch() []store.Write {
 	if r.key == "" {
 		return nil
 	}
 	return []store.Write{{Key: r.key, If: noToken, Token: store.NewToken()}}
 }
 
-// A stored count is: format, count, the end of its window in microseconds.
-func (r *refusals) read(stored store.Record) {
+// decode reads a stored count. It has a byte for the format, 8 bytes for the count, and 8 for the
+// end of its window in microseconds.
+func (r *refusals) decode(stored store.Record) {
 	r.token = stored.Token
 	if v := stored.Value; len(v) == 17 && v[0] == recordFormat {
 		r.count, r.until = binary.BigEndian.Uint64(v[1:]), time.UnixMicro(int64(binary.BigEndian.Uint64(v[9:])))
@@ -40,8 +41,8 @@ func (r *refusals) read(stored store.Record) {
 
 // Looping refuses a write that its tool has refused too often.
 func (c *Claim) Looping() *call.Problem {
-	r, settings := c.refusals, c.subject.tool.Loop
-	left := r.until.Sub(c.actions.store.Now())
+	r, settings := c.refusals, c.lookup.tool.Loop
+	left := r.until.Sub(c.records.now())
 	if r.key == "" || r.count < uint64(settings.Repeats) || left <= 0 {
 		return nil
 	}
@@ -51,25 +52,26 @@ func (c *Claim) Looping() *call.Problem {
 	return p
 }
 
-// countRefusal returns the write that the claim's result makes to the count. Of
-// refusals that end at the same moment, one may go uncounted.
-func (c *Claim) countRefusal() []store.Write {
-	r, now := c.refusals, c.actions.store.Now()
-	if c.result.Outcome == call.Done && r.token != store.Absent {
+// update returns the write that changes the count after a result, if any. A success resets it, and
+// a refusal adds one. If two refusals end at the same moment, one may go uncounted.
+func (r *refusals) update(result call.Result, window time.Duration, now time.Time) []store.Write {
+	if result.Outcome == call.Done && r.token != store.Absent {
 		return []store.Write{{Key: r.key, If: r.token}}
 	}
-	if r.key == "" || c.result.Outcome != call.Failed || asksToWait(c.result.Response) {
+	if r.key == "" || result.Outcome != call.Failed || asksToWait(result.Response) {
 		return nil
 	}
-	if !r.until.After(now) {
-		r.count, r.until = 0, now.Add(c.subject.tool.Loop.Window)
+	count, until := r.count, r.until
+	if !until.After(now) {
+		count, until = 0, now.Add(window)
 	}
-	value := binary.BigEndian.AppendUint64([]byte{recordFormat}, r.count+1)
-	value = binary.BigEndian.AppendUint64(value, uint64(r.until.UnixMicro()))
-	return []store.Write{{Key: r.key, If: r.token, Token: store.NewToken(), Value: value, TTL: r.until.Sub(now)}}
+	value := binary.BigEndian.AppendUint64([]byte{recordFormat}, count+1)
+	value = binary.BigEndian.AppendUint64(value, uint64(until.UnixMicro()))
+	return []store.Write{{Key: r.key, If: r.token, Token: store.NewToken(), Value: value, TTL: until.Sub(now)}}
 }
 
-// asksToWait reports whether a refusal is one that the very same call gets past in time.
+// asksToWait reports whether a refusal means "try again later", as 429 does. Retrying after one
+// is not a loop.
 func asksToWait(r *call.Response) bool {
 	return r != nil && (r.Status == http.StatusRequestTimeout || r.Status == http.StatusTooEarly || r.Status == http.StatusTooManyRequests)
 }

@@ -14,118 +14,152 @@ import (
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-// A mark is a record that names the last action to overwrite or to take back something. It
-// ends the keyless window of an older action that set or made that thing, so that "set A,
-// set B, set A" and "add, remove, add" both work.
+// marks lets a later write end the window of an earlier one. Without it, the third call of "add a
+// label, remove it, add it again" or of "set A, set B, set A" would be stopped as a retry of the first.
 //
-// Its value is the action's id. A NUL and a sealed markDetail may follow.
+// A mark is a small record that says which action last changed something. A write leaves its marks
+// in the same batch as its result. They are read only when a call without a key finds an action
+// that is done. There are three kinds:
+//
+//   - setKey: the last action to overwrite a thing, such as /tickets/7.
+//   - topicKey: the last action to take back something, as package guess judges that.
+//   - callerKey: a caller's last write of any kind.
+//
+// A mark's value is the action's id. For a topic, a NUL and a sealed markDetail follow.
+type marks struct {
+	store store.Store
+	keys  *keyring.Keyring
+}
 
-// markDetail says what a write took back, and when it began.
+// markDetail says what a write took back, and when that write began.
 type markDetail struct {
 	guess.Mark
 	Began int64 `json:"began"`
 }
 
-// maxResult is how much of a stored answer is read for the id of what it made.
+// maxResult is how much of a stored answer is searched for the id of what the action made.
 const maxResult = 256 << 10
 
-func (a *Actions) setMark(upstream, thing string) string {
-	return "mark/" + a.keys.Name("set", upstream, thing)
+func (m *marks) setKey(upstream, thing string) string {
+	return "mark/" + m.keys.Name("set", upstream, thing)
 }
 
-// topicMark is the key of a guess.Mark. The upstream's dedupe.headers are part of it, so that
-// one tenant's delete frees nothing of another's.
-func (a *Actions) topicMark(s *subject, topic string) string {
-	parts := []string{"deleted", s.call.Upstream, topic}
+// topicKey includes the upstream's dedupe.headers, so that one tenant's delete does not free
+// another tenant's action.
+func (m *marks) topicKey(l *lookup, topic string) string {
+	parts := []string{"deleted", l.call.Upstream, topic}
 	if guess.IsPersonal(topic) {
-		parts = append(parts, a.callerMark(s))
+		parts = append(parts, m.callerKey(l))
 	}
-	return "mark/" + a.keys.Name(appendHeaders(parts, s.call, s.tool.Upstream.Unlisted.Dedupe.Headers)...)
+	return "mark/" + m.keys.Name(appendHeaders(parts, l.call, l.tool.Upstream.Unlisted.Dedupe.Headers)...)
 }
 
-// callerMark is the key of the mark that names a caller's last write.
-func (a *Actions) callerMark(s *subject) string {
-	if s.broad == "" {
-		s.broad = a.Caller(s.call)
+func (m *marks) callerKey(l *lookup) string {
+	if l.stableCaller == "" { // lookupOf skips the digests of a call that no retry can find
+		l.stableCaller, _ = callerNames(m.keys, l.call)
 	}
-	return "mark/by/" + s.broad
+	return "mark/by/" + l.stableCaller
 }
 
-func (r *record) leave(mark string) store.Write {
+// markWrite returns the write that makes the mark under key name r.
+func markWrite(key string, r *record) store.Write {
 	return store.Write{
-		Key: mark, Blind: true, Token: store.NewToken(), Value: []byte(r.ID),
+		Key: key, Blind: true, Token: store.NewToken(), Value: []byte(r.ID),
 		TTL: time.Duration(r.MarkTTL) * time.Microsecond,
 	}
 }
 
-// marksOf returns the marks that an action leaves as it ends in r.
-func (a *Actions) marksOf(s *subject, r *record) (writes []store.Write) {
-	if r.State != call.Done && r.State != call.Unknown || !guess.Kind(s.call.Guess).Changes() {
+// leftBy returns the writes of the marks that an action leaves when it ends as r. An unknown
+// action may have overwritten something, so it leaves that mark. Only one that is done counts as
+// having taken something back.
+func (m *marks) leftBy(l *lookup, r *record) []store.Write {
+	mayHaveRun := r.State == call.Done || r.State == call.Unknown
+	if !mayHaveRun || !guess.Kind(l.call.Guess).Changes() {
 		return nil
 	}
-	if writes = append(writes, r.leave(a.callerMark(s))); r.Sets != "" {
-		writes = append(writes, r.leave(r.Sets))
+	writes := []store.Write{markWrite(m.callerKey(l), r)}
+	if r.Sets != "" {
+		writes = append(writes, markWrite(r.Sets, r))
 	}
 	if r.State != call.Done {
 		return writes
 	}
-	for _, mark := range guess.Marks(s.call) {
-		w := r.leave(a.topicMark(s, mark.Topic))
-		w.Value = append(append(w.Value, 0), keyring.SealValue(a.keys, w.Key, markDetail{mark, r.Began})...)
+	for _, mark := range guess.Marks(l.call) {
+		w := markWrite(m.topicKey(l, mark.Topic), r)
+		w.Value = append(append(w.Value, 0), keyring.SealValue(m.keys, w.Key, markDetail{mark, r.Began})...)
 		writes = append(writes, w)
 	}
 	return writes
 }
 
-// mayBeTakenBack reports whether later writes can end the window of the subject's action.
-func (s *subject) mayBeTakenBack() bool {
-	return s.basis == byRetry || s.basis == byContent && s.tool.Dedupe.Repeat != config.RepeatNever
+// mayBeTakenBack reports whether a later write that takes the action back ends its window.
+func (l *lookup) mayBeTakenBack() bool {
+	return l.basis == byRetry || l.basis == byContent && l.tool.Dedupe.Repeat != config.RepeatNever
 }
 
-// sequel is what the marks say of the time since an action was done.
-type sequel struct {
-	// ended is set if a write has overwritten the action or taken it back.
-	ended bool
-	// wrote is set if the action's caller has made any other write.
-	wrote bool
+// laterWrites says what has been written since an action was done.
+type laterWrites struct {
+	// reversed is set if a write has overwritten the action or taken it back.
+	reversed bool
+	// byCaller is set if the action's caller has made any other write.
+	byCaller bool
 }
 
-// sequelOf reads the marks that concern a done action, in one round trip. The subject has the
-// action's content, so the record need not keep what its arguments named.
-func (a *Actions) sequelOf(ctx context.Context, s *subject, r *record) (after sequel, _ error) {
-	var done guess.Done
+// writesAfter reads, in one round trip, the marks that concern r, and finds nothing unless r is
+// done. The call in l has the same content as r's. So the topics are worked out from that call,
+// and the record does not have to keep its arguments.
+func (m *marks) writesAfter(ctx context.Context, l *lookup, r *record) (laterWrites, error) {
+	if r.State != call.Done {
+		return laterWrites{}, nil
+	}
+	// keys holds r.EndedBy, then a key for each topic, and then the caller's key.
 	keys := slices.Clone(r.EndedBy)
-	if s.mayBeTakenBack() {
-		result, _ := coding.Decode(r.body, coding.Of(r.Header), maxResult) // its start is enough
-		done = guess.NewDone(s.call, result)
+	var done guess.Done
+	if l.mayBeTakenBack() {
+		result, _ := coding.Decode(r.body, coding.Of(r.Header), maxResult) // the start of a long answer is enough
+		done = guess.NewDone(l.call, result)
 		for _, topic := range done.Topics() {
-			keys = append(keys, a.topicMark(s, topic))
+			keys = append(keys, m.topicKey(l, topic))
 		}
-		keys = append(keys, a.callerMark(s))
+		keys = append(keys, m.callerKey(l))
 	}
 	if len(keys) == 0 {
-		return sequel{}, nil
+		return laterWrites{}, nil
 	}
-	marks, err := a.store.Get(ctx, keys...)
-	for i, stored := range marks {
+	found, err := m.store.Get(ctx, keys...)
+	if err != nil {
+		return laterWrites{}, err
+	}
+
+	var later laterWrites
+	for i, stored := range found {
 		id, sealed, _ := strings.Cut(string(stored.Value), "\x00")
+		if !stored.Exists() || id == r.ID || stored.Time.Before(r.written) {
+			continue // no other action has left this mark since
+		}
 		switch topic := i - len(r.EndedBy); {
-		case !stored.Exists() || id == r.ID || stored.Time.Before(r.written):
 		case topic < 0:
-			after.ended = true
+			later.reversed = true
 		case topic == len(done.Topics()):
-			after.wrote = true
+			later.byCaller = true
 		default:
-			mark := markDetail{Began: r.Began}
-			if sealed != "" {
-				if mark, err = keyring.UnsealValue[markDetail](a.keys, keys[i], []byte(sealed)); err != nil {
-					return sequel{}, err
-				}
+			detail, err := m.unseal(keys[i], sealed, r)
+			if err != nil {
+				return laterWrites{}, err
 			}
-			mark.Topic = done.Topics()[topic]
-			// A write that began first and only ended later may have run first too.
-			after.ended = after.ended || mark.Began >= r.Began && done.TakenBackBy(mark.Mark)
+			detail.Topic = done.Topics()[topic]
+			// A write that began before r may also have run before it, although it ended later.
+			later.reversed = later.reversed || detail.Began >= r.Began && done.TakenBackBy(detail.Mark)
 		}
 	}
-	return after, err
+	return later, nil
+}
+
+// unseal reads the detail of a topic's mark. Earlier versions stored none, and such a mark counts
+// as having begun no earlier than r.
+func (m *marks) unseal(key, sealed string, r *record) (markDetail, error) {
+	if sealed == "" {
+		return markDetail{Began: r.Began}, nil
+	}
+	return keyring.UnsealValue[markDetail](m.keys, key, []byte(sealed))
 }

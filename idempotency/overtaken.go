@@ -7,24 +7,28 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 )
 
-// Overtaken returns the answer for a call that was never sent, if a retry took its
-// action over while this gateway was silent. To say not_run would then invite the
-// agent to do it another way. It returns nil otherwise, and if the store cannot say.
-// A fresh claim costs no round trip.
+// Overtaken is for a call that is about to be told that it was not sent. If this gateway was paused
+// for longer than its lease, a retry on another gateway may have taken the action over and sent it.
+// "Not sent" would then invite the agent to do it a second time in some other way, so Overtaken
+// returns the problem to give instead.
+//
+// It returns nil if the action was not taken over, or if the store does not answer. For a claim
+// that was written recently it costs no round trip.
 func (c *Claim) Overtaken(ctx context.Context) *call.Problem {
-	a, own := c.actions, &c.record
-	if c.used || own.Doubt || !a.store.Shared() || time.Since(c.confirmed) < a.lease/2 {
+	own := &c.record
+	if c.used || own.Doubt || !c.records.shared() || time.Since(c.confirmed) < c.lease/2 {
 		return nil
 	}
-	r, err := a.load(ctx, own.key)
+	r, err := c.records.load(ctx, own.key)
 	switch {
-	case err != nil || r == nil || r.Call == own.Call || c.subject.mismatch(r) != nil:
+	case err != nil || r == nil || r.Call == own.Call || c.lookup.mismatch(r) != nil:
 		return nil
 	case r.State == call.Pending:
 		return inProgressProblem(r)
 	case r.State == call.Unknown:
 		return unknownProblem(r)
-	// Without the tool's answer, an operator may have taken this very call for done.
+	// A done action with no stored answer may be this very call, which an operator resolved as
+	// done. A reservation cannot be that, because it is freed and never listed.
 	case r.State == call.Done && (own.Reserved || r.Status != 0):
 		return finishedProblem(r, "A retry of this call did it. Send exactly the same call again to get its result.")
 	default:

@@ -84,9 +84,10 @@ func (r *record) response() *call.Response {
 
 func (r *record) window() time.Duration { return time.Duration(r.Window) * time.Microsecond }
 
-// resendable reports whether s may be sent although r might have run.
-func (r *record) resendable(s *subject, now time.Time) bool {
-	safe := s.call.Effect == call.Idempotent || s.tool.KeyHeader != "" && r.Keyed
+// resendable reports whether the call in l may be sent although r might have run. It may if the
+// tool is idempotent, or if the upstream is given the same key as before.
+func (r *record) resendable(l *lookup, now time.Time) bool {
+	safe := l.call.Effect == call.Idempotent || l.tool.KeyHeader != "" && r.Keyed
 	return safe && !r.Diverted && r.age(now) < r.window()
 }
 
@@ -97,49 +98,6 @@ func (r *record) lastSent() time.Time { return time.UnixMicro(max(r.SendBy, r.wr
 
 // open reports whether the action still needs an outcome.
 func (r *record) open() bool { return r.State == call.Pending || r.State == call.Unknown }
-
-// put returns the write that replaces old, which may be nil, with r under key.
-func (a *Actions) put(key string, old *record, r record) store.Write {
-	w := remove(key, old)
-	w.Token = store.NewToken()
-	switch r.State {
-	case call.Pending:
-		w.Join = []store.Place{{Index: pendingIndex, Score: r.Began}}
-	case call.Unknown:
-		if r.Harmless { // it is kept only so that a resend knows of the doubt
-			w.TTL = r.window()
-			break
-		}
-		w.Join = []store.Place{{Index: unknownIndex, Score: r.Began}}
-		if r.Basis == byCall || r.Basis == byRetry || r.Observed {
-			w.TTL = longWindow // it blocks nothing for long, so nobody has to resolve it
-		}
-	default:
-		w.TTL = r.window()
-		r.Sender, r.Call, r.SendBy, r.Doubt, r.Intent, r.Attached, r.Sets, r.MarkTTL = "", "", 0, false, nil, nil, "", 0
-	}
-	if old != nil && old.State == r.State {
-		w.Leave = nil
-	}
-	w.Value = a.keys.Seal(key, r.encode())
-	return w
-}
-
-// remove returns the write that deletes old.
-func remove(key string, old *record) store.Write {
-	w := store.Write{Key: key}
-	if old == nil {
-		return w
-	}
-	w.If = old.token
-	switch old.State {
-	case call.Pending:
-		w.Leave = []string{pendingIndex}
-	case call.Unknown:
-		w.Leave = []string{unknownIndex}
-	}
-	return w
-}
 
 // encode takes Intent and Attached for JSON without reading them again.
 func (r *record) encode() []byte {
@@ -187,11 +145,11 @@ func (r *record) encode() []byte {
 }
 
 // decode returns nil for a record that does not exist.
-func (a *Actions) decode(key string, stored store.Record) (*record, error) {
+func (rs *records) decode(key string, stored store.Record) (*record, error) {
 	if !stored.Exists() {
 		return nil, nil
 	}
-	plain, err := a.keys.Unseal(key, stored.Value)
+	plain, err := rs.keys.Unseal(key, stored.Value)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", key, err)
 	}

@@ -11,11 +11,11 @@ import (
 	"github.com/toolgw/toolgw/internal/store"
 )
 
-// ErrCannotResolve is wrapped by the errors of Resolve that changed nothing and
-// that say why.
+// ErrCannotResolve is wrapped by the error of a Resolve that was refused and changed nothing.
+// That error's text tells an operator why.
 var ErrCannotResolve = errors.New("cannot resolve")
 
-// Action is what an operator may know of an action.
+// Action is an action as Open and Find return it.
 type Action struct {
 	ID      string
 	Key     string
@@ -28,11 +28,11 @@ type Action struct {
 	Attached []byte
 	// Listed and Diverted are as for a Claim.
 	Listed, Diverted bool
-	// LastSent is the latest that a request of an unknown action may have been on its way.
+	// LastSent is the latest time at which an unknown action's request may have been on its way.
 	LastSent time.Time
-	// Response is the one that was kept, or nil.
+	// Response is the tool's answer, or nil if none was kept.
 	Response *call.Response
-	// Cursor is where Open goes on after this action.
+	// Cursor makes Open continue after this action.
 	Cursor store.Cursor
 
 	record *record
@@ -46,25 +46,22 @@ func (r *record) view() Action {
 	}
 }
 
-// Now is the time on the store's clock.
-func (a *Actions) Now() time.Time { return a.store.Now() }
-
-// Open lists the actions whose outcome is pending, or else those whose outcome
-// is unknown, newest first. An error is the last thing it yields.
+// Open lists the actions that have the given outcome, which is pending or unknown, newest first.
+// It first ends the pending actions of dead gateways. An error is the last thing it yields.
 func (a *Actions) Open(ctx context.Context, outcome call.Outcome, after store.Cursor) iter.Seq2[Action, error] {
 	index := unknownIndex
 	if outcome == call.Pending {
 		index = pendingIndex
 	}
 	return func(yield func(Action, error) bool) {
-		if err := a.sweep(ctx, nil); err != nil {
+		if err := a.leases.sweep(ctx, nil); err != nil {
 			yield(Action{}, err)
 			return
 		}
-		for m, err := range store.Members(ctx, a.store, index, store.Page{After: after, Limit: 256, Reverse: true}) {
+		for m, err := range a.records.newestFirst(ctx, index, after) {
 			var r *record
 			if err == nil {
-				r, err = a.decode(m.Key, m.Record)
+				r, err = a.records.decode(m.Key, m.Record)
 			}
 			if err != nil {
 				yield(Action{}, err)
@@ -87,11 +84,12 @@ func (a *Actions) Find(ctx context.Context, key, id string) (Action, bool, error
 	return r.view(), true, nil
 }
 
+// find also looks under the action's own key, to which an unknown action may have been moved.
 func (a *Actions) find(ctx context.Context, key, id string) (*record, error) {
-	for _, key := range []string{key, asideKey(id)} {
-		r, err := a.load(ctx, key)
+	for _, key := range []string{key, ownKey(id)} {
+		r, err := a.records.load(ctx, key)
 		if err == nil && r != nil && r.State == call.Pending {
-			r, err = a.checkSender(ctx, r)
+			r, err = a.leases.checkSender(ctx, r)
 		}
 		if err != nil || r != nil && r.ID == id {
 			return r, err
@@ -100,10 +98,10 @@ func (a *Actions) find(ctx context.Context, key, id string) (*record, error) {
 	return nil, nil
 }
 
-// Resolve gives an unknown action the outcome done or not_run, through commit,
-// unless it has changed since it was found. Freeing an action that its gateway may
-// still be sending needs force. If action.Response has been set, it is kept as the
-// result of a done action, and the next retry is replayed.
+// Resolve gives an unknown action the outcome done or not_run, through commit. It fails if the
+// action has changed since it was found. It also refuses not_run while the action's request may
+// still be on its way, unless force is set. If the caller has set action.Response, that is kept as
+// the answer of a done action, and the next retry gets it as a replay.
 func (a *Actions) Resolve(ctx context.Context, action Action, outcome call.Outcome, force bool, commit Commit) error {
 	r := action.record
 	switch {
@@ -112,8 +110,8 @@ func (a *Actions) Resolve(ctx context.Context, action Action, outcome call.Outco
 	case r.State != call.Unknown:
 		return fmt.Errorf("%w %s: its outcome is %s, not unknown", ErrCannotResolve, r.ID, r.State)
 	}
-	left := time.UnixMicro(r.SendBy).Sub(a.store.Now())
-	if outcome == call.NotRun && !force && (left > 0 || a.held(r.Call) != nil) {
+	left := time.UnixMicro(r.SendBy).Sub(a.records.now())
+	if outcome == call.NotRun && !force && (left > 0 || a.claims.of(r.Call) != nil) {
 		return fmt.Errorf("%w %s as not run: the gateway that sent it may still be sending it; wait %s, "+
 			"or add --force if you know that gateway is gone", ErrCannotResolve, r.ID, max(left, time.Second).Round(time.Second))
 	}
@@ -123,27 +121,28 @@ func (a *Actions) Resolve(ctx context.Context, action Action, outcome call.Outco
 	if (r.Basis == byContent || r.Basis == byRetry) && r.Sets != "" {
 		next.EndedBy = []string{r.Sets}
 	}
-	// Its agent is still owed the news, unless it had the tool's own answer.
+	// The agent does not know the outcome, so its next equal call is a retry. But if it had the
+	// tool's own answer, an equal call is a repeat.
 	next.Unseen = r.Basis == byRetry && !r.Answered
 	if late := action.Response; late != nil && outcome == call.Done {
 		next.Status, next.Header, next.body, next.Unseen = late.Status, replayHeader(late.Header), late.Body, true
 	}
-	results, err := commit(ctx, a.put(r.key, r, next))
+	results, err := commit(ctx, a.records.put(r.key, r, next))
 	if err == nil && !results[0].Applied {
 		return fmt.Errorf("%w %s: it changed just now; look at it again", ErrCannotResolve, r.ID)
 	}
 	return err
 }
 
-// Forget ends the window of a done action that has been undone, so that the same
-// call is a new action. One with a key stays: that key still means the old action.
+// Forget ends the window of an action that has been undone, so that an equal call is a new action.
+// An action with an idempotency key is kept, because a call with that key is still its retry.
 func (a *Actions) Forget(ctx context.Context, key, id string) error {
 	for {
 		r, err := a.find(ctx, key, id)
 		if err != nil || r == nil || r.State != call.Done || r.Basis == byKey {
 			return err
 		}
-		if result, err := store.Swap(ctx, a.store, remove(r.key, r)); err != nil || result.Applied {
+		if result, err := a.records.swap(ctx, remove(r.key, r)); err != nil || result.Applied {
 			return err
 		}
 	}

@@ -1,0 +1,75 @@
+package idempotency
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/store/keyring"
+)
+
+// names turns calls into names: keyed hashes that can be store keys, and that reveal nothing of
+// the call. Stored actions are found by these names, so what goes into one must never change.
+// TestGoldenNames checks that.
+type names struct{ keys *keyring.Keyring }
+
+// Request returns a name for exactly this call by exactly this caller, so that two calls with the
+// same name may be given the same answer. It includes what dedupe.ignore leaves out. It also
+// includes the given headers, such as Accept, which otherwise never count.
+func (a *Actions) Request(c *call.Call, tool *config.Tool, headers ...string) string {
+	return a.names.wholeCall("request", a.ExactCaller(c), c, tool, headers)
+}
+
+// Content is like Request, but stays the same when a forwarded JWT is refreshed.
+func (a *Actions) Content(c *call.Call, tool *config.Tool) string {
+	return a.names.wholeCall("whole content", a.Caller(c), c, tool, nil)
+}
+
+func (n names) wholeCall(purpose, caller string, c *call.Call, tool *config.Tool, headers []string) string {
+	parts := []string{purpose, caller, c.Upstream, fingerprint(c, config.Paths{})}
+	return n.keys.Name(append(parts, headerParts(c, tool, n.headerDigests(c, tool, nil), headers...)...)...)
+}
+
+// headerDigests returns a short digest of each header that may change what the call means.
+func (n names) headerDigests(c *call.Call, tool *config.Tool, ignore []string) map[string]string {
+	digests := map[string]string{}
+	for name, values := range c.Header {
+		partOfCaller := c.Caller.User == "" && isCredential(name)
+		if !partOfCaller && name != tool.KeyHeader && !ignoredHeader(name) && !slices.Contains(ignore, name) {
+			digests[name] = n.keys.Name(name, headerValue(name, values))[:12]
+		}
+	}
+	return digests
+}
+
+// upstreamKey returns an action's idempotency key for the upstream. It has the shape of a
+// version 4 UUID, because some APIs accept nothing else.
+func (n names) upstreamKey(actionID string) string {
+	h := fmt.Sprintf("%x", digest(n.keys.Name("upstream key", actionID)))
+	return h[:8] + "-" + h[8:12] + "-4" + h[12:15] + "-a" + h[15:18] + "-" + h[18:30]
+}
+
+// appendHeaders appends the name and value of each of the named headers that the call has.
+func appendHeaders(parts []string, c *call.Call, headers []string) []string {
+	for _, name := range slices.Sorted(slices.Values(headers)) {
+		if values := c.Header[name]; values != nil {
+			parts = append(parts, name, headerValue(name, values))
+		}
+	}
+	return parts
+}
+
+// headerParts returns what a call's headers add to a name: the digests, sorted by header, and
+// then the names and values of the extra headers and of the tool's dedupe.headers.
+func headerParts(c *call.Call, tool *config.Tool, digests map[string]string, extra ...string) []string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(digests)) {
+		parts = append(parts, digests[name])
+	}
+	for _, name := range slices.Concat(extra, tool.Dedupe.Headers) {
+		parts = append(parts, name, headerValue(name, c.Header[name]))
+	}
+	return parts
+}

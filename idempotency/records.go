@@ -1,0 +1,89 @@
+package idempotency
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/keyring"
+)
+
+// records reads and writes the records of actions. They are sealed in the store.
+type records struct {
+	store store.Store
+	keys  *keyring.Keyring
+}
+
+func (rs *records) now() time.Time { return rs.store.Now() }
+
+// shared reports whether other gateways may be using the same records.
+func (rs *records) shared() bool { return rs.store.Shared() }
+
+// load returns nil if there is no record under key.
+func (rs *records) load(ctx context.Context, key string) (*record, error) {
+	stored, err := store.GetOne(ctx, rs.store, key)
+	if err != nil {
+		return nil, err
+	}
+	return rs.decode(key, stored)
+}
+
+// newestFirst lists the members of pendingIndex or unknownIndex.
+func (rs *records) newestFirst(ctx context.Context, index string, after store.Cursor) iter.Seq2[store.Member, error] {
+	return store.Members(ctx, rs.store, index, store.Page{After: after, Limit: 256, Reverse: true})
+}
+
+func (rs *records) swap(ctx context.Context, w store.Write) (store.Result, error) {
+	return store.Swap(ctx, rs.store, w)
+}
+
+func (rs *records) commit(ctx context.Context, writes []store.Write) ([]store.Result, error) {
+	return rs.store.Commit(ctx, store.Batch{Writes: writes})
+}
+
+// put returns the write that stores r under key, provided that the key still holds old, or nothing
+// if old is nil. r's state decides which index lists the record, and when it expires.
+func (rs *records) put(key string, old *record, r record) store.Write {
+	w := remove(key, old)
+	w.Token = store.NewToken()
+	switch r.State {
+	case call.Pending:
+		w.Join = []store.Place{{Index: pendingIndex, Score: r.Began}}
+	case call.Unknown:
+		if r.Harmless { // it is not listed, and is kept only so that a resend knows that it may have run
+			w.TTL = r.window()
+			break
+		}
+		w.Join = []store.Place{{Index: unknownIndex, Score: r.Began}}
+		if r.Basis == byCall || r.Basis == byRetry || r.Observed {
+			w.TTL = longWindow // it does not block retries for long, so nobody has to resolve it
+		}
+	default:
+		w.TTL = r.window()
+		// Drop the fields that only a pending or unknown action needs.
+		r.Sender, r.Call, r.SendBy, r.Doubt, r.Intent, r.Attached, r.Sets, r.MarkTTL = "", "", 0, false, nil, nil, "", 0
+	}
+	if old != nil && old.State == r.State {
+		w.Leave = nil
+	}
+	w.Value = rs.keys.Seal(key, r.encode())
+	return w
+}
+
+// remove returns the write that deletes the record under key, provided that it is still old.
+func remove(key string, old *record) store.Write {
+	w := store.Write{Key: key}
+	if old == nil {
+		return w
+	}
+	w.If = old.token
+	switch old.State {
+	case call.Pending:
+		w.Leave = []string{pendingIndex}
+	case call.Unknown:
+		w.Leave = []string{unknownIndex}
+	}
+	return w
+}
