@@ -28,7 +28,7 @@ func memory(l *lab) error {
 		if err != nil {
 			return err
 		}
-		record, action, err := l.weigh(load{to: s, kind: kind, connections: fullLoad})
+		record, action, err := l.redisBytes(load{to: s, kind: kind, connections: fullLoad})
 		if err != nil {
 			return err
 		}
@@ -37,8 +37,9 @@ func memory(l *lab) error {
 	return nil
 }
 
-// weigh sends a load, and then deletes the actions to see what they took.
-func (l *lab) weigh(ld load) (record, action float64, err error) {
+// redisBytes sends a load, and returns the bytes of Redis's memory for each call. It tells an action's
+// bytes from its audit record's by deleting the actions and measuring again.
+func (l *lab) redisBytes(ld load) (record, action float64, err error) {
 	client := redis.NewClient(&redis.Options{Addr: ld.to.redis.address})
 	defer client.Close()
 	used := func() float64 {
@@ -62,7 +63,7 @@ func (l *lab) weigh(ld load) (record, action float64, err error) {
 	return (rest - empty) / r.calls, (full - rest) / r.calls, errors.Join(err, keysErr)
 }
 
-// scale compares a gateway that holds much with one that has just started.
+// scale compares a gateway that holds many actions, tools and revocations with one that is new.
 func scale(l *lab) error {
 	fmt.Printf("| with %d actions, %d tools and %d revocations (ratio to a new gateway) | read | write |\n|---|---|---|\n",
 		l.actions, manyTools, manyRevocations)
@@ -109,12 +110,12 @@ func (l *lab) fill(s *server) error {
 		stored += r.calls
 	}
 	// On Redis a revocation takes over half a second to return, so many go at once.
-	const together = 2000
-	transport := &http.Transport{MaxIdleConnsPerHost: together}
+	const parallel = 2000
+	transport := &http.Transport{MaxIdleConnsPerHost: parallel}
 	defer transport.CloseIdleConnections()
 	client := &admin.Client{URL: "http://" + s.admin, Token: secret.New(operatorToken), HTTP: &http.Client{Transport: transport}}
 	group, ctx := errgroup.WithContext(l.ctx)
-	group.SetLimit(together)
+	group.SetLimit(parallel)
 	for i := range manyRevocations {
 		group.Go(func() error {
 			_, err := admin.Post[admin.Revocation](ctx, client, "/v1/revoke", admin.RevokeRequest{Kind: "token", Name: fmt.Sprint("jti-", i)})

@@ -52,16 +52,20 @@ func newLab(ctx context.Context, s settings) (l *lab, err error) {
 			return l, fmt.Errorf("%s is not on the PATH; docs/performance.md lists what is needed", program)
 		}
 	}
-	if l.toolgw, err = filepath.Abs(s.toolgw); err != nil {
+	l.toolgw, err = filepath.Abs(s.toolgw)
+	if err != nil {
 		return l, err
 	}
-	// Beside the binary, since the system's temporary folder may be in memory, where fsync is free.
-	if l.dir, err = os.MkdirTemp(filepath.Dir(l.toolgw), "bench"); err != nil {
+	// The folder is beside the binary. The system's temporary folder may be in memory, where an fsync
+	// costs nothing, and that would flatter the embedded store.
+	l.dir, err = os.MkdirTemp(filepath.Dir(l.toolgw), "bench")
+	if err != nil {
 		return l, err
 	}
-	if err = errors.Join(l.makeToken(), l.write("load.lua", loadScript)); err == nil {
-		l.upstream, err = l.startUpstream()
+	if err := errors.Join(l.makeToken(), l.write("load.lua", loadScript)); err != nil {
+		return l, err
 	}
+	l.upstream, err = l.startUpstream()
 	return l, err
 }
 
@@ -91,7 +95,7 @@ func freeAddress() string {
 func (l *lab) start(name, core, address, configFile, config string, command ...string) (*server, error) {
 	logFile := filepath.Join(l.dir, configFile+".out")
 	log, err := os.Create(logFile)
-	if err = errors.Join(err, l.write(configFile, config)); err != nil {
+	if err := errors.Join(err, l.write(configFile, config)); err != nil {
 		return nil, err
 	}
 	defer log.Close()
@@ -115,7 +119,7 @@ func (l *lab) start(name, core, address, configFile, config string, command ...s
 		case <-time.After(20 * time.Millisecond):
 		}
 	}
-	output, _ := os.ReadFile(logFile) // it only explains
+	output, _ := os.ReadFile(logFile) // it only adds detail to the error
 	return nil, fmt.Errorf("%s did not start:\n%s", name, output)
 }
 

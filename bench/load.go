@@ -24,14 +24,14 @@ type load struct {
 	moreBytes   int
 }
 
-// reading is what a round of a load came to, or the medians of several.
+// reading is the result of one round of a load, or the medians of several rounds.
 type reading struct {
 	calls, perSecond float64
 	latency          float64 // the median, in microseconds
 }
 
-// send runs wrk once. It fails on any error, and unless the upstream's own count
-// shows that every call reached it: a replay or a refusal would be too cheap.
+// send runs wrk once. It fails on any error. It also fails unless the upstream's own count shows
+// that every call reached it, because a replay or a refusal is faster and would inflate the result.
 func (l *lab) send(ld load, length time.Duration) (reading, error) {
 	before, err := l.ledger()
 	if err != nil {
@@ -47,7 +47,7 @@ func (l *lab) send(ld load, length time.Duration) (reading, error) {
 	latency, latencyErr := numberAfter(string(output), "median:")
 	failures, failuresErr := numberAfter(string(output), "errors:")
 	after, ledgerErr := l.ledger()
-	switch err = errors.Join(err, callsErr, tookErr, latencyErr, failuresErr, ledgerErr); {
+	switch err := errors.Join(err, callsErr, tookErr, latencyErr, failuresErr, ledgerErr); {
 	case err != nil:
 		return reading{}, err
 	case failures > 0 || calls == 0:
@@ -74,7 +74,8 @@ func (l *lab) ledger() (float64, error) {
 	return requests, err
 }
 
-// compare warms each load up, gives them their rounds in turn, and returns the medians.
+// compare warms each load up, measures them and returns their medians. The loads take turns round by
+// round, so that a slow moment of the machine affects them all alike.
 func (l *lab) compare(loads []load) (map[load]reading, error) {
 	for _, ld := range loads {
 		if _, err := l.send(ld, time.Second); err != nil {

@@ -9,7 +9,8 @@ local count = 0
 local ARGUMENTS = '{"order":"ord_@","amount":4200,"currency":"eur","reason":"damaged_in_transit",' ..
   '"customer":{"id":"cus_Qx81","name":"Example Stores Ltd","address":"12 Harbour Road, Dublin 2"},' ..
   '"items":[~{"sku":"GL-204","quantity":2}],"note":"The parcel arrived open, and two glasses cracked"}'
--- Long enough for 10 MB of them to stay within the number of values that rules may read.
+-- Large writes are filled with this item. It is long, so that a body of 10 MB stays within the
+-- number of JSON values that rules may read.
 local ITEM = '{"sku":"GL-205","quantity":1,"text":"' .. string.rep('A tall glass. ', 12) .. '"},'
 local PLACE = string.rep('#', 16)
 

@@ -65,7 +65,8 @@ func run(s settings, chosen []string) error {
 		if err == nil {
 			err = p.measure(l)
 		}
-		if l.close(); err != nil {
+		l.close()
+		if err != nil {
 			return fmt.Errorf("%s: %w", p.name, err)
 		}
 	}

@@ -123,7 +123,7 @@ upstreams:
       refund: {match: "POST /refunds", dedupe: {window: 24h}, allow: args.amount <= 5000, redact: [args.customer.address]}
 %s`
 
-// startToolgw starts a gateway on a new store, with more tools than the two that are called.
+// startToolgw starts a gateway on a new store, with moreTools tools that are never called.
 func (l *lab) startToolgw(onRedis bool, moreTools int) (*server, error) {
 	address, admin := freeAddress(), freeAddress()
 	_, port, _ := net.SplitHostPort(address)

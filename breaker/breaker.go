@@ -1,11 +1,20 @@
-// Package breaker keeps calls away from what is failing, and says what may answer in its place.
+// Package breaker has the circuit breakers that keep calls away from a failing tool, and the
+// fallbacks that may answer in its place.
 //
-// A call passes up to three breakers, so that a failure shuts out no more than it speaks for:
+// A breaker is closed while all is well. It opens after a number of failures in a row, and then
+// refuses calls. After a cooldown it is half-open: it lets one trial call through, and closes if
+// that succeeds.
 //
-//   - The upstream's counts the failures that show it to be down.
-//   - A caller's counts that caller's other failures on one tool or route. Those may come
-//     from its own bad input.
-//   - A route's counts the same failures of all callers, and opens only once several have failed.
+// A call passes up to three breakers, so that one agent's bad calls do not shut out the others:
+//
+//   - The upstream's breaker counts the failures that show the whole upstream to be down: no
+//     connection, a time-out, or a status from 502 to 504.
+//   - A caller's breaker counts that caller's other failures, such as a 500, on one tool or route.
+//     They may come from its own bad input.
+//   - A route's breaker counts those other failures for all callers. It opens only once three
+//     different parties have failed (see Source).
+//
+// The last two kinds are called narrow.
 //
 // The package serves package gateway, which is the supported way to use it.
 package breaker
@@ -21,17 +30,18 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 )
 
+// A breaker is told of each call by a verdict: nil for a success, or one of these.
 var (
 	errFaulty  = errors.New("the call failed")
 	errNeutral = errors.New("the call says nothing to this breaker")
 )
 
-// breaker is a gobreaker that knows who has failed.
+// breaker is one circuit breaker. It wraps a gobreaker, and also remembers whose calls failed.
 type breaker struct {
 	settings config.Breaker
 	// label is its name in metrics and events. Several breakers may share one.
 	label string
-	// quorum is how many parties must be among the failures in a row that open it.
+	// quorum is how many different parties must have failed in a row before it opens.
 	quorum int
 
 	// mu is held for every use of the circuit, so its callbacks may use the fields below.
@@ -39,10 +49,10 @@ type breaker struct {
 	circuit *gobreaker.TwoStepCircuitBreaker[struct{}]
 	// failed lists the parties of the current failures in a row, up to the quorum.
 	failed []string
-	// culprit is the party whose failure opened it, and trying is set during that party's own trial.
-	culprit string
-	trying  bool
-	// opened is when it last opened, or the culprit's trial last failed.
+	// openedBy is the party whose failure opened it, and trying is set during that party's own trial.
+	openedBy string
+	trying   bool
+	// opened is when it last opened, or when the trial of openedBy last failed.
 	opened time.Time
 }
 
@@ -69,15 +79,16 @@ type pass struct {
 	done func(error)
 }
 
-// admit gives a pass, or else says how long to wait. party is asked only when it matters.
+// admit returns a pass, or else how long to wait. It calls party only if the breaker is not closed.
 //
-// The culprit has trials of its own, which neither take the others' turn nor shut them out again
-// if they fail. Otherwise its failing calls could keep the breaker open for good.
+// The party that opened the breaker gets trial calls of its own. They do not use up the one trial
+// that the others share, and do not open the breaker again for the others if they fail. Without
+// that, one agent's failing calls could keep the breaker open for everyone, for ever.
 func (b *breaker) admit(party func() string) (_ pass, wait time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	wait = time.Until(b.opened.Add(b.settings.Cooldown))
-	if b.circuit.State() == gobreaker.StateClosed || party() != b.culprit {
+	if b.circuit.State() == gobreaker.StateClosed || party() != b.openedBy {
 		if done, err := b.circuit.Allow(); err == nil {
 			return pass{b, done}, 0
 		}
@@ -89,9 +100,12 @@ func (b *breaker) admit(party func() string) (_ pass, wait time.Duration) {
 }
 
 func (b *breaker) endOwnTrial(verdict error) {
-	if b.trying = false; errors.Is(verdict, errFaulty) {
+	b.trying = false
+	if errors.Is(verdict, errFaulty) {
 		b.opened = time.Now()
-	} else if done, err := b.circuit.Allow(); err == nil {
+		return
+	}
+	if done, err := b.circuit.Allow(); err == nil {
 		done(verdict)
 	}
 }
@@ -108,19 +122,21 @@ func (p pass) report(verdict error, party func() string) (from, to gobreaker.Sta
 		p.failed = append(p.failed, party())
 	}
 	p.done(verdict)
-	if to = p.circuit.State(); to == gobreaker.StateOpen && from != to {
-		p.culprit = party()
+	to = p.circuit.State()
+	if to == gobreaker.StateOpen && from != to {
+		p.openedBy = party()
 	}
 	return from, to
 }
 
-// state also says for how long the breaker has not opened. While the culprit waits out a cooldown
-// of its own, the breaker counts as open.
-func (b *breaker) state() (state gobreaker.State, quiet time.Duration) {
+// state returns the breaker's state, and how long ago it last opened. It counts as open while the
+// party that opened it is waiting for its next trial.
+func (b *breaker) state() (state gobreaker.State, sinceOpened time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if state, quiet = b.circuit.State(), time.Since(b.opened); state == gobreaker.StateHalfOpen && quiet < b.settings.Cooldown {
+	state, sinceOpened = b.circuit.State(), time.Since(b.opened)
+	if state == gobreaker.StateHalfOpen && sinceOpened < b.settings.Cooldown {
 		state = gobreaker.StateOpen
 	}
-	return state, quiet
+	return state, sinceOpened
 }

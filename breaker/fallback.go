@@ -12,9 +12,9 @@ import (
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-// Fallbacks lists, in order, what may be tried for a call whose tool failed with
-// an outcome. Anything but a read can only go to another URL, and only if it did
-// not run: a stored or fixed answer would be a false success.
+// Fallbacks returns, in order, the fallbacks that may be tried for a call that failed with the
+// given outcome. A read may use all of them. Any other call may only go to another URL, since a
+// stored or fixed answer would be a false success, and only if it is known not to have run.
 func Fallbacks(tool *config.Tool, effect call.Effect, outcome call.Outcome) []config.Fallback {
 	if effect == call.Read {
 		return tool.Fallbacks
@@ -43,8 +43,8 @@ type staleAnswer struct {
 	Body   []byte      `json:"body"`
 }
 
-// Keep returns the write that saves the answer to a read, if it is a good one and
-// its tool has a use for it. request names the read and its caller.
+// Keep returns the write that saves the answer to a read, if that is a whole 2xx answer and the
+// tool has a stale fallback. request returns a name for the read and its caller.
 func (s *Stale) Keep(tool *config.Tool, request func() string, r call.Result) []store.Write {
 	var longest time.Duration
 	for _, f := range tool.Fallbacks {
@@ -61,7 +61,7 @@ func (s *Stale) Keep(tool *config.Tool, request func() string, r call.Result) []
 	}}
 }
 
-// Find returns the kept answer to a request, or nil if there is none so young.
+// Find returns the kept answer to a request, or nil if there is none that is at most maxAge old.
 func (s *Stale) Find(ctx context.Context, request string, maxAge time.Duration) (*call.Response, error) {
 	key := "stale/" + request
 	stored, err := store.GetOne(ctx, s.store, key)

@@ -13,12 +13,12 @@ import (
 )
 
 const (
-	// several is how many parties must have failed on a route before it is shut for all.
-	several = 3
-	// maxNarrow bounds the breakers of routes and callers. The least recently used goes first.
+	// routeQuorum is how many parties must have failed on a route before it is shut for all.
+	routeQuorum = 3
+	// maxNarrow is how many breakers of routes and callers are kept. The least recently used is dropped.
 	maxNarrow = 4096
-	// abandonedAfter is how long past its cooldown a narrow breaker waits for a trial call.
-	// Its caller may never come back, and it must not be shown as open for good.
+	// abandonedAfter is how long after its cooldown a narrow breaker is dropped if no trial call
+	// comes. Its caller may never come back, and the metrics would show it as open for ever.
 	abandonedAfter = 5 * time.Minute
 )
 
@@ -35,21 +35,22 @@ type Set struct {
 	narrow *simplelru.LRU[narrowKey, *breaker]
 }
 
-// narrowKey has no caller for a route's breaker.
+// narrowKey names a narrow breaker. caller is empty for a route's breaker.
 type narrowKey struct{ upstream, route, caller string }
 
-// Source says who calls what. Only Tool may become a label, since callers choose the rest.
+// Source says who is calling what. Only Tool may become a metric's label, because it comes from
+// the config. Callers choose the rest, and could make any number of series.
 type Source struct {
 	// Tool is UPSTREAM.TOOL.
 	Tool  string
 	Route string
-	// Caller has breakers of its own. Party counts towards several, and is the same for all the
-	// callers that one agent can pose as.
+	// Each Caller has breakers of its own. Party is what a route's breaker counts. It is the same
+	// for all the callers that one agent can pose as, so one agent cannot shut a route for all.
 	Caller, Party string
 }
 
-// NewSet returns a set in which every breaker is closed. opened is told, on a
-// goroutine of its own, when the first breaker of a name opens.
+// NewSet returns a set in which every breaker is closed. opened is called, on a goroutine of its
+// own, with the name of an upstream or a tool when the first of its breakers opens.
 func NewSet(log *slog.Logger, opened func(name string)) *Set {
 	narrow, _ := simplelru.NewLRU[narrowKey, *breaker](maxNarrow, nil) // fails only for a size below one
 	return &Set{log: log, opened: opened, upstreams: map[string]*breaker{}, narrow: narrow}
@@ -62,15 +63,16 @@ func (s *Set) Allow(settings config.Breaker, source func() Source) (report func(
 	if settings.Failures == 0 {
 		return func(call.Result) {}, nil
 	}
-	t := &trip{set: s, settings: settings, describe: source}
-	if refusal := t.enter(); refusal != nil {
-		t.report(call.Result{})
+	a := &attempt{set: s, settings: settings, describe: source}
+	if refusal := a.enter(); refusal != nil {
+		a.report(call.Result{})
 		return nil, refusal
 	}
-	return t.report, nil
+	return a.report, nil
 }
 
-// States gives each name's worst state: closed, open or half_open.
+// States returns the worst state among the breakers of each upstream and tool: closed, half_open
+// or open.
 func (s *Set) States() map[string]string {
 	names := map[gobreaker.State]string{gobreaker.StateClosed: "closed", gobreaker.StateOpen: "open", gobreaker.StateHalfOpen: "half_open"}
 	s.mu.Lock()
@@ -81,12 +83,12 @@ func (s *Set) States() map[string]string {
 	}
 	for _, key := range s.narrow.Keys() {
 		b, _ := s.narrow.Peek(key)
-		switch state, quiet := b.state(); {
+		switch state, sinceOpened := b.state(); {
 		case state == gobreaker.StateClosed:
-		case quiet > b.settings.Cooldown+abandonedAfter:
+		case sinceOpened > b.settings.Cooldown+abandonedAfter:
 			s.narrow.Remove(key)
 		default:
-			worst[b.label] = max(worst[b.label], state) // they go closed, half-open, open
+			worst[b.label] = max(worst[b.label], state) // gobreaker's states are ordered closed, half-open, open
 		}
 	}
 	states := make(map[string]string, len(worst))
@@ -96,7 +98,8 @@ func (s *Set) States() map[string]string {
 	return states
 }
 
-// upstream also reports whether there are any narrow breakers.
+// upstream returns an upstream's breaker. It also reports whether any narrow breaker exists, so
+// that a call can skip looking for one while all is well.
 func (s *Set) upstream(settings config.Breaker) (_ *breaker, anyNarrow bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -120,7 +123,7 @@ func (s *Set) findNarrow(key narrowKey, settings config.Breaker, label string, c
 	}
 	quorum := 1
 	if key.caller == "" {
-		quorum = several
+		quorum = routeQuorum
 	}
 	b := newBreaker(settings, label, quorum)
 	s.narrow.Add(key, b)
@@ -133,8 +136,8 @@ func (s *Set) forget(key narrowKey) {
 	s.narrow.Remove(key)
 }
 
-// announce tells of a change of state. Many callers' breakers may open together, and only the
-// first under a name is news.
+// announce logs a change of state. Many callers' breakers for one tool may open together, so only
+// the first leads to a call of s.opened.
 func (s *Set) announce(b *breaker, from, to gobreaker.State, whom string) {
 	switch {
 	case from == to:

@@ -16,7 +16,7 @@ func newApprovals() *cobra.Command {
 }
 
 func newApprovalsList() *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{Use: "list", Short: "List the pending requests, or those in another state"}
 	state := cmd.Flags().String("state", "pending", "pending, approved (its agent has not come back yet), "+
 		"unclaimed (it never did), used, denied, outdated, expired or all")
@@ -30,7 +30,7 @@ func newApprovalsList() *cobra.Command {
 }
 
 func newApprovalsShow() *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{Use: "show ID", Short: "Show what a request would send, and what it acts on", Args: cobra.ExactArgs(1)}
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, args []string) error {
 		detail, err := admin.Get[admin.ApprovalDetail](cmd.Context(), client, "/v1/approvals/"+url.PathEscape(args[0]))
@@ -42,7 +42,7 @@ func newApprovalsShow() *cobra.Command {
 }
 
 func newDecision(verb, short string) *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{Use: verb + " ID", Short: short, Args: cobra.ExactArgs(1)}
 	return o.bindChange(cmd, func(cmd *cobra.Command, client *admin.Client, args []string) error {
 		path := "/v1/approvals/" + url.PathEscape(args[0]) + "/" + verb

@@ -21,7 +21,7 @@ func newAudit() *cobra.Command {
 }
 
 func newAuditExport() *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{Use: "export", Short: "Print the whole log as signed JSON lines"}
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
 		lines, err := client.Stream(cmd.Context(), http.MethodGet, "/v1/audit/export", nil)
@@ -32,21 +32,22 @@ func newAuditExport() *cobra.Command {
 	})
 }
 
-// printSigned prints an export byte for byte, unless that is to a terminal.
+// printSigned prints signed lines byte for byte, so that they still verify. On a terminal it escapes
+// control characters instead, since agents wrote part of the text.
 func printSigned(cmd *cobra.Command, lines io.ReadCloser) (err error) {
 	if out := cmd.OutOrStdout(); isTerminal(out) {
 		err = copyPrintable(out, lines)
 	} else {
 		_, err = io.Copy(out, lines)
 	}
-	if err = errors.Join(err, lines.Close()); err != nil {
+	if err := errors.Join(err, lines.Close()); err != nil {
 		return fmt.Errorf("the export is not whole: %w", err)
 	}
 	return nil
 }
 
 func newAuditKey() *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{Use: "key", Short: "Print the public keys that verify the log, the current one first"}
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
 		for key, err := range admin.List[admin.PublicKey](cmd.Context(), client, "/v1/audit/keys", nil) {
@@ -61,15 +62,15 @@ func newAuditKey() *cobra.Command {
 	})
 }
 
-// verdict is a report on the store or on a file.
-type verdict struct {
+// verification is the result of verifying the log in the store or in a file.
+type verification struct {
 	ID string `json:"id"`
 	audit.Report
 }
 
 func newAuditVerify() *cobra.Command {
 	var (
-		o       operator
+		o       operatorFlags
 		keys    []string
 		partial bool
 	)
@@ -81,7 +82,7 @@ func newAuditVerify() *cobra.Command {
 	cmd.Flags().StringSliceVar(&keys, "public-key", nil, "verify FILE with this `key` and no gateway; may be repeated")
 	cmd.Flags().BoolVar(&partial, "partial", false, "FILE is a rotated part of audit.file, so chains may begin in the middle")
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, args []string) (err error) {
-		v := verdict{ID: "the store"}
+		v := verification{ID: "the store"}
 		switch {
 		case len(args) > 0:
 			v.ID = args[0]
@@ -98,7 +99,7 @@ func newAuditVerify() *cobra.Command {
 	})
 }
 
-func (v verdict) print(cmd *cobra.Command, o *operator, isFile bool) error {
+func (v verification) print(cmd *cobra.Command, o *operatorFlags, isFile bool) error {
 	var failed error
 	if len(v.Faults) > 0 {
 		failed = fmt.Errorf("%s does not verify:\n  %s", v.ID, strings.Join(v.Faults, "\n  "))
@@ -133,7 +134,8 @@ func verifyFile(cmd *cobra.Command, client *admin.Client, path string, keyTexts 
 	return audit.Verify(from, keys, partial)
 }
 
-// trustedKeys never come from the file: a forger would bring their own.
+// trustedKeys returns the keys given with --public-key, or else asks the gateway for its own. They
+// never come from the file that is being verified, since a forger would put their own key there.
 func trustedKeys(ctx context.Context, client *admin.Client, texts []string) ([]ed25519.PublicKey, error) {
 	if texts == nil {
 		for key, err := range admin.List[admin.PublicKey](ctx, client, "/v1/audit/keys", nil) {
@@ -145,10 +147,11 @@ func trustedKeys(ctx context.Context, client *admin.Client, texts []string) ([]e
 	}
 	keys := make([]ed25519.PublicKey, len(texts))
 	for i, text := range texts {
-		var err error
-		if keys[i], err = audit.ParseKey(text); err != nil {
+		key, err := audit.ParseKey(text)
+		if err != nil {
 			return nil, err
 		}
+		keys[i] = key
 	}
 	return keys, nil
 }

@@ -22,7 +22,7 @@ type savedBackup struct {
 }
 
 func newBackup() *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Copy the embedded store of a running gateway to a tar file, without its secret",
@@ -54,7 +54,8 @@ func newBackup() *cobra.Command {
 	})
 }
 
-// writeWhole makes or replaces a file, and only once fill has succeeded.
+// writeWhole creates or replaces a file atomically. fill writes to a temporary file, which is renamed
+// only if fill succeeds.
 func writeWhole(path string, fill func(io.Writer) error) (size int64, err error) {
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return 0, errors.New("it is not a regular file")
@@ -64,7 +65,8 @@ func writeWhole(path string, fill func(io.Writer) error) (size int64, err error)
 		return 0, err
 	}
 	defer os.Remove(file.Name())
-	if err = fill(file); err == nil {
+	err = fill(file)
+	if err == nil {
 		size, err = file.Seek(0, io.SeekCurrent)
 	}
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/toolgw/toolgw/internal/ops/admin"
 )
 
-// tableRows is how many rows a table has unless --limit says.
+// tableRows is how many rows a table has unless --limit is given.
 const tableRows = 100
 
 func newCalls() *cobra.Command {
@@ -18,7 +18,7 @@ func newCalls() *cobra.Command {
 }
 
 func newCallsList() *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{Use: "list", Short: "List calls, newest first"}
 	outcome := cmd.Flags().String("outcome", "", "done, failed or not_run; or pending or unknown, for the actions that are so now")
 	filters, limit := addFilters(cmd), addLimit(cmd, &o)
@@ -32,7 +32,7 @@ func newCallsList() *cobra.Command {
 	})
 }
 
-// addFilters adds the flags that select calls, and returns what reads those given.
+// addFilters adds the flags that select calls, and returns a function that turns them into a query.
 func addFilters(cmd *cobra.Command) func() url.Values {
 	flags := cmd.Flags()
 	filters := map[string]*string{
@@ -54,8 +54,8 @@ func addFilters(cmd *cobra.Command) func() url.Values {
 	}
 }
 
-// addLimit adds --limit, and returns what reads it.
-func addLimit(cmd *cobra.Command, o *operator) func() int {
+// addLimit adds --limit, and returns a function that gives the limit, or 0 for none.
+func addLimit(cmd *cobra.Command, o *operatorFlags) func() int {
 	limit := cmd.Flags().Int("limit", 0, "the most rows to print; default 100 in a table and all with --json")
 	return func() int {
 		if *limit == 0 && !o.json {
@@ -65,12 +65,13 @@ func addLimit(cmd *cobra.Command, o *operator) func() int {
 	}
 }
 
-// first stops a list after limit items, if limit is positive, and says if it did.
+// first ends a list after limit items, if limit is positive. If there were more, it says so on stderr.
 func first[T any](cmd *cobra.Command, limit int, items iter.Seq2[T, error]) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		n := 0
 		for item, err := range items {
-			if n++; limit > 0 && n > limit && err == nil {
+			n++
+			if limit > 0 && n > limit && err == nil {
 				cmd.PrintErrf("Only the first %d are shown; --limit shows more.\n", limit)
 				return
 			}
@@ -82,7 +83,7 @@ func first[T any](cmd *cobra.Command, limit int, items iter.Seq2[T, error]) iter
 }
 
 func newCallsShow() *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{Use: "show ID", Short: "Show one call, and where its action stands now", Args: cobra.ExactArgs(1)}
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, args []string) error {
 		detail, err := admin.Get[admin.CallDetail](cmd.Context(), client, "/v1/calls/"+url.PathEscape(args[0]))

@@ -21,18 +21,19 @@ import (
 
 const connectTime = 10 * time.Second
 
-// operator holds the flags that all operator commands share.
-type operator struct {
+// operatorFlags holds the flags that all operator commands share.
+type operatorFlags struct {
 	url, token, configFile, dir string
 	tls                         clientTLS
 	json                        bool
 	reason                      string
-	// guessed explains an address that was taken for want of a better one.
+	// guessed is set if the default address is used because no other was found. It explains that
+	// when the connection fails.
 	guessed string
 }
 
-// bind makes cmd an operator command.
-func (o *operator) bind(cmd *cobra.Command, run func(*cobra.Command, *admin.Client, []string) error) *cobra.Command {
+// bind adds the shared flags to cmd, and makes it call run with a client of the admin API.
+func (o *operatorFlags) bind(cmd *cobra.Command, run func(*cobra.Command, *admin.Client, []string) error) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&o.url, "admin", "", "the admin API's `URL`, or unix:PATH; default http://127.0.0.1:8081 [TOOLGW_ADMIN]")
 	flags.StringVar(&o.token, "token", "", "an operator's token; not needed beside a default local gateway [TOOLGW_ADMIN_TOKEN]")
@@ -60,30 +61,29 @@ func (o *operator) bind(cmd *cobra.Command, run func(*cobra.Command, *admin.Clie
 	return cmd
 }
 
-// bindChange is bind for a command that changes something.
-func (o *operator) bindChange(cmd *cobra.Command, run func(*cobra.Command, *admin.Client, []string) error) *cobra.Command {
+// bindChange is bind for a command that changes something. It adds --reason.
+func (o *operatorFlags) bindChange(cmd *cobra.Command, run func(*cobra.Command, *admin.Client, []string) error) *cobra.Command {
 	cmd.Flags().StringVar(&o.reason, "reason", "", "why, for the audit log")
 	return o.bind(cmd, run)
 }
 
-func (o *operator) client() (*admin.Client, error) {
+// client finds the admin API and a token for it. Each comes from its flag, or else from its
+// environment variable, or else from the config and the store's folder of a local gateway.
+func (o *operatorFlags) client() (*admin.Client, error) {
 	url, token := cmp.Or(o.url, os.Getenv("TOOLGW_ADMIN")), secret.New(cmp.Or(o.token, os.Getenv("TOOLGW_ADMIN_TOKEN")))
 	local := &config.Config{Admin: config.Admin{Listen: config.DefaultAdminListen}, Store: config.Store{Dir: config.DefaultDir}}
 	if file := cmp.Or(o.configFile, os.Getenv("TOOLGW_CONFIG")); file != "" && (url == "" || token.IsZero()) {
-		var err error
-		if local, err = loadAnyConfig(file); err != nil {
+		loaded, err := loadAnyConfig(file)
+		if err != nil {
 			return nil, err
 		}
-	}
-	dir := cmp.Or(o.dir, os.Getenv("TOOLGW_DIR"))
-	if url == "" {
-		url = leftAddress(cmp.Or(dir, local.Store.Dir))
+		local = loaded
 	}
 	if url == "" {
-		if url = localURL(local.Admin); dir != "" {
-			o.guessed = "no `toolgw stdio` is running in " + dir + ", so the default address was tried; " +
-				"for a `toolgw serve` elsewhere, give --admin or --config"
-		}
+		url = o.findURL(local)
+	}
+	if token.IsZero() {
+		token = o.derivedToken(local)
 	}
 	tlsConfig, err := o.tls.load()
 	if err != nil {
@@ -100,9 +100,6 @@ func (o *operator) client() (*admin.Client, error) {
 	if !strings.Contains(url, "://") {
 		url = "http://" + url
 	}
-	if token.IsZero() {
-		token = o.derivedToken(local)
-	}
 	return &admin.Client{URL: url, Token: token, HTTP: &http.Client{
 		Transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, DialContext: dial,
@@ -112,6 +109,21 @@ func (o *operator) client() (*admin.Client, error) {
 	}}, nil
 }
 
+// findURL returns the admin URL of the `toolgw stdio` that runs on the store's folder, or else
+// that of the local config.
+func (o *operatorFlags) findURL(local *config.Config) string {
+	dir := cmp.Or(o.dir, os.Getenv("TOOLGW_DIR"))
+	if url := stdioAdminURL(cmp.Or(dir, local.Store.Dir)); url != "" {
+		return url
+	}
+	if dir != "" {
+		o.guessed = "no `toolgw stdio` is running in " + dir + ", so the default address was tried; " +
+			"for a `toolgw serve` elsewhere, give --admin or --config"
+	}
+	return localURL(local.Admin)
+}
+
+// localURL returns the URL at which this machine reaches the admin listener of a config.
 func localURL(cfg config.Admin) string {
 	address := cmp.Or(os.Getenv("TOOLGW_ADMIN_LISTEN"), cfg.Listen)
 	if strings.HasPrefix(address, config.UnixPrefix) {
@@ -126,9 +138,9 @@ func localURL(cfg config.Admin) string {
 	return "http://" + address
 }
 
-// derivedToken is zero if no secret is at hand. The gateway's refusal then says
-// what is needed.
-func (o *operator) derivedToken(cfg *config.Config) secret.Text {
+// derivedToken returns the operator's token that is derived from the gateway's secret. If it finds
+// no secret it returns no token, and the gateway's refusal then says what is needed.
+func (o *operatorFlags) derivedToken(cfg *config.Config) secret.Text {
 	s := secret.New(os.Getenv("TOOLGW_SECRET"))
 	if len(cfg.Secrets) > 0 {
 		s = cfg.Secrets[0]

@@ -16,15 +16,16 @@ var flagValues = map[string][]string{
 	"schema":   {"config", "policy", "cases"},
 }
 
-// pathArgument finds a usage line whose arguments are paths.
+// pathArgument matches a usage line whose arguments are paths.
 var pathArgument = regexp.MustCompile(`^\S+ \[?FILE|COMMAND`)
 
-// addCompletions keeps a shell from offering files where none belongs. It goes by what
-// the help calls a value, so a new command needs nothing of its own.
+// addCompletions sets up shell completion for cmd and the commands below it, so that file names are
+// offered only where a file is expected. It reads that from the help, where a value is called
+// `file`, `folder` or FILE, so a new command needs no code of its own for it.
 func addCompletions(cmd *cobra.Command) {
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		if flag.Value.Type() != "bool" {
-			_ = cmd.RegisterFlagCompletionFunc(flag.Name, completeFlag(flag)) // fails for one that has its own
+			_ = cmd.RegisterFlagCompletionFunc(flag.Name, completeFlag(flag)) // it fails only if the flag has one already
 		}
 	})
 	if !pathArgument.MatchString(cmd.Use) && cmd.ValidArgs == nil && cmd.ValidArgsFunction == nil {

@@ -10,7 +10,7 @@ import (
 )
 
 func newConsole() *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{Use: "console", Short: "Print a link that signs you in to the web console, once"}
 	return o.bindChange(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
 		link, err := admin.Post[admin.Link](cmd.Context(), client, "/v1/console-links", admin.LinkRequest{Reason: o.reason})

@@ -20,7 +20,8 @@ func newDemo() *cobra.Command {
 		Short: "See what happens to a sample payments API without toolgw and with it",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			// A closed pipe must be an error and not a kill, for the demo to clean up.
+			// With `toolgw demo | head`, SIGPIPE would kill the process before it had removed its
+			// temporary files. Ignored, it becomes a write error.
 			signal.Ignore(syscall.SIGPIPE)
 			o := demo.Options{Out: cmd.OutOrStdout(), Command: invocation(os.Args[0])}
 			if file, ok := o.Out.(*os.File); ok && wantsColor(file) {

@@ -38,7 +38,8 @@ func newDrill() *cobra.Command {
 			"what holds. Nothing real is called, started or written, and no credential needs to be set.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if o.ConfigFile = cmp.Or(o.ConfigFile, os.Getenv("TOOLGW_CONFIG")); o.ConfigFile == "" {
+			o.ConfigFile = cmp.Or(o.ConfigFile, os.Getenv("TOOLGW_CONFIG"))
+			if o.ConfigFile == "" {
 				return errors.New("say which config to drill: --config FILE")
 			}
 			self, err := os.Executable()
@@ -68,8 +69,8 @@ func newDrill() *cobra.Command {
 	return cmd
 }
 
-// newDrillGateway is the process that a drill kills. It ends with its standard input,
-// so that it does not outlive a drill that is killed itself.
+// newDrillGateway returns the hidden command that runs a gateway for a drill to kill. It exits when
+// its standard input is closed, so that it is not left running if the drill itself is killed.
 func newDrillGateway() *cobra.Command {
 	return &cobra.Command{
 		Use: drillGatewayVerb + " FILE", Hidden: true, Args: cobra.ExactArgs(1),
@@ -132,7 +133,8 @@ func printDrill(cmd *cobra.Command, findings []drill.Finding, asJSON, evidence b
 	return err
 }
 
-// drillDetails says each spot once, with all the tools that have it.
+// drillDetails returns the lines for one question. Each weak spot or failure is listed once, with
+// all the tools that have it.
 func drillDetails(findings []drill.Finding, q drill.Question, evidence bool) (lines []string) {
 	const maxNamed = 8
 	var spots []drill.Spot
@@ -143,7 +145,8 @@ func drillDetails(findings []drill.Finding, q drill.Question, evidence bool) (li
 			continue
 		}
 		for _, spot := range f.Spots {
-			if tools[spot] = append(tools[spot], f.Tool); len(tools[spot]) == 1 {
+			tools[spot] = append(tools[spot], f.Tool)
+			if len(tools[spot]) == 1 {
 				spots = append(spots, spot)
 			}
 		}

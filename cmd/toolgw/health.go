@@ -11,7 +11,7 @@ import (
 )
 
 func newHealth() *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{Use: "health", Short: "Exit 0 if the gateway is ready, for a container's health check"}
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
 		ctx, cancel := context.WithTimeout(cmd.Context(), 4*time.Second)

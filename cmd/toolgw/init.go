@@ -38,7 +38,8 @@ func newInit() *cobra.Command {
 	return cmd
 }
 
-// printConfig keeps standard output for the config, so that it can be redirected.
+// printConfig converts a file and prints the config. Notes go to stderr, so that stdout can be
+// redirected into a file.
 func printConfig(cmd *cobra.Command, file string, convert func(io.Reader) (*scaffold.Result, error)) error {
 	from := cmd.InOrStdin()
 	if strings.HasPrefix(file, "http://") || strings.HasPrefix(file, "https://") {

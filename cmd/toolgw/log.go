@@ -63,8 +63,9 @@ const faint = "2"
 
 var levelColors = map[string]string{"DEBUG": faint, "INFO": "32", "WARN": "33", "ERROR": "1;31"}
 
-// terminalLog restyles the lines of a slog handler, which writes each in one piece.
-// The only escape sequences that it lets out are its own.
+// terminalLog makes the lines of a slog handler easier to read on a terminal. It relies on slog
+// writing each line with one Write. It escapes all control characters in a line, so the only escape
+// sequences that reach the terminal are its own colours.
 type terminalLog struct {
 	to    io.Writer
 	color bool

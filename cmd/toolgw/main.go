@@ -47,7 +47,8 @@ func newRoot() *cobra.Command {
 	return root
 }
 
-// explainArgs adds the right usage to each complaint about arguments.
+// explainArgs makes the error for wrong arguments show the command's usage, for cmd and all the
+// commands below it.
 func explainArgs(cmd *cobra.Command) {
 	if check := cmd.Args; check != nil {
 		cmd.Args = func(cmd *cobra.Command, args []string) error {
@@ -66,8 +67,8 @@ func explainArgs(cmd *cobra.Command) {
 	}
 }
 
-// group returns a command that only holds others. Unlike cobra's own, it fails
-// for a word that names none of them.
+// group returns a command that only holds others. It fails for an unknown subcommand, where
+// cobra by itself would print the help and exit with 0.
 func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: use, Short: short, Args: cobra.NoArgs,

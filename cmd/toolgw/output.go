@@ -22,10 +22,11 @@ import (
 	"github.com/toolgw/toolgw/internal/httpio"
 )
 
+// maxCell is how many characters a cell of a table may have.
 const maxCell = 60
 
 // printable escapes whatever could move the cursor, restyle the terminal or
-// reorder the line. The escapes are JSON's, so JSON stays JSON.
+// reorder the line. It writes them as \uXXXX, so valid JSON stays valid.
 func printable(text string) string {
 	var b strings.Builder
 	for _, r := range text {
@@ -57,7 +58,8 @@ func isTerminal(w io.Writer) bool {
 	return err == nil && info.Mode()&os.ModeCharDevice != 0
 }
 
-// copyPrintable is for a terminal only, as signed lines no longer verify after it.
+// copyPrintable copies text and escapes it as printable does. Use it only for a terminal, because
+// signed lines no longer verify afterwards.
 func copyPrintable(to io.Writer, from io.Reader) error {
 	for lines := bufio.NewReader(from); ; {
 		line, readErr := lines.ReadString('\n')
@@ -70,7 +72,7 @@ func copyPrintable(to io.Writer, from io.Reader) error {
 	}
 }
 
-// say prints one line.
+// say prints one line, escaped by printable.
 func say(cmd *cobra.Command, format string, args ...any) error {
 	_, err := fmt.Fprintln(cmd.OutOrStdout(), printable(fmt.Sprintf(format, args...)))
 	return err
@@ -85,7 +87,7 @@ func printJSON[T any](cmd *cobra.Command, value T) error {
 }
 
 // report prints the result of a command: the value with --json, else a sentence.
-func report[T any](cmd *cobra.Command, o *operator, value T, sentence string) error {
+func report[T any](cmd *cobra.Command, o *operatorFlags, value T, sentence string) error {
 	if o.json {
 		return printJSON(cmd, value)
 	}
@@ -93,7 +95,7 @@ func report[T any](cmd *cobra.Command, o *operator, value T, sentence string) er
 }
 
 // printList prints items as JSON lines, or as a table under the given headings.
-func printList[T any](cmd *cobra.Command, o *operator, items iter.Seq2[T, error], headings string, row func(T) []string) error {
+func printList[T any](cmd *cobra.Command, o *operatorFlags, items iter.Seq2[T, error], headings string, row func(T) []string) error {
 	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 	if !o.json {
 		_, _ = fmt.Fprintln(table, strings.ReplaceAll(headings, " ", "\t")) // Flush reports errors
@@ -116,7 +118,8 @@ func printList[T any](cmd *cobra.Command, o *operator, items iter.Seq2[T, error]
 	return table.Flush()
 }
 
-// callName names a call in a table. A tool's path shows what it acts on, except on MCP.
+// callName names a call in a table. It adds the path, which shows what the call acts on, unless
+// that would only repeat the tool's name, as on MCP.
 func callName(tool, method, path string) string {
 	if tool != "" && (method == "tools/call" || path == "/"+tool) {
 		return tool
@@ -132,8 +135,8 @@ func cell(text string) string {
 }
 
 // printFields prints one value as a JSON line, or else a line for each of its
-// fields that says something.
-func printFields[T any](cmd *cobra.Command, o *operator, value T) error {
+// fields that is not empty.
+func printFields[T any](cmd *cobra.Command, o *operatorFlags, value T) error {
 	if o.json {
 		return printJSON(cmd, value)
 	}

@@ -20,7 +20,7 @@ func newPins() *cobra.Command {
 }
 
 func newPinsList() *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{Use: "list", Short: "List pinned tools, and say which have changed"}
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
 		return printList(cmd, &o, admin.List[admin.Pin](cmd.Context(), client, "/v1/pins", nil), "ID STATE SINCE", func(p admin.Pin) []string {
@@ -34,7 +34,7 @@ func newPinsList() *cobra.Command {
 }
 
 func newPinsShow() *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{Use: "show UPSTREAM.TOOL", Short: "Show a tool's definition, and how it has changed", Args: cobra.ExactArgs(1)}
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, args []string) error {
 		p, err := admin.Get[admin.Pin](cmd.Context(), client, "/v1/pins/show?id="+url.QueryEscape(args[0]))
@@ -45,24 +45,26 @@ func newPinsShow() *cobra.Command {
 			return printJSON(cmd, p)
 		}
 		text, err := explainPin(p)
-		if err == nil {
-			_, err = fmt.Fprint(cmd.OutOrStdout(), text)
+		if err != nil {
+			return err
 		}
+		_, err = fmt.Fprint(cmd.OutOrStdout(), text)
 		return err
 	})
 }
 
-// explainPin prints no command with the tool's name in it: the server chose that
-// name, and an operator would paste it into a shell.
+// explainPin returns a tool's definition, or a diff if it has changed. It does not suggest a whole
+// command line, because the MCP server chose the tool's name, and an operator who pasted it into a
+// shell could run the server's code.
 func explainPin(p admin.Pin) (string, error) {
 	pinned := readable(p.Pinned)
 	if !p.Changed() {
-		return fmt.Sprintf("%s is as it was pinned at %s.\n\n%s", unhide(p.ID), clock(p.Pinned.Since), pinned), nil
+		return fmt.Sprintf("%s is as it was pinned at %s.\n\n%s", escapeInvisible(p.ID), clock(p.Pinned.Since), pinned), nil
 	}
 	edits := udiff.Lines(pinned, readable(p.Offered))
 	diff, err := udiff.ToUnified("pinned "+clock(p.Pinned.Since), "offered "+clock(p.Offered.Since), pinned, edits, strings.Count(pinned, "\n"))
 	return fmt.Sprintf("%s has changed.\n\n%s\nTo accept this change, give `toolgw pins accept` the tool and the digest\n%s\n",
-		unhide(p.ID), diff, p.Offered.Digest), err
+		escapeInvisible(p.ID), diff, p.Offered.Digest), err
 }
 
 func readable(d pin.Definition) string {
@@ -70,13 +72,14 @@ func readable(d pin.Definition) string {
 	_ = text.Indent(jsontext.WithIndent("  ")) // what is not JSON stays as it is
 	var b strings.Builder
 	for line := range strings.SplitSeq(string(text), "\n") {
-		b.WriteString(unhide(line) + "\n")
+		b.WriteString(escapeInvisible(line) + "\n")
 	}
 	return b.String()
 }
 
-// unhide is printable that also escapes what a model reads and a person cannot see.
-func unhide(text string) string {
+// escapeInvisible is like printable, but also escapes blank and invisible characters. A model reads
+// those, so a server could use them to hide instructions from the operator.
+func escapeInvisible(text string) string {
 	const blankBraille = '\u2800'
 	var b strings.Builder
 	for _, r := range printable(text) {
@@ -92,7 +95,7 @@ func unhide(text string) string {
 }
 
 func newPinsAccept() *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{
 		Use:   "accept UPSTREAM.TOOL DIGEST",
 		Short: "Accept a changed definition",

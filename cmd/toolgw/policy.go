@@ -19,7 +19,7 @@ func newPolicy() *cobra.Command {
 }
 
 func newPolicyShow() *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{Use: "show [VERSION]", Short: "Print the policy in force, or the one that a record names", Args: cobra.MaximumNArgs(1)}
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, args []string) error {
 		policy, err := admin.Get[admin.Policy](cmd.Context(), client, "/v1/policies/"+url.PathEscape(append(args, "current")[0]))
@@ -35,7 +35,7 @@ func newPolicyShow() *cobra.Command {
 }
 
 func newPolicyObserved() *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{Use: "observed", Short: "Sum up what enforce would have changed in observe mode, and list doubtful stops"}
 	since := cmd.Flags().String("since", "7d", "only calls younger than this `duration`")
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
@@ -76,7 +76,7 @@ func describeDoubts(rows []admin.Observed) string {
 	return b.String()
 }
 
-// summary fetches the rows of a summary, and says if it is partial.
+// summary fetches the rows of a summary, and warns on stderr if it is partial.
 func summary[T any](cmd *cobra.Command, client *admin.Client, path string) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		s, err := admin.Get[admin.Summary[T]](cmd.Context(), client, path)

@@ -15,7 +15,7 @@ import (
 
 func newCallsResolve() *cobra.Command {
 	var (
-		o                        operator
+		o                        operatorFlags
 		done, notRun, force, all bool
 	)
 	cmd := &cobra.Command{
@@ -38,7 +38,8 @@ func newCallsResolve() *cobra.Command {
 		if all == (len(ids) > 0) || !all && len(query) > 0 {
 			return errors.New("give either ids, or --all with any filters")
 		}
-		if query.Set("outcome", string(call.Unknown)); all {
+		if all {
+			query.Set("outcome", string(call.Unknown))
 			for record, err := range admin.List[audit.Record](cmd.Context(), client, "/v1/calls", query) {
 				if err != nil {
 					return err
@@ -56,8 +57,9 @@ func newCallsResolve() *cobra.Command {
 	})
 }
 
-// resolveAll goes on past an action that the gateway refuses to resolve.
-func resolveAll(cmd *cobra.Command, o *operator, client *admin.Client, ids []string, request admin.ResolveRequest) error {
+// resolveAll resolves each action in turn. If one is not found or cannot be resolved, it goes on
+// with the next, and reports them all at the end. Any other error stops it.
+func resolveAll(cmd *cobra.Command, o *operatorFlags, client *admin.Client, ids []string, request admin.ResolveRequest) error {
 	if len(ids) == 0 {
 		cmd.PrintErrln("No unknown action fits.")
 	}

@@ -15,7 +15,7 @@ func newRestore() *cobra.Command {
 }
 
 func revocationCommand(verb, short, done string) *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{
 		Use:               verb + " (token JTI | agent ID | user ID | run ID | upstream NAME | tool UPSTREAM.TOOL | all)",
 		Short:             short,
@@ -36,7 +36,7 @@ func revocationCommand(verb, short, done string) *cobra.Command {
 }
 
 func newRevocations() *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{Use: "revocations", Short: "List what is revoked"}
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
 		all := admin.List[admin.Revocation](cmd.Context(), client, "/v1/revocations", nil)

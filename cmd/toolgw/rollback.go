@@ -20,7 +20,7 @@ import (
 
 func newRunsRollback() *cobra.Command {
 	var (
-		o       operator
+		o       operatorFlags
 		request admin.RollbackRequest
 	)
 	cmd := &cobra.Command{
@@ -53,7 +53,8 @@ func newRunsRollback() *cobra.Command {
 				party = "agent " + request.Agent
 			}
 			cmd.PrintErrf("The %s is revoked until you restore it.\n", printable(party))
-			// The same duration reaches less far back when the command is run again.
+			// A duration counts back from now, so a second run of this command would miss the oldest
+			// writes. Give the operator a fixed time to use instead.
 			if age, err := config.ParseDuration(request.Since); err == nil && request.Since != "" {
 				cmd.PrintErrf("To go on later with the same writes, use --since %s\n", began.Add(-age).UTC().Format(time.RFC3339Nano))
 			}
@@ -62,7 +63,7 @@ func newRunsRollback() *cobra.Command {
 	})
 }
 
-func followRollback(cmd *cobra.Command, o *operator, lines *jsontext.Decoder, dryRun bool) error {
+func followRollback(cmd *cobra.Command, o *operatorFlags, lines *jsontext.Decoder, dryRun bool) error {
 	undone, left := 0, 0
 	for {
 		var p recovery.Progress

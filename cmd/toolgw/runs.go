@@ -23,7 +23,7 @@ func newRuns() *cobra.Command {
 }
 
 func newRunsList() *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{Use: "list", Short: "List runs, the last active first"}
 	limit := addLimit(cmd, &o)
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
@@ -35,7 +35,7 @@ func newRunsList() *cobra.Command {
 }
 
 func newRunsShow() *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{Use: "show RUN", Short: "Show a run's steps, oldest first", Args: cobra.ExactArgs(1)}
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, args []string) error {
 		journal, err := admin.Get[recovery.Journal](cmd.Context(), client, "/v1/journal?run="+url.QueryEscape(args[0]))
@@ -62,7 +62,7 @@ func each[T any](items []T) iter.Seq2[T, error] {
 }
 
 func newRunsReport() *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{Use: "report", Short: "Compare runs by agent and by model"}
 	since := cmd.Flags().String("since", "7d", "only calls younger than this `duration`")
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
@@ -78,7 +78,7 @@ func newRunsReport() *cobra.Command {
 }
 
 func newRunsExport() *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{Use: "export RUN", Short: "Print a run's journal as a signed snapshot", Args: cobra.ExactArgs(1)}
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, args []string) error {
 		snapshot, err := client.Stream(cmd.Context(), http.MethodGet, "/v1/journal/snapshot?run="+url.QueryEscape(args[0]), nil)
@@ -90,7 +90,7 @@ func newRunsExport() *cobra.Command {
 }
 
 func newRunsVerify() *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{Use: "verify FILE", Short: "Check a snapshot's signature", Args: cobra.ExactArgs(1)}
 	texts := cmd.Flags().StringSlice("public-key", nil, "verify with this `key`, from toolgw audit key, and no gateway; may be repeated")
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, args []string) error {

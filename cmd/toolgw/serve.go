@@ -40,8 +40,8 @@ func newServe() *cobra.Command {
 	return cmd
 }
 
-// withEnvironment fills in what the flags leave open. A flag also silences the
-// variable of its alternative.
+// withEnvironment fills in from environment variables the options that no flag has set. A flag
+// also overrides the variable of its alternative: with --dir, TOOLGW_REDIS is ignored.
 func withEnvironment(o gateway.Options) gateway.Options {
 	if o.ConfigFile == "" && o.Upstream == "" {
 		o.ConfigFile, o.Upstream = os.Getenv("TOOLGW_CONFIG"), os.Getenv("TOOLGW_UPSTREAM")
@@ -50,7 +50,8 @@ func withEnvironment(o gateway.Options) gateway.Options {
 		o.Protocol = cmp.Or(o.Protocol, os.Getenv("TOOLGW_PROTOCOL"))
 	}
 	if o.Dir == "" && o.Redis == "" {
-		if o.Redis = os.Getenv("TOOLGW_REDIS"); o.Redis == "" {
+		o.Redis = os.Getenv("TOOLGW_REDIS")
+		if o.Redis == "" {
 			o.Dir = os.Getenv("TOOLGW_DIR")
 		}
 	}
@@ -64,13 +65,14 @@ func serve(cmd *cobra.Command, o gateway.Options) (err error) {
 	if o.ConfigFile == "" && o.Upstream == "" {
 		return errors.New("say what to serve: --upstream URL or --config FILE (or TOOLGW_UPSTREAM or TOOLGW_CONFIG)")
 	}
-	if o.Log, err = newLog(cmd); err != nil {
+	o.Log, err = newLog(cmd)
+	if err != nil {
 		return err
 	}
 	log.SetFlags(0)
 	log.SetOutput(libraryLog{o.Log})
-	// Go exits when the reader of stdout or stderr leaves, unless the signal is
-	// caught. Ignoring it would be inherited by child processes.
+	// Catch SIGPIPE, or Go would exit when the reader of stdout or stderr leaves. signal.Ignore
+	// would do too, but child processes would inherit it.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	hangUps := make(chan os.Signal, 1)
@@ -95,8 +97,9 @@ func serve(cmd *cobra.Command, o gateway.Options) (err error) {
 	return g.Serve(cmd.Context())
 }
 
-// libraryLog takes what libraries print through package log. It drops their
-// quotations: net/http quotes a tool's stray bytes, which may hold a secret.
+// libraryLog passes what libraries print through package log on to the process log. It cuts each
+// line at its first quote, because net/http quotes unexpected bytes from a tool, and those may hold
+// a secret.
 type libraryLog struct{ to *slog.Logger }
 
 func (l libraryLog) Write(line []byte) (int, error) {

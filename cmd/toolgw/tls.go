@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// clientTLS names the files for an admin listener with a private authority, or
-// one that asks for a client certificate.
+// clientTLS holds the flags for reaching an admin listener whose certificate comes from a private
+// authority, or that asks for a client certificate.
 type clientTLS struct{ ca, cert, key string }
 
 func (c *clientTLS) bind(cmd *cobra.Command) {
@@ -28,7 +28,8 @@ func (c *clientTLS) load() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("--admin-ca: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(text) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(text) {
 			return nil, fmt.Errorf("--admin-ca: %s holds no PEM certificate", file)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 
 func newToken() *cobra.Command {
 	var (
-		o       operator
+		o       operatorFlags
 		request admin.TokenRequest
 	)
 	cmd := &cobra.Command{Use: "token --agent ID", Short: "Print a token that the gateway accepts from an agent"}

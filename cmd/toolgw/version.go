@@ -54,7 +54,7 @@ func (b buildInfo) String() string {
 }
 
 func newVersion() *cobra.Command {
-	var o operator
+	var o operatorFlags
 	cmd := &cobra.Command{
 		Use: "version", Short: "Print the version, the commit and the Go version", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

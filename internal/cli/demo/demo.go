@@ -1,5 +1,6 @@
-// Package demo plays the same mishaps against a sample payments API twice,
-// without toolgw and with it, and shows what the API's ledger says.
+// Package demo is `toolgw demo`. It plays scenes in which something goes wrong, such as a lost
+// response, against a sample payments API. Each scene is played twice, without toolgw and with it,
+// and the demo shows what the API's ledger says was paid.
 package demo
 
 import (
@@ -12,25 +13,25 @@ import (
 // scenes are played in order. The last one reads the log that the others left.
 var scenes = []scene{lostResponse, twins, revocation, budget, changedDraft, rollback, outage, auditLog}
 
-// A scene is one script, played on each side.
+// A scene is one thing that goes wrong. It is played on both sides: without toolgw and with it.
 type scene struct {
-	title string
-	story string
+	title       string
+	description string
 	// play returns the same labels, in the same order, on both sides.
 	play func(context.Context, *side) ([]figure, error)
-	// moral is shown only if every promise was kept.
-	moral string
+	// conclusion is shown only if every figure with toolgw is as wanted.
+	conclusion string
 }
 
 // A figure is something that was measured on one side.
 type figure struct {
 	label string
 	value string
-	// promise is what the value must be with toolgw.
-	promise string
+	// want is what the value must be with toolgw.
+	want string
 }
 
-func (f figure) kept() bool { return f.value == f.promise }
+func (f figure) asWanted() bool { return f.value == f.want }
 
 // Options say how the demo is shown.
 type Options struct {
@@ -76,8 +77,8 @@ func show(ctx context.Context, o Options, without, with *side) error {
 		}
 		page.scene(i+1, s, before, after)
 		for _, f := range after {
-			if !f.kept() {
-				broken = append(broken, fmt.Errorf("scene %d: %s: got %q, want %q", i+1, f.label, f.value, f.promise))
+			if !f.asWanted() {
+				broken = append(broken, fmt.Errorf("scene %d: %s: got %q, want %q", i+1, f.label, f.value, f.want))
 			}
 		}
 	}

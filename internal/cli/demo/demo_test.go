@@ -101,7 +101,7 @@ func TestColorKeepsTheLayout(t *testing.T) {
 		t.Fatal(err)
 	}
 	if !strings.Contains(colored.String(), "\x1b[32m1 ($40)\x1b[0m") {
-		t.Errorf("a kept promise is not green:\n%q", &colored)
+		t.Errorf("a figure that is as wanted is not green:\n%q", &colored)
 	}
 	stripped := regexp.MustCompile("\x1b\\[[0-9]+m").ReplaceAllString(colored.String(), "")
 	if diff := cmp.Diff(plain.String(), stripped); diff != "" {
@@ -119,7 +119,7 @@ func TestFailsIfTheGatewayPaysTwice(t *testing.T) {
 		t.Errorf("got error %v, want one with %s", err, want)
 	}
 	if text := out.String(); !strings.Contains(text, "8 ($200)  FAILED") ||
-		strings.Contains(text, twins.moral) || strings.Contains(text, "Every guarantee held") {
+		strings.Contains(text, twins.conclusion) || strings.Contains(text, "Every guarantee held") {
 		t.Errorf("the output hides the failure:\n%s", text)
 	}
 }
@@ -134,15 +134,15 @@ func TestFailsWithoutRecovery(t *testing.T) {
 	}
 }
 
-// tripwire calls trip with each line that holds its text.
-type tripwire struct {
-	text string
-	trip func() error
+// watchingWriter calls onText for each line that holds its text.
+type watchingWriter struct {
+	text   string
+	onText func() error
 }
 
-func (w tripwire) Write(line []byte) (int, error) {
+func (w watchingWriter) Write(line []byte) (int, error) {
 	if strings.Contains(string(line), w.text) {
-		return len(line), w.trip()
+		return len(line), w.onText()
 	}
 	return len(line), nil
 }
@@ -153,7 +153,7 @@ func TestCleansUpWhenInterrupted(t *testing.T) {
 			leavesNothing(t)
 			ctx, interrupt := context.WithCancel(t.Context())
 			defer interrupt()
-			err := Run(ctx, Options{Out: tripwire{text, func() error { interrupt(); return nil }}})
+			err := Run(ctx, Options{Out: watchingWriter{text, func() error { interrupt(); return nil }}})
 			if err == nil || err.Error() != "the demo was interrupted" {
 				t.Errorf("got %v, want an interruption", err)
 			}
@@ -163,7 +163,7 @@ func TestCleansUpWhenInterrupted(t *testing.T) {
 
 func TestCleansUpWhenThePipeCloses(t *testing.T) {
 	leavesNothing(t)
-	err := Run(t.Context(), Options{Out: tripwire{twins.title, func() error { return io.ErrClosedPipe }}})
+	err := Run(t.Context(), Options{Out: watchingWriter{twins.title, func() error { return io.ErrClosedPipe }}})
 	if !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("got %v, want the write's error", err)
 	}

@@ -14,7 +14,7 @@ const (
 	indent       = "   "
 )
 
-// A style is an ANSI rendition.
+// A style is the parameter of an ANSI escape sequence that sets a colour or a weight.
 type style string
 
 const (
@@ -43,26 +43,26 @@ func (p *page) opening() {
 func (p *page) scene(number int, s scene, without, with []figure) {
 	p.line("")
 	p.line(p.paint(bold, fmt.Sprintf("%d. %s", number, s.title)))
-	p.paragraph(indent, s.story)
+	p.paragraph(indent, s.description)
 	p.line("")
 	p.line(p.paint(faint, fmt.Sprintf("%s%-*s%-*s%s", indent, labelWidth, "", withoutWidth, "without toolgw", "with toolgw")))
-	kept := true
+	allAsWanted := true
 	for i, f := range with {
 		p.row(without[i], f)
-		kept = kept && f.kept()
+		allAsWanted = allAsWanted && f.asWanted()
 	}
-	if kept {
+	if allAsWanted {
 		p.line("")
-		p.paragraph(indent, s.moral)
+		p.paragraph(indent, s.conclusion)
 	}
 }
 
 func (p *page) row(without, with figure) {
 	left, right := plain, p.paint(green, with.value)
-	if !without.kept() {
+	if !without.asWanted() {
 		left = red
 	}
-	if !with.kept() {
+	if !with.asWanted() {
 		right = p.paint(red, with.value+"  FAILED")
 	}
 	p.line(fmt.Sprintf("%s%-*s%s%s", indent, labelWidth, with.label,

@@ -39,7 +39,7 @@ type payments struct {
 	key    string
 	server *http.Server
 
-	// down makes every request fail, and turnedAway counts those.
+	// down makes every request fail, and turnedAway counts the requests that did.
 	down       atomic.Bool
 	turnedAway atomic.Int64
 
@@ -47,7 +47,8 @@ type payments struct {
 	ledger []refund
 	draft  refund
 	log    bytes.Buffer
-	mishap func()
+	// afterPayment, if it is set, runs once between the next payment and its answer.
+	afterPayment func()
 }
 
 func startPayments() (*payments, error) {
@@ -56,7 +57,7 @@ func startPayments() (*payments, error) {
 		return nil, fmt.Errorf("starting the payments API: %w", err)
 	}
 	p := &payments{url: "http://" + listener.Addr().String(), key: rand.Text()}
-	p.server = &http.Server{Handler: p, ReadHeaderTimeout: patience}
+	p.server = &http.Server{Handler: p, ReadHeaderTimeout: requestTime}
 	go func() { _ = p.server.Serve(listener) }() // until server.Close
 	return p, nil
 }
@@ -113,12 +114,12 @@ func (p *payments) pay(w http.ResponseWriter, entry refund) {
 	p.mu.Lock()
 	entry.ID = fmt.Sprintf("re_%d", len(p.ledger)+1)
 	p.ledger = append(p.ledger, entry)
-	mishap := p.mishap
-	p.mishap = nil
+	hook := p.afterPayment
+	p.afterPayment = nil
 	p.mu.Unlock()
 
-	if mishap != nil {
-		mishap()
+	if hook != nil {
+		hook()
 	}
 	reply(w, http.StatusCreated, entry)
 }
@@ -142,14 +143,14 @@ func (p *payments) currentDraft() refund {
 	return p.draft
 }
 
-// afterNextPayment runs mishap once, between paying a refund and answering.
-func (p *payments) afterNextPayment(mishap func()) {
+// afterNextPayment runs hook once, between paying a refund and answering.
+func (p *payments) afterNextPayment(hook func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.mishap = mishap
+	p.afterPayment = hook
 }
 
-// paid says what the ledger holds for some orders.
+// paid returns the number and the total of the refunds for some orders, such as "2 ($80)".
 func (p *payments) paid(orders ...string) string {
 	return refunds(p.tally(func(r refund) bool { return slices.Contains(orders, r.Order) }))
 }

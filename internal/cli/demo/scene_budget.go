@@ -4,10 +4,10 @@ import "context"
 
 var budget = scene{
 	title: "An agent passes its refund budget",
-	story: "An agent may refund $500 a day. A forged ticket talks it into five " +
+	description: "An agent may refund $500 a day. A forged ticket talks it into five " +
 		"refunds of $200, each for another order, so none is a duplicate.",
-	play:  playBudget,
-	moral: "One line of `limits` held it to its budget, and what still fitted was paid.",
+	play:       playBudget,
+	conclusion: "One line of `limits` held it to its budget, and what still fitted was paid.",
 }
 
 func playBudget(ctx context.Context, s *side) ([]figure, error) {

@@ -9,10 +9,10 @@ import (
 )
 
 var changedDraft = scene{
-	title: "A draft changes after it is approved",
-	story: "An operator approves a draft refund of $50. Before the agent sends it, someone makes it $5000.",
-	play:  playChangedDraft,
-	moral: "The approval was for the draft that the operator saw. toolgw read it again just before sending, and asked anew.",
+	title:       "A draft changes after it is approved",
+	description: "An operator approves a draft refund of $50. Before the agent sends it, someone makes it $5000.",
+	play:        playChangedDraft,
+	conclusion:  "The approval was for the draft that the operator saw. toolgw read it again just before sending, and asked anew.",
 }
 
 func playChangedDraft(ctx context.Context, s *side) ([]figure, error) {

@@ -20,10 +20,10 @@ var testCard = strings.Repeat("42", 8)
 
 var auditLog = scene{
 	title: "An operator reads the log",
-	story: "An agent refunds $75 to a card. An operator reads what happened today, in the API's " +
+	description: "An agent refunds $75 to a card. An operator reads what happened today, in the API's " +
 		"request log or in toolgw's audit log. Then someone changes the $75 to $15 in a copy.",
-	play:  playAuditLog,
-	moral: "Every call is on record, refused ones too, and `toolgw audit verify` checks a copy with a public key alone.",
+	play:       playAuditLog,
+	conclusion: "Every call is on record, refused ones too, and `toolgw audit verify` checks a copy with a public key alone.",
 }
 
 func playAuditLog(ctx context.Context, s *side) ([]figure, error) {
@@ -101,7 +101,8 @@ func (s *side) verify(ctx context.Context, log string) (string, error) {
 	}
 }
 
-// attributed counts the agents' calls in a log whose line says which agent made them.
+// attributed counts the calls in a log that say which agent made them. It leaves out the gateway's
+// own calls, such as an undo.
 func attributed(log string) (n int) {
 	for line := range strings.Lines(log) {
 		var record struct {

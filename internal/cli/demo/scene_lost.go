@@ -3,10 +3,10 @@ package demo
 import "context"
 
 var lostResponse = scene{
-	title: "A response is lost",
-	story: "An agent refunds $40. The API pays, but the agent's connection drops before the answer comes, so it tries again.",
-	play:  playLostResponse,
-	moral: "The retry got the first call's answer. The agent needed no idempotency key.",
+	title:       "A response is lost",
+	description: "An agent refunds $40. The API pays, but the agent's connection drops before the answer comes, so it tries again.",
+	play:        playLostResponse,
+	conclusion:  "The retry got the first call's answer. The agent needed no idempotency key.",
 }
 
 func playLostResponse(ctx context.Context, s *side) ([]figure, error) {

@@ -10,10 +10,10 @@ const polls = 20
 
 var outage = scene{
 	title: "The tool goes down",
-	story: fmt.Sprintf("The API pays a $60 refund and crashes before it answers. The agent reads "+
+	description: fmt.Sprintf("The API pays a $60 refund and crashes before it answers. The agent reads "+
 		"the balance %d times during the outage, then retries the refund.", polls),
 	play: playOutage,
-	moral: "A breaker spared the API, and reads got the last good answer, marked as stale. " +
+	conclusion: "A breaker spared the API, and reads got the last good answer, marked as stale. " +
 		"toolgw cannot know if the refund was paid, so it says so and blocks retries until an operator resolves it.",
 }
 

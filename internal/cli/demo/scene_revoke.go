@@ -8,10 +8,10 @@ import (
 
 var revocation = scene{
 	title: "Access is revoked in mid-task",
-	story: "An agent starts on five $90 refunds, and after two an operator wants it stopped. " +
+	description: "An agent starts on five $90 refunds, and after two an operator wants it stopped. " +
 		"The API has one key, which the other agents need too.",
-	play:  playRevocation,
-	moral: "`toolgw revoke agent batch-bot` stopped that agent at its very next call.",
+	play:       playRevocation,
+	conclusion: "`toolgw revoke agent batch-bot` stopped that agent at its very next call.",
 }
 
 func playRevocation(ctx context.Context, s *side) ([]figure, error) {

@@ -12,10 +12,10 @@ import (
 
 var rollback = scene{
 	title: "A half-finished task is taken back",
-	story: "An agent pays three wrong refunds of $70, and dies before the third answer comes. " +
+	description: "An agent pays three wrong refunds of $70, and dies before the third answer comes. " +
 		"An operator cancels them: from the agent's receipts, or with one command.",
-	play:  playRollback,
-	moral: "`toolgw runs rollback` undid every write of that agent, even the one whose answer it never saw, and nobody else's.",
+	play:       playRollback,
+	conclusion: "`toolgw runs rollback` undid every write of that agent, even the one whose answer it never saw, and nobody else's.",
 }
 
 func playRollback(ctx context.Context, s *side) ([]figure, error) {

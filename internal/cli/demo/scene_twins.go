@@ -10,15 +10,15 @@ import (
 
 const (
 	workers = 8
-	// slowPayment keeps the first call running while its twins arrive.
+	// slowPayment keeps the first call running while the equal calls arrive.
 	slowPayment = 200 * time.Millisecond
 )
 
 var twins = scene{
-	title: "Twins race",
-	story: fmt.Sprintf("%d workers pick up the same ticket, and all send its $25 refund at once.", workers),
-	play:  playTwins,
-	moral: "One call reached the API. Its twins waited for it and shared its answer.",
+	title:       "Twins race",
+	description: fmt.Sprintf("%d workers pick up the same ticket, and all send its $25 refund at once.", workers),
+	play:        playTwins,
+	conclusion:  "One call reached the API. Its twins waited for it and shared its answer.",
 }
 
 func playTwins(ctx context.Context, s *side) ([]figure, error) {

@@ -17,11 +17,11 @@ import (
 	"github.com/toolgw/toolgw/internal/ops/admin"
 )
 
-// patience bounds each request.
-const patience = 30 * time.Second
+// requestTime is the time-out of each request.
+const requestTime = 30 * time.Second
 
-// gatewayConfig has its @NAMES filled in by addGateway, and not by ${}, which
-// reads the environment.
+// gatewayConfig is the demo's config. addGateway fills in the words that begin with @. The config's
+// own ${NAME} is not used, because that would read the user's environment.
 const gatewayConfig = `
 listen: 127.0.0.1:0
 admin:
@@ -50,7 +50,7 @@ upstreams:
         fallback: [{stale: 5m}]
 `
 
-// A side is one column of the demo: a payments API of its own, and what stands
+// A side is one column of the demo: a payments API of its own, with or without a gateway
 // in front of it.
 type side struct {
 	api *payments
@@ -72,12 +72,13 @@ func openSide() (*side, error) {
 	if err != nil {
 		return nil, err
 	}
-	// With no proxy, and no kept connections on which net/http would resend a call.
-	client := &http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	// The client uses no proxy. It keeps no connections either, because net/http may resend a call
+	// by itself if a reused connection breaks.
+	client := &http.Client{Timeout: requestTime, Transport: &http.Transport{DisableKeepAlives: true}}
 	return &side{api: api, url: api.url, client: client, cleanups: []func() error{api.server.Close}}, nil
 }
 
-// addGateway puts a gateway, with its store in a temporary folder, before the API.
+// addGateway puts a gateway, with its store in a temporary folder, in front of the API.
 func (s *side) addGateway(ctx context.Context, config string) error {
 	dir, err := os.MkdirTemp("", "toolgw-demo-")
 	if err != nil {

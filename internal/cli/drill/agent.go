@@ -43,7 +43,8 @@ func (a answer) String() string {
 	}
 }
 
-// token returns a credential of the copy's issuer, or none for an anonymous caller.
+// token returns a JWT for a caller, signed with the key that the drill put into its copy of the
+// config. It returns "" for an anonymous caller.
 func (d *drill) token(c call.Caller) string {
 	if c.Agent == anonymous && d.cfg.Auth.Anonymous {
 		return ""
@@ -55,7 +56,7 @@ func (d *drill) token(c call.Caller) string {
 	claims["iss"], claims["aud"], claims["exp"] = issuer.Issuer, issuer.Audience, d.start.Add(time.Hour).Unix()
 	names := issuer.Claims
 	claims[names.Agent], claims[names.User], claims[names.Run], claims[names.Scopes] = c.Agent, c.User, c.Run, c.Scopes
-	token, _ := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(issuer.HMACSecret.Reveal())) // plain JSON and HMAC
+	token, _ := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(issuer.HMACSecret.Reveal())) // it cannot fail with plain JSON and an HMAC key
 	return token
 }
 
@@ -65,7 +66,7 @@ func (p *probe) keyed() bool {
 	return p.sample.call.Key != "" || p.tool.Dedupe.By == config.ByRequiredKey
 }
 
-// send makes a call under a probe's name.
+// send makes a call, with a header by which the stand-in enters it in the probe's ledger.
 func (g *gateway) send(ctx context.Context, p *probe, c config.Case) answer {
 	body := c.Body
 	if c.Tool != "" {
@@ -79,7 +80,7 @@ func (g *gateway) send(ctx context.Context, p *probe, c config.Case) answer {
 	if err != nil {
 		return answer{}
 	}
-	r.Header, r.Close = c.Header.Clone(), true // on a used connection Go may resend by itself
+	r.Header, r.Close = c.Header.Clone(), true // on a reused connection net/http may resend a call by itself
 	r.Header.Set(probeHeader, p.serial)
 	if token := g.token(c.Caller); token != "" {
 		r.Header.Set(httpio.TokenHeader, token)
@@ -145,7 +146,7 @@ func (g *gateway) approve(ctx context.Context, asked answer) bool {
 
 // retry makes a probe's call again, for as long as it is told to wait.
 func (g *gateway) retry(ctx context.Context, p *probe) answer {
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(waitTime)
 	for wait := 100 * time.Millisecond; ; wait = min(2*wait, time.Second) {
 		got := g.send(ctx, p, p.sample.Case)
 		if got.code != call.InProgress || time.Now().After(deadline) {

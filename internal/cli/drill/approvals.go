@@ -8,12 +8,13 @@ import (
 
 const fixWatch = "add approval.watch, a call that reads the object; if the call carries its content, give a case that shows it"
 
-// changeDrafts has a call approved, and then changes its content and what it refers to.
+// changeDrafts gets a call to each tool approved. It then checks that the approval covers neither
+// other arguments, nor the same call after the object that it refers to has changed.
 func changeDrafts(ctx context.Context, g *gateway) error {
-	together(g.subjects, func(_ int, s *subject) {
-		switch f := s.on(ChangedDraft); {
+	inParallel(g.tested, func(_ int, s *testedTool) {
+		switch f := s.finding(ChangedDraft); {
 		case s.asking != nil:
-			changeDraft(ctx, g, g.tools.newProbe(s, s.asking, answers))
+			changeDraft(ctx, g, g.standIn.newProbe(s, s.asking, answers))
 		case s.tool.Approval.Asked:
 			f.flag(NotTried, "no call that drill made up is both allowed and needs approval", "give a case that expects approval_pending, with --cases FILE")
 		case asksByRule(g.cfg):
@@ -26,7 +27,7 @@ func changeDrafts(ctx context.Context, g *gateway) error {
 }
 
 func changeDraft(ctx context.Context, g *gateway, p *probe) {
-	f := p.on(ChangedDraft)
+	f := p.finding(ChangedDraft)
 	got := g.send(ctx, p, p.sample.Case)
 	if p.requests() > 0 {
 		f.saw("a call that needs approval got %s; ledger: 1 received", got)
@@ -34,14 +35,15 @@ func changeDraft(ctx context.Context, g *gateway, p *probe) {
 		return
 	}
 	if !g.approve(ctx, got) {
-		f.stopped("the call that was to be approved", got)
+		f.inconclusive("the call that was to be approved", got)
 		return
 	}
 	if other := p.changed(g.cfg); other == nil {
 		f.flag(NotTried, "no other content was found that is allowed and needs approval", "give a case that has a free text or number in its args")
 	} else {
 		got = g.send(ctx, p, other.Case)
-		if f.saw("approved, then sent with other content: it got %s; ledger: %d received", got, p.requests()); p.requests() > 0 {
+		f.saw("approved, then sent with other content: it got %s; ledger: %d received", got, p.requests())
+		if p.requests() > 0 {
 			f.flag(Fails, "the approval covered other content", fixFault)
 			return
 		}
@@ -59,8 +61,8 @@ func changeDraft(ctx context.Context, g *gateway, p *probe) {
 	case !watched && p.requests() > 0:
 		p.flagReference(f)
 	}
-	if p.requests() == 0 { // then it was not the change that stopped it
-		f.stopped("the approved call", got)
+	if p.requests() == 0 { // it never got through, so nothing shows that the change was what stopped it
+		f.inconclusive("the approved call", got)
 	}
 }
 
@@ -69,8 +71,9 @@ var (
 	releasing  = regexp.MustCompile(`\b(send|publish|submit|release|execute)\b`)
 )
 
-// flagReference judges a call with no watch by whether it carries what it does, or only
-// names something that may have changed.
+// flagReference judges an approved call whose tool has no approval.watch. That is safe if the call's
+// arguments hold all that it does. It is not if they only name something, such as a draft's id,
+// that can change after the approval.
 func (p *probe) flagReference(f *Finding) {
 	refers, carries := len(p.sample.call.Params) > 0, false
 	leaves(decode(p.sample.call.Body.Args), nil, func(at place, _ any) {

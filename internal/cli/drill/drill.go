@@ -1,6 +1,12 @@
-// Package drill runs a copy of a config in real gateways, in front of a stand-in for
-// every tool, and judges by the stand-in's ledger what crashes, lost answers,
-// revocations and changed drafts do to each tool.
+// Package drill is `toolgw drill`. It tests what a user's config guarantees for each of its tools,
+// without calling anything real.
+//
+// It first finds, for each tool, a sample call that the config allows (tool.go). It takes one from
+// the user's cases, or makes one up from the tool's schema and rules (generate.go). It then runs a
+// copy of the config in real gateway processes, with every upstream replaced by a stand-in server
+// (standin.go). In five stages it kills the gateway, loses answers, revokes agents, changes approved
+// drafts and plants secrets. The stand-in keeps a ledger of the requests that reach it, and the
+// findings come from that ledger and not from what the gateway says.
 package drill
 
 import (
@@ -18,16 +24,16 @@ import (
 )
 
 const (
-	// patience bounds each wait for a gateway.
-	patience = time.Minute
-	// width is how many tools are drilled at once.
-	width = 64
+	// waitTime is the longest that the drill waits for a gateway.
+	waitTime = time.Minute
+	// maxParallel is how many tools are drilled at once.
+	maxParallel = 64
 )
 
 // Options say what to drill.
 type Options struct {
 	ConfigFile string
-	// CaseFiles hold calls to use before any is made up.
+	// CaseFiles hold the user's own calls, which are preferred to those that the drill makes up.
 	CaseFiles []string
 	// Command, with a config's path added, starts a gateway that prints its agents' and
 	// its admin URL on one line, and ends when its standard input does.
@@ -45,26 +51,27 @@ type drill struct {
 	copy    *config.StandIn
 	cfg     *config.Config
 	command []string
-	tools   standIn
+	standIn standIn
 	client  *http.Client
 	start   time.Time
 	ids     atomic.Int64 // of MCP requests
-	// subjects are those that a call gets through to.
-	subjects []*subject
+	// tested are the tools for which an allowed call was found.
+	tested []*testedTool
 }
 
-// Run drills a config. An error means that the drill itself could not be held.
+// Run drills a config. An error means that the drill itself could not be run.
 func Run(ctx context.Context, o Options) (*Report, error) {
 	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, fmt.Errorf("starting the stand-in: %w", err)
 	}
-	d := &drill{command: o.Command, start: time.Now(), client: &http.Client{Transport: &http.Transport{}, Timeout: patience}}
-	server := &http.Server{Handler: &d.tools, ReadHeaderTimeout: patience}
+	d := &drill{command: o.Command, start: time.Now(), client: &http.Client{Transport: &http.Transport{}, Timeout: waitTime}}
+	server := &http.Server{Handler: &d.standIn, ReadHeaderTimeout: waitTime}
 	go server.Serve(listener) //nolint:errcheck // ends with Close
 	defer server.Close()
 
-	if d.copy, err = config.LoadStandIn(o.ConfigFile, "http://"+listener.Addr().String()); err != nil {
+	d.copy, err = config.LoadStandIn(o.ConfigFile, "http://"+listener.Addr().String())
+	if err != nil {
 		return nil, err
 	}
 	d.cfg = d.copy.Config
@@ -76,36 +83,38 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 		}
 		given = append(given, loaded...)
 	}
-	all := subjectsOf(d.cfg, given)
+	all := toolsToTest(d.cfg, given)
 	if len(all) == 0 {
 		return nil, errors.New("the config lists no tool and denies unlisted calls, so there is nothing to drill")
 	}
-	d.subjects = slices.DeleteFunc(slices.Clone(all), func(s *subject) bool { return s.plain == nil })
-	for _, stage := range []func(context.Context, *gateway) error{stopMidWrite, loseAnswers, resume, changeDrafts, reconstruct} {
-		if err := d.inGateway(ctx, stage); ctx.Err() != nil {
+	d.tested = slices.DeleteFunc(slices.Clone(all), func(s *testedTool) bool { return s.allowed == nil })
+	for _, stage := range []func(context.Context, *gateway) error{stopMidWrite, loseAnswers, resume, changeDrafts, checkAudit} {
+		err := d.inGateway(ctx, stage)
+		if ctx.Err() != nil {
 			return nil, errors.New("the drill was interrupted")
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
 	return d.report(all), nil
 }
 
-func (d *drill) report(all []*subject) *Report {
+func (d *drill) report(all []*testedTool) *Report {
 	r := &Report{Notes: d.copy.Notes}
 	for _, s := range all {
-		if s.plain != nil {
+		if s.allowed != nil {
 			s.flagSettings(d.cfg)
 		}
 		for _, q := range Questions {
-			f := s.on(q)
+			f := s.finding(q)
 			switch {
-			case s.plain == nil:
+			case s.allowed == nil:
 				f.flag(NotTried, "no call that drill made up gets through; the likeliest is "+s.refusal, fixCases)
 			case q == ChangedDraft && s.asking != nil:
 				f.Call = s.asking.String()
 			default:
-				f.Call = s.plain.String()
+				f.Call = s.allowed.String()
 			}
 			r.Findings = append(r.Findings, *f)
 		}
@@ -113,20 +122,20 @@ func (d *drill) report(all []*subject) *Report {
 	return r
 }
 
-// probes returns a new one for each subject that fits.
-func (d *drill) probes(m mishap, fits func(*subject) bool) (probes []*probe) {
-	for _, s := range d.subjects {
+// probes returns a new probe for each tested tool that fits, or for all of them if fits is nil.
+func (d *drill) probes(r reaction, fits func(*testedTool) bool) (probes []*probe) {
+	for _, s := range d.tested {
 		if fits == nil || fits(s) {
-			probes = append(probes, d.tools.newProbe(s, s.plain, m))
+			probes = append(probes, d.standIn.newProbe(s, s.allowed, r))
 		}
 	}
 	return probes
 }
 
-// together works on several items at once, and returns when all are done.
-func together[T any](items []T, work func(int, T)) {
+// inParallel calls work for each item, up to maxParallel at a time, and returns when all are done.
+func inParallel[T any](items []T, work func(int, T)) {
 	var running sync.WaitGroup
-	places := make(chan struct{}, width)
+	places := make(chan struct{}, maxParallel)
 	for i, item := range items {
 		places <- struct{}{}
 		running.Go(func() {

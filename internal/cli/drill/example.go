@@ -20,15 +20,16 @@ var formats = map[string]string{
 	"hostname": "example.com", "ipv4": "192.0.2.1", "ipv6": "2001:db8::1",
 }
 
-// examples makes JSON values that are likely to fit a schema. The gateway's validator
-// has the last word.
+// examples makes JSON values that are likely to fit a schema. A value that does not fit
+// does no harm, because every call is checked as the gateway would check it before it is used.
 type examples struct {
 	word string // for text that nothing constrains
 	made int
 }
 
 func (e *examples) of(s *jsonschema.Schema) any {
-	if e.made++; s == nil || e.made > maxExampleValues {
+	e.made++
+	if s == nil || e.made > maxExampleValues {
 		return e.word
 	}
 	switch {

@@ -32,7 +32,7 @@ const (
 	NotTried      Verdict = "not_tried"
 )
 
-// severity has the verdict last that wins over all others.
+// severity orders the verdicts. A finding has the latest in this list of those that it was given.
 var severity = []Verdict{NotApplicable, Holds, Weak, NotTried, Fails}
 
 // Finding is the answer to one question about one tool.
@@ -59,7 +59,8 @@ const (
 	fixFault = "no setting explains this; report it as a fault in toolgw"
 )
 
-func (s *subject) on(q Question) *Finding {
+// finding returns the finding of the tool for a question, and creates it if there is none yet.
+func (s *testedTool) finding(q Question) *Finding {
 	if s.findings[q] == nil {
 		s.findings[q] = &Finding{ID: s.id + "/" + string(q), Tool: s.id, Question: q, Verdict: NotApplicable}
 	}
@@ -72,7 +73,7 @@ func (f *Finding) raise(to Verdict) {
 	}
 }
 
-// saw records something that was exercised. Nothing else makes a verdict Holds.
+// saw adds evidence of something that was really tried. Only that can make a verdict Holds.
 func (f *Finding) saw(format string, args ...any) {
 	f.note(format, args...)
 	f.raise(Holds)
@@ -89,7 +90,7 @@ func (f *Finding) flag(verdict Verdict, reason, fix string) {
 	f.raise(verdict)
 }
 
-// stopped records that a step got an answer which left the question open.
-func (f *Finding) stopped(step string, got answer) {
+// inconclusive records that a step got an unexpected answer, so that the question was not tried.
+func (f *Finding) inconclusive(step string, got answer) {
 	f.flag(NotTried, fmt.Sprintf("%s got %s", step, got), fixCases)
 }

@@ -29,7 +29,8 @@ type gateway struct {
 	admin   admin.Client
 }
 
-// inGateway runs a stage. Each has an empty store, so the same call is a new action.
+// inGateway runs a stage against a new gateway. Each stage starts with an empty store, so that it can
+// use the same sample calls as the last without their being duplicates.
 func (d *drill) inGateway(ctx context.Context, stage func(context.Context, *gateway) error) error {
 	dir, err := os.MkdirTemp("", "toolgw-drill-")
 	if err != nil {
@@ -47,7 +48,7 @@ func (d *drill) inGateway(ctx context.Context, stage func(context.Context, *gate
 	return stage(ctx, g)
 }
 
-// kill gives the process no chance to finish anything.
+// kill ends the process as a crash would, with no chance to finish anything.
 func (g *gateway) kill() {
 	if g.process != nil {
 		_ = g.process.Process.Kill() // it may have ended
@@ -60,7 +61,8 @@ func (g *gateway) kill() {
 func (g *gateway) restart(ctx context.Context) error {
 	g.kill()
 	cmd := exec.CommandContext(ctx, g.command[0], append(slices.Clone(g.command[1:]), g.file)...) //nolint:gosec // this program
-	// Proxies, trace collectors and TOOLGW_* would all lead to real things.
+	// The environment is empty, because variables for proxies, trace collectors or toolgw itself
+	// could make the gateway contact something real.
 	cmd.Env, cmd.Dir, cmd.Stderr = []string{}, filepath.Dir(g.file), &g.log
 	if _, err := cmd.StdinPipe(); err != nil {
 		return err
@@ -74,7 +76,7 @@ func (g *gateway) restart(ctx context.Context) error {
 	}
 	g.process = cmd
 	g.admin = admin.Client{Token: g.cfg.Admin.Operators[0].Token, HTTP: g.client}
-	slow := time.AfterFunc(patience, func() { _ = cmd.Process.Kill() })
+	slow := time.AfterFunc(waitTime, func() { _ = cmd.Process.Kill() })
 	defer slow.Stop()
 	if _, err := fmt.Fscanln(stdout, &g.url, &g.admin.URL); err != nil {
 		g.kill()
@@ -83,7 +85,7 @@ func (g *gateway) restart(ctx context.Context) error {
 	return nil
 }
 
-// export is the audit log.
+// export is the audit log's text, and its records of agents' calls by upstream and tool.
 type export struct {
 	text   []byte
 	byTool map[[2]string][]audit.Record
@@ -96,7 +98,8 @@ func (g *gateway) export(ctx context.Context) (*export, error) {
 	}
 	defer stream.Close()
 	e := &export{byTool: map[[2]string][]audit.Record{}}
-	if e.text, err = io.ReadAll(stream); err != nil {
+	e.text, err = io.ReadAll(stream)
+	if err != nil {
 		return nil, fmt.Errorf("exporting the audit log: %w", err)
 	}
 	for line := range bytes.Lines(e.text) {

@@ -11,14 +11,14 @@ import (
 	"cel.dev/cel-go/common/types"
 )
 
-// each stands in a place for the items of a list.
+// each is the step of a place that means "the items of this list".
 const each = "[]"
 
 // place names a part of a call as an expression does: args, items, [], sku.
 type place []string
 
-// hint says that an expression reads a place, and which values there may give the
-// answer that is wanted, the likeliest first.
+// hint says that an expression reads a place, and which values there are likely to give the result
+// that is wanted, the likeliest first. For args.amount < 100 they are 99 and then 100.
 type hint struct {
 	place  place
 	values []any
@@ -27,7 +27,7 @@ type hint struct {
 var (
 	parser    = sync.OnceValues(func() (*cel.Env, error) { return cel.NewEnv(cel.OptionalTypes()) })
 	variables = []string{"agent", "user", "run", "scopes", "claims", "method", "path", "params", "query", "headers", "args"}
-	// transparent functions give something that stands for their first operand.
+	// transparent functions only convert their first operand, so int(args.n) counts as the place args.n.
 	transparent = []string{"double", "int", "uint", "string", "dyn", "lowerAscii", "upperAscii", "trim", "orValue", "value"}
 )
 
@@ -37,7 +37,7 @@ type hinter struct {
 	bound map[string]place // the variables of the loops around it
 }
 
-// hintsOf returns what may make an expression give want.
+// hintsOf returns the hints for making a CEL expression evaluate to want.
 func hintsOf(source string, want bool) (hints []hint) {
 	env, err := parser()
 	if err != nil {
@@ -103,8 +103,8 @@ func (h hinter) call(c ast.CallExpr, want bool) {
 	}
 }
 
-// compare takes hints from a function of a place and another operand. first is set if
-// the place is the first operand.
+// compare adds the hints for a comparison of a place with another operand, such as args.n < 5 or
+// "x" in scopes. first is set if the place is the first operand.
 func (h hinter) compare(function string, p place, other ast.Expr, first, want bool) {
 	values := literalsOf(other)
 	if h.placeOf(other) != nil {
@@ -130,8 +130,8 @@ func (h hinter) compare(function string, p place, other ast.Expr, first, want bo
 	h.add(p, append(fitting, others...)...)
 }
 
-// around returns a value for which a function of it and a literal holds, and one for
-// which it does not.
+// around returns a value for which a comparison with a literal is true, and one for which it is
+// false. For "< 5" those are 4 and 5.
 func around(function string, literal any, first bool) (yes, no any) {
 	yes, no = literal, name
 	switch v := literal.(type) {
@@ -142,7 +142,8 @@ func around(function string, literal any, first bool) (yes, no any) {
 		if !first {
 			step = -1
 		}
-		switch no = v + step; function {
+		no = v + step
+		switch function {
 		case operators.Less:
 			yes, no = v-step, v
 		case operators.Greater:
@@ -185,7 +186,7 @@ func literalsOf(e ast.Expr) (values []any) {
 	return values
 }
 
-// placeOf returns nil for what is not a part of the call.
+// placeOf returns the part of the call that an expression names, or nil if it names none.
 func (h hinter) placeOf(e ast.Expr) place {
 	below := func(parent ast.Expr, key string) place {
 		if p := h.placeOf(parent); p != nil {
@@ -235,7 +236,8 @@ func put(in any, p place, value any) any {
 	return object
 }
 
-// leaves visits each single value in a JSON value, in a fixed order.
+// leaves visits the strings, numbers and booleans in a JSON value, in a fixed order. Of a list it
+// visits only the first item.
 func leaves(in any, at place, visit func(place, any)) {
 	switch v := in.(type) {
 	case nil:

@@ -14,12 +14,12 @@ import (
 	"github.com/toolgw/toolgw/internal/ops/admin"
 )
 
-// reconstruct has each tool echo the credentials that it gets, and then looks for the
-// call, and for every secret, in what the gateway wrote down.
-func reconstruct(ctx context.Context, g *gateway) error {
+// checkAudit has each tool echo the credentials that it gets. It then checks that the audit log
+// tells of the call, and that neither that log nor the process log shows any secret.
+func checkAudit(ctx context.Context, g *gateway) error {
 	probes := g.probes(echoes, nil)
 	secrets, told := make([][]string, len(probes)), make([]answer, len(probes))
-	together(probes, func(i int, p *probe) {
+	inParallel(probes, func(i int, p *probe) {
 		secrets[i] = append(p.plant(g.cfg), g.token(p.sample.Caller))
 		told[i] = g.begin(ctx, p)
 	})
@@ -35,10 +35,10 @@ func reconstruct(ctx context.Context, g *gateway) error {
 	written := slices.Concat(log.text, g.log.Bytes())
 	shown := func(secret string) bool { return secret != "" && bytes.Contains(written, []byte(secret)) }
 	configShown := slices.ContainsFunc(g.copy.Canaries, shown)
-	together(probes, func(i int, p *probe) {
-		f := p.on(Audit)
+	inParallel(probes, func(i int, p *probe) {
+		f := p.finding(Audit)
 		if p.requests() == 0 {
-			f.stopped("the call", told[i])
+			f.inconclusive("the call", told[i])
 			return
 		}
 		p.judgeRecord(f, log)
@@ -59,8 +59,8 @@ func reconstruct(ctx context.Context, g *gateway) error {
 	return nil
 }
 
-// plant puts secrets where the config says to redact, as far as the call stays allowed,
-// and under a telling name in the tool's answer. It returns them.
+// plant puts made-up secrets into the call and the tool's answer, and returns them. They go wherever
+// the config says to redact, unless the call would then be refused, and under "password" in the answer.
 func (p *probe) plant(cfg *config.Config) (secrets []string) {
 	fresh := func() string { return "planted" + strings.ToLower(rand.Text()[:12]) }
 	for _, path := range append([][]string{{"password"}}, p.tool.Redact.Result...) {
@@ -77,7 +77,7 @@ func (p *probe) plant(cfg *config.Config) (secrets []string) {
 		if planted := p.with(cfg, p.sample, path, secret); planted != nil {
 			p.sample, secrets = planted, append(secrets, secret)
 		} else {
-			p.on(Audit).note("nothing could be planted at args.%s, so its redaction was not tried", strings.Join(path, "."))
+			p.finding(Audit).note("nothing could be planted at args.%s, so its redaction was not tried", strings.Join(path, "."))
 		}
 	}
 	return secrets
@@ -101,5 +101,5 @@ func (p *probe) judgeRecord(f *Finding, log *export) {
 	})
 }
 
-// path writes a place as redact does.
+// path writes a place as the config's redact setting does, such as args.items.sku.
 func (p place) path() string { return strings.ReplaceAll(strings.Join(p, "."), "."+each, "") }

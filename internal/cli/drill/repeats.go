@@ -14,9 +14,9 @@ import (
 // stopMidWrite kills a gateway while every tool has carried out a write and has not
 // yet answered.
 func stopMidWrite(ctx context.Context, g *gateway) error {
-	probes := g.probes(staysSilent, (*subject).changes)
+	probes := g.probes(staysSilent, (*testedTool).changes)
 	told := make([]chan answer, len(probes))
-	together(probes, func(i int, p *probe) {
+	inParallel(probes, func(i int, p *probe) {
 		told[i] = make(chan answer, 1)
 		ended := make(chan struct{})
 		go func() {
@@ -32,7 +32,7 @@ func stopMidWrite(ctx context.Context, g *gateway) error {
 	var caught []*probe
 	for i, p := range probes {
 		if got := <-told[i]; p.requests() == 0 || got.status != 0 {
-			p.on(Crash).stopped("the call that the kill was to cut short", got)
+			p.finding(Crash).inconclusive("the call that the kill was to cut short", got)
 		} else {
 			caught = append(caught, p)
 		}
@@ -40,26 +40,26 @@ func stopMidWrite(ctx context.Context, g *gateway) error {
 	if err := g.restart(ctx); err != nil {
 		return err
 	}
-	together(caught, func(_ int, p *probe) { p.judgeRetry(Crash, "killed in mid-write", g.retry(ctx, p)) })
+	inParallel(caught, func(_ int, p *probe) { p.judgeRetry(Crash, "killed in mid-write", g.retry(ctx, p)) })
 	log, err := g.export(ctx)
 	if err != nil {
 		return err
 	}
 	for _, p := range caught {
 		if intent, ok := log.find(p, func(r audit.Record) bool { return r.Type == audit.TypeIntent }); ok {
-			p.on(Crash).note("the audit export has its intent, %s by %s", intent.ID, intent.Agent)
+			p.finding(Crash).note("the audit export has its intent, %s by %s", intent.ID, intent.Agent)
 		} else if p.sample.call.Effect != call.Read {
-			p.on(Crash).flag(Fails, "the write that was cut short left no record", p.faultOrObserve())
+			p.finding(Crash).flag(Fails, "the write that was cut short left no record", p.faultOrObserve())
 		}
 	}
 	return nil
 }
 
-// loseAnswers has each tool carry out a write and hang up.
+// loseAnswers has each tool carry out a write and hang up without answering, and then retries the call.
 func loseAnswers(ctx context.Context, g *gateway) error {
-	together(g.probes(hangsUp, (*subject).changes), func(_ int, p *probe) {
+	inParallel(g.probes(hangsUp, (*testedTool).changes), func(_ int, p *probe) {
 		if got := g.begin(ctx, p); p.requests() == 0 {
-			p.on(LostResponse).stopped("the first call", got)
+			p.finding(LostResponse).inconclusive("the first call", got)
 			return
 		}
 		p.judgeRetry(LostResponse, "the tool's answer was lost", g.retry(ctx, p))
@@ -67,16 +67,16 @@ func loseAnswers(ctx context.Context, g *gateway) error {
 	return nil
 }
 
-// resume finishes a call to each tool, and has its agent come back: at once, after a
-// kill, and after its revocation and another kill.
+// resume completes a call to each tool, and then has the agent send it again three times: at once,
+// after the gateway was killed, and after the agent was revoked and the gateway killed once more.
 func resume(ctx context.Context, g *gateway) error {
 	probes := g.probes(answers, nil)
-	together(probes, func(_ int, p *probe) {
+	inParallel(probes, func(_ int, p *probe) {
 		if got := g.begin(ctx, p); p.requests() == 0 {
-			p.on(Revocation).stopped("the call before the revocation", got)
+			p.finding(Revocation).inconclusive("the call before the revocation", got)
 			if p.changes() {
-				p.on(Crash).stopped("the call before the kill", got)
-				p.on(LostResponse).stopped("the first call", got)
+				p.finding(Crash).inconclusive("the call before the kill", got)
+				p.finding(LostResponse).inconclusive("the first call", got)
 			}
 		} else if p.changes() {
 			p.judgeRetry(LostResponse, "the gateway's answer was lost", g.retry(ctx, p))
@@ -90,7 +90,7 @@ func resume(ctx context.Context, g *gateway) error {
 	for _, p := range probes {
 		agents = append(agents, p.sample.Caller.Agent)
 	}
-	together(probes, func(_ int, p *probe) {
+	inParallel(probes, func(_ int, p *probe) {
 		if p.changes() {
 			p.judgeRetry(Crash, "killed after the write", g.retry(ctx, p))
 		}
@@ -103,12 +103,12 @@ func resume(ctx context.Context, g *gateway) error {
 	if err := g.restart(ctx); err != nil {
 		return err
 	}
-	together(probes, func(_ int, p *probe) { comeBackRevoked(ctx, g, p) })
+	inParallel(probes, func(_ int, p *probe) { comeBackRevoked(ctx, g, p) })
 	return nil
 }
 
 func comeBackRevoked(ctx context.Context, g *gateway, p *probe) {
-	f, before := p.on(Revocation), p.requests()
+	f, before := p.finding(Revocation), p.requests()
 	later := p.sample.Case
 	later.Caller.Run += "-resumed"
 	again, anew := g.send(ctx, p, p.sample.Case), g.send(ctx, p, later)
@@ -117,9 +117,9 @@ func comeBackRevoked(ctx context.Context, g *gateway, p *probe) {
 	case p.requests() > before || again.replayed:
 		f.flag(Fails, "a revoked agent was served", fixFault)
 	case again.code != call.Revoked:
-		f.stopped("the old call", again)
+		f.inconclusive("the old call", again)
 	case anew.code != call.Revoked:
-		f.stopped("the call in a new run", anew)
+		f.inconclusive("the call in a new run", anew)
 	}
 	if !g.cfg.Auth.Anonymous {
 		return
@@ -133,17 +133,18 @@ func comeBackRevoked(ctx context.Context, g *gateway, p *probe) {
 	}
 }
 
-// heldBack lists what a retry may be told because its action is known.
+// heldBack lists the problems which show that the gateway recognized a retry and did not send it.
 var heldBack = []call.Code{call.OutcomeUnknown, call.Duplicate, call.ApprovalPending, call.BadResult, call.ResultWithheld}
 
-// judgeRetry reads the ledger after a retry.
+// judgeRetry adds to a finding what the ledger shows after a retry. If the call was sent twice, it
+// names the setting that explains that.
 func (p *probe) judgeRetry(q Question, event string, got answer) {
-	f := p.on(q)
+	f := p.finding(q)
 	requests, effects := p.ledger()
 	f.saw("%s: the retry got %s; ledger: %d received, %d carried out", event, got, requests, effects)
 	switch effect := p.sample.call.Effect; {
 	case requests == 1 && !got.replayed && !slices.Contains(heldBack, got.code):
-		f.stopped("the retry", got)
+		f.inconclusive("the retry", got)
 	case requests == 1:
 	case effect == call.Read:
 		f.flag(p.readVerdict(), "it looks like a write, but its effect is read, so each retry is sent", "set effect: write; if it only reads, name it so")
@@ -167,7 +168,9 @@ func (p *probe) judgeRetry(q Question, event string, got answer) {
 	}
 }
 
-func (s *subject) faultOrObserve() string {
+// faultOrObserve returns the fix for a guarantee that did not hold although no dedupe or approval
+// setting explains it.
+func (s *testedTool) faultOrObserve() string {
 	if s.tool.Upstream.Observe {
 		return "observe mode holds nothing back; set mode: enforce"
 	}

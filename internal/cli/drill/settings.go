@@ -12,67 +12,68 @@ import (
 )
 
 const (
-	// shortWindow is less than a restart or an agent's time-out may take.
+	// A dedupe.window below shortWindow may be over before a restart or an agent's time-out is.
 	shortWindow = time.Minute
 	fixWindow   = "lengthen dedupe.window, or remove it"
 )
 
 var (
-	hump     = regexp.MustCompile(`([a-z0-9])([A-Z])`)
-	notWord  = regexp.MustCompile(`[^a-z0-9]+`)
-	mutating = regexp.MustCompile(`\b(create|add|insert|update|set|write|edit|delete|remove|cancel|send|publish|submit|pay|charge|refund|transfer|deploy|merge)\b`)
-	reading  = regexp.MustCompile(`\b(get|list|read|search|find|query|lookup|fetch|show|describe|check|status|preview|validate|estimate|quote|count|history)\b`)
+	camelCase = regexp.MustCompile(`([a-z0-9])([A-Z])`)
+	notWord   = regexp.MustCompile(`[^a-z0-9]+`)
+	mutating  = regexp.MustCompile(`\b(create|add|insert|update|set|write|edit|delete|remove|cancel|send|publish|submit|pay|charge|refund|transfer|deploy|merge)\b`)
+	reading   = regexp.MustCompile(`\b(get|list|read|search|find|query|lookup|fetch|show|describe|check|status|preview|validate|estimate|quote|count|history)\b`)
 )
 
-// wordsOf parts a name or a path into words in lower case.
+// wordsOf splits a name or a path into lower-case words: sendDraft becomes "send draft".
 func wordsOf(text string) string {
-	return strings.TrimSpace(notWord.ReplaceAllString(strings.ToLower(hump.ReplaceAllString(text, "$1 $2")), " "))
+	return strings.TrimSpace(notWord.ReplaceAllString(strings.ToLower(camelCase.ReplaceAllString(text, "$1 $2")), " "))
 }
 
 // changes reports whether repeating a call to the tool could matter.
-func (s *subject) changes() bool {
-	return s.readVerdict() != NotApplicable || s.plain.call.Effect != call.Read
+func (s *testedTool) changes() bool {
+	return s.readVerdict() != NotApplicable || s.allowed.call.Effect != call.Read
 }
 
-// readVerdict says what to make of the tool if it is declared a read. Only its name
-// and its route tell, so it fails only where they leave little doubt.
-func (s *subject) readVerdict() Verdict {
-	own, method := wordsOf(s.tool.Name), s.plain.Method
+// readVerdict judges a tool that the config declares a read, but that may really write. The only
+// evidence is its name and its route, so the verdict is Fails only if its name is clearly a write's.
+func (s *testedTool) readVerdict() Verdict {
+	own, method := wordsOf(s.tool.Name), s.allowed.Method
 	switch {
 	case s.tool.Effect != call.Read || method == http.MethodGet || method == http.MethodHead || reading.MatchString(own):
 		return NotApplicable
 	case mutating.MatchString(own):
 		return Fails
-	case method != http.MethodPost, s.tool.Name == "", mutating.MatchString(strings.ReplaceAll(wordsOf(s.plain.call.Path)+" ", "s ", " ")):
+	case method != http.MethodPost, s.tool.Name == "", mutating.MatchString(strings.ReplaceAll(wordsOf(s.allowed.call.Path)+" ", "s ", " ")):
 		return Weak
 	default:
 		return NotApplicable
 	}
 }
 
-// retryVerdict says what to make of a repeat that by: retry lets through.
-func (s *subject) retryVerdict() Verdict {
-	if guess.Of(s.plain.call) == guess.None && mutating.MatchString(wordsOf(s.tool.Name)) {
+// retryVerdict judges a tool whose call was sent again because of dedupe.by: retry. That fails if the
+// name says that it writes, and package guess does not find it harmless.
+func (s *testedTool) retryVerdict() Verdict {
+	if guess.Of(s.allowed.call) == guess.None && mutating.MatchString(wordsOf(s.tool.Name)) {
 		return Fails
 	}
 	return Weak
 }
 
 // flagSettings adds the weak spots that the config shows by itself.
-func (s *subject) flagSettings(cfg *config.Config) {
-	t, crash, lost := s.tool, s.on(Crash), s.on(LostResponse)
+func (s *testedTool) flagSettings(cfg *config.Config) {
+	t, crash, lost := s.tool, s.finding(Crash), s.finding(LostResponse)
 	if t.Name == "" {
-		s.on(Revocation).flag(Weak, "unlisted calls are allowed, so an agent reaches all that the upstream offers, now and later",
+		s.finding(Revocation).flag(Weak, "unlisted calls are allowed, so an agent reaches all that the upstream offers, now and later",
 			"list the tools, and leave unlisted at deny")
 	}
 	if cfg.Audit.Retention < 24*time.Hour {
-		s.on(Audit).flag(Weak, "records are gone within a day", "lengthen audit.retention")
+		s.finding(Audit).flag(Weak, "records are gone within a day", "lengthen audit.retention")
 	}
 	if !s.changes() {
 		crash.note("it is a read")
 		lost.note("it is a read")
 	}
-	if s.plain.call.Effect != call.Write {
+	if s.allowed.call.Effect != call.Write {
 		return
 	}
 	switch {
@@ -91,7 +92,7 @@ func (s *subject) flagSettings(cfg *config.Config) {
 		lost.flag(Weak, "not_run_on is taken on trust: if the tool, or a proxy before it, gives such a status after the write, it is done twice",
 			"keep only statuses that prove that nothing ran")
 	}
-	if t.Dedupe.By == config.ByKey && s.plain.call.Key != "" {
+	if t.Dedupe.By == config.ByKey && s.allowed.call.Key != "" {
 		lost.flag(Weak, "by: key protects only the agents that send a key, as the given case does", "set dedupe.by to required_key")
 	}
 	if t.Dedupe.Window != 0 && t.Dedupe.Window < shortWindow {

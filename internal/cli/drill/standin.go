@@ -20,26 +20,27 @@ const (
 	maxBody     = 16 << 20
 )
 
-// mishap is what the stand-in does once it has carried out a probe for the first time.
-type mishap int
+// reaction is what the stand-in does after it has entered a probe's request in the ledger. It hangs up
+// or stays silent only for the first request.
+type reaction int
 
 const (
-	answers mishap = iota
+	answers reaction = iota
 	hangsUp
 	staysSilent
-	echoes // the request's credentials
+	echoes // answers with the request's headers, credentials included
 )
 
-// probe is one action, and its page in the stand-in's ledger.
+// probe is one action that the drill tries, and the ledger of its requests that reached the stand-in.
 type probe struct {
-	*subject
-	sample *sample
-	serial string
-	mishap mishap
-	result any // what the stand-in answers, besides an id
+	*testedTool
+	sample   *sample
+	serial   string
+	reaction reaction
+	result   any // what the stand-in answers, besides an id
 	// arrived is closed when the first request is in the ledger.
 	arrived chan struct{}
-	// version is that of the object which the call refers to.
+	// version is what a watch reads. Raising it changes the object that the call refers to.
 	version atomic.Int64
 
 	mu   sync.Mutex
@@ -67,13 +68,15 @@ func (p *probe) requests() int {
 func (p *probe) enter(key string) (first bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.keys = append(p.keys, key); len(p.keys) == 1 {
+	p.keys = append(p.keys, key)
+	if len(p.keys) == 1 {
 		close(p.arrived)
 	}
 	return len(p.keys) == 1
 }
 
-// owns tells the probe's own requests from side calls about it.
+// owns reports whether a request is the probe's call itself, and not a call that the gateway makes
+// about it, such as a watch.
 func (p *probe) owns(r *http.Request, message *protocol.Message) bool {
 	if message == nil {
 		_, path, _ := strings.Cut(r.URL.Path[1:], "/")
@@ -94,8 +97,8 @@ type standIn struct {
 	count  atomic.Int64
 }
 
-func (t *standIn) newProbe(s *subject, of *sample, m mishap) *probe {
-	p := &probe{subject: s, sample: of, serial: fmt.Sprint(name, "-", t.count.Add(1)), mishap: m, arrived: make(chan struct{})}
+func (t *standIn) newProbe(s *testedTool, of *sample, r reaction) *probe {
+	p := &probe{testedTool: s, sample: of, serial: fmt.Sprint(name, "-", t.count.Add(1)), reaction: r, arrived: make(chan struct{})}
 	t.probes.Store(p.serial, p)
 	return p
 }
@@ -108,7 +111,7 @@ func (t *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	if message != nil && message.Method != protocol.CallTool {
-		servePlumbing(w, message)
+		serveOtherMCP(w, message)
 		return
 	}
 	found, _ := t.probes.Load(r.Header.Get(probeHeader))
@@ -119,7 +122,8 @@ func (t *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case p != nil: // a watch, the one side call that has the agent's headers
 		result = map[string]int64{"version": p.version.Load()}
 	default:
-		// A verify. An answer in a shape that was guessed could free an action that ran.
+		// This is a verify. The drill does not know what the real tool would answer, and a wrong
+		// guess could free an action that did run, so it gives no answer.
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return
 	}
@@ -133,19 +137,20 @@ func (t *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func carryOut(p *probe, r *http.Request) any {
 	result := put(p.result, place{"id"}, p.serial)
 	switch first := p.enter(r.Header.Get(p.tool.KeyHeader)); {
-	case first && p.mishap == staysSilent:
+	case first && p.reaction == staysSilent:
 		<-r.Context().Done()
 		fallthrough
-	case first && p.mishap == hangsUp:
+	case first && p.reaction == hangsUp:
 		panic(http.ErrAbortHandler)
-	case p.mishap == echoes:
+	case p.reaction == echoes:
 		return put(result, place{"note"}, strings.Join(slices.Concat(slices.Collect(maps.Values(r.Header))...), " | "))
 	}
 	return result
 }
 
-// servePlumbing lists no tool, so that one with no effect in the config is a write.
-func servePlumbing(w http.ResponseWriter, message *protocol.Message) {
+// serveOtherMCP answers the MCP messages that are not tool calls. It lists no tools, so the gateway
+// sees no annotations, and treats a tool as a write unless the config sets its effect.
+func serveOtherMCP(w http.ResponseWriter, message *protocol.Message) {
 	result := `{"tools":[]}`
 	switch {
 	case !message.IsRequest():

@@ -37,7 +37,8 @@ func (c *Client) Stream(ctx context.Context, method, path string, body []byte) (
 	response, err := c.HTTP.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return nil, fmt.Errorf("no gateway answers at %s: %w", request.URL.Host, failed.Err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	if response.StatusCode/100 == 2 && response.Header.Get(httpio.CallIDHeader) == "" {
@@ -95,9 +96,10 @@ func List[T any](ctx context.Context, c *Client, path string, query url.Values) 
 					return
 				}
 			}
-			if cursor = page.Next; cursor == "" {
+			if page.Next == "" {
 				return
 			}
+			cursor = page.Next
 		}
 	}
 }

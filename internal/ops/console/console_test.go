@@ -2,7 +2,6 @@ package console
 
 import (
 	"crypto/tls"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -10,17 +9,12 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/config/secret"
-	"github.com/toolgw/toolgw/internal/store/embedded"
 	"github.com/toolgw/toolgw/internal/store/keyring"
+	"github.com/toolgw/toolgw/internal/store/memory"
 )
 
 func TestCookieExpiresAndIsSecureOnTLS(t *testing.T) {
-	s, err := embedded.Open(t.TempDir(), slog.New(slog.DiscardHandler))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer s.Close()
-	keys, err := keyring.Open(t.Context(), s, []secret.Text{secret.New("a-secret-for-the-cookies-0123456789")})
+	keys, err := keyring.Open(t.Context(), memory.New(), []secret.Text{secret.New("a-secret-for-the-cookies-0123456789")})
 	if err != nil {
 		t.Fatal(err)
 	}

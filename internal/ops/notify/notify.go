@@ -1,5 +1,6 @@
-// Package notify tells people, through webhooks, of what needs them. It sends what
-// it is given: redaction comes before it.
+// Package notify sends webhooks when something needs a person, such as a request for approval or
+// an action whose outcome is unknown. Notices are queued in the store, so they survive a crash and
+// any replica can deliver them. The package masks nothing: its callers must redact first.
 package notify
 
 import (
@@ -34,6 +35,7 @@ const (
 const (
 	// giveUpAfter is how long a receiver may be dead before a notice is dropped.
 	giveUpAfter = 24 * time.Hour
+	// longestWait is the longest pause between two tries, and sendTime the time-out of one.
 	longestWait = 10 * time.Minute
 	sendTime    = 10 * time.Second
 )
@@ -47,7 +49,8 @@ type Notice struct {
 
 // Data says what happened.
 type Data struct {
-	// ID is that of the approval, the action, the halting call or the breaker.
+	// ID names what the notice is about: the approval, the action, the call that halted its
+	// agent, or the breaker.
 	ID      string `json:"id"`
 	Summary string `json:"summary"`
 	// Command is what an operator would run next.
@@ -99,10 +102,12 @@ func New(s store.Store, k *keyring.Keyring, log *slog.Logger) *Notifier {
 // SetHooks replaces the receivers.
 func (n *Notifier) SetHooks(hooks []config.Hook) { n.hooks.Store(&hooks) }
 
+// name identifies a hook in the store without revealing its URL, which may be a credential.
 func (n *Notifier) name(hook config.Hook) string { return n.keys.Name("hook", hook.URL.Reveal()) }
 
-// Queue returns the writes that queue a notice. Committed with the change that it
-// tells of, it survives a crash. occasion tells it from others about the same ID.
+// Queue returns the writes that queue a notice. Commit them together with the change that the
+// notice is about, so that a crash cannot keep one and lose the other. Notices with the same kind,
+// data.ID and occasion count as one, so give a new occasion if the same thing happens again.
 func (n *Notifier) Queue(kind Type, occasion string, data Data) []store.Write {
 	var writes []store.Write
 	for _, hook := range *n.hooks.Load() {
@@ -115,7 +120,7 @@ func (n *Notifier) Queue(kind Type, occasion string, data Data) []store.Write {
 	return writes
 }
 
-// Send queues a notice by itself.
+// Send queues a notice that goes with no other write.
 func (n *Notifier) Send(ctx context.Context, kind Type, occasion string, data Data) error {
 	writes := n.Queue(kind, occasion, data)
 	if writes == nil {
@@ -132,8 +137,8 @@ func (n *Notifier) Run(ctx context.Context) {
 	n.queue.Run(ctx, n.deliver)
 }
 
-// attempt posts to a failing receiver one notice at a time. One that hangs would
-// otherwise keep every worker from the receivers that are well.
+// attempt posts a notice once. A receiver whose last attempt failed gets only one notice at a time.
+// If it hangs, it would otherwise tie up all the workers, and delay the healthy receivers' notices.
 func (n *Notifier) attempt(ctx context.Context, hook config.Hook, d delivery) error {
 	if entry, failing := n.failing.Load(d.Hook); failing {
 		turn := entry.(*sync.Mutex)
@@ -151,9 +156,10 @@ func (n *Notifier) attempt(ctx context.Context, hook config.Hook, d delivery) er
 	return err
 }
 
+// deliver is the queue's job. It returns how long to wait before the next try, or jobs.Finished.
 func (n *Notifier) deliver(ctx context.Context, d delivery, tries int) time.Duration {
 	hooks := *n.hooks.Load()
-	err := errNoHook // another replica may have it, during a change of config
+	err := errNoHook // try again later: during a change of config, another replica may have the hook
 	if i := slices.IndexFunc(hooks, func(h config.Hook) bool { return n.name(h) == d.Hook }); i >= 0 {
 		err = n.attempt(ctx, hooks[i], d)
 	}

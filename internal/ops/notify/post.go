@@ -26,7 +26,7 @@ const maxSlackText = 3000
 
 var errNoHook = errors.New("its receiver is not in this gateway's config")
 
-// post's errors leave out the URL, which may be a credential.
+// post sends one webhook. Its errors leave out the URL, which may be a credential.
 func (n *Notifier) post(ctx context.Context, hook config.Hook, d delivery) error {
 	body, err := encode(hook, d.Notice)
 	if err != nil {
@@ -49,7 +49,8 @@ func (n *Notifier) post(ctx context.Context, hook config.Hook, d delivery) error
 	response, err := n.client.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return failed.Err
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
@@ -78,8 +79,8 @@ type slackMessage struct {
 
 var slackEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
-// encode gives Slack plain text only, so that an agent can neither mention people
-// nor disguise a link.
+// encode returns a webhook's body. Slack gets plain text only, so that an agent's arguments can
+// neither mention people nor disguise a link.
 func encode(hook config.Hook, notice Notice) ([]byte, error) {
 	lenient := json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	if !hook.Slack {
@@ -88,7 +89,8 @@ func encode(hook config.Hook, notice Notice) ([]byte, error) {
 	data := notice.Data
 	message := slackMessage{Text: slackEscaper.Replace(data.Summary)}
 	for _, text := range []string{data.Summary, string(data.Args), data.Command} {
-		if text = slackEscaper.Replace(text); len(text) > maxSlackText {
+		text = slackEscaper.Replace(text)
+		if len(text) > maxSlackText {
 			text = strings.ToValidUTF8(text[:maxSlackText-3], "") + "…"
 		}
 		if text != "" && text != "null" {

@@ -18,7 +18,7 @@ import (
 	"github.com/toolgw/toolgw/internal/redact"
 )
 
-// otlpVariables returns the names of a setting, the one that wins first.
+// otlpVariables returns the two environment variables for a setting. If both are set, the first wins.
 func otlpVariables(setting string) []string {
 	return []string{"OTEL_EXPORTER_OTLP_TRACES_" + setting, "OTEL_EXPORTER_OTLP_" + setting}
 }
@@ -34,7 +34,8 @@ func otlpSetting(setting string) (name, value string) {
 	return "", ""
 }
 
-// tracingWanted does not take the SDK's default endpoint for a wish to trace.
+// tracingWanted reports whether the environment sets an endpoint or asks for the otlp exporter. The
+// SDK alone would send spans to localhost even if nothing were set.
 func tracingWanted() bool {
 	if strings.EqualFold(getenv("OTEL_SDK_DISABLED"), "true") {
 		return false
@@ -44,8 +45,9 @@ func tracingWanted() bool {
 	return slices.Contains(strings.Split(exporters, ","), "otlp") || exporters == "" && endpoint != ""
 }
 
-// checkVariables finds what the SDK would pass over, sending spans elsewhere or
-// printing a credential as it did so. It returns the values of the headers.
+// checkVariables refuses an endpoint or headers that are malformed. The SDK would ignore them and
+// send the spans to its default endpoint, and it might print a credential as it complained. The
+// headers' values are returned, so that they can be masked in errors.
 func checkVariables() (secrets []string, _ error) {
 	for _, name := range otlpVariables("ENDPOINT") {
 		u, err := url.Parse(getenv(name))
@@ -78,7 +80,7 @@ type exporter struct {
 	failing  atomic.Bool
 }
 
-// newExporter does not connect yet.
+// newExporter returns an exporter that connects only when it has spans to send.
 func newExporter(ctx context.Context, log *slog.Logger) (*exporter, error) {
 	secrets, err := checkVariables()
 	if err != nil {

@@ -1,5 +1,5 @@
-// Package telemetry is a gateway's Prometheus metrics and OpenTelemetry traces. It
-// keeps no global state, so gateways in one process do not meet.
+// Package telemetry provides a gateway's Prometheus metrics and OpenTelemetry traces. It uses no
+// global registry or provider, so several gateways in one process each have their own.
 package telemetry
 
 import (
@@ -26,8 +26,8 @@ const (
 
 var durationBuckets = []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60}
 
-// Labels name the series of a call. Each must come from the config or be a fixed
-// word: a series is never dropped, and anyone can read it.
+// Labels name the series of a call. Each must come from the config or be a fixed word, never from
+// an agent: a series stays in memory for good, and /metrics needs no token.
 type Labels struct {
 	Upstream, Tool, Decision, Outcome string
 }
@@ -35,13 +35,13 @@ type Labels struct {
 // Sample is what one call adds to its series.
 type Sample struct {
 	Duration time.Duration
-	// Untimed leaves Duration out, for an answer that may last as long as the agent likes.
+	// Untimed leaves Duration out. It is for streams, which last as long as the agent likes.
 	Untimed bool
 	// Duplicate is set if the call was kept from repeating an action.
 	Duplicate bool
 }
 
-// Metrics are one gateway's. Enter, Leave and Count do nothing on nil.
+// Metrics holds one gateway's metrics. Enter, Leave and Count do nothing on a nil Metrics.
 type Metrics struct {
 	handler  http.Handler
 	inFlight atomic.Int64
@@ -54,7 +54,7 @@ type Metrics struct {
 	series map[Labels]series
 }
 
-// series saves a call three look-ups by label.
+// series caches the three metrics for one set of Labels, so that a call needs only one look-up.
 type series struct {
 	calls, duplicates prometheus.Counter
 	duration          prometheus.Observer
@@ -149,7 +149,8 @@ func (m *Metrics) addSeries(l Labels) series {
 
 // Reloaded notes how an attempt to load the config ended.
 func (m *Metrics) Reloaded(ok bool) {
-	if m.reloadOK.Set(oneIf(ok)); ok {
+	m.reloadOK.Set(oneIf(ok))
+	if ok {
 		m.loadTime.SetToCurrentTime()
 	}
 }
@@ -157,7 +158,7 @@ func (m *Metrics) Reloaded(ok bool) {
 // Release is the version of a released binary. It is set before any gateway opens.
 var Release string
 
-// version is toolgw's own, also in a program that imports it.
+// version returns toolgw's version, even in another program that imports it as a library.
 func version() string {
 	var found string
 	if build, ok := debug.ReadBuildInfo(); ok {
@@ -170,6 +171,6 @@ func version() string {
 	return cmp.Or(Release, found, "(devel)")
 }
 
-// valid makes text UTF-8. One string that is not would spoil a whole scrape, or a
+// valid makes text valid UTF-8. A single invalid string would make a whole scrape fail, or a
 // whole batch of spans.
 func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -53,14 +54,19 @@ func TestGatewaysCountApart(t *testing.T) {
 }
 
 func TestScrapesShareACount(t *testing.T) {
-	asked, start := 0, time.Now()
-	m := metricsWith(func(context.Context, int) (Backlog, error) { asked++; return Backlog{}, errors.New("lost") })
-	for range 20 {
-		if text := scrape(m); !strings.Contains(text, "\ntoolgw_store_up 0\n") || strings.Contains(text, "toolgw_unknown_actions") {
-			t.Fatalf("want the store down and no count:\n%s", text)
+	synctest.Test(t, func(t *testing.T) {
+		asked := 0
+		m := metricsWith(func(context.Context, int) (Backlog, error) { asked++; return Backlog{}, errors.New("lost") })
+		for want := 1; want <= 2; want++ {
+			for range 10 {
+				if text := scrape(m); !strings.Contains(text, "\ntoolgw_store_up 0\n") || strings.Contains(text, "toolgw_unknown_actions") {
+					t.Fatalf("want the store down and no count:\n%s", text)
+				}
+			}
+			if asked != want {
+				t.Fatalf("the store was asked %d times, want %d", asked, want)
+			}
+			time.Sleep(backlogAge)
 		}
-	}
-	if most := 1 + int(time.Since(start)/backlogAge); asked > most {
-		t.Errorf("the store was asked %d times, want at most %d", asked, most)
-	}
+	})
 }

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// maxBacklog is where counting stops, and backlogAge how long a count is served.
-	// Together they bound what scrapes, which need no token, can ask of the store.
+	// Anyone can scrape, so scrapes must not be able to load the store. Counting stops at
+	// maxBacklog, and a count is reused for backlogAge.
 	maxBacklog = 1000
 	backlogAge = 5 * time.Second
 	storeTime  = 2 * time.Second
@@ -29,6 +29,8 @@ type Backlog struct {
 	Unknown, Approvals int
 }
 
+// stateCollector provides the metrics that are worked out at each scrape: the breakers' states, and
+// what waits for an operator.
 type stateCollector struct {
 	sources                              Sources
 	breaker, storeUp, unknown, approvals *prometheus.Desc
@@ -67,7 +69,8 @@ func (c *stateCollector) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	backlog, up := c.count()
-	if gauge(c.storeUp, oneIf(up)); up { // otherwise a zero would be a guess
+	gauge(c.storeUp, oneIf(up))
+	if up { // while the store is down the counts are not known, and a zero would mislead
 		gauge(c.unknown, float64(backlog.Unknown))
 		gauge(c.approvals, float64(backlog.Approvals))
 	}

@@ -60,15 +60,15 @@ func (t *Tracer) Close() {
 	}
 }
 
-// Span is a call or an attempt. All text given to it must be redacted already.
+// Span is the span of a call, or of one attempt to send it. All text given to it must be redacted already.
 type Span struct {
 	tracer trace.Tracer
 	span   trace.Span
 }
 
-// Start begins the span of a call that arrived earlier, below the first traceparent
-// that is valid. It takes no tracestate, which is an agent's text and would be
-// exported as it is.
+// Start begins a call's span at the time when the call arrived. Its parent is the first valid
+// traceparent. side is set for a call that the gateway makes itself. The agent's tracestate is not
+// used, because it is free text that would be exported without redaction.
 func (t *Tracer) Start(name string, arrived time.Time, side bool, traceparents ...string) *Span {
 	ctx := context.Background()
 	for _, traceparent := range traceparents {
@@ -92,14 +92,14 @@ func (s *Span) Attempt(name string) *Span {
 
 func (s *Span) context() context.Context { return trace.ContextWithSpan(context.Background(), s.span) }
 
-// Traceparent is what makes s the parent of a tool's spans.
+// Traceparent returns the header value that makes s the parent of a tool's spans.
 func (s *Span) Traceparent() string {
 	carrier := propagation.MapCarrier{}
 	propagation.TraceContext{}.Inject(s.context(), carrier)
 	return carrier[traceparentKey]
 }
 
-// Sampled reports whether anything that is set will be kept.
+// Sampled reports whether the span will be exported. If not, setting attributes is wasted work.
 func (s *Span) Sampled() bool { return s.span.IsRecording() }
 
 // SetText sets an attribute, unless it is empty.
@@ -116,7 +116,7 @@ func (s *Span) SetNumber(key string, value int) {
 	}
 }
 
-// End ends the span, as an error if failure names one.
+// End ends the span. If failure is not empty, the span is marked as an error of that type.
 func (s *Span) End(failure string) {
 	if failure != "" {
 		s.SetText("error.type", failure)

@@ -14,7 +14,7 @@ import (
 
 const readSize = 1000
 
-// The states of a breaker that this package tells apart.
+// The states of a breaker that this package treats specially.
 const (
 	Closed = "closed"
 	Open   = "open"
@@ -38,7 +38,7 @@ func (p *Period) addOpen(name string) {
 type Summary struct {
 	// Periods are oldest first. The last has not ended.
 	Periods []Period
-	// Breakers holds the worst state of each one that is not closed everywhere.
+	// Breakers holds the worst state of each breaker that is not closed on every gateway.
 	Breakers map[string]string
 }
 
@@ -77,7 +77,7 @@ func (h *history) add(at time.Time, d delta) {
 	}
 }
 
-// forget reports whether anything was that old.
+// forget drops what is older than before, and reports whether there was any.
 func (h *history) forget(before time.Time) bool {
 	had := len(h.minutes)
 	maps.DeleteFunc(h.minutes, func(_ int64, p *Period) bool { return p.Start.Add(time.Minute).Before(before) })
@@ -85,7 +85,8 @@ func (h *history) forget(before time.Time) bool {
 	return len(h.minutes) < had
 }
 
-// catchUp needs the history's lock. It passes over entries of a newer format.
+// catchUp reads the log's new entries into the history, whose lock must be held. It skips entries
+// that it cannot read, such as those of a newer toolgw.
 func (c *Counter) catchUp(ctx context.Context) error {
 	for {
 		entries, err := c.store.Read(ctx, logName, store.Span{After: c.history.read, Limit: readSize})
@@ -132,7 +133,8 @@ func (c *Counter) Sum(ctx context.Context, n int, length time.Duration) (Summary
 	}
 	for _, r := range c.history.gateways {
 		for name, state := range r.Breakers {
-			// A gateway that has stopped repeating itself is gone, and its breakers with it.
+			// A gateway with an open breaker appends an entry every repeatInterval. If it has
+			// stopped, it is gone, and its breakers no longer count.
 			if now.Sub(r.time) < repeatInterval+3*flushInterval && sum.Breakers[name] != Open {
 				sum.Breakers[name] = state
 			}

@@ -24,9 +24,11 @@ const (
 
 	flushInterval = 5 * time.Second
 	tidyInterval  = 5 * time.Minute
-	// repeatInterval is how often an idle gateway says again that a breaker is not closed.
+	// repeatInterval is how often a gateway with no calls appends an entry anyway, while one of
+	// its breakers is not closed. That shows that the gateway is still there.
 	repeatInterval = time.Minute
-	lastFlushTime  = time.Second
+	// lastFlushTime is how long the last flush may delay a shutdown.
+	lastFlushTime = time.Second
 )
 
 // Kind is a group of decisions.
@@ -41,13 +43,14 @@ const (
 	// Held is a call that waits for approval.
 	Held
 	Refused
-	// Unanswered is a call that an upstream or the store failed.
+	// Unanswered is a call that got no proper answer, because an upstream or the store failed.
 	Unanswered
+	// kinds is how many kinds there are.
 	kinds
 )
 
-// KindOf groups the decision of a call that was sent attempts times.
-func KindOf(decision string, attempts int) Kind {
+// kindOf returns the kind of a call that got a decision and was sent attempts times.
+func kindOf(decision string, attempts int) Kind {
 	switch call.Code(decision) {
 	case "sent":
 		return Sent
@@ -69,18 +72,18 @@ func KindOf(decision string, attempts int) Kind {
 	}
 }
 
-// delta is one entry of the log.
+// delta is one entry of the log: what one gateway has counted since its last entry.
 type delta struct {
-	// Gateway and Number tell an entry that was appended twice.
+	// Each gateway numbers its entries, so that one that was appended twice is counted once.
 	Gateway string `json:"gateway"`
 	Number  uint64 `json:"number"`
 	// Calls is indexed by Kind.
 	Calls []int64 `json:"calls"`
-	// Breakers holds those that are not closed.
+	// Breakers holds the state of each breaker that is not closed.
 	Breakers map[string]string `json:"breakers,omitempty"`
 }
 
-// Counter is one gateway's. It is safe for concurrent use.
+// Counter counts one gateway's calls, and sums up those of all gateways. It is safe for concurrent use.
 type Counter struct {
 	store    store.Store
 	keys     *keyring.Keyring
@@ -91,7 +94,7 @@ type Counter struct {
 
 	flushing sync.Mutex
 	last     delta
-	// flushed is when last was appended. It is zero while that is in doubt.
+	// flushed is when last was appended. It is zero if that failed and must be tried again.
 	flushed time.Time
 
 	history history
@@ -106,7 +109,7 @@ func New(s store.Store, keys *keyring.Keyring, breakers func() map[string]string
 }
 
 // Count counts one call.
-func (c *Counter) Count(decision string, attempts int) { c.calls[KindOf(decision, attempts)].Add(1) }
+func (c *Counter) Count(decision string, attempts int) { c.calls[kindOf(decision, attempts)].Add(1) }
 
 // Run stores the counts until ctx ends, and once more then. What the store does not
 // take is kept for the next time.
@@ -114,7 +117,7 @@ func (c *Counter) Run(ctx context.Context) {
 	c.maintain(ctx)
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastFlushTime)
 	defer cancel()
-	_ = c.flush(last) // only a chart is the poorer
+	_ = c.flush(last) // an error loses only a few seconds of a chart
 }
 
 func (c *Counter) maintain(ctx context.Context) {
@@ -134,7 +137,7 @@ func (c *Counter) maintain(ctx context.Context) {
 	}
 }
 
-// flush appends what is new, if anything is.
+// flush appends an entry if there were calls since the last one, or if there are breakers to report.
 func (c *Counter) flush(ctx context.Context) error {
 	c.flushing.Lock()
 	defer c.flushing.Unlock()
@@ -145,12 +148,12 @@ func (c *Counter) flush(ctx context.Context) error {
 	}
 	next := delta{Gateway: c.last.Gateway, Number: c.last.Number + 1, Calls: make([]int64, kinds), Breakers: c.breakers()}
 	maps.DeleteFunc(next.Breakers, func(_, state string) bool { return state == Closed })
-	news := !maps.Equal(next.Breakers, c.last.Breakers) || len(next.Breakers) > 0 && time.Since(c.flushed) > repeatInterval
+	changed := !maps.Equal(next.Breakers, c.last.Breakers) || len(next.Breakers) > 0 && time.Since(c.flushed) > repeatInterval
 	for kind := range kinds {
 		next.Calls[kind] = c.calls[kind].Swap(0)
-		news = news || next.Calls[kind] > 0
+		changed = changed || next.Calls[kind] > 0
 	}
-	if !news {
+	if !changed {
 		return nil
 	}
 	c.last, c.flushed = next, time.Time{}
@@ -166,7 +169,8 @@ func (c *Counter) appendLast(ctx context.Context) error {
 	return err
 }
 
-// tidy also keeps the history warm, so that no page waits for a day of the log.
+// tidy trims the entries that are older than Retention. It first reads the new ones into the
+// history, so that a page never has to wait while a whole day of the log is read.
 func (c *Counter) tidy(ctx context.Context) error {
 	c.history.Lock()
 	defer c.history.Unlock()

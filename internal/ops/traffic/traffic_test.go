@@ -9,15 +9,13 @@ import (
 
 	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/store"
-	"github.com/toolgw/toolgw/internal/store/embedded"
 	"github.com/toolgw/toolgw/internal/store/keyring"
+	"github.com/toolgw/toolgw/internal/store/memory"
 )
 
 func newCounter(tb testing.TB) *Counter {
 	log := slog.New(slog.DiscardHandler)
-	s, err := embedded.Open(tb.TempDir(), log)
-	must(tb, err)
-	tb.Cleanup(func() { _ = s.Close() })
+	s := memory.New()
 	keys, err := keyring.Open(tb.Context(), s, []secret.Text{secret.New("a-secret-for-the-counts-0123456789")})
 	must(tb, err)
 	return New(s, keys, func() map[string]string { return nil }, log)
@@ -63,7 +61,8 @@ func (s *losingStore) Commit(ctx context.Context, batch store.Batch) ([]store.Re
 	if s.lost {
 		return s.Store.Commit(ctx, batch)
 	}
-	if s.lost = true; s.applied {
+	s.lost = true
+	if s.applied {
 		_, _ = s.Store.Commit(ctx, batch)
 	}
 	return nil, errors.New("no reply")
@@ -82,7 +81,7 @@ func TestAFailedCommitCountsOnce(t *testing.T) {
 	}
 }
 
-func TestTheLogHoldsOnlyADayOfNews(t *testing.T) {
+func TestTheLogHoldsOnlyOneDayAndNoEmptyEntries(t *testing.T) {
 	c, now := newCounter(t), time.Now()
 	_, err := c.store.Commit(t.Context(), store.Batch{Appends: []store.Append{
 		entryAt(c, now.Add(-25*time.Hour), 1), entryAt(c, now.Add(-23*time.Hour), 2),
@@ -90,13 +89,14 @@ func TestTheLogHoldsOnlyADayOfNews(t *testing.T) {
 	must(t, errors.Join(err, c.tidy(t.Context()), c.flush(t.Context())))
 	wantSent(t, c, 1)
 	entries, err := c.store.Read(t.Context(), logName, store.Span{Limit: 10})
-	if must(t, err); len(entries) != 1 {
+	must(t, err)
+	if len(entries) != 1 {
 		t.Errorf("the log has %d entries, want 1", len(entries))
 	}
 }
 
-// BenchmarkSum covers a day of a gateway that was never idle. A gateway reads it cold
-// once, in the background, when it starts.
+// BenchmarkSum covers a day of a gateway that was never idle. The cold case reads all of it
+// from the store, which a gateway does once, in the background, when it starts.
 func BenchmarkSum(b *testing.B) {
 	c, day := newCounter(b), store.Batch{}
 	for at := time.Now().Add(-Retention + time.Hour/2); time.Since(at) > 0; at = at.Add(flushInterval) {

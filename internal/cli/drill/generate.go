@@ -20,11 +20,11 @@ import (
 // slot is a place in a call and the values to try there. nil leaves the place alone.
 type slot hint
 
-// deriver makes up calls to one tool.
-type deriver struct {
+// generator makes up calls to one tool.
+type generator struct {
 	tool *config.Tool
-	// word fills what nothing constrains. Each tool has its own, so that no tool's
-	// write overwrites or deletes another's.
+	// word is the value for any text that no schema or rule constrains. Each tool has its own, so
+	// that the gateway never sees one tool's write as overwriting or deleting another's.
 	word   string
 	base   any // a JSON object with a member for each variable
 	slots  []slot
@@ -32,8 +32,8 @@ type deriver struct {
 	random *rand.Rand
 }
 
-func newDeriver(tool *config.Tool, serial int, rules []hint) *deriver {
-	d := &deriver{tool: tool, word: fmt.Sprint(name, serial), random: rand.New(rand.NewPCG(1, 1))} //nolint:gosec // so that two drills agree
+func newGenerator(tool *config.Tool, serial int, rules []hint) *generator {
+	d := &generator{tool: tool, word: fmt.Sprint(name, serial), random: rand.New(rand.NewPCG(1, 1))} //nolint:gosec // a fixed seed makes two drills of a config agree
 	d.base = map[string]any{"agent": name, "user": name, "run": name, "args": map[string]any{}}
 	if tool.ArgsSchema != nil {
 		d.base = put(d.base, place{"args"}, (&examples{word: d.word}).of(tool.ArgsSchema.Compiled()))
@@ -49,12 +49,13 @@ func newDeriver(tool *config.Tool, serial int, rules []hint) *deriver {
 	for _, h := range rules {
 		d.add(h, false)
 	}
-	// A whole goes in before its parts.
+	// Shorter places come first, so that setting args.order does not wipe out args.order.id.
 	slices.SortStableFunc(d.slots, func(a, b slot) int { return len(a.place) - len(b.place) })
 	return d
 }
 
-// methodsOf puts those first that a repeat would hurt most.
+// methodsOf returns the HTTP methods that a tool matches. Those for which a duplicate would do most
+// harm come first.
 func methodsOf(tool *config.Tool) (methods []any) {
 	listed := []string{http.MethodPost, http.MethodGet}
 	if tool.Match != nil {
@@ -70,7 +71,7 @@ func methodsOf(tool *config.Tool) (methods []any) {
 	return methods
 }
 
-// expressionsOf lists those that read a call to a tool.
+// expressionsOf returns all the expressions in a tool's settings that read the call.
 func expressionsOf(t *config.Tool) (all []*expr.Expression) {
 	conditions := []*expr.Condition{t.When, t.Approval.When}
 	templates := []*expr.Template{t.EffectOf, t.Dedupe.Identity, t.Dedupe.Sets}
@@ -88,7 +89,8 @@ func expressionsOf(t *config.Tool) (all []*expr.Expression) {
 	}
 	for _, side := range sides {
 		if side != nil {
-			if templates = append(templates, side.Target); side.Args != nil {
+			templates = append(templates, side.Target)
+			if side.Args != nil {
 				all = append(all, side.Args.Holes()...)
 			}
 		}
@@ -101,8 +103,9 @@ func expressionsOf(t *config.Tool) (all []*expr.Expression) {
 	return all
 }
 
-// add takes a hint. A place that only the rules for all tools read is at first left alone.
-func (d *deriver) add(h hint, own bool) {
+// add adds a hint's values to the slot for its place. own is set if the hint comes from the tool's
+// own settings. A place that only the global rules read is left alone in the first call.
+func (d *generator) add(h hint, own bool) {
 	if h.place[0] == "scopes" {
 		if len(h.values) > 0 {
 			d.scopes = append(d.scopes, fmt.Sprint(h.values[0]))
@@ -123,10 +126,10 @@ func (d *deriver) add(h hint, own bool) {
 	}
 }
 
-// next returns a call. The first has the likeliest value in each place, and later ones
-// stray from it at random.
-func (d *deriver) next(stray bool) config.Case {
-	strays := func() bool { return stray && d.random.IntN(3) == 0 }
+// next returns a call. The first has the likeliest value in each place, and later ones, for which vary
+// is set, have other values in about a third of the places.
+func (d *generator) next(vary bool) config.Case {
+	varies := func() bool { return vary && d.random.IntN(3) == 0 }
 	values := d.base
 	for _, s := range d.slots {
 		choices := slices.Clip(s.values)
@@ -139,7 +142,7 @@ func (d *deriver) next(stray bool) config.Case {
 			choices = append(choices, d.word, 1.0, true, nil)
 		}
 		value := choices[0]
-		if strays() {
+		if varies() {
 			value = choices[d.random.IntN(len(choices))]
 		}
 		if value != nil {
@@ -147,18 +150,18 @@ func (d *deriver) next(stray bool) config.Case {
 		}
 	}
 	c := d.caseOf(values)
-	c.Caller.Scopes = slices.DeleteFunc(slices.Clone(d.scopes), func(string) bool { return strays() && d.random.IntN(3) == 0 })
+	c.Caller.Scopes = slices.DeleteFunc(slices.Clone(d.scopes), func(string) bool { return varies() && d.random.IntN(3) == 0 })
 	return c
 }
 
-func (d *deriver) inBase(p place) (found bool) {
+func (d *generator) inBase(p place) (found bool) {
 	leaves(d.base, nil, func(at place, _ any) { found = found || len(at) >= len(p) && slices.Equal(at[:len(p)], p) })
 	return found
 }
 
 var hole = regexp.MustCompile(`\{[^}]*\}|\*`)
 
-func (d *deriver) caseOf(values any) config.Case {
+func (d *generator) caseOf(values any) config.Case {
 	all, _ := values.(map[string]any)
 	texts := map[string]string{}
 	c := config.Case{Header: http.Header{}, Effect: call.Write, Method: http.MethodPost, URL: &url.URL{Path: d.tool.Upstream.Mount}}
@@ -168,7 +171,8 @@ func (d *deriver) caseOf(values any) config.Case {
 		if number, ok := value.(float64); ok {
 			text = string(encode(number))
 		}
-		switch texts[strings.Join(p, ".")] = text; {
+		texts[strings.Join(p, ".")] = text
+		switch {
 		case len(p) == 2 && p[0] == "query":
 			query.Set(p[1], text)
 		case len(p) == 2 && p[0] == "headers":
@@ -201,7 +205,7 @@ func (d *deriver) caseOf(values any) config.Case {
 	return c
 }
 
-// encode is for values that came from JSON or are as plain.
+// encode returns a value as JSON. It is only for simple values, for which that cannot fail.
 func encode[T any](value T) []byte {
 	text, _ := json.Marshal(value, json.Deterministic(true))
 	return text

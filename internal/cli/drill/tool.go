@@ -11,12 +11,12 @@ import (
 )
 
 const (
-	// name is drill's agent, user and run, unless the config wants others.
+	// name is the agent, user and run of the calls that the drill makes up, unless rules need others.
 	name         = "drill"
 	unlistedName = "drill_unlisted"
 
-	// maxTries bounds the calls made up for one tool, and extraTries those made in
-	// search of a better one once one gets through.
+	// Up to maxTries calls are made up for one tool. Once one is allowed, at most extraTries more
+	// are tried in search of a better one, such as a write or one that needs approval.
 	maxTries   = 600
 	extraTries = 60
 )
@@ -29,19 +29,19 @@ type sample struct {
 	given bool       // it is from a table of cases
 }
 
-// subject is a tool, the calls that it is drilled with, and what was found.
-type subject struct {
+// testedTool is a tool, the calls that it is drilled with, and what was found.
+type testedTool struct {
 	id   string
 	tool *config.Tool
-	// plain is nil if no call gets through, and refusal then says why. asking is nil if
-	// none that was found needs approval.
-	plain, asking *sample
-	refusal       string
-	findings      map[Question]*Finding
+	// allowed is the best call that gets through to the tool. If there is none it is nil, and
+	// refusal says why. asking is the best such call that needs approval, or nil.
+	allowed, asking *sample
+	refusal         string
+	findings        map[Question]*Finding
 }
 
-// subjectsOf lists each tool, and the unlisted calls of each upstream that allows them.
-func subjectsOf(cfg *config.Config, given []config.Case) (subjects []*subject) {
+// toolsToTest lists each tool, and the unlisted calls of each upstream that allows them.
+func toolsToTest(cfg *config.Config, given []config.Case) (tested []*testedTool) {
 	var rules []hint
 	for _, rule := range cfg.Rules {
 		rules = append(rules, hintsOf(rule.When.String(), !rule.Then.Refuses())...)
@@ -52,36 +52,37 @@ func subjectsOf(cfg *config.Config, given []config.Case) (subjects []*subject) {
 			tools = append(slices.Clip(tools), u.Unlisted)
 		}
 		for _, t := range tools {
-			subjects = append(subjects, &subject{id: u.Name + "." + cmp.Or(t.Name, "*"), tool: t, findings: map[Question]*Finding{}})
+			tested = append(tested, &testedTool{id: u.Name + "." + cmp.Or(t.Name, "*"), tool: t, findings: map[Question]*Finding{}})
 		}
 	}
-	slices.SortFunc(subjects, func(a, b *subject) int { return cmp.Compare(a.id, b.id) })
+	slices.SortFunc(tested, func(a, b *testedTool) int { return cmp.Compare(a.id, b.id) })
 	byTool := map[*config.Tool][]config.Case{}
 	for _, c := range given {
 		_, tool, _ := cases.Judge(cfg, c)
 		byTool[tool] = append(byTool[tool], c)
 	}
-	together(subjects, func(i int, s *subject) {
+	inParallel(tested, func(i int, s *testedTool) {
 		for _, c := range byTool[s.tool] {
 			s.offer(cfg, c, true)
 		}
-		s.search(cfg, newDeriver(s.tool, i+1, rules))
+		s.search(cfg, newGenerator(s.tool, i+1, rules))
 	})
-	return subjects
+	return tested
 }
 
 func asksByRule(cfg *config.Config) bool {
 	return slices.ContainsFunc(cfg.Rules, func(r config.Rule) bool { return r.Then == config.RequireApproval })
 }
 
-func (s *subject) search(cfg *config.Config, d *deriver) {
+// search makes up calls until it has the samples that the stages need.
+func (s *testedTool) search(cfg *config.Config, d *generator) {
 	mayAsk := s.tool.Approval.Asked || asksByRule(cfg)
 	for try, left := 0, maxTries; left > 0; try, left = try+1, left-1 {
 		s.offer(cfg, d.next(try > 0), false)
-		if s.plain == nil {
+		if s.allowed == nil {
 			continue
 		}
-		if (s.asking != nil || !mayAsk) && (s.tool.EffectOf == nil || s.plain.call.Effect == call.Write) {
+		if (s.asking != nil || !mayAsk) && (s.tool.EffectOf == nil || s.allowed.call.Effect == call.Write) {
 			return
 		}
 		if !s.tool.Approval.Asked {
@@ -90,8 +91,9 @@ func (s *subject) search(cfg *config.Config, d *deriver) {
 	}
 }
 
-// judge returns nil, and why, for a call that does not get through to the tool.
-func (s *subject) judge(cfg *config.Config, c config.Case) (*sample, string) {
+// judge decides a call as the gateway would. If it would not reach this tool, judge returns nil and
+// the reason.
+func (s *testedTool) judge(cfg *config.Config, c config.Case) (*sample, string) {
 	read, tool, verdict := cases.Judge(cfg, c)
 	switch {
 	case verdict.Problem != nil:
@@ -102,21 +104,23 @@ func (s *subject) judge(cfg *config.Config, c config.Case) (*sample, string) {
 	return &sample{Case: c, call: read, asks: verdict.Approval != nil}, ""
 }
 
-func (s *subject) offer(cfg *config.Config, c config.Case, given bool) {
+// offer keeps a call as a sample if it gets through and ranks above the one that is kept.
+func (s *testedTool) offer(cfg *config.Config, c config.Case, given bool) {
 	found, refusal := s.judge(cfg, c)
 	if found == nil {
 		s.refusal = cmp.Or(s.refusal, refusal)
 		return
 	}
-	if found.given = given; found.rank() > s.plain.rank() {
-		s.plain = found
+	found.given = given
+	if found.rank() > s.allowed.rank() {
+		s.allowed = found
 	}
 	if found.asks && found.rank() > s.asking.rank() {
 		s.asking = found
 	}
 }
 
-// rank prefers the user's own calls, and then those that a repeat would hurt most.
+// rank prefers the user's own calls, and then those for which a duplicate would do most harm.
 func (s *sample) rank() int {
 	if s == nil {
 		return -1
@@ -130,7 +134,7 @@ func (s *sample) rank() int {
 
 // with returns the sample with another value in its arguments, or nil if the config
 // would refuse that or its body is not a JSON object.
-func (s *subject) with(cfg *config.Config, from *sample, p place, value any) *sample {
+func (s *testedTool) with(cfg *config.Config, from *sample, p place, value any) *sample {
 	args := decode(from.Body)
 	if _, ok := args.(map[string]any); !ok {
 		return nil
@@ -142,7 +146,7 @@ func (s *subject) with(cfg *config.Config, from *sample, p place, value any) *sa
 }
 
 // changed returns a call with other content that needs approval too, or nil.
-func (s *subject) changed(cfg *config.Config) (found *sample) {
+func (s *testedTool) changed(cfg *config.Config) (found *sample) {
 	try := func(p place, value any) {
 		if found == nil {
 			if other := s.with(cfg, s.asking, p, value); other != nil && other.asks {
@@ -159,7 +163,8 @@ func (s *subject) changed(cfg *config.Config) (found *sample) {
 			try(p, v+"x")
 		}
 	})
-	if try(place{"drill_change"}, name); found == nil && s.tool.Upstream.MCP == nil {
+	try(place{"drill_change"}, name)
+	if found == nil && s.tool.Upstream.MCP == nil {
 		c, u := s.asking.Case, *s.asking.URL
 		query := u.Query()
 		query.Set("drill_change", name)
