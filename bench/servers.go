@@ -131,7 +131,8 @@ func (l *lab) startToolgw(onRedis bool, moreTools int) (*server, error) {
 	var redis *server
 	if onRedis {
 		var err error
-		if redis, err = l.startRedis(); err != nil {
+		redis, err = l.startRedis()
+		if err != nil {
 			return nil, err
 		}
 		name, store = "toolgw, Redis", "redis: redis://"+redis.address

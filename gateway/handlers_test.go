@@ -10,7 +10,7 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// endless is a context that never ends, and counts the contexts that hang on to it.
+// endless is a context that never ends, and counts the child contexts that are still attached to it.
 type endless struct {
 	context.Context
 	done     chan struct{}

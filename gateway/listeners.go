@@ -90,7 +90,8 @@ func bind(address string, secure bool) (socket net.Listener, url string, err err
 		socket, err = listenUnix(path)
 		return socket, address, err
 	}
-	if socket, err = net.Listen("tcp", address); err != nil {
+	socket, err = net.Listen("tcp", address)
+	if err != nil {
 		return nil, "", err
 	}
 	if secure {

@@ -30,7 +30,7 @@ type wrapped struct {
 	tool *rig.Tool
 }
 
-// wrap takes more keys of the upstream, which is mounted at /api.
+// wrap starts a gateway whose upstream is mounted at /api. It takes more settings for that upstream.
 func wrap(t *testing.T, keys string, handler rig.Handler) wrapped {
 	t.Helper()
 	t.Parallel()

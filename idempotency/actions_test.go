@@ -148,7 +148,8 @@ func TestDroppedResultIsCommittedAgain(t *testing.T) {
 	f := newFixture(t, "")
 	commits := 0
 	err := f.claim("").Claim.Finish(t.Context(), doneResult, false, func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
-		if commits++; commits < 3 {
+		commits++
+		if commits < 3 {
 			return nil, ErrDropped
 		}
 		return f.commit(ctx, with...)

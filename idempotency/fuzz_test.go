@@ -47,7 +47,8 @@ func meaningOf(target, args string) (m meaning, ok bool) {
 	decoder := stdjson.NewDecoder(strings.NewReader(args))
 	decoder.UseNumber()
 	var err error
-	if m.Query, err = url.ParseQuery(query); err != nil || !jsontext.Value(args).IsValid() || hugeExponent.MatchString(args) {
+	m.Query, err = url.ParseQuery(query)
+	if err != nil || !jsontext.Value(args).IsValid() || hugeExponent.MatchString(args) {
 		return m, false
 	}
 	err = decoder.Decode(&m.Args)

@@ -47,7 +47,8 @@ func TestCompletions(t *testing.T) {
 		"audit verify ":           ":0",
 	} {
 		got := printed(t, append([]string{"__completeNoDesc"}, strings.Split(line, " ")...)...)
-		if got = strings.Join(strings.Fields(got), " "); got != want {
+		got = strings.Join(strings.Fields(got), " ")
+		if got != want {
 			t.Errorf("%q: got %q, want %q", line, got, want)
 		}
 	}

@@ -62,7 +62,8 @@ func (a *agent) call(ctx context.Context, method, path string, body []byte) answ
 		return answer{}
 	}
 	defer response.Body.Close()
-	if body, err = io.ReadAll(response.Body); err != nil {
+	body, err = io.ReadAll(response.Body)
+	if err != nil {
 		return answer{}
 	}
 	return answer{

@@ -90,7 +90,8 @@ func (v *visit) identify() error {
 		}
 	case token != "":
 		var err error
-		if operator, err = v.console.operators.Admit(v.ctx(), token, config.View, "console"); err != nil {
+		operator, err = v.console.operators.Admit(v.ctx(), token, config.View, "console")
+		if err != nil {
 			return err
 		}
 		s = session{Operator: v.console.operators.Digest(operator)}

@@ -58,7 +58,8 @@ func lines(text string) []string { return strings.Split(strings.TrimSuffix(text,
 
 // clock gives a time in UTC, with its date unless that is today's.
 func clock(t time.Time) string {
-	if t = t.UTC(); t.Format(time.DateOnly) == time.Now().UTC().Format(time.DateOnly) {
+	t = t.UTC()
+	if t.Format(time.DateOnly) == time.Now().UTC().Format(time.DateOnly) {
 		return t.Format(time.TimeOnly)
 	}
 	return t.Format(time.DateTime)
