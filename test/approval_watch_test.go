@@ -73,19 +73,6 @@ func approvalOfDrafts(stage *rig.Fixture) {
 		s.Post(`{}`).WantFresh(412)
 		wantAskedAnew(s.T, s.Post(`{}`), id)
 	}, 0)
-	scene("a denial stands until the draft changes", func(s *rig.Scenario, draft *versionedDraft) {
-		id := askedFor(s.Post(`{}`))
-		s.Run("approvals", "deny", id)
-		s.Post(`{}`).WantProblem(403, "approval_denied")
-		draft.version.Add(1)
-		wantAskedAnew(s.T, s.Post(`{}`), id)
-	}, 0)
-	scene("a draft that cannot be read is not sent", func(s *rig.Scenario, draft *versionedDraft) {
-		approveCall(s.Gateway, s.Post(`{}`))
-		s.Answer(rig.JSON(500, `{}`), draft.serve)
-		s.Post(`{}`).WantProblem(503, "unavailable")
-		s.Post(`{}`).WantFresh(201)
-	}, 1)
 	scene("the operator sees no secret", func(s *rig.Scenario, _ *versionedDraft) {
 		id := askedFor(s.Post(`{"to":"ann","password":"swordfish-1234"}`, "X-Api-Key: forwarded-to-the-tool"))
 		shown := s.Run("approvals", "show", id)
@@ -93,18 +80,4 @@ func approvalOfDrafts(stage *rig.Fixture) {
 		wantNoSecret(s.T, "the request", shown, "swordfish-1234", "forwarded-to-the-tool")
 	}, 0)
 
-	stage.Scenario("draft", "a twin that loses the approval asks for no other", func(s *rig.Scenario) {
-		draft := &versionedDraft{}
-		s.Answer(draft.serve)
-		approveCall(s.Gateway, s.Post(`{}`))
-		held, release := rig.Held(s.T) // its answer is another draft, as after the sending
-		s.Answer(held, draft.serve)
-		loser, _ := s.Begin(http.MethodPost, s.Path, `{}`, s.Key)
-		s.AwaitSent(2)
-		first := s.Post(`{}`).WantFresh(201)
-		release()
-		rig.Receive(s.T, "the twin's answer", loser).WantProblem(409, "in_progress")
-		s.Post(`{}`, s.Key).WantReplayOf(first)
-		rig.Equal(s.T, "the times that the draft was sent", draft.sent.Load(), 1)
-	})
 }

@@ -39,25 +39,11 @@ func TestBreakerOpensAndRecovers(t *testing.T) {
 	tool.WantEffects(2)
 }
 
-func TestOneAgentsBadInputShutsNothingForOthers(t *testing.T) {
-	t.Parallel()
-	tool := rig.NewTool(t, rig.Drop)
-	g := rig.Start(t, rig.Config{URL: tool.URL, Upstream: "retries: 0, breaker: {failures: 2, cooldown: 1h}"})
-	for i := range 2 {
-		g.Call("GET", fmt.Sprint("/tags/", i), "", rig.As("clumsy")).WantProblem(502, "upstream_unreachable")
-	}
-	tool.Answer(nil)
-	g.Call("GET", "/tags/9", "", rig.As("clumsy")).WantProblem(503, "circuit_open")
-	g.Call("GET", "/issues", "", rig.As("clumsy")).WantFresh(200)
-	g.Call("GET", "/tags/9", "").WantFresh(200)
-}
-
 func TestStaleAndStaticFallbacks(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
 		const fixed = `{"items":[]}`
 		stage := rig.NewFixture(t, rig.Config{Store: store, Upstream: `retries: 0, not_run_on: [503],
-			fallback: [{stale: 5m}, {static: {status: 200, body: {items: []}}}],
-			tools: {brief: {match: /brief/*, fallback: [{stale: 300ms}]}}`})
+			fallback: [{stale: 5m}, {static: {status: 200, body: {items: []}}}]`})
 
 		stage.Scenario("plain", "stale goes to the same read of the same caller", func(s *rig.Scenario) {
 			s.Answer(rig.Created, answerWithHeader(rig.Created, "Set-Cookie", "s=1"), rig.JSON(404, "{}"), rig.JSON(500, "{}"))
@@ -72,17 +58,6 @@ func TestStaleAndStaticFallbacks(t *testing.T) {
 				rig.Equal(s.T, "the static body", other.WantHeader("Toolgw-Fallback", "static").Body, fixed)
 			}
 		})
-		stage.Scenario("brief", "stale grows too old", func(s *rig.Scenario) {
-			s.Answer(rig.Created, rig.JSON(500, "{}"))
-			s.Get().WantFresh(200)
-			rig.Until(s.T, "the tool's own failure stands", func() bool { return s.Get().Status == 500 })
-		})
-		stage.Scenario("plain", "a write gets neither", func(s *rig.Scenario) {
-			s.Answer(rig.Created, rig.JSON(503, "{}"))
-			s.Call("PUT", s.Path, refund).WantFresh(201)
-			s.Call("PUT", s.Path, refund).WantFresh(503).WantHeader("Toolgw-Fallback", "")
-			s.Post(refund).WantFresh(503).WantHeader("Toolgw-Fallback", "")
-		})
 	})
 }
 
@@ -92,15 +67,12 @@ func TestURLFallback(t *testing.T) {
 		switch entry.Header.Get("X-Spare") {
 		case "drop":
 			rig.Drop(w, r, entry)
-		case "busy":
-			rig.JSON(503, `{"from":"spare"}`)(w, r, entry)
 		default:
 			rig.JSON(200, `{"from":"spare"}`)(w, r, entry)
 		}
 	})
 	stage := rig.NewFixture(t, rig.Config{Upstream: fmt.Sprintf(`retries: 0, not_run_on: [503], fallback: [{url: %q}], tools: {
-		keyed: {match: /keyed/*, key_header: X-Request-Key},
-		fragile: {match: /fragile/*, breaker: {failures: 1, cooldown: 1h}}}`, spare.URL)})
+		keyed: {match: /keyed/*, key_header: X-Request-Key}}`, spare.URL)})
 	diverted := func(s *rig.Scenario, n int) (ledger []rig.Request) {
 		s.T.Helper()
 		for _, r := range spare.Requests() {
@@ -126,28 +98,12 @@ func TestURLFallback(t *testing.T) {
 		s.Post(refund).WantReplayOf(first)
 		wantUpstreamKeys(s.T, 1, append(s.WantSent(1), diverted(s, 1)...))
 	})
-	for _, tool := range []string{"plain", "keyed"} {
-		stage.Scenario(tool, "never a write that may have run, "+tool, func(s *rig.Scenario) {
-			s.Answer(rig.Drop, busy)
-			s.Post(refund).WantProblem(502, "outcome_unknown")
-			s.Post(refund).WantOutcome("unknown")
-			diverted(s, 0)
-		})
-	}
 	stage.Scenario("keyed", "doubt at the fallback is not resent to the tool", func(s *rig.Scenario) {
 		s.Answer(busy, rig.Created)
 		s.Post(refund, "X-Spare: drop").WantProblem(502, "outcome_unknown").WantHeader("X-Should-Retry", "false")
 		s.Post(refund, "X-Spare: drop").WantProblem(409, "outcome_unknown")
 		s.WantSent(1)
 		diverted(s, 1)
-	})
-	stage.Scenario("fragile", "with the breaker open", func(s *rig.Scenario) {
-		s.Answer(busy)
-		rig.Equal(s.T, "the answer when both fail", s.Get("X-Spare: busy").WantFresh(503).Body, `{"from":"tool"}`)
-		s.Get("X-Spare: busy").WantProblem(503, "circuit_open")
-		s.Post(refund, "X-Spare: busy").WantProblem(503, "circuit_open").WantOutcome("not_run")
-		s.Post(refund).WantFresh(200).WantHeader("Toolgw-Fallback", "url")
-		s.WantSent(1)
 	})
 }
 

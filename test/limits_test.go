@@ -43,14 +43,13 @@ func TestLimitsHoldAcrossReplicas(t *testing.T) {
 	}
 }
 
+// TestWhatALimitCounts covers the real stores and the headers of a refusal. The logic is tested in internal/pipeline.
 func TestWhatALimitCounts(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
-		stage := rig.NewFixture(t, rig.Config{Store: store, Upstream: `retries: 0, not_run_on: [503], loop: {repeats: 3}, tools: {
+		stage := rig.NewFixture(t, rig.Config{Store: store, Upstream: `retries: 0, not_run_on: [503], tools: {
 			pay: {match: "/pay/*", limits: [{per: run, window: 1h, max: 100, cost: args.amount}]},
-			keyed: {match: "/keyed/*", key_header: Idempotency-Key, limits: [{per: run, window: 1h, max: 2}]},
 			brief: {match: "/brief/*", limits: [{per: all, window: 1s, max: 1}]}}`})
 		limitRefunds(stage)
-		limitLoops(stage)
 	})
 }
 
@@ -73,51 +72,11 @@ func limitRefunds(stage *rig.Fixture) {
 		pay(s, 1, "60").WantReplayOf(first)
 		s.WantSent(4)
 	})
-	for verdict, status := range map[string]int{"--not-run": 201, "--done": 429} {
-		stage.Scenario("pay", "an unknown action counts until it is resolved/"+verdict, func(s *rig.Scenario) {
-			s.Answer(rig.Drop, rig.Created)
-			unknown := pay(s, 1, "100").WantOutcome("unknown")
-			pay(s, 2, "100").WantProblem(429, "limit_exceeded")
-			s.Run("calls", "resolve", unknown.CallID(), verdict, "--reason", "looked it up")
-			rig.Equal(s.T, "the status", pay(s, 2, "100").Status, status)
-			pay(s, 3, "1").WantProblem(429, "limit_exceeded")
-		})
-	}
-	stage.Scenario("keyed", "a resent action pays once", func(s *rig.Scenario) {
-		s.Answer(rig.Drop, rig.JSON(400, "{}"), rig.Created)
-		pay(s, 1, "1").WantOutcome("unknown")
-		pay(s, 1, "1").WantOutcome("unknown")
-		pay(s, 1, "1").WantFresh(201)
-		pay(s, 2, "1").WantFresh(201)
-		pay(s, 3, "1").WantProblem(429, "limit_exceeded")
-		s.WantSent(4)
-	})
 	stage.Scenario("brief", "reads count, and a window passes", func(s *rig.Scenario) {
 		var reply rig.Reply
 		rig.Until(s.T, "a read is limited", func() bool { reply = s.Get(); return reply.Status != 200 })
 		reply.WantProblem(429, "limit_exceeded").WantHeader("X-Should-Retry", "true")
 		rig.Until(s.T, "there is room again", func() bool { return s.Get().Status == 200 })
-	})
-}
-
-func limitLoops(stage *rig.Fixture) {
-	refuse := rig.JSON(400, "{}")
-	stage.Scenario("plain", "fresh keys do not hide a loop", func(s *rig.Scenario) {
-		s.Answer(refuse)
-		for i := range 3 {
-			s.Post(refund, fmt.Sprint(s.Key, "-", i)).WantFresh(400)
-		}
-		s.Post(refund, s.Key).WantProblem(429, "loop_detected").WantOutcome("not_run")
-		s.Post(refund).WantProblem(429, "loop_detected")
-		s.WantSent(3)
-		s.Post(refund, rig.As("other")).WantFresh(400)
-		s.Post(spending(1, "1"), s.Key).WantFresh(400)
-	})
-	stage.Scenario("plain", "a success starts the count again", func(s *rig.Scenario) {
-		s.Answer(refuse, refuse, rig.Created, refuse)
-		for i, status := range []int{400, 400, 201, 400, 400, 400, 429} {
-			rig.Equal(s.T, fmt.Sprint("call ", i), s.Post(refund, fmt.Sprint(s.Key, "-", i)).Status, status)
-		}
 	})
 }
 

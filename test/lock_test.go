@@ -27,6 +27,7 @@ func wantLockLasted(t *testing.T, since time.Time) {
 	}
 }
 
+// TestLock covers locks between two gateways. The logic is tested in internal/pipeline.
 func TestLock(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
 		stage, other := fixtureAndReplica(t, store, lockTools)
@@ -61,24 +62,12 @@ func TestLock(t *testing.T) {
 			rig.Until(s.T, "the lock is free", func() bool { return rival().Status == http.StatusCreated })
 			s.WantSent(3)
 		})
-		stage.Scenario("hasty", "a refusal frees it", func(s *rig.Scenario) {
-			s.Answer(rig.JSON(http.StatusBadRequest, `{}`), rig.Created)
-			s.Post(`{"order":"a"}`).WantFresh(http.StatusBadRequest)
-			postVia(s, other, `{"order":"a"}`, rig.As("rival")).WantFresh(http.StatusCreated)
-		})
 		stage.Scenario("keyed", "an unknown action keeps it from all but its own resend", func(s *rig.Scenario) {
 			s.Answer(rig.Drop, rig.Created)
 			loseAnswer(s, `{}`)
 			postVia(s, other, `{}`, rig.As("rival")).WantProblem(http.StatusConflict, "locked")
 			postVia(s, other, `{}`).WantFresh(http.StatusCreated)
 			s.Post(`{}`, rig.As("rival")).WantFresh(http.StatusCreated)
-		})
-		stage.Scenario("brief", "an unknown action keeps it for one more timeout", func(s *rig.Scenario) {
-			s.Answer(rig.Drop, rig.Created)
-			began := time.Now()
-			loseAnswer(s, `{}`)
-			postVia(s, other, `{}`, rig.As("rival")).WantFresh(http.StatusCreated)
-			wantLockLasted(s.T, began)
 		})
 	})
 }

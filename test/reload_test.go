@@ -190,6 +190,32 @@ func TestCallThatWaitsMeetsTheNewConfig(t *testing.T) {
 	}
 }
 
+func TestCallThatWaitsMeetsTheNewDecisionPoint(t *testing.T) {
+	t.Parallel()
+	permitting, refusing := rig.NewTool(t, rig.JSON(200, `{"decision":true}`)), rig.NewTool(t, rig.JSON(200, `{"decision":false}`))
+	for name, before := range map[string]*rig.Tool{"replaced": permitting, "added": nil} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			tool := rig.NewTool(t, nil)
+			with := func(decisionPoint *rig.Tool) rig.Config {
+				c := rig.Config{URL: tool.URL, Upstream: "hold: 30s, tools: {refund: {match: POST /refunds, approval: {}}}"}
+				if decisionPoint != nil {
+					c.Top = fmt.Sprintf("auth: {jwt: [{issuer: %q, audience: toolgw, hmac_secret: %s}], authzen: {url: %q, timeout: 20s}}", rig.Issuer, rig.JWTSecret, decisionPoint.URL)
+				}
+				return c
+			}
+			g := rig.Start(t, with(before))
+			reply, _ := g.Begin("POST", "/refunds", refund)
+			var pending []string
+			rig.Until(t, "the call waits", func() bool { pending = approvalsOf(g, "bot", "pending"); return pending != nil })
+			reloadWith(t, g, with(refusing), reloadTaken)
+			g.Run("approvals", "approve", pending[0])
+			rig.Receive(t, "the answer", reply).WantProblem(403, "denied")
+			tool.WantEffects(0)
+		})
+	}
+}
+
 func TestReloadForgetsTheServerBefore(t *testing.T) {
 	t.Parallel()
 	before, after := rig.NewMCPServer(t, rig.Stateless, nil), rig.NewMCPServer(t, rig.Stateless, nil)

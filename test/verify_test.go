@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -23,8 +22,6 @@ const (
 	verifyTools = `retries: 0, tools: {
 		found: {match: "POST /found/{n}", dedupe: {headers: [X-Tenant]},
 			verify: {request: "GET /found/{{ params.n }}", done: "result.exists(r, r.ref == args.ref)", tries: 3}},
-		slow: {match: "POST /slow/{n}",
-			verify: {request: "GET /slow/{{ params.n }}", done: "size(result) > 0", not_run: "size(result) == 0", after: 2s}},
 		loose: {match: "POST /loose/{n}", verify: {request: "GET /loose/{{ params.n }}", after: 1ms, tries: 1,
 			done: "status == 200 && size(result) > 0", not_run: "status != 200 || size(result) == 0"}},
 		filled: {match: "POST /filled/{n}", verify: {request: "POST /filled/{{ params.n }}/{{ args.p }}?q={{ args.q }}",
@@ -64,6 +61,7 @@ func loseAnswer(s *rig.Scenario, body string, headers ...string) rig.Reply {
 	return s.Post(body, headers...).WantProblem(http.StatusBadGateway, "outcome_unknown")
 }
 
+// TestVerify covers the real stores, HTTP and notices. The logic is tested in internal/pipeline.
 func TestVerify(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
 		hook := rig.NewTool(t, nil)
@@ -86,27 +84,6 @@ func verifySettles(stage verifyStage) {
 		rig.Equal(s.T, "the credential", asked.Header.Get("Authorization"), "")
 		rig.Equal(s.T, "caching", asked.Header.Get("Cache-Control"), "no-cache")
 		rig.Equal(s.T, "a person is told", stage.told(first), false)
-	})
-	stage.Scenario("found", "backs off, tells a person, and asks again on a retry", func(s *rig.Scenario) {
-		s.Answer(rig.Drop, rig.JSON(http.StatusOK, `[{"ref":"another"}]`))
-		began := time.Now()
-		stage.awaitTold(s, loseAnswer(s, verifyBody))
-		rig.Equal(s.T, "it waited 500 ms and then 1 s", time.Since(began) >= 1400*time.Millisecond, true)
-		s.WantSent(4)
-		s.Post(verifyBody).WantProblem(http.StatusConflict, "outcome_unknown")
-		s.Answer(verifyFound)
-		s.Post(verifyBody).WantProblem(http.StatusConflict, "duplicate").WantOutcome("done")
-		rig.Equal(s.T, "the last request", s.WantSent(6)[5].Method, http.MethodGet)
-	})
-	stage.Scenario("slow", "not_run counts only when the tool cannot be working", func(s *rig.Scenario) {
-		s.Answer(rig.Drop, verifyNothing)
-		began := time.Now()
-		loseAnswer(s, verifyBody)
-		awaitUnlisted(s.T, s.Gateway, "slow")
-		rig.Equal(s.T, "it waited for after", time.Since(began) >= 1900*time.Millisecond, true)
-		s.Answer(rig.Created)
-		again := s.Post(verifyBody).WantFresh(http.StatusCreated)
-		s.Post(verifyBody).WantReplayOf(again)
 	})
 	stage.Scenario("loose", "a 404 frees it, and the retry that asked is sent", func(s *rig.Scenario) {
 		s.Answer(rig.Drop)
@@ -147,17 +124,6 @@ func verifyFills(stage verifyStage) {
 		asked := s.Ledger()[1]
 		rig.Equal(s.T, "the target", asked.URI, s.Path+"/a%2Fb%3Fc%23d?q="+url.QueryEscape(`1&all=","all":"`))
 		wantText(s.T, "the body", asked.Body, `"whole":"1&all=\",\"all\":\""`, `"part":"x1&all=\",\"all\":\""`)
-	})
-	stage.Scenario("filled", "a value that would name something else is not sent", func(s *rig.Scenario) {
-		s.Answer(rig.Drop)
-		var lost []rig.Reply
-		for _, p := range []string{"..", "a/../b", "", "/", ";x"} {
-			lost = append(lost, loseAnswer(s, fmt.Sprintf(`{"p":%q,"q":"1"}`, p)))
-		}
-		for _, first := range append(lost, loseAnswer(s, `{"p":"a","q":""}`)) {
-			stage.awaitTold(s, first)
-		}
-		s.WantSent(6)
 	})
 }
 
@@ -271,22 +237,5 @@ func TestVerifyOnMCP(t *testing.T) {
 			mcpScenario{name: "not run", upstream: upstream, run: func(p *mcpPeers) {
 				lose(p, "none").Call("refund", mcpOrder).WantFresh("obj_2")
 			}})
-	})
-}
-
-func TestUndoOfAnActionThatVerifyFound(t *testing.T) {
-	t.Parallel()
-	stage := rig.NewFixture(t, rig.Config{Upstream: `retries: 0, tools: {found: {match: "POST /found/{n}",
-		verify: {request: "GET /found/{{ params.n }}", done: "result.exists(r, r.ref == args.ref)",
-			result: "{{ result.filter(r, r.ref == args.ref)[0] }}"},
-		undo: {request: "DELETE /found/{{ params.n }}/{{ result.id }}"}}}`})
-	stage.Scenario("found", "its id comes from the answer to verify", func(s *rig.Scenario) {
-		s.Answer(rig.Drop, rig.JSON(http.StatusOK, `[{"ref":"r0","id":"other"},{"ref":"r1","id":"lost"}]`))
-		loseAnswer(s, verifyBody, "Toolgw-Run: found")
-		awaitUnlisted(s.T, s.Gateway, "found")
-		s.Run("runs", "rollback", "found")
-		ledger := s.Ledger()
-		last := ledger[len(ledger)-1]
-		rig.Equal(s.T, "the undo", last.Method+" "+last.URI, "DELETE "+s.Path+"/lost")
 	})
 }

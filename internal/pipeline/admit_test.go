@@ -1,0 +1,92 @@
+package pipeline_test
+
+import (
+	"errors"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
+	pt "github.com/toolgw/toolgw/internal/testutil/pipelinetest"
+)
+
+// slowResolver stands for an upstream that never says what its tools are.
+type slowResolver struct {
+	asked atomic.Int32
+	// pinned makes the call fail if the upstream does not answer.
+	pinned bool
+}
+
+func (r *slowResolver) Resolve(_ *call.Call, breaker *call.Problem) (call.Result, *call.Problem) {
+	if breaker != nil {
+		return call.Result{}, nil
+	}
+	r.asked.Add(1)
+	time.Sleep(slowToolTime)
+	asked := call.Result{Outcome: call.Unknown, Err: errors.New("no answer"), TimedOut: true, Faulty: true}
+	if r.pinned {
+		return asked, call.CannotAsk("the tool", asked.Err)
+	}
+	return asked, nil
+}
+
+func (r *slowResolver) of(request pt.Request) pt.Request {
+	request.Parsed.Resolver = r
+	return request
+}
+
+func TestAskingTheUpstreamAboutACall(t *testing.T) {
+	fragile := pt.Config{Upstream: "retries: 0, breaker: {failures: 2, cooldown: 1m}"}
+	pt.Run(t, "comes after the call has its place", pt.Config{Top: "requests: {max_calls: 3}"}, func(t *testing.T, g *pt.Gateway) {
+		r, refused := &slowResolver{}, 0
+		for _, reply := range g.Together(20, func(int) pt.Request { return r.of(lookUp) }) {
+			if reply.Problem != nil && reply.Problem.Rule == "requests.max_calls" {
+				refused++
+			}
+		}
+		pt.Equal(t, "calls that asked", r.asked.Load(), 3)
+		pt.Equal(t, "calls that were refused", refused, 17)
+	})
+	pt.Run(t, "is not done for a caller who is revoked", pt.Config{}, func(t *testing.T, g *pt.Gateway) {
+		r := &slowResolver{}
+		g.Revoke("agent", "bot")
+		g.Do(r.of(lookUp)).WantRefused(call.Revoked)
+		pt.Equal(t, "calls that asked", r.asked.Load(), 0)
+	})
+	pt.Run(t, "is not done while the breaker is open, and replays still work", fragile, func(t *testing.T, g *pt.Gateway) {
+		r := &slowResolver{}
+		first := g.Do(pay).WantFresh(200)
+		g.Tool.Answer(pt.Hang)
+		for range 2 { // each counts once, although both its question and its attempt fail
+			g.Do(r.of(lookUp)).WantProblem(call.UpstreamTimeout, call.Failed)
+		}
+		g.Do(r.of(lookUp)).WantRefused(call.CircuitOpen)
+		g.Do(r.of(pay)).WantReplayOf(first)
+		pt.Equal(t, "calls that asked", r.asked.Load(), 2)
+	})
+	pt.Run(t, "opens the breaker if its failure ends the call", fragile, func(t *testing.T, g *pt.Gateway) {
+		r := &slowResolver{pinned: true}
+		g.Do(r.of(lookUp)).WantRefused(call.Unavailable)
+		g.Do(r.of(lookUp)).WantRefused(call.Unavailable)
+		g.Do(r.of(lookUp)).WantRefused(call.CircuitOpen)
+		pt.Equal(t, "calls that asked", r.asked.Load(), 2)
+		g.Tool.WantSent(0)
+	})
+	pt.Run(t, "cannot be skipped by waiting until the breaker lets calls through", pt.Config{Upstream: fragile.Upstream + ", hold: 5m, tools: {pay: {match: /pay, approval: {}}}"}, func(t *testing.T, g *pt.Gateway) {
+		g.Tool.Answer(pt.Unreachable, pt.Unreachable, pt.OK)
+		g.Do(lookUp)
+		g.Do(lookUp)
+		answer, _ := g.Begin((&slowResolver{}).of(pay))
+		time.Sleep(2 * time.Minute)
+		pt.Equal(t, "approving", g.Decide(g.Approvals(approval.Pending)[0], approval.Approved, ""), nil)
+		answer().WantRefused(call.CircuitOpen)
+		g.Do(pay).WantFresh(200)
+	})
+	pt.Run(t, "counts as a wait", pt.Config{}, func(_ *testing.T, g *pt.Gateway) {
+		answer, _ := g.Begin((&slowResolver{}).of(pay))
+		g.Reload(pt.Config{Top: denyAll})
+		answer().WantRefused(call.Unavailable)
+		g.Tool.WantSent(0)
+	})
+}
