@@ -9,10 +9,12 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/mcp/client"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-// The gateway's own names in a result's _meta.
+// These are the names under which the gateway adds to a result's _meta.
 const (
 	metaProblem  = "toolgw/problem"
 	metaReplayed = "toolgw/replayed"
@@ -20,55 +22,124 @@ const (
 	metaOutcome  = "toolgw/outcome"
 )
 
-// refusedCode is the JSON-RPC error of a request that the gateway refuses. It lies
-// outside the range that JSON-RPC and MCP reserve.
+// refusedCode is the JSON-RPC error of a request that the gateway refuses. It lies outside the
+// range that JSON-RPC and MCP reserve.
 const refusedCode = -31000
 
-// attemptReply is what one attempt got from the server.
-type attemptReply struct {
-	exchange *exchange
-	reply    *reply
+// responder gives the pipeline's answer to the agent. It is the call.Reply of each attempt's result.
+type responder struct {
+	in   *inbound
+	out  *outbound
+	keys *keyring.Keyring
+	req  request
+	// reply is what the attempt got. It is nil for a refusal, and for an answer from the store or the config.
+	reply *client.Reply
+	// errorCode is set if a refusal must be a JSON-RPC error with that code, and not a tool's result.
+	errorCode int
+}
+
+// result returns the result of an attempt that got a reply. If the pipeline picks that result, the
+// agent is given the reply, with the id, the headers and the event that the pipeline does not keep.
+func (r responder) result(reply *client.Reply) call.Result {
+	result := classify(r.req, reply)
+	r.reply = reply
+	result.Reply = r
+	return result
 }
 
 // Give implements call.Reply.
-func (r attemptReply) Give(a call.Answer) { r.exchange.answer(a, r.reply) }
-
-// answer gives the agent its answer. r is nil unless an attempt of this call got it.
-func (x *exchange) answer(a call.Answer, r *reply) {
-	x.out.stopKeepAlive()
-	if a = x.fit(a); a.Problem != nil {
-		x.refuse(a)
+func (r responder) Give(a call.Answer) {
+	r.out.stopKeepAlive()
+	a = checkEarlier(r.req, a)
+	if a.Problem != nil {
+		r.refuse(a)
 		return
 	}
-	if r == nil {
-		r = localReply(http.StatusOK, protocol.Success(x.message.ID, x.storedResult(a).JSON()))
-	} else if r.response == nil && (x.batch || x.out.streaming()) && x.message != nil && x.message.IsRequest() {
-		r = localReply(r.status, protocol.Failure(x.message.ID, protocol.InternalError, "The server answered "+http.StatusText(r.status)+".", nil))
+	reply := r.reply
+	if reply == nil {
+		reply = client.NewReply(http.StatusOK, protocol.Success(r.req.message.ID, storedResult(a).JSON()))
+	} else if reply.Response == nil && r.req.needsResponse() && (r.req.inBatch || r.out.streaming()) {
+		reply = client.NewReply(reply.Status, reply.StatusError(r.req.message.ID))
 	}
-	if result := r.result(); result != nil {
-		if marked, changed := x.mark(result, a); changed {
-			r.response = r.response.With("result", marked.JSON())
+	if result := reply.Result(); result != nil {
+		if marked, changed := mark(r.req, result, a); changed {
+			reply.Response = reply.Response.With("result", marked.JSON())
 		}
 	}
-	r.header = x.agentHeader(r.header)
-	if !x.batch {
-		httpio.Mark(r.header, x.call, a)
+	reply.Header = agentHeader(r.keys, r.req, reply.Header)
+	if !r.req.inBatch {
+		httpio.Mark(reply.Header, r.req.call, a)
 	}
-	x.out.respond(r)
+	r.out.respond(reply)
 }
 
-// agentHeader returns a server's headers as the agent gets them.
-func (x *exchange) agentHeader(from http.Header) http.Header {
+// refuse gives the agent a problem.
+func (r responder) refuse(a call.Answer) {
+	p, req := notice(a), r.req
+	// The gateway could not even authenticate the caller. The body is read for its id, so that the
+	// agent learns of that in a response to its request.
+	if p.Code == call.Unavailable && !r.in.wasRead && r.in.read() == nil {
+		if b := r.in.body; !b.batch && b.messages != nil {
+			req.message = b.messages[0]
+		}
+		r.in.skipRest()
+	}
+	if p.Status == http.StatusUnauthorized && r.out.uncommitted() {
+		r.in.skipRest()
+		r.out.batch = false
+		r.in.w.Header().Set("WWW-Authenticate", challenge(r.in.r))
+		httpio.Refuse(r.in.w, r.in.r, req.call, p)
+		return
+	}
+	reply := client.NewReply(http.StatusOK, nil)
+	switch {
+	case req.message == nil && r.out.streaming():
+		r.out.broken = true
+	case req.message != nil && !req.needsResponse() && req.inBatch: // a batch's answer has no place for it
+	default:
+		reply = refusal(req, p, a.Response, r.in.body.id, cmp.Or(r.errorCode, r.in.body.errorCode))
+	}
+	reply.Header.Set(httpio.OutcomeHeader, string(p.Outcome))
+	if req.message == nil && !r.out.streaming() {
+		defer httpio.SkipBody(r.in.w, r.in.r)()
+	}
+	r.out.respond(reply)
+}
+
+// refusal puts a problem in the form that reaches whoever can act on it. Clients drop the bodies of
+// HTTP errors, so an error status is used only where the client itself has to react, and a refused
+// tools/call is a result with isError, which the model reads.
+//
+// earlier is the result of the action that the problem is about, or nil. bodyID is the id to answer
+// with if the request has no message. errorCode may be zero.
+func refusal(req request, p *call.Problem, earlier *call.Response, bodyID jsontext.Value, errorCode int) *client.Reply {
+	body, _ := json.Marshal(httpio.NewProblemBody(req.call.ID, p), httpio.Lenient) // strings and numbers cannot fail
+	m, data := req.message, protocol.Object{{Name: metaProblem, Value: body}}.JSON()
+	switch {
+	case !req.needsResponse():
+		return client.NewReply(p.Status, protocol.Failure(bodyID, cmp.Or(errorCode, protocol.InvalidRequest), p.Detail, data))
+	case p.Code == call.NotFound, req.isHandshake():
+		return client.NewReply(p.Status, protocol.Failure(m.ID, refusedCode, p.Detail, data))
+	case m.Method != protocol.CallTool || errorCode != 0:
+		return client.NewReply(http.StatusOK, protocol.Failure(m.ID, cmp.Or(errorCode, refusedCode), p.Detail, data))
+	default:
+		result := withEarlier(p.Detail, earlier).With("isError", jsontext.Value("true")).WithMeta(metaProblem, body)
+		return client.NewReply(http.StatusOK, protocol.Success(m.ID, req.complete(result).JSON()))
+	}
+}
+
+// agentHeader returns a server's headers as the agent gets them, with the session id signed.
+func agentHeader(keys *keyring.Keyring, req request, from http.Header) http.Header {
 	h := from.Clone()
 	h.Del("Location")
 	if id := h.Get(protocol.SessionHeader); id != "" {
-		h.Set(protocol.SessionHeader, x.sign(session{id: id, detached: x.session.detached}))
+		h.Set(protocol.SessionHeader, sessionIDsFor(keys, req).sign(session{id: id, detached: req.session.detached}))
 	}
 	return h
 }
 
 // storedResult returns the result of a replay, or of a stale or static fallback.
-func (x *exchange) storedResult(a call.Answer) protocol.Object {
+func storedResult(a call.Answer) protocol.Object {
 	body := a.Response.Body
 	if a.Fallback == call.FallbackStatic {
 		body = AsResult(body, a.Response.Status >= http.StatusBadRequest)
@@ -77,10 +148,10 @@ func (x *exchange) storedResult(a call.Answer) protocol.Object {
 	return result
 }
 
-// mark says in a result how it came about. A model sees no _meta, so what it must
-// know is also said in a last block of text.
-func (x *exchange) mark(result protocol.Object, a call.Answer) (_ protocol.Object, changed bool) {
-	original, note := len(result), ""
+// mark says in a result's _meta whether it is a replay, a fallback or of unknown outcome. A model
+// sees no _meta, so what it must know is also said in a last block of text.
+func mark(req request, result protocol.Object, a call.Answer) (_ protocol.Object, changed bool) {
+	members, note := len(result), ""
 	if a.Replayed {
 		result, changed = result.WithMeta(metaReplayed, jsontext.Value("true")), true
 	}
@@ -96,21 +167,13 @@ func (x *exchange) mark(result protocol.Object, a call.Answer) (_ protocol.Objec
 		result, changed = result.WithMeta(metaOutcome, protocol.Quote(string(a.Outcome))), true
 		note = "Despite this error, the action may have happened. Check the tool's state before you do anything else."
 	}
-	if note != "" && x.is(protocol.CallTool) {
+	if note != "" && req.is(protocol.CallTool) {
 		result = result.With("content", protocol.List(append(result.List("content"), textBlock(note))...))
 	}
-	if changed || x.session.detached {
-		result = x.complete(result)
+	if changed || req.session.detached {
+		result = req.complete(result)
 	}
-	return result, changed || len(result) != original
-}
-
-// complete adds what a stateless client requires of every result.
-func (x *exchange) complete(result protocol.Object) protocol.Object {
-	if x.stateless() && result.Get("resultType") == nil {
-		return result.With("resultType", protocol.Quote("complete"))
-	}
-	return result
+	return result, changed || len(result) != members
 }
 
 func textBlock(text string) jsontext.Value {
@@ -119,59 +182,4 @@ func textBlock(text string) jsontext.Value {
 
 func textResult(text string) protocol.Object {
 	return protocol.Object{{Name: "content", Value: protocol.List(textBlock(text))}}
-}
-
-// refuse gives a problem in the form that reaches whoever can act on it. Clients
-// drop the bodies of HTTP errors, so a status is used only where the client itself
-// has to react.
-func (x *exchange) refuse(a call.Answer) {
-	p := notice(a)
-	if p.Code == call.Unavailable && !x.wasRead && x.read() == nil {
-		if !x.batch && x.messages != nil {
-			x.message = x.messages[0]
-		}
-		x.messages, x.batch = nil, false // one refusal speaks for a whole batch
-	}
-	if p.Status == http.StatusUnauthorized && !x.out.posting.isAccepted() && !x.out.streaming() && x.out.held == nil {
-		x.messages, x.out.batch = nil, false
-		x.w.Header().Set("WWW-Authenticate", x.challenge())
-		httpio.Refuse(x.w, x.r, x.call, p)
-		return
-	}
-	body, _ := json.Marshal(httpio.NewProblemBody(x.call.ID, p), httpio.Lenient) // strings and numbers only
-	m, data := x.message, protocol.Object{{Name: metaProblem, Value: body}}.JSON()
-	r := localReply(http.StatusOK, nil)
-	switch {
-	case m == nil && x.out.streaming():
-		x.out.broken = true
-	case m != nil && !m.IsRequest() && x.batch:
-	case m == nil || !m.IsRequest():
-		r = localReply(p.Status, protocol.Failure(x.brokenID, cmp.Or(x.code, protocol.InvalidRequest), p.Detail, data))
-	case p.Code == call.NotFound, m.Method == protocol.Initialize, m.Method == protocol.Discover:
-		r = localReply(p.Status, protocol.Failure(m.ID, refusedCode, p.Detail, data))
-	case m.Method != protocol.CallTool || x.code != 0:
-		r = localReply(http.StatusOK, protocol.Failure(m.ID, cmp.Or(x.code, refusedCode), p.Detail, data))
-	default:
-		result := withEarlier(p.Detail, a.Response).With("isError", jsontext.Value("true")).WithMeta(metaProblem, body)
-		r = localReply(http.StatusOK, protocol.Success(m.ID, x.complete(result).JSON()))
-	}
-	r.header.Set(httpio.OutcomeHeader, string(p.Outcome))
-	if x.code = 0; m == nil && !x.out.streaming() {
-		defer httpio.SkipBody(x.w, x.r)()
-	}
-	x.out.respond(r)
-}
-
-// notice completes a problem about an earlier action with that action's result and
-// the way to repeat it. That is all in the first block, since some clients read no other.
-func notice(a call.Answer) *call.Problem {
-	p := *a.Problem
-	if a.Response != nil {
-		p.Detail += " " + earlierResult(a.Response.Body)
-	}
-	if a.Repeat != "" {
-		p.Detail += "\nOnly if you mean to do it a second time, call the tool again with the same arguments plus " +
-			repeatArgument + `="` + a.Repeat + `".`
-	}
-	return &p
 }

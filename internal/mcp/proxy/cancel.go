@@ -2,133 +2,182 @@ package proxy
 
 import (
 	"context"
-	"errors"
+	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/mcp/client"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
-	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-// A cancellation is not passed on as it comes. A server that dropped a write halfway
-// would leave its outcome unknown, so a write that its retries will be matched with is
-// finished, as if the agent had hung up. For any other call, the gateway that holds it
-// tells the server.
+const (
+	// cancellationDelay is how long after a hang-up an agent's cancellation is waited for.
+	cancellationDelay = 2 * time.Second
+	// noteLossTime is how long the store has to note that an answer was lost.
+	noteLossTime = 2 * time.Second
+)
 
-var errCancelled = errors.New("the agent cancelled the request")
-
-const cancelTime = 2 * time.Second
-
-func (x *exchange) requestName(id jsontext.Value) string {
-	return x.keys.Name("mcp request", x.upstream.Name, x.owner, x.session.id, protocol.IDKey(id))
+// agentWait says whether the agent still waits for the answer to a message, and if not, why.
+type agentWait struct {
+	// ctx ends when the agent hangs up or cancels the request. It does not end with the call,
+	// because a stream goes on until the HTTP request ends.
+	ctx context.Context
+	end context.CancelCauseFunc
+	// cancelled ends only with a cancellation, also one that comes after a hang-up.
+	cancelled     context.Context
+	markCancelled context.CancelFunc
 }
 
-// cancellable leaves out stateless requests, which are cancelled by hanging up.
-func (x *exchange) cancellable() bool {
-	return x.message != nil && x.message.IsRequest() && !x.stateless()
+func newAgentWait(connection context.Context) *agentWait {
+	w := &agentWait{}
+	w.ctx, w.end = context.WithCancelCause(connection)
+	w.cancelled, w.markCancelled = context.WithCancel(context.Background())
+	return w
 }
 
-func (x *exchange) track() {
-	if x.message == nil || !x.message.IsRequest() {
-		return
-	}
-	x.tracked = x.requestName(x.message.ID)
-	if x.answered.Remove(x.tracked); x.cancellable() {
-		x.mu.Lock()
-		defer x.mu.Unlock()
-		x.running[x.tracked] = append(x.running[x.tracked], x)
-	}
+func (w *agentWait) cancel() {
+	w.end(client.ErrCancelled)
+	w.markCancelled()
 }
 
-func (x *exchange) untrack() {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if others := slices.DeleteFunc(x.running[x.tracked], func(other *exchange) bool { return other == x }); len(others) > 0 {
-		x.running[x.tracked] = others
-	} else {
-		delete(x.running, x.tracked)
+// untilCancelled returns a context that ends with client.ErrCancelled when the agent cancels the
+// request. A stateless agent cancels by hanging up, but in a session a hang-up is no cancellation.
+func (w *agentWait) untilCancelled(parent context.Context, stateless bool) (_ context.Context, release func()) {
+	cancelled := w.cancelled
+	if stateless {
+		cancelled = w.ctx
 	}
-}
-
-// cancelNamed reports whether the request is running here, or was lately answered here.
-func (s *Server) cancelNamed(name string) bool {
-	s.mu.Lock()
-	running := len(s.running[name]) > 0
-	for _, x := range s.running[name] {
-		x.cancel(errCancelled)
-		x.markCancelled()
+	ctx, cancel := context.WithCancelCause(parent)
+	if cancelled.Err() != nil { // AfterFunc would run too late to keep the request from being sent
+		cancel(client.ErrCancelled)
 	}
-	s.mu.Unlock()
-	return s.noteLoss(name) || running
-}
-
-// noteLoss is for the cancellation of a write that has been answered. The agent did not get that
-// answer in time, so its next equal call is a retry.
-func (s *Server) noteLoss(name string) bool {
-	onLoss, ok := s.answered.Peek(name)
-	if !ok || !s.answered.Remove(name) {
-		return false
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), cancelTime)
-	defer cancel()
-	if err := onLoss(ctx); err != nil {
-		s.log.Warn("could not note that an answer was lost, so a retry may be taken for a new call", "error", err)
-	}
-	return true
-}
-
-// cancelRequest obeys a cancellation, and reports whether the server must not get it.
-func (x *exchange) cancelRequest(ctx context.Context) bool {
-	if x.upstream.Observe {
-		return false
-	}
-	name := x.requestName(x.message.Params.Get("requestId"))
-	// Without a session, a command's process has no request that this could be about.
-	if x.cancelNamed(name) || x.upstream.Command != nil && x.session.id == "" && !x.store.Shared() {
-		return true
-	}
-	if !x.store.Shared() {
-		return false
-	}
-	_ = x.signal(ctx, signal{Cancel: name}) // a cancellation may always come too late
-	return true
-}
-
-// untilCancelled returns a context that ends with errCancelled when the agent cancels a
-// write. In a session, hanging up is no cancellation.
-func untilCancelled(ctx context.Context, x *exchange) (_ context.Context, release func()) {
-	cancelled := x.cancelled
-	if x.stateless() {
-		cancelled = x.ctx
-	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	if cancelled.Err() != nil { // at once, so that nothing is sent
-		cancel(errCancelled)
-	}
-	stop := context.AfterFunc(cancelled, func() { cancel(errCancelled) })
+	stop := context.AfterFunc(cancelled, func() { cancel(client.ErrCancelled) })
 	return ctx, func() { stop(); cancel(nil) }
 }
 
-// forwardCancel tells the server of a call that was cancelled, or of a read that nobody
-// waits for. Clients hang up before they cancel, so one that could still resume gets a
-// moment to do that.
-func (x *exchange) forwardCancel(attempt pipeline.Attempt, mayResume bool) {
-	unwanted := x.call.Effect == call.Read && attempt.Agent.Err() != nil || attempt.Cancellable && x.cancelled.Err() != nil
-	if !unwanted || attempt.Fallback != "" || x.session.detached || !x.cancellable() || x.is(protocol.Initialize) || x.upstream.Observe {
+// awaitCancellation reports whether the agent cancels the request within cancellationDelay.
+func (w *agentWait) awaitCancellation() bool {
+	select {
+	case <-w.cancelled.Done():
+		return true
+	case <-time.After(cancellationDelay):
+		return false
+	}
+}
+
+// cancellations takes an agent's notifications/cancelled to the request that it names.
+//
+// The notification is not simply passed on. A server that dropped a write halfway would leave its
+// outcome unknown, so a write that retries will be matched with is finished, as if the agent had
+// hung up. For any other call, the replica that holds the call tells the server.
+type cancellations struct {
+	keys    *keyring.Keyring
+	signals signals
+	log     *slog.Logger
+	// answered has the call.Answer.OnLoss of the latest writes, by the name of their request.
+	answered *lru.Cache[string, func(context.Context) error]
+
+	mu sync.Mutex
+	// running has the requests that can be cancelled, by name. A name may have several, since a
+	// careless agent may use one id twice at once.
+	running map[string][]*agentWait
+}
+
+func newCancellations(keys *keyring.Keyring, signals signals, log *slog.Logger) *cancellations {
+	answered, _ := lru.New[string, func(context.Context) error](maxCached) // fails only for a size below one
+	return &cancellations{keys: keys, signals: signals, log: log, answered: answered, running: map[string][]*agentWait{}}
+}
+
+// isCancellable reports whether a notification can cancel the request. A stateless request is
+// cancelled by hanging up instead.
+func isCancellable(req request) bool { return req.needsResponse() && !req.stateless() }
+
+// name returns the name, which is the same on every replica, of the request with an id in req's session.
+func (c *cancellations) name(req request, id jsontext.Value) string {
+	return c.keys.Name("mcp request", req.upstream.Name, req.owner, req.session.id, protocol.IDKey(id))
+}
+
+// track lets a request be cancelled until untrack is called. It returns the request's name, or ""
+// for a message that is not a request.
+func (c *cancellations) track(req request, wait *agentWait) string {
+	if !req.needsResponse() {
+		return ""
+	}
+	name := c.name(req, req.message.ID)
+	c.answered.Remove(name) // the id now stands for this request
+	if isCancellable(req) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.running[name] = append(c.running[name], wait)
+	}
+	return name
+}
+
+func (c *cancellations) untrack(name string, wait *agentWait) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	others := slices.DeleteFunc(c.running[name], func(other *agentWait) bool { return other == wait })
+	if len(others) == 0 {
+		delete(c.running, name)
 		return
 	}
-	if mayResume && x.ctx.Err() != nil {
-		select {
-		case <-x.cancelled.Done():
-		case <-time.After(cancelTime):
-			return
-		}
+	c.running[name] = others
+}
+
+// noteAnswered has onLoss called if the agent cancels a write that has been answered, or has
+// cancelled it already. The agent then did not get the answer in time, so its next equal call is a retry.
+func (c *cancellations) noteAnswered(name string, wait *agentWait, onLoss func(context.Context) error) {
+	c.answered.Add(name, onLoss)
+	if wait.cancelled.Err() != nil {
+		c.noteLoss(name)
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(x.ctx), cancelTime)
+}
+
+// obey acts on a notifications/cancelled. It reports false if the notification is to be sent to
+// the server as it is.
+func (c *cancellations) obey(ctx context.Context, req request) bool {
+	if req.upstream.Observe {
+		return false
+	}
+	name := c.name(req, req.message.Params.Get("requestId"))
+	if c.cancel(name) {
+		return true
+	}
+	if c.signals.hasReplicas() {
+		_ = c.signals.send(ctx, signal{Cancel: name}) // an agent cannot rely on a cancellation anyway
+		return true
+	}
+	// Without a session, a command's process has no request that the notification could be about.
+	return req.upstream.Command != nil && req.session.id == ""
+}
+
+// cancel cancels the requests with a name. It reports whether one is running in this gateway, or
+// was lately answered by it.
+func (c *cancellations) cancel(name string) bool {
+	c.mu.Lock()
+	running := len(c.running[name]) > 0
+	for _, wait := range c.running[name] {
+		wait.cancel()
+	}
+	c.mu.Unlock()
+	return c.noteLoss(name) || running
+}
+
+// noteLoss calls the onLoss of an answered write, once, and reports whether there was one.
+func (c *cancellations) noteLoss(name string) bool {
+	onLoss, ok := c.answered.Peek(name)
+	if !ok || !c.answered.Remove(name) {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), noteLossTime)
 	defer cancel()
-	m := protocol.Request(nil, protocol.Cancelled, protocol.Object{{Name: "requestId", Value: x.message.ID}})
-	_, _, _ = x.post(ctx, x.peer(attempt.Endpoint, attempt.Grant).forOwn(m), m, false, listener{})
+	if err := onLoss(ctx); err != nil {
+		c.log.Warn("could not note that an answer was lost, so a retry may be taken for a new call", "error", err)
+	}
+	return true
 }

@@ -11,52 +11,59 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-// answersHeader is stored with a result, and digests the answers to input_required
-// that led to it. They cannot be content, or a retry of the first round would not
-// find the action.
+// answersHeader is stored with a result, and holds a digest of the inputResponses that led to it.
+// Those are not part of the action's content, because a retry of the first round has none and must
+// still find the action.
 const answersHeader = "Toolgw-Answers"
 
-// tasksExtension is the capability that lets a stateless server answer with a task.
-const tasksExtension = "io.modelcontextprotocol/tasks"
-
-// answers digests the call's inputResponses, if it has any.
-func (x *exchange) answers() string {
-	if !x.is(protocol.CallTool) || len(x.message.Params.Object("inputResponses")) == 0 {
+// digestAnswers returns a digest of a tools/call's inputResponses, or "" if it has none.
+func digestAnswers(keys *keyring.Keyring, m *protocol.Message) string {
+	if m.Method != protocol.CallTool || len(m.Params.Object("inputResponses")) == 0 {
 		return ""
 	}
-	answers := x.message.Params.Get("inputResponses").Clone()
-	_ = answers.Format(jsontext.ReorderRawObjects(true)) // or else spelling counts too
-	return x.keys.Name("mcp answers", string(answers))
+	answers := m.Params.Get("inputResponses").Clone()
+	_ = answers.Format(jsontext.ReorderRawObjects(true)) // if this fails, the order of the members counts too
+	return keys.Name("mcp answers", string(answers))
 }
 
-// fit keeps an earlier action's result from passing for what it is not: the outcome
-// of other answers, or the end of a task that has only begun.
-func (x *exchange) fit(a call.Answer) call.Answer {
+// checkEarlier turns the result of an earlier action into a refusal where it would mislead the
+// agent. That is so if the action was done with other inputResponses, or if its result is a task
+// and this call does not accept one.
+func checkEarlier(req request, a call.Answer) call.Answer {
 	if a.Response == nil || !a.Replayed && a.Problem == nil {
 		return a
 	}
-	if answers := x.answers(); answers != "" && answers != a.Response.Header.Get(answersHeader) {
+	if req.answers != "" && req.answers != a.Response.Header.Get(answersHeader) {
 		p := call.Refuse(call.Duplicate, "This call was not sent, and its answers were not used: the same action was already done with other answers.")
 		if a.Problem != nil {
 			p.DuplicateOf = a.Problem.DuplicateOf
 		}
 		a.Problem = p
-	} else if a.Replayed && taskID(a.Response.Body) != "" && !x.takesTask() {
+	} else if a.Replayed && taskID(a.Response.Body) != "" && !acceptsTask(req.message) {
 		a.Problem = call.Refuse(call.Duplicate, "This action was already sent. It was not done again.")
 		a.Problem.Outcome = a.Outcome
 	}
 	return a
 }
 
-// taskID returns the task that a result begins, in either era, or "".
-func taskID(body []byte) string {
-	result, _ := protocol.ParseObject(body)
-	return cmp.Or(result.Object("task").Text("taskId"), result.Text("taskId"))
+// notice returns an answer's problem, with the earlier action's result and the way to repeat it
+// added to its text. All of that goes in one block of text, since some clients read only the first.
+func notice(a call.Answer) *call.Problem {
+	p := *a.Problem
+	if a.Response != nil {
+		p.Detail += " " + earlierResult(a.Response.Body)
+	}
+	if a.Repeat != "" {
+		p.Detail += "\nOnly if you mean to do it a second time, call the tool again with the same arguments plus " +
+			repeatArgument + `="` + a.Repeat + `".`
+	}
+	return &p
 }
 
-// earlierResult says what came of an earlier action.
+// earlierResult returns a sentence that says what came of an earlier action.
 func earlierResult(body []byte) string {
 	if id := taskID(body); id != "" {
 		return "It began the task " + httpio.Excerpt(&call.Response{Body: []byte(id)}) + ", which may still be running or may have failed."
@@ -84,8 +91,8 @@ func isSameJSON(text string, value jsontext.Value) bool {
 	return a.Canonicalize() == nil && b.Canonicalize() == nil && bytes.Equal(a, b)
 }
 
-// withEarlier returns a result that begins with a notice, and goes on with all that the notice
-// does not quote of an earlier result: structured content, links, images and long texts.
+// withEarlier returns a result whose first block is a notice. The parts of the earlier result that
+// the notice does not quote follow it: structured content, links, images and long texts.
 func withEarlier(notice string, earlier *call.Response) protocol.Object {
 	if earlier == nil || taskID(earlier.Body) != "" {
 		return textResult(notice)
@@ -101,26 +108,4 @@ func withEarlier(notice string, earlier *call.Response) protocol.Object {
 		}
 	}
 	return result.With("content", protocol.List(blocks...))
-}
-
-func (x *exchange) asksForTask() bool {
-	task := x.message.Params.Get("task").Kind()
-	return task != 0 && task != 'n'
-}
-
-func (x *exchange) takesTask() bool {
-	return x.asksForTask() || x.capabilities().Object("extensions").Get(tasksExtension) != nil
-}
-
-func (x *exchange) capabilities() protocol.Object {
-	return x.message.Params.Object("_meta").Object(protocol.MetaCapabilities)
-}
-
-// declineTasks takes back a stateless client's offer to accept a task for a result.
-func (x *exchange) declineTasks() {
-	capabilities := x.capabilities()
-	if extensions := capabilities.Object("extensions"); extensions.Get(tasksExtension) != nil {
-		capabilities = capabilities.With("extensions", extensions.Without(tasksExtension).JSON())
-		x.message = x.message.With("params", x.message.Params.WithMeta(protocol.MetaCapabilities, capabilities.JSON()).JSON())
-	}
 }

@@ -3,64 +3,193 @@ package proxy
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/mcp/client"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
+	"github.com/toolgw/toolgw/internal/pipeline"
 )
 
-// exchange is one message and its answer. It is the call's pipeline.Target.
+const metaTraceparent = "traceparent"
+
+// exchange is the pipeline.Target for one message from an agent. It calls the steps in order, and
+// keeps the request from one of the pipeline's calls to the next.
 type exchange struct {
-	*inbound
-	index int
+	steps *steps
+	in    *inbound
 	out   *outbound
-	call  *call.Call
-	// ctx ends when the agent hangs up, or cancels the request.
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	// cancelled ends only with a cancellation, also one that comes after a hang-up.
-	cancelled     context.Context
-	markCancelled context.CancelFunc
+	// index is the message's position in its batch.
+	index int
+	wait  *agentWait
 
-	// These are set by Parse. message is nil for a GET or a DELETE.
-	message   *protocol.Message
-	tool      *config.Tool
-	owner     string
-	session   session
-	legacy    *legacy // the session, if it is one of 2024-11-05
-	transport http.Header
-	tracked   string // its name in running
-	// resumes is the request whose stream a GET resumes.
-	resumes awaited
-	prefix  string // of its tools' names at the merged upstream that it lists them for
+	// Parse sets these, as far as it gets.
+	req request
+	// name is the request's name among the cancellations, or empty.
+	name string
+	// errorCode is set if a refusal must be a JSON-RPC error with that code, and not a tool's result.
+	errorCode int
 }
 
-func (in *inbound) exchange(c *call.Call, index int, out *outbound) *exchange {
-	return &exchange{inbound: in, index: index, out: out, call: c}
+var _ pipeline.Traced = (*exchange)(nil)
+
+// newExchange returns the exchange of one of in's messages. ctx ends when the agent hangs up.
+func newExchange(ctx context.Context, steps *steps, in *inbound, out *outbound, index int) *exchange {
+	return &exchange{steps: steps, in: in, out: out, index: index, wait: newAgentWait(ctx)}
 }
 
-// run takes the message through the pipeline and answers it.
-func (x *exchange) run(ctx context.Context) {
-	// Not cancelled here: a stream outlasts the call, and ends with the request.
-	x.ctx, x.cancel = context.WithCancelCause(ctx)
-	x.cancelled, x.markCancelled = context.WithCancel(context.Background())
-	defer x.untrack()
-	answer := x.Do(x.ctx, x.call, x)
-	if answer.OnLoss != nil && x.tracked != "" {
-		if x.answered.Add(x.tracked, answer.OnLoss); x.cancelled.Err() != nil {
-			x.noteLoss(x.tracked)
-		}
+// run takes the message through the pipeline, and answers it.
+func (x *exchange) run(c *call.Call) {
+	x.req.call = c
+	defer func() { x.steps.cancellations.untrack(x.name, x.wait) }()
+	answer := x.steps.do(x.wait.ctx, c, x)
+	if answer.OnLoss != nil && x.name != "" {
+		x.steps.cancellations.noteAnswered(x.name, x.wait, answer.OnLoss)
 	}
 	if answer.Reply != nil {
 		answer.Reply.Give(answer)
-	} else {
-		x.answer(answer, nil)
+		return
+	}
+	x.responder().Give(answer)
+}
+
+// responder returns what answers the agent when no attempt has a reply for it.
+func (x *exchange) responder() responder {
+	return responder{in: x.in, out: x.out, keys: x.steps.keys, req: x.req, errorCode: x.errorCode}
+}
+
+// Destination implements pipeline.Target. It returns nil, because only the body says whether a
+// message is a call, or a response that a running call is waiting for.
+func (x *exchange) Destination() *config.Upstream { return nil }
+
+// Parse implements pipeline.Target.
+func (x *exchange) Parse(c *call.Call) (pipeline.Parsed, *call.Problem) {
+	if problem := x.read(c); problem != nil {
+		return categorize(x.req), problem
+	}
+	x.name = x.steps.cancellations.track(x.req, x.wait)
+	if !x.req.is(protocol.CallTool) {
+		return categorize(x.req), nil
+	}
+	x.out.keepAlive()
+	if x.req.upstream.Merged() {
+		if problem := x.route(); problem != nil {
+			return categorize(x.req), problem
+		}
+	}
+	x.req = restrictTasks(x.req, x.steps.parser.config.Rules)
+	parsed := categorize(x.req)
+	parsed.ResultMayComeLater = acceptsTask(x.req.message)
+	if needsCatalog(x.req.tool) {
+		parsed.Resolver = x
+	}
+	return parsed, nil
+}
+
+// read sets x.req. After a problem it holds what was read so far, which decides the refusal's form.
+func (x *exchange) read(c *call.Call) *call.Problem {
+	req, problem := x.steps.parser.admit(x.in, c)
+	if problem != nil {
+		return problem
+	}
+	x.req = req
+	if x.out.ssePost == nil {
+		x.out.batch = req.inBatch
+	} else if req, problem = x.steps.sse.join(req, x.in.body, x.out.ssePost, x.wait); problem != nil {
+		return problem
+	}
+	if x.in.body.messages != nil {
+		req.message = x.in.body.messages[x.index]
+		req.answers = digestAnswers(x.steps.keys, req.message)
+		var err error
+		if req, err = describe(req); err != nil {
+			x.req, x.errorCode = req, protocol.InvalidParams
+			return httpio.BadRequest(err)
+		}
+	}
+	x.req, problem = x.steps.parser.readSession(req)
+	return problem
+}
+
+// route makes a tools/call on a merged upstream a call of the member that has the tool.
+func (x *exchange) route() (problem *call.Problem) {
+	var noSuchTool bool
+	x.req, noSuchTool, problem = x.steps.merger.route(x.wait.ctx, x.req)
+	if noSuchTool {
+		x.errorCode = protocol.InvalidParams
+	}
+	return problem
+}
+
+// Resolve implements pipeline.Resolver.
+func (x *exchange) Resolve(_ *call.Call, breaker *call.Problem) (asked call.Result, _ *call.Problem) {
+	return x.steps.resolver.resolve(x.wait.ctx, x.req, breaker)
+}
+
+// Send implements pipeline.Sender.
+func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Result {
+	x.out.stopKeepAlive()
+	if x.req.from.Method == http.MethodDelete && x.req.session.name != "" {
+		if x.steps.closer.postpone(ctx, x.req, attempt) {
+			return x.responder().result(client.NewReply(http.StatusNoContent, nil))
+		}
+		attempt.Deadline = time.Now().Add(x.req.tool.Timeout)
+	}
+	if reply := x.answerLocally(ctx); reply != nil {
+		return x.responder().result(reply)
+	}
+	result, down := x.steps.forwarder.forward(ctx, x.responder(), x.wait, attempt)
+	if down {
+		reply := x.detach(ctx)
+		return x.responder().result(reply)
+	}
+	return result
+}
+
+// answerLocally returns the reply to a message that no server is to get, or nil.
+func (x *exchange) answerLocally(ctx context.Context) *client.Reply {
+	req := x.req
+	switch {
+	case req.is(protocol.Cancelled) && x.steps.cancellations.obey(ctx, req):
+		return client.NewReply(http.StatusAccepted, nil)
+	case !req.session.detached:
+		return nil
+	case req.from.Method == http.MethodDelete:
+		x.steps.closer.closeLinks(ctx, req)
+		return client.NewReply(http.StatusNoContent, nil)
+	case req.upstream.Merged() && req.isHandshake():
+		return x.detach(ctx)
+	case req.upstream.Merged() && req.is(protocol.ListTools):
+		x.out.keepAlive()
+		return x.steps.merger.listTools(ctx, req)
+	default:
+		return detachedReply(req)
 	}
 }
 
-// stateless reports whether the agent speaks a revision without sessions.
-func (x *exchange) stateless() bool {
-	return x.message != nil && x.message.Version() >= protocol.Stateless
+// detach answers a handshake in a server's place. initialize then begins a detached session.
+func (x *exchange) detach(ctx context.Context) *client.Reply {
+	if x.req.is(protocol.Initialize) {
+		x.req.session = session{id: call.NewID("session"), detached: true}
+	}
+	return handshakeReply(x.req, x.steps.merger.instructions(ctx, x.req))
 }
 
-func (x *exchange) is(method string) bool { return x.message != nil && x.message.Method == method }
+// Traceparent implements pipeline.Traced.
+func (x *exchange) Traceparent() string {
+	if x.req.message == nil {
+		return ""
+	}
+	return x.req.message.Params.Object("_meta").Text(metaTraceparent)
+}
+
+// ReplaceTraceparent implements pipeline.Traced.
+func (x *exchange) ReplaceTraceparent(traceparent string) {
+	if x.Traceparent() == "" {
+		return
+	}
+	m := x.req.message
+	x.req.message = m.With("params", m.Params.WithMeta(metaTraceparent, protocol.Quote(traceparent)).JSON())
+}

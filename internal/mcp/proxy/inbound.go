@@ -12,31 +12,35 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
-	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/mcp/sse"
 )
 
 const maxBatch = 100
 
-// inbound is one HTTP request from an agent.
+// inbound is one HTTP request from an agent. The messages of a batch share it.
 type inbound struct {
-	*Server
-	*pipeline.Pipeline
 	w        http.ResponseWriter
 	r        *http.Request
 	upstream *config.Upstream
-	path     string
+	// path is the part of the request's path below the upstream's mount.
+	path   string
+	limits *config.Requests
 
-	// These are set by read. A GET or a DELETE has no messages.
-	wasRead  bool
-	messages []*protocol.Message
-	batch    bool
-	// code is the JSON-RPC error of a request that cannot be used, and brokenID its
-	// id if it has one.
-	code     int
-	brokenID jsontext.Value
+	wasRead bool
+	body    body
 }
 
-// read reads the body, once. If any message in it is bad, none is kept.
+// body is the content of a POST. A GET or a DELETE has no messages.
+type body struct {
+	messages []*protocol.Message
+	batch    bool
+	// id is set if the body is a single request, so that a refusal of the body can name it.
+	id jsontext.Value
+	// errorCode is the JSON-RPC error of a body that cannot be used.
+	errorCode int
+}
+
+// read reads the body, unless it has been read.
 func (in *inbound) read() *call.Problem {
 	if in.wasRead {
 		return nil
@@ -52,84 +56,81 @@ func (in *inbound) read() *call.Problem {
 		p.Status = http.StatusMethodNotAllowed
 		return p
 	}
-	_, body, problem := httpio.ReadBody(in.w, in.r, in.r.Header, in.Config.Requests)
+	_, text, problem := httpio.ReadBody(in.w, in.r, in.r.Header, *in.limits)
 	if problem != nil {
 		return problem
 	}
-	if err := in.parse(body); err != nil {
-		in.messages, in.batch = nil, false
+	var err error
+	in.body, err = parseBody(text, in.r, in.limits.MaxDepth)
+	if err != nil {
 		return httpio.BadRequest(err)
 	}
-	in.code = 0
 	return nil
 }
 
-func (in *inbound) parse(body jsontext.Value) error {
-	in.code = protocol.ParseError
-	if err := httpio.CheckJSON(body, in.Config.Requests.MaxDepth); err != nil {
-		return err
+// skipRest drops the messages of a batch that have not run yet, because one refusal answers them all.
+func (in *inbound) skipRest() { in.body.messages = nil }
+
+// parseBody parses a message or a batch, and checks it against r's headers. If any message is bad,
+// none is returned. The error completes the sentence "This call was not sent, because".
+func parseBody(text jsontext.Value, r *http.Request, maxDepth int) (body, error) {
+	if err := httpio.CheckJSON(text, maxDepth); err != nil {
+		return body{errorCode: protocol.ParseError}, err
 	}
-	in.code = protocol.InvalidRequest
-	texts := []jsontext.Value{body}
-	if in.batch = body.Kind() == '['; in.batch {
-		if in.r.Header.Get(protocol.VersionHeader) >= protocol.NoBatches {
-			return errors.New("its revision of MCP has no batches; send each message by itself")
-		}
-		if texts = protocol.ParseList(body); len(texts) == 0 || len(texts) > maxBatch {
-			return fmt.Errorf("a batch holds from 1 to %d messages", maxBatch)
-		}
+	texts, err := splitBatch(text, r.Header)
+	if err != nil {
+		return body{errorCode: protocol.InvalidRequest}, err
 	}
+	// The transport of 2024-11-05 repeats nothing in headers, and new clients try server/discover on it too.
+	mirrored := !r.URL.Query().Has(sse.Parameter)
+	b := body{batch: text.Kind() == '['}
 	for _, text := range texts {
 		m, err := protocol.Parse(text)
 		if err == nil {
-			err = in.check(m)
+			err = m.Check()
 		}
 		if err != nil {
-			return err
+			return body{errorCode: protocol.InvalidRequest}, err
 		}
-		in.messages = append(in.messages, m)
+		if !b.batch && m.IsRequest() {
+			b.id = m.ID
+		}
+		if err := m.CheckHeaders(r.Header, mirrored); err != nil {
+			return body{id: b.id, errorCode: protocol.HeaderMismatch}, err
+		}
+		if err := checkMethod(m, b.batch); err != nil {
+			return body{id: b.id, errorCode: protocol.InvalidRequest}, err
+		}
+		b.messages = append(b.messages, m)
 	}
-	return nil
+	return b, nil
 }
 
-func (in *inbound) check(m *protocol.Message) error {
-	if err := m.Check(); err != nil {
-		return err
+// splitBatch returns the items of a batch, or else text itself.
+func splitBatch(text jsontext.Value, header http.Header) ([]jsontext.Value, error) {
+	if text.Kind() != '[' {
+		return []jsontext.Value{text}, nil
 	}
-	if !in.batch && m.IsRequest() {
-		in.brokenID = m.ID
+	if header.Get(protocol.VersionHeader) >= protocol.NoBatches {
+		return nil, errors.New("its revision of MCP has no batches; send each message by itself")
 	}
-	// New clients try server/discover on the transport of 2024-11-05 too, which mirrors nothing.
-	if err := m.CheckHeaders(in.r.Header, !in.r.URL.Query().Has(legacyParameter)); err != nil {
-		in.code = protocol.HeaderMismatch
-		return err
+	texts := protocol.ParseList(text)
+	if len(texts) == 0 || len(texts) > maxBatch {
+		return nil, fmt.Errorf("a batch holds from 1 to %d messages", maxBatch)
 	}
+	return texts, nil
+}
+
+// checkMethod refuses the messages that a lenient server could act on without the gateway
+// knowing what it did.
+func checkMethod(m *protocol.Message, inBatch bool) error {
 	switch {
 	case m.Method != protocol.CallTool && strings.EqualFold(strings.TrimSpace(m.Method), protocol.CallTool):
 		return errors.New("its method is a misspelling of tools/call")
 	case m.Method != "" && m.ID == nil && !strings.HasPrefix(m.Method, "notifications/"):
 		return errors.New("it has no id, so its outcome could never be known")
-	case in.batch && (m.Method == protocol.Initialize || m.Version() != ""):
+	case inBatch && (m.Method == protocol.Initialize || m.Version() != ""):
 		return errors.New("one of its messages cannot be part of a batch")
 	}
 	return nil
-}
-
-// splitHeader takes the transport's own headers out of a call's. They say how a
-// message travels and not what it asks, and Mcp-Param-* repeats arguments that the
-// audit log may have to mask.
-func splitHeader(h http.Header) (transport http.Header) {
-	transport = http.Header{}
-	for name, values := range h {
-		if strings.HasPrefix(name, "Mcp-") || name == protocol.LastEventHeader {
-			transport[name] = values
-			delete(h, name)
-		}
-	}
-	// The gateway writes the body itself, has to read the answer, and has checked
-	// the origin against its own list.
-	for _, name := range []string{"Content-Length", "Content-Encoding", "Accept-Encoding", "Origin"} {
-		delete(h, name)
-	}
-	return transport
 }

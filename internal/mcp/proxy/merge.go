@@ -2,82 +2,117 @@ package proxy
 
 import (
 	"context"
-	"net/http"
+	"fmt"
+	"log/slog"
+	"slices"
 	"strings"
+	"sync"
+	"time"
 
-	"github.com/toolgw/toolgw/internal/call"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
+	"github.com/toolgw/toolgw/internal/redact"
 )
 
-// A merged upstream has no server. The gateway answers for it, and makes each
-// tools/call a call of the member that has the tool, so that one pipeline run
-// applies the member's settings and finds the member's actions.
-
-// answerMerged answers a request for a merged upstream. A tools/call is a member's
-// by now.
-func (x *exchange) answerMerged(ctx context.Context) *reply {
-	switch x.message.Method {
-	case protocol.Initialize, protocol.Discover:
-		return x.detach(ctx)
-	case protocol.ListTools:
-		return x.listMerged(ctx)
-	}
-	r := localReply(http.StatusOK, protocol.Failure(x.message.ID, protocol.MethodNotFound, "This server offers only tools.", nil))
-	if x.stateless() {
-		r.status = http.StatusNotFound
-	}
-	return r
+// merger serves a merged upstream, which has no server of its own and offers the tools of its
+// members. The gateway answers the handshake and tools/list itself. It makes each tools/call a call
+// of the member that has the tool, so that one run of the pipeline applies that member's settings
+// and finds that member's actions.
+type merger struct {
+	lister      memberLister
+	names       *toolNameCache
+	parser      parser
+	revocations *authz.Revocations
+	redactor    *redact.Redactor
+	log         *slog.Logger
 }
 
-// describeMerged describes a message for a merged upstream.
-func (x *exchange) describeMerged(c *call.Call) *call.Problem {
-	x.session.detached = true
-	if !x.is(protocol.CallTool) {
-		return nil
-	}
-	if problem := x.Revocations.Check(x.ctx, c); problem != nil {
-		return problem
-	}
-	x.out.keepAlive()
-	name := x.message.Params.Text("name")
-	member, problem := x.route(name)
-	if problem != nil {
-		return problem
-	}
-	c.ViaTool = name
-	x.message = x.message.With("params", x.message.Params.With("name", protocol.Quote(name[len(member.Prefix):])).JSON())
-	if problem := x.enter(member.Upstream, c); problem != nil {
-		return problem
-	}
-	if err := x.describeMessage(c); err != nil {
-		return httpio.BadRequest(err)
-	}
-	return nil
+// memberTools is what is known of one member's tools, for one caller.
+type memberTools struct {
+	member config.Member
+	names  toolNames
+	// list is zero if the member was not asked, because its names were known.
+	list memberList
 }
 
-// enter turns the exchange from the merged upstream to one of its members.
-func (x *exchange) enter(member *config.Upstream, c *call.Call) *call.Problem {
-	c.Via, c.Upstream = x.upstream.Name, member.Name
-	in := *x.inbound // the other messages of a batch share it
-	in.upstream = member
-	x.inbound = &in
-	if problem := httpio.Admit(x.r, c, x.Config, member); problem != nil {
-		return problem
+// askAll asks members for their tools, all at once. With useCache it skips those whose names were
+// learnt in the last 30 seconds.
+func (m *merger) askAll(ctx context.Context, req request, members []config.Member, useCache bool) []memberTools {
+	all := make([]memberTools, len(members))
+	var asking sync.WaitGroup
+	for i, member := range members {
+		if names, ok := m.names.recent(member, req.owner); ok && useCache {
+			all[i] = memberTools{member: member, names: names}
+			continue
+		}
+		asking.Go(func() { all[i] = m.ask(ctx, req, member) })
 	}
-	splitHeader(c.Header)
-	dropCredentials(c.Header)
-	x.owner = x.Actions.Caller(c)
-	return nil
+	asking.Wait()
+	return all
 }
 
-// dropCredentials removes an agent's own credentials from a request for a server
-// that the agent did not choose. They may have been meant for another.
-func dropCredentials(h http.Header) {
-	for name := range h {
-		if plain := strings.ToLower(strings.ReplaceAll(name, "-", "")); name == "Authorization" || name == "Cookie" || strings.HasSuffix(plain, "apikey") {
-			delete(h, name)
+// ask asks one member for its tools, and stores their names. If the member does not answer, it
+// falls back on the names that are stored.
+func (m *merger) ask(ctx context.Context, req request, member config.Member) memberTools {
+	list := m.lister.list(ctx, req, member)
+	names := toolNames{set: list.names, down: list.names == nil, expires: time.Now().Add(catalogTime)}
+	if names.down {
+		names.set = namesOf(list.tools) // those of a stale list, if a fallback gave one
+		names.err = m.names.load(ctx, member, req.owner, names.set)
+	} else if err := m.names.save(ctx, member, req.owner, names.set); err != nil && ctx.Err() == nil {
+		m.log.Warn("the names of a server's tools could not be stored", "upstream", member.Upstream.Name, "error", m.redactor.Text(err.Error()))
+	}
+	if names.err == nil && ctx.Err() == nil {
+		m.names.keep(member, req.owner, names)
+	}
+	return memberTools{member: member, names: names, list: list}
+}
+
+// membersWith returns the members that have a tool under a merged name. A member that is down is
+// also taken to have the tools that the config lists for it.
+func membersWith(all []memberTools, name string) []config.Member {
+	var members []config.Member
+	for _, t := range all {
+		u := t.member.Upstream
+		own, ok := strings.CutPrefix(name, t.member.Prefix)
+		configured := t.names.down && u.Tool(own) != u.Unlisted
+		if ok && (t.names.set[own] || configured) && !excludes(u, own) {
+			members = append(members, t.member)
 		}
 	}
+	return members
+}
+
+// excludes reports whether the config denies a member's tool to everyone.
+func excludes(u *config.Upstream, name string) bool {
+	return u.DenyUnlisted && !u.Observe && u.Tool(name) == u.Unlisted
+}
+
+// reportClash logs that several members have a tool with one name, and returns what to tell the agent.
+func (m *merger) reportClash(merged *config.Upstream, name string, members []config.Member) string {
+	servers := memberNames(members)
+	m.log.Warn("a tool's name clashes and is left out; set a prefix in merge",
+		"upstream", merged.Name, "tool", m.redactor.Text(name), "members", servers)
+	return fmt.Sprintf("%s each have a tool named %s. An operator has to set a prefix for one of them in the merge of %s.", servers, name, merged.Name)
+}
+
+func memberNames(members []config.Member) string {
+	var names []string
+	for _, member := range members {
+		names = append(names, member.Upstream.Name)
+	}
+	slices.Sort(names)
+	return strings.Join(names, " and ")
+}
+
+func namesOf(tools []jsontext.Value) map[string]bool {
+	names := make(map[string]bool, len(tools))
+	for _, raw := range tools {
+		definition, _ := protocol.ParseObject(raw)
+		names[definition.Text("name")] = true
+	}
+	return names
 }

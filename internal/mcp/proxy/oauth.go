@@ -21,9 +21,9 @@ type metadata struct {
 	BearerMethods        []string `json:"bearer_methods_supported"`
 }
 
-// dialled returns the origin that the client used. It is only told back to that
-// client, so a header that lies harms nobody else.
-func dialled(r *http.Request) string {
+// clientOrigin returns the origin that the client used. It trusts the request's headers, because
+// the origin goes only into the answer to that same client.
+func clientOrigin(r *http.Request) string {
 	if scheme, _, _ := strings.Cut(r.Header.Get("X-Forwarded-Proto"), ","); r.TLS != nil || scheme == "https" {
 		return "https://" + r.Host
 	}
@@ -31,7 +31,7 @@ func dialled(r *http.Request) string {
 }
 
 // resourcePath returns what follows the origin in a resource's identifier. Clients
-// compare that with the URL they dialled, letter by letter.
+// compare that with the URL that they used, letter by letter.
 func resourcePath(path, query string) string {
 	if query != "" {
 		return path + "?" + query
@@ -41,17 +41,18 @@ func resourcePath(path, query string) string {
 
 var quoteEscaper = strings.NewReplacer(`"`, "%22", `\`, "%5C")
 
-func (in *inbound) challenge() string {
-	path := in.r.URL.EscapedPath()
+// challenge returns the WWW-Authenticate header of a 401, which tells a client where to sign in.
+func challenge(r *http.Request) string {
+	path := r.URL.EscapedPath()
 	if path == "/" {
 		path = ""
 	}
-	location := dialled(in.r) + metadataPath + resourcePath(path, in.r.URL.RawQuery)
-	challenge := `Bearer resource_metadata="` + quoteEscaper.Replace(location) + `"`
-	if in.r.Header.Get("Authorization") != "" {
-		challenge += `, error="invalid_token"`
+	location := clientOrigin(r) + metadataPath + resourcePath(path, r.URL.RawQuery)
+	value := `Bearer resource_metadata="` + quoteEscaper.Replace(location) + `"`
+	if r.Header.Get("Authorization") != "" {
+		value += `, error="invalid_token"`
 	}
-	return challenge
+	return value
 }
 
 // ServeMetadata answers a request for the metadata of an MCP upstream, and reports
@@ -75,7 +76,7 @@ func ServeMetadata(w http.ResponseWriter, r *http.Request, cfg *config.Config) b
 		w.WriteHeader(http.StatusNoContent)
 		return true
 	}
-	m := metadata{Resource: dialled(r) + resourcePath(path, r.URL.RawQuery), Name: name, BearerMethods: []string{"header"}}
+	m := metadata{Resource: clientOrigin(r) + resourcePath(path, r.URL.RawQuery), Name: name, BearerMethods: []string{"header"}}
 	for _, issuer := range cfg.Auth.Issuers {
 		isURL := strings.HasPrefix(issuer.Issuer, "https://") || strings.HasPrefix(issuer.Issuer, "http://")
 		if isURL && !slices.Contains(m.AuthorizationServers, issuer.Issuer) {
@@ -84,12 +85,12 @@ func ServeMetadata(w http.ResponseWriter, r *http.Request, cfg *config.Config) b
 	}
 	h.Set("Content-Type", "application/json")
 	h.Set("X-Content-Type-Options", "nosniff")
-	_ = json.MarshalWrite(w, m, httpio.Lenient) // the client has left
+	_ = json.MarshalWrite(w, m, httpio.Lenient) // fails only if the client has left
 	return true
 }
 
 // resourceAt returns the name of the MCP upstream at a path. If nothing is mounted at
-// the root, that stands for the whole gateway, since some clients look only there.
+// the root, the root stands for the whole gateway, since some clients look only there.
 func resourceAt(cfg *config.Config, path string) (string, bool) {
 	for _, u := range cfg.Upstreams {
 		if below, ok := httpio.Below(path, u.Mount); ok {

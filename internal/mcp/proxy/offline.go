@@ -8,12 +8,12 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/mcp/client"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
-	"github.com/toolgw/toolgw/internal/pipeline"
 )
 
-// DescribeCall fills in a tools/call as the gateway would, but asks no server. Its
-// effect is therefore write. r gives only the headers.
+// DescribeCall fills in c as the gateway would for a tools/call, and returns the call's tool. It asks
+// no server, so the call's effect is write. r gives only the headers.
 func DescribeCall(r *http.Request, c *call.Call, cfg *config.Config, u *config.Upstream, tool string, args jsontext.Value) (*config.Tool, *call.Problem) {
 	params := protocol.Object{{Name: "name", Value: protocol.Quote(tool)}}
 	if len(args) > 0 {
@@ -22,24 +22,25 @@ func DescribeCall(r *http.Request, c *call.Call, cfg *config.Config, u *config.U
 	if problem := httpio.Admit(r, c, cfg, u); problem != nil {
 		return nil, problem
 	}
-	splitHeader(c.Header)
-	x := &exchange{inbound: &inbound{Pipeline: &pipeline.Pipeline{Config: cfg}, r: r, upstream: u}}
-	if err := x.parse(protocol.Request(ownID(), protocol.CallTool, params).Raw); err != nil {
+	takeTransportHeaders(c.Header)
+	b, err := parseBody(protocol.Request(client.NewID(), protocol.CallTool, params).Raw, r, cfg.Requests.MaxDepth)
+	if err != nil {
 		return nil, httpio.BadRequest(err)
 	}
-	x.message = x.messages[0]
-	if err := x.describeMessage(c); err != nil {
+	req, err := describe(request{message: b.messages[0], call: c, upstream: u})
+	if err != nil {
 		return nil, httpio.BadRequest(err)
 	}
-	return x.tool, nil
+	return req.tool, nil
 }
 
-// AsResult returns the result of a tool that answers with body: body itself if it
-// has content, else its text and, for an object, its structure.
+// AsResult returns body as the result of a tools/call. An object with a list named content is a
+// result already. Anything else becomes a block of text, and an object also the structuredContent.
 func AsResult(body []byte, isError bool) []byte {
 	result, _ := protocol.ParseObject(body)
 	if structured := result; result.Get("content").Kind() != '[' {
-		if result = textResult(string(body)); structured != nil {
+		result = textResult(string(body))
+		if structured != nil {
 			result = result.With("structuredContent", structured.JSON())
 		}
 	}

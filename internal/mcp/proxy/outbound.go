@@ -12,35 +12,48 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/mcp/client"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
+	"github.com/toolgw/toolgw/internal/mcp/sse"
 )
 
-// keepAliveTime is below the five seconds after which some clients give up on a
-// silent server.
+// keepAliveTime is the longest that an agent hears nothing. Some clients give up on a server that
+// is silent for five seconds.
 const keepAliveTime = 4 * time.Second
 
-// outbound is the answer to one HTTP request: a JSON body, or else a stream once
-// anything has had to be said before the response.
+// outbound writes the answer to one HTTP request. The answer is a JSON body, unless something has
+// to be sent before the response. It then becomes an event stream.
 type outbound struct {
 	w     http.ResponseWriter
 	r     *http.Request
 	batch bool
-	// posting is set in a legacy session, whose stream takes the place of this one.
-	posting *posting
+	// ssePost is set for a POST in a session of 2024-11-05. Events and responses then go on that
+	// session's stream.
+	ssePost *sse.Post
 
-	mu     sync.Mutex
-	stream *httpio.Stream
-	ticker *time.Timer
-	// held are the responses of a batch.
-	held     []jsontext.Value
+	mu             sync.Mutex
+	stream         *httpio.Stream
+	keepAliveTimer *time.Timer
+	// held are the responses of a batch so far, which end writes together.
+	held []jsontext.Value
+	// answered is set once a JSON body has been written.
 	answered bool
-	broken   bool
+	// broken is set if the stream must end with an error.
+	broken bool
 }
 
 func (o *outbound) streaming() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.stream != nil
+}
+
+// uncommitted reports whether nothing has been written, held back or accepted, so that the whole
+// request can still be refused with an HTTP status.
+func (o *outbound) uncommitted() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.stream == nil && o.held == nil && (o.ssePost == nil || !o.ssePost.IsAccepted())
 }
 
 // open begins the stream, unless it has begun.
@@ -51,12 +64,12 @@ func (o *outbound) open(header http.Header) {
 }
 
 func (o *outbound) openLocked(header http.Header) {
-	if o.stream != nil || o.posting != nil {
+	if o.stream != nil || o.ssePost != nil {
 		return
 	}
 	httpio.CopyHeader(o.w, header)
 	h := o.w.Header()
-	h.Set("Content-Type", eventsType)
+	h.Set("Content-Type", client.EventStream)
 	h.Set("Cache-Control", "no-cache, no-transform")
 	h.Set("X-Accel-Buffering", "no")
 	o.stream = httpio.OpenStream(o.r.Context(), o.w, o.r, http.StatusOK)
@@ -77,41 +90,42 @@ func (o *outbound) cutOn(agent, request context.Context) {
 		return
 	}
 	context.AfterFunc(agent, func() {
-		if !errors.Is(context.Cause(request), errCancelled) {
+		if !errors.Is(context.Cause(request), client.ErrCancelled) {
 			stream.Cut()
 		}
 	})
 }
 
 func (o *outbound) event(e protocol.Event) {
-	if o.posting != nil {
-		o = o.posting.session.out
+	if o.ssePost != nil {
+		o.ssePost.Emit(e)
+		return
 	}
 	o.open(nil)
 	o.stream.Write(e.Encode())
 }
 
-// keepAlive sends comments while a call waits in the gateway. Some clients take a
-// notification for an error.
+// keepAlive starts sending comments on a stream if the call has no answer after keepAliveTime.
+// They are comments because some clients take a notification for an error.
 func (o *outbound) keepAlive() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.ticker != nil || o.posting != nil || !strings.Contains(o.r.Header.Get("Accept"), eventsType) {
+	if o.keepAliveTimer != nil || o.ssePost != nil || !strings.Contains(o.r.Header.Get("Accept"), client.EventStream) {
 		return
 	}
-	o.ticker = time.AfterFunc(keepAliveTime, func() {
+	o.keepAliveTimer = time.AfterFunc(keepAliveTime, func() {
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		if o.ticker != nil {
+		if o.keepAliveTimer != nil {
 			o.openLocked(nil)
 			o.stream.Write(protocol.Event{Comment: true}.Encode())
-			o.ticker.Reset(keepAliveTime / 2)
+			o.keepAliveTimer.Reset(keepAliveTime / 2)
 		}
 	})
 }
 
-// stopKeepAlive leaves the status to the server, unless a stream has begun. One that
-// has goes on being kept alive.
+// stopKeepAlive keeps a stream from being begun for comments, so that the server's own status can
+// be passed on. A stream that has already begun goes on being kept alive.
 func (o *outbound) stopKeepAlive() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -121,50 +135,50 @@ func (o *outbound) stopKeepAlive() {
 }
 
 func (o *outbound) stopLocked() {
-	if o.ticker != nil {
-		o.ticker.Stop()
-		o.ticker = nil
+	if o.keepAliveTimer != nil {
+		o.keepAliveTimer.Stop()
+		o.keepAliveTimer = nil
 	}
 }
 
 // respond gives the answer to one message.
-func (o *outbound) respond(r *reply) {
-	if o.posting != nil && o.posting.respond(r) {
+func (o *outbound) respond(r *client.Reply) {
+	if o.ssePost != nil && o.ssePost.Respond(r) {
 		return
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.stopLocked()
-	if r.event != nil && !o.batch {
-		o.openLocked(r.header)
+	if r.Event != nil && !o.batch {
+		o.openLocked(r.Header)
 	}
 	switch {
-	case o.stream != nil && r.response != nil:
+	case o.stream != nil && r.Response != nil:
 		e := protocol.Event{Type: "message"}
-		if r.event != nil {
-			e = *r.event
+		if r.Event != nil {
+			e = *r.Event
 		}
-		e.Data = r.response.Raw
+		e.Data = r.Response.Raw
 		o.stream.Write(e.Encode())
 	case o.stream != nil:
-	case o.batch && r.response != nil:
-		o.held = append(o.held, r.response.Raw)
+	case o.batch && r.Response != nil:
+		o.held = append(o.held, r.Response.Raw)
 	case !o.batch:
 		o.write(r)
 	}
 }
 
-func (o *outbound) write(r *reply) {
-	body := r.body
-	if r.response != nil {
-		body = r.response.Raw
+func (o *outbound) write(r *client.Reply) {
+	body := r.Body
+	if r.Response != nil {
+		body = r.Response.Raw
 	}
-	httpio.CopyHeader(o.w, r.header)
+	httpio.CopyHeader(o.w, r.Header)
 	if len(body) > 0 {
 		o.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	}
 	_ = http.NewResponseController(o.w).SetWriteDeadline(time.Now().Add(httpio.WriteTime))
-	o.w.WriteHeader(r.status)
+	o.w.WriteHeader(r.Status)
 	_, _ = o.w.Write(body) // an agent that has left will retry
 	o.answered = true
 }
@@ -180,8 +194,8 @@ func (o *outbound) end() {
 	case o.stream != nil:
 		o.stream.Close()
 	case o.batch && !o.answered && o.held == nil:
-		o.write(&reply{status: http.StatusAccepted})
+		o.write(&client.Reply{Status: http.StatusAccepted})
 	case o.batch && !o.answered:
-		o.write(&reply{status: http.StatusOK, header: http.Header{"Content-Type": {"application/json"}}, body: protocol.List(o.held...)})
+		o.write(&client.Reply{Status: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: protocol.List(o.held...)})
 	}
 }

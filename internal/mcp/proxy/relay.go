@@ -3,187 +3,205 @@ package proxy
 import (
 	"bytes"
 	"context"
-	"errors"
-	"net/http"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/mcp/client"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
+	"github.com/toolgw/toolgw/internal/mcp/sse"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
 const (
-	// personTime is the least silence allowed after the server has asked the client
+	// personTime is the least silence that is allowed after the server has asked the client
 	// something, since a person may be answering.
 	personTime = 10 * time.Minute
-	// idleTime is the silence allowed on a stream that only waits for news.
-	idleTime = 24 * time.Hour
-	// progressPerSecond bounds how often one stream tells other replicas of progress.
+	// subscriptionSilence is the silence that is allowed on a stream that only waits for notifications.
+	subscriptionSilence = 24 * time.Hour
+	// progressPerSecond is how often one stream may tell other replicas of progress.
 	progressPerSecond = 20
 )
 
-// relay passes one attempt's events to the agent as they come. The response is not
-// among them: it waits for the pipeline.
+// relay passes one attempt's events to the agent as they come, and extends the attempt's time while
+// the server shows signs of life. The response is not relayed: it waits for the pipeline.
 type relay struct {
-	*exchange
-	attempt pipeline.Attempt
-	clock   *upstream.Clock
-	from    *reply
-	live    bool
-	opener  *opener
-	// gaveID is set once the agent has an event to resume from.
-	gaveID bool
-	// forget ends the watch on the last request that the server made of the agent.
-	forget  func() bool
+	forwarder *forwarder
+	req       request
+	attempt   pipeline.Attempt
+	clock     *upstream.Clock
+	wait      *agentWait
+	out       *outbound
+	// sseStream is set for a GET that may begin a session of 2024-11-05.
+	sseStream *sse.Stream
+
+	// opening has the status and the headers of the server's stream, once that has begun.
+	opening *client.Reply
+	// live is set once the agent has been sent part of this attempt's answer.
+	live bool
+	// gaveEventID is set once the agent has an event to resume from.
+	gaveEventID bool
+	// awaited is the request whose response the stream has yet to carry.
 	awaited awaited
-	// extensible is set once the attempt's deadline may be lifted.
+	// stopAnswering keeps the gateway from answering the server's last request for a cancelled agent.
+	stopAnswering func() bool
+	// extensible is set once the attempt's deadline may be extended.
 	extensible atomic.Bool
-	signals    *rate.Limiter
+	// progressLimit is made when the stream first tells other replicas of progress.
+	progressLimit *rate.Limiter
 }
 
-// begin makes the attempt known to the rest of its session, until end is called.
+// begin registers the attempt with its session, until end is called.
 func (r *relay) begin() (end func()) {
 	if r.out.streaming() {
 		r.goLive()
 	}
-	if r.message == nil || !r.message.IsRequest() {
-		r.awaited = r.resumes
+	if !r.req.needsResponse() {
+		r.awaited = r.req.resumes
 		return func() {}
 	}
-	r.awaited.id = r.message.ID
-	leave, ended := func() {}, func() {}
-	if r.session.name != "" {
-		leave = r.audience.join(r.session.name, r.message, r.heard)
+	r.awaited.id = r.req.message.ID
+	stopWatching, endWrite := func() {}, func() {}
+	if r.req.session.name != "" {
+		stopWatching = r.forwarder.progress.watch(r.req.session.name, r.req.message, r.onProgress)
 	}
-	if r.call.Effect == call.Read {
+	if r.req.call.Effect == call.Read {
 		r.allowExtension()
 	} else {
-		r.awaited.call, ended = r.call.ID, r.writes.begin(r.session.name)
+		r.awaited.call, endWrite = r.req.call.ID, r.forwarder.writes.begin(r.req.session.name)
 	}
-	return func() { leave(); ended() }
+	return func() { stopWatching(); endWrite() }
 }
 
-func (r *relay) listener() listener {
-	l := listener{opened: r.opened, event: r.event}
-	if r.call.Effect != call.Read {
-		l.sent = r.allowExtension // no write may be sent after its deadline
+func (r *relay) listener() client.Listener {
+	l := client.Listener{Opened: r.onOpened, Event: r.onEvent}
+	if r.req.call.Effect != call.Read {
+		// A write must not be sent after its deadline, so that stands until the write has been sent.
+		l.Sent = r.allowExtension
 	}
 	if r.attempt.Late != nil {
-		l.late = r.late
-		l.detour = func() (<-chan *protocol.Message, func()) { return r.detours.expect(r.call.ID) }
+		l.Late = lateWrite{req: r.req, late: r.attempt.Late, writes: r.forwarder.writes, background: r.forwarder.background}.await
+		l.Rerouted = func() (<-chan *protocol.Message, func()) { return r.forwarder.rerouted.expect(r.req.call.ID) }
 	}
-	if r.opener != nil {
-		l.skipped = r.opener.skipped
+	if r.sseStream != nil {
+		l.Skipped = r.sseStream.Skipped
 	}
 	return l
 }
 
 func (r *relay) allowExtension() {
-	if r.extensible.Store(true); r.tool.Untimed() && r.call.Method != protocol.Listen {
-		r.clock.Await(r.attempt.Agent, r.tool.Timeout)
+	r.extensible.Store(true)
+	if r.req.tool.Untimed() && r.req.call.Method != protocol.Listen {
+		r.clock.Await(r.attempt.Agent, r.req.tool.Timeout)
 	}
 }
 
-// heard gives the request more time, as an event in a stream of its own would.
-func (r *relay) heard(p progress) {
+// onProgress gives the request more time, as an event on its own stream would.
+func (r *relay) onProgress(p progress) {
 	if !r.extensible.Load() {
 		return
 	}
-	r.clock.Stream(r.attempt.Agent, r.tool.Timeout)
+	r.clock.Stream(r.attempt.Agent, r.req.tool.Timeout)
 	if p.Asks {
-		r.clock.Allow(max(r.tool.Timeout, personTime))
+		r.clock.Allow(max(r.req.tool.Timeout, personTime))
 		r.clock.Resume()
 	}
 }
 
-// spread takes progress on a session's stream to its request, which another replica may hold.
-func (r *relay) spread(m *protocol.Message) {
-	p, ok := progressIn(r.session.name, m)
-	if !ok || r.audience.tell(p) || r.legacy != nil || !r.store.Shared() {
+func (r *relay) onOpened(opening *client.Reply) {
+	r.opening = opening
+	if !r.req.isSubscription() {
+		r.clock.Stream(r.attempt.Agent, r.req.tool.Timeout)
 		return
 	}
-	if r.signals == nil {
-		r.signals = rate.NewLimiter(progressPerSecond, progressPerSecond)
-	}
-	if r.signals.Allow() {
-		_ = r.signal(r.clock.Context(), signal{Progress: &p}) // or the request times out
-	}
-}
-
-func (x *exchange) waitsForNews() bool {
-	return x.message == nil && x.r.Method == http.MethodGet || x.is(protocol.Listen)
-}
-
-func (r *relay) opened(from *reply) {
-	r.from = from
-	if !r.waitsForNews() {
-		r.clock.Stream(r.attempt.Agent, r.tool.Timeout)
-		return
-	}
-	r.clock.Stream(r.attempt.Agent, idleTime)
+	r.clock.Stream(r.attempt.Agent, subscriptionSilence)
 	r.goLive()
 }
 
-// goLive is put off until there is something to relay, so that a call whose stream
-// holds only its response can still be retried.
+// goLive begins the agent's stream. That is put off until there is something to relay, so that a
+// call whose stream holds only its response can still be retried.
 func (r *relay) goLive() {
 	if r.live {
 		return
 	}
 	r.live = true
 	r.attempt.Live(false)
-	if r.from != nil {
-		r.out.open(r.agentHeader(r.from.header))
+	if r.opening != nil {
+		r.out.open(agentHeader(r.forwarder.keys, r.req, r.opening.Header))
 	}
-	r.out.cutOn(r.attempt.Agent, r.ctx)
+	r.out.cutOn(r.attempt.Agent, r.wait.ctx)
 }
 
-func (r *relay) event(e protocol.Event) {
-	r.clock.Pause()
+func (r *relay) onEvent(e protocol.Event) {
+	r.clock.Pause() // a slow agent is not the server's silence
 	defer r.clock.Resume()
-	if r.opener != nil {
-		var relayed bool
-		if e, relayed = r.opener.event(e); !relayed {
+	if r.sseStream != nil {
+		var pass bool
+		if e, pass = r.sseStream.Event(e); !pass {
 			return
+		}
+		if s := r.sseStream.Session(); s != nil && r.req.sse == nil {
+			r.req.sse, r.req.session.name = s, sessionIDsFor(r.forwarder.keys, r.req).name(session{id: s.ID})
 		}
 	}
 	m := e.Message()
-	if m != nil && r.message == nil && r.session.name != "" {
-		r.spread(m)
+	if m != nil && r.req.message == nil && r.req.session.name != "" {
+		r.reportProgress(m)
 	}
 	switch {
-	case e.Type == "endpoint" && r.opener != nil && r.legacy != nil:
+	case e.Type == "endpoint" && r.sseStream != nil && r.req.sse != nil:
 	case r.attempt.Agent.Err() != nil:
 		r.answerForAgent(m)
 		return
 	case m == nil && len(bytes.TrimSpace(e.Data)) > 0:
-		return // something that has not been judged
+		return // it is not JSON-RPC, so the gateway cannot tell what it would pass on
 	case m == nil:
 	case m.IsResponse():
-		if e.Data = r.resumedResponse(m); e.Data == nil {
+		e.Data = r.resumedResponse(m)
+		if e.Data == nil {
 			return
 		}
 	case m.Method == protocol.ToolsChanged:
-		r.catalogs.Remove(r.catalogKey())
-	case m.IsRequest() && !r.waitsForNews():
-		r.clock.Allow(max(r.tool.Timeout, personTime))
-		if r.forget != nil {
-			r.forget()
-		}
-		r.forget = context.AfterFunc(r.cancelled, func() { r.answerForAgent(m) })
+		r.forwarder.filter.catalogs.forget(r.req)
+	case m.IsRequest() && !r.req.isSubscription():
+		r.awaitAgent(m)
 	}
-	r.bookmark(&e)
+	r.forwarder.eventIDs.replace(&e, r.req, r.attempt, r.awaited)
 	r.goLive()
 	r.out.event(e)
-	r.gaveID = r.gaveID || e.HasID
+	r.gaveEventID = r.gaveEventID || e.HasID
 }
 
-// answerForAgent answers a request that the agent is no longer there to answer. The
-// server would wait for ever, and leave the write unknown.
+// reportProgress takes progress on a session's stream to its request, which another replica may hold.
+func (r *relay) reportProgress(m *protocol.Message) {
+	watchers := r.forwarder.progress
+	p, ok := progressIn(r.req.session.name, m)
+	if !ok || watchers.deliver(p) || r.req.sse != nil {
+		return
+	}
+	if r.progressLimit == nil {
+		r.progressLimit = rate.NewLimiter(progressPerSecond, progressPerSecond)
+	}
+	if r.progressLimit.Allow() {
+		watchers.broadcast(r.clock.Context(), p)
+	}
+}
+
+// awaitAgent gives the agent time to answer a request from the server. If the agent cancels its
+// call instead, the gateway answers for it.
+func (r *relay) awaitAgent(m *protocol.Message) {
+	r.clock.Allow(max(r.req.tool.Timeout, personTime))
+	if r.stopAnswering != nil {
+		r.stopAnswering()
+	}
+	r.stopAnswering = context.AfterFunc(r.wait.cancelled, func() { r.answerForAgent(m) })
+}
+
+// answerForAgent answers a request that the agent is no longer there to answer. The server would
+// otherwise wait for ever, and leave the write's outcome unknown.
 func (r *relay) answerForAgent(m *protocol.Message) {
 	if m == nil || !m.IsRequest() || r.attempt.Fallback != "" {
 		return
@@ -192,48 +210,21 @@ func (r *relay) answerForAgent(m *protocol.Message) {
 	if m.Method == "ping" {
 		answer = protocol.Success(m.ID, protocol.Object{}.JSON())
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.clock.Context()), cancelTime)
-	defer cancel()
-	_, _, _ = r.post(ctx, r.peer(r.attempt.Endpoint, r.attempt.Grant).forOwn(answer), answer, false, listener{}) // or the call times out
+	r.forwarder.client.notify(r.clock.Context(), r.req, r.attempt, answer)
 }
 
-// failure returns the result of an attempt that ended in an error.
-func (r *relay) failure(err error, sent bool) call.Result {
-	result := r.clock.Failure(marked(err, sent))
-	result.Relayed = r.live
-	if errors.Is(err, errSentAway) && r.live {
-		// The server broke the protocol and the tool has said nothing, so no result is made
-		// up for it: the problem goes in a JSON-RPC error.
-		r.code = refusedCode
-	}
-	r.forwardCancel(r.attempt, r.gaveID)
-	return result
-}
-
-// bookmark replaces an event's id with one from which the agent can resume, or removes it.
-// A batch has the events of many streams, and a detached session has no stream at a server.
-func (r *relay) bookmark(e *protocol.Event) {
-	switch {
-	case !e.HasID:
-	case r.attempt.Whole || r.batch || r.session.detached || r.stateless():
-		e.ID, e.HasID = "", false
-	case e.ID != "":
-		e.ID = bookmarksFor(r.exchange).make(e.ID, r.awaited)
-	}
-}
-
-// resumedResponse returns what to pass on of a response that is not to the relay's own
-// request. Only a resumed stream may carry one, and only the one that its bookmark names.
+// resumedResponse returns what to relay of a response to another request than the relay's own, or
+// nil. Only a resumed stream may carry such a response, and only the one that its event id names.
 func (r *relay) resumedResponse(m *protocol.Message) []byte {
-	if r.message != nil || len(r.awaited.id) == 0 || !m.Answers(r.awaited.id) {
+	if r.req.message != nil || len(r.awaited.id) == 0 || !m.Answers(r.awaited.id) {
 		return nil
 	}
 	if r.awaited.call != "" {
-		r.passBack(r.clock.Context(), detour{Call: r.awaited.call, Response: m.Raw})
+		r.forwarder.rerouted.pass(r.clock.Context(), rerouted{Call: r.awaited.call, Response: m.Raw})
 	}
 	r.awaited = awaited{}
 	if result, _ := protocol.ParseObject(m.Result); result.Get("tools").Kind() == '[' {
-		return m.With("result", r.filterTools(r.ctx, result, false).JSON()).Raw
+		return m.With("result", r.forwarder.filter.filter(r.wait.ctx, r.req, result, listSource{}).JSON()).Raw
 	}
 	return m.Raw
 }

@@ -3,195 +3,114 @@ package proxy
 import (
 	"context"
 	"errors"
-	"maps"
 	"net/http"
-	"slices"
-	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/mcp/client"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
+	"github.com/toolgw/toolgw/internal/mcp/sse"
 	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
-// Send implements pipeline.Target.
-func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Result {
-	x.out.stopKeepAlive()
-	if x.r.Method == http.MethodDelete && x.session.name != "" {
-		if (deletion{x, attempt}).postponed(ctx) {
-			return x.classify(localReply(http.StatusNoContent, nil), nil)
-		}
-		attempt.Deadline = time.Now().Add(x.tool.Timeout)
-	}
-	if r := x.answerLocally(ctx); r != nil {
-		return x.classify(r, nil)
-	}
-	dismissed := func() bool { return false }
-	if x.waitsForNews() {
+// forwarder makes the attempts of an agent's messages, and relays what the server streams meanwhile.
+type forwarder struct {
+	client   upstreamClient
+	filter   toolFilter
+	sse      sseSessions
+	keys     *keyring.Keyring
+	eventIDs eventIDs
+
+	known      *knownServers
+	shutdowns  *shutdowns
+	progress   *progressWatchers
+	rerouted   *reroutedResponses
+	writes     *runningWrites
+	background *background
+}
+
+// forward makes one attempt at the request that to answers. If that is a handshake which the
+// server has failed, and the upstream has a fallback, it returns only down. The gateway must then
+// answer in the server's place: many agents connect anew for each call, and would otherwise never
+// reach the fallback.
+func (f *forwarder) forward(ctx context.Context, to responder, wait *agentWait, attempt pipeline.Attempt) (_ call.Result, down bool) {
+	req := to.req
+	mustEnd := func() bool { return false }
+	if req.isSubscription() {
 		var release func()
-		ctx, dismissed, release = x.untilDismissed(ctx)
+		ctx, mustEnd, release = untilEither(ctx, f.shutdowns.watch(req.from), f.known.find(req.upstream).inConfig)
 		defer release()
 	}
-	if x.call.Effect != call.Read && attempt.Cancellable {
+	if req.call.Effect != call.Read && attempt.Cancellable {
 		var release func()
-		ctx, release = untilCancelled(ctx, x)
+		ctx, release = wait.untilCancelled(ctx, req.stateless())
 		defer release()
 	}
-	x.out.posting.acceptRequest()
-	ctx, opener := x.mayOpenLegacy(ctx)
-	defer opener.close()
+	if to.out.ssePost != nil {
+		to.out.ssePost.AcceptRequest()
+	}
+	var sseStream *sse.Stream
+	if req.from.Method == http.MethodGet && req.session.id == "" {
+		ctx, sseStream = f.sse.watch(ctx, req, f.client.peer(req, attempt.Endpoint, attempt.Grant), to.out)
+		defer sseStream.Close()
+	}
 	clock := upstream.StartClock(ctx, attempt.Deadline)
 	defer clock.Stop()
-	relay := &relay{exchange: x, attempt: attempt, clock: clock, opener: opener}
+	relay := &relay{forwarder: f, req: req, attempt: attempt, clock: clock, wait: wait, out: to.out, sseStream: sseStream}
 	defer relay.begin()()
 
-	r, sent, err := x.transmit(clock.Context(), attempt, relay.listener())
-	if (x.is(protocol.Initialize) || x.is(protocol.Discover)) && (err != nil || r.status >= http.StatusInternalServerError) && x.upstream.HasFallback() && !relay.live {
-		return x.classify(x.detach(ctx), nil)
-	}
-	if err != nil && relay.live && dismissed() {
-		return x.classify(x.lastWord(), relay)
-	}
-	if err != nil {
-		return relay.failure(err, sent)
-	}
-	if r.event != nil {
-		relay.awaited = awaited{}
-		relay.bookmark(r.event)
-	}
-	if attempt.Whole && r.response != nil {
-		r.response = r.response.Bare()
-	}
-	if x.is(protocol.ListTools) && r.result() != nil {
-		r.response = r.response.With("result", x.filterTools(ctx, r.result(), attempt.Fallback == "").JSON())
-	}
-	return x.classify(r, relay)
-}
-
-// transmit sends the message in the agent's own session, or else over a link.
-func (x *exchange) transmit(ctx context.Context, attempt pipeline.Attempt, l listener) (*reply, bool, error) {
-	p := x.peer(attempt.Endpoint, attempt.Grant)
-	if attempt.Key != "" {
-		p.header[x.tool.KeyHeader] = []string{attempt.Key}
-	}
-	// An old connection is worth the risk only to a read that can be retried.
-	harmless := x.call.Effect == call.Read && x.tool.Retries > 0
+	reply, err := f.client.send(clock.Context(), req, attempt, relay.listener())
+	failed := err != nil || reply.Status >= http.StatusInternalServerError
+	var result call.Result
 	switch {
-	case x.message == nil:
-		return x.transmitBodyless(ctx, p, l)
-	case attempt.Fallback != "":
-		return x.postFallback(ctx, p, attempt, harmless, l)
+	case failed && req.isHandshake() && req.upstream.HasFallback() && !relay.live:
+		return call.Result{}, true
+	case err != nil && relay.live && mustEnd():
+		result = to.result(subscriptionEnd(req))
+	case err != nil:
+		result = clock.Failure(err)
+		if errors.Is(err, client.ErrNoEventID) && relay.live {
+			// The server broke the protocol and the tool has said nothing, so the agent gets a
+			// JSON-RPC error instead of a result that the gateway made up.
+			to.errorCode = refusedCode
+			result.Reply = to
+		}
+		f.cancelAtServer(req, attempt, wait, relay.gaveEventID)
 	default:
-		return x.post(ctx, p, x.message, harmless, l)
+		f.prepareReply(ctx, req, attempt, reply)
+		result = to.result(reply)
+	}
+	result.Relayed = relay.live
+	return result, false
+}
+
+// prepareReply removes from a server's reply what the agent must not get.
+func (f *forwarder) prepareReply(ctx context.Context, req request, attempt pipeline.Attempt, reply *client.Reply) {
+	if reply.Event != nil {
+		f.eventIDs.replace(reply.Event, req, attempt, awaited{})
+	}
+	if attempt.Whole && reply.Response != nil {
+		reply.Response = reply.Response.Bare() // the rules judge only the result or the error
+	}
+	if req.is(protocol.ListTools) && reply.Result() != nil {
+		page := f.filter.filter(ctx, req, reply.Result(), listSource{own: attempt.Fallback == ""})
+		reply.Response = reply.Response.With("result", page.JSON())
 	}
 }
 
-// post sends a message to the call's own upstream.
-func (x *exchange) post(ctx context.Context, p peer, m *protocol.Message, harmless bool, l listener) (*reply, bool, error) {
-	if x.legacy != nil {
-		return x.legacy.post(ctx, p, m, harmless, l)
+// cancelAtServer tells the server of a call that the agent has cancelled, or of a read that nobody
+// waits for. mayResume says that the agent has an event id to resume from.
+func (f *forwarder) cancelAtServer(req request, attempt pipeline.Attempt, wait *agentWait, mayResume bool) {
+	unwanted := req.call.Effect == call.Read && attempt.Agent.Err() != nil || attempt.Cancellable && wait.cancelled.Err() != nil
+	inOwnSession := attempt.Fallback == "" && !req.session.detached
+	if !unwanted || !inOwnSession || !isCancellable(req) || req.is(protocol.Initialize) || req.upstream.Observe {
+		return
 	}
-	if x.linked(m) {
-		return x.postDetached(ctx, p, m, harmless, l)
+	// An agent that has hung up may be about to resume. One that means to cancel hangs up first too,
+	// so its cancellation is waited for.
+	if mayResume && wait.ctx.Err() != nil && !wait.awaitCancellation() {
+		return
 	}
-	return p.post(ctx, m, harmless, l)
-}
-
-// transmitBodyless sends a GET or a DELETE. The stream that an agent wants to resume
-// may still be the gateway's, which is finishing a write; the server then answers
-// 409, and has the events ready once that is over.
-func (x *exchange) transmitBodyless(ctx context.Context, p peer, l listener) (*reply, bool, error) {
-	for {
-		response, sent, err := p.do(ctx, x.r.Method, nil, true, nil)
-		if err != nil {
-			return nil, sent, err
-		}
-		r, err := p.read(ctx, response, nil, l)
-		_ = response.Body.Close()
-		if err != nil || r.status != http.StatusConflict || p.header.Get(protocol.LastEventHeader) == "" {
-			return r, true, err
-		}
-		select {
-		case <-time.After(2 * resumeWait):
-		case <-ctx.Done():
-			return r, true, nil
-		}
-	}
-}
-
-func (x *exchange) peer(endpoint *upstream.Endpoint, grant upstream.Grant) peer {
-	p := peer{endpoint: endpoint, grant: grant, from: x.r, query: x.call.Query, header: x.call.Header.Clone(), limit: x.Config.Requests.MaxBody}
-	maps.Copy(p.header, x.transport)
-	endpoint.SetOwner(p.header, x.owner)
-	if x.session.id != "" && !x.session.detached {
-		p.header.Set(protocol.SessionHeader, x.session.id)
-	}
-	if endpoint.URL == x.upstream.URL && x.upstream.MCP.Slash {
-		p.path = "/"
-	}
-	return p
-}
-
-// turnsDown reports whether a server gives an error before it acts. Any other may have come after.
-func turnsDown(code int) bool {
-	return protocol.TurnsDown(code) || slices.Contains([]int{
-		protocol.ResourceNotFound, protocol.HeaderMismatch, protocol.MissingCapability, protocol.UnsupportedVersion, protocol.URLElicitation,
-	}, code)
-}
-
-// classify says what a reply proves. The pipeline sees a response's result or
-// error, without the id that differs on each retry.
-func (x *exchange) classify(r *reply, relay *relay) call.Result {
-	response := &call.Response{Status: r.status, Header: http.Header{"Content-Type": r.header["Content-Type"]}, Body: r.body}
-	if r.response != nil {
-		response.Header.Set("Content-Type", "application/json")
-		if response.Body = r.response.Result; r.response.Error != nil {
-			response.Body = r.response.Error.JSON()
-		}
-	}
-	if answers := x.answers(); answers != "" {
-		response.Header.Set(answersHeader, answers)
-	}
-	result := call.Result{Response: response, Reply: attemptReply{x, r}, Relayed: relay != nil && relay.live, RetryAfter: httpio.RetryAfter(r.header)}
-	result.Outcome, result.Faulty = x.outcome(r)
-
-	// A client would drop such an answer, and the model would never learn what happened.
-	if r.response == nil && x.is(protocol.CallTool) && (result.Faulty || r.status/100 == 3) {
-		result.Err = errors.New("the server answered " + http.StatusText(r.status))
-	}
-	return result
-}
-
-func (x *exchange) outcome(r *reply) (_ call.Outcome, faulty bool) {
-	result := r.result()
-	switch class := r.status / 100; {
-	case r.status == http.StatusMovedPermanently, r.status == http.StatusTemporaryRedirect, r.status == http.StatusPermanentRedirect:
-		return call.NotRun, false
-	case class == 4 && r.response != nil && r.response.Code() == protocol.InternalError && r.response.Answers(x.message.ID):
-		return call.Unknown, false // it got as far as the request, whatever the status says
-	case class == 4:
-		return call.Failed, false
-	case slices.Contains(x.tool.NotRunOn, r.status):
-		return call.NotRun, true
-	case class != 2:
-		return call.Unknown, true
-	case r.response == nil:
-		return call.Done, false
-	case r.response.Error != nil && turnsDown(r.response.Code()):
-		return call.Failed, false
-	case r.response.Error != nil && x.call.Effect == call.Read && r.response.Code() != protocol.InternalError:
-		return call.Failed, false
-	case result == nil:
-		return call.Unknown, r.response.Error == nil || r.response.Code() == protocol.InternalError
-	case result.Text("resultType") == "input_required":
-		// The next round is the same call again, so the action has to be free for it.
-		return call.NotRun, false
-	case result.Bool("isError") && x.tool.ErrorIsUnknown:
-		return call.Unknown, false
-	case result.Bool("isError"):
-		return call.Failed, false
-	default:
-		return call.Done, false
-	}
+	f.client.notify(wait.ctx, req, attempt, client.Cancellation(req.message.ID))
 }

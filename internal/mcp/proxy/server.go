@@ -1,92 +1,155 @@
-// Package proxy adapts MCP to the pipeline. Each JSON-RPC message is one call,
-// and no rule of the gateway is repeated here.
+// Package proxy serves MCP to agents. It turns each JSON-RPC message into one call of the
+// pipeline, and repeats none of the pipeline's rules.
+//
+// An exchange is the pipeline's target for one message, and takes it through these steps:
+//
+//  1. The parser reads the message into a request, without asking any server. On a merged
+//     upstream, the merger then finds the member that has the tool.
+//  2. The resolver adds what the server says about the tool, once the call has its place.
+//  3. The upstreamClient sends the message, and a relay passes the server's events to the agent.
+//  4. classify tells the pipeline what the server's reply proves.
+//  5. A responder gives the pipeline's answer to the agent.
+//
+// An agent reaches a server in one of four ways. It has a session with the server, whose id the
+// gateway signs. Or it is stateless, as MCP is from revision 2026-07-28 on. Or it uses the transport
+// of 2024-11-05, which is in package sse. Or its session is detached: the gateway has answered
+// initialize itself, and sends its requests over links, which are in package client.
 package proxy
 
 import (
 	"context"
 	"log/slog"
 	"net/http"
-	"sync"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-	"golang.org/x/sync/singleflight"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/mcp/client"
+	"github.com/toolgw/toolgw/internal/mcp/sse"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-// maxCached bounds the catalogs, and the links, that a gateway holds in memory.
-const maxCached = 4096
+const (
+	// maxCached is the most entries in each of the server's caches.
+	maxCached = 4096
+	// maxHandOvers is the most POSTs from other replicas that are served at once.
+	maxHandOvers = 1024
+)
 
-// Server is what one gateway knows of MCP between requests. It outlives a config.
+// Server holds what one gateway knows of MCP between requests. It outlives a config.
 type Server struct {
 	// Agents is the gateway's handler, for the requests that other replicas hand over.
 	// It must be set before Run.
 	Agents http.Handler
+
 	// name tells this gateway from other replicas.
-	name     string
-	legacies legacies
+	name string
+	keys *keyring.Keyring
+	log  *slog.Logger
 
-	store store.Store
-	keys  *keyring.Keyring
-	log   *slog.Logger
+	// These are about servers.
+	known     *knownServers
+	catalogs  *catalogs
+	toolNames *toolNameCache
+	links     *client.Links
 
-	catalogs *lru.Cache[string, *catalog]
-	links    *lru.Cache[string, link]
-	rosters  *lru.Cache[string, roster]
-	fetching singleflight.Group
-	// answered holds the call.Answer.OnLoss of the latest writes, by requestName.
-	answered *lru.Cache[string, func(context.Context) error]
+	// These are about running requests and their sessions.
+	cancellations *cancellations
+	progress      *progressWatchers
+	rerouted      *reroutedResponses
+	writes        *runningWrites
+	sseSessions   *sse.Sessions
 
-	audience   audience
-	detours    detours
-	writes     *writes
+	signals    signals
+	handOvers  *sse.HandOvers
 	background *background
-
-	mu sync.Mutex
-	// running holds the requests that can be cancelled, by requestName.
-	// A careless agent may use one id twice at once.
-	running map[string][]*exchange
-	drains  map[*http.Server]context.Context
-	// tenures are by serverOf.
-	tenures map[string]*tenure
+	shutdowns  *shutdowns
 }
 
 // NewServer returns a server. Run must be running while it is used.
-func NewServer(s store.Store, k *keyring.Keyring, log *slog.Logger) *Server {
-	catalogs, _ := lru.New[string, *catalog](maxCached) // fails only for a size below one
-	links, _ := lru.New[string, link](maxCached)
-	rosters, _ := lru.New[string, roster](maxCached)
-	answered, _ := lru.New[string, func(context.Context) error](maxCached)
+func NewServer(s store.Store, keys *keyring.Keyring, log *slog.Logger) *Server {
+	name, signals := call.NewID("gw"), signals{store: s, keys: keys}
 	return &Server{
-		answered: answered,
-		name:     call.NewID("gw"), store: s, keys: k, log: log, catalogs: catalogs, links: links, rosters: rosters,
-		writes: &writes{store: s, bySession: map[string]*sessionWrites{}}, background: newBackground(),
-		running: map[string][]*exchange{}, drains: map[*http.Server]context.Context{}, tenures: map[string]*tenure{},
+		name: name, keys: keys, log: log,
+
+		known:     newKnownServers(),
+		catalogs:  newCatalogs(),
+		toolNames: newToolNameCache(s, keys),
+		links:     client.NewLinks(s, keys),
+
+		cancellations: newCancellations(keys, signals, log),
+		progress:      newProgressWatchers(signals),
+		rerouted:      &reroutedResponses{signals: signals},
+		writes:        newRunningWrites(s),
+		sseSessions:   sse.NewSessions(name),
+
+		signals:    signals,
+		handOvers:  sse.NewHandOvers(s, signals),
+		background: newBackground(),
+		shutdowns:  &shutdowns{},
 	}
 }
 
-// Serve answers a request for an MCP upstream. path is the part of the request's
-// path below the mount.
+// Serve answers a request for an MCP upstream. path is the part of the request's path below the mount.
 func (s *Server) Serve(w http.ResponseWriter, r *http.Request, p *pipeline.Pipeline, upstream *config.Upstream, path string) {
 	first := httpio.NewCall(r, upstream, path)
 	w.Header().Set(httpio.CallIDHeader, first.ID)
-	in := &inbound{Server: s, Pipeline: p, w: w, r: r, upstream: upstream, path: path}
-	s.draining(r) // now, since a server that is already shutting down tells nobody
+	s.shutdowns.watch(r) // now, because an HTTP server calls no hook that is added during its shutdown
+	steps := s.newSteps(p)
+	in := &inbound{w: w, r: r, upstream: upstream, path: path, limits: &p.Config.Requests}
 	out := &outbound{w: w, r: r}
-	if in.serveLegacy(first, out) {
+	if query := r.URL.Query(); query.Has(sse.Parameter) {
+		s.serveSSEPost(steps, in, out, first, query.Get(sse.Parameter))
 		return
 	}
 	defer out.end()
 
-	// The body is read only once the first call is authenticated. If it proves to be
-	// a batch, its other messages follow one by one.
-	in.exchange(first, 0, out).run(r.Context())
-	for i := 1; i < len(in.messages) && r.Context().Err() == nil; i++ {
-		in.exchange(httpio.NewCall(r, upstream, path), i, out).run(r.Context())
+	// The body is read only once the first call is authenticated. If it proves to be a batch,
+	// its other messages follow one by one.
+	newExchange(r.Context(), steps, in, out, 0).run(first)
+	for i := 1; i < len(in.body.messages) && r.Context().Err() == nil; i++ {
+		newExchange(r.Context(), steps, in, out, i).run(httpio.NewCall(r, upstream, path))
 	}
+}
+
+// Expect must be told of a config before any call uses it. Once the config is in force, retire
+// must be called. It ends the notification streams of the servers that the config no longer names.
+func (s *Server) Expect(cfg *config.Config) (retire func()) {
+	named := s.known.add(cfg)
+	return func() {
+		if s.known.keepOnly(named) {
+			s.toolNames.purge()
+		}
+	}
+}
+
+// Run acts on the signals of other replicas until ctx ends. It then ends the server's work in the
+// background, and waits for that.
+func (s *Server) Run(ctx context.Context) {
+	defer s.background.close()
+	var handedOver errgroup.Group
+	handedOver.SetLimit(maxHandOvers)
+	defer handedOver.Wait() //nolint:errcheck // none fails
+	s.signals.follow(ctx, func(sig signal) {
+		switch {
+		case sig.Cancel != "":
+			s.cancellations.cancel(sig.Cancel)
+		case sig.Progress != nil:
+			s.progress.deliver(*sig.Progress)
+		case sig.Rerouted != nil:
+			s.rerouted.deliver(*sig.Rerouted)
+		case sig.Receipt != nil:
+			s.handOvers.Receive(*sig.Receipt)
+		case sig.HandOver != nil && sig.HandOver.Holder == s.name:
+			// If there is no room for it, its sender withdraws it.
+			handedOver.TryGo(func() error {
+				s.handOvers.Serve(ctx, *sig.HandOver, s.Agents)
+				return nil
+			})
+		}
+	})
 }

@@ -5,53 +5,70 @@ import (
 	"strings"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/mcp/protocol"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-// session is what an agent's session id stands for. The id holds all of it and is
-// signed, so it works through any replica and needs no store.
+// tagSize is how many characters of a keyed hash go into a signed id.
+const tagSize = 16
+
+// session is what an agent's session id stands for. It is zero if the request has none.
 type session struct {
-	// id is the upstream's, or the gateway's own for a detached session.
+	// id is the server's, or the gateway's own for a detached session or one of 2024-11-05.
 	id string
-	// detached is set if the gateway answered initialize itself. Requests then go
-	// over links.
+	// detached is set if the gateway answered initialize itself. Requests then go over links.
 	detached bool
-	// name tells it from all sessions of all callers and upstreams, on every replica.
+	// name tells the session from those of all callers and upstreams. Every replica uses the same name.
 	name string
 }
 
-const sessionTagSize = 16
-
-// sign returns the id that the agent is given: kind, owner, tag and the inner id.
-func (x *exchange) sign(s session) string {
-	kind := "u"
-	if s.detached {
-		kind = "d"
-	}
-	owner := x.owner[:sessionTagSize]
-	return kind + "." + owner + "." + x.sessionTag(kind, owner, s.id) + "." + s.id
+// sessionIDs signs and verifies the session ids of one caller at one upstream. A signed id has the
+// form kind.owner.tag.id. It holds the whole session, so it works through any replica and needs no store.
+type sessionIDs struct {
+	keys     *keyring.Keyring
+	upstream string
+	owner    string
 }
 
-func (x *exchange) sessionTag(kind, owner, id string) string {
-	return x.keys.Name("mcp session", x.upstream.Name, kind, owner, id)[:sessionTagSize]
+// These are the kinds in a signed id.
+const (
+	kindUpstream = "u"
+	kindDetached = "d"
+)
+
+func sessionIDsFor(keys *keyring.Keyring, req request) sessionIDs {
+	return sessionIDs{keys: keys, upstream: req.upstream.Name, owner: req.owner[:tagSize]}
 }
 
-// openSession reads the request's session, if it has one.
-func (x *exchange) openSession() *call.Problem {
-	signed := x.transport.Get(protocol.SessionHeader)
-	x.transport.Del(protocol.SessionHeader)
-	if signed == "" || x.stateless() {
-		return nil
-	}
+// sign returns the id that the agent is given for a session.
+func (ids sessionIDs) sign(s session) string {
+	return s.kind() + "." + ids.owner + "." + ids.name(s) + "." + s.id
+}
+
+// name returns a session's name, which is the tag in its signed id.
+func (ids sessionIDs) name(s session) string { return ids.tag(s.kind(), ids.owner, s.id) }
+
+func (ids sessionIDs) tag(kind, owner, id string) string {
+	return ids.keys.Name("mcp session", ids.upstream, kind, owner, id)[:tagSize]
+}
+
+// verify returns the session of a signed id. Its refusals have the status 404, which tells a client
+// to begin a new session.
+func (ids sessionIDs) verify(signed string) (session, *call.Problem) {
 	parts := strings.SplitN(signed, ".", 4)
-	if len(parts) != 4 || subtle.ConstantTimeCompare([]byte(parts[2]), []byte(x.sessionTag(parts[0], parts[1], parts[3]))) != 1 {
-		// The status 404 tells a client to start a new session.
-		return call.Refuse(call.NotFound, "This call was not sent, because its session is not one that this gateway began. Initialize a new one.")
+	if len(parts) != 4 || subtle.ConstantTimeCompare([]byte(parts[2]), []byte(ids.tag(parts[0], parts[1], parts[3]))) != 1 {
+		return session{}, call.Refuse(call.NotFound, "This call was not sent, because its session is not one that this gateway began. Initialize a new one.")
 	}
-	// To the gateway, a client that has refreshed a forwarded opaque token is another caller.
-	if parts[1] != x.owner[:sessionTagSize] {
-		return call.Refuse(call.NotFound, "This call was not sent, because its session was begun with another credential. Initialize a new one.")
+	// This also happens to an honest client. If the gateway only forwards an opaque token, a client
+	// that has refreshed the token looks like another caller.
+	if parts[1] != ids.owner {
+		return session{}, call.Refuse(call.NotFound, "This call was not sent, because its session was begun with another credential. Initialize a new one.")
 	}
-	x.session = session{id: parts[3], detached: parts[0] == "d", name: parts[2]}
-	return nil
+	return session{id: parts[3], detached: parts[0] == kindDetached, name: parts[2]}, nil
+}
+
+func (s session) kind() string {
+	if s.detached {
+		return kindDetached
+	}
+	return kindUpstream
 }

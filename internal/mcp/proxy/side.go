@@ -5,33 +5,38 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/mcp/client"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
-// sideCall is an exchange with no agent to relay to.
-type sideCall struct{ *exchange }
+// sideCall is a tools/call that the gateway makes itself, such as an undo. It has no agent to answer.
+type sideCall struct {
+	client upstreamClient
+	req    request
+}
 
-// Side returns the target of a side call, which goes over a link of its owner's.
+// Side returns the sender of a side call. The call goes over a link that belongs to owner.
 func (s *Server) Side(p *pipeline.Pipeline, c *call.Call, tool *config.Tool, owner string) pipeline.Sender {
-	x := (&inbound{Server: s, Pipeline: p, upstream: tool.Upstream}).exchange(c, 0, nil)
 	arguments := c.Body.Bytes
 	if arguments == nil {
 		arguments = []byte("{}")
 	}
-	x.tool, x.owner, x.session = tool, owner, session{detached: true}
-	x.message = protocol.Request(ownID(), protocol.CallTool, protocol.Object{{Name: "name", Value: protocol.Quote(c.Tool)}, {Name: "arguments", Value: arguments}})
-	return sideCall{x}
+	params := protocol.Object{{Name: "name", Value: protocol.Quote(c.Tool)}, {Name: "arguments", Value: arguments}}
+	return sideCall{client: s.newUpstreamClient(p), req: request{
+		message: protocol.Request(client.NewID(), protocol.CallTool, params),
+		call:    c, upstream: tool.Upstream, tool: tool, owner: owner, session: session{detached: true},
+	}}
 }
 
 // Send implements pipeline.Sender.
-func (x sideCall) Send(ctx context.Context, attempt pipeline.Attempt) call.Result {
+func (s sideCall) Send(ctx context.Context, attempt pipeline.Attempt) call.Result {
 	clock := upstream.StartClock(ctx, attempt.Deadline)
 	defer clock.Stop()
-	r, sent, err := x.transmit(clock.Context(), attempt, listener{})
+	reply, err := s.client.send(clock.Context(), s.req, attempt, client.Listener{})
 	if err != nil {
-		return clock.Failure(marked(err, sent))
+		return clock.Failure(err)
 	}
-	return x.classify(r, nil)
+	return classify(s.req, reply)
 }

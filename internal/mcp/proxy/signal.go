@@ -4,8 +4,7 @@ import (
 	"context"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/toolgw/toolgw/internal/mcp/sse"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
@@ -13,36 +12,51 @@ import (
 const (
 	signalLog      = "mcp/signals"
 	signalLifetime = time.Minute
-	signalWait     = time.Second
-	maxTakeOvers   = 1024
+	// signalWait is how long one read of the log waits for a signal, and the pause after a read has failed.
+	signalWait = time.Second
 )
 
-// signal is a word to whichever replica holds a request or a session.
+// signal is a message to whichever replica holds a request or a session. One of its fields is set.
 type signal struct {
-	// Cancel is the requestName of a request that its agent has cancelled.
-	Cancel   string    `json:"cancel,omitempty"`
-	Progress *progress `json:"progress,omitempty"`
-	Detour   *detour   `json:"detour,omitempty"`
-	HandOver *handOver `json:"hand_over,omitempty"`
-	Receipt  *receipt  `json:"receipt,omitempty"`
+	// Cancel is the name of a request that its agent has cancelled.
+	Cancel   string        `json:"cancel,omitempty"`
+	Progress *progress     `json:"progress,omitempty"`
+	Rerouted *rerouted     `json:"detour,omitempty"`
+	HandOver *sse.HandOver `json:"hand_over,omitempty"`
+	Receipt  *sse.Receipt  `json:"receipt,omitempty"`
 }
 
-func (s *Server) signal(ctx context.Context, word signal) error {
-	_, err := s.store.Commit(ctx, store.Batch{Appends: []store.Append{{Log: signalLog, Data: keyring.SealValue(s.keys, signalLog, word)}}})
+// signals is a log in the store that every replica reads.
+type signals struct {
+	store store.Store
+	keys  *keyring.Keyring
+}
+
+// hasReplicas reports whether other gateways may share the store.
+func (s signals) hasReplicas() bool { return s.store.Shared() }
+
+func (s signals) send(ctx context.Context, sig signal) error {
+	_, err := s.store.Commit(ctx, store.Batch{Appends: []store.Append{{Log: signalLog, Data: keyring.SealValue(s.keys, signalLog, sig)}}})
 	return err
 }
 
-// Run follows the signals of other replicas until ctx ends, and then ends the server's
-// work in the background.
-func (s *Server) Run(ctx context.Context) {
-	defer s.background.close()
-	if !s.store.Shared() {
+// SendHandOver implements sse.Replicas.
+func (s signals) SendHandOver(ctx context.Context, h sse.HandOver) error {
+	return s.send(ctx, signal{HandOver: &h})
+}
+
+// SendReceipt implements sse.Replicas.
+func (s signals) SendReceipt(ctx context.Context, r sse.Receipt) error {
+	return s.send(ctx, signal{Receipt: &r})
+}
+
+// follow calls handle for each new signal, this gateway's own included, until ctx ends. It also
+// trims the old signals from the log.
+func (s signals) follow(ctx context.Context, handle func(signal)) {
+	if !s.hasReplicas() {
 		<-ctx.Done()
 		return
 	}
-	var takeOvers errgroup.Group
-	takeOvers.SetLimit(maxTakeOvers)
-	defer takeOvers.Wait() //nolint:errcheck // none fails
 	after, trimmed := store.PositionAt(s.store.Now()), time.Now()
 	for ctx.Err() == nil {
 		entries, err := s.store.Read(ctx, signalLog, store.Span{After: after, Limit: 100, Wait: signalWait})
@@ -54,32 +68,13 @@ func (s *Server) Run(ctx context.Context) {
 		}
 		for _, entry := range entries {
 			after = entry.Position
-			if word, err := keyring.UnsealValue[signal](s.keys, signalLog, entry.Data); err == nil {
-				s.obey(ctx, word, &takeOvers)
+			if sig, err := keyring.UnsealValue[signal](s.keys, signalLog, entry.Data); err == nil {
+				handle(sig)
 			}
 		}
 		if time.Since(trimmed) > signalLifetime {
 			trimmed = time.Now()
-			_ = s.store.Trim(ctx, signalLog, store.PositionAt(s.store.Now().Add(-signalLifetime))) // or next time
+			_ = s.store.Trim(ctx, signalLog, store.PositionAt(s.store.Now().Add(-signalLifetime))) // the next trim makes up for a failure
 		}
-	}
-}
-
-func (s *Server) obey(ctx context.Context, word signal, takeOvers *errgroup.Group) {
-	switch {
-	case word.Cancel != "":
-		s.cancelNamed(word.Cancel)
-	case word.Progress != nil:
-		s.audience.tell(*word.Progress)
-	case word.Detour != nil:
-		s.detours.deliver(*word.Detour)
-	case word.Receipt != nil:
-		s.receive(*word.Receipt)
-	case word.HandOver != nil && word.HandOver.Holder == s.name:
-		// One for which there is no room is withdrawn by its sender.
-		takeOvers.TryGo(func() error {
-			s.takeOver(ctx, *word.HandOver)
-			return nil
-		})
 	}
 }

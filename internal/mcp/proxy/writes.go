@@ -6,19 +6,20 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/store"
 )
 
-// The writes of other replicas are looked for after a pause that doubles.
 const (
+	// The store is polled for the writes of other replicas, with a pause that doubles.
 	firstWritesPause   = 10 * time.Millisecond
 	longestWritesPause = time.Second
+	// writeNoteLifetime is how long the note of a running write outlasts a replica that has died.
+	writeNoteLifetime = time.Minute
 )
 
-// writes knows the sessions in which a server is working on a write. A server that is
-// told to end such a session stops the write halfway, and never says what became of it.
-type writes struct {
+// runningWrites knows the sessions in which a server is working on a write. Such a session must
+// not be ended yet: the server would stop the write halfway, and never say what became of it.
+type runningWrites struct {
 	store store.Store
 
 	mu        sync.Mutex
@@ -31,8 +32,13 @@ type sessionWrites struct {
 	over chan struct{}
 }
 
-// begin notes a write in the session with a name, which is empty if there is no session.
-func (w *writes) begin(session string) (end func()) {
+func newRunningWrites(s store.Store) *runningWrites {
+	return &runningWrites{store: s, bySession: map[string]*sessionWrites{}}
+}
+
+// begin counts a write in the session with a name, until end is called. The name is empty if there
+// is no session.
+func (w *runningWrites) begin(session string) (end func()) {
 	if session == "" {
 		return func() {}
 	}
@@ -43,13 +49,15 @@ func (w *writes) begin(session string) (end func()) {
 		s = &sessionWrites{over: make(chan struct{})}
 		w.bySession[session] = s
 	}
-	if s.count++; s.count == 1 && w.store.Shared() {
+	s.count++
+	if s.count == 1 && w.store.Shared() {
 		go w.publish(session, s.over)
 	}
 	return func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if s.count--; s.count == 0 {
+		s.count--
+		if s.count == 0 {
 			close(s.over)
 			delete(w.bySession, session)
 		}
@@ -58,16 +66,17 @@ func (w *writes) begin(session string) (end func()) {
 
 func writesIndex(session string) string { return "mcp/writes/" + session }
 
-// publish keeps a note in the store for other replicas. No call waits for it: if it is
-// lost, the worst that follows is an unknown outcome.
-func (w *writes) publish(session string, over <-chan struct{}) {
+// publish keeps a note in the store until over is closed, so that other replicas know of the
+// session's writes. No call waits for the note: if it is lost, the worst that follows is an
+// unknown outcome.
+func (w *runningWrites) publish(session string, over <-chan struct{}) {
 	ctx, key, index := context.Background(), "mcp/write/"+call.NewID("note"), writesIndex(session)
 	for {
 		_, _ = store.Swap(ctx, w.store, store.Write{
-			Key: key, Blind: true, Token: store.NewToken(), Value: []byte{1}, TTL: signalLifetime, Join: []store.Place{{Index: index}},
+			Key: key, Blind: true, Token: store.NewToken(), Value: []byte{1}, TTL: writeNoteLifetime, Join: []store.Place{{Index: index}},
 		})
 		select {
-		case <-time.After(signalLifetime / 2):
+		case <-time.After(writeNoteLifetime / 2):
 		case <-over:
 			_, _ = store.Swap(ctx, w.store, store.Write{Key: key, Blind: true, Leave: []string{index}})
 			return
@@ -76,7 +85,7 @@ func (w *writes) publish(session string, over <-chan struct{}) {
 }
 
 // await waits until no replica has a write in a session, and reports false if ctx ended first.
-func (w *writes) await(ctx context.Context, session string) bool {
+func (w *runningWrites) await(ctx context.Context, session string) bool {
 	w.mu.Lock()
 	s := w.bySession[session]
 	w.mu.Unlock()
@@ -98,38 +107,4 @@ func (w *writes) await(ctx context.Context, session string) bool {
 		}
 	}
 	return true
-}
-
-// deletion is the DELETE that ends a session.
-type deletion struct {
-	*exchange
-	attempt pipeline.Attempt
-}
-
-// postponed waits for the session's writes. If they take longer than a client will wait,
-// it reports true, and the DELETE is sent in the background once they are over. If they
-// never are, the server is left to expire the session.
-func (d deletion) postponed(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, keepAliveTime)
-	defer cancel()
-	if d.writes.await(ctx, d.session.name) {
-		return false
-	}
-	d.background.start(d.upstream.Name, d.sendAfterWrites)
-	return true
-}
-
-func (d deletion) sendAfterWrites(ctx context.Context) {
-	waiting, cancel := context.WithTimeout(ctx, lateTime)
-	defer cancel()
-	if !d.writes.await(waiting, d.session.name) {
-		return
-	}
-	ctx, cancel = context.WithTimeout(ctx, d.tool.Timeout)
-	defer cancel()
-	if d.session.detached {
-		d.closeLinks(ctx)
-		return
-	}
-	_, _, _ = d.transmit(ctx, d.attempt, listener{}) // nobody is left to tell
 }

@@ -1,4 +1,4 @@
-package proxy
+package client
 
 import (
 	"context"
@@ -7,9 +7,9 @@ import (
 	"golang.org/x/sync/singleflight"
 )
 
-// shared runs fetch once, for up to limit, for all who ask for a key at the same time.
-// One of them leaving does not fail the others.
-func shared[T any](ctx context.Context, group *singleflight.Group, key string, limit time.Duration, fetch func(context.Context) (T, error)) (T, error) {
+// Shared runs fetch once for all callers that ask for the same key at the same time. fetch may
+// take up to limit, and goes on when a caller's ctx ends, so that one caller cannot fail the others.
+func Shared[T any](ctx context.Context, group *singleflight.Group, key string, limit time.Duration, fetch func(context.Context) (T, error)) (T, error) {
 	results := group.DoChan(key, func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
 		defer cancel()

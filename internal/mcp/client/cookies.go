@@ -1,4 +1,4 @@
-package proxy
+package client
 
 import (
 	"net/http"
@@ -10,8 +10,8 @@ import (
 // maxCookies bounds the cookies of one link, in bytes. Servers refuse longer headers.
 const maxCookies = 8 << 10
 
-// cookies is the value of a Cookie header. They all go to one URL, so no domain or path
-// is kept. A load balancer may need them to find the machine that has a session.
+// cookies is the value of a Cookie header. A load balancer may need it to find the machine that
+// has a session. All of a link's requests go to one URL, so no domain or path is kept.
 type cookies string
 
 func cookiesIn(request http.Header) cookies { return cookies(strings.Join(request["Cookie"], "; ")) }
@@ -20,12 +20,13 @@ func (c cookies) pairs() []string {
 	return slices.DeleteFunc(strings.Split(string(c), "; "), func(pair string) bool { return pair == "" })
 }
 
-// without returns the pairs but those with a name.
+// without removes the cookies with a name from pairs.
 func without(pairs []string, name string) []string {
 	return slices.DeleteFunc(pairs, func(pair string) bool { return strings.HasPrefix(pair, name+"=") })
 }
 
-// updated returns the cookies as an answer's Set-Cookie headers leave them.
+// updated returns the cookies with an answer's Set-Cookie headers applied. If they would grow
+// past maxCookies, it returns them unchanged.
 func (c cookies) updated(setCookie []string) cookies {
 	pairs := c.pairs()
 	for _, line := range setCookie {

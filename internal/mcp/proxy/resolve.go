@@ -1,0 +1,139 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/mcp/client"
+	"github.com/toolgw/toolgw/internal/mcp/pin"
+	"github.com/toolgw/toolgw/internal/mcp/protocol"
+	"github.com/toolgw/toolgw/internal/upstream"
+)
+
+// resolver completes a tools/call with what only the server can say: the tool's effect, and whether
+// its definition still matches its pin.
+type resolver struct {
+	catalogs  *catalogs
+	pins      *pin.Pins
+	endpoints *upstream.Endpoints
+	client    upstreamClient
+}
+
+// needsCatalog reports whether a call of a tool has to be resolved. It does not if the config gives
+// the tool's effect and pins nothing, or denies the tool anyway.
+func needsCatalog(tool *config.Tool) bool {
+	u := tool.Upstream
+	hasEffect := tool.Effect != "" || tool.EffectOf != nil
+	return (!hasEffect || u.MCP.Pin) && (tool != u.Unlisted || !u.DenyUnlisted)
+}
+
+// resolve is pipeline.Resolver's Resolve for a request. ctx ends when the agent leaves.
+func (r resolver) resolve(ctx context.Context, req request, breaker *call.Problem) (asked call.Result, _ *call.Problem) {
+	u, name := req.upstream, req.message.Params.Text("name")
+	known := r.catalogs.last(req)
+	// A pinned tool is checked on every call, since its definition can change at any moment.
+	current := time.Now().Before(known.expires) && (!u.MCP.Pin || known.err != nil)
+	if !current && breaker == nil {
+		known, asked = r.refresh(ctx, req, known)
+	}
+	definition, listed := known.tools[name]
+	if listed {
+		req.call.Effect = definition.effect
+	}
+	switch {
+	case !u.MCP.Pin || u.Observe:
+		return asked, nil
+	case breaker != nil && !listed:
+		return asked, breaker
+	default:
+		return asked, known.checkPinned(u, name)
+	}
+}
+
+// refresh asks the server for a new catalog. If that fails, it returns one that stands on the last.
+func (r resolver) refresh(ctx context.Context, req request, last *catalog) (_ *catalog, asked call.Result) {
+	fresh, asked, err := r.fetch(ctx, req)
+	if err == nil {
+		r.catalogs.keep(req, fresh)
+		return fresh, asked
+	}
+	failed := last.afterFailure(err)
+	// An agent that left and a session that was refused say nothing about the caller's next call.
+	if ctx.Err() == nil && !failed.refused() {
+		r.catalogs.keep(req, failed)
+	}
+	return failed, asked
+}
+
+// toolList is a server's answer to tools/list, which several calls may have waited for.
+type toolList struct {
+	tools []jsontext.Value
+	// checking lets those calls share one check of the pins.
+	checking singleflight.Group
+}
+
+// fetch gets a new catalog within the tool's time-out. It waits for the token, for the server and
+// for the pins one after the other, because only a failure of the second may be set in asked.
+func (r resolver) fetch(ctx context.Context, req request) (_ *catalog, asked call.Result, _ error) {
+	clock := upstream.StartClock(ctx, time.Now().Add(req.tool.Timeout))
+	defer clock.Stop()
+	ctx = clock.Context()
+	endpoint := r.endpoints.For(req.upstream.URL)
+	grant, problem := endpoint.Authorize(ctx, req.call)
+	if problem != nil {
+		return nil, asked, errors.New("the gateway has no credential for the server")
+	}
+	p := r.client.peer(req, endpoint, grant)
+	list, err := client.Shared(ctx, &r.catalogs.fetching, catalogKey(req)+req.session.id, p.HandshakeTime(), func(ctx context.Context) (*toolList, error) {
+		return r.listTools(ctx, req, p)
+	})
+	if err != nil {
+		return nil, askedResult(clock, err), err
+	}
+	fresh, err := client.Shared(ctx, &list.checking, "", p.HandshakeTime(), func(ctx context.Context) (*catalog, error) {
+		return newCatalog(ctx, r.pins, req.upstream, list.tools)
+	})
+	return fresh, asked, err
+}
+
+func (r resolver) listTools(ctx context.Context, req request, p client.Peer) (*toolList, error) {
+	tools, err := client.ListTools(client.StatelessParams(req.message), p.Limit, func(m *protocol.Message) (*client.Reply, error) {
+		return r.client.post(ctx, req, p.ForOwn(m), client.Request{Message: m})
+	})
+	if notListed, ok := errors.AsType[*client.NotListedError](err); ok && notListed.Reply.Status/100 == 5 {
+		return nil, listStatusError(notListed.Reply.Status)
+	}
+	return &toolList{tools: tools}, err
+}
+
+// listStatusError is a server's 5xx status in answer to tools/list. It is a failure, not a refusal.
+type listStatusError int
+
+func (e listStatusError) Error() string {
+	return fmt.Sprintf("the server answered %d when asked for its tools", int(e))
+}
+
+// askedResult describes a tools/list that has failed, for the breaker. The result is Faulty only if
+// the server itself failed, as it would be for a call.
+func askedResult(clock *upstream.Clock, err error) call.Result {
+	_, refused := errors.AsType[*client.NotListedError](err)
+	_, storeFailed := errors.AsType[client.StoreError](err)
+	_, redirected := errors.AsType[*upstream.Redirect](err)
+	if refused || storeFailed || redirected {
+		return call.Result{}
+	}
+	result := clock.Failure(err)
+	if status, ok := errors.AsType[listStatusError](err); ok {
+		result.Response = &call.Response{Status: int(status)}
+	}
+	// The request has a time limit of its own, which is usually shorter than the tool's.
+	result.TimedOut = result.TimedOut || errors.Is(err, context.DeadlineExceeded)
+	return result
+}

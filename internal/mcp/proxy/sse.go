@@ -1,0 +1,119 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/toolgw/toolgw/authz"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/mcp/client"
+	"github.com/toolgw/toolgw/internal/mcp/sse"
+	"github.com/toolgw/toolgw/internal/store/keyring"
+)
+
+// sseLateTime is how long a server's stream is kept open for late answers once the agent has left.
+const sseLateTime = time.Minute
+
+// serveSSEPost answers a request whose URL names a session of the transport of 2024-11-05. The
+// exchange runs in a goroutine of its own, because a request's POST is answered before its call ends.
+func (s *Server) serveSSEPost(steps *steps, in *inbound, out *outbound, c *call.Call, signed string) {
+	c.Query = "" // the server's URL has a query of its own, to which an agent may add nothing
+	mayBeElsewhere := s.signals.hasReplicas() && in.r.Method == http.MethodPost && !strings.Contains(signed, "."+s.name+".")
+	if mayBeElsewhere {
+		if holder := steps.sse.holder(in, signed); holder != "" {
+			unanswered := s.handOvers.Forward(in.w, in.r, c, holder, in.limits.MaxBody)
+			if unanswered == nil {
+				return
+			}
+			in.r = unanswered // the pipeline here finds the fitting refusal
+		}
+	}
+	post, done := sse.NewPost(), make(chan struct{})
+	out.ssePost = post
+	go func() {
+		defer close(done)
+		defer post.Leave()
+		newExchange(context.WithoutCancel(in.r.Context()), steps, in, out, 0).run(c)
+	}()
+	select {
+	case <-post.Accepted():
+	case <-done:
+	}
+	if post.IsAccepted() {
+		in.w.WriteHeader(http.StatusAccepted)
+	}
+}
+
+// sseSessions connects the sessions of package sse to signed session ids and to the agents' streams.
+type sseSessions struct {
+	sessions      *sse.Sessions
+	writes        *runningWrites
+	shutdowns     *shutdowns
+	keys          *keyring.Keyring
+	log           *slog.Logger
+	authenticator *authz.Authenticator
+	parser        parser
+}
+
+// watch prepares a GET with no session, whose stream may prove to begin one.
+func (s sseSessions) watch(ctx context.Context, req request, server client.Peer, out *outbound) (context.Context, *sse.Stream) {
+	ids, shutdown := sessionIDsFor(s.keys, req), s.shutdowns.watch(req.from)
+	return s.sessions.Watch(ctx, server, sse.Hooks{
+		Emit: out.event,
+		PostURL: func(id string) string {
+			query := url.Values{sse.Parameter: {ids.sign(session{id: id})}}
+			return cmp.Or(httpio.Prefix(req.from)+req.upstream.Mount, "/") + "?" + query.Encode()
+		},
+		AwaitWrites: func(id string) {
+			ctx, cancel := context.WithTimeout(shutdown, sseLateTime)
+			defer cancel()
+			s.writes.await(ctx, ids.name(session{id: id}))
+		},
+		Log: s.log.With("upstream", req.upstream.Name, "call_id", req.call.ID),
+	})
+}
+
+// join adds a POST to the session that its URL names, and returns the request with that session.
+// It never waits. Its refusals go in the answer to the POST, since there is no stream for them.
+func (s sseSessions) join(req request, b body, post *sse.Post, wait *agentWait) (_ request, problem *call.Problem) {
+	if signed := req.from.URL.Query().Get(sse.Parameter); signed != "" {
+		req.session, problem = sessionIDsFor(s.keys, req).verify(signed)
+	}
+	if problem != nil {
+		return req, problem
+	}
+	req.sse, problem = s.sessions.Find(req.session.id)
+	if problem != nil {
+		return req, problem
+	}
+	if b.batch || b.messages == nil {
+		return req, httpio.BadRequest(errors.New("this URL takes only POSTs of one message each"))
+	}
+	return req, post.Join(req.sse, b.messages[0], func() { wait.end(nil) })
+}
+
+// holder returns the name of the gateway that holds a session. It returns "" unless the request
+// comes from that session's own caller, so that nobody else can make replicas hand requests over.
+func (s sseSessions) holder(in *inbound, signed string) string {
+	c := httpio.NewCall(in.r, in.upstream, in.path)
+	caller, problem := s.authenticator.Authenticate(in.r.Context(), c.Credential)
+	if problem != nil {
+		return ""
+	}
+	c.Caller = caller
+	if httpio.Admit(in.r, c, s.parser.config, in.upstream) != nil {
+		return ""
+	}
+	found, problem := sessionIDsFor(s.keys, request{upstream: in.upstream, owner: s.parser.actions.Caller(c)}).verify(signed)
+	if problem != nil {
+		return ""
+	}
+	return sse.Holder(found.id)
+}

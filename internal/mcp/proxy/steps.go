@@ -1,0 +1,57 @@
+package proxy
+
+import (
+	"context"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/store/keyring"
+)
+
+// doFunc is the Do method of a pipeline.
+type doFunc func(context.Context, *call.Call, pipeline.Target) call.Answer
+
+// steps are the parts that handle messages under one config. None of them holds anything about
+// one message: each is given a request, and returns what it has found.
+type steps struct {
+	do            doFunc
+	keys          *keyring.Keyring
+	parser        parser
+	cancellations *cancellations
+	merger        merger
+	resolver      resolver
+	forwarder     forwarder
+	closer        sessionCloser
+	sse           sseSessions
+}
+
+// newSteps gives each step the parts of the server and of the pipeline that it uses.
+func (s *Server) newSteps(p *pipeline.Pipeline) *steps {
+	parser := parser{config: p.Config, actions: p.Actions, keys: s.keys}
+	upstreams := s.newUpstreamClient(p)
+	filter := toolFilter{catalogs: s.catalogs, pins: p.Pins, revocations: p.Revocations, rules: p.Config.Rules}
+	sessions := sseSessions{
+		sessions: s.sseSessions, writes: s.writes, shutdowns: s.shutdowns, keys: s.keys, log: s.log,
+		authenticator: p.Authenticator, parser: parser,
+	}
+	do := p.Do
+	return &steps{
+		do: do, keys: s.keys, parser: parser, cancellations: s.cancellations, sse: sessions,
+		merger: merger{
+			lister: memberLister{do: do, parser: parser, client: upstreams, filter: filter, known: s.known},
+			names:  s.toolNames, parser: parser, revocations: p.Revocations, redactor: p.Redactor, log: s.log,
+		},
+		resolver: resolver{catalogs: s.catalogs, pins: p.Pins, endpoints: p.Endpoints, client: upstreams},
+		forwarder: forwarder{
+			client: upstreams, filter: filter, sse: sessions, keys: s.keys, eventIDs: eventIDs{keys: s.keys, config: p.Config},
+			known: s.known, shutdowns: s.shutdowns, progress: s.progress, rerouted: s.rerouted, writes: s.writes, background: s.background,
+		},
+		closer: sessionCloser{
+			client: upstreams, parser: parser, endpoints: p.Endpoints, revocations: p.Revocations, writes: s.writes, background: s.background,
+		},
+	}
+}
+
+func (s *Server) newUpstreamClient(p *pipeline.Pipeline) upstreamClient {
+	return upstreamClient{links: s.links, maxBody: p.Config.Requests.MaxBody}
+}
