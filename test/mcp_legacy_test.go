@@ -188,6 +188,7 @@ func TestMCPLegacyRefusalsAtEitherReplica(t *testing.T) {
 		altered := *a
 		altered.query += "x"
 		altered.want(404, legacyCall(2, "refund"))
+		altered.want(404, "["+legacyCall(2, "refund")+"]")
 	}
 	release()
 	a.hears(`"id":1`, "obj_1")

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
-	"golang.org/x/sync/singleflight"
 
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
 	"github.com/toolgw/toolgw/internal/store"
@@ -31,7 +30,7 @@ type Links struct {
 	store   store.Store
 	keys    *keyring.Keyring
 	cache   *lru.Cache[string, link]
-	opening singleflight.Group
+	opening Group[link]
 }
 
 // StoreError is a failure of the gateway's store, which says nothing about the server.
@@ -122,7 +121,7 @@ func (ls *Links) open(ctx context.Context, p Peer, key string, forgotten link, p
 	if cached, ok := ls.cache.Get(key); ok && cached != forgotten {
 		return cached, nil
 	}
-	return Shared(ctx, &ls.opening, key, p.HandshakeTime(), func(ctx context.Context) (link, error) {
+	return ls.opening.Do(ctx, key, p.HandshakeTime(), func(ctx context.Context) (link, error) {
 		stored, err := store.GetOne(ctx, ls.store, key)
 		if err != nil {
 			return link{}, StoreError{err}

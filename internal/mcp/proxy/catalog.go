@@ -7,7 +7,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	lru "github.com/hashicorp/golang-lru/v2"
-	"golang.org/x/sync/singleflight"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
@@ -116,7 +115,7 @@ func (c *catalog) checkPinned(u *config.Upstream, name string) *call.Problem {
 type catalogs struct {
 	cache *lru.Cache[string, *catalog]
 	// fetching lets the concurrent calls of one session share one tools/list.
-	fetching singleflight.Group
+	fetching client.Group[*toolList]
 }
 
 func newCatalogs() *catalogs {

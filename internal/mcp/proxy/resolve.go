@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/sync/singleflight"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
@@ -57,7 +56,7 @@ func (r resolver) resolve(ctx context.Context, req request, breaker *call.Proble
 	}
 }
 
-// refresh asks the server for a new catalog. If that fails, it returns one that stands on the last.
+// refresh asks the server for a new catalog. If that fails, it returns one with the tools of the last.
 func (r resolver) refresh(ctx context.Context, req request, last *catalog) (_ *catalog, asked call.Result) {
 	fresh, asked, err := r.fetch(ctx, req)
 	if err == nil {
@@ -76,7 +75,7 @@ func (r resolver) refresh(ctx context.Context, req request, last *catalog) (_ *c
 type toolList struct {
 	tools []jsontext.Value
 	// checking lets those calls share one check of the pins.
-	checking singleflight.Group
+	checking client.Group[*catalog]
 }
 
 // fetch gets a new catalog within the tool's time-out. It waits for the token, for the server and
@@ -91,13 +90,13 @@ func (r resolver) fetch(ctx context.Context, req request) (_ *catalog, asked cal
 		return nil, asked, errors.New("the gateway has no credential for the server")
 	}
 	p := r.client.peer(req, endpoint, grant)
-	list, err := client.Shared(ctx, &r.catalogs.fetching, catalogKey(req)+req.session.id, p.HandshakeTime(), func(ctx context.Context) (*toolList, error) {
+	list, err := r.catalogs.fetching.Do(ctx, catalogKey(req)+req.session.id, p.HandshakeTime(), func(ctx context.Context) (*toolList, error) {
 		return r.listTools(ctx, req, p)
 	})
 	if err != nil {
 		return nil, askedResult(clock, err), err
 	}
-	fresh, err := client.Shared(ctx, &list.checking, "", p.HandshakeTime(), func(ctx context.Context) (*catalog, error) {
+	fresh, err := list.checking.Do(ctx, "", p.HandshakeTime(), func(ctx context.Context) (*catalog, error) {
 		return newCatalog(ctx, r.pins, req.upstream, list.tools)
 	})
 	return fresh, asked, err
@@ -110,7 +109,10 @@ func (r resolver) listTools(ctx context.Context, req request, p client.Peer) (*t
 	if notListed, ok := errors.AsType[*client.NotListedError](err); ok && notListed.Reply.Status/100 == 5 {
 		return nil, listStatusError(notListed.Reply.Status)
 	}
-	return &toolList{tools: tools}, err
+	if err != nil {
+		return nil, err
+	}
+	return &toolList{tools: tools}, nil
 }
 
 // listStatusError is a server's 5xx status in answer to tools/list. It is a failure, not a refusal.
