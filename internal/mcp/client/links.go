@@ -18,6 +18,9 @@ import (
 const (
 	linkLifetime   = 24 * time.Hour
 	maxCachedLinks = 4096
+	// linkReadTime is how long the store has to return a link. It is less than handshakeTime, so
+	// that a store which hangs gives a StoreError, and is not taken for a server that hangs.
+	linkReadTime = 5 * time.Second
 	// cookieStoreTime is how long an answer waits for a link's new cookies to be stored.
 	cookieStoreTime = time.Second
 )
@@ -122,7 +125,9 @@ func (ls *Links) open(ctx context.Context, p Peer, key string, forgotten link, p
 		return cached, nil
 	}
 	return ls.opening.Do(ctx, key, p.HandshakeTime(), func(ctx context.Context) (link, error) {
-		stored, err := store.GetOne(ctx, ls.store, key)
+		reading, cancel := context.WithTimeout(ctx, linkReadTime)
+		defer cancel()
+		stored, err := store.GetOne(reading, ls.store, key)
 		if err != nil {
 			return link{}, StoreError{err}
 		}

@@ -79,7 +79,7 @@ func (x *exchange) Parse(c *call.Call) (pipeline.Parsed, *call.Problem) {
 			return categorize(x.req), problem
 		}
 	}
-	x.req = restrictTasks(x.req, x.steps.parser.config.Rules)
+	x.req = x.steps.parser.restrictTasks(x.req)
 	parsed := categorize(x.req)
 	parsed.ResultMayComeLater = acceptsTask(x.req.message)
 	if needsCatalog(x.req.tool) {
@@ -95,16 +95,15 @@ func (x *exchange) read(c *call.Call) *call.Problem {
 		return problem
 	}
 	x.req = req
-	if x.out.ssePost == nil {
-		x.out.batch = req.inBatch
-	} else if req, problem = x.steps.sse.join(req, x.in.body, x.out.ssePost, x.wait); problem != nil {
-		return problem
+	x.out.batch = req.inBatch && x.out.ssePost == nil
+	if x.out.ssePost != nil {
+		if req, problem = x.steps.sse.join(req, x.in.body, x.out.ssePost, x.wait); problem != nil {
+			return problem
+		}
 	}
 	if x.in.body.messages != nil {
-		req.message = x.in.body.messages[x.index]
-		req.answers = digestAnswers(x.steps.keys, req.message)
 		var err error
-		if req, err = describe(req); err != nil {
+		if req, err = x.steps.parser.readMessage(req, x.in.body.messages[x.index]); err != nil {
 			x.req, x.errorCode = req, protocol.InvalidParams
 			return httpio.BadRequest(err)
 		}

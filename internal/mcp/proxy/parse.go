@@ -55,6 +55,12 @@ func (p parser) admit(in *inbound, c *call.Call) (request, *call.Problem) {
 	return req, nil
 }
 
+// readMessage adds one message of the body to an admitted request, and describes the call by it.
+func (p parser) readMessage(req request, m *protocol.Message) (request, error) {
+	req.message, req.answers = m, digestAnswers(p.keys, m)
+	return describe(req)
+}
+
 // readSession adds what the headers say of the request's session, and of the stream that it resumes.
 func (p parser) readSession(req request) (request, *call.Problem) {
 	signed := req.transport.Get(protocol.SessionHeader)
@@ -73,6 +79,16 @@ func (p parser) readSession(req request) (request, *call.Problem) {
 		req.resumes = eventIDs{keys: p.keys, config: p.config}.restore(req)
 	}
 	return req, nil
+}
+
+// peekSession returns the session of a signed id without reading the request's body. It reports
+// false unless the session belongs to c's caller.
+func (p parser) peekSession(in *inbound, c *call.Call, signed string) (session, bool) {
+	if httpio.Admit(in.r, c, p.config, in.upstream) != nil {
+		return session{}, false
+	}
+	s, problem := sessionIDsFor(p.keys, request{upstream: in.upstream, owner: p.actions.Caller(c)}).verify(signed)
+	return s, problem == nil
 }
 
 // enterMember turns a request for a merged upstream into a request for one of its members. The

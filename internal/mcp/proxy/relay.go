@@ -165,7 +165,7 @@ func (r *relay) onEvent(e protocol.Event) {
 			return
 		}
 	case m.Method == protocol.ToolsChanged:
-		r.forwarder.filter.catalogs.forget(r.req)
+		r.forwarder.catalogs.forget(r.req)
 	case m.IsRequest() && !r.req.isSubscription():
 		r.awaitAgent(m)
 	}

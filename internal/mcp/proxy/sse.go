@@ -108,11 +108,8 @@ func (s sseSessions) holder(in *inbound, signed string) string {
 		return ""
 	}
 	c.Caller = caller
-	if httpio.Admit(in.r, c, s.parser.config, in.upstream) != nil {
-		return ""
-	}
-	found, problem := sessionIDsFor(s.keys, request{upstream: in.upstream, owner: s.parser.actions.Caller(c)}).verify(signed)
-	if problem != nil {
+	found, ok := s.parser.peekSession(in, c, signed)
+	if !ok {
 		return ""
 	}
 	return sse.Holder(found.id)

@@ -44,7 +44,8 @@ func (s *Server) newSteps(p *pipeline.Pipeline) *steps {
 		resolver: resolver{catalogs: s.catalogs, pins: p.Pins, endpoints: p.Endpoints, client: upstreams},
 		forwarder: forwarder{
 			client: upstreams, filter: filter, sse: sessions, keys: s.keys, eventIDs: eventIDs{keys: s.keys, config: p.Config},
-			known: s.known, shutdowns: s.shutdowns, progress: s.progress, rerouted: s.rerouted, writes: s.writes, background: s.background,
+			catalogs: s.catalogs, known: s.known, shutdowns: s.shutdowns,
+			progress: s.progress, rerouted: s.rerouted, writes: s.writes, background: s.background,
 		},
 		closer: sessionCloser{
 			client: upstreams, parser: parser, endpoints: p.Endpoints, revocations: p.Revocations, writes: s.writes, background: s.background,

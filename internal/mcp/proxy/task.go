@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/toolgw/toolgw/authz"
-	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/expr"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
 )
@@ -19,8 +18,8 @@ const tasksExtension = "io.modelcontextprotocol/tasks"
 // restrictTasks keeps a result that the policy judges from being delivered by a task, where the
 // rules would not see it. A call that asks for a task is marked as malformed, and an offer to
 // accept one is removed from the message.
-func restrictTasks(req request, rules []config.Rule) request {
-	if !acceptsTask(req.message) || !authz.JudgesAnswer(rules, req.tool, expr.For(req.call).Without("effect")) {
+func (p parser) restrictTasks(req request) request {
+	if !acceptsTask(req.message) || !authz.JudgesAnswer(p.config.Rules, req.tool, expr.For(req.call).Without("effect")) {
 		return req
 	}
 	if asksForTask(req.message) {

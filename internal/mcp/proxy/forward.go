@@ -22,6 +22,7 @@ type forwarder struct {
 	keys     *keyring.Keyring
 	eventIDs eventIDs
 
+	catalogs   *catalogs
 	known      *knownServers
 	shutdowns  *shutdowns
 	progress   *progressWatchers
@@ -30,7 +31,7 @@ type forwarder struct {
 	background *background
 }
 
-// forward makes one attempt at the request that to answers. If that is a handshake which the
+// forward makes one attempt at the request of the responder to. If that is a handshake which the
 // server has failed, and the upstream has a fallback, it returns only down. The gateway must then
 // answer in the server's place: many agents connect anew for each call, and would otherwise never
 // reach the fallback.
