@@ -73,7 +73,7 @@ func (r *reloader) canReload() error {
 	if r.options.ConfigFile == "" || len(r.options.Command) > 0 {
 		return errors.New("only a gateway that serves a config file can reload")
 	}
-	if path := r.snapshots.config().Sources.Spent(); path != "" {
+	if path := r.snapshots.config().Sources.ReadOnce(); path != "" {
 		return fmt.Errorf("%s is not a regular file, so it cannot be read again", path)
 	}
 	return nil

@@ -38,7 +38,7 @@ func readsArgs(t *Tool, allows []Allow, rules []Rule) bool {
 	}
 	for _, template := range []*expr.Template{t.EffectOf, t.Dedupe.Sets, t.Dedupe.Identity, t.Lock} {
 		if template != nil {
-			all = append(all, template.Holes()...)
+			all = append(all, template.Expressions()...)
 		}
 	}
 	return t.ArgsSchema != nil || t.Approval.Asked || slices.ContainsFunc(all, func(e *expr.Expression) bool { return e.Reads("args", "body") })
@@ -47,10 +47,10 @@ func readsArgs(t *Tool, allows []Allow, rules []Rule) bool {
 // expressions lists the expressions in a side call, which may be nil.
 func (s *SideCall) expressions() (expressions []*expr.Expression) {
 	if s != nil && s.Target != nil {
-		expressions = s.Target.Holes()
+		expressions = s.Target.Expressions()
 	}
 	if s != nil && s.Args != nil {
-		expressions = append(expressions, s.Args.Holes()...)
+		expressions = append(expressions, s.Args.Expressions()...)
 	}
 	return expressions
 }
@@ -62,7 +62,7 @@ func recoveryExpressions(t *Tool) []*expr.Expression {
 	if t.Verify != nil {
 		all, conditions = append(all, t.Verify.expressions()...), append(conditions, t.Verify.Done, t.Verify.NotRun)
 		if t.Verify.Result != nil {
-			all = append(all, t.Verify.Result.Holes()...)
+			all = append(all, t.Verify.Result.Expressions()...)
 		}
 	}
 	for _, condition := range conditions {

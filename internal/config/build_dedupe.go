@@ -29,7 +29,7 @@ func buildDedupe(r *report, own, base fileDedupe) Dedupe {
 	}
 	if d.Identity != nil {
 		d.Repeat = cmp.Or(d.Repeat, RepeatNever)
-		if len(d.Identity.Holes()) == 0 {
+		if len(d.Identity.Expressions()) == 0 {
 			r.fail(own.Identity.or(base.Identity).origin, `has no {{ }}, so all calls would be one action; write it as "{{ args.order }}"`)
 		}
 	}

@@ -34,7 +34,7 @@ func (b recoveryBuilder) approval(at field[fileApproval]) Approval {
 func (b recoveryBuilder) lock(f field[string]) *expr.Template {
 	lock := b.compile.template(f, expr.BeforeSending)
 	if lock != nil {
-		b.compile.checkParams(f.origin, b.tool, lock.Holes()...)
+		b.compile.checkParams(f.origin, b.tool, lock.Expressions()...)
 	}
 	return lock
 }

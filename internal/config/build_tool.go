@@ -127,7 +127,7 @@ func (b toolBuilder) addOwnKeys(t *Tool, f *fileTool) {
 	t.Approval = recovery.approval(f.Approval)
 	t.Lock = recovery.lock(f.Lock)
 	if t.Dedupe.Identity != nil {
-		b.compile.checkParams(f.Dedupe.value.Identity.origin, t, t.Dedupe.Identity.Holes()...)
+		b.compile.checkParams(f.Dedupe.value.Identity.origin, t, t.Dedupe.Identity.Expressions()...)
 	}
 	t.Verify = recovery.verify(f.Verify)
 	t.Undo = recovery.sideCall(f.Undo, expr.AfterAnswer)

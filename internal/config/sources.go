@@ -63,9 +63,9 @@ func (s Sources) Changed() bool {
 	return false
 }
 
-// Spent returns the path of a source that cannot be read again, such as a pipe, or "" if
+// ReadOnce returns the path of a source that cannot be read again, such as a pipe, or "" if
 // there is none.
-func (s Sources) Spent() string {
+func (s Sources) ReadOnce() string {
 	for path, c := range s {
 		if c.readOnce {
 			return path

@@ -91,13 +91,13 @@ func expressionsOf(t *config.Tool) (all []*expr.Expression) {
 		if side != nil {
 			templates = append(templates, side.Target)
 			if side.Args != nil {
-				all = append(all, side.Args.Holes()...)
+				all = append(all, side.Args.Expressions()...)
 			}
 		}
 	}
 	for _, template := range templates {
 		if template != nil {
-			all = append(all, template.Holes()...)
+			all = append(all, template.Expressions()...)
 		}
 	}
 	return all

@@ -48,8 +48,8 @@ func CompileDocument(source []byte, stage Stage) (*Document, error) {
 	}
 }
 
-// Holes lists the expressions in the document.
-func (d *Document) Holes() (expressions []*Expression) {
+// Expressions lists the expressions in the document.
+func (d *Document) Expressions() (expressions []*Expression) {
 	for _, value := range d.values {
 		expressions = append(expressions, value.expressions...)
 	}

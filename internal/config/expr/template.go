@@ -58,8 +58,8 @@ func (t *Template) String() string { return t.source }
 // Fixed returns the text outside the {{ }} placeholders.
 func (t *Template) Fixed() string { return strings.Join(t.texts, "") }
 
-// Holes lists the expressions in the template.
-func (t *Template) Holes() []*Expression { return slices.Clone(t.expressions) }
+// Expressions lists the expressions in the template.
+func (t *Template) Expressions() []*Expression { return slices.Clone(t.expressions) }
 
 // Fill returns the text with each placeholder replaced by its value. If escape is not nil,
 // each value is first passed through it, along with all the text before the value.
