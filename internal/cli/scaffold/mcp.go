@@ -69,7 +69,7 @@ func FromMCP(from io.Reader) (*Result, error) {
 
 // mcpServer is one entry of a client's file that is being read into an upstream.
 type mcpServer struct {
-	*plan
+	plan *plan
 	*upstream
 	entry member
 	known *redact.Redactor
@@ -82,7 +82,7 @@ func (s *mcpServer) add() error {
 	address := cmp.Or(s.entry.get("url"), s.entry.get("serverUrl"), s.entry.get("httpUrl")).String()
 	var read func() error
 	switch {
-	case len(s.upstreams) == maxUpstreams:
+	case len(s.plan.upstreams) == maxUpstreams:
 		return fmt.Errorf("there are over %d servers", maxUpstreams)
 	case s.entry.truncated: // a command that lacks its last arguments, such as --read-only, may do more
 		return errors.New("not all of it could be read")
@@ -97,16 +97,16 @@ func (s *mcpServer) add() error {
 	default:
 		return errors.New("it has neither a command nor a url")
 	}
-	if err := s.try(s.upstream, read); err != nil {
+	if err := s.plan.try(s.upstream, read); err != nil {
 		return err
 	}
 	s.checkStateful(s.entry.name)
 	for _, name := range []string{"cwd", "envFile", "oauth", "auth", "headersHelper", "disabledTools", "excludeTools", "includeTools"} {
 		if s.entry.get(name) != nil {
-			s.note("%s: its %s was not carried over", s.entry.name, name)
+			s.plan.note("%s: its %s was not carried over", s.entry.name, name)
 		}
 	}
-	s.upstreams = append(s.upstreams, s.upstream)
+	s.plan.upstreams = append(s.plan.upstreams, s.upstream)
 	return nil
 }
 
@@ -128,7 +128,7 @@ func (s *mcpServer) readCommand() error {
 		args = append(args, item.text)
 	}
 	if at := slices.Index(args, "--"); at > 1 && at < len(args)-1 && strings.HasSuffix(args[0], "toolgw") && args[1] == "stdio" {
-		s.note("%s: toolgw stdio and its flags were taken off the command", s.entry.name)
+		s.plan.note("%s: toolgw stdio and its flags were taken off the command", s.entry.name)
 		args = args[at+1:]
 	}
 	for i, arg := range args {
@@ -140,7 +140,7 @@ func (s *mcpServer) readCommand() error {
 		}
 	}
 	if slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, ".") }) {
-		s.note("%s: its command has a relative path, which now starts at the config's folder", s.entry.name)
+		s.plan.note("%s: its command has a relative path, which now starts at the config's folder", s.entry.name)
 	}
 	for _, v := range s.entry.get("env").fields() {
 		if v.is(scalarKind) && s.entry.get("env", v.name) == v.node {
@@ -165,11 +165,11 @@ func (s *mcpServer) readURL(text string) error {
 	}
 	s.url = literal(text)
 	if err != nil || !s.plainURL(text) {
-		s.url = filled("", s.variable(s.name+" url", "the url of "+s.entry.name+", without user, password or query", sampleURL), "")
+		s.url = filled("", s.plan.variable(s.name+" url", "the url of "+s.entry.name+", without user, password or query", sampleURL), "")
 	}
 	if query != "" {
 		s.query = "?QUERY"
-		s.note("%s: the url's query may hold a secret and is left out, so the client has to go on sending it: put it in place of QUERY below", s.entry.name)
+		s.plan.note("%s: the url's query may hold a secret and is left out, so the client has to go on sending it: put it in place of QUERY below", s.entry.name)
 	}
 	for _, h := range s.entry.get("headers").fields() {
 		if h.text != "" && s.entry.get("headers", h.name) == h.node {
@@ -177,7 +177,7 @@ func (s *mcpServer) readURL(text string) error {
 		}
 	}
 	if s.headers == nil && query == "" {
-		s.note("%s has no credential; if the client signs in to it through a browser, give the upstream headers or oauth", s.entry.name)
+		s.plan.note("%s has no credential; if the client signs in to it through a browser, give the upstream headers or oauth", s.entry.name)
 	}
 	return nil
 }

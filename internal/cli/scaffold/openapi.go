@@ -27,7 +27,7 @@ var (
 
 // api is an OpenAPI or Swagger document that is being read into a plan.
 type api struct {
-	*plan
+	plan *plan
 	root *node
 	// brokenRefs holds the $refs that lead nowhere and have a note already.
 	brokenRefs map[string]bool
@@ -47,7 +47,7 @@ func (o operation) String() string { return o.method + " " + o.path }
 func FromOpenAPI(from io.Reader, baseURL string) (*Result, error) {
 	a := &api{plan: newPlan(), brokenRefs: map[string]bool{}}
 	var err error
-	a.root, err = a.read(from)
+	a.root, err = a.plan.read(from)
 	if err != nil {
 		return nil, err
 	}
@@ -56,13 +56,13 @@ func FromOpenAPI(from io.Reader, baseURL string) (*Result, error) {
 	}
 	operations := a.operations()
 	if len(operations) == 0 {
-		return nil, a.failure("found no operation under paths; is this an OpenAPI 3 or Swagger 2 document?")
+		return nil, a.plan.failure("found no operation under paths; is this an OpenAPI 3 or Swagger 2 document?")
 	}
 	if version := cmp.Or(a.root.get("openapi"), a.root.get("swagger")).String(); !strings.HasPrefix(version, "2") && !strings.HasPrefix(version, "3") {
-		a.note("the document does not say that it is OpenAPI 3 or Swagger 2; it was read as if it were")
+		a.plan.note("the document does not say that it is OpenAPI 3 or Swagger 2; it was read as if it were")
 	}
 	if len(a.root.get("webhooks").fields()) > 0 {
-		a.note("webhooks were left out: they are calls from the API, not to it")
+		a.plan.note("webhooks were left out: they are calls from the API, not to it")
 	}
 
 	title := strings.Fields(titleNoise.ReplaceAllString(a.root.get("info", "title").String(), " "))
@@ -73,19 +73,19 @@ func FromOpenAPI(from io.Reader, baseURL string) (*Result, error) {
 		if len(tools) == 0 {
 			continue
 		}
-		u := &upstream{name: a.upstreamNames.unique(name), tools: tools}
+		u := &upstream{name: a.plan.upstreamNames.unique(name), tools: tools}
 		if err := a.setURL(u, s.url, baseURL); err != nil {
 			return nil, err
 		}
 		a.addCredentials(u, s.operations)
-		a.upstreams = append(a.upstreams, u)
+		a.plan.upstreams = append(a.plan.upstreams, u)
 		agent += fmt.Sprintf("  base URL:  %s/%s   (in place of %s)\n", gatewayURL, u.name, u.url)
 	}
-	if len(a.upstreams) == 0 {
-		return nil, a.failure("no operation has a path that can be matched")
+	if len(a.plan.upstreams) == 0 {
+		return nil, a.plan.failure("no operation has a path that can be matched")
 	}
 	a.shrinkToFit()
-	return a.result(agent + "  header:    Authorization: Bearer TOKEN   (or Toolgw-Token: TOKEN)\n")
+	return a.plan.result(agent + "  header:    Authorization: Bearer TOKEN   (or Toolgw-Token: TOKEN)\n")
 }
 
 func (a *api) operations() (all []operation) {
@@ -94,12 +94,12 @@ func (a *api) operations() (all []operation) {
 			continue
 		}
 		if len(all) >= maxOperations {
-			a.note("%s and the paths after it were left out: there are over %d operations", path.name, maxOperations)
+			a.plan.note("%s and the paths after it were left out: there are over %d operations", path.name, maxOperations)
 			break
 		}
 		item := a.resolve(path.node)
 		if !item.is(objectKind) {
-			a.note("%s was left out: it is not a path item", path.name)
+			a.plan.note("%s was left out: it is not a path item", path.name)
 			continue
 		}
 		if item != path.node { // the fields beside a $ref count too
@@ -114,7 +114,7 @@ func (a *api) operationsOf(path string, item *node) (all []operation) {
 	add := func(m member) {
 		o := operation{a.resolve(m.node), strings.ToUpper(m.name), path, item}
 		if !o.is(objectKind) || !methodName.MatchString(o.method) {
-			a.note("%s was left out: it is not an operation", o)
+			a.plan.note("%s was left out: it is not an operation", o)
 			return
 		}
 		all = append(all, o)
@@ -122,7 +122,7 @@ func (a *api) operationsOf(path string, item *node) (all []operation) {
 	for _, m := range item.fields() {
 		switch {
 		case item.get(m.name) != m.node:
-			a.note("%s has %s twice; the last was read", path, m.name)
+			a.plan.note("%s has %s twice; the last was read", path, m.name)
 		case slices.Contains(methods, strings.ToLower(m.name)):
 			add(m)
 		case m.name == "additionalOperations":
@@ -130,7 +130,7 @@ func (a *api) operationsOf(path string, item *node) (all []operation) {
 				add(more)
 			}
 		case !slices.Contains(pathFields, m.name) && !strings.HasPrefix(m.name, "x-"):
-			a.note("%s of %s was left out: it is not a method", m.name, path)
+			a.plan.note("%s of %s was left out: it is not a method", m.name, path)
 		}
 	}
 	return all
@@ -160,7 +160,7 @@ func (a *api) resolve(n *node) *node {
 func (a *api) noteBrokenRef(ref, why string) *node {
 	if !a.brokenRefs[ref] {
 		a.brokenRefs[ref] = true
-		a.note("$ref %s %s", ref, why)
+		a.plan.note("$ref %s %s", ref, why)
 	}
 	return nil
 }

@@ -64,7 +64,7 @@ func (s *mcpServer) hide(name, what, how string) string {
 	if !strings.HasPrefix(strings.ToLower(identifier(name)), identifier(s.name)+"_") {
 		name = s.name + " " + name
 	}
-	return s.variable(name, what+" of "+s.entry.name+how, sampleSecret)
+	return s.plan.variable(name, what+" of "+s.entry.name+how, sampleSecret)
 }
 
 func (s *mcpServer) plainSetting(name, value string) bool {

@@ -29,7 +29,7 @@ type authMethod struct {
 func (a *api) addCredentials(u *upstream, operations []operation) {
 	found := a.authMethods(operations)
 	for _, w := range found[:min(len(found), maxAuthMethods)] {
-		err := a.try(u, func() error {
+		err := a.plan.try(u, func() error {
 			for _, name := range w.schemes {
 				if err := a.addScheme(u, name, w); err != nil {
 					return err
@@ -39,11 +39,11 @@ func (a *api) addCredentials(u *upstream, operations []operation) {
 		})
 		names := strings.Join(w.schemes, " with ")
 		if err != nil {
-			a.note("the security scheme %s was left out: %v", names, err)
+			a.plan.note("the security scheme %s was left out: %v", names, err)
 			continue
 		}
 		if len(found) > 1 {
-			a.note("of the document's %d ways to sign in, %s was taken", len(found), names)
+			a.plan.note("of the document's %d ways to sign in, %s was taken", len(found), names)
 		}
 		break
 	}
@@ -53,7 +53,7 @@ func (a *api) addCredentials(u *upstream, operations []operation) {
 		}
 	}
 	if u.headers == nil && u.oauth == nil {
-		a.note("%s has no credential; if the API needs one, add it under headers, or have the agent go on sending it "+
+		a.plan.note("%s has no credential; if the API needs one, add it under headers, or have the agent go on sending it "+
 			"and put the gateway's token in Toolgw-Token", u.name)
 	}
 }
@@ -171,7 +171,7 @@ func (a *api) addOAuth(u *upstream, scheme *node, w *authMethod) bool {
 		{"client_secret", filled("", a.apiVariable(u, "client secret", "the gateway's OAuth client secret", sampleSecret), "")},
 	}
 	if len(w.scopes) > maxScopes {
-		a.note("the operations name %d OAuth scopes; list those that you need in oauth.scopes", len(w.scopes))
+		a.plan.note("the operations name %d OAuth scopes; list those that you need in oauth.scopes", len(w.scopes))
 	} else if len(w.scopes) > 0 {
 		var scopes []scalar
 		for _, scope := range slices.Sorted(maps.Keys(w.scopes)) {

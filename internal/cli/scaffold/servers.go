@@ -36,7 +36,7 @@ func (a *api) servers(operations []operation, baseURL string) []*server {
 	}
 	slices.SortStableFunc(all, func(x, y *server) int { return cmp.Compare(len(y.operations), len(x.operations)) })
 	if listed := a.root.get("servers").items(); len(listed) > 1 && baseURL == "" {
-		a.note("the document lists %d servers, and the first was taken; --url names another", len(listed))
+		a.plan.note("the document lists %d servers, and the first was taken; --url names another", len(listed))
 	}
 	keep := min(len(all), maxUpstreams)
 	if baseURL != "" {
@@ -44,7 +44,7 @@ func (a *api) servers(operations []operation, baseURL string) []*server {
 	}
 	for _, s := range all[keep:] {
 		for _, o := range s.operations {
-			a.note("%s was left out: it is on another server, %s", o, withoutCredentials(s.url))
+			a.plan.note("%s was left out: it is on another server, %s", o, withoutCredentials(s.url))
 		}
 	}
 	return all[:keep]
@@ -94,11 +94,11 @@ func withoutCredentials(address string) string {
 // variable.
 func (a *api) setURL(u *upstream, declared, baseURL string) error {
 	if bare := withoutCredentials(declared); bare != declared {
-		a.note("the user, password or query in the server's URL was left out")
+		a.plan.note("the user, password or query in the server's URL was left out")
 		declared = bare
 	}
 	set := func(address string) error {
-		return a.try(u, func() error { u.url = literal(address); return nil })
+		return a.plan.try(u, func() error { u.url = literal(address); return nil })
 	}
 	usable := !strings.ContainsAny(declared, "{}") && sanitize(declared) == declared
 	var path string
@@ -122,7 +122,7 @@ func (a *api) setURL(u *upstream, declared, baseURL string) error {
 		meaning = "the API's scheme and host"
 	}
 	u.url = filled("", a.apiVariable(u, "url", meaning+", such as "+sampleURL, sampleURL), path)
-	a.note("the document gives no whole URL for the server (%q); set its variable, or run this again with --url", declared)
+	a.plan.note("the document gives no whole URL for the server (%q); set its variable, or run this again with --url", declared)
 	return nil
 }
 
@@ -130,5 +130,5 @@ func (a *api) setURL(u *upstream, declared, baseURL string) error {
 // that a document cannot choose a title that names a variable with another service's
 // credential.
 func (a *api) apiVariable(u *upstream, what, meaning, sample string) string {
-	return a.variable("upstream "+u.name+" "+what, meaning, sample)
+	return a.plan.variable("upstream "+u.name+" "+what, meaning, sample)
 }

@@ -53,7 +53,7 @@ func (a *api) tools(operations []operation) (tools []*tool) {
 	for _, o := range operations {
 		t, err := a.tool(o)
 		if err != nil {
-			a.note("%s was left out: %v", o, err)
+			a.plan.note("%s was left out: %v", o, err)
 			continue
 		}
 		group := ambiguityKey(t.pattern)
@@ -80,7 +80,7 @@ func (a *api) tool(o operation) (*tool, error) {
 	id := o.get("operationId").String()
 	t := &tool{name: cmp.Or(toolName(id), toolName(strings.ToLower(o.method)+" "+o.path)), operation: o, pattern: pattern}
 	if !exact {
-		a.note("%s cannot be matched as it is written; %s matches %s, which fits more", o, t.name, pattern)
+		a.plan.note("%s cannot be matched as it is written; %s matches %s, which fits more", o, t.name, pattern)
 		return t, nil
 	}
 	t.segments = segments
@@ -115,7 +115,7 @@ func (a *api) mergeTools(t, other *tool) {
 		}
 		return
 	}
-	a.note("%s cannot be told from %s; only the tool %s is listed", other.operation, t.operation, t.name)
+	a.plan.note("%s cannot be told from %s; only the tool %s is listed", other.operation, t.operation, t.name)
 	if !strings.EqualFold(t.keyHeader, other.keyHeader) {
 		t.keyHeader = ""
 	}
@@ -190,9 +190,9 @@ func (a *api) shrinkToFit() {
 	if a.toolsFit(func(*upstream, int) {}) {
 		return
 	}
-	a.notes = slices.Insert(a.notes, 0, "the API is too large to list whole, so one tool, all.reads, stands for every GET")
+	a.plan.notes = slices.Insert(a.plan.notes, 0, "the API is too large to list whole, so one tool, all.reads, stands for every GET")
 	reads, _ := route.Parse("GET /*") // a valid pattern
-	for _, u := range a.upstreams {
+	for _, u := range a.plan.upstreams {
 		others := slices.DeleteFunc(u.tools, func(t *tool) bool { return t.operation.method == http.MethodGet || t.name == "all.reads" })
 		u.tools = slices.Insert(others, 0, &tool{name: "all.reads", pattern: reads})
 	}
@@ -201,7 +201,7 @@ func (a *api) shrinkToFit() {
 		if keep == len(u.tools) {
 			return
 		}
-		a.notes = slices.Insert(a.notes, 1, sanitize(fmt.Sprintf("%d operations of %s do not fit in a config and were left out, "+
+		a.plan.notes = slices.Insert(a.plan.notes, 1, sanitize(fmt.Sprintf("%d operations of %s do not fit in a config and were left out, "+
 			"as was every key_header; cut the document down to what agents need. The first is %s", len(u.tools)-keep, u.name, u.tools[keep].operation)))
 		u.tools = u.tools[:keep]
 		for _, t := range u.tools {
@@ -214,7 +214,7 @@ func (a *api) shrinkToFit() {
 // whose tools do not, with the number that do.
 func (a *api) toolsFit(full func(u *upstream, keep int)) bool {
 	count, size, fits := 0, 0, true
-	for _, u := range a.upstreams {
+	for _, u := range a.plan.upstreams {
 		for i, t := range u.tools {
 			if t.guess != guess.None { // its dedupe line doubles its number of keys
 				count++
