@@ -76,6 +76,9 @@ func (s *eventStream) release() {
 	for len(s.held) > 0 {
 		if !s.midLine && mayBeginEndpoint(s.held) {
 			window := s.held[:min(len(s.held), maxEndpointEvent)]
+			if s.err == nil && len(window) < maxEndpointEvent && !bytes.ContainsAny(window, "\r\n") {
+				return // Neither pattern can match before a line has ended, and they are slow to try.
+			}
 			if match := endpointEvent.FindSubmatchIndex(window); match != nil {
 				start, end := max(match[2], match[4]), max(match[3], match[5]) // the group that is unused has -1
 				s.ready.Write(s.held[:start])
