@@ -64,13 +64,14 @@ func TestMetrics(t *testing.T) {
 			"toolgw_unknown_actions 1", "toolgw_pending_approvals 1", "toolgw_store_up 1", "toolgw_calls_in_flight 0",
 			"toolgw_config_last_reload_successful 1")
 		rig.Equal(t, "the metrics hold what an agent chose", strings.Contains(strings.ToLower(scrape), "chosen"), false)
+		series := scrapedNames(scrape)
 		for _, query := range monitoringQueries(t) {
-			if missing := namesNotScraped(query, scrape); missing != nil {
+			if missing := namesNotScraped(query, series); missing != nil {
 				t.Errorf("a scrape has no %v, for %s", missing, query)
 			}
 		}
 		wrong := `sum by (path) (toolgw_calls_total{decision=~"sent|lost"}) + toolgw_nothing`
-		rig.Equal(t, "what a wrong query lacks", fmt.Sprint(namesNotScraped(wrong, scrape)), "[lost path toolgw_nothing]")
+		rig.Equal(t, "what a wrong query lacks", fmt.Sprint(namesNotScraped(wrong, series)), "[lost path toolgw_nothing]")
 
 		g.WriteFile("toolgw.yaml", "upstreams: 7")
 		g.Signal(syscall.SIGHUP)
@@ -135,10 +136,26 @@ var (
 	promQLName   = regexp.MustCompile(`[a-z]\w*`)
 )
 
+func promQLNames(text string) []string {
+	return promQLName.FindAllString(promQLSyntax.ReplaceAllString(text, " "), -1)
+}
+
+// scrapedNames returns, for each metric in a scrape, its own name and those of its labels.
+func scrapedNames(scrape string) map[string][]string {
+	series := map[string][]string{}
+	for line := range strings.Lines(scrape) {
+		names := promQLNames(line[:max(strings.LastIndex(line, " "), 0)])
+		if line[0] != '#' && len(names) > 0 {
+			series[names[0]] = append(series[names[0]], names...)
+		}
+	}
+	return series
+}
+
 // namesNotScraped returns the names in a query that Prometheus would not find. A name is known
 // if it is a decision, a scraped metric, a label of one of the query's metrics, or something
 // that Prometheus adds itself.
-func namesNotScraped(query, scrape string) (missing []string) {
+func namesNotScraped(query string, series map[string][]string) (missing []string) {
 	for _, match := range promQLDecisions.FindAllStringSubmatch(query, -1) {
 		for decision := range strings.SplitSeq(match[1], "|") {
 			if !slices.Contains([]string{"sent", "replayed", "fallback"}, decision) && call.Refuse(call.Code(decision), "").Status == 0 {
@@ -146,12 +163,9 @@ func namesNotScraped(query, scrape string) (missing []string) {
 			}
 		}
 	}
-	names, known := promQLName.FindAllString(promQLSyntax.ReplaceAllString(query, " "), -1), []string{"up", "job", "instance"}
-	for line := range strings.Lines(scrape) {
-		series := promQLName.FindAllString(promQLSyntax.ReplaceAllString(line[:max(strings.LastIndex(line, " "), 0)], " "), -1)
-		if line[0] != '#' && len(series) > 0 && slices.Contains(names, series[0]) {
-			known = append(known, series...)
-		}
+	names, known := promQLNames(query), []string{"up", "job", "instance"}
+	for _, name := range names {
+		known = append(known, series[name]...)
 	}
 	return append(missing, slices.DeleteFunc(names, func(name string) bool { return slices.Contains(known, name) })...)
 }
