@@ -159,7 +159,12 @@ func TestAWriteAvoidsAConnectionThatWasClosed(t *testing.T) {
 func TestTransportLacksThePoolsChecks(t *testing.T) {
 	const stray = "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nstray"
 	t.Run("it takes stray bytes for an answer", func(t *testing.T) {
-		onBothSchemes(t, say(plainAnswer+stray), func(tool *rawTool) {
+		answerOnce := func(n int32, conn net.Conn) {
+			if n == 1 {
+				say(plainAnswer+stray)(n, conn)
+			}
+		}
+		onBothSchemes(t, answerOnce, func(tool *rawTool) {
 			if body, err := tool.writeBeforeTheTransportLooks(func() {}); body != "stray" {
 				tool.t.Errorf("got %q and the error %v", body, err)
 			}

@@ -4,7 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"sync"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/config"
@@ -14,15 +13,12 @@ import (
 // after it is told to terminate.
 const graceTime = 2 * time.Second
 
-// child is a process of the operating system, with all that it starts.
+// child is a process of the operating system, together with the processes that it starts.
 type child struct {
 	cmd                   *exec.Cmd
 	group                 *group
 	stdin, stdout, stderr *os.File
 	exited                chan struct{}
-	// hangUp closes deaf, to say that stdin is broken.
-	hangUp func()
-	deaf   chan struct{}
 }
 
 func startChild(command *config.Command) (*child, error) {
@@ -38,8 +34,7 @@ func startChild(command *config.Command) (*child, error) {
 	cmd := exec.Command(command.Args[0], command.Args[1:]...)
 	cmd.Env, cmd.Dir = environment(command), command.Dir
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = reads[0], writes[1], writes[2]
-	c := &child{cmd: cmd, stdin: writes[0], stdout: reads[1], stderr: reads[2], exited: make(chan struct{}), deaf: make(chan struct{})}
-	c.hangUp = sync.OnceFunc(func() { close(c.deaf) })
+	c := &child{cmd: cmd, stdin: writes[0], stdout: reads[1], stderr: reads[2], exited: make(chan struct{})}
 
 	started := make(chan error)
 	go c.run(started)
@@ -50,21 +45,24 @@ func startChild(command *config.Command) (*child, error) {
 	return c, nil
 }
 
-// run keeps its thread for the child's whole life: Linux sends the parent-death
-// signal when the thread that started a process ends, and Go may end any other.
+// run starts the child and waits for it. It locks its thread for all that time, because Linux
+// sends the parent-death signal when the thread that started a process ends, and Go may end a
+// thread that is not locked.
 func (c *child) run(started chan<- error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var err error
 	c.group, err = startGroup(c.cmd)
-	if started <- err; err == nil {
-		_ = c.cmd.Wait() // ProcessState tells
-		close(c.exited)
+	started <- err
+	if err != nil {
+		return
 	}
+	_ = c.cmd.Wait() // end reports the exit status
+	close(c.exited)
 }
 
-// end stops the child as gently as it allows, kills what it leaves behind, and
-// returns how it ended. drained waits for the readers of its output.
+// end stops the child: it closes its stdin, then tells it to terminate, and then kills its whole
+// group. It returns the child's exit status. drained must wait for the readers of its output.
 func (c *child) end(drained func()) string {
 	closeAll(c.stdin)
 	if !c.exitsWithin(graceTime) {
@@ -75,7 +73,7 @@ func (c *child) end(drained func()) string {
 	_ = c.cmd.Process.Kill() // in case it has left the group
 	<-c.exited
 
-	// Whatever has left the group may still hold the pipes.
+	// A descendant that has left the group may keep the pipes open, so the wait is bounded.
 	cut := time.AfterFunc(graceTime, func() { closeAll(c.stdout, c.stderr) })
 	defer cut.Stop()
 	drained()

@@ -12,14 +12,14 @@ import (
 // holds the other end, so that happens however the gateway dies.
 const guardScript = `trap '' HUP INT TERM; read -r _; kill -s KILL 0`
 
-// group is a child's process group. Its leader is a guard, because the signal for
-// a parent's death reaches no grandchild, such as the server that npx starts. The
-// guard also keeps the group's id from being reused until kill.
+// group is a child's process group. Its leader is a guard, a shell that runs guardScript. The
+// guard is needed because the parent-death signal does not reach grandchildren, such as the
+// server that npx starts. It also keeps the group's id from being reused until kill.
 type group struct {
 	id int
 	// guard is nil where there is no shell.
-	guard    *exec.Cmd
-	lifeline io.Closer
+	guard      *exec.Cmd
+	guardInput io.Closer
 }
 
 func startGroup(cmd *exec.Cmd) (*group, error) {
@@ -40,8 +40,8 @@ func startGroup(cmd *exec.Cmd) (*group, error) {
 func (g *group) startGuard() {
 	guard := exec.Command("/bin/sh", "-c", guardScript, "toolgw-guard")
 	guard.Env, guard.Dir, guard.SysProcAttr = []string{}, "/", &syscall.SysProcAttr{Setpgid: true}
-	if lifeline, err := guard.StdinPipe(); err == nil && guard.Start() == nil {
-		g.id, g.guard, g.lifeline = guard.Process.Pid, guard, lifeline
+	if guardInput, err := guard.StdinPipe(); err == nil && guard.Start() == nil {
+		g.id, g.guard, g.guardInput = guard.Process.Pid, guard, guardInput
 	}
 }
 
@@ -50,7 +50,7 @@ func (g *group) terminate() { g.signal(syscall.SIGTERM) }
 func (g *group) kill() {
 	g.signal(syscall.SIGKILL)
 	if g.guard != nil {
-		_ = g.lifeline.Close()
+		_ = g.guardInput.Close()
 		_ = g.guard.Wait() // it was killed
 	}
 }

@@ -4,5 +4,6 @@ package stdio
 
 import "syscall"
 
-// dieWithParent leaves it to the guard.
+// dieWithParent does nothing, because only Linux has a parent-death signal. The guard kills the
+// child when the gateway dies.
 func dieWithParent(*syscall.SysProcAttr) {}

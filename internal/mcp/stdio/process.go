@@ -1,69 +1,48 @@
 package stdio
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
-	"net/http/httptrace"
+	"slices"
 	"sync"
 	"time"
-
-	"github.com/toolgw/toolgw/internal/mcp/protocol"
 )
 
-const (
-	// stallTime is how long a message may stay half written after its sender has
-	// given up. Nothing can follow it, so the process is then stopped.
-	stallTime = 10 * time.Second
-	// maxAsides bounds the messages that wait to be written with nobody waiting for them.
-	maxAsides = 64
-)
+// longestKeep bounds how long a silent process is kept for a task, or for KeepHeader.
+const longestKeep = 24 * time.Hour
 
-var errStopped = errors.New("the command's process has stopped")
-
-// process is the conversation with one child.
+// process is one running child: whom it serves, and whether it is still needed. Its parts carry
+// the conversation with it.
 type process struct {
-	*Server
-	child *child
-	// mark begins the ids under which clients see this process's requests, so that
-	// a late answer can never reach its successor.
-	mark    string
-	writing chan struct{}
-	asides  chan struct{}
-	// ctx ends when the process is to stop.
+	supervisor *supervisor
+	input      *input
+	calls      *calls
+	requests   *serverRequests
+	router     *router
+	handshake  *handshake
+	// ctx ends when the process is to stop, and stop ends it.
 	ctx  context.Context
 	stop context.CancelFunc
 
-	seat   seat
-	users  int
-	used   time.Time
-	idle   *time.Timer
-	lastID int64
-	calls  map[int64]*call
-	// waiting are its requests for which no stream was open.
-	waiting []*protocol.Message
-	// probe and hello are its server/discover and its initialize.
-	probe, hello *greeting
-	// old is set if it is known not to speak the stateless revision.
-	old bool
-	// useful is set once it has answered more than a greeting.
-	useful bool
-	// params are those of its initialize.
-	params string
+	// The supervisor's mutex guards the fields below.
+	key processKey
+	// users counts the HTTP requests that have got the process from use and not released it.
+	users     int
+	lastUsed  time.Time
+	idleTimer *time.Timer
+	tasks     tasks
+	// answered is set once it has answered a request other than the handshake's.
+	answered bool
+	// needsSession is set if it is known not to speak the stateless revision.
+	needsSession bool
 	// spare is set while it has no session, and may serve its owner's next.
 	spare bool
-	// stateful is set once it has been sent more than a request for a list.
-	stateful bool
-	// personal is set once it has asked its client for roots, which the next may not share.
-	personal bool
-	// kept is set if its session is open though it has no stream.
-	kept  bool
-	tasks tasks
+	// kept is set if its session was opened with KeepHeader.
+	kept bool
 }
 
-func (s *Server) start(at seat) (*process, error) {
+// startProcess starts a child, and returns it with one user.
+func startProcess(s *supervisor, key processKey) (*process, error) {
 	if !s.pool.admit() {
 		return nil, errClosed
 	}
@@ -72,110 +51,165 @@ func (s *Server) start(at seat) (*process, error) {
 		s.pool.running.Done()
 		return nil, fmt.Errorf("the command cannot start: %w", err)
 	}
-	p := &process{
-		Server: s, child: c, mark: rand.Text()[:12] + ".", seat: at, users: 1, calls: map[int64]*call{}, tasks: tasks{},
-		writing: make(chan struct{}, 1), asides: make(chan struct{}, maxAsides),
-	}
+	p := &process{supervisor: s, key: key, users: 1, tasks: tasks{}}
 	p.ctx, p.stop = context.WithCancel(s.pool.ctx)
-	go p.run()
+	p.input = newInput(p.ctx, p.stop, c.stdin, s.log)
+	p.requests = newServerRequests(&s.mu, p.input)
+	p.calls = &calls{mu: &s.mu, input: p.input, requests: p.requests, onFinish: p.touch, byNumber: map[int64]*call{}}
+	p.router = &router{mu: &s.mu, calls: p.calls, requests: p.requests, tasks: p.tasks, process: p}
+	p.handshake = &handshake{mu: &s.mu, calls: p.calls, input: p.input, initTimeout: s.initTimeout, stop: p.stop}
+	go p.run(c)
 	return p, nil
+}
+
+// run reads the child's output until the process is to stop or the child fails. It then ends
+// the child, fails its open calls, and removes it from the supervisor.
+func (p *process) run(c *child) {
+	s := p.supervisor
+	defer s.pool.running.Done()
+	var readers sync.WaitGroup
+	stdoutClosed := make(chan struct{})
+	readers.Go(func() {
+		p.router.read(c.stdout, s.limit)
+		close(stdoutClosed)
+	})
+	readers.Go(func() { logStderr(c.stderr, s.log.With("pid", c.cmd.Process.Pid), &s.redactor) })
+	select {
+	case <-p.ctx.Done():
+	case <-c.exited:
+	case <-p.input.broken:
+	case <-stdoutClosed:
+	}
+	crashed := !p.stopping()
+	p.stop()
+	state := c.end(readers.Wait)
+	cause := fmt.Errorf("the command's process ended (%s)", state)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p.calls.finishAll(cause)
+	if p.idleTimer != nil {
+		p.idleTimer.Stop()
+	}
+	switch {
+	case crashed && p.answered:
+		s.log.Warn("the command's process ended", "state", state)
+	case crashed:
+		s.backOff(p.key.owner, cause)
+	}
+	delete(s.processes, p.key)
+	s.announce()
 }
 
 func (p *process) stopping() bool { return p.ctx.Err() != nil }
 
-func (p *process) run() {
-	defer p.pool.running.Done()
-	var readers sync.WaitGroup
-	mute := make(chan struct{})
-	readers.Go(func() { p.readMessages(); close(mute) })
-	readers.Go(p.readLog)
-	select {
-	case <-p.ctx.Done():
-	case <-p.child.exited:
-	case <-p.child.deaf:
-	case <-mute:
-	}
-	asked := p.stopping()
-	p.stop()
-	state := p.child.end(readers.Wait)
-	cause := fmt.Errorf("the command's process ended (%s)", state)
-
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, c := range p.calls {
-		p.finish(c, cause)
-	}
-	if p.idle != nil {
-		p.idle.Stop()
-	}
-	if !asked && !p.useful {
-		p.failed(p.seat.owner, cause)
-	} else if !asked {
-		p.log.Warn("the command's process ended", "state", state)
-	}
-	delete(p.processes, p.seat)
-	p.announce()
+// release ends one use.
+func (p *process) release() {
+	p.supervisor.mu.Lock()
+	defer p.supervisor.mu.Unlock()
+	p.users--
+	p.touch()
 }
 
-// write hands the child a message. If it fails, the child cannot have seen any of
-// it, and the GotConn hook in ctx was not called. If the pipe breaks later, the
-// process stops, and that fails its calls.
-func (p *process) write(ctx context.Context, m *protocol.Message) error {
-	line := protocol.Line(m.Raw)
-	select {
-	case p.writing <- struct{}{}:
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-p.ctx.Done():
-		return errStopped
-	}
-	if ctx.Err() != nil || p.stopping() {
-		<-p.writing
-		return cmp.Or(context.Cause(ctx), errStopped)
-	}
-	trace := cmp.Or(httptrace.ContextClientTrace(ctx), &httptrace.ClientTrace{})
-	if trace.GotConn != nil {
-		trace.GotConn(httptrace.GotConnInfo{})
-	}
-	written := make(chan struct{})
-	go func() {
-		if _, err := p.child.stdin.Write(line); err != nil {
-			p.child.hangUp()
-		}
-		close(written)
-		<-p.writing
-	}()
-	select {
-	case <-written:
-		if trace.WroteRequest != nil {
-			trace.WroteRequest(httptrace.WroteRequestInfo{})
-		}
-	case <-ctx.Done():
-		go p.stopIfStalled(written)
-	}
-	return nil
+// keep obeys KeepHeader.
+func (p *process) keep() {
+	p.supervisor.mu.Lock()
+	defer p.supervisor.mu.Unlock()
+	p.kept = true
 }
 
-func (p *process) stopIfStalled(written <-chan struct{}) {
-	select {
-	case <-written:
-	case <-time.After(stallTime):
-		p.log.Warn("the command does not read its input, and is stopped")
+// saveForSession is called when a process that was started for stateless requests turns out not
+// to speak that revision. It becomes a spare, for the initialize that the client will send next.
+func (p *process) saveForSession() {
+	s := p.supervisor
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key := processKey{owner: p.key.owner}
+	if other := s.processes[key]; other != nil {
+		other.needsSession = true
 		p.stop()
-	}
-}
-
-// aside writes a message without waiting, or drops it if too many wait already.
-func (p *process) aside(m *protocol.Message) {
-	select {
-	case p.asides <- struct{}{}:
-	default:
 		return
 	}
-	go func() {
-		defer func() { <-p.asides }()
-		ctx, cancel := context.WithTimeout(p.ctx, time.Minute)
-		defer cancel()
-		_ = p.write(ctx, m) // nobody is left to tell
-	}()
+	if !p.stopping() {
+		s.move(p, key)
+		p.needsSession, p.spare = true, true
+	}
+}
+
+// The methods below are called with the supervisor's mutex held.
+
+func (p *process) isStateless() bool { return p.key.stateless }
+
+// getStreams lists the GET streams of the process's sessions, newest first.
+func (p *process) getStreams() []*stream {
+	streams := slices.Clone(p.supervisor.getStreams[p.key])
+	slices.Reverse(streams)
+	return streams
+}
+
+// noteAnswer ends the owner's back-off, since the command has shown that it works.
+func (p *process) noteAnswer() {
+	if !p.answered {
+		p.answered = true
+		p.supervisor.backOffs.Remove(p.key.owner)
+	}
+}
+
+// inUse reports whether a request is using the process or waiting for its answer.
+func (p *process) inUse() bool { return p.users > 0 || p.calls.running > 0 }
+
+// busy reports whether stopping the process would cut work short.
+func (p *process) busy() bool { return p.inUse() || p.tasks.left() > 0 }
+
+// hasClient reports whether a client is known to be connected.
+func (p *process) hasClient() bool {
+	return !p.spare && (len(p.supervisor.getStreams[p.key]) > 0 || len(p.calls.byNumber) > 0)
+}
+
+// touch starts the process's idle time again.
+func (p *process) touch() {
+	p.lastUsed = time.Now()
+	p.stopIfIdle()
+}
+
+// stopIfIdle stops the process if it is no longer needed, or sets a timer for when that will be.
+func (p *process) stopIfIdle() {
+	if p.inUse() || p.stopping() {
+		return
+	}
+	s := p.supervisor
+	s.announce()
+	left, idle := p.tasks.left(), s.command.Idle
+	switch {
+	case s.retired, p.spare && p.router.askedForRoots: // it will get no more requests, so only its tasks keep it
+	case idle == 0, p.hasClient():
+		return
+	case p.kept:
+		left = max(left, max(idle, longestKeep)-time.Since(p.lastUsed))
+	default:
+		left = max(left, idle-time.Since(p.lastUsed))
+	}
+	switch {
+	case left <= 0:
+		p.evict()
+	case p.idleTimer != nil:
+		p.idleTimer.Reset(left)
+	default:
+		p.idleTimer = time.AfterFunc(left, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			p.stopIfIdle()
+		})
+	}
+}
+
+// evict stops the process. If it may hold state, its sessions end too. Otherwise they go on,
+// because a new process will serve them as well.
+func (p *process) evict() {
+	p.stop()
+	if p.calls.mayHoldState && !p.key.stateless {
+		s := p.supervisor
+		s.ended.add(p.key, s.pool.now())
+		s.endGetStreams(p.key)
+	}
 }

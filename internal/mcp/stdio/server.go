@@ -1,176 +1,188 @@
 package stdio
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"log/slog"
-	"sync"
-	"sync/atomic"
-	"time"
+	"io"
+	"net/http"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-
-	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/redact"
+	"github.com/toolgw/toolgw/internal/mcp/protocol"
 )
 
-// A process that fails before it is of any use is started again after a pause that
-// doubles. A call waits for up to patience, and is refused if the pause is longer.
 const (
-	firstPause   = 100 * time.Millisecond
-	longestPause = 10 * time.Second
-	patience     = time.Second
-	maxBackOffs  = 4096
+	// OwnerHeader names the caller whose process is to get a request.
+	OwnerHeader = "Toolgw-Owner"
+	// KeepHeader, in an initialize request, keeps the session's process for up to a day even
+	// if the session is silent and has no stream open.
+	KeepHeader = "Toolgw-Keep"
 )
 
-// Server is one command and its processes. It is an http.RoundTripper.
+// Server is an http.RoundTripper that serves Streamable HTTP from one command's processes.
 type Server struct {
-	pool      *Pool
-	key       settings
-	holders   int // guarded by the pool
-	command   *config.Command
-	limit     int64
-	helloTime time.Duration
-	log       *slog.Logger
-	redactor  atomic.Pointer[redact.Redactor]
-
-	// mu also guards the changing fields of each process. It is never held while
-	// a pipe is read or written.
-	mu sync.Mutex
-	// processes holds each until it is gone, so that the cap counts those that stop.
-	processes map[seat]*process
-	backOffs  *simplelru.LRU[string, backOff]
-	// listeners are the GET streams, oldest first. They outlive a process that crashes.
-	listeners map[seat][]*stream
-	ended     ended
-	// changed is closed, and replaced, when a process has become idle or has gone.
-	changed chan struct{}
-	retired bool
+	pool       *Pool
+	settings   settings
+	holders    int // guarded by the pool's mutex
+	supervisor *supervisor
 }
 
-// seat says whom a process serves. A server may hold a connection to the era in
-// which it began, so a caller that uses both has a process for each.
-type seat struct {
-	owner string
-	// session is empty if the owner's sessions share the process, or it serves none.
-	session   session
-	stateless bool
-}
-
-// seatOf returns the seat for the requests of a session, or for those that name none.
-func (s *Server) seatOf(owner string, in session) seat {
-	if s.command.PerCaller {
-		return seat{owner: owner}
+// RoundTrip serves one request. It calls the GotConn hook of the request's httptrace just
+// before it writes the request's first byte to a process, and WroteRequest after the last. So if
+// it fails without having called GotConn, no process has seen the request.
+func (s *Server) RoundTrip(r *http.Request) (*http.Response, error) {
+	ctx, owner, in := r.Context(), r.Header.Get(OwnerHeader), session(r.Header.Get(protocol.SessionHeader))
+	body, err := io.ReadAll(r.Body)
+	if err = errors.Join(err, r.Body.Close()); err != nil {
+		return nil, err
 	}
-	return seat{owner: owner, session: in}
-}
-
-type backOff struct {
-	pause time.Duration
-	until time.Time
-	cause error
-}
-
-func newServer(p *Pool, key settings, u *config.Upstream, limit int64) *Server {
-	backOffs, _ := simplelru.NewLRU[string, backOff](maxBackOffs, nil) // fails only for a size below one
-	helloTime := usualHelloTime
-	if u.Unlisted.Untimed() {
-		helloTime = longestKeep
+	switch r.Method {
+	case http.MethodGet:
+		return s.listen(ctx, owner, in), nil
+	case http.MethodDelete:
+		s.supervisor.endSession(owner, in)
+		return empty(http.StatusNoContent), nil
 	}
-	return &Server{
-		pool: p, key: key, command: u.Command, limit: limit, log: p.log.With("upstream", u.Name),
-		processes: map[seat]*process{}, backOffs: backOffs, listeners: map[seat][]*stream{},
-		ended: newEnded(), changed: make(chan struct{}), helloTime: helloTime,
+	m, err := protocol.Parse(body)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("the message for the command: %w", err)
+	case !m.IsRequest():
+		return s.forward(ctx, owner, in, m)
+	case m.Method == protocol.Initialize:
+		return s.beginSession(ctx, owner, m, r.Header.Get(KeepHeader) != "")
+	case m.Version() >= protocol.Stateless:
+		return s.serveStateless(ctx, owner, m)
+	default:
+		return s.serveSession(ctx, owner, in, m)
 	}
 }
 
-// use returns a seat's process, which it starts if need be, for a request in a session or
-// in none. The process is not idle until it is left.
-func (s *Server) use(ctx context.Context, at seat, in session) (*process, error) {
-	giveUp := time.Now().Add(roomTime)
-	for {
-		p, again, err := s.tryUse(at, in, time.Until(giveUp))
-		if again == nil {
-			return p, err
-		}
-		if !again.wait(ctx) {
-			return nil, cmp.Or(err, context.Cause(ctx))
-		}
-	}
-}
-
-// pause is what to wait for before another try: a change, or else a time.
-type pause struct {
-	changed <-chan struct{}
-	longest time.Duration
-}
-
-func (p *pause) wait(ctx context.Context) bool {
-	select {
-	case <-p.changed:
-	case <-time.After(p.longest):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
-// tryUse returns a process, an error, or a pause. An error beside a pause says what is waited
-// for. left is how much longer the request may wait for room.
-func (s *Server) tryUse(at seat, in session, left time.Duration) (*process, *pause, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.hasEnded(at, in) {
-		return nil, nil, errEnded
-	}
-	if p := s.processes[at]; p != nil {
-		if p.stopping() {
-			return nil, &pause{s.changed, roomTime}, nil
-		}
-		p.users, p.spare = p.users+1, false
-		return p, nil, nil
-	}
-	b, _ := s.backOffs.Get(at.owner)
-	if left := time.Until(b.until); left > patience {
-		return nil, nil, fmt.Errorf("%w; it is tried again in %s", b.cause, left.Round(time.Second))
-	} else if left > 0 {
-		return nil, &pause{longest: left}, nil
-	}
-	if len(s.processes) >= s.command.MaxProcesses {
-		again, err := s.makeRoom(at.owner, left)
-		return nil, again, err
-	}
-	p, err := s.start(at)
+func (s *Server) beginSession(ctx context.Context, owner string, m *protocol.Message, keep bool) (*http.Response, error) {
+	in := newSession(m.Params, s.pool.now())
+	key := s.supervisor.keyFor(owner, in)
+	s.supervisor.takeSpare(key, m.Params)
+	p, err := s.supervisor.use(ctx, key, "")
 	if err != nil {
-		s.failed(at.owner, err)
-		return nil, nil, err
+		return nil, err
 	}
-	s.processes[at] = p
-	return p, nil, nil
+	defer p.release()
+	response, err := p.handshake.initialize(ctx, m.Params)
+	if err != nil {
+		// The process becomes a spare, so a client that tries again need not wait for a
+		// slow start from the beginning.
+		s.supervisor.endSession(owner, in)
+		return nil, err
+	}
+	if keep {
+		p.keep()
+	}
+	if key.session == "" {
+		// The caller's sessions share a process. Its previous one may have been stopped while
+		// this request waited, and that has ended every session with an earlier time.
+		in = newSession(m.Params, s.pool.now())
+	}
+	return initializeResponse(m, response, in), nil
 }
 
-// announce wakes the requests that wait for a change. The lock is held.
-func (s *Server) announce() {
-	close(s.changed)
-	s.changed = make(chan struct{})
+func (s *Server) serveSession(ctx context.Context, owner string, in session, m *protocol.Message) (*http.Response, error) {
+	p, err := s.supervisor.use(ctx, s.supervisor.keyFor(owner, in), in)
+	if errors.Is(err, errEnded) {
+		return notFound(m), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer p.release()
+	// The process may be new: after a crash, or if the session began on another replica.
+	response, err := p.handshake.initialize(ctx, in.initParams())
+	if err != nil {
+		return nil, err
+	}
+	if response.Error != nil {
+		return nil, errors.New("the command's new process refused to be initialized")
+	}
+	return serveCall(ctx, p.calls, in, m)
 }
 
-func (s *Server) failed(owner string, cause error) {
-	b, _ := s.backOffs.Get(owner)
-	pause := min(max(2*b.pause, firstPause), longestPause)
-	s.backOffs.Add(owner, backOff{pause: pause, until: time.Now().Add(pause), cause: cause})
-	s.log.Warn("the command failed", "cause", s.redactor.Load().Text(cause.Error()))
+func (s *Server) serveStateless(ctx context.Context, owner string, m *protocol.Message) (*http.Response, error) {
+	if s.supervisor.needsSessions(owner) {
+		return sessionNeeded(m), nil
+	}
+	p, err := s.supervisor.use(ctx, processKey{owner: owner, stateless: true}, "")
+	if err != nil {
+		return nil, err
+	}
+	defer p.release()
+	stateless, err := p.handshake.probe(ctx, m, p.saveForSession)
+	if err != nil {
+		return nil, err
+	}
+	if !stateless {
+		return sessionNeeded(m), nil
+	}
+	return serveCall(ctx, p.calls, "", m)
 }
 
-// retire ends the GET streams too, so that clients open them at the new server.
-func (s *Server) retire() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.retired = true
-	for _, p := range s.processes {
-		p.review()
+// sessionNeeded refuses a stateless request. A client falls back to initialize when it gets a
+// 400 whose error is not one of the stateless revision's own.
+func sessionNeeded(m *protocol.Message) *http.Response {
+	return whole(http.StatusBadRequest, protocol.Failure(m.ID, protocol.MethodNotFound, "This server needs a session. Begin with initialize.", nil))
+}
+
+// serveCall sends a request to a process. It answers with JSON, or with an event stream if the
+// process sends anything before its response.
+func serveCall(ctx context.Context, calls *calls, in session, m *protocol.Message) (*http.Response, error) {
+	c, err := calls.send(ctx, in, m)
+	if err != nil {
+		return nil, err
 	}
-	for at := range s.listeners {
-		s.endStreams(at)
+	first, err := c.next(ctx)
+	switch {
+	case err != nil:
+		calls.abandon(c)
+		return nil, err
+	case !first.IsResponse():
+		return streamed(&events{ctx: ctx, from: c.stream, unread: encodeEvent(first), close: func() { calls.abandon(c) }}), nil
+	case c.stateless && isStatelessRefusal(first):
+		return whole(http.StatusBadRequest, first), nil
+	case c.stateless && first.Code() == protocol.MethodNotFound:
+		return whole(http.StatusNotFound, first), nil
+	default:
+		return whole(http.StatusOK, first), nil
 	}
+}
+
+// forward passes on a client's notification or response. It starts no process for either.
+func (s *Server) forward(ctx context.Context, owner string, in session, m *protocol.Message) (*http.Response, error) {
+	p, err := s.supervisor.findInitialized(owner, in)
+	switch {
+	case errors.Is(err, errEnded):
+		return notFound(&protocol.Message{}), nil
+	case m.IsResponse() && (p == nil || p.requests.restoreID(m) == nil):
+		return whole(http.StatusBadRequest, protocol.Failure(nil, protocol.InvalidRequest, "The process that asked has ended, or runs on another replica.", nil)), nil
+	case m.IsResponse():
+		err = p.input.write(ctx, p.requests.restoreID(m))
+	case p == nil, m.Method == protocol.Initialized: // the handshake has sent its own
+	case m.Method == protocol.Cancelled:
+		p.calls.cancelFor(in, m)
+	default:
+		err = p.input.write(ctx, m)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return empty(http.StatusAccepted), nil
+}
+
+// listen opens a session's GET stream. It starts no process, but while the stream is open, the
+// session's process is not stopped for being idle.
+func (s *Server) listen(ctx context.Context, owner string, in session) *http.Response {
+	if in == "" {
+		return empty(http.StatusMethodNotAllowed)
+	}
+	key, get := s.supervisor.keyFor(owner, in), newStream(in)
+	if !s.supervisor.addGetStream(key, get) {
+		return notFound(&protocol.Message{})
+	}
+	return streamed(&events{ctx: ctx, from: get, close: func() { s.supervisor.removeGetStream(key, get) }})
 }

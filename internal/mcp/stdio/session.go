@@ -12,62 +12,64 @@ import (
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
 )
 
-// maxHello bounds what a session id holds, since it travels in a header.
-const maxHello = 1 << 10
+// maxInitParams bounds the parameters in a session id, since it travels in a header.
+const maxInitParams = 1 << 10
 
-// session is a session's id: a random part, when it began, and the parameters of its
-// initialize. With those, any replica can initialize a new process for it.
+// session is a session's id. It holds a random part, the time when the session began, and the
+// parameters of its initialize, with which any replica can initialize a new process for it.
 // It is empty for a request that names no session.
 type session string
 
 var (
-	gatewayInfo = jsontext.Value(`{"name":"toolgw","version":"1"}`)
-	plainHello  = protocol.Object{
+	gatewayInfo       = jsontext.Value(`{"name":"toolgw","version":"1"}`)
+	defaultInitParams = protocol.Object{
 		{Name: "protocolVersion", Value: protocol.Quote(protocol.LastWithSessions)},
 		{Name: "capabilities", Value: jsontext.Value("{}")},
 		{Name: "clientInfo", Value: gatewayInfo},
 	}
-	// asking lists the capabilities that let a server ask its client something.
-	asking = []string{"roots", "sampling", "elicitation"}
+	// askCapabilities lists the capabilities that let a server ask its client something.
+	askCapabilities = []string{"roots", "sampling", "elicitation"}
 )
 
-// newSession keeps as much of an initialize's parameters as fits.
-func newSession(params protocol.Object, began stamp) session {
+// newSession returns a new id. If the parameters do not fit, it leaves out first the client's
+// name, then the capabilities that a server cannot ask with, and then everything.
+func newSession(params protocol.Object, began timestamp) session {
 	name := rand.Text() + "-" + strconv.FormatInt(int64(began), 36)
 	whole := params.Without("_meta")
 	nameless := whole.With("clientInfo", gatewayInfo)
-	essential := slices.DeleteFunc(whole.Object("capabilities"), func(m protocol.Member) bool { return !slices.Contains(asking, m.Name) })
-	for _, hello := range []protocol.Object{whole, nameless, nameless.With("capabilities", essential.JSON())} {
-		if text := hello.JSON(); len(text) <= maxHello {
+	essential := slices.DeleteFunc(whole.Object("capabilities"), func(m protocol.Member) bool { return !slices.Contains(askCapabilities, m.Name) })
+	for _, kept := range []protocol.Object{whole, nameless, nameless.With("capabilities", essential.JSON())} {
+		if text := kept.JSON(); len(text) <= maxInitParams {
 			return session(name + "." + base64.RawURLEncoding.EncodeToString(text))
 		}
 	}
 	return session(name)
 }
 
-// stamp is a time in microseconds.
-type stamp int64
+// timestamp is a time in microseconds.
+type timestamp int64
 
-// began returns zero for a session of a gateway that did not date them yet.
-func (s session) began() stamp {
+// began returns when the session began, or zero for an id that holds no time, as older versions
+// of the gateway made them.
+func (s session) began() timestamp {
 	name, _, _ := strings.Cut(string(s), ".")
 	_, digits, _ := strings.Cut(name, "-")
 	began, _ := strconv.ParseInt(digits, 36, 64)
-	return stamp(began)
+	return timestamp(began)
 }
 
-// hello returns the parameters with which to initialize a process for the session.
-func (s session) hello() protocol.Object {
+// initParams returns the parameters with which to initialize a process for the session.
+func (s session) initParams() protocol.Object {
 	_, encoded, _ := strings.Cut(string(s), ".")
-	text, _ := base64.RawURLEncoding.DecodeString(encoded) // and then it does not parse
-	if hello, err := protocol.ParseObject(text); err == nil {
-		return hello
+	text, _ := base64.RawURLEncoding.DecodeString(encoded) // after an error, text does not parse
+	if params, err := protocol.ParseObject(text); err == nil {
+		return params
 	}
-	return plainHello
+	return defaultInitParams
 }
 
 // accepts reports whether the session's client can be sent a request.
 func (s session) accepts(method string) bool {
 	capability, _, _ := strings.Cut(method, "/")
-	return !slices.Contains(asking, capability) || s.hello().Object("capabilities").Get(capability) != nil
+	return !slices.Contains(askCapabilities, capability) || s.initParams().Object("capabilities").Get(capability) != nil
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
 )
 
-// maxQueued is how many bytes may wait for a slow reader before news is dropped.
-// A process is shared, so it is never made to wait for one of its readers.
+// maxQueued is how many bytes may wait for a slow reader. Beyond that, all messages but responses
+// are dropped. A process may be shared, so it is never made to wait for one of its readers.
 const maxQueued = 4 << 20
 
 // stream carries messages from a process to one HTTP response.
@@ -24,7 +24,7 @@ type stream struct {
 
 func newStream(in session) *stream { return &stream{session: in, wake: make(chan struct{}, 1)} }
 
-// push reports whether the message was taken.
+// push queues a message, and reports false if the stream has ended or is full.
 func (s *stream) push(m *protocol.Message) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -36,7 +36,7 @@ func (s *stream) push(m *protocol.Message) bool {
 	return true
 }
 
-// end has next return err once the queue is empty.
+// end makes next return err once the queue is empty.
 func (s *stream) end(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

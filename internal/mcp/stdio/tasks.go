@@ -14,8 +14,9 @@ const (
 	maxTasks = 1024
 )
 
-// tasks are those that a process is running, by id, with when each is given up. A task goes
-// on after its call has been answered.
+// tasks holds the MCP tasks that a process is running. A task goes on after its call has been
+// answered, so it keeps its process alive. Each id maps to the time after which the task is
+// taken to be over.
 type tasks map[string]time.Time
 
 // learn notes what the response to a call says of a task.
@@ -55,7 +56,7 @@ func (t tasks) update(task protocol.Object) {
 	}
 }
 
-// left returns how long the last of them may still run.
+// left forgets the tasks that are over, and returns how long the last of the others may still run.
 func (t tasks) left() (longest time.Duration) {
 	maps.DeleteFunc(t, func(_ string, until time.Time) bool { return time.Until(until) <= 0 })
 	for _, until := range t {
