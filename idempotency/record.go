@@ -11,7 +11,6 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/store"
-	"github.com/toolgw/toolgw/internal/store/jsonout"
 )
 
 const (
@@ -98,51 +97,6 @@ func (r *record) lastSent() time.Time { return time.UnixMicro(max(r.SendBy, r.wr
 
 // open reports whether the action still needs an outcome.
 func (r *record) open() bool { return r.State == call.Pending || r.State == call.Unknown }
-
-// encode takes Intent and Attached for JSON without reading them again.
-func (r *record) encode() []byte {
-	// The format and the length go in front of the JSON once that is known.
-	const front, usualSize = 1 + binary.MaxVarintLen64, 512
-	o := jsonout.Object{Bytes: make([]byte, front, usualSize+len(r.Intent)+len(r.Attached)+len(r.body))}
-	o.Text(`{"id":`, r.ID)
-	o.Text(`,"state":`, string(r.State))
-	o.Text(`,"basis":`, string(r.Basis))
-	o.Number(`,"began":`, r.Began)
-	o.Number(`,"window":`, r.Window)
-	o.TextIfAny(`,"content":`, r.Content)
-	o.TextIfAny(`,"caller":`, r.Caller)
-	jsonout.Map(&o, `,"headers":`, r.Headers, (*jsonout.Object).Text)
-	o.TextIfAny(`,"sender":`, r.Sender)
-	o.TextIfAny(`,"call":`, r.Call)
-	o.NumberIfAny(`,"send_by":`, r.SendBy)
-	o.Flag(`,"doubt":`, r.Doubt)
-	if len(r.Intent) > 0 {
-		o.Raw(`,"intent":`, r.Intent)
-	}
-	if len(r.Attached) > 0 {
-		o.Raw(`,"attached":`, r.Attached)
-	}
-	o.Flag(`,"reserved":`, r.Reserved)
-	o.Flag(`,"observed":`, r.Observed)
-	o.Flag(`,"keyed":`, r.Keyed)
-	o.Flag(`,"diverted":`, r.Diverted)
-	o.Flag(`,"harmless":`, r.Harmless)
-	o.Flag(`,"answered":`, r.Answered)
-	o.TextIfAny(`,"sets":`, r.Sets)
-	o.NumberIfAny(`,"mark_ttl":`, r.MarkTTL)
-	o.NumberIfAny(`,"status":`, int64(r.Status))
-	jsonout.Map(&o, `,"header":`, r.Header, (*jsonout.Object).List)
-	o.Flag(`,"unseen":`, r.Unseen)
-	if len(r.EndedBy) > 0 {
-		o.List(`,"ended_by":`, r.EndedBy)
-	}
-	o.NumberIfAny(`,"delivered":`, r.Delivered)
-	out := append(o.Bytes, '}')
-	head := binary.AppendUvarint([]byte{recordFormat}, uint64(len(out)-front))
-	out = out[front-len(head):]
-	copy(out, head)
-	return append(out, r.body...)
-}
 
 // decode returns nil for a record that does not exist.
 func (rs *records) decode(key string, stored store.Record) (*record, error) {

@@ -1,20 +1,25 @@
 package audit
 
 import (
+	"bytes"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgw/toolgw/internal/store/jsonout"
 )
 
 const (
 	// maxRecord bounds an encoded record, so that every line can be read back.
 	maxRecord = 4 << 20
-	// usualSize is room for the names and the short fields of a call.
-	usualSize = 680
-	// A record that is over the bound keeps this much of each part.
+	// maxShallow is a length at which a value cannot come near the 10,000 levels of nesting
+	// that the JSON library reads.
+	maxShallow = 16 << 10
+	// A record that is longer than maxRecord keeps this much of each part.
 	clippedPayload = 64 << 10
 	clippedText    = 4 << 10
 	clippedActors  = 16
@@ -24,26 +29,47 @@ const (
 // are written as U+FFFD.
 var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
-// Encode returns a record as one line of JSON. It cannot fail: a record that
-// does not encode as it is loses only the parts that are at fault.
+// Encode returns a record as JSON. It cannot fail. It trusts the query, the headers, the
+// args and the result to be valid JSON, as everything that package redact returns is.
 func Encode(r Record) []byte {
-	if c := r.Call; c != nil {
-		size := usualSize + len(c.Path) + len(c.Query) + len(c.Headers) + len(c.Args) + len(c.Result)
-		if body, ok := appendCall(make([]byte, 0, size), &r); ok && len(body) <= maxRecord {
-			return body
-		}
+	if !ordinaryCall(&r) || jsonout.UseLibrary.Load() {
+		return encodeAndRepair(r)
 	}
-	return encodeAny(r)
+	if body := encodeCall(&r); len(body) <= maxRecord {
+		return body
+	}
+	return encodeAndRepair(r)
 }
 
-func encodeAny(r Record) []byte {
+// encodeForChain is Encode for a record that goes into the log, where it does not trust its
+// caller. A signed line cannot be corrected, so one that was not JSON, or held a line break,
+// would fail every verification and export until retention removed it.
+func encodeForChain(r Record) []byte {
+	// The library checks the values as it copies them.
+	if c := r.Call; c == nil || jsonout.UseLibrary.Load() || !fitInLine(c.Query, c.Headers, c.Args, c.Result) {
+		return encodeAndRepair(r)
+	}
+	return Encode(r)
+}
+
+// fitInLine reports whether each value is empty, or can go into a line as it is.
+func fitInLine(values ...jsontext.Value) bool {
+	return !slices.ContainsFunc(values, func(v jsontext.Value) bool {
+		return len(v) > maxShallow || bytes.IndexByte(v, '\n') >= 0 || bytes.IndexByte(v, '\r') >= 0 ||
+			len(v) > 0 && !v.IsValid(jsontext.AllowDuplicateNames(true))
+	})
+}
+
+// encodeAndRepair returns any record as one line of valid JSON, of at most maxRecord bytes.
+// A record that does not encode as it is loses only the parts that are at fault.
+func encodeAndRepair(r Record) []byte {
 	if body, err := json.Marshal(&r, lenient); err == nil && len(body) <= maxRecord {
 		return body
 	}
 	return mustMarshal(repaired(r))
 }
 
-// mustMarshal is for values that hold nothing JSON cannot.
+// mustMarshal encodes a value whose type cannot fail to encode.
 func mustMarshal[T any](value T) []byte {
 	body, err := json.Marshal(&value, lenient)
 	if err != nil {
@@ -92,7 +118,7 @@ func repairedPayload(v jsontext.Value) jsontext.Value {
 		return nil
 	}
 	if len(v) <= clippedPayload {
-		// Nested as in a record, because JSON has a greatest depth.
+		// The value is checked one level down, as in a record, because the library limits nesting.
 		if _, err := json.Marshal([]jsontext.Value{v}, lenient); err == nil {
 			return v
 		}

@@ -3,6 +3,7 @@ package redact_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -16,7 +17,13 @@ var plain = redact.New(redact.Options{})
 // body calls Body and checks what it promises of every result.
 func body(t testing.TB, r *redact.Redactor, contentType, in string, paths [][]string, limit int) string {
 	t.Helper()
-	out := r.Body(contentType, []byte(in), paths, limit)
+	return wantJSON(t, r.Body(contentType, []byte(in), paths, limit), limit)
+}
+
+// wantJSON checks that the redactor wrote valid, compact JSON. The encoder of an action's
+// intent relies on that, and does not check again.
+func wantJSON(t testing.TB, out jsontext.Value, limit int) string {
+	t.Helper()
 	compact := jsontext.Value(string(out))
 	if !out.IsValid() || compact.Compact() != nil || len(compact) != len(out) || len(out) > max(limit, 64) {
 		t.Fatalf("not valid, compact JSON within %d bytes: %.500s", limit, out)
@@ -25,6 +32,7 @@ func body(t testing.TB, r *redact.Redactor, contentType, in string, paths [][]st
 }
 
 const (
+	fieldsLimit   = 16 << 10
 	multipartType = "multipart/form-data; boundary=b"
 	multipartBody = "--b\r\nContent-Disposition: form-data; name=\"to\"\r\n\r\nsam\r\n" +
 		"--b\r\nContent-Disposition: form-data; name=\"doc\"; filename=\"a.txt\"\r\nContent-Type: text/plain\r\n\r\nhello\r\n--b--\r\n"
@@ -158,9 +166,10 @@ func checkAnyInput(t *testing.T, in string, kind uint8, limit uint16) {
 	for _, s := range []string{in, in[:half] + secret + in[half:]} {
 		learned := r.Learn(nil, s, contentType, []byte(s), redact.Paths{Args: paths})
 		query := r.Query(s, nil)
-		if query != nil && !query.IsValid() {
-			t.Fatalf("invalid query: %s", query)
+		if query != nil {
+			wantJSON(t, query, fieldsLimit)
 		}
+		wantJSON(t, r.Header(http.Header{s[:half]: {s[half:]}, s: {s, ""}}, nil), fieldsLimit)
 		if got := body(t, learned, contentType, s, paths, int(limit)) + r.Text(s) + string(query); strings.Contains(got, secret) {
 			t.Fatalf("leaked: %s", got)
 		}

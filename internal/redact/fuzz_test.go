@@ -53,6 +53,18 @@ func TestSecretsGoAndFactsStay(t *testing.T) {
 	proptest.Check(t, func(draw *rapid.T) { checkMasking(t, text.Draw(draw, "before"), text.Draw(draw, "after")) })
 }
 
+// The pieces are those of JSON, whole and broken, so most inputs go through the parser.
+func TestOutputIsAlwaysJSON(t *testing.T) {
+	text := proptest.Joined(24, "{", "}", "[", "]", ",", ":", `"`, `"a"`, `"a":`, `{"a":`, `{"pin":`, `"{\"a\":`, `\"`, `\`, `\u00`, `\ud800`,
+		"0", "1", "-", ".", "e", "+", "true", "nul", " ", "\n", "é", "\xff", "\x01", "data: ", "4242424242424242", strings.Repeat("é", 40))
+	proptest.Check(t, func(draw *rapid.T) {
+		in, kind, limit := text.Draw(draw, "in"), rapid.Uint8().Draw(draw, "kind"), rapid.Uint16Range(0, 300).Draw(draw, "limit")
+		for end := range len(in) + 1 { // a body may be cut off anywhere
+			checkAnyInput(t, in[:end], kind, limit)
+		}
+	})
+}
+
 func FuzzMasking(f *testing.F) {
 	f.Add("", "")
 	f.Add(`{"a":"`, `"}`)

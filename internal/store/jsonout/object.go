@@ -1,27 +1,32 @@
-// Package jsonout writes the two JSON records that every call makes, without the
-// cost of reflection. Each user has a test that holds it to what the library writes.
+// Package jsonout writes JSON objects field by field, without reflection. It is used
+// for the two records that calls produce: the audit record and the action.
+//
+// It exists only for speed. BenchmarkJSONOut in package gateway shows that it saves
+// about a tenth of the processor time of a write; delete it when that is no longer so.
+// Each user has a test that compares its output with that of the JSON library.
 package jsonout
 
 import (
 	"strconv"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Object is a JSON object that is being written. Each name is given with its
-// punctuation, such as `,"id":`.
-type Object struct {
-	Bytes []byte
-	// Spoilt is set once a Value was not plain.
-	Spoilt bool
-}
+// UseLibrary makes the users of this package call the JSON library instead. Only
+// BenchmarkJSONOut sets it, to compare the two in one process.
+var UseLibrary atomic.Bool
 
-// Raw adds a value as it is.
+// Object is a JSON object that is being written. Its methods take each name with
+// its punctuation, such as `,"id":`.
+type Object struct{ Bytes []byte }
+
+// Raw adds a value that is JSON already. It does not check the value.
 func (o *Object) Raw(name string, value []byte) {
 	o.Bytes = append(append(o.Bytes, name...), value...)
 }
 
-// Text adds a string. What is not UTF-8 becomes U+FFFD.
+// Text adds a string. Bytes that are not UTF-8 become U+FFFD.
 func (o *Object) Text(name, value string) {
 	o.Bytes = append(o.Bytes, name...)
 	for i := range len(value) {
@@ -52,7 +57,7 @@ func (o *Object) NumberIfAny(name string, value int64) {
 	}
 }
 
-// Flag adds true, or nothing.
+// Flag adds the value true if set is true, and otherwise leaves the field out.
 func (o *Object) Flag(name string, set bool) {
 	if set {
 		o.Raw(name, []byte("true"))
@@ -70,7 +75,7 @@ func (o *Object) List(name string, values []string) {
 	o.Bytes = append(o.Bytes, ']')
 }
 
-// Map adds an object whose values add writes, unless it is empty.
+// Map adds a map as an object, unless it is empty. It calls add to write each value.
 func Map[V any](o *Object, name string, members map[string]V, add func(o *Object, name string, value V)) {
 	if len(members) == 0 {
 		return
@@ -85,11 +90,17 @@ func Map[V any](o *Object, name string, members map[string]V, add func(o *Object
 	o.Bytes = append(o.Bytes, '}')
 }
 
-// Value adds JSON from elsewhere, or null for nil.
-func (o *Object) Value(name string, value jsontext.Value) {
-	if value == nil {
-		value = jsontext.Value("null")
+// RawIfAny is Raw, but leaves the field out if value is empty.
+func (o *Object) RawIfAny(name string, value []byte) {
+	if len(value) > 0 {
+		o.Raw(name, value)
 	}
-	o.Spoilt = o.Spoilt || !plain(value)
+}
+
+// RawOrNull is Raw, but writes null if value is empty.
+func (o *Object) RawOrNull(name string, value []byte) {
+	if len(value) == 0 {
+		value = []byte("null")
+	}
 	o.Raw(name, value)
 }

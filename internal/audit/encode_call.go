@@ -8,16 +8,24 @@ import (
 	"github.com/toolgw/toolgw/internal/store/jsonout"
 )
 
-// appendCall appends what json.Marshal makes of a call's record, at a fraction of the
-// cost, since every call has one. It gives up on anything out of the ordinary. A test
-// holds the two to the same bytes.
-func appendCall(dst []byte, r *Record) ([]byte, bool) {
-	c := r.Call
-	if c == nil || r.Operation != nil || r.Time.Location() != time.UTC || r.Time.Year() < 0 || r.Time.Year() > 9999 ||
-		c.DurationMS != 0 && !(math.Abs(c.DurationMS) >= 1e-6 && math.Abs(c.DurationMS) < 1e21) {
-		return dst, false
+// usualSize is room for the names and the short fields of a call's record.
+const usualSize = 680
+
+// ordinaryCall reports whether encodeCall can write a record. The JSON library has its
+// own way with other time zones, years outside 0 to 9999, and numbers that need an exponent.
+func ordinaryCall(r *Record) bool {
+	if r.Call == nil || r.Operation != nil {
+		return false
 	}
-	o := jsonout.Object{Bytes: dst}
+	year, duration := r.Time.Year(), math.Abs(r.DurationMS)
+	return r.Time.Location() == time.UTC && 0 <= year && year <= 9999 && (duration == 0 || 1e-6 <= duration && duration < 1e21)
+}
+
+// encodeCall returns what json.Marshal would for an ordinary call, in a fraction of the
+// time. It copies the query, the headers, the args and the result without checking them.
+func encodeCall(r *Record) []byte {
+	c := r.Call
+	o := jsonout.Object{Bytes: make([]byte, 0, usualSize+len(c.Path)+len(c.Query)+len(c.Headers)+len(c.Args)+len(c.Result))}
 	o.Text(`{"id":`, r.ID)
 	o.Text(`,"type":`, string(r.Type))
 	o.Bytes = append(r.Time.AppendFormat(append(o.Bytes, `,"time":"`...), time.RFC3339Nano), '"')
@@ -34,13 +42,9 @@ func appendCall(dst []byte, r *Record) ([]byte, bool) {
 	o.TextIfAny(`,"effect":`, string(c.Effect))
 	o.Text(`,"method":`, c.Method)
 	o.Text(`,"path":`, c.Path)
-	if c.Query != nil {
-		o.Value(`,"query":`, c.Query)
-	}
-	if c.Headers != nil {
-		o.Value(`,"headers":`, c.Headers)
-	}
-	o.Value(`,"args":`, c.Args)
+	o.RawIfAny(`,"query":`, c.Query)
+	o.RawIfAny(`,"headers":`, c.Headers)
+	o.RawOrNull(`,"args":`, c.Args)
 	o.Text(`,"decision":`, c.Decision)
 	o.Text(`,"rule":`, c.Rule)
 	o.Text(`,"policy_version":`, c.PolicyVersion)
@@ -58,8 +62,8 @@ func appendCall(dst []byte, r *Record) ([]byte, bool) {
 	o.TextIfAny(`,"side":`, string(c.Side))
 	o.TextIfAny(`,"about":`, c.About)
 	o.NumberIfAny(`,"status":`, int64(c.Status))
-	o.Value(`,"result":`, c.Result)
+	o.RawOrNull(`,"result":`, c.Result)
 	o.TextIfAny(`,"detail":`, c.Detail)
 	o.TextIfAny(`,"error":`, c.Error)
-	return append(strconv.AppendFloat(append(o.Bytes, `,"duration_ms":`...), c.DurationMS, 'f', -1, 64), '}'), !o.Spoilt
+	return append(strconv.AppendFloat(append(o.Bytes, `,"duration_ms":`...), c.DurationMS, 'f', -1, 64), '}')
 }

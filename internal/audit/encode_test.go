@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -38,6 +39,7 @@ func FuzzEncodeAgreesWithTheLibrary(f *testing.F) {
 	for _, value := range []string{
 		`{"a":[1,-0.50,true,false,null,"x\n\"\\"],"a":{}}`, `[]`, `"é"`, `{"a": 1}`, `"\u00e9\/"`, "\"\xff\"", `1e3`, `01`, `-`, `1.`,
 		`{"a":1}{}`, `{"a"}`, `[1,]`, `{,}`, `[1}`, `"a`, `"\x"`, "\"a\nb\"", `nul`, `truefalse`, ``,
+		"[1,\n2]", "[1,\r2]", `1,"sig":"x"`,
 	} {
 		f.Add("a \"text\" <\u2028\xff\x00", []byte(value), 12.345)
 	}
@@ -45,7 +47,12 @@ func FuzzEncodeAgreesWithTheLibrary(f *testing.F) {
 	f.Add("x", []byte(`1`), 1e-9)
 	f.Fuzz(func(t *testing.T, text string, value []byte, number float64) {
 		r := everyField(t, text, value, number)
-		if got, want := Encode(r), encodeAny(r); !bytes.Equal(got, want) {
+		line := encodeForChain(r)
+		if bytes.ContainsAny(line, "\r\n") || !utf8.Valid(line) {
+			t.Fatalf("not one line of text: %q", line)
+		}
+		// Encoding the line again removes the white space and needless escapes of its values.
+		if got, want := mustMarshal(jsontext.Value(line)), encodeAndRepair(r); !bytes.Equal(got, want) {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	})
@@ -53,7 +60,8 @@ func FuzzEncodeAgreesWithTheLibrary(f *testing.F) {
 
 func TestAnOrdinaryRecordTakesTheShortWay(t *testing.T) {
 	r := everyField(t, "text", []byte(`{"amount":40.5,"note":"a\nb","items":[{}]}`), 1.5)
-	if _, ok := appendCall(nil, &r); !ok {
+	if !ordinaryCall(&r) || !fitInLine(r.Args) {
 		t.Error("it was left to the library")
 	}
+	equal(t, string(encodeAndRepair(r)), string(encodeCall(&r)))
 }

@@ -1,0 +1,66 @@
+package idempotency
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgw/toolgw/internal/store/jsonout"
+)
+
+// encode returns the record as it is stored, before it is sealed. Intent and Attached
+// are JSON that the gateway has encoded itself, so they are copied in without a check.
+func (r *record) encode() []byte {
+	// The format and the length go in front of the JSON, once the length is known.
+	const front, usualSize = 1 + binary.MaxVarintLen64, 512
+	o := jsonout.Object{Bytes: make([]byte, front, usualSize+len(r.Intent)+len(r.Attached)+len(r.body))}
+	o.Bytes = r.appendFields(o.Bytes)
+	o.RawIfAny(`,"intent":`, r.Intent)
+	o.RawIfAny(`,"attached":`, r.Attached)
+	out := append(o.Bytes, '}')
+	head := binary.AppendUvarint([]byte{recordFormat}, uint64(len(out)-front))
+	out = out[front-len(head):]
+	copy(out, head)
+	return append(out, r.body...)
+}
+
+// appendFields appends the record's JSON object without Intent, Attached and the closing brace.
+func (r *record) appendFields(dst []byte) []byte {
+	if jsonout.UseLibrary.Load() {
+		rest, buf := *r, bytes.NewBuffer(dst)
+		rest.Intent, rest.Attached = nil, nil
+		_ = json.MarshalWrite(buf, &rest, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)) // no field can fail
+		return bytes.TrimSuffix(buf.Bytes(), []byte("}"))
+	}
+	o := jsonout.Object{Bytes: dst}
+	o.Text(`{"id":`, r.ID)
+	o.Text(`,"state":`, string(r.State))
+	o.Text(`,"basis":`, string(r.Basis))
+	o.Number(`,"began":`, r.Began)
+	o.Number(`,"window":`, r.Window)
+	o.TextIfAny(`,"content":`, r.Content)
+	o.TextIfAny(`,"caller":`, r.Caller)
+	jsonout.Map(&o, `,"headers":`, r.Headers, (*jsonout.Object).Text)
+	o.TextIfAny(`,"sender":`, r.Sender)
+	o.TextIfAny(`,"call":`, r.Call)
+	o.NumberIfAny(`,"send_by":`, r.SendBy)
+	o.Flag(`,"doubt":`, r.Doubt)
+	o.Flag(`,"reserved":`, r.Reserved)
+	o.Flag(`,"observed":`, r.Observed)
+	o.Flag(`,"keyed":`, r.Keyed)
+	o.Flag(`,"diverted":`, r.Diverted)
+	o.Flag(`,"harmless":`, r.Harmless)
+	o.Flag(`,"answered":`, r.Answered)
+	o.TextIfAny(`,"sets":`, r.Sets)
+	o.NumberIfAny(`,"mark_ttl":`, r.MarkTTL)
+	o.NumberIfAny(`,"status":`, int64(r.Status))
+	jsonout.Map(&o, `,"header":`, r.Header, (*jsonout.Object).List)
+	o.Flag(`,"unseen":`, r.Unseen)
+	if len(r.EndedBy) > 0 {
+		o.List(`,"ended_by":`, r.EndedBy)
+	}
+	o.NumberIfAny(`,"delivered":`, r.Delivered)
+	return o.Bytes
+}
