@@ -31,7 +31,7 @@ const (
 
 var utf8BOM = []byte("\xef\xbb\xbf")
 
-// readArgs sets c.Args if the body is JSON or a form. It fails for a body that is
+// readArgs sets c.Body.Args if the body is JSON or a form. It fails for a body that is
 // not what its type declares.
 func readArgs(c *call.Call, maxDepth int) (err error) {
 	if len(c.Body.Bytes) == 0 {
@@ -49,13 +49,16 @@ func readArgs(c *call.Call, maxDepth int) (err error) {
 		c.Body.Args, err = multipartArgs(c.Header, bytes.NewReader(c.Body.Bytes), formBounds{value: len(c.Body.Bytes), total: math.MaxInt})
 		return err
 	}
-	// Many upstreams read JSON whatever its type says, and curl -d calls it a form.
+	// Many upstreams read JSON whatever its Content-Type says, and curl -d labels JSON as a form.
 	if kind := jsontext.Value(text).Kind(); kind == '{' || kind == '[' {
+		// With a type such as text/plain, it is a document that only happens to be JSON.
 		document := mediaType != "" && mediaType != formType
-		if err := httpio.CheckJSON(text, maxDepth); err == nil {
+		err := httpio.CheckJSON(text, maxDepth)
+		if err == nil {
 			c.Body.Args, c.Body.Verbatim = text, document
 			return nil
-		} else if !document && errors.Is(err, httpio.ErrTooDeep) {
+		}
+		if !document && errors.Is(err, httpio.ErrTooDeep) {
 			return err
 		}
 	}
@@ -86,8 +89,8 @@ type attachment struct {
 	SHA256      string `json:"sha256"`
 }
 
-// add adds a value: as text if it is text, is no file and has at most longest bytes,
-// and otherwise as an attachment. It returns how many bytes that takes.
+// add adds a value to the form. Text of up to longest bytes is kept as it is. A file, or any other
+// value, becomes an attachment. It returns how many bytes the form has grown by.
 func (f form) add(name string, value io.Reader, file attachment, longest int) (size int, err error) {
 	var start, encoded []byte
 	if file.Filename == "" {
@@ -109,12 +112,13 @@ func (f form) add(name string, value io.Reader, file attachment, longest int) (s
 	return len(name) + len(encoded), nil
 }
 
-// args gives a name its value, or a list if it has several. It is nil if a name
-// is not text.
+// args returns the form as a JSON object. A name with several values gets a list. It returns nil
+// if a name is not valid UTF-8.
 func (f form) args() []byte {
 	object := make(map[string]jsontext.Value, len(f))
 	for name, values := range f {
-		if object[name] = values[0]; len(values) > 1 {
+		object[name] = values[0]
+		if len(values) > 1 {
 			object[name], _ = json.Marshal(values)
 		}
 	}
@@ -125,7 +129,8 @@ func (f form) args() []byte {
 	return encoded
 }
 
-// formArgs is nil for a body that is no form: clients give that type to anything.
+// formArgs returns a URL-encoded form as a JSON object, or nil if the body is not one. That is no
+// error, because clients label all kinds of bodies as forms.
 func formArgs(body string) []byte {
 	if strings.Count(body, "&") >= maxFormFields {
 		return nil
@@ -167,7 +172,8 @@ func multipartArgs(h http.Header, body io.Reader, bounds formBounds) ([]byte, er
 		if err != nil {
 			return nil, errors.New("its multipart body is malformed or cut off")
 		}
-		if bounds.total -= size; bounds.total < 0 {
+		bounds.total -= size
+		if bounds.total < 0 {
 			return nil, errors.New("its multipart body has too much text")
 		}
 	}

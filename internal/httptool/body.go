@@ -11,69 +11,101 @@ import (
 
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/route"
 	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/httpio/spool"
 )
 
-// receive reads the request's body into x.body, and gives the call what can be made of
-// it. A body that is too large to hold, or is not what its headers claim, sets c.Body.ParseErr.
-func (x *exchange) receive(c *call.Call) (problem *call.Problem) {
-	limits := x.config.Requests
+// requestBody is a request's body as it came, which is how it is forwarded.
+type requestBody struct {
+	raw    *spool.Body
+	header http.Header
+	limits *config.Requests
+	// undecoded is set if the body is not in the coding that it claims, or that coding is unknown.
+	undecoded bool
+}
+
+// content reads the body as the upstream will: decompressed, unless that cannot be done.
+func (b *requestBody) content() io.Reader {
+	if b.undecoded {
+		return b.raw.Reader()
+	}
+	return decompress(b.raw, b.header, b.limits)
+}
+
+// receiveBody reads the request's body and fills in Call.Body. It sets Call.Body.ParseErr for a
+// body that is too large to parse, or is not what its headers claim.
+func (p *requestParser) receiveBody() *call.Problem {
+	c, limits := p.call, p.config.Requests
 	most := limits.MaxUpload
-	if size := x.r.ContentLength; (size < 0 || size > min(limits.MaxBody, most)) && !x.observed && x.policyReads(c) {
+	if size := p.r.ContentLength; (size < 0 || size > min(limits.MaxBody, most)) && p.mustParse() {
 		most = limits.MaxBody
 	}
-	if x.body, problem = httpio.Receive(x.w, x.r, limits, most); problem != nil {
+	received, problem := httpio.Receive(p.w, p.r, limits, most)
+	if problem != nil {
 		return problem
 	}
-	raw, inMemory := x.body.Bytes()
+	p.body = requestBody{raw: received, header: c.Header, limits: &p.config.Requests}
+	raw, inMemory := received.Bytes()
 	if !inMemory {
 		c.Body.ParseErr = httpio.TooLarge{Limit: limits.MaxBody}
-		return x.summarize(c)
+		return p.body.summarize(c)
 	}
-	if c.Body.Bytes, problem, c.Body.ParseErr = httpio.Decode(x.w, raw, c.Header, limits); problem != nil {
+
+	c.Body.Bytes, problem, c.Body.ParseErr = httpio.Decode(p.w, raw, c.Header, limits)
+	if problem != nil {
 		return problem
 	}
-	if _, ok := errors.AsType[httpio.TooLarge](c.Body.ParseErr); ok {
-		if !x.observed && x.policyReads(c) {
+	if _, tooLarge := errors.AsType[httpio.TooLarge](c.Body.ParseErr); tooLarge {
+		if p.mustParse() {
 			return httpio.Unreadable(c.Body.ParseErr)
 		}
-		return x.summarize(c)
+		return p.body.summarize(c)
 	}
-	if x.undecoded = c.Body.ParseErr != nil; x.undecoded {
-		c.Body.Bytes = raw
+	if c.Body.ParseErr != nil {
+		p.body.undecoded, c.Body.Bytes = true, raw
 	}
+
 	c.Body.ParseErr = cmp.Or(c.Body.ParseErr, readArgs(c, limits.MaxDepth))
 	if c.Body.Args != nil {
 		return nil
 	}
-	if boundary := boundaryOf(c.Header); boundary != "" { // a new boundary must make no new action
-		if c.Body.ParseErr != nil {
-			return x.summarize(c)
-		}
-		c.Body.Digest, _ = digestOf(bytes.NewReader(c.Body.Bytes), boundary) // memory cannot fail
+	boundary := boundaryOf(c.Header)
+	if boundary == "" {
+		return nil
 	}
+	// Clients choose a new multipart boundary for a retry, which must not make it a new action.
+	// So such a body is known by a digest that leaves the boundary out.
+	if c.Body.ParseErr != nil {
+		return p.body.summarize(c)
+	}
+	c.Body.Digest, _ = digestOf(bytes.NewReader(c.Body.Bytes), boundary) // reading memory cannot fail
 	return nil
 }
 
 // checkBody fails for a body that the policy reads, if the gateway cannot be sure to read
 // it as the upstream will.
-func (x *exchange) checkBody(c *call.Call) error {
+func (p *requestParser) checkBody() error {
+	c := p.call
 	err := c.Body.ParseErr
-	if err == nil && x.tool.ReadsArgs {
+	if err == nil && p.tool.ReadsArgs {
 		err = checkOneReading(c)
 	}
-	if err != nil && x.policyReads(c) {
+	if err != nil && p.policyReadsBody() {
 		return err
 	}
-	return checkFixedFields(c, x.upstream.URL.RawQuery)
+	return checkFixedFields(c, p.upstream.URL.RawQuery)
 }
 
-// policyReads reports whether what becomes of a call may depend on what its body says.
-func (x *exchange) policyReads(c *call.Call) bool {
-	// An ignored argument has to be found, or a retry that differs in it would be sent.
-	ignoresSome := slices.ContainsFunc(x.tool.Dedupe.Ignore.Args, func(path []string) bool { return len(path) > 0 })
-	return ignoresSome && holdsFields(c) || authz.ReadsBody(x.config, c, x.tool)
+// mustParse reports whether a body that is too large to parse must be refused.
+func (p *requestParser) mustParse() bool { return !p.observed && p.policyReadsBody() }
+
+// policyReadsBody reports whether what becomes of the call may depend on what its body says.
+func (p *requestParser) policyReadsBody() bool {
+	// An argument that dedupe ignores has to be found, or a retry that differs in it would be sent.
+	ignoresSome := slices.ContainsFunc(p.tool.Dedupe.Ignore.Args, func(path []string) bool { return len(path) > 0 })
+	return ignoresSome && holdsFields(p.call) || authz.ReadsBody(p.config, p.call, p.tool)
 }
 
 // holdsFields reports whether a server may take arguments from a body of the call's type.
@@ -82,8 +114,9 @@ func holdsFields(c *call.Call) bool {
 	return mediaType == "" || isForm(mediaType) || isJSON(mediaType)
 }
 
-// checkFixedFields fails for a form that has a field of the upstream's own query, since
-// many servers let the form win. Some take a POST that has no type for a form.
+// checkFixedFields fails for a form that has one of the fields in fixed, which is the query of
+// the upstream's URL. Many servers let the form override the query. Some also read a POST with
+// no Content-Type as a form.
 func checkFixedFields(c *call.Call, fixed string) error {
 	mediaType := httpio.MediaType(c.Header)
 	untyped := mediaType == "" && c.Method == http.MethodPost && c.Body.ParseErr == nil && c.Body.Args == nil
@@ -107,12 +140,4 @@ func isForm(mediaType string) bool { return mediaType == formType || mediaType =
 
 func isJSON(mediaType string) bool {
 	return mediaType == "application/json" || strings.HasSuffix(mediaType, "+json")
-}
-
-// content reads the body as the upstream will: decompressed, unless that cannot be done.
-func (x *exchange) content(c *call.Call) io.Reader {
-	if x.undecoded {
-		return x.body.Reader()
-	}
-	return decompress(x.body, c.Header, x.config.Requests)
 }

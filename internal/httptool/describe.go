@@ -9,97 +9,98 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/route"
 	"github.com/toolgw/toolgw/internal/httpio"
-	"github.com/toolgw/toolgw/internal/pipeline"
 )
 
-// Destination implements pipeline.Target. Every HTTP request is a call.
-func (x *exchange) Destination() *config.Upstream { return x.upstream }
+// requestParser reads one request into its call.
+type requestParser struct {
+	w        http.ResponseWriter // nil for Describe
+	r        *http.Request
+	config   *config.Config
+	upstream *config.Upstream // nil if nothing is mounted there
+	// path is the part below the mount, exactly as it came.
+	path string
+	call *call.Call
+	// observed is set in observe mode, where even a body that the policy cannot read is forwarded.
+	observed bool
 
-// Parse implements pipeline.Target.
-func (x *exchange) Parse(c *call.Call) (pipeline.Parsed, *call.Problem) {
-	tool, problem := x.describe(c)
-	return pipeline.Parsed{Tool: tool}, problem
+	// describe sets these.
+	tool *config.Tool
+	body requestBody
 }
 
-func (x *exchange) describe(c *call.Call) (*config.Tool, *call.Problem) {
-	if problem := httpio.Admit(x.r, c, x.config, x.upstream); problem != nil {
+// close frees the body's room on disk.
+func (p *requestParser) close() { p.body.raw.Close() }
+
+// describe fills in the call and returns its tool. A fault that observe mode lets through is not
+// a problem here: it goes into Call.Malformed, and the pipeline decides.
+func (p *requestParser) describe() (*config.Tool, *call.Problem) {
+	c := p.call
+	if problem := httpio.Admit(p.r, c, p.config, p.upstream); problem != nil {
 		return nil, problem
 	}
-	path, err := route.Split(x.path)
+	path, err := route.Split(p.path)
 	if err != nil {
-		return x.upstream.Unlisted, httpio.BadRequest(err)
+		return p.upstream.Unlisted, httpio.BadRequest(err)
 	}
-	var tools candidates
-	tools, c.Malformed = findTools(x.upstream, c.Method, path)
-	if problem := x.identify(c, tools); problem != nil {
-		return x.tool, problem
+	tools, err := findTools(p.upstream, c.Method, path)
+	c.Malformed = err
+	if problem := p.readToolAndBody(tools); problem != nil {
+		return p.tool, problem
 	}
+	p.noteMalformed(p.checkBody())
 
-	if c.Method == http.MethodPost {
-		c.Operation = operationOf(c)
-	}
-	// A body that was not parsed may name an operation, hold SQL that writes, or say what a DELETE spares.
-	if c.Body.Opaque() && (c.Method == http.MethodPost || c.Method == http.MethodDelete) {
-		c.Operation.Unclear = true
-	}
-	c.Effect, c.KeyOnly = defaultEffect(c), isTokenRequest(c)
-	if err := x.checkMethod(c); err != nil {
-		c.Effect, c.Operation.Unclear = call.Write, true // whichever method the upstream believes
-		if len(x.upstream.Tools)+len(x.tool.Allow)+len(x.tool.Limits)+len(x.config.Rules) > 0 || x.config.Auth.AuthZEN != nil {
-			c.Malformed = cmp.Or(c.Malformed, err)
+	setEffect(c)
+	if err := checkMethodOverride(c, &p.body); err != nil {
+		// The upstream may obey either method, so assume the worst.
+		c.Effect, c.Operation.Unclear = call.Write, true
+		if p.methodMatters() {
+			p.noteMalformed(err)
 		}
 	}
-
-	switch {
-	case c.Method == http.MethodPatch && (isJSONPatch(c) || c.Body.Opaque() && holdsFields(c)): // unread, it may be one
-		c.Operation.Unclear = true
-	case c.Method == http.MethodPut, c.Method == http.MethodPatch, c.Method == http.MethodDelete:
-		c.Sets = path.String()
-	}
-	return x.tool, nil
+	setOverwrittenPath(c, path)
+	return p.tool, nil
 }
 
-// identify chooses the call's tool and receives its body, in the order that the tools' conditions need.
-func (x *exchange) identify(c *call.Call, tools candidates) *call.Problem {
-	// A condition that reads the body has it read as for that condition's tool.
-	x.tool = tools.readingBody(isForm(httpio.MediaType(c.Header)))
-	late := x.tool != nil
-	if !late {
-		if problem := x.choose(tools); problem != nil {
+// readToolAndBody chooses the call's tool and receives its body. The tool comes first if it can,
+// because its policy decides how large a body may be.
+func (p *requestParser) readToolAndBody(tools candidates) *call.Problem {
+	needsBody := tools.readingBody(isForm(httpio.MediaType(p.call.Header)))
+	if needsBody == nil {
+		if problem := p.chooseTool(tools); problem != nil {
 			return problem
 		}
+		return p.receiveBody()
 	}
-	if problem := x.receive(c); problem != nil {
+
+	// A tool's condition reads the body, so the body must meet that tool's rules first.
+	p.tool = needsBody
+	if problem := p.receiveBody(); problem != nil {
 		return problem
 	}
-	if late {
-		if c.Malformed = cmp.Or(c.Malformed, x.checkBody(c)); c.Malformed != nil && !x.observed {
-			return httpio.BadRequest(c.Malformed)
-		}
-		if problem := x.choose(tools); problem != nil {
-			return problem
-		}
+	p.noteMalformed(p.checkBody())
+	if p.call.Malformed != nil && !p.observed {
+		return httpio.BadRequest(p.call.Malformed)
 	}
-	c.Malformed = cmp.Or(c.Malformed, x.checkBody(c))
-	return nil
+	return p.chooseTool(tools)
 }
 
-// choose sets the call's tool. Observe mode refuses nothing, so there a call whose tool is in
-// doubt goes on as the least specific one, with a flaw.
-func (x *exchange) choose(tools candidates) *call.Problem {
-	chosen, problem := tools.choose(x.call)
-	if problem != nil && x.observed {
-		x.call.Malformed = cmp.Or(x.call.Malformed, fmt.Errorf("%s leaves its tool in doubt", problem.Rule))
+// chooseTool sets the call's tool. Observe mode refuses nothing, so there a call whose tool is in
+// doubt is marked as malformed, and goes on as the least specific tool.
+func (p *requestParser) chooseTool(tools candidates) *call.Problem {
+	chosen, problem := tools.choose(p.call)
+	if problem != nil && p.observed {
+		p.noteMalformed(fmt.Errorf("%s leaves its tool in doubt", problem.Rule))
 		chosen, problem = tools[len(tools)-1], nil
 	}
-	x.tool, x.call.Tool, x.call.Params = chosen.tool, chosen.tool.Name, chosen.params
+	p.tool, p.call.Tool, p.call.Params = chosen.tool, chosen.tool.Name, chosen.params
 	return problem
 }
 
-// Describe reads a request into its call just as Serve does, for a caller that
-// judges the call and never sends it.
-func Describe(r *http.Request, c *call.Call, cfg *config.Config, upstream *config.Upstream, path string) (*config.Tool, *call.Problem) {
-	x := &exchange{r: r, config: cfg, upstream: upstream, call: c, path: path}
-	defer func() { x.body.Close() }()
-	return x.describe(c)
+// noteMalformed keeps the first fault that is found. err may be nil.
+func (p *requestParser) noteMalformed(err error) { p.call.Malformed = cmp.Or(p.call.Malformed, err) }
+
+// methodMatters reports whether the config has any policy that a request could get around by
+// overriding its method.
+func (p *requestParser) methodMatters() bool {
+	return len(p.upstream.Tools)+len(p.tool.Allow)+len(p.tool.Limits)+len(p.config.Rules) > 0 || p.config.Auth.AuthZEN != nil
 }

@@ -10,8 +10,34 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config/route"
 	"github.com/toolgw/toolgw/internal/httpio"
 )
+
+// setEffect sets what a call is taken to do if the config does not say.
+func setEffect(c *call.Call) {
+	if c.Method == http.MethodPost {
+		c.Operation = operationOf(c)
+	}
+	// A body that was not parsed may name an operation, hold SQL that writes, or limit what a
+	// DELETE removes.
+	if c.Body.Opaque() && (c.Method == http.MethodPost || c.Method == http.MethodDelete) {
+		c.Operation.Unclear = true
+	}
+	c.Effect, c.KeyOnly = defaultEffect(c), isTokenRequest(c)
+}
+
+// setOverwrittenPath sets Call.Sets for a request that overwrites what is at its path. A JSON
+// Patch does not: it may append to a list, so sending it twice differs from sending it once.
+func setOverwrittenPath(c *call.Call, path route.Path) {
+	mayBeJSONPatch := c.Method == http.MethodPatch && (isJSONPatch(c) || c.Body.Opaque() && holdsFields(c))
+	switch {
+	case mayBeJSONPatch:
+		c.Operation.Unclear = true
+	case c.Method == http.MethodPut, c.Method == http.MethodPatch, c.Method == http.MethodDelete:
+		c.Sets = path.String()
+	}
+}
 
 func defaultEffect(c *call.Call) call.Effect {
 	switch c.Method {
@@ -20,6 +46,7 @@ func defaultEffect(c *call.Call) call.Effect {
 	case http.MethodPut, http.MethodDelete:
 		return call.Idempotent
 	case http.MethodPost:
+		// A GraphQL request with no mutation only reads.
 		if o := c.Operation; o.Protocol == call.GraphQL && o.Names == nil && !o.Unclear {
 			return call.Read
 		}
@@ -27,8 +54,8 @@ func defaultEffect(c *call.Call) call.Effect {
 	return call.Write
 }
 
-// isTokenRequest recognises OAuth by its grant types, not by the field's name
-// alone, which other APIs use too.
+// isTokenRequest reports whether a call asks for an OAuth token. It checks the value of
+// grant_type, because other APIs have a field of that name too.
 func isTokenRequest(c *call.Call) bool {
 	var args struct {
 		GrantType string `json:"grant_type"`

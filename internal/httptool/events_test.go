@@ -21,6 +21,8 @@ func TestOnlyEndpointEventsAreRewritten(t *testing.T) {
 		"event: endpoint\ndata: {\"up\":true}\n\n",
 		"event: endpoints\ndata: /m\n\n",
 		"data: event: endpoint\ndata: /m\n\n",
+		"event: endpoint\n" + strings.Repeat(":\n", maxEndpointEvent/4) + "data: </m>\n\n",
+		"event: endpoint\n" + strings.Repeat(":\n", maxEndpointEvent/2) + "data: /m\n\n",
 		"data: /" + strings.Repeat("x", maxEndpointEvent) + "\n\nevent: endp",
 	} {
 		stream := strings.NewReplacer("<", "", ">", "").Replace(want)

@@ -37,7 +37,7 @@ func graphQLOperation(c *call.Call) call.Operation {
 		return call.Operation{Protocol: call.GraphQL, Unclear: true}
 	case !bytes.Contains(c.Body.Args, []byte(`"query"`)), json.Unmarshal(asList(c.Body.Args), &batch) != nil:
 		return call.Operation{}
-	default: // other members may be what a server goes by
+	default: // a server may choose the operation by a member that is not known here
 		operation.Unclear = json.Unmarshal(asList(c.Body.Args), &batch, json.RejectUnknownMembers(true)) != nil
 	}
 	// Some servers let the URL's query override the body.
@@ -60,8 +60,10 @@ func graphQLOperation(c *call.Call) call.Operation {
 		operation.Names = append(operation.Names, field.Name)
 	}
 	if len(batch) == 1 && len(fields) == 1 {
-		// Only the whole document proves that no other field stands beside this one.
-		if operation.Args = batch[0].argumentsOf(fields[0]); c.Body.Args != nil {
+		operation.Args = batch[0].argumentsOf(fields[0])
+		// The condition compares the whole document. One that only looked for this field would
+		// also match a request with further mutations.
+		if c.Body.Args != nil {
 			operation.When = "type(args) == map && args.query == " + strconv.Quote(batch[0].Query)
 		}
 	}
@@ -97,12 +99,14 @@ func (r graphQLRequest) argumentsOf(field *ast.Field) []byte {
 	return appendGraphQLValue(nil, object, variables)
 }
 
-// appendGraphQLValue uses each variable once, so that the result is no larger than the request.
+// appendGraphQLValue appends a value as JSON. It fills in each variable only once,
+// so that the result is no larger than the request.
 func appendGraphQLValue(out []byte, v *ast.Value, variables map[string]jsontext.Value) []byte {
 	switch v.Kind {
 	case ast.Variable:
 		value, ok := variables[v.Raw]
-		if delete(variables, v.Raw); !ok {
+		delete(variables, v.Raw)
+		if !ok {
 			return append(out, "null"...)
 		}
 		return append(out, value...)

@@ -1,11 +1,13 @@
-// Package httptool adapts plain HTTP to the pipeline: a request in, a request
-// out, and the answer back.
+// Package httptool adapts plain HTTP to the pipeline.
+//
+// A requestParser reads the agent's request into a call and finds its tool. A sender sends the call to
+// the upstream and judges the answer, which a relay reads. A responder writes to the agent. On
+// the way back, a linkRewriter makes the answer's links and cookies lead through the gateway.
 package httptool
 
 import (
+	"context"
 	"net/http"
-	"strings"
-	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
@@ -14,65 +16,58 @@ import (
 	"github.com/toolgw/toolgw/internal/pipeline"
 )
 
-// exchange is one request and its answer. It is the call's pipeline.Target.
-type exchange struct {
-	w        http.ResponseWriter
-	r        *http.Request
-	config   *config.Config
-	upstream *config.Upstream // nil if nothing is mounted there
-	call     *call.Call
-	tool     *config.Tool
-	// observed is set in observe mode, where even a body that the policy cannot read is forwarded.
-	observed bool
-
-	// path and body are forwarded exactly as they came.
-	path string
-	body *spool.Body
-	// undecoded is set if the body is not in the coding that it claims, or that one is unknown.
-	undecoded bool
-}
-
 // Serve answers a request for an upstream, which is nil if the request names
 // none. path is the part of the request's path below the mount.
 func Serve(w http.ResponseWriter, r *http.Request, p *pipeline.Pipeline, upstream *config.Upstream, path string) {
 	c := httpio.NewCall(r, upstream, path)
 	w.Header().Set(httpio.CallIDHeader, c.ID)
-	x := &exchange{w: w, r: r, config: p.Config, upstream: upstream, call: c, path: path, observed: upstream != nil && upstream.Observe}
-	defer func() { x.body.Close() }()
-	x.answer(p.Do(r.Context(), c, x))
+	links := linkRewriter{r: r, config: p.Config, upstream: upstream, path: path}
+	x := &exchange{
+		parser:    requestParser{w: w, r: r, config: p.Config, upstream: upstream, path: path, call: c, observed: upstream != nil && upstream.Observe},
+		responder: responder{w: w, r: r, call: c, links: links},
+	}
+	defer x.parser.close()
+	x.responder.answer(p.Do(r.Context(), c, x))
 }
 
-func (x *exchange) answer(a call.Answer) {
-	if a.Reply != nil {
-		a.Reply.Give(a)
-		return
-	}
-	x.limitWriteTime()
-	if a.Repeat != "" {
-		x.w.Header().Set(httpio.RepeatHeader, a.Repeat)
-	}
-	if a.Problem != nil {
-		httpio.Refuse(x.w, x.r, x.call, notice(a))
-		return
-	}
-	httpio.Mark(x.w.Header(), x.call, a)
-	x.writeStored(a.Response)
+// exchange is the pipeline.Target of one agent's request.
+type exchange struct {
+	parser    requestParser
+	responder responder
 }
 
-// limitWriteTime keeps an agent that does not read its answer from holding it for ever.
-func (x *exchange) limitWriteTime() {
-	_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(httpio.WriteTime))
+// Destination implements pipeline.Target. Every HTTP request is an ordinary call.
+func (x *exchange) Destination() *config.Upstream { return x.parser.upstream }
+
+// Parse implements pipeline.Target.
+func (x *exchange) Parse(*call.Call) (pipeline.Parsed, *call.Problem) {
+	tool, problem := x.parser.describe()
+	return pipeline.Parsed{Tool: tool}, problem
 }
 
-// notice completes a problem about an earlier action with that action's result
-// and the way to repeat it.
-func notice(a call.Answer) *call.Problem {
-	p := *a.Problem
-	if p.Result = a.Response; a.Response != nil {
-		p.Detail += " Its result was: " + strings.TrimSpace(http.StatusText(a.Response.Status)+" "+httpio.Excerpt(a.Response))
+// Send implements pipeline.Target.
+func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Result {
+	p := &x.parser
+	s := &sender{
+		limits: &p.config.Requests, call: p.call, tool: p.tool, path: p.path, body: p.body.raw,
+		from: p.r, links: x.responder.links, agent: &x.responder,
 	}
-	if a.Repeat != "" {
-		p.Detail += " To do it again on purpose, send the same call with the header " + httpio.RepeatHeader + ": " + a.Repeat
+	return s.Send(ctx, attempt)
+}
+
+// Side returns the sender of a side call, which is one that the gateway makes itself, such as a
+// verification or an undo. Its answer is read whole, so it needs no agent to write to.
+func Side(cfg *config.Config, c *call.Call, tool *config.Tool) pipeline.Sender {
+	return &sender{
+		limits: &cfg.Requests, call: c, tool: tool, path: c.Path, body: spool.Of(c.Body.Bytes),
+		links: linkRewriter{config: cfg, upstream: tool.Upstream, path: c.Path},
 	}
-	return &p
+}
+
+// Describe reads a request into its call just as Serve does, for a caller that
+// judges the call and never sends it.
+func Describe(r *http.Request, c *call.Call, cfg *config.Config, upstream *config.Upstream, path string) (*config.Tool, *call.Problem) {
+	p := &requestParser{r: r, config: cfg, upstream: upstream, path: path, call: c}
+	defer p.close()
+	return p.describe()
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/toolgw/toolgw/internal/recovery"
 )
 
-// journalPath is the agent's own run, and journalPath/ID one that it names.
+// journalPath serves the journal of the agent's own run, and journalPath/ID that of the run ID.
 const journalPath = "/_toolgw/run"
 
 // ServeJournal answers an agent's request for a run's journal, and reports whether
@@ -48,6 +48,6 @@ func ServeJournal(w http.ResponseWriter, r *http.Request, p *pipeline.Pipeline, 
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(httpio.WriteTime))
-	_ = json.MarshalWrite(w, journal, httpio.Lenient) // the agent has left
+	_ = json.MarshalWrite(w, journal, httpio.Lenient) // fails only if the agent has left
 	return true
 }

@@ -7,21 +7,31 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/route"
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
-// The links in an answer's headers are rewritten in two steps, because the answer may be
-// stored and then replayed by another replica, or through another proxy. When it
-// arrives, pointAtMount makes each link into the upstream a path below the mount, and
-// that is stored. Whenever it goes out, copyHeader adds what that request dialled.
+// linkRewriter makes the links in the answer to one request lead through the gateway.
+//
+// It works in two steps, because an answer may be stored and then replayed by another replica, or
+// through another proxy. When the answer arrives, pointAtMount turns each link to the upstream
+// into a path below the mount, and that is stored. Each time the answer goes out, addDialled adds
+// the prefix and the host that this request used.
+type linkRewriter struct {
+	r        *http.Request // nil for a side call
+	config   *config.Config
+	upstream *config.Upstream
+	// path is the request's, below the mount.
+	path string
+}
 
 // linkHeaders hold URLs that a client may follow.
 var linkHeaders = []string{"Location", "Content-Location", "Operation-Location", "Azure-Asyncoperation", "Link"}
 
 // absoluteHeader is stored with an answer, and lists the headers in which the tool gave
-// whole URLs. The agent gets whole URLs there too, since many clients resolve nothing.
+// whole URLs. The agent gets whole URLs there too, since many clients cannot resolve a relative one.
 const absoluteHeader = "Toolgw-Absolute"
 
 // linkTarget matches the <URL> of a Link header, and also a quoted string, so that
@@ -51,51 +61,52 @@ func editLinks(h http.Header, name string, edit func(link string) string) {
 
 // pointAtMount rewrites the links and cookies of an answer that has just come. It returns
 // the Location's path below the mount, or "" if that leads elsewhere.
-func (x *exchange) pointAtMount(response *http.Response, endpoint *upstream.Endpoint) (location string) {
+func (l linkRewriter) pointAtMount(response *http.Response, endpoint *upstream.Endpoint) (location string) {
 	h := response.Header
 	for _, name := range linkHeaders {
 		isRedirect := name == "Location" && response.StatusCode/100 == 3
 		editLinks(h, name, func(link string) string {
-			target, ok := x.locate(link, endpoint)
-			if !ok || isRedirect && endpoint.WantsTLS(x.path, link) {
+			target, ok := l.locate(link, endpoint)
+			if !ok || isRedirect && endpoint.WantsTLS(l.path, link) {
 				if isRedirect || name == "Link" {
-					endpoint.LogBypass(x.path, link, isRedirect)
+					endpoint.LogBypass(l.path, link, isRedirect)
 				}
 				return link
 			}
 			if name == "Location" {
 				location = target.path
 			}
-			// Every client resolves a redirect, and a path is right behind any proxy.
+			// A redirect stays a path: every client resolves it, and it works behind any proxy.
 			if target.absolute && !isRedirect && !slices.Contains(h[absoluteHeader], name) {
 				h.Add(absoluteHeader, name)
 			}
-			return target.below(x.upstream.Mount)
+			return target.below(l.upstream.Mount)
 		})
 	}
-	if x.r != nil { // a side call has no agent to keep cookies
-		x.rewriteCookies(h, endpoint.URL.EscapedPath())
+	if l.r != nil { // a side call has no agent to keep cookies
+		l.rewriteCookies(h, endpoint.URL.EscapedPath())
 	}
-	x.rewriteEndpointEvents(response, endpoint)
+	l.rewriteEndpointEvents(response, endpoint)
 	return location
 }
 
-// copyHeader sets the headers of an answer, fresh or stored, with links that suit this request.
-func (x *exchange) copyHeader(from http.Header) {
-	httpio.CopyHeader(x.w, from)
-	h, prefix := x.w.Header(), httpio.Prefix(x.r)
+// addDialled completes the links that pointAtMount made, in the headers of an answer that is about
+// to go out. Each gets the proxies' prefix. Those in the headers that absolute names also get the
+// scheme and host that the agent dialled.
+func (l linkRewriter) addDialled(h http.Header, absolute []string) {
+	prefix := httpio.Prefix(l.r)
 	delete(h, absoluteHeader)
 	for _, name := range linkHeaders {
 		start := prefix
-		if slices.Contains(from[absoluteHeader], name) {
-			start = httpio.Origin(x.r, x.config) + prefix
+		if slices.Contains(absolute, name) {
+			start = httpio.Origin(l.r, l.config) + prefix
 		}
 		if start == "" {
 			continue
 		}
 		editLinks(h, name, func(link string) string {
 			path, _ := cutSuffix(link)
-			if _, ok := httpio.Below(path, x.upstream.Mount); !ok || path == "" || strings.HasPrefix(path, "//") {
+			if _, ok := httpio.Below(path, l.upstream.Mount); !ok || path == "" || strings.HasPrefix(path, "//") {
 				return link
 			}
 			return start + link
@@ -117,50 +128,52 @@ func (t target) below(mount string) string {
 }
 
 // locate reports where a link leads, if that is into the upstream.
-func (x *exchange) locate(link string, endpoint *upstream.Endpoint) (target, bool) {
+func (l linkRewriter) locate(link string, endpoint *upstream.Endpoint) (target, bool) {
 	// The rest is kept as text, since it may be a template such as {?page}.
 	start, suffix := cutSuffix(strings.TrimSpace(link))
 	reference, err := url.Parse(start)
 	if err != nil || start == "" && !strings.HasPrefix(suffix, "?") {
 		return target{}, false
 	}
-	resolved, base := endpoint.Resolve(x.path, "").ResolveReference(reference), endpoint.URL.EscapedPath()
+	resolved, base := endpoint.Resolve(l.path, "").ResolveReference(reference), endpoint.URL.EscapedPath()
 
 	absolute := reference.Host != ""
-	dialled := absolute && x.namesGateway(resolved)
+	dialled := absolute && l.namesGateway(resolved)
 	if !dialled && !endpoint.Serves(resolved) {
 		return target{}, false
 	}
-	// A server may know of TLS in front of the gateway, which the link must not lose.
+	// The server may know that agents use HTTPS when the gateway does not. A whole URL would then
+	// be rewritten to http, so the link becomes a path.
 	if dialled && resolved.Scheme == "https" && endpoint.URL.Scheme != "https" {
-		absolute = strings.HasPrefix(httpio.Origin(x.r, x.config), "https:")
+		absolute = strings.HasPrefix(httpio.Origin(l.r, l.config), "https:")
 	}
-	path, ok := belowClosest(resolved.EscapedPath(), x.roots(base, dialled), x.path)
+	path, ok := belowClosest(resolved.EscapedPath(), l.roots(base, dialled), l.path)
 	return target{path: path, suffix: withoutFixedQuery(suffix, endpoint.URL.RawQuery), absolute: absolute}, ok
 }
 
-// roots returns the paths that may stand for the upstream's own in an answer. A server may have
-// put the proxies' prefix before its paths. One that knows the gateway's host may even be set up
-// with its whole address there.
-func (x *exchange) roots(base string, knowsGateway bool) []string {
-	if x.r == nil {
+// roots returns the paths with which a link to the upstream may begin. The usual one is base, the
+// path of the upstream's URL. A server may put X-Forwarded-Prefix before that. One that knows the
+// gateway's host may be configured with its public address, and so use the mount.
+func (l linkRewriter) roots(base string, knowsGateway bool) []string {
+	if l.r == nil {
 		return []string{base}
 	}
-	prefix := httpio.Prefix(x.r)
-	if knowsGateway || x.upstream.PreserveHost {
-		return []string{base, prefix + base, prefix + x.upstream.Mount}
+	prefix := httpio.Prefix(l.r)
+	if knowsGateway || l.upstream.PreserveHost {
+		return []string{base, prefix + base, prefix + l.upstream.Mount}
 	}
 	return []string{base, prefix + base}
 }
 
-// namesGateway reports whether a URL has the host that the agent dialled, and means this
-// upstream. Unless the upstream was sent that host, a link to another mount does not.
-func (x *exchange) namesGateway(u *url.URL) bool {
-	if x.r == nil || !upstream.HasHost(u, x.r.Host) && !upstream.HasHost(u, httpio.Forwarded(x.r, "Host")) {
+// namesGateway reports whether a URL has the host that the agent dialled, and means this upstream.
+// A link to another mount means that other upstream, unless this one was sent the agent's Host
+// and so takes it for its own.
+func (l linkRewriter) namesGateway(u *url.URL) bool {
+	if l.r == nil || !upstream.HasHost(u, l.r.Host) && !upstream.HasHost(u, httpio.Forwarded(l.r, "Host")) {
 		return false
 	}
-	mounted, _ := httpio.Route(x.config, &http.Request{URL: &url.URL{Path: strings.TrimPrefix(u.Path, httpio.Prefix(x.r))}})
-	return mounted == nil || mounted == x.upstream || x.upstream.PreserveHost || x.upstream.Handler
+	mounted, _ := httpio.Route(l.config, &http.Request{URL: &url.URL{Path: strings.TrimPrefix(u.Path, httpio.Prefix(l.r))}})
+	return mounted == nil || mounted == l.upstream || l.upstream.PreserveHost || l.upstream.Handler
 }
 
 // belowClosest returns the part of a path below one of several roots. Where more than one
@@ -186,7 +199,7 @@ func belowClosest(path string, roots []string, request string) (rest string, fou
 	return rest, found
 }
 
-// cutSuffix parts a link before its query, its fragment or its first template.
+// cutSuffix splits a link before its query, its fragment or its first template.
 func cutSuffix(link string) (start, suffix string) {
 	if i := strings.IndexAny(link, "?#{"); i >= 0 {
 		return link[:i], link[i:]
@@ -202,7 +215,8 @@ func withoutFixedQuery(suffix, fixed string) string {
 		return suffix
 	}
 	query, fragment, hasFragment := strings.Cut(query, "#")
-	if query = route.WithoutFields(query, fixed); query != "" {
+	query = route.WithoutFields(query, fixed)
+	if query != "" {
 		before += "?" + query
 	}
 	if hasFragment {

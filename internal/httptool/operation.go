@@ -55,13 +55,14 @@ type jsonRPCRequest struct {
 	Params  jsontext.Value `json:"params"`
 }
 
-// jsonRPCOperation also reads version 1, which has no "jsonrpc".
+// jsonRPCOperation reads a JSON-RPC request or batch, also in version 1, which has no "jsonrpc".
 func jsonRPCOperation(c *call.Call) call.Operation {
 	var batch []jsonRPCRequest
 	if !bytes.Contains(c.Body.Args, []byte(`"method"`)) {
 		return call.Operation{}
 	}
-	// Servers differ on which of two names counts if they are equal, or equal but for case.
+	// This fails if a member stands twice, even in another case. Servers differ on which of the
+	// two counts, so the operation is then unclear.
 	if json.Unmarshal(asList(c.Body.Args), &batch, json.MatchCaseInsensitiveNames(true)) != nil {
 		if bytes.Contains(c.Body.Args, []byte(`"jsonrpc"`)) {
 			return call.Operation{Protocol: call.JSONRPC, Unclear: true}
@@ -76,7 +77,8 @@ func jsonRPCOperation(c *call.Call) call.Operation {
 		operation.Names = append(operation.Names, r.Method)
 	}
 	if len(batch) == 1 {
-		if operation.Args = batch[0].Params; operation.Args == nil {
+		operation.Args = batch[0].Params
+		if operation.Args == nil {
 			operation.Args = []byte("{}")
 		}
 		operation.When = "type(args) == map && args.method == " + strconv.Quote(batch[0].Method)

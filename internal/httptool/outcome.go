@@ -11,35 +11,36 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/call/guess"
+	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/httpio/coding"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
 )
 
-// passing lists the refusals that say nothing about the request itself, so the
-// same request may succeed later.
-var passing = []int{
+// temporaryRefusals are the 4xx statuses after which the same request may succeed later.
+var temporaryRefusals = []int{
 	http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusForbidden, http.StatusRequestTimeout,
 	http.StatusConflict, http.StatusTooEarly, http.StatusTooManyRequests,
 }
 
-// classify says what an answer's status proves.
-func (x *exchange) classify(response *http.Response) call.Result {
+// outcomeOfStatus says what an answer's status proves.
+func outcomeOfStatus(response *http.Response, tool *config.Tool) call.Result {
 	switch status := response.StatusCode; {
 	case status == http.StatusMovedPermanently, status == http.StatusTemporaryRedirect, status == http.StatusPermanentRedirect:
 		return call.Result{Outcome: call.NotRun}
 	case status < http.StatusBadRequest:
 		return call.Result{Outcome: call.Done}
 	case status < http.StatusInternalServerError:
-		return call.Result{Outcome: call.Failed, Final: !slices.Contains(passing, status)}
-	case slices.Contains(x.tool.NotRunOn, status):
+		return call.Result{Outcome: call.Failed, Final: !slices.Contains(temporaryRefusals, status)}
+	case slices.Contains(tool.NotRunOn, status):
 		return call.Result{Outcome: call.NotRun, Faulty: true, RetryAfter: httpio.RetryAfter(response.Header)}
 	default:
 		return call.Result{Outcome: call.Unknown, Faulty: true, RetryAfter: httpio.RetryAfter(response.Header)}
 	}
 }
 
-// envelope is the top of an answer, in the protocols that report errors with status 200.
+// envelope holds the top-level fields with which JSON-RPC, GraphQL and APIs like Slack's report
+// an error under status 200.
 type envelope struct {
 	OK      *bool          `json:"ok"`
 	JSONRPC string         `json:"jsonrpc"`
@@ -65,7 +66,7 @@ func outcomeInBody(c *call.Call, response *call.Response, maxBody int64) call.Ou
 		return call.Done
 	}
 	worst := call.Failed
-	if c.Body.Opaque() && !listed && isGraphQLAnswer(body) { // what the request held is not known
+	if c.Body.Opaque() && !listed && isGraphQLAnswer(body) { // the request was not parsed, so it may have run in part
 		protocol, worst = call.GraphQL, call.Unknown
 	}
 	if protocol == call.JSONRPC && listed && len(answers) < len(c.Operation.Names) {
@@ -79,7 +80,9 @@ func outcomeInBody(c *call.Call, response *call.Response, maxBody int64) call.Ou
 			worst = call.Unknown
 		}
 	}
-	if !guess.Kind(c.Guess).Changes() { // such an error is an everyday answer, which nobody should have to resolve
+	// If the call probably changes nothing, an error is an everyday answer. No operator should
+	// have to resolve it as unknown.
+	if !guess.Kind(c.Guess).Changes() {
 		return call.Failed
 	}
 	return worst
@@ -95,7 +98,7 @@ func isGraphQLAnswer(body []byte) bool {
 	return json.Unmarshal(body, &answer, json.RejectUnknownMembers(true)) == nil
 }
 
-func (e envelope) outcome(spoken call.Protocol) call.Outcome {
+func (e envelope) outcome(requested call.Protocol) call.Outcome {
 	switch {
 	case e.OK != nil && !*e.OK:
 		// Slack's documentation says that part of the operation may have succeeded before these.
@@ -103,7 +106,7 @@ func (e envelope) outcome(spoken call.Protocol) call.Outcome {
 			return call.Unknown
 		}
 		return call.Failed
-	case e.Error.Kind() == '{' && (spoken == call.JSONRPC || e.JSONRPC != ""):
+	case e.Error.Kind() == '{' && (requested == call.JSONRPC || e.JSONRPC != ""):
 		var failure struct {
 			Code int `json:"code"`
 		}
@@ -111,18 +114,19 @@ func (e envelope) outcome(spoken call.Protocol) call.Outcome {
 			return call.Failed
 		}
 		return call.Unknown // the method may have got half way
-	case spoken == call.GraphQL && (e.Data == nil || e.Data.Kind() == 'n'):
+	case requested == call.GraphQL && (e.Data == nil || e.Data.Kind() == 'n'):
 		return graphQLOutcome(e.Errors, e.Data != nil)
 	default:
 		return call.Done
 	}
 }
 
-// brokeOff matches a GraphQL error that may have come after the mutation took effect.
-var brokeOff = regexp.MustCompile(`(?i)time[d ]*out|INTERNAL_SERVER_ERROR`)
+// mayHaveRun matches a GraphQL error that may have come after the mutation took effect.
+var mayHaveRun = regexp.MustCompile(`(?i)time[d ]*out|INTERNAL_SERVER_ERROR`)
 
-// graphQLOutcome judges the errors of an answer whose data is absent, or else null. With a null,
-// an error that has a path was raised by a field while it ran.
+// graphQLOutcome judges the errors of an answer that has no data. null is set if data is null and
+// not just absent. Execution has begun then, and an error that has a path was raised by a field
+// while it ran.
 func graphQLOutcome(list jsontext.Value, null bool) call.Outcome {
 	type failure struct {
 		Path jsontext.Value `json:"path"`
@@ -131,7 +135,7 @@ func graphQLOutcome(list jsontext.Value, null bool) call.Outcome {
 	switch {
 	case json.Unmarshal(list, &failures) != nil || len(failures) == 0:
 		return call.Done
-	case brokeOff.Match(list), null && slices.ContainsFunc(failures, func(f failure) bool { return f.Path.Kind() == '[' }):
+	case mayHaveRun.Match(list), null && slices.ContainsFunc(failures, func(f failure) bool { return f.Path.Kind() == '[' }):
 		return call.Unknown
 	default:
 		return call.Failed

@@ -23,17 +23,17 @@ var methodHeaders = []string{"X-Http-Method-Override", "X-Http-Method", "X-Metho
 
 var errOverrides = errors.New("it overrides its method with a header or _method; use the method itself")
 
-// checkMethod fails if the call asks, in one of the ways that web frameworks obey, to be
-// taken for another method, or if its body could hide that.
-func (x *exchange) checkMethod(c *call.Call) error {
+// checkMethodOverride fails if the call asks to be treated as another method, in one of the ways
+// that web frameworks obey. It also fails if the body cannot be read, and so could hide that.
+func checkMethodOverride(c *call.Call, body *requestBody) error {
 	switch {
 	case headerOverrides(c) || formOverrides(c.Query, c.Method) || bodyOverrides(c):
 		return errOverrides
 	case c.Body.ParseErr == nil || !holdsFields(c) || !strings.EqualFold(c.Method, http.MethodPost): // frameworks look only into a POST
 		return nil
-	case x.undecoded && (c.Body.Args == nil || c.Body.FormArgs()): // JSON as it stands was never encoded
+	case body.undecoded && (c.Body.Args == nil || c.Body.FormArgs()): // if it parses as JSON, it was never compressed
 		return c.Body.ParseErr
-	case c.Body.Args == nil && mentionsMethod(x.content(c)):
+	case c.Body.Args == nil && mentionsMethod(body.content()):
 		return errOverrides
 	default:
 		return nil
@@ -42,7 +42,7 @@ func (x *exchange) checkMethod(c *call.Call) error {
 
 func headerOverrides(c *call.Call) bool {
 	for name, values := range c.Header {
-		name = strings.ReplaceAll(name, "_", "-") // CGI and its heirs cannot tell them apart
+		name = strings.ReplaceAll(name, "_", "-") // CGI, WSGI and Rack treat the two alike
 		if slices.ContainsFunc(methodHeaders, func(h string) bool { return strings.EqualFold(h, name) }) &&
 			slices.ContainsFunc(values, func(v string) bool { return !strings.EqualFold(v, c.Method) }) {
 			return true
@@ -56,10 +56,11 @@ func headerOverrides(c *call.Call) bool {
 func formOverrides(form, method string) bool {
 	for field := range strings.FieldsFuncSeq(form, func(r rune) bool { return r == '&' || r == ';' }) {
 		name, value, _ := strings.Cut(field, "=")
-		if len(name) > 3*len(methodField) {
+		if len(name) > 3*len(methodField) { // longer than with every letter escaped
 			continue
 		}
-		if name, _ = url.QueryUnescape(name); name == methodField && !strings.EqualFold(value, method) {
+		name, _ = url.QueryUnescape(name)
+		if name == methodField && !strings.EqualFold(value, method) {
 			return true
 		}
 	}
@@ -87,11 +88,11 @@ func bodyOverrides(c *call.Call) bool {
 		!strings.EqualFold(strings.Trim(string(args.Method), `"`), c.Method)
 }
 
-// longestSpelling covers methodField with each letter escaped, in UTF-32.
+// longestSpelling is enough bytes for methodField with each letter escaped, in UTF-32.
 const longestSpelling = 256
 
-// mentionsMethod reports whether a body that was not parsed has what a forgiving parser of
-// forms or JSON could take for the field _method. So has one that cannot be read.
+// mentionsMethod reports whether a body that was not parsed holds anything that a forgiving parser
+// of forms or JSON could take for the field _method. It also reports true if reading fails.
 func mentionsMethod(body io.Reader) (found bool) {
 	previous := byte('&')
 	err := eachWindow(body, longestSpelling, func(window []byte, end int) int {
@@ -110,14 +111,16 @@ func isWordByte(b byte) bool {
 	return b == '_' || '0' <= b && b <= '9' || 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z'
 }
 
-// namesMethod reports whether text begins with _method and then with what ends a name. A letter
-// may be escaped as in a URL or in JSON, and NULs are passed over, as UTF-16 has them.
+// namesMethod reports whether text begins with _method, followed by a character that can end a
+// field's name. A letter may be escaped as in a URL or in JSON. NULs are skipped, so that UTF-16
+// and UTF-32 match too.
 func namesMethod(text []byte) bool {
 	for _, letter := range []byte(methodField) {
-		var ok bool
-		if text, ok = cutLetter(bytes.TrimLeft(text, "\x00"), letter); !ok {
+		rest, ok := cutLetter(bytes.TrimLeft(text, "\x00"), letter)
+		if !ok {
 			return false
 		}
+		text = rest
 	}
 	text = bytes.TrimLeft(text, "\x00 \t")
 	return len(text) > 0 && strings.IndexByte("=\"':;\r\n", text[0]) >= 0

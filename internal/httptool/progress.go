@@ -10,24 +10,25 @@ import (
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
-// largeBody is the size above which sending a body may take a time-out of its own.
+// largeBody is the size above which the time that it takes to send a body does not count against
+// the tool's time-out.
 const largeBody = 256 << 10
 
 // extendWhileSending moves an attempt's deadline on for as long as its body makes progress,
 // so that the tool's time-out bounds each stall, and then the wait for the answer. A tool
 // that takes the body slower than httpio.MinRate runs out of time all the same.
 //
-// The sender adds the bytes that it has read to sent. stop must be called before the
+// The transport adds to sent the bytes that it has read of the body. stop must be called before the
 // clock is used for the answer.
-func (x *exchange) extendWhileSending(attempt pipeline.Attempt, clock *upstream.Clock) (sent *atomic.Int64, stop func()) {
-	if x.body.Size() <= largeBody {
+func (s *sender) extendWhileSending(attempt pipeline.Attempt, clock *upstream.Clock) (sent *atomic.Int64, stop func()) {
+	if s.body.Size() <= largeBody {
 		return nil, func() {}
 	}
 	sent = new(atomic.Int64)
 	done := make(chan struct{})
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
-		ticker := time.NewTicker(x.tool.Timeout / 4)
+		ticker := time.NewTicker(s.tool.Timeout / 4)
 		defer ticker.Stop()
 		for seen := int64(0); ; {
 			select {
@@ -39,7 +40,7 @@ func (x *exchange) extendWhileSending(attempt pipeline.Attempt, clock *upstream.
 			if now == seen || time.Since(attempt.Deadline) > time.Duration(now/httpio.MinRate)*time.Second {
 				continue
 			}
-			// The clock moves only once the store has the later deadline, since others rely on that.
+			// Other gateways go by the deadline in the store, so Extend must save it first.
 			if deadline, err := attempt.Extend(); err == nil {
 				seen = now
 				clock.Allow(time.Until(deadline))

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/upstream"
@@ -25,40 +26,56 @@ const (
 
 var buffers = sync.Pool{New: func() any { return new([16 << 10]byte) }}
 
-// relay reads one answer. It keeps a short one whole, for the pipeline to judge
-// before the agent sees it. A stream or a large one goes live: it flows to the
-// agent as it comes, all but its end.
+// relay reads one answer. It keeps a short one whole, so that the pipeline can judge and store it
+// before the agent sees it. A stream or a large answer goes live: it flows to the agent as it
+// comes, and only its end waits for the pipeline.
 type relay struct {
-	x        *exchange
-	from     *http.Response
-	attempt  pipeline.Attempt
-	clock    *upstream.Clock
-	early    call.Answer // the marks that are known before the answer ends
-	faulty   bool
+	from    *http.Response
+	to      *responder // nil for a side call, which never goes live
+	attempt pipeline.Attempt
+	clock   *upstream.Clock
+	limits  *config.Requests
+	timeout time.Duration
+	// early holds what is known before the answer ends, for the headers of a live one.
+	early call.Answer
+	// faulty is set if the status counts against the upstream.
+	faulty bool
+	// response is what is kept of the answer.
 	response *call.Response
 
-	// mu orders the reading goroutine and the timer that may make it live.
+	// mu orders the reading goroutine and the timer that may make the answer live.
 	mu     sync.Mutex
 	live   bool
 	ended  bool
 	stream *httpio.Stream
-	// unsent counts down a declared length. The last byte is held, since the
-	// agent would take it for the end.
+	// unsent counts down a declared Content-Length. The last byte goes into held, because an
+	// agent that had it would take the answer for complete.
 	unsent int64
 	held   []byte
-	// delivered is when the agent was last sent a piece, unless it has missed any.
+	// delivered is when the agent was last sent a piece. It is zero if the agent has not got all
+	// that has come.
 	delivered time.Time
 }
 
-func (x *exchange) newRelay(from *http.Response, attempt pipeline.Attempt, clock *upstream.Clock, early call.Answer) *relay {
+// newRelay returns the relay of an answer. status is what the answer's status proves.
+func (s *sender) newRelay(from *http.Response, attempt pipeline.Attempt, clock *upstream.Clock, status call.Result) *relay {
+	early := call.Answer{Fallback: attempt.Fallback}
+	switch {
+	case status.Outcome == call.Done: // which is not certain until the answer is whole
+	case attempt.InDoubt:
+		early.Outcome = call.Unknown
+	default:
+		early.Outcome = status.Outcome
+	}
 	return &relay{
-		x: x, from: from, attempt: attempt, clock: clock, early: early, unsent: from.ContentLength,
+		from: from, to: s.agent, attempt: attempt, clock: clock, limits: s.limits, timeout: s.tool.Timeout,
+		early: early, faulty: status.Faulty, unsent: from.ContentLength,
 		response: &call.Response{Status: from.StatusCode, Header: from.Header},
 	}
 }
 
-// copy reads the answer to its end. A failure goes live only if it is
-// too large to keep.
+// copy reads the answer to its end. A failure goes live only if it is too large to keep, so
+// that the pipeline can still retry it or answer with a problem.
 func (r *relay) copy() error {
 	if r.from.Body == http.NoBody {
 		return nil
@@ -67,7 +84,7 @@ func (r *relay) copy() error {
 	switch length := r.from.ContentLength; {
 	case r.attempt.Whole:
 		return r.readWhole()
-	case eager && isStream(httpio.MediaType(r.from.Header)), length > r.x.config.Requests.MaxStored:
+	case eager && isStream(httpio.MediaType(r.from.Header)), length > r.limits.MaxStored:
 		r.goLive()
 	case length >= 0:
 		r.response.Body = make([]byte, 0, length)
@@ -97,12 +114,14 @@ func (r *relay) copy() error {
 	}
 }
 
-// readWhole reads an answer that is to be judged. Of one that is too large for
-// that, the rest is dropped, since only its end shows that it did not break.
+// readWhole reads an answer that must be judged before the agent sees it. Beyond
+// requests.max_body it reads on and drops the bytes, since only the end shows that the answer did
+// not break off.
 func (r *relay) readWhole() (err error) {
-	kept, limit := r.response, r.x.config.Requests.MaxBody
+	kept, limit := r.response, r.limits.MaxBody
 	kept.Body, err = io.ReadAll(io.LimitReader(r.from.Body, limit+1))
-	if kept.Partial = err != nil || int64(len(kept.Body)) > limit; err == nil && kept.Partial {
+	kept.Partial = err != nil || int64(len(kept.Body)) > limit
+	if err == nil && kept.Partial {
 		_, err = io.Copy(io.Discard, r.from.Body)
 	}
 	return err
@@ -112,8 +131,10 @@ func isStream(mediaType string) bool {
 	return mediaType == "text/event-stream" || strings.HasSuffix(mediaType, "ndjson") || strings.HasSuffix(mediaType, "json-seq")
 }
 
+// take keeps a piece of the answer, and passes it on if the answer is live. Of an answer that is
+// too large to store, it keeps only an excerpt.
 func (r *relay) take(chunk []byte) {
-	kept, limit := r.response, r.x.config.Requests.MaxStored
+	kept, limit := r.response, r.limits.MaxStored
 	if !kept.Partial {
 		kept.Body = append(kept.Body, chunk...)
 	}
@@ -132,26 +153,29 @@ func (r *relay) goLive() {
 	}
 	r.live = true
 	r.attempt.Live(r.faulty)
-	r.clock.Stream(r.attempt.Agent, r.x.tool.Timeout)
-	r.x.copyHeader(r.from.Header)
-	httpio.Mark(r.x.w.Header(), r.x.call, r.early)
-	r.stream = httpio.OpenStream(r.attempt.Agent, r.x.w, r.x.r, r.from.StatusCode)
+	r.clock.Stream(r.attempt.Agent, r.timeout)
+	r.to.copyHeader(r.from.Header)
+	httpio.Mark(r.to.w.Header(), r.to.call, r.early)
+	r.stream = httpio.OpenStream(r.attempt.Agent, r.to.w, r.to.r, r.from.StatusCode)
 	r.pass(r.response.Body)
 }
 
+// pass writes a piece of a live answer to the agent.
 func (r *relay) pass(chunk []byte) {
-	if r.unsent -= int64(len(chunk)); r.unsent == 0 && r.from.ContentLength > 0 && len(chunk) > 0 {
+	r.unsent -= int64(len(chunk))
+	if r.unsent == 0 && r.from.ContentLength > 0 && len(chunk) > 0 {
 		chunk, r.held = chunk[:len(chunk)-1], []byte{chunk[len(chunk)-1]}
 	}
-	// A slow agent is not the tool's silence. One that has gone does not stop a
-	// write from being read to its end.
 	// Many agents hang up as soon as they have read a stream's last event, so what counts is
 	// whether the agent was there before the write.
 	if len(chunk) > 0 || r.held != nil {
-		if r.delivered = time.Now(); r.held != nil || r.attempt.Agent.Err() != nil {
+		r.delivered = time.Now()
+		if r.held != nil || r.attempt.Agent.Err() != nil {
 			r.delivered = time.Time{}
 		}
 	}
+	// The time that a slow agent takes does not count against the tool's time-out. If the agent
+	// has gone, the stream drops the bytes, and a write's answer is still read to its end.
 	r.clock.Pause()
 	r.stream.Write(chunk)
 	r.clock.Resume()
@@ -163,8 +187,8 @@ func (r *relay) Give(a call.Answer) {
 		r.end(a.Problem == nil)
 		return
 	}
-	r.x.limitWriteTime()
-	httpio.Mark(r.x.w.Header(), r.x.call, a)
+	r.to.limitWriteTime()
+	httpio.Mark(r.to.w.Header(), r.to.call, a)
 	r.writeWhole()
 }
 
@@ -181,19 +205,19 @@ func (r *relay) end(whole bool) {
 
 // writeWhole gives the agent an answer that did not go live.
 func (r *relay) writeWhole() {
-	w := r.x.w
-	r.x.copyHeader(r.response.Header)
+	w := r.to.w
+	r.to.copyHeader(r.response.Header)
 	w.WriteHeader(r.response.Status)
 	if len(r.from.Trailer) > 0 {
 		_ = http.NewResponseController(w).Flush() // only a chunked answer has trailers
 	}
-	_, _ = w.Write(r.response.Body) // an agent that has left will retry
+	_, _ = w.Write(r.response.Body) // if the agent has left, it will retry
 	r.copyTrailer()
 }
 
 func (r *relay) copyTrailer() {
 	httpio.CleanResponse(r.from.Trailer)
 	for name, values := range r.from.Trailer {
-		r.x.w.Header()[http.TrailerPrefix+name] = values
+		r.to.w.Header()[http.TrailerPrefix+name] = values
 	}
 }

@@ -7,30 +7,37 @@ import (
 	"net/http"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/route"
 	"github.com/toolgw/toolgw/internal/httpio"
+	"github.com/toolgw/toolgw/internal/httpio/spool"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
-// Send implements pipeline.Target.
-func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Result {
-	c := x.call
-	header := maps.Clone(c.Header)
-	if attempt.Key != "" {
-		header[x.tool.KeyHeader] = []string{attempt.Key}
-	}
-	if attempt.IfMatch != "" {
-		header["If-Match"] = []string{attempt.IfMatch}
-	}
+// sender sends one call to its upstream.
+type sender struct {
+	limits *config.Requests
+	call   *call.Call
+	tool   *config.Tool
+	// path and body are forwarded exactly as they came.
+	path  string
+	body  *spool.Body
+	links linkRewriter
+	// from and agent are nil for a side call.
+	from  *http.Request
+	agent *responder
+}
+
+// Send implements pipeline.Sender.
+func (s *sender) Send(ctx context.Context, attempt pipeline.Attempt) call.Result {
 	clock := upstream.StartClock(ctx, attempt.Deadline)
 	defer clock.Stop()
 
-	progress, stopExtending := x.extendWhileSending(attempt, clock)
-	response, err := attempt.Endpoint.Do(clock.Context(), upstream.Request{
-		Method: c.Method, Path: x.path, Query: c.Query, Header: header, Body: x.body, Harmless: c.Effect == call.Read,
-		Grant: attempt.Grant, From: x.r, Progress: progress,
-	})
+	request := s.request(attempt)
+	var stopExtending func()
+	request.Progress, stopExtending = s.extendWhileSending(attempt, clock)
+	response, err := attempt.Endpoint.Do(clock.Context(), request)
 	stopExtending()
 	if err != nil {
 		return clock.Failure(err)
@@ -39,28 +46,40 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 	if response.StatusCode < http.StatusOK {
 		return clock.Failure(errors.New("the upstream switched protocols unasked"))
 	}
+	return s.receive(response, attempt, clock)
+}
 
-	httpio.CleanResponse(response.Header)
-	location := x.pointAtMount(response, attempt.Endpoint)
-	result := x.classify(response)
-
-	early := call.Answer{Fallback: attempt.Fallback}
-	if result.Outcome != call.Done { // done is not known until the answer is whole
-		if early.Outcome = result.Outcome; attempt.InDoubt {
-			early.Outcome = call.Unknown
-		}
+func (s *sender) request(attempt pipeline.Attempt) upstream.Request {
+	c := s.call
+	header := maps.Clone(c.Header)
+	if attempt.Key != "" {
+		header[s.tool.KeyHeader] = []string{attempt.Key}
 	}
-	relay := x.newRelay(response, attempt, clock, early)
-	relay.faulty = result.Faulty
-	err = relay.copy()
-	if err != nil {
+	if attempt.IfMatch != "" {
+		header["If-Match"] = []string{attempt.IfMatch}
+	}
+	return upstream.Request{
+		Method: c.Method, Path: s.path, Query: c.Query, Header: header, Body: s.body,
+		Harmless: c.Effect == call.Read, Grant: attempt.Grant, From: s.from,
+	}
+}
+
+// receive reads the upstream's answer to its end, and says what it proves.
+func (s *sender) receive(response *http.Response, attempt pipeline.Attempt, clock *upstream.Clock) call.Result {
+	c := s.call
+	httpio.CleanResponse(response.Header)
+	location := s.links.pointAtMount(response, attempt.Endpoint)
+	result := outcomeOfStatus(response, s.tool)
+
+	relay := s.newRelay(response, attempt, clock, result)
+	if err := relay.copy(); err != nil {
 		result = clock.Failure(err)
 	}
-	result.Response, result.Reply, result.Relayed = relay.response, relay, relay.live
-	result.Delivered = relay.delivered
+	result.Response, result.Reply = relay.response, relay
+	result.Relayed, result.Delivered = relay.live, relay.delivered
 	result.Response.NotFound = response.StatusCode == http.StatusNotFound || response.StatusCode == http.StatusGone
 	if result.Outcome == call.Done && c.Effect != call.Read {
-		result.Outcome = outcomeInBody(c, result.Response, x.config.Requests.MaxBody)
+		result.Outcome = outcomeInBody(c, result.Response, s.limits.MaxBody)
 	}
 	if made, err := route.Split(location); location != "" && err == nil && c.Method == http.MethodPost {
 		result.Made = made.String()

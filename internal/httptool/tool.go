@@ -17,7 +17,7 @@ type candidate struct {
 }
 
 // candidates are the tools that a request may be for, most specific first. All but the last
-// have a condition. The last has none, and is the upstream's Unlisted if need be.
+// have a condition (`when`). The last has none. It is the upstream's Unlisted if no other fits.
 type candidates []candidate
 
 func matching(u *config.Upstream, method string, path route.Path) (found candidates) {
@@ -26,14 +26,16 @@ func matching(u *config.Upstream, method string, path route.Path) (found candida
 		if !ok {
 			return append(found, candidate{tool: u.Unlisted})
 		}
-		if found = append(found, candidate{u.Tools[i], params}); u.Tools[i].When == nil {
+		found = append(found, candidate{u.Tools[i], params})
+		if u.Tools[i].When == nil {
 			return found
 		}
 		start = i + 1
 	}
 }
 
-// findTools also returns an error for a path that upstreams could read as two different tools.
+// findTools returns the candidates for a request. It also returns an error if an upstream that
+// normalizes paths could take this one for another tool.
 func findTools(u *config.Upstream, method string, path route.Path) (candidates, error) {
 	found := matching(u, method, path)
 	if loose := path.Loose(); !loose.Equal(path) {
@@ -46,8 +48,8 @@ func findTools(u *config.Upstream, method string, path route.Path) (candidates, 
 	return found, nil
 }
 
-// readingBody returns a tool whose condition reads the request's body, or nil. A form's
-// fields can stand in for those of the query.
+// readingBody returns a tool whose condition reads the request's body, or nil. For a form, a
+// condition on the query counts too, because servers merge a form's fields with the query's.
 func (cs candidates) readingBody(isForm bool) (found *config.Tool) {
 	for _, c := range cs[:len(cs)-1] {
 		if c.tool.When.Reads("args", "body") {
@@ -60,8 +62,9 @@ func (cs candidates) readingBody(isForm bool) (found *config.Tool) {
 	return found
 }
 
-// choose returns the most specific tool whose condition holds. With a problem it returns the
-// tool that the problem is about: taking the call for another could get it around a policy.
+// choose returns the most specific tool whose condition holds. If a condition cannot be
+// evaluated, or two hold, it returns a problem and the tool that the problem is about. It does not
+// fall back to another tool, because that could get the call around a policy.
 func (cs candidates) choose(c *call.Call) (candidate, *call.Problem) {
 	chosen := cs[len(cs)-1]
 	if len(cs) == 1 {
@@ -93,6 +96,8 @@ func (cs candidates) choose(c *call.Call) (candidate, *call.Problem) {
 	return chosen, nil
 }
 
+// holdsInEverySpelling evaluates a condition for each way in which an upstream may read the path,
+// and fails if the results differ.
 func holdsInEverySpelling(when *expr.Condition, v *expr.Variables) (bool, error) {
 	some, err := when.Any(v)
 	if !some {

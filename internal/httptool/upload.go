@@ -20,27 +20,31 @@ import (
 const (
 	// windowSize is how much of an upload is looked at in one piece.
 	windowSize = 64 << 10
-	// maxInflation bounds the work that a small compressed body can cause. Gzip stays below it.
+	// maxInflation is the highest compression ratio that is decoded, so that a small body cannot
+	// cause much work. Gzip cannot exceed it.
 	maxInflation = 1100
 )
 
-// uploadedForm bounds what is kept in memory of a multipart form that is not held there.
+// uploadedForm bounds the text that is kept of a multipart form that is too large for memory.
 var uploadedForm = formBounds{value: 64 << 10, total: 1 << 20}
 
-// summarize reads a body as a stream, and gives the call an Upload in place of its Body.
-// A multipart form also gives Args, in which each file is a digest.
-func (x *exchange) summarize(c *call.Call) *call.Problem {
-	c.Body.Bytes, c.Body.Upload = nil, &call.Upload{Size: x.body.Size(), Open: func() io.Reader { return x.content(c) }}
+// summarize describes a body that is not parsed in memory. It reads the body as a stream, and sets
+// Call.Body.Upload in place of Bytes. A multipart form also gets Args, in which each file is a
+// digest. Any other body gets a Digest.
+func (b *requestBody) summarize(c *call.Call) *call.Problem {
+	c.Body.Bytes, c.Body.Upload = nil, &call.Upload{Size: b.raw.Size(), Open: b.content}
 	if httpio.MediaType(c.Header) == multipartType {
-		if c.Body.Args, _ = multipartArgs(c.Header, x.content(c), uploadedForm); c.Body.Args != nil {
+		c.Body.Args, _ = multipartArgs(c.Header, b.content(), uploadedForm) // a broken form gets a digest
+		if c.Body.Args != nil {
 			return nil
 		}
 	}
-	// A digest of the decompressed bytes is the same although gzip writes the time into its header.
-	digest, err := digestOf(x.content(c), boundaryOf(c.Header))
+	// The digest is of the decompressed bytes. Gzip writes the time into its header, so a retry's
+	// compressed bytes may differ.
+	digest, err := digestOf(b.content(), boundaryOf(c.Header))
 	if err != nil {
-		x.undecoded = true
-		digest, err = digestOf(x.content(c), boundaryOf(c.Header))
+		b.undecoded = true
+		digest, err = digestOf(b.content(), boundaryOf(c.Header))
 	}
 	if err != nil {
 		return call.CannotAsk("its disk", err)
@@ -49,8 +53,9 @@ func (x *exchange) summarize(c *call.Call) *call.Problem {
 	return nil
 }
 
-// decompress reads a body without its codings. It fails once that has given more than an upload may hold.
-func decompress(body *spool.Body, h http.Header, limits config.Requests) io.Reader {
+// decompress returns a reader of the decoded body. That fails once it has given more than
+// requests.max_upload, or than maxInflation allows.
+func decompress(body *spool.Body, h http.Header, limits *config.Requests) io.Reader {
 	codings := coding.Of(h)
 	if len(codings) == 0 {
 		return body.Reader()
@@ -84,7 +89,8 @@ func digestOf(from io.Reader, boundary string) (digest []byte, err error) {
 				before = window[used:end]
 			}
 			content.Write(before)
-			if size, used = size+len(before), used+len(before); found {
+			size, used = size+len(before), used+len(before)
+			if found {
 				binary.BigEndian.PutUint64(place, uint64(size))
 				places.Write(place)
 				used += len(delimiter)
@@ -96,8 +102,9 @@ func digestOf(from io.Reader, boundary string) (digest []byte, err error) {
 	return sum[:], err
 }
 
-// eachWindow shows a stream to look, a window at a time. Each window but the last has
-// ahead more bytes after its end. look returns how many bytes it is done with, at least end.
+// eachWindow calls look for each part of a stream, in order. look must search window[:end], and
+// may read on for up to ahead bytes to complete a match. It returns how many bytes it has
+// consumed, which is at least end.
 func eachWindow(from io.Reader, ahead int, look func(window []byte, end int) (used int)) error {
 	buffered := bufio.NewReaderSize(from, windowSize)
 	for {

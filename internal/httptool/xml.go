@@ -25,11 +25,13 @@ type xmlRequest struct {
 	root string
 	// name is the methodName, or that of the first element in the Body.
 	name string
-	// texts holds those of XML-RPC by their parameter's position, and those of SOAP by their element.
+	// texts holds the text values: for XML-RPC by their parameter's position, and for SOAP by
+	// their element's name.
 	texts  map[string][]string
 	params int
 }
 
+// xmlOperation reads an XML-RPC or SOAP request.
 func xmlOperation(c *call.Call) call.Operation {
 	if !strings.Contains(httpio.MediaType(c.Header), "xml") {
 		return call.Operation{}
@@ -69,10 +71,12 @@ func readXML(body []byte) (xmlRequest, error) {
 		}
 		switch token := token.(type) {
 		case xml.StartElement:
-			if open = append(open, token.Name.Local); len(open) > maxXMLDepth {
+			open = append(open, token.Name.Local)
+			if len(open) > maxXMLDepth {
 				return r, httpio.ErrTooDeep
 			}
-			if r.enter(open); r.root != "methodCall" && r.root != "Envelope" {
+			r.enter(open)
+			if r.root != "methodCall" && r.root != "Envelope" {
 				return r, nil
 			}
 		case xml.EndElement:
@@ -85,6 +89,7 @@ func readXML(body []byte) (xmlRequest, error) {
 	}
 }
 
+// enter notes an element that has just begun. open lists the open elements, outermost first.
 func (r *xmlRequest) enter(open []string) {
 	switch last := open[len(open)-1]; {
 	case len(open) == 1:
