@@ -15,11 +15,13 @@ import (
 	"github.com/toolgw/toolgw/internal/httpio/spool"
 )
 
-// MinRate is the bytes a second that a body must keep up once its first time-out has passed.
+// MinRate is the lowest average rate, in bytes a second, at which a body may be sent. It applies
+// once the first time-out has passed.
 const MinRate = 16 << 10
 
-// ReadBody returns a body that the gateway has to read: as it came, and decompressed as
-// the header that will be forwarded says. If w is a Meter, a large body needs room in it.
+// ReadBody reads a body of up to requests.max_body into memory. It returns the bytes as they came,
+// and decompressed by the Content-Encoding in forwarded. If w is a Meter, a large body counts
+// against the gateway's bounds, and may be refused.
 func ReadBody(w http.ResponseWriter, r *http.Request, forwarded http.Header, limits config.Requests) (raw, decoded []byte, problem *call.Problem) {
 	body, problem := Receive(w, r, limits, limits.MaxBody)
 	if problem != nil {
@@ -34,7 +36,8 @@ func ReadBody(w http.ResponseWriter, r *http.Request, forwarded http.Header, lim
 }
 
 // Receive reads a request's body of up to most bytes. One that is over requests.max_body
-// goes to disk. If w is a Meter, a large body needs room in it. The caller must close the body.
+// goes to disk. If w is a Meter, a large body counts against the gateway's bounds, and may be
+// refused. The caller must close the body.
 func Receive(w http.ResponseWriter, r *http.Request, limits config.Requests, most int64) (*spool.Body, *call.Problem) {
 	if r.ContentLength == 0 {
 		return nil, nil
@@ -53,7 +56,8 @@ func Receive(w http.ResponseWriter, r *http.Request, limits config.Requests, mos
 	var start []byte
 	var problem *call.Problem
 	if r.ContentLength <= limits.MaxBody {
-		if start, problem = from.readUpTo(limits.MaxBody+1, r.ContentLength, meter); problem != nil {
+		start, problem = from.readUpTo(limits.MaxBody+1, r.ContentLength, meter)
+		if problem != nil {
 			return nil, problem
 		}
 	}
@@ -68,12 +72,13 @@ func Receive(w http.ResponseWriter, r *http.Request, limits config.Requests, mos
 	return body, nil
 }
 
-// Decode decompresses a body in memory, up to requests.max_body. The error says why that
-// cannot be done, and the problem that there is no room in w for it now.
+// Decode decompresses a body in memory, up to requests.max_body. It returns an error if the
+// body cannot be decompressed, and a problem if the gateway has no memory to spare for it now.
 func Decode(w http.ResponseWriter, raw []byte, h http.Header, limits config.Requests) ([]byte, *call.Problem, error) {
 	meter, _ := w.(*Meter)
 	codings := coding.Of(h)
-	// Only decompressing shows how much room it takes, so a large body asks for the most.
+	// The decoded size is not known in advance. So try a small size first, and if that is not
+	// enough, reserve the most that is allowed and give back what was not needed.
 	decoded, err := coding.Decode(raw, codings, min(small, limits.MaxBody))
 	if errors.Is(err, coding.ErrTooLarge) {
 		if problem := meter.grow(int64(len(raw)) + limits.MaxBody); problem != nil {
@@ -129,8 +134,9 @@ func (p *pacedReader) Read(b []byte) (int, error) {
 	return n, err
 }
 
-// readUpTo reads the body into memory, or its first limit bytes. Its declared length is
-// negative if it has none, and is believed only once the first small part has come.
+// readUpTo reads the body into memory, or its first limit bytes. declared is its
+// Content-Length, or negative. That much is allocated only after the first 64 KiB have come, so
+// that a header alone cannot make the gateway allocate much.
 func (p *pacedReader) readUpTo(limit, declared int64, meter *Meter) ([]byte, *call.Problem) {
 	if problem := meter.grow(declared); problem != nil {
 		return nil, problem
@@ -138,7 +144,8 @@ func (p *pacedReader) readUpTo(limit, declared int64, meter *Meter) ([]byte, *ca
 	from, body := io.LimitReader(p, limit), make([]byte, 0, min(max(declared, 0), small)+bytes.MinRead)
 	for {
 		n, err := from.Read(body[len(body):cap(body)])
-		if body = body[:len(body)+n]; errors.Is(err, io.EOF) {
+		body = body[:len(body)+n]
+		if errors.Is(err, io.EOF) {
 			return body, nil
 		}
 		if err != nil {
@@ -146,7 +153,7 @@ func (p *pacedReader) readUpTo(limit, declared int64, meter *Meter) ([]byte, *ca
 		}
 		if len(body) == cap(body) {
 			size := 2 * int64(len(body))
-			if size > limit/2 { // saves a copy of nearly that size
+			if size > limit/2 { // go straight to the limit, to avoid another large copy
 				size = limit
 			}
 			if declared > int64(len(body)) {
@@ -155,7 +162,7 @@ func (p *pacedReader) readUpTo(limit, declared int64, meter *Meter) ([]byte, *ca
 			if problem := meter.grow(size); problem != nil {
 				return nil, problem
 			}
-			body = append(make([]byte, 0, size+1), body...) // one more, to read the end into
+			body = append(make([]byte, 0, size+1), body...) // one byte more, so that the read which finds EOF has room
 		}
 	}
 }

@@ -7,13 +7,13 @@ import (
 	"time"
 )
 
-// spareAfter is how long a connection must have been idle to be closed for another.
-// One that was used more lately is likely to have a request on its way.
-const spareAfter = time.Second
+// closableAfter is how long a connection must have been idle before it is closed to make room.
+// One that was used more recently is likely to have a request on its way.
+const closableAfter = time.Second
 
-// LimitConnections keeps a server to so many connections. At the bound, idle ones are
-// closed; until there are any, new ones wait in the kernel's queue. It takes the
-// listener that RefuseSlowHeaders returned, and the server must serve its own.
+// LimitConnections lets a server have at most the given number of connections. At that bound it
+// closes idle ones. While none is idle, new ones wait in the kernel's queue. listener must come
+// from RefuseSlowHeaders, and the server must serve the listener that is returned.
 func LimitConnections(server *http.Server, listener net.Listener, most int64) net.Listener {
 	l := &limitedListener{Listener: listener, places: make(chan struct{}, most), closed: make(chan struct{}), start: time.Now()}
 	l.markClosed = sync.OnceFunc(func() { close(l.closed) })
@@ -49,7 +49,7 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 		select {
 		case l.places <- struct{}{}:
 			return conn, nil
-		case <-time.After(spareAfter / 4):
+		case <-time.After(closableAfter / 4):
 		case <-l.closed:
 			_ = conn.Close()
 			return nil, net.ErrClosed
@@ -65,16 +65,16 @@ func (l *limitedListener) Close() error {
 func (l *limitedListener) note(conn net.Conn, state http.ConnState) {
 	socket, watched := belowTLS(conn).(*watchedConn)
 	switch {
-	case state == http.StateClosed, state == http.StateHijacked: // only ever to hang up
+	case state == http.StateClosed, state == http.StateHijacked: // the gateway hijacks a connection only to close it
 		l.open.Delete(socket)
 		<-l.places
 	case !watched:
 	case state == http.StateNew:
 		l.open.Store(socket, nil)
 	case state == http.StateIdle:
-		socket.spareAt.Store(int64(time.Since(l.start) + spareAfter))
+		socket.closableAt.Store(int64(time.Since(l.start) + closableAfter))
 	default:
-		socket.spareAt.Store(0)
+		socket.closableAt.Store(0)
 	}
 }
 
@@ -82,7 +82,7 @@ func (l *limitedListener) closeIdle() {
 	now := int64(time.Since(l.start))
 	for key := range l.open.Range {
 		socket := key.(*watchedConn)
-		if at := socket.spareAt.Load(); at != 0 && at <= now {
+		if at := socket.closableAt.Load(); at != 0 && at <= now {
 			_ = socket.Close() // its server notices, and reports it closed
 		}
 	}

@@ -15,8 +15,8 @@ var exposed = strings.Join([]string{
 	"WWW-Authenticate", "Mcp-Session-Id", "Mcp-Protocol-Version", "Location", "Content-Location", "Link", "ETag",
 }, ", ")
 
-// ServeCORS lets the web pages that origins accepts read the answer to a request. If the
-// request is such a page's preflight, it answers it too and returns true. A preflight
+// ServeCORS sets the CORS headers for a request from a web page that the config's `origins`
+// accepts. If the request is a preflight, it also answers it and returns true. A preflight
 // carries no credential, and reaches no upstream.
 func ServeCORS(w http.ResponseWriter, r *http.Request, cfg *config.Config) (answered bool) {
 	if cfg.Origins == nil {

@@ -12,8 +12,8 @@ import (
 	"github.com/toolgw/toolgw/internal/config/route"
 )
 
-// plainPath has no empty segment, so it cannot begin a URL of another host, and no
-// character that ends a link or a cookie's attribute.
+// plainPath matches a prefix that is safe to put into links and cookies. It has no empty segment,
+// since //host would name another host, and no character that ends a link or a cookie's attribute.
 var plainPath = regexp.MustCompile(`^(/[A-Za-z0-9_.~@:+%-]+)*$`)
 
 // Prefix returns the path that proxies in front of the gateway have taken off a request,
@@ -42,7 +42,7 @@ func Origin(r *http.Request, cfg *config.Config) string {
 	switch {
 	case host == "", host != r.Host && !named(cfg, host):
 		return ""
-	case Prefix(r) != "" && isListener(r, host): // the listener itself serves no prefix
+	case Prefix(r) != "" && isListener(r, host): // a proxy has put the listener's address in Host
 		return ""
 	case r.TLS != nil, strings.EqualFold(Forwarded(r, "Proto"), "https"):
 		return "https://" + host
@@ -59,8 +59,8 @@ func Forwarded(r *http.Request, name string) string {
 
 var hostAndPort = regexp.MustCompile(`^([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]+)?$`)
 
-// named reports whether the config's hosts has a name, with or without its port. The
-// entry "*" names nothing.
+// named reports whether the config's `hosts` lists a host, with or without its port. The entry
+// "*" does not count.
 func named(cfg *config.Config, host string) bool {
 	host = strings.ToLower(host)
 	return hostAndPort.MatchString(host) && (slices.Contains(cfg.Hosts, host) || slices.Contains(cfg.Hosts, hostname(host)))

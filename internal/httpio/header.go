@@ -1,5 +1,6 @@
-// Package httpio is the HTTP that every protocol adapter speaks with agents: the
-// gateway's headers, bounded reading, streams and problems.
+// Package httpio is what the HTTP and MCP adapters share on the agent's side: checking a
+// request's envelope, reading its body within the limits, the gateway's own headers, and writing
+// streams and problems.
 package httpio
 
 import (
@@ -24,7 +25,7 @@ const (
 	ReplayedHeader = "Idempotent-Replayed"
 )
 
-// strip removes the headers that belong to one connection, and the gateway's own.
+// strip removes the hop-by-hop headers, and the gateway's own.
 func strip(h http.Header) {
 	for _, value := range h["Connection"] {
 		for name := range strings.SplitSeq(value, ",") {
@@ -60,11 +61,12 @@ func CopyHeader(w http.ResponseWriter, from http.Header) {
 		}
 	}
 	if to["Content-Type"] == nil {
-		to["Content-Type"] = nil // else the server guesses one
+		to["Content-Type"] = nil // without this entry, net/http guesses a type
 	}
 }
 
-// Mark sets the headers that say how an answer came about.
+// Mark sets the headers that tell the agent whether an answer is a replay or a fallback, and what
+// a write's outcome is.
 func Mark(h http.Header, c *call.Call, a call.Answer) {
 	if a.Replayed {
 		h.Set(ReplayedHeader, "true")

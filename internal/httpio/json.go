@@ -9,18 +9,15 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Lenient reads and writes JSON that other programs accept.
+// Lenient allows duplicate names and invalid UTF-8, as most other JSON parsers do.
 var Lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 // ErrTooDeep is wrapped by CheckJSON's error for nesting beyond the limit.
 var ErrTooDeep = errors.New("its JSON is nested too deep")
 
-// CheckJSON fails unless text is one JSON value within a depth. The error says
-// where, and quotes nothing.
+// CheckJSON fails unless text is one JSON value, nested at most maxDepth deep. The error gives
+// the fault's position, and quotes none of the text, which may hold a secret.
 func CheckJSON(text []byte, maxDepth int) error {
-	if bytes.Count(text, []byte("{"))+bytes.Count(text, []byte("[")) <= maxDepth && jsontext.Value(text).IsValid(Lenient) {
-		return nil
-	}
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(text), Lenient)
 	for {
 		_, err := decoder.ReadToken()

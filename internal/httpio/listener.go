@@ -24,7 +24,8 @@ func RefuseSlowHeaders(server *http.Server, listener net.Listener) net.Listener 
 		if !ok || !socket.timedOut.Swap(false) || state != http.StateActive {
 			return
 		}
-		// HTTP/1 turns active once it has stopped reading headers, for whatever reason.
+		// net/http reports StateActive for an HTTP/1 connection whenever it has stopped reading
+		// headers, even after a time-out. For HTTP/2 the state means something else.
 		if secure, ok := conn.(*tls.Conn); !ok || secure.ConnectionState().NegotiatedProtocol != "h2" {
 			refuseOn(conn, BadRequest(fmt.Errorf("its headers came too slowly: the time-out is %s", server.ReadTimeout)))
 		}
@@ -61,9 +62,9 @@ func (l watchedListener) Accept() (net.Conn, error) {
 type watchedConn struct {
 	*net.TCPConn
 	timedOut atomic.Bool
-	// spareAt is when a limitedListener may close it, by that one's clock. It is zero
-	// unless the connection is idle.
-	spareAt atomic.Int64
+	// closableAt is when a limitedListener may close it, in nanoseconds since that listener's
+	// start. It is zero unless the connection is idle.
+	closableAt atomic.Int64
 }
 
 func (c *watchedConn) Read(b []byte) (int, error) {

@@ -7,8 +7,9 @@ import (
 	"github.com/toolgw/toolgw/internal/pipeline/limit"
 )
 
-// small is the size up to which a body or an answer is not counted. The bounds on
-// calls and connections cover those, and large ones cannot crowd them out.
+// small is the size up to which a body or an answer is not counted. The bounds on calls and
+// connections limit the memory that small ones take, and this way large ones cannot get them
+// refused.
 const small = 64 << 10
 
 // Meter is a ResponseWriter that counts the bytes held for its request: the body
@@ -38,26 +39,26 @@ func (m *Meter) Write(b []byte) (int, error) {
 	return m.ResponseWriter.Write(b)
 }
 
-// Release ends the count of the body.
+// Release gives back the memory and the disk space that the request's body was counted for.
 func (m *Meter) Release() {
 	m.shrink(0)
 	m.share.Add(limit.Spooled, -m.spooled)
 }
 
-// grow makes room for a body of a size. A nil Meter always has room.
+// grow reserves memory for a body of size bytes in all. A nil Meter always has room.
 func (m *Meter) grow(size int64) *call.Problem {
 	if m == nil || size <= max(small, m.body) {
 		return nil
 	}
 	if problem := m.share.Take(limit.Bodies, size-m.body, m.body); problem != nil {
-		m.Header().Set("Retry-After", "1") // also where the problem is put in MCP's form
+		m.Header().Set("Retry-After", "1") // set here so that MCP's form of the problem has it too
 		return problem
 	}
 	m.body = size
 	return nil
 }
 
-// spool makes room on disk for a body of a size.
+// spool reserves disk space for a body of size bytes in all.
 func (m *Meter) spool(size int64) *call.Problem {
 	if m == nil || size <= m.spooled {
 		return nil
@@ -69,6 +70,7 @@ func (m *Meter) spool(size int64) *call.Problem {
 	return nil
 }
 
+// shrink gives back the memory that is reserved beyond size.
 func (m *Meter) shrink(size int64) {
 	if m != nil && size < m.body {
 		m.share.Add(limit.Bodies, size-m.body)

@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	// maxExcerpt bounds an earlier result that is quoted to a model.
+	// maxExcerpt bounds how much of an earlier result is quoted in a problem's detail.
 	maxExcerpt = 4 << 10
+	// lingerTime is how long the body of a request that was refused is still read.
 	lingerTime = time.Second
 )
 
@@ -42,7 +43,7 @@ type ProblemBody struct {
 	} `json:"error"`
 }
 
-// NewProblemBody returns the problem of one call.
+// NewProblemBody returns a call's problem as it is sent.
 func NewProblemBody(callID string, p *call.Problem) ProblemBody {
 	body := ProblemBody{
 		Status: p.Status, Title: p.Title(), Code: p.Code, Detail: p.Detail, CallID: callID,
@@ -83,15 +84,15 @@ func encodeProblem(h http.Header, callID string, p *call.Problem) []byte {
 	return append(body, '\n')
 }
 
-// SkipBody prepares to answer a request whose body may be unread. Call what it
-// returns once the answer is written.
+// SkipBody prepares to answer a request without waiting for the rest of its body. Call done once
+// the answer is written.
 func SkipBody(w http.ResponseWriter, r *http.Request) (done func()) {
 	if r.ContentLength == 0 || r.ProtoMajor != 1 {
 		return func() {}
 	}
 	w.Header().Set("Connection", "close")
 	control := http.NewResponseController(w)
-	_ = control.EnableFullDuplex() // else the server reads the body before it answers
+	_ = control.EnableFullDuplex() // without this, the server reads the body before it answers
 	return func() { linger(control, r.Body) }
 }
 

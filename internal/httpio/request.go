@@ -15,7 +15,7 @@ import (
 	"github.com/toolgw/toolgw/internal/config/route"
 )
 
-// MaxName bounds a key, a run and a model.
+// MaxName is the most bytes in an idempotency key, a run's id or a model's name.
 const MaxName = 255
 
 // Route returns the upstream that a request is for, or nil, and its escaped path
@@ -80,8 +80,8 @@ func Bearer(value string) (string, bool) {
 	return value, false
 }
 
-// Admit checks an authenticated request's envelope, and fills in the call's
-// Header and Key. It takes the fields that the upstream's URL fixes out of the call's Query.
+// Admit checks everything of an authenticated request but its body, and fills in the call's Header
+// and Key. It removes from the call's Query the fields that the upstream's URL sets itself.
 func Admit(r *http.Request, c *call.Call, cfg *config.Config, upstream *config.Upstream) *call.Problem {
 	if problem := checkSite(r, cfg); problem != nil {
 		return problem
@@ -103,10 +103,11 @@ func Admit(r *http.Request, c *call.Call, cfg *config.Config, upstream *config.U
 		c.Query = route.WithoutFields(c.Query, upstream.URL.RawQuery)
 	}
 
-	var err error
-	if c.Key, err = idempotencyKey(r.Header); err != nil {
+	key, err := idempotencyKey(r.Header)
+	if err != nil {
 		return BadRequest(err)
 	}
+	c.Key = key
 	if max(len(c.Run), len(c.Model)) > MaxName {
 		return BadRequest(fmt.Errorf("%s or %s is longer than %d bytes", RunHeader, ModelHeader, MaxName))
 	}
@@ -120,8 +121,9 @@ func needsTunnel(r *http.Request) bool {
 	return r.Method == http.MethodConnect || strings.Contains(offer, "websocket") || strings.Contains(offer, "spdy")
 }
 
-// forwarded returns the agent's headers as the upstream will get them. They are
-// stripped before anything judges them, since Connection can name any header.
+// forwarded returns the agent's headers as the upstream will get them, which is how the policy
+// must see them. An agent could otherwise satisfy a rule with a header, and name that header in
+// Connection so that it is never sent.
 func forwarded(r *http.Request, c *call.Call, upstream *config.Upstream) http.Header {
 	h := maps.Clone(r.Header) // values are replaced, never changed
 	strip(h)
@@ -129,11 +131,10 @@ func forwarded(r *http.Request, c *call.Call, upstream *config.Upstream) http.He
 	if upstream.OAuth != nil || !c.Credential.Dedicated && !c.Caller.Anonymous {
 		delete(h, "Authorization")
 	}
-	// Some SDKs put their one key in two headers.
+	// Some SDKs send their one key in two headers, so look for the caller's token in all of them.
+	holdsToken := func(value string) bool { return !c.Caller.Anonymous && strings.Contains(value, c.Credential.Token) }
 	for name, values := range h {
-		if _, replaced := upstream.Headers[name]; replaced || !c.Caller.Anonymous && slices.ContainsFunc(values, func(v string) bool {
-			return strings.Contains(v, c.Credential.Token)
-		}) {
+		if _, replaced := upstream.Headers[name]; replaced || slices.ContainsFunc(values, holdsToken) {
 			delete(h, name)
 		}
 	}

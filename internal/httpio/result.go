@@ -13,12 +13,13 @@ import (
 // maxResult bounds the decompressed body in a ProblemResult.
 const maxResult = 16 << 20
 
-// ProblemResult is the tool's own answer that a problem is about, whole.
+// ProblemResult is the tool's whole answer to the earlier call that a problem is about.
 type ProblemResult struct {
 	Status      int    `json:"status"`
 	ContentType string `json:"content_type,omitempty"`
 	Location    string `json:"location,omitempty"`
-	// Body is JSON as it is, and any other text as a string. Bytes that are no text are in Base64.
+	// Body holds a JSON body as it is, and any other text as a string. A binary body goes in
+	// Base64 instead.
 	Body   jsontext.Value `json:"body,omitzero"`
 	Base64 string         `json:"base64,omitempty"`
 }
@@ -28,7 +29,8 @@ func newProblemResult(response *call.Response) *ProblemResult {
 		return nil
 	}
 	result := &ProblemResult{Status: response.Status, ContentType: response.Header.Get("Content-Type"), Location: response.Header.Get("Location")}
-	switch body, err := coding.Decode(response.Body, coding.Of(response.Header), maxResult); {
+	body, err := coding.Decode(response.Body, coding.Of(response.Header), maxResult)
+	switch {
 	case err != nil, response.Partial, len(body) == 0:
 	case jsontext.Value(body).IsValid():
 		result.Body = body

@@ -12,9 +12,10 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 )
 
-// checkSite keeps web pages away from a gateway that asks for no credential. A
-// page can reach loopback under its own Origin, or under its own Host by
-// rebinding its name.
+// checkSite keeps web pages away from a gateway that asks for no credential. A page can send a
+// request to localhost, which then has a foreign Origin. Or it can point its own DNS name at
+// 127.0.0.1, and the request then has a foreign Host. If the config lists `origins` or `hosts`,
+// those are checked for every gateway.
 func checkSite(r *http.Request, cfg *config.Config) *call.Problem {
 	if cfg.Auth.Anonymous || cfg.Origins != nil {
 		if problem := CheckOrigin(r, cfg); problem != nil {

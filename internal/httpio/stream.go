@@ -19,10 +19,11 @@ type Stream struct {
 	w       http.ResponseWriter
 	control *http.ResponseController
 	release func() bool
-	// unframed is set where only the connection's end marks the answer's.
+	// unframed is set for HTTP/1.0, where only the end of the connection ends the answer.
 	unframed bool
 
-	// writing is held for a write, which can block; state never is.
+	// writing is held during a write, which can block. state guards the flags and is never
+	// held for long, so Cut can take it to interrupt a write.
 	writing sync.Mutex
 	state   sync.Mutex
 	broken  bool
@@ -43,7 +44,7 @@ func OpenStream(agent context.Context, w http.ResponseWriter, r *http.Request, s
 func (s *Stream) Write(b []byte) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if !s.arm() {
+	if !s.beginWrite() {
 		return
 	}
 	_, err := s.w.Write(b)
@@ -52,13 +53,15 @@ func (s *Stream) Write(b []byte) {
 	}
 	s.state.Lock()
 	defer s.state.Unlock()
-	if s.broken = s.broken || err != nil; !s.broken {
+	s.broken = s.broken || err != nil
+	if !s.broken {
 		// On HTTP/2 a deadline that passes resets the stream, even an idle one.
 		_ = s.control.SetWriteDeadline(time.Time{})
 	}
 }
 
-func (s *Stream) arm() bool {
+// beginWrite sets the deadline for one write, or reports false if the stream is over.
+func (s *Stream) beginWrite() bool {
 	s.state.Lock()
 	defer s.state.Unlock()
 	if s.broken || s.closed {
@@ -87,8 +90,8 @@ func (s *Stream) Cut() {
 	}
 }
 
-// hangUp ends an HTTP/1 connection: with a reset, if a plain close would pass for
-// the answer's end.
+// hangUp closes an HTTP/1 connection. If the agent would take a plain close for the answer's
+// proper end, it sends a reset.
 func (s *Stream) hangUp() {
 	if s.hungUp {
 		return
@@ -119,8 +122,8 @@ func (s *Stream) Close() {
 	}
 }
 
-// Abort ends the answer so that the agent sees that it is not whole. It does not
-// return.
+// Abort ends the answer so that the agent sees that it is not whole. It panics with
+// http.ErrAbortHandler.
 func (s *Stream) Abort() {
 	s.close()
 	if s.unframed {

@@ -94,7 +94,8 @@ type attachment struct {
 func (f form) add(name string, value io.Reader, file attachment, longest int) (size int, err error) {
 	var start, encoded []byte
 	if file.Filename == "" {
-		if start, err = io.ReadAll(io.LimitReader(value, int64(longest)+1)); err != nil {
+		start, err = io.ReadAll(io.LimitReader(value, int64(longest)+1))
+		if err != nil {
 			return 0, err
 		}
 	}
@@ -102,7 +103,8 @@ func (f form) add(name string, value io.Reader, file attachment, longest int) (s
 		encoded, _ = jsontext.AppendQuote(nil, start)
 	} else {
 		sum := sha256.New()
-		if file.Size, err = io.Copy(sum, io.MultiReader(bytes.NewReader(start), value)); err != nil {
+		file.Size, err = io.Copy(sum, io.MultiReader(bytes.NewReader(start), value))
+		if err != nil {
 			return 0, err
 		}
 		file.SHA256 = hex.EncodeToString(sum.Sum(nil))

@@ -47,7 +47,8 @@ func (e *Endpoint) Resolve(path, query string) *url.URL {
 // servers stop reading at a # or after a certain number of fields.
 func (e *Endpoint) withFixedQuery(query string) string {
 	fixed := e.URL.RawQuery
-	if query = route.WithoutFields(query, fixed); fixed == "" || query == "" {
+	query = route.WithoutFields(query, fixed)
+	if fixed == "" || query == "" {
 		return fixed + query
 	}
 	return fixed + "&" + query

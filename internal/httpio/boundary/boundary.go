@@ -10,7 +10,8 @@ import (
 // longest is well above the 70 bytes that RFC 2046 allows.
 const longest = 1 << 10
 
-// parameterValue matches the value of a media type's parameter, with its = if it has no quotes.
+// parameterValue matches a quoted value in a Content-Type, or an unquoted one together with the =
+// before it.
 var parameterValue = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|=[^";,\s\\]+`)
 
 // Of returns the boundary that a multipart Content-Type of any kind names, or "". Clients leave

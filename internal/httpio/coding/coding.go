@@ -1,4 +1,4 @@
-// Package coding undoes HTTP content codings.
+// Package coding decompresses HTTP bodies by their Content-Encoding: gzip, deflate, br or zstd.
 package coding
 
 import (
@@ -33,7 +33,8 @@ func Of(h http.Header) []string {
 	var codings []string
 	for _, value := range h["Content-Encoding"] {
 		for name := range strings.SplitSeq(strings.ToLower(value), ",") {
-			if name = strings.TrimSpace(name); name != "" && name != "identity" {
+			name = strings.TrimSpace(name)
+			if name != "" && name != "identity" {
 				codings = append(codings, name)
 			}
 		}
@@ -75,7 +76,8 @@ func NewReader(r io.Reader, codings []string) (io.Reader, error) {
 	}
 	for _, name := range slices.Backward(codings) {
 		var err error
-		if r, err = decoders[name](r); err != nil {
+		r, err = decoders[name](r)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}

@@ -53,7 +53,8 @@ func (b *Body) Spill(dir string) error {
 	return err
 }
 
-// keystream may begin at zero, because each key is used for one body.
+// keystream returns the cipher from the body's start. A zero IV is safe, because each key is used
+// for only one body.
 func (b *Body) keystream() cipher.Stream { return cipher.NewCTR(b.key, make([]byte, aes.BlockSize)) }
 
 // Write adds to the body. After an error the body can only be closed.

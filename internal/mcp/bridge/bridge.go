@@ -1,5 +1,5 @@
-// Package bridge serves MCP's stdio transport to one client, from a handler that
-// serves Streamable HTTP.
+// Package bridge is the client's side of `toolgw stdio`. It reads MCP messages from one client's
+// stdin, posts each to a handler that serves Streamable HTTP, and writes what comes back to stdout.
 package bridge
 
 import (
@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// drainTime is how long answers are waited for once the client has no more to say.
+	// drainTime is how long answers are waited for once the client's input has ended.
 	drainTime = 10 * time.Second
 	// maxInFlight bounds the requests that are open; further ones are refused.
 	maxInFlight = 1024
@@ -26,12 +26,13 @@ const (
 
 type bridge struct {
 	transport *http.Transport
-	// ctx ends every exchange, and news those that only wait for news.
-	ctx, news context.Context
-	fail      context.CancelCauseFunc
-	slots     chan struct{}
-	inFlight  sync.WaitGroup
-	listening sync.Once
+	// ctx ends every exchange. subscriptions ends earlier, when the client leaves, and ends the
+	// streams that only wait for notifications.
+	ctx, subscriptions context.Context
+	fail               context.CancelCauseFunc
+	slots              chan struct{}
+	inFlight           sync.WaitGroup
+	listening          sync.Once
 
 	writing sync.Mutex
 	out     io.Writer
@@ -61,9 +62,9 @@ func Serve(ctx context.Context, handler http.Handler, in io.Reader, out io.Write
 	}
 	b.ctx, b.fail = context.WithCancelCause(context.WithoutCancel(ctx))
 	defer b.fail(nil)
-	var endNews context.CancelFunc
-	b.news, endNews = context.WithCancel(b.ctx)
-	defer endNews()
+	var endSubscriptions context.CancelFunc
+	b.subscriptions, endSubscriptions = context.WithCancel(b.ctx)
+	defer endSubscriptions()
 
 	ended := make(chan struct{})
 	go func() { b.read(in, limit); close(ended) }()
@@ -73,7 +74,7 @@ func Serve(ctx context.Context, handler http.Handler, in io.Reader, out io.Write
 	case <-b.ctx.Done():
 	}
 	leaving()
-	endNews()
+	endSubscriptions()
 	b.drain()
 	return context.Cause(b.ctx)
 }
@@ -105,7 +106,7 @@ func (b *bridge) take(line []byte) bool {
 	}
 	switch {
 	case m.Method == protocol.Initialize && m.IsRequest():
-		b.exchange(b.track(m)) // what follows needs its session
+		b.exchange(b.track(m)) // not in the background, because later messages need its session
 	case m.IsRequest() || err != nil:
 		b.begin(m)
 	case m.Method == protocol.Cancelled:
@@ -115,13 +116,15 @@ func (b *bridge) take(line []byte) bool {
 		b.mu.Lock()
 		delete(b.asked, protocol.IDKey(m.ID))
 		b.mu.Unlock()
-		if b.exchange(b.track(m)); m.Method == protocol.Initialized {
+		b.exchange(b.track(m))
+		if m.Method == protocol.Initialized {
 			b.listening.Do(func() { go b.listen() })
 		}
 	}
 	return true
 }
 
+// enter counts a message as in flight, or reports false if the bridge is shutting down.
 func (b *bridge) enter() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -131,7 +134,8 @@ func (b *bridge) enter() bool {
 	return !b.draining
 }
 
-// begin does not wait for a slot, since the next line may be what frees one.
+// begin starts an exchange in the background. If too many are open it refuses the request and
+// does not wait, because the next line may be the response or cancellation that frees a slot.
 func (b *bridge) begin(m *protocol.Message) {
 	select {
 	case b.slots <- struct{}{}:
@@ -142,6 +146,7 @@ func (b *bridge) begin(m *protocol.Message) {
 	}
 }
 
+// drain declines the server's open requests, and waits up to drainTime for the answers that are due.
 func (b *bridge) drain() {
 	b.mu.Lock()
 	b.draining = true
@@ -169,5 +174,5 @@ func (b *bridge) decline(id jsontext.Value) {
 func (b *bridge) write(text []byte) {
 	b.writing.Lock()
 	defer b.writing.Unlock()
-	_, _ = b.out.Write(protocol.Line(text)) // a client that has left also ends the input
+	_, _ = b.out.Write(protocol.Line(text)) // if the client has left, read notices that
 }

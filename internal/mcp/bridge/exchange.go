@@ -30,7 +30,7 @@ type request struct {
 func (b *bridge) track(m *protocol.Message) *request {
 	r, parent := &request{Message: m}, b.ctx
 	if m.Method == protocol.Listen {
-		parent = b.news
+		parent = b.subscriptions
 	}
 	r.ctx, r.hangUp = context.WithCancel(parent)
 	if m.IsRequest() {
@@ -57,7 +57,8 @@ func (b *bridge) cancel(m *protocol.Message) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if r := b.requests[protocol.IDKey(m.Params.Get("requestId"))]; r != nil {
-		if r.cancelled.Store(true); r.Version() != "" {
+		r.cancelled.Store(true)
+		if r.Version() != "" {
 			r.hangUp()
 		}
 	}
@@ -76,7 +77,7 @@ func (b *bridge) exchange(r *request) {
 	}
 }
 
-// do sends a message, or with none a GET.
+// do sends one HTTP request to the handler. For a GET, m is empty.
 func (b *bridge) do(ctx context.Context, method string, m *protocol.Message) (*http.Response, error) {
 	r, err := http.NewRequestWithContext(ctx, method, "http://localhost/", bytes.NewReader(m.Raw))
 	if err != nil {
@@ -95,7 +96,8 @@ func (b *bridge) do(ctx context.Context, method string, m *protocol.Message) (*h
 	return b.transport.RoundTrip(r)
 }
 
-// relay sets no limit, since the handler has bounded each message.
+// relay passes the messages in a response on to the client. It sets no size limit, since the
+// handler has bounded each message.
 func (b *bridge) relay(response *http.Response, r *request) {
 	if !strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream") {
 		if body, err := io.ReadAll(response.Body); err == nil {
@@ -127,11 +129,14 @@ func (b *bridge) deliver(text jsontext.Value, response *http.Response, r *reques
 	}
 }
 
+// respond writes the response to a message, unless the client expects none.
 func (b *bridge) respond(m *protocol.Message, response *http.Response, r *request) {
 	if r.cancelled.Load() || r.IsResponse() || r.Raw == nil || r.ID == nil && strings.HasPrefix(r.Method, "notifications/") {
-		return // nothing expects it
+		return
 	}
-	if r.answered = true; r.IsRequest() && m.ID.Kind() == 'n' && (r.ID.Kind() == '"' || r.ID.Kind() == '0') {
+	r.answered = true
+	// An error about the HTTP request has a null id, and the client could not match it to a call.
+	if r.IsRequest() && m.ID.Kind() == 'n' && (r.ID.Kind() == '"' || r.ID.Kind() == '0') {
 		m = m.With("id", r.ID)
 	}
 	if r.Method == protocol.Initialize && m.Error == nil {
@@ -147,7 +152,7 @@ func (b *bridge) respond(m *protocol.Message, response *http.Response, r *reques
 	}
 }
 
-// expectAnswer notes a request of the server's, unless the client has left.
+// expectAnswer notes a request of the server's, and reports whether the client can still answer.
 func (b *bridge) expectAnswer(id jsontext.Value) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -168,7 +173,7 @@ func (b *bridge) openSession(id string, m *protocol.Message) {
 func (b *bridge) listen() {
 	none := &request{Message: &protocol.Message{}}
 	for pause := reopenTime; ; pause = min(2*pause, time.Minute) {
-		if response, err := b.do(b.news, http.MethodGet, none.Message); err == nil {
+		if response, err := b.do(b.subscriptions, http.MethodGet, none.Message); err == nil {
 			b.relay(response, none)
 			_ = response.Body.Close()
 			if response.StatusCode == http.StatusOK {
@@ -177,7 +182,7 @@ func (b *bridge) listen() {
 		}
 		select {
 		case <-time.After(pause):
-		case <-b.news.Done():
+		case <-b.subscriptions.Done():
 			return
 		}
 	}

@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 )
 
-// WorkingFolder returns the folder in which the client has started this process, under one
-// name however the client spelled it.
+// WorkingFolder returns the folder in which the client has started this process, with symbolic
+// links resolved so that one folder always has the same name.
 func WorkingFolder() (string, error) {
 	folder, err := os.Getwd()
 	if err == nil {

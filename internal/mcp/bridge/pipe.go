@@ -6,8 +6,9 @@ import (
 	"sync"
 )
 
-// pipes is a listener that only this process can dial. A handler behind it has all
-// that a real server gives it: deadlines, hijacking, and a client that can hang up.
+// pipes is a listener that only this process can dial. The bridge runs a real http.Server on it,
+// and does not use package inprocess, because the gateway's handler needs write deadlines and
+// hijacking to cut off a client that has stopped reading.
 type pipes struct {
 	conns  chan net.Conn
 	closed chan struct{}

@@ -17,16 +17,18 @@ const maxDefinition = 256 << 10
 // Definition is all that a server says of one tool.
 type Definition struct {
 	Digest string `json:"digest"`
-	// Text is its JSON in the one form that all its spellings share.
+	// Text is its JSON in canonical form, so that white space and the order of members do not
+	// count as a change.
 	Text  string    `json:"text,omitempty"`
 	Since time.Time `json:"since"`
 }
 
-// define keeps numbers as they are written, since RFC 8785 would round them.
+// define puts a definition into canonical form. Unlike RFC 8785, it keeps numbers as they are
+// written, since rounding could hide a change.
 func define(raw jsontext.Value, now time.Time) Definition {
 	text := raw.Clone()
 	if text.Format(jsontext.ReorderRawObjects(true)) != nil {
-		// Where a name stands twice, order is meaning.
+		// This fails if a name appears twice. The order then decides the meaning, so it is kept.
 		text = raw.Clone()
 		_ = text.Compact() // what is not JSON stays as it is
 	}
@@ -34,13 +36,13 @@ func define(raw jsontext.Value, now time.Time) Definition {
 	return Definition{Digest: hex.EncodeToString(sum[:]), Text: strings.ToValidUTF8(string(text), "\ufffd"), Since: now}
 }
 
-// listing is the definitions that a server lists under one name: one, as a rule.
+// listing holds the definitions that a server lists under one name. Normally there is one.
 type listing struct {
 	name        string
 	definitions []Definition
 }
 
-// listings groups definitions by name, apart from those that cannot be pinned.
+// listings groups definitions by name. It returns the names that cannot be pinned in unfit.
 func listings(definitions []jsontext.Value, now time.Time) (tools []listing, unfit map[string]bool) {
 	unfit, places := map[string]bool{}, map[string]int{}
 	for _, raw := range definitions {

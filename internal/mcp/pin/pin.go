@@ -1,4 +1,6 @@
-// Package pin keeps the definitions of MCP tools as an operator last accepted them.
+// Package pin notices when an MCP server changes the definition of a tool. It stores each tool's
+// definition when it first sees it, and reports the tool as changed while the server lists another
+// one, until an operator accepts that.
 package pin
 
 import (
@@ -29,7 +31,7 @@ var (
 
 var errContended = errors.New("the pins kept changing while they were checked")
 
-// Pin is what is known of one tool.
+// Pin is one tool's accepted definition, and any change that waits for an operator.
 type Pin struct {
 	Upstream string     `json:"upstream"`
 	Tool     string     `json:"tool"`
@@ -41,7 +43,7 @@ type Pin struct {
 // Changed reports whether the tool waits for an operator.
 func (p Pin) Changed() bool { return p.Offered.Digest != "" }
 
-// Pins are those of one store.
+// Pins reads and writes the pins in a store.
 type Pins struct {
 	store store.Store
 	keys  *keyring.Keyring
@@ -55,15 +57,16 @@ func (p *Pins) key(upstream, tool string) string { return "pin/" + p.keys.Name("
 func (p *Pins) index(upstream string) string { return "pins/" + p.keys.Name("pins", upstream) }
 
 // Check returns the names of the tools whose definitions differ from their pins, and
-// records the difference. It pins a tool that it sees for the first time; one that
-// is beyond the bounds for that counts as changed.
+// records the difference. It pins a tool that it sees for the first time. A tool that
+// cannot be pinned, because it is too large or there are too many, counts as changed.
 func (p *Pins) Check(ctx context.Context, upstream string, definitions []jsontext.Value) (changed map[string]bool, err error) {
 	tools, changed := listings(definitions, p.store.Now().UTC())
 	for try := 0; len(tools) > 0; try++ {
 		if try == maxTries {
 			return nil, errContended
 		}
-		if tools, err = p.compare(ctx, upstream, tools, changed); err != nil {
+		tools, err = p.compare(ctx, upstream, tools, changed)
+		if err != nil {
 			return nil, fmt.Errorf("checking the pins of %s: %w", upstream, err)
 		}
 	}
@@ -88,16 +91,21 @@ func (p *Pins) compare(ctx context.Context, upstream string, tools []listing, ch
 	var written []listing
 	for i, tool := range tools {
 		pin := Pin{Upstream: upstream, Tool: tool.name, Pinned: tool.definitions[0]}
-		if records[i].Exists() {
-			if pin, err = keyring.UnsealValue[Pin](p.keys, keys[i], records[i].Value); err != nil {
+		switch {
+		case records[i].Exists():
+			pin, err = keyring.UnsealValue[Pin](p.keys, keys[i], records[i].Value)
+			if err != nil {
 				return nil, err
 			}
-		} else if room--; room < 0 {
+		case room > 0:
+			room--
+		default:
 			changed[tool.name] = true
 			continue
 		}
 		offered := tool.otherThan(pin.Pinned)
-		if delete(changed, tool.name); offered.Digest != "" {
+		delete(changed, tool.name)
+		if offered.Digest != "" {
 			changed[tool.name] = true
 		}
 		if !records[i].Exists() || offered.Digest != pin.Offered.Digest {
@@ -117,7 +125,8 @@ func (p *Pins) compare(ctx context.Context, upstream string, tools []listing, ch
 	return again, err
 }
 
-// room returns how many more tools can be pinned. It counts only if one is new.
+// room returns how many more tools can be pinned. If none of the records is missing, no room is
+// needed, and it returns zero without counting.
 func (p *Pins) room(ctx context.Context, upstream string, records []store.Record) (int, error) {
 	if !slices.ContainsFunc(records, func(r store.Record) bool { return !r.Exists() }) {
 		return 0, nil

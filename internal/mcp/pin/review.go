@@ -47,7 +47,7 @@ func (p *Pins) read(ctx context.Context, upstream, tool string) (Pin, store.Toke
 }
 
 // Accept pins the offered definition if it has this digest, and otherwise returns
-// ErrNotOffered: what is accepted is what the operator saw.
+// ErrNotOffered. The digest ensures that the operator accepts the definition that they saw.
 func (p *Pins) Accept(ctx context.Context, upstream, tool, digest string) (Pin, error) {
 	for range maxTries {
 		pin, token, err := p.read(ctx, upstream, tool)

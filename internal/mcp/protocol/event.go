@@ -55,8 +55,8 @@ func (e Event) RetryTime() (time.Duration, bool) {
 	return wait, err == nil && wait >= 0
 }
 
-// Encode writes the event. Since it is written from its fields, whoever reads it
-// sees what the gateway saw.
+// Encode writes the event. It is built anew from its fields, so the agent cannot parse it
+// differently from the gateway.
 func (e Event) Encode() []byte {
 	out := make([]byte, 0, len(e.Data)+len(e.ID)+48)
 	if e.Comment {
@@ -96,8 +96,8 @@ func NewEventReader(r io.Reader, limit int64) *EventReader {
 	return &EventReader{from: bufio.NewReaderSize(r, 2<<10), limit: int(limit)}
 }
 
-// Next returns the next block, or a comment that stands before one as soon as its
-// line is whole. A block that the stream's end cuts short is dropped.
+// Next returns the next block. A comment between blocks, which servers send as a keep-alive, is
+// returned by itself and at once. A block that the stream's end cuts short is dropped.
 func (r *EventReader) Next() (Event, error) {
 	var e Event
 	for size := 0; ; {
@@ -126,7 +126,8 @@ func (r *EventReader) Skip() (edges []byte, err error) {
 	tail, err := r.line(lineEdge, true)
 	for err == nil {
 		var line []byte
-		if line, err = r.line(lineEdge, true); err == nil && len(line) == 0 {
+		line, err = r.line(lineEdge, true)
+		if err == nil && len(line) == 0 {
 			return append(r.head, tail...), nil
 		}
 		if bytes.HasPrefix(line, []byte("data:")) {
@@ -160,9 +161,11 @@ func (e *Event) set(line []byte) {
 	}
 }
 
-// line returns a new slice. A line ends in LF, CR or both, and one that ends in CR
-// is not held back to see what follows. Of a line over the limit it returns the start
-// with ErrTooLarge, and leaves the end unread; or with skip, only the line's last bytes.
+// line returns the next line in a new slice. A line ends in LF, CR or CRLF. After a CR it is
+// returned at once, without waiting to see whether an LF follows.
+//
+// If the line is longer than limit, line returns its start with ErrTooLarge, and leaves the rest
+// unread. With skip, it reads such a line to its end and returns the last limit bytes.
 func (r *EventReader) line(limit int, skip bool) ([]byte, error) {
 	var line []byte
 	for {
@@ -180,7 +183,8 @@ func (r *EventReader) line(limit int, skip bool) ([]byte, error) {
 		if end >= 0 {
 			part = buffered[:end]
 		}
-		if line = append(line, part...); len(line) > limit && !skip {
+		line = append(line, part...)
+		if len(line) > limit && !skip {
 			return line, ErrTooLarge
 		}
 		line, r.afterCR = line[max(len(line)-limit, 0):], end >= 0 && buffered[end] == '\r'

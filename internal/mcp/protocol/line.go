@@ -13,8 +13,9 @@ import (
 // lineEdge is how much is kept of each end of a line that is too long.
 const lineEdge = 128
 
-// Line frames JSON for the stdio transport. A line break in JSON can only be white
-// space, and here it would start a message that nobody has judged.
+// Line frames JSON for the stdio transport. It replaces line breaks with spaces. In JSON they
+// can only be white space, but on stdio they would begin a second message, which the gateway has
+// not checked.
 func Line(text []byte) []byte {
 	line := make([]byte, len(text), len(text)+1)
 	for i, c := range text {
@@ -26,7 +27,7 @@ func Line(text []byte) []byte {
 	return append(line, '\n')
 }
 
-// ReadLine returns the next line in a new slice, less white space at its ends. A
+// ReadLine returns the next line in a new slice, without the white space at its ends. A
 // line of more than limit bytes is skipped: the error is then ErrTooLarge, and only
 // its two ends are returned.
 func ReadLine(r *bufio.Reader, limit int64) ([]byte, error) {
@@ -34,7 +35,8 @@ func ReadLine(r *bufio.Reader, limit int64) ([]byte, error) {
 	var tooLarge error
 	for {
 		part, err := r.ReadSlice('\n')
-		if line = append(line, part...); int64(len(line)) > limit+1 {
+		line = append(line, part...)
+		if int64(len(line)) > limit+1 {
 			tooLarge = ErrTooLarge
 		}
 		if tooLarge != nil && len(line) > 2*lineEdge {
@@ -50,15 +52,16 @@ func ReadLine(r *bufio.Reader, limit int64) ([]byte, error) {
 	}
 }
 
-// IsJSONRPC tells a message from other JSON on the same stream, such as a log line.
+// IsJSONRPC reports whether the message says "jsonrpc": "2.0". Other JSON, such as a log line, may
+// be on the same stream.
 func (m *Message) IsJSONRPC() bool { return m.members.Text("jsonrpc") == "2.0" }
 
 const idMember, versionMember = `"id":\s*(\d+|"[\w.:-]*")\s*`, `\s*"jsonrpc":\s*"2\.0"\s*`
 
 var edgeID = regexp.MustCompile(`^\[?\s*\{(?:` + versionMember + `,)?\s*` + idMember + `,|[,\s]` + idMember + `(?:,` + versionMember + `)?\}\s*\]?$`)
 
-// EdgeID returns a message's id from the two ends of its line, where SDKs put it,
-// or nil.
+// EdgeID finds the id of a message that was too large to read, in the two ends that ReadLine or
+// Skip has kept. SDKs write the id near the start or the end. It returns nil if it finds none.
 func EdgeID(edges []byte) jsontext.Value {
 	found := edgeID.FindSubmatch(edges)
 	if found == nil {

@@ -37,7 +37,7 @@ type Message struct {
 	members Object
 }
 
-// Parse reads a message as forgivingly as a client would. Check is stricter.
+// Parse reads any JSON object as a message, as a forgiving client would. Check validates it.
 func Parse(text []byte) (*Message, error) {
 	members, err := ParseObject(text)
 	if err != nil {
@@ -112,7 +112,7 @@ func (m *Message) Bare() *Message {
 // IsRequest reports whether the message needs a response.
 func (m *Message) IsRequest() bool { return m.Method != "" && m.ID != nil }
 
-// IsResponse reports whether the message is one.
+// IsResponse reports whether the message has a result or an error, and no method.
 func (m *Message) IsResponse() bool { return m.Method == "" && (m.Result != nil || m.Error != nil) }
 
 // Answers reports whether the message is the response to a request's id.
@@ -124,7 +124,8 @@ func (m *Message) Code() int {
 	return code
 }
 
-// IDKey gives one form to the spellings of an id, which a peer may re-encode.
+// IDKey returns a key that is equal for all spellings of an id, such as 1 and 1.0. A peer may
+// encode an id differently when it answers.
 func IDKey(id jsontext.Value) string {
 	if id.Kind() == '"' {
 		return `"` + Unquote(id)
@@ -162,8 +163,9 @@ func (m *Message) Check() error {
 	return nil
 }
 
-// checkNames refuses a name that decides something if it stands twice or in
-// another case, which Go's own decoder would accept.
+// checkNames fails if one of the deciding names appears twice, or in another case. A server that
+// uses Go's encoding/json would accept "Name" for "name", and so could run another tool than the
+// one that the gateway checked.
 func checkNames(o Object, deciding ...string) error {
 	seen := make([]bool, len(deciding))
 	for _, m := range o {

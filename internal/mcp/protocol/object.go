@@ -72,7 +72,7 @@ func (o Object) Object(name string) Object {
 	if value.Kind() != '{' {
 		return nil
 	}
-	inner, _ := ParseObject(value) // it was read as part of o
+	inner, _ := ParseObject(value) // it was checked when o was parsed
 	return inner
 }
 
@@ -98,7 +98,7 @@ func (o Object) WithMeta(name string, value jsontext.Value) Object {
 	return o.With("_meta", o.Object("_meta").With(name, value).JSON())
 }
 
-// Without returns the object less some members.
+// Without returns the object with the named members removed.
 func (o Object) Without(names ...string) Object {
 	return slices.DeleteFunc(slices.Clone(o), func(m Member) bool { return slices.Contains(names, m.Name) })
 }

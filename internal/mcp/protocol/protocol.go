@@ -52,7 +52,7 @@ const (
 // Version returns the revision that a stateless message names, or "".
 func (m *Message) Version() string { return m.Params.Object("_meta").Text(MetaVersion) }
 
-// name returns what Mcp-Name mirrors, for the methods that require it.
+// name returns the value that the Mcp-Name header must repeat, and whether the method needs one.
 func (m *Message) name() (string, bool) {
 	switch m.Method {
 	case CallTool, "prompts/get":
@@ -63,7 +63,7 @@ func (m *Message) name() (string, bool) {
 	return "", false
 }
 
-// SetHeaders sets the headers that mirror a stateless message.
+// SetHeaders sets the headers that repeat a stateless message's version, method and name.
 func (m *Message) SetHeaders(h http.Header) {
 	h.Set(VersionHeader, m.Version())
 	h.Set(MethodHeader, m.Method)
@@ -76,7 +76,7 @@ func (m *Message) SetHeaders(h http.Header) {
 }
 
 // CheckHeaders fails if a header disagrees with the message, in any revision, or
-// if a stateless request lacks one. mirrored says that its transport has such headers.
+// if a stateless request lacks one. mirrored is false for a transport that has no such headers.
 func (m *Message) CheckHeaders(h http.Header, mirrored bool) error {
 	if m.Method == "" {
 		return nil

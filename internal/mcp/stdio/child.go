@@ -25,7 +25,8 @@ func startChild(command *config.Command) (*child, error) {
 	var reads, writes [3]*os.File
 	for i := range reads {
 		var err error
-		if reads[i], writes[i], err = os.Pipe(); err != nil {
+		reads[i], writes[i], err = os.Pipe()
+		if err != nil {
 			closeAll(append(reads[:], writes[:]...)...)
 			return nil, err
 		}

@@ -32,7 +32,8 @@ type Server struct {
 func (s *Server) RoundTrip(r *http.Request) (*http.Response, error) {
 	ctx, owner, in := r.Context(), r.Header.Get(OwnerHeader), session(r.Header.Get(protocol.SessionHeader))
 	body, err := io.ReadAll(r.Body)
-	if err = errors.Join(err, r.Body.Close()); err != nil {
+	err = errors.Join(err, r.Body.Close())
+	if err != nil {
 		return nil, err
 	}
 	switch r.Method {
