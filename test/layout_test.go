@@ -53,14 +53,14 @@ var layoutLayers = []layoutLayer{
 
 // layoutPackage is what `go list` says of a package. Imports leaves out those of tests.
 type layoutPackage struct {
-	ImportPath, Name, Export string
-	Standard                 bool
-	Imports                  []string
+	ImportPath, Export string
+	Standard           bool
+	Imports            []string
 }
 
 func layoutList(t *testing.T, args ...string) (packages []layoutPackage) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list", "-trimpath", "-json=ImportPath,Name,Export,Standard,Imports"}, args...)...)
+	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list", "-trimpath", "-json=ImportPath,Export,Standard,Imports"}, args...)...)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0") // as in make build, whose compiled packages it can then use
 	var stderr bytes.Buffer
 	cmd.Dir, cmd.Stderr = "..", &stderr
@@ -145,17 +145,16 @@ func TestLayoutFindsEachKindOfFault(t *testing.T) {
 	}
 }
 
-// TestAPI makes every change to what other modules can import a change to api.txt.
+// TestAPI makes every change to the supported Go API a change to api.txt.
 func TestAPI(t *testing.T) {
 	t.Parallel()
 	const file = "../api.txt"
-	got := []string{"# The exported API. Rewrite it with: go test ./test -run TestAPI -update"}
-	for _, p := range apiPackages(t) {
-		got = append(got, "", "package "+p.Path())
-		for _, name := range p.Scope().Names() {
-			if object := p.Scope().Lookup(name); object.Exported() {
-				got = append(got, apiLines(object)...)
-			}
+	got := []string{"# The supported Go API. Rewrite it with: go test ./test -run TestAPI -update"}
+	p := apiPackage(t)
+	got = append(got, "", "package "+p.Path())
+	for _, name := range p.Scope().Names() {
+		if object := p.Scope().Lookup(name); object.Exported() {
+			got = append(got, apiLines(object)...)
 		}
 	}
 	if *updateAPI {
@@ -173,28 +172,20 @@ func TestAPI(t *testing.T) {
 	}
 }
 
-// apiPackages loads the packages that are not internal, commands or test support.
-func apiPackages(t *testing.T) (packages []*types.Package) {
+// apiPackage loads package gateway, which is the whole of the supported Go API.
+func apiPackage(t *testing.T) *types.Package {
 	t.Helper()
-	var paths []string
-	for _, p := range layoutList(t, "./...") {
-		if path := p.ImportPath + "/"; p.Name != "main" && !strings.Contains(path, "/internal/") && !strings.HasPrefix(path, layoutModule+"test/") {
-			paths = append(paths, p.ImportPath)
-		}
-	}
+	const path = layoutModule + "gateway"
 	exports := map[string]string{}
-	for _, p := range layoutList(t, append([]string{"-export", "-deps"}, paths...)...) {
+	for _, p := range layoutList(t, "-export", "-deps", path) {
 		exports[p.ImportPath] = p.Export
 	}
 	loader := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
-	for _, path := range paths {
-		p, err := loader.Import(path)
-		if err != nil {
-			t.Fatal(err)
-		}
-		packages = append(packages, p)
+	p, err := loader.Import(path)
+	if err != nil {
+		t.Fatal(err)
 	}
-	return packages
+	return p
 }
 
 // apiLines describes a name, and for a type its exported fields and methods.

@@ -1,5 +1,8 @@
-// Package call holds the words that every other package shares: a call, who
-// made it, what came of it, and the problems that the gateway answers with.
+// Package call holds the types that the other packages share: a call, who made it, what came of
+// it, and the problems that the gateway answers with. It imports only the standard library.
+//
+// A call is one request from an agent. An action is what the agent wants done, such as one refund,
+// so a call and its retries belong to one action. An attempt is one sending of a call to its tool.
 package call
 
 import (
@@ -13,25 +16,31 @@ import (
 // Effect says what repeating a call would do.
 type Effect string
 
-// The effects.
 const (
-	Read       Effect = "read"
+	// Read changes nothing.
+	Read Effect = "read"
+	// Idempotent changes something, but doing it twice ends the same as doing it once.
 	Idempotent Effect = "idempotent"
-	Write      Effect = "write"
+	// Write has its effect again each time that it is sent.
+	Write Effect = "write"
 )
 
 // Valid reports whether e is one of the effects.
 func (e Effect) Valid() bool { return e == Read || e == Idempotent || e == Write }
 
-// Outcome says whether a call's content took effect.
+// Outcome says whether what a call asked for has happened.
 type Outcome string
 
-// The outcomes.
 const (
-	Done    Outcome = "done"
-	Failed  Outcome = "failed"
-	NotRun  Outcome = "not_run"
+	// Done means that the tool has carried it out.
+	Done Outcome = "done"
+	// Failed means that the tool refused it, or that a read got no answer.
+	Failed Outcome = "failed"
+	// NotRun means that it certainly had no effect, usually because it was never sent.
+	NotRun Outcome = "not_run"
+	// Pending means that it is still running.
 	Pending Outcome = "pending"
+	// Unknown means that it may or may not have happened.
 	Unknown Outcome = "unknown"
 )
 
@@ -48,8 +57,8 @@ type Call struct {
 	Upstream string
 	Tool     string // empty for a route that the config does not list
 	Effect   Effect
-	// Via is the merged upstream that the call came through, if any, and ViaTool
-	// the name that its tool has there.
+	// A merged upstream offers the tools of several MCP servers as one. Via is the merged upstream
+	// that the call came through, if any, and ViaTool is the name that its tool has there.
 	Via, ViaTool string
 
 	Method string
@@ -103,13 +112,13 @@ type Caller struct {
 	Chain []string
 	// Claims is the token's payload, a JSON object, or nil.
 	Claims []byte
-	// Anonymous is set when no credential was the gateway's.
+	// Anonymous is set when the call had no credential that was meant for the gateway.
 	Anonymous bool
 	// Self is set when the gateway calls in its own name.
 	Self bool
 }
 
-// idEncoding sorts as the bytes do, and leaves out letters that are misread.
+// idEncoding keeps the order of the bytes, and leaves out i, l, o and u, which are easily misread.
 var idEncoding = base32.NewEncoding("0123456789abcdefghjkmnpqrstvwxyz").WithPadding(base32.NoPadding)
 
 // NewID returns a unique id such as call_06e3…. Ids with one prefix sort by

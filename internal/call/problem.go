@@ -92,7 +92,8 @@ type Problem struct {
 	RetryAfter  time.Duration
 	DuplicateOf string
 	ApprovalID  string
-	// Result is the tool's own answer that the problem is about, for the agent to have whole.
+	// Result is the tool's own answer that the problem is about, such as the first result of a
+	// duplicate. The agent gets all of it, while Detail quotes only its start.
 	Result *Response
 	// Rule names the part of the policy that decided.
 	Rule string

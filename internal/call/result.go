@@ -29,19 +29,20 @@ type Result struct {
 	TimedOut bool
 	// TooLarge is set if the answer was dropped unread because of its size.
 	TooLarge bool
-	// Faulty is set when the attempt counts against the upstream.
+	// Faulty is set when the upstream itself failed, as with a 5xx or a time-out. Only such an
+	// attempt is retried, leads to a fallback, or counts towards opening a breaker.
 	Faulty bool
 	// Relayed is set once part of the answer has gone to the agent, so that no
 	// other answer can take its place.
 	Relayed bool
-	// Final marks a refusal that the tool would give again whatever changed
-	// around the call.
+	// Final marks a refusal of the request itself, such as a 400, which the tool would give
+	// again. A 401 or a 429 is not final, because the same request may succeed later.
 	Final bool
 	// RetryAfter is how long the tool asked to be left alone.
 	RetryAfter time.Duration
 	// Made is the path of what the call created, if the tool named one.
 	Made string
-	// Unsettled marks an answer which says that the outcome is not known yet.
+	// Unsettled marks an answer that met the tool's unknown_when: the tool itself does not know yet.
 	Unsettled bool
 	// Delivered is when the last byte of a relayed answer went to the agent, which may have
 	// left since. It is zero if the agent does not have the whole answer yet.
@@ -65,11 +66,10 @@ const (
 	FallbackStatic FallbackKind = "static"
 )
 
-// Answer is what the agent is to be told: the Problem if there is one, else the
-// Response.
+// Answer is what the agent is to be told: the Problem if there is one, and otherwise the Response.
 type Answer struct {
 	Problem *Problem
-	// Response, beside a Problem, is the earlier answer that the problem is about.
+	// With a Problem, Response is nil or the earlier answer that the problem is about.
 	Response *Response
 	// Reply is set if Response is an attempt's own answer, or if an attempt has begun to relay
 	// its answer. The adapter must then answer through it.
@@ -79,6 +79,7 @@ type Answer struct {
 	Fallback FallbackKind
 	// Repeat is a token with which the agent can do the action again.
 	Repeat string
-	// OnLoss, if it is not nil, must be called when the answer is found not to have reached the agent.
+	// OnLoss, if it is not nil, must be called if the answer turns out not to have reached the
+	// agent. The agent's next equal call is then taken for a retry.
 	OnLoss func(context.Context) error
 }

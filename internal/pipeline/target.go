@@ -76,17 +76,17 @@ type Attempt struct {
 	IfMatch string
 	// InDoubt is set if an earlier attempt may have run.
 	InDoubt bool
-	// Cancellable is set if the agent's cancellation may be passed on to the tool. It is
-	// not for a write that later calls will be matched with, whose outcome must be learnt.
+	// Cancellable is set if the agent's cancellation may be passed on to the tool. It is not set
+	// for a write that is remembered, because cancelling would leave its outcome unknown.
 	Cancellable bool
 	// Late takes an answer that comes after Send has returned. It is nil for a read.
 	Late *Late
-	// Agent ends when the agent has left or may hear no more.
+	// Agent ends when the agent has left or has lost its access.
 	Agent context.Context
 	// Live must be called when the answer starts to be relayed, before Send returns.
-	// It is told whether the answer counts against the upstream.
+	// faulty is as in call.Result.
 	Live func(faulty bool)
-	// Whole forbids relaying, because the answer is to be judged first. Up to
-	// requests.max_body of it is then kept.
+	// Whole forbids relaying, because the answer must be judged before the agent sees any of it.
+	// Up to requests.max_body of it is then kept.
 	Whole bool
 }

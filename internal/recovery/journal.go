@@ -20,7 +20,7 @@ const (
 	maxAllWhole = 16 << 20
 )
 
-// Journal is the story of one run.
+// Journal is one run, as the list of its steps.
 type Journal struct {
 	ID    string        `json:"id"`
 	Time  time.Time     `json:"time"` // when it was read
@@ -94,7 +94,7 @@ func (rs *Runs) ReadJournal(ctx context.Context, c *call.Call, asked string) (*J
 		return nil, call.CannotAsk("its store", err)
 	}
 
-	// A run of which the agent may see nothing looks like one that has not begun.
+	// If the agent may see none of a run's steps, it gets an empty journal, as for a run that does not exist.
 	journal, me, room := &Journal{ID: c.Run, Time: time.Now().UTC()}, rs.Actions.ExactCaller(c), maxAllWhole
 	for _, step := range steps {
 		own := step.Caller == me
@@ -109,7 +109,7 @@ func (rs *Runs) ReadJournal(ctx context.Context, c *call.Call, asked string) (*J
 		}
 		journal.Steps = append(journal.Steps, shown)
 	}
-	// Time has passed in reading it, and a revocation may have returned in that time.
+	// Reading took time, in which the caller may have been revoked.
 	if problem := rs.Revocations.Check(ctx, c); problem != nil {
 		return nil, problem
 	}

@@ -41,7 +41,7 @@ type Spread struct {
 	Max       float64 `json:"max"`
 }
 
-// runFacts are those of one run, which counts for the agent and the model of its first step.
+// runFacts are the figures of one run. A run is counted under the agent and the model of its first step.
 type runFacts struct {
 	agent, model      string
 	steps, seconds    float64
@@ -49,7 +49,7 @@ type runFacts struct {
 	duplicates        int
 }
 
-// Report sums up the runs since a time. It is partial if it covers only their newest calls.
+// Report sums up the runs since a time. partial is set if there were too many calls, so that only the newest were read.
 func (rs *Runs) Report(ctx context.Context, since time.Time) (figures []RunFigures, partial bool, err error) {
 	undone := map[string]bool{}
 	runs, partial, err := rs.callsByRun(ctx, since, undone)
@@ -105,14 +105,16 @@ func (rs *Runs) callsByRun(ctx context.Context, since time.Time, undone map[stri
 		for _, r := range records {
 			add(r)
 		}
-		if q.Cursor, read = next, read+len(records); next == "" {
+		if next == "" {
 			return runs, false, nil
 		}
+		q.Cursor, read = next, read+len(records)
 	}
 	return runs, true, nil
 }
 
-// isStep leaves out what only keeps an MCP connection working, and reads of the journal.
+// isStep reports whether a call counts as a step of its run. Reads of the journal do not, nor do
+// the messages that only keep an MCP connection working.
 func (rs *Runs) isStep(r audit.Record) bool {
 	u := rs.Config.Upstream(r.Upstream)
 	return r.Upstream != "" && (u == nil || u.MCP == nil || r.Tool != "" || r.Method == "resources/read" || strings.HasPrefix(r.Method, "prompts/get"))
@@ -127,7 +129,8 @@ func (rs *Runs) factsOf(ctx context.Context, calls []*Step, undone map[string]bo
 	facts.steps = float64(len(steps))
 	for _, step := range steps {
 		// Only these can have changed since their records were written.
-		if step.Now = step.Outcome; step.Now == call.Unknown || step.Now == call.Pending || step == last {
+		step.Now = step.Outcome
+		if step.Now == call.Unknown || step.Now == call.Pending || step == last {
 			if err := rs.bringUpToDate(ctx, step); err != nil {
 				return facts, err
 			}

@@ -88,7 +88,7 @@ func (rs *Runs) Rollback(ctx context.Context, r Rollback, report func(Progress))
 	return nil
 }
 
-// plan returns the steps as they stand, if the rollback makes sense.
+// plan returns the steps as they stand. It fails if the scope, or a step to skip, does not exist.
 func (rs *Runs) plan(ctx context.Context, r Rollback) ([]*Step, error) {
 	steps, err := rs.Steps(ctx, r.Scope)
 	if err != nil {
@@ -99,7 +99,7 @@ func (rs *Runs) plan(ctx context.Context, r Rollback) ([]*Step, error) {
 			return nil, cmp.Or(err, ErrNoSteps)
 		}
 	}
-	// A misspelt id would have a step undone that was undone by hand already.
+	// If a misspelt id were ignored, a step that the operator has undone by hand would be undone again.
 	for _, id := range r.Skip {
 		if !slices.ContainsFunc(steps, func(s *Step) bool { return s.Action == id }) {
 			return nil, fmt.Errorf("%w: %q; a dry run lists their ids", ErrNoSuchStep, rs.Redactor.Short(id))
@@ -108,7 +108,8 @@ func (rs *Runs) plan(ctx context.Context, r Rollback) ([]*Step, error) {
 	return steps, nil
 }
 
-// fence stops the scope from growing, and returns its steps once none is running.
+// fence revokes the run or the agent, so that it makes no more calls, and returns its steps once
+// none is running.
 func (rs *Runs) fence(ctx context.Context, r Rollback) ([]*Step, error) {
 	revocation := authz.Revocation{Kind: "run", Name: r.Run, Operator: r.Operator, Reason: "rolled back. " + r.Reason, Time: time.Now().UTC()}
 	if r.Run == "" {
@@ -125,7 +126,7 @@ func (rs *Runs) fence(ctx context.Context, r Rollback) ([]*Step, error) {
 		if len(running) == 0 {
 			return rs.Steps(ctx, r.Scope)
 		}
-		select { // each ends with its time-out, or with its gateway's lease
+		select { // a running call ends at the latest with its time-out, or with its gateway's lease
 		case <-time.After(100 * time.Millisecond):
 		case <-ctx.Done():
 			return nil, ctx.Err()
@@ -133,6 +134,7 @@ func (rs *Runs) fence(ctx context.Context, r Rollback) ([]*Step, error) {
 	}
 }
 
+// takeBack undoes one step if it can. stopped is set once a newer step's undo has failed.
 func (rs *Runs) takeBack(ctx context.Context, r Rollback, step *Step, stopped bool) (Progress, error) {
 	progress := Progress{ID: step.Action, State: Irreversible, Upstream: step.Upstream, Tool: step.Tool, Method: step.Method, Path: step.Path}
 	if step.Undo != nil && step.Undo.Call != nil {
@@ -142,7 +144,8 @@ func (rs *Runs) takeBack(ctx context.Context, r Rollback, step *Step, stopped bo
 	case step.UndoneBy != "":
 		progress.State, progress.Detail = Undone, "earlier, by "+step.UndoneBy
 	case slices.Contains(r.Skip, step.Action):
-		if progress.State, progress.Detail = Undone, "by hand, says "+r.Operator; !r.DryRun {
+		progress.State, progress.Detail = Undone, "by hand, says "+r.Operator
+		if !r.DryRun {
 			return progress, rs.noteUndone(ctx, step, "operator "+r.Operator)
 		}
 	case step.Now != call.Done:
@@ -170,7 +173,8 @@ func describeSide(side *call.Side) string {
 
 func (rs *Runs) undo(ctx context.Context, r Rollback, step *Step, progress Progress) (Progress, error) {
 	answer, callID := rs.SendUndo(ctx, *step.Undo, step.Action, r.Run)
-	switch progress.UndoCall = callID; answer.Outcome {
+	progress.UndoCall = callID
+	switch answer.Outcome {
 	case call.Done:
 		progress.State = Undone
 		return progress, rs.noteUndone(ctx, step, callID)
@@ -184,7 +188,8 @@ func (rs *Runs) undo(ctx context.Context, r Rollback, step *Step, progress Progr
 	return progress, nil
 }
 
-// noteUndone also ends the action's window, so that doing it again is a new action.
+// noteUndone records that a step is undone. It also forgets the action, so that the same call is
+// sent again rather than replayed.
 func (rs *Runs) noteUndone(ctx context.Context, step *Step, by string) error {
 	if err := rs.Actions.Forget(ctx, step.ActionKey, step.Action); err != nil {
 		return err

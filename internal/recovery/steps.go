@@ -26,8 +26,8 @@ type Scope struct {
 	Agent string
 	Since time.Time
 
-	// sentWrites leaves out all other calls, so that an agent that runs away cannot
-	// put its writes beyond maxCalls by reading, or by being refused.
+	// sentWrites selects only the writes that were sent. A rollback sets it, so that a runaway
+	// agent's reads and refused calls do not count towards maxCalls.
 	sentWrites bool
 }
 
@@ -37,7 +37,7 @@ type Step struct {
 	audit.Record
 	// Now is the outcome as it stands, which may have changed since that call.
 	Now call.Outcome
-	// Calls counts them all, and Duplicates those that the gateway answered itself.
+	// Calls counts the step's calls, and Duplicates those that were kept from repeating its action.
 	Calls, Duplicates int
 	journal.Notes
 	// Caller names who may see the result unredacted. It is set for a run.
@@ -50,7 +50,7 @@ type Step struct {
 
 // Steps returns the steps of a scope, oldest first.
 func (rs *Runs) Steps(ctx context.Context, scope Scope) ([]*Step, error) {
-	// Running calls are read first: one that ends meanwhile then has its record.
+	// Running calls are read before the records, so that a call which ends in between is not missed.
 	calls, err := rs.runningCalls(ctx, scope)
 	if err != nil {
 		return nil, err
@@ -68,7 +68,7 @@ func (rs *Runs) Steps(ctx context.Context, scope Scope) ([]*Step, error) {
 	return steps, nil
 }
 
-// pendingCalls returns the calls that hold a claim now, on any replica.
+// pendingCalls returns the calls that hold a claim now, on any gateway.
 func (rs *Runs) pendingCalls(ctx context.Context) (calls []*Step, _ error) {
 	for action, err := range rs.Actions.Open(ctx, call.Pending, store.Cursor{}) {
 		if err != nil {
@@ -101,7 +101,7 @@ func (s Scope) holds(r audit.Record) bool {
 
 func (s Scope) needs(c *Step) bool { return !s.sentWrites || c.Effect != call.Read && c.Sent() }
 
-// isRun reports whether a scope is a run with a call on record, however little that did.
+// isRun reports whether a scope names a run that has any call on record, even a read or a refusal.
 func (rs *Runs) isRun(ctx context.Context, scope Scope) (bool, error) {
 	if scope.Run != "" {
 		for _, err := range rs.Journal.Entries(ctx, scope.Run) {
@@ -133,7 +133,7 @@ func (rs *Runs) recordedCalls(ctx context.Context, scope Scope) (calls []*Step, 
 	return calls, nil
 }
 
-// callsOfAgent reads the audit log, since an index for each agent would cost every write.
+// callsOfAgent scans the audit log. An index for each agent would be faster here, but would slow every write.
 func (rs *Runs) callsOfAgent(ctx context.Context, scope Scope) (calls []*Step, _ error) {
 	for q := (audit.Query{Agent: scope.Agent, Since: scope.Since, Limit: 1000}); ; {
 		records, next, err := rs.Audit.List(ctx, q)
@@ -148,10 +148,11 @@ func (rs *Runs) callsOfAgent(ctx context.Context, scope Scope) (calls []*Step, _
 		if len(calls) > maxCalls {
 			return nil, ErrTooManyCalls
 		}
-		if q.Cursor = next; next == "" {
+		if next == "" {
 			slices.Reverse(calls)
 			return calls, nil
 		}
+		q.Cursor = next
 	}
 }
 
@@ -164,8 +165,8 @@ func (s *Step) Ended() time.Time {
 	return s.Time.Add(time.Duration(s.DurationMS * float64(time.Millisecond)))
 }
 
-// group merges the calls of each action into one step, with those that waited for its
-// approval.
+// group merges the calls of each action into one step, together with the calls that waited for its
+// approval. The steps come in the order in which they ended.
 func group(calls []*Step) (steps []*Step) {
 	seen, byAction, byApproval := map[string]bool{}, map[string]*Step{}, map[string]*Step{}
 	for _, c := range calls {
@@ -188,7 +189,8 @@ func group(calls []*Step) (steps []*Step) {
 		if c.Approval != "" {
 			byApproval[c.Approval] = step
 		}
-		if step.Calls++; !c.Sent() && pipeline.IsDuplicate(c.Decision) {
+		step.Calls++
+		if !c.Sent() && pipeline.IsDuplicate(c.Decision) {
 			step.Duplicates++
 		}
 	}
@@ -196,16 +198,18 @@ func group(calls []*Step) (steps []*Step) {
 	return steps
 }
 
+// bringUpToDate adds what has happened to a step's action since its call was recorded.
 func (rs *Runs) bringUpToDate(ctx context.Context, step *Step) (err error) {
-	if step.Now = step.Outcome; step.Action == "" {
+	step.Now = step.Outcome
+	if step.Action == "" {
 		return nil
 	}
 	if step.Notes, err = rs.Journal.Notes(ctx, step.Action); err != nil {
 		return err
 	}
 	action, _, err := rs.Actions.Find(ctx, step.ActionKey, step.Action)
-	// An action that this call did not complete may since have been done by another
-	// caller, whose answer it then holds.
+	// The stored answer is shown only if this call got it. Otherwise it may be the answer to
+	// another caller, who did the action later.
 	if step.Sent() && step.Outcome == call.Done || step.Decision == pipeline.DecisionReplayed {
 		step.Response = action.Response
 	}

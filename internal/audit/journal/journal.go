@@ -1,5 +1,6 @@
-// Package journal keeps what it takes to look at a run and to undo it: an index of its
-// calls, whose records are in the audit log, and notes on their actions.
+// Package journal indexes the audit log by run, so that a run can be shown and undone without
+// scanning the log. A run is the calls that share a run id. For each of its actions the journal
+// also keeps notes: how to undo it, whether it has been undone, and how it was resolved.
 package journal
 
 import (
@@ -13,7 +14,7 @@ import (
 
 const runsIndex = "runs"
 
-// Journal is that of one store. All of it is kept as long as the audit log.
+// Journal holds the runs in one store. Everything in it is kept as long as the audit log.
 type Journal struct {
 	store     store.Store
 	keys      *keyring.Keyring
@@ -44,7 +45,7 @@ type Head struct {
 	Last  time.Time `json:"last"`
 }
 
-// Name stands for a run's id in the store.
+// Name returns the keyed digest that stands for a run's id in the store.
 func (j *Journal) Name(run string) string { return j.keys.Name("run", run) }
 
 // NewEntry returns the entry of a call that begins now.

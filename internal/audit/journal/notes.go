@@ -43,7 +43,7 @@ func (j *Journal) NoteUndo(action string, undo Undo) store.Write {
 // NoteUndone returns the write that sets Notes.UndoneBy.
 func (j *Journal) NoteUndone(action, by string) store.Write { return put(j, noteKeys(action)[2], by) }
 
-// Notes returns those of an action.
+// Notes returns the notes on an action.
 func (j *Journal) Notes(ctx context.Context, action string) (n Notes, err error) {
 	keys := noteKeys(action)
 	stored, err := j.store.Get(ctx, keys...)
@@ -59,7 +59,7 @@ func (j *Journal) Notes(ctx context.Context, action string) (n Notes, err error)
 	return n, err
 }
 
-// Commit stores notes that ride with no audit record.
+// Commit stores notes by themselves. Most notes are instead committed together with an audit record.
 func (j *Journal) Commit(ctx context.Context, writes ...store.Write) error {
 	_, err := j.store.Commit(ctx, store.Batch{Writes: writes})
 	return err
