@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/toolgw/toolgw/internal/config/textfile"
 )
 
 const maxFilled = 8 << 20
@@ -74,12 +76,12 @@ func (f *filler) lookUp(reference string) (string, error) {
 	}
 	if path, ok := strings.CutPrefix(reference, "file:"); ok {
 		path = f.folder.path(path)
-		data, err := f.folder.sources.readText(path)
+		data, err := f.folder.sources.read(path)
 		if err != nil {
 			return "", fmt.Errorf("cannot read %s: %w", path, err)
 		}
-		// Line ends inside the value stay as they are, since it may be a key.
-		return strings.TrimRight(string(data), "\r\n"), nil
+		// The file may be a key of raw bytes, so it need not be text, and the line ends inside it stay.
+		return strings.TrimRight(string(textfile.WithoutBOM(data)), "\r\n"), nil
 	}
 	m := variable.FindStringSubmatch(reference)
 	if m == nil {

@@ -68,12 +68,7 @@ func (p pemReader) read(f field[string]) []byte {
 		p.report.fail(f.origin, "cannot read %s: %v", path, err)
 		return nil
 	}
-	data, err = textfile.Decode(data)
-	if err != nil {
-		p.report.fail(f.origin, "the file is not PEM text: %v", err)
-		return nil
-	}
-	data = textfile.UnixLineEnds(data)
+	data = textfile.UnixLineEnds(textfile.WithoutBOM(data)) // the comments between blocks may be in any encoding
 	if block, _ := pem.Decode(data); block == nil {
 		p.report.fail(f.origin, "the file is not PEM, which has a line that starts with -----BEGIN")
 		return nil

@@ -46,7 +46,17 @@ upstreams:
 	}
 }
 
-func TestEveryFileThatAConfigNamesMustBeText(t *testing.T) {
+func TestAKeyFileNeedNotBeText(t *testing.T) {
+	dir, key := t.TempDir(), strings.Repeat("\x00\xe9\r\n\xff", 8)
+	cert, _ := selfSigned()
+	writeFile(t, filepath.Join(dir, "key"), key)
+	writeFile(t, filepath.Join(dir, "ca.crt"), "# Autorit\xe9 racine\n"+cert)
+	c := parseIn(t, dir, "{auth: {}, secret: '${file:key}', upstreams: {a: {url: 'https://a', tls: {ca_file: ca.crt}}}}", Overrides{})
+	equal(t, c.Secrets[0].Reveal(), key)
+	equal(t, c.Upstreams[0].TLS.RootCAs != nil, true)
+}
+
+func TestPoliciesAndSchemasMustBeText(t *testing.T) {
 	dir := t.TempDir()
 	for content, want := range map[string]string{
 		long("Hunter2") + "\xe9":     "may be Latin-1",
@@ -55,9 +65,7 @@ func TestEveryFileThatAConfigNamesMustBeText(t *testing.T) {
 	} {
 		writeFile(t, filepath.Join(dir, "f"), content)
 		for _, text := range []string{
-			minimal + "secret: ${file:f}",
 			minimal + "policies: [f]",
-			inUpstream + "    tls: {ca_file: f}",
 			inUpstream + "    tools: {t: {match: /t, schema: {args: f}}}",
 		} {
 			_, err := Parse([]byte(text), "c.yaml", dir, Overrides{})

@@ -32,15 +32,18 @@ func ErrorAt(text []byte, offset int, reason string) *Error {
 	return &Error{Line: bytes.Count(before, []byte("\n")) + 1, Column: utf8.RuneCount(line) + 1, Reason: reason}
 }
 
+// WithoutBOM turns a file that starts with a byte order mark into UTF-8 with none, and leaves any
+// other file as it is. It checks nothing, so it suits a file that need not be text, such as a key.
+func WithoutBOM(data []byte) []byte {
+	// BOMOverride reports no bad input: it copies UTF-8 unchecked, and decodes broken UTF-16 to U+FFFD.
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return text
+}
+
 // Decode returns the text in data as valid UTF-8 without a byte order mark. It leaves
 // line ends as they are. If data is not text, the error is an *Error.
 func Decode(data []byte) ([]byte, error) {
-	// BOMOverride reports no bad input. It copies UTF-8 without checking it, and it
-	// decodes broken UTF-16 to U+FFFD, so its output is checked below.
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return nil, err
-	}
+	text := WithoutBOM(data)
 	// In text that was only copied, a U+FFFD is the file's own and not the decoder's.
 	copied := bytes.HasSuffix(data, text)
 	for i := 0; i < len(text); {
