@@ -9,6 +9,7 @@ import (
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/mcp/pin"
 	"github.com/toolgw/toolgw/internal/mcp/stdio"
 	"github.com/toolgw/toolgw/internal/ops/admin"
 	"github.com/toolgw/toolgw/internal/ops/console"
@@ -30,6 +31,7 @@ type snapshotBuilder struct {
 	// firstKnown are the secrets in the first config. Some, such as the Redis password, stay in
 	// use until a restart, so they are masked even if a later config no longer has them.
 	firstKnown []secret.Text
+	pins       *pin.Pins
 	processes  *stdio.Pool
 	// handler is Options.Handler.
 	handler  http.Handler
@@ -69,7 +71,7 @@ func (b *snapshotBuilder) newRedactor(cfg *config.Config) *redact.Redactor {
 func (b *snapshotBuilder) newAdminHandler(p *pipeline.Pipeline, runs *recovery.Runs) http.Handler {
 	api, operators := admin.New(admin.Options{
 		Config: p.Config, Operators: b.operators(p.Config), Store: b.store, Keys: b.keys, Redactor: p.Redactor, Audit: p.Audit,
-		Actions: p.Actions, Approvals: p.Approvals, Revocations: p.Revocations, Pins: p.Pins, Journal: p.Journal, Runs: runs,
+		Actions: p.Actions, Approvals: p.Approvals, Revocations: p.Revocations, Pins: b.pins, Journal: p.Journal, Runs: runs,
 		Metrics: p.Metrics, Resolve: p.Resolve, Draining: b.draining,
 	})
 	return console.Handler(console.Options{

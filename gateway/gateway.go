@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/mcp/pin"
 	"github.com/toolgw/toolgw/internal/mcp/proxy"
 	"github.com/toolgw/toolgw/internal/mcp/stdio"
 	"github.com/toolgw/toolgw/internal/pipeline"
@@ -62,7 +63,8 @@ func Open(ctx context.Context, o Options) (*Gateway, error) {
 // background work.
 func start(o Options, cfg *config.Config, r resources, log *slog.Logger) *Gateway {
 	g := &Gateway{log: log, resources: r}
-	g.mcp = proxy.NewServer(r.store, r.keys, log)
+	pins := pin.New(r.store, r.keys)
+	g.mcp = proxy.NewServer(r.store, r.keys, pins, log)
 	g.mcp.Agents = g.Handler()
 	g.processes = stdio.NewPool(log, r.store.Shared())
 	g.snapshots = &snapshots{mcp: g.mcp}
@@ -70,7 +72,7 @@ func start(o Options, cfg *config.Config, r resources, log *slog.Logger) *Gatewa
 	g.shared = g.newShared(cfg)
 
 	builder := &snapshotBuilder{
-		shared: &g.shared, store: r.store, keys: r.keys, secrets: r.secrets, firstKnown: cfg.Known,
+		shared: &g.shared, store: r.store, keys: r.keys, pins: pins, secrets: r.secrets, firstKnown: cfg.Known,
 		processes: g.processes, handler: o.Handler, draining: g.shutdown.begun, log: log,
 	}
 	policies := policyKeeper{store: r.store, keys: r.keys}

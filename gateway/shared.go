@@ -13,7 +13,6 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/httptool"
-	"github.com/toolgw/toolgw/internal/mcp/pin"
 	"github.com/toolgw/toolgw/internal/ops/notify"
 	"github.com/toolgw/toolgw/internal/ops/telemetry"
 	"github.com/toolgw/toolgw/internal/ops/traffic"
@@ -41,7 +40,6 @@ func (g *Gateway) newShared(cfg *config.Config) pipeline.Pipeline {
 		Limits:        limit.New(s, keys),
 		Queues:        &limit.Queues{},
 		Capacity:      &limit.Capacity{},
-		Pins:          pin.New(s, keys),
 		Breakers:      breakers,
 		Approvals:     approval.New(s, keys, cfg.Audit.Retention),
 		Locks:         lock.New(s, keys, cfg.Store.Lease),

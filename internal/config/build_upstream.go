@@ -119,7 +119,7 @@ func (b upstreamBuilder) merged(entry field[fileUpstream]) *Upstream {
 	}
 	u.Unlisted = b.toolsOf(u, f.settings).unlisted(guards{})
 	finishMCP(u)
-	u.MCP.Other = u.MCP.Plumbing // the gateway answers such requests itself, so no rule needs to judge them
+	u.MCP.Other = u.MCP.Control // the gateway answers such requests itself, so no rule needs to judge them
 	return u
 }
 

@@ -27,11 +27,11 @@ type MCP struct {
 
 	// The next three fields hold the settings for messages other than tools/call.
 	//
-	// Plumbing is for the messages that only keep a session working: initialize,
+	// Control is for the messages that only keep a session working: initialize,
 	// server/discover, ping, logging/setLevel, notifications, the client's replies to the
 	// server, and requests that open an event stream or end a session. They are Exempt,
 	// because a running call may be waiting for one of them.
-	Plumbing *Tool
+	Control *Tool
 	// Listing is for tools/list. It is Exempt too, but has retries and fallbacks.
 	Listing *Tool
 	// Other is for every other request, such as resources/read and prompts/get. The
@@ -67,7 +67,7 @@ func foldTool(name string) string {
 func (u *Upstream) AllTools() []*Tool {
 	all := append([]*Tool{u.Unlisted}, u.Tools...)
 	if u.MCP != nil {
-		all = append(all, u.MCP.Plumbing, u.MCP.Listing, u.MCP.Other)
+		all = append(all, u.MCP.Control, u.MCP.Listing, u.MCP.Other)
 	}
 	return all
 }
@@ -93,11 +93,11 @@ func finishMCP(u *Upstream) {
 		}
 	}
 
-	// Plumbing has no breaker. If it had, an agent that opens a session for each call
+	// Control messages have no breaker. If they had, an agent that opens a session for each call
 	// would reset the count of failures with every successful initialize.
-	m.Plumbing = &Tool{Upstream: u, Effect: call.Read, Timeout: base.Timeout, Redact: base.Redact, Exempt: true}
+	m.Control = &Tool{Upstream: u, Effect: call.Read, Timeout: base.Timeout, Redact: base.Redact, Exempt: true}
 
-	listing := *m.Plumbing
+	listing := *m.Control
 	listing.Retries = base.Retries
 	listing.Fallbacks = slices.DeleteFunc(slices.Clone(base.Fallbacks), func(f Fallback) bool { return f.URL == nil || f.Tool != "" })
 	if u.HasFallback() {

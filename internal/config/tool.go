@@ -50,7 +50,7 @@ type Tool struct {
 	// and the rules can often decide a call without its arguments.
 	ReadsArgs, NeedsArgs bool
 	// Exempt marks settings that are not for an agent's use of a tool, but for the
-	// gateway's side calls and for MCP's own messages (MCP.Plumbing and MCP.Listing). Such
+	// gateway's side calls and for MCP's own messages (MCP.Control and MCP.Listing). Such
 	// a call skips the rules, the AuthZEN decision point and the upstream's concurrency
 	// queue, and gets no entry in a run's journal.
 	Exempt bool

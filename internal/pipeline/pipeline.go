@@ -12,7 +12,6 @@ import (
 	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/mcp/pin"
 	"github.com/toolgw/toolgw/internal/ops/notify"
 	"github.com/toolgw/toolgw/internal/ops/telemetry"
 	"github.com/toolgw/toolgw/internal/ops/traffic"
@@ -39,7 +38,6 @@ type Pipeline struct {
 	Limits        *limit.Limits
 	Queues        *limit.Queues
 	Capacity      *limit.Capacity
-	Pins          *pin.Pins
 	Breakers      *breaker.Set
 	Stale         *breaker.Stale
 	Approvals     *approval.Approvals

@@ -97,8 +97,8 @@ func categorize(req request) pipeline.Parsed {
 	case tool == nil:
 	case tool == tool.Upstream.MCP.Listing:
 		parsed.Label = labelProtocol
-	case tool == tool.Upstream.MCP.Plumbing:
-		parsed.Label, parsed.Class = labelProtocol, limit.Plumbing
+	case tool == tool.Upstream.MCP.Control:
+		parsed.Label, parsed.Class = labelProtocol, limit.Control
 		if req.call.Method == http.MethodGet || req.call.Method == protocol.Listen {
 			parsed.Class = limit.Streams
 		}

@@ -48,7 +48,7 @@ func (p parser) admit(in *inbound, c *call.Call) (request, *call.Problem) {
 	if folder, ok := in.r.Context().Value(folderKey{}).(string); ok {
 		c.Caller.Issuer = "folder:" + folder
 	}
-	req := request{from: in.r, inBatch: in.body.batch, call: c, upstream: in.upstream, tool: in.upstream.MCP.Plumbing}
+	req := request{from: in.r, inBatch: in.body.batch, call: c, upstream: in.upstream, tool: in.upstream.MCP.Control}
 	req.transport = takeTransportHeaders(c.Header)
 	req.owner = p.actions.Caller(c)
 	c.Effect, c.Path = call.Read, "/"

@@ -44,7 +44,7 @@ func described(t *testing.T, u *config.Upstream, members string) (request, error
 		t.Fatal(err)
 	}
 	c := &call.Call{Upstream: u.Name, Header: http.Header{}, Effect: call.Read}
-	return describe(request{message: m, call: c, upstream: u, tool: u.MCP.Plumbing, owner: strings.Repeat("a", 32)})
+	return describe(request{message: m, call: c, upstream: u, tool: u.MCP.Control, owner: strings.Repeat("a", 32)})
 }
 
 func TestParseBody(t *testing.T) {
@@ -94,9 +94,9 @@ func TestToolCallKeepsTheRepeatTokenFromTheServer(t *testing.T) {
 func TestMessagesThatACallMayWaitForDoNotCountAsCalls(t *testing.T) {
 	u := parseConfig(t, "").Upstreams[0]
 	for members, want := range map[string]limit.Resource{
-		`"id":1,"result":{}`:                                   limit.Plumbing,
-		`"method":"notifications/cancelled"`:                   limit.Plumbing,
-		`"id":1,"method":"ping"`:                               limit.Plumbing,
+		`"id":1,"result":{}`:                                   limit.Control,
+		`"method":"notifications/cancelled"`:                   limit.Control,
+		`"id":1,"method":"ping"`:                               limit.Control,
 		`"id":1,"method":"subscriptions/listen"`:               limit.Streams,
 		`"id":1,"method":"tools/list"`:                         limit.Calls,
 		`"id":1,"method":"resources/read"`:                     limit.Calls,

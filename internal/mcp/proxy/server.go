@@ -27,6 +27,7 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/mcp/client"
+	"github.com/toolgw/toolgw/internal/mcp/pin"
 	"github.com/toolgw/toolgw/internal/mcp/sse"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/store"
@@ -52,6 +53,7 @@ type Server struct {
 	log  *slog.Logger
 
 	// These are about servers.
+	pins      *pin.Pins
 	known     *knownServers
 	catalogs  *catalogs
 	toolNames *toolNameCache
@@ -71,9 +73,10 @@ type Server struct {
 }
 
 // NewServer returns a server. Run must be running while it is used.
-func NewServer(s store.Store, keys *keyring.Keyring, log *slog.Logger) *Server {
+func NewServer(s store.Store, keys *keyring.Keyring, pins *pin.Pins, log *slog.Logger) *Server {
 	name, signals := call.NewID("gw"), signals{store: s, keys: keys}
 	return &Server{
+		pins: pins,
 		name: name, keys: keys, log: log,
 
 		known:     newKnownServers(),

@@ -29,7 +29,7 @@ type steps struct {
 func (s *Server) newSteps(p *pipeline.Pipeline) *steps {
 	parser := parser{config: p.Config, actions: p.Actions, keys: s.keys}
 	upstreams := s.newUpstreamClient(p)
-	filter := toolFilter{catalogs: s.catalogs, pins: p.Pins, revocations: p.Revocations, rules: p.Config.Rules}
+	filter := toolFilter{catalogs: s.catalogs, pins: s.pins, revocations: p.Revocations, rules: p.Config.Rules}
 	sessions := sseSessions{
 		sessions: s.sseSessions, writes: s.writes, shutdowns: s.shutdowns, keys: s.keys, log: s.log,
 		authenticator: p.Authenticator, parser: parser,
@@ -41,7 +41,7 @@ func (s *Server) newSteps(p *pipeline.Pipeline) *steps {
 			lister: memberLister{do: do, parser: parser, client: upstreams, filter: filter, known: s.known},
 			names:  s.toolNames, parser: parser, revocations: p.Revocations, redactor: p.Redactor, log: s.log,
 		},
-		resolver: resolver{catalogs: s.catalogs, pins: p.Pins, endpoints: p.Endpoints, client: upstreams},
+		resolver: resolver{catalogs: s.catalogs, pins: s.pins, endpoints: p.Endpoints, client: upstreams},
 		forwarder: forwarder{
 			client: upstreams, filter: filter, sse: sessions, keys: s.keys, eventIDs: eventIDs{keys: s.keys, config: p.Config},
 			catalogs: s.catalogs, known: s.known, shutdowns: s.shutdowns,

@@ -17,9 +17,9 @@ const (
 	Calls Resource = iota
 	// Streams are open streams that only wait for a server's notifications.
 	Streams
-	// Plumbing are a protocol's own messages, such as MCP pings and replies. They do not count
+	// Control is a protocol's control messages, such as MCP pings and replies. They do not count
 	// as calls, because a running call may be waiting for one.
-	Plumbing
+	Control
 	// Bodies are the bytes of large requests.
 	Bodies
 	// Spooled are the bytes of uploads on disk.
@@ -35,7 +35,7 @@ func (r Resource) bound(limits *config.Requests) (most int64, key string) {
 		return limits.MaxCalls, "requests.max_calls"
 	case Streams:
 		return (limits.MaxConnections + 1) / 2, "requests.max_connections"
-	case Plumbing:
+	case Control:
 		return (limits.MaxConnections + 3) / 4, "requests.max_connections"
 	case Spooled:
 		return limits.MaxSpooled, "requests.max_spooled"
