@@ -15,6 +15,9 @@ linters:
     - revive
     - unconvert
   settings:
+    govet:
+      # With these, govet runs every check of go vet.
+      enable: [hostport, waitgroup]
     nolintlint:
       require-explanation: true
       require-specific: true
