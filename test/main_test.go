@@ -4,6 +4,7 @@ package test
 
 import (
 	"os"
+	"syscall"
 	"testing"
 
 	"github.com/toolgw/toolgw/test/rig"
@@ -11,7 +12,8 @@ import (
 
 func TestMain(m *testing.M) {
 	if len(os.Args) == 3 && stdioRoles[os.Args[1]] != nil {
-		os.Exit(runStdioRole(os.Args[1], stdioLedger(os.Args[2])))
+		// Under the race detector os.Exit sleeps for a second, and tests wait for this process.
+		syscall.Exit(runStdioRole(os.Args[1], stdioLedger(os.Args[2])))
 	}
 	os.Exit(rig.Main(m))
 }
