@@ -11,7 +11,7 @@ import (
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
 )
 
-// JudgesAnswer reports whether the answer to a call must be whole, and pass
+// JudgesAnswer reports whether the answer to a call must be read in full, and pass
 // JudgeAnswer, before the agent sees any of it.
 func JudgesAnswer(rules []config.Rule, tool *config.Tool, v *expr.Variables) bool {
 	return tool.ResultSchema != nil || !tool.Exempt && slices.ContainsFunc(rules, func(rule config.Rule) bool {
@@ -23,8 +23,9 @@ func JudgesAnswer(rules []config.Rule, tool *config.Tool, v *expr.Variables) boo
 	})
 }
 
-// JudgeAnswer applies the result rules, and to a success the result's schema. The
-// problem has the outcome of the call, which its answer does not change.
+// JudgeAnswer applies the result rules to an answer, and checks a successful answer against
+// the tool's result schema. Withholding an answer does not undo the call, so the problem
+// carries the call's own outcome.
 func JudgeAnswer(cfg *config.Config, tool *config.Tool, v *expr.Variables, response *call.Response, outcome call.Outcome) Verdict {
 	verdict := judgeAnswer(cfg, tool, v, response, outcome)
 	if p := verdict.Problem; p != nil {
@@ -41,7 +42,7 @@ func JudgeAnswer(cfg *config.Config, tool *config.Tool, v *expr.Variables, respo
 }
 
 func judgeAnswer(cfg *config.Config, tool *config.Tool, v *expr.Variables, response *call.Response, outcome call.Outcome) Verdict {
-	if response.Status == http.StatusPartialContent { // no rule would match an answer that is fetched in pieces
+	if response.Status == http.StatusPartialContent { // an agent could get past the rules by fetching the answer in ranges
 		return Verdict{Problem: call.Refuse(call.ResultWithheld, "its answer is withheld, because only a whole one can be checked. Ask without Range.")}
 	}
 	var body []byte

@@ -1,5 +1,3 @@
-// Package authz says who is calling, and whether their access was revoked, and
-// whether they may make a call.
 package authz
 
 import (
@@ -24,17 +22,18 @@ const (
 )
 
 var (
-	errNoCredential = errors.New("it has no credential")
-	errUnclaimed    = errors.New("its credential is neither an API key of this gateway nor a JWT from an issuer that it trusts")
+	errNoCredential      = errors.New("it has no credential")
+	errUnknownCredential = errors.New("its credential is neither an API key of this gateway nor a JWT from an issuer that it trusts")
 )
 
-// digest stands for a credential in a map, so that the map holds no secret and
-// the time of a lookup says nothing about one.
+// digest is the SHA-256 of a credential. Maps use it as their key, so that they hold no secret
+// and the time that a lookup takes reveals nothing about one.
 type digest [sha256.Size]byte
 
 func digestOf(token string) digest { return sha256.Sum256([]byte(token)) }
 
-// verified is a good token's caller, and when the token must be verified again.
+// verified is the cached result for a valid token: its caller, and the time when the token
+// must be verified again.
 type verified struct {
 	caller call.Caller
 	until  time.Time
@@ -46,7 +45,8 @@ type Authenticator struct {
 	apiKeys   map[digest]call.Caller
 	issuers   map[string][]*issuer
 	cache     *lru.Cache[digest, verified]
-	// introspector judges the tokens that nothing else claims. It may be nil.
+	// introspector checks the tokens that are neither API keys nor JWTs of a configured
+	// issuer. It is nil unless introspection is configured.
 	introspector *introspector
 
 	stop    context.CancelFunc
@@ -83,18 +83,19 @@ func NewAuthenticator(cfg config.Auth, k *keyring.Keyring, log *slog.Logger) *Au
 	return a
 }
 
-// Close stops fetching keys. Calls that are still under way are judged by the
-// keys at hand.
+// Close stops fetching keys. Calls that are still running use the keys that were already
+// fetched.
 func (a *Authenticator) Close() {
 	a.stop()
 	a.running.Wait()
 	if a.introspector != nil {
-		a.introspector.authority.close()
+		a.introspector.remote.close()
 	}
 }
 
-// Authenticate returns who offered a credential. The problem is 401, or 503 if
-// an issuer's keys or verdict cannot be had, and never holds any part of the credential.
+// Authenticate returns the caller that a credential belongs to. The problem has status 401, or
+// 503 if the issuer's keys or the introspection endpoint cannot be reached. It never holds any
+// part of the credential.
 func (a *Authenticator) Authenticate(ctx context.Context, offered call.Credential) (call.Caller, *call.Problem) {
 	caller, err := a.identify(ctx, offered.Token)
 	if err == nil {
@@ -103,7 +104,7 @@ func (a *Authenticator) Authenticate(ctx context.Context, offered call.Credentia
 	if errors.Is(err, errNoKeys) || errors.Is(err, errNoVerdict) {
 		return call.Caller{}, call.CannotAsk("the token's issuer", err)
 	}
-	notOurs := errors.Is(err, errNoCredential) || errors.Is(err, errUnclaimed)
+	notOurs := errors.Is(err, errNoCredential) || errors.Is(err, errUnknownCredential)
 	if notOurs && a.anonymous && !offered.Dedicated {
 		return call.Caller{Agent: anonymousAgent, Anonymous: true}, nil
 	}
@@ -111,8 +112,8 @@ func (a *Authenticator) Authenticate(ctx context.Context, offered call.Credentia
 		"Send it again with a valid credential in Toolgw-Token or in Authorization: Bearer.", err)
 }
 
-// identify returns errors that are worded for the agent, but for errNoKeys and
-// errNoVerdict.
+// identify returns the caller of a token. Its errors are shown to the agent, except errNoKeys
+// and errNoVerdict.
 func (a *Authenticator) identify(ctx context.Context, token string) (call.Caller, error) {
 	if token == "" {
 		return call.Caller{}, errNoCredential
@@ -124,15 +125,16 @@ func (a *Authenticator) identify(ctx context.Context, token string) (call.Caller
 	if v, ok := a.cache.Get(id); ok && time.Now().Before(v.until) {
 		return v.caller, nil
 	}
-	name, payload := peek(token)
+	name, payload := unverifiedIssuer(token)
 	entries := a.issuers[name]
 	if len(entries) == 0 && a.introspector != nil {
-		// Its refusal is never errUnclaimed. A revoked token looks just like a
-		// stranger's, and must be neither let in as anonymous nor forwarded.
+		// The introspector never returns errUnknownCredential. It cannot tell a revoked token
+		// from one that it has never seen, and a revoked token must be neither let in as
+		// anonymous nor forwarded to the upstream.
 		return a.introspector.identify(ctx, id, token)
 	}
 	if len(entries) == 0 {
-		return call.Caller{}, errUnclaimed
+		return call.Caller{}, errUnknownCredential
 	}
 	v, err := verifyAny(ctx, entries, token, payload)
 	if err != nil {

@@ -30,10 +30,10 @@ const (
 // DecisionPoint asks an AuthZEN server about calls. A nil one permits them all.
 // It is safe for concurrent use.
 type DecisionPoint struct {
-	authority *authority
-	redactor  *redact.Redactor
-	window    time.Duration
-	permits   *lru.Cache[digest, time.Time] // when each ends
+	remote   *remote
+	redactor *redact.Redactor
+	window   time.Duration
+	permits  *lru.Cache[digest, time.Time] // when each cached permit expires
 }
 
 // NewDecisionPoint returns nil for a nil config.
@@ -47,12 +47,12 @@ func NewDecisionPoint(cfg *config.AuthZEN, r *redact.Redactor) *DecisionPoint {
 	}
 	permits, _ := lru.New[digest, time.Time](cachedPermits) // fails only for a size below one
 	return &DecisionPoint{
-		authority: newAuthority(cfg.URL+evaluationPath, header, cfg.TLS, cfg.Timeout),
-		redactor:  r, window: cfg.Cache, permits: permits,
+		remote:   newRemote(cfg.URL+evaluationPath, header, cfg.TLS, cfg.Timeout),
+		redactor: r, window: cfg.Cache, permits: permits,
 	}
 }
 
-// Ask returns the problem of a call that is not permitted.
+// Ask returns nil if the decision point permits a call, and otherwise the problem.
 func (d *DecisionPoint) Ask(ctx context.Context, c *call.Call, tool *config.Tool) *call.Problem {
 	if d == nil {
 		return nil
@@ -67,7 +67,7 @@ func (d *DecisionPoint) Ask(ctx context.Context, c *call.Call, tool *config.Tool
 // Close releases its connections.
 func (d *DecisionPoint) Close() {
 	if d != nil {
-		d.authority.close()
+		d.remote.close()
 	}
 }
 
@@ -85,8 +85,8 @@ func (d *DecisionPoint) ask(ctx context.Context, c *call.Call, tool *config.Tool
 			return nil
 		}
 	}
-	e.Context = occasion{CallID: c.ID, Time: asked.UTC()}
-	answer, err := d.authority.ask(ctx, e.encode())
+	e.Context = evaluationContext{CallID: c.ID, Time: asked.UTC()}
+	answer, err := d.remote.ask(ctx, e.encode())
 	if err != nil {
 		return call.CannotAsk("its decision point", fmt.Errorf("the decision point: %w", err))
 	}
@@ -96,7 +96,7 @@ func (d *DecisionPoint) ask(ctx context.Context, c *call.Call, tool *config.Tool
 	return problem
 }
 
-// readDecision returns nil for a literal true, and for nothing else.
+// readDecision returns nil only if the answer's decision is the JSON value true.
 func readDecision(answer []byte, r *redact.Redactor) *call.Problem {
 	var verdict struct {
 		Decision *bool          `json:"decision"`
@@ -109,7 +109,7 @@ func readDecision(answer []byte, r *redact.Redactor) *call.Problem {
 		return nil
 	}
 	var reasons claims
-	_ = json.Unmarshal(verdict.Context, &reasons) // a denial stands without them
+	_ = json.Unmarshal(verdict.Context, &reasons) // the call is denied even if the reasons cannot be read
 	problem := call.Refuse(call.Denied, "This call was not sent, because the gateway's decision point does not allow it. Do not send it again.")
 	if reason := readReason(reasons["reason_user"], r); reason != "" {
 		problem.Detail += " The reason given: " + reason
@@ -120,8 +120,9 @@ func readDecision(answer []byte, r *redact.Redactor) *call.Problem {
 	return problem
 }
 
-// readReason reads a string, or one of an object's strings, which AuthZEN's
-// examples name by language or by status. The result is one short line.
+// readReason returns a reason as one short, redacted line. The value may be a string, or an
+// object of strings keyed by language or by status, as in AuthZEN's examples. Of an object it
+// takes "en", or else the first key.
 func readReason(value jsontext.Value, r *redact.Redactor) string {
 	var text string
 	var texts map[string]string

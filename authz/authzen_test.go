@@ -24,10 +24,10 @@ func refundOf(args string) *call.Call {
 	}
 }
 
-func deciding(cache time.Duration) (*DecisionPoint, *oracle) {
+func deciding(cache time.Duration) (*DecisionPoint, *fakeRemote) {
 	d := NewDecisionPoint(&config.AuthZEN{URL: idp, Cache: cache}, redact.New(redact.Options{Secrets: []string{"in-the-config"}}))
-	o := &oracle{answer: `{"decision":true}`}
-	d.authority.client.Transport = o
+	o := &fakeRemote{answer: `{"decision":true}`}
+	d.remote.client.Transport = o
 	return d, o
 }
 

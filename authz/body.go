@@ -8,11 +8,12 @@ import (
 	"github.com/toolgw/toolgw/internal/config/expr"
 )
 
-// ReadsBody reports whether the policy has to read a call's body, which need not have come
-// yet. A condition does not if the rest of the call settles it, so a rule about one
-// tool's amounts leaves another tool's uploads alone.
+// ReadsBody reports whether the policy needs a call's body. It can be called before the body
+// has arrived. A condition does not need the body if the rest of the call decides it. For
+// example, a rule about the amounts of refunds does not make the gateway read the uploads of
+// another tool.
 func ReadsBody(cfg *config.Config, c *call.Call, tool *config.Tool) bool {
-	// A decision point and an approver are shown the body, whatever they make of it.
+	// The decision point and approvers are always shown the body.
 	if tool.NeedsArgs || cfg.Auth.AuthZEN != nil || tool.Dedupe.Repeat == config.RepeatApproval && c.Repeat != "" {
 		return true
 	}

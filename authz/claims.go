@@ -29,10 +29,10 @@ var (
 	errScopes  = errors.New("its token's scopes are neither a string nor a list of strings")
 )
 
-// peek returns the issuer that a JWT names and its payload, neither verified.
-// It is lenient, so that a bad token of a trusted issuer is refused instead of
-// being forwarded as an upstream's own credential.
-func peek(token string) (issuer string, payload []byte) {
+// unverifiedIssuer returns the iss claim and the payload of a JWT without verifying either. It
+// accepts sloppy encodings. Otherwise a malformed token of a trusted issuer would pass for the
+// upstream's own credential and be forwarded, instead of being refused.
+func unverifiedIssuer(token string) (issuer string, payload []byte) {
 	_, rest, _ := strings.Cut(token, ".")
 	encoded, _, _ := strings.Cut(rest, ".")
 	payload, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(encoded, "="))
@@ -49,13 +49,13 @@ func peek(token string) (issuer string, payload []byte) {
 // claims is a JSON object whose values keep their exact text.
 type claims map[string]jsontext.Value
 
-// readCaller reads all of a caller but its issuer from a verified payload.
+// readCaller builds a caller from a verified payload. It leaves Issuer empty.
 func readCaller(payload []byte, names config.Claims) (call.Caller, error) {
 	var c claims
 	if json.Unmarshal(payload, &c) != nil {
 		return call.Caller{}, errMalformed
 	}
-	if c.denyBeingAccessToken() {
+	if c.markNonAccessToken() {
 		return call.Caller{}, errType
 	}
 	caller := call.Caller{Claims: payload}
@@ -68,9 +68,10 @@ func readCaller(payload []byte, names config.Claims) (call.Caller, error) {
 	return caller, cmp.Or(errs[:]...)
 }
 
-// denyBeingAccessToken knows the claims by which Keycloak and Cognito mark their
-// other tokens, whose headers do not differ.
-func (c claims) denyBeingAccessToken() bool {
+// markNonAccessToken reports whether the claims mark the token as an ID, refresh or logout
+// token. Keycloak and Cognito mark these in the claims only, and give them the same header as
+// an access token.
+func (c claims) markNonAccessToken() bool {
 	typ, _ := c.name("typ")
 	use, _ := c.name("token_use")
 	return use == "id" || slices.Contains([]string{"ID", "Refresh", "Offline", "Logout"}, typ)
@@ -91,8 +92,8 @@ func (c claims) agentAndUser(names config.Claims, chain []string) (agent, user s
 	case names.User != "":
 		user, errs[2] = c.name(names.User)
 	case len(chain) > 0 || subject != agent:
-		// Were the subject dropped, all the users of one agent would be one
-		// caller, and get each other's stored responses.
+		// Keep the subject as the user. Otherwise all users of one agent would count as one
+		// caller, and would get each other's stored responses.
 		user = subject
 	}
 	if err = cmp.Or(errs[:]...); err == nil && agent == "" {
@@ -140,8 +141,8 @@ func (c claims) scopes(claim string) ([]string, error) {
 	return list, nil
 }
 
-// name reads a claim that names somebody or something: a string, or a number
-// as it was written. An absent one is empty.
+// name reads a claim that holds a name or an id. It may be a string or a number, which keeps
+// its exact digits. An absent claim gives "".
 func (c claims) name(claim string) (string, error) {
 	value := c.find(claim)
 	text := string(value)
@@ -154,7 +155,8 @@ func (c claims) name(claim string) (string, error) {
 	return text, nil
 }
 
-// find looks a claim up whole and then as a dotted path. Null counts as absent.
+// find returns a claim's value. It tries the name as it is, and then as a dotted path such as
+// ctx.user.id. Null counts as absent.
 func (c claims) find(claim string) jsontext.Value {
 	if value, ok := c[claim]; ok && value.Kind() != 'n' {
 		return value

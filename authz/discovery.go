@@ -18,16 +18,15 @@ const (
 	discoveryInterval = time.Hour
 )
 
-// locator knows where an issuer's keys are. It is for one goroutine.
+// locator finds the URL of an issuer's keys. It is not safe for concurrent use.
 type locator struct {
 	issuer     string // empty if url is configured
 	url        string
 	rediscover time.Time
 }
 
-// fetchKeys is the package's fetchKeys at the address that is current. While
-// discovery fails the last address stays in use, so that a key can still be
-// withdrawn.
+// fetchKeys fetches the issuer's keys, and repeats OpenID discovery when that is due. While
+// discovery fails it goes on using the last URL, so that the issuer can still withdraw a key.
 func (l *locator) fetchKeys(ctx context.Context, client *http.Client) (keyfunc.Keyfunc, []byte, error) {
 	if l.issuer != "" && !time.Now().Before(l.rediscover) {
 		found, err := discover(ctx, client, l.issuer)
@@ -39,7 +38,7 @@ func (l *locator) fetchKeys(ctx context.Context, client *http.Client) (keyfunc.K
 	}
 	keys, document, err := fetchKeys(ctx, client, l.url)
 	if err != nil {
-		l.rediscover = time.Time{} // they may have moved
+		l.rediscover = time.Time{} // the keys may have moved, so discover again next time
 	}
 	return keys, document, err
 }
@@ -68,7 +67,7 @@ func discover(ctx context.Context, client *http.Client, issuer string) (string, 
 	if err != nil || keys.Host == "" || keys.User != nil {
 		return "", errors.New("the document has no usable jwks_uri")
 	}
-	// The operator who wrote an http issuer accepted that for its host alone.
+	// An operator who configures an http:// issuer accepts plain HTTP for that host only.
 	plainAccepted := keys.Scheme == "http" && home.Scheme == "http" && strings.EqualFold(keys.Hostname(), home.Hostname())
 	if keys.Scheme != "https" && !plainAccepted {
 		return "", errors.New("the document's jwks_uri is not https")

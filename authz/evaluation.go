@@ -18,8 +18,8 @@ import (
 	"github.com/toolgw/toolgw/internal/redact"
 )
 
-// evaluation is the body of an AuthZEN access evaluation. Without its context it
-// is the same for equal calls.
+// evaluation is the body of an AuthZEN access evaluation request. Apart from Context it is the
+// same for equal calls, which makes it the key of the cache.
 type evaluation struct {
 	Subject entity[callerFacts] `json:"subject"`
 	Action  struct {
@@ -29,7 +29,7 @@ type evaluation struct {
 		} `json:"properties"`
 	} `json:"action"`
 	Resource entity[callFacts] `json:"resource"`
-	Context  occasion          `json:"context"`
+	Context  evaluationContext `json:"context"`
 }
 
 type entity[Facts any] struct {
@@ -38,8 +38,8 @@ type entity[Facts any] struct {
 	Properties Facts  `json:"properties"`
 }
 
-// callerFacts leaves out the actors before the acting agent, which must not
-// inform a decision.
+// callerFacts describes the caller. It leaves out the earlier actors of a delegation chain,
+// because RFC 8693 forbids using them in an access decision.
 type callerFacts struct {
 	User   string   `json:"user"`
 	Issuer string   `json:"issuer"`
@@ -61,13 +61,13 @@ type callFacts struct {
 	UnreadBody bool `json:"unread_body"`
 }
 
-type occasion struct {
+type evaluationContext struct {
 	CallID string    `json:"call_id"`
 	Time   time.Time `json:"time"`
 }
 
-// newEvaluation refuses a call that the decision point would not see as the
-// upstream will.
+// newEvaluation describes a call for the decision point. It refuses the call if the decision
+// point would see something different from what the upstream gets.
 func newEvaluation(c *call.Call, hidden config.Paths, r *redact.Redactor) (*evaluation, *call.Problem) {
 	path, pathErr := route.Split(c.Path)
 	query, queryErr := readPlainQuery(c.Query)
@@ -78,7 +78,7 @@ func newEvaluation(c *call.Call, hidden config.Paths, r *redact.Redactor) (*eval
 		Upstream: c.Upstream, Tool: c.Tool, Method: strings.ToUpper(c.Method), Path: path.String(), Params: c.Params,
 		UnreadBody: c.Body.Args == nil && len(c.Body.Bytes) > 0,
 	}
-	v := veil{redactor: r}
+	v := callRedactor{redactor: r}
 	var errs [3]error
 	errs[0] = v.path(facts.Path)
 	facts.Query, errs[1] = v.query(query, hidden.Query)
@@ -105,7 +105,8 @@ func newEvaluation(c *call.Call, hidden config.Paths, r *redact.Redactor) (*eval
 }
 
 func (e *evaluation) encode() []byte {
-	// It cannot fail: the args are valid, and only a run could be other than UTF-8.
+	// This cannot fail: the args are valid JSON, and invalid UTF-8, which only the run can
+	// hold, is allowed.
 	text, _ := json.Marshal(e, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 	return text
 }

@@ -9,10 +9,10 @@ import (
 )
 
 const (
-	// A read of the feed waits sharedWait, which renews a lease well in time, or
-	// soleWait where there is no lease.
-	sharedWait = 150 * time.Millisecond
-	soleWait   = time.Minute
+	// One read of the feed waits this long for a change. On a shared store the wait is short,
+	// because each read also renews the lease. An unshared store has no lease.
+	sharedWait   = 150 * time.Millisecond
+	unsharedWait = time.Minute
 
 	retryPause     = 250 * time.Millisecond
 	reloadInterval = 5 * time.Minute
@@ -37,15 +37,15 @@ func (r *Revocations) Run(ctx context.Context) {
 	}
 }
 
-// follow waits for a change, and renews the lease if none comes. It waits
-// without the turn, so that a read that hangs holds nobody up.
+// follow waits for one change in the feed, and renews the lease if none comes. It does not
+// hold viewLock while it waits, so a read that hangs blocks nobody else.
 func (r *Revocations) follow(ctx context.Context) error {
 	v := r.view.Load()
 	after, ok := v.cursor()
 	if !ok {
-		return r.repair(ctx)
+		return r.revalidate(ctx)
 	}
-	wait := soleWait
+	wait := unsharedWait
 	if v.leased {
 		wait = sharedWait
 	}
@@ -62,15 +62,15 @@ func (r *Revocations) follow(ctx context.Context) error {
 	return nil
 }
 
-// reload replaces the view, which finds a change whose writer died before
-// announcing it. The old view stays in use while the new one loads.
+// reload reads all revocations into a new view. That picks up a change whose writer died
+// before adding it to the feed. The old view stays in use meanwhile.
 func (r *Revocations) reload(ctx context.Context) {
 	v, err := r.load(ctx)
 	if err != nil {
 		r.fail(ctx, err)
 		return
 	}
-	_ = r.inTurn(ctx, func() error { return r.install(ctx, v) }) // inTurn deals with a failure
+	_ = r.withViewLock(ctx, func() error { return r.install(ctx, v) }) // withViewLock logs and handles a failure
 }
 
 func (r *Revocations) trim(ctx context.Context) {

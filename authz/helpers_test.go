@@ -13,8 +13,8 @@ import (
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-// patience ends a wait for something that should come at once.
-const patience = 20 * time.Second
+// waitLimit ends a wait for something that should come at once.
+const waitLimit = 20 * time.Second
 
 var quiet = slog.New(slog.DiscardHandler)
 
@@ -43,7 +43,7 @@ func openKeyring(t testing.TB, s store.Store, words ...string) *keyring.Keyring 
 // eventually polls for a state that no event announces.
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

@@ -29,13 +29,13 @@ var (
 	errInactive  = errors.New("its token is not active: it is unknown, expired or revoked")
 )
 
-// introspector asks an RFC 7662 endpoint about tokens. Calls do not share a
-// question, because one that began earlier may have missed a revocation.
+// introspector asks an RFC 7662 endpoint about tokens. Concurrent calls with one token each
+// send their own request, because a request that began earlier may have missed a revocation.
 type introspector struct {
-	cfg       *config.Introspection
-	issuers   []config.Issuer
-	authority *authority
-	active    *lru.Cache[digest, verified]
+	cfg     *config.Introspection
+	issuers []config.Issuer
+	remote  *remote
+	active  *lru.Cache[digest, verified]
 }
 
 // newIntrospector returns nil if there is no endpoint.
@@ -50,7 +50,7 @@ func newIntrospector(auth config.Auth) *introspector {
 		"Content-Type":  {"application/x-www-form-urlencoded"},
 	}
 	active, _ := lru.New[digest, verified](cachedTokens) // fails only for a size below one
-	return &introspector{cfg: cfg, issuers: auth.Issuers, authority: newAuthority(cfg.URL, header, cfg.TLS, cfg.Timeout), active: active}
+	return &introspector{cfg: cfg, issuers: auth.Issuers, remote: newRemote(cfg.URL, header, cfg.TLS, cfg.Timeout), active: active}
 }
 
 func (in *introspector) identify(ctx context.Context, id digest, token string) (call.Caller, error) {
@@ -61,7 +61,7 @@ func (in *introspector) identify(ctx context.Context, id digest, token string) (
 	if v, ok := in.active.Get(id); ok && asked.Before(v.until) {
 		return v.caller, nil
 	}
-	answer, err := in.authority.ask(ctx, []byte(url.Values{"token": {token}, "token_type_hint": {"access_token"}}.Encode()))
+	answer, err := in.remote.ask(ctx, []byte(url.Values{"token": {token}, "token_type_hint": {"access_token"}}.Encode()))
 	if err != nil {
 		// The transport quotes a malformed answer, which may echo the token.
 		cause := redact.New(redact.Options{Secrets: []string{token}}).Text(err.Error())
@@ -74,7 +74,8 @@ func (in *introspector) identify(ctx context.Context, id digest, token string) (
 	return v.caller, err
 }
 
-// judge reads an answer, which stands until latest or until the token expires.
+// judge checks the endpoint's answer. The result may be cached until latest, or until the
+// token expires if that is sooner.
 func (in *introspector) judge(answer []byte, latest time.Time) (verified, error) {
 	var verdict struct {
 		Active *bool `json:"active"`
@@ -103,8 +104,9 @@ func (in *introspector) judge(answer []byte, latest time.Time) (verified, error)
 	return verified{caller, latest}, nil
 }
 
-// issuerName makes a provider's opaque tokens and its JWTs the same callers, and
-// keeps all others apart from those of JWTs, API keys and the gateway's tokens.
+// issuerName returns the Issuer of an introspected caller. A configured issuer keeps its name,
+// so its opaque tokens and its JWTs give the same callers. Any other name gets a prefix, so
+// that it cannot match the issuer of JWTs, API keys or the gateway's own tokens.
 func (in *introspector) issuerName(iss string) string {
 	if iss == "" {
 		return introspectedIssuer
@@ -115,8 +117,8 @@ func (in *introspector) issuerName(iss string) string {
 	return introspectedIssuer + ":" + iss
 }
 
-// activeToken is what an endpoint says of a token that it knows, for any audience
-// and of any type.
+// activeToken is the endpoint's description of an active token. The token may still be for
+// another audience, or not be an access token.
 type activeToken struct {
 	Issuer    string           `json:"iss"`
 	Audience  jwt.ClaimStrings `json:"aud"`
@@ -142,14 +144,15 @@ func (t *activeToken) check(audience string) error {
 
 func seconds(t time.Time) float64 { return float64(t.UnixMilli()) / 1000 }
 
-// namesOtherType knows the spellings of refresh and ID tokens, URNs included.
+// namesOtherType reports whether a token type, which may be a URN, means a refresh token or an
+// ID token.
 func namesOtherType(kind string) bool {
 	kind = strings.ToLower(kind)
 	return strings.Contains(kind, "refresh") || kind == "id" || strings.HasSuffix(kind, "id_token")
 }
 
-// withoutSubject completes the names for an answer that has no sub. The client is
-// then the agent, and username keeps its users from being one caller.
+// withoutSubject fills in default claim names for an answer that has no sub. The agent is then
+// client_id. The user is username, so that the users of one client do not count as one caller.
 func withoutSubject(answer []byte, names config.Claims) config.Claims {
 	var c claims
 	if json.Unmarshal(answer, &c) != nil {

@@ -11,13 +11,13 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 )
 
-func introspecting(t *testing.T, cache time.Duration) (*Authenticator, *oracle) {
+func introspecting(t *testing.T, cache time.Duration) (*Authenticator, *fakeRemote) {
 	a := newAuthenticator(t, config.Auth{
 		Anonymous: true, Issuers: []config.Issuer{hmacIdP},
 		Introspection: &config.Introspection{URL: idp, Audience: "gw", Cache: cache},
 	})
-	o := &oracle{}
-	a.introspector.authority.client.Transport = o
+	o := &fakeRemote{}
+	a.introspector.remote.client.Transport = o
 	return a, o
 }
 
@@ -65,7 +65,7 @@ func TestIntrospectionRefuses(t *testing.T) {
 	wantProblem(t, problemOf(t, a, "opaque"), 503, call.Unavailable, "no answer")
 }
 
-func TestOnlyUnclaimedTokensAreIntrospected(t *testing.T) {
+func TestOnlyUnknownTokensAreIntrospected(t *testing.T) {
 	a, o := introspecting(t, 0)
 	o.answer = `{"active":true,"aud":"gw","sub":"bot"}`
 	wantPass(t, problemOf(t, a, ""))

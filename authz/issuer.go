@@ -22,8 +22,8 @@ const (
 	leeway = 5 * time.Second
 )
 
-// These errors are shown to agents. Those of the libraries are not, because they
-// quote the token.
+// These errors are shown to agents. The libraries' errors are not, because they quote the
+// token.
 var (
 	errTokenSize  = fmt.Errorf("its token is longer than %d bytes", maxToken)
 	errMalformed  = errors.New("its token is not a well-formed JWT")
@@ -63,37 +63,37 @@ func newParser(issuer, audience string, leeway time.Duration) *jwt.Parser {
 		jwt.WithLeeway(leeway), jwt.WithJSONNumber(), jwt.WithStrictDecoding())
 }
 
-// verifyAny accepts a token that one of an issuer's entries accepts. It tries
-// all the keys at hand before it waits for new ones.
+// verifyAny accepts a token if any of the config's entries for its issuer does. It tries the
+// keys that are already known before it waits for a fetch.
 func verifyAny(ctx context.Context, entries []*issuer, token string, payload []byte) (verified, error) {
 	if len(token) > maxToken {
 		return verified{}, errTokenSize
 	}
 	var refusal error
-	var behind []*issuer
+	var needFetch []*issuer
 	for _, i := range entries {
 		v, err := i.verify(token, payload)
 		switch {
 		case err == nil:
 			return v, nil
 		case errors.Is(err, errUnknownKey):
-			behind = append(behind, i)
+			needFetch = append(needFetch, i)
 		default:
-			refusal = moreTelling(refusal, err)
+			refusal = moreSpecific(refusal, err)
 		}
 	}
-	for _, i := range behind {
-		v, err := i.verifyAfresh(ctx, token, payload)
+	for _, i := range needFetch {
+		v, err := i.verifyAfterFetch(ctx, token, payload)
 		if err == nil {
 			return v, nil
 		}
-		refusal = moreTelling(refusal, err)
+		refusal = moreSpecific(refusal, err)
 	}
 	return verified{}, refusal
 }
 
-// moreTelling picks the refusal of the entry that came closer to accepting.
-func moreTelling(a, b error) error {
+// moreSpecific returns the error of the entry that came closer to accepting the token.
+func moreSpecific(a, b error) error {
 	rank := func(err error) int {
 		if errors.Is(err, errNoKeys) {
 			return 6
@@ -109,7 +109,7 @@ func moreTelling(a, b error) error {
 	return a
 }
 
-func (i *issuer) verifyAfresh(ctx context.Context, token string, payload []byte) (verified, error) {
+func (i *issuer) verifyAfterFetch(ctx context.Context, token string, payload []byte) (verified, error) {
 	fetchErr := i.jwks.refresh(ctx)
 	v, err := i.verify(token, payload)
 	if errors.Is(err, errUnknownKey) && fetchErr != nil {
@@ -118,8 +118,8 @@ func (i *issuer) verifyAfresh(ctx context.Context, token string, payload []byte)
 	return v, err
 }
 
-// verify judges a token by the keys at hand. Only an issuer with a JWKS returns
-// errUnknownKey.
+// verify checks a token with the keys that are already known. It returns errUnknownKey only if
+// the issuer has a JWKS, so that a fetch could help.
 func (i *issuer) verify(token string, payload []byte) (verified, error) {
 	parsed, err := i.parser.Parse(token, i.keysFor)
 	if err != nil {
@@ -172,7 +172,8 @@ func isAccessType(typ string) bool {
 	return typ == "jwt" || typ == "at+jwt" || typ == "jose"
 }
 
-// fits binds an algorithm to its kind of key. Nothing fits "none".
+// fits reports whether a key is of the right type for an algorithm. No key fits the algorithm
+// "none".
 func fits(method jwt.SigningMethod, key jwt.VerificationKey) (ok bool) {
 	switch method := method.(type) {
 	case *jwt.SigningMethodHMAC:
@@ -188,7 +189,7 @@ func fits(method jwt.SigningMethod, key jwt.VerificationKey) (ok bool) {
 	return ok
 }
 
-// explain words the parser's error for the agent.
+// explain turns the parser's error into one that can be shown to the agent.
 func (i *issuer) explain(t *jwt.Token, err error) error {
 	for _, own := range []error{errMalformed, errCritical, errType, errAlgorithm, errUnknownKey} {
 		if errors.Is(err, own) {
@@ -200,7 +201,7 @@ func (i *issuer) explain(t *jwt.Token, err error) error {
 		return errAlgorithm
 	case errors.Is(err, jwt.ErrTokenSignatureInvalid):
 		if i.jwks != nil && t.Header["kid"] == nil {
-			return errUnknownKey // with no kid, this is how a rotation shows
+			return errUnknownKey // without a kid, a wrong signature may mean that the keys were rotated
 		}
 		return errSignature
 	case errors.Is(err, jwt.ErrTokenExpired):

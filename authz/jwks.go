@@ -16,17 +16,17 @@ import (
 
 const (
 	jwksInterval = time.Minute
-	// jwksPause is the least time between two fetches that tokens ask for.
+	// jwksPause is the shortest time between two fetches that unknown keys cause.
 	jwksPause = time.Second
 )
 
 var errNoKeys = errors.New("the issuer's keys could not be fetched")
 
-// jwks keeps the keys of one endpoint current. It schedules its own fetches:
-// keyfunc's would block the start, read a body of any size, drop a whole set
-// over one odd key, and not tell an unknown key from a dead endpoint.
+// jwks keeps the keys of one endpoint current. It does its own fetching, because keyfunc's
+// fetcher would block the gateway's start, read a body of any size, drop a whole set because
+// of one unsupported key, and not tell an unknown key from an unreachable endpoint.
 type jwks struct {
-	locator locator // for run alone
+	locator locator // only run uses it
 	client  *http.Client
 	changed func()
 	log     *slog.Logger
@@ -85,7 +85,8 @@ func (j *jwks) update(ctx context.Context) {
 	j.finish(err)
 }
 
-// finish answers all who wait for a fetch. The caller holds mu.
+// finish records the result of a fetch and wakes everyone who waits for it. The caller holds
+// mu.
 func (j *jwks) finish(err error) {
 	j.err = err
 	if j.fetching != nil {
@@ -94,8 +95,8 @@ func (j *jwks) finish(err error) {
 	}
 }
 
-// refresh waits for a fetch, unless tokens have just caused one, and returns the
-// error of the latest.
+// refresh starts a fetch or joins the one that is running, and waits for it. It starts none
+// within jwksPause of the last that it started. It returns the error of the latest fetch.
 func (j *jwks) refresh(ctx context.Context) error {
 	if done := j.ask(); done != nil {
 		select {
@@ -122,7 +123,7 @@ func (j *jwks) ask() <-chan struct{} {
 	return j.fetching
 }
 
-// keysFor returns the keys at hand that a token's header points to.
+// keysFor returns those of the fetched keys that match a token's header.
 func (j *jwks) keysFor(t *jwt.Token) ([]jwt.VerificationKey, error) {
 	if _, symmetric := t.Method.(*jwt.SigningMethodHMAC); symmetric || t.Method == jwt.SigningMethodNone {
 		return nil, errAlgorithm // no fetch could help

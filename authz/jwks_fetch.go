@@ -25,8 +25,8 @@ const (
 	minRSABits   = 2048
 )
 
-// endpoint is where an issuer publishes its keys: at url, or else where the
-// discovery document of issuer says.
+// endpoint is where an issuer publishes its keys. If url is empty, the address comes from the
+// discovery document of issuer.
 type endpoint struct {
 	url    string
 	issuer string
@@ -105,8 +105,8 @@ func parseKeys(ctx context.Context, document []byte) (keyfunc.Keyfunc, error) {
 	return keyfunc.New(keyfunc.Options{Storage: storage})
 }
 
-// signingKey reads a public key that is meant and fit for signatures. A key
-// whose secret is published proves nothing.
+// signingKey parses one key of a set, and reports whether it may verify signatures. It rejects
+// symmetric and private keys, because anyone who fetches the set could sign with them.
 func signingKey(raw jsontext.Value) (jwkset.JWK, bool) {
 	var m jwkset.JWKMarshal
 	if json.Unmarshal(raw, &m) != nil || m.K != "" || m.D != "" {

@@ -8,11 +8,11 @@ import (
 	"github.com/toolgw/toolgw/internal/config/expr"
 )
 
-// MayUse reports whether some call to a tool could be allowed. c has the caller and
-// the tool, and no arguments.
+// MayUse reports whether the policy could allow any call by this caller to a tool. It decides
+// which tools an agent is shown. c has the caller and the tool, but no arguments.
 func MayUse(rules []config.Rule, c *call.Call, tool *config.Tool) bool {
 	v := expr.For(c).Without("args", "body")
-	if c.Caller.Run == "" { // any call may name one
+	if c.Caller.Run == "" { // the token names no run, so a call could name any
 		v = v.Without("run")
 	}
 	if tool.EffectOf != nil {

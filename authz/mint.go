@@ -17,14 +17,14 @@ import (
 // ownIssuer is both the issuer and the audience of the gateway's own tokens.
 const ownIssuer = "toolgw"
 
-// Grant is what a token of the gateway's own says. Only Agent is required.
+// Grant holds the claims of a token that the gateway issues. Only Agent is required.
 type Grant struct {
 	Agent  string
 	User   string
 	Run    string
 	Scopes []string
-	// TTL is how long the token lives, up to the next whole second. Zero is an
-	// hour.
+	// TTL is how long the token is valid. The expiry is rounded up to a whole second. Zero
+	// means one hour.
 	TTL time.Duration
 }
 
@@ -76,8 +76,8 @@ func (g Grant) validate() error {
 	return nil
 }
 
-// newOwnIssuer verifies what Mint makes, with no leeway: a token ends when the
-// operator said it would.
+// newOwnIssuer returns the issuer that verifies the tokens of Mint. It allows no clock leeway,
+// so a token expires exactly when the operator said it would.
 func newOwnIssuer(k *keyring.Keyring) *issuer {
 	i := &issuer{name: ownIssuer, parser: newParser(ownIssuer, ownIssuer, 0)}
 	for _, key := range k.TokenKeys() {

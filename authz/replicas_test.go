@@ -59,7 +59,7 @@ func (p *proxy) relay(to, from net.Conn) {
 	}
 }
 
-func (p *proxy) cut() (mend func()) {
+func (p *proxy) cut() (reconnect func()) {
 	p.gate.Lock()
 	return sync.OnceFunc(p.gate.Unlock)
 }
@@ -104,8 +104,8 @@ func TestReplicaCutOff(t *testing.T) {
 	wantPass(t, far.Check(t.Context(), bad))
 	alarms := watch(t, far, bad)
 
-	mend := link.cut()
-	defer mend()
+	reconnect := link.cut()
+	defer reconnect()
 	revoke(t, admin, "agent", "bad")
 	wantProblem(t, far.Check(t.Context(), bad), 503, call.Unavailable, "the store")
 	if len(alarms) != 1 {
@@ -113,7 +113,7 @@ func TestReplicaCutOff(t *testing.T) {
 	}
 	wantProblem(t, <-alarms, 503, call.Unavailable, "the store")
 
-	mend()
+	reconnect()
 	wantRevoked(t, alarms)
 	eventually(t, "the replica admits others", func() bool { return far.Check(t.Context(), callBy("ok")) == nil })
 	wantProblem(t, far.Check(t.Context(), bad), 403, call.Revoked, "agent")

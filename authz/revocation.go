@@ -25,8 +25,9 @@ const (
 	kindAll      = "all"
 )
 
-// The records in the index are the truth. The feed names each key after its
-// record has changed, so that replicas need not read them all again.
+// Each revocation is a record, and the index lists them all. The feed is a log: after a record
+// has changed, its key is appended there, so that other gateways need to read only that record
+// again.
 const (
 	recordPrefix = "revocation:"
 	indexName    = "revocations"
@@ -38,7 +39,7 @@ const (
 	maxNote        = 4096
 )
 
-// Revocation withdraws a party's access until it is restored.
+// Revocation withdraws some access until an operator restores it.
 type Revocation struct {
 	// Kind is token, agent, user, run, upstream, tool or all.
 	Kind string `json:"kind"`
@@ -68,7 +69,7 @@ func (r Revocation) Validate() error {
 	default:
 		return errors.New("the kind must be token, agent, user, run, upstream, tool or all")
 	}
-	if issuer, _ := peek(r.Name); r.Kind == kindToken && issuer != "" {
+	if issuer, _ := unverifiedIssuer(r.Name); r.Kind == kindToken && issuer != "" {
 		return errors.New("a token is named by its jti claim, not by its text")
 	}
 	if len(r.Name) > maxRevokedName || !utf8.ValidString(r.Name) {
@@ -83,19 +84,19 @@ func (r Revocation) Validate() error {
 	return nil
 }
 
-// party is a revocation's kind and name as one string.
-func (r Revocation) party() string { return string(appendParty(nil, r.Kind, r.Name)) }
+// target returns what is revoked as one string, such as "agent:billing-bot".
+func (r Revocation) target() string { return string(appendTarget(nil, r.Kind, r.Name)) }
 
-func appendParty(to []byte, kind, name string) []byte {
+func appendTarget(to []byte, kind, name string) []byte {
 	return append(append(append(to, kind...), ':'), name...)
 }
 
-func recordKey(k *keyring.Keyring, party string) string {
-	return recordPrefix + k.Name("revocation", party)
+func recordKey(k *keyring.Keyring, target string) string {
+	return recordPrefix + k.Name("revocation", target)
 }
 
-// placeOf depends on the key alone, so a record that is written again cannot
-// move past a replica that is walking the index.
+// placeOf returns a revocation's place in the index. The score depends only on the key, so
+// rewriting a record cannot move it behind a gateway that is paging through the index.
 func placeOf(key string) store.Place {
 	return store.Place{Index: indexName, Score: int64(crc32.ChecksumIEEE([]byte(key)))}
 }

@@ -19,8 +19,8 @@ import (
 const (
 	// checkTimeout is how long a call waits for a valid view.
 	checkTimeout = 2 * time.Second
-	// leaseMargin covers clocks that run at different rates, and calls admitted
-	// in a lease's last moment.
+	// leaseMargin is how much longer than the lease a change waits. It allows for clocks that
+	// run at different rates, and for calls that were admitted just before the lease ended.
 	leaseMargin = 100 * time.Millisecond
 )
 
@@ -32,26 +32,26 @@ type Revocations struct {
 	log     *slog.Logger
 
 	view atomic.Pointer[view]
-	// turn is held to change or replace the view, so that an older reading of a
-	// record never overwrites a newer one.
-	turn    chan struct{}
-	repairs singleflight.Group
-	failing atomic.Bool
+	// viewLock is held to change or replace the view, so that an older reading of a record
+	// never overwrites a newer one. It is a channel so that a context can end the wait.
+	viewLock      chan struct{}
+	revalidations singleflight.Group
+	failing       atomic.Bool
 
 	watchers watchers
 }
 
-// NewRevocations makes no round trip. Start Run to keep them off the path of
-// calls as well.
+// NewRevocations does not contact the store. Start Run, or else calls will have to wait while
+// Check reads the store itself.
 func NewRevocations(s store.Store, k *keyring.Keyring, log *slog.Logger) *Revocations {
-	r := &Revocations{store: s, keyring: k, log: log, turn: make(chan struct{}, 1)}
+	r := &Revocations{store: s, keyring: k, log: log, viewLock: make(chan struct{}, 1)}
 	r.view.Store(newView(k, s.Shared()))
 	return r
 }
 
-// Check returns a problem if anything about a call is revoked, or if the store
-// cannot say. While Run keeps up, a call that passes costs no round trip and no
-// allocation.
+// Check returns a problem if the call's token, agent, user, run, upstream or tool is revoked,
+// or if the store cannot be reached to find out. While Run keeps the view current, a call that
+// passes costs no round trip and no allocation.
 func (r *Revocations) Check(ctx context.Context, c *call.Call) *call.Problem {
 	v, err := r.validView(ctx, checkTimeout)
 	if err != nil {
@@ -64,9 +64,9 @@ func (r *Revocations) Check(ctx context.Context, c *call.Call) *call.Problem {
 	return nil
 }
 
-// Revoke stores a revocation, at the store's time if it has none. Once it
-// returns nil, Check refuses the party on every replica. After an error the
-// revocation may or may not be stored, and revoking again is safe.
+// Revoke stores a revocation. A zero Time is set from the store's clock. Once Revoke returns
+// nil, Check refuses matching calls on every gateway. After an error the revocation may or may
+// not be stored, and revoking again is safe.
 func (r *Revocations) Revoke(ctx context.Context, revocation Revocation) error {
 	if err := revocation.Validate(); err != nil {
 		return err
@@ -75,7 +75,7 @@ func (r *Revocations) Revoke(ctx context.Context, revocation Revocation) error {
 		revocation.Time = r.store.Now()
 	}
 	revocation.Time = revocation.Time.UTC()
-	key := recordKey(r.keyring, revocation.party())
+	key := recordKey(r.keyring, revocation.target())
 	return r.change(ctx, store.Write{
 		Key: key, Blind: true, Token: store.NewToken(),
 		Value: keyring.SealValue(r.keyring, key, revocation),
@@ -83,20 +83,20 @@ func (r *Revocations) Revoke(ctx context.Context, revocation Revocation) error {
 	})
 }
 
-// Restore ends a revocation, as promptly as Revoke begins one, and reports
-// whether there was one.
+// Restore removes a revocation, and reports whether there was one. Like Revoke, it returns
+// once the change is in force on every gateway.
 func (r *Revocations) Restore(ctx context.Context, kind, name string) (found bool, err error) {
 	revocation := Revocation{Kind: kind, Name: name}
 	if err := revocation.Validate(); err != nil {
 		return false, err
 	}
-	key := recordKey(r.keyring, revocation.party())
+	key := recordKey(r.keyring, revocation.target())
 	record, err := store.GetOne(ctx, r.store, key)
 	if err != nil {
 		return false, fmt.Errorf("reading the revocation: %w", err)
 	}
-	// Announced even if there is no record: an earlier Restore may have deleted
-	// it and then failed.
+	// The change goes into the feed even if there is no record. An earlier Restore may have
+	// deleted the record and failed before it wrote to the feed.
 	return record.Exists(), r.change(ctx, store.Write{Key: key, Blind: true, Leave: []string{indexName}})
 }
 
@@ -119,12 +119,13 @@ func (r *Revocations) List(ctx context.Context) ([]Revocation, error) {
 	return list, nil
 }
 
-// change makes one write and waits until no view without it is in use.
+// change makes one write, and waits until no gateway can still be using a view that lacks it.
 func (r *Revocations) change(ctx context.Context, w store.Write) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	// An operator who hangs up must not leave a change stored but unannounced.
+	// Finish even if the operator disconnects, so that a stored change is not left out of the
+	// feed.
 	detached := context.WithoutCancel(ctx)
 	if err := r.publish(detached, w); err != nil {
 		r.fail(detached, err)
@@ -140,8 +141,9 @@ func (r *Revocations) change(ctx context.Context, w store.Write) error {
 	return nil
 }
 
-// publish takes two commits, because a batch applies its appends first and a
-// replica would then read the record before it changed.
+// publish writes the record and then appends its key to the feed. That takes two commits: one
+// batch would apply the append first, and another gateway could read the record before it had
+// changed.
 func (r *Revocations) publish(ctx context.Context, w store.Write) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*storeTimeout)
 	defer cancel()
@@ -152,7 +154,7 @@ func (r *Revocations) publish(ctx context.Context, w store.Write) error {
 	return err
 }
 
-// sleep reports whether the time passed before ctx ended.
+// sleep waits for d, and returns false if ctx ends first.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):

@@ -44,12 +44,12 @@ func callBy(agent string) *call.Call {
 	return &call.Call{Caller: call.Caller{Issuer: idp, Agent: agent}, Upstream: "billing", Tool: "search"}
 }
 
-// plant stores the revocations of n agents without announcing them.
-func plant(t testing.TB, r *Revocations, n int) (keys []string) {
+// storeUnannounced stores the revocations of n agents without announcing them.
+func storeUnannounced(t testing.TB, r *Revocations, n int) (keys []string) {
 	var writes []store.Write
 	for i := range n {
 		revocation := Revocation{Kind: "agent", Name: fmt.Sprint("planted-", i)}
-		key := recordKey(r.keyring, revocation.party())
+		key := recordKey(r.keyring, revocation.target())
 		keys = append(keys, key)
 		writes = append(writes, store.Write{
 			Key: key, Token: store.NewToken(), Value: keyring.SealValue(r.keyring, key, revocation), Join: []store.Place{placeOf(key)},
@@ -72,13 +72,14 @@ func next(t *testing.T, alarms <-chan *call.Problem) *call.Problem {
 	select {
 	case p := <-alarms:
 		return p
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		t.Fatal("no alarm")
 		return nil
 	}
 }
 
-// wantRevoked passes over lapses, which a busy machine may cause at any time.
+// wantRevoked waits for an alarm that says revoked. It skips alarms about the store, which a
+// busy machine may cause at any time.
 func wantRevoked(t *testing.T, alarms <-chan *call.Problem) {
 	t.Helper()
 	p := next(t, alarms)
@@ -167,7 +168,7 @@ func TestManyRevocations(t *testing.T) {
 		follower, loader := idle(t, s), idle(t, s)
 		wantPass(t, follower.Check(t.Context(), callBy("ok")))
 		var announce store.Batch
-		for _, key := range plant(t, loader, n) {
+		for _, key := range storeUnannounced(t, loader, n) {
 			announce.Appends = append(announce.Appends, store.Append{Log: feedName, Data: []byte(key)})
 		}
 		must(s.Commit(t.Context(), announce))
@@ -192,7 +193,7 @@ func TestChangeMissingFromTheFeed(t *testing.T) {
 		"long pause": func(ctx context.Context, r *Revocations) {
 			v := r.view.Load()
 			v.mu.Lock()
-			v.confirmed = v.confirmed.Add(-longPause)
+			v.confirmed = v.confirmed.Add(-maxCatchUpAge)
 			v.mu.Unlock()
 			_ = r.follow(ctx)
 		},
@@ -202,7 +203,7 @@ func TestChangeMissingFromTheFeed(t *testing.T) {
 				r, c := idle(t, s), callBy("planted-0")
 				wantPass(t, r.Check(t.Context(), c))
 				alarms := watch(t, r, c)
-				plant(t, r, 1)
+				storeUnannounced(t, r, 1)
 				heal(t.Context(), r)
 				wantProblem(t, r.Check(t.Context(), c), 403, call.Revoked, "agent")
 				wantRevoked(t, alarms)
@@ -272,7 +273,7 @@ func TestNoAlarmAfterStop(t *testing.T) {
 func BenchmarkRevocations(b *testing.B) {
 	s := openEmbedded(b)
 	r := idle(b, s)
-	plant(b, r, 100_000)
+	storeUnannounced(b, r, 100_000)
 	c := callBy("ok")
 	wantPass(b, r.Check(b.Context(), c))
 	b.Run("load", func(b *testing.B) {

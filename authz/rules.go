@@ -13,7 +13,8 @@ import (
 // permits it.
 type Verdict struct {
 	Problem *call.Problem
-	// Halt is set if the caller is to be stopped as well.
+	// Halt is set if a halt rule matched. The pipeline then also revokes the call's run, or
+	// its agent if it has no run.
 	Halt bool
 	// Approval is set if a call that is permitted has to wait for an operator.
 	Approval *Need
@@ -32,14 +33,14 @@ func (s Settings) Apply(c *call.Call) {
 	c.Effect, c.Sets, c.Identity, c.Lock = s.Effect, s.Sets, s.Identity, s.Lock
 }
 
-// Need says which part of the policy asks for approval.
+// Need describes why a call needs approval: the rule that asks for it, and its message.
 type Need struct {
 	Rule    string
 	Message string
 }
 
-// Judge applies the policy to a call. It asks no store and no server, and does not change
-// the call. From then on, v gives the effect of the verdict's Settings.
+// Judge applies the policy to a call. It contacts no store or server, and does not change the
+// call. It does set the variable effect in v, to the Effect of the verdict's Settings.
 func Judge(rules []config.Rule, c *call.Call, tool *config.Tool, v *expr.Variables) Verdict {
 	settings := Settings{Effect: c.Effect, Sets: c.Sets, Identity: c.Identity, Lock: c.Lock}
 	if tool.Exempt {
@@ -51,7 +52,8 @@ func Judge(rules []config.Rule, c *call.Call, tool *config.Tool, v *expr.Variabl
 	return verdict
 }
 
-// judge is given the problem of a setting that could not be filled in, or nil.
+// judge does the work of Judge. unfilled is the problem of a setting that could not be filled
+// in, or nil.
 func judge(rules []config.Rule, c *call.Call, tool *config.Tool, v *expr.Variables, unfilled *call.Problem) Verdict {
 	malformed := c.Malformed
 	if malformed == nil && tool.ReadsArgs {
@@ -65,8 +67,8 @@ func judge(rules []config.Rule, c *call.Call, tool *config.Tool, v *expr.Variabl
 	case malformed != nil:
 		return Verdict{Problem: call.Refusef(call.BadRequest, "This call was not sent, because %v.", malformed)}
 	}
-	// An argument that is wrong also fails the conditions that read it, and the
-	// schema says better how to mend it.
+	// An argument of the wrong type also makes the conditions that read it fail. In that case
+	// the schema's error is preferred, because it tells the agent what to correct.
 	denied := cmp.Or(checkListed(tool), unfilled, verdict.Problem, checkAllowed(tool, v))
 	if denied != nil && denied.Next != call.Fix {
 		return Verdict{Problem: denied}
@@ -105,7 +107,8 @@ func (s *Settings) fill(tool *config.Tool, v *expr.Variables) *call.Problem {
 	v.SetEffect(s.Effect)
 	if tool.EffectOf != nil {
 		text, err := tool.EffectOf.Fill(v, nil)
-		if s.Effect = call.Effect(text); !s.Effect.Valid() {
+		s.Effect = call.Effect(text)
+		if !s.Effect.Valid() {
 			s.Effect = call.Write
 			v.SetEffect(s.Effect)
 			return call.CannotEvaluate("its tool's effect", cmp.Or(err, errors.New("it gives none of read, idempotent and write")))
@@ -117,17 +120,20 @@ func (s *Settings) fill(tool *config.Tool, v *expr.Variables) *call.Problem {
 	}
 	var err error
 	if tool.Dedupe.Sets != nil {
-		if s.Sets, err = tool.Dedupe.Sets.Fill(v, nil); err != nil {
+		s.Sets, err = tool.Dedupe.Sets.Fill(v, nil)
+		if err != nil {
 			return call.CannotEvaluate("its tool's dedupe.sets", err)
 		}
 	}
 	if tool.Dedupe.Identity != nil {
-		if s.Identity, err = tool.Dedupe.Identity.Name(v); err != nil {
+		s.Identity, err = tool.Dedupe.Identity.Name(v)
+		if err != nil {
 			return call.CannotEvaluate("its tool's dedupe.identity", err)
 		}
 	}
 	if tool.Lock != nil {
-		if s.Lock, err = tool.Lock.Fill(v, nil); err != nil {
+		s.Lock, err = tool.Lock.Fill(v, nil)
+		if err != nil {
 			return call.CannotEvaluate("its tool's lock", err)
 		}
 	}
@@ -181,8 +187,9 @@ func checkArgs(c *call.Call, tool *config.Tool) *call.Problem {
 
 func schemaRule(tool *config.Tool) string { return tool.Upstream.Name + "." + tool.Name + ".schema" }
 
-// applyRules returns the verdict of the first halt that holds, else that of the
-// first rule that refuses. A rule that fails to evaluate refuses, and never halts.
+// applyRules applies the rules of one stage. The first halt rule that matches wins. Without
+// one, the first rule that refuses does. A rule that cannot be evaluated refuses the call, but
+// never halts the caller.
 func applyRules(rules []config.Rule, stage expr.Stage, v *expr.Variables) Verdict {
 	var verdict Verdict
 	for _, rule := range rules {

@@ -10,22 +10,22 @@ import (
 
 const (
 	pageSize = 500
-	// storeTimeout bounds one round trip. A whole load has no bound of its own,
-	// or a large one might never finish.
+	// storeTimeout limits one round trip. Loading all revocations has no overall limit,
+	// because a large load might then never finish.
 	storeTimeout = 2 * time.Second
 )
 
-// validView returns a view that is valid now, and waits for one if it must. All
-// who wait share one repair, which outlives their patience.
-func (r *Revocations) validView(ctx context.Context, patience time.Duration) (*view, error) {
+// validView returns a view that is valid now, and waits up to timeout for one. All who wait
+// share one revalidation, which goes on even after they have given up.
+func (r *Revocations) validView(ctx context.Context, timeout time.Duration) (*view, error) {
 	if v := r.view.Load(); v.valid() {
 		return v, nil
 	}
-	waiting, cancel := context.WithTimeout(ctx, patience)
+	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for {
 		select {
-		case result := <-r.repairs.DoChan("", func() (any, error) { return nil, r.repair(context.Background()) }):
+		case result := <-r.revalidations.DoChan("", func() (any, error) { return nil, r.revalidate(context.Background()) }):
 			if result.Err != nil {
 				return nil, result.Err
 			}
@@ -38,14 +38,15 @@ func (r *Revocations) validView(ctx context.Context, patience time.Duration) (*v
 	}
 }
 
-// sync gives the view every change that was announced before it was called.
+// sync applies to the view every change that was in the feed when sync was called.
 func (r *Revocations) sync(ctx context.Context) error {
-	return r.inTurn(ctx, func() error { return r.update(ctx) })
+	return r.withViewLock(ctx, func() error { return r.update(ctx) })
 }
 
-// repair is sync, unless somebody else has made the view good meanwhile.
-func (r *Revocations) repair(ctx context.Context) error {
-	return r.inTurn(ctx, func() error {
+// revalidate is like sync, but does nothing if the view became valid while it waited for the
+// lock.
+func (r *Revocations) revalidate(ctx context.Context) error {
+	return r.withViewLock(ctx, func() error {
 		v := r.view.Load()
 		if _, ok := v.cursor(); ok && v.valid() {
 			return nil
@@ -54,11 +55,12 @@ func (r *Revocations) repair(ctx context.Context) error {
 	})
 }
 
-// inTurn does work on the view, and tells the watchers what came of it.
-func (r *Revocations) inTurn(ctx context.Context, work func() error) error {
+// withViewLock runs work while it holds viewLock. Afterwards it checks the watched calls
+// against the view.
+func (r *Revocations) withViewLock(ctx context.Context, work func() error) error {
 	select {
-	case r.turn <- struct{}{}:
-		defer func() { <-r.turn }()
+	case r.viewLock <- struct{}{}:
+		defer func() { <-r.viewLock }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -73,8 +75,8 @@ func (r *Revocations) inTurn(ctx context.Context, work func() error) error {
 	return nil
 }
 
-// fail drops the view: a store that failed may come back with other contents.
-// The end of ctx is no failure of the store.
+// fail discards the view after an error of the store, because the store may come back with
+// different contents. It does nothing if ctx has ended, which is not the store's fault.
 func (r *Revocations) fail(ctx context.Context, err error) {
 	if ctx.Err() != nil {
 		return
@@ -83,10 +85,11 @@ func (r *Revocations) fail(ctx context.Context, err error) {
 	if !r.failing.Swap(true) {
 		r.log.Warn("cannot read revocations; calls are refused until the store answers", "error", err)
 	}
-	r.schedulePatrol()
+	r.scheduleLeaseCheck()
 }
 
-// update catches up if the feed allows, and else loads anew. It needs the turn.
+// update applies the feed to the view, or loads a new view if this one is too old or was
+// discarded. The caller holds viewLock.
 func (r *Revocations) update(ctx context.Context) error {
 	v := r.view.Load()
 	if _, ok := v.cursor(); ok {
@@ -99,8 +102,8 @@ func (r *Revocations) update(ctx context.Context) error {
 	return r.install(ctx, v)
 }
 
-// load reads every record into a new view. It takes the feed's end first, so
-// that whatever changes during the walk is read again.
+// load reads every revocation into a new view. It notes the end of the feed first, so that
+// catchUp later applies whatever changes during the load.
 func (r *Revocations) load(ctx context.Context) (*view, error) {
 	v := newView(r.keyring, r.store.Shared())
 	v.confirmed = time.Now()
@@ -126,7 +129,8 @@ func (r *Revocations) load(ctx context.Context) (*view, error) {
 	}
 }
 
-// install puts a loaded view to use. It needs the turn.
+// install brings a loaded view up to date and makes it the current one. The caller holds
+// viewLock.
 func (r *Revocations) install(ctx context.Context, v *view) error {
 	if err := r.catchUp(ctx, v); err != nil {
 		return err
@@ -135,7 +139,7 @@ func (r *Revocations) install(ctx context.Context, v *view) error {
 	return nil
 }
 
-// catchUp applies the feed up to its end. It needs the turn.
+// catchUp applies the feed up to its end. The caller holds viewLock.
 func (r *Revocations) catchUp(ctx context.Context, v *view) error {
 	for {
 		after, _ := v.cursor()
@@ -175,7 +179,7 @@ func (r *Revocations) applyChanges(ctx context.Context, v *view, entries []store
 func (r *Revocations) readFeed(ctx context.Context, span store.Span) ([]store.Entry, error) {
 	ctx, cancel := context.WithTimeout(ctx, span.Wait+storeTimeout)
 	defer cancel()
-	span.Confirmed = true // a primary that was replaced would never tell of a revocation
+	span.Confirmed = true // a Redis primary that has been replaced would never show new revocations
 	return r.store.Read(ctx, feedName, span)
 }
 

@@ -15,7 +15,8 @@ type storedPolicy struct {
 
 func policyKey(version string) string { return "policy/" + version }
 
-// KeepPolicy stores a policy's text under its version, for ttl from now.
+// KeepPolicy stores a policy's text under its version, so that an audit record's
+// policy_version can be looked up later. The text expires after ttl.
 func KeepPolicy(ctx context.Context, s store.Store, k *keyring.Keyring, policy config.Policy, ttl time.Duration) error {
 	key := policyKey(policy.Version)
 	_, err := store.Swap(ctx, s, store.Write{

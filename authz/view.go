@@ -10,41 +10,43 @@ import (
 )
 
 const (
-	// lease is how long a view of a shared store may be used, from the start of
-	// the read that confirmed it. That read saw every change made before it
-	// started, so one lease after a change no view without it is in use.
+	// lease is how long a view of a shared store may be used, counted from the start of the
+	// read that last confirmed it. That read saw every change made before it started. So one
+	// lease after a change, no gateway still uses a view that lacks it.
 	lease = 500 * time.Millisecond
-	// longPause is the age at which a view is no longer brought up to date from
-	// the feed. It lies well between soleWait and feedRetention.
-	longPause = 10 * time.Minute
+	// maxCatchUpAge is the age at which a view is loaded again instead of updated from the
+	// feed, whose older entries may be gone. It must be well above unsharedWait and well below
+	// feedRetention.
+	maxCatchUpAge = 10 * time.Minute
 )
 
 // view is one gateway's copy of all revocations.
 type view struct {
 	keyring *keyring.Keyring
-	// leased is false where only this process can change the store, so that
-	// time alone cannot make the view wrong.
+	// leased is false if only this process can change the store. The view then cannot go out
+	// of date unnoticed, and needs no lease.
 	leased bool
 
 	mu      sync.RWMutex
-	parties map[string]struct{}
-	byKey   map[string]string // the party of each record
-	// sealed has the keys of records that this gateway cannot open, such as those
-	// written under a secret that is still being rolled out. They count too.
-	sealed    map[string]struct{}
-	position  store.Position // of the last change applied
-	confirmed time.Time      // zero for good once the view is dropped
+	targets map[string]struct{}
+	byKey   map[string]string // the target of each record
+	// unreadable has the keys of the records that this gateway cannot decrypt, such as those
+	// written with a new secret that it does not have yet. They are still enforced, by
+	// computing the key that a call's revocation would have.
+	unreadable map[string]struct{}
+	position   store.Position // of the last change applied
+	confirmed  time.Time      // stays zero once the view is dropped
 }
 
 func newView(k *keyring.Keyring, leased bool) *view {
 	return &view{
 		keyring: k, leased: leased,
-		parties: map[string]struct{}{}, byKey: map[string]string{}, sealed: map[string]struct{}{},
+		targets: map[string]struct{}{}, byKey: map[string]string{}, unreadable: map[string]struct{}{},
 	}
 }
 
-// elapsed asks both clocks: the monotonic one may stand still while a machine
-// is suspended, and the wall clock may be set back.
+// elapsed returns the larger of the times that the monotonic clock and the wall clock measure.
+// The first may stand still while a machine is suspended, and the second may be set back.
 func elapsed(since time.Time) time.Duration {
 	now := time.Now()
 	return max(now.Sub(since), now.Round(0).Sub(since.Round(0)))
@@ -57,15 +59,15 @@ func (v *view) valid() bool {
 	return !v.confirmed.IsZero() && (!v.leased || elapsed(v.confirmed) < lease)
 }
 
-// cursor returns where to go on reading the feed, if the feed can still bring
-// the view up to date.
+// cursor returns the position from which to read the feed. ok is false if the view is too old,
+// or was dropped, and must be loaded again.
 func (v *view) cursor() (after store.Position, ok bool) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return v.position, v.resumable()
 }
 
-func (v *view) resumable() bool { return !v.confirmed.IsZero() && elapsed(v.confirmed) < longPause }
+func (v *view) resumable() bool { return !v.confirmed.IsZero() && elapsed(v.confirmed) < maxCatchUpAge }
 
 // confirm records that the view has every change made before start.
 func (v *view) confirm(start time.Time) {
@@ -76,7 +78,7 @@ func (v *view) confirm(start time.Time) {
 	}
 }
 
-// drop ends the view's use.
+// drop makes the view invalid for good.
 func (v *view) drop() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -92,30 +94,31 @@ func (v *view) advance(to store.Position) {
 
 // apply makes the view agree with one record, which may be absent.
 func (v *view) apply(key string, record store.Record) {
-	var party string
+	var target string
 	if record.Exists() {
 		if r, err := keyring.UnsealValue[Revocation](v.keyring, key, record.Value); err == nil {
-			party = r.party()
+			target = r.target()
 		}
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	delete(v.parties, v.byKey[key])
+	delete(v.targets, v.byKey[key])
 	delete(v.byKey, key)
-	delete(v.sealed, key)
-	if party != "" {
-		v.parties[party], v.byKey[key] = struct{}{}, party
+	delete(v.unreadable, key)
+	if target != "" {
+		v.targets[target], v.byKey[key] = struct{}{}, target
 	} else if record.Exists() {
-		v.sealed[key] = struct{}{}
+		v.unreadable[key] = struct{}{}
 	}
 }
 
-// subject is what can be revoked about a call.
+// subject holds the names in a call that can be revoked.
 type subject struct {
 	token, agent, user, run, upstream, tool string
 	via, viaTool                            string
 	chain                                   []string
-	// agentIsSub is set for a token with no actor: its sub may well be a person.
+	// agentIsSub is set for a token with no act claim. Its sub is taken as the agent, but may
+	// be a person, so the revocation of a user with that name applies too.
 	agentIsSub bool
 }
 
@@ -128,16 +131,16 @@ func subjectOf(c *call.Call) subject {
 	}
 }
 
-// match returns the kind of a revocation that covers a subject, or "". The token
-// comes last, because its 401 invites the agent to fetch another.
+// match returns the kind of a revocation that covers a subject, or "". It checks the token
+// last, because a revoked token gets 401, which invites the agent to try again with a new one.
 func (v *view) match(s *subject) string {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	if len(v.parties)+len(v.sealed) == 0 {
+	if len(v.targets)+len(v.unreadable) == 0 {
 		return ""
 	}
 	var scratch [maxName + 16]byte
-	has := func(kind, name string) bool { return v.has(appendParty(scratch[:0], kind, name)) }
+	has := func(kind, name string) bool { return v.has(appendTarget(scratch[:0], kind, name)) }
 	for _, actor := range s.chain {
 		if has(kindAgent, actor) {
 			return kindAgent
@@ -154,7 +157,7 @@ func (v *view) match(s *subject) string {
 		return kindAll
 	case has(kindUpstream, s.upstream), s.via != "" && has(kindUpstream, s.via):
 		return kindUpstream
-	case v.has(append(append(appendParty(scratch[:0], kindTool, s.upstream), '.'), s.tool...)),
+	case v.has(append(append(appendTarget(scratch[:0], kindTool, s.upstream), '.'), s.tool...)),
 		s.via != "" && has(kindTool, s.via+"."+s.viaTool):
 		return kindTool
 	case has(kindToken, s.token):
@@ -163,10 +166,10 @@ func (v *view) match(s *subject) string {
 	return ""
 }
 
-func (v *view) has(party []byte) bool {
-	_, ok := v.parties[string(party)]
-	if !ok && len(v.sealed) > 0 {
-		_, ok = v.sealed[recordKey(v.keyring, string(party))]
+func (v *view) has(target []byte) bool {
+	_, ok := v.targets[string(target)]
+	if !ok && len(v.unreadable) > 0 {
+		_, ok = v.unreadable[recordKey(v.keyring, string(target))]
 	}
 	return ok
 }

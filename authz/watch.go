@@ -11,30 +11,32 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 )
 
-// A lapsed view gets lapseGrace to be repaired, so that one slow read does not
-// end every open stream. With the lease, the two stay below a second.
+// While calls are watched, the lease is checked every leaseCheckInterval. A view whose lease
+// has run out gets staleGrace to become valid again, so that one slow read does not end every
+// open stream. These two and the lease add up to less than a second.
 const (
-	patrolInterval = 100 * time.Millisecond
-	lapseGrace     = 250 * time.Millisecond
+	leaseCheckInterval = 100 * time.Millisecond
+	staleGrace         = 250 * time.Millisecond
 )
 
-// Watch calls alarm whenever Check comes to fail for c as it is now: with code
-// revoked, also for a revocation that came before Watch, or with unavailable
-// within a second of losing the store. A revocation may follow an unavailable.
+// Watch calls alarm when Check would begin to refuse c. The problem's code is revoked if a
+// revocation covers the call, even one made before Watch. It is unavailable if the store is
+// lost, and then comes within a second. An alarm for a revocation may follow one for the
+// store. Later changes to c are not seen.
 //
 // Alarms come from other goroutines, one at a time, and never after stop has
 // returned. As stop waits for an alarm that is running, alarm must not call stop
 // or wait for whoever does.
 func (r *Revocations) Watch(c *call.Call, alarm func(*call.Problem)) (stop func()) {
 	w := &watcher{subject: subjectOf(c), alarm: alarm}
-	r.watchers.add(w) // first, so that no change falls between the look and the watch
+	r.watchers.add(w) // before reading the view, so that no change is missed in between
 	v := r.view.Load()
 	valid := v.valid()
 	if valid {
 		w.judge(v)
 	}
 	if v.leased || !valid {
-		r.schedulePatrol()
+		r.scheduleLeaseCheck()
 	}
 	return func() {
 		r.watchers.remove(w)
@@ -42,31 +44,32 @@ func (r *Revocations) Watch(c *call.Call, alarm func(*call.Problem)) (stop func(
 	}
 }
 
-func (r *Revocations) schedulePatrol() {
-	if pending := &r.watchers.patrolPending; !pending.Load() && r.watchers.exist() && pending.CompareAndSwap(false, true) {
-		time.AfterFunc(patrolInterval, r.patrol)
+func (r *Revocations) scheduleLeaseCheck() {
+	if pending := &r.watchers.checkPending; !pending.Load() && r.watchers.exist() && pending.CompareAndSwap(false, true) {
+		time.AfterFunc(leaseCheckInterval, r.checkLease)
 	}
 }
 
-// patrol notices a lapse by the clock, which a store that hangs cannot delay. It
-// goes on only while calls are watched and the view can lapse.
-func (r *Revocations) patrol() {
+// checkLease tells the watchers if the view is no longer valid. It runs on a timer, so a store
+// that hangs cannot delay it. It schedules itself again while calls are watched and the view
+// is leased or invalid.
+func (r *Revocations) checkLease() {
 	if r.watchers.exist() {
-		if v, err := r.validView(context.Background(), lapseGrace); err != nil {
-			r.watchers.lapse(err)
+		if v, err := r.validView(context.Background(), staleGrace); err != nil {
+			r.watchers.unavailable(err)
 		} else {
 			r.watchers.judge(v)
 		}
 	}
-	r.watchers.patrolPending.Store(false)
+	r.watchers.checkPending.Store(false)
 	if v := r.view.Load(); v.leased || !v.valid() {
-		r.schedulePatrol()
+		r.scheduleLeaseCheck()
 	}
 }
 
 // watchers is the set of watched calls.
 type watchers struct {
-	patrolPending atomic.Bool
+	checkPending atomic.Bool
 
 	mu  sync.Mutex
 	set map[*watcher]struct{}
@@ -105,24 +108,24 @@ func (ws *watchers) judge(v *view) {
 	}
 }
 
-func (ws *watchers) lapse(cause error) {
+func (ws *watchers) unavailable(cause error) {
 	for _, w := range ws.list() {
-		if w.told.CompareAndSwap(toldNothing, toldLapse) {
+		if w.sent.CompareAndSwap(sentNothing, sentUnavailable) {
 			go w.deliver(call.CannotAsk("the store", cause))
 		}
 	}
 }
 
-// What a watcher was told since its call last passed.
+// The last alarm that a watcher was sent since its call last passed the check.
 const (
-	toldNothing = iota
-	toldLapse
-	toldRevoked
+	sentNothing = iota
+	sentUnavailable
+	sentRevoked
 )
 
 type watcher struct {
 	subject subject
-	told    atomic.Int32
+	sent    atomic.Int32
 
 	mu    sync.Mutex
 	alarm func(*call.Problem) // nil once stopped
@@ -131,8 +134,8 @@ type watcher struct {
 func (w *watcher) judge(v *view) {
 	kind := v.match(&w.subject)
 	if kind == "" {
-		w.told.Store(toldNothing)
-	} else if w.told.Swap(toldRevoked) != toldRevoked {
+		w.sent.Store(sentNothing)
+	} else if w.sent.Swap(sentRevoked) != sentRevoked {
 		go w.deliver(refusal(kind))
 	}
 }
@@ -140,8 +143,8 @@ func (w *watcher) judge(v *view) {
 func (w *watcher) deliver(p *call.Problem) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	overtaken := p.Code == call.Unavailable && w.told.Load() == toldRevoked
-	if w.alarm != nil && !overtaken {
+	outdated := p.Code == call.Unavailable && w.sent.Load() == sentRevoked
+	if w.alarm != nil && !outdated {
 		w.alarm(p)
 	}
 }

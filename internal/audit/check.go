@@ -19,8 +19,8 @@ type Report struct {
 	// Sealed means that the ends of the chains were checked too: against their
 	// heads in the store, or against the signed last line of an export.
 	Sealed bool `json:"sealed"`
-	// Unsigned counts the lines of a copy that are torn or that no checkpoint
-	// follows. A crash leaves such lines, but so can anyone: they prove nothing.
+	// Unsigned counts the lines of a copy that are cut short, or that no signed line follows.
+	// A crash leaves such lines, but anyone could have written them, so they prove nothing.
 	Unsigned int      `json:"unsigned"`
 	Faults   []string `json:"faults"`
 }
@@ -29,12 +29,12 @@ type Report struct {
 type checker struct {
 	keys   keySet
 	report Report
-	// number is that of the current line of a file, and zero for the store.
+	// number is the current line number in a file. It is zero when checking the store.
 	number int
 }
 
-// trail is how far a checker has followed one chain.
-type trail struct {
+// chainState is how far a checker has got in one chain.
+type chainState struct {
 	seq      uint64
 	hash     string
 	unsigned int // lines since the last checkpoint
@@ -43,10 +43,10 @@ type trail struct {
 
 func newChecker(keys []ed25519.PublicKey) checker { return checker{keys: newKeySet(keys)} }
 
-func newTrail() *trail { return &trail{hash: strings.Repeat("0", 2*sha256.Size)} }
+func newChainState() *chainState { return &chainState{hash: strings.Repeat("0", 2*sha256.Size)} }
 
-// skipTo accepts that the lines before this one are absent.
-func (t *trail) skipTo(l line) { t.seq, t.hash, t.unsigned = l.Seq-1, l.Prev, 0 }
+// skipTo continues the chain at l, without checking the lines before it.
+func (t *chainState) skipTo(l line) { t.seq, t.hash, t.unsigned = l.Seq-1, l.Prev, 0 }
 
 func (c *checker) fault(text string) {
 	if c.number > 0 {
@@ -70,7 +70,7 @@ func (c *checker) missing(chain string, from, to uint64) {
 
 // follow checks the next line of a chain. After a fault it goes on from that
 // line, so that one change is not reported for every line after it.
-func (c *checker) follow(t *trail, l line) {
+func (c *checker) follow(t *chainState, l line) {
 	switch {
 	case l.Seq > t.seq+1:
 		c.missing(l.Chain, t.seq+1, l.Seq-1)
@@ -90,7 +90,7 @@ func (c *checker) follow(t *trail, l line) {
 	}
 }
 
-func (c *checker) checkpoint(t *trail, l line) {
+func (c *checker) checkpoint(t *chainState, l line) {
 	covered := t.unsigned
 	t.unsigned = 0
 	if err := c.keys.verify(l); err != nil {

@@ -35,13 +35,15 @@ func newCopier(out io.Writer, logger *slog.Logger) *copier {
 	return c
 }
 
-// add and close are for one goroutine.
+// add queues lines for the copy, or drops them if it is too far behind. add and close must be
+// called from the same goroutine.
 func (c *copier) add(lines []byte) {
 	if c.out == nil {
 		return
 	}
 	if c.size.Load() >= maxCopyBytes || len(c.batches) == cap(c.batches) {
-		// The process log may be the same blocked pipe, so the writer must not touch it.
+		// Warn from another goroutine, because the process's own log may go to the same
+		// blocked pipe.
 		if c.dropped.Add(1) == 1 {
 			go c.warn("it is not being read fast enough")
 		}
@@ -57,7 +59,7 @@ func (c *copier) run() {
 		return
 	}
 	var torn bool
-	var told int64
+	var reported int64
 	for lines := range c.batches {
 		c.size.Add(-int64(len(lines)))
 		if torn {
@@ -68,10 +70,10 @@ func (c *copier) run() {
 			torn = lines[n-1] != '\n'
 		}
 		if err != nil {
-			told = c.dropped.Add(1)
+			reported = c.dropped.Add(1)
 			c.warn(err.Error())
-		} else if dropped := c.dropped.Load(); dropped > told {
-			told = dropped
+		} else if dropped := c.dropped.Load(); dropped > reported {
+			reported = dropped
 			c.warn("it is not being read fast enough")
 		}
 	}
@@ -83,8 +85,8 @@ func (c *copier) warn(cause string) {
 	})
 }
 
-// close waits briefly for run. A Write that blocks cannot be interrupted, and is
-// left behind.
+// close waits up to copyDrainTime for run to finish. A Write that blocks cannot be
+// interrupted, so its goroutine is left running.
 func (c *copier) close() {
 	if c.out != nil {
 		close(c.batches)

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxRecord bounds an encoded record, so that every line can be read back.
+	// maxRecord is the largest size of an encoded record, so that Verify can read every line.
 	maxRecord = 4 << 20
 	// maxShallow is a length at which a value cannot come near the 10,000 levels of nesting
 	// that the JSON library reads.
@@ -81,7 +81,8 @@ func mustMarshal[T any](value T) []byte {
 // repaired returns a copy of a record that is sure to encode within maxRecord.
 func repaired(r Record) Record {
 	clipAll(&r.ID, (*string)(&r.Type))
-	if r.Time = r.Time.UTC(); r.Time.Year() < 0 || r.Time.Year() > 9999 {
+	r.Time = r.Time.UTC()
+	if r.Time.Year() < 0 || r.Time.Year() > 9999 {
 		r.Time = time.Time{}
 	}
 	if r.Call != nil {

@@ -58,7 +58,7 @@ func FuzzEncodeAgreesWithTheLibrary(f *testing.F) {
 	})
 }
 
-func TestAnOrdinaryRecordTakesTheShortWay(t *testing.T) {
+func TestAnOrdinaryRecordSkipsTheLibrary(t *testing.T) {
 	r := everyField(t, "text", []byte(`{"amount":40.5,"note":"a\nb","items":[{}]}`), 1.5)
 	if !ordinaryCall(&r) || !fitInLine(r.Args) {
 		t.Error("it was left to the library")

@@ -32,10 +32,10 @@ func (l *Log) marker(t Type, chain string) marker {
 	return marker{ID: newID(), Type: t, Time: l.store.Now().UTC(), Format: lineFormat, Chain: chain}
 }
 
-// Export writes the log as JSON lines, chain by chain, with every kept record
-// whose Append had succeeded on any replica. Faults in the store are no error:
-// they are named in the last line, and make the export fail Verify. After an
-// error that line is missing.
+// Export writes the log as JSON lines, chain by chain. It includes every record that retention
+// has kept and whose Append had succeeded on any gateway. Faults that it finds in the store do
+// not make it return an error. They are listed in the last line, and make the export fail
+// Verify. If Export returns an error, the last line is missing.
 func (l *Log) Export(ctx context.Context, w io.Writer) error {
 	if err := l.export(ctx, bufio.NewWriterSize(w, 64<<10)); err != nil {
 		return fmt.Errorf("exporting the audit log: %w", err)

@@ -13,7 +13,8 @@ import (
 
 const (
 	lineFormat = 1
-	// linkSize is room for what a line adds to its record, but for a signature.
+	// linkSize is room for the fields that link a record into its chain. It does not include
+	// the signature.
 	linkSize   = 160
 	maxChainID = 64
 )
@@ -28,7 +29,7 @@ const (
 
 type digest = [sha256.Size]byte
 
-// gap stands for records that were dropped from a full queue.
+// gap is a line that says how many records were dropped because the queue was full.
 type gap struct {
 	ID      string    `json:"id"`
 	Type    Type      `json:"type"`
@@ -56,8 +57,8 @@ func parseLine(text []byte) (line, bool) {
 
 func (l line) chained() bool { return l.Chain != "" && l.Seq > 0 }
 
-// appendLinked appends a record and its place in a chain, and leaves the object
-// open.
+// appendLinked appends a record with the fields that link it into a chain. It leaves off the
+// closing brace, so that a signature can follow.
 func appendLinked(dst, body []byte, chain string, seq uint64, prev digest) []byte {
 	dst = append(dst, body[:len(body)-1]...)
 	dst = strconv.AppendInt(append(dst, `,"v":`...), lineFormat, 10)

@@ -44,9 +44,9 @@ func (q Query) Matches(r Record) bool {
 		is(q.Upstream, r.Upstream) && is(q.Tool, r.Tool) && is(string(q.Outcome), string(r.Outcome))
 }
 
-// List returns a page of calls, and of intents whose call has no record, the
-// last recorded first. A page scans a bounded part of the log, so it may be short
-// or empty with more to come: only an empty next is the end.
+// List returns a page of calls, the most recently recorded first. It includes intents whose
+// call has no record. Each page scans a limited part of the log, so a page may be short or
+// empty even though more follow. The list has ended when next is "".
 func (l *Log) List(ctx context.Context, q Query) (records []Record, next string, err error) {
 	from, err := parseCursor(q.Cursor)
 	if err != nil {
@@ -67,7 +67,7 @@ func (l *Log) List(ctx context.Context, q Query) (records []Record, next string,
 type page struct {
 	query        Query
 	records      []Record
-	answered     map[string]bool // the calls met so far
+	answered     map[string]bool // the ids of the call records seen so far
 	lines, bytes int
 }
 

@@ -24,10 +24,10 @@ const (
 
 // Options configures a Log.
 type Options struct {
-	// Retention is how long records are kept; zero is for good.
+	// Retention is how long records are kept. Zero means forever.
 	Retention time.Duration
-	// Copy, if set, also gets every line once it is durable. Lines that it cannot
-	// take are dropped from it.
+	// Copy, if set, also gets every line once it is durable. If Copy fails or is too slow, it
+	// misses lines; the log never waits for it.
 	Copy io.Writer
 	Log  *slog.Logger
 }
@@ -55,13 +55,13 @@ func New(s store.Store, k *keyring.Keyring, o Options) *Log {
 	return l
 }
 
-// Append queues a record and waits until it is durable. The writes go into the
-// same commit and are applied only if the record is; their results are returned.
-// They must not be changed afterwards.
+// Append queues a record and waits until it is durable. The writes in with go into the same
+// commit, and are applied only if the record is stored. Append returns their results. The
+// caller must not change them afterwards.
 //
-// An error does not take the record back: it and its writes stay queued and are
-// stored as soon as the store allows. Only ErrFull and ErrClosed mean that they
-// may never be. While the store is known to be failing, Append does not wait.
+// After most errors the record and its writes stay queued, and are stored as soon as the store
+// allows. Only ErrFull and ErrClosed mean that they may never be stored. While the store is
+// known to be failing, Append returns its error at once.
 func (l *Log) Append(ctx context.Context, r Record, with ...store.Write) ([]store.Result, error) {
 	it := newItem(r, with)
 	if err := l.queue.add(it); err != nil {

@@ -14,12 +14,12 @@ import (
 // maxRead is how many entries are read at once.
 const maxRead = 16
 
-// cursor is a line in the order of all chains: by position, then by chain, both
-// descending. The zero cursor is the newest line.
+// cursor identifies a line in the merged order of all chains, which is by position and then by
+// chain, both descending. The zero cursor means the newest line.
 type cursor struct {
 	position store.Position
 	chain    string
-	skip     int // how many lines at the end of the entry come before it
+	skip     int // how many lines of the entry, counted from its end, were already listed
 }
 
 func (c cursor) String() string { return fmt.Sprintf("%d.%d.%s", c.position, c.skip, c.chain) }
@@ -49,23 +49,26 @@ type source struct {
 	ended   bool
 }
 
-// refill reads more each time, since most chains give a page little or nothing.
-func (s *source) refill(ctx context.Context, from store.Store) (err error) {
+// refill reads the next entries if the buffer is empty. It starts with one entry and doubles
+// that each time, because most chains add little or nothing to a page.
+func (s *source) refill(ctx context.Context, from store.Store) error {
 	if len(s.entries) > 0 || s.ended {
 		return nil
 	}
-	if s.entries, err = from.Read(ctx, logName(s.chain), s.span); err != nil {
+	entries, err := from.Read(ctx, logName(s.chain), s.span)
+	if err != nil {
 		return err
 	}
-	if s.ended = len(s.entries) < s.span.Limit; !s.ended {
+	s.entries, s.ended = entries, len(entries) < s.span.Limit
+	if !s.ended {
 		s.span.After = s.entries[len(s.entries)-1].Position
 		s.span.Limit = min(2*s.span.Limit, maxRead)
 	}
 	return nil
 }
 
-// merged yields the entries of all chains in the order of cursors, starting with
-// the one that holds from. An error is the last thing it yields.
+// merged yields the entries of all chains, the newest first, starting with the entry that from
+// points into. It stops after it yields an error.
 func (l *Log) merged(ctx context.Context, from cursor) iter.Seq2[chainEntry, error] {
 	return func(yield func(chainEntry, error) bool) {
 		sources, err := l.sources(ctx, from)

@@ -11,11 +11,11 @@ import (
 )
 
 const (
-	// queueLimit is the size at which the queue is full. Records that carry
-	// writes hold the results of tools, and are taken up to reserveLimit.
+	// queueLimit is the size in bytes at which the queue is full. Records that come with
+	// writes are accepted up to reserveLimit, because those writes hold the results of tools.
 	queueLimit   = 16 << 20
 	reserveLimit = 64 << 20
-	// overhead stands for the memory of an item or a write beyond its bytes.
+	// overhead estimates the memory that an item or a write takes beyond its bytes.
 	overhead = 256
 
 	maxBatchItems = 256
@@ -53,8 +53,8 @@ func newItem(r Record, with []store.Write) *item {
 	return it
 }
 
-// tell never blocks. The waiter, if there still is one, gets the first answer.
-func (it *item) tell(a answer) {
+// reply gives the waiting Append its answer, and never blocks. Only the first answer counts.
+func (it *item) reply(a answer) {
 	select {
 	case it.answer <- a:
 	default:
@@ -85,7 +85,8 @@ func (q *queue) err() error {
 	return nil
 }
 
-// add returns nil if the item is worth waiting for.
+// add queues an item, unless it returns ErrFull or ErrClosed. While the store is failing it
+// queues the item and returns the store's error, so that the caller does not wait.
 func (q *queue) add(it *item) error {
 	limit := int64(queueLimit)
 	if len(it.with) > 0 {
@@ -131,7 +132,8 @@ func (q *queue) unstored() int {
 	return len(q.items) + q.dropped
 }
 
-// front returns the next batch, and how many dropped records no gap tells of yet.
+// front returns the items of the next batch, and the number of dropped records that no gap
+// line has reported yet.
 func (q *queue) front() (items []*item, dropped int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -145,8 +147,8 @@ func (q *queue) front() (items []*item, dropped int) {
 	return slices.Clone(q.items[:n]), q.dropped
 }
 
-// stored removes what front returned and hands each item its share of the
-// results. It reports whether this ends a failure.
+// stored removes the n items that front returned, and gives each the results of its own
+// writes. It reports whether the store had been failing until now.
 func (q *queue) stored(n, dropped int, results []store.Result) (recovered bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -154,7 +156,7 @@ func (q *queue) stored(n, dropped int, results []store.Result) (recovered bool) 
 	for _, it := range q.items[:n] {
 		q.size.Add(-int64(it.size))
 		own := len(it.with)
-		it.tell(answer{results: results[:own:own]})
+		it.reply(answer{results: results[:own:own]})
 		results = results[own:]
 	}
 	q.items = slices.Delete(q.items, 0, n)
@@ -162,14 +164,14 @@ func (q *queue) stored(n, dropped int, results []store.Result) (recovered bool) 
 	return recovered
 }
 
-// fail releases every waiter and keeps their items. It reports whether this
-// begins a failure.
+// fail gives err to every waiting Append, and keeps their items queued. It reports whether the
+// store had been working until now.
 func (q *queue) fail(err error) (first bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	first = q.failure.Swap(&err) == nil // before any waiter can look
+	first = q.failure.Swap(&err) == nil // set first, so that a waiter sees it in Err
 	for _, it := range q.items {
-		it.tell(answer{err: err})
+		it.reply(answer{err: err})
 	}
 	return first
 }

@@ -1,5 +1,13 @@
-// Package audit keeps the signed, hash-chained record of every call and every
-// operator's action. It stores what it is given: redaction comes before it.
+// Package audit keeps the signed, hash-chained record of every call and every operator's
+// action. It stores what it is given, so callers must redact first.
+//
+// Each gateway process writes its own chain. A record is one line of JSON that holds its
+// number in the chain (seq) and the hash of the line before it. Lines are stored in batches,
+// each as one encrypted entry of a log in the store. The last line of a batch is signed. It is
+// called a checkpoint, and through the hashes it covers every line before it.
+//
+// Two more kinds of record show if something was removed. A chain's head says where the chain
+// ends, and the registry lists the chains and what retention has deleted.
 package audit
 
 import (
@@ -17,9 +25,10 @@ type Type string
 const (
 	// TypeCall is a call and the answer that it got.
 	TypeCall Type = "call"
-	// TypeIntent is a write that was about to be sent and has no answer on record.
+	// TypeIntent is a write that was about to be sent, and whose answer was never recorded,
+	// for example because the gateway died.
 	TypeIntent Type = "intent"
-	// TypeOperator is something that an operator did, or was refused.
+	// TypeOperator is a command of an operator, whether it was carried out or refused.
 	TypeOperator Type = "operator"
 )
 
@@ -32,7 +41,7 @@ type Record struct {
 	*Operation
 }
 
-// Call is the redacted story of one call.
+// Call describes one call, with its secrets redacted.
 type Call struct {
 	CallID   string   `json:"call_id"`
 	Issuer   string   `json:"issuer,omitempty"`
@@ -62,10 +71,12 @@ type Call struct {
 	Observed bool   `json:"observed,omitzero"`
 	Would    string `json:"would,omitempty"`
 	Fallback string `json:"fallback,omitempty"`
-	// Guess is set if the call went by retry because of its name, and says why.
+	// Guess is set if the gateway guessed from the call's name that it should be deduplicated
+	// by retry. It gives the reason for the guess.
 	Guess string `json:"guess,omitempty"`
-	// Doubtful marks a call that was stopped as a retry, although it may have been meant.
-	// When is then the condition that picks its operation out of its route, if it needs one.
+	// Doubtful marks a call that was stopped as a retry, although the agent may have meant to
+	// repeat it. If its route serves several operations, When is a condition that selects this
+	// one.
 	Doubtful bool   `json:"doubtful,omitzero"`
 	When     string `json:"when,omitempty"`
 	// Action is the id of the first call of the action that this call belongs
@@ -73,8 +84,8 @@ type Call struct {
 	Action    string `json:"action,omitempty"`
 	ActionKey string `json:"action_key,omitempty"`
 	Approval  string `json:"approval_id,omitempty"`
-	// Side is set for a call of the gateway's own, and About is then the call or the
-	// action that it concerns.
+	// Side is set for a call that the gateway made itself, such as a verify or an undo. About
+	// is then the id of the call or action that it was made for.
 	Side  call.SideKind `json:"side,omitempty"`
 	About string        `json:"about,omitempty"`
 

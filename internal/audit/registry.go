@@ -20,7 +20,8 @@ func entryPlace(chain string, p store.Position) string {
 	return logName(chain) + ":" + strconv.FormatInt(int64(p), 10)
 }
 
-// head says how far a chain has come. Its log never ends before it.
+// head records the last seq and position of a chain. A log that ends before its head has been
+// cut.
 type head struct {
 	Seq      uint64         `json:"seq"`
 	Position store.Position `json:"position"`
@@ -29,10 +30,11 @@ type head struct {
 // registry is the one record that lists the chains.
 type registry struct {
 	Chains map[string]listing `json:"chains"`
-	// Horizon is later than every entry that retention has given up.
+	// Horizon is the latest cutoff that retention has applied. Every entry that it has deleted
+	// is older.
 	Horizon store.Position `json:"horizon,omitzero"`
-	// Rebuilt is when a process found its chain missing from the list, which may
-	// therefore lack others.
+	// Rebuilt is when a process found its own chain missing from the list. The store has then
+	// lost data, and other chains may be missing too.
 	Rebuilt store.Position `json:"rebuilt,omitzero"`
 
 	token store.Token
@@ -44,11 +46,13 @@ type listing struct {
 	First uint64 `json:"first"`
 	// Expired means that retention has kept nothing, and may delete the head.
 	Expired bool `json:"expired,omitzero"`
-	// Headless is when retention found the head missing without cause.
+	// Headless is when retention first found the head missing although the chain had not
+	// expired.
 	Headless store.Position `json:"headless,omitzero"`
 }
 
-// withHead returns the listing of a chain that is known to have come as far as h.
+// withHead returns the listing updated for a chain whose head is h. A chain that has new
+// records is no longer expired.
 func (e listing) withHead(h head) listing {
 	return listing{First: e.First, Expired: e.Expired && h.Seq < e.First}
 }
@@ -61,7 +65,8 @@ func (r *registry) removed(chain string) bool {
 	return !listed && r.Horizon != 0
 }
 
-// relist adds a chain that the store has lost, and keeps the evidence.
+// relist adds back a chain that the store has lost, and notes the time so that Verify reports
+// the loss.
 func (r *registry) relist(chain string, now store.Position) {
 	r.Chains[chain] = listing{First: 1}
 	r.Rebuilt = now
@@ -96,8 +101,8 @@ func (l *Log) saveRegistry(ctx context.Context, r *registry) (bool, error) {
 	return result.Applied, err
 }
 
-// updateRegistry applies a change, which reports whether there is anything to
-// save, until it meets no conflict.
+// updateRegistry loads the registry, calls change, and saves the result if change returns
+// true. It starts again after a conflict.
 func (l *Log) updateRegistry(ctx context.Context, change func(*registry) bool) error {
 	for {
 		r, err := l.loadRegistry(ctx)
@@ -110,8 +115,8 @@ func (l *Log) updateRegistry(ctx context.Context, change func(*registry) bool) e
 	}
 }
 
-// keepListed registers this process's chain again if the registry has lost it.
-func (l *Log) keepListed(ctx context.Context) error {
+// ensureListed registers this process's chain again if the registry has lost it.
+func (l *Log) ensureListed(ctx context.Context) error {
 	latest := store.Position(l.writer.latest.Load())
 	if latest == 0 {
 		return nil
@@ -125,8 +130,8 @@ func (l *Log) keepListed(ctx context.Context) error {
 	})
 }
 
-// loadHead returns a chain's head and its token, which is Absent if the head is
-// missing or does not open.
+// loadHead returns a chain's head and its token. The token is Absent if the head is missing or
+// cannot be decrypted.
 func (l *Log) loadHead(ctx context.Context, chain string) (head, store.Token, error) {
 	record, err := store.GetOne(ctx, l.store, headKey(chain))
 	if err != nil {
@@ -138,8 +143,8 @@ func (l *Log) loadHead(ctx context.Context, chain string) (head, store.Token, er
 	return head{}, store.Absent, nil
 }
 
-// lastEntry returns the last entry of a chain before a position, or of all if
-// that is zero. With none, it returns the zero Entry.
+// lastEntry returns the last entry of a chain before a position, or the very last if before is
+// zero. It returns the zero Entry if there is none.
 func (l *Log) lastEntry(ctx context.Context, chain string, before store.Position) (store.Entry, error) {
 	entries, err := l.store.Read(ctx, logName(chain), store.Span{After: before, Limit: 1, Reverse: true})
 	if len(entries) == 0 {
@@ -148,7 +153,7 @@ func (l *Log) lastEntry(ctx context.Context, chain string, before store.Position
 	return entries[0], err
 }
 
-// open returns the lines of an entry, each ending in a newline.
+// open decrypts an entry and returns its lines, each ending in a newline.
 func (l *Log) open(chain string, e store.Entry) ([]byte, error) {
 	return l.keys.Unseal(entryPlace(chain, e.Position), e.Data)
 }

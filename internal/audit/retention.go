@@ -22,7 +22,7 @@ func (l *Log) maintain(ctx context.Context) {
 		interval = min(max(l.retention/10, minSweepInterval), maxSweepInterval)
 	}
 	for ; ctx.Err() == nil; sleep(ctx, interval) {
-		err := l.keepListed(ctx)
+		err := l.ensureListed(ctx)
 		if err == nil {
 			err = l.sweep(ctx)
 		}
@@ -40,9 +40,9 @@ func (l *Log) cutoff() store.Position {
 	return max(store.PositionAt(l.store.Now().Add(-l.retention)), 0)
 }
 
-// sweep applies retention to every chain. The registry always tells of a removal
-// before it is made, so neither a crash nor a concurrent reader takes it for
-// tampering.
+// sweep applies retention to every chain. It records each deletion in the registry before
+// making it. That way a concurrent Verify, or one after a crash, does not mistake the deletion
+// for tampering.
 func (l *Log) sweep(ctx context.Context) error {
 	cutoff := l.cutoff()
 	if cutoff == 0 {
@@ -89,11 +89,11 @@ func (s sweeper) sweepChain(ctx context.Context, chain string) error {
 	if err != nil {
 		return err
 	}
-	// What is kept follows from what has expired, never from what is left: that
-	// would excuse a chain whose start was cut.
+	// First is computed from the last expired entry, and not from the first entry that is
+	// left. Otherwise a sweep would hide that someone had cut off the start of a chain.
 	entry := s.registry.Chains[chain]
 	entry.First = max(entry.First, s.lastSeq(chain, expired)+1)
-	entry = s.judge(entry, h, token != store.Absent)
+	entry = s.updateListing(entry, h, token != store.Absent)
 	if entry != s.registry.Chains[chain] {
 		s.registry.Chains[chain] = entry
 		if err := s.save(ctx); err != nil {
@@ -111,7 +111,7 @@ func (s sweeper) sweepChain(ctx context.Context, chain string) error {
 	return s.remove(ctx, chain, token)
 }
 
-// lastSeq returns the seq that an entry ends with, or zero if it does not open.
+// lastSeq returns the seq of an entry's last line, or zero if the entry cannot be decrypted.
 func (s sweeper) lastSeq(chain string, e store.Entry) uint64 {
 	lines, _ := s.log.open(chain, e)
 	for text := range linesBackward(lines) {
@@ -121,8 +121,10 @@ func (s sweeper) lastSeq(chain string, e store.Entry) uint64 {
 	return 0
 }
 
-// judge decides whether all of a chain has expired.
-func (s sweeper) judge(entry listing, h head, hasHead bool) listing {
+// updateListing marks a chain as expired if its head is older than the cutoff. A chain without
+// a head expires one retention period after that was first noticed, so that Verify reports the
+// missing head until then.
+func (s sweeper) updateListing(entry listing, h head, hasHead bool) listing {
 	switch {
 	case hasHead && h.Position < s.cutoff:
 		return listing{First: max(entry.First, h.Seq+1), Expired: true}
@@ -137,8 +139,9 @@ func (s sweeper) judge(entry listing, h head, hasHead bool) listing {
 	return entry
 }
 
-// remove unlists an empty chain. Its process may be alive and idle, so the head
-// goes first: a later commit then conflicts, and registers the chain again.
+// remove takes an empty chain out of the registry. The chain's process may still be running,
+// only idle. So the head is deleted first: the process's next commit then conflicts, and it
+// registers the chain again.
 func (s sweeper) remove(ctx context.Context, chain string, headToken store.Token) error {
 	if last, err := s.log.lastEntry(ctx, chain, 0); err != nil || last.Position != 0 {
 		return err

@@ -19,8 +19,8 @@ const (
 	sigSize = 128
 )
 
-// strictBase64 gives each value one spelling, so that no byte of a signature can
-// be changed unnoticed.
+// strictBase64 accepts only one encoding of each value, so that no byte of a signature can be
+// changed unnoticed.
 var strictBase64 = base64.StdEncoding.Strict()
 
 // FormatKey returns a public key as text that ParseKey reads.
@@ -50,7 +50,8 @@ func newSigner(key ed25519.PrivateKey) signer {
 	return signer{id: keyID(ed25519.PublicKey(key[ed25519.SeedSize:])), key: key}
 }
 
-// appendSig adds the sig member to the open object at dst[start:].
+// appendSig signs dst[start:], which is a JSON object without its closing brace, and appends
+// the signature as the member "sig".
 func (s signer) appendSig(dst []byte, start int) []byte {
 	signature := ed25519.Sign(s.key, dst[start:])
 	dst = append(append(append(dst, sigMember...), s.id...), ':')

@@ -8,22 +8,22 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// startsLine reports whether text begins as every line does.
+// startsLine reports whether text could be the beginning of an audit line.
 func startsLine(text []byte) bool {
 	opening := []byte(`{"id":"`)
 	return len(text) > 0 && bytes.HasPrefix(text, opening[:min(len(text), len(opening))])
 }
 
-// cutShort reports whether text is a line with nothing wrong but a missing end.
+// cutShort reports whether text is the valid beginning of an audit line whose end is missing.
 func cutShort(text []byte) bool {
 	_, err := jsontext.NewDecoder(bytes.NewReader(text), lenient).ReadValue()
 	return startsLine(text) && errors.Is(err, io.ErrUnexpectedEOF)
 }
 
-// lastObject returns where the JSON object that ends text starts, if there is
-// one. It reads backward, because what comes before may stop anywhere, even
-// inside a string.
-func lastObject(text []byte) int {
+// lastObjectStart returns where the JSON object at the end of text starts, or 0. It reads
+// backward, because the text before that object may have been cut off anywhere, even inside a
+// string.
+func lastObjectStart(text []byte) int {
 	depth, quoted := 0, false
 	for i := len(text) - 1; i > 0; i-- {
 		switch c := text[i]; {

@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	// maxLine holds a torn line and the whole one that a restart put after it.
+	// maxLine is room for two lines: one that a crash cut short, and the whole one that the
+	// restarted gateway appended to it.
 	maxLine   = 2 * (maxRecord + linkSize + sigSize)
 	maxChains = 1 << 18
 )
@@ -28,7 +29,7 @@ const (
 // rotated file. What is wrong with the file is in the report; an error means
 // that it could not be read.
 func Verify(r io.Reader, keys []ed25519.PublicKey, partial bool) (Report, error) {
-	f := file{checker: newChecker(keys), partial: partial, trails: map[string]*trail{}, digest: sha256.New()}
+	f := file{checker: newChecker(keys), partial: partial, chains: map[string]*chainState{}, digest: sha256.New()}
 	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(nil, maxLine)
 	for f.number = 1; lines.Scan(); f.number++ {
@@ -49,7 +50,7 @@ func Verify(r io.Reader, keys []ed25519.PublicKey, partial bool) (Report, error)
 type file struct {
 	checker
 	partial bool
-	trails  map[string]*trail
+	chains  map[string]*chainState
 	digest  hash.Hash // of the lines so far
 
 	begun, export, ended bool
@@ -79,7 +80,7 @@ func (f *file) take(l line) {
 	case l.Type == typeExport && !f.begun:
 		f.export = true
 	case l.Type == typeExportTrim && f.export:
-		if t := f.trails[l.Chain]; t != nil {
+		if t := f.chains[l.Chain]; t != nil {
 			t.seq = 0
 		}
 	case l.Type == typeExportEnd:
@@ -90,26 +91,28 @@ func (f *file) take(l line) {
 }
 
 func (f *file) takeChained(l line) {
-	t := f.trails[l.Chain]
+	t := f.chains[l.Chain]
 	if t == nil {
-		if len(f.trails) == maxChains {
+		if len(f.chains) == maxChains {
 			f.fault("starts more chains than can be checked")
 			return
 		}
-		t = newTrail()
-		f.trails[l.Chain] = t
+		t = newChainState()
+		f.chains[l.Chain] = t
 	}
-	// Where the chains of an export start was checked in the store.
+	// A chain in an export may start after seq 1. Export has already checked in the store that
+	// retention explains that.
 	if t.seq == 0 && l.Seq > 1 && (f.export || f.partial) {
 		t.skipTo(l)
 	}
 	f.follow(t, l)
 }
 
-// takeTorn reports whether text is what a crash leaves in a copy: the start of a
-// line, and perhaps the next line written, with no newline between them.
+// takeTorn handles text if it is what a crash leaves in a copy, and reports whether it is.
+// That is the start of a line, which may be followed by the next line without a newline
+// between them.
 func (f *file) takeTorn(text []byte) bool {
-	start := lastObject(text)
+	start := lastObjectStart(text)
 	if next, ok := parseLine(text[start:]); ok && next.chained() && startsLine(text[:start]) {
 		if whole, ok := parseLine(text[:start]); ok {
 			f.take(whole)
@@ -154,10 +157,11 @@ func (f *file) finish() {
 		f.fault("the export is cut short: its last line is missing")
 	}
 	f.number = 0
-	for _, chain := range slices.Sorted(maps.Keys(f.trails)) {
-		t := f.trails[chain]
+	for _, chain := range slices.Sorted(maps.Keys(f.chains)) {
+		t := f.chains[chain]
 		f.report.Unsigned += t.unsigned
-		// A batch has a gap line at most beyond its items, and its last is signed.
+		// A crash leaves at most one batch unsigned. A batch has up to maxBatchItems records
+		// and one gap line, and the last of these is signed.
 		if t.unsigned > maxBatchItems {
 			f.chainFault(chain, t.seq, fmt.Sprintf("ends with %d unsigned records, more than a crash leaves", t.unsigned))
 		}

@@ -42,7 +42,7 @@ func (l *Log) walk(ctx context.Context, out io.Writer) (Report, error) {
 }
 
 func (w *walker) all(ctx context.Context) error {
-	if err := w.log.keepListed(ctx); err != nil {
+	if err := w.log.ensureListed(ctx); err != nil {
 		return err
 	}
 	r, err := w.log.loadRegistry(ctx)
@@ -61,7 +61,8 @@ func (w *walker) all(ctx context.Context) error {
 	return nil
 }
 
-// chain reads the head before the log, which therefore must reach it.
+// chain checks one chain. It reads the head before the log, so the log must reach at least as
+// far as that head, even while the chain grows.
 func (w *walker) chain(ctx context.Context, chain string, listedBy store.Token) error {
 	h, err := w.head(ctx, chain, listedBy)
 	if err != nil {
@@ -71,7 +72,7 @@ func (w *walker) chain(ctx context.Context, chain string, listedBy store.Token) 
 	if err != nil {
 		return err
 	}
-	t := newTrail()
+	t := newChainState()
 	for after := store.Position(0); after < last.Position; {
 		entries, err := w.log.store.Read(ctx, logName(chain), store.Span{After: after, Limit: maxRead})
 		if err != nil {
@@ -94,9 +95,10 @@ func (w *walker) chain(ctx context.Context, chain string, listedBy store.Token) 
 	return err
 }
 
-// head returns a chain's head, or the zero head if it has none. Retention may be
-// removing the chain and its process bringing it back, so a missing head is a
-// fault only if the registry stood still while it was read.
+// head returns a chain's head, or the zero head if it has none. A head can be missing for a
+// moment, while retention removes the chain or its process registers it again. Both change the
+// registry, so a missing head is a fault only if the registry was the same before and after
+// the read.
 func (w *walker) head(ctx context.Context, chain string, before store.Token) (head, error) {
 	for {
 		h, token, err := w.log.loadHead(ctx, chain)
@@ -115,7 +117,7 @@ func (w *walker) head(ctx context.Context, chain string, before store.Token) (he
 	}
 }
 
-func (w *walker) entry(ctx context.Context, chain string, t *trail, e store.Entry) error {
+func (w *walker) entry(ctx context.Context, chain string, t *chainState, e store.Entry) error {
 	lines, err := w.log.open(chain, e)
 	if err != nil {
 		w.chainFault(chain, t.seq+1, fmt.Sprintf("the entry at position %d: %v", e.Position, err))
@@ -138,9 +140,9 @@ func (w *walker) entry(ctx context.Context, chain string, t *trail, e store.Entr
 	return err
 }
 
-// skip passes over the absent records before a line. Where retention overtook
-// the walk, it tells the reader of the export so.
-func (w *walker) skip(ctx context.Context, t *trail, l line) error {
+// skip moves past the records that are absent before l. If retention deleted them during this
+// walk, it writes a marker that says so into the export.
+func (w *walker) skip(ctx context.Context, t *chainState, l line) error {
 	expired, err := w.absent(ctx, l.Chain, t.seq+1, l.Seq-1)
 	if err == nil && expired && t.seq > 0 {
 		err = writeLine(w.out, mustMarshal(w.log.marker(typeExportTrim, l.Chain)))
@@ -149,8 +151,8 @@ func (w *walker) skip(ctx context.Context, t *trail, l line) error {
 	return err
 }
 
-// absent reports whether retention accounts for a range of records that is not
-// in the store. If not, that is a fault.
+// absent is called for a range of records that are not in the store. It reports whether
+// retention deleted them, and records a fault if not.
 func (w *walker) absent(ctx context.Context, chain string, from, to uint64) (expired bool, err error) {
 	r, err := w.log.loadRegistry(ctx)
 	if err != nil {

@@ -9,8 +9,8 @@ import (
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-// writer extends this process's chain. Only Run uses it, but for chain and
-// latest.
+// writer extends this process's chain. Only the goroutine of Run uses it, except that others
+// may read chain and latest.
 type writer struct {
 	log    *Log
 	chain  string
@@ -21,11 +21,13 @@ type writer struct {
 	head  head
 	hash  digest      // of the last line
 	token store.Token // of the head; Absent until the chain is registered
-	// unlisted is set from finding the head gone until the chain is registered again.
+	// unlisted is set when a commit finds that the head is gone. It is cleared once the chain
+	// has been registered again.
 	unlisted bool
 }
 
-// batch is one commit, fixed so that it can be sent any number of times.
+// batch is one commit. Its lines and position are fixed, so it is safe to send again after an
+// error.
 type batch struct {
 	store.Batch // the items' own writes come first, and the head last
 	lines       []byte
@@ -64,8 +66,8 @@ func (w *writer) prepare(items []*item, dropped int) *batch {
 	return b
 }
 
-// link returns the items as lines that continue the chain, and the hash of the
-// last, which is a checkpoint.
+// link turns the items into lines that continue the chain, and signs the last one. It also
+// returns the hash of that line.
 func (w *writer) link(items []*item) ([]byte, digest) {
 	size := sigSize
 	for _, it := range items {
@@ -99,15 +101,16 @@ func (w *writer) commit(ctx context.Context, b *batch) ([]store.Result, error) {
 		}
 		w.token = write.Token
 	}
-	// The head is swapped, not overwritten, to learn at no cost whether retention
-	// has removed the chain or the store has lost it.
+	// The head is written with compare-and-swap. A conflict then shows, without an extra round
+	// trip, that retention has removed the chain or the store has lost it.
 	last := len(b.Writes) - 1
 	b.Writes[last].If = w.token
 	results, err := w.log.store.Commit(ctx, b.Batch)
 	if err != nil {
 		return nil, err
 	}
-	if w.unlisted = w.unlisted || !results[last].Applied; w.unlisted {
+	w.unlisted = w.unlisted || !results[last].Applied
+	if w.unlisted {
 		if err := w.register(ctx, b.head, b.Writes[last]); err != nil {
 			return nil, err
 		}
@@ -117,8 +120,8 @@ func (w *writer) commit(ctx context.Context, b *batch) ([]store.Result, error) {
 	return results, nil
 }
 
-// register lists the chain. The head goes first, so that a listed chain always
-// has one.
+// register adds the chain to the registry. It writes the head first, so that a listed chain
+// always has one.
 func (w *writer) register(ctx context.Context, h head, write store.Write) error {
 	write.Blind = true
 	if _, err := store.Swap(ctx, w.log.store, write); err != nil {
@@ -136,6 +139,6 @@ func (w *writer) register(ctx context.Context, h head, write store.Write) error 
 		default:
 			r.relist(w.chain, w.log.now())
 		}
-		return true // even with no change: it stops a removal that is under way
+		return true // save even if nothing changed, so that a concurrent removal conflicts
 	})
 }

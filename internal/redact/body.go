@@ -11,11 +11,13 @@ import (
 // Body returns body, which may be cut off anywhere, as valid and compact JSON
 // of at most limit bytes (a limit under 64 counts as 64).
 //
-// JSON stays JSON whatever contentType says, forms become objects, streams
-// arrays, other text a string and binary data a description. The values at
-// paths are masked too: a path passes through arrays, "*" fits any name, and an
-// empty path is the whole body. Text that paths cannot be followed into is
-// withheld.
+// A JSON body stays JSON, whatever contentType says. A form becomes an object, a stream
+// becomes an array, other text becomes a string, and binary data is replaced by a note of its
+// size.
+//
+// The values at paths are masked too. A path passes through arrays, "*" matches any name, and
+// an empty path means the whole body. If there are paths, text that cannot be parsed is
+// withheld, because they might lead into it.
 func (r *Redactor) Body(contentType string, body []byte, paths [][]string, limit int) jsontext.Value {
 	if len(body) == 0 {
 		return jsontext.Value("null")
@@ -45,7 +47,8 @@ func (r *Redactor) parse(t *tree, contentType, body string) {
 	}
 }
 
-// isBinary judges by the start. Text in a single-byte encoding passes as text.
+// isBinary looks at the first 1024 bytes. Text in a single-byte encoding such as Latin-1
+// counts as text.
 func isBinary(s string) bool {
 	s = s[:min(len(s), 1024)]
 	odd := 0
@@ -106,7 +109,7 @@ const maxDataLines = 1 << 14
 type event struct {
 	name, id string
 	data     []string
-	cut      bool // in its last line of data
+	cut      bool // the input ends inside the last line of data
 }
 
 func (e *event) read(line string, cut bool) {
@@ -144,6 +147,6 @@ func (t *tree) addEvent(root int, e *event) {
 		t.add(node{name: "data", text: data, cut: e.cut, opaque: data != "[DONE]" && data != ""})
 	}
 	t.nodes[d].wrapper = true
-	t.nodes[d].hidden = IsSecretName(e.name) && !oneOf(e.name, "token") // a model's next token
+	t.nodes[d].hidden = IsSecretName(e.name) && !oneOf(e.name, "token") // a "token" event is a language model's output, not a credential
 	t.close(i)
 }

@@ -8,8 +8,8 @@ import (
 )
 
 var (
-	// keyName matches names that tell of a credential in a setting, though they would
-	// not in a call's arguments.
+	// keyName matches names that mean a credential in a setting, although they would not in a
+	// call's arguments.
 	keyName = regexp.MustCompile(`(?i)^(KEYS?|SID|(X-)?SESSION([-_]?ID)?|(.*[-_])?(PAT|CRED|WEBHOOK))$`)
 	// labelName matches names whose values describe or identify something. Answers
 	// mention these values, however random they look.
@@ -37,10 +37,10 @@ var (
 	reference = regexp.MustCompile(`^\$(\{.*\}|[A-Z_]+)$`)
 )
 
-// Credentials returns what is surely a credential in the value of an environment
-// variable: a value under a telling name, one that looks random, and
-// such parts of a URL, a connection string or JSON. It is choosier than a Redactor,
-// because a mask in a record costs little but one in an answer changes the agent's data.
+// Credentials returns the credentials in the value of an environment variable. That is the
+// whole value if it has a secret name or looks random, and any such parts of a URL, a
+// connection string or JSON. It is stricter than a Redactor, because a needless mask costs
+// little in a record, but in an answer it changes the agent's data.
 func Credentials(name, value string) []string {
 	var c credentials
 	c.setting(name, strings.TrimSpace(value))
@@ -48,11 +48,12 @@ func Credentials(name, value string) []string {
 	return slices.Compact(c)
 }
 
-// HeaderCredentials is Credentials for a value that goes to another machine. Under a telling
-// name it is no file's path and no variable, however much it looks like one.
+// HeaderCredentials is Credentials for a value that is sent to another machine. There a value
+// under a secret name cannot be a file's path or a variable, so it counts as a credential even
+// if it looks like one of those.
 func HeaderCredentials(name, value string) []string {
 	found := Credentials(name, value)
-	if _, rest := CutScheme(name, strings.TrimSpace(value)); tells(name) && (isPath(rest) || reference.MatchString(rest)) {
+	if _, rest := CutScheme(name, strings.TrimSpace(value)); namesCredential(name) && (isPath(rest) || reference.MatchString(rest)) {
 		found = append(found, rest)
 	}
 	return found
@@ -66,13 +67,13 @@ func (c *credentials) add(s string) {
 	}
 }
 
-// tells reports whether the name of a setting says that it holds a credential.
-func tells(name string) bool {
-	return !placeName.MatchString(name) && (judge(name) != plain || keyName.MatchString(name))
+// namesCredential reports whether the name of a setting says that it holds a credential.
+func namesCredential(name string) bool {
+	return !placeName.MatchString(name) && (classify(name) != plainName || keyName.MatchString(name))
 }
 
 func isLabel(name string) bool {
-	return placeName.MatchString(name) || !tells(name) && labelName.MatchString(name) && !secretWord.MatchString(name)
+	return placeName.MatchString(name) || !namesCredential(name) && labelName.MatchString(name) && !secretWord.MatchString(name)
 }
 
 func (c *credentials) setting(name, value string) {
@@ -99,11 +100,11 @@ func (c *credentials) setting(name, value string) {
 	}
 }
 
-// single judges a value as a whole.
+// single adds value if it is a credential as a whole.
 func (c *credentials) single(name, value string) {
 	switch {
 	case isPath(value) && !neverPath.MatchString(name):
-	case tells(name), !isLabel(name) && (random(value) || scrambled(value)), hasKnownShape(value):
+	case namesCredential(name), !isLabel(name) && (random(value) || scrambled(value)), hasKnownShape(value):
 		c.add(value)
 	}
 }
@@ -128,7 +129,7 @@ func (c *credentials) parts(value string) {
 			c.setting("", word)
 		}
 	}
-	sc := scanner{r: bare, text: value}
+	sc := scanner{r: builtIn, text: value}
 	sc.scan()
 	for _, s := range sc.merged() {
 		found := strings.TrimSpace(value[s.start:s.end])
@@ -144,7 +145,8 @@ func (c *credentials) parts(value string) {
 
 var schemes = setOf("bearer basic token")
 
-// CutScheme parts a header's value from a word such as Bearer, which is no secret.
+// CutScheme splits a header's value into a scheme such as Bearer, which is not secret, and the
+// rest. If there is no scheme, rest is the whole value.
 func CutScheme(name, value string) (scheme, rest string) {
 	scheme, rest, ok := strings.Cut(value, " ")
 	if ok && (strings.EqualFold(name, "Authorization") || schemes[strings.ToLower(scheme)]) {
@@ -196,19 +198,20 @@ func (c *credentials) userInfo(s string) {
 	c.login(unescape(user, '%'), unescape(password, '%'))
 }
 
-// url finds the credentials in a URL. Its host and its plain segments stay, under any
-// name, since the links in answers start with them.
+// url finds the credentials in a URL. The host and ordinary path segments never count, even
+// under a secret name, because links in answers begin with them.
 func (c *credentials) url(name, value string) {
-	sc := scanner{r: bare, text: value}
+	sc := scanner{r: builtIn, text: value}
 	colon := strings.Index(value, "://")
 	rest := value[colon+len("://"):]
-	if sc.userInfo(colon); len(sc.spans) > 0 {
+	sc.userInfo(colon)
+	if len(sc.spans) > 0 {
 		c.userInfo(value[sc.spans[0].start:sc.spans[0].end])
 		rest = value[sc.spans[0].end:]
 	}
 	rest, parameters := cutAny(rest, "?;#")
 	segments := strings.Split(rest, "/")
-	isHook := tells(name) || strings.Contains(strings.ToLower(name+rest), "hook")
+	isHook := namesCredential(name) || strings.Contains(strings.ToLower(name+rest), "hook")
 	for i := 1; i < len(segments); i++ {
 		segment := unescape(segments[i], '%')
 		key := segment[strings.LastIndexByte(segment, ':')+1:] // as in Telegram's /bot123:key
@@ -223,7 +226,7 @@ func (c *credentials) url(name, value string) {
 		var parameter string
 		parameter, parameters = cutAny(parameters, "&;#")
 		name, value, _ := strings.Cut(parameter, "=")
-		if judgeParameter(name) == telling {
+		if classifyParameter(name) == secretName {
 			name = "password"
 		}
 		c.single(name, unescape(value, '%'))
@@ -237,7 +240,8 @@ func cutAny(s, separators string) (before, after string) {
 	return s, ""
 }
 
-// isPath tells a file's path from a key in base64 that happens to start with a slash.
+// isPath reports whether s is a file's path, and not a key in base64 that happens to start
+// with a slash.
 func isPath(s string) bool {
 	return pathValue.MatchString(s) && (basicChar.skip(s, 0) < len(s) || !random(s))
 }
@@ -247,7 +251,7 @@ func hasKnownShape(s string) bool {
 	if len(s) < minRandom {
 		return false
 	}
-	sc := scanner{r: bare, text: s}
+	sc := scanner{r: builtIn, text: s}
 	sc.token(0)
 	return len(sc.spans) > 0 && sc.spans[0].end == len(s)
 }

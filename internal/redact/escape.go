@@ -104,14 +104,14 @@ func unescape(s string, lead byte) string {
 	return out.String()
 }
 
-// An origin finds where bytes of unescape's result stood in its input.
+// An origin maps positions in the result of unescape back to positions in its input.
 type origin struct {
 	escaped  string
 	lead     byte
 	from, to int // matching positions in the input and the result
 }
 
-// of takes positions in ascending order.
+// of returns the position in the input for pos. It must be called with ascending positions.
 func (o *origin) of(pos int) int {
 	var buf [utf8.UTFMax]byte
 	for o.to < pos {

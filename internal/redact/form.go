@@ -51,12 +51,13 @@ func queryFields(raw string, names []string) []field {
 	for i, f := range fields {
 		base, _, _ := strings.Cut(f.name, "[")
 		fields[i].hidden = listed(names, f.name) || listed(names, base) ||
-			slices.ContainsFunc(f.values, judgeParameter(f.name).hides)
+			slices.ContainsFunc(f.values, classifyParameter(f.name).hides)
 	}
 	return fields
 }
 
-// looksLikeForm tells a form from other text that curl sent with a form's type.
+// looksLikeForm reports whether s really is a form. By default curl sends any body with a
+// form's content type.
 func looksLikeForm(s string) bool {
 	name, _, ok := strings.Cut(s, "=")
 	return ok && !strings.ContainsAny(name, " \n<{\":") && !strings.Contains(strings.TrimSpace(s), "\n")
@@ -68,7 +69,8 @@ func (t *tree) addForm(s string) {
 		fields[i].hidden = f.name == "code" && slices.ContainsFunc(f.values, looksRandom) // OAuth
 	}
 	t.addFields(fields)
-	// Any field may be the last one, once repeated names are grouped.
+	// The body may have been cut off in its last value. Grouping repeated names changed the
+	// order, so find that value by its text.
 	last := s[strings.LastIndexByte(s, '&')+1:]
 	_, last, _ = strings.Cut(last, "=")
 	last = unescape(strings.ReplaceAll(last, "+", " "), '%')

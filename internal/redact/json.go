@@ -7,8 +7,9 @@ const maxDepth = 32
 
 var numberChar = newCharset(digits + "+-.eE")
 
-// A parser reads JSON into a tree. Unlike jsontext it keeps what it has read of
-// a value that is cut off, and passes over any depth of nesting.
+// A parser reads JSON into a tree. The JSON library cannot be used here: this parser keeps
+// what it has read of a value that is cut off, and skips nesting of any depth instead of
+// failing.
 type parser struct {
 	t   *tree
 	s   string

@@ -13,13 +13,13 @@ const (
 	learnLimit = 1 << 16
 )
 
-// Learn returns a Redactor that also knows the credentials of a request and its
-// values under telling names or at paths, for a tool may echo them without the
-// name. It learns the first 64 values of 6 bytes or more.
+// Learn returns a Redactor that also knows the secrets in a request: its credentials, and its
+// values under secret names or at paths. That is needed because a tool may echo such a value
+// without its name. Learn takes the first 64 values that have 6 bytes or more.
 func (r *Redactor) Learn(h http.Header, rawQuery, contentType string, body []byte, paths Paths) *Redactor {
 	l := learner{text: learnLimit}
 	for name, values := range h {
-		if listed(paths.Headers, name) || slices.ContainsFunc(values, judge(name).hides) {
+		if listed(paths.Headers, name) || slices.ContainsFunc(values, classify(name).hides) {
 			for _, value := range values {
 				l.header(name, value)
 			}
@@ -35,14 +35,14 @@ func (r *Redactor) Learn(h http.Header, rawQuery, contentType string, body []byt
 	if len(body) > 0 {
 		t := newTree(learnLimit)
 		defer t.release()
-		bare.parse(t, contentType, string(body))
+		builtIn.parse(t, contentType, string(body))
 		l.value(t, 0, paths.Args, false)
 	}
 	return r.With(l.secrets...)
 }
 
-// bare has the built-in rules alone.
-var bare = New(Options{})
+// builtIn knows no secrets, and applies only the built-in rules.
+var builtIn = New(Options{})
 
 type learner struct {
 	secrets []string
@@ -75,8 +75,9 @@ func (l *learner) header(name, value string) {
 	}
 }
 
-// cookies passes over short values with plain names, such as theme=classic, and
-// takes few enough to leave room for the body's secrets.
+// cookies learns the values of cookies. It skips short words under ordinary names, such as
+// theme=classic. Cookies with ordinary names may fill only half of maxLearned, to leave room
+// for the body's secrets.
 func (l *learner) cookies(header string) {
 	for cookie := range strings.SplitSeq(header, ";") {
 		name, value, _ := strings.Cut(strings.TrimSpace(cookie), "=")
@@ -129,7 +130,7 @@ func (l *learner) scalar(n *node, paths [][]string, hidden bool) {
 	if hidden || !n.opaque && !mayAssign(s) {
 		return
 	}
-	sc := scanner{r: bare, text: s[:min(len(s), l.text)]}
+	sc := scanner{r: builtIn, text: s[:min(len(s), l.text)]}
 	l.text -= len(sc.text)
 	sc.scan()
 	for _, found := range sc.merged() {

@@ -60,8 +60,8 @@ type search struct {
 	text  []byte
 	open  bool // more text may follow
 	spans []span
-	// tail is where the longest end of the text starts that more text could turn
-	// into a credential.
+	// tail is where a possible credential starts that the end of the text cuts off. It is
+	// len(text) if there is none.
 	tail int
 }
 
@@ -183,11 +183,11 @@ func (m *Masker) Writer(w io.Writer) io.WriteCloser {
 type maskWriter struct {
 	m    *Masker
 	w    io.Writer
-	held []byte // as it came
-	// owed are the credentials that were found and reach into held, by their
-	// positions in it.
-	owed []span
-	err  error
+	held []byte // the text that is held back, not yet masked
+	// pending has the credentials that were already found and extend into held. Their
+	// positions are relative to held, so a start may be negative.
+	pending []span
+	err     error
 }
 
 func (w *maskWriter) Write(p []byte) (int, error) {
@@ -199,7 +199,7 @@ func (w *maskWriter) Write(p []byte) (int, error) {
 		w.held = append(w.held, p...)
 		b = w.held
 	}
-	found := w.m.find(search{text: b, open: true, spans: w.owed})
+	found := w.m.find(search{text: b, open: true, spans: w.pending})
 	if len(found.spans) > 0 && len(w.held) == 0 {
 		w.held = append(w.held, p...) // p is not ours to change
 		b = w.held
@@ -207,14 +207,15 @@ func (w *maskWriter) Write(p []byte) (int, error) {
 	tail := found.tail
 	overwrite(b[:tail], found.spans)
 	if tail > 0 {
-		if _, w.err = w.w.Write(b[:tail]); w.err != nil {
+		_, w.err = w.w.Write(b[:tail])
+		if w.err != nil {
 			return 0, w.err
 		}
 	}
-	w.owed = nil
+	w.pending = nil
 	for _, s := range found.spans {
 		if s.end > tail {
-			w.owed = append(w.owed, span{s.start - tail, s.end - tail})
+			w.pending = append(w.pending, span{s.start - tail, s.end - tail})
 		}
 	}
 	w.held = append(w.held[:0], b[tail:]...)
@@ -225,8 +226,8 @@ func (w *maskWriter) Close() error {
 	if w.err != nil || len(w.held) == 0 {
 		return w.err
 	}
-	overwrite(w.held, w.m.find(search{text: w.held, spans: w.owed}).spans)
+	overwrite(w.held, w.m.find(search{text: w.held, spans: w.pending}).spans)
 	_, w.err = w.w.Write(w.held)
-	w.held, w.owed = nil, nil
+	w.held, w.pending = nil, nil
 	return w.err
 }

@@ -64,7 +64,8 @@ func ReadsMask(r io.Reader) (bool, error) {
 	}
 }
 
-// holdsTag searches b, and again after each layer of escapes that it removes from b.
+// holdsTag searches b for the tag, and again after removing each layer of escapes. It
+// overwrites b.
 func holdsTag(b []byte) bool {
 	for layer := 0; ; layer++ {
 		for i := range tagSpellings {
@@ -75,11 +76,11 @@ func holdsTag(b []byte) bool {
 		if layer == maxUnescapes {
 			return false
 		}
-		peeled := peel(b)
-		if len(peeled) == len(b) {
+		stripped := stripEscapes(b)
+		if len(stripped) == len(b) {
 			return false
 		}
-		b = peeled
+		b = stripped
 	}
 }
 
@@ -128,16 +129,16 @@ func (s *tagSpelling) in(b []byte) bool {
 	}
 }
 
-// peelable holds the bytes that peel acts on. Dropping NUL turns UTF-16 into ASCII.
-var peelable = newCharset("%\\&= \t\r\n\x00")
+// strippable holds the bytes that stripEscapes acts on. Dropping NUL turns UTF-16 into ASCII.
+var strippable = newCharset("%\\&= \t\r\n\x00")
 
-// peel removes white space and one layer of escapes from b, in place.
-func peel(b []byte) []byte {
+// stripEscapes removes white space and one layer of escapes from b, in place.
+func stripEscapes(b []byte) []byte {
 	kept := 0
 	for i := 0; i < len(b); {
 		c, read := b[i], 1
-		if peelable[c] {
-			c, read = peelAt(b, i)
+		if strippable[c] {
+			c, read = stripEscapeAt(b, i)
 		}
 		if c != 0 {
 			b[kept] = c
@@ -148,9 +149,9 @@ func peel(b []byte) []byte {
 	return b[:kept]
 }
 
-// peelAt returns the byte that the text at b[i] stands for, or 0 for none, and the
+// stripEscapeAt returns the byte that the text at b[i] stands for, or 0 for none, and the
 // length of that text. Only ASCII matters, so of a longer character it gives one byte.
-func peelAt(b []byte, i int) (c byte, read int) {
+func stripEscapeAt(b []byte, i int) (c byte, read int) {
 	switch b[i] {
 	case '%', '\\':
 		var buf [utf8.UTFMax]byte

@@ -5,13 +5,14 @@ import "strings"
 // pairReach is how far a "value" may stand from its "name" in free text.
 const pairReach = 48
 
-// prose holds words that follow a telling name in a sentence, not as its value.
-var prose = setOf(`a an the is was are has have not no must can cannot could should does did required missing
+// sentenceWords are words that follow a secret name in a sentence, as in "password: invalid".
+// They are not its value.
+var sentenceWords = setOf(`a an the is was are has have not no must can cannot could should does did required missing
 	invalid incorrect wrong expired empty too unknown unauthorized denied failed failure error bad malformed
 	revoked none null nil undefined true false please this that field value unable unexpected signature`)
 
 // named masks the value that follows the word at s[start:end], if the word is a
-// telling name.
+// secretName name.
 func (sc *scanner) named(start, end int) {
 	s := sc.text
 	if sc.element(start, end) {
@@ -83,23 +84,24 @@ func separator(s string, i int) (from int, sep byte) {
 	return blank.skip(s, i+1), sep
 }
 
-// judgeAt judges the word at s[start:end] by its surroundings too.
-func (sc *scanner) judgeAt(start, end int) verdict {
+// classifyAt classifies the word at s[start:end] as a name, taking the text before it into
+// account.
+func (sc *scanner) classifyAt(start, end int) nameClass {
 	s := sc.text
 	word := s[start:end]
 	switch before := at(s, start-1); {
 	case start < sc.pairEnd && valuesPair(word):
-		return telling
+		return secretName
 	case before == '?' || before == '&':
-		return judgeParameter(word)
+		return classifyParameter(word)
 	case (before == ' ' || before == '.') && oneOf(word, "key", "code", "token"):
 		// "API key", "page token"; but not "the key".
-		if v := judgeWords(s[wordChar.skipBack(s, start-1):end]); v == telling {
+		if v := classifyWords(s[wordChar.skipBack(s, start-1):end]); v == secretName {
 			return v
 		}
-		return plain
+		return plainName
 	}
-	return judgeWords(word)
+	return classifyWords(word)
 }
 
 func (sc *scanner) assignment(start, end, from int, sep byte) {
@@ -108,12 +110,12 @@ func (sc *scanner) assignment(start, end, from int, sep byte) {
 	if namesPair(name) {
 		sc.notePair(from)
 	}
-	v := sc.judgeAt(start, end)
+	v := sc.classifyAt(start, end)
 	// A colon without a space also joins the parts of an ARN or a cache key.
-	if v == plain || sep == ':' && at(s, start-1) == ':' {
+	if v == plainName || sep == ':' && at(s, start-1) == ':' {
 		return
 	}
-	if v == suspect {
+	if v == suspectName {
 		if looksRandom(peekValue(s, from)) {
 			sc.value(valueAt(s, from))
 		}
@@ -131,7 +133,7 @@ func (sc *scanner) assignment(start, end, from int, sep byte) {
 		return
 	case sep == '=' && from > end+1 && s[end] == '=' && strings.Contains(first, "="):
 		return // an empty value, then the next field
-	case sep == ':' && !quote[s[end]] && prose[strings.ToLower(strings.TrimRight(first, ".,"))]:
+	case sep == ':' && !quote[s[end]] && sentenceWords[strings.ToLower(strings.TrimRight(first, ".,"))]:
 		return
 	case sep == ':' && name == "token" && !startsLine && at(s, value.end) == ' ' && (first == "context" || len(first) == 3 && fits(first, "999")):
 		return // a wrapped error: "cannot fetch token: 401 Unauthorized"
@@ -147,7 +149,8 @@ func (sc *scanner) assignment(start, end, from int, sep byte) {
 	sc.value(value)
 }
 
-// notePair remembers a telling name that stands as a value at from.
+// notePair checks whether the value at from is itself a secret name, as in name="password". If
+// so, a "value" that follows within pairReach is masked.
 func (sc *scanner) notePair(from int) {
 	s := sc.text[:min(len(sc.text), from+64)]
 	if quote[at(s, from)] {
@@ -176,15 +179,15 @@ func (sc *scanner) scheme(word string, from int) {
 	}
 }
 
-// sentence masks the end of "the password is hunter2" or "token 'abc'", if that
-// is quoted or mixes digits in.
+// sentence masks the last word of "the password is hunter2" or "token 'abc'", if that word is
+// quoted or mixes letters and digits.
 func (sc *scanner) sentence(start, end, from int) {
 	s := sc.text
 	linked := false
 	if to := letter.skip(s, from); oneOf(s[from:to], "is", "was", "to", "provided") && (at(s, to) == ' ' || at(s, to) == ':') {
 		from, linked = blank.skip(s, to+1), true
 	}
-	if sc.judgeAt(start, end) != telling {
+	if sc.classifyAt(start, end) != secretName {
 		return
 	}
 	v := peekValue(s, from)

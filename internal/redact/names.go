@@ -5,21 +5,21 @@ import (
 	"strings"
 )
 
-// A verdict is what a name says about its value.
-type verdict uint8
+// A nameClass says whether the value under a name is a secret.
+type nameClass uint8
 
 const (
-	plain   verdict = iota
-	suspect         // a credential if the value looks random: stripe_key, signature
-	telling
+	plainName   nameClass = iota
+	suspectName           // a secret only if the value looks random: stripe_key, signature
+	secretName
 )
 
 // A role is a part that a word can play in a name.
 type role uint16
 
 const (
-	strong     role = 1 << iota // telling anywhere, unless the name ends in a descriptor
-	final                       // telling as the last word
+	strong     role = 1 << iota // makes a secret name anywhere in it, unless the name ends in a descriptor
+	final                       // makes a secret name as the last word
 	filler                      // ignored at the end: token_value
 	descriptor                  // names something about a credential: password_policy
 	harmless                    // before token or key: page_token, sort_key
@@ -65,12 +65,12 @@ var roles = func() map[string]role {
 	return m
 }()
 
-// phrases are telling although none of their words is.
+// phrases make a secret name although none of their words does alone.
 var phrases = []string{"socialsecuritynumber", "seedphrase", "recoveryphrase", "securityanswer", "pinnumber",
 	"pinblock", "onetimecode", "verificationvalue", "samlresponse", "cardcode", "otpseed", "passphrase"}
 
-// heads end a compound that is written as one word, such as accesstoken.
-var heads = []string{"password", "passwd", "secret", "token", "key", "code"}
+// compoundEndings are recognised at the end of a longer word, such as accesstoken.
+var compoundEndings = []string{"password", "passwd", "secret", "token", "key", "code"}
 
 // maxName is how many bytes are read at each end of a name.
 const maxName = 256
@@ -80,61 +80,62 @@ const usualName = 40
 
 // IsSecretName reports whether a header, field or query name says that it holds a
 // credential.
-func IsSecretName(name string) bool { return judge(name) == telling }
+func IsSecretName(name string) bool { return classify(name) == secretName }
 
-// judge also takes nested names, such as user[password] and secrets.db.
-func judge(name string) verdict {
+// classify also takes nested names, such as user[password] and secrets.db.
+func classify(name string) nameClass {
 	if len(name) <= usualName {
-		return verdicts.get(name, judgeAfresh)
+		return nameClasses.get(name, classifyUncached)
 	}
-	return judgeAfresh(name)
+	return classifyUncached(name)
 }
 
-var verdicts recent[verdict]
+var nameClasses recent[nameClass]
 
-func judgeAfresh(name string) verdict {
+func classifyUncached(name string) nameClass {
 	if len(name) > maxName {
-		return max(judgeAfresh(name[:maxName]), judgeAfresh(name[len(name)-maxName:]))
+		return max(classifyUncached(name[:maxName]), classifyUncached(name[len(name)-maxName:]))
 	}
 	start := 0
 	for i := range len(name) {
 		if name[i] == '[' || name[i] == '.' {
-			if judgeWords(name[start:i]) == telling {
-				return telling
+			if classifyWords(name[start:i]) == secretName {
+				return secretName
 			}
 			start = i + 1
 		}
 	}
-	return judgeWords(name)
+	return classifyWords(name)
 }
 
-func judgeWords(name string) verdict {
+func classifyWords(name string) nameClass {
 	var buf [64]byte
 	var w words
 	joined := w.read(buf[:0], name[max(0, len(name)-len(buf)):])
 	switch {
 	case w.all&strong != 0 && w.last&descriptor == 0:
-		return telling
+		return secretName
 	case w.last&final != 0 && w.before&harmless == 0:
-		return telling
+		return secretName
 	case w.last&tokenWord != 0 && w.before&harmless == 0:
-		return telling
+		return secretName
 	case w.last&(keyWord|tokensWord) != 0 && w.before&keyKind != 0:
-		return telling
+		return secretName
 	case w.last&codeWord != 0 && w.before&codeKind != 0:
-		return telling
+		return secretName
 	case w.last&keyWord != 0 && w.count > 1 && w.before&harmless == 0, w.last&signatureWord != 0:
-		return suspect
+		return suspectName
 	}
 	for _, p := range phrases {
 		if hasSuffix(joined, p) {
-			return telling
+			return secretName
 		}
 	}
-	return plain
+	return plainName
 }
 
-// words sums up the words of a name.
+// words holds the roles of a name's words: of all of them, of the last but one, and of the
+// last.
 type words struct {
 	all, before, last role
 	count             int
@@ -165,7 +166,7 @@ func (w *words) add(word []byte) {
 		return
 	}
 	if r == 0 {
-		for _, h := range heads {
+		for _, h := range compoundEndings {
 			if len(word) > len(h) && hasSuffix(word, h) {
 				w.push(roles[string(bytes.TrimPrefix(word[:len(word)-len(h)], []byte("x")))])
 				r = roles[h]
@@ -186,20 +187,21 @@ func hasSuffix(b []byte, suffix string) bool {
 	return n >= 0 && b[n] == suffix[0] && string(b[n:]) == suffix
 }
 
-// judgeParameter knows the names that hold a credential in a URL only.
-func judgeParameter(name string) verdict {
+// classifyParameter is classify for a query parameter. Some names, such as "key", mean a
+// credential only in a URL.
+func classifyParameter(name string) nameClass {
 	switch {
 	case oneOf(name, "key", "signature", "x-amz-signature", "x-goog-signature", "appid"):
-		return telling
+		return secretName
 	case oneOf(name, "code", "session", "sid", "ticket"):
-		return suspect
+		return suspectName
 	}
-	return judge(name)
+	return classify(name)
 }
 
-// hides reports whether value is masked under a name with this verdict.
-func (v verdict) hides(value string) bool {
-	return v == telling || v == suspect && looksRandom(value)
+// hides reports whether value is masked under a name of this class.
+func (v nameClass) hides(value string) bool {
+	return v == secretName || v == suspectName && looksRandom(value)
 }
 
 // looksRandom tells a generated key from words, numbers and UUIDs.
@@ -232,7 +234,7 @@ func valuesPair(name string) bool {
 	return oneOf(name, "value", "values", "val", "ParameterValue")
 }
 
-// oneOf compares without case.
+// oneOf reports whether s is one of words, ignoring case.
 func oneOf(s string, words ...string) bool {
 	for _, w := range words {
 		if len(w) == len(s) && strings.EqualFold(s, w) {

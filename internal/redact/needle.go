@@ -8,12 +8,12 @@ import (
 
 const (
 	minSecret = 4  // a shorter secret would match all over ordinary text
-	minBase64 = 7  // characters; likewise
-	longPart  = 32 // so much of a secret is masked even without the rest
+	minBase64 = 7  // the same for the base64 form of a secret, in characters
+	longPart  = 32 // the first 32 bytes of a longer secret are masked even without the rest
 )
 
-// A needle is a known secret. It matches whichever of its bytes are escaped,
-// other than letters and digits, because no two encoders escape the same set.
+// A needle is a known secret to search for. Any of its bytes other than letters and digits may
+// be escaped in the text or not, because encoders differ in which bytes they escape.
 type needle struct {
 	secret     string
 	rawPercent bool // a '%' in the text stands for itself
@@ -41,8 +41,8 @@ func appendNeedles(needles []needle, secret string) []needle {
 	return needles
 }
 
-// spellings returns needles for secrets and for their base64 at each alignment.
-func spellings(secrets []string) []needle {
+// needlesFor returns needles for secrets and for their base64 at each alignment.
+func needlesFor(secrets []string) []needle {
 	needles := make([]needle, 0, 4*len(secrets))
 	for _, s := range secrets {
 		needles = appendNeedles(needles, s)
@@ -114,7 +114,7 @@ func match[T text](n *needle, s T, i int) (matched, end int) {
 	return matched, i
 }
 
-// sameByte takes '+' and space for each other, as forms do.
+// sameByte compares two bytes. It treats '+' and space as equal, as forms do.
 func sameByte(a, b byte) bool {
 	return a == b || a == '+' && b == ' ' || a == ' ' && b == '+'
 }
@@ -134,8 +134,10 @@ func (sc *scanner) find(n *needle) {
 	s := sc.text
 	for i := next(n, s, 0, strings.IndexByte); i < len(s); i = next(n, s, i+1, strings.IndexByte) {
 		matched, end := match(n, s, i)
-		// A text built to nearly match at every byte is masked, not searched.
-		if sc.compared += max(0, matched-2); sc.compared > 64*len(s)+4096 {
+		// Limit the work. A text that was built to nearly match at every byte is masked as a
+		// whole, instead of being searched further.
+		sc.compared += max(0, matched-2)
+		if sc.compared > 64*len(s)+4096 {
 			sc.add(0, len(s))
 			return
 		}

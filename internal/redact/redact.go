@@ -1,9 +1,10 @@
 // Package redact removes secrets from what the gateway records, and leaves what
 // an investigator needs.
 //
-// A body is parsed into a tree (tree.go) and written out within a size limit
-// (render.go). Values are masked by their name (names.go) or path; every other
-// string goes through one scanner of free text (scan.go).
+// A body is parsed into a tree (tree.go) and written out as JSON within a size limit
+// (render.go). A value is masked if it is at a configured path, or under a secret name such as
+// "password" (names.go). Every other string goes through a scanner that finds secrets in free
+// text (scan.go).
 //
 // The package also hides the gateway's own credentials from agents. Credentials
 // picks them out of the config, a Masker overwrites them in answers, and HoldsMask
@@ -32,10 +33,10 @@ type Options struct {
 
 // A Redactor masks secrets. It is immutable and safe for concurrent use.
 type Redactor struct {
-	parent  *Redactor // knows further secrets
+	parent  *Redactor // the Redactor that With was called on, whose secrets are masked too
 	needles []needle
-	// shortest is the length of the shortest text that may hold one of the needles, or
-	// of the parent's.
+	// shortest is the length of the shortest text that can match one of these needles or one
+	// of the parent's. Shorter texts are not searched.
 	shortest int
 	emails   bool
 	phones   bool
@@ -48,7 +49,7 @@ type Redactor struct {
 
 // New returns a Redactor.
 func New(o Options) *Redactor {
-	needles := spellings(o.Secrets)
+	needles := needlesFor(o.Secrets)
 	return &Redactor{
 		needles: needles, shortest: shortest(needles, longPart), emails: o.Emails, phones: o.Phones,
 		callers: new(recent[*Redactor]), names: new(recent[bool]),
@@ -66,7 +67,7 @@ func (r *Redactor) WithCredential(token string) *Redactor {
 // With returns a Redactor that also knows secrets. Its cost does not depend on
 // what r knows.
 func (r *Redactor) With(secrets ...string) *Redactor {
-	needles := spellings(secrets)
+	needles := needlesFor(secrets)
 	if len(needles) == 0 {
 		return r
 	}
@@ -111,9 +112,9 @@ func (r *Redactor) renderFields(fields []field) jsontext.Value {
 	return r.render(t, nil, fieldsLimit)
 }
 
-// maskKnown masks known secrets alone. Text that is about to be split passes
-// through it, since a secret may hold the separator. The pieces are scanned
-// again, so it can afford to read only the start of a long text.
+// maskKnown masks only the known secrets. Text goes through it before it is split into fields,
+// because a secret may contain the separator. The fields are scanned again afterwards, so it
+// is enough to search the first 256 KiB.
 func (r *Redactor) maskKnown(s string) string {
 	sc := scanner{r: r, text: s[:min(len(s), 256<<10)]}
 	sc.known()

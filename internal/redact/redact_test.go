@@ -107,15 +107,15 @@ func TestTextThatNearlyMatchesEverywhereIsMasked(t *testing.T) {
 	}
 }
 
-func TestTelling(t *testing.T) {
+func TestIsSecretName(t *testing.T) {
 	for name := range strings.FieldsSeq("Authorization X-Api-Key apikey XAPIKEY dbPassword2 user[password] secrets.db token_value") {
 		if !redact.IsSecretName(name) {
-			t.Errorf("%s is telling", name)
+			t.Errorf("%s should be a secret name", name)
 		}
 	}
 	for name := range strings.FieldsSeq("key author max_tokens token_type Idempotency-Key next_page_token Mcp-Session-Id") {
 		if redact.IsSecretName(name) {
-			t.Errorf("%s is not telling", name)
+			t.Errorf("%s should not be a secret name", name)
 		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	moreName   = "…" // of the field that says what an object lacks
+	moreName   = "…" // the name of the field that says what was left out of an object
 	cutNote    = "[cut off]"
 	withheld   = "[withheld: cannot apply redact paths]"
 	lookahead  = 1024 // bytes scanned past the part of a string that is kept
@@ -66,7 +66,7 @@ type writer struct {
 	detail  detail
 	limit   int
 	out     []byte
-	scanned int // bytes; counted because masked text takes time but no room
+	scanned int // bytes scanned, which are limited too because masked text takes time but adds no output
 	nesting int
 }
 
@@ -113,7 +113,7 @@ func (w *writer) array(i int, paths [][]string, depth int) {
 			w.value(c, followItem(paths, kept-1), depth+1)
 		}
 	}
-	if note := lack(omitted, "items", nodes[i].cut); note != "" {
+	if note := omissionNote(omitted, "items", nodes[i].cut); note != "" {
 		w.comma()
 		w.quote(note)
 	}
@@ -140,7 +140,7 @@ func (w *writer) object(i int, paths [][]string, depth int) {
 			w.value(c, follow(paths, n), depth+1)
 		}
 	}
-	if note := lack(omitted, "fields", nodes[i].cut); note != "" {
+	if note := omissionNote(omitted, "fields", nodes[i].cut); note != "" {
 		w.name(&names, moreName)
 		w.quote(note)
 	}
@@ -157,8 +157,9 @@ func (w *writer) maskedName(name string) string {
 	return w.masked(&node{text: name})
 }
 
-// lack says what is missing from a container or string, if anything.
-func lack(omitted int, unit string, cut bool) string {
+// omissionNote returns a note that says what was left out of a container or a string, or "" if
+// it is complete.
+func omissionNote(omitted int, unit string, cut bool) string {
 	switch {
 	case omitted > 0:
 		return "[" + strconv.Itoa(omitted) + " more " + unit + "]"
@@ -168,7 +169,8 @@ func lack(omitted int, unit string, cut bool) string {
 	return ""
 }
 
-// keyField reports whether a field is among the last to be left out.
+// keyField reports whether a field matters most to an investigator, as an id or an amount
+// does. Such fields are the last to be left out.
 func keyField(name string) bool {
 	name = name[max(0, len(name)-16):]
 	if oneOf(name, "id") || strings.HasSuffix(name, "Id") || strings.HasSuffix(name, "ID") {

@@ -39,7 +39,8 @@ func holdsFields(s string, paths [][]string) bool {
 	return false
 }
 
-// nested writes a string that holds JSON by the rules for JSON. It stays a string.
+// nested redacts a string that holds JSON as JSON, and writes the result as a string again. It
+// returns false, and writes nothing, if it cannot.
 func (w *writer) nested(n *node, paths [][]string) bool {
 	if w.nesting == maxNesting || n.cut || len(n.text) > w.detail.bytes {
 		return false
@@ -80,7 +81,7 @@ func (w *writer) masked(n *node) string {
 	w.scanned += window
 	sc := scanner{r: w.r, text: s[:window], open: n.open || n.cut || window < len(s)}
 	sc.scan()
-	if note := lack(omitted, "bytes", n.cut); note != "" {
+	if note := omissionNote(omitted, "bytes", n.cut); note != "" {
 		return sc.masked(keep) + "…" + note
 	}
 	return sc.masked(keep)
@@ -88,8 +89,9 @@ func (w *writer) masked(n *node) string {
 
 var groupedDigit = newCharset(digits + " -")
 
-// wholeWords returns the length of s without its last word and any digits before
-// that: the start of a secret cannot be told from the start of anything else.
+// wholeWords returns how much of a cut-off string is safe to keep. It drops the last word,
+// which could be the start of a secret, and any digits before it, which could be the start of
+// a card number.
 func wholeWords(s string) int {
 	end := strings.LastIndexAny(s, " \t\r\n") + 1
 	if start := groupedDigit.skipBack(s, end); digit.anyIn(s[start:end]) {

@@ -21,9 +21,9 @@ type scanner struct {
 	spans []span
 
 	compared int // bytes that agreed with the start of a known secret
-	valueEnd int // where the last value with a telling name ends
+	valueEnd int // where the last value with a secret name ends
 	tokenEnd int // where the last run that was read as a token ends
-	pairEnd  int // a "value" before here belongs to a telling "name"
+	pairEnd  int // a "value" before here belongs to a "name" that is secret
 }
 
 func (sc *scanner) add(start, end int) {

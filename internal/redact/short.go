@@ -2,7 +2,7 @@ package redact
 
 import "strings"
 
-// maxShort bounds a text that an agent or a tool chose, where it is recorded or logged.
+// maxShort limits a text that an agent or a tool chose, when it is recorded or logged.
 const maxShort = 2 << 10
 
 // Short is Text, cut to 2 KiB. It redacts first and cuts second, so that no secret is cut in

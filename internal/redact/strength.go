@@ -36,9 +36,9 @@ func weak(s string) bool {
 	return true
 }
 
-// random reports whether s was surely made by a random generator. It is stricter
-// than looksRandom, which decides what a record hides, and so it passes over names
-// such as acme-prod-eu1-k8s-v2 and AcmeCorpEuWestProdTenant.
+// random reports whether s almost certainly came from a random generator. It is stricter than
+// looksRandom, which decides what to mask in a record. It returns false for names such as
+// acme-prod-eu1-k8s-v2 and AcmeCorpEuWestProdTenant.
 func random(s string) bool {
 	if len(s) < minRandom || tokenChar.skip(s, 0) < len(s) {
 		return false
@@ -51,16 +51,16 @@ func random(s string) bool {
 	for i := 0; i < len(s); i++ {
 		end := alnum.skip(s, i)
 		if end-i >= 8 {
-			count += oddities(s[i:end])
+			count += signsOfRandomness(s[i:end])
 		}
 		i = end
 	}
 	return count >= max(4, len(s)/10)
 }
 
-// oddities counts what words and numbers seldom have: a change between letters and
+// signsOfRandomness counts what words and numbers seldom have: a change between letters and
 // digits, a capital that starts no word, and a fourth consonant in a row.
-func oddities(s string) (count int) {
+func signsOfRandomness(s string) (count int) {
 	consonants := 0
 	for i := range len(s) {
 		if consonants++; !consonant[s[i]] {

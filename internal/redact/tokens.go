@@ -66,8 +66,9 @@ func (sc *scanner) token(i int) {
 	}
 }
 
-// generated reports whether s holds a run that no word would: 12 or more letters
-// and digits, not all in lower case, or a frequent change between them.
+// generated reports whether s looks generated and not like words. It does if it has a run of
+// 12 or more letters and digits that is not a word, any run of 20, or frequent changes between
+// letters and digits.
 func generated(s string) bool {
 	for i := 0; i < len(s); i++ {
 		end := alnum.skip(s, i)
@@ -79,7 +80,8 @@ func generated(s string) bool {
 	return looksRandom(s)
 }
 
-// jwt leaves base64 JSON without dots alone: page cursors look like that.
+// jwt masks a JWT that starts at i. It leaves base64 JSON without dots alone, because page
+// cursors look like that.
 func (sc *scanner) jwt(i int) {
 	s := sc.text
 	header := wordChar.skip(s, i)

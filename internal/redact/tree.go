@@ -10,7 +10,7 @@ const (
 	literalKind // true, false or null
 	objectKind
 	arrayKind
-	noteKind // the package's own words
+	noteKind // a note from this package, such as "[binary, 6 bytes]"
 )
 
 // A node is one value. Its descendants follow it in the tree.
@@ -28,12 +28,13 @@ type node struct {
 	opaque  bool // text that could not be parsed, so paths cannot be followed
 }
 
-// A tree holds a value of any format, in preorder, and bounds its own size.
+// A tree holds a parsed value of any format, with its nodes in preorder. It limits its own
+// size.
 type tree struct {
 	nodes  []node
-	budget int    // nodes beyond which arrays stop growing
+	budget int    // the number of nodes at which arrays stop growing
 	out    []byte // scratch space for rendering
-	names  []span // likewise
+	names  []span // scratch space for the names of the objects being rendered
 }
 
 var trees = sync.Pool{New: func() any { return new(tree) }}
@@ -53,7 +54,8 @@ func (t *tree) release() {
 	trees.Put(t)
 }
 
-// truncate drops nodes, and with them their hold on the body.
+// truncate keeps the first n nodes. It clears the others, so that they do not keep the body in
+// memory.
 func (t *tree) truncate(n int) {
 	clear(t.nodes[n:])
 	t.nodes = t.nodes[:n]
@@ -68,8 +70,9 @@ func (t *tree) add(n node) int {
 
 func (t *tree) close(i int) { t.nodes[i].end = len(t.nodes) }
 
-// admits reports whether parent has room for a child. Arrays give way first,
-// so that what follows a long one is kept, and the root's key fields last.
+// admits reports whether the tree has room for another child of parent. As the tree fills up,
+// arrays stop growing first, so that the fields after a long array are kept. Objects stop
+// next, and the root's key fields, such as id and amount, last.
 func (t *tree) admits(parent int, name string) bool {
 	switch n := len(t.nodes); {
 	case n < t.budget:
@@ -83,8 +86,9 @@ func (t *tree) admits(parent int, name string) bool {
 	}
 }
 
-// pairHidden reports whether the "value" of object i is masked because a field
-// beside it holds a telling name, or because that field may be missing.
+// pairHidden reports whether the "value" field of object i must be masked, as in {"name":
+// "password", "value": "…"}. It is also masked if the object is incomplete and the field with
+// the name may be what is missing.
 func (t *tree) pairHidden(i int) bool {
 	named := false
 	for c := i + 1; c < t.nodes[i].end; c = t.nodes[c].end {
@@ -115,7 +119,7 @@ func (t *tree) hides(parent, c int, pair *pairState) bool {
 		}
 		return pair.hidden
 	}
-	return judge(n.name).hides(n.text)
+	return classify(n.name).hides(n.text)
 }
 
 type pairState struct{ known, hidden bool }

@@ -5,29 +5,29 @@ import (
 	"strconv"
 )
 
-// A nameSet holds the names written to one object: few of them as spans of the
-// output, from base on in tree.names, and the rest in a map.
+// A nameSet holds the names that have been written to one object. The first 32 are kept as
+// spans of the output, in tree.names from base on. Any further ones go into a map.
 type nameSet struct {
-	base  int
-	many  map[string]bool
-	twins int
+	base       int
+	many       map[string]bool
+	duplicates int
 }
 
-// name writes a name, numbered if the object has it already. Masking and
-// shortening make duplicates even where the input has none.
+// name writes the name of a field. If the object has that name already, it adds a number, as
+// in "a#2". Masking and shortening can make names equal even if they differ in the input.
 func (w *writer) name(set *nameSet, name string) {
 	w.comma()
 	start := len(w.out)
-	for w.quote(name); !w.claim(set, start); {
-		set.twins++
+	for w.quote(name); !w.addName(set, start); {
+		set.duplicates++
 		w.out = w.out[:start]
-		w.quote(name + "#" + strconv.Itoa(set.twins+1))
+		w.quote(name + "#" + strconv.Itoa(set.duplicates+1))
 	}
 	w.out = append(w.out, ':')
 }
 
-// claim adds the name that the output ends with, unless set holds it.
-func (w *writer) claim(set *nameSet, start int) bool {
+// addName adds the name at w.out[start:] to set. It returns false if set has it already.
+func (w *writer) addName(set *nameSet, start int) bool {
 	name, few := w.out[start:], w.t.names[set.base:]
 	for _, s := range few {
 		if bytes.Equal(w.out[s.start:s.end], name) {

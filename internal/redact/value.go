@@ -25,16 +25,18 @@ func valueAt(s string, i int) span {
 	return span{i, end}
 }
 
-// peekValue returns the start of the value at s[i], less the punctuation of a
-// sentence. It is bounded because a value that is not masked is scanned again.
+// peekValue returns up to 256 bytes of the value at s[i], without trailing full stops and
+// commas. The limit keeps the scan linear, because a value that is not masked is scanned
+// again.
 func peekValue(s string, i int) string {
 	s = s[:min(len(s), i+256)]
 	v := valueAt(s, i)
 	return strings.TrimRight(s[v.start:v.end], ".,")
 }
 
-// endsBareValue lets punctuation end a value only where the text around it goes
-// on, since passwords hold punctuation too.
+// endsBareValue reports whether s[i] ends a value that has no quotes. Passwords can contain
+// punctuation, so punctuation ends a value only if what follows looks like the surrounding
+// text, such as a space or the next name=.
 func endsBareValue(s string, i int) bool {
 	after := at(s, i+1)
 	switch s[i] {

@@ -2,7 +2,7 @@ package redact
 
 import "strings"
 
-// element masks the content of an XML element with a telling name.
+// element masks the content of an XML element with a secret name.
 func (sc *scanner) element(start, end int) bool {
 	s := sc.text
 	open := start
@@ -20,14 +20,14 @@ func (sc *scanner) element(start, end int) bool {
 	if namesPair(s[start:end]) {
 		sc.notePair(from)
 	}
-	v := sc.judgeAt(start, end)
-	if !strings.Contains(s[end:from], "value=") && tellingAttribute(s[end:from]) && !space[at(s, from)] && at(s, from) != '<' {
-		v = telling
+	v := sc.classifyAt(start, end)
+	if !strings.Contains(s[end:from], "value=") && hasSecretAttribute(s[end:from]) && !space[at(s, from)] && at(s, from) != '<' {
+		v = secretName
 	}
 	switch v {
-	case telling:
+	case secretName:
 		sc.value(span{from, indexFrom(s, from, "</"+s[open:end])})
-	case suspect:
+	case suspectName:
 		if to := indexFrom(s, from, "<"); v.hides(s[from:to]) {
 			sc.value(span{from, to})
 		}
@@ -35,8 +35,8 @@ func (sc *scanner) element(start, end int) bool {
 	return true
 }
 
-// tellingAttribute finds tags such as <entry key="password">.
-func tellingAttribute(tag string) bool {
+// hasSecretAttribute finds tags such as <entry key="password">.
+func hasSecretAttribute(tag string) bool {
 	for _, attribute := range []string{` key="`, ` name="`} {
 		if _, rest, ok := strings.Cut(tag, attribute); ok && IsSecretName(rest[:indexFrom(rest, 0, `"`)]) {
 			return true

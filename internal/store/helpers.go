@@ -23,8 +23,8 @@ func Swap(ctx context.Context, s Store, w Write) (Result, error) {
 	return results[0], nil
 }
 
-// Members walks a whole index from a cursor, a page at a time. An error is the
-// last thing it yields.
+// Members yields every member of an index from page.After on, reading page.Limit at a time. It
+// stops after it yields an error.
 func Members(ctx context.Context, s Store, index string, page Page) iter.Seq2[Member, error] {
 	return func(yield func(Member, error) bool) {
 		for page := page; ; {

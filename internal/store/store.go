@@ -1,8 +1,9 @@
-// Package store is the contract between the gateway and its two back ends.
+// Package store is the contract between the gateway and its back ends: embedded, redisstore
+// and, for tests, memory.
 //
-// A back end only moves bytes. It keeps records that are swapped by token,
-// ordered indexes of those records, and append-only logs. Every rule about what
-// the bytes mean is written once, in the packages above.
+// A back end only moves bytes. It keeps records that are updated by compare-and-swap, ordered
+// indexes of those records, and append-only logs. Every rule about what the bytes mean is
+// written once, in the packages above.
 package store
 
 import (
@@ -11,20 +12,22 @@ import (
 	"time"
 )
 
-// Store is safe for concurrent use, and concurrent commits share round trips
-// and fsyncs. Every method returns promptly once its context ends, and in
-// bounded time whatever the context.
+// Store is a back end. It is safe for concurrent use, and concurrent commits share round trips
+// and fsyncs. Every method returns promptly once its context ends, and has a time limit of its
+// own in case the context never does.
 type Store interface {
-	// Get returns one record for each key. An absent or expired one is zero.
+	// Get returns one record for each key. It is the zero Record if the key is absent or has
+	// expired.
 	Get(ctx context.Context, keys ...string) ([]Record, error)
 
-	// Commit applies a batch in one round trip and returns, once it is durable,
-	// one result for each write. Each write succeeds or conflicts on its own,
-	// but none is applied unless all the appends were. Appends do not depend on
-	// the writes. How durable Redis is depends on its appendfsync.
+	// Commit applies a batch in one round trip, waits until it is durable, and returns one
+	// result for each write. The appends go first, and no write is applied unless they all
+	// were. Each write then succeeds or conflicts on its own, and a conflict does not undo the
+	// appends. How durable Redis is depends on its appendfsync.
 	//
-	// An error never proves that nothing was applied. A batch may be sent again:
-	// only its blind writes, and appends with no position, can take effect twice.
+	// After an error, any part of the batch may have been applied. It is safe to send the
+	// batch again, except that blind writes and appends without a position can take effect
+	// twice.
 	Commit(ctx context.Context, batch Batch) ([]Result, error)
 
 	// Range lists the live records of an index by score, then by key. It
@@ -35,11 +38,11 @@ type Store interface {
 	// limit only when there are no more.
 	Read(ctx context.Context, log string, span Span) ([]Entry, error)
 
-	// Trim removes the entries before a position. A log left empty takes no
-	// space, and forgets where it ended.
+	// Trim removes the entries before a position. A log that is left empty takes no space, and
+	// accepts any position again.
 	Trim(ctx context.Context, log string, before Position) error
 
-	// Ping fails while the store could not take a commit.
+	// Ping returns an error if the store cannot take a commit at present.
 	Ping(ctx context.Context) error
 
 	// Now is the store's clock, which all replicas share. It makes no round
@@ -52,8 +55,9 @@ type Store interface {
 	Close() error
 }
 
-// Token names one write. A writer recognises its own write by it after a lost
-// reply, and a writer with an outdated token cannot overwrite a newer decision.
+// Token identifies one write, and serves as the record's version. After a lost reply, a writer
+// recognises its own write by the token. A writer with an outdated token cannot overwrite a
+// newer record.
 type Token uint64
 
 // Absent is the token of a record that does not exist.
@@ -67,10 +71,10 @@ func NewToken() Token { return Token(rand.Uint64() | 1) }
 type Record struct {
 	Value []byte
 	Token Token
-	// Time is when it was written, by the store's clock, to the microsecond. It is
-	// later than the times of all commits that had returned by then, and of the
-	// earlier writes in its batch. A Redis Cluster keeps only the first promise, and
-	// only as well as the clocks of its nodes agree.
+	// Time is when the record was written, by the store's clock, to the microsecond. It is
+	// later than the times of all commits that had returned by then, and later than those of
+	// the earlier writes in its batch. A Redis Cluster guarantees only the first of these, and
+	// only as far as the clocks of its nodes agree.
 	Time time.Time
 }
 
@@ -86,14 +90,16 @@ type Batch struct {
 // Write replaces or deletes one record, together with its places in indexes.
 type Write struct {
 	Key string
-	// If is the token that the record must have, unless Blind is set.
+	// If is the token that the record must have for the write to be applied. Absent means that
+	// the record must not exist. If Blind is set, the write is applied whatever the token.
 	If    Token
 	Blind bool
-	// Token becomes the record's token. A record that has it already counts as
-	// applied and is left alone. Absent deletes the record.
+	// Token becomes the record's token, or deletes the record if it is Absent. If the record
+	// has this token already, the write is a repeat: it counts as applied and changes nothing.
 	Token Token
 	Value []byte
-	// TTL is how long the record lives; zero is for good. Expiry frees its space.
+	// TTL is how long the record lives. Zero means forever. The space of an expired record is
+	// freed.
 	TTL time.Duration
 	// Join adds the record to indexes or moves it within them, and Leave takes
 	// it out. Other indexes that hold it are unchanged.
@@ -104,9 +110,9 @@ type Write struct {
 	Last bool
 }
 
-// Place is a record's position in an index. A record that expires leaves the
-// indexes that its last write joined, at the latest when Range next passes it
-// or when all their records have expired.
+// Place is a record's position in an index. Range never lists an expired record. Its places
+// are deleted when Range next passes them, or at the latest when all the records of the index
+// have expired.
 type Place struct {
 	Index string
 	Score int64 // from 0 to 2^53, which holds a time in microseconds
@@ -115,7 +121,8 @@ type Place struct {
 // Result is what became of one write.
 type Result struct {
 	Applied bool
-	// Current is the record that was in the way of a write that was not applied.
+	// Current is set if the write was not applied. It is the record that the key holds instead
+	// of the expected one.
 	Current Record
 }
 
@@ -150,9 +157,9 @@ func PositionAt(t time.Time) Position { return Position(t.UnixMicro()) }
 // Append adds an entry to the end of a log.
 type Append struct {
 	Log string
-	// Position is chosen by the store when it is zero. A log's only writer may
-	// choose it instead: an entry at or before the log's end is then taken for
-	// a repeat, and dropped without error.
+	// Position is chosen by the store if it is zero. A log's only writer may choose it
+	// instead. An entry at or before the end of the log then counts as a repeat, and is
+	// dropped without an error.
 	Position Position
 	Data     []byte
 }
@@ -173,7 +180,7 @@ type Span struct {
 	// Wait is how long a forward read that finds nothing waits for an append.
 	// The wait ends at once, with an error, when the store is lost.
 	Wait time.Duration
-	// Confirmed fails the read unless a commit would be confirmed now. Where commits
-	// wait for replicas, that keeps it from a primary that has been replaced.
+	// Confirmed makes the read fail unless a commit would succeed now. If commits wait for
+	// Redis replicas, this prevents reading old data from a primary that has been replaced.
 	Confirmed bool
 }

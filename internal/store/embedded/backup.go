@@ -16,9 +16,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// A back-up is a tar of store/NAME for each of Pebble's files, and then sumsName,
-// which lists them as sha256sum does. A tar that is cut between two files looks
-// whole; this last one shows that it is.
+// A back-up is a tar archive with store/NAME for each of Pebble's files. Its last file is
+// sumsName, which lists the others in the format of sha256sum. An archive that is cut off
+// between two files looks complete, so this last file is what shows that nothing is missing.
 const (
 	sumsName       = "SHA256SUMS"
 	maxBackupFiles = 1 << 20
@@ -26,15 +26,16 @@ const (
 
 var backupName = regexp.MustCompile(`^store/[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
 
-// Checkpoint is the store at one moment, as open files that no longer have names.
+// Checkpoint is a copy of the store at one moment. Its files are open but already deleted, so
+// they disappear when it is closed.
 type Checkpoint struct{ files []*os.File }
 
-// Checkpoint returns all that was committed before it, for the caller to close.
-// dir is the folder that the store was opened in.
+// Checkpoint copies everything that was committed before the call. The caller must close the
+// result. dir is the folder that the store was opened in.
 //
-// It runs on the writer, so commits wait while tables are linked and the log is
-// copied. Pebble reuses its log files, and a copy of one that is being written could
-// hold old bytes before new ones, which reads as corruption.
+// It runs on the writer's goroutine, so commits wait while Pebble links its tables and copies
+// its write-ahead log. That is needed because Pebble reuses log files: a copy of one that is
+// being written could hold old bytes before new ones, which reads as corruption.
 func (s *Store) Checkpoint(ctx context.Context, dir string) (*Checkpoint, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -51,7 +52,7 @@ func (s *Store) Checkpoint(ctx context.Context, dir string) (*Checkpoint, error)
 			case <-ctx.Done():
 				c.Close()
 			}
-			return nil // its failure is not that of the commits in its group
+			return nil // a failed checkpoint must not fail the commits in its group
 		})
 	}()
 	select {
@@ -95,11 +96,11 @@ func (c *Checkpoint) Close() {
 		return
 	}
 	for _, f := range c.files {
-		_ = f.Close() // only read
+		_ = f.Close() // the files were only read
 	}
 }
 
-// WriteBackup writes the checkpoint as a back-up, once.
+// WriteBackup writes the checkpoint as a back-up. It can be called only once.
 func (c *Checkpoint) WriteBackup(w io.Writer) error {
 	archive, now := tar.NewWriter(w), time.Now().Truncate(time.Second)
 	begin := func(name string, size int64) error {
@@ -140,8 +141,8 @@ func CheckBackup(r io.Reader) error {
 	return readBackup(r, func(_ string, fill func(io.Writer) error) error { return fill(io.Discard) })
 }
 
-// readBackup calls keep with the base name of each of Pebble's files. What it kept
-// is to be trusted only if there is no error.
+// readBackup calls keep with the base name of each of Pebble's files. The checksums come last,
+// so what keep has saved may be trusted only if readBackup returns nil.
 func readBackup(r io.Reader, keep func(name string, fill func(io.Writer) error) error) error {
 	archive := tar.NewReader(r)
 	var sums []byte
@@ -184,8 +185,8 @@ func checkSums(sums []byte, archive, rest io.Reader) error {
 	return nil
 }
 
-// Restore unpacks a back-up into dir, which must be empty or absent. The store
-// takes its name only once it is whole and durable.
+// Restore unpacks a back-up into dir, which must be empty or absent. It unpacks into a
+// temporary folder, and renames that to dir/store only once it is complete and durable.
 func Restore(r io.Reader, dir string) error {
 	if entries, err := os.ReadDir(dir); len(entries) > 0 {
 		return fmt.Errorf("%s is not empty: restore into a new folder", dir)
@@ -216,7 +217,7 @@ func Restore(r io.Reader, dir string) error {
 	return SyncFolder(dir)
 }
 
-// SyncFolder makes the names in a folder durable.
+// SyncFolder makes the creation and renaming of a folder's files durable.
 func SyncFolder(path string) error {
 	dir, err := vfs.Default.OpenDir(path)
 	if err != nil {

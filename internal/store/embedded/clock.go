@@ -5,13 +5,12 @@ import (
 	"time"
 )
 
-// clock is the wall clock in microseconds, except that it never goes back. When
-// the wall clock does, this one keeps running from where it was, so that leases
-// still run out.
+// clock is the wall clock in microseconds, except that it never goes back. If the wall clock
+// is set back, this one keeps running from where it was, so that leases still expire.
 type clock struct {
 	mu     sync.Mutex
 	base   int64
-	baseAt time.Time // when it read base, with a monotonic reading
+	baseAt time.Time // when the clock showed base; it has a monotonic reading
 	last   int64
 }
 

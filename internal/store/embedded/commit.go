@@ -3,19 +3,15 @@ package embedded
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/store"
 )
 
-// maxNumber bounds scores and positions.
-const maxNumber = 1 << 53
-
 // Commit implements store.Store.
 func (s *Store) Commit(ctx context.Context, batch store.Batch) ([]store.Result, error) {
-	if err := check(batch); err != nil {
+	if err := batch.Validate(); err != nil {
 		return nil, err
 	}
 	batch = clone(batch) // the writer may still hold it after a caller gives up
@@ -37,25 +33,6 @@ func (s *Store) Commit(ctx context.Context, batch store.Batch) ([]store.Result, 
 		return nil, err
 	}
 	return results, nil
-}
-
-func check(batch store.Batch) error {
-	for _, a := range batch.Appends {
-		if a.Position < 0 || a.Position > maxNumber {
-			return fmt.Errorf("position %d is not between 0 and 2^53", a.Position)
-		}
-	}
-	for _, w := range batch.Writes {
-		if w.TTL < 0 {
-			return fmt.Errorf("TTL %v is negative", w.TTL)
-		}
-		for _, p := range w.Join {
-			if p.Score < 0 || p.Score > maxNumber {
-				return fmt.Errorf("score %d is not between 0 and 2^53", p.Score)
-			}
-		}
-	}
-	return nil
 }
 
 func clone(batch store.Batch) store.Batch {
@@ -109,9 +86,9 @@ func move(places []store.Place, w store.Write) []store.Place {
 
 // replace turns a key's stored row into next, which is zero to delete it.
 //
-// A place or expiry is never set while it exists, which is what SingleDelete
-// requires. Its tombstone vanishes on meeting the key, mostly in the first
-// flush, so an index with much coming and going stays quick to range.
+// The key of a place or an expiry is never set while it already exists, which SingleDelete
+// requires. The tombstone of a SingleDelete disappears as soon as it meets its key, usually in
+// the first flush. So an index that many records join and leave stays quick to read.
 func (g *group) replace(key string, old, next row) error {
 	var errs []error
 	for _, p := range old.places {

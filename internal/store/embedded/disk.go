@@ -15,9 +15,9 @@ import (
 
 const retryFullEvery = 100 * time.Millisecond
 
-// disk is a file system on which writes wait for space, because Pebble takes a
-// failed write to its log for fatal. A failed fsync stays fatal: the kernel may
-// have dropped the data, and a second one would succeed all the same.
+// disk is a file system whose writes wait and retry while the disk is full, because Pebble
+// treats a failed write to its log as fatal. A failed fsync is not retried: the kernel may
+// have dropped the data, and a second fsync would then succeed without writing it.
 type disk struct {
 	vfs.FS
 	log *slog.Logger
@@ -73,7 +73,8 @@ func (d *disk) retry(op func() error) error {
 func (d *disk) beginWait(cause error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.waiting++; d.waiting == 1 {
+	d.waiting++
+	if d.waiting == 1 {
 		d.markFull(fmt.Errorf("the disk is full: %w", cause))
 		d.log.Error("the store's disk is full; writes are refused until there is space", "error", cause)
 	}
@@ -82,7 +83,8 @@ func (d *disk) beginWait(cause error) {
 func (d *disk) endWait() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.waiting--; d.waiting == 0 {
+	d.waiting--
+	if d.waiting == 0 {
 		d.space, d.markFull = context.WithCancelCause(context.Background())
 		d.log.Info("the store's disk has space again")
 	}

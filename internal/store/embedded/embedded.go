@@ -1,9 +1,9 @@
 // Package embedded is the store of a single gateway: a Pebble database in a
 // folder.
 //
-// One goroutine makes every change, a group of commits to each fsync. Pebble
-// shows a batch to readers before it is synced, so reads use a snapshot that is
-// taken only afterwards.
+// One goroutine, the writer, makes every change. It gathers the commits that are waiting into
+// a group, which shares one fsync. Pebble shows a batch to readers before it is synced, so
+// reads use a snapshot that is taken only after the fsync.
 package embedded
 
 import (
@@ -28,21 +28,21 @@ var errClosed = errors.New("the store is closed")
 
 // Store is a store.Store in a folder.
 type Store struct {
-	db    *pebble.DB
-	lock  *pebble.Lock
-	disk  *disk
-	log   *slog.Logger
-	clock clock
-	views views
-	bells bells
+	db      *pebble.DB
+	lock    *pebble.Lock
+	disk    *disk
+	log     *slog.Logger
+	clock   clock
+	views   views
+	signals signals
 
 	queue   chan *request
 	garbage chan uint64 // sizes of what was deleted, from the writer to reclaim
 
 	// Only the writer uses these.
-	swept int64                     // no expiry before this is left
-	owed  int                       // expiring records made, less those swept, since the sweep last caught up
-	ends  map[string]store.Position // of some logs, to save a search of every level
+	swept     int64                     // every record that expired before this time is deleted
+	sweepDebt int                       // records given a TTL, minus those deleted, since the sweep last caught up
+	ends      map[string]store.Position // cached last positions of logs, which save a search of every Pebble level
 
 	life     context.Context // ends when Close is called
 	stop     context.CancelFunc
@@ -52,8 +52,8 @@ type Store struct {
 
 var _ store.Store = (*Store)(nil)
 
-// Open opens the store in dir, and makes it if need be. Its files are in
-// dir/store; the rest of dir is the caller's. A nil log discards.
+// Open opens the store in dir, and creates it if it does not exist. Its files are in
+// dir/store, and the caller may use the rest of dir. If log is nil, nothing is logged.
 func Open(dir string, log *slog.Logger) (*Store, error) {
 	return open(dir, log, vfs.Default)
 }
@@ -76,7 +76,8 @@ func newStore(log *slog.Logger, fs vfs.FS) *Store {
 
 func open(dir string, log *slog.Logger, fs vfs.FS) (*Store, error) {
 	s := newStore(log, fs)
-	// Opening writes, so on a full disk it waits, and has to be left behind.
+	// Opening writes to the disk, so it blocks while the disk is full. It runs in a goroutine
+	// so that open can return an error instead of waiting.
 	full := s.disk.full()
 	opened := make(chan error, 1)
 	go func() {
@@ -103,10 +104,12 @@ func (s *Store) load(path string) (err error) {
 	if err := makeFolder(s.disk, path); err != nil {
 		return err
 	}
-	if s.lock, err = lock(path, s.disk); err != nil {
+	s.lock, err = lock(path, s.disk)
+	if err != nil {
 		return err
 	}
-	if s.db, err = pebble.Open(path, options(s.disk, s.lock, s.log)); err != nil {
+	s.db, err = pebble.Open(path, options(s.disk, s.lock, s.log))
+	if err != nil {
 		return errors.Join(err, s.lock.Close())
 	}
 	if err := errors.Join(checkFormat(s.db), s.loadClock()); err != nil {

@@ -4,15 +4,16 @@ import "time"
 
 const (
 	sweepEvery   = time.Second
-	sweepRecords = 256 // in one step; commits get their turn between steps
-	sweepLead    = 8   // beyond what is owed, in a step that commits wait for
+	sweepRecords = 256 // the most that one step deletes; commits run between steps
+	sweepExtra   = 8   // what a step deletes beyond sweepDebt while commits are waiting
 	sweepBytes   = 8 << 20
 	minGarbage   = 1 << 20
 )
 
-// sweep deletes some expired records, and says how soon to go on. Each step
-// starts where the last one ended, so no tombstone is passed over twice. While commits
-// wait, a step only outpaces new records, so that a backlog does not starve calls.
+// sweep does one step of deleting expired records, and returns how long to pause before the
+// next. Each step starts where the last one ended, so it does not scan the same tombstones
+// again. While commits are waiting, a step deletes only slightly more records than were added.
+// A backlog then still shrinks, but does not hold up calls.
 func (s *Store) sweep() (garbage uint64, pause time.Duration) {
 	now := s.clock.now()
 	reached, count, more := now, 0, true
@@ -27,7 +28,7 @@ func (s *Store) sweep() (garbage uint64, pause time.Duration) {
 				return false, errDamaged
 			}
 			count++
-			yield := count >= s.owed+sweepLead && len(s.queue) > 0
+			yield := count >= s.sweepDebt+sweepExtra && len(s.queue) > 0
 			if more = !yield && count < sweepRecords && g.garbage < sweepBytes; !more {
 				reached = old.expiry
 			}
@@ -40,15 +41,15 @@ func (s *Store) sweep() (garbage uint64, pause time.Duration) {
 	}
 	s.swept = reached
 	if !more {
-		s.owed = max(s.owed-count, 0)
+		s.sweepDebt = max(s.sweepDebt-count, 0)
 		return garbage, 0
 	}
-	s.owed = 0
+	s.sweepDebt = 0
 	return garbage, sweepEvery
 }
 
-// reclaim compacts the database once about half of it has been deleted. Pebble
-// compacts as it is written to, so a quiet store would keep the space.
+// reclaim compacts the database once about half of it has been deleted. Pebble compacts only
+// in response to writes, so an idle store would otherwise never free the space.
 func (s *Store) reclaim() {
 	var garbage uint64
 	check := time.NewTicker(sweepEvery)

@@ -44,8 +44,8 @@ func TestSweepYieldsToCommitsButOutpacesThem(t *testing.T) {
 	s.clock.start(s.clock.now() + (2 * time.Hour).Microseconds())
 	step("with nobody waiting", sweepRecords)
 	s.queue <- &request{}
-	step("with a commit waiting", sweepLead)
+	step("with a commit waiting", sweepExtra)
 	add("new", sweepRecords+10, time.Hour)
 	step("after many new records", sweepRecords)
-	step("with 10 of them still owed", 10+sweepLead)
+	step("with 10 of them still owed", 10+sweepExtra)
 }

@@ -67,10 +67,10 @@ func entryKey(log string, p store.Position) []byte {
 	return appendNumber(appendName([]byte{'l'}, log), int64(p))
 }
 
-// end, as a score or position, sorts after all real ones.
+// end, used as a score or position, is encoded as all ones and so sorts after all real ones.
 const end = -1
 
-// row is a record with all that is needed to remove it.
+// row is a record together with its expiry and its places, which are needed to delete it.
 type row struct {
 	store.Record
 	expiry int64 // zero is never

@@ -13,7 +13,7 @@ import (
 // Read implements store.Store.
 func (s *Store) Read(ctx context.Context, log string, span store.Span) ([]store.Entry, error) {
 	if span.Limit < 1 {
-		return nil, errLimit
+		return nil, store.ErrLimit
 	}
 	if span.Wait <= 0 || span.Reverse {
 		return s.read(ctx, log, span)
@@ -21,7 +21,7 @@ func (s *Store) Read(ctx context.Context, log string, span store.Span) ([]store.
 	timeout := time.NewTimer(span.Wait)
 	defer timeout.Stop()
 	for {
-		appended := s.bells.listen(log)
+		appended := s.signals.subscribe(log)
 		if entries, err := s.read(ctx, log, span); err != nil || len(entries) > 0 {
 			return entries, err
 		}
@@ -67,7 +67,7 @@ func readSpan(from pebble.Reader, log string, span store.Span) ([]store.Entry, e
 // Trim implements store.Store.
 func (s *Store) Trim(ctx context.Context, log string, before store.Position) error {
 	return s.submit(ctx, func(g *group) error {
-		// Range tombstones slow reads down, so none is written for nothing.
+		// Range tombstones slow reads down, so write none if there is nothing to delete.
 		first, err := readSpan(g.batch, log, store.Span{Limit: 1})
 		if err != nil || len(first) == 0 || first[0].Position >= before {
 			return err

@@ -18,9 +18,9 @@ func options(files vfs.FS, lock *pebble.Lock, log *slog.Logger) *pebble.Options 
 		FS:     files,
 		Lock:   lock,
 		Logger: logger{log},
-		// Named, so that a newer Pebble does not upgrade the files by itself.
+		// The format is fixed, so that a newer Pebble does not upgrade the files by itself.
 		FormatMajorVersion: pebble.FormatTableFormatV6,
-		// Memtables are charged to the cache.
+		// Memtables count towards the size of the cache.
 		CacheSize:                   16 << 20,
 		MemTableSize:                4 << 20,
 		MemTableStopWritesThreshold: 4,
@@ -28,31 +28,34 @@ func options(files vfs.FS, lock *pebble.Lock, log *slog.Logger) *pebble.Options 
 		L0StopWritesThreshold:      1000,
 		CompactionConcurrencyRange: func() (int, int) { return 1, 2 },
 		MaxOpenFiles:               256,
-		// Actions have random keys, so each compaction rewrites all of the level below.
-		// Levels that are near in size keep that cheap, here and in LevelMultiplier.
+		// Actions have random keys, so each compaction rewrites all of the level below. That
+		// is cheaper if neighbouring levels are close in size, which these two settings and
+		// LevelMultiplier arrange.
 		L0CompactionThreshold: 12,
 		LBaseMaxBytes:         16 << 20,
 	}
 	opts.Experimental.LevelMultiplier = 4
-	opts.Experimental.SpanPolicyFunc = logsApart
-	// Most claims look up a key that is not there. Large blocks make an index that fits
-	// the cache. Lower levels inherit all this.
+	opts.Experimental.SpanPolicyFunc = splitAfterLogs
+	// Most claims look up a key that does not exist, which a Bloom filter answers quickly.
+	// Large blocks keep the block index small enough for the cache. The lower levels inherit
+	// these options.
 	opts.Levels[0] = pebble.LevelOptions{FilterPolicy: bloom.FilterPolicy(10), BlockSize: 16 << 10, IndexBlockSize: 256 << 10}
-	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone }) // values are sealed
+	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone }) // values are encrypted, so they do not compress
 	return opts
 }
 
-// logsApart ends a table where the logs end. Logs only grow, so tables that hold
-// nothing else move down the levels without being rewritten.
-func logsApart(first []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
+// splitAfterLogs makes Pebble end a table at the boundary between log entries and records.
+// Logs are only appended to, so a table without records can move down the levels without being
+// rewritten.
+func splitAfterLogs(first []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
 	if records := recordKey(""); bytes.Compare(first, records) < 0 {
 		end = records
 	}
 	return pebble.SpanPolicy{}, end, nil
 }
 
-// makeFolder also syncs the folders that it adds to, or a power cut could take
-// the whole store with it.
+// makeFolder creates a folder and its missing parents. It syncs each folder that it adds to,
+// because a power cut could otherwise lose the whole store.
 func makeFolder(files vfs.FS, path string) error {
 	parent := files.PathDir(path)
 	if _, err := files.Stat(path); !errors.Is(err, fs.ErrNotExist) || parent == path {

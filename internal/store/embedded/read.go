@@ -2,20 +2,18 @@ package embedded
 
 import (
 	"context"
-	"errors"
 
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/toolgw/toolgw/internal/store"
 )
 
-var errLimit = errors.New("the limit must be at least 1")
-
 // Get implements store.Store.
 func (s *Store) Get(ctx context.Context, keys ...string) ([]store.Record, error) {
 	records := make([]store.Record, len(keys))
-	// Read before the view is taken: a record renewed in time must not be seen
-	// in its old state at a later time, and so as expired.
+	// Read the clock before taking the view. In the other order, a record that is renewed in
+	// between would be seen with its old expiry at a later time, and would wrongly count as
+	// expired.
 	now := s.clock.now()
 	err := s.view(ctx, func(from pebble.Reader) error {
 		for i, key := range keys {
@@ -36,7 +34,7 @@ func (s *Store) Get(ctx context.Context, keys ...string) ([]store.Record, error)
 // Range implements store.Store.
 func (s *Store) Range(ctx context.Context, index string, page store.Page) ([]store.Member, error) {
 	if page.Limit < 1 {
-		return nil, errLimit
+		return nil, store.ErrLimit
 	}
 	lower, upper := pageBounds(index, page)
 	keyAt := len(placeKey(store.Place{Index: index}, ""))

@@ -60,7 +60,7 @@ func (vs *views) release(v *view) {
 	}
 }
 
-// view calls read with the latest durable state.
+// view calls read with a snapshot of the latest durable state.
 func (s *Store) view(ctx context.Context, read func(pebble.Reader) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -73,35 +73,35 @@ func (s *Store) view(ctx context.Context, read func(pebble.Reader) error) error 
 	return read(v.snapshot)
 }
 
-// bells wakes the readers that wait for a log. Logs share a fixed number of
-// bells, so a reader may wake for nothing.
-type bells struct {
-	mu    sync.Mutex
-	bells [256]chan struct{}
+// signals wakes the readers that wait for an append to a log. Logs are hashed to a fixed
+// number of channels, so a reader may be woken by an append to another log.
+type signals struct {
+	mu       sync.Mutex
+	channels [256]chan struct{}
 }
 
-var bellSeed = maphash.MakeSeed()
+var signalSeed = maphash.MakeSeed()
 
-func (b *bells) of(log string) *chan struct{} {
-	return &b.bells[maphash.String(bellSeed, log)%uint64(len(b.bells))]
+func (b *signals) of(log string) *chan struct{} {
+	return &b.channels[maphash.String(signalSeed, log)%uint64(len(b.channels))]
 }
 
-// listen returns a channel that the next ring closes.
-func (b *bells) listen(log string) <-chan struct{} {
+// subscribe returns a channel that the next notify for the log closes.
+func (b *signals) subscribe(log string) <-chan struct{} {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	bell := b.of(log)
-	if *bell == nil {
-		*bell = make(chan struct{})
+	signal := b.of(log)
+	if *signal == nil {
+		*signal = make(chan struct{})
 	}
-	return *bell
+	return *signal
 }
 
-func (b *bells) ring(log string) {
+func (b *signals) notify(log string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if bell := b.of(log); *bell != nil {
-		close(*bell)
-		*bell = nil
+	if signal := b.of(log); *signal != nil {
+		close(*signal)
+		*signal = nil
 	}
 }

@@ -27,18 +27,20 @@ type request struct {
 	done   chan error
 }
 
-// group is the changes that share one fsync. Each sees those before it.
+// group is a set of changes that share one fsync. Each change sees the ones before it.
 type group struct {
 	batch    *pebble.Batch
 	clock    *clock
 	ends     map[string]store.Position // of the logs appended to
 	garbage  uint64                    // bytes deleted
 	expiring int                       // records that were given an expiry
-	// storedEnds is the store's own, which a group may only delete from.
+	// storedEnds is Store.ends. A group may delete from it but not add to it, because the
+	// group's commit may still fail.
 	storedEnds map[string]store.Position
 }
 
-// submit returns once change, and all that it saw, is durable.
+// submit hands a change to the writer. It returns once the change, and every earlier change
+// that it could see, is durable.
 func (s *Store) submit(ctx context.Context, change func(*group) error) error {
 	full := s.disk.full()
 	if err := context.Cause(full); err != nil {
@@ -88,8 +90,8 @@ func (s *Store) write() {
 	}
 }
 
-// serve commits a request together with those queued behind it. A change fails
-// only when the database cannot be read, and then the whole group does.
+// serve commits a request together with those queued behind it. A change fails only if the
+// database cannot be read, and then the whole group fails.
 func (s *Store) serve(first *request) (garbage uint64) {
 	var served []*request
 	garbage, err := s.update(func(g *group) error {
@@ -111,7 +113,8 @@ func (s *Store) serve(first *request) (garbage uint64) {
 	return garbage
 }
 
-// update makes a group durable, and then shows it to readers.
+// update calls fill to build a group, makes the group durable, and only then shows it to
+// readers.
 func (s *Store) update(fill func(*group) error) (garbage uint64, err error) {
 	g := &group{batch: s.db.NewIndexedBatch(), clock: &s.clock, ends: map[string]store.Position{}, storedEnds: s.ends}
 	defer func() { _ = g.batch.Close() }() // fails only when closed twice
@@ -122,17 +125,17 @@ func (s *Store) update(fill func(*group) error) (garbage uint64, err error) {
 		return 0, err
 	}
 	if err := g.batch.Commit(pebble.Sync); err != nil {
-		clear(s.ends) // what was stored is not known
+		clear(s.ends) // the batch may or may not have been stored
 		return 0, err
 	}
 	s.views.publish(s.db.NewSnapshot())
-	s.owed += g.expiring
+	s.sweepDebt += g.expiring
 	if len(s.ends) > maxEnds {
 		clear(s.ends)
 	}
 	for log, last := range g.ends {
 		s.ends[log] = last
-		s.bells.ring(log)
+		s.signals.notify(log)
 	}
 	return g.garbage, nil
 }

@@ -1,5 +1,5 @@
-// Package jobs is a durable queue of work that any replica may do, and that is done
-// at least once.
+// Package jobs is a durable queue of background work. Any gateway may run a job, and each job
+// runs at least once.
 package jobs
 
 import (
@@ -30,8 +30,8 @@ type Queue[T any] struct {
 	wake     chan struct{}
 }
 
-// Handler does a job, for which tries earlier attempts have ended. It returns how
-// long to wait before the next, or Finished.
+// Handler makes one attempt at a job. tries is the number of earlier attempts that ran to
+// their end. It returns how long to wait before the next attempt, or Finished.
 type Handler[T any] func(ctx context.Context, job T, tries int) time.Duration
 
 // Finished is what a Handler returns for a job that needs no more attempts.
@@ -42,7 +42,8 @@ type record[T any] struct {
 	Tries int `json:"tries"`
 }
 
-// New returns a queue. A job that nobody touches for lifetime is dropped.
+// New returns a queue. A job is dropped if it has been due for lifetime and no gateway has
+// taken it.
 func New[T any](name string, lifetime time.Duration, s store.Store, k *keyring.Keyring, log *slog.Logger) *Queue[T] {
 	return &Queue[T]{name: "jobs/" + name, lifetime: lifetime, store: s, keys: k, log: log, wake: make(chan struct{}, 1)}
 }
@@ -53,7 +54,7 @@ func (q *Queue[T]) Add(id string, job T) store.Write {
 	return q.write(q.name+"/"+id, store.Absent, record[T]{Job: job}, 0)
 }
 
-// Wake saves a new job the wait for the next poll.
+// Wake makes Run look for jobs now, instead of at its next poll.
 func (q *Queue[T]) Wake() {
 	select {
 	case q.wake <- struct{}{}:
@@ -72,20 +73,20 @@ func (q *Queue[T]) write(key string, old store.Token, r record[T], wait time.Dur
 func (q *Queue[T]) Run(ctx context.Context, handle Handler[T]) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	places := make(chan struct{}, workers)
+	slots := make(chan struct{}, workers)
 	ticker := time.NewTicker(pollTime)
 	defer ticker.Stop()
 	for {
 		members, _ := q.store.Range(ctx, q.name, store.Page{Limit: workers}) // an outage is reported elsewhere
 		for _, m := range members {
-			if m.Score > q.store.Now().UnixMicro() || len(places) == workers {
+			if m.Score > q.store.Now().UnixMicro() || len(slots) == workers {
 				break
 			}
 			if r, token, ok := q.take(ctx, m); ok {
-				places <- struct{}{}
+				slots <- struct{}{}
 				running.Go(func() {
 					q.do(ctx, m.Key, token, r, handle)
-					<-places
+					<-slots
 					q.Wake()
 				})
 			}
@@ -99,11 +100,12 @@ func (q *Queue[T]) Run(ctx context.Context, handle Handler[T]) {
 	}
 }
 
-// take moves a job's time on by a lease, so that no other replica begins it.
+// take claims a job by making it due one leaseTime from now, so that no other gateway starts
+// it. It reports whether this gateway should run the job.
 func (q *Queue[T]) take(ctx context.Context, m store.Member) (record[T], store.Token, bool) {
 	r, err := keyring.UnsealValue[record[T]](q.keys, m.Key, m.Value)
 	w := q.write(m.Key, m.Token, r, leaseTime)
-	if err != nil { // perhaps a newer replica's; it must not block those behind it
+	if err != nil { // a newer gateway may have written it; postpone it, so that it does not block later jobs
 		q.log.Warn("a queued job cannot be read", "error", err)
 		w.Value = m.Value
 	}
@@ -125,10 +127,11 @@ func (q *Queue[T]) do(ctx context.Context, key string, token store.Token, r reco
 			}
 		case wait := <-done:
 			w := store.Write{Key: key, If: token}
-			if r.Tries++; wait != Finished {
+			r.Tries++
+			if wait != Finished {
 				w = q.write(key, token, r, wait)
 			}
-			_, _ = store.Swap(context.WithoutCancel(ctx), q.store, w) // else the lease ends, and it is done again
+			_, _ = store.Swap(context.WithoutCancel(ctx), q.store, w) // if this fails, the lease ends and the job runs again
 			return
 		}
 	}

@@ -27,8 +27,9 @@ func ReadSecret(dir string) (secret.Text, error) {
 	return secret.New(value), nil
 }
 
-// MakeSecret keeps a new secret in a store's folder. It is durable before it is
-// returned, since nothing sealed with it could be read if it were lost.
+// MakeSecret creates a random secret and saves it in a store's folder. The file is durable
+// before MakeSecret returns, because nothing sealed with the secret could be read if it were
+// lost.
 func MakeSecret(dir string) (secret.Text, error) {
 	value := rand.Text() + rand.Text()
 	file, err := os.CreateTemp(dir, "secret-*")

@@ -1,5 +1,7 @@
-// Package keyring derives every key that the gateway uses from its configured
-// secrets, and carries the keys of stored data through a rotation.
+// Package keyring derives every key that the gateway uses from its configured secrets. It
+// encrypts stored values, hashes the names in store keys, and supplies the keys that sign
+// tokens and the audit log. When the secret is rotated, the keys of data that is already
+// stored are kept, so that the data stays readable.
 package keyring
 
 import (
@@ -17,8 +19,8 @@ import (
 	"github.com/toolgw/toolgw/internal/config/secret"
 )
 
-// A sealed value is: format, key id, nonce, ciphertext. The nonce is long
-// enough to be random at any volume.
+// A sealed value consists of the format, the key's id, a nonce and the ciphertext. The nonce
+// has 24 bytes, so random nonces do not collide however many values are sealed.
 const (
 	sealFormat = 1
 	keyIDSize  = 4
@@ -29,13 +31,13 @@ const (
 // that this gateway has never had.
 var ErrUnreadable = errors.New("a stored value does not open with the configured secret")
 
-// Keyring is immutable and safe for concurrent use.
+// Keyring holds the keys of one store. It is immutable and safe for concurrent use.
 type Keyring struct {
-	// generations has one entry for each secret that the store has known, the
-	// one that seals and signs first.
+	// generations has one entry for each secret that the store has ever been opened with. The
+	// first entry is the one that seals and signs.
 	generations []generation
 	naming      []byte
-	namers      sync.Pool
+	nameHashers sync.Pool
 	tokens      [][]byte
 }
 
@@ -67,8 +69,9 @@ func derive(from []byte, purpose string) []byte {
 
 func fromSecret(s secret.Text, purpose string) []byte { return derive([]byte(s.Reveal()), purpose) }
 
-// Seal encrypts a value for one place in the store. It opens only for the same
-// place, so records cannot be moved or exchanged.
+// Seal encrypts and authenticates a value. place says where the value is stored, and is
+// usually its key. Unseal needs the same place, so someone with access to the store cannot
+// move or exchange records.
 func (k *Keyring) Seal(place string, plain []byte) []byte { return k.generations[0].seal(place, plain) }
 
 func (g generation) seal(place string, plain []byte) []byte {
@@ -111,12 +114,11 @@ func (k *Keyring) PublicKeys() []ed25519.PublicKey {
 	return keys
 }
 
-// TokenKeys returns the HMAC keys of the gateway's own tokens, the one that
-// signs first. A secret that leaves the config takes its tokens with it.
+// TokenKeys returns the HMAC keys of the gateway's own tokens. The first one signs new tokens.
+// When a secret is removed from the config, its tokens stop working.
 func (k *Keyring) TokenKeys() [][]byte { return k.tokens }
 
-// OperatorToken returns the admin token that stands when the config names no
-// operators.
+// OperatorToken returns the admin token that applies if the config names no operators.
 func OperatorToken(s secret.Text) secret.Text {
 	return secret.New("tgwo_" + base64.RawURLEncoding.EncodeToString(fromSecret(s, "operator")))
 }

@@ -10,15 +10,15 @@ import (
 
 const nameSize = 18 // 144 bits, and no padding in base64
 
-// Name digests a list of values into 24 characters that are safe in a store key.
-// Equal lists get equal names on every replica and under every later secret.
-// The digest is keyed, so a copy of the store cannot be used to guess the values.
+// Name hashes a list of values into 24 characters that are safe in a store key. Equal lists
+// get equal names on every gateway, even after the secret is rotated. The hash is keyed, so
+// someone with a copy of the store cannot test guesses of the values.
 func (k *Keyring) Name(parts ...string) string {
-	n, _ := k.namers.Get().(*namer)
+	n, _ := k.nameHashers.Get().(*nameHasher)
 	if n == nil {
-		n = &namer{mac: hmac.New(sha256.New, k.naming)}
+		n = &nameHasher{mac: hmac.New(sha256.New, k.naming)}
 	}
-	defer k.namers.Put(n)
+	defer k.nameHashers.Put(n)
 	message := n.scratch[:0]
 	for _, part := range parts {
 		message = append(binary.AppendUvarint(message, uint64(len(part))), part...)
@@ -28,8 +28,8 @@ func (k *Keyring) Name(parts ...string) string {
 	return base64.RawURLEncoding.EncodeToString(n.mac.Sum(n.scratch[:0])[:nameSize])
 }
 
-// namer is kept for reuse, since keying an HMAC costs more than using it.
-type namer struct {
+// nameHasher is pooled, because setting up an HMAC costs more than hashing one name.
+type nameHasher struct {
 	mac     hash.Hash
 	scratch [256]byte
 }

@@ -22,14 +22,16 @@ const (
 var ErrWrongSecret = errors.New("the secret is not the one this store was written with; " +
 	"to rotate it, list the new secret first and the old one after it")
 
-// record keeps the store's material, sealed once for each configured secret.
+// record is the keyring as it is stored. It holds one encrypted copy of the keyMaterial for
+// each configured secret.
 type record struct {
 	Format int      `json:"format"`
 	Copies [][]byte `json:"copies"`
 }
 
-// material is what must outlast a secret for stored data to stay usable.
-type material struct {
+// keyMaterial holds the keys that stored data depends on, which must survive a rotation of the
+// secret.
+type keyMaterial struct {
 	Naming []byte   `json:"naming"`
 	Roots  [][]byte `json:"roots"`
 }
@@ -42,7 +44,7 @@ func Open(ctx context.Context, s store.Store, secrets []secret.Text) (*Keyring, 
 	}
 	current, err := store.GetOne(ctx, s, recordKey)
 	for err == nil {
-		m := material{Naming: fromSecret(secrets[0], "naming")}
+		m := keyMaterial{Naming: fromSecret(secrets[0], "naming")}
 		if current.Exists() {
 			if m, err = unwrap(current.Value, secrets); err != nil {
 				return nil, err
@@ -61,8 +63,9 @@ func Open(ctx context.Context, s store.Store, secrets []secret.Text) (*Keyring, 
 	return nil, fmt.Errorf("opening the keyring: %w", err)
 }
 
-// adopt puts the roots of the configured secrets first, in their order.
-func (m *material) adopt(secrets []secret.Text) {
+// adopt puts the root keys of the configured secrets first, in their order. The roots of
+// earlier secrets stay behind them.
+func (m *keyMaterial) adopt(secrets []secret.Text) {
 	for _, s := range slices.Backward(secrets) {
 		root := fromSecret(s, "root")
 		m.Roots = slices.DeleteFunc(m.Roots, func(r []byte) bool { return bytes.Equal(r, root) })
@@ -70,7 +73,7 @@ func (m *material) adopt(secrets []secret.Text) {
 	}
 }
 
-func (m *material) keyring(secrets []secret.Text) *Keyring {
+func (m *keyMaterial) keyring(secrets []secret.Text) *Keyring {
 	k := &Keyring{naming: m.Naming}
 	for _, root := range m.Roots {
 		k.generations = append(k.generations, newGeneration(root))
@@ -81,7 +84,7 @@ func (m *material) keyring(secrets []secret.Text) *Keyring {
 	return k
 }
 
-func (m *material) wrap(secrets []secret.Text) []byte {
+func (m *keyMaterial) wrap(secrets []secret.Text) []byte {
 	plain, _ := json.Marshal(m) // only byte slices
 	r := record{Format: recordFormat}
 	for _, s := range secrets {
@@ -91,20 +94,20 @@ func (m *material) wrap(secrets []secret.Text) []byte {
 	return value
 }
 
-func unwrap(value []byte, secrets []secret.Text) (material, error) {
+func unwrap(value []byte, secrets []secret.Text) (keyMaterial, error) {
 	var r record
 	if err := json.Unmarshal(value, &r); err != nil || r.Format != recordFormat {
-		return material{}, errors.New("the store was written by a newer toolgw, or its keyring is damaged")
+		return keyMaterial{}, errors.New("the store was written by a newer toolgw, or its keyring is damaged")
 	}
 	for _, s := range secrets {
 		wrapper := newGeneration(fromSecret(s, "wrap"))
 		for _, sealed := range r.Copies {
 			if plain, ok := wrapper.unseal(recordKey, sealed); ok {
-				var m material
+				var m keyMaterial
 				err := json.Unmarshal(plain, &m)
 				return m, err
 			}
 		}
 	}
-	return material{}, ErrWrongSecret
+	return keyMaterial{}, ErrWrongSecret
 }

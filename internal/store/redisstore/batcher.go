@@ -13,8 +13,8 @@ const (
 	maxBatchBytes = 1 << 20
 )
 
-// batcher sends the calls that arrive during one round trip together in the
-// next. A call that finds it idle goes at once.
+// batcher collects the calls that arrive during one round trip, and sends them together in the
+// next. A call that arrives while it is idle is sent at once.
 type batcher[In, Out any] struct {
 	life  context.Context
 	queue chan *call[In, Out]
@@ -33,7 +33,8 @@ func newBatcher[In, Out any](life context.Context, send func(context.Context, []
 	return &batcher[In, Out]{life: life, queue: make(chan *call[In, Out], maxQueue), send: send}
 }
 
-// do may return while in is still being sent, so in must not be changed.
+// do sends one input and waits for its reply. If ctx ends, do may return while in is still
+// being sent, so the caller must not change in afterwards.
 func (b *batcher[In, Out]) do(ctx context.Context, in In, bytes int) (Out, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
 	defer cancel()
@@ -73,7 +74,8 @@ func (b *batcher[In, Out]) gather(first *call[In, Out]) (calls []*call[In, Out])
 	}
 }
 
-// serve uses no caller's context, so none can fail the batch for the others.
+// serve sends one batch. It uses none of the callers' contexts, so a caller that gives up
+// cannot fail the batch for the others.
 func (b *batcher[In, Out]) serve(calls []*call[In, Out]) {
 	ctx, cancel := context.WithTimeout(b.life, timeout)
 	defer cancel()

@@ -12,17 +12,17 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
-// go-redis has one logger for the process, which writes to stderr. What it says
-// also reaches the callers, as errors.
-var silence = sync.OnceFunc(logging.Disable)
+// go-redis has one logger for the whole process, which writes to stderr. It is turned off,
+// because callers get the same information as errors.
+var disableLogging = sync.OnceFunc(logging.Disable)
 
-// In all three clients, go-redis resends nothing that may have been applied: only
-// the caller knows when that is safe.
+// noRetries stops go-redis from resending a command that may have been applied. Only the
+// caller knows when that is safe.
 const noRetries = -1
 
 // newClient connects to one primary, which may be found through Sentinels.
 func (t *target) newClient(connections int) *redis.Client {
-	silence()
+	disableLogging()
 	if t.masterName != "" {
 		return redis.NewFailoverClient(&redis.FailoverOptions{
 			MasterName: t.masterName, SentinelAddrs: t.addresses(), SentinelUsername: t.sentinelUser, SentinelPassword: t.sentinelPassword,
@@ -39,10 +39,10 @@ func (t *target) newClient(connections int) *redis.Client {
 	})
 }
 
-// newCluster returns a client that follows redirections by resending, so it is for
-// reading only. Commits go to the clients of its nodes.
+// newCluster returns a Cluster client. It resends commands to follow redirections, so commits
+// do not use it directly. They go to the clients of its nodes.
 func (t *target) newCluster(connections int) *redis.ClusterClient {
-	silence()
+	disableLogging()
 	return redis.NewClusterClient(&redis.ClusterOptions{
 		Addrs: t.addresses(), Username: t.Username, Password: t.Password, ClientName: t.ClientName, Dialer: t.dial,
 		MaxRetries: noRetries, PoolSize: connections, Protocol: 2, DisableIdentity: true, ContextTimeoutEnabled: true,
@@ -53,8 +53,9 @@ func (t *target) newCluster(connections int) *redis.ClusterClient {
 	})
 }
 
-// dial never fails. After failed dials go-redis backs off, and then refuses calls
-// for up to a second after the server is back. So it learns of one on first use.
+// dial never returns an error. After failed dials go-redis backs off, and then refuses calls
+// for up to a second after the server is back. To avoid that, a failed dial returns a
+// failedConn, which reports the error when it is first used.
 func (t *target) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	dialer := &net.Dialer{Timeout: timeout}
 	dial := dialer.DialContext

@@ -19,8 +19,8 @@ func (s *Store) Now() time.Time {
 	return time.Unix(0, s.clock.origin.Load()).Add(time.Since(s.clock.start)).Truncate(time.Microsecond)
 }
 
-// measureOrigin returns bounds: the server read its clock at some moment of the
-// round trip.
+// measureOrigin returns a lower and an upper bound for clock.origin. It cannot be exact,
+// because the server reads its clock at some unknown moment of the round trip.
 func (s *Store) measureOrigin(ctx context.Context) (low, high int64, err error) {
 	sent := time.Since(s.clock.start)
 	t, err := roundTrip(ctx, s.life, func(ctx context.Context) (time.Time, error) {
@@ -43,8 +43,8 @@ func (s *Store) startClock(ctx context.Context) error {
 	return err
 }
 
-// followClock moves the clock only as far as a measurement proves it wrong, so
-// a slow round trip does no harm.
+// followClock measures the server's clock every second. It moves the origin only as far as
+// needed to be within the measured bounds, so a slow round trip does no harm.
 func (s *Store) followClock() {
 	tick := time.NewTicker(followEvery)
 	defer tick.Stop()

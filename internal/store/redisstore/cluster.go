@@ -8,8 +8,9 @@ import (
 	"github.com/toolgw/toolgw/internal/store"
 )
 
-// A Cluster has no step that is atomic across slots, so a batch goes in up to three
-// rounds. A batch that fails in one takes no part in the next.
+// round is a step of a commit on a Cluster. A Cluster cannot change several slots atomically,
+// so a batch is sent in up to three rounds: its appends, its writes, and the writes marked
+// Last. A batch that fails in one round is left out of the later ones.
 type round int
 
 const (
@@ -18,16 +19,17 @@ const (
 	lastRound
 )
 
-// share is the part of some commits that one shard takes in one round.
+// share holds the parts of several commits that go to one shard in one round.
 type share struct {
 	commits []commit
-	// For each of commits, owners has the commit that it is part of, and places the
-	// positions of its writes there.
+	// owners[i] is the index of the whole commit that commits[i] is a part of. places[i] has
+	// the indexes that the part's writes have in that whole commit.
 	owners []int
 	places [][]int
 }
 
-// of returns the index of an owner's part, which it begins if need be.
+// of returns the index in commits of an owner's part, and adds an empty part if there is none
+// yet.
 func (s *share) of(owner int) int {
 	if n := len(s.owners); n == 0 || s.owners[n-1] != owner {
 		s.commits, s.owners, s.places = append(s.commits, commit{}), append(s.owners, owner), append(s.places, nil)
@@ -43,9 +45,9 @@ func (s *Store) sendToCluster(ctx context.Context, commits []commit) []reply[[]s
 	for round := appendRound; round <= lastRound; round++ {
 		var runs []*run
 		var sent []share
-		for shard, share := range divide(commits, replies, round) {
+		for shard, share := range splitByShard(commits, replies, round) {
 			if len(share.commits) > 0 {
-				runs, sent = append(runs, guarded(shard, encodeCommits(prefixes[shard]+"clock", share.commits))), append(sent, share)
+				runs, sent = append(runs, withAbsentKey(shard, encodeCommits(prefixes[shard]+"clock", share.commits))), append(sent, share)
 			}
 		}
 		s.runAll(ctx, commitScript, runs, s.replicas)
@@ -56,15 +58,16 @@ func (s *Store) sendToCluster(ctx context.Context, commits []commit) []reply[[]s
 	return replies
 }
 
-// guarded adds a key that never exists. While a slot is moving, both of its nodes
-// then refuse the whole script, which could else stop halfway at a key that has left.
-func guarded(shard int, r *run) *run {
+// withAbsentKey adds a key that never exists to a script's keys. While a slot is being moved,
+// Redis refuses a script unless all its keys are on one node, so both nodes now refuse it.
+// Otherwise the script could stop halfway, at an index key that has already moved.
+func withAbsentKey(shard int, r *run) *run {
 	r.keys = append(r.keys, prefixes[shard]+"absent")
 	return r
 }
 
-// divide returns each shard's share of a round.
-func divide(commits []commit, replies []reply[[]store.Result], round round) *[shards]share {
+// splitByShard returns each shard's share of a round.
+func splitByShard(commits []commit, replies []reply[[]store.Result], round round) *[shards]share {
 	var shares [shards]share
 	for owner, c := range commits {
 		switch {
@@ -80,7 +83,7 @@ func divide(commits []commit, replies []reply[[]store.Result], round round) *[sh
 					share.commits[i].writes, share.places[i] = append(share.commits[i].writes, w), append(share.places[i], place)
 				}
 			}
-		case len(c.appends)+len(c.writes) == 0: // a ping asks them all
+		case len(c.appends)+len(c.writes) == 0: // an empty commit is a ping, and goes to every shard
 			for shard := range shares {
 				shares[shard].of(owner)
 			}

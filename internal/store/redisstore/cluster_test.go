@@ -139,9 +139,9 @@ func (t clusterTest) raceWhileMoving() {
 func (t clusterTest) failBesideAnother() {
 	t.Must(t.store.client.LPush(t.Context(), recordKey("broken"), "not a record").Err())
 	commits := make([]commit, 2)
-	t.Must(commits[0].addWrite(store.Write{Key: "k", Token: 1, Last: true}))
-	t.Must(commits[0].addWrite(store.Write{Key: "broken", Token: 1}))
-	t.Must(commits[1].addWrite(store.Write{Key: "k", Token: 2}))
+	commits[0].addWrite(store.Write{Key: "k", Token: 1, Last: true})
+	commits[0].addWrite(store.Write{Key: "broken", Token: 1})
+	commits[1].addWrite(store.Write{Key: "k", Token: 2})
 	replies, err := t.store.sendCommits(t.Context(), commits)
 	t.Must(errors.Join(err, replies[1].err))
 	wantError(t.T.T, replies[0].err, "WRONGTYPE")

@@ -12,10 +12,7 @@ import (
 	"github.com/toolgw/toolgw/internal/store"
 )
 
-// maxNumber bounds scores and positions to what a double holds exactly.
-const maxNumber = 1 << 53
-
-// usualHead is room for what goes before the value of a write with one index.
+// usualHead is room for the bytes that go before the value in a packed write with one index.
 const usualHead = 64
 
 //go:embed commit.lua
@@ -37,37 +34,29 @@ type change struct {
 	last   bool
 }
 
-// Commit implements store.Store. Durable means what the server's appendfsync
-// makes it, on as many replicas as the options ask for.
+// Commit implements store.Store. How durable a commit is depends on the server's appendfsync
+// and on Options.Replicas.
 func (s *Store) Commit(ctx context.Context, batch store.Batch) ([]store.Result, error) {
+	if err := batch.Validate(); err != nil {
+		return nil, err
+	}
 	c := commit{writes: make([]change, 0, len(batch.Writes))}
 	for _, a := range batch.Appends {
-		if err := c.addAppend(a); err != nil {
-			return nil, err
-		}
+		c.addAppend(a)
 	}
 	for _, w := range batch.Writes {
-		if err := c.addWrite(w); err != nil {
-			return nil, err
-		}
+		c.addWrite(w)
 	}
 	return s.commits.do(ctx, c, c.bytes)
 }
 
-func (c *commit) addAppend(a store.Append) error {
-	if a.Position < 0 || a.Position > maxNumber {
-		return fmt.Errorf("position %d is not between 0 and 2^53", a.Position)
-	}
+func (c *commit) addAppend(a store.Append) {
 	packed := append(binary.BigEndian.AppendUint64(make([]byte, 0, 8+len(a.Data)), uint64(a.Position)), a.Data...)
 	c.bytes += len(a.Log) + len(packed)
 	c.appends = append(c.appends, change{shard: shardOf(a.Log), key: logKey(a.Log), packed: packed})
-	return nil
 }
 
-func (c *commit) addWrite(w store.Write) error {
-	if w.TTL < 0 {
-		return fmt.Errorf("TTL %v is negative", w.TTL)
-	}
+func (c *commit) addWrite(w store.Write) {
 	ttl := w.TTL.Milliseconds()
 	if w.TTL%time.Millisecond != 0 {
 		ttl++
@@ -84,16 +73,12 @@ func (c *commit) addWrite(w store.Write) error {
 		packed = appendSized(packed, index)
 	}
 	for _, p := range w.Join {
-		if p.Score < 0 || p.Score > maxNumber {
-			return fmt.Errorf("score %d is not between 0 and 2^53", p.Score)
-		}
 		packed = binary.BigEndian.AppendUint64(appendSized(packed, p.Index), uint64(p.Score))
 	}
 	packed = append(packed, w.Value...)
 	shard := shardOf(w.Key)
 	c.bytes += len(w.Key) + len(packed)
 	c.writes = append(c.writes, change{shard: shard, key: recordKeyIn(shard, w.Key), packed: packed, last: w.Last})
-	return nil
 }
 
 func appendSized(b []byte, text string) []byte {

@@ -12,12 +12,12 @@
 -- 1 if it was applied, else the record in its way, '' for none.
 
 local FORMAT, HEADER, ABSENT = 1, 21, string.rep('\0', 8)
-local START = '63' -- the last byte of a first read, which mostly covers the indexes
+local START = '63' -- the end of the first read of a record; 64 bytes usually include its indexes
 local NONE = {} -- never changed
 local PRUNE = 4 -- expired places removed for each write to an index
 
--- A server that cannot take writes refuses this one, before anything is applied
--- and before a replica can answer from old data.
+-- Begin with a write. A server that cannot take writes then fails here, before anything is
+-- applied. This also stops a replica from answering with old data.
 redis.call('SET', KEYS[1], '0', 'NX')
 
 local time = redis.call('TIME')
@@ -74,9 +74,9 @@ local function load(record)
   return string.sub(header, 2, 9), held
 end
 
--- Drops a few expired places, so that an index nobody ranges stays bounded, and
--- lets the index's shard live exactly as long as its last record. There is nothing
--- to do where no record expires, unless one has just ceased to.
+-- Removes a few expired places, so that an index that is never read does not grow forever.
+-- Then makes this shard of the index expire together with its last record. There is nothing to
+-- do if none of its records has an expiry, unless changed says that one may just have lost it.
 local function settle(places, expiries, changed)
   if not changed and redis.call('ZCOUNT', expiries, '-inf', '(+inf') == 0 then return end
   local expired = redis.call('ZRANGEBYSCORE', expiries, '-inf', '(' .. digits(nowMs), 'LIMIT', '0', PRUNE)
@@ -169,6 +169,7 @@ while argAt < #ARGV do
   answers[#answers + 1] = answer
   keyAt, argAt = keysEnd, argsEnd
 end
--- Always, so that a WAIT after a repeated write still covers the first one.
+-- Always write the clock. A repeated batch changes nothing else, and without a write the WAIT
+-- that follows would not wait for the first attempt to be replicated.
 redis.call('SET', KEYS[1], digits(clock))
 return answers

@@ -58,7 +58,7 @@ type row struct {
 	indexes []byte
 }
 
-// decodeRow takes the empty string for an absent record.
+// decodeRow decodes a stored record. The empty string means that the record is absent.
 func decodeRow(stored string) (row, error) {
 	if stored == "" {
 		return row{}, nil
@@ -90,7 +90,7 @@ func (r row) in(index string) bool {
 	return false
 }
 
-// cutSized splits off a part that follows its length.
+// cutSized reads a 4-byte length from b, and splits off that many bytes.
 func cutSized(b []byte) (part, rest []byte, ok bool) {
 	if len(b) < 4 || uint64(binary.BigEndian.Uint32(b)) > uint64(len(b)-4) {
 		return nil, nil, false

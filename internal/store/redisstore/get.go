@@ -47,8 +47,8 @@ func (s *Store) sendGets(ctx context.Context, gets [][]string) ([]reply[[]row], 
 	return replies, nil
 }
 
-// fetch returns the value of each key, or nil. On a Cluster it asks for each by
-// itself, which also works while their slots are moving.
+// fetch returns the value of each key, or nil for an absent one. On a Cluster it sends one
+// command for each key, which works even while their slots are being moved.
 func (s *Store) fetch(ctx context.Context, keys []string) ([]any, error) {
 	if s.cluster == nil {
 		return s.client.MGet(ctx, keys...).Result()

@@ -12,10 +12,12 @@ import (
 	"github.com/toolgw/toolgw/internal/store"
 )
 
-// maxBlock splits a long wait, so that a hung server shows within timeout.
+// maxBlock is the longest that one XREAD blocks. A longer wait takes several, so that a hung
+// server is noticed within timeout.
 const maxBlock = timeout / 4
 
-// An empty stream would stay, with its last id.
+// trimScript deletes a stream that it has emptied. Redis would otherwise keep the stream and
+// its last id.
 var trimScript = redis.NewScript(`
 redis.call('XTRIM', KEYS[1], 'MINID', ARGV[1])
 if redis.call('XLEN', KEYS[1]) == 0 then redis.call('DEL', KEYS[1]) end
@@ -24,7 +26,7 @@ return 1`)
 // Read implements store.Store.
 func (s *Store) Read(ctx context.Context, log string, span store.Span) ([]store.Entry, error) {
 	if span.Limit < 1 {
-		return nil, errLimit
+		return nil, store.ErrLimit
 	}
 	if span.Confirmed && s.replicas > 0 {
 		if err := s.confirm(ctx, log); err != nil {
@@ -36,7 +38,7 @@ func (s *Store) Read(ctx context.Context, log string, span store.Span) ([]store.
 	}
 	deadline := time.Now().Add(span.Wait)
 	for {
-		// Zero would block for good.
+		// To XREAD, zero would mean to block forever.
 		block := min(max(time.Until(deadline), time.Millisecond), maxBlock)
 		entries, err := s.readBlocking(ctx, log, span, block)
 		if err != nil || len(entries) > 0 || !time.Now().Before(deadline) {
@@ -49,7 +51,7 @@ func (s *Store) Read(ctx context.Context, log string, span store.Span) ([]store.
 func (s *Store) confirm(ctx context.Context, log string) error {
 	r := encodeCommits(clockKey, nil)
 	if s.cluster != nil {
-		r = guarded(shardOf(log), encodeCommits(prefixOf(log)+"clock", nil))
+		r = withAbsentKey(shardOf(log), encodeCommits(prefixOf(log)+"clock", nil))
 	}
 	_, err := roundTrip(ctx, s.life, func(ctx context.Context) ([]any, error) {
 		s.runAll(ctx, commitScript, []*run{r}, s.replicas)

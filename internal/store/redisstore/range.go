@@ -12,7 +12,7 @@ import (
 	"github.com/toolgw/toolgw/internal/store"
 )
 
-// maxPerShard bounds the time of one script, and what Lua's unpack is given.
+// maxPerShard limits how long one script runs, and how many values Lua's unpack is given.
 const maxPerShard = 256
 
 //go:embed range.lua
@@ -20,21 +20,22 @@ var rangeSource string
 
 var rangeScript = redis.NewScript(rangeSource)
 
-// Range implements store.Store. It takes one round trip for the places and one
-// for their records, and more only past many expired ones.
+// Range implements store.Store. It usually takes two round trips: one for the places and one
+// for their records. It takes more only if it has to skip many expired records.
 func (s *Store) Range(ctx context.Context, index string, page store.Page) ([]store.Member, error) {
 	if page.Limit < 1 {
-		return nil, errLimit
+		return nil, store.ErrLimit
 	}
 	var members []store.Member
 	var after *store.Cursor
 	if page.After != (store.Cursor{}) {
 		after = &page.After
 	}
-	// Twice a shard's even share and a margin nearly always covers the page.
+	// A page's keys are spread over all shards. Asking each shard for twice its average share,
+	// plus 8, nearly always fills the page at the first try.
 	for perShard := min(page.Limit, page.Limit/shards*2+8); ; perShard *= 2 {
 		perShard = min(perShard, maxPerShard)
-		places, horizon, err := s.places(ctx, index, after, page.Reverse, perShard)
+		places, boundary, err := s.places(ctx, index, after, page.Reverse, perShard)
 		if err != nil {
 			return nil, err
 		}
@@ -46,16 +47,17 @@ func (s *Store) Range(ctx context.Context, index string, page store.Page) ([]sto
 			}
 			members, places = append(members, found...), places[n:]
 		}
-		if len(members) == page.Limit || horizon == nil {
+		if len(members) == page.Limit || boundary == nil {
 			return members, nil
 		}
-		after = horizon
+		after = boundary
 	}
 }
 
-// places merges the shards' next places. They are complete up to the horizon,
-// the first point at which a shard was cut short; nil means that none was.
-func (s *Store) places(ctx context.Context, index string, after *store.Cursor, reverse bool, perShard int) (places []store.Cursor, horizon *store.Cursor, err error) {
+// places merges the next places of all shards. A shard may have more than it returned, so the
+// merged list is complete only up to boundary, the earliest point at which any shard stopped.
+// boundary is nil if every shard returned all that it has.
+func (s *Store) places(ctx context.Context, index string, after *store.Cursor, reverse bool, perShard int) (places []store.Cursor, boundary *store.Cursor, err error) {
 	answers, err := s.listShards(ctx, index, after, reverse, perShard)
 	if err != nil {
 		return nil, nil, err
@@ -72,15 +74,15 @@ func (s *Store) places(ctx context.Context, index string, after *store.Cursor, r
 			return nil, nil, err
 		}
 		places = append(places, live...)
-		if cut != nil && (horizon == nil || order(*cut, *horizon) < 0) {
-			horizon = cut
+		if cut != nil && (boundary == nil || order(*cut, *boundary) < 0) {
+			boundary = cut
 		}
 	}
-	if horizon != nil {
-		places = slices.DeleteFunc(places, func(p store.Cursor) bool { return order(p, *horizon) > 0 })
+	if boundary != nil {
+		places = slices.DeleteFunc(places, func(p store.Cursor) bool { return order(p, *boundary) > 0 })
 	}
 	slices.SortFunc(places, order)
-	return places, horizon, nil
+	return places, boundary, nil
 }
 
 func (s *Store) listShards(ctx context.Context, index string, after *store.Cursor, reverse bool, perShard int) ([]any, error) {
@@ -136,14 +138,15 @@ func decodeShard(answer any) (live []store.Cursor, cut *store.Cursor, err error)
 	return live, cut, nil
 }
 
-// members fetches the records of places, less those that have left the index
-// since it was listed.
+// members fetches the records at places. It leaves out those that have left the index since it
+// was listed.
 func (s *Store) members(ctx context.Context, index string, places []store.Cursor) ([]store.Member, error) {
 	keys := make([]string, len(places))
 	for i, p := range places {
 		keys[i] = recordKey(p.Key)
 	}
-	// A page can be large, so it does not hold up the gets of calls.
+	// A page can be large, so it bypasses the batcher, where it would delay the reads of
+	// waiting calls.
 	values, err := roundTrip(ctx, s.life, func(ctx context.Context) ([]any, error) {
 		return s.fetch(ctx, keys)
 	})

@@ -1,5 +1,5 @@
-// Package redisstore is the store that replicas share: Redis 6.2 or later, or
-// Valkey, as one primary, behind Sentinels or as a Cluster.
+// Package redisstore is the store that several gateways can share. It needs Redis 6.2 or
+// later, or Valkey, running as one primary, behind Sentinels or as a Cluster.
 package redisstore
 
 import (
@@ -16,13 +16,12 @@ import (
 	"github.com/toolgw/toolgw/internal/store"
 )
 
-// timeout bounds one round trip, together with its time in a queue.
+// timeout limits one round trip, including the time that it waits in a queue.
 const timeout = 2 * time.Second
 
 var (
 	errClosed  = errors.New("the store is closed")
 	errTimeout = fmt.Errorf("no answer from Redis within %v", timeout)
-	errLimit   = errors.New("the limit must be at least 1")
 	errReply   = errors.New("unexpected reply from Redis")
 )
 
@@ -41,8 +40,8 @@ type Options struct {
 // Store is a store.Store in Redis.
 type Store struct {
 	client   redis.UniversalClient
-	waiters  redis.UniversalClient // for blocking reads, which must not starve the rest
-	cluster  *redis.ClusterClient  // client, if it is one
+	waiters  redis.UniversalClient // a separate pool, so that blocking reads cannot use up the connections
+	cluster  *redis.ClusterClient  // the same as client on a Cluster, and otherwise nil
 	replicas int
 
 	clock   clock
@@ -57,8 +56,8 @@ type Store struct {
 
 var _ store.Store = (*Store)(nil)
 
-// Open connects to a redis://, rediss:// or unix:// URL, and refuses a server
-// that cannot keep the store's promises. No error shows the URL's password.
+// Open connects to a redis://, rediss:// or unix:// URL. It refuses a server that is too old
+// or that may evict keys. No error shows the URL's password.
 func Open(ctx context.Context, url string, opts Options) (*Store, error) {
 	if opts.Log == nil {
 		opts.Log = slog.New(slog.DiscardHandler)
@@ -106,14 +105,15 @@ func (s *Store) shutDown() error {
 	return err
 }
 
-// reply is the end of a call that another goroutine made.
+// reply is the result of a call that another goroutine made.
 type reply[T any] struct {
 	value T
 	err   error
 }
 
-// roundTrip calls send with a deadline. It returns as soon as ctx or life ends,
-// which go-redis does not notice while it waits for the server.
+// roundTrip calls send with a deadline, and returns as soon as ctx or life ends. It runs send
+// in a goroutine, because go-redis does not notice a cancelled context while it waits for the
+// server.
 func roundTrip[T any](ctx, life context.Context, send func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
 	defer cancel()
@@ -134,7 +134,8 @@ func await[T any](ctx, life context.Context, done <-chan reply[T]) (value T, err
 		if deadline, _ := ctx.Deadline(); time.Now().Before(deadline) {
 			return value, r.err
 		}
-		// The socket's deadline came first, but the context says whose it was.
+		// The socket timed out just before the context did. Wait for the context, whose cause
+		// says whether the deadline was the caller's or the store's.
 		<-ctx.Done()
 	case <-ctx.Done():
 	case <-life.Done():

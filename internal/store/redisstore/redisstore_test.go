@@ -76,8 +76,8 @@ func TestRiskyServers(t *testing.T) {
 			t.Errorf("log after server %d: %q", i, &logged)
 		}
 	}
-	wantError(t, judge(map[string]string{"redis_mode": "sentinel"}, opts), "master_name")
-	wantError(t, judge(map[string]string{"redis_version": "6.0.16"}, opts), "6.2 or later")
+	wantError(t, checkServer(map[string]string{"redis_mode": "sentinel"}, opts), "master_name")
+	wantError(t, checkServer(map[string]string{"redis_version": "6.0.16"}, opts), "6.2 or later")
 }
 
 func TestURLs(t *testing.T) {
@@ -186,9 +186,9 @@ func TestAFailedAppendStopsOnlyItsOwnBatch(t *testing.T) {
 	_, s, st := start(t)
 	st.Must(s.client.Set(t.Context(), logKey("l"), "not a stream", 0).Err())
 	commits := make([]commit, 2)
-	st.Must(commits[0].addAppend(store.Append{Log: "l"}))
-	st.Must(commits[0].addWrite(store.Write{Key: "unrecorded", Token: 1}))
-	st.Must(commits[1].addWrite(store.Write{Key: "other", Token: 1}))
+	commits[0].addAppend(store.Append{Log: "l"})
+	commits[0].addWrite(store.Write{Key: "unrecorded", Token: 1})
+	commits[1].addWrite(store.Write{Key: "other", Token: 1})
 	replies, err := s.sendCommits(t.Context(), commits)
 	st.Must(err)
 	wantError(t, replies[0].err, "WRONGTYPE")

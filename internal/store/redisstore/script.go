@@ -26,9 +26,9 @@ type run struct {
 	err     error
 }
 
-// runAll gives each run its answers or its error, in one round trip to each primary.
-// With replicas, a run fails unless that many have confirmed it. A run is sent again
-// only if the server said that it did not run.
+// runAll executes the runs in one round trip to each primary, and sets the answers or the
+// error of each. If replicas is above zero, a run fails unless that many replicas confirm it.
+// A run is sent again only if the server said that it did not execute it.
 func (s *Store) runAll(ctx context.Context, script *redis.Script, runs []*run, replicas int) {
 	if primary, ok := s.client.(*redis.Client); ok {
 		runOn(ctx, primary, script, runs, replicas)
@@ -57,8 +57,9 @@ func (s *Store) runAll(ctx context.Context, script *redis.Script, runs []*run, r
 func (s *Store) byPrimary(ctx context.Context, runs []*run) map[*redis.Client][]*run {
 	groups := map[*redis.Client][]*run{}
 	for _, r := range runs {
-		var primary *redis.Client
-		if primary, r.err = s.cluster.MasterForKey(ctx, r.keys[0]); r.err == nil {
+		primary, err := s.cluster.MasterForKey(ctx, r.keys[0])
+		r.err = err
+		if err == nil {
 			groups[primary] = append(groups[primary], r)
 		}
 	}
@@ -79,8 +80,9 @@ func runOn(ctx context.Context, primary *redis.Client, script *redis.Script, run
 
 type evaluator func(ctx context.Context, to redis.Scripter, keys []string, args ...any) *redis.Cmd
 
-// pipe returns the runs whose script the server does not have. WAIT covers only its
-// own connection, so it goes in the same pipeline.
+// pipe sends the runs in one pipeline, and returns those that failed because the server does
+// not have the script. WAIT covers only the writes of its own connection, so it goes into the
+// same pipeline.
 func pipe(ctx context.Context, primary *redis.Client, eval evaluator, runs []*run, replicas int) (unknown []*run) {
 	pipeline, calls := primary.Pipeline(), make([]*redis.Cmd, len(runs))
 	for i, r := range runs {
@@ -92,7 +94,8 @@ func pipe(ctx context.Context, primary *redis.Client, eval evaluator, runs []*ru
 	}
 	_, failure := pipeline.Exec(ctx)
 	for i, r := range runs {
-		switch r.answers, r.err = calls[i].Slice(); {
+		r.answers, r.err = calls[i].Slice()
+		switch {
 		case calls[i].Err() == nil && calls[i].Val() == nil && failure != nil: // there was no connection
 			r.err = failure
 		case redis.HasErrorPrefix(r.err, "NOSCRIPT"):

@@ -10,7 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// The connections of a client, and those for blocking reads.
+// The sizes of the two connection pools: the usual one, and the one for blocking reads.
 const (
 	poolSize    = 16
 	waitersSize = 256
@@ -18,8 +18,9 @@ const (
 
 var errDatabase = errors.New("a Cluster has only database 0")
 
-// connect finds out what the target is, and checks each of its primaries. It leaves
-// clients to close even if it fails.
+// connect finds out whether the target is a single primary, Sentinels or a Cluster, and checks
+// each primary. It sets s.client and s.waiters even if it fails, so Close can always close
+// them.
 func (s *Store) connect(ctx context.Context, t *target, opts Options) error {
 	if len(t.more) == 0 || t.masterName != "" {
 		primary := t.newClient(poolSize)
@@ -35,9 +36,9 @@ func (s *Store) connect(ctx context.Context, t *target, opts Options) error {
 		case err != nil:
 			return err
 		case info["cluster_enabled"] != "1":
-			return judge(info, opts)
+			return checkServer(info, opts)
 		}
-		_ = errors.Join(s.client.Close(), s.waiters.Close()) // they only asked
+		_ = errors.Join(s.client.Close(), s.waiters.Close()) // it is a Cluster, which needs other clients
 	}
 	s.cluster = t.newCluster(poolSize)
 	s.client, s.waiters = s.cluster, t.newCluster(waitersSize)
@@ -49,7 +50,7 @@ func (s *Store) connect(ctx context.Context, t *target, opts Options) error {
 		if err != nil {
 			return err
 		}
-		return judge(info, opts)
+		return checkServer(info, opts)
 	})
 }
 
@@ -66,7 +67,7 @@ func (s *Store) readInfo(ctx context.Context, primary *redis.Client) (map[string
 	return info, err
 }
 
-func judge(info map[string]string, opts Options) error {
+func checkServer(info map[string]string, opts Options) error {
 	var major, minor int
 	if _, err := fmt.Sscanf(info["redis_version"], "%d.%d", &major, &minor); err == nil && (major < 6 || major == 6 && minor < 2) {
 		return fmt.Errorf("version %s is too old: toolgw needs 6.2 or later", info["redis_version"])

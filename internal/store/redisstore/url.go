@@ -24,8 +24,8 @@ type target struct {
 
 func (t *target) addresses() []string { return append([]string{t.Addr}, t.more...) }
 
-// parseURL reads the URLs of go-redis. It never quotes its input: in a malformed
-// URL any part may be the password.
+// parseURL parses a URL in the format of go-redis. Its errors never quote the URL, because in
+// a malformed one any part may be the password.
 func parseURL(raw string, tlsConfig *tls.Config) (*target, error) {
 	const encode = "; percent-encode any of / ? # % and spaces in the password"
 	u, err := url.Parse(raw)

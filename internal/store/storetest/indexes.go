@@ -125,7 +125,8 @@ func (m *modelRecord) write(w store.Write) (applied bool) {
 	if !w.Blind && w.If != m.token && w.Token != m.token {
 		return false
 	}
-	if m.token = w.Token; m.scores == nil || m.token == store.Absent {
+	m.token = w.Token
+	if m.scores == nil || m.token == store.Absent {
 		m.scores = map[string]int64{}
 	}
 	for _, index := range w.Leave {

@@ -27,15 +27,15 @@ const (
 
 var errNotLinearizable = errors.New("no order of the calls explains their answers")
 
-// answer is what a caller learnt. For a read, and a write that was not applied,
-// token is the record's.
+// answer is the result of one call. For a read, and for a write that was not applied, token is
+// the token that the record had.
 type answer struct {
 	lost, applied bool
 	token         store.Token
 }
 
-// register is what the contract says one key does. Its input is the write, or nil
-// for a read.
+// register is the model of one key under the contract. Its input is the write, or nil for a
+// read.
 var register = porcupine.Model{
 	Init: func() any { return store.Absent },
 	Step: func(state, input, output any) (bool, any) {
@@ -47,10 +47,10 @@ var register = porcupine.Model{
 	},
 }
 
-// CheckHistory has several callers race to read, swap and delete each of some unused
-// keys, through stores that share their data, and judges the history with Porcupine.
-// Callers hang up on some writes. Those, and writes that fail, may take effect at any
-// later time or never.
+// CheckHistory makes several callers race to read, swap and delete each of the keys, which
+// must be unused. The stores must share their data. It then checks with Porcupine that the
+// history is linearizable. Callers cancel some of their writes. Those, and writes that fail,
+// may take effect at any later time or never.
 func CheckHistory(ctx context.Context, keys []string, stores ...store.Store) error {
 	var applied, conflicts int
 	for _, key := range keys {
@@ -76,7 +76,7 @@ func CheckHistory(ctx context.Context, keys []string, stores ...store.Store) err
 }
 
 func race(ctx context.Context, key string, stores []store.Store) []porcupine.Operation {
-	var order atomic.Int64 // stands for time, and has no ties
+	var order atomic.Int64 // a logical clock, so no two events have the same time
 	var histories [callers][]porcupine.Operation
 	var wg sync.WaitGroup
 	for id := range callers {
@@ -88,7 +88,8 @@ func race(ctx context.Context, key string, stores []store.Store) []porcupine.Ope
 				if !a.lost {
 					op.Return = order.Add(1)
 				}
-				if op.Input, op.Output = w, a; w != nil || !a.lost {
+				op.Input, op.Output = w, a
+				if w != nil || !a.lost {
 					histories[id] = append(histories[id], op)
 				}
 			}
@@ -115,13 +116,14 @@ func (c *caller) call(ctx context.Context) (*store.Write, answer) {
 	case n == 4:
 		ctx, cancel := context.WithTimeout(ctx, rand.N(500*time.Microsecond))
 		defer cancel()
-		_, _ = store.Swap(ctx, c.store, *w) // lost even if it came in time
+		_, _ = store.Swap(ctx, c.store, *w) // treat the reply as lost even if it came in time
 		return w, answer{lost: true}
 	case n == 5:
 		w.Token = store.Absent
 	}
 	result, err := store.Swap(ctx, c.store, *w)
-	if c.seen = result.Current.Token; result.Applied {
+	c.seen = result.Current.Token
+	if result.Applied {
 		c.seen = w.Token
 	}
 	return w, answer{lost: err != nil, applied: result.Applied, token: result.Current.Token}

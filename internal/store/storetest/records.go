@@ -46,7 +46,7 @@ func (t T) conflict(w store.Write) {
 }
 
 func testSwap(t T) {
-	const a, b, c = 1<<63 + 1, 1<<63 + 2, 1<<63 + 3 // all one double
+	const a, b, c = 1<<63 + 1, 1<<63 + 2, 1<<63 + 3 // these are equal if rounded to a float64, as Lua would
 	t.conflict(store.Write{Key: "k", If: a, Token: b})
 	t.Apply(store.Write{Key: "k", Token: a, Value: []byte("a")})
 	t.conflict(store.Write{Key: "k", Token: b})

@@ -19,8 +19,8 @@ const brief = 30 * time.Millisecond
 type Suite struct {
 	// Serial runs one case at a time, for stores that share their servers.
 	Serial bool
-	// Spread is for a Redis Cluster, which gives the writes of one batch their
-	// times in no order.
+	// Spread is for a Redis Cluster, where the times of the writes in one batch are in no
+	// particular order.
 	Spread bool
 	// Bubble runs each case, and opens its store, inside a testing/synctest bubble.
 	Bubble bool
@@ -29,7 +29,7 @@ type Suite struct {
 // Run runs the suite. open returns an empty store, which Run closes.
 func Run(t *testing.T, open func(*testing.T) store.Store) { Suite{}.Run(t, open) }
 
-// Run is the package's Run for such a back end.
+// Run runs the suite with these settings.
 func (suite Suite) Run(t *testing.T, open func(*testing.T) store.Store) {
 	for name, test := range map[string]func(T){
 		"get":                      testGet,
@@ -132,7 +132,8 @@ func (t T) Read(log string, span store.Span) []store.Entry {
 	return entries
 }
 
-// Eventually waits for what a store does by itself and announces to nobody.
+// Eventually polls until holds returns true. It is for changes that no event announces, such
+// as an expiry.
 func (t T) Eventually(what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {

@@ -72,7 +72,7 @@ func (c *Cluster) Primaries() []*Server {
 	return []*Server{c.groups[0][0], c.groups[1][0], c.groups[2][0]}
 }
 
-// settle waits until the replicas are in step, and all nodes have one view.
+// settle waits until the replicas have caught up, and all nodes agree on the Cluster's layout.
 func (c *Cluster) settle() error {
 	for _, group := range c.groups {
 		if err := group[0].awaitReplicas(len(group) - 1); err != nil {
@@ -139,8 +139,8 @@ func (c *Cluster) Reshard(rng *rand.Rand) error {
 	return nil
 }
 
-// Move takes the slot of a hash tag to the next primary, key by key as redis-cli
-// does, and calls moved after each key. They go by name, the last first.
+// Move moves the slot of a hash tag to the next primary, one key at a time as redis-cli does.
+// It moves the keys in reverse order of their names, and calls moved after each.
 func (c *Cluster) Move(tag int, moved func()) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -24,7 +24,8 @@ func startProcess(args []string, logFile string) (*process, error) {
 
 	started := make(chan error)
 	go func() {
-		// The parent whose death counts is the thread, so it has to stay.
+		// Linux sends Pdeathsig when the thread that started the child exits, so this
+		// goroutine keeps its thread until the child has ended.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		defer close(p.exited)

@@ -5,7 +5,8 @@ import (
 	"syscall"
 )
 
-// dieWithParent covers a test that crashes or times out, and runs no cleanup.
+// dieWithParent kills the server if the test process dies without running its cleanups, as it
+// does after a panic or a timeout.
 func dieWithParent(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 }

@@ -40,7 +40,7 @@ type Server struct {
 	redis *process // nil while killed
 }
 
-// program is the server that TOOLGW_TEST_REDIS names.
+// program returns the server to run: the one in TOOLGW_TEST_REDIS, or redis-server.
 func program() string { return cmp.Or(os.Getenv("TOOLGW_TEST_REDIS"), "redis-server") }
 
 // Start starts a server with AOF on, and returns when it takes commands. args
@@ -64,8 +64,8 @@ func newServer(t testing.TB, args ...string) *Server {
 		Addr: s.Addr, Protocol: 2, MaxRetries: -1, ReadTimeout: startTimeout, DisableIdentity: true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	})
-	// Without fsync every write reaches the kernel before its reply, which is
-	// all that surviving Kill takes.
+	// fsync is off for speed. Every write still reaches the kernel before its reply, which is
+	// enough to survive Kill.
 	s.args = slices.Concat([]string{
 		"--bind", host, "--port", s.port, "--dir", s.Dir,
 		"--appendonly", "yes", "--appendfsync", "no", "--save", "", "--repl-diskless-sync-delay", "0",
@@ -91,7 +91,8 @@ func (s *Server) Restart() {
 func (s *Server) restart() (err error) {
 	s.Kill()
 	logFile := filepath.Join(s.Dir, "redis.log")
-	if s.redis, err = startProcess(slices.Concat(s.args, s.role), logFile); err == nil {
+	s.redis, err = startProcess(slices.Concat(s.args, s.role), logFile)
+	if err == nil {
 		err = s.awaitReady()
 	}
 	if err != nil {
@@ -141,7 +142,8 @@ func (s *Server) awaitReady() error {
 	return nil
 }
 
-// answers takes a refusal for an answer, since args may set a password.
+// answers reports whether the server replies to PING in time. An error reply counts, because
+// args may have set a password.
 func (s *Server) answers(within time.Duration) bool {
 	conn, err := net.DialTimeout("tcp", s.Addr, within)
 	if err != nil {

@@ -17,7 +17,7 @@ func must(t testing.TB, err error) {
 	}
 }
 
-// await polls for what servers settle among themselves.
+// await polls until holds returns true. It is for states that the servers reach by themselves.
 func await(what string, holds func() bool) error {
 	for deadline := time.Now().Add(startTimeout); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -56,8 +56,8 @@ func (s *Server) awaitReplicas(n int) error {
 		if strings.Count(s.text("info", "replication"), "state=online") != n {
 			return false
 		}
-		// A message takes no key. A replica that is online may get nothing until its
-		// first acknowledgement, which it sends within a second.
+		// PUBLISH is replicated but creates no key. A replica that is online may get nothing
+		// until its first acknowledgement, which it sends within a second.
 		ctx, pipeline := context.Background(), s.Client.Pipeline()
 		pipeline.Publish(ctx, "redistest", "")
 		wait := pipeline.Do(ctx, "wait", n, 100)
@@ -75,7 +75,7 @@ func (s *Server) CutOff() error {
 // Reconnect ends a CutOff.
 func (s *Server) Reconnect() error { return s.do("config", "set", "masterauth", "") }
 
-// freshest returns the replica that got most from a primary that is dead.
+// freshest returns the replica that received the most data from a primary that has died.
 func freshest(replicas []*Server) (best *Server, _ error) {
 	most := int64(-1)
 	for _, r := range replicas {

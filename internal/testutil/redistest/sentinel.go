@@ -50,7 +50,8 @@ func startSentinel(t testing.TB, replicas int, certs string) *Sentinel {
 	s.Watcher.secure(certs)
 	s.Watcher.Restart()
 	s.URL = s.Watcher.URL + "?master_name=" + masterName
-	// A Sentinel that is kept off the processor for 2 s would stand still for 30.
+	// A Sentinel that gets no processor time for 2 s enters TILT mode and does nothing for 30
+	// s. Raise that threshold, because test machines are busy.
 	must(t, s.Watcher.do("sentinel", "debug", "info-period", 200, "tilt-trigger", 60000))
 	must(t, await("the Sentinel knows the replicas", func() bool { return len(s.priorities()) == replicas }))
 	return s
@@ -113,8 +114,8 @@ func (s *Sentinel) Failover() error {
 	return next.awaitReplicas(len(replicas))
 }
 
-// favour leaves the Sentinel one choice. By itself it would compare offsets that
-// it may have read before the primary died.
+// favour sets the replicas' priorities so that the Sentinel can only promote next. By itself
+// it would compare offsets that it may have read before the primary died.
 func (s *Sentinel) favour(next *Server) error {
 	for _, replica := range s.servers[1:] {
 		priority := "0"

@@ -14,25 +14,28 @@ import (
 )
 
 const (
-	maxVerdict     = 64 << 10
-	authorityConns = 256
+	maxRemoteAnswer = 64 << 10
+	remoteConns     = 256
 )
 
-// authority is an outside server that is asked about calls as they come.
-type authority struct {
+// remote is an outside server that the gateway asks while a call waits: the introspection
+// endpoint or the decision point.
+type remote struct {
 	url    string
 	header http.Header
 	client *http.Client
 }
 
-// newAuthority follows no redirect, which would take the question and the
-// gateway's credentials elsewhere. The timeout covers the wait for a connection.
-func newAuthority(address string, header http.Header, trust *tls.Config, timeout time.Duration) *authority {
+// newRemote returns a remote whose client follows no redirects, because they would take the
+// request and the gateway's credentials to another server. The timeout includes the wait for a
+// connection.
+func newRemote(address string, header http.Header, trust *tls.Config, timeout time.Duration) *remote {
 	header.Set("Accept", "application/json")
-	// This is not sent. It lets the transport ask again when a kept connection
-	// turns out to be closed, which is harmless for a question.
+	// A header with a nil value is not sent. Its presence makes net/http resend the POST if a
+	// reused connection turns out to be closed, which is safe because these requests change
+	// nothing.
 	header["Idempotency-Key"] = nil
-	return &authority{url: address, header: header, client: &http.Client{
+	return &remote{url: address, header: header, client: &http.Client{
 		Timeout:       timeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
@@ -40,27 +43,28 @@ func newAuthority(address string, header http.Header, trust *tls.Config, timeout
 			TLSClientConfig:        trust.Clone(),
 			TLSHandshakeTimeout:    timeout,
 			DialContext:            (&net.Dialer{Timeout: timeout}).DialContext,
-			MaxConnsPerHost:        authorityConns,
-			MaxIdleConnsPerHost:    authorityConns,
+			MaxConnsPerHost:        remoteConns,
+			MaxIdleConnsPerHost:    remoteConns,
 			IdleConnTimeout:        30 * time.Second,
 			MaxResponseHeaderBytes: 64 << 10,
 		},
 	}}
 }
 
-// ask posts a question and returns the body of a 200.
-func (a *authority) ask(ctx context.Context, question []byte) ([]byte, error) {
+// ask posts a request, and returns the response's body if its status is 200.
+func (a *remote) ask(ctx context.Context, question []byte) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, a.url, bytes.NewReader(question))
 	if err != nil {
 		return nil, withoutURL(err)
 	}
 	req.Header = a.header.Clone()
-	return exchange(a.client, req, maxVerdict)
+	return exchange(a.client, req, maxRemoteAnswer)
 }
 
-func (a *authority) close() { a.client.CloseIdleConnections() }
+func (a *remote) close() { a.client.CloseIdleConnections() }
 
-// exchange returns the body of a 200 of at most limit bytes.
+// exchange sends a request and returns the response's body. It fails unless the status is 200
+// and the body has at most limit bytes.
 func exchange(client *http.Client, req *http.Request, limit int) ([]byte, error) {
 	resp, err := client.Do(req)
 	if err != nil {

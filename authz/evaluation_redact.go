@@ -18,31 +18,33 @@ import (
 
 const (
 	maskedValue = `"[redacted]"`
-	// blank is a value that gives the redactor no reason of its own to mask it.
+	// blank is a value that the redactor never masks for its content.
 	blank = "x"
 )
 
-// veil redacts one call for a decision point.
+// callRedactor redacts one call for a decision point.
 //
-// A value may be hidden for where it stands: under a telling name or a redact
-// path. No policy can have relied on such a value. One that is masked or shortened
-// for what the call holds is an error, or an agent could hide "rm -rf" or an amount
-// by making it look like a secret. To tell the two apart, veil also redacts a copy
-// of the call whose values are all blank.
-type veil struct {
+// A value may be masked because of its position: it is under a name such as "password", or at
+// one of the tool's redact paths. Such a value is always masked, so no policy can depend on
+// it. But it is an error if a value is masked or shortened because of what the call contains.
+// Otherwise an agent could hide "rm -rf" or an amount by making it look like a secret. To tell
+// the two cases apart, callRedactor also redacts a copy of the call in which every value is
+// blank.
+type callRedactor struct {
 	redactor *redact.Redactor
 	masked   []string
 }
 
-func (v *veil) path(path string) error {
+func (v *callRedactor) path(path string) error {
 	if !utf8.ValidString(path) || v.redactor.Text(path) != path {
 		return errors.New("its path cannot be shown to the decision point: it looks like a secret or is not text")
 	}
 	return nil
 }
 
-// query gives every name a list, so that repeating one cannot change its type.
-func (v *veil) query(query url.Values, hidden []string) (map[string][]string, error) {
+// query returns the redacted query. Each name maps to a list even if it occurs once, so an
+// agent cannot change a value's type by repeating the name.
+func (v *callRedactor) query(query url.Values, hidden []string) (map[string][]string, error) {
 	shown := make(map[string][]string, len(query))
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		redacted := func(value string) (text string, ok bool) {
@@ -66,7 +68,7 @@ func (v *veil) query(query url.Values, hidden []string) (map[string][]string, er
 	return shown, nil
 }
 
-func (v *veil) args(args jsontext.Value, hidden [][]string) (jsontext.Value, error) {
+func (v *callRedactor) args(args jsontext.Value, hidden [][]string) (jsontext.Value, error) {
 	if args == nil {
 		return jsontext.Value("{}"), nil
 	}
@@ -80,9 +82,9 @@ func (v *veil) args(args jsontext.Value, hidden [][]string) (jsontext.Value, err
 	return shown, v.compare("/args", args, shown, redacted(blanked(args)))
 }
 
-// compare checks that shown is the real value, but for the masks that the blank
-// copy has too.
-func (v *veil) compare(at jsontext.Pointer, actual, shown, blanks jsontext.Value) error {
+// compare checks that shown equals actual, except for masks that the redacted blank copy has
+// in the same places.
+func (v *callRedactor) compare(at jsontext.Pointer, actual, shown, blanks jsontext.Value) error {
 	if bytes.Equal(actual, shown) {
 		return nil
 	}
@@ -108,7 +110,7 @@ func (v *veil) compare(at jsontext.Pointer, actual, shown, blanks jsontext.Value
 	return nil
 }
 
-func (v *veil) cannotShow(at jsontext.Pointer) error {
+func (v *callRedactor) cannotShow(at jsontext.Pointer) error {
 	return fmt.Errorf("%.200q cannot be shown whole to the decision point: it looks like a secret, or is too large or too deep",
 		v.redactor.Text(string(at)))
 }
@@ -127,8 +129,9 @@ func members(value jsontext.Value) map[string]jsontext.Value {
 	return found
 }
 
-// sameScalar ignores white space around a value and how a string is escaped, also
-// in the JSON that a string holds, which the redactor writes anew.
+// sameScalar reports whether two values are equal apart from white space and escapes. If they
+// are strings that hold JSON, it compares that JSON in the same way, because the redactor
+// rewrites it.
 func sameScalar(a, b jsontext.Value) bool {
 	var textA, textB string
 	if a.Kind() == '"' && b.Kind() == '"' && json.Unmarshal(a, &textA) == nil && json.Unmarshal(b, &textB) == nil {

@@ -15,29 +15,29 @@ import (
 	"github.com/toolgw/toolgw/internal/redact"
 )
 
-// oracle is an authority that gives a set answer and keeps the questions. It
-// needs no socket, so it works under a fake clock.
-type oracle struct {
+// fakeRemote gives a fixed answer and records the requests. It needs no socket, so it works
+// under a fake clock.
+type fakeRemote struct {
 	mu        sync.Mutex
 	answer    string
 	questions []string
 }
 
-func (o *oracle) RoundTrip(r *http.Request) (*http.Response, error) {
+func (o *fakeRemote) RoundTrip(r *http.Request) (*http.Response, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.questions = append(o.questions, string(must(io.ReadAll(r.Body))))
 	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(o.answer))}, nil
 }
 
-func (o *oracle) wantAsked(t *testing.T, n int) {
+func (o *fakeRemote) wantAsked(t *testing.T, n int) {
 	t.Helper()
 	if len(o.questions) != n {
 		t.Fatalf("asked %d times, want %d", len(o.questions), n)
 	}
 }
 
-func TestFaultyAuthorities(t *testing.T) {
+func TestFaultyRemotes(t *testing.T) {
 	const token, yes = "opaque-0123456789", `{"active":true,"aud":"gw","sub":"bot","decision":true}`
 	says := func(status int, body string) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status); _, _ = io.WriteString(w, body) }
@@ -57,7 +57,7 @@ func TestFaultyAuthorities(t *testing.T) {
 		"other case": {says(200, `{"Active":true,"Decision":true}`), "not JSON"},
 		"twice":      {says(200, `{"active":false,"decision":false,`+yes[1:]), "not JSON"},
 		"trailing":   {says(200, yes+"{}"), "not JSON"},
-		"huge":       {says(200, yes+strings.Repeat(" ", maxVerdict)), "more than"},
+		"huge":       {says(200, yes+strings.Repeat(" ", maxRemoteAnswer)), "more than"},
 		"slow":       {hangs, "Timeout"},
 		"slow body": {func(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.Copy(io.Discard, r.Body)
@@ -82,7 +82,7 @@ func TestFaultyAuthorities(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			server := httptest.NewServer(c.handler)
 			defer server.Close()
-			timeout := patience
+			timeout := waitLimit
 			if c.cause == "Timeout" {
 				timeout = 50 * time.Millisecond
 			}
@@ -107,7 +107,7 @@ func TestAClosedConnectionIsNoOutage(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	a := newAuthority(server.URL, http.Header{}, nil, patience)
+	a := newRemote(server.URL, http.Header{}, nil, waitLimit)
 	defer a.close()
 	for range 3 {
 		if _, err := a.ask(t.Context(), []byte("?")); err != nil {
