@@ -24,6 +24,7 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/store/memory"
 )
 
 const idp = "https://idp.example"
@@ -39,7 +40,7 @@ var (
 func newEC() *ecdsa.PrivateKey { return must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)) }
 
 func newAuthenticator(t testing.TB, cfg config.Auth) *Authenticator {
-	a := NewAuthenticator(cfg, openKeyring(t, openEmbedded(t), "a"), quiet)
+	a := NewAuthenticator(cfg, openKeyring(t, memory.New(), "a"), quiet)
 	t.Cleanup(a.Close)
 	return a
 }
@@ -130,6 +131,7 @@ func TestClaims(t *testing.T) {
 }
 
 func TestPayloadIsKeptExactly(t *testing.T) {
+	t.Parallel()
 	payload := `{"iss":"` + idp + `", "aud":"gw","exp":99999999999,"sub":"bot","limit":1.10}`
 	got, p := bearer(t, trusting(t, hmacIdP), signText(jwt.SigningMethodHS256, hmacKey, nil, payload))
 	if p != nil || string(got.Claims) != payload {
@@ -138,6 +140,7 @@ func TestPayloadIsKeptExactly(t *testing.T) {
 }
 
 func TestBadTokensAreNeverAnonymous(t *testing.T) {
+	t.Parallel()
 	a := newAuthenticator(t, config.Auth{Anonymous: true, Issuers: []config.Issuer{hmacIdP}})
 	now, good := time.Now().Unix(), hs256(nil, nil)
 	twice := `{"iss":"` + idp + `","aud":"gw","exp":99999999999,"sub":"a","sub":"b"}`
@@ -180,6 +183,7 @@ func TestBadTokensAreNeverAnonymous(t *testing.T) {
 }
 
 func TestAPIKeysAndAnonymous(t *testing.T) {
+	t.Parallel()
 	cfg := config.Auth{APIKeys: []config.APIKey{{Agent: "bot", Key: secret.New("the key"), Scopes: []string{"s"}}}}
 	closed := newAuthenticator(t, cfg)
 	cfg.Anonymous = true
@@ -196,6 +200,7 @@ func TestAPIKeysAndAnonymous(t *testing.T) {
 }
 
 func TestAlgorithmsAreBoundToKeys(t *testing.T) {
+	t.Parallel()
 	ec, ed := newEC(), ed25519.NewKeyFromSeed(hmacKey)
 	a := trusting(t, config.Issuer{Issuer: idp, Audience: "gw", PublicKeys: []crypto.PublicKey{rsaKey.Public(), ec.Public(), ed.Public()}})
 	for method, key := range map[jwt.SigningMethod]any{
@@ -213,6 +218,7 @@ func TestAlgorithmsAreBoundToKeys(t *testing.T) {
 }
 
 func TestEntriesShareAnIssuer(t *testing.T) {
+	t.Parallel()
 	a := trusting(t, hmacIdP, config.Issuer{Issuer: idp, Audience: "second", PublicKeys: []crypto.PublicKey{rsaKey.Public()}})
 	wantPass(t, problemOf(t, a, hs256(nil, nil)))
 	wantPass(t, problemOf(t, a, sign(jwt.SigningMethodRS256, rsaKey, nil, object{"aud": "second"})))
@@ -221,7 +227,8 @@ func TestEntriesShareAnIssuer(t *testing.T) {
 }
 
 func TestMint(t *testing.T) {
-	s := openEmbedded(t)
+	t.Parallel()
+	s := memory.New()
 	k := openKeyring(t, s, "a")
 	token, id, err := Mint(k, Grant{Agent: "bot", User: "ann", Run: "r", Scopes: []string{"a", "b"}})
 	if err != nil || id == "" {
@@ -247,7 +254,8 @@ func TestMint(t *testing.T) {
 }
 
 func TestCachedTokenExpires(t *testing.T) {
-	k := openKeyring(t, openEmbedded(t), "a")
+	t.Parallel()
+	k := openKeyring(t, memory.New(), "a")
 	synctest.Test(t, func(t *testing.T) {
 		a := NewAuthenticator(config.Auth{}, k, quiet)
 		defer a.Close()

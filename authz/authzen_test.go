@@ -32,6 +32,7 @@ func deciding(cache time.Duration) (*DecisionPoint, *fakeRemote) {
 }
 
 func TestEvaluation(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		d, o := deciding(0)
 		c := refundOf(`{"amount": 9007199254740993, "password":"p", "customer":[{"address":{"zip":1}}]}`)
@@ -51,6 +52,7 @@ func TestEvaluation(t *testing.T) {
 }
 
 func TestArgsReachTheDecisionPointWhole(t *testing.T) {
+	t.Parallel()
 	long := `{"a":"` + strings.Repeat("word ", 1<<16) + `","b":[` + strings.Repeat("1,", 20000) + `2]}`
 	for args, want := range map[string]string{
 		long:                                long,
@@ -73,6 +75,7 @@ func TestArgsReachTheDecisionPointWhole(t *testing.T) {
 }
 
 func TestWhatCannotBeShownIsRefused(t *testing.T) {
+	t.Parallel()
 	d, o := deciding(0)
 	for args, where := range map[string]string{
 		`{"cmd":"echo password='x; drop everything'"}`:        "/args/cmd",
@@ -110,6 +113,7 @@ func TestWhatCannotBeShownIsRefused(t *testing.T) {
 }
 
 func TestReasonsOfADenial(t *testing.T) {
+	t.Parallel()
 	d, o := deciding(0)
 	for context, want := range map[string]string{ // the agent's reason, and the cause
 		`7`: "|<nil>",
@@ -127,6 +131,7 @@ func TestReasonsOfADenial(t *testing.T) {
 }
 
 func TestPermitCacheWindow(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		d, o := deciding(time.Minute)
 		ask := func(change func(*call.Call)) *call.Problem {

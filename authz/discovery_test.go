@@ -31,6 +31,7 @@ func configuration(issuer, keys string) string {
 }
 
 func TestDiscoveryDocuments(t *testing.T) {
+	t.Parallel()
 	const plain = "http://idp.example"
 	for _, c := range []struct{ issuer, document, fault string }{
 		{idp, configuration(idp, "https://keys.example/k"), ""},
@@ -53,6 +54,7 @@ func TestDiscoveryDocuments(t *testing.T) {
 }
 
 func TestDiscoveryFollowsKeysThatMove(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		const home, first, second = idp + discoveryPath, `{"keys":[],"n":1}`, `{"keys":[],"n":2}`
 		s, l := site{idp + "/1": first, idp + "/2": second}, locator{issuer: idp}
@@ -79,6 +81,7 @@ func TestDiscoveryFollowsKeysThatMove(t *testing.T) {
 }
 
 func TestHangingDiscoveryHoldsUpNoOtherIssuer(t *testing.T) {
+	t.Parallel()
 	asked, release := make(chan struct{}, 8), make(chan struct{})
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		asked <- struct{}{}

@@ -9,7 +9,6 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/store"
-	"github.com/toolgw/toolgw/internal/store/embedded"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
@@ -23,12 +22,6 @@ func must[T any](value T, err error) T {
 		panic(err)
 	}
 	return value
-}
-
-func openEmbedded(t testing.TB) store.Store {
-	s := must(embedded.Open(t.TempDir(), quiet))
-	t.Cleanup(func() { _ = s.Close() })
-	return s
 }
 
 // openKeyring makes one secret of each word.

@@ -22,6 +22,7 @@ func introspecting(t *testing.T, cache time.Duration) (*Authenticator, *fakeRemo
 }
 
 func TestIntrospectedCallers(t *testing.T) {
+	t.Parallel()
 	a, o := introspecting(t, 0)
 	for fields, want := range map[string]string{ // issuer, agent, user, run, scopes
 		`"sub":"bot","client_id":"c","scope":"a b","run_id":"r"`: "toolgw:introspection|bot||r|[a b]",
@@ -44,6 +45,7 @@ func TestIntrospectedCallers(t *testing.T) {
 
 // The gateway here allows anonymous callers, and none of these may become one.
 func TestIntrospectionRefuses(t *testing.T) {
+	t.Parallel()
 	a, o := introspecting(t, time.Hour)
 	const good = `{"active":true,"aud":"gw","sub":"bot",`
 	for answer, detail := range map[string]string{
@@ -66,6 +68,7 @@ func TestIntrospectionRefuses(t *testing.T) {
 }
 
 func TestOnlyUnknownTokensAreIntrospected(t *testing.T) {
+	t.Parallel()
 	a, o := introspecting(t, 0)
 	o.answer = `{"active":true,"aud":"gw","sub":"bot"}`
 	wantPass(t, problemOf(t, a, ""))
@@ -82,6 +85,7 @@ func TestOnlyUnknownTokensAreIntrospected(t *testing.T) {
 }
 
 func TestIntrospectionCacheWindow(t *testing.T) {
+	t.Parallel()
 	for life, window := range map[time.Duration]time.Duration{time.Hour: time.Minute, 10 * time.Second: 10 * time.Second} {
 		a, o := introspecting(t, time.Minute)
 		synctest.Test(t, func(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/rsa"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -73,6 +74,7 @@ func serveKeys(t *testing.T, h http.Handler) *Authenticator {
 }
 
 func TestRotation(t *testing.T) {
+	t.Parallel()
 	for _, kids := range [][2]string{{"old", "new"}, {"", ""}} {
 		oldKey, oldToken := ecPair(kids[0])
 		newKey, newToken := ecPair(kids[1])
@@ -99,6 +101,7 @@ func TestRotation(t *testing.T) {
 }
 
 func TestOnlyPublicSigningKeysCount(t *testing.T) {
+	t.Parallel()
 	ec, short := newEC(), must(rsa.GenerateKey(rand.Reader, 1024))
 	var p provider
 	p.publish(`{"kty":"future"}`, `{"kty":"RSA","n":"!"}`, `7`,
@@ -122,6 +125,7 @@ func TestOnlyPublicSigningKeysCount(t *testing.T) {
 }
 
 func TestKeysThatCannotBeHad(t *testing.T) {
+	t.Parallel()
 	_, token := ecPair("k")
 	for cause, handler := range map[string]http.HandlerFunc{
 		"status 500":  new(provider).ServeHTTP,
@@ -129,7 +133,6 @@ func TestKeysThatCannotBeHad(t *testing.T) {
 		"more than":   func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 2*maxJWKS)) },
 		"too many":    func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/", http.StatusFound) },
 		"leaves HTTP": func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "http://"+r.Host, http.StatusFound) },
-		"Timeout":     func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
 	} {
 		t.Run(cause, func(t *testing.T) {
 			t.Parallel()
@@ -142,18 +145,42 @@ func TestKeysThatCannotBeHad(t *testing.T) {
 	}
 }
 
+// fetchingThrough returns an Authenticator that fetches idp's keys without a socket.
+func fetchingThrough(t *testing.T, transport http.RoundTripper) *Authenticator {
+	a := trusting(t)
+	source := newJWKS(endpoint{url: idp + "/?key=hidden"}, a.cache.Purge, quiet)
+	source.client.Transport = transport
+	a.issuers[idp] = []*issuer{newIssuer(config.Issuer{Issuer: idp, Audience: "gw"}, source)}
+	go source.run(t.Context())
+	return a
+}
+
+// hanging is a server that never answers.
+type hanging struct{}
+
+func (hanging) RoundTrip(r *http.Request) (*http.Response, error) {
+	<-r.Context().Done()
+	return nil, r.Context().Err()
+}
+
+func TestAFetchOfKeysTimesOut(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		_, token := ecPair("k")
+		start := time.Now()
+		p := problemOf(t, fetchingThrough(t, hanging{}), token)
+		wantProblem(t, p, 503, call.Unavailable, "issuer")
+		if waited := time.Since(start); waited != jwksTimeout || !errors.Is(p.Cause, context.DeadlineExceeded) || strings.Contains(p.Cause.Error(), "hidden") {
+			t.Errorf("after %v the cause is %q", waited, p.Cause)
+		}
+	})
+}
+
 func TestFetchSchedule(t *testing.T) {
-	k := openKeyring(t, openEmbedded(t), "a")
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		var p provider
-		a := NewAuthenticator(config.Auth{}, k, quiet)
-		defer a.Close()
-		source := newJWKS(endpoint{url: idp}, a.cache.Purge, quiet)
-		source.client.Transport = &p
-		a.issuers[idp] = []*issuer{newIssuer(config.Issuer{Issuer: idp, Audience: "gw"}, source)}
-		ctx, stop := context.WithCancel(t.Context())
-		defer stop()
-		go source.run(ctx)
+		a := fetchingThrough(t, &p)
 
 		key, token := ecPair("k")
 		wantProblem(t, problemOf(t, a, token), 503, call.Unavailable, "issuer")

@@ -38,6 +38,7 @@ func (o *fakeRemote) wantAsked(t *testing.T, n int) {
 }
 
 func TestFaultyRemotes(t *testing.T) {
+	t.Parallel()
 	const token, yes = "opaque-0123456789", `{"active":true,"aud":"gw","sub":"bot","decision":true}`
 	says := func(status int, body string) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status); _, _ = io.WriteString(w, body) }
@@ -100,6 +101,7 @@ func TestFaultyRemotes(t *testing.T) {
 }
 
 func TestAClosedConnectionIsNoOutage(t *testing.T) {
+	t.Parallel()
 	var used sync.Map
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, again := used.LoadOrStore(r.RemoteAddr, true); again {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/memory"
 	"github.com/toolgw/toolgw/internal/store/redisstore"
 	"github.com/toolgw/toolgw/internal/testutil/redistest"
 )
@@ -139,7 +140,7 @@ func TestRedisRestart(t *testing.T) {
 }
 
 func TestCheckNeedsNoStoreAndNoMemory(t *testing.T) {
-	s := openEmbedded(t)
+	s := memory.New()
 	r := idle(t, s)
 	revoke(t, r, "agent", "bad")
 	if err := s.Close(); err != nil {

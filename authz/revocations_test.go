@@ -7,18 +7,26 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/embedded"
 	"github.com/toolgw/toolgw/internal/store/keyring"
-	"github.com/toolgw/toolgw/internal/testutil/redistest"
+	"github.com/toolgw/toolgw/internal/store/memory"
 )
 
+// sharedStore is a store that claims to be shared, so that views of it need a lease.
+type sharedStore struct{ store.Store }
+
+func (sharedStore) Shared() bool { return true }
+
+// onBothStores runs a test under a fake clock, on a store that is shared and on one that
+// is not. replicas_test.go has the tests with a real Redis.
 func onBothStores(t *testing.T, test func(*testing.T, store.Store)) {
-	t.Parallel()
-	t.Run("embedded", func(t *testing.T) { test(t, openEmbedded(t)) })
-	t.Run("redis", func(t *testing.T) { test(t, openRedis(t, redistest.Start(t).Addr)) })
+	t.Run("unshared", func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, memory.New()) }) })
+	t.Run("shared", func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, sharedStore{memory.New()}) }) })
 }
 
 // idle returns Revocations whose Run is not running, as in a paused process.
@@ -90,6 +98,7 @@ func wantRevoked(t *testing.T, alarms <-chan *call.Problem) {
 }
 
 func TestValidate(t *testing.T) {
+	t.Parallel()
 	for want, r := range map[string]Revocation{
 		"kind must be":  {Kind: "Agent", Name: "a"},
 		"needs a name":  {Kind: "run"},
@@ -108,6 +117,7 @@ func TestValidate(t *testing.T) {
 }
 
 func TestEveryKind(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, s store.Store) {
 		r := running(t, s)
 		var all sync.WaitGroup
@@ -163,6 +173,7 @@ func TestEveryKind(t *testing.T) {
 }
 
 func TestManyRevocations(t *testing.T) {
+	t.Parallel()
 	const n = 2*pageSize + 1
 	onBothStores(t, func(t *testing.T, s store.Store) {
 		follower, loader := idle(t, s), idle(t, s)
@@ -188,6 +199,7 @@ func TestManyRevocations(t *testing.T) {
 }
 
 func TestChangeMissingFromTheFeed(t *testing.T) {
+	t.Parallel()
 	for name, heal := range map[string]func(context.Context, *Revocations){
 		"reload": func(ctx context.Context, r *Revocations) { r.reload(ctx) },
 		"long pause": func(ctx context.Context, r *Revocations) {
@@ -213,6 +225,7 @@ func TestChangeMissingFromTheFeed(t *testing.T) {
 }
 
 func TestRevocationUnderANewerSecret(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, s store.Store) {
 		old := running(t, s)
 		alarms := watch(t, old, callBy("bad"))
@@ -225,6 +238,7 @@ func TestRevocationUnderANewerSecret(t *testing.T) {
 }
 
 func TestWatch(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, s store.Store) {
 		r := running(t, s)
 		before, bystander := watch(t, r, callBy("bad")), watch(t, r, callBy("ok"))
@@ -232,14 +246,16 @@ func TestWatch(t *testing.T) {
 		wantRevoked(t, before)
 		wantRevoked(t, watch(t, r, callBy("bad")))
 		wantRevoked(t, watch(t, idle(t, s), callBy("bad")))
-		for len(bystander) > 0 {
-			wantProblem(t, <-bystander, 503, call.Unavailable, "store")
+		synctest.Wait()
+		if len(bystander) > 0 {
+			t.Errorf("a call that is not revoked got %+v", <-bystander)
 		}
 	})
 }
 
 func TestSlowAlarmHoldsNobodyUp(t *testing.T) {
-	r := running(t, openEmbedded(t))
+	t.Parallel()
+	r := running(t, memory.New())
 	entered := make(chan *call.Problem, 1)
 	t.Cleanup(r.Watch(callBy("bad"), func(p *call.Problem) {
 		entered <- p
@@ -254,7 +270,8 @@ func TestSlowAlarmHoldsNobodyUp(t *testing.T) {
 }
 
 func TestNoAlarmAfterStop(t *testing.T) {
-	r := running(t, openEmbedded(t))
+	t.Parallel()
+	r := running(t, memory.New())
 	revoke(t, r, "agent", "bad")
 	for range 2000 {
 		stopped := false // unguarded, for the race detector
@@ -271,7 +288,8 @@ func TestNoAlarmAfterStop(t *testing.T) {
 }
 
 func BenchmarkRevocations(b *testing.B) {
-	s := openEmbedded(b)
+	s := must(embedded.Open(b.TempDir(), quiet))
+	b.Cleanup(func() { _ = s.Close() })
 	r := idle(b, s)
 	storeUnannounced(b, r, 100_000)
 	c := callBy("ok")

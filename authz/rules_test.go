@@ -50,6 +50,7 @@ func BenchmarkJudge(b *testing.B) {
 }
 
 func TestWhichRefusalComesFirst(t *testing.T) {
+	t.Parallel()
 	cfg, tool := parsePolicy(`
 auth: {}
 rules:
@@ -86,6 +87,7 @@ upstreams:
 }
 
 func TestAnswersThatCannotBeCheckedAreWithheld(t *testing.T) {
+	t.Parallel()
 	cfg, tool := parsePolicy(strings.Replace(typicalPolicy, "rules:", "rules:\n  - {name: r, stage: result, when: 'has(result.k) && result[result.k]', then: deny}", 1))
 	gzip := http.Header{"Content-Encoding": {"gzip"}}
 	for name, c := range map[string]struct {

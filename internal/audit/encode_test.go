@@ -59,6 +59,7 @@ func FuzzEncodeAgreesWithTheLibrary(f *testing.F) {
 }
 
 func TestAnOrdinaryRecordSkipsTheLibrary(t *testing.T) {
+	t.Parallel()
 	r := everyField(t, "text", []byte(`{"amount":40.5,"note":"a\nb","items":[{}]}`), 1.5)
 	if !ordinaryCall(&r) || !fitInLine(r.Args) {
 		t.Error("it was left to the library")

@@ -23,7 +23,7 @@ func linesOf(file string) (lines []string) {
 // editChecker replaces cut bytes of an export, at a distance from its end. The
 // result must verify as an export exactly if its lines are the same.
 func editChecker(tb testing.TB) (size int, check func(t rapid.TB, back, cut int, insert string)) {
-	w := embeddedWorld(tb)
+	w := memoryWorld(tb)
 	w.copyOf("a", "b")
 	w.copyOf("c")
 	export, keys := string(w.idle(Options{}).exported()), w.keys.PublicKeys()
@@ -39,6 +39,7 @@ func editChecker(tb testing.TB) (size int, check func(t rapid.TB, back, cut int,
 }
 
 func TestAnyEditOfAnExportIsNoticed(t *testing.T) {
+	t.Parallel()
 	size, check := editChecker(t)
 	pieces := []string{" ", "\n", "\r", `\n`, `\r`, "=", "0", `"`, `,"x":1`, `,"sig":""`, "{}\n", "\uFEFF", "\xff"}
 	proptest.Check(t, func(t *rapid.T) {

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -22,6 +23,7 @@ import (
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/embedded"
 	"github.com/toolgw/toolgw/internal/store/keyring"
+	"github.com/toolgw/toolgw/internal/store/memory"
 	"github.com/toolgw/toolgw/internal/store/redisstore"
 	"github.com/toolgw/toolgw/internal/testutil/redistest"
 )
@@ -31,7 +33,7 @@ var (
 	errDown = errors.New("the store is down")
 )
 
-// world is a real store whose clock can be moved and whose commits can be made
+// world is a store whose clock can be moved and whose commits can be made
 // to fail.
 type world struct {
 	store.Store
@@ -53,6 +55,8 @@ func newWorld(t testing.TB, s store.Store, err error) *world {
 	return w
 }
 
+func memoryWorld(t testing.TB) *world { return newWorld(t, memory.New(), nil) }
+
 func embeddedWorld(t testing.TB) *world {
 	s, err := embedded.Open(t.TempDir(), quiet)
 	return newWorld(t, s, err)
@@ -63,6 +67,12 @@ func redisWorld(t testing.TB, server *redistest.Server) *world {
 	return newWorld(t, s, err)
 }
 
+// inBubble runs a test on a memory store and a fake clock, so that it waits for nothing.
+func inBubble(t *testing.T, test func(*testing.T, *world)) {
+	synctest.Test(t, func(t *testing.T) { test(t, memoryWorld(t)) })
+}
+
+// onBothStores is for the tests that should also hold on the real back ends.
 func onBothStores(t *testing.T, test func(*testing.T, *world)) {
 	t.Run("embedded", func(t *testing.T) { test(t, embeddedWorld(t)) })
 	t.Run("redis", func(t *testing.T) { test(t, redisWorld(t, redistest.Start(t))) })

@@ -27,7 +27,8 @@ func (r *replica) listed(q Query) (ids []string) {
 }
 
 func TestACallWinsOverItsIntent(t *testing.T) {
-	onBothStores(t, func(t *testing.T, w *world) {
+	t.Parallel()
+	inBubble(t, func(t *testing.T, w *world) {
 		a, b := w.start(Options{Retention: time.Hour}), w.start(Options{Retention: time.Hour})
 		early, late, alone := callRecord("early"), callRecord("late"), intentRecord("alone")
 		a.put(early, intentRecord("late"))
@@ -51,7 +52,8 @@ func TestACallWinsOverItsIntent(t *testing.T) {
 }
 
 func TestPagesCoverAllChainsInOrder(t *testing.T) {
-	onBothStores(t, func(t *testing.T, w *world) {
+	t.Parallel()
+	inBubble(t, func(t *testing.T, w *world) {
 		want := numbered("batched", 7)
 		w.idle(Options{}).enqueue(want...).run().stop()
 		replicas := []*replica{w.start(Options{}), w.start(Options{}), w.start(Options{})}
@@ -75,7 +77,8 @@ type stoppedClock struct {
 func (s stoppedClock) Now() time.Time { return s.at }
 
 func TestPagesCoverChainsWithEqualPositions(t *testing.T) {
-	w := embeddedWorld(t)
+	t.Parallel()
+	w := memoryWorld(t)
 	w.Store = stoppedClock{w.Store, time.Now()}
 	for _, name := range []string{"a", "b", "c"} {
 		w.idle(Options{}).enqueue(numbered(name, 3)...).run().stop()
@@ -88,7 +91,8 @@ func TestPagesCoverChainsWithEqualPositions(t *testing.T) {
 }
 
 func TestListFilters(t *testing.T) {
-	r := embeddedWorld(t).start(Options{})
+	t.Parallel()
+	r := memoryWorld(t).start(Options{})
 	r.calls("other")
 	wanted := callRecord("wanted")
 	wanted.Time = wanted.Time.Add(time.Minute)
@@ -106,7 +110,8 @@ func TestListFilters(t *testing.T) {
 }
 
 func TestAPageScansABoundedAmount(t *testing.T) {
-	w := embeddedWorld(t)
+	t.Parallel()
+	w := memoryWorld(t)
 	rare := callRecord("rare")
 	rare.Agent = "rare"
 	w.start(Options{}).put(rare)

@@ -24,6 +24,7 @@ func claim(key string) store.Write {
 }
 
 func TestEachAppendGetsTheResultsOfItsOwnWrites(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, w *world) {
 		r := w.start(Options{})
 		var wg sync.WaitGroup
@@ -50,7 +51,8 @@ func TestEachAppendGetsTheResultsOfItsOwnWrites(t *testing.T) {
 }
 
 func TestStoppingStoresTheQueueInBoundedBatches(t *testing.T) {
-	w, ids := embeddedWorld(t), numbered("c", maxBatchItems+1)
+	t.Parallel()
+	w, ids := memoryWorld(t), numbered("c", maxBatchItems+1)
 	r := w.idle(Options{}).enqueue(ids...).run()
 	r.stop()
 	export := r.exported()
@@ -64,17 +66,19 @@ func TestStoppingStoresTheQueueInBoundedBatches(t *testing.T) {
 
 func TestStoppingGivesUpOnADeadStore(t *testing.T) {
 	t.Parallel()
-	w := embeddedWorld(t)
-	w.down.Store(true)
-	var logged bytes.Buffer
-	w.idle(Options{Log: slog.New(slog.NewTextHandler(&logged, nil))}).enqueue("a", "b").run().stop()
-	if !strings.Contains(logged.String(), "records=2") {
-		t.Errorf("the loss was not logged: %s", &logged)
-	}
+	inBubble(t, func(t *testing.T, w *world) {
+		w.down.Store(true)
+		var logged bytes.Buffer
+		w.idle(Options{Log: slog.New(slog.NewTextHandler(&logged, nil))}).enqueue("a", "b").run().stop()
+		if !strings.Contains(logged.String(), "records=2") {
+			t.Errorf("the loss was not logged: %s", &logged)
+		}
+	})
 }
 
 func TestAFailedCommitIsStoredOnceLater(t *testing.T) {
-	onBothStores(t, func(t *testing.T, w *world) {
+	t.Parallel()
+	inBubble(t, func(t *testing.T, w *world) {
 		var copied bytes.Buffer
 		r := w.start(Options{Copy: &copied})
 		r.calls("a")
@@ -117,32 +121,35 @@ func TestRecordsOutlastARedisCrash(t *testing.T) {
 }
 
 func TestAFullQueueDropsPlainRecordsFirstAndSaysSo(t *testing.T) {
-	w := embeddedWorld(t)
-	r := w.start(Options{})
-	w.down.Store(true)
-	fill := func(prefix string, n int) {
-		for _, id := range numbered(prefix, n) {
-			big := store.Write{Key: "big", Blind: true, Token: store.NewToken(), Value: make([]byte, queueLimit)}
-			_, err := r.Append(t.Context(), callRecord(id), big)
-			wantErr(t, errDown, err)
+	t.Parallel()
+	inBubble(t, func(t *testing.T, w *world) {
+		r := w.start(Options{})
+		w.down.Store(true)
+		fill := func(prefix string, n int) {
+			for _, id := range numbered(prefix, n) {
+				big := store.Write{Key: "big", Blind: true, Token: store.NewToken(), Value: make([]byte, queueLimit)}
+				_, err := r.Append(t.Context(), callRecord(id), big)
+				wantErr(t, errDown, err)
+			}
 		}
-	}
-	fill("first", 1)
-	_, err := r.Append(t.Context(), callRecord("plain"))
-	wantErr(t, ErrFull, err)
-	fill("reserve", reserveLimit/queueLimit-1)
-	_, err = r.Append(t.Context(), callRecord("beyond"), claim("beyond"))
-	wantErr(t, ErrFull, err)
+		fill("first", 1)
+		_, err := r.Append(t.Context(), callRecord("plain"))
+		wantErr(t, ErrFull, err)
+		fill("reserve", reserveLimit/queueLimit-1)
+		_, err = r.Append(t.Context(), callRecord("beyond"), claim("beyond"))
+		wantErr(t, ErrFull, err)
 
-	w.down.Store(false)
-	r.awaitHealth()
-	export := r.exported()
-	equal(t, []string{"first0", "reserve0", "reserve1", "reserve2"}, idsOf(t, export, TypeCall))
-	equal(t, 1, bytes.Count(export, []byte(`"dropped":2,`)))
-	r.intact(5, 1)
+		w.down.Store(false)
+		r.awaitHealth()
+		export := r.exported()
+		equal(t, []string{"first0", "reserve0", "reserve1", "reserve2"}, idsOf(t, export, TypeCall))
+		equal(t, 1, bytes.Count(export, []byte(`"dropped":2,`)))
+		r.intact(5, 1)
+	})
 }
 
 func TestAFullQueueIsAnError(t *testing.T) {
+	t.Parallel()
 	q := newQueue()
 	must(t, q.add(&item{size: queueLimit}))
 	wantErr(t, ErrFull, q.err())
@@ -151,7 +158,8 @@ func TestAFullQueueIsAnError(t *testing.T) {
 }
 
 func TestNoRecordIsLostToItsContent(t *testing.T) {
-	r := embeddedWorld(t).start(Options{})
+	t.Parallel()
+	r := memoryWorld(t).start(Options{})
 	nested := strings.Repeat("[", 10000) + strings.Repeat("]", 10000)
 	cases := []struct{ args, want string }{
 		{"", "null"},
@@ -175,6 +183,7 @@ func TestNoRecordIsLostToItsContent(t *testing.T) {
 
 // By reflection, so that a field added to Record cannot escape the bound.
 func TestTheWorstRecordFitsALine(t *testing.T) {
+	t.Parallel()
 	huge := strings.Repeat("\x00", maxRecord/5)
 	r := Record{Time: time.Unix(1<<40, 0), Call: &Call{DurationMS: math.NaN(), Act: strings.Split(strings.Repeat(",", maxRecord/2), ",")}, Operation: &Operation{}}
 	for _, v := range []reflect.Value{reflect.ValueOf(&r), reflect.ValueOf(r.Call), reflect.ValueOf(r.Operation)} {
@@ -192,6 +201,7 @@ func TestTheWorstRecordFitsALine(t *testing.T) {
 }
 
 func TestEmptyFieldsAppear(t *testing.T) {
+	t.Parallel()
 	body := string(Encode(Record{ID: "a", Type: TypeCall, Call: &Call{}}))
 	for _, member := range []string{`"args":null`, `"result":null`, `"act":[]`, `"user":""`, `"attempts":0`} {
 		if !strings.Contains(body, member) {
@@ -202,31 +212,34 @@ func TestEmptyFieldsAppear(t *testing.T) {
 
 func TestABlockedCopyHoldsUpNothing(t *testing.T) {
 	t.Parallel()
-	unread, pipe := io.Pipe()
-	defer func() { _ = unread.Close() }()
-	var warned atomic.Bool
-	logger := slog.New(slog.NewTextHandler(writerFunc(func(p []byte) (int, error) {
-		warned.Store(bytes.Contains(p, []byte("missing records")))
-		return len(p), nil
-	}), nil))
-	r := embeddedWorld(t).start(Options{Copy: pipe, Log: logger})
-	for _, id := range numbered("c", 12) {
-		record := callRecord(id)
-		record.Detail = strings.Repeat("x", 1<<20)
-		r.put(record)
-	}
-	eventually(t, warned.Load)
-	if size := r.copier.size.Load(); size > maxCopyBytes+2<<20 {
-		t.Errorf("the copy holds %d bytes", size)
-	}
-	r.stop()
-	equal(t, Report{Records: 12, Chains: 1, Sealed: true}, r.verifyStore())
+	inBubble(t, func(t *testing.T, w *world) {
+		unread, pipe := io.Pipe()
+		defer func() { _ = unread.Close() }()
+		var warned atomic.Bool
+		logger := slog.New(slog.NewTextHandler(writerFunc(func(p []byte) (int, error) {
+			warned.Store(bytes.Contains(p, []byte("missing records")))
+			return len(p), nil
+		}), nil))
+		r := w.start(Options{Copy: pipe, Log: logger})
+		for _, id := range numbered("c", 12) {
+			record := callRecord(id)
+			record.Detail = strings.Repeat("x", 1<<20)
+			r.put(record)
+		}
+		eventually(t, warned.Load)
+		if size := r.copier.size.Load(); size > maxCopyBytes+2<<20 {
+			t.Errorf("the copy holds %d bytes", size)
+		}
+		r.stop()
+		equal(t, Report{Records: 12, Chains: 1, Sealed: true}, r.verifyStore())
+	})
 }
 
 func TestTheCopyGoesOnAfterAShortWrite(t *testing.T) {
+	t.Parallel()
 	var copied bytes.Buffer
 	writes := 0
-	r := embeddedWorld(t).start(Options{Copy: writerFunc(func(p []byte) (int, error) {
+	r := memoryWorld(t).start(Options{Copy: writerFunc(func(p []byte) (int, error) {
 		if writes++; writes == 2 {
 			copied.Write(p[:20])
 			return 20, io.ErrShortWrite
@@ -265,7 +278,7 @@ func BenchmarkAppend(b *testing.B) {
 func BenchmarkPrepare(b *testing.B) {
 	for _, size := range []int{1, 64} {
 		b.Run(fmt.Sprint(size, " records"), func(b *testing.B) {
-			r, record, items := embeddedWorld(b).idle(Options{}), callRecord("a"), make([]*item, size)
+			r, record, items := memoryWorld(b).idle(Options{}), callRecord("a"), make([]*item, size)
 			b.ReportAllocs()
 			for b.Loop() {
 				for i := range items {

@@ -24,7 +24,7 @@ func (w *world) copyOf(ids ...string) []byte {
 }
 
 func sampleExport(t *testing.T) (*replica, []byte) {
-	w := embeddedWorld(t)
+	w := memoryWorld(t)
 	w.copyOf("a", "b")
 	w.copyOf("c")
 	r := w.idle(Options{})
@@ -33,6 +33,7 @@ func sampleExport(t *testing.T) (*replica, []byte) {
 }
 
 func TestEveryChangeToAnExportFails(t *testing.T) {
+	t.Parallel()
 	r, export := sampleExport(t)
 	fails := func(what string, at int, parts ...[]byte) {
 		t.Helper()
@@ -58,6 +59,7 @@ func TestEveryChangeToAnExportFails(t *testing.T) {
 }
 
 func TestAnExportSurvivesWindows(t *testing.T) {
+	t.Parallel()
 	r, export := sampleExport(t)
 	crlf := bytes.ReplaceAll(export, []byte("\n"), []byte("\r\n"))
 	files := [][]byte{crlf, append([]byte("\uFEFF"), crlf...), bytes.TrimSpace(export), append(bytes.Clone(export), '\n')}
@@ -73,6 +75,7 @@ func TestAnExportSurvivesWindows(t *testing.T) {
 
 // This follows docs/audit.md and shares no code with the package.
 func TestTheFormatIsAsDocumented(t *testing.T) {
+	t.Parallel()
 	r, export := sampleExport(t)
 	key := r.keys.PublicKeys()[0]
 	equal(t, "ed25519:"+base64.StdEncoding.EncodeToString(key), FormatKey(key))
@@ -102,7 +105,8 @@ func TestTheFormatIsAsDocumented(t *testing.T) {
 }
 
 func TestACopyTornAnywhereVerifiesAndCountsOnlySignedRecords(t *testing.T) {
-	w := embeddedWorld(t)
+	t.Parallel()
+	w := memoryWorld(t)
 	r, before, torn, after := w.idle(Options{}), w.copyOf("a"), w.copyOf("b", "c"), w.copyOf("d")
 	for cut := 1; cut <= len(torn); cut++ {
 		want := Report{Records: 1, Chains: 1, Unsigned: len(slices.Collect(bytes.Lines(torn[:cut])))}
@@ -117,7 +121,8 @@ func TestACopyTornAnywhereVerifiesAndCountsOnlySignedRecords(t *testing.T) {
 }
 
 func TestChangesToACopy(t *testing.T) {
-	w := embeddedWorld(t)
+	t.Parallel()
+	w := memoryWorld(t)
 	r, whole := w.idle(Options{}), w.copyOf("a", "b", "c")
 	lines := slices.Collect(bytes.Lines(whole))
 	edit := func(text []byte) []byte { return bytes.Replace(text, []byte("40.5"), []byte("99.5"), 1) }
@@ -143,12 +148,14 @@ func TestChangesToACopy(t *testing.T) {
 }
 
 func TestVerifyReportsAFailedRead(t *testing.T) {
+	t.Parallel()
 	_, err := Verify(iotest.ErrReader(io.ErrClosedPipe), nil, false)
 	wantErr(t, io.ErrClosedPipe, err)
 }
 
 func TestParseKey(t *testing.T) {
-	key := embeddedWorld(t).keys.PublicKeys()[0]
+	t.Parallel()
+	key := memoryWorld(t).keys.PublicKeys()[0]
 	text := FormatKey(key)
 	got, err := ParseKey(text + "\r\n")
 	must(t, err)

@@ -13,6 +13,7 @@ import (
 )
 
 func TestChangesToTheStoreAreNoticed(t *testing.T) {
+	t.Parallel()
 	cut := func(from, to int) func(*world, string) {
 		return func(w *world, chain string) {
 			w.rewrite(chain, func(e []store.Entry) []store.Entry { return slices.Delete(e, from, to) })
@@ -36,7 +37,7 @@ func TestChangesToTheStoreAreNoticed(t *testing.T) {
 	}
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
-			w := embeddedWorld(t)
+			w := memoryWorld(t)
 			r := w.start(Options{})
 			r.calls("a", "b", "c")
 			r.stop()
@@ -55,21 +56,24 @@ func TestChangesToTheStoreAreNoticed(t *testing.T) {
 }
 
 func TestADamagedRegistryIsAFaultAndIsNotOverwritten(t *testing.T) {
-	w := embeddedWorld(t)
-	_, err := store.Swap(t.Context(), w, claim(registryKey))
-	must(t, err)
-	r := w.start(Options{})
-	if _, err := r.Append(t.Context(), callRecord("a")); err == nil {
-		t.Error("a record went into a chain that is not listed")
-	}
-	hasFault(t, r.verifyStore(), registryKey)
-	w.remove(registryKey)
-	r.awaitHealth()
-	r.intact(1, 1)
+	t.Parallel()
+	inBubble(t, func(t *testing.T, w *world) {
+		_, err := store.Swap(t.Context(), w, claim(registryKey))
+		must(t, err)
+		r := w.start(Options{})
+		if _, err := r.Append(t.Context(), callRecord("a")); err == nil {
+			t.Error("a record went into a chain that is not listed")
+		}
+		hasFault(t, r.verifyStore(), registryKey)
+		w.remove(registryKey)
+		r.awaitHealth()
+		r.intact(1, 1)
+	})
 }
 
 func TestAChainThatTheStoreLostIsRegisteredAgain(t *testing.T) {
-	onBothStores(t, func(t *testing.T, w *world) {
+	t.Parallel()
+	inBubble(t, func(t *testing.T, w *world) {
 		r, other := w.start(Options{}), w.idle(Options{})
 		r.calls("a")
 		w.remove(registryKey)
@@ -91,6 +95,7 @@ func TestAChainThatTheStoreLostIsRegisteredAgain(t *testing.T) {
 }
 
 func TestRetention(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, w *world) {
 		busy, idle, ended := w.start(Options{}), w.start(Options{}), w.start(Options{})
 		busy.calls("old1", "old2")
@@ -122,7 +127,8 @@ func TestRetention(t *testing.T) {
 }
 
 func TestRunAppliesRetention(t *testing.T) {
-	onBothStores(t, func(t *testing.T, w *world) {
+	t.Parallel()
+	inBubble(t, func(t *testing.T, w *world) {
 		r := w.start(Options{Retention: 100 * time.Millisecond})
 		r.calls("a")
 		eventually(t, func() bool {
@@ -137,7 +143,8 @@ func TestRunAppliesRetention(t *testing.T) {
 }
 
 func TestRetentionMayOvertakeAnExport(t *testing.T) {
-	w := embeddedWorld(t)
+	t.Parallel()
+	w := memoryWorld(t)
 	r := w.start(Options{})
 	r.calls(numbered("old", maxRead+2)...)
 	w.pass(2 * time.Hour)
@@ -156,6 +163,7 @@ func TestRetentionMayOvertakeAnExport(t *testing.T) {
 }
 
 func TestVerifyHoldsWhileReplicasAppendAndTrim(t *testing.T) {
+	t.Parallel()
 	onBothStores(t, func(t *testing.T, w *world) {
 		ctx, done := context.WithCancel(t.Context())
 		var writers, sweepers sync.WaitGroup
@@ -198,7 +206,8 @@ func TestVerifyHoldsWhileReplicasAppendAndTrim(t *testing.T) {
 }
 
 func TestRotationKeepsOldChainsValid(t *testing.T) {
-	w := embeddedWorld(t)
+	t.Parallel()
+	w := memoryWorld(t)
 	old := w.start(Options{})
 	old.calls("a")
 	old.stop()
@@ -210,5 +219,6 @@ func TestRotationKeepsOldChainsValid(t *testing.T) {
 }
 
 func TestExportReportsAFailedWrite(t *testing.T) {
-	wantErr(t, io.ErrClosedPipe, embeddedWorld(t).idle(Options{}).Export(t.Context(), failingWriter))
+	t.Parallel()
+	wantErr(t, io.ErrClosedPipe, memoryWorld(t).idle(Options{}).Export(t.Context(), failingWriter))
 }

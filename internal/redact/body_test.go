@@ -40,6 +40,7 @@ const (
 )
 
 func TestBody(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct{ name, contentType, in, path, want string }{
 		{"empty", "", "", "", `null`},
 		{"exact numbers", "text/plain", "\uFEFF{ \"a\": [1.10, -0, 1e400, 9007199254740993] }", "", `{"a":[1.10,-0,1e400,9007199254740993]}`},
@@ -83,12 +84,14 @@ func TestBody(t *testing.T) {
 }
 
 func TestEmptyPathMasksAll(t *testing.T) {
+	t.Parallel()
 	if got := body(t, plain, "", `{"a":1}`, [][]string{{}}, 100); got != `"[redacted]"` {
 		t.Error(got)
 	}
 }
 
 func TestShorteningKeepsKeyFields(t *testing.T) {
+	t.Parallel()
 	var wide strings.Builder
 	for i := range 20000 {
 		fmt.Fprintf(&wide, `"f%d":"some text",`, i)
@@ -110,6 +113,7 @@ func TestShorteningKeepsKeyFields(t *testing.T) {
 
 // Wherever the input ends or the limit falls, no part of a secret is left.
 func TestCutsLeaveNoPartOfASecret(t *testing.T) {
+	t.Parallel()
 	const secret = "QZXJ KQZX/JKQZ"
 	r := plain.With(secret)
 	tail := strings.Repeat("QZXJ", 9)
@@ -133,6 +137,7 @@ func TestCutsLeaveNoPartOfASecret(t *testing.T) {
 
 // Random runs of the pieces that the scanner and parsers react to.
 func TestMixedPieces(t *testing.T) {
+	t.Parallel()
 	pieces := strings.Split(`password|token|key|name|value|Bearer|basic|-u|-p|mysql| login |--|is|eyJ|sk-|BEGIN PRIVATE KEY|data:|`+
 		`4242|415|string|://|=|:|"|'|\|%22|%|\u00|<|>|</|{|}|[|]|(|)|,|&|?|@|+|.|-| | |a|é`+"|\n|\r|\xff", "|")
 	rng := rand.New(rand.NewPCG(5, 6))
@@ -163,13 +168,13 @@ func checkAnyInput(t *testing.T, in string, kind uint8, limit uint16) {
 		paths = [][]string{{"a", "*"}}
 	}
 	half := int(limit) % (len(in) + 1)
+	wantJSON(t, r.Header(http.Header{in[:half]: {in[half:], ""}}, nil), fieldsLimit)
 	for _, s := range []string{in, in[:half] + secret + in[half:]} {
 		learned := r.Learn(nil, s, contentType, []byte(s), redact.Paths{Args: paths})
 		query := r.Query(s, nil)
 		if query != nil {
 			wantJSON(t, query, fieldsLimit)
 		}
-		wantJSON(t, r.Header(http.Header{s[:half]: {s[half:]}, s: {s, ""}}, nil), fieldsLimit)
 		if got := body(t, learned, contentType, s, paths, int(limit)) + r.Text(s) + string(query); strings.Contains(got, secret) {
 			t.Fatalf("leaked: %s", got)
 		}

@@ -32,6 +32,7 @@ const known = "plum/tree+9 & fig"
 type figures struct{ masked, secrets, kept, facts int }
 
 func TestLabelledSets(t *testing.T) {
+	t.Parallel()
 	for file, want := range map[string]figures{
 		"tuning.txt": {162, 162, 198, 199},
 		"second.txt": {85, 94, 128, 132},

@@ -22,6 +22,7 @@ func masked(name, value, answer string) string {
 }
 
 func TestPlainSettingsStayInAnswers(t *testing.T) {
+	t.Parallel()
 	const hash, id = "9fceb02d0ae598e95dc970b74767f19372d61af8", "3f2504e0-4f89-41d3-9a0c-0305e82c3301"
 	for name, value := range map[string]string{
 		"JIRA_URL": "https://acme.atlassian.example", "TOKEN_URL": "https://idp.example/oauth2/v2.0/token",
@@ -47,6 +48,7 @@ func TestPlainSettingsStayInAnswers(t *testing.T) {
 }
 
 func TestCredentialsAreMaskedAndNoMore(t *testing.T) {
+	t.Parallel()
 	const key, id = generatedKey, "3f2504e0-4f89-41d3-9a0c-0305e82c3301"
 	for _, c := range []struct{ name, value, hidden, kept string }{
 		{"Authorization", "Bearer plain-words", "plain-words", "Bearer "},
@@ -101,6 +103,7 @@ func TestCredentialsAreMaskedAndNoMore(t *testing.T) {
 }
 
 func TestAHeaderHoldsNoPathAndNoVariable(t *testing.T) {
+	t.Parallel()
 	for _, value := range []string{"/plain/words-1", "plain-words.json", "$PLAIN_WORDS"} {
 		for name, before := range map[string]string{"X-Api-Key": "", "Authorization": "Bearer "} {
 			if found := redact.HeaderCredentials(name, before+value); !slices.Contains(found, value) {
@@ -114,6 +117,7 @@ func TestAHeaderHoldsNoPathAndNoVariable(t *testing.T) {
 }
 
 func TestGeneratedKeysLookRandom(t *testing.T) {
+	t.Parallel()
 	const lower, digits, keys = "abcdefghijklmnopqrstuvwxyz", "0123456789", 2000
 	upper, rng := strings.ToUpper(lower), rand.New(rand.NewPCG(1, 2))
 	for _, c := range []struct {

@@ -49,12 +49,14 @@ func checkMasking(t testing.TB, before, after string) {
 }
 
 func TestSecretsGoAndFactsStay(t *testing.T) {
+	t.Parallel()
 	text := proptest.Joined(6, "a", " ", `"`, `\`, `\u00`, "%", "%22", "&", "=", "\n", "{", `{"a":"`, `"}`, "[", "<a>", "é", "token=", "Bearer ", "[redacted]", "\x00")
 	proptest.Check(t, func(draw *rapid.T) { checkMasking(t, text.Draw(draw, "before"), text.Draw(draw, "after")) })
 }
 
 // The pieces are those of JSON, whole and broken, so most inputs go through the parser.
 func TestOutputIsAlwaysJSON(t *testing.T) {
+	t.Parallel()
 	text := proptest.Joined(24, "{", "}", "[", "]", ",", ":", `"`, `"a"`, `"a":`, `{"a":`, `{"pin":`, `"{\"a\":`, `\"`, `\`, `\u00`, `\ud800`,
 		"0", "1", "-", ".", "e", "+", "true", "nul", " ", "\n", "é", "\xff", "\x01", "data: ", "4242424242424242", strings.Repeat("é", 40))
 	proptest.Check(t, func(draw *rapid.T) {

@@ -12,6 +12,7 @@ import (
 )
 
 func TestMask(t *testing.T) {
+	t.Parallel()
 	m := redact.NewMasker([]string{`a/b "c`, "abc-123", "123-xyz", "postgres", "root", "p@ss", ""})
 	for in, want := range map[string]string{
 		`x a/b "c y`:     `x tgwxx* y`,
@@ -37,6 +38,7 @@ func TestMask(t *testing.T) {
 }
 
 func TestWeakPasswordStaysInOrdinaryText(t *testing.T) {
+	t.Parallel()
 	m := redact.NewMasker([]string{"postgres", "Administrator", "ADMIN", "12345678", "true"})
 	for _, text := range []string{
 		`{"image":"postgres:16","postgres_version":16,"id":12345678,"up":true}`, "chown postgres:postgres /data", "Administrator ADMIN",
@@ -55,6 +57,7 @@ func TestWeakPasswordStaysInOrdinaryText(t *testing.T) {
 }
 
 func TestWriterHoldsOnlyTheStartOfASecret(t *testing.T) {
+	t.Parallel()
 	var out bytes.Buffer
 	w := redact.NewMasker([]string{"secret-1"}).Writer(&out)
 	for _, step := range [][2]string{{"100%", "100%"}, {" sec", " "}, {"ond sec", "second "}, {"ret-1", "tgwxx***"}, {"se", ""}} {
@@ -71,6 +74,7 @@ func TestWriterHoldsOnlyTheStartOfASecret(t *testing.T) {
 }
 
 func TestWriterEqualsMaskHoweverItIsSplit(t *testing.T) {
+	t.Parallel()
 	rng := rand.New(rand.NewPCG(3, 4))
 	pick := func(n int, pieces ...string) string {
 		var s strings.Builder
@@ -100,6 +104,7 @@ func TestWriterEqualsMaskHoweverItIsSplit(t *testing.T) {
 }
 
 func TestWriterReportsErrors(t *testing.T) {
+	t.Parallel()
 	pr, pw := io.Pipe()
 	must(t, pr.Close())
 	w := redact.NewMasker([]string{"secret-1"}).Writer(pw)

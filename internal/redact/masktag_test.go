@@ -35,6 +35,7 @@ func eachByte(format string) func(string) string {
 }
 
 func TestMaskIsRecognisedInEveryEncoding(t *testing.T) {
+	t.Parallel()
 	inBase64 := func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }
 	wrapped := func(s string) string { return regexp.MustCompile(".{1,76}").ReplaceAllString(inBase64(s), "$0\r\n") }
 	for name, encode := range map[string]func(string) string{
@@ -78,6 +79,7 @@ func TestMaskIsRecognisedInEveryEncoding(t *testing.T) {
 }
 
 func TestMaskIsRecognisedAnywhereInALongText(t *testing.T) {
+	t.Parallel()
 	mask, filler := eachByte("%%%02x")(shortestMask()), strings.Repeat("-", 70<<10)
 	for _, boundary := range []int{32 << 10, 64<<10 - 512, len(filler)} {
 		for at := boundary - 30; at <= boundary; at++ {

@@ -12,7 +12,7 @@ var sentenceWords = setOf(`a an the is was are has have not no must can cannot c
 	revoked none null nil undefined true false please this that field value unable unexpected signature`)
 
 // named masks the value that follows the word at s[start:end], if the word is a
-// secretName name.
+// secret name.
 func (sc *scanner) named(start, end int) {
 	s := sc.text
 	if sc.element(start, end) {

@@ -12,6 +12,7 @@ import (
 )
 
 func TestHeaderAndQuery(t *testing.T) {
+	t.Parallel()
 	h := http.Header{"X-B": {"1", "2"}, "Authorization": {"x"}, "X-Tenant": {"t"}, "Accept": {"*/*"}}
 	want := `{"accept":"*/*","authorization":"[redacted]","x-b":["1","2"],"x-tenant":"[redacted]"}`
 	if got := plain.Header(h, []string{"X-Tenant"}); string(got) != want {
@@ -27,6 +28,7 @@ func TestHeaderAndQuery(t *testing.T) {
 }
 
 func TestKnownSecretSpellings(t *testing.T) {
+	t.Parallel()
 	const secret = `<é"%41\ 😀/>?~x`
 	r := plain.With(secret)
 	for _, s := range []string{secret, url.QueryEscape(secret), url.PathEscape(secret), url.QueryEscape(url.QueryEscape(secret)),
@@ -49,6 +51,7 @@ func TestKnownSecretSpellings(t *testing.T) {
 }
 
 func TestEmailsAndPhones(t *testing.T) {
+	t.Parallel()
 	const in = "a.b+c@mail.example.org, +44 20 7946 0958, (415) 555-0132; pkg@1.2.3 2024-01-15T10:00:00+01:00 +1200000.50 4155550132"
 	const rest = "; pkg@1.2.3 2024-01-15T10:00:00+01:00 +1200000.50 4155550132"
 	phones := redact.New(redact.Options{Phones: true})
@@ -67,6 +70,7 @@ func TestEmailsAndPhones(t *testing.T) {
 }
 
 func TestLearn(t *testing.T) {
+	t.Parallel()
 	h := http.Header{
 		"Authorization": {"Basic " + base64.StdEncoding.EncodeToString([]byte("u:basicpw"))},
 		"Cookie":        {"theme=classic; sid=cookiepw"},
@@ -90,6 +94,7 @@ func TestLearn(t *testing.T) {
 }
 
 func TestLearnIsBounded(t *testing.T) {
+	t.Parallel()
 	var form strings.Builder
 	for i := range 100 {
 		fmt.Fprintf(&form, "token=word%03d&", i)
@@ -101,6 +106,7 @@ func TestLearnIsBounded(t *testing.T) {
 }
 
 func TestTextThatNearlyMatchesEverywhereIsMasked(t *testing.T) {
+	t.Parallel()
 	run := strings.Repeat("z", 30)
 	if got := plain.With(run+"1", run+"2", run+"3").Text(strings.Repeat(run, 100)); got != "[redacted]" {
 		t.Error(got)
@@ -108,6 +114,7 @@ func TestTextThatNearlyMatchesEverywhereIsMasked(t *testing.T) {
 }
 
 func TestIsSecretName(t *testing.T) {
+	t.Parallel()
 	for name := range strings.FieldsSeq("Authorization X-Api-Key apikey XAPIKEY dbPassword2 user[password] secrets.db token_value") {
 		if !redact.IsSecretName(name) {
 			t.Errorf("%s should be a secret name", name)

@@ -64,6 +64,7 @@ func (f faultyFile) SyncData() error {
 }
 
 func TestNothingShowsBeforeItsFsync(t *testing.T) {
+	t.Parallel()
 	disk := &faultyFS{FS: vfs.Default}
 	s, st := start(t, t.TempDir(), disk)
 	disk.gate.Lock()
@@ -104,6 +105,7 @@ func TestNothingShowsBeforeItsFsync(t *testing.T) {
 }
 
 func TestPowerLoss(t *testing.T) {
+	t.Parallel()
 	dir, memory := t.TempDir(), vfs.NewCrashableMem()
 	_, st := start(t, dir, memory)
 	st.Apply(store.Write{Key: "k", Token: 1})
@@ -121,6 +123,7 @@ func wantFull(t *testing.T, what string, err error, errno syscall.Errno) {
 }
 
 func TestFullDiskHeals(t *testing.T) {
+	t.Parallel()
 	for errno, size := range map[syscall.Errno]int{syscall.ENOSPC: 10, syscall.EDQUOT: 100 << 10, syscall.EFBIG: 5 << 20} {
 		t.Run(errno.Error(), func(t *testing.T) {
 			t.Parallel()

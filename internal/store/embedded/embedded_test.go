@@ -42,6 +42,7 @@ func start(t *testing.T, dir string, fs vfs.FS) (*Store, storetest.T) {
 }
 
 func TestContract(t *testing.T) {
+	t.Parallel()
 	storetest.Run(t, func(t *testing.T) store.Store {
 		s, _ := start(t, t.TempDir(), vfs.Default)
 		return s
@@ -112,6 +113,7 @@ func TestLockAndKill(t *testing.T) {
 }
 
 func TestFolder(t *testing.T) {
+	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "new")
 	s, st := start(t, dir, vfs.Default)
 	for _, path := range []string{dir, filepath.Join(dir, "store")} {
@@ -132,6 +134,7 @@ func TestFolder(t *testing.T) {
 }
 
 func TestClockRunsOnAfterTheWallClockWentBack(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	s, st := start(t, dir, vfs.Default)
 	s.clock.mu.Lock()
@@ -188,7 +191,8 @@ func TestSpaceComesBack(t *testing.T) {
 }
 
 func TestPassingThroughAnIndexLeavesNoTombstones(t *testing.T) {
-	s, st := start(t, t.TempDir(), vfs.Default)
+	t.Parallel()
+	s, st := start(t, "/", vfs.NewMem())
 	for i := range 100 {
 		key := strconv.Itoa(i)
 		st.Apply(store.Write{Key: key, Token: 1, TTL: time.Hour, Join: []store.Place{{Index: "open"}}})

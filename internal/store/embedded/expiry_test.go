@@ -14,6 +14,7 @@ import (
 
 // The test takes the writer's place, so that it sees single steps.
 func TestSweepYieldsToCommitsButOutpacesThem(t *testing.T) {
+	t.Parallel()
 	s := newStore(nil, vfs.Default)
 	st := storetest.T{T: t, Store: s}
 	st.Must(s.load(t.TempDir()))

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/ed25519"
 	"errors"
-	"log/slog"
 	"regexp"
 	"strings"
 	"sync"
@@ -14,24 +13,14 @@ import (
 
 	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/store"
-	"github.com/toolgw/toolgw/internal/store/embedded"
 	"github.com/toolgw/toolgw/internal/store/keyring"
+	"github.com/toolgw/toolgw/internal/store/memory"
 )
 
 var (
 	older = secret.New(strings.Repeat("a", 32))
 	newer = secret.New(strings.Repeat("b", 32))
 )
-
-func newStore(t *testing.T) store.Store {
-	t.Helper()
-	s, err := embedded.Open(t.TempDir(), slog.New(slog.DiscardHandler))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = s.Close() })
-	return s
-}
 
 func open(t *testing.T, s store.Store, secrets ...secret.Text) *keyring.Keyring {
 	t.Helper()
@@ -43,7 +32,7 @@ func open(t *testing.T, s store.Store, secrets ...secret.Text) *keyring.Keyring 
 }
 
 func TestSealedValueOpensOnlyUnchangedAndInItsPlace(t *testing.T) {
-	k, plain := open(t, newStore(t), older), []byte("refund 40 to order 7")
+	k, plain := open(t, memory.New(), older), []byte("refund 40 to order 7")
 	sealed := k.Seal("here", plain)
 	if got, err := k.Unseal("here", sealed); err != nil || !bytes.Equal(got, plain) {
 		t.Fatalf("Unseal = %q, %v", got, err)
@@ -58,7 +47,7 @@ func TestSealedValueOpensOnlyUnchangedAndInItsPlace(t *testing.T) {
 		}
 	}
 	refused("another place", k, "there", sealed)
-	refused("another secret", open(t, newStore(t), newer), "here", sealed)
+	refused("another secret", open(t, memory.New(), newer), "here", sealed)
 	for i := range sealed {
 		changed := bytes.Clone(sealed)
 		changed[i] ^= 1
@@ -68,7 +57,7 @@ func TestSealedValueOpensOnlyUnchangedAndInItsPlace(t *testing.T) {
 }
 
 func TestRotationKeepsDataAndRetiresTheSecret(t *testing.T) {
-	s := newStore(t)
+	s := memory.New()
 	before := open(t, s, older)
 	sealed := before.Seal("here", []byte("kept"))
 
@@ -81,7 +70,7 @@ func TestRotationKeepsDataAndRetiresTheSecret(t *testing.T) {
 		if k.Name("x") != before.Name("x") {
 			t.Errorf("%s: names changed, so retries would be new actions", name)
 		}
-		want := []ed25519.PublicKey{open(t, newStore(t), newer).PublicKeys()[0], before.PublicKeys()[0]}
+		want := []ed25519.PublicKey{open(t, memory.New(), newer).PublicKeys()[0], before.PublicKeys()[0]}
 		if diff := cmp.Diff(want, k.PublicKeys()); diff != "" {
 			t.Errorf("%s: public keys: %s", name, diff)
 		}
@@ -101,7 +90,7 @@ func TestRotationKeepsDataAndRetiresTheSecret(t *testing.T) {
 }
 
 func TestReplicasCanRotateInTwoSteps(t *testing.T) {
-	s := newStore(t)
+	s := memory.New()
 	open(t, s, older)
 	prepared, switched := open(t, s, older, newer), open(t, s, newer, older)
 	if _, err := prepared.Unseal("here", switched.Seal("here", nil)); err != nil {
@@ -113,7 +102,7 @@ func TestReplicasCanRotateInTwoSteps(t *testing.T) {
 }
 
 func TestOpenRefuses(t *testing.T) {
-	s := newStore(t)
+	s := memory.New()
 	if _, err := keyring.Open(t.Context(), s, nil); err == nil {
 		t.Error("opened with no secret")
 	}
@@ -133,7 +122,7 @@ func TestOpenRefuses(t *testing.T) {
 }
 
 func TestReplicasThatStartTogetherAgree(t *testing.T) {
-	s, names := newStore(t), make([]string, 8)
+	s, names := memory.New(), make([]string, 8)
 	var wg sync.WaitGroup
 	for i := range names {
 		wg.Go(func() {
@@ -155,9 +144,9 @@ func TestReplicasThatStartTogetherAgree(t *testing.T) {
 }
 
 func TestNamesTellListsApart(t *testing.T) {
-	k, long := open(t, newStore(t), older), strings.Repeat("x", 1000)
+	k, long := open(t, memory.New(), older), strings.Repeat("x", 1000)
 	shape := regexp.MustCompile(`^[\w-]{24}$`)
-	seen := map[string]bool{open(t, newStore(t), newer).Name("ab"): true}
+	seen := map[string]bool{open(t, memory.New(), newer).Name("ab"): true}
 	for _, parts := range [][]string{{}, {""}, {"", ""}, {"ab"}, {"a", "b"}, {"b", "a"}, {"ab", ""}, {"a\x01b"}, {long, "a"}, {long, "b"}} {
 		name := k.Name(parts...)
 		if seen[name] || !shape.MatchString(name) || name != k.Name(parts...) {
@@ -169,7 +158,7 @@ func TestNamesTellListsApart(t *testing.T) {
 
 func TestValues(t *testing.T) {
 	type note struct{ Text string }
-	k := open(t, newStore(t), older)
+	k := open(t, memory.New(), older)
 	sealed := keyring.SealValue(k, "here", note{"a\xffb"})
 	if got, err := keyring.UnsealValue[note](k, "here", sealed); err != nil || got.Text != "a\uFFFDb" {
 		t.Errorf("UnsealValue = %q, %v", got, err)

@@ -51,6 +51,7 @@ func wantError(t *testing.T, err error, text string) {
 }
 
 func TestContract(t *testing.T) {
+	t.Parallel()
 	storetest.Run(t, func(t *testing.T) store.Store { return connect(t, redistest.Start(t).URL) })
 }
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/store"
-	"github.com/toolgw/toolgw/internal/store/embedded"
+	"github.com/toolgw/toolgw/internal/store/memory"
 )
 
 // twoSteps compares, and then swaps whatever has happened since.
@@ -59,12 +59,7 @@ func TestCheckHistoryCatchesBrokenStores(t *testing.T) {
 		"forgotten writes":    func(s store.Store) store.Store { return forgetful{s} },
 	} {
 		t.Run(name, func(t *testing.T) {
-			s, err := embedded.Open(t.TempDir(), nil)
-			if err != nil {
-				t.Fatal(err)
-			}
-			defer func() { _ = s.Close() }()
-			if err := CheckHistory(t.Context(), Keys(100), spoil(s)); !errors.Is(err, errNotLinearizable) {
+			if err := CheckHistory(t.Context(), Keys(100), spoil(memory.New())); !errors.Is(err, errNotLinearizable) {
 				t.Errorf("the check gave %v", err)
 			}
 		})
