@@ -75,26 +75,15 @@ var compoundEndings = []string{"password", "passwd", "secret", "token", "key", "
 // maxName is how many bytes are read at each end of a name.
 const maxName = 256
 
-// usualName is the longest name that is worth remembering.
-const usualName = 40
-
 // IsSecretName reports whether a header, field or query name says that it holds a
 // credential.
 func IsSecretName(name string) bool { return classify(name) == secretName }
 
-// classify also takes nested names, such as user[password] and secrets.db.
+// classify returns the class of a name. A nested name, such as user[password] or secrets.db,
+// is a secret name if any of its parts is.
 func classify(name string) nameClass {
-	if len(name) <= usualName {
-		return nameClasses.get(name, classifyUncached)
-	}
-	return classifyUncached(name)
-}
-
-var nameClasses recent[nameClass]
-
-func classifyUncached(name string) nameClass {
 	if len(name) > maxName {
-		return max(classifyUncached(name[:maxName]), classifyUncached(name[len(name)-maxName:]))
+		return max(classify(name[:maxName]), classify(name[len(name)-maxName:]))
 	}
 	start := 0
 	for i := range len(name) {

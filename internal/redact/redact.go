@@ -17,9 +17,13 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+	lru "github.com/hashicorp/golang-lru/v2"
 )
 
 const mask = "[redacted]"
+
+// cachedCallers is how many credentials WithCredential remembers.
+const cachedCallers = 1024
 
 // fieldsLimit is the most bytes that Header and Query return.
 const fieldsLimit = 16 << 10
@@ -41,27 +45,30 @@ type Redactor struct {
 	emails   bool
 	phones   bool
 
-	// callers is nil unless New made the Redactor.
-	callers *recent[*Redactor]
-	// names says whether the rules that need no needle leave a field's name alone.
-	names *recent[bool]
+	// callers caches the results of WithCredential. It is nil unless New made the Redactor.
+	callers *lru.Cache[string, *Redactor]
 }
 
 // New returns a Redactor.
 func New(o Options) *Redactor {
 	needles := needlesFor(o.Secrets)
-	return &Redactor{
-		needles: needles, shortest: shortest(needles, longPart), emails: o.Emails, phones: o.Phones,
-		callers: new(recent[*Redactor]), names: new(recent[bool]),
-	}
+	callers, _ := lru.New[string, *Redactor](cachedCallers) // fails only for a size below one
+	return &Redactor{needles: needles, shortest: shortest(needles, longPart), emails: o.Emails, phones: o.Phones, callers: callers}
 }
 
-// WithCredential is With for a secret that many calls carry.
+// WithCredential is With for a secret that many calls carry, such as an agent's token. It
+// caches the result.
 func (r *Redactor) WithCredential(token string) *Redactor {
 	if r.callers == nil || len(token) > maxLength/2 {
 		return r.With(token)
 	}
-	return r.callers.get(token, func(token string) *Redactor { return r.With(token) })
+	if cached, ok := r.callers.Get(token); ok {
+		return cached
+	}
+	token = strings.Clone(token) // or the cache could keep a whole request in memory
+	with := r.With(token)
+	r.callers.Add(token, with)
+	return with
 }
 
 // With returns a Redactor that also knows secrets. Its cost does not depend on
@@ -71,7 +78,7 @@ func (r *Redactor) With(secrets ...string) *Redactor {
 	if len(needles) == 0 {
 		return r
 	}
-	return &Redactor{parent: r, needles: needles, shortest: shortest(needles, r.shortest), emails: r.emails, phones: r.phones, names: r.names}
+	return &Redactor{parent: r, needles: needles, shortest: shortest(needles, r.shortest), emails: r.emails, phones: r.phones}
 }
 
 // Text masks the secrets in free text, such as an error message, URL or path.

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -133,7 +132,7 @@ func (w *writer) object(i int, paths [][]string, depth int) {
 			continue
 		}
 		kept++
-		w.name(&names, w.maskedName(n.name))
+		w.name(&names, w.masked(&node{text: n.name}))
 		if w.t.hides(i, c, &pair) || w.r.phones && n.kind <= numberKind && namesPhone(n.name) {
 			w.quote(mask)
 		} else {
@@ -146,15 +145,6 @@ func (w *writer) object(i int, paths [][]string, depth int) {
 	}
 	w.t.names = w.t.names[:names.base]
 	w.out = append(w.out, '}')
-}
-
-// maskedName spares the scan of a name that is too short to hold a known secret, and
-// in which it has found nothing before.
-func (w *writer) maskedName(name string) string {
-	if len(name) < w.r.shortest && w.r.names.get(name, func(name string) bool { return w.r.Text(name) == name }) {
-		return name
-	}
-	return w.masked(&node{text: name})
 }
 
 // omissionNote returns a note that says what was left out of a container or a string, or "" if
@@ -189,17 +179,6 @@ func (w *writer) comma() {
 	}
 }
 
-var verbatim = func() (c charset) {
-	for b := byte(' '); b < utf8.RuneSelf; b++ {
-		c[b] = b != '"' && b != '\\'
-	}
-	return c
-}()
-
 func (w *writer) quote(s string) {
-	if verbatim.skip(s, 0) == len(s) {
-		w.out = append(append(append(w.out, '"'), s...), '"')
-		return
-	}
 	w.out, _ = jsontext.AppendQuote(w.out, s) // the only error is invalid UTF-8, which it replaces
 }
