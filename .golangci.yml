@@ -15,9 +15,6 @@ linters:
     - revive
     - unconvert
   settings:
-    govet:
-      # With these, govet runs every check of go vet.
-      enable: [hostport, waitgroup]
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -70,7 +70,7 @@ FUZZTIME ?= 10s
 fuzz:
 	@sh scripts/fuzz.sh -fuzztime $(FUZZTIME)
 
-# lint runs gofmt, go mod tidy -diff and golangci-lint, which includes go vet. It changes nothing.
+# lint runs gofmt, go vet, go mod tidy -diff and golangci-lint. It changes nothing.
 lint:
 	@sh scripts/lint.sh
 

@@ -41,8 +41,8 @@ check() {
 }
 
 check gofmt formatted
+check "go vet" go vet ./...
 check "go mod tidy" go mod tidy -diff
-# Its govet runs the checks of go vet. Running go vet too would analyze every dependency twice.
 check golangci-lint golangci run ./...
 
 if [ -n "$failed" ]; then

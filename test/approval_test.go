@@ -55,15 +55,15 @@ func wantAskedAnew(t *testing.T, reply rig.Reply, old string) (id string) {
 // TestApprovals covers the commands, the real stores and HTTP. The logic is tested in internal/pipeline.
 func TestApprovals(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
-		stage := rig.NewFixture(t, rig.Config{Store: store, Top: approvalRules, Upstream: approvalTools})
-		whatNeedsApproval(stage)
-		approvalDecisions(stage)
-		approvalOfDrafts(stage)
+		fixture := rig.NewFixture(t, rig.Config{Store: store, Top: approvalRules, Upstream: approvalTools})
+		whatNeedsApproval(fixture)
+		approvalDecisions(fixture)
+		approvalOfDrafts(fixture)
 	})
 }
 
-func whatNeedsApproval(stage *rig.Fixture) {
-	stage.Scenario("big", "a condition", func(s *rig.Scenario) {
+func whatNeedsApproval(fixture *rig.Fixture) {
+	fixture.Scenario("big", "a condition", func(s *rig.Scenario) {
 		s.Post(`{"amount":100}`).WantFresh(201)
 		id := askedFor(s.Post(toApprove).WantOutcome("not_run"))
 		s.WantSent(1)
@@ -75,7 +75,7 @@ func whatNeedsApproval(stage *rig.Fixture) {
 		rig.Equal(s.T, "the state", shownApproval(s.Gateway, id).State, approval.Used)
 		rig.Equal(s.T, "the approval on record", recordOfReply(s.Gateway, first).Approval, id)
 	})
-	stage.Scenario("held", "a call that still waits goes on", func(s *rig.Scenario) {
+	fixture.Scenario("held", "a call that still waits goes on", func(s *rig.Scenario) {
 		reply, _ := s.Begin(http.MethodPost, s.Path, toApprove, rig.As("patient"))
 		var ids []string
 		rig.Until(s.T, "it has asked", func() bool { ids = approvalsOf(s.Gateway, "patient", "pending"); return ids != nil })
@@ -85,22 +85,22 @@ func whatNeedsApproval(stage *rig.Fixture) {
 	})
 }
 
-func approvalDecisions(stage *rig.Fixture) {
-	stage.Scenario("pay", "a denial gives its reason, and stands", func(s *rig.Scenario) {
+func approvalDecisions(fixture *rig.Fixture) {
+	fixture.Scenario("pay", "a denial gives its reason, and stands", func(s *rig.Scenario) {
 		id := askedFor(s.Post(toApprove))
 		s.Run("approvals", "deny", id, "--reason", "It was refunded by phone")
 		wantCommandFails(s.T, s.Gateway, "it is denied", "approvals", "approve", id)
 		wantText(s.T, "the detail", s.Post(toApprove, s.Key).WantProblem(403, "approval_denied").Problem.Detail, "refunded by phone")
 		s.WantSent(0)
 	})
-	stage.Scenario("pay", "what does not exist, or is the operator's own, is not decided", func(s *rig.Scenario) {
+	fixture.Scenario("pay", "what does not exist, or is the operator's own, is not decided", func(s *rig.Scenario) {
 		wantCommandFails(s.T, s.Gateway, "nobody approves their own call", "approvals", "approve", askedFor(s.Post(toApprove, rig.As("oncall"))))
 		id := askedFor(s.Post(toApprove))
 		wantCommandFails(s.T, s.Gateway, "no such approval", "approvals", "approve", "apr_nothing")
 		wantCommandFails(s.T, s.Gateway, "no such approval", "approvals", "show", id+"/content")
 		wantCommandFails(s.T, s.Gateway, "is not a state", "approvals", "list", "--state", "open")
 	})
-	stage.Scenario("pay", "a burst does not pass the cap", func(s *rig.Scenario) {
+	fixture.Scenario("pay", "a burst does not pass the cap", func(s *rig.Scenario) {
 		ask := func(i int) rig.Reply { return s.Post(fmt.Sprintf(`{"amount":%d}`, i), rig.As("eager")) }
 		for i, reply := range rig.Together(50, ask) {
 			if reply.Status != http.StatusPreconditionRequired {

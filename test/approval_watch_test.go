@@ -45,16 +45,16 @@ func wantNoSecret(t *testing.T, what, text string, secrets ...string) {
 	}
 }
 
-func approvalOfDrafts(stage *rig.Fixture) {
-	scene := func(name string, run func(*rig.Scenario, *versionedDraft), sent int32) {
-		stage.Scenario("draft", name, func(s *rig.Scenario) {
+func approvalOfDrafts(fixture *rig.Fixture) {
+	scenario := func(name string, run func(*rig.Scenario, *versionedDraft), sent int32) {
+		fixture.Scenario("draft", name, func(s *rig.Scenario) {
 			draft := &versionedDraft{}
 			s.Answer(draft.serve)
 			run(s, draft)
 			rig.Equal(s.T, "the times that the draft was sent", draft.sent.Load(), sent)
 		})
 	}
-	scene("a draft that changed is asked for anew", func(s *rig.Scenario, draft *versionedDraft) {
+	scenario("a draft that changed is asked for anew", func(s *rig.Scenario, draft *versionedDraft) {
 		id := approveCall(s.Gateway, s.Post(`{}`))
 		draft.version.Add(1)
 		next := wantAskedAnew(s.T, s.Post(`{}`), id)
@@ -67,13 +67,13 @@ func approvalOfDrafts(stage *rig.Fixture) {
 		draft.version.Add(1)
 		s.Post(`{}`).WantReplayOf(first)
 	}, 1)
-	scene("If-Match catches a change after the last read", func(s *rig.Scenario, draft *versionedDraft) {
+	scenario("If-Match catches a change after the last read", func(s *rig.Scenario, draft *versionedDraft) {
 		id := approveCall(s.Gateway, s.Post(`{}`))
 		draft.editAfterRead.Store(true)
 		s.Post(`{}`).WantFresh(412)
 		wantAskedAnew(s.T, s.Post(`{}`), id)
 	}, 0)
-	scene("the operator sees no secret", func(s *rig.Scenario, _ *versionedDraft) {
+	scenario("the operator sees no secret", func(s *rig.Scenario, _ *versionedDraft) {
 		id := askedFor(s.Post(`{"to":"ann","password":"swordfish-1234"}`, "X-Api-Key: forwarded-to-the-tool"))
 		shown := s.Run("approvals", "show", id)
 		wantText(s.T, "the request", shown, "ann", "version 0")

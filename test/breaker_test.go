@@ -42,10 +42,10 @@ func TestBreakerOpensAndRecovers(t *testing.T) {
 func TestStaleAndStaticFallbacks(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
 		const fixed = `{"items":[]}`
-		stage := rig.NewFixture(t, rig.Config{Store: store, Upstream: `retries: 0, not_run_on: [503],
+		fixture := rig.NewFixture(t, rig.Config{Store: store, Upstream: `retries: 0, not_run_on: [503],
 			fallback: [{stale: 5m}, {static: {status: 200, body: {items: []}}}]`})
 
-		stage.Scenario("plain", "stale goes to the same read of the same caller", func(s *rig.Scenario) {
+		fixture.Scenario("plain", "stale goes to the same read of the same caller", func(s *rig.Scenario) {
 			s.Answer(rig.Created, answerWithHeader(rig.Created, "Set-Cookie", "s=1"), rig.JSON(404, "{}"), rig.JSON(500, "{}"))
 			s.Get()
 			last := s.Get().WantFresh(200).WantHeader("Toolgw-Fallback", "")
@@ -71,7 +71,7 @@ func TestURLFallback(t *testing.T) {
 			rig.JSON(200, `{"from":"spare"}`)(w, r, entry)
 		}
 	})
-	stage := rig.NewFixture(t, rig.Config{Upstream: fmt.Sprintf(`retries: 0, not_run_on: [503], fallback: [{url: %q}], tools: {
+	fixture := rig.NewFixture(t, rig.Config{Upstream: fmt.Sprintf(`retries: 0, not_run_on: [503], fallback: [{url: %q}], tools: {
 		keyed: {match: /keyed/*, key_header: X-Request-Key}}`, spare.URL)})
 	diverted := func(s *rig.Scenario, n int) (ledger []rig.Request) {
 		s.T.Helper()
@@ -85,20 +85,20 @@ func TestURLFallback(t *testing.T) {
 	}
 	busy := rig.JSON(503, `{"from":"tool"}`)
 
-	stage.Scenario("plain", "a read after any failure, and not after a 4xx", func(s *rig.Scenario) {
+	fixture.Scenario("plain", "a read after any failure, and not after a 4xx", func(s *rig.Scenario) {
 		s.Answer(rig.JSON(404, "{}"), rig.JSON(500, "{}"), rig.Drop)
 		s.Get().WantFresh(404)
 		s.Get().WantFresh(200).WantHeader("Toolgw-Fallback", "url")
 		s.Get().WantFresh(200).WantHeader("Toolgw-Fallback", "url")
 		diverted(s, 2)
 	})
-	stage.Scenario("keyed", "a write that did not run, with its key", func(s *rig.Scenario) {
+	fixture.Scenario("keyed", "a write that did not run, with its key", func(s *rig.Scenario) {
 		s.Answer(busy, rig.Created)
 		first := s.Post(refund).WantFresh(200).WantHeader("Toolgw-Fallback", "url").WantOutcome("done")
 		s.Post(refund).WantReplayOf(first)
 		wantUpstreamKeys(s.T, 1, append(s.WantSent(1), diverted(s, 1)...))
 	})
-	stage.Scenario("keyed", "doubt at the fallback is not resent to the tool", func(s *rig.Scenario) {
+	fixture.Scenario("keyed", "doubt at the fallback is not resent to the tool", func(s *rig.Scenario) {
 		s.Answer(busy, rig.Created)
 		s.Post(refund, "X-Spare: drop").WantProblem(502, "outcome_unknown").WantHeader("X-Should-Retry", "false")
 		s.Post(refund, "X-Spare: drop").WantProblem(409, "outcome_unknown")

@@ -46,18 +46,18 @@ func TestLimitsHoldAcrossReplicas(t *testing.T) {
 // TestWhatALimitCounts covers the real stores and the headers of a refusal. The logic is tested in internal/pipeline.
 func TestWhatALimitCounts(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
-		stage := rig.NewFixture(t, rig.Config{Store: store, Upstream: `retries: 0, not_run_on: [503], tools: {
+		fixture := rig.NewFixture(t, rig.Config{Store: store, Upstream: `retries: 0, not_run_on: [503], tools: {
 			pay: {match: "/pay/*", limits: [{per: run, window: 1h, max: 100, cost: args.amount}]},
 			brief: {match: "/brief/*", limits: [{per: all, window: 1s, max: 1}]}}`})
-		limitRefunds(stage)
+		limitRefunds(fixture)
 	})
 }
 
-func limitRefunds(stage *rig.Fixture) {
+func limitRefunds(fixture *rig.Fixture) {
 	pay := func(s *rig.Scenario, order int, amount string) rig.Reply {
 		return s.Post(spending(order, amount), "Toolgw-Run: "+s.Path)
 	}
-	stage.Scenario("pay", "replays, failures and what did not run are free", func(s *rig.Scenario) {
+	fixture.Scenario("pay", "replays, failures and what did not run are free", func(s *rig.Scenario) {
 		s.Answer(rig.JSON(400, "{}"), rig.JSON(503, "{}"), rig.Created)
 		pay(s, 1, "60").WantFresh(400)
 		pay(s, 1, "60").WantFresh(503)
@@ -72,7 +72,7 @@ func limitRefunds(stage *rig.Fixture) {
 		pay(s, 1, "60").WantReplayOf(first)
 		s.WantSent(4)
 	})
-	stage.Scenario("brief", "reads count, and a window passes", func(s *rig.Scenario) {
+	fixture.Scenario("brief", "reads count, and a window passes", func(s *rig.Scenario) {
 		var reply rig.Reply
 		rig.Until(s.T, "a read is limited", func() bool { reply = s.Get(); return reply.Status != 200 })
 		reply.WantProblem(429, "limit_exceeded").WantHeader("X-Should-Retry", "true")

@@ -30,8 +30,8 @@ func wantLockLasted(t *testing.T, since time.Time) {
 // TestLock covers locks between two gateways. The logic is tested in internal/pipeline.
 func TestLock(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
-		stage, other := fixtureAndReplica(t, store, lockTools)
-		stage.Scenario("queued", "writes run one at a time", func(s *rig.Scenario) {
+		fixture, other := fixtureAndReplica(t, store, lockTools)
+		fixture.Scenario("queued", "writes run one at a time", func(s *rig.Scenario) {
 			var running, overlaps atomic.Int32
 			s.Answer(func(w http.ResponseWriter, r *http.Request, entry rig.Request) {
 				if running.Add(1) > 1 {
@@ -48,7 +48,7 @@ func TestLock(t *testing.T) {
 			}
 			rig.Equal(s.T, "overlaps", overlaps.Load(), 0)
 		})
-		stage.Scenario("hasty", "locked, also once the holder's agent has left", func(s *rig.Scenario) {
+		fixture.Scenario("hasty", "locked, also once the holder's agent has left", func(s *rig.Scenario) {
 			held, release := rig.Held(s.T)
 			s.Answer(held, rig.Created)
 			_, hangUp := s.Begin(http.MethodPost, s.Path, `{"order":"a"}`)
@@ -62,7 +62,7 @@ func TestLock(t *testing.T) {
 			rig.Until(s.T, "the lock is free", func() bool { return rival().Status == http.StatusCreated })
 			s.WantSent(3)
 		})
-		stage.Scenario("keyed", "an unknown action keeps it from all but its own resend", func(s *rig.Scenario) {
+		fixture.Scenario("keyed", "an unknown action keeps it from all but its own resend", func(s *rig.Scenario) {
 			s.Answer(rig.Drop, rig.Created)
 			loseAnswer(s, `{}`)
 			postVia(s, other, `{}`, rig.As("rival")).WantProblem(http.StatusConflict, "locked")

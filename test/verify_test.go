@@ -41,17 +41,17 @@ func awaitUnlisted(t *testing.T, g *rig.Gateway, tool string) {
 	})
 }
 
-// verifyStage is a stage whose notices go to hook.
-type verifyStage struct {
+// verifyFixture is a fixture whose notices go to hook.
+type verifyFixture struct {
 	*rig.Fixture
 	hook *rig.Tool
 }
 
-func (v verifyStage) told(first rig.Reply) bool {
+func (v verifyFixture) told(first rig.Reply) bool {
 	return slices.ContainsFunc(v.hook.Requests(), func(r rig.Request) bool { return strings.Contains(r.Body, first.CallID()) })
 }
 
-func (v verifyStage) awaitTold(s *rig.Scenario, first rig.Reply) {
+func (v verifyFixture) awaitTold(s *rig.Scenario, first rig.Reply) {
 	s.T.Helper()
 	rig.Until(s.T, "a person is told", func() bool { return v.told(first) })
 }
@@ -65,16 +65,16 @@ func loseAnswer(s *rig.Scenario, body string, headers ...string) rig.Reply {
 func TestVerify(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
 		hook := rig.NewTool(t, nil)
-		stage := verifyStage{rig.NewFixture(t, rig.Config{Store: store, Upstream: verifyTools, Top: fmt.Sprintf("notify: [{url: %q}]", hook.URL)}), hook}
-		verifySettles(stage)
-		verifyDoubts(stage)
-		verifyFills(stage)
-		resolveMany(stage.Fixture)
+		fixture := verifyFixture{rig.NewFixture(t, rig.Config{Store: store, Upstream: verifyTools, Top: fmt.Sprintf("notify: [{url: %q}]", hook.URL)}), hook}
+		verifySettles(fixture)
+		verifyDoubts(fixture)
+		verifyFills(fixture)
+		resolveMany(fixture.Fixture)
 	})
 }
 
-func verifySettles(stage verifyStage) {
-	stage.Scenario("found", "done, unasked", func(s *rig.Scenario) {
+func verifySettles(fixture verifyFixture) {
+	fixture.Scenario("found", "done, unasked", func(s *rig.Scenario) {
 		s.Answer(rig.Drop, verifyFound)
 		first := loseAnswer(s, verifyBody, "X-Tenant: acme")
 		awaitUnlisted(s.T, s.Gateway, "found")
@@ -83,21 +83,21 @@ func verifySettles(stage verifyStage) {
 		rig.Equal(s.T, "the tenant", asked.Header.Get("X-Tenant"), "acme")
 		rig.Equal(s.T, "the credential", asked.Header.Get("Authorization"), "")
 		rig.Equal(s.T, "caching", asked.Header.Get("Cache-Control"), "no-cache")
-		rig.Equal(s.T, "a person is told", stage.told(first), false)
+		rig.Equal(s.T, "a person is told", fixture.told(first), false)
 	})
-	stage.Scenario("loose", "a 404 frees it, and the retry that asked is sent", func(s *rig.Scenario) {
+	fixture.Scenario("loose", "a 404 frees it, and the retry that asked is sent", func(s *rig.Scenario) {
 		s.Answer(rig.Drop)
-		stage.awaitTold(s, loseAnswer(s, verifyBody))
+		fixture.awaitTold(s, loseAnswer(s, verifyBody))
 		s.Answer(rig.JSON(http.StatusNotFound, `{}`), rig.Created)
 		s.Post(verifyBody).WantFresh(http.StatusCreated)
 	})
 }
 
 // verifyDoubts gives careless conditions answers that say nothing of the action.
-func verifyDoubts(stage verifyStage) {
-	stage.Scenario("loose", "answers that prove nothing", func(s *rig.Scenario) {
+func verifyDoubts(fixture verifyFixture) {
+	fixture.Scenario("loose", "answers that prove nothing", func(s *rig.Scenario) {
 		s.Answer(rig.Drop)
-		stage.awaitTold(s, loseAnswer(s, verifyBody))
+		fixture.awaitTold(s, loseAnswer(s, verifyBody))
 		answers := []rig.Handler{
 			rig.JSON(http.StatusOK, ``), rig.JSON(http.StatusOK, `[{"ref":`), answerInPart("application/json"),
 			func(w http.ResponseWriter, _ *http.Request, _ rig.Request) {
@@ -116,8 +116,8 @@ func verifyDoubts(stage verifyStage) {
 	})
 }
 
-func verifyFills(stage verifyStage) {
-	stage.Scenario("filled", "a value stays one value", func(s *rig.Scenario) {
+func verifyFills(fixture verifyFixture) {
+	fixture.Scenario("filled", "a value stays one value", func(s *rig.Scenario) {
 		s.Answer(rig.Drop, verifyFound)
 		loseAnswer(s, `{"p":"a/b?c#d","q":"1&all=\",\"all\":\""}`)
 		s.AwaitSent(2)
@@ -127,8 +127,8 @@ func verifyFills(stage verifyStage) {
 	})
 }
 
-func resolveMany(stage *rig.Fixture) {
-	stage.Scenario("plain", "resolving many", func(s *rig.Scenario) {
+func resolveMany(fixture *rig.Fixture) {
+	fixture.Scenario("plain", "resolving many", func(s *rig.Scenario) {
 		s.Answer(rig.Drop)
 		body := func(i int) string { return fmt.Sprintf(`{"n":%d}`, i) }
 		var ids []string
@@ -184,8 +184,8 @@ func TestVerifyOutlivesItsGateway(t *testing.T) {
 func TestVerifyAsksAsTheGateway(t *testing.T) {
 	t.Parallel()
 	issuer := rig.NewTool(t, mintToken)
-	stage := rig.NewFixture(t, rig.Config{Upstream: oauthAt(issuer.URL, "grant: token_exchange") + ", " + verifyTools})
-	stage.Scenario("found", "with its own token, for an agent that is revoked", func(s *rig.Scenario) {
+	fixture := rig.NewFixture(t, rig.Config{Upstream: oauthAt(issuer.URL, "grant: token_exchange") + ", " + verifyTools})
+	fixture.Scenario("found", "with its own token, for an agent that is revoked", func(s *rig.Scenario) {
 		revoked, release := context.WithCancel(s.T.Context())
 		defer release()
 		s.Answer(func(w http.ResponseWriter, r *http.Request, entry rig.Request) {
