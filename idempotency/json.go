@@ -10,13 +10,14 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// canonicalizer writes JSON in a form that is equal for equal values. It is not
-// RFC 8785, which rounds numbers and would give two large ids one fingerprint.
+// canonicalizer turns JSON into bytes that are equal for equal values, however they are spelled. The
+// bytes are only hashed, and are not JSON. It does not follow RFC 8785, which rounds numbers to
+// float64 and so would give two different large ids the same fingerprint.
 type canonicalizer struct {
 	decoder jsontext.Decoder
 	out     []byte
 	text    []byte   // the string last read, unescaped
-	members []member // of the objects that are open
+	members []member // the members read so far of the objects that have not ended yet
 }
 
 // member locates one name and its value in out.
@@ -24,14 +25,14 @@ type member struct{ start, nameEnd, end int }
 
 var canonicalizers = sync.Pool{New: func() any { return new(canonicalizer) }}
 
-// appendJSON appends the canonical form of a value, less the ignored paths.
+// appendJSON appends the canonical form of a value, without the fields at the ignored paths.
 func appendJSON(buf, value []byte, ignore [][]string) ([]byte, error) {
 	c := canonicalizers.Get().(*canonicalizer)
 	c.decoder.Reset(bytes.NewBuffer(value), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	c.out, c.members = buf, c.members[:0]
 	err := c.value(ignore)
 	buf, c.out = c.out, nil
-	if len(value) <= 64<<10 { // a pooled decoder keeps its input alive
+	if len(value) <= 64<<10 { // a pooled decoder keeps its input in memory, so a large one is dropped
 		canonicalizers.Put(c)
 	}
 	return buf, err
@@ -60,9 +61,10 @@ func (c *canonicalizer) value(ignore [][]string) error {
 
 func (c *canonicalizer) string(raw []byte) {
 	var err error
-	if c.text, err = jsontext.AppendUnquote(c.text[:0], raw); err != nil {
-		// Unescaping turns all broken Unicode into U+FFFD, which would merge
-		// strings that differ.
+	c.text, err = jsontext.AppendUnquote(c.text[:0], raw)
+	if err != nil {
+		// Unescaping turns all broken Unicode into U+FFFD, which would make different strings
+		// equal. Such a string is used as it was written.
 		c.out = appendText(c.out, 'r', raw)
 		return
 	}
@@ -84,8 +86,8 @@ func (c *canonicalizer) array(ignore [][]string) error {
 	return err
 }
 
-// object leaves a digest of its sorted members, so that the work stays linear
-// however deeply objects nest.
+// object appends a hash of an object's sorted members. If it appended the members themselves, each
+// enclosing object would copy them again, and deep nesting would take quadratic time.
 func (c *canonicalizer) object(ignore [][]string) error {
 	if _, err := c.decoder.ReadToken(); err != nil {
 		return err
@@ -96,7 +98,8 @@ func (c *canonicalizer) object(ignore [][]string) error {
 			return err
 		}
 	}
-	// Stable, because upstreams differ on which of two equal names counts.
+	// The sort is stable, so that two members with the same name keep their order. Upstreams
+	// differ on which of the two counts.
 	members := c.members[first:]
 	slices.SortStableFunc(members, func(a, b member) int {
 		return bytes.Compare(c.out[a.start:a.nameEnd], c.out[b.start:b.nameEnd])
@@ -138,12 +141,13 @@ func (c *canonicalizer) member(ignore [][]string) error {
 }
 
 // appendNumber writes a number as its sign, its significant digits and a power
-// of ten.
+// of ten, so that 1, 1.0 and 10e-1 come out the same.
 func appendNumber(buf, number []byte) []byte {
 	mantissa, power := number, int64(0)
 	if i := bytes.IndexAny(number, "eE"); i >= 0 {
 		var err error
-		if power, err = strconv.ParseInt(string(number[i+1:]), 10, 32); err != nil {
+		power, err = strconv.ParseInt(string(number[i+1:]), 10, 32)
+		if err != nil {
 			return appendText(buf, 'e', number)
 		}
 		mantissa = number[:i]

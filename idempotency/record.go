@@ -15,60 +15,79 @@ import (
 
 const (
 	actionPrefix = "action/"
+	// These indexes list the actions that are pending, and the unknown ones that operators see.
 	pendingIndex = "pending"
 	unknownIndex = "unknown"
 
-	// A stored action is: format, the length of its JSON, its JSON, and the body
-	// of its response, all sealed.
+	// recordFormat is the first byte of a stored action. After it come the length of the record's
+	// JSON as a varint, that JSON, and the body of the tool's answer. All of it is sealed.
 	recordFormat = 1
 )
 
-// record is an action as the store keeps it. Times are microseconds on the
-// store's clock.
+// record is an action as the store keeps it. Times and durations are in microseconds, and times
+// are on the store's clock.
 type record struct {
-	ID     string       `json:"id"` // that of its first call
-	State  call.Outcome `json:"state"`
-	Basis  basis        `json:"basis"`
-	Began  int64        `json:"began"`
-	Window int64        `json:"window"`
+	// ID is the id of the action's first call.
+	ID    string       `json:"id"`
+	State call.Outcome `json:"state"`
+	Basis basis        `json:"basis"`
+	Began int64        `json:"began"`
+	// Window is how long the result is remembered.
+	Window int64 `json:"window"`
 
+	// These are digests of the call, with which a later call is compared. See lookup.mismatch.
 	Content string            `json:"content,omitempty"`
 	Caller  string            `json:"caller,omitempty"`
 	Headers map[string]string `json:"headers,omitempty"`
 
-	// While it is pending or unknown:
-	Sender   string         `json:"sender,omitempty"` // the gateway process
-	Call     string         `json:"call,omitempty"`   // the call that holds or held the claim
-	SendBy   int64          `json:"send_by,omitzero"` // until then its request may be on the way, even if it is dead
-	Doubt    bool           `json:"doubt,omitzero"`   // an earlier call may have run
+	// The next fields matter while the action is pending or unknown.
+
+	// Sender is the gateway process, and Call the call, that holds or last held the claim.
+	Sender string `json:"sender,omitempty"`
+	Call   string `json:"call,omitempty"`
+	// SendBy is the deadline of the last attempt. Until then its request may still be on its way,
+	// even if the gateway has died.
+	SendBy int64 `json:"send_by,omitzero"`
+	// Doubt is set for a resend: an earlier call of the action may have run.
+	Doubt bool `json:"doubt,omitzero"`
+	// Intent and Attached are as in Beginning.
 	Intent   jsontext.Value `json:"intent,omitzero"`
 	Attached jsontext.Value `json:"attached,omitzero"`
-	// Reserved is set until the call that holds the claim may have been sent.
+	// Reserved is set while the claim is only a reservation, so that nothing has been sent.
 	Reserved bool `json:"reserved,omitzero"`
-	// Observed is set if it was begun in observe mode, where it blocks no retry.
+	// Observed is set if the action began in observe mode, where it blocks no retry.
 	Observed bool `json:"observed,omitzero"`
-	// Keyed is set if it went out with a key_header.
+	// Keyed is set if the upstream was given an idempotency key, in the tool's key_header.
 	Keyed bool `json:"keyed,omitzero"`
-	// Diverted is set once it goes to a fallback, whose keys the upstream does not know.
+	// Diverted is set once the action goes to a fallback. It is never resent after that, because
+	// the upstream and the fallback do not know each other's idempotency keys.
 	Diverted bool `json:"diverted,omitzero"`
-	// Harmless is set when nobody needs to know if it ran, as it can be sent again.
+	// Harmless is set if nobody needs to find out whether the action ran, because it can simply be
+	// sent again. Such an action is not listed for operators.
 	Harmless bool `json:"harmless,omitzero"`
-	// Answered is set if the agent had the tool's own answer, which left the outcome unknown.
+	// Answered is set if the agent got an answer from the tool that left the outcome unknown, such
+	// as a 500.
 	Answered bool `json:"answered,omitzero"`
-	// Sets is the mark that it leaves if it runs, and MarkTTL how long marks last.
+	// Sets is the key of the mark for what the action overwrites, if anything. MarkTTL is how long
+	// its marks last. See marks.
 	Sets    string `json:"sets,omitempty"`
 	MarkTTL int64  `json:"mark_ttl,omitzero"`
 
-	// Once it is done, or failed for good:
-	Status  int         `json:"status,omitzero"` // zero if no response was kept
-	Header  http.Header `json:"header,omitempty"`
-	Unseen  bool        `json:"unseen,omitzero"`    // the agent left before the answer
-	EndedBy []string    `json:"ended_by,omitempty"` // marks that end its window
-	// Delivered is when the agent had all of a streamed answer, which is before it was stored.
+	// The next fields matter once the action is done, or has failed for good.
+
+	// Status, Header and body are the tool's answer. Status is zero if that was not kept.
+	Status int         `json:"status,omitzero"`
+	Header http.Header `json:"header,omitempty"`
+	// Unseen is set if the agent hung up before it had the answer.
+	Unseen bool `json:"unseen,omitzero"`
+	// EndedBy holds keys of marks. If a later action leaves one of them, this one's window ends.
+	EndedBy []string `json:"ended_by,omitempty"`
+	// Delivered is set if the answer was streamed to the agent before it was stored. It is the time
+	// when the agent had all of it.
 	Delivered int64 `json:"delivered,omitzero"`
 	body      []byte
 
-	// Where and when it was stored; zero for a record that has not been.
+	// These say where and when the record was stored. They are zero until it has been.
 	key     string
 	token   store.Token
 	written time.Time
@@ -92,7 +111,7 @@ func (r *record) resendable(l *lookup, now time.Time) bool {
 
 func (r *record) age(now time.Time) time.Duration { return now.Sub(time.UnixMicro(r.Began)) }
 
-// lastSent is the latest that a request of an unknown action may have been on its way.
+// lastSent returns the latest time at which an unknown action's request may have been on its way.
 func (r *record) lastSent() time.Time { return time.UnixMicro(max(r.SendBy, r.written.UnixMicro())) }
 
 // open reports whether the action still needs an outcome.
