@@ -32,14 +32,9 @@ type writePost struct {
 
 // postWrite is Peer.Post for a request whose listener wants a late answer.
 func postWrite(ctx context.Context, p Peer, req Request) (*Reply, error) {
-	w := &writePost{listener: req.Listener, done: make(chan struct{})}
-	w.conn = newConnection(ctx, func() { w.markWritten(); req.Listener.Sent() })
-	guarded := p
-	guarded.mayFollowRedirect = w.mayFollowRedirect
-	go func() {
-		defer close(w.done)
-		w.reply, w.err = w.conn.post(guarded, Request{Message: req.Message, Listener: Listener{Opened: w.opened, Event: w.event}})
-	}()
+	w, sent := &writePost{listener: req.Listener, done: make(chan struct{})}, req.Listener.Sent
+	w.conn = newConnection(ctx, func() { w.markWritten(); sent() })
+	go w.post(p, req.Message)
 	var stop func()
 	w.rerouted, stop = req.Listener.Rerouted()
 	if w.await(ctx) {
@@ -63,6 +58,13 @@ func postWrite(ctx context.Context, p Peer, req Request) (*Reply, error) {
 		return w.reply, w.err
 	})
 	return nil, cause
+}
+
+// post sends the message, and sets reply and err.
+func (w *writePost) post(p Peer, m *protocol.Message) {
+	defer close(w.done)
+	p.mayFollowRedirect = w.mayFollowRedirect
+	w.reply, w.err = w.conn.post(p, Request{Message: m, Listener: Listener{Opened: w.opened, Event: w.event}})
 }
 
 // await waits for the POST to end, and reports false if ctx ended first.

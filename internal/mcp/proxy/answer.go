@@ -61,11 +61,7 @@ func (r responder) Give(a call.Answer) {
 	} else if reply.Response == nil && r.req.needsResponse() && (r.req.inBatch || r.out.streaming()) {
 		reply = client.NewReply(reply.Status, reply.StatusError(r.req.message.ID))
 	}
-	if result := reply.Result(); result != nil {
-		if marked, changed := mark(r.req, result, a); changed {
-			reply.Response = reply.Response.With("result", marked.JSON())
-		}
-	}
+	markReply(r.req, reply, a)
 	reply.Header = agentHeader(r.keys, r.req, reply.Header)
 	if !r.req.inBatch {
 		httpio.Mark(reply.Header, r.req.call, a)
@@ -148,32 +144,45 @@ func storedResult(a call.Answer) protocol.Object {
 	return result
 }
 
+// markReply adds to a reply's result what the agent must know of it. The usual reply, which is the
+// server's fresh answer in the agent's own session, needs nothing and is not even parsed.
+func markReply(req request, reply *client.Reply, a call.Answer) {
+	needsMark := a.Replayed || a.Fallback != "" || a.Outcome == call.Unknown
+	if !needsMark && !req.session.detached {
+		return
+	}
+	result := reply.Result()
+	if result == nil {
+		return
+	}
+	if marked := req.complete(mark(req, result, a)); needsMark || len(marked) != len(result) {
+		reply.Response = reply.Response.With("result", marked.JSON())
+	}
+}
+
 // mark says in a result's _meta whether it is a replay, a fallback or of unknown outcome. A model
 // sees no _meta, so what it must know is also said in a last block of text.
-func mark(req request, result protocol.Object, a call.Answer) (_ protocol.Object, changed bool) {
-	members, note := len(result), ""
+func mark(req request, result protocol.Object, a call.Answer) protocol.Object {
 	if a.Replayed {
-		result, changed = result.WithMeta(metaReplayed, jsontext.Value("true")), true
+		result = result.WithMeta(metaReplayed, jsontext.Value("true"))
 	}
 	if a.Fallback != "" {
-		result, changed = result.WithMeta(metaFallback, protocol.Quote(string(a.Fallback))), true
+		result = result.WithMeta(metaFallback, protocol.Quote(string(a.Fallback)))
 	}
+	var note string
 	switch {
 	case a.Fallback == call.FallbackStale:
 		note = "The tool is failing. This is its last good answer, from " + a.Response.Header.Get("Age") + " seconds ago."
 	case a.Fallback == call.FallbackStatic:
 		note = "The tool is failing. This is a fixed stand-in, not its answer."
 	case a.Outcome == call.Unknown:
-		result, changed = result.WithMeta(metaOutcome, protocol.Quote(string(a.Outcome))), true
+		result = result.WithMeta(metaOutcome, protocol.Quote(string(a.Outcome)))
 		note = "Despite this error, the action may have happened. Check the tool's state before you do anything else."
 	}
-	if note != "" && req.is(protocol.CallTool) {
-		result = result.With("content", protocol.List(append(result.List("content"), textBlock(note))...))
+	if note == "" || !req.is(protocol.CallTool) {
+		return result
 	}
-	if changed || req.session.detached {
-		result = req.complete(result)
-	}
-	return result, changed || len(result) != members
+	return result.With("content", protocol.List(append(result.List("content"), textBlock(note))...))
 }
 
 func textBlock(text string) jsontext.Value {

@@ -79,9 +79,11 @@ func (x *exchange) Parse(c *call.Call) (pipeline.Parsed, *call.Problem) {
 			return categorize(x.req), problem
 		}
 	}
-	x.req = x.steps.parser.restrictTasks(x.req)
 	parsed := categorize(x.req)
-	parsed.ResultMayComeLater = acceptsTask(x.req.message)
+	if acceptsTask(x.req.message) {
+		x.req = x.steps.parser.restrictTasks(x.req)
+		parsed.ResultMayComeLater = acceptsTask(x.req.message)
+	}
 	if needsCatalog(x.req.tool) {
 		parsed.Resolver = x
 	}

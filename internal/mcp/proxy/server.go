@@ -20,6 +20,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -51,6 +52,8 @@ type Server struct {
 	name string
 	keys *keyring.Keyring
 	log  *slog.Logger
+	// lastSteps are the steps of the pipeline that served the last request, or nil.
+	lastSteps atomic.Pointer[steps]
 
 	// These are about servers.
 	pins      *pin.Pins
@@ -76,9 +79,9 @@ type Server struct {
 func NewServer(s store.Store, keys *keyring.Keyring, pins *pin.Pins, log *slog.Logger) *Server {
 	name, signals := call.NewID("gw"), signals{store: s, keys: keys}
 	return &Server{
-		pins: pins,
 		name: name, keys: keys, log: log,
 
+		pins:      pins,
 		known:     newKnownServers(),
 		catalogs:  newCatalogs(),
 		toolNames: newToolNameCache(s, keys),
@@ -102,7 +105,7 @@ func (s *Server) Serve(w http.ResponseWriter, r *http.Request, p *pipeline.Pipel
 	first := httpio.NewCall(r, upstream, path)
 	w.Header().Set(httpio.CallIDHeader, first.ID)
 	s.shutdowns.watch(r) // now, because an HTTP server calls no hook that is added during its shutdown
-	steps := s.newSteps(p)
+	steps := s.stepsFor(p)
 	in := &inbound{w: w, r: r, upstream: upstream, path: path, limits: &p.Config.Requests}
 	out := &outbound{w: w, r: r}
 	if query := r.URL.Query(); query.Has(sse.Parameter) {
@@ -124,6 +127,7 @@ func (s *Server) Serve(w http.ResponseWriter, r *http.Request, p *pipeline.Pipel
 func (s *Server) Expect(cfg *config.Config) (retire func()) {
 	named := s.known.add(cfg)
 	return func() {
+		s.lastSteps.Store(nil) // so that they do not keep the old config in memory
 		if s.known.keepOnly(named) {
 			s.toolNames.purge()
 		}

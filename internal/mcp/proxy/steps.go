@@ -14,6 +14,9 @@ type doFunc func(context.Context, *call.Call, pipeline.Target) call.Answer
 // steps are the parts that handle messages under one config. None of them holds anything about
 // one message: each is given a request, and returns what it has found.
 type steps struct {
+	// builtFor only tells whether the steps belong to a pipeline. No step uses it.
+	builtFor *pipeline.Pipeline
+
 	do            doFunc
 	keys          *keyring.Keyring
 	parser        parser
@@ -23,6 +26,17 @@ type steps struct {
 	forwarder     forwarder
 	closer        sessionCloser
 	sse           sseSessions
+}
+
+// stepsFor returns the steps for a pipeline. They are built once and not for each request, since
+// all requests use the same pipeline until the next reload.
+func (s *Server) stepsFor(p *pipeline.Pipeline) *steps {
+	if last := s.lastSteps.Load(); last != nil && last.builtFor == p {
+		return last
+	}
+	built := s.newSteps(p)
+	s.lastSteps.Store(built)
+	return built
 }
 
 // newSteps gives each step the parts of the server and of the pipeline that it uses.
@@ -36,7 +50,7 @@ func (s *Server) newSteps(p *pipeline.Pipeline) *steps {
 	}
 	do := p.Do
 	return &steps{
-		do: do, keys: s.keys, parser: parser, cancellations: s.cancellations, sse: sessions,
+		builtFor: p, do: do, keys: s.keys, parser: parser, cancellations: s.cancellations, sse: sessions,
 		merger: merger{
 			lister: memberLister{do: do, parser: parser, client: upstreams, filter: filter, known: s.known},
 			names:  s.toolNames, parser: parser, revocations: p.Revocations, redactor: p.Redactor, log: s.log,

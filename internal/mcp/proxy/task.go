@@ -15,11 +15,11 @@ import (
 // tasksExtension is the capability with which a stateless client makes that offer.
 const tasksExtension = "io.modelcontextprotocol/tasks"
 
-// restrictTasks keeps a result that the policy judges from being delivered by a task, where the
-// rules would not see it. A call that asks for a task is marked as malformed, and an offer to
-// accept one is removed from the message.
+// restrictTasks is for a call that accepts a task. If the policy judges the tool's results, a task
+// would deliver one that the rules never see. A call that asks for a task is then marked as
+// malformed, and an offer to accept one is removed from the message.
 func (p parser) restrictTasks(req request) request {
-	if !acceptsTask(req.message) || !authz.JudgesAnswer(p.config.Rules, req.tool, expr.For(req.call).Without("effect")) {
+	if !authz.JudgesAnswer(p.config.Rules, req.tool, expr.For(req.call).Without("effect")) {
 		return req
 	}
 	if asksForTask(req.message) {

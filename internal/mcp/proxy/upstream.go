@@ -71,11 +71,14 @@ func (u upstreamClient) post(ctx context.Context, req request, p client.Peer, ou
 	}
 }
 
-// needsLink reports whether a message for the request's own upstream goes over a link. Besides in
-// a detached session, it does for a stateless agent whose server/discover the gateway may have
-// answered, because that agent cannot know if the server is stateless too.
+// needsLink reports whether a message for the request's own upstream goes over a link.
 func needsLink(req request, m *protocol.Message) bool {
-	return req.session.detached || req.stateless() && req.upstream.HasFallback() && (m.Method == protocol.CallTool || m.Method == protocol.ListTools)
+	if req.session.detached {
+		return true
+	}
+	// If the upstream has a fallback, the gateway may have answered server/discover while the server
+	// was down. The agent is then stateless although the server may not be, and a link translates.
+	return (m.Method == protocol.CallTool || m.Method == protocol.ListTools) && req.upstream.HasFallback() && req.stateless()
 }
 
 // linkName names the link to the request's own upstream. Each of a caller's sessions has its own.
