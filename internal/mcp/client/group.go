@@ -13,8 +13,8 @@ const maxAbandoned = 128
 // is ready for use.
 //
 // A fetch goes on when its callers have left, so that a server which is too slow for one call is
-// ready for the next. No call holds a place in the gateway for such a fetch. Unlike singleflight,
-// a Group therefore cancels those beyond maxAbandoned, which would pile up on a server that hangs.
+// ready for the next. The limit on calls does not count such abandoned fetches, so they would pile
+// up on a server that hangs. Unlike singleflight, a Group therefore cancels those beyond maxAbandoned.
 type Group[T any] struct {
 	mu        sync.Mutex
 	running   map[string]*fetch[T]

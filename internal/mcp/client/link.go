@@ -58,6 +58,15 @@ func Cancellation(id jsontext.Value) *protocol.Message {
 	return protocol.Request(nil, protocol.Cancelled, protocol.Object{{Name: "requestId", Value: id}})
 }
 
+// Decline returns the response to a server's request that no agent can answer. It is an error with
+// a code and a text, except that a ping succeeds.
+func Decline(request *protocol.Message, code int, text string) *protocol.Message {
+	if request.Method == "ping" {
+		return protocol.Success(request.ID, jsontext.Value("{}"))
+	}
+	return protocol.Failure(request.ID, code, text, nil)
+}
+
 // isForgotten reports whether the server turned a request down, before doing anything, because
 // it has lost the session or now speaks another revision. Servers say so with 404, as the
 // specification asks, or with a 400 that holds no response to the request.
@@ -137,10 +146,8 @@ func answeringRequests(ctx context.Context, p Peer, l Listener) Listener {
 	wrapped.Event = func(e protocol.Event) {
 		switch m := e.Message(); {
 		case m == nil && e.HasID: // it only gives an id to resume from
-		case m != nil && m.IsRequest() && m.Method == "ping":
-			notify(ctx, p, protocol.Success(m.ID, jsontext.Value("{}")))
 		case m != nil && m.IsRequest():
-			notify(ctx, p, protocol.Failure(m.ID, protocol.MethodNotFound, "This client cannot be asked anything.", nil))
+			notify(ctx, p, Decline(m, protocol.MethodNotFound, "This client cannot be asked anything."))
 		case l.Event != nil:
 			e.ID, e.HasID = "", false
 			l.Event(e)

@@ -72,8 +72,8 @@ func (r responder) Give(a call.Answer) {
 // refuse gives the agent a problem.
 func (r responder) refuse(a call.Answer) {
 	p, req := notice(a), r.req
-	// The gateway could not even authenticate the caller. The body is read for its id, so that the
-	// agent learns of that in a response to its request.
+	// If the gateway was unable to check the credential, the body has not been read. It is read now,
+	// so that the refusal can be a JSON-RPC response with the request's id.
 	if p.Code == call.Unavailable && !r.in.wasRead && r.in.read() == nil {
 		if b := r.in.body; !b.batch && b.messages != nil {
 			req.message = b.messages[0]

@@ -89,7 +89,7 @@ type cancellations struct {
 }
 
 func newCancellations(keys *keyring.Keyring, signals signals, log *slog.Logger) *cancellations {
-	answered, _ := lru.New[string, func(context.Context) error](maxCached) // fails only for a size below one
+	answered := newCache[func(context.Context) error]()
 	return &cancellations{keys: keys, signals: signals, log: log, answered: answered, running: map[string][]*agentWait{}}
 }
 
@@ -97,7 +97,7 @@ func newCancellations(keys *keyring.Keyring, signals signals, log *slog.Logger) 
 // cancelled by hanging up instead.
 func isCancellable(req request) bool { return req.needsResponse() && !req.stateless() }
 
-// name returns the name, which is the same on every replica, of the request with an id in req's session.
+// name returns the name of the request with an id in req's session. It is the same on every replica.
 func (c *cancellations) name(req request, id jsontext.Value) string {
 	return c.keys.Name("mcp request", req.upstream.Name, req.owner, req.session.id, protocol.IDKey(id))
 }
@@ -129,8 +129,8 @@ func (c *cancellations) untrack(name string, wait *agentWait) {
 	c.running[name] = others
 }
 
-// noteAnswered has onLoss called if the agent cancels a write that has been answered, or has
-// cancelled it already. The agent then did not get the answer in time, so its next equal call is a retry.
+// noteAnswered remembers a write that has been answered. If the agent cancels it, before or after
+// this, onLoss is called. Such an agent did not get the answer in time, so its next equal call is a retry.
 func (c *cancellations) noteAnswered(name string, wait *agentWait, onLoss func(context.Context) error) {
 	c.answered.Add(name, onLoss)
 	if wait.cancelled.Err() != nil {

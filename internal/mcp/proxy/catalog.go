@@ -118,10 +118,7 @@ type catalogs struct {
 	fetching client.Group[*toolList]
 }
 
-func newCatalogs() *catalogs {
-	cache, _ := lru.New[string, *catalog](maxCached) // fails only for a size below one
-	return &catalogs{cache: cache}
-}
+func newCatalogs() *catalogs { return &catalogs{cache: newCache[*catalog]()} }
 
 func catalogKey(req request) string { return serverID(req.upstream) + req.owner }
 

@@ -22,8 +22,8 @@ func classify(req request, reply *client.Reply) call.Result {
 			response.Body = m.Error.JSON()
 		}
 	}
-	if req.answers != "" {
-		response.Header.Set(answersHeader, req.answers)
+	if req.inputDigest != "" {
+		response.Header.Set(answersHeader, req.inputDigest)
 	}
 	result := call.Result{Response: response, RetryAfter: httpio.RetryAfter(reply.Header)}
 	result.Outcome, result.Faulty = outcomeOf(req, reply)

@@ -19,8 +19,8 @@ import (
 // still find the action.
 const answersHeader = "Toolgw-Answers"
 
-// digestAnswers returns a digest of a tools/call's inputResponses, or "" if it has none.
-func digestAnswers(keys *keyring.Keyring, m *protocol.Message) string {
+// digestInputResponses returns a digest of a tools/call's inputResponses, or "" if it has none.
+func digestInputResponses(keys *keyring.Keyring, m *protocol.Message) string {
 	if m.Method != protocol.CallTool || len(m.Params.Object("inputResponses")) == 0 {
 		return ""
 	}
@@ -36,7 +36,7 @@ func checkEarlier(req request, a call.Answer) call.Answer {
 	if a.Response == nil || !a.Replayed && a.Problem == nil {
 		return a
 	}
-	if req.answers != "" && req.answers != a.Response.Header.Get(answersHeader) {
+	if req.inputDigest != "" && req.inputDigest != a.Response.Header.Get(answersHeader) {
 		p := call.Refuse(call.Duplicate, "This call was not sent, and its answers were not used: the same action was already done with other answers.")
 		if a.Problem != nil {
 			p.DuplicateOf = a.Problem.DuplicateOf

@@ -90,7 +90,7 @@ func (x *exchange) Parse(c *call.Call) (pipeline.Parsed, *call.Problem) {
 	return parsed, nil
 }
 
-// read sets x.req. After a problem it holds what was read so far, which decides the refusal's form.
+// read sets x.req. After a problem, x.req holds what was read so far, which decides the refusal's form.
 func (x *exchange) read(c *call.Call) *call.Problem {
 	req, problem := x.steps.parser.admit(x.in, c)
 	if problem != nil {
@@ -143,7 +143,7 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 	}
 	result, down := x.steps.forwarder.forward(ctx, x.responder(), x.wait, attempt)
 	if down {
-		reply := x.detach(ctx)
+		reply := x.detach(ctx) // before x.responder, which must copy the new session
 		return x.responder().result(reply)
 	}
 	return result
@@ -191,6 +191,5 @@ func (x *exchange) ReplaceTraceparent(traceparent string) {
 	if x.Traceparent() == "" {
 		return
 	}
-	m := x.req.message
-	x.req.message = m.With("params", m.Params.WithMeta(metaTraceparent, protocol.Quote(traceparent)).JSON())
+	x.req.message = withMeta(x.req.message, metaTraceparent, protocol.Quote(traceparent))
 }

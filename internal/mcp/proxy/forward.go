@@ -31,10 +31,12 @@ type forwarder struct {
 	background *background
 }
 
-// forward makes one attempt at the request of the responder to. If that is a handshake which the
-// server has failed, and the upstream has a fallback, it returns only down. The gateway must then
-// answer in the server's place: many agents connect anew for each call, and would otherwise never
-// reach the fallback.
+// forward sends a request once. The responder holds the request, and goes into the result so that
+// it can answer the agent later.
+//
+// down is set, with no result, if the server has failed a handshake and the upstream has a fallback.
+// The gateway must then answer the handshake itself. Many agents connect anew for each call, and
+// would otherwise never reach the fallback.
 func (f *forwarder) forward(ctx context.Context, to responder, wait *agentWait, attempt pipeline.Attempt) (_ call.Result, down bool) {
 	req := to.req
 	mustEnd := func() bool { return false }
@@ -108,8 +110,8 @@ func (f *forwarder) cancelAtServer(req request, attempt pipeline.Attempt, wait *
 	if !unwanted || !inOwnSession || !isCancellable(req) || req.is(protocol.Initialize) || req.upstream.Observe {
 		return
 	}
-	// An agent that has hung up may be about to resume. One that means to cancel hangs up first too,
-	// so its cancellation is waited for.
+	// A hang-up alone does not say whether the agent will resume or cancel, because clients hang up
+	// before both. So the server is told only if a cancellation follows.
 	if mayResume && wait.ctx.Err() != nil && !wait.awaitCancellation() {
 		return
 	}

@@ -23,8 +23,8 @@ const (
 	// stay below the five seconds after which some clients give up.
 	listTime  = 3 * time.Second
 	listGrace = 500 * time.Millisecond
-	// A member that is starting is waited for, since a client keeps the first list that it gets. A
-	// command that took too long to start is not waited for again during stalledTime.
+	// stalledTime is how long the gateway does not wait for a command that once took too long to
+	// start. Otherwise it waits, because a client keeps the first list that it gets.
 	stalledTime = 5 * time.Minute
 	// redialPause is the pause between tries to connect to a member that is starting.
 	redialPause = 100 * time.Millisecond
@@ -83,7 +83,7 @@ func timeToStart(member *config.Upstream, server *knownServer) time.Duration {
 	return min(client.StartTime, member.MCP.Listing.Timeout)
 }
 
-// listing is the pipeline.Target of one such call.
+// listing is the pipeline.Target of the call that asks one member for its tools.
 type listing struct {
 	lister *memberLister
 	member config.Member

@@ -39,8 +39,7 @@ type toolNameCache struct {
 }
 
 func newToolNameCache(s store.Store, keys *keyring.Keyring) *toolNameCache {
-	cache, _ := lru.New[string, toolNames](maxCached) // fails only for a size below one
-	return &toolNameCache{store: s, keys: keys, cache: cache}
+	return &toolNameCache{store: s, keys: keys, cache: newCache[toolNames]()}
 }
 
 // key names what a member last listed to a caller, or to any caller if owner is empty.

@@ -38,7 +38,8 @@ func (m *merger) route(ctx context.Context, req request) (_ request, noSuchTool 
 }
 
 // findMember finds the one member that a merged name can belong to. It asks the members only if
-// their prefixes and the config leave more than one. Its only BadRequest is for a name that none has.
+// their prefixes and the config leave more than one. Its problem has the code BadRequest only if no
+// member has the tool.
 func (m *merger) findMember(ctx context.Context, req request, name string) (config.Member, *call.Problem) {
 	var prefixed, candidates []config.Member
 	for _, member := range req.upstream.MCP.Members {

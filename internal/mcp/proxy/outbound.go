@@ -124,8 +124,8 @@ func (o *outbound) keepAlive() {
 	})
 }
 
-// stopKeepAlive keeps a stream from being begun for comments, so that the server's own status can
-// be passed on. A stream that has already begun goes on being kept alive.
+// stopKeepAlive stops the timer of keepAlive, because its first comment would send the status 200
+// in place of the server's own. If the stream has already begun, the comments go on.
 func (o *outbound) stopKeepAlive() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -160,7 +160,7 @@ func (o *outbound) respond(r *client.Reply) {
 		}
 		e.Data = r.Response.Raw
 		o.stream.Write(e.Encode())
-	case o.stream != nil:
+	case o.stream != nil: // a stream has no place for a bare status
 	case o.batch && r.Response != nil:
 		o.held = append(o.held, r.Response.Raw)
 	case !o.batch:

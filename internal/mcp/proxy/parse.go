@@ -57,7 +57,7 @@ func (p parser) admit(in *inbound, c *call.Call) (request, *call.Problem) {
 
 // readMessage adds one message of the body to an admitted request, and describes the call by it.
 func (p parser) readMessage(req request, m *protocol.Message) (request, error) {
-	req.message, req.answers = m, digestAnswers(p.keys, m)
+	req.message, req.inputDigest = m, digestInputResponses(p.keys, m)
 	return describe(req)
 }
 
@@ -76,10 +76,12 @@ func (p parser) readSession(req request) (request, *call.Problem) {
 		req.session.detached = true
 	}
 	if req.transport[protocol.LastEventHeader] != nil {
-		req.resumes = eventIDs{keys: p.keys, config: p.config}.restore(req)
+		req.resumes = p.eventIDs().restore(req)
 	}
 	return req, nil
 }
+
+func (p parser) eventIDs() eventIDs { return eventIDs{keys: p.keys, config: p.config} }
 
 // peekSession returns the session of a signed id without reading the request's body. It reports
 // false unless the session belongs to c's caller.

@@ -9,8 +9,8 @@ import (
 )
 
 // progress is a sign that the server is still working on a request, which came on the session's
-// stream and not on the request's own. In the transport of 2024-11-05 a request has no stream of
-// its own, and neither has it at a server that answers in plain JSON.
+// stream. Progress comes that way when a request has no stream of its own: in the transport of
+// 2024-11-05, and from a server that answers in plain JSON.
 type progress struct {
 	// Session is the session's name.
 	Session string `json:"session"`

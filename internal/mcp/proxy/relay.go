@@ -46,7 +46,8 @@ type relay struct {
 	gaveEventID bool
 	// awaited is the request whose response the stream has yet to carry.
 	awaited awaited
-	// stopAnswering keeps the gateway from answering the server's last request for a cancelled agent.
+	// If the agent cancels its call, the gateway answers the last request that the server made of
+	// the agent. stopAnswering calls that off, when a newer request has come.
 	stopAnswering func() bool
 	// extensible is set once the attempt's deadline may be extended.
 	extensible atomic.Bool
@@ -79,7 +80,7 @@ func (r *relay) begin() (end func()) {
 func (r *relay) listener() client.Listener {
 	l := client.Listener{Opened: r.onOpened, Event: r.onEvent}
 	if r.req.call.Effect != call.Read {
-		// A write must not be sent after its deadline, so that stands until the write has been sent.
+		// A write must not be sent after its deadline, so the deadline is extended only once it is sent.
 		l.Sent = r.allowExtension
 	}
 	if r.attempt.Late != nil {
@@ -152,13 +153,13 @@ func (r *relay) onEvent(e protocol.Event) {
 		r.reportProgress(m)
 	}
 	switch {
-	case e.Type == "endpoint" && r.sseStream != nil && r.req.sse != nil:
+	case e.Type == "endpoint" && r.sseStream != nil && r.req.sse != nil: // sseStream has rewritten it, and it passes
 	case r.attempt.Agent.Err() != nil:
 		r.answerForAgent(m)
 		return
 	case m == nil && len(bytes.TrimSpace(e.Data)) > 0:
 		return // it is not JSON-RPC, so the gateway cannot tell what it would pass on
-	case m == nil:
+	case m == nil: // it has no data, as a comment has none, and passes
 	case m.IsResponse():
 		e.Data = r.resumedResponse(m)
 		if e.Data == nil {
@@ -206,10 +207,7 @@ func (r *relay) answerForAgent(m *protocol.Message) {
 	if m == nil || !m.IsRequest() || r.attempt.Fallback != "" {
 		return
 	}
-	answer := protocol.Failure(m.ID, protocol.InternalError, "The agent has left.", nil)
-	if m.Method == "ping" {
-		answer = protocol.Success(m.ID, protocol.Object{}.JSON())
-	}
+	answer := client.Decline(m, protocol.InternalError, "The agent has left.")
 	r.forwarder.client.notify(r.clock.Context(), r.req, r.attempt, answer)
 }
 

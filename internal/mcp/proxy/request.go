@@ -21,8 +21,8 @@ type request struct {
 	// message is nil for a GET or a DELETE.
 	message *protocol.Message
 	inBatch bool
-	// answers is a digest of a tools/call's inputResponses, or empty if it has none.
-	answers string
+	// inputDigest is a digest of a tools/call's inputResponses, or empty if it has none.
+	inputDigest string
 
 	call     *call.Call
 	upstream *config.Upstream
@@ -74,4 +74,9 @@ func (r request) uncached(result protocol.Object) protocol.Object {
 // withParam returns the message with one of its params replaced.
 func withParam(m *protocol.Message, name string, value jsontext.Value) *protocol.Message {
 	return m.With("params", m.Params.With(name, value).JSON())
+}
+
+// withMeta returns the message with one member of its params' _meta replaced.
+func withMeta(m *protocol.Message, name string, value jsontext.Value) *protocol.Message {
+	return m.With("params", m.Params.WithMeta(name, value).JSON())
 }

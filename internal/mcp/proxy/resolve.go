@@ -25,15 +25,16 @@ type resolver struct {
 	client    upstreamClient
 }
 
-// needsCatalog reports whether a call of a tool has to be resolved. It does not if the config gives
-// the tool's effect and pins nothing, or denies the tool anyway.
+// needsCatalog reports whether a call of a tool needs the server's catalog. It needs none if the
+// config gives the tool's effect and pins nothing, or if the config denies the tool anyway.
 func needsCatalog(tool *config.Tool) bool {
 	u := tool.Upstream
 	hasEffect := tool.Effect != "" || tool.EffectOf != nil
 	return (!hasEffect || u.MCP.Pin) && (tool != u.Unlisted || !u.DenyUnlisted)
 }
 
-// resolve is pipeline.Resolver's Resolve for a request. ctx ends when the agent leaves.
+// resolve sets the call's effect from the server's catalog, and checks the tool's pin. breaker and
+// asked are as in pipeline.Resolver. ctx ends when the agent leaves.
 func (r resolver) resolve(ctx context.Context, req request, breaker *call.Problem) (asked call.Result, _ *call.Problem) {
 	u, name := req.upstream, req.message.Params.Text("name")
 	known := r.catalogs.last(req)
@@ -64,7 +65,8 @@ func (r resolver) refresh(ctx context.Context, req request, last *catalog) (_ *c
 		return fresh, asked
 	}
 	failed := last.afterFailure(err)
-	// An agent that left and a session that was refused say nothing about the caller's next call.
+	// A failure is not cached if the agent left or the server refused this session, since the
+	// caller's next call may well succeed.
 	if ctx.Err() == nil && !failed.refused() {
 		r.catalogs.keep(req, failed)
 	}
@@ -78,8 +80,9 @@ type toolList struct {
 	checking client.Group[*catalog]
 }
 
-// fetch gets a new catalog within the tool's time-out. It waits for the token, for the server and
-// for the pins one after the other, because only a failure of the second may be set in asked.
+// fetch gets a new catalog within the tool's time-out. It gets an access token, lists the tools and
+// checks the pins. These are three separate waits, because only a failure to list is the server's
+// fault and goes in asked. A slow store must not open the server's breaker.
 func (r resolver) fetch(ctx context.Context, req request) (_ *catalog, asked call.Result, _ error) {
 	clock := upstream.StartClock(ctx, time.Now().Add(req.tool.Timeout))
 	defer clock.Stop()
@@ -135,7 +138,7 @@ func askedResult(clock *upstream.Clock, err error) call.Result {
 	if status, ok := errors.AsType[listStatusError](err); ok {
 		result.Response = &call.Response{Status: int(status)}
 	}
-	// The request has a time limit of its own, which is usually shorter than the tool's.
+	// The shared tools/list ends after Peer.HandshakeTime, which is usually before the clock does.
 	result.TimedOut = result.TimedOut || errors.Is(err, context.DeadlineExceeded)
 	return result
 }

@@ -22,6 +22,7 @@ import (
 	"net/http"
 	"sync/atomic"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/toolgw/toolgw/internal/call"
@@ -41,6 +42,12 @@ const (
 	// maxHandOvers is the most POSTs from other replicas that are served at once.
 	maxHandOvers = 1024
 )
+
+// newCache returns a cache of maxCached entries.
+func newCache[V any]() *lru.Cache[string, V] {
+	cache, _ := lru.New[string, V](maxCached) // fails only for a size below one
+	return cache
+}
 
 // Server holds what one gateway knows of MCP between requests. It outlives a config.
 type Server struct {

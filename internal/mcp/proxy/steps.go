@@ -57,7 +57,7 @@ func (s *Server) newSteps(p *pipeline.Pipeline) *steps {
 		},
 		resolver: resolver{catalogs: s.catalogs, pins: s.pins, endpoints: p.Endpoints, client: upstreams},
 		forwarder: forwarder{
-			client: upstreams, filter: filter, sse: sessions, keys: s.keys, eventIDs: eventIDs{keys: s.keys, config: p.Config},
+			client: upstreams, filter: filter, sse: sessions, keys: s.keys, eventIDs: parser.eventIDs(),
 			catalogs: s.catalogs, known: s.known, shutdowns: s.shutdowns,
 			progress: s.progress, rerouted: s.rerouted, writes: s.writes, background: s.background,
 		},

@@ -46,7 +46,7 @@ func capabilities(m *protocol.Message) protocol.Object {
 func withoutTaskOffer(m *protocol.Message) *protocol.Message {
 	offered := capabilities(m)
 	offered = offered.With("extensions", offered.Object("extensions").Without(tasksExtension).JSON())
-	return m.With("params", m.Params.WithMeta(protocol.MetaCapabilities, offered.JSON()).JSON())
+	return withMeta(m, protocol.MetaCapabilities, offered.JSON())
 }
 
 // taskID returns the id of the task that a result begins, in any revision of MCP, or "".

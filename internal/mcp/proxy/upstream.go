@@ -120,7 +120,8 @@ func withoutHTTPRefusal(reply *client.Reply, m *protocol.Message) *client.Reply 
 	if reply.Status/100 != 4 {
 		return reply
 	}
-	// The server's own error is kept if it decides the outcome: an internal error leaves it unknown.
+	// The server's own error is kept if it is an internal error, which must leave the outcome unknown,
+	// or one that proves that nothing was done. Any other becomes InvalidRequest, which counts as failed.
 	response := reply.Response
 	if response != nil && response.Answers(m.ID) && (response.Code() == protocol.InternalError || comesBeforeActing(response.Code())) {
 		return client.NewReply(http.StatusOK, response)

@@ -65,9 +65,9 @@ func NewHandOvers(s store.Store, replicas Replicas) *HandOvers {
 	return &HandOvers{store: s, replicas: replicas}
 }
 
-// Forward has the holder of a session answer a POST of up to maxBody bytes, and returns nil. If the
-// holder will never serve the POST, Forward writes nothing. It then returns a copy of r whose body
-// can be read again, so that this gateway can refuse and audit it.
+// Forward sends a POST of up to maxBody bytes to the holder of its session, writes the holder's
+// answer to w, and returns nil. If the holder will never serve the POST, Forward writes nothing. It
+// then returns a copy of r whose body can be read again, so that this gateway can refuse and audit it.
 func (hs *HandOvers) Forward(w http.ResponseWriter, r *http.Request, c *call.Call, holder string, maxBody int64) (unanswered *http.Request) {
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxBody+1))
 	unanswered = r.WithContext(r.Context())

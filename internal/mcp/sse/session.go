@@ -65,11 +65,12 @@ type Session struct {
 	agent context.Context
 	// serverClosed is closed when the server's stream has ended.
 	serverClosed chan struct{}
-	// posts counts the messages that are in the pipeline, as does active.
+	// posts lets drain wait for the messages that are in the pipeline.
 	posts sync.WaitGroup
 
 	mu     sync.Mutex
 	closed bool
+	// active is the number of messages in the pipeline.
 	active int
 	// aliases has an entry for each unanswered request of the agent's, by the protocol.IDKey of its
 	// id. The value is the id under which the request last went to the server, or nil if it has not.

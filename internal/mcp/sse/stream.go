@@ -37,7 +37,7 @@ type Stream struct {
 	agent context.Context
 	// hangUp closes the server's stream.
 	hangUp context.CancelCauseFunc
-	// stopWatchingAgent cancels what was to happen when the agent leaves.
+	// stopWatchingAgent stops the context.AfterFunc that closes the server's stream when agent ends.
 	stopWatchingAgent func() bool
 
 	sawData bool
