@@ -20,7 +20,8 @@ func (r *replica) listed(q Query) (ids []string) {
 		for _, record := range records {
 			ids = append(ids, record.ID)
 		}
-		if q.Cursor = next; next == "" {
+		q.Cursor = next
+		if next == "" {
 			return ids
 		}
 	}

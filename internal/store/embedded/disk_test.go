@@ -171,7 +171,8 @@ func TestCloseAndOpenReturnOnAFullDisk(t *testing.T) {
 	wantFull(t, "Open", err, syscall.ENOSPC)
 	disk.errno.Store(0)
 	st.Eventually("the folder's release", func() bool { s, err = Open(dir, nil); return err == nil })
-	if st.Store = s; !st.Get("k").Exists() {
+	st.Store = s
+	if !st.Get("k").Exists() {
 		t.Error("a commit was lost")
 	}
 	st.Must(s.Close())

@@ -1,9 +1,9 @@
 // Package jsonout writes JSON objects field by field, without reflection. It is used
 // for the two records that calls produce: the audit record and the action.
 //
-// It exists only for speed. BenchmarkJSONOut in package gateway shows that it saves
-// about a tenth of the processor time of a write; delete it when that is no longer so.
-// Each user has a test that compares its output with that of the JSON library.
+// It exists only for speed. BenchmarkJSONOut in package gateway shows that it saves about a
+// tenth of the gateway's processor time for a write on Redis. Delete it when that is no longer
+// so. Each user has a test that compares its output with that of the JSON library.
 package jsonout
 
 import (
