@@ -78,12 +78,11 @@ func (a *access) check(ctx context.Context) *call.Problem {
 	}
 	ctx = context.WithoutCancel(ctx)
 	if a.waited {
-		a.waited = false
 		renewed, problem := a.authorizeAgain(ctx, a.latest().authorizer())
 		if problem != nil {
-			return problem
+			return problem // waited stays set, or the next check would let the call go to a fallback
 		}
-		a.admission, a.rec.policyVersion = renewed, renewed.config.Policy.Version
+		a.waited, a.admission, a.rec.policyVersion = false, renewed, renewed.config.Policy.Version
 	}
 	return a.revocations.Check(ctx, a.call)
 }

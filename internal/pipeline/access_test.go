@@ -120,3 +120,24 @@ func TestACallThatWaitedMeetsARevocation(t *testing.T) {
 		})
 	}
 }
+
+func TestACallThatWaitedNeedsAValidToken(t *testing.T) {
+	pt.Run(t, "it expires while the call waits for a lock", pt.Config{Upstream: "hold: 20m, timeout: 20m, tools: {pay: {match: /pay, lock: all}}"}, func(_ *testing.T, g *pt.Gateway) {
+		g.Tool.Answer(pt.After(10*time.Minute, pt.OK))
+		g.Begin(from(pay, "other"))
+		shortLived := pay
+		shortLived.TokenTTL = time.Minute
+		g.Do(shortLived).WantRefused(call.Unauthenticated)
+		g.Tool.WantSent(1)
+	})
+}
+
+func TestACallThatLostItsAccessGetsNoFallback(t *testing.T) {
+	const spare = "retries: 1, fallback: [{url: 'https://spare.example'}]"
+	pt.Run(t, "a new rule refuses its retry", pt.Config{Upstream: spare}, func(t *testing.T, g *pt.Gateway) {
+		end := waits["a retry"].begin(g, pay)
+		g.Reload(pt.Config{Top: denyAll, Upstream: spare})
+		pt.Equal(t, "the outcome", end().Outcome, call.NotRun)
+		wantRoute(t, g, "tool")
+	})
+}

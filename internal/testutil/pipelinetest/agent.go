@@ -30,8 +30,13 @@ type Request struct {
 	// Agent is "bot" if it is empty.
 	Agent, User, Run, Key, Repeat string
 	Header                        http.Header
-	// Parsed is given to the pipeline with its Tool filled in.
+	// TokenTTL is how long the agent's token is valid. It is a day if it is zero.
+	TokenTTL time.Duration
+	// Parsed is given to the pipeline with its Tool filled in. A request with a Resolver takes its
+	// place after it is parsed, as on MCP, and any other before, as on HTTP.
 	Parsed pipeline.Parsed
+	// WhileParsing, if it is not nil, is called when the pipeline has the request parsed.
+	WhileParsing func()
 }
 
 // Reply is what an agent was told.
@@ -43,12 +48,13 @@ type Reply struct {
 
 // target is a pipeline.Target that reads a request as the HTTP adapter does, and sends it to the fake tool.
 type target struct {
-	gateway *Gateway
-	call    *call.Call
-	parse   func() (pipeline.Parsed, *call.Problem)
+	gateway     *Gateway
+	call        *call.Call
+	destination *config.Upstream
+	parse       func() (pipeline.Parsed, *call.Problem)
 }
 
-func (x *target) Destination() *config.Upstream { return nil }
+func (x *target) Destination() *config.Upstream { return x.destination }
 
 func (x *target) Parse(*call.Call) (pipeline.Parsed, *call.Problem) { return x.parse() }
 
@@ -91,16 +97,22 @@ func (g *Gateway) do(ctx context.Context, r Request) Reply {
 	p, request := g.Pipeline(), g.httpRequest(r)
 	u, path := httpio.Route(p.Config, request)
 	c := httpio.NewCall(request, u, path)
-	answer := p.Do(ctx, c, &target{gateway: g, call: c, parse: func() (parsed pipeline.Parsed, problem *call.Problem) {
+	x := &target{gateway: g, call: c, parse: func() (parsed pipeline.Parsed, problem *call.Problem) {
+		if r.WhileParsing != nil {
+			r.WhileParsing()
+		}
 		parsed = r.Parsed
 		parsed.Tool, problem = httptool.Describe(request, c, p.Config, u, path)
 		return parsed, problem
-	}})
-	return Reply{Answer: answer, CallID: c.ID, t: g.t}
+	}}
+	if r.Parsed.Resolver == nil {
+		x.destination = u
+	}
+	return Reply{Answer: p.Do(ctx, c, x), CallID: c.ID, t: g.t}
 }
 
 func (g *Gateway) httpRequest(r Request) *http.Request {
-	token, _, err := authz.Mint(g.keys, authz.Grant{Agent: cmp.Or(r.Agent, "bot"), User: r.User, Run: r.Run, TTL: 24 * time.Hour})
+	token, _, err := authz.Mint(g.keys, authz.Grant{Agent: cmp.Or(r.Agent, "bot"), User: r.User, Run: r.Run, TTL: cmp.Or(r.TokenTTL, 24*time.Hour)})
 	if err != nil {
 		g.t.Error(err)
 	}

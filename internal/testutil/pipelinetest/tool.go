@@ -139,5 +139,20 @@ func After(work time.Duration, handler Handler) Handler {
 	}
 }
 
+// Relay returns a handler that begins to relay its answer to the agent, and then ends as handler does.
+func Relay(handler Handler) Handler {
+	return func(ctx context.Context, sent Sent) call.Result {
+		sent.Attempt.Live(false)
+		result := handler(ctx, sent)
+		result.Relayed, result.Reply = true, stream{}
+		return result
+	}
+}
+
+// stream is the call.Reply of a relayed answer.
+type stream struct{}
+
+func (stream) Give(call.Answer) {}
+
 // Hang never answers.
 func Hang(ctx context.Context, sent Sent) call.Result { return After(math.MaxInt64, nil)(ctx, sent) }
