@@ -10,29 +10,29 @@ import (
 	"github.com/toolgw/toolgw/internal/pipeline/limit"
 )
 
-// receive authenticates the caller, has the target read the request into c, and takes the call's
-// place in the gateway. The place must be left, also after a problem.
-func (p *Pipeline) receive(ctx context.Context, c *call.Call, target Target) (Parsed, limit.Place, *call.Problem) {
+// receive authenticates the caller, has the target read the request into c, and takes one of the
+// gateway's places for running calls, such as those of requests.max_calls. It sets place as soon as
+// it has one, so that Do can leave it even if Parse panics.
+func (p *Pipeline) receive(ctx context.Context, c *call.Call, target Target, place *limit.Place) (Parsed, *call.Problem) {
 	caller, problem := p.Authenticator.Authenticate(ctx, c.Credential)
 	if problem != nil {
-		return Parsed{}, limit.Place{}, problem
+		return Parsed{}, problem
 	}
 	c.Caller, c.Run = caller, cmp.Or(caller.Run, c.Run) // a token's run outranks the one that the agent names
 
 	if u := target.Destination(); u != nil {
-		place, problem := p.Capacity.Share(p.Config, u).Enter(limit.Calls)
+		*place, problem = p.Capacity.Share(p.Config, u).Enter(limit.Calls)
 		if problem != nil {
-			return Parsed{}, place, problem
+			return Parsed{}, problem
 		}
-		parsed, problem := target.Parse(c)
-		return parsed, place, problem
+		return target.Parse(c)
 	}
 	parsed, problem := target.Parse(c)
 	if problem != nil {
-		return parsed, limit.Place{}, problem
+		return parsed, problem
 	}
-	place, problem := p.Capacity.Share(p.Config, parsed.Tool.Upstream).Enter(parsed.Class)
-	return parsed, place, problem
+	*place, problem = p.Capacity.Share(p.Config, parsed.Tool.Upstream).Enter(parsed.Class)
+	return parsed, problem
 }
 
 // admit decides whether a call that has been read may go ahead.

@@ -63,8 +63,9 @@ func (p *Pipeline) Do(ctx context.Context, c *call.Call, target Target) call.Ans
 	p.Metrics.Enter()
 	defer p.Metrics.Leave()
 
-	parsed, place, problem := p.receive(ctx, c, target)
+	var place limit.Place
 	defer place.Leave()
+	parsed, problem := p.receive(ctx, c, target, &place)
 	rec := p.newRecorder(c, parsed, target)
 	if problem != nil {
 		return p.finish(ctx, rec, refusal(problem))
