@@ -11,6 +11,34 @@ import (
 	pt "github.com/toolgw/toolgw/internal/testutil/pipelinetest"
 )
 
+func TestRefusals(t *testing.T) {
+	pt.Run(t, "a halt rule revokes the run", pt.Config{Top: `rules: [{name: trap, when: 'path == "/pay"', then: halt}]`}, func(t *testing.T, g *pt.Gateway) {
+		g.Do(pt.Request{Target: "POST /pay", Run: "bad"}).WantRefused(call.Denied)
+		g.Do(pt.Request{Target: "GET /orders", Run: "bad"}).WantRefused(call.Revoked)
+		g.Do(pt.Request{Target: "GET /orders", Run: "good"}).WantFresh(200)
+		pt.Equal(t, "notices", g.Notices(), 1)
+	})
+	pt.Run(t, "a write that holds a masked value", pt.Config{}, func(_ *testing.T, g *pt.Gateway) {
+		g.Do(saying(pay, `{"token":"tgwxx****"}`)).WantRefused(call.InvalidArguments)
+		g.Tool.WantSent(0)
+	})
+}
+
+func TestObserveMode(t *testing.T) {
+	const oneAnHour = "tools: {pay: {match: /pay, limits: [{per: all, window: 1h, max: 1}]}}"
+	observing := pt.Config{Top: "mode: observe\nrules: [{name: large, when: 'args.amount > 100', then: deny}]", Upstream: oneAnHour}
+	pt.Run(t, "a duplicate is noted and sent", observing, func(t *testing.T, g *pt.Gateway) {
+		pt.Equal(t, "the first", g.Record(g.Do(spending(1, "1")).WantFresh(200)).Would, "")
+		pt.Equal(t, "the second", g.Record(g.Do(spending(1, "1")).WantFresh(200)).Would, "replayed")
+	})
+	pt.Run(t, "a call that would be refused leaves no action and no charge", observing, func(t *testing.T, g *pt.Gateway) {
+		for range 2 {
+			pt.Equal(t, "the large call", g.Record(g.Do(pay).WantFresh(200)).Would, string(call.Denied))
+		}
+		pt.Equal(t, "a small call", g.Record(g.Do(spending(1, "1")).WantFresh(200)).Would, "")
+	})
+}
+
 // slowResolver stands for an upstream that never says what its tools are.
 type slowResolver struct {
 	asked atomic.Int32

@@ -84,6 +84,16 @@ func TestWhatNeedsApproval(t *testing.T) {
 }
 
 func TestWhatAnApprovalCovers(t *testing.T) {
+	pt.Run(t, "one of two actions that are past the wait for it", pt.Config{Upstream: "hold: 10s, concurrency: {max: 1}, tools: {pay: {match: /pay, approval: {}}}"}, func(_ *testing.T, g *pt.Gateway) {
+		g.Approve(g.Do(keyed(pay, "a")))
+		g.Tool.Answer(pt.After(time.Second, pt.OK))
+		g.Begin(lookUp) // both writes queue behind it
+		first, _ := g.Begin(keyed(pay, "a"))
+		second, _ := g.Begin(keyed(pay, "b"))
+		first().WantFresh(200)
+		second().WantRefused(call.InProgress)
+		g.Tool.WantSent(2)
+	})
 	pt.Run(t, "only the content shown, from its caller", approving("dedupe: {ignore: [args.note]}, redact: [args.address]"), func(t *testing.T, g *pt.Gateway) {
 		shown := keyed(saying(pay, `{"amount":5,"note":"a","address":"1 Elm Street"}`), "k")
 		id := g.Approve(g.Do(shown))

@@ -77,6 +77,18 @@ func TestRetries(t *testing.T) {
 		pt.Equal(t, "the action", g.Action(g.Do(pay).WantUnknown()).Outcome, call.Unknown)
 		g.Tool.WantSent(2)
 	})
+	pt.Run(t, "a resend that is stopped is not told that it did not run", pt.Config{Upstream: "retries: 0, key_header: X-Key, breaker: {failures: 1, cooldown: 1h}"}, func(t *testing.T, g *pt.Gateway) {
+		g.Tool.Answer(pt.Hang)
+		g.Do(pay).WantUnknown()
+		pt.Equal(t, "the outcome", g.Do(pay).Outcome, call.Unknown)
+		g.Tool.WantSent(1)
+	})
+	pt.Run(t, "an answer that broke off while it was relayed is not replaced", pt.Config{Upstream: "retries: 2, fallback: [{url: 'https://spare.example'}]"}, func(t *testing.T, g *pt.Gateway) {
+		g.Tool.Answer(pt.Relay(pt.Drop), pt.OK)
+		reply := g.Do(lookUp).WantProblem(call.UpstreamUnreachable, call.Failed)
+		pt.Equal(t, "the adapter can break the stream off", reply.Reply != nil, true)
+		g.Tool.WantSent(1)
+	})
 	pt.Run(t, "a short Retry-After is waited out, and a long one is passed on", retrying, func(t *testing.T, g *pt.Gateway) {
 		g.Tool.Answer(busyFor(3*time.Second), busyFor(6*time.Second))
 		g.Do(lookUp).WantFresh(503)
@@ -145,6 +157,29 @@ func TestOneWrite(t *testing.T) {
 		sent.Attempt.Late.Settle(t.Context(), pt.OK(t.Context(), sent))
 		pt.Equal(t, "the retry's answer", g.Do(pay).Body(), `{"id":"obj_1"}`)
 		g.Tool.WantSent(1)
+	})
+	for name, late := range map[string]struct {
+		upstream string
+		want     call.Outcome
+	}{
+		"a late refusal of its only attempt frees it":    {"retries: 0", call.NotRun},
+		"a late refusal of its resend leaves it unknown": {"retries: 1, key_header: X-Key", call.Unknown},
+	} {
+		pt.Run(t, name, pt.Config{Upstream: late.upstream}, func(t *testing.T, g *pt.Gateway) {
+			g.Tool.Answer(pt.Hang)
+			lost := g.Do(pay).WantUnknown()
+			ledger := g.Tool.Ledger()
+			last := ledger[len(ledger)-1]
+			last.Attempt.Late.Settle(t.Context(), pt.Status(400)(t.Context(), last))
+			pt.Equal(t, "the action", g.Action(lost).Outcome, late.want)
+		})
+	}
+	pt.Run(t, "the tool's conditions overrule its status", pt.Config{Upstream: `failed_when: 'result.state == "declined"', unknown_when: 'result.state == "queued"'`}, func(t *testing.T, g *pt.Gateway) {
+		g.Tool.Answer(pt.JSON(200, `{"state":"declined"}`), pt.JSON(200, `{"state":"queued"}`))
+		pt.Equal(t, "declined", g.Do(pay).WantFresh(200).Outcome, call.Failed)
+		pt.Equal(t, "queued", g.Do(pay).WantFresh(200).Outcome, call.Unknown)
+		g.Do(pay).WantUnknown()
+		g.Tool.WantSent(2)
 	})
 }
 
