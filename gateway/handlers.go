@@ -44,13 +44,14 @@ func (g *Gateway) serveAgent(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer g.shutdown.leave()
+	// Each of the first three answers the request if it is of its kind, and reports whether it did.
 	switch {
 	case proxy.ServeMetadata(w, r, s.pipeline.Config):
 	case httpio.ServeCORS(w, r, s.pipeline.Config):
 	case httptool.ServeJournal(w, r, s.pipeline, s.runs):
 	case upstream != nil:
 		g.serveUpstream(w, r, s, upstream, path)
-	default:
+	default: // the pipeline refuses a request that names no upstream, and records it
 		httptool.Serve(w, r, s.pipeline, upstream, path)
 	}
 }

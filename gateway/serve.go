@@ -33,10 +33,11 @@ func (g *Gateway) Serve(ctx context.Context) error {
 	if len(g.listeners.all) == 0 {
 		return errors.New("gateway: Serve was called before Listen")
 	}
+	stopped := g.listeners.serve()
 	var err error
 	select {
 	case <-ctx.Done():
-	case err = <-g.listeners.serve():
+	case err = <-stopped:
 	}
 	g.shutdown.begin()
 	g.listeners.drain(context.WithoutCancel(ctx))

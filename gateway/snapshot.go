@@ -12,8 +12,8 @@ import (
 	"github.com/toolgw/toolgw/internal/recovery"
 )
 
-// snapshot is everything that is built from one config. A call uses one snapshot
-// from start to end.
+// snapshot is everything that is built from one config. A call uses one snapshot from start to
+// end, except that after a wait it is authorized again by the snapshot that is in force by then.
 type snapshot struct {
 	pipeline *pipeline.Pipeline
 	runs     *recovery.Runs

@@ -46,7 +46,7 @@ func (s *search) run(ctx context.Context) error {
 			return err
 		}
 	}
-	for s.verdict.Key == "" && !s.verdict.Answered() {
+	for s.verdict.Key == "" && !s.verdict.Answered() { // a claim sets Key, and so does a Look that could claim
 		if err := s.step(ctx); err != nil {
 			return err
 		}

@@ -21,9 +21,10 @@ type access struct {
 	observer  *observer
 	// need is why the call has to be approved, or nil.
 	need *authz.Need
-	// breakerOpen is set if an open breaker kept the call from being resolved. Such a call may be
-	// replayed or go to a fallback, but is not sent to its upstream.
-	breakerOpen        *call.Problem
+	// breakerOpen is set if an open breaker kept the Resolver from asking the upstream. Such a call
+	// may be replayed or go to a fallback, but is not sent to its upstream.
+	breakerOpen *call.Problem
+	// resultMayComeLater is as in Parsed.
 	resultMayComeLater bool
 	// side is set for a side call, which is always allowed.
 	side bool
@@ -41,8 +42,8 @@ type access struct {
 	lost atomic.Pointer[call.Problem]
 }
 
-// watch returns a context that also ends when the caller is revoked. Nothing else cancels it
-// before the request ends, because a stream outlasts Do. unwatch must be called.
+// watch returns a context that also ends when the caller is revoked. unwatch must be called, and
+// does not cancel the context, because the adapter still needs it to end a stream after Do.
 func (a *access) watch(ctx context.Context) context.Context {
 	ctx, a.cancel = context.WithCancel(ctx)
 	a.stopWatching = a.revocations.Watch(a.call, func(problem *call.Problem) {
@@ -67,7 +68,7 @@ func (a *access) lose(problem *call.Problem) {
 	a.cancel()
 }
 
-// noteWait has the next check authorize the call again, if it has waited.
+// noteWait makes the next check authorize the call again, if waited is set.
 func (a *access) noteWait(waited bool) { a.waited = a.waited || waited }
 
 // check returns the problem of a call that may no longer go on. It is called after every step
@@ -109,14 +110,14 @@ func (a *access) authorizeAgain(ctx context.Context, now authorizer) (admission,
 	}
 	trial := *a.call // the call keeps the effect, identity and lock with which it was claimed
 	renewed, problem := now.authorize(ctx, &trial, tool, a.observer)
-	switch {
-	case renewed.verdict.Problem != nil && changed,
-		renewed.verdict.Approval != nil && a.need == nil,
-		renewed.judgesAnswer && !before.judgesAnswer && a.resultMayComeLater:
+	newlyRefused := changed && renewed.verdict.Problem != nil
+	newlyNeedsApproval := renewed.verdict.Approval != nil && a.need == nil
+	// The adapter has already let the tool deliver its result later, where a new rule would not see it.
+	resultWouldEscape := renewed.judgesAnswer && !before.judgesAnswer && a.resultMayComeLater
+	if newlyRefused || newlyNeedsApproval || resultWouldEscape {
 		return admission{}, policyChanged()
-	default:
-		return renewed, problem
 	}
+	return renewed, problem
 }
 
 // screen withholds an answer that the policy refuses. Replays and fallbacks are judged like fresh

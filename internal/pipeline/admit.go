@@ -38,7 +38,7 @@ func (p *Pipeline) receive(ctx context.Context, c *call.Call, target Target, pla
 // admit decides whether a call that has been read may go ahead.
 func (p *Pipeline) admit(ctx context.Context, parsed Parsed, rec *recorder) (*access, *call.Problem) {
 	c, tool := rec.call, parsed.Tool
-	if err := p.Audit.Err(); err != nil {
+	if err := p.Audit.Err(); err != nil { // a call that could not be recorded is not sent
 		return nil, call.CannotAsk("its store", err)
 	}
 	if problem := p.Revocations.Check(ctx, c); problem != nil {
@@ -52,7 +52,7 @@ func (p *Pipeline) admit(ctx context.Context, parsed Parsed, rec *recorder) (*ac
 		if !a.observer.on {
 			a.breakerOpen = p.Breakers.Peek(tool.Breaker)
 		}
-		if problem := p.resolve(c, parsed, a.breakerOpen); problem != nil {
+		if problem := p.askUpstream(c, parsed, a.breakerOpen); problem != nil {
 			return nil, problem
 		}
 		a.noteWait(p.Latest().Config != p.Config) // the upstream may have been slow to answer
@@ -70,10 +70,10 @@ func (p *Pipeline) admit(ctx context.Context, parsed Parsed, rec *recorder) (*ac
 	return a, nil
 }
 
-// resolve has the target ask the upstream about the call. If the upstream's failure ends the call
+// askUpstream has the target ask the upstream about the call. If the upstream's failure ends the call
 // here, it counts against the breaker. Otherwise it does not, because the call is still sent, and
 // would be counted twice.
-func (p *Pipeline) resolve(c *call.Call, parsed Parsed, breakerOpen *call.Problem) *call.Problem {
+func (p *Pipeline) askUpstream(c *call.Call, parsed Parsed, breakerOpen *call.Problem) *call.Problem {
 	asked, problem := parsed.Resolver.Resolve(c, breakerOpen)
 	if problem == nil || !asked.Faulty {
 		return problem

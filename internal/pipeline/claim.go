@@ -18,13 +18,15 @@ func (p *Pipeline) claim(ctx context.Context, access *access, rec *recorder) (*h
 	held.receipt = p.newReceipt(c, tool)
 	how := idempotency.Beginning{
 		Intent: rec.intent(), Attached: held.receipt.encode(),
+		// A call that has gates to pass is not about to be sent yet.
 		Reserve: len(tool.Limits) > 0 || tool.Upstream.Concurrency.Max > 0 || c.Lock != "" || access.need != nil,
 		// Enforce mode would have refused this call, so later calls must not be taken for its retries.
 		Apart: access.observer.wouldRefuse(),
 	}
 	verdict := p.begin(ctx, access, how)
 	rec.noteAction(verdict)
-	if stopped := verdict.Answer.Problem; verdict.Claim == nil && access.observer.on && (stopped == nil || stopped.Code != call.Unavailable) {
+	storeFailed := verdict.Answer.Problem != nil && verdict.Answer.Problem.Code == call.Unavailable
+	if verdict.Claim == nil && access.observer.on && !storeFailed {
 		// Observe mode records that this is a duplicate, and sends it as an action of its own.
 		access.observer.would, how.Apart = decisionOf(verdict.Answer), true
 		verdict = p.begin(ctx, access, how)

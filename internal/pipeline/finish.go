@@ -27,6 +27,7 @@ func answered(answer call.Answer) ending { return ending{held: &holds{}}.with(an
 
 func refusal(problem *call.Problem) ending { return answered(call.Answer{Problem: problem}) }
 
+// with returns e with an answer. A problem's outcome replaces the answer's own.
 func (e ending) with(answer call.Answer) ending {
 	if answer.Problem != nil {
 		answer.Outcome = answer.Problem.Outcome
@@ -60,24 +61,26 @@ func conclude(ctx context.Context, access *access, held *holds, sent attempts, a
 }
 
 // finish stores the call's record and its action's result in one round trip, and returns the
-// answer. If the store cannot take them now, the answer is given all the same.
+// answer. If the store cannot take them now, the answer is given all the same. agent ends when the
+// agent hangs up, which does not stop the storing.
 func (p *Pipeline) finish(agent context.Context, rec *recorder, end ending) call.Answer {
-	answer, record, s := end.answer, rec.record(end), p.settler()
+	answer, record, settler := end.answer, rec.record(end), p.settler()
 	p.Advice.give(p.Log, p.Config, record.Call)
 	p.Traffic.Count(record.Decision, record.Attempts)
 
 	entry := end.held.receipt.Entry
-	if entry == nil {
+	if entry == nil { // only a write that got as far as its claim has one already
 		entry = p.journalEntry(rec.call, rec.tool)
 	}
-	commit := alongWith(recordCommit(p.Audit, record), append(s.enter(entry, record.Call), s.followUps(record.Call, rec.tool, end)...)...)
+	writes := append(settler.enter(entry, record.Call), settler.followUps(record.Call, rec.tool, end)...)
+	commit := alongWith(recordCommit(p.Audit, record), writes...)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(agent), finishTime)
 	defer cancel()
 
 	// Charges and the approval go back before the action is freed, so that a waiting retry finds
 	// them. A read that was cut off has failed, but it keeps its charges: the tool may have done the work.
 	if (end.outcome == call.Failed || end.outcome == call.NotRun) && !end.sent.cutOff() {
-		s.giveBack(ctx, end.held.receipt, end.held.action)
+		settler.giveBack(ctx, end.held.receipt, end.held.action)
 	}
 	if end.held.claim != nil {
 		answer.OnLoss = p.finishWrite(ctx, agent, rec, end, commit)
@@ -87,7 +90,7 @@ func (p *Pipeline) finish(agent context.Context, rec *recorder, end ending) call
 	if answer.Outcome == call.Unknown && end.sent.count > 0 {
 		p.Verifications.Wake()
 	}
-	if end.sent.last.Relayed {
+	if end.sent.last.Relayed { // whatever the answer is now, the adapter has a stream to end
 		answer.Reply = end.sent.last.Reply
 	}
 	rec.measure(p.Metrics, record.Call, end.sent)

@@ -94,7 +94,8 @@ func (p *Pipeline) carryOut(ctx context.Context, access *access, rec *recorder, 
 	defer held.abandon()
 
 	refused := gates{p.Locks, p.Limits, p.Queues}.pass(ctx, access, held, approved)
-	// The gates may have taken time. Lost access outranks their refusal.
+	// The gates may have taken time. If the call has lost its access meanwhile, the agent is told
+	// that, even if a gate has refused the call too.
 	if problem := cmp.Or(access.check(ctx), refused); problem != nil {
 		return p.finish(ctx, rec, conclude(ctx, access, held, attempts{}, call.Answer{Problem: problem}))
 	}

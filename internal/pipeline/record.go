@@ -35,6 +35,7 @@ const (
 	DecisionFallback = "fallback"
 )
 
+// lenient accepts JSON that holds what an agent sent, such as text that is not UTF-8.
 var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
 // recorder makes one call's audit record, span and metrics. No secret gets past it.
@@ -51,7 +52,8 @@ type recorder struct {
 
 	// base knows the config's secrets. learned also knows those in this call; request sets it.
 	base, learned *redact.Redactor
-	asked         *audit.Call
+	// asked is the result of request, once that has been called.
+	asked *audit.Call
 
 	// The steps note these as the call passes them.
 	action, actionKey, approvalID string

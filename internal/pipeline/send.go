@@ -62,6 +62,7 @@ func (d *dispatch) sendOrFallBack(ctx context.Context) call.Answer {
 			return answer
 		}
 	}
+	// If only a retry was refused, the agent is told what came of the attempts before it.
 	if open != nil || refused != nil && d.sent.count == 0 {
 		return call.Answer{Problem: refused}
 	}
@@ -134,7 +135,8 @@ func (d *dispatch) whileWanted(ctx context.Context) context.Context {
 }
 
 // attempt sends the call once, to its upstream or else to a fallback. It returns a problem, and
-// sends nothing, if the call has lost its access, its claim or its lock.
+// sends nothing, if the call has lost its access, its claim or its lock. agent ends when the agent
+// hangs up or is revoked.
 func (d *dispatch) attempt(agent context.Context, fallback *config.Fallback, report func(call.Result)) (call.Result, *call.Problem) {
 	attempt, problem := d.prepare(agent, fallback)
 	if problem != nil {
@@ -184,7 +186,7 @@ func (d *dispatch) prepare(agent context.Context, fallback *config.Fallback) (At
 
 // grant gets an attempt's access token, if the caller is still allowed.
 func (d *dispatch) grant(ctx context.Context, endpoint *upstream.Endpoint) (upstream.Grant, *call.Problem) {
-	if d.sent.count > 0 {
+	if d.sent.count > 0 { // carryOut has just checked before the first attempt
 		if problem := d.access.check(ctx); problem != nil {
 			return upstream.Grant{}, problem
 		}
@@ -219,6 +221,8 @@ func (d *dispatch) answer(fallback call.FallbackKind) call.Answer {
 	last, lost := d.sent.last, d.access.lost.Load()
 	answer := call.Answer{Outcome: d.sent.outcome(), Fallback: fallback}
 	switch {
+	// A caller who was revoked while a write was with the tool is still told what came of it,
+	// unless its answer was being relayed.
 	case lost != nil && (last.Relayed || !d.sent.write || answer.Outcome == call.NotRun):
 		answer.Problem = cutShort(lost, answer.Outcome)
 	case last.Err != nil:

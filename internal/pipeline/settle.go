@@ -46,10 +46,10 @@ func (p *Pipeline) Intent(action idempotency.Action) idempotency.Commit {
 		if err = cmp.Or(err, p.Audit.Err()); err != nil {
 			return nil, err
 		}
-		s, held := p.settler(), receiptOf(action)
-		with = append(with, s.enter(held.Entry, record.Call)...)
+		s, stored := p.settler(), receiptOf(action)
+		with = append(with, s.enter(stored.Entry, record.Call)...)
 		if action.Outcome == call.Unknown && action.Listed {
-			with = append(with, s.escalate(record.Call, held.Call.tool(p.Config), action.Diverted, false)...)
+			with = append(with, s.escalate(record.Call, stored.Call.tool(p.Config), action.Diverted, false)...)
 		}
 		return p.Audit.Append(ctx, record, with...)
 	}
@@ -70,11 +70,11 @@ type resolution struct {
 }
 
 func (s *settler) resolve(ctx context.Context, action idempotency.Action, r resolution, commit idempotency.Commit) error {
-	held := receiptOf(action)
-	if tool := held.Call.tool(s.config); r.outcome == call.Done && tool != nil && tool.Undo != nil {
+	stored := receiptOf(action)
+	if tool := stored.Call.tool(s.config); r.outcome == call.Done && tool != nil && tool.Undo != nil {
 		// The undo is stored even if the resolution then fails. That is safe, because only the undo
 		// of a done action is ever sent. It does not replace one that was made from a late answer.
-		undo := s.journal.NoteUndo(action.ID, s.undoOf(held.Call, tool, r.found, action.Diverted))
+		undo := s.journal.NoteUndo(action.ID, s.undoOf(stored.Call, tool, r.found, action.Diverted))
 		undo.Blind = false
 		commit = alongWith(commit, undo)
 	}
@@ -87,7 +87,7 @@ func (s *settler) resolve(ctx context.Context, action idempotency.Action, r reso
 		s.log.Warn("a resolution is missing from the journal", "action", action.ID, "error", s.redactor.Text(err.Error()))
 	}
 	if r.outcome == call.NotRun {
-		s.giveBack(ctx, held, action.ID)
+		s.giveBack(ctx, stored, action.ID)
 	}
 	return nil
 }
@@ -168,10 +168,10 @@ func (s *settler) undoOf(kept *keptCall, tool *config.Tool, response *call.Respo
 
 // giveBack returns the charges and the approval of an action that had no effect. If the store
 // fails, they stay spent, which errs on the safe side.
-func (s *settler) giveBack(ctx context.Context, held receipt, action string) {
-	err := s.limits.Refund(ctx, held.Charges)
-	if err == nil && held.Approval != "" {
-		err = s.approvals.GiveBack(ctx, held.Approval, action)
+func (s *settler) giveBack(ctx context.Context, stored receipt, action string) {
+	err := s.limits.Refund(ctx, stored.Charges)
+	if err == nil && stored.Approval != "" {
+		err = s.approvals.GiveBack(ctx, stored.Approval, action)
 	}
 	if err != nil {
 		s.log.Warn("a call that did not run has not got back its budget or its approval", "action", action, "error", s.redactor.Text(err.Error()))
