@@ -28,10 +28,7 @@ const (
 			args: {whole: "{{ args.q }}", part: "x{{ args.q }}"}, done: "true", tries: 1}}}`
 )
 
-var (
-	verifyFound   = rig.JSON(http.StatusOK, `[`+verifyBody+`]`)
-	verifyNothing = rig.JSON(http.StatusOK, `[]`)
-)
+var verifyFound = rig.JSON(http.StatusOK, `[`+verifyBody+`]`)
 
 // awaitUnlisted waits until no action of a tool is pending or unknown.
 func awaitUnlisted(t *testing.T, g *rig.Gateway, tool string) {

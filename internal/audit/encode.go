@@ -1,10 +1,8 @@
 package audit
 
 import (
-	"bytes"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -16,9 +14,6 @@ import (
 const (
 	// maxRecord is the largest size of an encoded record, so that Verify can read every line.
 	maxRecord = 4 << 20
-	// maxShallow is a length at which a value cannot come near the 10,000 levels of nesting
-	// that the JSON library reads.
-	maxShallow = 16 << 10
 	// A record that is longer than maxRecord keeps this much of each part.
 	clippedPayload = 64 << 10
 	clippedText    = 4 << 10
@@ -29,8 +24,11 @@ const (
 // are written as U+FFFD.
 var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
-// Encode returns a record as JSON. It cannot fail. It trusts the query, the headers, the
-// args and the result to be valid JSON, as everything that package redact returns is.
+// Encode returns a record as one line of JSON. It cannot fail.
+//
+// The query, the headers, the args and the result must come from package redact, which returns
+// only valid, compact JSON. They are copied without a second check. Anything else could put a bad
+// line into the signed chain, where it can never be corrected.
 func Encode(r Record) []byte {
 	if !ordinaryCall(&r) || jsonout.UseLibrary.Load() {
 		return encodeAndRepair(r)
@@ -39,25 +37,6 @@ func Encode(r Record) []byte {
 		return body
 	}
 	return encodeAndRepair(r)
-}
-
-// encodeForChain is Encode for a record that goes into the log, where it does not trust its
-// caller. A signed line cannot be corrected, so one that was not JSON, or held a line break,
-// would fail every verification and export until retention removed it.
-func encodeForChain(r Record) []byte {
-	// The library checks the values as it copies them.
-	if c := r.Call; c == nil || jsonout.UseLibrary.Load() || !fitInLine(c.Query, c.Headers, c.Args, c.Result) {
-		return encodeAndRepair(r)
-	}
-	return Encode(r)
-}
-
-// fitInLine reports whether each value is empty, or can go into a line as it is.
-func fitInLine(values ...jsontext.Value) bool {
-	return !slices.ContainsFunc(values, func(v jsontext.Value) bool {
-		return len(v) > maxShallow || bytes.IndexByte(v, '\n') >= 0 || bytes.IndexByte(v, '\r') >= 0 ||
-			len(v) > 0 && !v.IsValid(jsontext.AllowDuplicateNames(true))
-	})
 }
 
 // encodeAndRepair returns any record as one line of valid JSON, of at most maxRecord bytes.

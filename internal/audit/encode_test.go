@@ -8,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgw/toolgw/internal/redact"
 )
 
 // everyField returns a record in which each field of Call is set, new ones included.
@@ -45,9 +47,10 @@ func FuzzEncodeAgreesWithTheLibrary(f *testing.F) {
 	}
 	f.Add("", []byte(nil), 0.0)
 	f.Add("x", []byte(`1`), 1e-9)
+	redactor := redact.New(redact.Options{})
 	f.Fuzz(func(t *testing.T, text string, value []byte, number float64) {
-		r := everyField(t, text, value, number)
-		line := encodeForChain(r)
+		r := everyField(t, text, redactor.Body("application/json", value, nil, 16<<10), number)
+		line := Encode(r)
 		if bytes.ContainsAny(line, "\r\n") || !utf8.Valid(line) {
 			t.Fatalf("not one line of text: %q", line)
 		}
@@ -61,7 +64,7 @@ func FuzzEncodeAgreesWithTheLibrary(f *testing.F) {
 func TestAnOrdinaryRecordSkipsTheLibrary(t *testing.T) {
 	t.Parallel()
 	r := everyField(t, "text", []byte(`{"amount":40.5,"note":"a\nb","items":[{}]}`), 1.5)
-	if !ordinaryCall(&r) || !fitInLine(r.Args) {
+	if !ordinaryCall(&r) {
 		t.Error("it was left to the library")
 	}
 	equal(t, string(encodeAndRepair(r)), string(encodeCall(&r)))

@@ -45,7 +45,7 @@ type answer struct {
 }
 
 func newItem(r Record, with []store.Write) *item {
-	it := &item{body: encodeForChain(r), pointer: pointerKey(r.Type, r.ID), with: with, answer: make(chan answer, 1)}
+	it := &item{body: Encode(r), pointer: pointerKey(r.Type, r.ID), with: with, answer: make(chan answer, 1)}
 	it.size = overhead + len(it.body)
 	for _, w := range with {
 		it.size += overhead + len(w.Key) + len(w.Value)

@@ -20,8 +20,8 @@ func body(t testing.TB, r *redact.Redactor, contentType, in string, paths [][]st
 	return wantJSON(t, r.Body(contentType, []byte(in), paths, limit), limit)
 }
 
-// wantJSON checks that the redactor wrote valid, compact JSON. The encoder of an action's
-// intent relies on that, and does not check again.
+// wantJSON checks that the redactor wrote valid, compact JSON. The audit log's
+// encoder relies on that, and does not check again.
 func wantJSON(t testing.TB, out jsontext.Value, limit int) string {
 	t.Helper()
 	compact := jsontext.Value(string(out))

@@ -93,11 +93,13 @@ func describeToolCall(req request) (request, error) {
 // categorize returns a request's tool, its metric label and the bound that it counts against.
 func categorize(req request) pipeline.Parsed {
 	parsed := pipeline.Parsed{Tool: req.tool}
-	switch tool := req.tool; {
-	case tool == nil:
-	case tool == tool.Upstream.MCP.Listing:
+	if req.tool == nil {
+		return parsed
+	}
+	switch mcp := req.tool.Upstream.MCP; req.tool {
+	case mcp.Listing:
 		parsed.Label = labelProtocol
-	case tool == tool.Upstream.MCP.Control:
+	case mcp.Control:
 		parsed.Label, parsed.Class = labelProtocol, limit.Control
 		if req.call.Method == http.MethodGet || req.call.Method == protocol.Listen {
 			parsed.Class = limit.Streams

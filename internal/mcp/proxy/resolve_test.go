@@ -101,12 +101,14 @@ func TestOnlyTheServersOwnFailureToListCountsAgainstIt(t *testing.T) {
 		"it hangs past the list's own time": {timeout: "1m", prepare: func(rt *resolverTest) { rt.serve = hangs }, faulty: true, timedOut: true},
 		"it answers 503":                    {timeout: "1s", prepare: func(rt *resolverTest) { rt.serve = answers(503) }, faulty: true, status: 503},
 		"it refuses":                        {timeout: "1s", prepare: func(rt *resolverTest) { rt.serve = answers(401) }},
-		"it redirects":                      {timeout: "1s", prepare: func(rt *resolverTest) { rt.serve = http.RedirectHandler("/elsewhere", 307).ServeHTTP }},
-		"the agent leaves":                  {timeout: "1m", prepare: func(rt *resolverTest) { rt.serve = hangs }, agentLeaves: true},
-		"the store fails on the pins":       {timeout: "1s", prepare: func(rt *resolverTest) { _ = rt.store.Close() }},
-		"the store hangs on the pins":       {timeout: "1s", prepare: func(rt *resolverTest) { rt.store.hangs = true }},
-		"the store fails on the link":       {timeout: "1s", prepare: func(rt *resolverTest) { rt.session.detached, _ = true, rt.store.Close() }},
-		"the store hangs on the link":       {timeout: "1m", prepare: func(rt *resolverTest) { rt.session.detached, rt.store.hangs = true, true }},
+		"it redirects": {timeout: "1s", prepare: func(rt *resolverTest) {
+			rt.serve = http.RedirectHandler("/elsewhere", http.StatusTemporaryRedirect).ServeHTTP
+		}},
+		"the agent leaves":            {timeout: "1m", prepare: func(rt *resolverTest) { rt.serve = hangs }, agentLeaves: true},
+		"the store fails on the pins": {timeout: "1s", prepare: func(rt *resolverTest) { _ = rt.store.Close() }},
+		"the store hangs on the pins": {timeout: "1s", prepare: func(rt *resolverTest) { rt.store.hangs = true }},
+		"the store fails on the link": {timeout: "1s", prepare: func(rt *resolverTest) { rt.session.detached, _ = true, rt.store.Close() }},
+		"the store hangs on the link": {timeout: "1m", prepare: func(rt *resolverTest) { rt.session.detached, rt.store.hangs = true, true }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

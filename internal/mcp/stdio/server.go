@@ -13,8 +13,8 @@ import (
 const (
 	// OwnerHeader names the caller whose process is to get a request.
 	OwnerHeader = "Toolgw-Owner"
-	// KeepHeader, in an initialize request, keeps the session's process for up to a day even
-	// if the session is silent and has no stream open.
+	// KeepHeader goes in an initialize request. It keeps the session's process for up to a day
+	// even if the session is silent and has no stream open.
 	KeepHeader = "Toolgw-Keep"
 )
 

@@ -30,11 +30,11 @@ func TestARecordExpiresExactlyAtItsTTL(t *testing.T) {
 		if written, now := s.Get("k").Time, s.Store.Now(); now.Before(written) {
 			t.Errorf("Now is %v, before the write at %v", now, written)
 		}
-		time.Sleep(time.Hour - 1)
+		time.Sleep(time.Hour - time.Nanosecond)
 		if !s.Get("k").Exists() {
 			t.Error("the record expired early")
 		}
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		if s.Get("k").Exists() {
 			t.Error("the record outlived its TTL")
 		}
