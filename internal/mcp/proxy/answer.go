@@ -26,7 +26,8 @@ const (
 // range that JSON-RPC and MCP reserve.
 const refusedCode = -31000
 
-// responder gives the pipeline's answer to the agent. It is the call.Reply of each attempt's result.
+// responder gives the pipeline's answer to the agent. Each attempt has its own, which is the
+// call.Reply of its result.
 type responder struct {
 	in   *inbound
 	out  *outbound
@@ -40,7 +41,7 @@ type responder struct {
 
 // result returns the result of an attempt that got a reply. If the pipeline picks that result, the
 // agent is given the reply, with the id, the headers and the event that the pipeline does not keep.
-func (r responder) result(reply *client.Reply) call.Result {
+func (r *responder) result(reply *client.Reply) call.Result {
 	result := classify(r.req, reply)
 	r.reply = reply
 	result.Reply = r
@@ -48,7 +49,7 @@ func (r responder) result(reply *client.Reply) call.Result {
 }
 
 // Give implements call.Reply.
-func (r responder) Give(a call.Answer) {
+func (r *responder) Give(a call.Answer) {
 	r.out.stopKeepAlive()
 	a = checkEarlier(r.req, a)
 	if a.Problem != nil {
@@ -62,7 +63,7 @@ func (r responder) Give(a call.Answer) {
 		reply = client.NewReply(reply.Status, reply.StatusError(r.req.message.ID))
 	}
 	markReply(r.req, reply, a)
-	reply.Header = agentHeader(r.keys, r.req, reply.Header)
+	reply.Header = agentHeader(r.keys, &r.req, reply.Header)
 	if !r.req.inBatch {
 		httpio.Mark(reply.Header, r.req.call, a)
 	}
@@ -70,7 +71,7 @@ func (r responder) Give(a call.Answer) {
 }
 
 // refuse gives the agent a problem.
-func (r responder) refuse(a call.Answer) {
+func (r *responder) refuse(a call.Answer) {
 	p, req := notice(a), r.req
 	// If the gateway was unable to check the credential, the body has not been read. It is read now,
 	// so that the refusal can be a JSON-RPC response with the request's id.
@@ -125,11 +126,11 @@ func refusal(req request, p *call.Problem, earlier *call.Response, bodyID jsonte
 }
 
 // agentHeader returns a server's headers as the agent gets them, with the session id signed.
-func agentHeader(keys *keyring.Keyring, req request, from http.Header) http.Header {
+func agentHeader(keys *keyring.Keyring, req *request, from http.Header) http.Header {
 	h := from.Clone()
 	h.Del("Location")
 	if id := h.Get(protocol.SessionHeader); id != "" {
-		h.Set(protocol.SessionHeader, sessionIDsFor(keys, req).sign(session{id: id, detached: req.session.detached}))
+		h.Set(protocol.SessionHeader, sessionIDsFor(keys, *req).sign(session{id: id, detached: req.session.detached}))
 	}
 	return h
 }

@@ -47,7 +47,7 @@ func (s sessionCloser) closeAfterWrites(ctx context.Context, req request, attemp
 		s.closeLinks(ctx, req)
 		return
 	}
-	_, _ = s.client.send(ctx, req, attempt, client.Listener{}) // the agent has had its answer
+	_, _ = s.client.send(ctx, &req, attempt, client.Listener{}) // the agent has had its answer
 }
 
 // closeLinks ends the sessions that the gateway holds with servers for a detached session.
@@ -79,6 +79,6 @@ func (s sessionCloser) closeLink(ctx context.Context, req request, server *confi
 	}
 	endpoint := s.endpoints.For(server.URL)
 	if grant, problem := endpoint.Authorize(ctx, req.call); problem == nil {
-		s.client.links.Close(ctx, s.client.peer(req, endpoint, grant), linkName(req))
+		s.client.links.Close(ctx, s.client.peer(&req, endpoint, grant), linkName(&req))
 	}
 }

@@ -44,7 +44,7 @@ func newExchange(ctx context.Context, steps *steps, in *inbound, out *outbound, 
 func (x *exchange) run(c *call.Call) {
 	x.req.call = c
 	defer func() { x.steps.cancellations.untrack(x.name, x.wait) }()
-	answer := x.steps.do(x.wait.ctx, c, x)
+	answer := x.steps.pipeline.Do(x.wait.ctx, c, x)
 	if answer.OnLoss != nil && x.name != "" {
 		x.steps.cancellations.noteAnswered(x.name, x.wait, answer.OnLoss)
 	}
@@ -55,9 +55,9 @@ func (x *exchange) run(c *call.Call) {
 	x.responder().Give(answer)
 }
 
-// responder returns what answers the agent when no attempt has a reply for it.
-func (x *exchange) responder() responder {
-	return responder{in: x.in, out: x.out, keys: x.steps.keys, req: x.req, errorCode: x.errorCode}
+// responder returns a new responder for the request as it is now.
+func (x *exchange) responder() *responder {
+	return &responder{in: x.in, out: x.out, keys: x.steps.keys, req: x.req, errorCode: x.errorCode}
 }
 
 // Destination implements pipeline.Target. It returns nil, because only the body says whether a
@@ -132,21 +132,31 @@ func (x *exchange) Resolve(_ *call.Call, breaker *call.Problem) (asked call.Resu
 // Send implements pipeline.Sender.
 func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Result {
 	x.out.stopKeepAlive()
-	if x.req.from.Method == http.MethodDelete && x.req.session.name != "" {
-		if x.steps.closer.postpone(ctx, x.req, attempt) {
-			return x.responder().result(client.NewReply(http.StatusNoContent, nil))
+	reply := x.awaitWrites(ctx, &attempt)
+	if reply == nil {
+		reply = x.answerLocally(ctx)
+	}
+	if reply == nil {
+		result, down := x.steps.forwarder.forward(ctx, x.responder(), x.wait, attempt)
+		if !down {
+			return result
 		}
-		attempt.Deadline = time.Now().Add(x.req.tool.Timeout)
+		reply = x.detach(ctx)
 	}
-	if reply := x.answerLocally(ctx); reply != nil {
-		return x.responder().result(reply)
+	return x.responder().result(reply)
+}
+
+// awaitWrites holds back the DELETE of a session until the session's writes are over, and then gives
+// the attempt a new deadline. It returns a reply only if the DELETE is left to the background.
+func (x *exchange) awaitWrites(ctx context.Context, attempt *pipeline.Attempt) *client.Reply {
+	if x.req.from.Method != http.MethodDelete || x.req.session.name == "" {
+		return nil
 	}
-	result, down := x.steps.forwarder.forward(ctx, x.responder(), x.wait, attempt)
-	if down {
-		reply := x.detach(ctx) // before x.responder, which must copy the new session
-		return x.responder().result(reply)
+	if x.steps.closer.postpone(ctx, x.req, *attempt) {
+		return client.NewReply(http.StatusNoContent, nil)
 	}
-	return result
+	attempt.Deadline = time.Now().Add(x.req.tool.Timeout)
+	return nil
 }
 
 // answerLocally returns the reply to a message that no server is to get, or nil.

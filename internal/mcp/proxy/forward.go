@@ -37,59 +37,74 @@ type forwarder struct {
 // down is set, with no result, if the server has failed a handshake and the upstream has a fallback.
 // The gateway must then answer the handshake itself. Many agents connect anew for each call, and
 // would otherwise never reach the fallback.
-func (f *forwarder) forward(ctx context.Context, to responder, wait *agentWait, attempt pipeline.Attempt) (_ call.Result, down bool) {
-	req := to.req
-	mustEnd := func() bool { return false }
-	if req.isSubscription() {
-		var release func()
-		ctx, mustEnd, release = untilEither(ctx, f.shutdowns.watch(req.from), f.known.find(req.upstream).inConfig)
-		defer release()
+func (f *forwarder) forward(ctx context.Context, to *responder, wait *agentWait, attempt pipeline.Attempt) (_ call.Result, down bool) {
+	r := &relay{forwarder: f, req: to.req, attempt: attempt, wait: wait, out: to.out}
+	ctx, mustEnd, release := f.attemptContext(ctx, r)
+	defer release()
+	if r.out.ssePost != nil {
+		r.out.ssePost.AcceptRequest()
 	}
-	if req.call.Effect != call.Read && attempt.Cancellable {
-		var release func()
-		ctx, release = wait.untilCancelled(ctx, req.stateless())
-		defer release()
+	if r.req.from.Method == http.MethodGet && r.req.session.id == "" {
+		ctx, r.sseStream = f.watchForSSE(ctx, r)
+		defer r.sseStream.Close()
 	}
-	if to.out.ssePost != nil {
-		to.out.ssePost.AcceptRequest()
-	}
-	var sseStream *sse.Stream
-	if req.from.Method == http.MethodGet && req.session.id == "" {
-		ctx, sseStream = f.sse.watch(ctx, req, f.client.peer(req, attempt.Endpoint, attempt.Grant), to.out)
-		defer sseStream.Close()
-	}
-	clock := upstream.StartClock(ctx, attempt.Deadline)
-	defer clock.Stop()
-	relay := &relay{forwarder: f, req: req, attempt: attempt, clock: clock, wait: wait, out: to.out, sseStream: sseStream}
-	defer relay.begin()()
+	r.clock = upstream.StartClock(ctx, attempt.Deadline)
+	defer r.clock.Stop()
+	defer r.begin()()
 
-	reply, err := f.client.send(clock.Context(), req, attempt, relay.listener())
+	reply, err := f.client.send(r.clock.Context(), &r.req, attempt, r.listener())
 	failed := err != nil || reply.Status >= http.StatusInternalServerError
-	var result call.Result
 	switch {
-	case failed && req.isHandshake() && req.upstream.HasFallback() && !relay.live:
+	case failed && r.req.isHandshake() && r.req.upstream.HasFallback() && !r.live:
 		return call.Result{}, true
-	case err != nil && relay.live && mustEnd():
-		result = to.result(subscriptionEnd(req))
+	case err != nil && r.live && mustEnd():
+		reply = subscriptionEnd(r.req)
 	case err != nil:
-		result = clock.Failure(err)
-		if errors.Is(err, client.ErrNoEventID) && relay.live {
-			// The server broke the protocol and the tool has said nothing, so the agent gets a
-			// JSON-RPC error instead of a result that the gateway made up.
-			to.errorCode = refusedCode
-			result.Reply = to
-		}
-		f.cancelAtServer(req, attempt, wait, relay.gaveEventID)
+		return f.failure(to, r, err), false
 	default:
-		f.prepareReply(ctx, req, attempt, reply)
-		result = to.result(reply)
+		f.prepareReply(ctx, r, reply)
 	}
-	result.Relayed = relay.live
+	result := to.result(reply)
+	result.Relayed = r.live
 	return result, false
 }
 
+// attemptContext returns the context in which an attempt is sent. For a subscription it also ends at
+// shutdown, or when a reload removes the server, and mustEnd then reports true. For a write that may
+// be cancelled it ends with the agent's cancellation.
+func (f *forwarder) attemptContext(ctx context.Context, r *relay) (_ context.Context, mustEnd func() bool, release func()) {
+	if r.req.isSubscription() {
+		return untilEither(ctx, f.shutdowns.watch(r.req.from), f.known.find(r.req.upstream).inConfig)
+	}
+	release = func() {}
+	if r.req.call.Effect != call.Read && r.attempt.Cancellable {
+		ctx, release = r.wait.untilCancelled(ctx, r.req.stateless())
+	}
+	return ctx, func() bool { return false }, release
+}
+
+// watchForSSE prepares a GET with no session, which may begin a session of 2024-11-05.
+func (f *forwarder) watchForSSE(ctx context.Context, r *relay) (context.Context, *sse.Stream) {
+	return f.sse.watch(ctx, r.req, f.client.peer(&r.req, r.attempt.Endpoint, r.attempt.Grant), r.out)
+}
+
+// failure returns the result of an attempt that got no reply.
+func (f *forwarder) failure(to *responder, r *relay, err error) call.Result {
+	result := r.clock.Failure(err)
+	result.Relayed = r.live
+	if errors.Is(err, client.ErrNoEventID) && r.live {
+		// The server broke the protocol and the tool has said nothing, so the agent gets a
+		// JSON-RPC error instead of a result that the gateway made up.
+		to.errorCode = refusedCode
+		result.Reply = to
+	}
+	f.cancelAtServer(r)
+	return result
+}
+
 // prepareReply removes from a server's reply what the agent must not get.
-func (f *forwarder) prepareReply(ctx context.Context, req request, attempt pipeline.Attempt, reply *client.Reply) {
+func (f *forwarder) prepareReply(ctx context.Context, r *relay, reply *client.Reply) {
+	req, attempt := r.req, r.attempt
 	if reply.Event != nil {
 		f.eventIDs.replace(reply.Event, req, attempt, awaited{})
 	}
@@ -103,8 +118,9 @@ func (f *forwarder) prepareReply(ctx context.Context, req request, attempt pipel
 }
 
 // cancelAtServer tells the server of a call that the agent has cancelled, or of a read that nobody
-// waits for. mayResume says that the agent has an event id to resume from.
-func (f *forwarder) cancelAtServer(req request, attempt pipeline.Attempt, wait *agentWait, mayResume bool) {
+// waits for.
+func (f *forwarder) cancelAtServer(r *relay) {
+	req, attempt, wait := r.req, r.attempt, r.wait
 	unwanted := req.call.Effect == call.Read && attempt.Agent.Err() != nil || attempt.Cancellable && wait.cancelled.Err() != nil
 	inOwnSession := attempt.Fallback == "" && !req.session.detached
 	if !unwanted || !inOwnSession || !isCancellable(req) || req.is(protocol.Initialize) || req.upstream.Observe {
@@ -112,8 +128,8 @@ func (f *forwarder) cancelAtServer(req request, attempt pipeline.Attempt, wait *
 	}
 	// A hang-up alone does not say whether the agent will resume or cancel, because clients hang up
 	// before both. So the server is told only if a cancellation follows.
-	if mayResume && wait.ctx.Err() != nil && !wait.awaitCancellation() {
+	if r.gaveEventID && wait.ctx.Err() != nil && !wait.awaitCancellation() {
 		return
 	}
-	f.client.notify(wait.ctx, req, attempt, client.Cancellation(req.message.ID))
+	f.client.notify(wait.ctx, &req, attempt, client.Cancellation(req.message.ID))
 }

@@ -33,11 +33,11 @@ const (
 // memberLister asks the members of a merged upstream for their tools. Each question is a call of
 // its own in the pipeline, so that the member's limits and fallbacks apply, and it is audited.
 type memberLister struct {
-	do     doFunc
-	parser parser
-	client upstreamClient
-	filter toolFilter
-	known  *knownServers
+	pipeline doer
+	parser   parser
+	client   upstreamClient
+	filter   toolFilter
+	known    *knownServers
 }
 
 // memberList is one member's answer to tools/list.
@@ -65,7 +65,7 @@ func (ml *memberLister) list(ctx context.Context, merged request, member config.
 	ctx, cancel := context.WithTimeout(ctx, l.startTime+listTime+listGrace)
 	defer cancel()
 
-	answer := ml.do(ctx, c, l)
+	answer := ml.pipeline.Do(ctx, c, l)
 	list := l.found
 	if answer.Problem != nil || answer.Response.Status != http.StatusOK {
 		return list
@@ -139,7 +139,7 @@ func (l *listing) Send(ctx context.Context, attempt pipeline.Attempt) call.Resul
 	l.found.names = namesOf(tools)
 	if own {
 		l.server.hasListed.Store(true)
-		l.found.instructions = upstreams.links.Instructions(upstreams.peer(req, attempt.Endpoint, attempt.Grant), linkName(req), req.stateless())
+		l.found.instructions = upstreams.links.Instructions(upstreams.peer(&req, attempt.Endpoint, attempt.Grant), linkName(&req), req.stateless())
 	}
 	page := l.lister.filter.filter(ctx, req, protocol.Object{{Name: "tools", Value: protocol.List(tools...)}}, listSource{own: own, prefix: l.member.Prefix})
 	return classify(req, client.NewReply(http.StatusOK, protocol.Success(req.message.ID, page.JSON())))
@@ -150,7 +150,7 @@ func (l *listing) Send(ctx context.Context, attempt pipeline.Attempt) call.Resul
 func (l *listing) awaitProcess(ctx context.Context, attempt pipeline.Attempt) (_ call.Result, failed bool) {
 	clock := upstream.StartClock(ctx, time.Now().Add(l.startTime))
 	defer clock.Stop()
-	_, err := l.lister.client.send(clock.Context(), l.req, attempt, client.Listener{})
+	_, err := l.lister.client.send(clock.Context(), &l.req, attempt, client.Listener{})
 	if err == nil {
 		return call.Result{}, false
 	}
@@ -167,7 +167,7 @@ func (l *listing) sendWhenUp(ctx context.Context, attempt pipeline.Attempt, m *p
 	req := l.req
 	req.message = m
 	for {
-		reply, err := l.lister.client.send(ctx, req, attempt, client.Listener{})
+		reply, err := l.lister.client.send(ctx, &req, attempt, client.Listener{})
 		failure, ok := errors.AsType[*net.OpError](err)
 		mayBeStarting := !l.server.hasListed.Load() && time.Since(l.server.added) <= client.StartTime
 		if !ok || failure.Op != "dial" || !mayBeStarting || req.upstream.HasFallback() {

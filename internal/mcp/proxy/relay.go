@@ -131,7 +131,7 @@ func (r *relay) goLive() {
 	r.live = true
 	r.attempt.Live(false)
 	if r.opening != nil {
-		r.out.open(agentHeader(r.forwarder.keys, r.req, r.opening.Header))
+		r.out.open(agentHeader(r.forwarder.keys, &r.req, r.opening.Header))
 	}
 	r.out.cutOn(r.attempt.Agent, r.wait.ctx)
 }
@@ -208,7 +208,7 @@ func (r *relay) answerForAgent(m *protocol.Message) {
 		return
 	}
 	answer := client.Decline(m, protocol.InternalError, "The agent has left.")
-	r.forwarder.client.notify(r.clock.Context(), r.req, r.attempt, answer)
+	r.forwarder.client.notify(r.clock.Context(), &r.req, r.attempt, answer)
 }
 
 // resumedResponse returns what to relay of a response to another request than the relay's own, or

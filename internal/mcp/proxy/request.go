@@ -13,6 +13,9 @@ import (
 
 // request is one parsed message, with who sent it and where it goes. It is passed by value, so a
 // step that changes it returns the new one, and work in the background keeps its own.
+//
+// Its methods and the functions that send it take a pointer, but change nothing. Copies of it there
+// would push the stack of every open stream past 16 kB, which doubles that stack.
 type request struct {
 	// from is the agent's HTTP request. It is nil for a side call.
 	from *http.Request
@@ -37,26 +40,26 @@ type request struct {
 	resumes awaited
 }
 
-func (r request) is(method string) bool { return r.message != nil && r.message.Method == method }
+func (r *request) is(method string) bool { return r.message != nil && r.message.Method == method }
 
 // needsResponse reports whether the message is a JSON-RPC request.
-func (r request) needsResponse() bool { return r.message != nil && r.message.IsRequest() }
+func (r *request) needsResponse() bool { return r.message != nil && r.message.IsRequest() }
 
-func (r request) isHandshake() bool { return r.is(protocol.Initialize) || r.is(protocol.Discover) }
+func (r *request) isHandshake() bool { return r.is(protocol.Initialize) || r.is(protocol.Discover) }
 
 // isSubscription reports whether the request opens a stream that only waits for notifications,
 // and so never ends by itself.
-func (r request) isSubscription() bool {
+func (r *request) isSubscription() bool {
 	return r.message == nil && r.from.Method == http.MethodGet || r.is(protocol.Listen)
 }
 
 // stateless reports whether the agent speaks a revision without sessions.
-func (r request) stateless() bool {
+func (r *request) stateless() bool {
 	return r.message != nil && r.message.Version() >= protocol.Stateless
 }
 
 // complete adds the resultType that a stateless client requires of every result.
-func (r request) complete(result protocol.Object) protocol.Object {
+func (r *request) complete(result protocol.Object) protocol.Object {
 	if r.stateless() && result.Get("resultType") == nil {
 		return result.With("resultType", protocol.Quote("complete"))
 	}
@@ -64,7 +67,7 @@ func (r request) complete(result protocol.Object) protocol.Object {
 }
 
 // uncached completes a result, and tells a stateless client neither to keep it nor to share it.
-func (r request) uncached(result protocol.Object) protocol.Object {
+func (r *request) uncached(result protocol.Object) protocol.Object {
 	if !r.stateless() {
 		return result
 	}

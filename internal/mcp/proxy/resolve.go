@@ -92,7 +92,7 @@ func (r resolver) fetch(ctx context.Context, req request) (_ *catalog, asked cal
 	if problem != nil {
 		return nil, asked, errors.New("the gateway has no credential for the server")
 	}
-	p := r.client.peer(req, endpoint, grant)
+	p := r.client.peer(&req, endpoint, grant)
 	list, err := r.catalogs.fetching.Do(ctx, catalogKey(req)+req.session.id, p.HandshakeTime(), func(ctx context.Context) (*toolList, error) {
 		return r.listTools(ctx, req, p)
 	})
@@ -107,7 +107,7 @@ func (r resolver) fetch(ctx context.Context, req request) (_ *catalog, asked cal
 
 func (r resolver) listTools(ctx context.Context, req request, p client.Peer) (*toolList, error) {
 	tools, err := client.ListTools(client.StatelessParams(req.message), p.Limit, func(m *protocol.Message) (*client.Reply, error) {
-		return r.client.post(ctx, req, p.ForOwn(m), client.Request{Message: m})
+		return r.client.post(ctx, &req, p.ForOwn(m), client.Request{Message: m})
 	})
 	if notListed, ok := errors.AsType[*client.NotListedError](err); ok && notListed.Reply.Status/100 == 5 {
 		return nil, listStatusError(notListed.Reply.Status)

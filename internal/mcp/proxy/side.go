@@ -34,7 +34,7 @@ func (s *Server) Side(p *pipeline.Pipeline, c *call.Call, tool *config.Tool, own
 func (s sideCall) Send(ctx context.Context, attempt pipeline.Attempt) call.Result {
 	clock := upstream.StartClock(ctx, attempt.Deadline)
 	defer clock.Stop()
-	reply, err := s.client.send(clock.Context(), s.req, attempt, client.Listener{})
+	reply, err := s.client.send(clock.Context(), &s.req, attempt, client.Listener{})
 	if err != nil {
 		return clock.Failure(err)
 	}

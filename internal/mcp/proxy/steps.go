@@ -8,16 +8,15 @@ import (
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-// doFunc is the Do method of a pipeline.
-type doFunc func(context.Context, *call.Call, pipeline.Target) call.Answer
+// doer is a pipeline, of which the steps may use only Do.
+type doer interface {
+	Do(context.Context, *call.Call, pipeline.Target) call.Answer
+}
 
 // steps are the parts that handle messages under one config. None of them holds anything about
 // one message: each is given a request, and returns what it has found.
 type steps struct {
-	// builtFor only tells whether the steps belong to a pipeline. No step uses it.
-	builtFor *pipeline.Pipeline
-
-	do            doFunc
+	pipeline      doer
 	keys          *keyring.Keyring
 	parser        parser
 	cancellations *cancellations
@@ -31,7 +30,7 @@ type steps struct {
 // stepsFor returns the steps for a pipeline. They are built once and not for each request, since
 // all requests use the same pipeline until the next reload.
 func (s *Server) stepsFor(p *pipeline.Pipeline) *steps {
-	if last := s.lastSteps.Load(); last != nil && last.builtFor == p {
+	if last := s.lastSteps.Load(); last != nil && last.pipeline == p {
 		return last
 	}
 	built := s.newSteps(p)
@@ -48,11 +47,10 @@ func (s *Server) newSteps(p *pipeline.Pipeline) *steps {
 		sessions: s.sseSessions, writes: s.writes, shutdowns: s.shutdowns, keys: s.keys, log: s.log,
 		authenticator: p.Authenticator, parser: parser,
 	}
-	do := p.Do
 	return &steps{
-		builtFor: p, do: do, keys: s.keys, parser: parser, cancellations: s.cancellations, sse: sessions,
+		pipeline: p, keys: s.keys, parser: parser, cancellations: s.cancellations, sse: sessions,
 		merger: merger{
-			lister: memberLister{do: do, parser: parser, client: upstreams, filter: filter, known: s.known},
+			lister: memberLister{pipeline: p, parser: parser, client: upstreams, filter: filter, known: s.known},
 			names:  s.toolNames, parser: parser, revocations: p.Revocations, redactor: p.Redactor, log: s.log,
 		},
 		resolver: resolver{catalogs: s.catalogs, pins: s.pins, endpoints: p.Endpoints, client: upstreams},

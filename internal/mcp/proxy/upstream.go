@@ -20,7 +20,7 @@ type upstreamClient struct {
 }
 
 // peer returns a server as the request's caller reaches it.
-func (u upstreamClient) peer(req request, endpoint *upstream.Endpoint, grant upstream.Grant) client.Peer {
+func (u upstreamClient) peer(req *request, endpoint *upstream.Endpoint, grant upstream.Grant) client.Peer {
 	p := client.Peer{Endpoint: endpoint, Grant: grant, From: req.from, Query: req.call.Query, Header: req.call.Header.Clone(), Limit: u.maxBody}
 	maps.Copy(p.Header, req.transport)
 	endpoint.SetOwner(p.Header, req.owner)
@@ -34,7 +34,7 @@ func (u upstreamClient) peer(req request, endpoint *upstream.Endpoint, grant ups
 }
 
 // send sends the request itself, to the attempt's endpoint.
-func (u upstreamClient) send(ctx context.Context, req request, attempt pipeline.Attempt, l client.Listener) (*client.Reply, error) {
+func (u upstreamClient) send(ctx context.Context, req *request, attempt pipeline.Attempt, l client.Listener) (*client.Reply, error) {
 	p := u.peer(req, attempt.Endpoint, attempt.Grant)
 	if attempt.Key != "" {
 		p.Header[req.tool.KeyHeader] = []string{attempt.Key}
@@ -53,14 +53,14 @@ func (u upstreamClient) send(ctx context.Context, req request, attempt pipeline.
 
 // notify sends a message of the gateway's own that has no response, even if ctx has ended. If the
 // message is lost, the request that it is about runs into its time-out.
-func (u upstreamClient) notify(ctx context.Context, req request, attempt pipeline.Attempt, m *protocol.Message) {
+func (u upstreamClient) notify(ctx context.Context, req *request, attempt pipeline.Attempt, m *protocol.Message) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), client.NotifyTime)
 	defer cancel()
 	_, _ = u.post(ctx, req, u.peer(req, attempt.Endpoint, attempt.Grant).ForOwn(m), client.Request{Message: m})
 }
 
 // post sends a message to the request's own upstream, in the request's session.
-func (u upstreamClient) post(ctx context.Context, req request, p client.Peer, out client.Request) (*client.Reply, error) {
+func (u upstreamClient) post(ctx context.Context, req *request, p client.Peer, out client.Request) (*client.Reply, error) {
 	switch {
 	case req.sse != nil:
 		return req.sse.Send(ctx, p, out)
@@ -72,7 +72,7 @@ func (u upstreamClient) post(ctx context.Context, req request, p client.Peer, ou
 }
 
 // needsLink reports whether a message for the request's own upstream goes over a link.
-func needsLink(req request, m *protocol.Message) bool {
+func needsLink(req *request, m *protocol.Message) bool {
 	if req.session.detached {
 		return true
 	}
@@ -82,9 +82,9 @@ func needsLink(req request, m *protocol.Message) bool {
 }
 
 // linkName names the link to the request's own upstream. Each of a caller's sessions has its own.
-func linkName(req request) string { return req.upstream.Name + " " + req.owner + " " + req.session.id }
+func linkName(req *request) string { return req.upstream.Name + " " + req.owner + " " + req.session.id }
 
-func (u upstreamClient) postOverLink(ctx context.Context, req request, p client.Peer, out client.Request) (*client.Reply, error) {
+func (u upstreamClient) postOverLink(ctx context.Context, req *request, p client.Peer, out client.Request) (*client.Reply, error) {
 	// A command's process holds what the agent has done in its session. So the process is kept for
 	// as long as that session, and a 404 from it must reach the agent and end the session.
 	post, holdsState := u.links.Post, req.session.id != "" && p.Endpoint.IsCommand()
@@ -99,7 +99,7 @@ func (u upstreamClient) postOverLink(ctx context.Context, req request, p client.
 	return withoutHTTPRefusal(reply, out.Message), nil
 }
 
-func (u upstreamClient) postToFallback(ctx context.Context, req request, attempt pipeline.Attempt, p client.Peer, out client.Request) (*client.Reply, error) {
+func (u upstreamClient) postToFallback(ctx context.Context, req *request, attempt pipeline.Attempt, p client.Peer, out client.Request) (*client.Reply, error) {
 	if attempt.Tool != "" {
 		out.Message = withParam(out.Message, "name", protocol.Quote(attempt.Tool))
 	}
