@@ -36,7 +36,8 @@ type relay struct {
 	clock   *upstream.Clock
 	limits  *config.Requests
 	timeout time.Duration
-	// early holds what is known before the answer ends, for the headers of a live one.
+	// early has the outcome and the fallback for the headers of a live answer, which go to the
+	// agent before the body has been read.
 	early call.Answer
 	// faulty is set if the status counts against the upstream.
 	faulty bool
@@ -61,7 +62,7 @@ type relay struct {
 func (s *sender) newRelay(from *http.Response, attempt pipeline.Attempt, clock *upstream.Clock, status call.Result) *relay {
 	early := call.Answer{Fallback: attempt.Fallback}
 	switch {
-	case status.Outcome == call.Done: // which is not certain until the answer is whole
+	case status.Outcome == call.Done: // the headers give no outcome, because the body may still break off
 	case attempt.InDoubt:
 		early.Outcome = call.Unknown
 	default:

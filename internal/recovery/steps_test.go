@@ -47,7 +47,7 @@ func journalOnly(tb testing.TB) *Runs {
 // recordWrite stores a done write as the pipeline does. Its run may be empty.
 func recordWrite(ctx context.Context, p *Runs, runID string) error {
 	id := call.NewID("call")
-	story := &audit.Call{
+	record := &audit.Call{
 		CallID: id, Agent: "bot", Run: runID, Upstream: "api", Effect: call.Write, Method: "POST", Path: "/refunds",
 		Decision: pipeline.DecisionSent, Outcome: call.Done, Attempts: 1, Action: id, ActionKey: "action/" + id,
 		Args: jsontext.Value(`{"amount":100}`), Result: jsontext.Value(`{"id":"re_1"}`),
@@ -56,7 +56,7 @@ func recordWrite(ctx context.Context, p *Runs, runID string) error {
 	if runID != "" {
 		writes = p.Journal.Add(*p.Journal.NewEntry(runID, id, "caller"), journal.Head{ID: runID, Agent: "bot"})
 	}
-	_, err := p.Audit.Append(ctx, audit.Record{ID: id, Type: audit.TypeCall, Time: time.Now(), Call: story}, writes...)
+	_, err := p.Audit.Append(ctx, audit.Record{ID: id, Type: audit.TypeCall, Time: time.Now(), Call: record}, writes...)
 	return err
 }
 

@@ -28,7 +28,7 @@ var storedCalls = flag.Int64("calls", 50_000, "how many calls BenchmarkPages sto
 
 func storedCall(i int64) audit.Record {
 	id := call.NewID("call")
-	story := &audit.Call{
+	entry := &audit.Call{
 		CallID: id, Issuer: rig.Issuer, Agent: fmt.Sprint("bot-", i%20), User: "ann", Upstream: "api", Tool: "refund", Effect: call.Write,
 		Method: "POST", Path: "/refunds", Decision: "sent", Outcome: call.Done, Attempts: 1, Action: id, ActionKey: "action/" + id, Status: 201,
 		Headers: jsontext.Value(`{"content-type":"application/json","user-agent":"python-httpx/0.28.1"}`),
@@ -36,9 +36,9 @@ func storedCall(i int64) audit.Record {
 		Result:  fmt.Appendf(nil, `{"id":"re_%d","status":"succeeded"}`, i),
 	}
 	if i%10 == 0 {
-		story.Run = fmt.Sprint("run-", i/200)
+		entry.Run = fmt.Sprint("run-", i/200)
 	}
-	return audit.Record{ID: id, Type: audit.TypeCall, Time: time.Now(), Call: story}
+	return audit.Record{ID: id, Type: audit.TypeCall, Time: time.Now(), Call: entry}
 }
 
 // fill stores calls as a gateway does, a tenth of them in runs of 20, and returns the
