@@ -18,6 +18,11 @@ var ErrTooDeep = errors.New("its JSON is nested too deep")
 // CheckJSON fails unless text is one JSON value, nested at most maxDepth deep. The error gives
 // the fault's position, and quotes none of the text, which may hold a secret.
 func CheckJSON(text []byte, maxDepth int) error {
+	// With so few brackets it cannot be too deep. Reading it token by token is then needed only to
+	// say where a mistake is.
+	if bytes.Count(text, []byte("{"))+bytes.Count(text, []byte("[")) <= maxDepth && jsontext.Value(text).IsValid(Lenient) {
+		return nil
+	}
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(text), Lenient)
 	for {
 		_, err := decoder.ReadToken()

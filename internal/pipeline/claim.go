@@ -33,7 +33,7 @@ func (p *Pipeline) claim(ctx context.Context, access *access, rec *recorder) (*h
 		rec.noteAction(verdict)
 	}
 	if verdict.Claim == nil {
-		return held, &verdict.Answer
+		return held, new(verdict.Answer)
 	}
 	held.setClaim(verdict)
 	return held, nil
