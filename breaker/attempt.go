@@ -63,9 +63,13 @@ func (a *attempt) enter() *call.Problem {
 	}
 	a.upstream, wait = upstream.admit(a.party)
 	if wait > 0 {
-		return refuse(wait, a.settings.Name+" has been failing and is being left to recover")
+		return refuseUpstream(wait, a.settings.Name)
 	}
 	return nil
+}
+
+func refuseUpstream(wait time.Duration, name string) *call.Problem {
+	return refuse(wait, name+" has been failing and is being left to recover")
 }
 
 func refuse(wait time.Duration, why string) *call.Problem {

@@ -22,5 +22,5 @@ func (s *Set) Peek(settings config.Breaker) *call.Problem {
 		return nil
 	}
 	wait := max(time.Until(b.opened.Add(settings.Cooldown)), time.Second)
-	return refuse(wait, settings.Name+" has been failing and is being left to recover")
+	return refuseUpstream(wait, settings.Name)
 }

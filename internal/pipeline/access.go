@@ -26,8 +26,6 @@ type access struct {
 	breakerOpen *call.Problem
 	// resultMayComeLater is as in Parsed.
 	resultMayComeLater bool
-	// side is set for a side call, which is always allowed.
-	side bool
 
 	revocations *authz.Revocations
 	latest      func() *Pipeline
@@ -68,13 +66,16 @@ func (a *access) lose(problem *call.Problem) {
 	a.cancel()
 }
 
+// isSide reports whether this is a side call, which is always allowed.
+func (a *access) isSide() bool { return a.rec.side != nil }
+
 // noteWait makes the next check authorize the call again, if waited is set.
 func (a *access) noteWait(waited bool) { a.waited = a.waited || waited }
 
 // check returns the problem of a call that may no longer go on. It is called after every step
 // that takes time. It always checks revocations, and after a wait it authorizes the call again.
 func (a *access) check(ctx context.Context) *call.Problem {
-	if problem := a.lost.Load(); problem != nil || a.side {
+	if problem := a.lost.Load(); problem != nil || a.isSide() {
 		return problem
 	}
 	ctx = context.WithoutCancel(ctx)

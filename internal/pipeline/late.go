@@ -32,7 +32,7 @@ type Late struct {
 // answer: for a read, a side call, or an action that is neither remembered nor listed.
 func newLate(access *access, held *holds, inDoubt bool, maxBody int64) *Late {
 	claim := held.claim
-	if claim == nil || access.side || !claim.Remembered() && !claim.Listed() {
+	if claim == nil || access.isSide() || !claim.Remembered() && !claim.Listed() {
 		return nil
 	}
 	return &Late{

@@ -53,7 +53,7 @@ func (p *Pipeline) sendSide(ctx context.Context, side sideCall) sideResult {
 	}
 	target := p.SideTarget(p, c, tool, side.request.Owner)
 	rec.trace.message, _ = target.(Traced)
-	allowed := &access{call: c, tool: tool, rec: rec, observer: &rec.observer, side: true}
+	allowed := &access{call: c, tool: tool, rec: rec, observer: &rec.observer}
 	return sideResult{c.ID, p.carryOut(ctx, allowed, rec, nil, target)}
 }
 
