@@ -89,7 +89,7 @@ func (g *Gateway) backlog(ctx context.Context, limit int) (backlog telemetry.Bac
 		return backlog, errClosed
 	}
 	defer g.shutdown.leave()
-	if err := errors.Join(g.resources.store.Ping(ctx), g.shared.Audit.Err()); err != nil {
+	if err := errors.Join(g.resources.store.Ping(ctx), g.resources.store.Room(), g.shared.Audit.Err()); err != nil {
 		return backlog, err
 	}
 	for _, err := range g.shared.Actions.Open(ctx, call.Unknown, store.Cursor{}) {

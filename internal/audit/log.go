@@ -79,6 +79,9 @@ func (l *Log) Append(ctx context.Context, r Record, with ...store.Write) ([]stor
 // lock.
 func (l *Log) Err() error { return l.queue.err() }
 
+// Room returns store.ErrFull while the store has no room for the records of new calls.
+func (l *Log) Room() error { return l.store.Room() }
+
 // Run stores queued records and applies retention. When ctx ends it spends a few
 // seconds at most on what is still queued, then returns. Call it once.
 func (l *Log) Run(ctx context.Context) {

@@ -38,7 +38,7 @@ func (p *Pipeline) receive(ctx context.Context, c *call.Call, target Target, pla
 // admit decides whether a call that has been read may go ahead.
 func (p *Pipeline) admit(ctx context.Context, parsed Parsed, rec *recorder) (*access, *call.Problem) {
 	c, tool := rec.call, parsed.Tool
-	if err := p.Audit.Err(); err != nil { // a call that could not be recorded is not sent
+	if err := cmp.Or(p.Audit.Err(), p.Audit.Room()); err != nil { // a call that could not be recorded is not sent
 		return nil, call.CannotAsk("its store", err)
 	}
 	if problem := p.Revocations.Check(ctx, c); problem != nil {

@@ -8,6 +8,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"time"
 )
@@ -45,6 +46,10 @@ type Store interface {
 	// Ping returns an error if the store cannot take a commit at present.
 	Ping(ctx context.Context) error
 
+	// Room returns ErrFull while the store has only the space left that it keeps in reserve.
+	// Commits still succeed then, so the caller must take on no new work. It makes no round trip.
+	Room() error
+
 	// Now is the store's clock, which all replicas share. It makes no round
 	// trip: a remote clock is tracked in the background.
 	Now() time.Time
@@ -54,6 +59,9 @@ type Store interface {
 
 	Close() error
 }
+
+// ErrFull means that the store has no room for new work.
+var ErrFull = errors.New("the store is full")
 
 // Token identifies one write, and serves as the record's version. After a lost reply, a writer
 // recognises its own write by the token. A writer with an outdated token cannot overwrite a

@@ -47,8 +47,8 @@ type Options struct {
 
 	// Resolve is pipeline.Pipeline.Resolve.
 	Resolve resolveFunc
-	// Draining reports whether the gateway is shutting down.
-	Draining func() bool
+	// Unready returns why the gateway can take no calls, or "" if it can. Anyone may read the cause.
+	Unready func(context.Context) string
 }
 
 // resolveFunc gives an unknown action its outcome.
@@ -64,9 +64,8 @@ func New(o Options) (http.Handler, *Operators) {
 	e := echo.New()
 	e.HTTPErrorHandler = errorHandler(o.Redactor)
 
-	health := healthHandler{store: o.Store, audit: o.Audit, draining: o.Draining}
 	e.Match([]string{http.MethodGet, http.MethodHead}, "/healthz", healthy)
-	e.Match([]string{http.MethodGet, http.MethodHead}, "/readyz", health.ready)
+	e.Match([]string{http.MethodGet, http.MethodHead}, "/readyz", ready(o.Unready))
 	e.GET("/metrics", echo.WrapHandler(o.Metrics))
 
 	calls := callsHandler{audit: o.Audit, actions: o.Actions, resolveAction: o.Resolve, recorder: recorder}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/toolgw/toolgw/internal/store"
 )
 
 const retryFullEvery = 100 * time.Millisecond
@@ -75,7 +77,7 @@ func (d *disk) beginWait(cause error) {
 	defer d.mu.Unlock()
 	d.waiting++
 	if d.waiting == 1 {
-		d.markFull(fmt.Errorf("the disk is full: %w", cause))
+		d.markFull(fmt.Errorf("%w, because the disk is full: %w", store.ErrFull, cause))
 		d.log.Error("the store's disk is full; writes are refused until there is space", "error", cause)
 	}
 }

@@ -135,6 +135,10 @@ func (s *Store) Ping(ctx context.Context) error {
 	return s.submit(ctx, func(*group) error { return nil })
 }
 
+// Room implements store.Store. It keeps no reserve: on a full disk, Ping and commits fail with
+// store.ErrFull.
+func (s *Store) Room() error { return nil }
+
 // Now implements store.Store.
 func (s *Store) Now() time.Time { return time.UnixMicro(s.clock.now()) }
 

@@ -50,7 +50,7 @@ func (s *Store) sendToCluster(ctx context.Context, commits []commit) []reply[[]s
 				runs, sent = append(runs, withAbsentKey(shard, encodeCommits(prefixes[shard]+"clock", share.commits))), append(sent, share)
 			}
 		}
-		s.runAll(ctx, commitScript, runs, s.replicas)
+		s.runCommits(ctx, runs...)
 		for i, share := range sent {
 			share.collect(runs[i], replies)
 		}

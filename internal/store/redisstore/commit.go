@@ -47,6 +47,7 @@ func (s *Store) Commit(ctx context.Context, batch store.Batch) ([]store.Result, 
 	for _, w := range batch.Writes {
 		c.addWrite(w)
 	}
+	s.headroom.spend(c.bytes)
 	return s.commits.do(ctx, c, c.bytes)
 }
 
@@ -90,7 +91,7 @@ func (s *Store) sendCommits(ctx context.Context, commits []commit) ([]reply[[]st
 		return s.sendToCluster(ctx, commits), nil
 	}
 	r := encodeCommits(clockKey, commits)
-	s.runAll(ctx, commitScript, []*run{r}, s.replicas)
+	s.runCommits(ctx, r)
 	return decodeCommits(r, commits)
 }
 

@@ -54,7 +54,7 @@ func (s *Store) confirm(ctx context.Context, log string) error {
 		r = withAbsentKey(shardOf(log), encodeCommits(prefixOf(log)+"clock", nil))
 	}
 	_, err := roundTrip(ctx, s.life, func(ctx context.Context) ([]any, error) {
-		s.runAll(ctx, commitScript, []*run{r}, s.replicas)
+		s.runCommits(ctx, r)
 		return r.answers, r.err
 	})
 	return err

@@ -105,7 +105,7 @@ func TestServerThatRefusesWrites(t *testing.T) {
 		want         string
 		begin, after []any
 	}{
-		{"OOM", []any{"config", "set", "maxmemory", 1}, []any{"config", "set", "maxmemory", 0}},
+		{"NOREPLICAS", []any{"config", "set", "min-replicas-to-write", 1}, []any{"config", "set", "min-replicas-to-write", 0}},
 		{"READONLY", []any{"replicaof", host, port}, []any{"replicaof", "no", "one"}},
 	} {
 		st.Must(s.client.Do(t.Context(), c.begin...).Err())

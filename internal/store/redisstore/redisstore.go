@@ -44,9 +44,10 @@ type Store struct {
 	cluster  *redis.ClusterClient  // the same as client on a Cluster, and otherwise nil
 	replicas int
 
-	clock   clock
-	commits *batcher[commit, []store.Result]
-	gets    *batcher[[]string, []row]
+	clock    clock
+	headroom *headroom
+	commits  *batcher[commit, []store.Result]
+	gets     *batcher[[]string, []row]
 
 	life    context.Context // ends when Close is called
 	stop    context.CancelFunc
@@ -66,7 +67,7 @@ func Open(ctx context.Context, url string, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{replicas: opts.Replicas}
+	s := &Store{replicas: opts.Replicas, headroom: newHeadroom(opts.Log)}
 	s.life, s.stop = context.WithCancel(context.Background())
 	s.close = sync.OnceValue(s.shutDown)
 	s.commits = newBatcher(s.life, s.sendCommits)
@@ -82,11 +83,13 @@ func Open(ctx context.Context, url string, opts Options) (*Store, error) {
 	s.workers.Go(s.commits.run)
 	s.workers.Go(s.gets.run)
 	s.workers.Go(s.followClock)
+	s.measureMemory(ctx)
+	s.workers.Go(s.followMemory)
 	return s, nil
 }
 
 // Ping implements store.Store. It sends an empty commit, which a
-// replica refuses, as does a server that is loading or out of memory or disk.
+// replica refuses, as does a server that is loading or out of disk.
 func (s *Store) Ping(ctx context.Context) error {
 	_, err := s.Commit(ctx, store.Batch{})
 	return err

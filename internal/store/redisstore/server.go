@@ -55,9 +55,9 @@ func (s *Store) connect(ctx context.Context, t *target, opts Options) error {
 }
 
 // readInfo reads INFO, because managed services block CONFIG.
-func (s *Store) readInfo(ctx context.Context, primary *redis.Client) (map[string]string, error) {
+func (s *Store) readInfo(ctx context.Context, primary *redis.Client, section ...string) (map[string]string, error) {
 	text, err := roundTrip(ctx, s.life, func(ctx context.Context) (string, error) {
-		return primary.Info(ctx).Result()
+		return primary.Info(ctx, section...).Result()
 	})
 	info := map[string]string{}
 	for line := range strings.Lines(text) {

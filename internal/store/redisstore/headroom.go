@@ -1,0 +1,165 @@
+package redisstore
+
+import (
+	"context"
+	"log/slog"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+const (
+	// The headroom is a tenth of maxmemory, up to maxHeadroom.
+	headroomPart = 10
+	maxHeadroom  = 256 << 20
+	// Memory is measured every measureEvery, and sooner once commits may have used a good part of
+	// what was spare. Redis needs a few times the bytes of a small record to hold it.
+	measureEvery = time.Second
+	overheadRate = 4
+)
+
+// pastLimitScript is commitScript for a server that has reached maxmemory. Redis checks its memory
+// only at a script's first write, and lets one pass that needs none. This PERSIST changes nothing,
+// because the clock never expires.
+var pastLimitScript = redis.NewScript("redis.call('PERSIST', KEYS[1])\n" + commitSource)
+
+// headroom tells when Redis is nearly full. The gateway then takes no new calls, which leaves the
+// rest of the memory for revocations, for retention and for the results of calls that were sent.
+type headroom struct {
+	log  *slog.Logger
+	full atomic.Bool
+	// refusals counts the commits that found a server at its maxmemory.
+	refusals atomic.Int64
+	// allowance is how many more bytes may be committed before memory is measured again.
+	allowance atomic.Int64
+	wake      chan struct{}
+}
+
+func newHeadroom(log *slog.Logger) *headroom {
+	return &headroom{log: log, wake: make(chan struct{}, 1)}
+}
+
+// Room implements store.Store.
+func (s *Store) Room() error {
+	if s.headroom.full.Load() {
+		return store.ErrFull
+	}
+	return nil
+}
+
+func (h *headroom) setFull(full bool) {
+	switch was := h.full.Swap(full); {
+	case full && !was:
+		h.log.Error("Redis is full, so new calls are refused; raise its maxmemory or shorten audit.retention")
+	case was && !full:
+		h.log.Info("Redis has room again")
+	}
+}
+
+// spend notes the size of a commit.
+func (h *headroom) spend(bytes int) {
+	if h.allowance.Add(-int64(bytes)) >= 0 || h.full.Load() {
+		return
+	}
+	select {
+	case h.wake <- struct{}{}:
+	default:
+	}
+}
+
+// runCommits runs commitScript. A run that a full server refuses has changed nothing, and is sent
+// again to go past the limit. That adds little, because Room reports store.ErrFull from then on.
+func (s *Store) runCommits(ctx context.Context, runs ...*run) {
+	s.runAll(ctx, commitScript, runs, s.replicas)
+	if !slices.ContainsFunc(runs, outOfMemory) {
+		return
+	}
+	s.headroom.refusals.Add(1)
+	s.headroom.setFull(true)
+	refused := slices.DeleteFunc(slices.Clone(runs), func(r *run) bool { return !outOfMemory(r) })
+	s.runAll(ctx, pastLimitScript, refused, s.replicas)
+}
+
+// outOfMemory searches the whole error, because Redis 6.2 puts the script's name first.
+func outOfMemory(r *run) bool {
+	return r.err != nil && strings.Contains(r.err.Error(), "OOM command not allowed")
+}
+
+// followMemory keeps Room up to date until the store is closed.
+func (s *Store) followMemory() {
+	tick := time.NewTicker(measureEvery)
+	defer tick.Stop()
+	for {
+		select {
+		case <-tick.C:
+		case <-s.headroom.wake:
+		case <-s.life.Done():
+			return
+		}
+		s.measureMemory(s.life)
+	}
+}
+
+// measureMemory updates Room. It changes nothing if Redis does not answer.
+func (s *Store) measureMemory(ctx context.Context) {
+	h := s.headroom
+	wasFull, refusals := h.full.Load(), h.refusals.Load()
+	spare, err := s.leastSpare(ctx, wasFull)
+	if err != nil {
+		h.allowance.Store(math.MaxInt64) // try again at the next tick, and not at every commit
+		return
+	}
+	h.allowance.Store(spare / overheadRate)
+	switch {
+	case spare <= 0:
+		h.setFull(true)
+	case wasFull && s.Ping(ctx) == nil && h.refusals.Load() == refusals: // some services hide their limit from INFO
+		h.setFull(false)
+	}
+}
+
+// leastSpare returns the spare memory of the fullest primary.
+func (s *Store) leastSpare(ctx context.Context, full bool) (int64, error) {
+	var mu sync.Mutex
+	least := int64(math.MaxInt64)
+	measure := func(ctx context.Context, primary *redis.Client) error {
+		info, err := s.readInfo(ctx, primary, "memory")
+		mu.Lock()
+		defer mu.Unlock()
+		least = min(least, spareMemory(info, full))
+		return err
+	}
+	var err error
+	if primary, ok := s.client.(*redis.Client); ok {
+		err = measure(ctx, primary)
+	} else {
+		err = s.cluster.ForEachMaster(ctx, measure)
+	}
+	return least, err
+}
+
+// spareMemory returns how many bytes a server can take before it is down to its headroom. A server
+// that is full has to free a tenth more than that, so that it does not change state at every call.
+func spareMemory(info map[string]string, full bool) int64 {
+	number := func(name string) int64 {
+		n, _ := strconv.ParseInt(info[name], 10, 64) // zero if the server does not tell
+		return n
+	}
+	limit := number("maxmemory")
+	if limit == 0 || strings.HasPrefix(info["maxmemory_policy"], "allkeys") || strings.HasPrefix(info["maxmemory_policy"], "volatile") {
+		return math.MaxInt64 // a server that evicts keys is meant to run at its limit
+	}
+	kept := min(limit/headroomPart, maxHeadroom)
+	if full {
+		kept += kept / 10
+	}
+	return limit - kept - (number("used_memory") - number("mem_not_counted_for_evict"))
+}
