@@ -12,7 +12,8 @@ type process struct {
 	exited chan struct{}
 }
 
-func startProcess(args []string, logFile string) (*process, error) {
+// startProcess preloads library, unless that is "".
+func startProcess(args []string, library, logFile string) (*process, error) {
 	log, err := os.Create(logFile)
 	if err != nil {
 		return nil, err
@@ -20,6 +21,9 @@ func startProcess(args []string, logFile string) (*process, error) {
 	defer func() { _ = log.Close() }()
 	p := &process{cmd: exec.Command(program(), args...), exited: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr = log, log
+	if library != "" {
+		p.cmd.Env = append(os.Environ(), "LD_PRELOAD="+library)
+	}
 	dieWithParent(p.cmd)
 
 	started := make(chan error)

@@ -38,6 +38,8 @@ type Server struct {
 	args  []string
 	role  []string // more args, which change with a failover
 	redis *process // nil while killed
+	// library is the file that skews the server's clock, or "".
+	library string
 }
 
 // program returns the server to run: the one in TOOLGW_TEST_REDIS, or redis-server.
@@ -91,7 +93,7 @@ func (s *Server) Restart() {
 func (s *Server) restart() (err error) {
 	s.Kill()
 	logFile := filepath.Join(s.Dir, "redis.log")
-	s.redis, err = startProcess(slices.Concat(s.args, s.role), logFile)
+	s.redis, err = startProcess(slices.Concat(s.args, s.role), s.library, logFile)
 	if err == nil {
 		err = s.awaitReady()
 	}

@@ -1,0 +1,52 @@
+package redistest
+
+import (
+	"encoding/binary"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+)
+
+// CanSkew reports whether Skew works on this machine.
+const CanSkew = runtime.GOOS == "linux" && runtime.GOARCH == "amd64"
+
+// Skew sets the server's clock ahead of the machine's by whole seconds, or behind if by is
+// negative. The server really believes it: TIME, scripts and the expiry of keys all follow.
+//
+// The first call restarts the server, which keeps its data. Each later call steps the clock of the
+// running server, so call Skew(0) before a test that needs only steps. The skew outlasts a Restart.
+// Unless CanSkew is true, Skew skips the test.
+func (s *Server) Skew(by time.Duration) {
+	s.t.Helper()
+	if !CanSkew {
+		s.t.Skip("skewing the clock of Redis needs Linux on amd64")
+	}
+	seconds := binary.LittleEndian.AppendUint64(nil, uint64(by/time.Second))
+	if s.library == "" {
+		s.library = filepath.Join(s.Dir, "skew.so")
+		image := skewLibrary()
+		copy(image[skewAt:], seconds)
+		must(s.t, os.WriteFile(s.library, image, 0o600))
+		s.Restart()
+		must(s.t, s.checkSkew(by))
+		return
+	}
+	// The server has the file mapped, so it sees the new number at once.
+	file, err := os.OpenFile(s.library, os.O_WRONLY, 0)
+	must(s.t, err)
+	defer func() { _ = file.Close() }()
+	_, err = file.WriteAt(seconds, skewAt)
+	must(s.t, err)
+}
+
+// checkSkew fails if the server has ignored the library, as one that is linked statically would.
+func (s *Server) checkSkew(by time.Duration) error {
+	before := time.Now()
+	shown, err := s.Client.Time(s.t.Context()).Result()
+	if at := shown.Add(-by); err == nil && (at.Before(before.Add(-time.Second)) || time.Until(at) > time.Second) {
+		return fmt.Errorf("%s does not take its time from LD_PRELOAD", program())
+	}
+	return nil // a server that wants a password cannot be checked
+}
