@@ -32,16 +32,18 @@ type digest [sha256.Size]byte
 
 func digestOf(token string) digest { return sha256.Sum256([]byte(token)) }
 
-// verified is the cached result for a valid token: its caller, and the time when the token
-// must be verified again.
+// verified is the cached result for a valid token: its caller, where it is valid, and the time
+// when the token must be verified again.
 type verified struct {
-	caller call.Caller
-	until  time.Time
+	caller   call.Caller
+	audience audience
+	until    time.Time
 }
 
 // Authenticator turns credentials into callers. It is safe for concurrent use.
 type Authenticator struct {
 	anonymous bool
+	keys      *keyring.Keyring
 	apiKeys   map[digest]call.Caller
 	issuers   map[string][]*issuer
 	cache     *lru.Cache[digest, verified]
@@ -60,12 +62,13 @@ func NewAuthenticator(cfg config.Auth, k *keyring.Keyring, log *slog.Logger) *Au
 	ctx, stop := context.WithCancel(context.Background())
 	a := &Authenticator{
 		anonymous: cfg.Anonymous,
+		keys:      k,
 		apiKeys:   make(map[digest]call.Caller, len(cfg.APIKeys)),
 		issuers:   map[string][]*issuer{ownIssuer: {newOwnIssuer(k)}},
 		cache:     cache,
 		stop:      stop,
 
-		introspector: newIntrospector(cfg),
+		introspector: newIntrospector(cfg, k),
 	}
 	for _, key := range cfg.APIKeys {
 		a.apiKeys[digestOf(key.Key.Reveal())] = call.Caller{Issuer: apiKeyIssuer, Agent: key.Agent, Scopes: key.Scopes}
@@ -95,11 +98,14 @@ func (a *Authenticator) Close() {
 
 // Authenticate returns the caller that a credential belongs to. The problem has status 401, or
 // 503 if the issuer's keys or the introspection endpoint cannot be reached. It never holds any
-// part of the credential.
-func (a *Authenticator) Authenticate(ctx context.Context, offered call.Credential) (call.Caller, *call.Problem) {
-	caller, err := a.identify(ctx, offered.Token)
+// part of the credential. cfg says which URLs are those of the upstreams.
+func (a *Authenticator) Authenticate(ctx context.Context, cfg *config.Config, offered call.Credential) (call.Caller, *call.Problem) {
+	v, err := a.identify(ctx, offered.Token)
 	if err == nil {
-		return caller, nil
+		err = v.audience.check(cfg, offered)
+	}
+	if err == nil {
+		return v.caller, nil
 	}
 	if errors.Is(err, errNoKeys) || errors.Is(err, errNoVerdict) {
 		return call.Caller{}, call.CannotAsk("the token's issuer", err)
@@ -112,18 +118,18 @@ func (a *Authenticator) Authenticate(ctx context.Context, offered call.Credentia
 		"Send it again with a valid credential in Toolgw-Token or in Authorization: Bearer.", err)
 }
 
-// identify returns the caller of a token. Its errors are shown to the agent, except errNoKeys
+// identify verifies a token. Its errors are shown to the agent, except errNoKeys
 // and errNoVerdict.
-func (a *Authenticator) identify(ctx context.Context, token string) (call.Caller, error) {
+func (a *Authenticator) identify(ctx context.Context, token string) (verified, error) {
 	if token == "" {
-		return call.Caller{}, errNoCredential
+		return verified{}, errNoCredential
 	}
 	id := digestOf(token)
 	if caller, ok := a.apiKeys[id]; ok {
-		return caller, nil
+		return verified{caller: caller, audience: audience{everywhere: true}}, nil
 	}
 	if v, ok := a.cache.Get(id); ok && time.Now().Before(v.until) {
-		return v.caller, nil
+		return v, nil
 	}
 	name, payload := unverifiedIssuer(token)
 	entries := a.issuers[name]
@@ -134,12 +140,26 @@ func (a *Authenticator) identify(ctx context.Context, token string) (call.Caller
 		return a.introspector.identify(ctx, id, token)
 	}
 	if len(entries) == 0 {
-		return call.Caller{}, errUnknownCredential
+		return verified{}, errUnknownCredential
 	}
 	v, err := verifyAny(ctx, entries, token, payload)
 	if err != nil {
-		return call.Caller{}, err
+		return verified{}, err
 	}
+	v.caller.TokenID = tokenID(a.keys, v.caller.TokenID, token)
 	a.cache.Add(id, v)
-	return v.caller, nil
+	return v, nil
+}
+
+// tokenID returns the name by which a token is revoked. That is the id which the token claims, or
+// else a keyed hash. The hash of a JWT leaves out the signature, because whoever holds a token with an
+// ECDSA signature can make a second signature that is valid too.
+func tokenID(k *keyring.Keyring, claimed, token string) string {
+	if claimed != "" {
+		return claimed
+	}
+	if issuer, payload := unverifiedIssuer(token); issuer != "" {
+		token = string(payload)
+	}
+	return "hash_" + k.Name("token", token)
 }

@@ -50,7 +50,7 @@ func trusting(t testing.TB, issuers ...config.Issuer) *Authenticator {
 }
 
 func bearer(t testing.TB, a *Authenticator, token string) (call.Caller, *call.Problem) {
-	return a.Authenticate(t.Context(), call.Credential{Token: token})
+	return a.Authenticate(t.Context(), &config.Config{}, call.Credential{Token: token})
 }
 
 func problemOf(t testing.TB, a *Authenticator, token string) *call.Problem {
@@ -90,6 +90,9 @@ func wantCaller(t *testing.T, a *Authenticator, token string, want call.Caller) 
 	for range 2 { // the second answer comes from the cache
 		got, p := bearer(t, a, token)
 		wantPass(t, p)
+		if want.TokenID == "" && strings.HasPrefix(got.TokenID, "hash_") { // see TestTokenWithNoID
+			got.TokenID = ""
+		}
 		if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(call.Caller{}, "Claims")); diff != "" {
 			t.Fatal(diff)
 		}
@@ -145,31 +148,36 @@ func TestBadTokensAreNeverAnonymous(t *testing.T) {
 	now, good := time.Now().Unix(), hs256(nil, nil)
 	twice := `{"iss":"` + idp + `","aud":"gw","exp":99999999999,"sub":"a","sub":"b"}`
 	for name, tc := range map[string]struct{ token, detail string }{
-		"expired":       {hs256(nil, object{"exp": now - 60}), "expired"},
-		"no exp":        {hs256(nil, object{"exp": nil}), "no exp"},
-		"exp as text":   {hs256(nil, object{"exp": "never"}), "well-formed"},
-		"early":         {hs256(nil, object{"nbf": now + 600}), "not valid yet"},
-		"audience":      {hs256(nil, object{"aud": "other"}), "wrong audience"},
-		"no audience":   {hs256(nil, object{"aud": nil}), "wrong audience"},
-		"no agent":      {hs256(nil, object{"sub": ""}), "no agent"},
-		"long agent":    {hs256(nil, object{"sub": strings.Repeat("a", maxName+1)}), "sub claim is longer"},
-		"long run":      {hs256(nil, object{"run_id": strings.Repeat("a", maxName+1)}), "run_id claim is longer"},
-		"line break":    {hs256(nil, object{"sub": "a\nb"}), "printable"},
-		"run as object": {hs256(nil, object{"run_id": object{}}), "run_id claim is neither"},
-		"act as text":   {hs256(nil, object{"act": "x"}), "act claim"},
-		"empty act":     {hs256(nil, object{"act": object{}}), "act claim"},
-		"long chain":    {hs256(nil, object{"act": nestedActors(maxChain + 1)}), "actors"},
-		"scope number":  {hs256(nil, object{"scope": 1}), "scopes"},
-		"crit":          {hs256(object{"crit": []string{"b64"}}, nil), "crit"},
-		"logout token":  {hs256(object{"typ": "logout+jwt"}, nil), "not an access token"},
-		"id token":      {hs256(nil, object{"token_use": "id"}), "not an access token"},
-		"huge":          {hs256(nil, object{"pad": strings.Repeat("a", maxToken)}), "longer than"},
-		"two subs":      {signText(jwt.SigningMethodHS256, hmacKey, nil, twice), "well-formed"},
-		"cut short":     {good[:strings.LastIndex(good, ".")], "well-formed"},
-		"other key":     {sign(jwt.SigningMethodHS256, []byte("other"), nil, nil), "signature"},
-		"none":          {sign(jwt.SigningMethodNone, jwt.UnsafeAllowNoneSignatureType, nil, nil), "algorithm"},
-		"made-up alg":   {hs256(object{"alg": "XS256"}, nil), "algorithm"},
-		"forged own":    {hs256(nil, object{"iss": "toolgw", "aud": "toolgw"}), "signature"},
+		"expired":                {hs256(nil, object{"exp": now - 60}), "expired"},
+		"no exp":                 {hs256(nil, object{"exp": nil}), "no exp"},
+		"exp as text":            {hs256(nil, object{"exp": "never"}), "well-formed"},
+		"early":                  {hs256(nil, object{"nbf": now + 600}), "not valid yet"},
+		"audience":               {hs256(nil, object{"aud": "other"}), "wrong audience"},
+		"no audience":            {hs256(nil, object{"aud": nil}), "wrong audience"},
+		"no agent":               {hs256(nil, object{"sub": ""}), "no agent"},
+		"long agent":             {hs256(nil, object{"sub": strings.Repeat("a", maxName+1)}), "sub claim is longer"},
+		"long run":               {hs256(nil, object{"run_id": strings.Repeat("a", maxName+1)}), "run_id claim is longer"},
+		"line break":             {hs256(nil, object{"sub": "a\nb"}), "printable"},
+		"run as object":          {hs256(nil, object{"run_id": object{}}), "run_id claim is neither"},
+		"act as text":            {hs256(nil, object{"act": "x"}), "act claim"},
+		"empty act":              {hs256(nil, object{"act": object{}}), "act claim"},
+		"long chain":             {hs256(nil, object{"act": nestedActors(maxChain + 1)}), "actors"},
+		"scope number":           {hs256(nil, object{"scope": 1}), "scopes"},
+		"bound to a key":         {hs256(nil, object{"cnf": object{"jkt": "x"}}), "bound to a key"},
+		"bound to a certificate": {hs256(nil, object{"cnf": object{"x5t#S256": "x"}}), "bound to a key"},
+		"space after the agent":  {hs256(nil, object{"sub": "bot "}), "white space"},
+		"space before an actor":  {hs256(nil, object{"act": object{"sub": "\u00a0bot"}}), "white space"},
+		"unseen mark in the run": {hs256(nil, object{"run_id": "r\u200b"}), "white space"},
+		"crit":                   {hs256(object{"crit": []string{"b64"}}, nil), "crit"},
+		"logout token":           {hs256(object{"typ": "logout+jwt"}, nil), "not an access token"},
+		"id token":               {hs256(nil, object{"token_use": "id"}), "not an access token"},
+		"huge":                   {hs256(nil, object{"pad": strings.Repeat("a", maxToken)}), "longer than"},
+		"two subs":               {signText(jwt.SigningMethodHS256, hmacKey, nil, twice), "well-formed"},
+		"cut short":              {good[:strings.LastIndex(good, ".")], "well-formed"},
+		"other key":              {sign(jwt.SigningMethodHS256, []byte("other"), nil, nil), "signature"},
+		"none":                   {sign(jwt.SigningMethodNone, jwt.UnsafeAllowNoneSignatureType, nil, nil), "algorithm"},
+		"made-up alg":            {hs256(object{"alg": "XS256"}, nil), "algorithm"},
+		"forged own":             {hs256(nil, object{"iss": "toolgw", "aud": "toolgw"}), "signature"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := problemOf(t, a, tc.token)
@@ -194,7 +202,7 @@ func TestAPIKeysAndAnonymous(t *testing.T) {
 	for _, token := range []string{"", "the ke", "a.b.c", hs256(nil, nil)} {
 		wantProblem(t, problemOf(t, closed, token), 401, call.Unauthenticated, "credential")
 		wantCaller(t, open, token, call.Caller{Agent: "anonymous", Anonymous: true})
-		_, p := open.Authenticate(t.Context(), call.Credential{Token: token, Dedicated: true})
+		_, p := open.Authenticate(t.Context(), &config.Config{}, call.Credential{Token: token, Dedicated: true})
 		wantProblem(t, p, 401, call.Unauthenticated, "credential")
 	}
 }
@@ -244,7 +252,7 @@ func TestMint(t *testing.T) {
 	wantProblem(t, problemOf(t, rotated, token), 401, call.Unauthenticated, "signature")
 
 	for _, g := range []Grant{
-		{}, {Agent: "a", TTL: -1}, {Agent: "a", User: "\xff"}, {Agent: "a", Scopes: []string{"a b"}},
+		{}, {Agent: "a", TTL: -1}, {Agent: "a "}, {Agent: "a", User: "\xff"}, {Agent: "a", Scopes: []string{"a b"}},
 		{Agent: strings.Repeat("a", maxName+1)}, {Agent: "a", Scopes: []string{strings.Repeat("s", maxToken)}},
 	} {
 		if _, _, err := Mint(k, g); err == nil {

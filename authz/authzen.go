@@ -73,7 +73,7 @@ func (d *DecisionPoint) Close() {
 
 func (d *DecisionPoint) ask(ctx context.Context, c *call.Call, tool *config.Tool) *call.Problem {
 	redactor := d.redactor.With(c.Credential.Token)
-	e, problem := newEvaluation(c, tool.Redact, redactor)
+	e, problem := newEvaluation(c, tool, redactor)
 	if problem != nil {
 		return problem
 	}

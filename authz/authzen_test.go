@@ -13,7 +13,9 @@ import (
 	"github.com/toolgw/toolgw/internal/redact"
 )
 
-var hidesAddress = &config.Tool{Redact: config.Paths{Args: [][]string{{"customer", "address"}}, Query: []string{"dob"}}}
+var plainTool = &config.Tool{Upstream: &config.Upstream{}}
+
+var hidesAddress = &config.Tool{Upstream: plainTool.Upstream, Redact: config.Paths{Args: [][]string{{"customer", "address"}}, Query: []string{"dob"}}}
 
 func refundOf(args string) *call.Call {
 	return &call.Call{
@@ -60,7 +62,7 @@ func TestArgsReachTheDecisionPointWhole(t *testing.T) {
 		`{"s":"{\"a\": 1}"}`:                `{"s":"{\"a\":1}"}`,
 	} {
 		d, o := deciding(0)
-		wantPass(t, d.Ask(t.Context(), refundOf(args), &config.Tool{}))
+		wantPass(t, d.Ask(t.Context(), refundOf(args), plainTool))
 		if !strings.Contains(o.questions[0], `"args":`+want+`,"masked":[]`) {
 			t.Errorf("%.80s: sent %.600s", args, o.questions[0])
 		}
@@ -154,4 +156,26 @@ func TestPermitCacheWindow(t *testing.T) {
 		o.answer = `{"decision":true}`
 		wantPass(t, ask(retry))
 	})
+}
+
+func TestDecisionPointSeesMethodsAsTheyAreSpelled(t *testing.T) {
+	t.Parallel()
+	mcp := &config.Tool{Upstream: &config.Upstream{MCP: &config.MCP{}}}
+	for _, c := range []struct {
+		tool       *config.Tool
+		sent, seen string
+	}{
+		{mcp, "resources/read", "resources/read"}, {mcp, "acme/dropTable", "acme/dropTable"}, {mcp, "getReport", "getReport"},
+		{plainTool, "delete", "DELETE"},
+	} {
+		d, o := deciding(0)
+		asked := refundOf(`{"Amount":1}`)
+		asked.Tool, asked.Method, asked.Path, asked.Query = "", c.sent, "/Prod", "dryRun=1"
+		wantPass(t, d.Ask(t.Context(), asked, c.tool))
+		for _, want := range []string{`"action":{"name":"` + c.seen + `"`, `"method":"` + c.seen + `"`, `"/Prod"`, `"dryRun"`, `"Amount"`} {
+			if !strings.Contains(o.questions[0], want) {
+				t.Errorf("%s: no %s in %s", c.sent, want, o.questions[0])
+			}
+		}
+	}
 }

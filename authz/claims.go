@@ -20,11 +20,14 @@ import (
 const (
 	maxName  = 256 // of an agent, a user, a run or a token id, in bytes
 	maxChain = 16
+
+	spiffeScheme = "spiffe://"
 )
 
 var (
 	errNoAgent = errors.New("its token names no agent")
-	errActor   = errors.New("its token has an act claim that is not an object with a sub")
+	errActor   = errors.New("its token has an act claim that is not an object with a sub or a client_id")
+	errBound   = errors.New("its token is bound to a key (by cnf or DPoP), and the gateway cannot check that the caller holds that key")
 	errChain   = fmt.Errorf("its token has more than %d actors", maxChain)
 	errScopes  = errors.New("its token's scopes are neither a string nor a list of strings")
 )
@@ -32,6 +35,9 @@ var (
 // unverifiedIssuer returns the iss claim and the payload of a JWT without verifying either. It
 // accepts sloppy encodings. Otherwise a malformed token of a trusted issuer would pass for the
 // upstream's own credential and be forwarded, instead of being refused.
+//
+// A SPIFFE token need not have iss. Its issuer is then the trust domain of its subject, such as
+// spiffe://example.org.
 func unverifiedIssuer(token string) (issuer string, payload []byte) {
 	_, rest, _ := strings.Cut(token, ".")
 	encoded, _, _ := strings.Cut(rest, ".")
@@ -40,9 +46,15 @@ func unverifiedIssuer(token string) (issuer string, payload []byte) {
 		return "", nil
 	}
 	var named struct {
-		Issuer string `json:"iss"`
+		Issuer  string         `json:"iss"`
+		Subject jsontext.Value `json:"sub"`
 	}
 	_ = json.Unmarshal(payload, &named, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	var subject string
+	if named.Issuer == "" && json.Unmarshal(named.Subject, &subject) == nil && strings.HasPrefix(subject, spiffeScheme) {
+		domain, _, _ := strings.Cut(subject[len(spiffeScheme):], "/")
+		return spiffeScheme + domain, payload
+	}
 	return named.Issuer, payload
 }
 
@@ -58,12 +70,15 @@ func readCaller(payload []byte, names config.Claims) (call.Caller, error) {
 	if c.markNonAccessToken() {
 		return call.Caller{}, errType
 	}
+	if c.find("cnf") != nil { // its issuer counts on a stolen copy being useless (RFC 7800)
+		return call.Caller{}, errBound
+	}
 	caller := call.Caller{Claims: payload}
 	var errs [5]error
 	caller.Chain, errs[0] = c.chain()
 	caller.Agent, caller.User, errs[1] = c.agentAndUser(names, caller.Chain)
 	caller.Run, errs[2] = c.name(cmp.Or(names.Run, "run_id"))
-	caller.TokenID, errs[3] = c.name("jti")
+	caller.TokenID, errs[3] = c.firstName("jti", "uti") // Microsoft Entra says uti
 	caller.Scopes, errs[4] = c.scopes(names.Scopes)
 	return caller, cmp.Or(errs[:]...)
 }
@@ -81,12 +96,13 @@ func (c claims) agentAndUser(names config.Claims, chain []string) (agent, user s
 	var errs [3]error
 	var subject string
 	subject, errs[0] = c.name("sub")
-	agent = subject
-	if len(chain) > 0 {
-		agent = chain[0]
-	}
-	if names.Agent != "" {
+	switch {
+	case names.Agent != "":
 		agent, errs[1] = c.name(names.Agent)
+	case len(chain) > 0:
+		agent = chain[0]
+	default: // Duende gives no sub to a client that acts for itself
+		agent, errs[1] = c.firstName("sub", "client_id")
 	}
 	switch {
 	case names.User != "":
@@ -113,7 +129,7 @@ func (c claims) chain() ([]string, error) {
 		if json.Unmarshal(act, &actor) != nil {
 			return nil, errActor
 		}
-		name, err := actor.name("sub")
+		name, err := actor.firstName("sub", "client_id") // Duende names an actor by client_id
 		if err != nil || name == "" {
 			return nil, cmp.Or(err, errActor)
 		}
@@ -155,18 +171,31 @@ func (c claims) name(claim string) (string, error) {
 	return text, nil
 }
 
+// firstName is name for the first of two claims that the token has.
+func (c claims) firstName(claim, other string) (string, error) {
+	if name, err := c.name(claim); name != "" || err != nil {
+		return name, err
+	}
+	return c.name(other)
+}
+
 // find returns a claim's value. It tries the name as it is, and then as a dotted path such as
-// ctx.user.id. Null counts as absent.
+// ctx.user.id. A step of the path may itself hold dots, as the first does in
+// kubernetes.io.pod.name. Null counts as absent.
 func (c claims) find(claim string) jsontext.Value {
 	if value, ok := c[claim]; ok && value.Kind() != 'n' {
 		return value
 	}
-	first, rest, dotted := strings.Cut(claim, ".")
-	var inner claims
-	if !dotted || json.Unmarshal(c[first], &inner) != nil {
-		return nil
+	for i, r := range claim {
+		var inner claims
+		if r != '.' || json.Unmarshal(c[claim[:i]], &inner) != nil {
+			continue
+		}
+		if value := inner.find(claim[i+1:]); value != nil {
+			return value
+		}
 	}
-	return inner.find(rest)
+	return nil
 }
 
 // checkName refuses names that an operator could not type to revoke them.
@@ -176,6 +205,10 @@ func checkName(name string) error {
 	}
 	if !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
 		return errors.New("is not printable text")
+	}
+	// Trimming it would let whoever is called "ann " pass for "ann".
+	if call.TrimName(name) != name {
+		return errors.New("begins or ends with white space")
 	}
 	return nil
 }

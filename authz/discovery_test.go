@@ -99,3 +99,19 @@ func TestHangingDiscoveryHoldsUpNoOtherIssuer(t *testing.T) {
 		t.Error(p.Cause)
 	}
 }
+
+func TestDiscoveryOfOAuthMetadata(t *testing.T) {
+	t.Parallel()
+	for address, issuer := range map[string]string{
+		idp + "/.well-known/oauth-authorization-server":        idp,
+		idp + "/.well-known/oauth-authorization-server/tenant": idp + "/tenant/",
+		idp + "/.well-known/openid-configuration/tenant":       idp + "/tenant",
+		idp + "/tenant/.well-known/oauth-authorization-server": idp + "/tenant",
+	} {
+		// A web app answers every unknown path with its page.
+		s := site{strings.TrimSuffix(issuer, "/") + discoveryPath: "<html>", address: configuration(issuer, idp+"/k")}
+		if keys, err := discover(t.Context(), &http.Client{Transport: s}, issuer); keys != idp+"/k" {
+			t.Errorf("%s: got %q, %v", address, keys, err)
+		}
+	}
+}

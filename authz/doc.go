@@ -34,10 +34,11 @@
 //
 // # What is defended against
 //
-// Forged or misused tokens. A JWT needs a valid signature, the configured audience and an
-// expiry. Its algorithm must fit the type of the key, so "none" fails, as does a public
-// key used as an HMAC secret. Tokens that are marked as ID or refresh tokens are refused.
-// A bad token that names a trusted issuer is never treated as an anonymous call.
+// Forged or misused tokens. A JWT needs a valid signature, an expiry, and either the configured
+// audience or the URL of the upstream at which it is used. Its algorithm must fit the type of
+// the key, so "none" fails, as does a public key used as an HMAC secret. Tokens that are marked
+// as ID or refresh tokens are refused, and so are those that are bound to a key. A bad token
+// that names a trusted issuer is never treated as an anonymous call.
 //
 // Leaks of credentials. This package's caches hold a token's SHA-256 digest, never the
 // token, and no problem quotes one. Requests to the introspection endpoint and the decision

@@ -68,16 +68,20 @@ type evaluationContext struct {
 
 // newEvaluation describes a call for the decision point. It refuses the call if the decision
 // point would see something different from what the upstream gets.
-func newEvaluation(c *call.Call, hidden config.Paths, r *redact.Redactor) (*evaluation, *call.Problem) {
+func newEvaluation(c *call.Call, tool *config.Tool, r *redact.Redactor) (*evaluation, *call.Problem) {
 	path, pathErr := route.Split(c.Path)
 	query, queryErr := readPlainQuery(c.Query)
 	if err := cmp.Or(c.Malformed, pathErr, queryErr, expr.For(c).CheckArgs()); err != nil {
 		return nil, call.Refusef(call.BadRequest, "This call was not sent, because %v.", err)
 	}
 	facts := callFacts{
-		Upstream: c.Upstream, Tool: c.Tool, Method: strings.ToUpper(c.Method), Path: path.String(), Params: c.Params,
+		Upstream: c.Upstream, Tool: c.Tool, Method: c.Method, Path: path.String(), Params: c.Params,
 		UnreadBody: c.Body.Args == nil && len(c.Body.Bytes) > 0,
 	}
+	if tool.Upstream.MCP == nil { // some servers take "delete" for DELETE
+		facts.Method = strings.ToUpper(c.Method)
+	}
+	hidden := tool.Redact
 	v := callRedactor{redactor: r}
 	var errs [3]error
 	errs[0] = v.path(facts.Path)

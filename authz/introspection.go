@@ -16,9 +16,9 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/redact"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
 // introspectedIssuer starts with "toolgw:", which no configured issuer may.
@@ -34,12 +34,13 @@ var (
 type introspector struct {
 	cfg     *config.Introspection
 	issuers []config.Issuer
+	keys    *keyring.Keyring
 	remote  *remote
 	active  *lru.Cache[digest, verified]
 }
 
 // newIntrospector returns nil if there is no endpoint.
-func newIntrospector(auth config.Auth) *introspector {
+func newIntrospector(auth config.Auth, k *keyring.Keyring) *introspector {
 	cfg := auth.Introspection
 	if cfg == nil {
 		return nil
@@ -50,28 +51,32 @@ func newIntrospector(auth config.Auth) *introspector {
 		"Content-Type":  {"application/x-www-form-urlencoded"},
 	}
 	active, _ := lru.New[digest, verified](cachedTokens) // fails only for a size below one
-	return &introspector{cfg: cfg, issuers: auth.Issuers, remote: newRemote(cfg.URL, header, cfg.TLS, cfg.Timeout), active: active}
+	return &introspector{cfg: cfg, issuers: auth.Issuers, keys: k, remote: newRemote(cfg.URL, header, cfg.TLS, cfg.Timeout), active: active}
 }
 
-func (in *introspector) identify(ctx context.Context, id digest, token string) (call.Caller, error) {
+func (in *introspector) identify(ctx context.Context, id digest, token string) (verified, error) {
 	if len(token) > maxToken {
-		return call.Caller{}, errTokenSize
+		return verified{}, errTokenSize
 	}
 	asked := time.Now()
 	if v, ok := in.active.Get(id); ok && asked.Before(v.until) {
-		return v.caller, nil
+		return v, nil
 	}
 	answer, err := in.remote.ask(ctx, []byte(url.Values{"token": {token}, "token_type_hint": {"access_token"}}.Encode()))
 	if err != nil {
 		// The transport quotes a malformed answer, which may echo the token.
 		cause := redact.New(redact.Options{Secrets: []string{token}}).Text(err.Error())
-		return call.Caller{}, fmt.Errorf("%w: %s", errNoVerdict, cause)
+		return verified{}, fmt.Errorf("%w: %s", errNoVerdict, cause)
 	}
 	v, err := in.judge(answer, asked.Add(in.cfg.Cache))
-	if err == nil && in.cfg.Cache > 0 {
+	if err != nil {
+		return verified{}, err
+	}
+	v.caller.TokenID = tokenID(in.keys, v.caller.TokenID, token)
+	if in.cfg.Cache > 0 {
 		in.active.Add(id, v)
 	}
-	return v.caller, err
+	return v, nil
 }
 
 // judge checks the endpoint's answer. The result may be cached until latest, or until the
@@ -90,7 +95,8 @@ func (in *introspector) judge(answer []byte, latest time.Time) (verified, error)
 	if json.Unmarshal(answer, &t) != nil {
 		return verified{}, fmt.Errorf("%w: a standard field of its answer has the wrong type", errNoVerdict)
 	}
-	if err := t.check(in.cfg.Audience); err != nil {
+	audience, audienceErr := readAudience(t.Audience, in.cfg.Audience)
+	if err := cmp.Or(t.check(), audienceErr); err != nil {
 		return verified{}, err
 	}
 	caller, err := readCaller(answer, withoutSubject(answer, in.cfg.Claims))
@@ -101,7 +107,7 @@ func (in *introspector) judge(answer []byte, latest time.Time) (verified, error)
 	if t.Expires != nil && *t.Expires < seconds(latest) {
 		latest = time.Unix(int64(*t.Expires), 0)
 	}
-	return verified{caller, latest}, nil
+	return verified{caller, audience, latest}, nil
 }
 
 // issuerName returns the Issuer of an introspected caller. A configured issuer keeps its name,
@@ -128,12 +134,12 @@ type activeToken struct {
 	Use       string           `json:"token_use"`
 }
 
-func (t *activeToken) check(audience string) error {
+func (t *activeToken) check() error {
 	switch now := time.Now(); {
 	case namesOtherType(t.Type), namesOtherType(t.Use):
 		return errType
-	case !slices.Contains(t.Audience, audience):
-		return errAudience
+	case strings.EqualFold(t.Type, "DPoP"):
+		return errBound
 	case t.Expires != nil && *t.Expires <= seconds(now):
 		return errExpired
 	case t.NotBefore > seconds(now.Add(leeway)):
@@ -151,19 +157,15 @@ func namesOtherType(kind string) bool {
 	return strings.Contains(kind, "refresh") || kind == "id" || strings.HasSuffix(kind, "id_token")
 }
 
-// withoutSubject fills in default claim names for an answer that has no sub. The agent is then
-// client_id. The user is username, so that the users of one client do not count as one caller.
+// withoutSubject makes username the user of an answer that has no sub, so that the users of one
+// client do not count as one caller.
 func withoutSubject(answer []byte, names config.Claims) config.Claims {
 	var c claims
 	if json.Unmarshal(answer, &c) != nil {
 		return names
 	}
-	if subject, err := c.name("sub"); err != nil || subject != "" {
-		return names
+	if subject, err := c.name("sub"); err == nil && subject == "" {
+		names.User = cmp.Or(names.User, "username")
 	}
-	if c.find("act") == nil {
-		names.Agent = cmp.Or(names.Agent, "client_id")
-	}
-	names.User = cmp.Or(names.User, "username")
 	return names
 }

@@ -53,6 +53,8 @@ func TestIntrospectionRefuses(t *testing.T) {
 		`{"active":true,"sub":"bot"}`:              "audience",
 		`{"active":true,"aud":"gw2","sub":"bot"}`:  "audience",
 		`{"active":true,"aud":"gw"}`:               "no agent",
+		good + `"cnf":{"jkt":"x"}}`:                "bound to a key",
+		good + `"token_type":"DPoP"}`:              "bound to a key",
 		good + `"exp":0}`:                          "expired",
 		good + `"nbf":1e30}`:                       "not valid yet",
 		good + `"token_type":"refresh_token"}`:     "not an access token",

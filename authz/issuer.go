@@ -40,15 +40,17 @@ var (
 
 // issuer verifies the tokens of one entry of the config.
 type issuer struct {
-	name   string
-	names  config.Claims
-	parser *jwt.Parser
-	keys   []jwt.VerificationKey
-	jwks   *jwks // nil if the keys are fixed
+	name      string
+	audience  string
+	clientIDs []string
+	names     config.Claims
+	parser    *jwt.Parser
+	keys      []jwt.VerificationKey
+	jwks      *jwks // nil if the keys are fixed
 }
 
 func newIssuer(cfg config.Issuer, source *jwks) *issuer {
-	i := &issuer{name: cfg.Issuer, names: cfg.Claims, parser: newParser(cfg.Issuer, cfg.Audience, leeway), jwks: source}
+	i := &issuer{name: cfg.Issuer, audience: cfg.Audience, clientIDs: cfg.ClientIDs, names: cfg.Claims, parser: newParser(leeway), jwks: source}
 	for _, key := range cfg.PublicKeys {
 		i.keys = append(i.keys, key)
 	}
@@ -58,9 +60,10 @@ func newIssuer(cfg config.Issuer, source *jwks) *issuer {
 	return i
 }
 
-func newParser(issuer, audience string, leeway time.Duration) *jwt.Parser {
-	return jwt.NewParser(jwt.WithIssuer(issuer), jwt.WithAudience(audience), jwt.WithExpirationRequired(),
-		jwt.WithLeeway(leeway), jwt.WithJSONNumber(), jwt.WithStrictDecoding())
+// newParser returns a parser that checks a token's signature and its times. The issuer needs no
+// check, because the token's own claim has chosen the keys.
+func newParser(leeway time.Duration) *jwt.Parser {
+	return jwt.NewParser(jwt.WithExpirationRequired(), jwt.WithLeeway(leeway), jwt.WithJSONNumber(), jwt.WithStrictDecoding())
 }
 
 // verifyAny accepts a token if any of the config's entries for its issuer does. It tries the
@@ -125,6 +128,10 @@ func (i *issuer) verify(token string, payload []byte) (verified, error) {
 	if err != nil {
 		return verified{}, i.explain(parsed, err)
 	}
+	audience, err := i.audienceOf(parsed.Claims.(jwt.MapClaims))
+	if err != nil {
+		return verified{}, err
+	}
 	caller, err := readCaller(payload, i.names)
 	if err != nil {
 		return verified{}, err
@@ -135,7 +142,18 @@ func (i *issuer) verify(token string, payload []byte) (verified, error) {
 	if i.jwks != nil && time.Until(until) > jwksInterval {
 		until = time.Now().Add(jwksInterval)
 	}
-	return verified{caller, until}, nil
+	return verified{caller, audience, until}, nil
+}
+
+// audienceOf says where a token is valid. Amazon Cognito's access tokens have no aud, and are
+// checked by their client_id, as Cognito's documentation asks.
+func (i *issuer) audienceOf(c jwt.MapClaims) (audience, error) {
+	if client, _ := c["client_id"].(string); c["aud"] == nil && c["token_use"] == "access" &&
+		client != "" && (client == i.audience || slices.Contains(i.clientIDs, client)) {
+		return audience{everywhere: true}, nil
+	}
+	aud, _ := c.GetAudience() // a malformed claim names no audience
+	return readAudience(aud, i.audience)
 }
 
 // keysFor returns the keys that may have signed a token with this header.
@@ -208,13 +226,8 @@ func (i *issuer) explain(t *jwt.Token, err error) error {
 		return errExpired
 	case errors.Is(err, jwt.ErrTokenNotValidYet):
 		return errEarly
-	case errors.Is(err, jwt.ErrTokenInvalidAudience):
-		return errAudience
 	case errors.Is(err, jwt.ErrTokenRequiredClaimMissing):
-		if expiry, _ := t.Claims.GetExpirationTime(); expiry == nil {
-			return errNoExpiry
-		}
-		return errAudience
+		return errNoExpiry
 	}
 	return errMalformed
 }

@@ -112,6 +112,9 @@ func signingKey(raw jsontext.Value) (jwkset.JWK, bool) {
 	if json.Unmarshal(raw, &m) != nil || m.K != "" || m.D != "" {
 		return jwkset.JWK{}, false
 	}
+	if m.USE == "jwt-svid" { // a SPIFFE bundle's word for sig; its x509-svid keys sign no tokens
+		m.USE = jwkset.UseSig
+	}
 	if (m.USE != "" && m.USE != jwkset.UseSig) || (len(m.KEYOPS) > 0 && !slices.Contains(m.KEYOPS, jwkset.KeyOpsVerify)) {
 		return jwkset.JWK{}, false
 	}

@@ -79,7 +79,7 @@ func (g Grant) validate() error {
 // newOwnIssuer returns the issuer that verifies the tokens of Mint. It allows no clock leeway,
 // so a token expires exactly when the operator said it would.
 func newOwnIssuer(k *keyring.Keyring) *issuer {
-	i := &issuer{name: ownIssuer, parser: newParser(ownIssuer, ownIssuer, 0)}
+	i := &issuer{name: ownIssuer, audience: ownIssuer, parser: newParser(0)}
 	for _, key := range k.TokenKeys() {
 		i.keys = append(i.keys, key)
 	}

@@ -90,7 +90,7 @@ func TestFaultyRemotes(t *testing.T) {
 			a := newAuthenticator(t, config.Auth{Anonymous: true, Introspection: &config.Introspection{URL: server.URL + "?k=hidden", Audience: "gw", Timeout: timeout}})
 			d := NewDecisionPoint(&config.AuthZEN{URL: server.URL, Timeout: timeout}, redact.New(redact.Options{}))
 			defer d.Close()
-			for _, p := range []*call.Problem{problemOf(t, a, token), d.Ask(t.Context(), refundOf(`{}`), &config.Tool{})} {
+			for _, p := range []*call.Problem{problemOf(t, a, token), d.Ask(t.Context(), refundOf(`{}`), plainTool)} {
 				wantProblem(t, p, 503, call.Unavailable, "no answer")
 				if cause := p.Cause.Error(); !strings.Contains(cause, c.cause) || strings.Contains(cause, token) || strings.Contains(cause, "hidden") {
 					t.Errorf("the cause is %q, want %q and no secret", cause, c.cause)

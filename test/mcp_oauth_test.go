@@ -89,6 +89,8 @@ func TestResourceMetadata(t *testing.T) {
 	rig.Equal(t, "CORS", root.Header.Get("Access-Control-Allow-Origin"), "*")
 	rig.Equal(t, "preflight", get("OPTIONS", "/api").Status, http.StatusNoContent)
 	wantText(t, "the metadata behind TLS", get("GET", "/api", "X-Forwarded-Proto: https").Body, `"resource":"https://`)
+	wantText(t, "the metadata behind a proxy", get("GET", "/api", "X-Forwarded-Host: apps.example", "X-Forwarded-Prefix: /tools").Body,
+		`"resource":"http://apps.example/tools/api"`)
 	for _, path := range []string{"/api/mcp", "/api/other", "/nothing"} {
 		rig.Equal(t, path, get("GET", path).Status, http.StatusUnauthorized)
 	}
@@ -132,4 +134,24 @@ func TestServersOwnChallengePassesUnchanged(t *testing.T) {
 	g := rig.Start(t, rig.Config{URL: server.URL, Upstream: "protocol: mcp", Top: "auth: {anonymous: true}"})
 	rig.Equal(t, "challenge", g.Call("POST", "", pingMessage, "Authorization:").Header.Get("WWW-Authenticate"), challenge)
 	rig.Connect(t, g.URL+"/api", rig.Sessions, nil, "Authorization: Bearer the-servers-own").Call("refund", nil).WantFresh("obj_1")
+}
+
+func TestHeadersMakeNoOtherServicesTokenFit(t *testing.T) {
+	t.Parallel()
+	server := rig.NewMCPServer(t, rig.Stateless, nil)
+	g := rig.Start(t, rig.Config{Top: fmt.Sprintf("upstreams: {api: {url: %q, protocol: mcp}, all: {merge: [{upstream: api}]}}", server.URL)})
+	tokenFor := func(resource string) string { return rig.As("bot", jwt.MapClaims{"aud": resource}) }
+	for _, resource := range []string{"http://other.example/api", "https://other.example/tools/api", g.URL + "/tools/api", g.URL + "/all"} {
+		request := g.Request(t.Context(), "POST", "", pingMessage, tokenFor(resource))
+		claimed, _ := url.Parse(resource)
+		request.Host = claimed.Host
+		request.Header.Set("X-Forwarded-Host", claimed.Host)
+		request.Header.Set("X-Forwarded-Proto", claimed.Scheme)
+		request.Header.Set("X-Forwarded-Prefix", strings.TrimSuffix(claimed.Path, "/api"))
+		rig.Equal(t, resource, rig.Send(t, request).Status, http.StatusUnauthorized)
+	}
+	rig.Equal(t, "requests", len(server.HTTP.Requests()), 0)
+	for i, mount := range []string{"/api", "/all"} {
+		rig.Connect(t, g.URL+mount, rig.Stateless, nil, tokenFor(g.URL+mount)).Call("status", nil).WantFresh(fmt.Sprint("obj_", i+1))
+	}
 }

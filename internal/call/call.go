@@ -9,6 +9,7 @@ import (
 	"crypto/rand"
 	"encoding/base32"
 	"encoding/binary"
+	"net"
 	"net/http"
 	"time"
 )
@@ -96,6 +97,10 @@ type Credential struct {
 	// Dedicated is set when the token came in Toolgw-Token, and so cannot be
 	// meant for the upstream.
 	Dedicated bool
+	// Upstream is the one at whose mount the token was offered, and Listener is the gateway's address
+	// on that connection. Either may be empty. They decide whether a token for one URL is valid here.
+	Upstream string
+	Listener net.Addr
 }
 
 // Caller is an authenticated agent. It may be shared between calls and must not
@@ -105,7 +110,8 @@ type Caller struct {
 	Agent  string
 	User   string
 	// Run is the run that the credential binds the agent to.
-	Run     string
+	Run string
+	// TokenID is the name by which the caller's token can be revoked. It is empty for an API key.
 	TokenID string
 	Scopes  []string
 	// Chain lists the actors of a delegation, the acting agent first.

@@ -1,9 +1,11 @@
 package config
 
 import (
+	"net/url"
 	"strings"
 	"unicode"
 
+	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config/secret"
 )
 
@@ -18,13 +20,39 @@ type authBuilder struct {
 }
 
 func (b authBuilder) build(f fileAuth) Auth {
-	return Auth{
+	auth := Auth{
 		Anonymous:     f.Anonymous.value,
 		Introspection: b.introspection(f.Introspection),
 		AuthZEN:       b.authZEN(f.AuthZEN),
 		APIKeys:       b.apiKeys(f.APIKeys),
 		Issuers:       b.issuers(f.JWT),
 	}
+	for _, server := range f.AuthorizationServers.value {
+		parseHTTPURL(b.report, server, "it is shown to anyone who asks")
+	}
+	auth.AuthorizationServers = values(f.AuthorizationServers)
+	if !f.AuthorizationServers.set {
+		auth.AuthorizationServers = likelyServers(auth)
+	}
+	return auth
+}
+
+// likelyServers returns the issuers that are web addresses. Without any, it returns the issuer that
+// the introspection endpoint most likely belongs to: its Keycloak realm, or else its origin.
+func likelyServers(auth Auth) (servers []string) {
+	for _, i := range auth.Issuers {
+		if strings.HasPrefix(i.Issuer, "https://") || strings.HasPrefix(i.Issuer, "http://") {
+			servers = append(servers, i.Issuer)
+		}
+	}
+	if servers != nil || auth.Introspection == nil {
+		return servers
+	}
+	if realm, _, ok := strings.Cut(auth.Introspection.URL, "/protocol/openid-connect/"); ok {
+		return []string{realm}
+	}
+	endpoint, _ := url.Parse(auth.Introspection.URL) // it was parsed before, or is empty
+	return []string{endpoint.Scheme + "://" + endpoint.Host}
 }
 
 func (b authBuilder) operators(f named[fileOperator]) []Operator {
@@ -62,6 +90,8 @@ func (b authBuilder) apiKeys(f named[fileAPIKey]) []APIKey {
 func (b authBuilder) checkName(at origin) {
 	if strings.TrimSpace(at.name) == "" || strings.ContainsFunc(at.name, unicode.IsControl) {
 		b.report.fail(at, "a name must not be blank or hold control characters")
+	} else if call.TrimName(at.name) != at.name {
+		b.report.fail(at, "a name must not begin or end with white space")
 	}
 }
 
@@ -96,10 +126,11 @@ func (b authBuilder) issuers(l list[fileIssuer]) []Issuer {
 func (b authBuilder) issuer(item field[fileIssuer]) Issuer {
 	f := item.value
 	issuer := Issuer{
-		Issuer:   f.Issuer.value,
-		Audience: f.Audience.value,
-		TLS:      b.pem.clientTLS(f.TLS),
-		Claims:   buildClaims(f.Claims.value),
+		Issuer:    f.Issuer.value,
+		Audience:  f.Audience.value,
+		ClientIDs: values(f.ClientIDs),
+		TLS:       b.pem.clientTLS(f.TLS),
+		Claims:    buildClaims(f.Claims.value),
 	}
 	if issuer.Issuer == "toolgw" || strings.HasPrefix(issuer.Issuer, "toolgw:") {
 		b.report.fail(f.Issuer.origin, `"toolgw" and names that start with "toolgw:" are the gateway's own`)

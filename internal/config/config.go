@@ -117,6 +117,8 @@ type Auth struct {
 	// These are nil unless they are configured.
 	Introspection *Introspection
 	AuthZEN       *AuthZEN
+	// AuthorizationServers are the issuers at which MCP clients are told to sign in.
+	AuthorizationServers []string
 }
 
 // APIKey is a fixed credential of one agent.
@@ -129,8 +131,10 @@ type APIKey struct {
 // Issuer is a source of JWTs. At most one of JWKSURL, PublicKeys and HMACSecret is
 // set. With none, Issuer is a URL, and its keys are found by discovery.
 type Issuer struct {
-	Issuer     string
-	Audience   string
+	Issuer   string
+	Audience string
+	// ClientIDs are accepted, as Audience is, in the client_id of a token that has no aud.
+	ClientIDs  []string
 	JWKSURL    string
 	PublicKeys []crypto.PublicKey
 	HMACSecret secret.Text

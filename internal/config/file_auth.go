@@ -12,6 +12,8 @@ type fileAuth struct {
 	JWT           list[fileIssuer]         `yaml:"jwt" doc:"The issuers whose JWTs are accepted."`
 	Introspection field[fileIntrospection] `yaml:"introspection" doc:"An OAuth introspection endpoint, which is asked about every token that is not an API key or a known issuer's JWT."`
 	AuthZEN       field[fileAuthZEN]       `yaml:"authzen" doc:"An AuthZEN decision point, which is asked whether to allow each call."`
+
+	AuthorizationServers list[string] `yaml:"authorization_servers" doc:"Where MCP clients are told to sign in; the issuers in jwt when absent, or else the server of introspection."`
 }
 
 type fileAPIKey struct {
@@ -22,7 +24,8 @@ type fileAPIKey struct {
 type fileIssuer struct {
 	Issuer        field[string]      `yaml:"issuer" required:"give the iss claim of its tokens" doc:"The iss claim of its tokens."`
 	Audience      field[string]      `yaml:"audience" required:"give the aud claim that its tokens have for this gateway" doc:"A value that the aud claim must hold."`
-	JWKSURL       field[string]      `yaml:"jwks_url" doc:"Where the issuer publishes its keys; found by OpenID discovery when no keys are given."`
+	ClientIDs     list[string]       `yaml:"client_ids" doc:"More clients whose Amazon Cognito access tokens are accepted, besides the one that audience names."`
+	JWKSURL       field[string]      `yaml:"jwks_url" doc:"Where the issuer publishes its keys; found by discovery when no keys are given."`
 	PublicKeyFile field[string]      `yaml:"public_key_file" doc:"A PEM file of the issuer's public keys or certificates."`
 	HMACSecret    field[secret.Text] `yaml:"hmac_secret" doc:"A secret shared with the issuer, 32 bytes or more."`
 	TLS           field[clientTLS]   `yaml:"tls" doc:"How to connect to jwks_url."`

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -58,14 +59,15 @@ func escapedPath(r *http.Request) string {
 func NewCall(r *http.Request, upstream *config.Upstream, path string) *call.Call {
 	c := &call.Call{
 		ID: call.NewID("call"), Time: time.Now(), Method: r.Method, Path: cmp.Or(path, "/"), Query: r.URL.RawQuery,
-		Run: r.Header.Get(RunHeader), Model: r.Header.Get(ModelHeader), Repeat: r.Header.Get(RepeatHeader),
+		Run: call.TrimName(r.Header.Get(RunHeader)), Model: r.Header.Get(ModelHeader), Repeat: r.Header.Get(RepeatHeader),
 	}
 	if upstream != nil {
-		c.Upstream = upstream.Name
+		c.Upstream, c.Credential.Upstream = upstream.Name, upstream.Name
 	}
+	c.Credential.Listener, _ = r.Context().Value(http.LocalAddrContextKey).(net.Addr)
 	if values := r.Header[TokenHeader]; values != nil {
-		token, _ := Bearer(values[0])
-		c.Credential = call.Credential{Token: token, Dedicated: true}
+		c.Credential.Token, _ = Bearer(values[0])
+		c.Credential.Dedicated = true
 	} else if token, ok := Bearer(r.Header.Get("Authorization")); ok {
 		c.Credential.Token = token
 	}

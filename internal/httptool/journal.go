@@ -29,7 +29,7 @@ func ServeJournal(w http.ResponseWriter, r *http.Request, p *pipeline.Pipeline, 
 	c := httpio.NewCall(r, nil, r.URL.EscapedPath())
 	var journal *recovery.Journal
 	problem := p.DoLocally(r.Context(), c, func() (problem *call.Problem) {
-		asked := strings.TrimPrefix(below, "/")
+		asked := call.TrimName(strings.TrimPrefix(below, "/"))
 		c.Run = cmp.Or(c.Caller.Run, asked, c.Run)
 		if r.Method != http.MethodGet {
 			return httpio.BadRequest(errors.New("a journal can only be read, with GET"))

@@ -92,7 +92,7 @@ func (a *access) check(ctx context.Context) *call.Problem {
 // authorizeAgain puts a call that has waited to the config that is in force now. If a new policy
 // does not plainly let it go on, the agent is told to send it again, to have it decided afresh.
 func (a *access) authorizeAgain(ctx context.Context, now authorizer) (admission, *call.Problem) {
-	if _, problem := now.authenticator.Authenticate(ctx, a.call.Credential); problem != nil {
+	if _, problem := now.authenticator.Authenticate(ctx, now.config, a.call.Credential); problem != nil {
 		return admission{}, problem
 	}
 	before := a.admission

@@ -14,7 +14,7 @@ import (
 // gateway's places for running calls, such as those of requests.max_calls. It sets place as soon as
 // it has one, so that Do can leave it even if Parse panics.
 func (p *Pipeline) receive(ctx context.Context, c *call.Call, target Target, place *limit.Place) (Parsed, *call.Problem) {
-	caller, problem := p.Authenticator.Authenticate(ctx, c.Credential)
+	caller, problem := p.Authenticator.Authenticate(ctx, p.Config, c.Credential)
 	if problem != nil {
 		return Parsed{}, problem
 	}

@@ -34,7 +34,7 @@ var controlMethods = []string{protocol.Initialize, protocol.Discover, protocol.L
 func describe(req request) (request, error) {
 	c, m := req.call, req.message
 	meta := m.Params.Object("_meta")
-	c.Method, c.Run, c.Key = cmp.Or(m.Method, "response"), cmp.Or(c.Run, meta.Text(metaRun)), cmp.Or(meta.Text(metaKey), c.Key)
+	c.Method, c.Run, c.Key = cmp.Or(m.Method, "response"), cmp.Or(c.Run, call.TrimName(meta.Text(metaRun))), cmp.Or(meta.Text(metaKey), c.Key)
 	c.Header.Set("Content-Type", "application/json")
 	switch key := meta.Get(metaKey); key.Kind() {
 	case 0, 'n', '"': // absent, null or a string

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strings"
@@ -21,16 +22,18 @@ type metadata struct {
 	BearerMethods        []string `json:"bearer_methods_supported"`
 }
 
-// clientOrigin returns the origin that the client used. It trusts the request's headers, because
-// the origin goes only into the answer to that same client.
-func clientOrigin(r *http.Request) string {
-	if scheme, _, _ := strings.Cut(r.Header.Get("X-Forwarded-Proto"), ","); r.TLS != nil || scheme == "https" {
-		return "https://" + r.Host
+// clientBase returns the URL at which the client reaches the gateway's root. It trusts the request's
+// headers, because the URL goes only into the answer to that same client. They have no say in
+// which tokens are accepted.
+func clientBase(r *http.Request) string {
+	scheme := "http://"
+	if r.TLS != nil || strings.EqualFold(httpio.Forwarded(r, "Proto"), "https") {
+		scheme = "https://"
 	}
-	return "http://" + r.Host
+	return scheme + cmp.Or(httpio.Forwarded(r, "Host"), r.Host) + httpio.Prefix(r)
 }
 
-// resourcePath returns what follows the origin in a resource's identifier. Clients
+// resourcePath returns what follows the base in a resource's identifier. Clients
 // compare that with the URL that they used, letter by letter.
 func resourcePath(path, query string) string {
 	if query != "" {
@@ -47,7 +50,7 @@ func challenge(r *http.Request) string {
 	if path == "/" {
 		path = ""
 	}
-	location := clientOrigin(r) + metadataPath + resourcePath(path, r.URL.RawQuery)
+	location := clientBase(r) + metadataPath + resourcePath(path, r.URL.RawQuery)
 	value := `Bearer resource_metadata="` + quoteEscaper.Replace(location) + `"`
 	if r.Header.Get("Authorization") != "" {
 		value += `, error="invalid_token"`
@@ -76,12 +79,9 @@ func ServeMetadata(w http.ResponseWriter, r *http.Request, cfg *config.Config) b
 		w.WriteHeader(http.StatusNoContent)
 		return true
 	}
-	m := metadata{Resource: clientOrigin(r) + resourcePath(path, r.URL.RawQuery), Name: name, BearerMethods: []string{"header"}}
-	for _, issuer := range cfg.Auth.Issuers {
-		isURL := strings.HasPrefix(issuer.Issuer, "https://") || strings.HasPrefix(issuer.Issuer, "http://")
-		if isURL && !slices.Contains(m.AuthorizationServers, issuer.Issuer) {
-			m.AuthorizationServers = append(m.AuthorizationServers, issuer.Issuer)
-		}
+	m := metadata{
+		Resource: clientBase(r) + resourcePath(path, r.URL.RawQuery), Name: name,
+		AuthorizationServers: cfg.Auth.AuthorizationServers, BearerMethods: []string{"header"},
 	}
 	h.Set("Content-Type", "application/json")
 	h.Set("X-Content-Type-Options", "nosniff")
@@ -94,7 +94,7 @@ func ServeMetadata(w http.ResponseWriter, r *http.Request, cfg *config.Config) b
 func resourceAt(cfg *config.Config, path string) (string, bool) {
 	for _, u := range cfg.Upstreams {
 		if below, ok := httpio.Below(path, u.Mount); ok {
-			return u.Name, u.MCP != nil && servedAt(u, below)
+			return u.Name, u.MCP != nil && u.ServedAt(below)
 		}
 	}
 	return "toolgw", path == "" && slices.ContainsFunc(cfg.Upstreams, func(u *config.Upstream) bool { return u.MCP != nil })

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"path"
 	"strings"
 
 	"github.com/toolgw/toolgw/idempotency"
@@ -39,7 +38,7 @@ func (p parser) admit(in *inbound, c *call.Call) (request, *call.Problem) {
 	if problem := cmp.Or(httpio.CheckOrigin(in.r, p.config), httpio.Admit(in.r, c, p.config, in.upstream)); problem != nil {
 		return request{}, problem
 	}
-	if !servedAt(in.upstream, in.path) {
+	if !in.upstream.ServedAt(in.path) {
 		return request{}, call.Refusef(call.NotFound, "This call was not sent, because this MCP server's path is %s.", cmp.Or(in.upstream.Mount, "/"))
 	}
 	if problem := in.read(); problem != nil {
@@ -106,13 +105,6 @@ func (p parser) enterMember(req request, member *config.Upstream) (request, *cal
 	dropCredentials(c.Header)
 	req.owner = p.actions.Caller(c)
 	return req, nil
-}
-
-// servedAt reports whether an upstream is served at a path below its mount. Besides the mount
-// itself it accepts the server's own path, because people who change a URL's host tend to keep its /mcp.
-func servedAt(u *config.Upstream, below string) bool {
-	below = strings.Trim(below, "/")
-	return below == "" || below == "mcp" || below == strings.Trim(u.URL.Path, "/") || below == path.Base(u.URL.Path)
 }
 
 // takeTransportHeaders removes the transport's own headers from a call's, and returns them. They

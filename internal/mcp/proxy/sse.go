@@ -103,7 +103,7 @@ func (s sseSessions) join(req request, b body, post *sse.Post, wait *agentWait) 
 // comes from that session's own caller, so that nobody else can make replicas hand requests over.
 func (s sseSessions) holder(in *inbound, signed string) string {
 	c := httpio.NewCall(in.r, in.upstream, in.path)
-	caller, problem := s.authenticator.Authenticate(in.r.Context(), c.Credential)
+	caller, problem := s.authenticator.Authenticate(in.r.Context(), s.parser.config, c.Credential)
 	if problem != nil {
 		return ""
 	}
