@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/store"
 )
@@ -32,7 +33,7 @@ func (r readiness) unready(ctx context.Context) string {
 	defer cancel()
 	// The checks run together, so that a slow one leaves the others their time. The first that
 	// fails is named, because it may be why the later ones do.
-	checks := []func(context.Context) string{r.checkStore, r.checkRevocations}
+	checks := []func(context.Context) string{r.checkStore, r.checkRevocations, r.checkAuditQueue}
 	causes := make([]string, len(checks))
 	var running sync.WaitGroup
 	for i, check := range checks {
@@ -55,6 +56,15 @@ func (r readiness) checkStore(ctx context.Context) string {
 func (r readiness) checkRevocations(ctx context.Context) string {
 	if r.pipeline.Revocations.Ready(ctx) != nil {
 		return "the store is too slow to confirm the revocations"
+	}
+	return ""
+}
+
+// checkAuditQueue asks as an agent that has nothing queued, so that one agent's backlog does not
+// make the gateway unready for the others.
+func (r readiness) checkAuditQueue(ctx context.Context) string {
+	if errors.Is(r.pipeline.Audit.AwaitRoom(ctx, "/readyz", ""), audit.ErrFull) {
+		return "the audit log's queue is full"
 	}
 	return ""
 }

@@ -2,7 +2,6 @@ package idempotency
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -16,12 +15,7 @@ import (
 // stored through a Commit, so that it is never missing from the audit log.
 //
 // If a Commit fails, the audit log keeps the record and the writes, and tries again by itself.
-// The exception is ErrDropped.
 type Commit func(ctx context.Context, with ...store.Write) ([]store.Result, error)
-
-// ErrDropped is the error of a Commit that has kept nothing, and has to be called
-// again.
-var ErrDropped = errors.New("the audit log has no room for the record")
 
 // Options are what Actions needs from the rest of the gateway.
 type Options struct {

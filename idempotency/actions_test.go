@@ -144,25 +144,6 @@ func TestResendKeepsItsKeyForTheWholeWindow(t *testing.T) {
 	f.wantUnknown()
 }
 
-func TestDroppedResultIsCommittedAgain(t *testing.T) {
-	f := newFixture(t, "")
-	commits := 0
-	err := f.claim("").Claim.Finish(t.Context(), doneResult, false, func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
-		commits++
-		if commits < 3 {
-			return nil, ErrDropped
-		}
-		return f.commit(ctx, with...)
-	})
-	if err == nil {
-		t.Fatal("a dropped result was reported as durable")
-	}
-	f.actions.claims.storePostponed(t.Context())
-	f.wantProblem("", call.InProgress)
-	f.actions.claims.storePostponed(t.Context())
-	f.wantReplay()
-}
-
 func TestUnfinishedClaimTurnsUnknown(t *testing.T) {
 	f := newFixture(t, "")
 	v := f.claim("")

@@ -2,7 +2,6 @@ package idempotency
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"slices"
 	"time"
@@ -56,9 +55,6 @@ func (e *ending) store(ctx context.Context) (bool, error) {
 		return e.reconcile(ctx)
 	}
 	results, err := e.commit(ctx, e.writes(&e.claim.record)...)
-	if errors.Is(err, ErrDropped) {
-		return false, err
-	}
 	e.commit = nil
 	if err != nil {
 		e.queued = e.claim.record.token

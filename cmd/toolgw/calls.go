@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"iter"
 	"net/url"
 
@@ -27,7 +28,11 @@ func newCallsList() *cobra.Command {
 		query.Set("outcome", *outcome)
 		calls := first(cmd, limit(), admin.List[audit.Record](cmd.Context(), client, "/v1/calls", query))
 		return printList(cmd, &o, calls, "ID TIME AGENT RUN UPSTREAM CALL DECISION OUTCOME", func(r audit.Record) []string {
-			return []string{r.ID, clock(r.Time), r.Agent, r.Run, r.Upstream, callName(r.Tool, r.Method, r.Path), r.Decision, string(r.Outcome)}
+			name := callName(r.Tool, r.Method, r.Path)
+			if r.Type == audit.TypeCount {
+				name = fmt.Sprintf("(%d counted)", r.Count)
+			}
+			return []string{r.ID, clock(r.Time), r.Agent, r.Run, r.Upstream, name, r.Decision, string(r.Outcome)}
 		})
 	})
 }

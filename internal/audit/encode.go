@@ -60,10 +60,7 @@ func mustMarshal[T any](value T) []byte {
 // repaired returns a copy of a record that is sure to encode within maxRecord.
 func repaired(r Record) Record {
 	clipAll(&r.ID, (*string)(&r.Type))
-	r.Time = r.Time.UTC()
-	if r.Time.Year() < 0 || r.Time.Year() > 9999 {
-		r.Time = time.Time{}
-	}
+	r.Time, r.Since = repairedTime(r.Time), repairedTime(r.Since)
 	if r.Call != nil {
 		r.Call = repairedCall(*r.Call)
 	}
@@ -73,6 +70,13 @@ func repaired(r Record) Record {
 		r.Operation = &o
 	}
 	return r
+}
+
+func repairedTime(t time.Time) time.Time {
+	if year := t.UTC().Year(); year < 0 || year > 9999 {
+		return time.Time{}
+	}
+	return t.UTC()
 }
 
 func repairedCall(c Call) *Call {

@@ -14,7 +14,7 @@ const usualSize = 680
 // ordinaryCall reports whether encodeCall can write a record. The JSON library has its
 // own way with other time zones, years outside 0 to 9999, and numbers that need an exponent.
 func ordinaryCall(r *Record) bool {
-	if r.Call == nil || r.Operation != nil {
+	if r.Call == nil || r.Operation != nil || r.Count != 0 || !r.Since.IsZero() {
 		return false
 	}
 	year, duration := r.Time.Year(), math.Abs(r.DurationMS)

@@ -40,10 +40,11 @@ type world struct {
 	t    testing.TB
 	keys *keyring.Keyring
 
-	ahead           atomic.Int64
-	down, loseReply atomic.Bool
-	commits         atomic.Int64
-	onRead          func() // set while no Run is under way
+	ahead                 atomic.Int64
+	down, loseReply, full atomic.Bool
+	commitTime            atomic.Int64
+	commits               atomic.Int64
+	onRead                func() // set while no Run is under way
 }
 
 func newWorld(t testing.TB, s store.Store, err error) *world {
@@ -93,6 +94,7 @@ func (w *world) pass(d time.Duration) { w.ahead.Add(int64(d)) }
 
 func (w *world) Commit(ctx context.Context, b store.Batch) ([]store.Result, error) {
 	w.commits.Add(1)
+	time.Sleep(time.Duration(w.commitTime.Load()))
 	if w.down.Load() {
 		return nil, errDown
 	}
@@ -101,6 +103,13 @@ func (w *world) Commit(ctx context.Context, b store.Batch) ([]store.Result, erro
 		return nil, errDown
 	}
 	return results, err
+}
+
+func (w *world) Room() error {
+	if w.full.Load() {
+		return store.ErrFull
+	}
+	return nil
 }
 
 func (w *world) Read(ctx context.Context, log string, span store.Span) ([]store.Entry, error) {

@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"iter"
 	"strconv"
-	"time"
 
 	"github.com/go-json-experiment/json"
 )
@@ -21,21 +20,12 @@ const (
 
 // The types of line that the log writes by itself.
 const (
-	typeGap        Type = "gap"
 	typeExport     Type = "export"
 	typeExportTrim Type = "export_trim"
 	typeExportEnd  Type = "export_end"
 )
 
 type digest = [sha256.Size]byte
-
-// gap is a line that says how many records were dropped because the queue was full.
-type gap struct {
-	ID      string    `json:"id"`
-	Type    Type      `json:"type"`
-	Time    time.Time `json:"time"`
-	Dropped int       `json:"dropped"`
-}
 
 // line is what a verifier needs of any line.
 type line struct {

@@ -34,12 +34,14 @@ type Query struct {
 	// Limit is 50 if zero, and 1000 at most.
 	Limit  int
 	Cursor string
+	// Counts selects the records of TypeCount too.
+	Counts bool
 }
 
-// Matches reports whether a record is a call or an intent that the query selects.
+// Matches reports whether a record is a call, an intent or a count that the query selects.
 func (q Query) Matches(r Record) bool {
 	is := func(want, got string) bool { return want == "" || want == got }
-	return (r.Type == TypeCall || r.Type == TypeIntent) && r.Call != nil && !r.Time.Before(q.Since) &&
+	return (r.Type == TypeCall || r.Type == TypeIntent || r.Type == TypeCount && q.Counts) && r.Call != nil && !r.Time.Before(q.Since) &&
 		is(q.Agent, r.Agent) && is(q.User, r.User) && is(q.Run, r.Run) &&
 		is(q.Upstream, r.Upstream) && is(q.Tool, r.Tool) && is(string(q.Outcome), string(r.Outcome))
 }

@@ -43,6 +43,9 @@ type Log struct {
 	queue  *queue
 	writer *writer
 	copier *copier
+	tally  *tally
+	// storingCounts is a lock that a context can give up on.
+	storingCounts chan struct{}
 }
 
 // New returns a log that stores nothing until Run is called.
@@ -50,7 +53,10 @@ func New(s store.Store, k *keyring.Keyring, o Options) *Log {
 	if o.Log == nil {
 		o.Log = slog.New(slog.DiscardHandler)
 	}
-	l := &Log{store: s, keys: k, retention: o.Retention, logger: o.Log, queue: newQueue(), copier: newCopier(o.Copy, o.Log)}
+	l := &Log{
+		store: s, keys: k, retention: o.Retention, logger: o.Log,
+		queue: newQueue(), copier: newCopier(o.Copy, o.Log), tally: newTally(), storingCounts: make(chan struct{}, 1),
+	}
 	l.writer = newWriter(l)
 	return l
 }
@@ -59,11 +65,13 @@ func New(s store.Store, k *keyring.Keyring, o Options) *Log {
 // commit, and are applied only if the record is stored. Append returns their results. The
 // caller must not change them afterwards.
 //
-// After most errors the record and its writes stay queued, and are stored as soon as the store
-// allows. Only ErrFull and ErrClosed mean that they may never be stored. While the store is
-// known to be failing, Append returns its error at once.
+// After any error but ErrClosed the record and its writes stay queued, and are stored as soon as
+// the store allows. While the store is known to be failing, Append returns its error at once.
 func (l *Log) Append(ctx context.Context, r Record, with ...store.Write) ([]store.Result, error) {
-	it := newItem(r, with)
+	return l.await(ctx, newItem(r, with))
+}
+
+func (l *Log) await(ctx context.Context, it *item) ([]store.Result, error) {
 	if err := l.queue.add(it); err != nil {
 		return nil, err
 	}
@@ -75,12 +83,9 @@ func (l *Log) Append(ctx context.Context, r Record, with ...store.Write) ([]stor
 	}
 }
 
-// Err reports why a new record would not be stored promptly, or nil. It takes no
-// lock.
+// Err returns the store's error while it is failing to take records, and otherwise nil. It takes
+// no lock.
 func (l *Log) Err() error { return l.queue.err() }
-
-// Room returns store.ErrFull while the store has no room for the records of new calls.
-func (l *Log) Room() error { return l.store.Room() }
 
 // Run stores queued records and applies retention. When ctx ends it spends a few
 // seconds at most on what is still queued, then returns. Call it once.
@@ -94,13 +99,15 @@ func (l *Log) Run(ctx context.Context) {
 
 	draining, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer giveUp()
+	allQueued := make(chan struct{})
 	background.Go(func() {
-		<-ctx.Done()
+		l.keepCounts(ctx)
+		close(allQueued)
 		sleep(draining, drainTime)
 		giveUp()
 	})
 
-	for draining.Err() == nil && l.queue.wait(ctx) {
+	for draining.Err() == nil && l.queue.wait(allQueued) {
 		runtime.Gosched() // calls that are ready to run add their records to this batch
 		l.flush(draining)
 	}
@@ -109,15 +116,14 @@ func (l *Log) Run(ctx context.Context) {
 	}
 }
 
-// flush stores the front of the queue, trying until it succeeds or ctx ends.
+// flush stores the next batch, trying until it succeeds or ctx ends.
 func (l *Log) flush(ctx context.Context) {
-	items, dropped := l.queue.front()
-	b := l.writer.prepare(items, dropped)
+	b := l.writer.prepare(l.queue.take())
 	for backoff := minBackoff; ctx.Err() == nil; backoff = min(2*backoff, maxBackoff) {
 		results, err := l.writer.commit(ctx, b)
 		if err == nil {
 			l.copier.add(b.lines)
-			if recovered := l.queue.stored(len(items), dropped, results); recovered {
+			if recovered := l.queue.stored(results); recovered {
 				l.logger.Info("the audit log is being stored again")
 			}
 			return

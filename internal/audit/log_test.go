@@ -121,43 +121,6 @@ func TestRecordsOutlastARedisCrash(t *testing.T) {
 	r.intact(2, 1)
 }
 
-func TestAFullQueueDropsPlainRecordsFirstAndSaysSo(t *testing.T) {
-	t.Parallel()
-	inBubble(t, func(t *testing.T, w *world) {
-		r := w.start(Options{})
-		w.down.Store(true)
-		fill := func(prefix string, n int) {
-			for _, id := range numbered(prefix, n) {
-				big := store.Write{Key: "big", Blind: true, Token: store.NewToken(), Value: make([]byte, queueLimit)}
-				_, err := r.Append(t.Context(), callRecord(id), big)
-				wantErr(t, errDown, err)
-			}
-		}
-		fill("first", 1)
-		_, err := r.Append(t.Context(), callRecord("plain"))
-		wantErr(t, ErrFull, err)
-		fill("reserve", reserveLimit/queueLimit-1)
-		_, err = r.Append(t.Context(), callRecord("beyond"), claim("beyond"))
-		wantErr(t, ErrFull, err)
-
-		w.down.Store(false)
-		r.awaitHealth()
-		export := r.exported()
-		equal(t, []string{"first0", "reserve0", "reserve1", "reserve2"}, idsOf(t, export, TypeCall))
-		equal(t, 1, bytes.Count(export, []byte(`"dropped":2,`)))
-		r.intact(5, 1)
-	})
-}
-
-func TestAFullQueueIsAnError(t *testing.T) {
-	t.Parallel()
-	q := newQueue()
-	must(t, q.add(&item{size: queueLimit}))
-	wantErr(t, ErrFull, q.err())
-	q.stored(1, 0, nil)
-	must(t, q.err())
-}
-
 func TestNoRecordIsLostToItsContent(t *testing.T) {
 	t.Parallel()
 	r := memoryWorld(t).start(Options{})
@@ -286,7 +249,7 @@ func BenchmarkPrepare(b *testing.B) {
 				for i := range items {
 					items[i] = newItem(record, nil)
 				}
-				r.writer.prepare(items, 0)
+				r.writer.prepare(items)
 			}
 		})
 	}

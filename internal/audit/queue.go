@@ -1,9 +1,10 @@
 package audit
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"slices"
+	"sort"
 	"sync"
 	"sync/atomic"
 
@@ -11,10 +12,6 @@ import (
 )
 
 const (
-	// queueLimit is the size in bytes at which the queue is full. Records that come with
-	// writes are accepted up to reserveLimit, because those writes hold the results of tools.
-	queueLimit   = 16 << 20
-	reserveLimit = 64 << 20
 	// overhead estimates the memory that an item or a write takes beyond its bytes.
 	overhead = 256
 
@@ -22,21 +19,21 @@ const (
 	maxBatchBytes = 512 << 10
 )
 
-var (
-	// ErrFull means that the queue has no room. From Append, it means that the
-	// record and its writes were dropped.
-	ErrFull = errors.New("the audit log's queue is full")
-	// ErrClosed means that Run has ended.
-	ErrClosed = errors.New("the audit log is closed")
-)
+// ErrClosed means that Run has ended.
+var ErrClosed = errors.New("the audit log is closed")
 
 // item is a record on its way to the store.
 type item struct {
 	body    []byte // the record as a JSON object
 	pointer string // the key that Find looks for, if any
 	with    []store.Write
-	size    int
+	owner   owner
+	size    int64
 	answer  chan answer
+
+	// The queue sets these. turn decides which batch takes the item, and arrival its place in
+	// that batch.
+	turn, arrival int64
 }
 
 type answer struct {
@@ -45,11 +42,12 @@ type answer struct {
 }
 
 func newItem(r Record, with []store.Write) *item {
-	it := &item{body: Encode(r), pointer: pointerKey(r.Type, r.ID), with: with, answer: make(chan answer, 1)}
-	it.size = overhead + len(it.body)
+	it := &item{body: Encode(r), pointer: pointerKey(r.Type, r.ID), with: with, owner: ownerOf(r), answer: make(chan answer, 1)}
+	size := overhead + len(it.body)
 	for _, w := range with {
-		it.size += overhead + len(w.Key) + len(w.Value)
+		size += overhead + len(w.Key) + len(w.Value)
 	}
+	it.size = int64(size)
 	return it
 }
 
@@ -61,65 +59,64 @@ func (it *item) reply(a answer) {
 	}
 }
 
-// queue holds items until they are stored, the batch in flight included.
+// queue holds items until they are stored. It takes every item, because the call behind one has
+// already happened. What bounds it is that new calls wait for room first, as share.go describes.
+//
+// Owners take turns by bytes, as in self-clocked fair queueing, so a small record does not wait
+// behind the large answers of another owner. Each owner's items are stored in order.
 type queue struct {
 	wake    chan struct{}
 	size    atomic.Int64          // changed under mu
 	failure atomic.Pointer[error] // changed under mu
 
-	mu      sync.Mutex
-	items   []*item
-	dropped int
+	mu sync.Mutex
+	// waiting is sorted by turn. sending is the batch in flight.
+	waiting, sending []*item
+	shares           map[owner]share
+	// turn is that of the last item taken, and arrivals counts the items added.
+	turn, arrivals int64
+	// changed is closed when a batch is stored or fails. It is nil while nobody waits for room.
+	changed chan struct{}
 	closed  bool
 }
 
-func newQueue() *queue { return &queue{wake: make(chan struct{}, 1)} }
+func newQueue() *queue { return &queue{wake: make(chan struct{}, 1), shares: map[owner]share{}} }
 
 func (q *queue) err() error {
 	if err := q.failure.Load(); err != nil {
 		return *err
 	}
-	if q.size.Load() >= queueLimit {
-		return ErrFull
-	}
 	return nil
 }
 
-// add queues an item, unless it returns ErrFull or ErrClosed. While the store is failing it
-// queues the item and returns the store's error, so that the caller does not wait.
+// add queues an item, unless it returns ErrClosed. While the store is failing it queues the item
+// and returns the store's error, so that the caller does not wait.
 func (q *queue) add(it *item) error {
-	limit := int64(queueLimit)
-	if len(it.with) > 0 {
-		limit = reserveLimit
-	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.closed {
 		return ErrClosed
 	}
-	if q.size.Load() >= limit {
-		q.dropped++
-		return ErrFull
-	}
-	q.items = append(q.items, it)
-	q.size.Add(int64(it.size))
+	s := q.shares[it.owner]
+	q.arrivals++
+	it.turn, it.arrival = max(s.turn, q.turn)+it.size, q.arrivals
+	q.shares[it.owner] = share{size: s.size + it.size, turn: it.turn}
+	q.size.Add(it.size)
+	place := sort.Search(len(q.waiting), func(i int) bool { return q.waiting[i].turn > it.turn })
+	q.waiting = slices.Insert(q.waiting, place, it)
 	select {
 	case q.wake <- struct{}{}:
 	default:
 	}
-	if err := q.failure.Load(); err != nil {
-		return *err
-	}
-	return nil
+	return q.err()
 }
 
-// wait reports whether there is something to store, blocking until there is or
-// ctx ends.
-func (q *queue) wait(ctx context.Context) bool {
+// wait reports whether there is something to store, blocking until there is or stop is closed.
+func (q *queue) wait(stop <-chan struct{}) bool {
 	for q.unstored() == 0 {
 		select {
 		case <-q.wake:
-		case <-ctx.Done():
+		case <-stop:
 			return q.unstored() > 0
 		}
 	}
@@ -129,38 +126,42 @@ func (q *queue) wait(ctx context.Context) bool {
 func (q *queue) unstored() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return len(q.items) + q.dropped
+	return len(q.waiting) + len(q.sending)
 }
 
-// front returns the items of the next batch, and the number of dropped records that no gap
-// line has reported yet.
-func (q *queue) front() (items []*item, dropped int) {
+// take returns the items of the next batch. They stay in the queue until stored is called.
+func (q *queue) take() []*item {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	n, size := 0, 0
-	for _, it := range q.items {
-		if size += it.size; n == maxBatchItems || n > 0 && size > maxBatchBytes {
+	var size int64
+	n := 0
+	for _, it := range q.waiting {
+		size += it.size
+		if n == maxBatchItems || n > 0 && size > maxBatchBytes {
 			break
 		}
-		n++
+		n, q.turn = n+1, it.turn
 	}
-	return slices.Clone(q.items[:n]), q.dropped
+	q.sending = append(q.sending, q.waiting[:n]...)
+	q.waiting = slices.Delete(q.waiting, 0, n)
+	slices.SortFunc(q.sending, func(a, b *item) int { return cmp.Compare(a.arrival, b.arrival) })
+	return q.sending
 }
 
-// stored removes the n items that front returned, and gives each the results of its own
-// writes. It reports whether the store had been failing until now.
-func (q *queue) stored(n, dropped int, results []store.Result) (recovered bool) {
+// stored removes the items that take returned, and gives each the results of its own writes. It
+// reports whether the store had been failing until now.
+func (q *queue) stored(results []store.Result) (recovered bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	recovered = q.failure.Swap(nil) != nil
-	for _, it := range q.items[:n] {
-		q.size.Add(-int64(it.size))
+	for _, it := range q.sending {
+		q.release(it)
 		own := len(it.with)
 		it.reply(answer{results: results[:own:own]})
 		results = results[own:]
 	}
-	q.items = slices.Delete(q.items, 0, n)
-	q.dropped -= dropped
+	q.sending = slices.Delete(q.sending, 0, len(q.sending))
+	q.announceChange()
 	return recovered
 }
 
@@ -170,9 +171,10 @@ func (q *queue) fail(err error) (first bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	first = q.failure.Swap(&err) == nil // set first, so that a waiter sees it in Err
-	for _, it := range q.items {
+	for _, it := range slices.Concat(q.sending, q.waiting) {
 		it.reply(answer{err: err})
 	}
+	q.announceChange()
 	return first
 }
 

@@ -30,6 +30,9 @@ const (
 	TypeIntent Type = "intent"
 	// TypeOperator is a command of an operator, whether it was carried out or refused.
 	TypeOperator Type = "operator"
+	// TypeCount stands for several refusals that have no records of their own. Its Call holds
+	// only what they have in common.
+	TypeCount Type = "count"
 )
 
 // Record is one line of the log. Exactly one of Call and Operation is set.
@@ -37,6 +40,10 @@ type Record struct {
 	ID   string    `json:"id"` // for a call or an intent, the call's id
 	Type Type      `json:"type"`
 	Time time.Time `json:"time"`
+	// Count is how many refusals a record of TypeCount stands for. The first of them came at
+	// Since, and the last at Time.
+	Count int64     `json:"count,omitzero"`
+	Since time.Time `json:"since,omitzero"`
 	*Call
 	*Operation
 }

@@ -39,12 +39,8 @@ func newWriter(l *Log) *writer {
 	return &writer{log: l, chain: newID(), signer: newSigner(l.keys.Signer())}
 }
 
-func (w *writer) prepare(items []*item, dropped int) *batch {
+func (w *writer) prepare(items []*item) *batch {
 	now := w.log.store.Now()
-	if dropped > 0 {
-		notice := gap{ID: newID(), Type: typeGap, Time: now.UTC(), Dropped: dropped}
-		items = append(items, &item{body: mustMarshal(notice)})
-	}
 	position := max(store.PositionAt(now), w.head.Position+1)
 	b := &batch{head: head{Seq: w.head.Seq + uint64(len(items)), Position: position}}
 	b.lines, b.hash = w.link(items)

@@ -38,10 +38,7 @@ func (p *Pipeline) receive(ctx context.Context, c *call.Call, target Target, pla
 // admit decides whether a call that has been read may go ahead.
 func (p *Pipeline) admit(ctx context.Context, parsed Parsed, rec *recorder) (*access, *call.Problem) {
 	c, tool := rec.call, parsed.Tool
-	if err := cmp.Or(p.Audit.Err(), p.Audit.Room()); err != nil { // a call that could not be recorded is not sent
-		return nil, call.CannotAsk("its store", err)
-	}
-	if problem := p.Revocations.Check(ctx, c); problem != nil {
+	if problem := p.letIn(ctx, rec); problem != nil {
 		return nil, problem
 	}
 	a := &access{
@@ -55,8 +52,8 @@ func (p *Pipeline) admit(ctx context.Context, parsed Parsed, rec *recorder) (*ac
 		if problem := p.askUpstream(c, parsed, a.breakerOpen); problem != nil {
 			return nil, problem
 		}
-		a.noteWait(p.Latest().Config != p.Config) // the upstream may have been slow to answer
 	}
+	a.noteWait(p.Latest().Config != p.Config) // the audit log or the upstream may have made it wait
 
 	admitted, problem := p.authorizer().authorize(ctx, c, tool, a.observer)
 	if problem != nil {

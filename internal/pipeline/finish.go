@@ -73,7 +73,7 @@ func (p *Pipeline) finish(agent context.Context, rec *recorder, end ending) call
 		entry = p.journalEntry(rec.call, rec.tool)
 	}
 	writes := append(settler.enter(entry, record.Call), settler.followUps(record.Call, rec.tool, end)...)
-	commit := alongWith(recordCommit(p.Audit, record), writes...)
+	commit := alongWith(p.recordCommit(rec, record), writes...)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(agent), finishTime)
 	defer cancel()
 

@@ -96,7 +96,7 @@ func (p *Pipeline) carryOut(ctx context.Context, access *access, rec *recorder, 
 	refused := gates{p.Locks, p.Limits, p.Queues}.pass(ctx, access, held, approved)
 	// The gates may have taken time. If the call has lost its access meanwhile, the agent is told
 	// that, even if a gate has refused the call too.
-	if problem := cmp.Or(access.check(ctx), refused); problem != nil {
+	if problem := cmp.Or(access.check(ctx), refused, p.checkRoom(access)); problem != nil {
 		return p.finish(ctx, rec, conclude(ctx, access, held, attempts{}, call.Answer{Problem: problem}))
 	}
 	sent, result := p.newDispatch(access, rec, held, target).send(ctx)
@@ -109,8 +109,13 @@ func (p *Pipeline) DoLocally(ctx context.Context, c *call.Call, serve func() *ca
 	caller, problem := p.Authenticator.Authenticate(ctx, p.Config, c.Credential)
 	if problem == nil {
 		c.Caller, c.Effect = caller, call.Read
+		problem = unrecordable(p.Audit.AwaitRoom(ctx, caller.Agent, ""))
+	}
+	if problem == nil {
 		problem = serve()
 	}
-	p.finish(ctx, p.newRecorder(c, Parsed{}, nil), answered(call.Answer{Problem: problem, Outcome: call.Done}))
+	rec := p.newRecorder(c, Parsed{}, nil)
+	rec.hasRoom = problem == nil
+	p.finish(ctx, rec, answered(call.Answer{Problem: problem, Outcome: call.Done}))
 	return problem
 }

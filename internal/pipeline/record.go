@@ -2,8 +2,6 @@ package pipeline
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -16,7 +14,6 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/redact"
-	"github.com/toolgw/toolgw/internal/store"
 )
 
 const (
@@ -58,6 +55,8 @@ type recorder struct {
 	// The steps note these as the call passes them.
 	action, actionKey, approvalID string
 	doubtful                      bool
+	// hasRoom is set once the audit log has room for the call, and its caller may use that room.
+	hasRoom bool
 }
 
 func (p *Pipeline) newRecorder(c *call.Call, parsed Parsed, target Sender) *recorder {
@@ -200,22 +199,6 @@ func decisionOf(answer call.Answer) string {
 		return DecisionFallback
 	default:
 		return DecisionSent
-	}
-}
-
-// recordCommit returns the Commit that audits a call's record.
-func recordCommit(log *audit.Log, record audit.Record) idempotency.Commit {
-	dropped := false
-	return func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
-		if dropped && log.Err() != nil { // the log would count each try as one more lost record
-			return nil, idempotency.ErrDropped
-		}
-		results, err := log.Append(ctx, record, with...)
-		dropped = errors.Is(err, audit.ErrFull)
-		if dropped {
-			return nil, idempotency.ErrDropped
-		}
-		return results, err
 	}
 }
 

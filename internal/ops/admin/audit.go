@@ -28,11 +28,13 @@ func (h auditHandler) export(c echo.Context) error {
 	if err := h.actions.AuditIntents(ctx); err != nil {
 		return err
 	}
+	h.audit.StoreCounts(ctx)
 	c.Response().Header().Set(echo.HeaderContentType, "application/x-ndjson")
 	return h.audit.Export(ctx, c.Response())
 }
 
 func (h auditHandler) verify(c echo.Context) error {
+	h.audit.StoreCounts(c.Request().Context())
 	report, err := h.audit.Verify(c.Request().Context())
 	if err != nil {
 		return err

@@ -57,6 +57,8 @@ func (h callsHandler) list(c echo.Context) error {
 	if q.Outcome == call.Unknown || q.Outcome == call.Pending {
 		page, err = h.openActions(c.Request().Context(), q)
 	} else {
+		h.audit.StoreCounts(c.Request().Context())
+		q.Counts = true
 		page.Items, page.Next, err = h.audit.List(c.Request().Context(), q)
 	}
 	if errors.Is(err, audit.ErrBadCursor) {
@@ -136,7 +138,7 @@ func (h callsHandler) findCall(ctx context.Context, id string) (audit.Record, er
 			}
 		}
 	}
-	return record, refusef(http.StatusNotFound, "there is no call %q; the id is in the Toolgw-Call-Id header of its answer", id)
+	return record, refusef(http.StatusNotFound, "there is no call %q; the id is in the Toolgw-Call-Id header of its answer, and a refusal in a flood is only counted", id)
 }
 
 func (h callsHandler) show(c echo.Context) error {

@@ -25,14 +25,14 @@ paths:
   /readyz:
     get:
       operationId: getReadiness
-      summary: The store answers, and the gateway is not shutting down.
+      summary: The gateway can take calls. If not, the body names the cause.
       security: []
       responses:
         "200": {$ref: "#/components/responses/Status"}
         "503": {$ref: "#/components/responses/Status"}
     head:
       operationId: headReadiness
-      summary: The store answers, and the gateway is not shutting down.
+      summary: The gateway can take calls. If not, the body names the cause.
       security: []
       responses:
         "200": {$ref: "#/components/responses/Status"}

@@ -39,8 +39,10 @@ components:
         rule, policy_version, outcome, attempts, result, duration_ms]
       properties:
         id: {type: string}
-        type: {type: string, enum: [call, intent]}
+        type: {type: string, enum: [call, intent, count]}
         time: {type: string, format: date-time}
+        count: {type: integer, description: "For the type count, how many refusals it stands for."}
+        since: {type: string, format: date-time, description: "For the type count, when the first of them came."}
         call_id: {type: string}
         issuer: {type: string}
         agent: {type: string}

@@ -70,10 +70,20 @@ func (o operation) record(ctx context.Context, refused string, with ...store.Wri
 	if err := o.recorder.audit.Err(); err != nil {
 		return nil, err
 	}
-	return o.recorder.audit.Append(ctx, audit.Record{
+	return o.recorder.audit.Append(ctx, o.entry(refused), with...)
+}
+
+// refuseStranger is refuse for a request that has no operator's token.
+func (o operation) refuseStranger(ctx context.Context, err error) error {
+	_, _ = o.recorder.audit.AppendRefusal(ctx, audit.Refusal{Record: o.entry(err.Error()), NoAccess: true})
+	return err
+}
+
+func (o operation) entry(refused string) audit.Record {
+	return audit.Record{
 		ID: call.NewID("op"), Type: audit.TypeOperator, Time: time.Now().UTC(),
 		Operation: &audit.Operation{
 			Operator: o.operator, Command: o.command, Target: o.recorder.clean(o.target), Reason: o.reason, Refused: refused,
 		},
-	}, with...)
+	}
 }

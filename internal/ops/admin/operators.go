@@ -39,7 +39,7 @@ func (ops *Operators) Admit(ctx context.Context, token string, permission config
 	attempt := operation{recorder: ops.recorder, command: command}
 	i := slices.IndexFunc(ops.all, func(o config.Operator) bool { return o.Token.Matches(token) })
 	if i < 0 {
-		return config.Operator{}, attempt.refuse(ctx, refusef(http.StatusUnauthorized, "an operator's token is needed, and this is not one"))
+		return config.Operator{}, attempt.refuseStranger(ctx, refusef(http.StatusUnauthorized, "an operator's token is needed, and this is not one"))
 	}
 	operator := ops.all[i]
 	attempt.operator = operator.Name

@@ -89,6 +89,6 @@ func (ops *Operators) SignInByLink(ctx context.Context, code string) (config.Ope
 			return ops.signIn(ctx, operator.Token.Reveal(), "by "+link.ID)
 		}
 	}
-	return config.Operator{}, operation{recorder: ops.recorder, command: signInCommand}.refuse(ctx,
+	return config.Operator{}, operation{recorder: ops.recorder, command: signInCommand}.refuseStranger(ctx,
 		refusef(http.StatusUnauthorized, "this link has been used or has expired; `toolgw console` prints another"))
 }
