@@ -50,6 +50,17 @@ type Store interface {
 	// Commits still succeed then, so the caller must take on no new work. It makes no round trip.
 	Room() error
 
+	// Loss says whether the store has lost writes that it had acknowledged. It makes no round
+	// trip: every commit checks, and a shared store also checks in the background.
+	Loss() Loss
+
+	// Settle waits while Loss may be incomplete. That is so for a moment after a shared store's
+	// server has changed, because only another process may know of the writes that are missing.
+	Settle(ctx context.Context) error
+
+	// Accept marks a loss as accepted, for every process. It does not cover a later loss.
+	Accept(ctx context.Context, loss Loss) error
+
 	// Now is the store's clock, which all replicas share. It makes no round
 	// trip: a remote clock is tracked in the background.
 	Now() time.Time
@@ -62,6 +73,17 @@ type Store interface {
 
 // ErrFull means that the store has no room for new work.
 var ErrFull = errors.New("the store is full")
+
+// Loss is what is known of a store's lost writes. The zero value means that none are known.
+type Loss struct {
+	// Found is when the latest loss was found. All processes come to agree on it.
+	Found time.Time
+	// Open is set until that loss is accepted.
+	Open bool
+	// Signs rises whenever this process sees a new sign of loss. What it read from the store
+	// before may then be gone.
+	Signs int
+}
 
 // Token identifies one write, and serves as the record's version. After a lost reply, a writer
 // recognises its own write by the token. A writer with an outdated token cannot overwrite a

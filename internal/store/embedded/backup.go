@@ -186,7 +186,8 @@ func checkSums(sums []byte, archive, rest io.Reader) error {
 }
 
 // Restore unpacks a back-up into dir, which must be empty or absent. It unpacks into a
-// temporary folder, and renames that to dir/store only once it is complete and durable.
+// temporary folder, and renames that to dir/store only once it is complete and durable. The
+// store then reports a loss, because it lacks whatever came after the back-up.
 func Restore(r io.Reader, dir string) error {
 	if entries, err := os.ReadDir(dir); len(entries) > 0 {
 		return fmt.Errorf("%s is not empty: restore into a new folder", dir)
@@ -208,7 +209,10 @@ func Restore(r io.Reader, dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := SyncFolder(partial); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, lostName), nil, 0o600); err != nil {
+		return err
+	}
+	if err := errors.Join(SyncFolder(partial), SyncFolder(dir)); err != nil {
 		return err
 	}
 	if err := os.Rename(partial, filepath.Join(dir, "store")); err != nil {
@@ -218,10 +222,4 @@ func Restore(r io.Reader, dir string) error {
 }
 
 // SyncFolder makes the creation and renaming of a folder's files durable.
-func SyncFolder(path string) error {
-	dir, err := vfs.Default.OpenDir(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
-}
+func SyncFolder(path string) error { return syncFolder(vfs.Default, path) }

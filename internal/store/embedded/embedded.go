@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -28,6 +29,7 @@ var errClosed = errors.New("the store is closed")
 
 // Store is a store.Store in a folder.
 type Store struct {
+	dir     string
 	db      *pebble.DB
 	lock    *pebble.Lock
 	disk    *disk
@@ -35,11 +37,13 @@ type Store struct {
 	clock   clock
 	views   views
 	signals signals
+	loss    atomic.Pointer[store.Loss]
 
 	queue   chan *request
 	garbage chan uint64 // sizes of what was deleted, from the writer to reclaim
 
 	// Only the writer uses these.
+	witness   witness
 	swept     int64                     // every record that expired before this time is deleted
 	sweepDebt int                       // records given a TTL, minus those deleted, since the sweep last caught up
 	ends      map[string]store.Position // cached last positions of logs, which save a search of every Pebble level
@@ -52,17 +56,19 @@ type Store struct {
 
 var _ store.Store = (*Store)(nil)
 
-// Open opens the store in dir, and creates it if it does not exist. Its files are in
-// dir/store, and the caller may use the rest of dir. If log is nil, nothing is logged.
+// Open opens the store in dir, and creates it if it does not exist. It fails with ErrDamaged,
+// and changes nothing, if the store is not whole. Its files are dir/store, dir/last-write and
+// dir/lost, and the caller may use the rest of dir. If log is nil, nothing is logged.
 func Open(dir string, log *slog.Logger) (*Store, error) {
 	return open(dir, log, vfs.Default)
 }
 
-func newStore(log *slog.Logger, fs vfs.FS) *Store {
+func newStore(dir string, log *slog.Logger, fs vfs.FS) *Store {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
 	s := &Store{
+		dir:     dir,
 		disk:    newDisk(fs, log),
 		log:     log,
 		queue:   make(chan *request, maxQueue),
@@ -75,13 +81,13 @@ func newStore(log *slog.Logger, fs vfs.FS) *Store {
 }
 
 func open(dir string, log *slog.Logger, fs vfs.FS) (*Store, error) {
-	s := newStore(log, fs)
+	s := newStore(dir, log, fs)
 	// Opening writes to the disk, so it blocks while the disk is full. It runs in a goroutine
 	// so that open can return an error instead of waiting.
 	full := s.disk.full()
 	opened := make(chan error, 1)
 	go func() {
-		err := s.load(filepath.Join(dir, "store"))
+		err := s.load()
 		opened <- err
 		if err == nil {
 			s.run()
@@ -100,7 +106,8 @@ func open(dir string, log *slog.Logger, fs vfs.FS) (*Store, error) {
 	return s, nil
 }
 
-func (s *Store) load(path string) (err error) {
+func (s *Store) load() (err error) {
+	path := filepath.Join(s.dir, "store")
 	if err := makeFolder(s.disk, path); err != nil {
 		return err
 	}
@@ -108,12 +115,20 @@ func (s *Store) load(path string) (err error) {
 	if err != nil {
 		return err
 	}
-	s.db, err = pebble.Open(path, options(s.disk, s.lock, s.log))
-	if err != nil {
+	if err := s.prepare(path); err != nil {
 		return errors.Join(err, s.lock.Close())
 	}
-	if err := errors.Join(checkFormat(s.db), s.loadClock()); err != nil {
-		return errors.Join(err, s.db.Close(), s.lock.Close())
+	opts := options(s.disk, s.lock, s.log)
+	opts.EventListener = &pebble.EventListener{FlushEnd: func(pebble.FlushInfo) { s.witness.flushed.Store(true) }}
+	s.db, err = pebble.Open(path, opts)
+	if err != nil {
+		return errors.Join(err, s.witness.file.Close(), s.lock.Close())
+	}
+	if err = errors.Join(setFormat(s.db), s.loadClock()); err == nil {
+		err = s.disk.retry(func() error { return s.witness.catchUp(s.db) })
+	}
+	if err != nil {
+		return errors.Join(err, s.release())
 	}
 	s.views.publish(s.db.NewSnapshot())
 	return nil
@@ -126,8 +141,12 @@ func (s *Store) run() {
 	s.write()
 	workers.Wait()
 	s.views.close()
-	s.closeErr = errors.Join(s.db.Close(), s.lock.Close())
+	s.closeErr = errors.Join(s.witness.catchUp(s.db), s.release())
 	close(s.closed)
+}
+
+func (s *Store) release() error {
+	return errors.Join(s.db.Close(), s.witness.file.Close(), s.lock.Close())
 }
 
 // Ping implements store.Store.

@@ -121,7 +121,7 @@ func TestFolder(t *testing.T) {
 			t.Errorf("%s: %v, %v; want mode 0700", path, info, err)
 		}
 	}
-	if files, _ := os.ReadDir(dir); len(files) != 1 || s.Shared() {
+	if files, _ := os.ReadDir(dir); len(files) != 2 || s.Shared() {
 		t.Errorf("the folder holds %v, and Shared is %v", files, s.Shared())
 	}
 	st.Must(s.db.Set(formatKey, []byte("2"), pebble.Sync))

@@ -15,9 +15,9 @@ import (
 // The test takes the writer's place, so that it sees single steps.
 func TestSweepYieldsToCommitsButOutpacesThem(t *testing.T) {
 	t.Parallel()
-	s := newStore(nil, vfs.Default)
+	s := newStore(t.TempDir(), nil, vfs.Default)
 	st := storetest.T{T: t, Store: s}
-	st.Must(s.load(t.TempDir()))
+	st.Must(s.load())
 	t.Cleanup(func() { s.stop(); s.run() })
 	add := func(prefix string, records int, ttl time.Duration) {
 		_, err := s.update(func(g *group) error {

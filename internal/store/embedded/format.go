@@ -28,21 +28,24 @@ var (
 	formatKey = []byte("v")
 
 	errDamaged = errors.New("a stored record is damaged")
+	errNewer   = errors.New("written by a newer toolgw")
 )
 
-func checkFormat(db *pebble.DB) error {
+// checkFormat reports whether the database names a format, and fails unless it is this one.
+func checkFormat(db *pebble.DB) (formatted bool, _ error) {
 	found, err := get(db, formatKey)
-	if err != nil {
+	if found != nil && string(found) != strconv.Itoa(format) {
+		return true, fmt.Errorf("%w (format %q, this one reads %d): upgrade toolgw", errNewer, found, format)
+	}
+	return found != nil, err
+}
+
+// setFormat names the format in a new database.
+func setFormat(db *pebble.DB) error {
+	if formatted, err := checkFormat(db); formatted || err != nil {
 		return err
 	}
-	ours := strconv.Itoa(format)
-	if found == nil {
-		return db.Set(formatKey, []byte(ours), pebble.Sync)
-	}
-	if string(found) != ours {
-		return fmt.Errorf("written by a newer toolgw (format %q, this one reads %s): upgrade toolgw", found, ours)
-	}
-	return nil
+	return db.Set(formatKey, []byte(strconv.Itoa(format)), pebble.Sync)
 }
 
 func appendNumber(b []byte, n int64) []byte { return binary.BigEndian.AppendUint64(b, uint64(n)) }

@@ -67,11 +67,7 @@ func makeFolder(files vfs.FS, path string) error {
 	if err := files.MkdirAll(path, 0o700); err != nil {
 		return err
 	}
-	dir, err := files.OpenDir(parent)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return syncFolder(files, parent)
 }
 
 func lock(path string, files vfs.FS) (*pebble.Lock, error) {

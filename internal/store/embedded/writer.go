@@ -121,13 +121,15 @@ func (s *Store) update(fill func(*group) error) (garbage uint64, err error) {
 	if err := fill(g); err != nil || g.batch.Empty() {
 		return 0, err
 	}
-	if err := g.batch.Set(clockKey, appendNumber(nil, s.clock.now()), nil); err != nil {
+	now := s.clock.now()
+	if err := g.batch.Set(clockKey, appendNumber(nil, now), nil); err != nil {
 		return 0, err
 	}
 	if err := g.batch.Commit(pebble.Sync); err != nil {
 		clear(s.ends) // the batch may or may not have been stored
 		return 0, err
 	}
+	s.witness.noteCommit(s.db, now)
 	s.views.publish(s.db.NewSnapshot())
 	s.sweepDebt += g.expiring
 	if len(s.ends) > maxEnds {

@@ -22,6 +22,7 @@ type Store struct {
 	rows   map[string]row
 	logs   map[string][]store.Entry
 	closed bool
+	loss   store.Loss
 	// lastTime is the latest time given to a write or an append.
 	lastTime time.Time
 	// changed is closed and replaced to wake the readers that wait for an append.

@@ -34,7 +34,7 @@ func (t *target) newClient(connections int) *redis.Client {
 	return redis.NewClient(&redis.Options{
 		Network: t.Network, Addr: t.Addr, Username: t.Username, Password: t.Password, DB: t.DB, ClientName: t.ClientName, Dialer: t.dial,
 		MaxRetries: noRetries, PoolSize: connections, Protocol: 2, DisableIdentity: true, ContextTimeoutEnabled: true,
-		DialTimeout: timeout, ReadTimeout: timeout, WriteTimeout: timeout, PoolTimeout: timeout,
+		DialTimeout: timeout, ReadTimeout: timeout, WriteTimeout: timeout, PoolTimeout: timeout, OnConnect: refuseReplica,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	})
 }
@@ -66,7 +66,7 @@ func (t *target) dial(ctx context.Context, network, address string) (net.Conn, e
 	if err != nil {
 		return failedConn{err}, nil
 	}
-	return conn, nil
+	return t.conns.add(conn), nil
 }
 
 // failedConn is a connection that could not be made.

@@ -8,7 +8,7 @@ import (
 	"github.com/toolgw/toolgw/internal/store"
 )
 
-// round is a step of a commit on a Cluster. A Cluster cannot change several slots atomically,
+// round is a step of a commit on a sharded store. It cannot change several slots atomically,
 // so a batch is sent in up to three rounds: its appends, its writes, and the writes marked
 // Last. A batch that fails in one round is left out of the later ones.
 type round int
@@ -37,7 +37,7 @@ func (s *share) of(owner int) int {
 	return len(s.owners) - 1
 }
 
-func (s *Store) sendToCluster(ctx context.Context, commits []commit) []reply[[]store.Result] {
+func (s *Store) sendToShards(ctx context.Context, commits []commit) []reply[[]store.Result] {
 	replies := make([]reply[[]store.Result], len(commits))
 	for i, c := range commits {
 		replies[i].value = make([]store.Result, len(c.writes))
@@ -47,23 +47,15 @@ func (s *Store) sendToCluster(ctx context.Context, commits []commit) []reply[[]s
 		var sent []share
 		for shard, share := range splitByShard(commits, replies, round) {
 			if len(share.commits) > 0 {
-				runs, sent = append(runs, withAbsentKey(shard, encodeCommits(prefixes[shard]+"clock", share.commits))), append(sent, share)
+				runs, sent = append(runs, s.encodeCommits(shard, share.commits, 0)), append(sent, share)
 			}
 		}
-		s.runCommits(ctx, runs...)
+		s.runCommits(ctx, runs)
 		for i, share := range sent {
 			share.collect(runs[i], replies)
 		}
 	}
 	return replies
-}
-
-// withAbsentKey adds a key that never exists to a script's keys. While a slot is being moved,
-// Redis refuses a script unless all its keys are on one node, so both nodes now refuse it.
-// Otherwise the script could stop halfway, at an index key that has already moved.
-func withAbsentKey(shard int, r *run) *run {
-	r.keys = append(r.keys, prefixes[shard]+"absent")
-	return r
 }
 
 // splitByShard returns each shard's share of a round.

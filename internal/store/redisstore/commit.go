@@ -1,10 +1,12 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -18,12 +20,16 @@ const usualHead = 64
 //go:embed commit.lua
 var commitSource string
 
-var commitScript = redis.NewScript(commitSource)
+//go:embed witness.lua
+var witnessSource string
+
+var commitScript = redis.NewScript(witnessSource + commitSource)
 
 // commit is a copy of a batch, or of part of one, in the form that commit.lua reads.
 type commit struct {
 	appends, writes []change
 	bytes           int
+	declares        bool // whether addWrite fills in indexes
 }
 
 // change is an append or a write.
@@ -32,6 +38,11 @@ type change struct {
 	key    string
 	packed []byte
 	last   bool
+	// renewal is set for a blind write that expires, such as a lease. An idle gateway makes those
+	// too, and losing one is no loss to report.
+	renewal bool
+	// indexes has the keys of the indexes that a write joins or leaves, if they must be declared.
+	indexes []string
 }
 
 // Commit implements store.Store. How durable a commit is depends on the server's appendfsync
@@ -40,7 +51,7 @@ func (s *Store) Commit(ctx context.Context, batch store.Batch) ([]store.Result, 
 	if err := batch.Validate(); err != nil {
 		return nil, err
 	}
-	c := commit{writes: make([]change, 0, len(batch.Writes))}
+	c := commit{writes: make([]change, 0, len(batch.Writes)), declares: s.sharded}
 	for _, a := range batch.Appends {
 		c.addAppend(a)
 	}
@@ -79,7 +90,22 @@ func (c *commit) addWrite(w store.Write) {
 	packed = append(packed, w.Value...)
 	shard := shardOf(w.Key)
 	c.bytes += len(w.Key) + len(packed)
-	c.writes = append(c.writes, change{shard: shard, key: recordKeyIn(shard, w.Key), packed: packed, last: w.Last})
+	write := change{shard: shard, key: recordKeyIn(shard, w.Key), packed: packed, last: w.Last, renewal: w.Blind && w.TTL > 0}
+	if c.declares {
+		write.indexes = indexKeys(shard, w)
+	}
+	c.writes = append(c.writes, write)
+}
+
+func indexKeys(shard int, w store.Write) (keys []string) {
+	add := func(index string) { keys = append(keys, prefixes[shard]+"i:"+index, prefixes[shard]+"x:"+index) }
+	for _, index := range w.Leave {
+		add(index)
+	}
+	for _, p := range w.Join {
+		add(p.Index)
+	}
+	return keys
 }
 
 func appendSized(b []byte, text string) []byte {
@@ -87,29 +113,71 @@ func appendSized(b []byte, text string) []byte {
 }
 
 func (s *Store) sendCommits(ctx context.Context, commits []commit) ([]reply[[]store.Result], error) {
-	if s.cluster != nil {
-		return s.sendToCluster(ctx, commits), nil
+	if s.sharded {
+		return s.sendToShards(ctx, commits), nil
 	}
-	r := encodeCommits(clockKey, commits)
-	s.runCommits(ctx, r)
+	r := s.encodeCommits(whole, commits, 0)
+	s.runCommits(ctx, []*run{r})
 	return decodeCommits(r, commits)
 }
 
-func encodeCommits(clock string, commits []commit) *run {
-	changes := 0
+// encodeCommits returns the call of commit.lua for one part of the store. accept is the time of a
+// loss to accept, or zero.
+func (s *Store) encodeCommits(part int, commits []commit, accept uint64) *run {
+	changes, matters := 0, false
 	for _, c := range commits {
 		changes += len(c.appends) + len(c.writes)
+		matters = matters || len(c.appends) > 0 || slices.ContainsFunc(c.writes, func(w change) bool { return !w.renewal })
 	}
-	r := &run{keys: append(make([]string, 0, changes+2), clock), args: make([]any, 0, changes+2*len(commits))}
+	prefix := prefixes[part]
+	r := &run{
+		part: part,
+		keys: append(make([]string, 0, changes+4), prefix+"clock", prefix+"state", prefix+"marks"),
+		args: append(make([]any, 0, changes+2*len(commits)+2), s.witness.question(part, matters, accept), s.sharded),
+	}
+	var indexes []string
 	for _, c := range commits {
 		r.args = append(r.args, len(c.appends), len(c.writes))
 		for _, changes := range [...][]change{c.appends, c.writes} {
 			for _, change := range changes {
-				r.keys, r.args = append(r.keys, change.key), append(r.args, change.packed)
+				r.keys, r.args, indexes = append(r.keys, change.key), append(r.args, change.packed), append(indexes, change.indexes...)
 			}
 		}
 	}
+	if s.sharded {
+		// The last key never exists. While a slot is being moved, Redis refuses a script unless all
+		// its keys are on one node, so both nodes refuse this one until the whole slot has moved.
+		r.keys = append(append(r.keys, indexes...), prefix+"absent")
+	}
 	return r
+}
+
+// runCommits executes calls of commit.lua, and leaves in each only the answers to its batches. A
+// call that asks for more keys to be declared has applied nothing, and is sent again with them.
+func (s *Store) runCommits(ctx context.Context, runs []*run) {
+	for len(runs) > 0 {
+		s.runPastLimit(ctx, runs)
+		var again []*run
+		for _, r := range runs {
+			if len(r.answers) == 0 {
+				r.err = cmp.Or(r.err, errReply)
+				continue
+			}
+			last := r.answers[len(r.answers)-1]
+			r.answers = r.answers[:len(r.answers)-1]
+			if keys, ok := last.([]any); ok && r.err == nil {
+				for _, key := range keys {
+					r.keys = append(r.keys, fmt.Sprint(key))
+				}
+				again = append(again, r)
+			} else if testimony, _ := last.(string); len(testimony) != testimonySize {
+				r.err = cmp.Or(r.err, errReply)
+			} else if s.witness.hear(r.part, []byte(testimony), r.err == nil) {
+				s.conns.retire() // the others may still lead to the server that had the writes
+			}
+		}
+		runs = again
+	}
 }
 
 func decodeCommits(r *run, commits []commit) ([]reply[[]store.Result], error) {

@@ -1,15 +1,17 @@
 -- Applies the batches of several callers. format.go describes the layout.
 --
--- KEYS: the clock, then the log of each append and the record of each write.
---   Any that follow are not used.
--- ARGV, for each batch: its numbers of appends and writes, then each of them packed.
+-- KEYS: the clock, the state and the marks, then the log of each append and the record of each
+--   write. Any that follow only declare what the script may touch.
+-- ARGV: the question for witness.lua, and 1 if the script may touch only declared keys.
+--   Then for each batch its numbers of appends and writes, and each of them packed.
 --   An append is its position or 0 (8 bytes), then its data.
 --   A write is 1 if it is blind (1), the token required (8), the new token (8), TTL in
 --   ms (8), the numbers of indexes to leave (4) and to join (4), their names, each
 --   after its length (4) and to join before a score (8), and then the value.
 --   Tokens stay strings, since Lua's numbers would round them.
 -- Returns for each batch an error text, or a list with an item for each write:
--- 1 if it was applied, else the record in its way, '' for none.
+-- 1 if it was applied, else the record in its way, '' for none. The answer of witness.lua
+-- comes last. If keys have yet to be declared, nothing is applied, and the only item lists them.
 
 local FORMAT, HEADER, ABSENT = 1, 21, string.rep('\0', 8)
 local START = '63' -- the end of the first read of a record; 64 bytes usually include its indexes
@@ -33,7 +35,7 @@ end
 -- Lua's own conversion keeps only 14 digits.
 local function digits(n) return string.format('%d', n) end
 
-local keyAt, argAt = 1, 0
+local keyAt, argAt = 3, 2
 local function nextKey() keyAt = keyAt + 1; return KEYS[keyAt] end
 local function nextArg() argAt = argAt + 1; return ARGV[argAt] end
 local function nextCount() return tonumber(nextArg()) end
@@ -160,6 +162,29 @@ local function commit(appends, writes)
   return results
 end
 
+-- Returns the keys that are not declared, of the indexes that hold the declared records.
+local function undeclared()
+  local declared, keys = {}, {}
+  for _, key in ipairs(KEYS) do declared[key] = true end
+  for _, key in ipairs(KEYS) do
+    local prefix = string.match(key, '^([^}]*}:)r:')
+    if prefix then
+      local ok, _, held = pcall(load, key) -- a record that cannot be read fails its own batch later
+      for index in pairs(ok and held or NONE) do
+        if not declared[prefix .. 'i:' .. index] then
+          keys[#keys + 1] = prefix .. 'i:' .. index
+          keys[#keys + 1] = prefix .. 'x:' .. index
+        end
+      end
+    end
+  end
+  return keys
+end
+
+local needed = ARGV[2] == '1' and undeclared() or NONE
+if #needed > 0 then return {needed} end
+
+local testimony = witness(KEYS[2], KEYS[3], ARGV[1], now)
 local answers = {}
 while argAt < #ARGV do
   local appends, writes = nextCount(), nextCount()
@@ -172,4 +197,5 @@ end
 -- Always write the clock. A repeated batch changes nothing else, and without a write the WAIT
 -- that follows would not wait for the first attempt to be replicated.
 redis.call('SET', KEYS[1], digits(clock))
+answers[#answers + 1] = testimony
 return answers

@@ -19,7 +19,10 @@ import (
 //	toolgw:{S}:x:INDEX  sorted set: the same keys by expiry in milliseconds
 //	toolgw:{S}:l:LOG    stream: entries with the id POSITION-0
 //	toolgw:clock        string: the latest time given out, in microseconds
-//	toolgw:{S}:clock    string: on a Cluster, the same for one shard
+//	toolgw:state        string: the version, and the times of the latest loss and accepted loss
+//	toolgw:marks        sorted set: gateways by their marks; witness.go explains these two
+//
+// A sharded store has the last three for each shard, as toolgw:{S}:clock and so on.
 //
 // A record is the format (1 byte), token (8), time in microseconds (8), the
 // length of the next part (4), the indexes that hold it, each a length (4) and
@@ -28,19 +31,34 @@ const (
 	format     = 1
 	headerSize = 21
 	shards     = 64
-	clockKey   = "toolgw:clock"
+	// A part of the store is what one script can reach: a shard, or else the whole store.
+	whole    = shards
+	clockKey = "toolgw:clock"
 )
 
 var errDamaged = errors.New("a stored record is damaged")
 
-var prefixes = func() (p [shards]string) {
-	for shard := range p {
+var prefixes = func() (p [whole + 1]string) {
+	p[whole] = "toolgw:"
+	for shard := range shards {
 		p[shard] = "toolgw:{" + strconv.Itoa(shard) + "}:"
 	}
 	return p
 }()
 
 func shardOf(name string) int { return int(crc32.ChecksumIEEE([]byte(name)) % shards) }
+
+// parts lists all the parts of the store.
+func (s *Store) parts() []int {
+	if !s.sharded {
+		return []int{whole}
+	}
+	parts := make([]int, shards)
+	for shard := range parts {
+		parts[shard] = shard
+	}
+	return parts
+}
 
 func prefixOf(name string) string { return prefixes[shardOf(name)] }
 

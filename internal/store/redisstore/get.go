@@ -47,13 +47,13 @@ func (s *Store) sendGets(ctx context.Context, gets [][]string) ([]reply[[]row], 
 	return replies, nil
 }
 
-// fetch returns the value of each key, or nil for an absent one. On a Cluster it sends one
-// command for each key, which works even while their slots are being moved.
+// fetch returns the value of each key, or nil for an absent one. On a sharded store it sends
+// one command for each key, which works even while their slots are being moved.
 func (s *Store) fetch(ctx context.Context, keys []string) ([]any, error) {
-	if s.cluster == nil {
+	if !s.sharded {
 		return s.client.MGet(ctx, keys...).Result()
 	}
-	pipeline, gets := s.cluster.Pipeline(), make([]*redis.SliceCmd, len(keys))
+	pipeline, gets := s.client.Pipeline(), make([]*redis.SliceCmd, len(keys))
 	for i, key := range keys {
 		gets[i] = pipeline.MGet(ctx, key)
 	}

@@ -29,7 +29,7 @@ const (
 // pastLimitScript is commitScript for a server that has reached maxmemory. Redis checks its memory
 // only at a script's first write, and lets one pass that needs none. This PERSIST changes nothing,
 // because the clock never expires.
-var pastLimitScript = redis.NewScript("redis.call('PERSIST', KEYS[1])\n" + commitSource)
+var pastLimitScript = redis.NewScript("redis.call('PERSIST', KEYS[1])\n" + witnessSource + commitSource)
 
 // headroom tells when Redis is nearly full. The gateway then takes no new calls, which leaves the
 // rest of the memory for revocations, for retention and for the results of calls that were sent.
@@ -75,17 +75,17 @@ func (h *headroom) spend(bytes int) {
 	}
 }
 
-// runCommits runs commitScript. A run that a full server refuses has changed nothing, and is sent
+// runPastLimit runs commitScript. A run that a full server refuses has changed nothing, and is sent
 // again to go past the limit. That adds little, because Room reports store.ErrFull from then on.
-func (s *Store) runCommits(ctx context.Context, runs ...*run) {
-	s.runAll(ctx, commitScript, runs, s.replicas)
+func (s *Store) runPastLimit(ctx context.Context, runs []*run) {
+	s.runAll(ctx, commitScript, runs, true)
 	if !slices.ContainsFunc(runs, outOfMemory) {
 		return
 	}
 	s.headroom.refusals.Add(1)
 	s.headroom.setFull(true)
 	refused := slices.DeleteFunc(slices.Clone(runs), func(r *run) bool { return !outOfMemory(r) })
-	s.runAll(ctx, pastLimitScript, refused, s.replicas)
+	s.runAll(ctx, pastLimitScript, refused, true)
 }
 
 // outOfMemory searches the whole error, because Redis 6.2 puts the script's name first.
@@ -131,18 +131,15 @@ func (s *Store) leastSpare(ctx context.Context, full bool) (int64, error) {
 	var mu sync.Mutex
 	least := int64(math.MaxInt64)
 	measure := func(ctx context.Context, primary *redis.Client) error {
-		info, err := s.readInfo(ctx, primary, "memory")
+		info, err := s.readInfo(ctx, primary)
 		mu.Lock()
 		defer mu.Unlock()
 		least = min(least, spareMemory(info, full))
 		return err
 	}
-	var err error
-	if primary, ok := s.client.(*redis.Client); ok {
-		err = measure(ctx, primary)
-	} else {
-		err = s.cluster.ForEachMaster(ctx, measure)
-	}
+	err := s.eachPrimary(ctx, measure)
+	mu.Lock()
+	defer mu.Unlock()
 	return least, err
 }
 

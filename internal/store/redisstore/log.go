@@ -28,7 +28,7 @@ func (s *Store) Read(ctx context.Context, log string, span store.Span) ([]store.
 	if span.Limit < 1 {
 		return nil, store.ErrLimit
 	}
-	if span.Confirmed && s.replicas > 0 {
+	if span.Confirmed {
 		if err := s.confirm(ctx, log); err != nil {
 			return nil, err
 		}
@@ -47,17 +47,15 @@ func (s *Store) Read(ctx context.Context, log string, span store.Span) ([]store.
 	}
 }
 
-// confirm makes an empty commit on the primary that holds a log.
+// confirm makes an empty commit on the primary that holds a log, if commits wait for replicas.
 func (s *Store) confirm(ctx context.Context, log string) error {
-	r := encodeCommits(clockKey, nil)
-	if s.cluster != nil {
-		r = withAbsentKey(shardOf(log), encodeCommits(prefixOf(log)+"clock", nil))
+	if !s.primaries.waitsForAny() {
+		return nil
 	}
-	_, err := roundTrip(ctx, s.life, func(ctx context.Context) ([]any, error) {
-		s.runCommits(ctx, r)
-		return r.answers, r.err
-	})
-	return err
+	if s.sharded {
+		return s.checkIn(ctx, 0, shardOf(log))
+	}
+	return s.checkIn(ctx, 0, whole)
 }
 
 func (s *Store) read(ctx context.Context, log string, span store.Span) ([]store.Entry, error) {

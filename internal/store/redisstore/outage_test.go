@@ -95,7 +95,7 @@ func TestConcurrentCommitsShareAScriptCall(t *testing.T) {
 }
 
 func TestServerThatRefusesWrites(t *testing.T) {
-	_, s, st := start(t)
+	server, s, st := start(t)
 	primary := redistest.Start(t)
 	primary.Kill()
 	host, port, _ := net.SplitHostPort(primary.Addr)
@@ -112,10 +112,11 @@ func TestServerThatRefusesWrites(t *testing.T) {
 		wantError(t, s.Ping(t.Context()), c.want)
 		_, err := store.Swap(t.Context(), s, write)
 		wantError(t, err, c.want)
-		if members := st.Range("i", store.Page{Limit: 9}); len(members) != 1 {
-			t.Errorf("members during %s: %v", c.want, members)
+		// A primary can still be read, but a demoted one cannot, because it may be out of date.
+		if members, err := s.Range(t.Context(), "i", store.Page{Limit: 9}); (len(members) == 1) == (c.want == "READONLY") {
+			t.Errorf("members during %s: %v, %v", c.want, members, err)
 		}
-		st.Must(s.client.Do(t.Context(), c.after...).Err())
+		st.Must(server.Client.Do(t.Context(), c.after...).Err())
 		st.Must(s.Ping(t.Context()))
 	}
 }
@@ -137,7 +138,7 @@ func lossyProxy(t *testing.T, server string, lose *atomic.Bool) (url string) {
 		go func() { _, _ = io.Copy(redis, client); _ = redis.Close() }()
 		for reply := make([]byte, 64<<10); ; {
 			n, err := redis.Read(reply)
-			if err != nil || string(reply[:n]) == "*1\r\n*1\r\n:1\r\n" && lose.Swap(false) {
+			if err != nil || strings.HasPrefix(string(reply[:n]), "*2\r\n*1\r\n:1\r\n$33\r\n") && lose.Swap(false) {
 				return
 			}
 			_, _ = client.Write(reply[:n])

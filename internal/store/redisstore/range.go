@@ -87,7 +87,7 @@ func (s *Store) places(ctx context.Context, index string, after *store.Cursor, r
 
 func (s *Store) listShards(ctx context.Context, index string, after *store.Cursor, reverse bool, perShard int) ([]any, error) {
 	keys := make([]string, 0, 2*shards)
-	for _, prefix := range prefixes {
+	for _, prefix := range prefixes[:shards] {
 		keys = append(keys, prefix+"i:"+index, prefix+"x:"+index)
 	}
 	args := []any{perShard, reverse}
@@ -95,7 +95,7 @@ func (s *Store) listShards(ctx context.Context, index string, after *store.Curso
 		args = append(args, after.Score, after.Key)
 	}
 	perRun := len(keys)
-	if s.cluster != nil {
+	if s.sharded {
 		perRun = 2
 	}
 	var runs []*run
@@ -103,14 +103,11 @@ func (s *Store) listShards(ctx context.Context, index string, after *store.Curso
 		runs = append(runs, &run{keys: keys, args: args})
 	}
 	return roundTrip(ctx, s.life, func(ctx context.Context) (answers []any, _ error) {
-		s.runAll(ctx, rangeScript, runs, 0)
+		s.runAll(ctx, rangeScript, runs, false)
 		for _, r := range runs {
-			if r.err != nil {
-				return nil, r.err
-			}
 			answers = append(answers, r.answers...)
 		}
-		return answers, nil
+		return answers, firstError(runs)
 	})
 }
 

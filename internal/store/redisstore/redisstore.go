@@ -9,9 +9,11 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/toolgw/toolgw/internal/store"
 )
@@ -29,7 +31,7 @@ var (
 type Options struct {
 	// AllowEviction accepts a Redis that may drop keys when memory is short.
 	AllowEviction bool
-	// Replicas is how many replicas must confirm each commit.
+	// Replicas is how many replicas must confirm each commit, or FollowReplicas.
 	Replicas int
 	// TLS replaces the defaults of a rediss:// URL.
 	TLS *tls.Config
@@ -39,10 +41,19 @@ type Options struct {
 
 // Store is a store.Store in Redis.
 type Store struct {
-	client   redis.UniversalClient
-	waiters  redis.UniversalClient // a separate pool, so that blocking reads cannot use up the connections
-	cluster  *redis.ClusterClient  // the same as client on a Cluster, and otherwise nil
-	replicas int
+	client  redis.UniversalClient
+	waiters redis.UniversalClient // a separate pool, so that blocking reads cannot use up the connections
+	cluster *redis.ClusterClient  // the same as client on a Cluster, and otherwise nil
+	// sharded is set if a script's keys must share a slot and be declared. That is so on a
+	// Cluster, and on some services that look like one server.
+	sharded bool
+
+	conns     *conns
+	primaries *primaries
+	// lookedAt is how many connections had been made when the primaries were last looked at.
+	lookedAt atomic.Int64
+	looks    singleflight.Group
+	witness  *witness
 
 	clock    clock
 	headroom *headroom
@@ -67,7 +78,7 @@ func Open(ctx context.Context, url string, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{replicas: opts.Replicas, headroom: newHeadroom(opts.Log)}
+	s := &Store{conns: &target.conns, primaries: newPrimaries(opts), witness: newWitness(), headroom: newHeadroom(opts.Log)}
 	s.life, s.stop = context.WithCancel(context.Background())
 	s.close = sync.OnceValue(s.shutDown)
 	s.commits = newBatcher(s.life, s.sendCommits)
@@ -80,6 +91,8 @@ func Open(ctx context.Context, url string, opts Options) (*Store, error) {
 		_ = s.Close()
 		return nil, fmt.Errorf("redis at %s: %w", target.Addr, err)
 	}
+	_ = s.checkIn(ctx, 0, s.parts()...) // if it fails, a later one or the first commit tells of a loss
+	s.workers.Go(s.keepCheckingIn)
 	s.workers.Go(s.commits.run)
 	s.workers.Go(s.gets.run)
 	s.workers.Go(s.followClock)

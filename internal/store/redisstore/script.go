@@ -2,8 +2,8 @@ package redisstore
 
 import (
 	"context"
-	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,8 +17,9 @@ const (
 	redirectPause = 10 * time.Millisecond
 )
 
-// run is one call of a script. On a Cluster its keys share a slot.
+// run is one call of a script. On a sharded store its keys share a slot.
 type run struct {
+	part int // of the store, for a commit
 	keys []string
 	args []any
 
@@ -27,20 +28,20 @@ type run struct {
 }
 
 // runAll executes the runs in one round trip to each primary, and sets the answers or the
-// error of each. If replicas is above zero, a run fails unless that many replicas confirm it.
+// error of each. If confirm is set, a run fails unless enough replicas confirm it.
 // A run is sent again only if the server said that it did not execute it.
-func (s *Store) runAll(ctx context.Context, script *redis.Script, runs []*run, replicas int) {
+func (s *Store) runAll(ctx context.Context, script *redis.Script, runs []*run, confirm bool) {
 	if primary, ok := s.client.(*redis.Client); ok {
-		runOn(ctx, primary, script, runs, replicas)
+		s.runOn(ctx, primary, script, runs, confirm)
 		return
 	}
 	for {
 		var nodes sync.WaitGroup
 		for primary, own := range s.byPrimary(ctx, runs) {
-			nodes.Go(func() { runOn(ctx, primary, script, own, replicas) })
+			nodes.Go(func() { s.runOn(ctx, primary, script, own, confirm) })
 		}
 		nodes.Wait()
-		if slices.ContainsFunc(runs, func(r *run) bool { return r.err != nil }) {
+		if firstError(runs) != nil {
 			s.cluster.ReloadState(ctx)
 		}
 		if runs = slices.DeleteFunc(slices.Clone(runs), func(r *run) bool { return !redirected(r.err) }); len(runs) == 0 {
@@ -58,7 +59,7 @@ func (s *Store) byPrimary(ctx context.Context, runs []*run) map[*redis.Client][]
 	groups := map[*redis.Client][]*run{}
 	for _, r := range runs {
 		primary, err := s.cluster.MasterForKey(ctx, r.keys[0])
-		r.err = err
+		r.answers, r.err = nil, err
 		if err == nil {
 			groups[primary] = append(groups[primary], r)
 		}
@@ -72,9 +73,28 @@ func redirected(err error) bool {
 	return moved || ask || redis.IsTryAgainError(err)
 }
 
-func runOn(ctx context.Context, primary *redis.Client, script *redis.Script, runs []*run, replicas int) {
-	if unknown := pipe(ctx, primary, script.EvalSha, runs, replicas); len(unknown) > 0 {
-		pipe(ctx, primary, script.Eval, unknown, replicas)
+func firstError(runs []*run) error {
+	for _, r := range runs {
+		if r.err != nil {
+			return r.err
+		}
+	}
+	return nil
+}
+
+func (s *Store) runOn(ctx context.Context, primary *redis.Client, script *redis.Script, runs []*run, confirm bool) {
+	var replicas int
+	if confirm {
+		var err error
+		if replicas, err = s.replicasFor(ctx, primary); err != nil {
+			for _, r := range runs {
+				r.answers, r.err = nil, err
+			}
+			return
+		}
+	}
+	if unknown := s.pipe(ctx, primary, script.EvalSha, runs, replicas); len(unknown) > 0 {
+		s.pipe(ctx, primary, script.Eval, unknown, replicas)
 	}
 }
 
@@ -83,7 +103,7 @@ type evaluator func(ctx context.Context, to redis.Scripter, keys []string, args 
 // pipe sends the runs in one pipeline, and returns those that failed because the server does
 // not have the script. WAIT covers only the writes of its own connection, so it goes into the
 // same pipeline.
-func pipe(ctx context.Context, primary *redis.Client, eval evaluator, runs []*run, replicas int) (unknown []*run) {
+func (s *Store) pipe(ctx context.Context, primary *redis.Client, eval evaluator, runs []*run, replicas int) (unknown []*run) {
 	pipeline, calls := primary.Pipeline(), make([]*redis.Cmd, len(runs))
 	for i, r := range runs {
 		calls[i] = eval(ctx, pipeline, r.keys, r.args...)
@@ -100,17 +120,11 @@ func pipe(ctx context.Context, primary *redis.Client, eval evaluator, runs []*ru
 			r.err = failure
 		case redis.HasErrorPrefix(r.err, "NOSCRIPT"):
 			unknown = append(unknown, r)
+		case r.err != nil && strings.Contains(r.err.Error(), "READONLY"): // Redis 6 puts it after the script's name
+			s.conns.retire()
 		case r.err == nil && wait != nil:
-			r.err = confirmed(wait, replicas)
+			r.err = s.primaries.confirmed(wait, replicas)
 		}
 	}
 	return unknown
-}
-
-func confirmed(wait *redis.Cmd, replicas int) error {
-	count, err := wait.Int()
-	if err == nil && count < replicas {
-		return fmt.Errorf("%d of the %d replicas that store.replicas asks for confirmed the write within %v", count, replicas, confirmTime)
-	}
-	return err
 }

@@ -36,11 +36,11 @@ func (s *Store) connect(ctx context.Context, t *target, opts Options) error {
 		case err != nil:
 			return err
 		case info["cluster_enabled"] != "1":
-			return checkServer(info, opts)
+			return s.adopt(ctx, primary, info, opts)
 		}
 		_ = errors.Join(s.client.Close(), s.waiters.Close()) // it is a Cluster, which needs other clients
 	}
-	s.cluster = t.newCluster(poolSize)
+	s.cluster, s.sharded = t.newCluster(poolSize), true
 	s.client, s.waiters = s.cluster, t.newCluster(waitersSize)
 	if t.DB != 0 {
 		return errDatabase
@@ -50,21 +50,61 @@ func (s *Store) connect(ctx context.Context, t *target, opts Options) error {
 		if err != nil {
 			return err
 		}
-		return checkServer(info, opts)
+		return s.adopt(ctx, primary, info, opts)
 	})
 }
 
-// readInfo reads INFO, because managed services block CONFIG.
-func (s *Store) readInfo(ctx context.Context, primary *redis.Client, section ...string) (map[string]string, error) {
+// adopt checks a primary that the store is opened on.
+func (s *Store) adopt(ctx context.Context, primary *redis.Client, info map[string]string, opts Options) (err error) {
+	if err := checkServer(info, opts); err != nil {
+		return err
+	}
+	s.primaries.note(primary.Options().Addr, info, true)
+	if s.cluster == nil {
+		s.sharded, err = s.isSharded(ctx, primary)
+	}
+	return err
+}
+
+// isSharded finds out whether what looks like one server refuses a script whose keys span slots or
+// are not declared. Services word that refusal in many ways. So any failure counts, if it comes
+// both before and after a script that keeps to those rules has worked.
+func (s *Store) isSharded(ctx context.Context, primary *redis.Client) (bool, error) {
+	var keys []string
+	for _, prefix := range prefixes[:shards] {
+		keys = append(keys, prefix+"absent")
+	}
+	probe := func(declared []string, read string) error {
+		_, err := roundTrip(ctx, s.life, func(ctx context.Context) (any, error) {
+			return primary.Eval(ctx, "redis.call('GET', ARGV[1]) return 1", declared, read).Result()
+		})
+		return err
+	}
+	if probe(keys[1:], keys[0]) == nil {
+		return false, nil
+	}
+	if err := probe(keys[:1], keys[0]); err != nil {
+		return false, err
+	}
+	return probe(keys[1:], keys[0]) != nil, nil
+}
+
+// readInfo reads INFO, because managed services block CONFIG. It names no section, because some
+// refuse that too.
+func (s *Store) readInfo(ctx context.Context, primary *redis.Client) (map[string]string, error) {
 	text, err := roundTrip(ctx, s.life, func(ctx context.Context) (string, error) {
-		return primary.Info(ctx, section...).Result()
+		return primary.Info(ctx).Result()
 	})
+	return parseInfo(text), err
+}
+
+func parseInfo(text string) map[string]string {
 	info := map[string]string{}
 	for line := range strings.Lines(text) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
 		info[name] = value
 	}
-	return info, err
+	return info
 }
 
 func checkServer(info map[string]string, opts Options) error {
@@ -80,7 +120,7 @@ func checkServer(info map[string]string, opts Options) error {
 	case replicas < opts.Replicas:
 		opts.Log.Warn("Redis has fewer replicas than store.replicas asks for, so calls are refused until it has enough", "replicas", replicas)
 	case replicas > 0 && opts.Replicas == 0:
-		opts.Log.Warn("a failover of Redis may forget recent actions and revocations; store.replicas makes writes wait for replicas")
+		opts.Log.Warn("store.replicas is 0, so a failover of Redis may lose recent actions and revocations")
 	}
 	switch policy := info["maxmemory_policy"]; {
 	case policy == "":

@@ -20,6 +20,8 @@ type target struct {
 	// masterName is set if the addresses are those of Sentinels, which then take
 	// sentinelUser and sentinelPassword.
 	masterName, sentinelUser, sentinelPassword string
+	// conns follows the connections that are made to the target.
+	conns conns
 }
 
 func (t *target) addresses() []string { return append([]string{t.Addr}, t.more...) }
