@@ -7,7 +7,6 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/httptool"
 	"github.com/toolgw/toolgw/internal/mcp/proxy"
@@ -49,9 +48,9 @@ func (g *Gateway) serveAgent(w http.ResponseWriter, r *http.Request) {
 	case proxy.ServeMetadata(w, r, s.pipeline.Config):
 	case httpio.ServeCORS(w, r, s.pipeline.Config):
 	case httptool.ServeJournal(w, r, s.pipeline, s.runs):
-	case upstream != nil:
-		g.serveUpstream(w, r, s, upstream, path)
-	default: // the pipeline refuses a request that names no upstream, and records it
+	case upstream != nil && upstream.MCP != nil:
+		g.mcp.Serve(w, r, s.pipeline, upstream, path)
+	default: // the pipeline also refuses a request that names no upstream, and records it
 		httptool.Serve(w, r, s.pipeline, upstream, path)
 	}
 }
@@ -64,16 +63,4 @@ func (g *Gateway) AdminHandler() http.Handler {
 		defer s.release()
 		s.admin.ServeHTTP(w, r)
 	})
-}
-
-// serveUpstream passes a request to the adapter for its upstream's protocol. The bytes that the
-// request holds in memory count against that upstream's share of the gateway's capacity.
-func (g *Gateway) serveUpstream(w http.ResponseWriter, r *http.Request, s *snapshot, upstream *config.Upstream, path string) {
-	meter := httpio.NewMeter(w, s.pipeline.Capacity.Share(s.pipeline.Config, upstream))
-	defer meter.Release()
-	if upstream.MCP != nil {
-		g.mcp.Serve(meter, r, s.pipeline, upstream, path)
-	} else {
-		httptool.Serve(meter, r, s.pipeline, upstream, path)
-	}
 }

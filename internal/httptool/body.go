@@ -53,7 +53,7 @@ func (p *requestParser) receiveBody() *call.Problem {
 		return p.body.summarize(c)
 	}
 
-	c.Body.Bytes, problem, c.Body.ParseErr = httpio.Decode(p.w, raw, c.Header, limits)
+	c.Body.Bytes, problem, c.Body.ParseErr = httpio.Decode(p.w, p.r, raw, c.Header, limits)
 	if problem != nil {
 		return problem
 	}

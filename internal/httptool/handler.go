@@ -14,6 +14,7 @@ import (
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/httpio/spool"
 	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
 )
 
 // Serve answers a request for an upstream, which is nil if the request names
@@ -21,13 +22,16 @@ import (
 func Serve(w http.ResponseWriter, r *http.Request, p *pipeline.Pipeline, upstream *config.Upstream, path string) {
 	c := httpio.NewCall(r, upstream, path)
 	w.Header().Set(httpio.CallIDHeader, c.ID)
+	room := p.NewRoom(c)
+	defer room.Close()
+	w = &httpio.Meter{ResponseWriter: w, Room: room}
 	links := linkRewriter{r: r, config: p.Config, upstream: upstream, path: path}
 	x := &exchange{
 		parser:    requestParser{w: w, r: r, config: p.Config, upstream: upstream, path: path, call: c, observed: upstream != nil && upstream.Observe},
 		responder: responder{w: w, r: r, call: c, links: links},
 	}
 	defer x.parser.close()
-	x.responder.answer(p.Do(r.Context(), c, x))
+	x.responder.answer(p.Do(limit.WithRoom(r.Context(), room), c, x))
 }
 
 // exchange is the pipeline.Target of one agent's request.

@@ -13,6 +13,7 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
@@ -21,7 +22,9 @@ const (
 	// it is taken for a stream. One that ends sooner can still be retried.
 	streamAfter = 100 * time.Millisecond
 	// excerptSize is how much is kept, for the record, of an answer too large to keep.
-	excerptSize = 64 << 10
+	excerptSize = limit.Small
+	// roomTime is how long an answer waits for memory before it is passed on without being kept.
+	roomTime = 5 * time.Second
 )
 
 var buffers = sync.Pool{New: func() any { return new([16 << 10]byte) }}
@@ -43,6 +46,9 @@ type relay struct {
 	faulty bool
 	// response is what is kept of the answer.
 	response *call.Response
+	intake   *limit.Intake
+	// mostKept is requests.max_stored, or less if the gateway has no memory to spare.
+	mostKept int64
 
 	// mu orders the reading goroutine and the timer that may make the answer live.
 	mu     sync.Mutex
@@ -72,6 +78,7 @@ func (s *sender) newRelay(from *http.Response, attempt pipeline.Attempt, clock *
 		from: from, to: s.agent, attempt: attempt, clock: clock, limits: s.limits, timeout: s.tool.Timeout,
 		early: early, faulty: status.Faulty, unsent: from.ContentLength,
 		response: &call.Response{Status: from.StatusCode, Header: from.Header},
+		intake:   limit.NewIntake(clock.Context()), mostKept: s.limits.MaxStored,
 	}
 }
 
@@ -81,11 +88,12 @@ func (r *relay) copy() error {
 	if r.from.Body == http.NoBody {
 		return nil
 	}
+	defer r.intake.Keep()
 	eager := !r.faulty && r.early.Outcome != call.Unknown
 	switch length := r.from.ContentLength; {
 	case r.attempt.Whole:
 		return r.readWhole()
-	case eager && isStream(httpio.MediaType(r.from.Header)), length > r.limits.MaxStored:
+	case eager && isStream(httpio.MediaType(r.from.Header)), length > r.mostKept, !r.makeRoom(length):
 		r.goLive()
 	case length >= 0:
 		r.response.Body = make([]byte, 0, length)
@@ -119,9 +127,12 @@ func (r *relay) copy() error {
 // requests.max_body it reads on and drops the bytes, since only the end shows that the answer did
 // not break off.
 func (r *relay) readWhole() (err error) {
-	kept, limit := r.response, r.limits.MaxBody
-	kept.Body, err = io.ReadAll(io.LimitReader(r.from.Body, limit+1))
-	kept.Partial = err != nil || int64(len(kept.Body)) > limit
+	kept, most := r.response, r.limits.MaxBody
+	if length := r.from.ContentLength; length >= 0 {
+		most = min(most, length)
+	}
+	kept.Body, err = io.ReadAll(io.LimitReader(r.intake.Reader(r.clock.Context(), r.from.Body, most), most+1))
+	kept.Partial = err != nil || int64(len(kept.Body)) > most
 	if err == nil && kept.Partial {
 		_, err = io.Copy(io.Discard, r.from.Body)
 	}
@@ -135,17 +146,30 @@ func isStream(mediaType string) bool {
 // take keeps a piece of the answer, and passes it on if the answer is live. Of an answer that is
 // too large to store, it keeps only an excerpt.
 func (r *relay) take(chunk []byte) {
-	kept, limit := r.response, r.limits.MaxStored
-	if !kept.Partial {
-		kept.Body = append(kept.Body, chunk...)
-	}
+	kept := r.response
 	if r.live {
 		r.pass(chunk)
 	}
-	if size := int64(len(kept.Body)); !kept.Partial && (size > limit || r.from.ContentLength > limit && size > excerptSize) {
+	if kept.Partial {
+		return
+	}
+	kept.Body = append(kept.Body, chunk...)
+	size := int64(len(kept.Body))
+	if size > r.mostKept || size > excerptSize && (r.from.ContentLength > r.mostKept || !r.makeRoom(int64(cap(kept.Body)))) {
 		r.goLive()
 		kept.Body, kept.Partial = slices.Clone(kept.Body[:min(size, excerptSize)]), true
+		r.intake.Drop()
 	}
+}
+
+// makeRoom waits a while for the memory in which to keep size bytes. Without it, the answer counts as
+// too large to store. That is better than a time-out, which would leave a write's outcome unknown.
+func (r *relay) makeRoom(size int64) bool {
+	if size <= limit.Small || r.intake.Grow(r.clock.Context(), size, min(roomTime, time.Until(r.attempt.Deadline)/2)) {
+		return true
+	}
+	r.mostKept = min(r.mostKept, excerptSize)
+	return false
 }
 
 func (r *relay) goLive() {

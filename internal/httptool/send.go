@@ -12,6 +12,7 @@ import (
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/httpio/spool"
 	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
@@ -75,6 +76,7 @@ func (s *sender) receive(response *http.Response, attempt pipeline.Attempt, cloc
 	if err := relay.copy(); err != nil {
 		result = clock.Failure(err)
 	}
+	limit.RoomIn(clock.Context()).AwaitJudging(relay.response)
 	result.Response, result.Reply = relay.response, relay
 	result.Relayed, result.Delivered = relay.live, relay.delivered
 	result.Response.NotFound = response.StatusCode == http.StatusNotFound || response.StatusCode == http.StatusGone

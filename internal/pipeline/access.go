@@ -7,6 +7,7 @@ import (
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
 )
 
 // access is a call's permission to go on, kept up to date while the call runs. A caller can be
@@ -18,6 +19,7 @@ type access struct {
 	tool      *config.Tool
 	admission admission
 	rec       *recorder
+	room      *limit.Room
 	observer  *observer
 	// need is why the call has to be approved, or nil.
 	need *authz.Need
@@ -64,6 +66,9 @@ func (a *access) unwatch() { a.stopWatching() }
 func (a *access) lose(problem *call.Problem) {
 	a.lost.Store(problem)
 	a.cancel()
+	if problem.Code == call.Revoked { // a write that is with its tool goes on, but no longer keeps others out
+		a.room.Leave()
+	}
 }
 
 // isSide reports whether this is a side call, which is always allowed.
@@ -141,5 +146,7 @@ func (a *access) screenStored(ctx context.Context, answer call.Answer) call.Answ
 	if problem := a.check(ctx); problem != nil {
 		return call.Answer{Problem: problem}
 	}
+	a.room.Rest()
+	a.room.AwaitJudging(answer.Response)
 	return a.screen(ctx, answer)
 }

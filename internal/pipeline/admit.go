@@ -11,28 +11,28 @@ import (
 )
 
 // receive authenticates the caller, has the target read the request into c, and takes one of the
-// gateway's places for running calls, such as those of requests.max_calls. It sets place as soon as
-// it has one, so that Do can leave it even if Parse panics.
-func (p *Pipeline) receive(ctx context.Context, c *call.Call, target Target, place *limit.Place) (Parsed, *call.Problem) {
+// gateway's places for running calls, such as those of requests.max_calls.
+func (p *Pipeline) receive(ctx context.Context, c *call.Call, target Target) (Parsed, *call.Problem) {
 	caller, problem := p.Authenticator.Authenticate(ctx, p.Config, c.Credential)
 	if problem != nil {
 		return Parsed{}, problem
 	}
 	c.Caller, c.Run = caller, cmp.Or(caller.Run, c.Run) // a token's run outranks the one that the agent names
 
-	if u := target.Destination(); u != nil {
-		*place, problem = p.Capacity.Share(p.Config, u).Enter(limit.Calls)
-		if problem != nil {
+	room, placeFirst := limit.RoomIn(ctx), target.Destination() != nil
+	if placeFirst {
+		if problem := room.Enter(limit.Calls); problem != nil {
 			return Parsed{}, problem
 		}
-		return target.Parse(c)
 	}
 	parsed, problem := target.Parse(c)
+	if problem == nil && !placeFirst {
+		problem = room.Enter(parsed.Class)
+	}
 	if problem != nil {
 		return parsed, problem
 	}
-	*place, problem = p.Capacity.Share(p.Config, parsed.Tool.Upstream).Enter(parsed.Class)
-	return parsed, problem
+	return parsed, room.HoldParsed(parsedSize(c, parsed.Tool))
 }
 
 // admit decides whether a call that has been read may go ahead.
@@ -42,14 +42,14 @@ func (p *Pipeline) admit(ctx context.Context, parsed Parsed, rec *recorder) (*ac
 		return nil, problem
 	}
 	a := &access{
-		call: c, tool: tool, rec: rec, observer: &rec.observer, resultMayComeLater: parsed.ResultMayComeLater,
+		call: c, tool: tool, rec: rec, room: limit.RoomIn(ctx), observer: &rec.observer, resultMayComeLater: parsed.ResultMayComeLater,
 		revocations: p.Revocations, latest: p.Latest, halter: halter{p.Revocations, p.Audit, p.Notifier, p.Log},
 	}
 	if parsed.Resolver != nil {
 		if !a.observer.on {
 			a.breakerOpen = p.Breakers.Peek(tool.Breaker)
 		}
-		if problem := p.askUpstream(c, parsed, a.breakerOpen); problem != nil {
+		if problem := p.askUpstream(ctx, c, parsed, a.breakerOpen); problem != nil {
 			return nil, problem
 		}
 	}
@@ -70,8 +70,16 @@ func (p *Pipeline) admit(ctx context.Context, parsed Parsed, rec *recorder) (*ac
 // askUpstream has the target ask the upstream about the call. If the upstream's failure ends the call
 // here, it counts against the breaker. Otherwise it does not, because the call is still sent, and
 // would be counted twice.
-func (p *Pipeline) askUpstream(c *call.Call, parsed Parsed, breakerOpen *call.Problem) *call.Problem {
-	asked, problem := parsed.Resolver.Resolve(c, breakerOpen)
+func (p *Pipeline) askUpstream(ctx context.Context, c *call.Call, parsed Parsed, breakerOpen *call.Problem) *call.Problem {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var revoked *call.Problem
+	stop := limit.RoomIn(ctx).OnRevoked(func(problem *call.Problem) { revoked = problem; cancel() })
+	asked, problem := parsed.Resolver.Resolve(ctx, c, breakerOpen)
+	stop()
+	if revoked != nil {
+		return revoked
+	}
 	if problem == nil || !asked.Faulty {
 		return problem
 	}

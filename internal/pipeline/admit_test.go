@@ -1,6 +1,7 @@
 package pipeline_test
 
 import (
+	"context"
 	"errors"
 	"sync/atomic"
 	"testing"
@@ -46,7 +47,7 @@ type slowResolver struct {
 	pinned bool
 }
 
-func (r *slowResolver) Resolve(_ *call.Call, breaker *call.Problem) (call.Result, *call.Problem) {
+func (r *slowResolver) Resolve(_ context.Context, _ *call.Call, breaker *call.Problem) (call.Result, *call.Problem) {
 	if breaker != nil {
 		return call.Result{}, nil
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
 	"github.com/toolgw/toolgw/internal/store"
 )
 
@@ -74,6 +75,7 @@ func (p *Pipeline) finish(agent context.Context, rec *recorder, end ending) call
 	}
 	writes := append(settler.enter(entry, record.Call), settler.followUps(record.Call, rec.tool, end)...)
 	commit := alongWith(p.recordCommit(rec, record), writes...)
+	limit.RoomIn(agent).Rest()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(agent), finishTime)
 	defer cancel()
 

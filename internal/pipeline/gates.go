@@ -73,7 +73,7 @@ func (g gates) enterQueue(ctx context.Context, access *access, held *holds) *cal
 	if tool.Upstream.Concurrency.Max == 0 || tool.Exempt {
 		return nil
 	}
-	leave, waited, problem := g.queues.Enter(ctx, tool.Upstream, tool.Hold)
+	leave, waited, problem := g.queues.Enter(ctx, access.call, tool.Upstream, tool.Hold)
 	held.leaveQueue = leave
 	access.noteWait(waited && problem == nil)
 	return problem

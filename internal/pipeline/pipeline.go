@@ -63,9 +63,9 @@ func (p *Pipeline) Do(ctx context.Context, c *call.Call, target Target) call.Ans
 	p.Metrics.Enter()
 	defer p.Metrics.Leave()
 
-	var place limit.Place
-	defer place.Leave()
-	parsed, problem := p.receive(ctx, c, target, &place)
+	ctx, leave := p.enterRoom(ctx, c)
+	defer leave()
+	parsed, problem := p.receive(ctx, c, target)
 	rec := p.newRecorder(c, parsed, target)
 	if problem != nil {
 		return p.finish(ctx, rec, refusal(problem))
@@ -77,6 +77,10 @@ func (p *Pipeline) Do(ctx context.Context, c *call.Call, target Target) call.Ans
 	ctx = access.watch(ctx)
 	defer access.unwatch()
 
+	if access.need != nil {
+		rec.request() // now, while the call has the memory for that
+		access.room.Rest()
+	}
 	approved, answer := p.awaitApproval(ctx, access, rec)
 	if answer != nil {
 		return p.finish(ctx, rec, answered(access.screenStored(ctx, *answer)))
@@ -92,6 +96,8 @@ func (p *Pipeline) carryOut(ctx context.Context, access *access, rec *recorder, 
 		return p.finish(ctx, rec, ending{held: held}.with(access.screenStored(ctx, *answer)))
 	}
 	defer held.abandon()
+	rec.request() // now, while the call has the memory for that
+	access.room.Rest()
 
 	refused := gates{p.Locks, p.Limits, p.Queues}.pass(ctx, access, held, approved)
 	// The gates may have taken time. If the call has lost its access meanwhile, the agent is told

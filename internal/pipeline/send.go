@@ -110,6 +110,7 @@ func (d *dispatch) mayRetry() bool {
 
 // backOff waits before a retry, and reports whether to go on.
 func (d *dispatch) backOff(ctx context.Context, retry int) bool {
+	d.access.room.Rest()
 	asked := d.sent.last.RetryAfter
 	if asked > min(longestBackoff, d.access.tool.Timeout) {
 		return false
@@ -138,6 +139,8 @@ func (d *dispatch) whileWanted(ctx context.Context) context.Context {
 // sends nothing, if the call has lost its access, its claim or its lock. agent ends when the agent
 // hangs up or is revoked.
 func (d *dispatch) attempt(agent context.Context, fallback *config.Fallback, report func(call.Result)) (call.Result, *call.Problem) {
+	room := d.access.room
+	room.Rest()
 	attempt, problem := d.prepare(agent, fallback)
 	if problem != nil {
 		return call.Result{}, problem
@@ -158,7 +161,10 @@ func (d *dispatch) attempt(agent context.Context, fallback *config.Fallback, rep
 	attempt.Deadline = deadline
 
 	d.sent.count++
+	room.DropAnswer()
 	result := d.rec.trace.send(ctx, d.target, attempt, d.sent.count)
+	result.Faulty = result.Faulty && !room.Starved()
+	room.AwaitJudging(result.Response)
 	d.rec.hide(attempt.Grant.Tokens())
 	return d.interpret(result), nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
 )
 
 // self is the caller of verify and undo. No credential can name its issuer.
@@ -38,9 +39,13 @@ func (p *Pipeline) SendUndo(ctx context.Context, undo journal.Undo, action, run 
 	return result.answer, result.callID
 }
 
-// sendSide sends a side call by the same steps as an agent's call, apart from authorization.
+// sendSide sends a side call by the same steps as an agent's call, apart from authorization. It takes
+// no place among the calls, so that a full gateway can still roll a run back. Its number is bounded
+// by whatever makes it: a call, a rollback or a worker.
 func (p *Pipeline) sendSide(ctx context.Context, side sideCall) sideResult {
 	c := side.newCall()
+	ctx, leave := p.enterRoom(ctx, c)
+	defer leave()
 	u := p.Config.Upstream(c.Upstream)
 	if u == nil {
 		gone := call.Refusef(call.NotFound, "The config no longer has the upstream %s.", c.Upstream)
@@ -53,7 +58,7 @@ func (p *Pipeline) sendSide(ctx context.Context, side sideCall) sideResult {
 	}
 	target := p.SideTarget(p, c, tool, side.request.Owner)
 	rec.trace.message, _ = target.(Traced)
-	allowed := &access{call: c, tool: tool, rec: rec, observer: &rec.observer}
+	allowed := &access{call: c, tool: tool, rec: rec, room: limit.RoomIn(ctx), observer: &rec.observer}
 	return sideResult{c.ID, p.carryOut(ctx, allowed, rec, nil, target)}
 }
 

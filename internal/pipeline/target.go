@@ -50,8 +50,9 @@ type Parsed struct {
 type Resolver interface {
 	// Resolve is called once the call has its place and its caller is known not to be revoked.
 	// breaker is the refusal of an open breaker, or nil. While it is set, the upstream must not
-	// be asked. asked describes a question that failed, and is otherwise zero.
-	Resolve(c *call.Call, breaker *call.Problem) (asked call.Result, _ *call.Problem)
+	// be asked. asked describes a question that failed, and is otherwise zero. ctx ends when the agent
+	// leaves or is revoked.
+	Resolve(ctx context.Context, c *call.Call, breaker *call.Problem) (asked call.Result, _ *call.Problem)
 }
 
 // Attempt is one sending of a call.

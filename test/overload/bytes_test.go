@@ -140,7 +140,7 @@ func TestConnectionsAreBounded(t *testing.T) {
 		rig.Equal(t, "the status", statusOf(t, idle[i], fmt.Sprintf("/idle/%d", i), 0), http.StatusCreated)
 	}
 
-	// Idle connections are closed to make room. When all are busy, new ones wait.
+	// Idle connections are closed to make room. One agent's calls cannot keep them all busy.
 	held, release := rig.Held(t)
 	tool.Answer(held)
 	replies := postAll(g, 10*most, "/orders", order)
@@ -148,10 +148,17 @@ func TestConnectionsAreBounded(t *testing.T) {
 		_, err := conn.Read(make([]byte, 1))
 		rig.Equal(t, "what an idle connection reads", err, io.EOF)
 	}
+	wantBusy(t, replies, 10*most-3)
+	tool.AwaitRequests(most + 3)
+	other, _ := g.Begin(http.MethodPost, "/other", order(0), rig.As("other"))
 	tool.AwaitRequests(2 * most)
-	g.Run("calls", "list") // The admin listener has its own limit.
+
+	// When all are busy, new ones wait. The admin listener has its own limit.
+	waiting, _ := g.Begin(http.MethodPost, "/waiting", order(0), rig.As("third"))
+	g.Run("calls", "list")
 	tool.WantEffects(2 * most)
 	release()
-	wantCreated(t, replies, 10*most)
-	tool.WantEffects(11 * most)
+	wantCreated(t, replies, 3)
+	wantCreated(t, other, 1)
+	wantCreated(t, waiting, 1)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
 )
 
 // A stream that breaks is resumed after resumeWait, unless the server asks for a longer wait.
@@ -49,7 +50,7 @@ type follower struct {
 }
 
 func (f *follower) follow(ctx context.Context, body io.Reader) error {
-	err := f.consume(body)
+	err := f.consume(ctx, body)
 	if f.request == nil && errors.Is(err, io.EOF) {
 		return nil
 	}
@@ -95,7 +96,7 @@ func (f *follower) resume(ctx context.Context) error {
 		return errNotResumable
 	}
 	f.failed = 0 // a server may have the client poll for as long as the time-out allows
-	return f.consume(body)
+	return f.consume(ctx, body)
 }
 
 // resumeHeader returns the session id and the cookies that an answer has set. A request needs
@@ -112,9 +113,12 @@ func resumeHeader(request, answer http.Header) http.Header {
 }
 
 // consume passes events to the listener. It returns nil when it has found the response.
-func (f *follower) consume(body io.Reader) error {
-	events := protocol.NewEventReader(body, f.peer.Limit)
+func (f *follower) consume(ctx context.Context, body io.Reader) error {
+	intake := limit.NewIntake(ctx)
+	defer intake.Drop()
+	events := protocol.NewEventReader(intake.Reader(ctx, body, f.peer.Limit), f.peer.Limit)
 	for {
+		intake.Drop() // the last event has been passed on
 		e, err := events.Next()
 		if errors.Is(err, protocol.ErrTooLarge) && f.request == nil {
 			if err = f.skip(events); err == nil {
@@ -133,6 +137,7 @@ func (f *follower) consume(body io.Reader) error {
 		for _, e := range e.Split() {
 			if m := e.Message(); m != nil && f.request != nil && m.Answers(f.request.ID) {
 				f.reply.Response, f.reply.Event = m, &e
+				intake.Keep()
 				return nil
 			}
 			if f.listener.Event != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/httpio/coding"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
@@ -72,7 +73,9 @@ func (p Peer) read(ctx context.Context, response *http.Response, m *protocol.Mes
 		}
 		return r, upstream.AfterSending(f.follow(ctx, body))
 	}
-	r.Body, err = io.ReadAll(io.LimitReader(body, p.Limit+1))
+	intake := limit.NewIntake(ctx)
+	defer intake.Keep()
+	r.Body, err = io.ReadAll(io.LimitReader(intake.Reader(ctx, body, p.Limit), p.Limit+1))
 	if err != nil {
 		return nil, err
 	}

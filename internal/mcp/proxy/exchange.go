@@ -11,6 +11,7 @@ import (
 	"github.com/toolgw/toolgw/internal/mcp/client"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
 	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
 )
 
 const metaTraceparent = "traceparent"
@@ -103,6 +104,11 @@ func (x *exchange) read(c *call.Call) *call.Problem {
 			return problem
 		}
 	}
+	if x.index > 0 { // the first message has waited as its body was read
+		if problem := limit.RoomIn(x.wait.ctx).AwaitParsing(x.wait.ctx, x.in.body.messages[x.index].Raw); problem != nil {
+			return problem
+		}
+	}
 	if x.in.body.messages != nil {
 		var err error
 		if req, err = x.steps.parser.readMessage(req, x.in.body.messages[x.index]); err != nil {
@@ -125,8 +131,8 @@ func (x *exchange) route() (problem *call.Problem) {
 }
 
 // Resolve implements pipeline.Resolver.
-func (x *exchange) Resolve(_ *call.Call, breaker *call.Problem) (asked call.Result, _ *call.Problem) {
-	return x.steps.resolver.resolve(x.wait.ctx, x.req, breaker)
+func (x *exchange) Resolve(ctx context.Context, _ *call.Call, breaker *call.Problem) (asked call.Result, _ *call.Problem) {
+	return x.steps.resolver.resolve(ctx, x.req, breaker)
 }
 
 // Send implements pipeline.Sender.

@@ -13,6 +13,7 @@ import (
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
 	"github.com/toolgw/toolgw/internal/mcp/sse"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
 )
 
 const maxBatch = 100
@@ -25,6 +26,8 @@ type inbound struct {
 	// path is the part of the request's path below the upstream's mount.
 	path   string
 	limits *config.Requests
+	// room is that of the first message, which counts the whole body.
+	room *limit.Room
 
 	wasRead bool
 	body    body
@@ -56,8 +59,11 @@ func (in *inbound) read() *call.Problem {
 		p.Status = http.StatusMethodNotAllowed
 		return p
 	}
-	_, text, problem := httpio.ReadBody(in.w, in.r, in.r.Header, *in.limits)
+	text, problem := in.receive()
 	if problem != nil {
+		if problem.Code == call.Unavailable {
+			in.w.Header().Set("Retry-After", "1")
+		}
 		return problem
 	}
 	var err error
@@ -66,6 +72,20 @@ func (in *inbound) read() *call.Problem {
 		return httpio.BadRequest(err)
 	}
 	return nil
+}
+
+// receive reads the body. Until that shows what kind of message it is, it counts as a control message.
+// A body counts twice, because the gateway often sends a copy with another id or name.
+func (in *inbound) receive() ([]byte, *call.Problem) {
+	if problem := in.room.Take(limit.Control, 1); problem != nil {
+		return nil, problem
+	}
+	defer in.room.Release(limit.Control)
+	_, text, problem := httpio.ReadBody(in.w, in.r, in.r.Header, *in.limits)
+	if problem != nil || len(text) <= limit.Small {
+		return text, problem
+	}
+	return text, in.room.HoldParsed(int64(len(text)))
 }
 
 // skipRest drops the messages of a batch that have not run yet, because one refusal answers them all.

@@ -32,6 +32,7 @@ import (
 	"github.com/toolgw/toolgw/internal/mcp/pin"
 	"github.com/toolgw/toolgw/internal/mcp/sse"
 	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
@@ -113,19 +114,25 @@ func (s *Server) Serve(w http.ResponseWriter, r *http.Request, p *pipeline.Pipel
 	w.Header().Set(httpio.CallIDHeader, first.ID)
 	s.shutdowns.watch(r) // now, because an HTTP server calls no hook that is added during its shutdown
 	steps := s.stepsFor(p)
-	in := &inbound{w: w, r: r, upstream: upstream, path: path, limits: &p.Config.Requests}
+	room := p.NewRoom(first)
+	w = &httpio.Meter{ResponseWriter: w, Room: room}
+	in := &inbound{room: room, w: w, r: r, upstream: upstream, path: path, limits: &p.Config.Requests}
 	out := &outbound{w: w, r: r}
 	if query := r.URL.Query(); query.Has(sse.Parameter) {
 		s.serveSSEPost(steps, in, out, first, query.Get(sse.Parameter))
 		return
 	}
+	defer room.Close()
 	defer out.end()
 
 	// The body is read only once the first call is authenticated. If it proves to be a batch,
 	// its other messages follow one by one.
-	newExchange(r.Context(), steps, in, out, 0).run(first)
+	newExchange(limit.WithRoom(r.Context(), room), steps, in, out, 0).run(first)
 	for i := 1; i < len(in.body.messages) && r.Context().Err() == nil; i++ {
-		newExchange(r.Context(), steps, in, out, i).run(httpio.NewCall(r, upstream, path))
+		next := httpio.NewCall(r, upstream, path)
+		room := p.NewRoom(next)
+		defer room.Close() // a batch's responses stay in memory until the last has come
+		newExchange(limit.WithRoom(r.Context(), room), steps, in, out, i).run(next)
 	}
 }
 

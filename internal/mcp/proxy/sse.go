@@ -15,11 +15,15 @@ import (
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/mcp/client"
 	"github.com/toolgw/toolgw/internal/mcp/sse"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
 // sseLateTime is how long a server's stream is kept open for late answers once the agent has left.
 const sseLateTime = time.Minute
+
+// handOverCopies is how many times its size a body takes while it is encoded and sealed for the store.
+const handOverCopies = 4
 
 // serveSSEPost answers a request whose URL names a session of the transport of 2024-11-05. The
 // exchange runs in a goroutine of its own, because a request's POST is answered before its call ends.
@@ -27,12 +31,9 @@ func (s *Server) serveSSEPost(steps *steps, in *inbound, out *outbound, c *call.
 	c.Query = "" // the server's URL has a query of its own, to which an agent may add nothing
 	mayBeElsewhere := s.signals.hasReplicas() && in.r.Method == http.MethodPost && !strings.Contains(signed, "."+s.name+".")
 	if mayBeElsewhere {
-		if holder := steps.sse.holder(in, signed); holder != "" {
-			unanswered := s.handOvers.Forward(in.w, in.r, c, holder, in.limits.MaxBody)
-			if unanswered == nil {
-				return
-			}
-			in.r = unanswered // the pipeline here finds the fitting refusal
+		if holder := steps.sse.holder(in, c, signed); holder != "" && s.handOver(in, c, holder) {
+			in.room.Close()
+			return
 		}
 	}
 	post, done := sse.NewPost(), make(chan struct{})
@@ -40,7 +41,8 @@ func (s *Server) serveSSEPost(steps *steps, in *inbound, out *outbound, c *call.
 	go func() {
 		defer close(done)
 		defer post.Leave()
-		newExchange(context.WithoutCancel(in.r.Context()), steps, in, out, 0).run(c)
+		defer in.room.Close()
+		newExchange(limit.WithRoom(context.WithoutCancel(in.r.Context()), in.room), steps, in, out, 0).run(c)
 	}()
 	select {
 	case <-post.Accepted():
@@ -49,6 +51,27 @@ func (s *Server) serveSSEPost(steps *steps, in *inbound, out *outbound, c *call.
 	if post.IsAccepted() {
 		in.w.WriteHeader(http.StatusAccepted)
 	}
+}
+
+// handOver sends a POST to the gateway that holds its session, and reports whether the agent has had
+// an answer. If not, the pipeline here finds the fitting refusal.
+func (s *Server) handOver(in *inbound, c *call.Call, holder string) (answered bool) {
+	size := in.r.ContentLength
+	if size < 0 || size > in.limits.MaxBody {
+		size = in.limits.MaxBody
+	}
+	if size > limit.Small {
+		size *= handOverCopies
+	}
+	if problem := cmp.Or(in.room.Enter(limit.Control), in.room.HoldBody(size)); problem != nil {
+		httpio.Refuse(in.w, in.r, c, problem)
+		return true
+	}
+	unanswered := s.handOvers.Forward(in.w, in.r, c, holder, in.limits.MaxBody)
+	if unanswered != nil {
+		in.r = unanswered
+	}
+	return unanswered == nil
 }
 
 // sseSessions connects the sessions of package sse to signed session ids and to the agents' streams.
@@ -101,13 +124,14 @@ func (s sseSessions) join(req request, b body, post *sse.Post, wait *agentWait) 
 
 // holder returns the name of the gateway that holds a session. It returns "" unless the request
 // comes from that session's own caller, so that nobody else can make replicas hand requests over.
-func (s sseSessions) holder(in *inbound, signed string) string {
+// It sets the Caller of the request's call.
+func (s sseSessions) holder(in *inbound, own *call.Call, signed string) string {
 	c := httpio.NewCall(in.r, in.upstream, in.path)
 	caller, problem := s.authenticator.Authenticate(in.r.Context(), s.parser.config, c.Credential)
 	if problem != nil {
 		return ""
 	}
-	c.Caller = caller
+	c.Caller, own.Caller = caller, caller
 	found, ok := s.parser.peekSession(in, c, signed)
 	if !ok {
 		return ""

@@ -1,12 +1,9 @@
 package limit
 
 import (
-	"maps"
-	"sync"
-	"sync/atomic"
-
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/share"
 )
 
 // Resource is something of which a gateway holds only so much at once.
@@ -17,134 +14,101 @@ const (
 	Calls Resource = iota
 	// Streams are open streams that only wait for a server's notifications.
 	Streams
-	// Control is a protocol's control messages, such as MCP pings and replies. They do not count
-	// as calls, because a running call may be waiting for one.
+	// Control is a protocol's control messages, such as MCP pings and replies, and the messages that
+	// are still being read and may be such. They do not count as calls, because a running call may be
+	// waiting for one.
 	Control
-	// Bodies are the bytes of large requests.
+	// connections are those that calls and streams keep busy. The rest are left for Control, and for
+	// reading who else is calling.
+	connections
+	// Bodies are the bytes that large requests take in memory, with what was parsed from them.
 	Bodies
 	// Spooled are the bytes of uploads on disk.
 	Spooled
-	// Answers are the bytes of large answers that agents have yet to read.
-	Answers
+	// answers are the bytes of large answers, from their arrival until agents have read them.
+	answers
+	// Unread are the bytes of the large answers, fresh or stored, that are being written to agents.
+	Unread
+	// parsing and judging are the memory that is needed for a moment to check a large request and a
+	// large answer. Calls wait for them, and are not refused.
+	parsing
+	judging
 	resources
 )
 
-func (r Resource) bound(limits *config.Requests) (most int64, key string) {
+// workSpace is the bound of parsing and of judging. Both keep a processor busy, so more at once would
+// not be faster.
+const workSpace = 64 << 20
+
+// Capacity counts what one gateway holds. It outlives a config, as calls do. The zero value is ready
+// for use.
+type Capacity struct {
+	// Connections replaces requests.max_connections if it is not zero, because the limit on open files
+	// may allow fewer.
+	Connections int64
+
+	pools [resources]share.Pool
+}
+
+func (c *Capacity) maxConnections(cfg *config.Config) int64 {
+	if c.Connections > 0 {
+		return c.Connections
+	}
+	return cfg.Requests.MaxConnections
+}
+
+// bound returns a resource's bound under a config.
+func (c *Capacity) bound(r Resource, cfg *config.Config) share.Bound {
+	limits, bound := &cfg.Requests, share.Bound{Split: len(cfg.Upstreams) > 1}
 	switch r {
 	case Calls:
-		return limits.MaxCalls, "requests.max_calls"
+		bound.Most = limits.MaxCalls
 	case Streams:
-		return (limits.MaxConnections + 1) / 2, "requests.max_connections"
+		bound.Most = (c.maxConnections(cfg) + 1) / 2
 	case Control:
-		return (limits.MaxConnections + 3) / 4, "requests.max_connections"
+		bound.Most = (c.maxConnections(cfg) + 3) / 4
+	case connections:
+		bound.Most = (3*c.maxConnections(cfg) + 3) / 4
 	case Spooled:
-		return limits.MaxSpooled, "requests.max_spooled"
+		bound.Most = limits.MaxSpooled
+	case Bodies:
+		bound.Most = c.bufferedBeside(answers, limits)
+	case answers, Unread:
+		bound.Most = c.bufferedBeside(Bodies, limits)
+	case parsing:
+		bound.Most = workSpace
+	case judging: // it never waits for an upstream, so none can tie it up
+		bound = share.Bound{Most: workSpace}
+	}
+	return bound
+}
+
+// bufferedBeside returns the bound of bodies or of answers, given the other. Either may have all of
+// max_buffered while the other has nothing, and always has half. Together they stay within one and a
+// half times max_buffered.
+func (c *Capacity) bufferedBeside(other Resource, limits *config.Requests) int64 {
+	return limits.MaxBuffered - min(c.pools[other].Held(), limits.MaxBuffered)/2
+}
+
+// busy returns the problem of a call for which there is no more of a resource.
+func busy(r Resource) *call.Problem {
+	p := call.Refuse(call.Unavailable, "This call was not sent, because the gateway is too busy to look at it. "+
+		"That says nothing of any earlier try. Wait a moment and send the same call again.")
+	switch r {
+	case Calls:
+		p.Rule = "requests.max_calls"
+	case Streams, Control, connections:
+		p.Rule = "requests.max_connections"
+	case Spooled:
+		p.Rule = "requests.max_spooled"
 	default:
-		return limits.MaxBuffered, "requests.max_buffered"
+		p.Rule = "requests.max_buffered"
 	}
+	return p
 }
 
-type gauges [resources]atomic.Int64
-
-// Capacity counts what one gateway holds, in all and for each upstream. It outlives
-// a config, as calls do. The zero value is ready for use.
-type Capacity struct {
-	all gauges
-
-	adding     sync.Mutex
-	byUpstream atomic.Pointer[map[string]*gauges] // copied to add a name
-}
-
-// Share is an upstream's part of a Capacity, under one config.
-type Share struct {
-	all, own *gauges
-	config   *config.Config
-}
-
-// Share returns the part of one of the config's upstreams.
-func (c *Capacity) Share(cfg *config.Config, u *config.Upstream) Share {
-	own := c.find(u.Name)
-	if own == nil {
-		own = c.add(u.Name)
-	}
-	return Share{all: &c.all, own: own, config: cfg}
-}
-
-func (c *Capacity) find(name string) *gauges {
-	if known := c.byUpstream.Load(); known != nil {
-		return (*known)[name]
-	}
-	return nil
-}
-
-func (c *Capacity) add(name string) *gauges {
-	c.adding.Lock()
-	defer c.adding.Unlock()
-	next := map[string]*gauges{name: {}}
-	if known := c.byUpstream.Load(); known != nil {
-		maps.Copy(next, *known) // if another goroutine has added the name meanwhile, its gauges win
-	}
-	c.byUpstream.Store(&next)
-	return next[name]
-}
-
-// Take takes n more of a resource for a request that already holds has, unless the other requests
-// leave no room. The last request to be let in may pass the bound, so that none is too large ever
-// to fit. With a zero n it only checks for room.
-//
-// If there are several upstreams, one gets more only while it holds less than is still free. An
-// upstream that hangs therefore ends up with half, and two with at most three quarters.
-func (s Share) Take(r Resource, n, has int64) *call.Problem {
-	most, key := r.bound(&s.config.Requests)
-	for {
-		all := s.all[r].Load()
-		if free := most - (all - has); free <= 0 || len(s.config.Upstreams) > 1 && s.own[r].Load()-has >= free {
-			p := call.Refuse(call.Unavailable, "This call was not sent, because the gateway is too busy to look at it. "+
-				"That says nothing of any earlier try. Wait a moment and send the same call again.")
-			p.Rule = key
-			return p
-		}
-		if n == 0 {
-			return nil
-		}
-		if s.all[r].CompareAndSwap(all, all+n) {
-			s.own[r].Add(n)
-			return nil
-		}
-	}
-}
-
-// Add counts something that cannot be refused. A negative n gives it back.
-func (s Share) Add(r Resource, n int64) {
-	if n != 0 {
-		s.own[r].Add(n)
-		s.all[r].Add(n)
-	}
-}
-
-// Place is one call's room in a gateway. The zero value holds nothing.
-type Place struct {
-	share    Share
-	resource Resource
-	held     int64
-}
-
-// Enter takes a place, or refuses at once. Calls are also refused while too many
-// answers wait to be read, since each would add one.
-func (s Share) Enter(r Resource) (Place, *call.Problem) {
-	if r == Calls {
-		if problem := s.Take(Answers, 0, 0); problem != nil {
-			return Place{}, problem
-		}
-	}
-	if problem := s.Take(r, 1, 0); problem != nil {
-		return Place{}, problem
-	}
-	return Place{share: s, resource: r, held: 1}, nil
-}
-
-// Leave gives the place back.
-func (p *Place) Leave() {
-	p.share.Add(p.resource, -p.held)
-	p.held = 0
+// HolderOf returns whose share a call counts against. One agent has one share, however many users
+// it acts for. Anonymous callers have one between them.
+func HolderOf(c *call.Call) share.Holder {
+	return share.Holder{Agent: share.Agent{Issuer: c.Caller.Issuer, Name: c.Caller.Agent}, Upstream: c.Upstream}
 }

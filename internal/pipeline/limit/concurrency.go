@@ -3,13 +3,11 @@ package limit
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/share"
 )
 
 // Queues caps the calls that one gateway has open at each upstream. The zero
@@ -21,24 +19,25 @@ type Queues struct {
 
 type queue struct {
 	settings config.Concurrency
-	places   *semaphore.Weighted
-	waiting  atomic.Int64
+	// places are at the upstream, and seats are for the calls that wait for one.
+	places, seats share.Pool
 }
 
 // Enter waits its turn, for up to hold, for a place at an upstream that has a cap.
-// The call must leave when it is over.
-func (q *Queues) Enter(ctx context.Context, u *config.Upstream, hold time.Duration) (leave func(), waited bool, _ *call.Problem) {
+// A free place goes to the agent that has the fewest. The call must leave when it is over.
+func (q *Queues) Enter(ctx context.Context, c *call.Call, u *config.Upstream, hold time.Duration) (leave func(), waited bool, _ *call.Problem) {
 	line := q.get(u)
-	leave = func() { line.places.Release(1) }
-	if line.places.TryAcquire(1) {
-		return leave, false, nil
+	place, seat := line.places.For(HolderOf(c)), line.seats.For(HolderOf(c))
+	places := share.Bound{Most: int64(line.settings.Max), Strict: true}
+	if place.Take(1, places) {
+		return place.Release, false, nil
 	}
-	defer line.waiting.Add(-1)
-	if line.waiting.Add(1) <= int64(line.settings.Queue) {
+	if seat.Take(1, share.Bound{Most: int64(line.settings.Queue)}) {
+		defer seat.Release()
 		ctx, cancel := context.WithTimeout(ctx, hold)
 		defer cancel()
-		if line.places.Acquire(ctx, 1) == nil {
-			return leave, true, nil
+		if place.Await(ctx, 1, places) {
+			return place.Release, true, nil
 		}
 	}
 	p := call.Refusef(call.LimitExceeded, "This call was not sent, because %s is already serving as many calls as it may (%d). "+
@@ -56,7 +55,7 @@ func (q *Queues) get(u *config.Upstream) *queue {
 	if q.queues == nil {
 		q.queues = map[string]*queue{}
 	}
-	line := &queue{settings: u.Concurrency, places: semaphore.NewWeighted(int64(u.Concurrency.Max))}
+	line := &queue{settings: u.Concurrency}
 	q.queues[u.Name] = line
 	return line
 }

@@ -128,7 +128,7 @@ func TestQueueIsBoundedInLengthAndTime(t *testing.T) {
 		u := &config.Upstream{Name: "a", Concurrency: config.Concurrency{Max: 1, Queue: 1}}
 		enter := func(ctx context.Context, admitted bool, after time.Duration) func() {
 			began := time.Now()
-			leave, _, p := q.Enter(ctx, u, time.Minute)
+			leave, _, p := q.Enter(ctx, &call.Call{}, u, time.Minute)
 			if (p == nil) != admitted || time.Since(began) != after {
 				t.Errorf("got %+v after %s, want admitted %t after %s", p, time.Since(began), admitted, after)
 			}

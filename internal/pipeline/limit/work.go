@@ -1,0 +1,109 @@
+package limit
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/toolgw/toolgw/internal/call"
+)
+
+// Checking a body makes copies of it, and a rule or a schema makes a tree with a node for each of its
+// values. These numbers say how much memory that takes at worst.
+const (
+	copiesInWork = 4
+	// treePerValue is what a rule's tree takes. workPerValue also covers a schema's errors.
+	treePerValue = 256
+	workPerValue = 512
+	// mostValues is where rules and schemas give up, without building a tree.
+	mostValues = 500_000
+	// lightWork is done without waiting. It is over before the scheduler turns to another call, so
+	// such work does not pile up.
+	lightWork = 1 << 20
+)
+
+// values returns a number that is no lower than that of the values in a JSON, form or XML body.
+func values(body []byte) (n int64) {
+	for _, mark := range []byte(",[{=<") {
+		n += int64(bytes.Count(body, []byte{mark}))
+	}
+	return min(n, mostValues)
+}
+
+// TreeSize returns how much memory arguments take once rules have read them.
+func TreeSize(args []byte) int64 { return 2*int64(len(args)) + treePerValue*values(args) }
+
+// workOn returns how much memory it takes to check a body, or zero if that is too little to count.
+func workOn(body []byte) int64 {
+	size := int64(len(body))
+	if (copiesInWork+workPerValue)*size <= lightWork {
+		return 0
+	}
+	if cost := copiesInWork*size + workPerValue*values(body); cost > lightWork {
+		return cost
+	}
+	return 0
+}
+
+// workOnCompressed returns how much memory it takes to decompress a body, whose size cannot be known
+// in advance.
+func (r *Room) workOnCompressed() int64 { return max(3*r.config.Requests.MaxBody, workSpace/4) }
+
+// AwaitDecompressing waits for the memory with which to decompress a request. It is held until
+// AwaitParsing or Rest. The problem says that ctx has ended.
+func (r *Room) AwaitDecompressing(ctx context.Context) *call.Problem {
+	if r == nil {
+		return nil
+	}
+	return r.awaitParsing(ctx, r.workOnCompressed())
+}
+
+// AwaitParsing waits for the memory with which to check a request's body. It is held until Rest. The
+// problem says that ctx has ended, or that the caller was revoked meanwhile.
+func (r *Room) AwaitParsing(ctx context.Context, body []byte) *call.Problem {
+	if r == nil {
+		return nil
+	}
+	cost := workOn(body)
+	r.mu.Lock()
+	r.parseCost = cost
+	r.mu.Unlock()
+	return r.awaitParsing(ctx, cost)
+}
+
+func (r *Room) awaitParsing(ctx context.Context, cost int64) *call.Problem {
+	r.Release(parsing)
+	if cost == 0 || r.Take(parsing, cost) == nil {
+		return nil
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	problem := busy(parsing)
+	stop := r.OnRevoked(func(revoked *call.Problem) { problem = revoked; cancel() })
+	granted := r.hold(parsing).Await(ctx, cost, r.bound(parsing))
+	stop()
+	if granted {
+		return nil
+	}
+	return problem
+}
+
+// AwaitJudging waits for the memory with which to check and record an answer, which may be nil. It is
+// held until Rest. Those who hold it only compute, so the wait is short and needs no context.
+func (r *Room) AwaitJudging(answer *call.Response) {
+	if r == nil || answer == nil {
+		return
+	}
+	cost := workOn(answer.Body)
+	if answer.Header["Content-Encoding"] != nil {
+		cost = r.workOnCompressed()
+	}
+	r.mu.Lock()
+	cost += r.parseCost // conditions, undo and marks read the request again
+	r.mu.Unlock()
+	if cost > 0 {
+		r.hold(judging).Await(context.Background(), cost, r.bound(judging))
+	}
+}
+
+// Rest gives back the memory for work. Call it before the call waits for anything slow.
+func (r *Room) Rest() { r.Release(parsing, judging) }
