@@ -35,6 +35,8 @@ type Gateway struct {
 	snapshots *snapshots
 	reloader  *reloader
 	listeners *listeners
+	// connections are requests.max_connections, as far as the limit on open files allows.
+	connections connectionBounds
 
 	stopWorkers context.CancelFunc
 	workers     sync.WaitGroup
@@ -62,7 +64,7 @@ func Open(ctx context.Context, o Options) (*Gateway, error) {
 // start connects the parts of a gateway, puts its first config in force and starts its
 // background work.
 func start(o Options, cfg *config.Config, r resources, log *slog.Logger) *Gateway {
-	g := &Gateway{log: log, resources: r}
+	g := &Gateway{log: log, resources: r, connections: connectionsFor(cfg, log)}
 	pins := pin.New(r.store, r.keys)
 	g.mcp = proxy.NewServer(r.store, r.keys, pins, log)
 	g.mcp.Agents = g.Handler()

@@ -47,24 +47,23 @@ type listeners struct {
 }
 
 // listen binds an address. tlsOf picks the listener's TLS settings out of a config.
-func (ls *listeners) listen(address string, tlsOf func(*config.Config) *tls.Config, handler http.Handler) (listener, error) {
+func (ls *listeners) listen(address string, connections int64, tlsOf func(*config.Config) *tls.Config, handler http.Handler) (listener, error) {
 	tlsConfig := ls.reloadableTLS(tlsOf)
 	socket, url, err := bind(address, tlsConfig != nil)
 	if err != nil {
 		return listener{}, err
 	}
-	requests := ls.config().Requests
 	// There is no WriteTimeout, because a stream may never end. Each write sets its own deadline.
 	server := &http.Server{
 		Handler:                      handler,
 		TLSConfig:                    tlsConfig,
-		ReadTimeout:                  requests.ReadTimeout,
+		ReadTimeout:                  ls.config().Requests.ReadTimeout,
 		IdleTimeout:                  idleTime,
 		MaxHeaderBytes:               maxHeaderBytes,
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     slog.NewLogLogger(ls.log.Handler(), slog.LevelWarn),
 	}
-	socket = httpio.LimitConnections(server, httpio.RefuseSlowHeaders(server, socket), requests.MaxConnections)
+	socket = httpio.LimitConnections(server, httpio.RefuseSlowHeaders(server, socket), connections)
 	l := listener{socket: socket, server: server, url: url}
 	ls.all = append(ls.all, l)
 	return l, nil

@@ -13,11 +13,11 @@ import (
 // unix:PATH for a Unix socket. Call it once, before Serve.
 func (g *Gateway) Listen() (agentURL, adminURL string, err error) {
 	cfg := g.snapshots.config()
-	agents, err := g.listeners.listen(cfg.Listen, agentTLS, g.Handler())
+	agents, err := g.listeners.listen(cfg.Listen, g.connections.agents, agentTLS, g.Handler())
 	if err != nil {
 		return "", "", fmt.Errorf("listen: %w", err)
 	}
-	operators, err := g.listeners.listen(cfg.Admin.Listen, adminTLS, g.AdminHandler())
+	operators, err := g.listeners.listen(cfg.Admin.Listen, g.connections.operators, adminTLS, g.AdminHandler())
 	if err != nil {
 		return "", "", fmt.Errorf("admin.listen: %w", err)
 	}

@@ -39,7 +39,7 @@ func (g *Gateway) newShared(cfg *config.Config) pipeline.Pipeline {
 		}),
 		Limits:        limit.New(s, keys),
 		Queues:        &limit.Queues{},
-		Capacity:      &limit.Capacity{},
+		Capacity:      &limit.Capacity{Connections: g.connections.agents},
 		Breakers:      breakers,
 		Approvals:     approval.New(s, keys, cfg.Audit.Retention),
 		Locks:         lock.New(s, keys, cfg.Store.Lease),

@@ -27,7 +27,7 @@ func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, r
 	if err != nil {
 		return err
 	}
-	l, err := g.listeners.listen(cfg.Admin.Listen, adminTLS, g.AdminHandler())
+	l, err := g.listeners.listen(cfg.Admin.Listen, g.connections.operators, adminTLS, g.AdminHandler())
 	if err != nil {
 		return fmt.Errorf("admin.listen: %w", err)
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	_ "time/tzdata" // rules may name a time zone, and the container image has no files for them
 
 	"github.com/spf13/cobra"
 )

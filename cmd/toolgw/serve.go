@@ -78,6 +78,8 @@ func serve(cmd *cobra.Command, o gateway.Options) (err error) {
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 
+	go conserveMemory(cmd.Context())
+
 	g, err := gateway.Open(cmd.Context(), o)
 	if err != nil {
 		return err

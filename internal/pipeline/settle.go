@@ -137,7 +137,7 @@ func (s *settler) escalate(record *audit.Call, tool *config.Tool, diverted, rese
 	if tool == nil || tool.Verify == nil || diverted {
 		return s.notifier.Queue(notify.ActionUnknown, "", unknownNotice(record, record.Action))
 	}
-	job := s.verifications.Add(record.Action, Verification{Key: record.ActionKey, Action: record.Action})
+	job := s.verifications.Add(record.Action, Verification{Key: record.ActionKey, Action: record.Action, Upstream: record.Upstream, Agent: record.Agent})
 	// A resend keeps the job that is queued. An action that was freed and sent anew replaces it,
 	// because the old job may be about to end.
 	job.Blind = !resent

@@ -17,6 +17,7 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/expr"
 	"github.com/toolgw/toolgw/internal/ops/notify"
+	"github.com/toolgw/toolgw/internal/share"
 	"github.com/toolgw/toolgw/internal/store/jobs"
 )
 
@@ -29,6 +30,14 @@ const (
 type Verification struct {
 	Key    string `json:"key"`
 	Action string `json:"action"`
+	// Upstream and Agent are those of the action. They say whose share of the workers the job uses.
+	Upstream string `json:"upstream,omitempty"`
+	Agent    string `json:"agent,omitempty"`
+}
+
+// Holder implements jobs.Job.
+func (v Verification) Holder() share.Holder {
+	return share.Holder{Agent: share.Agent{Name: v.Agent}, Upstream: v.Upstream}
 }
 
 // verifier asks a tool what became of an unknown action, with the tool's verify call.

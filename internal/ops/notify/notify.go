@@ -5,17 +5,16 @@ package notify
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"net/http"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/share"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/jobs"
 	"github.com/toolgw/toolgw/internal/store/keyring"
@@ -76,6 +75,11 @@ type delivery struct {
 	Notice Notice `json:"notice"`
 }
 
+// Holder implements jobs.Job. Each receiver has workers of its own.
+func (d delivery) Holder() share.Holder {
+	return share.Holder{Agent: share.Agent{Name: d.Notice.Data.Agent}, Upstream: d.Hook}
+}
+
 // Notifier queues notices in a store, and delivers them in the background.
 type Notifier struct {
 	store  store.Store
@@ -84,8 +88,6 @@ type Notifier struct {
 	queue  *jobs.Queue[delivery]
 	client *http.Client
 	hooks  atomic.Pointer[[]config.Hook]
-	// failing holds a *sync.Mutex for each hook whose last attempt failed, by name.
-	failing sync.Map
 }
 
 // New returns a notifier with no hooks. Run must be running while it is used.
@@ -137,31 +139,12 @@ func (n *Notifier) Run(ctx context.Context) {
 	n.queue.Run(ctx, n.deliver)
 }
 
-// attempt posts a notice once. A receiver whose last attempt failed gets only one notice at a time.
-// If it hangs, it would otherwise tie up all the workers, and delay the healthy receivers' notices.
-func (n *Notifier) attempt(ctx context.Context, hook config.Hook, d delivery) error {
-	if entry, failing := n.failing.Load(d.Hook); failing {
-		turn := entry.(*sync.Mutex)
-		if !turn.TryLock() {
-			return errors.New("its receiver is failing")
-		}
-		defer turn.Unlock()
-	}
-	err := n.post(ctx, hook, d)
-	if err == nil {
-		n.failing.Delete(d.Hook)
-	} else {
-		n.failing.LoadOrStore(d.Hook, new(sync.Mutex))
-	}
-	return err
-}
-
 // deliver is the queue's job. It returns how long to wait before the next try, or jobs.Finished.
 func (n *Notifier) deliver(ctx context.Context, d delivery, tries int) time.Duration {
 	hooks := *n.hooks.Load()
 	err := errNoHook // try again later: during a change of config, another replica may have the hook
 	if i := slices.IndexFunc(hooks, func(h config.Hook) bool { return n.name(h) == d.Hook }); i >= 0 {
-		err = n.attempt(ctx, hooks[i], d)
+		err = n.post(ctx, hooks[i], d)
 	}
 	switch {
 	case err == nil:

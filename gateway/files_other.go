@@ -1,0 +1,5 @@
+//go:build !unix
+
+package gateway
+
+func openFileLimit() int64 { return 0 }
