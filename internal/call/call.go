@@ -69,7 +69,11 @@ type Call struct {
 	// Header is what the upstream would get from the agent: no hop-by-hop
 	// header, none of the gateway's own, and none that the config replaces.
 	Header http.Header
-	Body   Body
+	// Cookies are the agent's cookies, each as name=value, for an upstream whose credential the
+	// gateway holds. They are kept out of Header, because there they say nothing of who is calling
+	// or of what is asked, and may change between a call and its retry.
+	Cookies []string
+	Body    Body
 	// Malformed says why the policy cannot judge the call, although it could be forwarded.
 	// It completes the sentence "This call was not sent, because".
 	Malformed error

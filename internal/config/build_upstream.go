@@ -82,6 +82,7 @@ func (b upstreamBuilder) upstream(entry field[fileUpstream]) *Upstream {
 	}
 	onlyMCP(b.report, u, f.Pin.origin)
 	u.OAuth = b.oauth(f.OAuth, u)
+	u.Cookies = buildCookies(b.report, u, f.PassCookies)
 
 	tools := b.toolsOf(u, f.settings)
 	u.Unlisted = tools.unlisted(f.guards)

@@ -24,7 +24,8 @@ type fileUpstream struct {
 	Unlisted    field[string]          `yaml:"unlisted" policy:"all" enum:"allow,deny" doc:"Whether a call that matches no tool is allowed; deny when tools is present, else allow."`
 	Tools       named[fileTool]        `yaml:"tools" policy:"some" doc:"The upstream's operations, by name."`
 
-	PreserveHost field[bool] `yaml:"preserve_host" default:"false" doc:"Sends the agent's Host header in place of the url's."`
+	PreserveHost field[bool]  `yaml:"preserve_host" default:"false" doc:"Sends the agent's Host header in place of the url's."`
+	PassCookies  list[string] `yaml:"pass_cookies" doc:"Cookies that are the agent's own, and pass as they are although the gateway holds the upstream's credential; * means all."`
 	guards
 	settings
 }

@@ -28,6 +28,7 @@ type Upstream struct {
 	TLS     *tls.Config // nil trusts the system's roots
 	// Credentials are the parts of Headers and of the URL's query that are masked in answers.
 	Credentials []secret.Text
+	Cookies     Cookies
 
 	MCP *MCP // nil for HTTP
 	// Command is nil unless the gateway starts the server. URL is then only a label,

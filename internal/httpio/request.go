@@ -101,6 +101,7 @@ func Admit(r *http.Request, c *call.Call, cfg *config.Config, upstream *config.U
 			"The path must begin with an upstream's mount, which is /NAME unless the config says otherwise.")
 	}
 	c.Header = forwarded(r, c, upstream)
+	c.Cookies = takeCookies(c.Header, upstream.Cookies)
 	if upstream.URL != nil { // so that the policy judges no field that will not be sent
 		c.Query = route.WithoutFields(c.Query, upstream.URL.RawQuery)
 	}

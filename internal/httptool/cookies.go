@@ -3,7 +3,6 @@ package httptool
 import (
 	"cmp"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/toolgw/toolgw/internal/httpio"
@@ -13,26 +12,7 @@ import (
 // of the upstream's URL. Cookies are never replayed, so they are rewritten in one step, for this
 // request.
 func (l linkRewriter) rewriteCookies(h http.Header, base string) {
-	for i, cookie := range h["Set-Cookie"] {
-		parts := strings.Split(cookie, ";")
-		kept := parts[:1]
-		for _, attribute := range parts[1:] {
-			name, value, _ := strings.Cut(attribute, "=")
-			value = strings.TrimSpace(value)
-			switch strings.ToLower(strings.TrimSpace(name)) {
-			case "domain":
-				if !l.withinDomain(value) { // the client would drop the cookie
-					continue
-				}
-			case "path":
-				if !strings.HasPrefix(cookie, "__Host-") { // such a cookie is valid only with Path=/
-					attribute = name + "=" + l.cookiePath(value, base)
-				}
-			}
-			kept = append(kept, attribute)
-		}
-		h["Set-Cookie"][i] = strings.Join(kept, ";")
-	}
+	httpio.PointCookiesAtGateway(h, l.r, func(path string) string { return l.cookiePath(path, base) })
 }
 
 // cookiePath returns the path that covers, at the gateway, what a cookie's path covers at
@@ -52,10 +32,4 @@ func (l linkRewriter) cookiePath(path, base string) string {
 		return root + rest
 	}
 	return path
-}
-
-// withinDomain reports whether the host that the agent dialled lies in a cookie's domain.
-func (l linkRewriter) withinDomain(domain string) bool {
-	dialled := url.URL{Host: cmp.Or(httpio.Forwarded(l.r, "Host"), l.r.Host)}
-	return strings.HasSuffix(strings.ToLower("."+dialled.Hostname()), "."+strings.ToLower(strings.TrimPrefix(domain, ".")))
 }

@@ -242,6 +242,7 @@ func (r *relay) writeWhole() {
 
 func (r *relay) copyTrailer() {
 	httpio.CleanResponse(r.from.Trailer)
+	delete(r.from.Trailer, "Set-Cookie") // it is not allowed there, and has not been sealed
 	for name, values := range r.from.Trailer {
 		r.to.w.Header()[http.TrailerPrefix+name] = values
 	}

@@ -72,6 +72,7 @@ func (side sideCall) newCall() *call.Call {
 	}
 	if side.as != nil {
 		c.Caller, c.Credential, c.Header = side.as.Caller, side.as.Credential, forWatching(side.as.Header)
+		c.Cookies = side.as.Cookies
 	}
 	maps.Copy(c.Header, r.Header)
 	c.Header.Set("Accept", "application/json, */*;q=0.5")

@@ -38,6 +38,7 @@ type Endpoint struct {
 	// preserveHost is the upstream's preserve_host, and mcp is set if it speaks MCP.
 	preserveHost, mcp bool
 	bypasses          *bypassLog
+	cookies           cookiePolicy
 	// credentials are those of the config, which leaves out OAuth tokens. masker is nil if
 	// there are none.
 	credentials []secret.Text
@@ -100,7 +101,7 @@ type Endpoints struct {
 // NewEndpoints returns the endpoints of a config, and opens no connection yet. The processes of
 // commands run in pool, and redactor removes secrets from what is logged. handler serves the
 // upstreams that say `handler: true`.
-func NewEndpoints(cfg *config.Config, pool *stdio.Pool, handler http.Handler, redactor *redact.Redactor, log *slog.Logger) *Endpoints {
+func NewEndpoints(cfg *config.Config, pool *stdio.Pool, handler http.Handler, sealer Sealer, redactor *redact.Redactor, log *slog.Logger) *Endpoints {
 	e := &Endpoints{byURL: map[*url.URL]*Endpoint{}}
 	for _, u := range cfg.Upstreams {
 		e.byURL[u.URL] = newEndpoint(u.URL, u.Headers, u.Credentials, u.OAuth, u.TLS)
@@ -110,6 +111,8 @@ func NewEndpoints(cfg *config.Config, pool *stdio.Pool, handler http.Handler, re
 		if u.Handler {
 			e.byURL[u.URL].handler = &inprocess.Transport{Handler: handler, Log: log}
 		}
+		cookies := cookiePolicy{Sealer: sealer, Cookies: u.Cookies, realm: u.Name}
+		e.byURL[u.URL].cookies = cookies
 		own := []*Endpoint{e.byURL[u.URL]}
 		// A fallback shares the upstream's TLS settings, but it is another host.
 		fallbackTLS := u.TLS.Clone()
@@ -120,6 +123,7 @@ func NewEndpoints(cfg *config.Config, pool *stdio.Pool, handler http.Handler, re
 			for _, f := range tool.Fallbacks {
 				if f.URL != nil && f.Upstream == "" && e.byURL[f.URL] == nil {
 					e.byURL[f.URL] = newEndpoint(f.URL, f.Headers, f.Credentials, f.OAuth, fallbackTLS)
+					e.byURL[f.URL].cookies = cookies.forFallback(u, f)
 					own = append(own, e.byURL[f.URL])
 				}
 			}

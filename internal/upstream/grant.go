@@ -10,16 +10,25 @@ import (
 	"github.com/toolgw/toolgw/internal/config/secret"
 )
 
-var errNoGrant = errors.New("the request has no access token for this upstream")
+var errNoGrant = errors.New("the request has no grant for this upstream")
 
-// Grant holds the OAuth access token for one call's requests. It works only at the endpoint
-// whose Authorize returned it. It is safe for concurrent use. An endpoint with no OAuth takes
-// the zero Grant.
+// Grant holds the OAuth access token and the cookies for one call's requests. It works only at the
+// endpoint whose Authorize returned it. It is safe for concurrent use.
 type Grant struct {
 	// Waited is set if the call had to wait for the token to be fetched. What was checked
 	// before that may be out of date.
 	Waited  bool
 	granted *grantedTokens
+	cookies *callCookies
+	// ownSession is set by ForOwnSession.
+	ownSession bool
+}
+
+// ForOwnSession returns the grant for a session that the gateway keeps itself. The agent's cookies
+// are not sent with it, and the answers' cookies are not sealed, so they must not reach the agent.
+func (g Grant) ForOwnSession() Grant {
+	g.ownSession = true
+	return g
 }
 
 // grantedTokens are the tokens that one call has used: the first, and any that replaced it
@@ -35,8 +44,12 @@ type grantedTokens struct {
 // Authorize gets the access token with which a call is to be sent. With a
 // problem, nothing has gone to the upstream.
 func (e *Endpoint) Authorize(ctx context.Context, c *call.Call) (Grant, *call.Problem) {
+	var cookies *callCookies
+	if e.cookies.Sealed {
+		cookies = &callCookies{caller: e.cookies.Caller(c), offered: c.Cookies}
+	}
 	if e.tokens == nil {
-		return Grant{}, nil
+		return Grant{cookies: cookies}, nil
 	}
 	granted := &grantedTokens{cache: e.tokens}
 	if e.tokens.server.Exchange && !c.Caller.Self { // the gateway's own calls use client credentials
@@ -52,7 +65,7 @@ func (e *Endpoint) Authorize(ctx context.Context, c *call.Call) (Grant, *call.Pr
 		return Grant{Waited: waited}, tokenProblem(c.Upstream, err)
 	}
 	granted.tokens = []*token{t}
-	return Grant{Waited: waited, granted: granted}, nil
+	return Grant{Waited: waited, granted: granted, cookies: cookies}, nil
 }
 
 func tokenProblem(upstream string, err error) *call.Problem {

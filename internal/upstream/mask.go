@@ -25,13 +25,17 @@ const (
 // body. Ordinary text often ends in a credential's first letter or two.
 const longestSafeTail = 4
 
-// maskerFor returns the masker for one call's answers. With OAuth it covers that call's tokens
-// and the endpoint's newest ones, besides the fixed credentials.
-func (e *Endpoint) maskerFor(g Grant) *redact.Masker {
-	if e.tokens == nil {
+// maskerFor returns the masker for one call's answers, or nil if there is nothing to mask. Besides
+// the fixed credentials it covers the secrets in the call's cookies, and with OAuth that call's tokens
+// and the endpoint's newest ones.
+func (e *Endpoint) maskerFor(g Grant, cookies []string) *redact.Masker {
+	if e.tokens == nil && cookies == nil {
 		return e.masker
 	}
-	values := slices.Concat(e.tokens.masked(), g.Tokens(), reveal(e.credentials))
+	values := slices.Concat(cookies, g.Tokens(), reveal(e.credentials))
+	if e.tokens != nil {
+		values = append(values, e.tokens.masked()...)
+	}
 	slices.Sort(values)
 	return redact.NewMasker(slices.Compact(values))
 }

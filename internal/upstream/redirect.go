@@ -56,12 +56,19 @@ func (e *Endpoint) WantsTLS(path, link string) bool {
 	return err == nil && request.Scheme == "http" && location.Scheme == "https" && cmp.Or(location.Path, "/") == cmp.Or(request.Path, "/")
 }
 
-// bypassLog tells the operator of links that would take an agent around the gateway. Each of
-// the three kinds is logged once.
+// bypassLog tells the operator of links that would take an agent around the gateway, and of cookies
+// that would take it around the gateway's credential. Each kind is logged once.
 type bypassLog struct {
-	log                     *slog.Logger
-	redactor                *redact.Redactor
-	moved, elsewhere, pages sync.Once
+	log                             *slog.Logger
+	redactor                        *redact.Redactor
+	moved, elsewhere, pages, cookie sync.Once
+}
+
+func (d *bypassLog) droppedCookie(name string) {
+	d.cookie.Do(func() {
+		d.log.Warn("a cookie that this upstream did not give to its caller was dropped, because the gateway holds the upstream's credential; "+
+			"if agents are meant to bring it, list it in the upstream's pass_cookies", "cookie", d.redactor.Short(name))
+	})
 }
 
 // LogBypass logs what the operator can do about a link that cannot be rewritten to point at the

@@ -16,13 +16,17 @@ const maxRejection = 64 << 10
 
 // Do sends a request and follows no redirect. Unless the request is Harmless, it is sent at most
 // once. The error has the mark of NotSent only if the upstream cannot have carried the request
-// out. The endpoint's credentials are masked in the response.
+// out. The endpoint's credentials are masked in the response, and its cookies are sealed.
 func (e *Endpoint) Do(ctx context.Context, r Request) (*http.Response, error) {
 	if r.At != nil && !e.Owns(r.At) {
 		// A resend is safe, because the request was refused here, before any connection was used.
 		return nil, NotSent(errors.New("the URL is not the upstream's own"))
 	}
-	if e.masker != nil {
+	jar, err := e.openCookies(r)
+	if err != nil {
+		return nil, err
+	}
+	if e.masker != nil || e.cookies.Sealed {
 		offerKnownCodings(r.Header)
 	}
 	response, err := e.sendWithToken(ctx, r)
@@ -32,8 +36,8 @@ func (e *Endpoint) Do(ctx context.Context, r Request) (*http.Response, error) {
 	if !e.mcp && isUnframedRefusal(response) {
 		response.Body = &untilReset{ReadCloser: response.Body}
 	}
-	if e.masker != nil {
-		mask(e.maskerFor(r.Grant), response)
+	if masker := e.maskerFor(r.Grant, e.sealCookies(jar, r.Grant, response.Header)); masker != nil {
+		mask(masker, response)
 	}
 	if e.mcp {
 		return e.refuseRedirect(r, response)

@@ -85,7 +85,7 @@ func scripted(t *testing.T, steps ...step) (_ Peer, seen func() []string) {
 	})
 	u := cfg.Upstreams[0]
 	u.Handler = true
-	endpoints := upstream.NewEndpoints(cfg, nil, server, redact.New(redact.Options{}), slog.New(slog.DiscardHandler))
+	endpoints := upstream.NewEndpoints(cfg, nil, server, upstream.Sealer{}, redact.New(redact.Options{}), slog.New(slog.DiscardHandler))
 	t.Cleanup(endpoints.Close)
 	return Peer{Endpoint: endpoints.For(u.URL), Header: http.Header{}, Limit: 1 << 20}, func() []string {
 		mu.Lock()

@@ -61,6 +61,7 @@ func (ls *Links) PostInSession(ctx context.Context, p Peer, name string, req Req
 }
 
 func (ls *Links) post(ctx context.Context, p Peer, name string, req Request, reopenAfter404 bool) (*Reply, error) {
+	p.Grant = p.Grant.ForOwnSession()
 	stateless := req.Message.Version() != ""
 	key := ls.key(p, name, stateless)
 	var forgotten link
@@ -108,6 +109,7 @@ func (ls *Links) Close(ctx context.Context, p Peer, name string) {
 	if err != nil || l.Session == "" {
 		return
 	}
+	p.Grant = p.Grant.ForOwnSession()
 	p, _ = l.adapt(p, protocol.Request(nil, "", nil))
 	if response, err := p.do(ctx, http.MethodDelete, nil, true, nil); err == nil {
 		_ = response.Body.Close()

@@ -129,6 +129,7 @@ func refusal(req request, p *call.Problem, earlier *call.Response, bodyID jsonte
 func agentHeader(keys *keyring.Keyring, req *request, from http.Header) http.Header {
 	h := from.Clone()
 	h.Del("Location")
+	httpio.PointCookiesAtGateway(h, req.from, func(string) string { return cmp.Or(httpio.Prefix(req.from)+req.upstream.Mount, "/") })
 	if id := h.Get(protocol.SessionHeader); id != "" {
 		h.Set(protocol.SessionHeader, sessionIDsFor(keys, *req).sign(session{id: id, detached: req.session.detached}))
 	}

@@ -66,7 +66,7 @@ func newResolverTest(t *testing.T, settings string) *resolverTest {
 	endpoints := upstream.NewEndpoints(cfg, nil, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		rt.requests.Add(1)
 		rt.serve(w, r)
-	}), redact.New(redact.Options{}), slog.New(slog.DiscardHandler))
+	}), upstream.Sealer{}, redact.New(redact.Options{}), slog.New(slog.DiscardHandler))
 	t.Cleanup(endpoints.Close)
 	t.Cleanup(func() { time.Sleep(time.Minute) }) // on synctest's clock, so that abandoned fetches end
 	keys := openKeys(t, rt.store)

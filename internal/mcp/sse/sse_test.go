@@ -34,7 +34,7 @@ func watch(t *testing.T, endpoint string, onPost func(*Stream, *protocol.Message
 	})
 	u, log := cfg.Upstreams[0], slog.New(slog.DiscardHandler)
 	u.Handler = true
-	endpoints := upstream.NewEndpoints(cfg, nil, server, redact.New(redact.Options{}), log)
+	endpoints := upstream.NewEndpoints(cfg, nil, server, upstream.Sealer{}, redact.New(redact.Options{}), log)
 	t.Cleanup(endpoints.Close)
 	p := client.Peer{Endpoint: endpoints.For(u.URL), Header: http.Header{}, Limit: 1 << 20}
 	ctx, stream := NewSessions("gw").Watch(t.Context(), p, Hooks{

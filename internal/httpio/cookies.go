@@ -1,0 +1,62 @@
+package httpio
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/toolgw/toolgw/internal/config"
+)
+
+// takeCookies removes from a request's headers the cookies that the gateway seals, and returns them.
+func takeCookies(h http.Header, cookies config.Cookies) (taken []string) {
+	if !cookies.Sealed || h["Cookie"] == nil {
+		return nil
+	}
+	var own []string
+	for pair := range strings.SplitSeq(strings.Join(h["Cookie"], ";"), ";") {
+		pair = strings.TrimSpace(pair)
+		if name, _, _ := strings.Cut(pair, "="); cookies.Passes(name) {
+			own = append(own, pair)
+		} else if pair != "" {
+			taken = append(taken, pair)
+		}
+	}
+	delete(h, "Cookie")
+	if own != nil {
+		h["Cookie"] = []string{strings.Join(own, "; ")}
+	}
+	return taken
+}
+
+// PointCookiesAtGateway makes the cookies of an answer to r come back through the gateway. mapPath
+// returns the path that covers, at the gateway, what a cookie's path covers at the upstream.
+func PointCookiesAtGateway(h http.Header, r *http.Request, mapPath func(string) string) {
+	for i, cookie := range h["Set-Cookie"] {
+		parts := strings.Split(cookie, ";")
+		kept := parts[:1]
+		for _, attribute := range parts[1:] {
+			name, value, _ := strings.Cut(attribute, "=")
+			value = strings.TrimSpace(value)
+			switch strings.ToLower(strings.TrimSpace(name)) {
+			case "domain":
+				if !withinDomain(r, value) { // the client would drop the cookie
+					continue
+				}
+			case "path":
+				if !strings.HasPrefix(cookie, "__Host-") { // such a cookie is valid only with Path=/
+					attribute = name + "=" + mapPath(value)
+				}
+			}
+			kept = append(kept, attribute)
+		}
+		h["Set-Cookie"][i] = strings.Join(kept, ";")
+	}
+}
+
+// withinDomain reports whether the host that the agent dialled lies in a cookie's domain.
+func withinDomain(r *http.Request, domain string) bool {
+	dialled := url.URL{Host: cmp.Or(Forwarded(r, "Host"), r.Host)}
+	return strings.HasSuffix(strings.ToLower("."+dialled.Hostname()), "."+strings.ToLower(strings.TrimPrefix(domain, ".")))
+}
