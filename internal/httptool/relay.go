@@ -177,7 +177,7 @@ func (r *relay) goLive() {
 		return
 	}
 	r.live = true
-	r.attempt.Live(r.faulty)
+	r.attempt.Live(r.faulty, nil)
 	r.clock.Stream(r.attempt.Agent, r.timeout)
 	r.to.copyHeader(r.from.Header)
 	httpio.Mark(r.to.w.Header(), r.to.call, r.early)

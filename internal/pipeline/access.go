@@ -54,13 +54,6 @@ func (a *access) watch(ctx context.Context) context.Context {
 	return ctx
 }
 
-// watchStream makes the watch stricter, for an answer that is being relayed. A gateway that has
-// lost its store cannot tell who is revoked, so it then ends the stream too.
-func (a *access) watchStream() {
-	a.stopWatching()
-	a.stopWatching = a.revocations.Watch(a.call, a.lose)
-}
-
 func (a *access) unwatch() { a.stopWatching() }
 
 func (a *access) lose(problem *call.Problem) {

@@ -149,8 +149,8 @@ func (d *dispatch) attempt(agent context.Context, fallback *config.Fallback, rep
 	if d.sent.write { // a write outlives its agent, because cutting it short would make its outcome unknown
 		ctx = context.WithoutCancel(agent)
 	}
-	attempt.Live = func(faulty bool) {
-		d.access.watchStream()
+	attempt.Live = func(faulty bool, carriesWrite func() bool) {
+		d.access.watchStream(agent, carriesWrite)
 		report(call.Result{Relayed: true, Faulty: faulty}) // now, because a stream may never end
 	}
 	attempt.Extend = func() (time.Time, error) { return d.held.extend(ctx, d.access.tool.Timeout, fallback != nil) }

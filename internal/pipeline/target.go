@@ -85,8 +85,9 @@ type Attempt struct {
 	// Agent ends when the agent has left or has lost its access.
 	Agent context.Context
 	// Live must be called when the answer starts to be relayed, before Send returns.
-	// faulty is as in call.Result.
-	Live func(faulty bool)
+	// faulty is as in call.Result. carriesWrite may be nil. It reports, on any goroutine, whether
+	// the answer to another call's write is due on this stream, as it can be in an MCP session.
+	Live func(faulty bool, carriesWrite func() bool)
 	// Whole forbids relaying, because the answer must be judged before the agent sees any of it.
 	// Up to requests.max_body of it is then kept.
 	Whole bool

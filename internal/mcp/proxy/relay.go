@@ -46,6 +46,8 @@ type relay struct {
 	gaveEventID bool
 	// awaited is the request whose response the stream has yet to carry.
 	awaited awaited
+	// resumesWrite is set until a stream that resumes a write has carried its response.
+	resumesWrite atomic.Bool
 	// If the agent cancels its call, the gateway answers the last request that the server made of
 	// the agent. stopAnswering calls that off, when a newer request has come.
 	stopAnswering func() bool
@@ -62,6 +64,7 @@ func (r *relay) begin() (end func()) {
 	}
 	if !r.req.needsResponse() {
 		r.awaited = r.req.resumes
+		r.resumesWrite.Store(r.awaited.call != "")
 		return func() {}
 	}
 	r.awaited.id = r.req.message.ID
@@ -73,6 +76,9 @@ func (r *relay) begin() (end func()) {
 		r.allowExtension()
 	} else {
 		r.awaited.call, endWrite = r.req.call.ID, r.forwarder.writes.begin(r.req.session.name)
+		if r.out.ssePost != nil {
+			r.out.ssePost.NoteWrite()
+		}
 	}
 	return func() { stopWatching(); endWrite() }
 }
@@ -129,7 +135,7 @@ func (r *relay) goLive() {
 		return
 	}
 	r.live = true
-	r.attempt.Live(false)
+	r.attempt.Live(false, r.carriesWrite)
 	if r.opening != nil {
 		r.out.open(agentHeader(r.forwarder.keys, &r.req, r.opening.Header))
 	}
@@ -174,6 +180,14 @@ func (r *relay) onEvent(e protocol.Event) {
 	r.goLive()
 	r.out.event(e)
 	r.gaveEventID = r.gaveEventID || e.HasID
+	if r.awaited.call == "" {
+		r.resumesWrite.Store(false)
+	}
+}
+
+// carriesWrite reports whether the response to a write that was sent is still due on this stream.
+func (r *relay) carriesWrite() bool {
+	return r.resumesWrite.Load() || r.sseStream != nil && r.sseStream.CarriesWrite()
 }
 
 // reportProgress takes progress on a session's stream to its request, which another replica may hold.

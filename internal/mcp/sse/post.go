@@ -54,6 +54,16 @@ func (p *Post) Join(s *Session, m *protocol.Message, cancel func()) *call.Proble
 	return nil
 }
 
+// NoteWrite counts the POST's message as a write that was sent, until Leave.
+func (p *Post) NoteWrite() {
+	p.session.writes.Add(1)
+	leave := p.leave
+	p.leave = func() {
+		p.session.writes.Add(-1)
+		leave()
+	}
+}
+
 // Leave must be called when the message has been answered, whether or not it joined a session.
 func (p *Post) Leave() { p.leave() }
 

@@ -15,6 +15,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -63,6 +64,8 @@ type Session struct {
 	// emit writes an event on the agent's stream, and agent ends when that stream does.
 	emit  func(protocol.Event)
 	agent context.Context
+	// writes is Stream.writes.
+	writes *atomic.Int32
 	// serverClosed is closed when the server's stream has ended.
 	serverClosed chan struct{}
 	// posts lets drain wait for the messages that are in the pipeline.

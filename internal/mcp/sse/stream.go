@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -42,6 +43,8 @@ type Stream struct {
 
 	sawData bool
 	session *Session
+	// writes counts the session's writes that were sent and have not been answered.
+	writes atomic.Int32
 }
 
 // Watch returns the context in which to send a GET to a server, and the Stream that must be given
@@ -56,6 +59,10 @@ func (ss *Sessions) Watch(agent context.Context, server client.Peer, hooks Hooks
 
 // Session returns the session that the stream has begun, or nil.
 func (st *Stream) Session() *Session { return st.session }
+
+// CarriesWrite reports whether the response to a write that was sent is still due on the stream.
+// It may be called from any goroutine.
+func (st *Stream) CarriesWrite() bool { return st.writes.Load() > 0 }
 
 // Event takes an event from the server, and returns what to relay to the agent, if anything.
 // A response is not relayed: it goes to the request that waits for it in the pipeline.
@@ -100,7 +107,7 @@ func (st *Stream) open(reference string) (_ protocol.Event, ok bool) {
 		return protocol.Event{}, false // the agent has left
 	}
 	s := &Session{
-		ID: st.sessions.gateway + "." + call.NewID("sse"), postURL: postURL, emit: st.hooks.Emit, agent: st.agent,
+		ID: st.sessions.gateway + "." + call.NewID("sse"), postURL: postURL, emit: st.hooks.Emit, agent: st.agent, writes: &st.writes,
 		serverClosed: make(chan struct{}), aliases: map[string]jsontext.Value{}, waiters: map[string]chan<- arrival{},
 	}
 	st.session = s

@@ -142,7 +142,7 @@ func After(work time.Duration, handler Handler) Handler {
 // Relay returns a handler that begins to relay its answer to the agent, and then ends as handler does.
 func Relay(handler Handler) Handler {
 	return func(ctx context.Context, sent Sent) call.Result {
-		sent.Attempt.Live(false)
+		sent.Attempt.Live(false, nil)
 		result := handler(ctx, sent)
 		result.Relayed, result.Reply = true, stream{}
 		return result
