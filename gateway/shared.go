@@ -35,7 +35,8 @@ func (g *Gateway) newShared(cfg *config.Config) pipeline.Pipeline {
 		Revocations: authz.NewRevocations(s, keys, g.log),
 		Actions: idempotency.New(idempotency.Options{
 			Store: s, Keys: keys, Log: g.log, Lease: cfg.Store.Lease,
-			Intent: func(action idempotency.Action) idempotency.Commit { return latest().Intent(action) },
+			Intent:   func(action idempotency.Action) idempotency.Commit { return latest().Intent(action) },
+			GiveBack: func(ctx context.Context, action idempotency.Action) error { return latest().GiveBack(ctx, action) },
 		}),
 		Limits:        limit.New(s, keys),
 		Queues:        &limit.Queues{},

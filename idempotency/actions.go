@@ -28,6 +28,10 @@ type Options struct {
 	// Intent returns the Commit for an action whose gateway died before it could store a
 	// result. Its audit record is made from the action's intent.
 	Intent func(Action) Commit
+	// GiveBack gives back what is attached to an action that had no effect, when its own call
+	// cannot: its gateway died before it was sent, or it was resolved as not run. The action is
+	// freed only after that has succeeded, so it can be called more than once. It may be nil.
+	GiveBack func(context.Context, Action) error
 }
 
 // Actions is one gateway's access to the actions in a store. It is safe for concurrent use.
@@ -49,7 +53,7 @@ func New(o Options) *Actions {
 		marks:   &marks{store: o.Store, keys: o.Keys},
 		claims:  claims,
 		leases: &leases{
-			store: o.Store, records: records, claims: claims, intent: o.Intent, log: o.Log,
+			store: o.Store, records: records, claims: claims, intent: o.Intent, giveBack: o.GiveBack, log: o.Log,
 			self: call.NewID("gw"), duration: o.Lease,
 		},
 	}
@@ -59,12 +63,12 @@ func New(o Options) *Actions {
 // take at first, and turns the actions of dead gateways unknown, until ctx ends.
 func (a *Actions) Run(ctx context.Context) {
 	var wg sync.WaitGroup
-	wg.Go(func() { every(ctx, 200*time.Millisecond, a.claims.storePostponed) })
+	wg.Go(func() { every(ctx, backlogInterval, a.claims.backlog.pass) })
 	wg.Go(func() { a.leases.run(ctx) })
 	wg.Wait()
 }
 
-// Drain waits until the result of every claim is stored, or until ctx ends.
+// Drain waits until the result of every claim is stored and all postponed work is done, or until ctx ends.
 func (a *Actions) Drain(ctx context.Context) error { return a.claims.drain(ctx) }
 
 // Now is the time on the store's clock.

@@ -139,6 +139,9 @@ func (s *search) newClaim() *Claim {
 	if old != nil && old.State == call.Unknown { // this claim resends it
 		c.record.Began, c.record.Doubt, c.earlier = old.Began, true, old.Attached
 		c.record.Harmless = c.record.Harmless && old.Harmless
+		if s.how.Reserve { // until it is sent, the action holds what the earlier call took
+			c.record.Attached = old.Attached
+		}
 	}
 	return c
 }

@@ -23,6 +23,8 @@ type Claim struct {
 	refusals refusals
 	// earlier is what was attached to the unknown action that the claim resends.
 	earlier []byte
+	// giveBack is what GiveBackFirst was given, until it has succeeded.
+	giveBack func(context.Context) error
 	// confirmed is a time just before the claim's last write to the store.
 	confirmed time.Time
 	// used is set once Confirm has allowed an attempt, and finished once Finish was called.

@@ -7,10 +7,10 @@ import (
 
 // claims are the claims that this gateway holds. A claim stays here until its result is stored.
 type claims struct {
+	backlog backlog
+
 	mu     sync.Mutex
 	byCall map[string]*Claim
-	// postponed holds the results that the store has not taken yet.
-	postponed []*ending
 }
 
 func (cs *claims) add(c *Claim) {
@@ -34,36 +34,18 @@ func (cs *claims) of(callID string) *Claim {
 	return cs.byCall[callID]
 }
 
-// postpone leaves a result for storePostponed.
+// postpone leaves a result that the store has not taken to the backlog.
 func (cs *claims) postpone(e *ending) {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	cs.postponed = append(cs.postponed, e)
-}
-
-// storePostponed tries once more to store the postponed results. After one error it leaves the
-// rest for the next time, since the store is probably still down.
-func (cs *claims) storePostponed(ctx context.Context) {
-	cs.mu.Lock()
-	postponed := cs.postponed
-	cs.postponed = nil
-	cs.mu.Unlock()
-
-	var err error
-	for _, e := range postponed {
-		stored := false
-		if err == nil {
-			stored, err = e.store(ctx)
-		}
+	cs.backlog.add(func(ctx context.Context) (bool, error) {
+		stored, err := e.store(ctx)
 		if stored {
 			cs.remove(e.claim)
-		} else {
-			cs.postpone(e)
 		}
-	}
+		return stored, err
+	})
 }
 
-// drain waits until no claim is left, or until ctx ends.
+// drain waits until no claim and no postponed work is left, or until ctx ends.
 func (cs *claims) drain(ctx context.Context) error {
 	for c := cs.pick(); c != nil; c = cs.pick() {
 		select {
@@ -72,7 +54,7 @@ func (cs *claims) drain(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
-	return nil
+	return cs.backlog.drain(ctx)
 }
 
 // pick returns any one of the claims, or nil if there are none.

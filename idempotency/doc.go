@@ -52,7 +52,7 @@
 //	not_run        pending    A retry claims it again.
 //	unknown        pending    A retry resends it, because the tool is idempotent or is given a key.
 //	unknown        done       Resolve, called for an operator, for verify or for a late answer.
-//	unknown        not_run    The same.
+//	unknown        not_run    The same. It is pending while it gives back what it holds (free.go).
 //	unknown        any end    Its gateway was only paused, and now stores the result after all.
 //	not_run        done       The same, after someone had wrongly resolved it as not run.
 //	no record      done or    The store lost the claim, as Redis can in a failover, and Finish

@@ -10,8 +10,8 @@ import (
 	"github.com/toolgw/toolgw/internal/store"
 )
 
-// abandonedWatch is how long the gateway looks out for a claim that it abandoned. The write may
-// still be on its way to the store. If it arrives even later, its action turns unknown.
+// abandonedWatch is how long the gateway looks out for an abandoned claim whose key holds another
+// record, and so cannot be fenced. If its write arrives even later, the action ends as a dead gateway's.
 const abandonedWatch = 3 * time.Second
 
 // Finish stores the result of the action, through commit. unseen says that the agent hung up
@@ -31,7 +31,7 @@ func (c *Claim) Finish(ctx context.Context, result call.Result, unseen bool, com
 // abandon ends a claim whose write returned an error. The store may have applied that write all
 // the same, so the action is freed in the background.
 func (c *Claim) abandon() {
-	c.claims.postpone(&ending{claim: c, result: call.Result{Outcome: call.NotRun}})
+	c.claims.postpone(&ending{claim: c, result: call.Result{Outcome: call.NotRun}, abandoned: true})
 }
 
 // ending is the result of a claim, on its way into the store.
@@ -45,12 +45,20 @@ type ending struct {
 	// queued is set if commit failed and the audit log is trying again by itself. It is the token
 	// that the pending record keeps until the log succeeds.
 	queued store.Token
+	// abandoned is set if the claim's own write returned an error.
+	abandoned bool
 	// watchUntil is when the gateway stops looking out for an abandoned claim.
 	watchUntil time.Time
 }
 
 // store tries to store the result, and reports whether there is nothing more to do.
 func (e *ending) store(ctx context.Context) (bool, error) {
+	if c := e.claim; c.giveBack != nil {
+		if err := c.giveBack(ctx); err != nil {
+			return false, err
+		}
+		c.giveBack = nil
+	}
 	if e.commit == nil {
 		return e.reconcile(ctx)
 	}
@@ -79,8 +87,10 @@ func (e *ending) reconcile(ctx context.Context) (bool, error) {
 			return false, nil // the audit log will store the result, after the record that must come first
 		}
 		if !e.mayReplace(r) {
-			abandoned := !c.used && e.queued == store.Absent
-			return !abandoned || e.watchedLongEnough(), nil
+			if e.abandoned && r == nil {
+				return e.fence(ctx)
+			}
+			return !e.abandoned || e.watchedLongEnough(), nil
 		}
 		results, err := c.records.commit(ctx, e.writes(r))
 		if err != nil {

@@ -19,7 +19,9 @@ type leases struct {
 	records *records
 	claims  *claims
 	intent  func(Action) Commit
-	log     *slog.Logger
+	// giveBack is Options.GiveBack.
+	giveBack func(context.Context, Action) error
+	log      *slog.Logger
 	// self is this process's name, which its claims carry as their Sender.
 	self     string
 	duration time.Duration
@@ -57,7 +59,7 @@ func (ls *leases) checkSender(ctx context.Context, r *record) (*record, error) {
 	}
 	// A recent claim shows that its gateway is alive, even if it has not yet renewed its lease
 	// after an outage of the store.
-	elsewhere := r.Sender != ls.self && ls.store.Shared()
+	elsewhere := r.Sender != ls.self && r.Sender != nobody && ls.store.Shared()
 	if elsewhere && ls.store.Now().Sub(r.written) < ls.duration {
 		return r, nil
 	}
@@ -81,14 +83,11 @@ func (ls *leases) checkSender(ctx context.Context, r *record) (*record, error) {
 // endOrphan ends a pending action whose sender is gone. A reservation was never sent, so it is
 // freed. Any other action turns unknown, and its intent goes into the audit log.
 func (ls *leases) endOrphan(ctx context.Context, r *record) error {
-	next := *r
-	next.Reserved = false
 	if r.Reserved && !r.Doubt {
-		next.State = call.NotRun
-		_, err := ls.records.swap(ctx, ls.records.put(r.key, r, next))
-		return err
+		return ls.free(ctx, r)
 	}
-	next.State = call.Unknown
+	next := *r
+	next.State, next.Reserved = call.Unknown, false
 	w := ls.records.put(r.key, r, next)
 	if r.Harmless && r.Basis == byCall { // neither a retry nor an operator would look for it
 		w = remove(r.key, r)

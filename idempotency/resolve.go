@@ -118,6 +118,9 @@ func (a *Actions) Resolve(ctx context.Context, action Action, outcome call.Outco
 
 	next := *r
 	next.State = outcome
+	if outcome == call.NotRun {
+		next = r.disowned()
+	}
 	if (r.Basis == byContent || r.Basis == byRetry) && r.Sets != "" {
 		next.EndedBy = []string{r.Sets}
 	}
@@ -127,9 +130,14 @@ func (a *Actions) Resolve(ctx context.Context, action Action, outcome call.Outco
 	if late := action.Response; late != nil && outcome == call.Done {
 		next.Status, next.Header, next.body, next.Unseen = late.Status, replayHeader(late.Header), late.Body, true
 	}
-	results, err := commit(ctx, a.records.put(r.key, r, next))
+	w := a.records.put(r.key, r, next)
+	results, err := commit(ctx, w)
 	if err == nil && !results[0].Applied {
 		return fmt.Errorf("%w %s: it changed just now; look at it again", ErrCannotResolve, r.ID)
+	}
+	if err == nil && outcome == call.NotRun {
+		next.token = w.Token
+		_ = a.leases.free(context.WithoutCancel(ctx), &next) // otherwise the next sweep or retry frees it
 	}
 	return err
 }

@@ -30,16 +30,16 @@ func (ap *approved) spend(ctx context.Context, held *holds) *call.Problem {
 	if seen.digest != t.Watched {
 		return a.afterChange(ctx, t, held, seen)
 	}
-	spending := approval.Spending(t.ID, a.access.call.ID)
-	used, err := a.approvals.Use(ctx, spending, held.actionKey, held.action)
-	if err != nil {
-		held.receipt.Approval = spending // the store may have taken it all the same, so it is given back
-		return call.CannotAsk("its store", err)
-	}
-	if !used {
+	used, err := a.approvals.Use(ctx, approval.Spending(t.ID, held.holder()), held.actionKey, held.action)
+	if err == nil && !used {
 		return approvalGone()
 	}
-	held.receipt.Approval, held.ifMatch = spending, seen.etag
+	// After an error the store may have taken it all the same, so it is given back.
+	held.receipt.Taken.Approval = approval.Spending(t.ID, strings.TrimSuffix(held.holder(), resent))
+	if err != nil {
+		return call.CannotAsk("its store", err)
+	}
+	held.ifMatch = seen.etag
 	return nil
 }
 

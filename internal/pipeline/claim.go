@@ -9,17 +9,24 @@ import (
 
 // claim claims the action of a call that is not a read. If the action exists already, the call is
 // not sent, and claim returns the answer that the action gives it: a replay or a refusal.
-func (p *Pipeline) claim(ctx context.Context, access *access, rec *recorder) (*holds, *call.Answer) {
+func (p *Pipeline) claim(ctx context.Context, access *access, rec *recorder, approved *approved) (*holds, *call.Answer) {
 	c, tool := access.call, access.tool
-	held := &holds{action: c.ID}
+	held := &holds{action: c.ID, callID: c.ID, bill: p.Limits.Bill(c, tool, access.admission.variables)}
+	if err := p.Actions.Room(); err != nil && (c.Effect != call.Read || hasGates(access)) {
+		return held, &call.Answer{Problem: call.CannotAsk("its store", err)}
+	}
 	if c.Effect == call.Read {
 		return held, nil
 	}
 	held.receipt = p.newReceipt(c, tool)
+	planned := held.receipt
+	if hasGates(access) {
+		planned.Taken, held.receipt.Taken.Holder = p.gates().plan(c, held, approved), c.ID
+	}
 	how := idempotency.Beginning{
-		Intent: rec.intent(), Attached: held.receipt.encode(),
+		Intent: rec.intent(), Attached: planned.encode(),
 		// A call that has gates to pass is not about to be sent yet.
-		Reserve: len(tool.Limits) > 0 || tool.Upstream.Concurrency.Max > 0 || c.Lock != "" || access.need != nil,
+		Reserve: hasGates(access),
 		// Enforce mode would have refused this call, so later calls must not be taken for its retries.
 		Apart: access.observer.wouldRefuse(),
 	}

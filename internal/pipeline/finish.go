@@ -79,11 +79,7 @@ func (p *Pipeline) finish(agent context.Context, rec *recorder, end ending) call
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(agent), finishTime)
 	defer cancel()
 
-	// Charges and the approval go back before the action is freed, so that a waiting retry finds
-	// them. A read that was cut off has failed, but it keeps its charges: the tool may have done the work.
-	if (end.outcome == call.Failed || end.outcome == call.NotRun) && !end.sent.cutOff() {
-		settler.giveBack(ctx, end.held.receipt, end.held.action)
-	}
+	commit = alongWith(commit, settler.release(ctx, end)...)
 	if end.held.claim != nil {
 		answer.OnLoss = p.finishWrite(ctx, agent, rec, end, commit)
 	} else {
@@ -99,12 +95,12 @@ func (p *Pipeline) finish(agent context.Context, rec *recorder, end ending) call
 	return answer
 }
 
-// finishWrite releases a write's holds. It returns the function that marks the answer as lost, if
+// finishWrite ends a write's claim with its result. It returns the function that marks the answer as lost, if
 // that matters to the action: the retry of an agent that never got its answer must be replayed.
 func (p *Pipeline) finishWrite(ctx, agent context.Context, rec *recorder, end ending, commit idempotency.Commit) func(context.Context) error {
 	left := func() bool { return agent.Err() != nil && end.sent.last.Delivered.IsZero() }
 	unseen := left()
-	err := end.held.release(ctx, storedResult(rec, end, p.Config.Requests.MaxStored), unseen, commit)
+	err := end.held.claim.Finish(ctx, storedResult(rec, end, p.Config.Requests.MaxStored), unseen, commit)
 	onLoss := end.held.claim.OnLoss()
 	if err == nil && onLoss != nil && !unseen && left() { // the agent left while the result was being stored
 		err = onLoss(ctx)

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/internal/pipeline/limit"
 	"github.com/toolgw/toolgw/internal/pipeline/lock"
 )
@@ -16,7 +17,27 @@ type gates struct {
 	queues *limit.Queues
 }
 
+func (p *Pipeline) gates() gates { return gates{p.Locks, p.Limits, p.Queues} }
+
 type gate func(context.Context, *access, *holds) *call.Problem
+
+// hasGates reports whether a call has to take or wait for anything between its claim and its sending.
+func hasGates(access *access) bool {
+	tool := access.tool
+	return len(tool.Limits) > 0 || tool.Upstream.Concurrency.Max > 0 || access.call.Lock != "" || access.need != nil
+}
+
+// plan returns all that a write is going to take at the gates.
+func (g gates) plan(c *call.Call, held *holds, approved *approved) taken {
+	plan := taken{Holder: c.ID, Charges: held.bill.Charges}
+	if c.Lock != "" {
+		plan.Lock = g.locks.Key(c.Lock)
+	}
+	if approved != nil {
+		plan.Approval = approval.Spending(approved.ticket.ID, c.ID)
+	}
+	return plan
+}
 
 // pass takes a call through the gates in order. The approval comes last, so that the watched
 // object is read just before the call is sent.
@@ -34,7 +55,7 @@ func (g gates) pass(ctx context.Context, access *access, held *holds, approved *
 			return problem
 		}
 	}
-	if held.claim != nil && (held.receipt.Charges != nil || held.receipt.Approval != "") {
+	if held.claim != nil && hasGates(access) { // what it has taken replaces what it was going to take
 		held.claim.Attach(held.receipt.encode())
 	}
 	return nil
@@ -51,18 +72,25 @@ func (g gates) takeLock(ctx context.Context, access *access, held *holds) *call.
 	if access.call.Lock == "" || held.claim == nil {
 		return nil
 	}
-	taken, waited, problem := g.locks.Take(ctx, access.call.Lock, held.action, access.tool.Hold, access.tool.Timeout)
-	held.lock = taken
+	key := g.locks.Key(access.call.Lock)
+	taken, waited, problem := g.locks.Take(ctx, key, lock.Holder{Action: held.action, Call: held.callID}, access.tool.Hold, access.tool.Timeout)
+	if problem == nil || problem.Code == call.Unavailable {
+		held.lock, held.lockKey = taken, key
+	}
 	access.noteWait(waited && problem == nil)
 	return problem
 }
 
 func (g gates) charge(ctx context.Context, access *access, held *holds) *call.Problem {
-	if len(access.tool.Limits) == 0 || held.isResend() {
+	if len(access.tool.Limits) == 0 {
 		return nil
 	}
-	charges, problem := g.limits.Charge(ctx, access.call, access.tool, access.admission.variables)
-	held.receipt.Charges = charges
+	taken := &held.receipt.Taken
+	if held.isResend() {
+		return g.limits.TakeOver(ctx, held.bill, taken.Charges, taken.Holder, held.holder())
+	}
+	charges, problem := g.limits.Charge(ctx, held.bill, held.holder())
+	taken.Charges, held.chargeRefused = charges, problem != nil
 	return problem
 }
 

@@ -1,11 +1,13 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
 	"github.com/toolgw/toolgw/internal/pipeline/lock"
 	"github.com/toolgw/toolgw/internal/store"
 )
@@ -16,8 +18,16 @@ type holds struct {
 	claim *idempotency.Claim
 	// action is the id of the call's action, or of the call itself if it has none.
 	action, actionKey string
-	lock              *lock.Lock
-	// receipt has the call's charges against limits, and the approval that it has spent.
+	// callID is the id of the call itself.
+	callID string
+	lock   *lock.Lock
+	// lockKey is set if the call has its lock, or may have it because taking it timed out.
+	lockKey string
+	// bill is what the call is to be charged.
+	bill limit.Bill
+	// chargeRefused is set if a limit has refused the call. In observe mode it is sent all the same.
+	chargeRefused bool
+	// receipt has the charges and the approval that the call has taken, or may have.
 	receipt receipt
 	// ifMatch is the ETag of the watched object as it was approved.
 	ifMatch string
@@ -27,8 +37,9 @@ type holds struct {
 
 func (h *holds) setClaim(verdict idempotency.Verdict) {
 	h.claim, h.action, h.actionKey = verdict.Claim, verdict.Action, verdict.Key
-	if h.isResend() { // a resend reuses the first attempt's charges
-		h.receipt.Charges = decodeReceipt(h.claim.Earlier()).Charges
+	if h.isResend() { // a resend reuses the first attempt's charges and approval
+		h.receipt.Taken = decodeReceipt(h.claim.Earlier()).Taken
+		h.receipt.Taken.Holder = cmp.Or(h.receipt.Taken.Holder, h.callID)
 		h.claim.Attach(h.receipt.encode())
 	}
 }
@@ -49,14 +60,62 @@ func (h *holds) extend(ctx context.Context, timeout time.Duration, diverted bool
 	return deadline, err
 }
 
-// release ends the lock and the claim with the call's result. Their writes go through commit, so
-// they are stored together with the call's record. unseen says that the agent has left. If the
-// store fails, the claim keeps trying in the background until the store has all of it.
-func (h *holds) release(ctx context.Context, result call.Result, unseen bool, commit idempotency.Commit) error {
-	if h.lock != nil {
-		commit = alongWith(commit, h.lock.End(result.Outcome))
+// holder is the name under which the call holds its charges and its approval.
+func (h *holds) holder() string {
+	if h.isResend() {
+		return h.receipt.Taken.Holder + resent
 	}
-	return h.claim.Finish(ctx, result, unseen, commit)
+	return h.callID
+}
+
+// owed returns what a call that has ended must give back.
+func (h *holds) owed(end ending) taken {
+	// A read that was cut off has failed, but the tool may have done the work.
+	noEffect := (end.outcome == call.Failed || end.outcome == call.NotRun) && !end.sent.cutOff()
+	owed := taken{Holder: h.callID}
+	switch {
+	case h.isResend(): // the charges and the approval are for an earlier call, which may have run
+		noEffect = end.sent.count == 0
+	case noEffect:
+		owed.Charges, owed.Approval = h.receipt.Taken.Charges, h.receipt.Taken.Approval
+	case h.chargeRefused:
+		owed.Charges = h.receipt.Taken.Charges
+	}
+	if noEffect || h.lock == nil {
+		owed.Lock = h.lockKey
+	}
+	return owed
+}
+
+// release ends all that a call holds in the store, apart from its claim. It returns the writes to
+// store together with the call's result. What the store cannot take now is left to the backlog.
+func (s *settler) release(ctx context.Context, end ending) []store.Write {
+	h := end.held
+	owed := h.owed(end)
+	giveBack := func(ctx context.Context) error { return s.giveBack(ctx, owed, h.action, false) }
+	switch {
+	case owed.none():
+	case h.claim != nil:
+		h.claim.GiveBackFirst(giveBack)
+	case giveBack(ctx) != nil:
+		s.actions.Postpone(giveBack)
+	}
+	// An unknown action may still be resolved as not run, so its charges stay open.
+	if owed.Charges == nil && (h.claim == nil || end.outcome == call.Done) {
+		s.limits.Keep(h.receipt.Taken.Charges, h.holder())
+	}
+	if h.lock == nil {
+		return nil
+	}
+	w, sure := h.lock.End(end.outcome)
+	if owed.Lock != "" {
+		return nil
+	}
+	if !sure && end.outcome == call.Done {
+		lock := taken{Holder: h.callID, Lock: h.lockKey}
+		s.actions.Postpone(func(ctx context.Context) error { return s.giveBack(ctx, lock, h.action, false) })
+	}
+	return []store.Write{w}
 }
 
 // abandon frees the call's slot. After a panic it also lets go of what release has not: the lock
@@ -66,7 +125,7 @@ func (h *holds) abandon() {
 		h.leaveQueue()
 	}
 	if h.lock != nil {
-		h.lock.End(call.Unknown) // only to stop its renewal
+		h.lock.Stop()
 	}
 	if h.claim != nil {
 		h.claim.Release()

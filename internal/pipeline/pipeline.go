@@ -91,7 +91,7 @@ func (p *Pipeline) Do(ctx context.Context, c *call.Call, target Target) call.Ans
 // carryOut takes a call that is allowed the rest of the way. approved is nil unless the call
 // needs approval.
 func (p *Pipeline) carryOut(ctx context.Context, access *access, rec *recorder, approved *approved, target Sender) call.Answer {
-	held, answer := p.claim(ctx, access, rec)
+	held, answer := p.claim(ctx, access, rec, approved)
 	if answer != nil {
 		return p.finish(ctx, rec, ending{held: held}.with(access.screenStored(ctx, *answer)))
 	}
@@ -99,7 +99,7 @@ func (p *Pipeline) carryOut(ctx context.Context, access *access, rec *recorder, 
 	rec.request() // now, while the call has the memory for that
 	access.room.Rest()
 
-	refused := gates{p.Locks, p.Limits, p.Queues}.pass(ctx, access, held, approved)
+	refused := p.gates().pass(ctx, access, held, approved)
 	// The gates may have taken time. If the call has lost its access meanwhile, the agent is told
 	// that, even if a gate has refused the call too.
 	if problem := cmp.Or(access.check(ctx), refused, p.checkRoom(access)); problem != nil {

@@ -11,7 +11,6 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/expr"
-	"github.com/toolgw/toolgw/internal/pipeline/limit"
 	"github.com/toolgw/toolgw/internal/redact"
 )
 
@@ -19,9 +18,8 @@ import (
 // receipt gives whoever settles the action what they need: what to give back, where to enter it in
 // its run, and the call from which to fill in verify and undo.
 type receipt struct {
-	Charges  []limit.Charge `json:"charges,omitempty"`
-	Approval string         `json:"approval,omitempty"`
-	Entry    *journal.Entry `json:"entry,omitempty"`
+	Taken taken          `json:",inline"`
+	Entry *journal.Entry `json:"entry,omitempty"`
 	// Call is kept for a tool with verify or undo.
 	Call *keptCall `json:"call,omitempty"`
 }
@@ -111,7 +109,7 @@ func (k *keptCall) tool(cfg *config.Config) *config.Tool {
 }
 
 func (r *receipt) encode() []byte {
-	if r.Charges == nil && r.Approval == "" && r.Entry == nil && r.Call == nil {
+	if r.Taken.none() && r.Entry == nil && r.Call == nil {
 		return nil
 	}
 	encoded, _ := json.Marshal(r, lenient) // strings, numbers and bytes only

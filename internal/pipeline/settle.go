@@ -14,6 +14,7 @@ import (
 	"github.com/toolgw/toolgw/internal/ops/notify"
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/internal/pipeline/limit"
+	"github.com/toolgw/toolgw/internal/pipeline/lock"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/jobs"
@@ -29,13 +30,14 @@ type settler struct {
 	actions       *idempotency.Actions
 	journal       *journal.Journal
 	limits        *limit.Limits
+	locks         *lock.Locks
 	approvals     *approval.Approvals
 	notifier      *notify.Notifier
 	verifications *jobs.Queue[Verification]
 }
 
 func (p *Pipeline) settler() *settler {
-	return &settler{p.Config, p.Redactor, p.Log, p.Audit, p.Actions, p.Journal, p.Limits, p.Approvals, p.Notifier, p.Verifications}
+	return &settler{p.Config, p.Redactor, p.Log, p.Audit, p.Actions, p.Journal, p.Limits, p.Locks, p.Approvals, p.Notifier, p.Verifications}
 }
 
 // Intent is what idempotency.Options.Intent needs. It audits an action whose gateway has not
@@ -86,8 +88,8 @@ func (s *settler) resolve(ctx context.Context, action idempotency.Action, r reso
 	if err := s.journal.Commit(ctx, s.journal.NoteResolved(action.ID, r.outcome)); err != nil {
 		s.log.Warn("a resolution is missing from the journal", "action", action.ID, "error", s.redactor.Text(err.Error()))
 	}
-	if r.outcome == call.NotRun {
-		s.giveBack(ctx, stored, action.ID)
+	if r.outcome == call.Done {
+		s.limits.Keep(stored.Taken.Charges, stored.Taken.Holder, stored.Taken.Holder+resent)
 	}
 	return nil
 }
@@ -163,17 +165,5 @@ func (s *settler) undoOf(kept *keptCall, tool *config.Tool, response *call.Respo
 		return journal.Undo{Impossible: "its undo needs its result, which was lost or too large to keep"}
 	default:
 		return journal.Undo{Impossible: "its undo could not be filled in: " + s.redactor.Short(err.Error())}
-	}
-}
-
-// giveBack returns the charges and the approval of an action that had no effect. If the store
-// fails, they stay spent, which errs on the safe side.
-func (s *settler) giveBack(ctx context.Context, stored receipt, action string) {
-	err := s.limits.Refund(ctx, stored.Charges)
-	if err == nil && stored.Approval != "" {
-		err = s.approvals.GiveBack(ctx, stored.Approval, action)
-	}
-	if err != nil {
-		s.log.Warn("a call that did not run has not got back its budget or its approval", "action", action, "error", s.redactor.Text(err.Error()))
 	}
 }

@@ -23,7 +23,8 @@ func chargeFirst(ctx context.Context, c *call.Call, tool *config.Tool, v *expr.V
 	if err != nil {
 		return call.CannotAsk("its store", err)
 	}
-	_, problem := limit.New(emptyStore{}, keys).Charge(ctx, c, tool, v)
+	limits := limit.New(emptyStore{}, keys)
+	_, problem := limits.Charge(ctx, limits.Bill(c, tool, v), c.ID)
 	return problem
 }
 

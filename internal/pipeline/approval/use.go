@@ -42,18 +42,23 @@ func (a *Approvals) isFor(t *Ticket, action string) bool {
 	return t.State != Used || a.Covers(t, action)
 }
 
-// GiveBack makes an approval usable again, since the call that spent it on an
-// action had no effect.
-func (a *Approvals) GiveBack(ctx context.Context, spending, action string) error {
-	id, _, _ := strings.Cut(spending, "/")
+// GiveBack makes an approval usable again if it was spent on an action by one of spendings, which
+// all name the same approval. Any gateway may call it, any number of times. Once it has succeeded,
+// a Use that timed out and is still on its way to the store cannot be applied.
+func (a *Approvals) GiveBack(ctx context.Context, action string, spendings ...string) error {
+	id, _, _ := strings.Cut(spendings[0], "/")
 	t, err := a.load(ctx, id)
-	for err == nil {
-		unused, possible := t.after(giveBack)
-		if !possible || t.Action != action || t.Spending != spending {
+	for applied := false; err == nil && !applied; {
+		next, possible := t.after(giveBack)
+		switch {
+		case possible && t.Action == action && slices.Contains(spendings, t.Spending):
+			next.Action, next.ActionKey, next.Spending = "", "", ""
+		case t != nil && (t.State == Approved || t.Action == action):
+			next = *t // writing it unchanged gives it a new token, which a late Use does not expect
+		default:
 			return nil
 		}
-		unused.Action, unused.ActionKey, unused.Spending = "", "", ""
-		t, _, err = a.swap(ctx, unused)
+		t, applied, err = a.swap(ctx, next)
 	}
 	return err
 }

@@ -44,8 +44,8 @@ func TestLateGiveBackDoesNotFreeAnApprovalUsedSince(t *testing.T) {
 
 	use("first", "action", true)
 	use("retry", "action", true)
-	check(t, a.GiveBack(ctx, Spending(ticket.ID, "first"), "action"))
+	check(t, a.GiveBack(ctx, "action", Spending(ticket.ID, "first")))
 	use("rival", "other action", false)
-	check(t, a.GiveBack(ctx, Spending(ticket.ID, "retry"), "action"))
+	check(t, a.GiveBack(ctx, "action", Spending(ticket.ID, "retry")))
 	use("rival", "other action", true)
 }

@@ -1,14 +1,9 @@
 package limit
 
 import (
-	"context"
-	"errors"
-	"math/rand/v2"
+	"crypto/sha256"
 	"slices"
 	"time"
-
-	"github.com/toolgw/toolgw/internal/store"
-	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
 const (
@@ -16,11 +11,26 @@ const (
 	// A charge counts until one whole window after the end of its slot, so no stretch of that
 	// length ever holds more than max.
 	slots = 60
-	// writeTime bounds the writing of one group of changes.
-	writeTime = 2 * time.Second
+	// maxOpen bounds a counter's open charges. Beyond it the oldest can no longer be refunded.
+	maxOpen = 1 << 14
+	idSize  = 6
 )
 
-var errContended = errors.New("too many gateways are writing one limit's counter")
+// chargeID stands for the holder of a charge.
+type chargeID [idSize]byte
+
+func idOf(holder string) chargeID {
+	sum := sha256.Sum256([]byte(holder))
+	return chargeID(sum[:idSize])
+}
+
+func idsOf(holders ...string) []chargeID {
+	ids := make([]chargeID, len(holders))
+	for i, holder := range holders {
+		ids[i] = idOf(holder)
+	}
+	return ids
+}
 
 // counter is a sliding window, as the store keeps it.
 type counter struct {
@@ -30,11 +40,19 @@ type counter struct {
 type spent struct {
 	Slot   int64 `json:"slot"` // when the slot ends, in microseconds
 	Amount int64 `json:"amount"`
+	// Open holds, end to end, the ids of the charges that can still be refunded: those of running
+	// calls and of unknown actions. A refund removes the id, which is why it happens only once.
+	Open []byte `json:"open,omitempty"`
 }
 
-// change is a charge, or a refund if its amount is negative.
+// change is a charge or a refund.
 type change struct {
 	Charge
+	refund bool
+	// replaces names the open charge that is refunded, or that a charge takes over if it is there.
+	replaces []chargeID
+	// id and max are set for a charge.
+	id   chargeID
 	max  int64
 	done chan error
 
@@ -43,95 +61,55 @@ type change struct {
 	wait time.Duration
 }
 
-// apply queues a change. One goroutine writes all that are queued for a counter in
-// one swap, so a busy limit costs a gateway one round trip for each group of calls.
-// It ignores the end of ctx: a caller who gave up would not know of a charge that it has to refund.
-func (l *Limits) apply(ctx context.Context, ch *change) error {
-	ch.done = make(chan error, 1)
-	l.mu.Lock()
-	queue, busy := l.waiting[ch.Key]
-	l.waiting[ch.Key] = append(queue, ch)
-	l.mu.Unlock()
-	if !busy {
-		go l.drain(context.WithoutCancel(ctx), ch.Key)
-	}
-	return <-ch.done
-}
-
-func (l *Limits) drain(ctx context.Context, key string) {
-	var seen store.Record
-	for {
-		l.mu.Lock()
-		group := l.waiting[key]
-		l.waiting[key] = nil
-		if group == nil {
-			delete(l.waiting, key)
-			l.mu.Unlock()
-			return
-		}
-		l.mu.Unlock()
-
-		var err error
-		seen, err = l.write(ctx, key, seen, group)
-		for _, ch := range group {
-			ch.done <- err
-		}
-	}
-}
-
-// write applies a group of changes to a counter, and returns its new record. seen is the record
-// as it was last known. If that is out of date, the swap fails and returns the current one.
-func (l *Limits) write(ctx context.Context, key string, seen store.Record, group []*change) (store.Record, error) {
-	ctx, cancel := context.WithTimeout(ctx, writeTime)
-	defer cancel()
-	for conflicts := 0; ctx.Err() == nil; conflicts++ {
-		var c counter
-		var err error
-		if seen.Exists() {
-			if c, err = keyring.UnsealValue[counter](l.keys, key, seen.Value); err != nil {
-				return store.Record{}, err
-			}
-		}
-		now, window := l.store.Now().UnixMicro(), group[0].Window
-		c.expire(now, window)
-		for _, ch := range group {
-			c.change(ch, now)
-		}
-		w := store.Write{
-			Key: key, If: seen.Token, Token: store.NewToken(), Value: keyring.SealValue(l.keys, key, c),
-			TTL: time.Duration(window+window/slots+1) * time.Microsecond,
-		}
-		result, err := store.Swap(ctx, l.store, w)
-		if err != nil {
-			return store.Record{}, err
-		}
-		if result.Applied {
-			return store.Record{Token: w.Token, Value: w.Value}, nil
-		}
-		seen = result.Current
-		if conflicts > 1 {
-			time.Sleep(rand.N(time.Duration(min(conflicts, 10)) * time.Millisecond))
-		}
-	}
-	return store.Record{}, errContended
-}
-
 func (c *counter) expire(now, window int64) {
 	c.Spent = slices.DeleteFunc(c.Spent, func(s spent) bool { return s.Slot+window <= now })
 }
 
 func (c *counter) change(ch *change, now int64) {
-	if ch.Amount < 0 {
-		if i := slices.IndexFunc(c.Spent, func(s spent) bool { return s.Slot == ch.Slot }); i >= 0 {
-			c.Spent[i].Amount = max(c.Spent[i].Amount+ch.Amount, 0)
-		}
-		return
+	ch.left, ch.wait = 0, 0
+	s, at := c.find(ch.replaces)
+	switch {
+	case ch.refund && ch.Slot != 0:
+		c.refundBySlot(ch, s != nil)
+	case ch.refund && s != nil:
+		s.Amount, s.Open = max(s.Amount-ch.Amount, 0), slices.Delete(s.Open, at, at+idSize)
+	case ch.refund:
+	case s != nil:
+		copy(s.Open[at:], ch.id[:])
+	default:
+		c.charge(ch, now)
 	}
+}
+
+// find returns the slot that holds one of ids, and where in its Open. It returns nil if none does.
+func (c *counter) find(ids []chargeID) (_ *spent, at int) {
+	for _, id := range ids {
+		for i, s := range c.Spent {
+			for at := 0; at+idSize <= len(s.Open); at += idSize {
+				if chargeID(s.Open[at:]) == id {
+					return &c.Spent[i], at
+				}
+			}
+		}
+	}
+	return nil, 0
+}
+
+// refundBySlot refunds a charge that was stored with no holder. Here the id is added by the refund,
+// and shows that it has been made.
+func (c *counter) refundBySlot(ch *change, refunded bool) {
+	if i := slices.IndexFunc(c.Spent, func(s spent) bool { return s.Slot == ch.Slot }); i >= 0 && !refunded {
+		s := &c.Spent[i]
+		s.Amount, s.Open = max(s.Amount-ch.Amount, 0), append(s.Open, ch.replaces[0][:]...)
+	}
+}
+
+func (c *counter) charge(ch *change, now int64) {
 	left := ch.max
 	for _, s := range c.Spent {
 		left -= s.Amount
 	}
-	ch.left, ch.wait = max(left, 0), 0
+	ch.left = max(left, 0)
 	for _, s := range c.Spent {
 		if left >= ch.Amount {
 			break
@@ -142,11 +120,28 @@ func (c *counter) change(ch *change, now int64) {
 		return
 	}
 	width := max(ch.Window/slots, 1)
-	ch.Slot = (now/width + 1) * width
-	if last := len(c.Spent) - 1; last >= 0 && c.Spent[last].Slot >= ch.Slot {
-		ch.Slot = c.Spent[last].Slot
-		c.Spent[last].Amount += ch.Amount
-	} else {
-		c.Spent = append(c.Spent, spent{ch.Slot, ch.Amount})
+	if slot := (now/width + 1) * width; len(c.Spent) == 0 || c.Spent[len(c.Spent)-1].Slot < slot {
+		c.Spent = append(c.Spent, spent{Slot: slot})
+	}
+	last := &c.Spent[len(c.Spent)-1]
+	last.Amount, last.Open = last.Amount+ch.Amount, append(last.Open, ch.id[:]...)
+}
+
+// close forgets the ids of the kept charges, and then the oldest of the others beyond maxOpen.
+func (c *counter) close(kept []chargeID) {
+	closed := make(map[chargeID]bool, len(kept))
+	for _, id := range kept {
+		closed[id] = true
+	}
+	room := maxOpen * idSize
+	for i, s := range slices.Backward(c.Spent) {
+		open := s.Open[:0]
+		for at := 0; at+idSize <= len(s.Open); at += idSize {
+			if id := chargeID(s.Open[at:]); !closed[id] {
+				open = append(open, id[:]...)
+			}
+		}
+		c.Spent[i].Open = open[max(len(open)-room, 0):]
+		room -= len(c.Spent[i].Open)
 	}
 }

@@ -4,12 +4,10 @@
 package limit
 
 import (
-	"context"
 	"math/big"
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
@@ -30,73 +28,14 @@ type Limits struct {
 	mu sync.Mutex
 	// waiting holds the changes to each counter that is being written now.
 	waiting map[string][]*change
+	// kept holds, for each counter, the charges that its next write may close.
+	kept      map[string][]chargeID
+	keptCount int
 }
 
 // New returns the limits kept in a store.
 func New(s store.Store, k *keyring.Keyring) *Limits {
-	return &Limits{store: s, keys: k, waiting: map[string][]*change{}}
-}
-
-// Charge is what one call added to one counter.
-type Charge struct {
-	Key    string `json:"key"`
-	Window int64  `json:"window"` // microseconds
-	Slot   int64  `json:"slot"`
-	Amount int64  `json:"amount"`
-}
-
-// Charge counts a call against all its tool's limits, or against none.
-func (l *Limits) Charge(ctx context.Context, c *call.Call, tool *config.Tool, v *expr.Variables) ([]Charge, *call.Problem) {
-	var charges []Charge
-	for _, limit := range tool.Limits {
-		charge, problem := l.charge(ctx, c, limit, v)
-		if problem != nil {
-			problem.Rule = limit.Name
-			_ = l.Refund(ctx, charges) // if this fails the charges stay, which errs on the safe side
-			return nil, problem
-		}
-		if charge.Amount > 0 {
-			charges = append(charges, charge)
-		}
-	}
-	return charges, nil
-}
-
-func (l *Limits) charge(ctx context.Context, c *call.Call, limit config.Limit, v *expr.Variables) (Charge, *call.Problem) {
-	cost, problem := costOf(limit, v)
-	if problem != nil || cost == 0 {
-		return Charge{}, problem
-	}
-	if cost > limit.Max {
-		p := exceeded(limit, "It alone costs "+number(cost)+", so waiting will not help.")
-		p.Next, p.RetryAfter = call.Stop, 0
-		return Charge{}, p
-	}
-	ch := &change{max: units(limit.Max), Charge: Charge{Key: l.key(c, limit), Window: limit.Window.Microseconds(), Amount: units(cost)}}
-	if err := l.apply(ctx, ch); err != nil {
-		return Charge{}, call.CannotAsk("its store", err)
-	}
-	if ch.wait > 0 {
-		p := exceeded(limit, "It costs "+number(cost)+" and "+number(float64(ch.left)/unit)+" is left. It will fit in "+
-			max(ch.wait, time.Second).Round(time.Second).String()+".")
-		p.RetryAfter = ch.wait
-		if ch.wait > time.Minute { // an SDK that is told to retry would spin or hang
-			p.Next = call.Stop
-		}
-		return Charge{}, p
-	}
-	return ch.Charge, nil
-}
-
-// Refund takes back the charges of a call that failed or did not run.
-func (l *Limits) Refund(ctx context.Context, charges []Charge) error {
-	for _, charge := range charges {
-		charge.Amount = -charge.Amount
-		if err := l.apply(ctx, &change{Charge: charge}); err != nil {
-			return err
-		}
-	}
-	return nil
+	return &Limits{store: s, keys: k, waiting: map[string][]*change{}, kept: map[string][]chargeID{}}
 }
 
 func costOf(limit config.Limit, v *expr.Variables) (float64, *call.Problem) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"log/slog"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,6 +18,7 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/expr"
 	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/embedded"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
@@ -35,6 +37,7 @@ func TestNoWindowEverHoldsMoreThanMax(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		type taken struct {
 			at int64
+			id chargeID
 			Charge
 		}
 		var c counter
@@ -48,16 +51,17 @@ func TestNoWindowEverHoldsMoreThanMax(t *testing.T) {
 			}
 			return sum
 		}
-		for range 200 {
+		for n := range 200 {
 			now += rapid.Int64Range(0, window/4).Draw(t, "pause")
 			c.expire(now, window)
 			if i := rapid.IntRange(0, 4*len(kept)).Draw(t, "refund"); i < len(kept) {
-				kept[i].Amount = -kept[i].Amount
-				c.change(&change{Charge: kept[i].Charge}, now)
+				for range 2 { // the second refund must change nothing
+					c.change(&change{Charge: kept[i].Charge, refund: true, replaces: []chargeID{kept[i].id}}, now)
+				}
 				kept = append(kept[:i], kept[i+1:]...)
 				continue
 			}
-			ch := &change{max: most, Charge: Charge{Window: window, Amount: rapid.Int64Range(1, most).Draw(t, "cost")}}
+			ch := &change{id: idOf(strconv.Itoa(n)), max: most, Charge: Charge{Window: window, Amount: rapid.Int64Range(1, most).Draw(t, "cost")}}
 			if c.change(ch, now); ch.wait > 0 {
 				if within(window+window/slots)+ch.Amount <= most {
 					t.Fatalf("refused %d, which fits", ch.Amount)
@@ -71,7 +75,7 @@ func TestNoWindowEverHoldsMoreThanMax(t *testing.T) {
 					t.Fatal("refused again after the wait that it was told")
 				}
 			}
-			if kept = append(kept, taken{now, ch.Charge}); within(window) > most || len(c.Spent) > slots+2 {
+			if kept = append(kept, taken{now, ch.id, ch.Charge}); within(window) > most || len(c.Spent) > slots+2 {
 				t.Fatalf("a window holds %d of %d, in %d slots", within(window), most, len(c.Spent))
 			}
 		}
@@ -86,7 +90,14 @@ func replicas(t *testing.T, limits string) (pair [2]*Limits, spend func(l *Limit
 	cfg := must(config.Parse([]byte("auth: {}\nupstreams: {a: {url: 'http://127.0.0.1:1', limits: "+limits+"}}"), "c.yaml", t.TempDir(), config.Overrides{}))
 	return [2]*Limits{New(s, keys), New(s, keys)}, func(l *Limits, amount string) ([]Charge, *call.Problem) {
 		c := &call.Call{Body: call.Body{Args: []byte(`{"n":` + amount + `}`)}}
-		return l.Charge(t.Context(), c, cfg.Upstreams[0].Unlisted, expr.For(c))
+		holder := call.NewID("call")
+		charges, problem := l.Charge(t.Context(), l.Bill(c, cfg.Upstreams[0].Unlisted, expr.For(c)), holder)
+		if problem == nil {
+			l.Keep(charges, holder)
+		} else if err := l.Refund(t.Context(), charges, holder); err != nil {
+			t.Error(err)
+		}
+		return charges, problem
 	}
 }
 
@@ -146,4 +157,44 @@ func TestQueueIsBoundedInLengthAndTime(t *testing.T) {
 		leave()
 		synctest.Wait()
 	})
+}
+
+func TestACounterNamesOnlyItsOpenCharges(t *testing.T) {
+	pair, spend := replicas(t, "[{per: all, window: 1h, max: 1000}]")
+	var charges []Charge
+	for i := range 50 {
+		charges, _ = spend(pair[i%2], "1")
+	}
+	l, key := pair[0], charges[0].Key
+	var amount, open int64
+	for _, s := range must(keyring.UnsealValue[counter](l.keys, key, must(store.GetOne(t.Context(), l.store, key)).Value)).Spent {
+		amount, open = amount+s.Amount, open+int64(len(s.Open)/idSize)
+	}
+	if amount != 50*unit || open != 2 {
+		t.Errorf("the counter holds %d with %d open charges, want 50 calls, and the last of each gateway open", amount, open)
+	}
+}
+
+func TestOpenChargesAreBounded(t *testing.T) {
+	var c counter
+	charge := Charge{Window: 1e6, Amount: 1}
+	for n := range maxOpen + 1 {
+		c.change(&change{Charge: charge, id: idOf(strconv.Itoa(n)), max: 1e9}, int64(n)*10)
+	}
+	c.close(nil)
+	for holder, want := range map[string]bool{"0": false, "1": true, strconv.Itoa(maxOpen): true} {
+		if s, _ := c.find(idsOf(holder)); (s != nil) != want {
+			t.Errorf("charge %s is open: %t, want %t", holder, s != nil, want)
+		}
+	}
+}
+
+func TestChargeStoredWithoutAHolderIsRefundedOnce(t *testing.T) {
+	c := counter{Spent: []spent{{Slot: 100, Amount: 7}}}
+	for range 2 {
+		c.change(&change{Charge: Charge{Slot: 100, Amount: 3}, refund: true, replaces: idsOf("action")}, 0)
+	}
+	if left := c.Spent[0].Amount; left != 4 {
+		t.Errorf("%d is left of 7, want 4", left)
+	}
 }

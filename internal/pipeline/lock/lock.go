@@ -16,9 +16,17 @@ import (
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-// A lock's record is this format byte, the id of the action that has the lock, a space, and an id
-// of the holder. The holder is named because several calls of one action may hold the lock in turn.
-const format = "\x01"
+// A lock's record is this format byte, the id of the action that has the lock, a space, and the id
+// of the call that holds it, since several calls of one action may hold the lock in turn. The mark
+// follows if that call took it over from another. A lock that is free has only the format byte.
+const (
+	format        = "\x01"
+	inheritedMark = " inherited"
+)
+
+// freeTime is how long the record of a free lock is kept. A write that would take the lock may
+// still be on its way after it has timed out. If the record were deleted, that write could succeed.
+const freeTime = 2 * time.Minute
 
 var errLost = errors.New("the gateway's lease on the lock ended before the call could be sent")
 
@@ -32,6 +40,37 @@ type Locks struct {
 // New returns the locks in a store. A holder that is silent for lease is taken for dead.
 func New(s store.Store, k *keyring.Keyring, lease time.Duration) *Locks { return &Locks{s, k, lease} }
 
+// Key returns the key of the lock with a name. Case is ignored: locking too much is safe, and too
+// little is not.
+func (l *Locks) Key(name string) string { return "lock/" + l.keys.Name("lock", strings.ToLower(name)) }
+
+// Holder is the call that takes a lock, and its action.
+type Holder struct{ Action, Call string }
+
+func (h Holder) prefix() []byte { return []byte(format + h.Action + " ") }
+func (h Holder) value() []byte  { return append(h.prefix(), h.Call...) }
+
+func isFree(r store.Record) bool { return !r.Exists() || string(r.Value) == format }
+
+func free(key string, old store.Token) store.Write {
+	return store.Write{Key: key, If: old, Token: store.NewToken(), Value: []byte(format), TTL: freeTime}
+}
+
+// GiveBack frees a lock if holder has it. Any gateway may call it, any number of times. Once it has
+// succeeded, a write of holder's that is still on its way cannot take the lock. A lock that was
+// taken over is left to expire, because the tool may still be working for the earlier holder.
+func (l *Locks) GiveBack(ctx context.Context, key string, holder Holder) error {
+	current, err := store.GetOne(ctx, l.store, key)
+	for err == nil && (isFree(current) || bytes.Equal(current.Value, holder.value())) {
+		var result store.Result
+		if result, err = store.Swap(ctx, l.store, free(key, current.Token)); result.Applied {
+			break
+		}
+		current = result.Current
+	}
+	return err
+}
+
 // Lock is held by one action. If its gateway dies, it stays locked for one more of the tool's
 // time-outs, because the tool may still be working on what that gateway sent.
 type Lock struct {
@@ -39,26 +78,24 @@ type Lock struct {
 	key     string
 	value   []byte
 	timeout time.Duration
-	// inherited is set if it was taken over from another call of the action.
-	inherited bool
 
 	mu      sync.Mutex
 	token   store.Token
 	renewed time.Time
-	timer   *time.Timer // nil once it has ended
+	// unsure is set while the last write has failed, so that token may be out of date.
+	unsure bool
+	timer  *time.Timer // nil once it has ended
 }
 
-// Take waits up to hold for a lock, and reports whether it had to. An action may
-// take over its own lock. The holder must call End.
-func (l *Locks) Take(ctx context.Context, name, action string, hold, timeout time.Duration) (_ *Lock, waited bool, _ *call.Problem) {
-	ofAction := format + action + " "
-	// Case is ignored: locking too much is safe, and too little is not.
-	k := &Lock{Locks: l, key: "lock/" + l.keys.Name("lock", strings.ToLower(name)), value: []byte(ofAction + call.NewID("hold")), timeout: timeout}
+// Take waits up to hold for a lock, and reports whether it had to. An action may take over its own
+// lock. The holder must end it with End, or with Stop and GiveBack. If the store fails, the lock may
+// have been taken all the same, and has to be given back too.
+func (l *Locks) Take(ctx context.Context, key string, holder Holder, hold, timeout time.Duration) (_ *Lock, waited bool, _ *call.Problem) {
+	k := &Lock{Locks: l, key: key, value: holder.value(), timeout: timeout}
 	until := time.Now().Add(hold)
 	for pause := 4 * time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		taken, err := k.write(context.WithoutCancel(ctx), []byte(ofAction))
+		taken, err := k.write(context.WithoutCancel(ctx), holder.prefix())
 		if err != nil {
-			// If it was taken all the same, it expires as a dead holder's would.
 			return nil, waited, call.CannotAsk("its store", err)
 		}
 		if taken {
@@ -88,13 +125,16 @@ func (k *Lock) write(ctx context.Context, own []byte) (bool, error) {
 		began := time.Now()
 		w := store.Write{Key: k.key, If: k.token, Token: store.NewToken(), Value: k.value, TTL: k.lease + k.timeout}
 		result, err := store.Swap(ctx, k.store, w)
+		k.unsure = err != nil
 		if result.Applied {
 			k.token, k.renewed = w.Token, began
 		}
-		if err != nil || result.Applied || result.Current.Exists() && !bytes.HasPrefix(result.Current.Value, own) {
+		if err != nil || result.Applied || !isFree(result.Current) && !bytes.HasPrefix(result.Current.Value, own) {
 			return result.Applied, err
 		}
-		k.inherited = k.inherited || result.Current.Exists() && !bytes.Equal(result.Current.Value, k.value)
+		if !isFree(result.Current) && !bytes.Equal(result.Current.Value, k.value) {
+			k.value = append(bytes.TrimSuffix(k.value, []byte(inheritedMark)), inheritedMark...)
+		}
 		k.token = result.Current.Token
 	}
 }
@@ -122,21 +162,24 @@ func (k *Lock) Confirm(ctx context.Context) error {
 	return err
 }
 
-// End stops renewing the lock, and returns the write that frees it: at once, or
-// after one more time-out if the outcome is unknown. Without that write it expires.
-func (k *Lock) End(outcome call.Outcome) store.Write {
+// Stop stops renewing the lock, which then expires unless it is given back.
+func (k *Lock) Stop() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.timer != nil {
 		k.timer.Stop()
 		k.timer = nil
 	}
-	w := store.Write{Key: k.key, If: k.token}
-	switch {
-	case outcome == call.Unknown:
-		w.Token, w.Value, w.TTL = store.NewToken(), k.value, k.timeout
-	case outcome == call.NotRun && k.inherited: // this call did not run, but the earlier holder's may still be running
-		w.Token, w.Value, w.TTL = store.NewToken(), k.value, k.lease+k.timeout
+}
+
+// End is Stop for a call that was or may have been carried out. It returns the write that frees the
+// lock: at once, or after one more time-out if the outcome is unknown. sure is false if that write
+// may conflict with a renewal that timed out.
+func (k *Lock) End(outcome call.Outcome) (_ store.Write, sure bool) {
+	k.Stop()
+	w := free(k.key, k.token)
+	if outcome == call.Unknown {
+		w.Value, w.TTL = k.value, k.timeout
 	}
-	return w
+	return w, !k.unsure
 }

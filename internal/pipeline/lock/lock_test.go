@@ -32,18 +32,30 @@ func newBench(t *testing.T) bench {
 	return bench{t, New(s, keys, time.Hour)}
 }
 
-func (b bench) take(action string, want bool) *Lock {
+type held struct {
+	*Lock
+	holder Holder
+}
+
+func (b bench) take(action string, want bool) held {
 	b.Helper()
-	k, _, problem := b.locks.Take(b.Context(), "order", action, 0, time.Hour)
+	holder := Holder{Action: action, Call: call.NewID("call")}
+	k, _, problem := b.locks.Take(b.Context(), b.locks.Key("order"), holder, 0, time.Hour)
 	if (k != nil) != want {
 		b.Fatalf("%s taking the lock: got %v, want success to be %t", action, problem, want)
 	}
-	return k
+	return held{k, holder}
 }
 
-func (b bench) end(k *Lock, outcome call.Outcome) {
+func (b bench) end(k held, outcome call.Outcome) {
 	b.Helper()
-	if _, err := store.Swap(b.Context(), b.locks.store, k.End(outcome)); err != nil {
+	var err error
+	if w, _ := k.End(outcome); outcome == call.NotRun {
+		err = b.locks.GiveBack(b.Context(), k.key, k.holder)
+	} else {
+		_, err = store.Swap(b.Context(), b.locks.store, w)
+	}
+	if err != nil {
 		b.Fatal(err)
 	}
 }

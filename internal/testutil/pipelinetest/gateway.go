@@ -78,7 +78,8 @@ func start(t *testing.T, c Config) *Gateway {
 		Audit: audit.New(s, keys, audit.Options{Retention: cfg.Audit.Retention, Log: log}),
 		Actions: idempotency.New(idempotency.Options{
 			Store: s, Keys: keys, Log: log, Lease: cfg.Store.Lease,
-			Intent: func(action idempotency.Action) idempotency.Commit { return g.Pipeline().Intent(action) },
+			Intent:   func(action idempotency.Action) idempotency.Commit { return g.Pipeline().Intent(action) },
+			GiveBack: func(ctx context.Context, action idempotency.Action) error { return g.Pipeline().GiveBack(ctx, action) },
 		}),
 		Revocations: authz.NewRevocations(s, keys, log), Breakers: breakers, Stale: breaker.NewStale(s, keys),
 		Limits: limit.New(s, keys), Queues: &limit.Queues{}, Capacity: &limit.Capacity{}, Locks: lock.New(s, keys, cfg.Store.Lease),
