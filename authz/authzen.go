@@ -34,6 +34,7 @@ type DecisionPoint struct {
 	redactor *redact.Redactor
 	window   time.Duration
 	permits  *lru.Cache[digest, time.Time] // when each cached permit expires
+	outage   outage
 }
 
 // NewDecisionPoint returns nil for a nil config.
@@ -87,6 +88,7 @@ func (d *DecisionPoint) ask(ctx context.Context, c *call.Call, tool *config.Tool
 	}
 	e.Context = evaluationContext{CallID: c.ID, Time: asked.UTC()}
 	answer, err := d.remote.ask(ctx, e.encode())
+	d.outage.note(err)
 	if err != nil {
 		return call.CannotAsk("its decision point", fmt.Errorf("the decision point: %w", err))
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/toolgw/toolgw/internal/mcp/pin"
 	"github.com/toolgw/toolgw/internal/mcp/proxy"
 	"github.com/toolgw/toolgw/internal/mcp/stdio"
+	"github.com/toolgw/toolgw/internal/ops/logqueue"
 	"github.com/toolgw/toolgw/internal/pipeline"
 )
 
@@ -25,6 +26,7 @@ const settleTime = 5 * time.Second
 // Gateway is a running gateway. Its methods are safe for concurrent use.
 type Gateway struct {
 	log       *slog.Logger
+	logQueue  *logqueue.Queue
 	resources resources
 	shutdown  shutdown
 	// shared holds the parts of a pipeline that last across reloads. Each snapshot copies it
@@ -50,12 +52,14 @@ func Open(ctx context.Context, o Options) (*Gateway, error) {
 	if loaded.err != nil {
 		return nil, loaded.err
 	}
-	log := cmp.Or(o.Log, slog.Default())
+	queue := logqueue.For(cmp.Or(o.Log, slog.Default()))
+	log := queue.Logger()
 	for _, warning := range loaded.config.Warnings {
 		log.Warn(warning)
 	}
 	resources, err := openResources(ctx, loaded.config, log)
 	if err != nil {
+		queue.Flush()
 		return nil, err
 	}
 	return start(o, loaded.config, resources, log), nil
@@ -64,7 +68,7 @@ func Open(ctx context.Context, o Options) (*Gateway, error) {
 // start connects the parts of a gateway, puts its first config in force and starts its
 // background work.
 func start(o Options, cfg *config.Config, r resources, log *slog.Logger) *Gateway {
-	g := &Gateway{log: log, resources: r, connections: connectionsFor(cfg, log)}
+	g := &Gateway{log: log, logQueue: logqueue.For(log), resources: r, connections: connectionsFor(cfg, log)}
 	pins := pin.New(r.store, r.keys)
 	g.mcp = proxy.NewServer(r.store, r.keys, pins, log)
 	g.mcp.Agents = g.Handler()
@@ -104,6 +108,7 @@ func start(o Options, cfg *config.Config, r resources, log *slog.Logger) *Gatewa
 func (g *Gateway) Close() error { return g.closeOnce() }
 
 func (g *Gateway) close() error {
+	defer g.logQueue.Flush()
 	g.shutdown.begin()
 	g.listeners.close()
 	g.shutdown.wait()

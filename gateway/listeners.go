@@ -61,7 +61,7 @@ func (ls *listeners) listen(address string, connections int64, tlsOf func(*confi
 		IdleTimeout:                  idleTime,
 		MaxHeaderBytes:               maxHeaderBytes,
 		DisableGeneralOptionsHandler: true,
-		ErrorLog:                     slog.NewLogLogger(ls.log.Handler(), slog.LevelWarn),
+		ErrorLog:                     newServerLog(ls.log),
 	}
 	socket = httpio.LimitConnections(server, httpio.RefuseSlowHeaders(server, socket), connections)
 	l := listener{socket: socket, server: server, url: url}

@@ -35,7 +35,7 @@ type Options struct {
 	// Secret is used if the config has no secret.
 	Secret string
 
-	// Log is the process log. It defaults to slog.Default().
+	// Log is the process log. It defaults to slog.Default(). If it blocks, lines are queued and then dropped.
 	Log *slog.Logger
 }
 

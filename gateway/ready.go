@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/store"
 )
@@ -33,7 +35,7 @@ func (r readiness) unready(ctx context.Context) string {
 	defer cancel()
 	// The checks run together, so that a slow one leaves the others their time. The first that
 	// fails is named, because it may be why the later ones do.
-	checks := []func(context.Context) string{r.checkStore, r.checkRevocations, r.checkAuditQueue}
+	checks := []func(context.Context) string{r.checkStore, r.checkRevocations, r.checkAuditQueue, r.checkDecisionPoint}
 	causes := make([]string, len(checks))
 	var running sync.WaitGroup
 	for i, check := range checks {
@@ -55,7 +57,7 @@ func (r readiness) checkStore(ctx context.Context) string {
 
 func (r readiness) checkRevocations(ctx context.Context) string {
 	if r.pipeline.Revocations.Ready(ctx) != nil {
-		return "the store is too slow to confirm the revocations"
+		return "the store does not confirm the revocations in time"
 	}
 	return ""
 }
@@ -65,6 +67,15 @@ func (r readiness) checkRevocations(ctx context.Context) string {
 func (r readiness) checkAuditQueue(ctx context.Context) string {
 	if errors.Is(r.pipeline.Audit.AwaitRoom(ctx, "/readyz", ""), audit.ErrFull) {
 		return "the audit log's queue is full"
+	}
+	return ""
+}
+
+// checkDecisionPoint passes if an upstream is in observe mode, whose calls are sent without a decision.
+func (r readiness) checkDecisionPoint(ctx context.Context) string {
+	observed := slices.ContainsFunc(r.pipeline.Config.Upstreams, func(u *config.Upstream) bool { return u.Observe })
+	if !observed && r.pipeline.DecisionPoint.Ready(ctx) != nil {
+		return "the decision point does not answer"
 	}
 	return ""
 }

@@ -51,7 +51,7 @@ func (g *Gateway) newShared(cfg *config.Config) pipeline.Pipeline {
 		SideTarget:    g.sideTarget,
 		Stale:         breaker.NewStale(s, keys),
 		Advice:        &pipeline.Advice{},
-		Metrics:       telemetry.NewMetrics(telemetry.Sources{Breakers: breakers.States, Backlog: g.backlog}),
+		Metrics:       telemetry.NewMetrics(telemetry.Sources{Breakers: breakers.States, Backlog: g.backlog, DroppedLines: g.logQueue.Dropped}),
 		Traffic:       traffic.New(s, keys, breakers.States, g.log),
 		Tracer:        g.resources.tracer,
 		Log:           g.log,

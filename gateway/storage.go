@@ -8,8 +8,8 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
-	"path/filepath"
 
+	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/ops/telemetry"
@@ -51,7 +51,7 @@ func openResources(ctx context.Context, cfg *config.Config, log *slog.Logger) (r
 	if err != nil {
 		return fail(err)
 	}
-	r.auditFile, err = openAuditFile(cfg.Audit.File)
+	r.auditFile, err = openAuditFile(cfg.Audit.File, log)
 	if err != nil {
 		return fail(err)
 	}
@@ -106,17 +106,14 @@ type stdout struct{ io.Writer }
 
 func (stdout) Close() error { return nil }
 
-func openAuditFile(path string) (io.WriteCloser, error) {
+func openAuditFile(path string, log *slog.Logger) (io.WriteCloser, error) {
 	switch path {
 	case "":
 		return nil, nil
 	case "-":
 		return stdout{os.Stdout}, nil
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return nil, fmt.Errorf("audit.file: %w", err)
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	file, err := audit.OpenFile(path, log)
 	if err != nil {
 		return nil, fmt.Errorf("audit.file: %w", err)
 	}

@@ -4,23 +4,43 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"log"
 	"log/slog"
 	"os"
+	"os/signal"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/mattn/go-colorable"
 	"github.com/spf13/cobra"
+
+	"github.com/toolgw/toolgw/internal/ops/logqueue"
 )
 
-// addLogFlags adds the flags that newLog reads.
+// addLogFlags adds the flags that startLog reads.
 func addLogFlags(cmd *cobra.Command) {
 	cmd.Flags().String("log-format", "", "the log's `format`: text (the default) or json [TOOLGW_LOG_FORMAT]")
 	cmd.Flags().String("log-level", "", "the lowest `level` to log: debug, info (the default), warn or error [TOOLGW_LOG_LEVEL]")
 }
 
-// newLog returns the process log, which goes to stderr.
+// startLog opens the process log for a command that runs a gateway. The caller flushes it at its end.
+func startLog(cmd *cobra.Command) (*logqueue.Queue, error) {
+	direct, err := newLog(cmd)
+	if err != nil {
+		return nil, err
+	}
+	queue := logqueue.For(direct)
+	log.SetFlags(0)
+	log.SetOutput(libraryLog{queue.Logger()})
+	// Catch SIGPIPE, or Go would exit when the reader of stdout or stderr leaves, even with a write
+	// in flight. signal.Ignore would do too, but child processes would inherit it.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	return queue, nil
+}
+
+// newLog returns a log that writes straight to stderr.
 func newLog(cmd *cobra.Command) (*slog.Logger, error) {
 	format, _ := cmd.Flags().GetString("log-format") // empty for a command without the flags
 	level, _ := cmd.Flags().GetString("log-level")
@@ -33,6 +53,17 @@ func newLog(cmd *cobra.Command) (*slog.Logger, error) {
 		to = colorable.NewColorable(file) // for Windows
 	}
 	return style.open(to)
+}
+
+// libraryLog passes what libraries print through package log on to the process log. It cuts each
+// line at its first quote, because net/http quotes unexpected bytes from a tool, and those may hold
+// a secret.
+type libraryLog struct{ to *slog.Logger }
+
+func (l libraryLog) Write(line []byte) (int, error) {
+	message, _, _ := strings.Cut(string(line), `"`)
+	l.to.Warn(strings.TrimSpace(message))
+	return len(line), nil
 }
 
 type logStyle struct {

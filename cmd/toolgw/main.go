@@ -5,12 +5,15 @@ package main
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
 	_ "time/tzdata" // rules may name a time zone, and the container image has no files for them
 
 	"github.com/spf13/cobra"
+
+	"github.com/toolgw/toolgw/internal/ops/logqueue"
 )
 
 func main() { os.Exit(run()) }
@@ -20,11 +23,20 @@ func run() int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 
-	if err := newRoot().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "toolgw:", printableLines(err.Error()))
+	cmd, err := newRoot().ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	report := func() { fmt.Fprintln(os.Stderr, "toolgw:", printableLines(err.Error())) }
+	if cmd.Flags().Lookup("log-format") == nil {
+		report()
 		return 1
 	}
-	return 0
+	// A gateway must exit even if its log is blocked, so that it can be started again.
+	queue := logqueue.For(slog.New(slog.DiscardHandler))
+	queue.Do(report)
+	queue.Flush()
+	return 1
 }
 
 func newRoot() *cobra.Command {

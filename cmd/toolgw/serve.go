@@ -3,11 +3,8 @@ package main
 import (
 	"cmp"
 	"errors"
-	"log"
-	"log/slog"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -65,15 +62,12 @@ func serve(cmd *cobra.Command, o gateway.Options) (err error) {
 	if o.ConfigFile == "" && o.Upstream == "" {
 		return errors.New("say what to serve: --upstream URL or --config FILE (or TOOLGW_UPSTREAM or TOOLGW_CONFIG)")
 	}
-	o.Log, err = newLog(cmd)
+	logQueue, err := startLog(cmd)
 	if err != nil {
 		return err
 	}
-	log.SetFlags(0)
-	log.SetOutput(libraryLog{o.Log})
-	// Catch SIGPIPE, or Go would exit when the reader of stdout or stderr leaves. signal.Ignore
-	// would do too, but child processes would inherit it.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	defer logQueue.Flush()
+	o.Log = logQueue.Logger()
 
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
@@ -97,15 +91,4 @@ func serve(cmd *cobra.Command, o gateway.Options) (err error) {
 	}()
 	o.Log.Info("listening", "agents", agentURL, "admin", adminURL)
 	return g.Serve(cmd.Context())
-}
-
-// libraryLog passes what libraries print through package log on to the process log. It cuts each
-// line at its first quote, because net/http quotes unexpected bytes from a tool, and those may hold
-// a secret.
-type libraryLog struct{ to *slog.Logger }
-
-func (l libraryLog) Write(line []byte) (int, error) {
-	message, _, _ := strings.Cut(string(line), `"`)
-	l.to.Warn(strings.TrimSpace(message))
-	return len(line), nil
 }

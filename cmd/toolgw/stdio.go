@@ -3,15 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
-	"log"
 	"os"
 	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"regexp"
 	"runtime"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -51,14 +48,12 @@ func serveStdio(cmd *cobra.Command, o gateway.Options) (err error) {
 	if _, err := exec.LookPath(o.Command[0]); err != nil {
 		return fmt.Errorf("the command cannot start: %w", err)
 	}
-	o.Log, err = newLog(cmd)
+	logQueue, err := startLog(cmd)
 	if err != nil {
 		return err
 	}
-	log.SetFlags(0)
-	log.SetOutput(libraryLog{o.Log})
-	// Catch SIGPIPE, so that a write in flight is still finished and stored if the client leaves.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	defer logQueue.Flush()
+	o.Log = logQueue.Logger()
 
 	g, err := openWrapper(cmd.Context(), o)
 	if err != nil {
@@ -66,7 +61,9 @@ func serveStdio(cmd *cobra.Command, o gateway.Options) (err error) {
 	}
 	defer func() { err = errors.Join(err, g.Close()) }()
 	return g.ServeStdio(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout(), func(adminURL, dir string) {
-		cmd.PrintErrln("toolgw: to see this server's calls, run: toolgw calls list " + flagsToReach(o.ConfigFile, adminURL, dir))
+		logQueue.Do(func() {
+			cmd.PrintErrln("toolgw: to see this server's calls, run: toolgw calls list " + flagsToReach(o.ConfigFile, adminURL, dir))
+		})
 	})
 }
 

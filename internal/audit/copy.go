@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"bytes"
 	"io"
 	"log/slog"
 	"sync/atomic"
@@ -15,6 +16,8 @@ const (
 	copyDrainTime  = time.Second
 )
 
+const copyIncomplete = "the audit file is missing records; the store has them"
+
 // copier writes batches to Options.Copy without ever making the log wait.
 type copier struct {
 	out     io.Writer
@@ -23,8 +26,10 @@ type copier struct {
 	size    atomic.Int64
 	done    chan struct{}
 
-	dropped atomic.Int64
-	warning rate.Sometimes
+	// offered counts the records given to add. Of those, copied are in the copy, and missed
+	// never will be.
+	offered, copied, missed atomic.Int64
+	warning                 rate.Sometimes
 }
 
 func newCopier(out io.Writer, logger *slog.Logger) *copier {
@@ -35,18 +40,17 @@ func newCopier(out io.Writer, logger *slog.Logger) *copier {
 	return c
 }
 
+func countLines(lines []byte) int64 { return int64(bytes.Count(lines, []byte{'\n'})) }
+
 // add queues lines for the copy, or drops them if it is too far behind. add and close must be
 // called from the same goroutine.
 func (c *copier) add(lines []byte) {
 	if c.out == nil {
 		return
 	}
+	c.offered.Add(countLines(lines))
 	if c.size.Load() >= maxCopyBytes || len(c.batches) == cap(c.batches) {
-		// Warn from another goroutine, because the process's own log may go to the same
-		// blocked pipe.
-		if c.dropped.Add(1) == 1 {
-			go c.warn("it is not being read fast enough")
-		}
+		c.miss(lines, "it is not being read fast enough")
 		return
 	}
 	c.size.Add(int64(len(lines)))
@@ -58,35 +62,32 @@ func (c *copier) run() {
 	if c.out == nil {
 		return
 	}
-	var torn bool
-	var reported int64
+	torn := false
 	for lines := range c.batches {
 		c.size.Add(-int64(len(lines)))
+		text := lines
 		if torn {
-			lines = append([]byte{'\n'}, lines...)
+			text = append([]byte{'\n'}, lines...)
 		}
-		n, err := c.out.Write(lines)
+		n, err := c.out.Write(text)
 		if n > 0 {
-			torn = lines[n-1] != '\n'
+			torn = text[n-1] != '\n'
 		}
 		if err != nil {
-			reported = c.dropped.Add(1)
-			c.warn(err.Error())
-		} else if dropped := c.dropped.Load(); dropped > reported {
-			reported = dropped
-			c.warn("it is not being read fast enough")
+			c.miss(lines, err.Error())
+			continue
 		}
+		c.copied.Add(countLines(lines))
 	}
 }
 
-func (c *copier) warn(cause string) {
-	c.warning.Do(func() {
-		c.logger.Warn("the audit file is missing records; the store has them", "cause", cause, "batches", c.dropped.Load())
-	})
+func (c *copier) miss(lines []byte, cause string) {
+	missed := c.missed.Add(countLines(lines))
+	c.warning.Do(func() { c.logger.Warn(copyIncomplete, "cause", cause, "records", missed) })
 }
 
-// close waits up to copyDrainTime for run to finish. A Write that blocks cannot be
-// interrupted, so its goroutine is left running.
+// close waits up to copyDrainTime for run to finish, and reports all that the copy lacks. A Write
+// that blocks cannot be interrupted, so its goroutine is left running.
 func (c *copier) close() {
 	if c.out != nil {
 		close(c.batches)
@@ -94,5 +95,8 @@ func (c *copier) close() {
 	select {
 	case <-c.done:
 	case <-time.After(copyDrainTime):
+	}
+	if missing := c.offered.Load() - c.copied.Load(); missing > 0 {
+		c.logger.Warn(copyIncomplete, "records", missing)
 	}
 }

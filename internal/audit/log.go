@@ -29,7 +29,8 @@ type Options struct {
 	// Copy, if set, also gets every line once it is durable. If Copy fails or is too slow, it
 	// misses lines; the log never waits for it.
 	Copy io.Writer
-	Log  *slog.Logger
+	// Log must not block.
+	Log *slog.Logger
 }
 
 // Log appends to this process's chain and reads the chains of all processes. It

@@ -90,6 +90,11 @@ func NewMetrics(sources Sources) *Metrics {
 	with.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "toolgw_calls_in_flight", Help: "Agents' calls that have not ended, open streams included.",
 	}, func() float64 { return float64(m.inFlight.Load()) })
+	if sources.DroppedLines != nil {
+		with.NewCounterFunc(prometheus.CounterOpts{
+			Name: "toolgw_log_lines_dropped_total", Help: "Lines of the process log that were dropped because it was not being read.",
+		}, func() float64 { return float64(sources.DroppedLines()) })
+	}
 	with.NewGauge(prometheus.GaugeOpts{
 		Name: "toolgw_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version(), "goversion": runtime.Version()},
 	}).Set(1)

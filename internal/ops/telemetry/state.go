@@ -22,6 +22,8 @@ type Sources struct {
 	Breakers func() map[string]string
 	// Backlog counts up to limit of each kind. It fails if the store is not available.
 	Backlog func(ctx context.Context, limit int) (Backlog, error)
+	// DroppedLines counts the lines that the process log has dropped.
+	DroppedLines func() int64
 }
 
 // Backlog is what waits for an operator.
