@@ -124,18 +124,6 @@ func (m *Message) Code() int {
 	return code
 }
 
-// IDKey returns a key that is equal for all spellings of an id, such as 1 and 1.0. A peer may
-// encode an id differently when it answers.
-func IDKey(id jsontext.Value) string {
-	if id.Kind() == '"' {
-		return `"` + Unquote(id)
-	}
-	if number, err := strconv.ParseFloat(string(id), 64); err == nil {
-		return strconv.FormatFloat(number, 'g', -1, 64)
-	}
-	return string(id)
-}
-
 const maxID = 256
 
 // Check fails for a message that is not JSON-RPC, or that two programs could read

@@ -171,7 +171,7 @@ func (cs *calls) cancel(c *call, params protocol.Object) {
 
 // byAlias returns the open call that the process knows by an id or progress token, or nil.
 func (cs *calls) byAlias(alias jsontext.Value) *call {
-	number, _ := strconv.ParseInt(string(alias), 10, 64)
+	number, _ := strconv.ParseInt(protocol.IDKey(alias), 10, 64)
 	return cs.byNumber[number]
 }
 
