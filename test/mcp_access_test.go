@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -50,6 +51,18 @@ var mcpAccessScenarios = []mcpScenario{
 		p.call(1, mcpRefund).WantFresh("obj_1")
 		rig.Send(p, p.request(p.Context(), p.g, http.MethodDelete, "")).WantFresh(http.StatusNoContent)
 		p.post(p.message(2, protocol.CallTool, `{"name":"wipe"}`)).WantFresh(http.StatusNotFound)
+	}},
+	{name: "no cookie binds a session", only: rig.Sessions, run: func(p *mcpPeers) {
+		_, cancelled := p.hold(&mcp.Tool{Name: "slow", Annotations: mcpReadOnly})
+		p.initialize("Cookie: session=first")
+		p.call(1, mcpRefund).WantFresh("obj_1")
+		p.call(2, `{"name":"wipe"}`, "Cookie: AWSALB=1").WantFresh("obj_1")
+		var calling sync.WaitGroup
+		defer calling.Wait()
+		calling.Go(func() { p.post(p.message(3, protocol.CallTool, `{"name":"slow"}`), "Cookie: session=second") })
+		p.awaitCalls("slow", 1)
+		p.post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":3}}`, "Cookie: session=third").WantFresh(http.StatusAccepted)
+		rig.Receive(p, "the cancellation", cancelled)
 	}},
 	{name: "each message of a batch is judged", only: rig.Sessions, upstream: mcpAccessTools, run: func(p *mcpPeers) {
 		p.initialize()

@@ -144,13 +144,13 @@ func (p *mcpPeers) received(text string) (n int) {
 
 // initialize opens the session that hand-written requests use. It is needed only in the era
 // that has sessions.
-func (p *mcpPeers) initialize() {
+func (p *mcpPeers) initialize(headers ...string) {
 	p.Helper()
 	if p.era == rig.Stateless {
 		return
 	}
-	reply := p.post(`{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25",` +
-		`"capabilities":{"elicitation":{}},"clientInfo":{"name":"raw","version":"1"}}}`).WantFresh(http.StatusOK)
+	reply := p.post(`{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25",`+
+		`"capabilities":{"elicitation":{}},"clientInfo":{"name":"raw","version":"1"}}}`, headers...).WantFresh(http.StatusOK)
 	p.session = reply.Header.Get(protocol.SessionHeader)
 	p.post(`{"jsonrpc":"2.0","method":"notifications/initialized"}`).WantFresh(http.StatusAccepted)
 }

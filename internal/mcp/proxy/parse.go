@@ -49,9 +49,21 @@ func (p parser) admit(in *inbound, c *call.Call) (request, *call.Problem) {
 	}
 	req := request{from: in.r, inBatch: in.body.batch, call: c, upstream: in.upstream, tool: in.upstream.MCP.Control}
 	req.transport = takeTransportHeaders(c.Header)
-	req.owner = p.actions.Caller(c)
+	req.owner, req.cookieless = p.callerNames(c)
 	c.Effect, c.Path = call.Read, "/"
 	return req, nil
+}
+
+// callerNames returns the name of a call's caller, and the name that it would have without cookies.
+func (p parser) callerNames(c *call.Call) (owner, cookieless string) {
+	owner = p.actions.Caller(c)
+	if c.Header["Cookie"] == nil {
+		return owner, owner
+	}
+	bare := *c
+	bare.Header = c.Header.Clone()
+	bare.Header.Del("Cookie")
+	return owner, p.actions.Caller(&bare)
 }
 
 // readMessage adds one message of the body to an admitted request, and describes the call by it.
@@ -65,11 +77,11 @@ func (p parser) readSession(req request) (request, *call.Problem) {
 	signed := req.transport.Get(protocol.SessionHeader)
 	req.transport.Del(protocol.SessionHeader)
 	if signed != "" && req.sse == nil && !req.stateless() {
-		s, problem := sessionIDsFor(p.keys, req).verify(signed)
+		joined, problem := inSession(p.keys, req, signed)
 		if problem != nil {
 			return req, problem
 		}
-		req.session = s
+		req = joined
 	}
 	if req.upstream.Merged() {
 		req.session.detached = true
@@ -88,8 +100,10 @@ func (p parser) peekSession(in *inbound, c *call.Call, signed string) (session, 
 	if httpio.Admit(in.r, c, p.config, in.upstream) != nil {
 		return session{}, false
 	}
-	s, problem := sessionIDsFor(p.keys, request{upstream: in.upstream, owner: p.actions.Caller(c)}).verify(signed)
-	return s, problem == nil
+	req := request{upstream: in.upstream}
+	req.owner, req.cookieless = p.callerNames(c)
+	req, problem := inSession(p.keys, req, signed)
+	return req.session, problem == nil
 }
 
 // enterMember turns a request for a merged upstream into a request for one of its members. The
@@ -103,7 +117,7 @@ func (p parser) enterMember(req request, member *config.Upstream) (request, *cal
 	}
 	takeTransportHeaders(c.Header)
 	dropCredentials(c.Header)
-	req.owner = p.actions.Caller(c)
+	req.owner, req.cookieless = p.callerNames(c)
 	return req, nil
 }
 

@@ -111,24 +111,29 @@ func TestMessagesThatACallMayWaitForDoNotCountAsCalls(t *testing.T) {
 
 func TestSessionIDIsGoodOnlyForItsCallerAndUpstream(t *testing.T) {
 	keys := openKeys(t, memory.New())
-	ids := sessionIDs{keys: keys, upstream: "s", owner: "ann"}
+	ann, bob := keys.Name("ann"), keys.Name("bob")
+	ids := sessionIDs{keys: keys, upstream: "s", owner: keys.Name("ann with a cookie"), cookieless: ann}
 	original := session{id: "with.dots", detached: true}
 	signed := ids.sign(original)
 	original.name = ids.name(original)
-	if got, problem := ids.verify(signed); got != original || problem != nil {
-		t.Errorf("got %+v, %v, want %+v", got, problem, original)
+	for _, now := range []string{ids.owner, ann, keys.Name("ann with another cookie")} {
+		got, owner, problem := sessionIDs{keys: keys, upstream: "s", owner: now, cookieless: ann}.verify(signed)
+		if got != original || owner != ids.owner || problem != nil {
+			t.Errorf("got %+v of %s, %v, want %+v of %s", got, owner, problem, original, ids.owner)
+		}
 	}
 	for name, test := range map[string]struct {
 		ids    sessionIDs
 		signed string
 	}{
-		"another caller":   {sessionIDs{keys: keys, upstream: "s", owner: "bob"}, signed},
-		"another upstream": {sessionIDs{keys: keys, upstream: "other", owner: "ann"}, signed},
+		"another caller":   {sessionIDs{keys: keys, upstream: "s", owner: bob, cookieless: bob}, signed},
+		"another upstream": {sessionIDs{keys: keys, upstream: "other", owner: ann, cookieless: ann}, signed},
+		"another owner":    {ids, strings.Replace(signed, ids.owner, bob, 1)},
 		"another id":       {ids, signed + "x"},
 		"another kind":     {ids, kindUpstream + signed[1:]},
 		"the server's id":  {ids, original.id},
 	} {
-		if _, problem := test.ids.verify(test.signed); problem == nil || problem.Status != http.StatusNotFound {
+		if _, _, problem := test.ids.verify(test.signed); problem == nil || problem.Status != http.StatusNotFound {
 			t.Errorf("%s: got the problem %+v, want a 404", name, problem)
 		}
 	}

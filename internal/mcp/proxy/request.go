@@ -32,8 +32,11 @@ type request struct {
 	tool     *config.Tool
 
 	// owner names the caller. No two owners share a session, a link or a catalog.
-	owner   string
-	session session
+	// In a session it is the name that the caller had when the session began.
+	owner string
+	// cookieless names the caller as if it had sent no cookies.
+	cookieless string
+	session    session
 	// sse is set if the session is one of the transport of 2024-11-05.
 	sse *sse.Session
 	// resumes is the request whose stream a GET resumes.

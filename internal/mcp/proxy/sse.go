@@ -107,7 +107,7 @@ func (s sseSessions) watch(ctx context.Context, req request, server client.Peer,
 // It never waits. Its refusals go in the answer to the POST, since there is no stream for them.
 func (s sseSessions) join(req request, b body, post *sse.Post, wait *agentWait) (_ request, problem *call.Problem) {
 	if signed := req.from.URL.Query().Get(sse.Parameter); signed != "" {
-		req.session, problem = sessionIDsFor(s.keys, req).verify(signed)
+		req, problem = inSession(s.keys, req, signed)
 	}
 	if problem != nil {
 		return req, problem
