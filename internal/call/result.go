@@ -44,6 +44,9 @@ type Result struct {
 	Made string
 	// Unsettled marks an answer that met the tool's unknown_when: the tool itself does not know yet.
 	Unsettled bool
+	// Inconclusive marks a refusal whose outcome is unknown only because of what its text says,
+	// such as "timed out".
+	Inconclusive bool
 	// Delivered is when the last byte of a relayed answer went to the agent, which may have
 	// left since. It is zero if the agent does not have the whole answer yet.
 	Delivered time.Time

@@ -58,7 +58,7 @@ type settings struct {
 	NotRunOn    list[int]            `yaml:"not_run_on" min:"500" max:"599" doc:"The 5xx statuses which prove that nothing ran."`
 	FailedWhen  field[string]        `yaml:"failed_when" policy:"all" doc:"A CEL condition under which an answer, of any status, proves that nothing was done."`
 	UnknownWhen field[string]        `yaml:"unknown_when" policy:"all" doc:"A CEL condition under which an answer leaves the outcome unknown."`
-	IsError     field[string]        `yaml:"is_error" default:"failed" enum:"failed,unknown" doc:"The outcome of an MCP result with isError. With failed a write may be sent again; with unknown it is not, since it may have run."`
+	IsError     field[string]        `yaml:"is_error" default:"failed" enum:"failed,unknown" doc:"The outcome of an MCP tool's error: a result with isError, or a JSON-RPC error. With failed a write may be sent again; with unknown it is not, since it may have run."`
 	Breaker     field[fileBreaker]   `yaml:"breaker" doc:"When to stop calling an upstream that fails."`
 	Fallback    list[fileFallback]   `yaml:"fallback" doc:"What to try, in order, when the upstream fails."`
 	Dedupe      field[fileDedupe]    `yaml:"dedupe" policy:"all" doc:"What makes two calls one action."`

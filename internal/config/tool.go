@@ -54,8 +54,8 @@ type Tool struct {
 	// a call skips the rules, the AuthZEN decision point and the upstream's concurrency
 	// queue, and gets no entry in a run's journal.
 	Exempt bool
-	// ErrorIsUnknown makes the outcome of an MCP result with isError unknown, instead of
-	// failed.
+	// ErrorIsUnknown makes the outcome of an MCP tool's error unknown, instead of failed. That
+	// is a result with isError, or a JSON-RPC error.
 	ErrorIsUnknown bool
 
 	Timeout time.Duration

@@ -3,7 +3,6 @@ package httptool
 import (
 	"bytes"
 	"net/http"
-	"regexp"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -47,6 +46,24 @@ type envelope struct {
 	Error   jsontext.Value `json:"error"`
 	Data    jsontext.Value `json:"data"`
 	Errors  jsontext.Value `json:"errors"`
+}
+
+// withOutcomeInBody corrects what a write's status proves by what its answer's body says.
+func withOutcomeInBody(c *call.Call, result call.Result, maxBody int64) call.Result {
+	response := result.Response
+	if result.Outcome == call.Done {
+		result.Outcome = outcomeInBody(c, response, maxBody)
+	}
+	// A web page is not read, because its scripts are full of time-outs.
+	mayHaveActed := response.Status/100 == 2 || httpio.MayReportFailure(response.Status) && httpio.MediaType(response.Header) != "text/html"
+	if result.Outcome != call.Failed || !mayHaveActed {
+		return result
+	}
+	body, _ := coding.Decode(response.Body, coding.Of(response.Header), maxBody) // its start is enough
+	if guess.Inconclusive(string(body)) {
+		result.Outcome, result.Inconclusive = call.Unknown, true
+	}
+	return result
 }
 
 // outcomeInBody says what a 2xx answer to a write proves. A batch has failed only if all of it has.
@@ -121,9 +138,6 @@ func (e envelope) outcome(requested call.Protocol) call.Outcome {
 	}
 }
 
-// mayHaveRun matches a GraphQL error that may have come after the mutation took effect.
-var mayHaveRun = regexp.MustCompile(`(?i)time[d ]*out|INTERNAL_SERVER_ERROR`)
-
 // graphQLOutcome judges the errors of an answer that has no data. null is set if data is null and
 // not just absent. Execution has begun then, and an error that has a path was raised by a field
 // while it ran.
@@ -135,7 +149,7 @@ func graphQLOutcome(list jsontext.Value, null bool) call.Outcome {
 	switch {
 	case json.Unmarshal(list, &failures) != nil || len(failures) == 0:
 		return call.Done
-	case mayHaveRun.Match(list), null && slices.ContainsFunc(failures, func(f failure) bool { return f.Path.Kind() == '[' }):
+	case bytes.Contains(bytes.ToUpper(list), []byte("INTERNAL_SERVER_ERROR")), null && slices.ContainsFunc(failures, func(f failure) bool { return f.Path.Kind() == '[' }):
 		return call.Unknown
 	default:
 		return call.Failed

@@ -61,7 +61,7 @@ func (s *sender) request(attempt pipeline.Attempt) upstream.Request {
 	}
 	return upstream.Request{
 		Method: c.Method, Path: s.path, Query: c.Query, Header: header, Body: s.body,
-		Harmless: c.Effect == call.Read, Grant: attempt.Grant, From: s.from,
+		Harmless: attempt.Harmless, Grant: attempt.Grant, From: s.from,
 	}
 }
 
@@ -80,8 +80,8 @@ func (s *sender) receive(response *http.Response, attempt pipeline.Attempt, cloc
 	result.Response, result.Reply = relay.response, relay
 	result.Relayed, result.Delivered = relay.live, relay.delivered
 	result.Response.NotFound = response.StatusCode == http.StatusNotFound || response.StatusCode == http.StatusGone
-	if result.Outcome == call.Done && c.Effect != call.Read {
-		result.Outcome = outcomeInBody(c, result.Response, s.limits.MaxBody)
+	if c.Effect != call.Read {
+		result = withOutcomeInBody(c, result, s.limits.MaxBody)
 	}
 	if made, err := route.Split(location); location != "" && err == nil && c.Method == http.MethodPost {
 		result.Made = made.String()

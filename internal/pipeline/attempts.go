@@ -11,6 +11,8 @@ type attempts struct {
 	last call.Result
 	// write is set for a call that has a claim.
 	write bool
+	// once is set for a call that must not be resent if it may have run, whatever its effect.
+	once bool
 	// inDoubt is set once an attempt of this call, or an earlier call of its action, may have run.
 	// From then on, only a success can settle the action.
 	inDoubt bool
@@ -29,6 +31,9 @@ func (a *attempts) outcome() call.Outcome {
 		return outcome
 	}
 }
+
+// spent reports whether a call that is sent only once may have run, so that nothing may follow it.
+func (a *attempts) spent() bool { return a.once && a.last.Outcome != call.NotRun }
 
 // resendRefused reports whether the tool refused an action that may have run before. The first
 // attempt may be the very reason, as when a second DELETE gets 404, so the refusal must not pass

@@ -13,7 +13,11 @@ import (
 
 // fallBack tries the tool's fallbacks in order. If none answers, the tool's own failure stands.
 func (d *dispatch) fallBack(ctx context.Context) (call.Answer, bool) {
-	for _, fallback := range breaker.Fallbacks(d.access.tool, d.access.call.Effect, d.sent.outcome()) {
+	effect := d.access.call.Effect
+	if d.sent.once { // a stale or static answer would claim that it was done
+		effect = call.Write
+	}
+	for _, fallback := range breaker.Fallbacks(d.access.tool, effect, d.sent.outcome()) {
 		if d.access.check(ctx) != nil {
 			break
 		}
@@ -31,7 +35,8 @@ func (d *dispatch) tryFallback(ctx context.Context, fallback config.Fallback) (c
 	case fallback.URL != nil:
 		result, refused := d.attempt(ctx, &fallback, reportNothing)
 		// The next fallback may be tried only if this one certainly did nothing and showed the agent nothing.
-		if refused != nil || result.Faulty && !result.Relayed && !d.sent.inDoubt {
+		mayHaveRun := d.sent.inDoubt || d.sent.once && result.Outcome != call.NotRun
+		if refused != nil || result.Faulty && !result.Relayed && !mayHaveRun {
 			return call.Answer{}, false
 		}
 		d.sent.last = result

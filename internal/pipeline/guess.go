@@ -20,6 +20,20 @@ func guessAt(c *call.Call, tool *config.Tool) guess.Kind {
 	return guess.Of(c)
 }
 
+// mustSendOnce reports whether an unlisted call looks as if it adds, sends or pays, although its
+// effect says that it is safe to resend. A write that is given a key is safe to resend all the same.
+func mustSendOnce(c *call.Call, tool *config.Tool) bool {
+	keyed := tool.KeyHeader != "" && c.Effect != call.Read
+	return tool == tool.Upstream.Unlisted && c.Effect != call.Write && !keyed && guess.Acts(c)
+}
+
+// isHarmless reports whether the call is a read, or a write that may be repeated at will and seems
+// to create nothing, such as a click in a browser. That such a call timed out is an everyday
+// answer, which neither the model nor an operator should be asked to look into.
+func (d *dispatch) isHarmless() bool {
+	return !d.sent.write || !d.held.claim.Lasting() && guess.Of(d.access.call) != guess.None
+}
+
 // whenOf returns the condition with which a config would tell an operation from the others on its
 // route. It is empty if the operation needs none.
 func whenOf(r *redact.Redactor, operation call.Operation) string {

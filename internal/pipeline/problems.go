@@ -14,20 +14,26 @@ import (
 // noAnswer explains a call to which the tool gave no whole answer. claim is nil for a read.
 func noAnswer(c *call.Call, tool *config.Tool, claim *idempotency.Claim, sent *attempts, maxBody int64) *call.Problem {
 	name, last, outcome := tool.Upstream.Name, sent.last, sent.outcome()
+	advice := "It is safe to send this call again."
+	if sent.once {
+		advice = "This call seems to add, send or pay, and may have done so. Check the tool's state before you send it again."
+	}
 	var p *call.Problem
 	switch {
 	case last.TooLarge:
 		p = resultTooLarge(c, maxBody, outcome)
 	case outcome == call.Unknown:
-		p = outcomeUnknown(c, tool, claim, last.TimedOut)
+		p = outcomeUnknown(c, tool, !sent.once && claim.Resendable() && (c.Effect == call.Idempotent || claim.Remembered()), last.TimedOut)
 	case outcome == call.NotRun:
 		p = call.Refusef(call.UpstreamUnreachable, "This call was not sent, because %s could not be reached. "+
 			"Nothing happened, so it is safe to send it again.", name)
 	case last.TimedOut:
-		p = call.Refusef(call.UpstreamTimeout, "%s did not answer within %s. It is safe to send this call again.", name, tool.Timeout)
+		p = call.Refusef(call.UpstreamTimeout, "%s did not answer within %s. %s", name, tool.Timeout, advice)
 	default:
-		p = call.Refusef(call.UpstreamUnreachable, "The connection to %s broke before its answer was whole. "+
-			"It is safe to send this call again.", name)
+		p = call.Refusef(call.UpstreamUnreachable, "The connection to %s broke before its answer was whole. %s", name, advice)
+	}
+	if sent.spent() && !last.TooLarge {
+		p.Next = call.AskHuman
 	}
 	if redirect, ok := errors.AsType[*upstream.Redirect](last.Err); ok {
 		explainRedirect(p, name, redirect, outcome)
@@ -61,14 +67,14 @@ func explainRedirect(p *call.Problem, upstreamName string, redirect *upstream.Re
 }
 
 // outcomeUnknown explains a write that was sent and got no answer, and says whether it is safe to send again.
-func outcomeUnknown(c *call.Call, tool *config.Tool, claim *idempotency.Claim, timedOut bool) *call.Problem {
+func outcomeUnknown(c *call.Call, tool *config.Tool, safeToResend, timedOut bool) *call.Problem {
 	status, why := http.StatusBadGateway, "no whole answer came back"
 	if timedOut {
 		status, why = http.StatusGatewayTimeout, "it did not answer within "+tool.Timeout.String()
 	}
 	next, advice := call.AskHuman, "Do not reword it or try another way: check the tool's state with a read, "+
 		"or ask a person to resolve call "+c.ID+"."
-	if claim.Resendable() && (c.Effect == call.Idempotent || claim.Remembered()) {
+	if safeToResend {
 		next, advice = call.Retry, "Sending exactly the same call again is safe, and will settle it."
 	}
 	p := call.Refusef(call.OutcomeUnknown, "This action was sent to %s, but %s, so it may or may not have happened. %s",

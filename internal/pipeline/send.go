@@ -41,7 +41,9 @@ func (p *Pipeline) newDispatch(access *access, rec *recorder, held *holds, targe
 	return &dispatch{
 		access: access, rec: rec, held: held, target: target,
 		endpoints: p.Endpoints, breakers: p.Breakers, stale: p.Stale, actions: p.Actions, maxBody: p.Config.Requests.MaxBody,
-		sent: attempts{last: call.Result{Outcome: call.NotRun}, write: held.claim != nil, inDoubt: held.isResend()},
+		sent: attempts{
+			last: call.Result{Outcome: call.NotRun}, write: held.claim != nil, once: mustSendOnce(access.call, access.tool), inDoubt: held.isResend(),
+		},
 	}
 }
 
@@ -102,7 +104,7 @@ func (d *dispatch) sendWithRetries(ctx context.Context, report func(call.Result)
 // have run: each was either not sent, or answered with a status in not_run_on. Otherwise it is
 // safe only if the action is idempotent, or the tool deduplicates by the gateway's key.
 func (d *dispatch) mayRetry() bool {
-	if !d.sent.last.Faulty || d.sent.last.Relayed {
+	if !d.sent.last.Faulty || d.sent.last.Relayed || d.sent.spent() {
 		return false
 	}
 	return !d.sent.inDoubt || d.held.claim.Resendable()
@@ -173,7 +175,7 @@ func (d *dispatch) attempt(agent context.Context, fallback *config.Fallback, rep
 func (d *dispatch) prepare(agent context.Context, fallback *config.Fallback) (Attempt, *call.Problem) {
 	access, tool, claim := d.access, d.access.tool, d.held.claim
 	attempt := Attempt{
-		Endpoint: d.endpoints.For(tool.Upstream.URL), Agent: agent, IfMatch: d.held.ifMatch,
+		Endpoint: d.endpoints.For(tool.Upstream.URL), Agent: agent, IfMatch: d.held.ifMatch, Harmless: !d.sent.write && !d.sent.once,
 		InDoubt: d.sent.inDoubt, Cancellable: claim == nil || !claim.Lasting(), Late: newLate(access, d.held, d.sent.inDoubt, d.maxBody),
 	}
 	if fallback != nil {
@@ -210,6 +212,9 @@ func (d *dispatch) grant(ctx context.Context, endpoint *upstream.Endpoint) (upst
 func (d *dispatch) interpret(result call.Result) call.Result {
 	if _, redirected := errors.AsType[*upstream.Redirect](result.Err); redirected {
 		result.Faulty = false // the upstream is alive, and would answer a resend in the same way
+	}
+	if result.Inconclusive && d.isHarmless() {
+		result.Outcome = call.Failed
 	}
 	result, d.sent.conditionErr = applyConditions(d.access.call, d.access.tool, result, d.maxBody)
 	if !d.sent.write {

@@ -75,6 +75,8 @@ type Attempt struct {
 	Key string
 	// IfMatch is the ETag of the object that an operator approved.
 	IfMatch string
+	// Harmless is set if it does not matter that the tool gets the call twice.
+	Harmless bool
 	// InDoubt is set if an earlier attempt may have run.
 	InDoubt bool
 	// Cancellable is set if the agent's cancellation may be passed on to the tool. It is not set

@@ -5,9 +5,10 @@
 // thing done again. This package holds every conclusion that the gateway draws about that
 // from names and arguments. Of says whether doing an operation again makes nothing new, as
 // with a search. Marks and Done say whether a later write has taken an earlier one back,
-// as a delete does a create.
+// as a delete does a create. Acts says whether a call's path forbids a resend, and
+// Inconclusive whether a tool's error may have come after the tool had acted.
 //
-// All of it is pure functions over the word list in words.txt. Wrongly calling an
+// All of it is pure functions over the words in words.txt and errors.txt. Wrongly calling an
 // operation harmless can pay twice. Wrongly calling it harmful only replays an old answer,
 // which is marked as a replay. So when in doubt, every rule says that the operation makes
 // something.

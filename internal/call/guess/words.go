@@ -40,6 +40,8 @@ const (
 	// Doing it again may make something new.
 	makes
 	sends
+	acts
+	actsOrNoun
 	things
 	money
 	balances
@@ -84,7 +86,8 @@ var sections = map[string]class{
 	"sets": sets, "set_by_post": setByPost, "signs": signs, "signs_alone": signsAlone, "drives": drives, "tries": tries,
 	"two_way": twoWay, "runs": runs, "alone": alone, "local_arguments": localArguments, "files": files, "local": local,
 
-	"makes": makes, "sends": sends | makes, "things": things, "money": money, "balances": balances, "messages": messages,
+	"makes": makes, "sends": sends | makes, "acts": acts, "acts_or_noun": actsOrNoun,
+	"things": things, "money": money, "balances": balances, "messages": messages,
 	"inboxes": inboxes, "appended": appended,
 
 	"adds": adds, "pays": pays, "gestures": gestures, "formulas": formulas, "chooses": chooses,

@@ -48,7 +48,8 @@ func (l link) post(ctx context.Context, p Peer, req Request) (*Reply, error) {
 		r.Event.ID, r.Event.HasID = "", false
 	}
 	if r.Response != nil && r.Response.Answers(m.ID) {
-		r.Response = translate(r, req.Message).With("id", req.Message.ID)
+		r.Response = r.Response.With("id", req.Message.ID)
+		translate(r, req.Message)
 	}
 	return r, nil
 }
@@ -109,17 +110,16 @@ func (l link) adapt(p Peer, m *protocol.Message) (Peer, *protocol.Message) {
 }
 
 // translate rewrites a response for the revision of MCP in which the agent made its request.
-func translate(r *Reply, request *protocol.Message) *protocol.Message {
+func translate(r *Reply, request *protocol.Message) {
 	result, stateless := r.Result(), request.Version() != ""
 	switch {
 	case result != nil && stateless && result.Get("resultType") == nil:
-		return r.Response.With("result", result.With("resultType", protocol.Quote("complete")).JSON())
+		r.Response = r.Response.With("result", result.With("resultType", protocol.Quote("complete")).JSON())
 	case !stateless && result.Text("resultType") == "input_required":
 		// An older client would take it for an empty success.
-		return protocol.Failure(request.ID, protocol.MissingCapability,
+		r.Original = new(*r)
+		r.Response = protocol.Failure(request.ID, protocol.MissingCapability,
 			"The tool needs more input, which it can ask only of a client that speaks MCP "+protocol.Stateless+".", nil)
-	default:
-		return r.Response
 	}
 }
 

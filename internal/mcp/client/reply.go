@@ -27,6 +27,9 @@ type Reply struct {
 	Body     []byte
 	// Event is the event that held the response, if the answer was a stream.
 	Event *protocol.Event
+	// Original is the server's own reply, if the gateway has made this error to stand for it. Only
+	// the original says what became of the request.
+	Original *Reply
 
 	// setCookies are the Set-Cookie headers of an answer over a link, which are removed from Header.
 	setCookies []string

@@ -1,11 +1,13 @@
 package proxy
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"slices"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/call/guess"
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/mcp/client"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
@@ -26,7 +28,15 @@ func classify(req request, reply *client.Reply) call.Result {
 		response.Header.Set(answersHeader, req.inputDigest)
 	}
 	result := call.Result{Response: response, RetryAfter: httpio.RetryAfter(reply.Header)}
-	result.Outcome, result.Faulty = outcomeOf(req, reply)
+	own := cmp.Or(reply.Original, reply)
+	result.Outcome, result.Faulty = outcomeOf(req, own)
+	switch {
+	case result.Outcome != call.Failed || req.call.Effect == call.Read || !isToolsError(req, own):
+	case req.tool.ErrorIsUnknown && own.Response != nil:
+		result.Outcome = call.Unknown
+	case guess.Inconclusive(errorText(own)):
+		result.Outcome, result.Inconclusive = call.Unknown, true
+	}
 
 	// A client would drop a bare HTTP error, and the model would never learn what happened. With
 	// Err set, the agent gets the gateway's own explanation instead.
@@ -61,12 +71,38 @@ func outcomeOf(req request, reply *client.Reply) (_ call.Outcome, faulty bool) {
 	case result.Text("resultType") == "input_required":
 		// The agent sends the same call again with its answers, so the action must be free for that.
 		return call.NotRun, false
-	case result.Bool("isError") && req.tool.ErrorIsUnknown:
-		return call.Unknown, false
 	case result.Bool("isError"):
 		return call.Failed, false
 	default:
 		return call.Done, false
+	}
+}
+
+// isToolsError reports whether a refusal may be the tool's own. It is not if it is about the
+// session, the credential or the way in which the request travelled.
+func isToolsError(req request, reply *client.Reply) bool {
+	switch response := reply.Response; {
+	case reply.Status/100 == 2:
+		return true
+	case !httpio.MayReportFailure(reply.Status):
+		return false
+	case response == nil:
+		return true
+	default:
+		return response.Answers(req.message.ID) &&
+			!slices.Contains([]int{protocol.HeaderMismatch, protocol.MissingCapability, protocol.UnsupportedVersion}, response.Code())
+	}
+}
+
+// errorText returns what a refusal says, in any of its forms.
+func errorText(reply *client.Reply) string {
+	switch response := reply.Response; {
+	case response == nil:
+		return string(reply.Body)
+	case response.Error != nil:
+		return response.Error.Text("message") + " " + string(response.Error.Get("data"))
+	default:
+		return resultText(response.Result)
 	}
 }
 

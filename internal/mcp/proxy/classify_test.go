@@ -44,3 +44,39 @@ func TestWhatAReplyProvesOfAWrite(t *testing.T) {
 		}
 	}
 }
+
+func TestErrorsThatProveNothing(t *testing.T) {
+	const failed, unknown = call.Failed, call.Unknown
+	for _, test := range []struct {
+		status int
+		body   string
+		// These are the outcomes by default, and with is_error: unknown.
+		want [2]call.Outcome
+	}{
+		{200, `"id":1,"result":{"isError":true,"content":[{"type":"text","text":"no"}]}`, [2]call.Outcome{failed, unknown}},
+		{200, `"id":1,"result":{"isError":true,"content":[{"type":"text","text":"no"},{"type":"text","text":"ReadTimeout"}]}`, [2]call.Outcome{unknown, unknown}},
+		{200, `"id":1,"result":{"isError":true,"content":[],"structuredContent":{"error":"ECONNRESET"}}`, [2]call.Outcome{unknown, unknown}},
+		{200, `"id":1,"result":{"content":[{"type":"text","text":"timed out"}]}`, [2]call.Outcome{call.Done, call.Done}},
+		{200, `"id":1,"error":{"code":-32602,"message":"timeout must be positive"}`, [2]call.Outcome{failed, unknown}},
+		{200, `"id":1,"error":{"code":-32601,"message":"no"}`, [2]call.Outcome{failed, unknown}},
+		{200, `"id":1,"error":{"code":-32602,"message":"no","data":"socket hang up"}`, [2]call.Outcome{unknown, unknown}},
+		{400, `"id":1,"error":{"code":-32602,"message":"no"}`, [2]call.Outcome{failed, unknown}},
+		{400, `"id":1,"error":{"code":-32602,"message":"Invalid tools/call result"}`, [2]call.Outcome{unknown, unknown}},
+		{400, `"id":1,"error":{"code":-32022,"message":"no such version"}`, [2]call.Outcome{failed, failed}},
+		{400, `"id":null,"error":{"code":-32000,"message":"no session"}`, [2]call.Outcome{failed, failed}},
+		{404, `"id":1,"error":{"code":-32600,"message":"the session timed out"}`, [2]call.Outcome{failed, failed}},
+	} {
+		for i, settings := range []string{"", "is_error: unknown"} {
+			req, _ := described(t, parseConfig(t, settings).Upstreams[0], `"id":1,"method":"tools/call","params":{"name":"pay"}`)
+			response, err := protocol.Parse([]byte("{" + test.body + "}"))
+			if err != nil {
+				t.Fatal(err)
+			}
+			reply := client.NewReply(test.status, response)
+			own, fallback := classify(req, reply), classify(req, withoutHTTPRefusal(reply, req.message))
+			if own.Outcome != test.want[i] || fallback.Outcome != test.want[i] {
+				t.Errorf("%d %s with %q: got %s, and %s from a fallback, want %s", test.status, test.body, settings, own.Outcome, fallback.Outcome, test.want[i])
+			}
+		}
+	}
+}

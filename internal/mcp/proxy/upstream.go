@@ -5,7 +5,6 @@ import (
 	"maps"
 	"net/http"
 
-	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/mcp/client"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
 	"github.com/toolgw/toolgw/internal/pipeline"
@@ -44,7 +43,7 @@ func (u upstreamClient) send(ctx context.Context, req *request, attempt pipeline
 	}
 	// A harmless request may use a connection that has long been idle, which the server may be just
 	// closing. That is worth the risk only for a read that can be retried.
-	out := client.Request{Message: req.message, Harmless: req.call.Effect == call.Read && req.tool.Retries > 0, Listener: l}
+	out := client.Request{Message: req.message, Harmless: attempt.Harmless && req.tool.Retries > 0, Listener: l}
 	if attempt.Fallback != "" {
 		return u.postToFallback(ctx, req, attempt, p, out)
 	}
@@ -120,15 +119,16 @@ func withoutHTTPRefusal(reply *client.Reply, m *protocol.Message) *client.Reply 
 	if reply.Status/100 != 4 {
 		return reply
 	}
-	// The server's own error is kept if it is an internal error, which must leave the outcome unknown,
-	// or one that proves that nothing was done. Any other becomes InvalidRequest, which counts as failed.
+	// The server's own error is kept if a client can act on its code. Any other becomes InvalidRequest.
 	response := reply.Response
-	if response != nil && response.Answers(m.ID) && (response.Code() == protocol.InternalError || comesBeforeActing(response.Code())) {
-		return client.NewReply(http.StatusOK, response)
+	if response == nil || !response.Answers(m.ID) || response.Code() != protocol.InternalError && !comesBeforeActing(response.Code()) {
+		text := "The server answered " + http.StatusText(reply.Status) + "."
+		if response != nil {
+			text += " " + response.Error.Text("message")
+		}
+		response = protocol.Failure(m.ID, protocol.InvalidRequest, text, nil)
 	}
-	text := "The server answered " + http.StatusText(reply.Status) + "."
-	if response != nil {
-		text += " " + response.Error.Text("message")
-	}
-	return client.NewReply(http.StatusOK, protocol.Failure(m.ID, protocol.InvalidRequest, text, nil))
+	rewritten := client.NewReply(http.StatusOK, response)
+	rewritten.Original = reply
+	return rewritten
 }
