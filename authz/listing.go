@@ -22,7 +22,7 @@ func MayUse(rules []config.Rule, c *call.Call, tool *config.Tool) bool {
 		holds, decided, err := condition.Decided(v)
 		return decided && (holds == value || err != nil)
 	}
-	return checkListed(tool) == nil &&
+	return checkListed(c, tool) == nil &&
 		!slices.ContainsFunc(tool.Allow, func(a config.Allow) bool { return always(a.Condition, false) }) &&
 		!slices.ContainsFunc(rules, func(r config.Rule) bool {
 			return r.Stage == expr.BeforeSending && r.Then.Refuses() && always(r.When, true)

@@ -69,7 +69,7 @@ func judge(rules []config.Rule, c *call.Call, tool *config.Tool, v *expr.Variabl
 	}
 	// An argument of the wrong type also makes the conditions that read it fail. In that case
 	// the schema's error is preferred, because it tells the agent what to correct.
-	denied := cmp.Or(checkListed(tool), unfilled, verdict.Problem, checkAllowed(tool, v))
+	denied := cmp.Or(checkListed(c, tool), unfilled, verdict.Problem, checkAllowed(tool, v))
 	if denied != nil && denied.Next != call.Fix {
 		return Verdict{Problem: denied}
 	}
@@ -140,14 +140,20 @@ func (s *Settings) fill(tool *config.Tool, v *expr.Variables) *call.Problem {
 	return nil
 }
 
-func checkListed(tool *config.Tool) *call.Problem {
+func checkListed(c *call.Call, tool *config.Tool) *call.Problem {
 	u := tool.Upstream
+	if u.MCP != nil && tool == u.MCP.Other && !u.AllowsMethod(c.Method, c.Body.Args) {
+		p := call.Refusef(call.Denied, "This call was not sent, because the method %s is not listed for %s. "+
+			"Use a listed tool, or ask an operator to add it to upstreams.%[2]s.methods.", c.Method, u.Name)
+		p.Rule = u.UnlistedRule()
+		return p
+	}
 	if tool != u.Unlisted || !u.DenyUnlisted {
 		return nil
 	}
 	p := call.Refusef(call.Denied, "This call was not sent, because it is not one of the tools listed for %s. "+
 		"Use a listed tool, or ask an operator to list this one.", u.Name)
-	p.Rule = u.Name + ".unlisted"
+	p.Rule = u.UnlistedRule()
 	return p
 }
 

@@ -1,10 +1,13 @@
 package test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolgw/toolgw/test/rig"
 )
@@ -48,6 +51,12 @@ func TestInitFromMCPConfigServes(t *testing.T) {
 	t.Parallel()
 	rig.InBothEras(t, func(t *testing.T, era rig.Era) {
 		shop, shell := rig.NewMCPServer(t, era, nil), rig.NewMCPServer(t, era, nil)
+		shop.SDK.AddPrompt(&mcp.Prompt{Name: "greet"}, func(context.Context, *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
+			return &mcp.GetPromptResult{}, nil
+		})
+		shop.SDK.AddResource(&mcp.Resource{URI: "file:prices", Name: "prices"}, func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
+			return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{Text: "words"}}}, nil
+		})
 		g, header := serveInitConfig(t, "--mcp-config", fmt.Sprintf(`{"mcpServers": {
 			"shop": {"url": %q, "headers": {"Authorization": "Bearer old"}}, "shell": {"url": %q}}}`, shop.URL, shell.URL),
 			"SHOP_TOKEN", strings.NewReplacer())
@@ -58,5 +67,11 @@ func TestInitFromMCPConfigServes(t *testing.T) {
 		}
 		rig.Equal(t, "calls at the shop", len(shop.Calls("refund")), 1)
 		rig.Equal(t, "calls at the shell", len(shell.Calls("refund")), 2)
+
+		agent := rig.Connect(t, g.URL+"/shop", era, nil, header)
+		_, err := agent.GetPrompt(t.Context(), &mcp.GetPromptParams{Name: "greet"})
+		rig.Equal(t, "getting a prompt", err, nil)
+		_, err = agent.ReadResource(t.Context(), &mcp.ReadResourceParams{URI: "file:prices"})
+		rig.Equal(t, "reading a resource", err, nil)
 	})
 }

@@ -267,7 +267,7 @@ const mcpRefund = `{"name":"refund","arguments":{"order":"ord_17","amount":40}}`
 func TestMCPOnReplicas(t *testing.T) {
 	t.Parallel()
 	var scenarios []mcpScenario
-	for _, group := range [][]mcpScenario{mcpDuplicateScenarios, mcpStreamScenarios, mcpCancelScenarios, mcpBadInputScenarios, mcpOutcomeScenarios(), mcpTimeOutScenarios(), mcpAccessScenarios} {
+	for _, group := range [][]mcpScenario{mcpDuplicateScenarios, mcpStreamScenarios, mcpCancelScenarios, mcpBadInputScenarios, mcpOutcomeScenarios(), mcpTimeOutScenarios(), mcpUnlistedScenarios(), mcpAccessScenarios} {
 		scenarios = append(scenarios, group...)
 	}
 	runMCPScenarios(t, rig.Redis(t), "requests: {max_body: 64KiB}", scenarios...)

@@ -78,9 +78,9 @@ func (b upstreamBuilder) upstream(entry field[fileUpstream]) *Upstream {
 	}
 	if f.Protocol.value == "mcp" || u.Command != nil {
 		address, _, _ := strings.Cut(strings.TrimSpace(f.URL.value), "?")
-		u.MCP = &MCP{Slash: strings.HasSuffix(address, "/"), Pin: f.Pin.value}
+		u.MCP = &MCP{Slash: strings.HasSuffix(address, "/"), Pin: f.Pin.value, Methods: listedMethods(b.report, u, f.Methods)}
 	}
-	onlyMCP(b.report, u, f.Pin.origin)
+	onlyMCP(b.report, u, f.Pin.origin, f.Methods.origin)
 	u.OAuth = b.oauth(f.OAuth, u)
 	u.Cookies = buildCookies(b.report, u, f.PassCookies)
 

@@ -36,6 +36,11 @@ func TestEachMistakeGetsOneError(t *testing.T) {
 	for _, c := range [][2]string{
 		{"", "c.yaml:1:1: the file is empty"},
 		{"# nothing\n---\n", "the file is empty"},
+		{up("methods: [prompts/*]"), "methods: applies only with protocol: mcp"},
+		{up("protocol: mcp\n    methods: [prompts/*]"), "methods: applies only where what is not listed is denied"},
+		{up("protocol: mcp\n    unlisted: deny\n    methods: [prompts]"), "is not a method; write prompts/*"},
+		{up("protocol: mcp\n    unlisted: deny\n    methods: ['*']"), "must be a method"},
+		{up("protocol: mcp\n    unlisted: deny\n    methods: [tools/*]"), "allows no tool"},
 		{"- a", "must be a mapping with the keys auth and upstreams"},
 		{minimal + "---\nlisten: :1", "c.yaml:4:1: a second YAML document"},
 		{minimal + "---\n---\nlisten: :1", "a second YAML document"},

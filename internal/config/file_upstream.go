@@ -22,6 +22,7 @@ type fileUpstream struct {
 	Mode        field[string]          `yaml:"mode" policy:"all" enum:"enforce,observe" doc:"Replaces the top-level mode."`
 	Concurrency field[fileConcurrency] `yaml:"concurrency" policy:"all" doc:"Caps the calls that are open at once."`
 	Unlisted    field[string]          `yaml:"unlisted" policy:"all" enum:"allow,deny" doc:"Whether a call that matches no tool is allowed; deny when tools is present, else allow."`
+	Methods     list[string]           `yaml:"methods" policy:"all" doc:"The MCP methods that are allowed besides the tools, such as resources/* and prompts/*."`
 	Tools       named[fileTool]        `yaml:"tools" policy:"some" doc:"The upstream's operations, by name."`
 
 	PreserveHost field[bool]  `yaml:"preserve_host" default:"false" doc:"Sends the agent's Host header in place of the url's."`

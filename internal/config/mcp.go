@@ -21,6 +21,8 @@ type MCP struct {
 	Slash bool
 	// Pin refuses a tool whose definition has changed, until an operator accepts it.
 	Pin bool
+	// Methods are listed besides the tools. One that ends in * stands for all that begin so.
+	Methods []string
 	// Members is set for a merged upstream. That has no server, so its URL is only a
 	// label.
 	Members []Member

@@ -70,6 +70,9 @@ func (u *Upstream) Listed(name string) *Tool {
 	return nil
 }
 
+// UnlistedRule names the rule by which a call that is not listed is denied.
+func (u *Upstream) UnlistedRule() string { return u.Name + ".unlisted" }
+
 // ForSide returns the settings for a side call (a watch, a verify or an undo) about the
 // tool named of. A side call goes to another route than the tool's, so the settings that
 // make a resend safe, such as KeyHeader, come from the upstream and not from the tool.

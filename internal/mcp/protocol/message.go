@@ -132,7 +132,10 @@ func (m *Message) Check() error {
 	if err := checkNames(m.members, "jsonrpc", "id", "method", "params", "result", "error"); err != nil {
 		return err
 	}
-	if err := checkNames(m.Params, "name", "arguments", "uri", "task", "inputResponses", "_meta"); err != nil {
+	if err := checkNames(m.Params, "name", "arguments", "uri", "task", "taskId", "inputResponses", Wanted, "_meta"); err != nil {
+		return err
+	}
+	if err := checkNames(m.Params.Object(Wanted), WantedResources, WantedTasks); err != nil {
 		return err
 	}
 	kind, params := m.ID.Kind(), m.members.Get("params").Kind()

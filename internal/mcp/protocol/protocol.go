@@ -36,6 +36,14 @@ const (
 // MetaSubscription names the subscriptions/listen that a message belongs to.
 const MetaSubscription = "io.modelcontextprotocol/subscriptionId"
 
+// Wanted is the parameter in which a subscriptions/listen says what it wants to be notified of. The
+// others are its members that name resources and tasks.
+const (
+	Wanted          = "notifications"
+	WantedResources = "resourceSubscriptions"
+	WantedTasks     = "taskIds"
+)
+
 // The methods that the gateway has to know.
 const (
 	Initialize   = "initialize"

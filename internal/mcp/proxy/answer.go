@@ -112,6 +112,9 @@ func (r *responder) refuse(a call.Answer) {
 func refusal(req request, p *call.Problem, earlier *call.Response, bodyID jsontext.Value, errorCode int) *client.Reply {
 	body, _ := json.Marshal(httpio.NewProblemBody(req.call.ID, p), httpio.Lenient) // strings and numbers cannot fail
 	m, data := req.message, protocol.Object{{Name: metaProblem, Value: body}}.JSON()
+	if quiet := quietRefusal(req, p); quiet != nil {
+		return quiet
+	}
 	switch {
 	case !req.needsResponse():
 		return client.NewReply(p.Status, protocol.Failure(bodyID, cmp.Or(errorCode, protocol.InvalidRequest), p.Detail, data))

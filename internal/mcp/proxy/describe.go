@@ -53,9 +53,12 @@ func describe(req request) (request, error) {
 	if m.Method != "" {
 		c.Body = call.JSONBody(m.Params.Without("_meta", "inputResponses").JSON())
 	}
-	if m.Method == protocol.ListTools {
+	switch {
+	case m.Method == protocol.ListTools:
 		req.tool = req.upstream.MCP.Listing
-	} else if m.IsRequest() && !slices.Contains(controlMethods, m.Method) {
+	case m.Method == protocol.Listen:
+		req.message = withoutUnlistedSubscriptions(req.upstream, m)
+	case m.IsRequest() && !slices.Contains(controlMethods, m.Method), isUnlistedNotification(req.upstream, m):
 		req.tool = req.upstream.MCP.Other
 	}
 	return req, nil

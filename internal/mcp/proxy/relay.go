@@ -171,6 +171,8 @@ func (r *relay) onEvent(e protocol.Event) {
 		if e.Data == nil {
 			return
 		}
+	case m.Method == resourceUpdated && !maySubscribe(r.req.upstream):
+		return
 	case m.Method == protocol.ToolsChanged:
 		r.forwarder.catalogs.forget(r.req)
 	case m.IsRequest() && !r.req.isSubscription():
