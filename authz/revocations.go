@@ -64,7 +64,7 @@ func (r *Revocations) Check(ctx context.Context, c *call.Call) *call.Problem {
 	return nil
 }
 
-// Revoke stores a revocation. A zero Time is set from the store's clock. Once Revoke returns
+// Revoke stores a revocation. A zero Time is set to the present. Once Revoke returns
 // nil, Check refuses matching calls on every gateway. After an error the revocation may or may
 // not be stored, and revoking again is safe.
 func (r *Revocations) Revoke(ctx context.Context, revocation Revocation) error {
@@ -72,7 +72,7 @@ func (r *Revocations) Revoke(ctx context.Context, revocation Revocation) error {
 		return err
 	}
 	if revocation.Time.IsZero() {
-		revocation.Time = r.store.Now()
+		revocation.Time = time.Now()
 	}
 	revocation.Time = revocation.Time.UTC()
 	key := recordKey(r.keyring, revocation.target())

@@ -51,7 +51,7 @@ func (g *Gateway) newShared(cfg *config.Config) pipeline.Pipeline {
 		SideTarget:    g.sideTarget,
 		Stale:         breaker.NewStale(s, keys),
 		Advice:        &pipeline.Advice{},
-		Metrics:       telemetry.NewMetrics(telemetry.Sources{Breakers: breakers.States, Backlog: g.backlog, DroppedLines: g.logQueue.Dropped}),
+		Metrics:       telemetry.NewMetrics(telemetry.Sources{Breakers: breakers.States, Backlog: g.backlog, Skew: s.Skew, DroppedLines: g.logQueue.Dropped}),
 		Traffic:       traffic.New(s, keys, breakers.States, g.log),
 		Tracer:        g.resources.tracer,
 		Log:           g.log,
@@ -76,6 +76,8 @@ func (g *Gateway) verifyUnknown(ctx context.Context) {
 		return s.pipeline.Verify(ctx, job, tries)
 	})
 }
+
+func (g *Gateway) logSkew(ctx context.Context) { store.LogSkew(ctx, g.resources.store, g.log) }
 
 func (g *Gateway) notifyBreakerOpened(name string) {
 	notice := notify.Data{ID: name, Summary: "The breaker of " + name + " has opened, because its calls keep failing."}

@@ -45,8 +45,8 @@ func (ls *leases) run(ctx context.Context) {
 }
 
 func (ls *leases) renew(ctx context.Context) {
-	w := store.Write{Key: leaseKey(ls.self), Blind: true, Token: store.NewToken(), Value: []byte{recordFormat}, TTL: ls.duration}
-	if _, err := store.Swap(ctx, ls.store, w); err != nil {
+	w := store.Write{Key: leaseKey(ls.self), Blind: true, Token: store.NewToken(), Value: []byte{recordFormat}}
+	if _, err := store.Swap(ctx, ls.store, store.Lease(ls.store, w, ls.duration)); err != nil {
 		ls.log.Debug("could not renew the lease", "error", err)
 	}
 }
@@ -71,7 +71,7 @@ func (ls *leases) checkSender(ctx context.Context, r *record) (*record, error) {
 	if current.Token != r.token {
 		return ls.records.decode(r.key, current)
 	}
-	if elsewhere && lease.Exists() || r.State != call.Pending {
+	if elsewhere && store.Held(ls.store, lease).Exists() || r.State != call.Pending {
 		return r, nil
 	}
 	if err := ls.endOrphan(ctx, r); err != nil {

@@ -29,7 +29,7 @@ type trailer struct {
 }
 
 func (l *Log) marker(t Type, chain string) marker {
-	return marker{ID: newID(), Type: t, Time: l.store.Now().UTC(), Format: lineFormat, Chain: chain}
+	return marker{ID: newID(), Type: t, Time: time.Now().UTC(), Format: lineFormat, Chain: chain}
 }
 
 // Export writes the log as JSON lines, chain by chain. It includes every record that retention

@@ -23,6 +23,18 @@ func Swap(ctx context.Context, s Store, w Write) (Result, error) {
 	return results[0], nil
 }
 
+// Gather implements Store.Entries for a back end that can look up single entries cheaply.
+func Gather(at []Position, lookUp func(Position) (Entry, error)) (entries []Entry, _ error) {
+	for bytes := 0; len(entries) < len(at) && bytes < EntriesBytes; {
+		e, err := lookUp(at[len(entries)])
+		if err != nil {
+			return nil, err
+		}
+		entries, bytes = append(entries, e), bytes+len(e.Data)
+	}
+	return entries, nil
+}
+
 // Members yields every member of an index from page.After on, reading page.Limit at a time. It
 // stops after it yields an error.
 func Members(ctx context.Context, s Store, index string, page Page) iter.Seq2[Member, error] {

@@ -39,6 +39,11 @@ type Store interface {
 	// limit only when there are no more.
 	Read(ctx context.Context, log string, span Span) ([]Entry, error)
 
+	// Entries returns the entry of a log at each position, or the zero Entry if it has none there.
+	// It may stop early, at the latest after the entry that brings their data to EntriesBytes. It
+	// always returns the first, so ask again for the rest.
+	Entries(ctx context.Context, log string, at ...Position) ([]Entry, error)
+
 	// Trim removes the entries before a position. A log that is left empty takes no space, and
 	// accepts any position again.
 	Trim(ctx context.Context, log string, before Position) error
@@ -61,9 +66,14 @@ type Store interface {
 	// Accept marks a loss as accepted, for every process. It does not cover a later loss.
 	Accept(ctx context.Context, loss Loss) error
 
-	// Now is the store's clock, which all replicas share. It makes no round
-	// trip: a remote clock is tracked in the background.
+	// Now is the store's clock, which all gateways share. It never goes back, and on a shared
+	// store it follows no step of any one machine's clock, so it may be far from the time of day.
+	// It makes no round trip: a remote clock is tracked in the background.
 	Now() time.Time
+
+	// Skew is how far the wall clock of the store is ahead of this gateway's. It is only for
+	// telling operators. It makes no round trip.
+	Skew() time.Duration
 
 	// Shared reports whether other processes can use the store at the same time.
 	Shared() bool
@@ -104,7 +114,7 @@ type Record struct {
 	// Time is when the record was written, by the store's clock, to the microsecond. It is
 	// later than the times of all commits that had returned by then, and later than those of
 	// the earlier writes in its batch. A Redis Cluster guarantees only the first of these, and
-	// only as far as the clocks of its nodes agree.
+	// between gateways only to within a round trip.
 	Time time.Time
 }
 
@@ -129,7 +139,7 @@ type Write struct {
 	Token Token
 	Value []byte
 	// TTL is how long the record lives. Zero means forever. The space of an expired record is
-	// freed.
+	// freed. Redis measures it by its own wall clock; see StepMargin.
 	TTL time.Duration
 	// Join adds the record to indexes or moves it within them, and Leave takes
 	// it out. Other indexes that hold it are unchanged.
@@ -193,6 +203,9 @@ type Append struct {
 	Position Position
 	Data     []byte
 }
+
+// EntriesBytes bounds the answer to one call of Entries.
+const EntriesBytes = 1 << 20
 
 // Entry is one item of a log.
 type Entry struct {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -60,7 +61,7 @@ func (p *Pins) index(upstream string) string { return "pins/" + p.keys.Name("pin
 // records the difference. It pins a tool that it sees for the first time. A tool that
 // cannot be pinned, because it is too large or there are too many, counts as changed.
 func (p *Pins) Check(ctx context.Context, upstream string, definitions []jsontext.Value) (changed map[string]bool, err error) {
-	tools, changed := listings(definitions, p.store.Now().UTC())
+	tools, changed := listings(definitions, time.Now().UTC())
 	for try := 0; len(tools) > 0; try++ {
 		if try == maxTries {
 			return nil, errContended

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/keyring"
@@ -58,7 +59,7 @@ func (p *Pins) Accept(ctx context.Context, upstream, tool, digest string) (Pin, 
 			return Pin{}, ErrNotOffered
 		}
 		pin.Pinned, pin.Offered = pin.Offered, Definition{}
-		pin.Pinned.Since = p.store.Now().UTC()
+		pin.Pinned.Since = time.Now().UTC()
 		if result, err := store.Swap(ctx, p.store, p.write(pin, token)); err != nil || result.Applied {
 			return pin, err
 		}

@@ -73,7 +73,7 @@ func New(o Options) (http.Handler, *Operators) {
 	e.GET("/v1/calls/:id", calls.show, view)
 	e.POST("/v1/calls/:id/resolve", calls.resolve, operate)
 
-	approvals := approvalsHandler{approvals: o.Approvals, recorder: recorder}
+	approvals := approvalsHandler{approvals: o.Approvals, store: o.Store, recorder: recorder}
 	e.GET("/v1/approvals", approvals.list, view)
 	e.GET("/v1/approvals/:id", approvals.show, view)
 	e.POST("/v1/approvals/:id/approve", approvals.decide("approve", approval.Approved), approve)

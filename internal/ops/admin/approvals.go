@@ -9,6 +9,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
+	"github.com/toolgw/toolgw/internal/store"
 )
 
 // ApprovalDetail is a request for approval, with the content that the operator is to judge.
@@ -30,7 +31,18 @@ var approvalStates = []approval.State{
 // approvalsHandler shows requests for approval, and takes operators' decisions on them.
 type approvalsHandler struct {
 	approvals *approval.Approvals
+	store     store.Store
 	recorder  recorder
+}
+
+// shown returns a request with its times moved from the store's clock to this gateway's.
+func (h approvalsHandler) shown(r approval.Request) approval.Request {
+	lead := store.Lead(h.store)
+	r.Created, r.Expires = r.Created.Add(-lead), r.Expires.Add(-lead)
+	if !r.Decided.IsZero() {
+		r.Decided = r.Decided.Add(-lead)
+	}
+	return r
 }
 
 func (h approvalsHandler) list(c echo.Context) error {
@@ -48,6 +60,9 @@ func (h approvalsHandler) list(c echo.Context) error {
 	if err != nil {
 		return err
 	}
+	for i, request := range requests {
+		requests[i] = h.shown(request)
+	}
 	return reply(c, http.StatusOK, Page[approval.Request]{Items: requests, Next: formatCursor(next)})
 }
 
@@ -56,7 +71,7 @@ func (h approvalsHandler) show(c echo.Context) error {
 	if err != nil {
 		return approvalError(err)
 	}
-	return reply(c, http.StatusOK, ApprovalDetail{request, content})
+	return reply(c, http.StatusOK, ApprovalDetail{h.shown(request), content})
 }
 
 func (h approvalsHandler) decide(command string, state approval.State) echo.HandlerFunc {
@@ -71,7 +86,7 @@ func (h approvalsHandler) decide(command string, state approval.State) echo.Hand
 		if err != nil {
 			return op.refuse(c.Request().Context(), approvalError(err))
 		}
-		return reply(c, http.StatusOK, request)
+		return reply(c, http.StatusOK, h.shown(request))
 	}
 }
 

@@ -78,7 +78,7 @@ func (ops *Operators) SignInByLink(ctx context.Context, code string) (config.Ope
 	if err != nil {
 		return config.Operator{}, err
 	}
-	if link, err := keyring.UnsealValue[storedLink](ops.keys, key, record.Value); err == nil {
+	if link, err := keyring.UnsealValue[storedLink](ops.keys, key, record.Value); err == nil && ops.store.Now().Sub(record.Time) < linkTime {
 		// The link is overwritten instead of deleted. If two requests deleted it at once, the
 		// store would report success to both, and the link would work twice.
 		spent, err := store.Swap(ctx, ops.store, store.Write{Key: key, If: record.Token, Token: store.NewToken(), Value: []byte("used"), TTL: linkTime})

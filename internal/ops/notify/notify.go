@@ -4,6 +4,7 @@
 package notify
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
@@ -73,6 +74,8 @@ type delivery struct {
 	ID     string `json:"id"`
 	Hook   string `json:"hook"`
 	Notice Notice `json:"notice"`
+	// Queued is on the store's clock. Format 1 lacks it.
+	Queued time.Time `json:"queued,omitzero"`
 }
 
 // Holder implements jobs.Job. Each receiver has workers of its own.
@@ -114,7 +117,7 @@ func (n *Notifier) Queue(kind Type, occasion string, data Data) []store.Write {
 	var writes []store.Write
 	for _, hook := range *n.hooks.Load() {
 		if hook.Events == nil || slices.Contains(hook.Events, string(kind)) {
-			d := delivery{Hook: n.name(hook), Notice: Notice{Type: kind, Timestamp: time.Now().UTC(), Data: data}}
+			d := delivery{Hook: n.name(hook), Queued: n.store.Now().UTC(), Notice: Notice{Type: kind, Timestamp: time.Now().UTC(), Data: data}}
 			d.ID = "msg_" + n.keys.Name("notice", d.Hook, string(kind), data.ID, occasion)
 			writes = append(writes, n.queue.Add(d.ID, d))
 		}
@@ -149,7 +152,7 @@ func (n *Notifier) deliver(ctx context.Context, d delivery, tries int) time.Dura
 	switch {
 	case err == nil:
 		return jobs.Finished
-	case time.Since(d.Notice.Timestamp) > giveUpAfter:
+	case n.store.Now().Sub(cmp.Or(d.Queued, d.Notice.Timestamp)) > giveUpAfter:
 		n.log.Error("a notice could not be delivered for a day, and is dropped", "type", d.Notice.Type, "id", d.Notice.Data.ID, "error", err)
 		return jobs.Finished
 	case tries == 0:

@@ -24,6 +24,8 @@ type Sources struct {
 	Backlog func(ctx context.Context, limit int) (Backlog, error)
 	// DroppedLines counts the lines that the process log has dropped.
 	DroppedLines func() int64
+	// Skew is how far the store's wall clock is ahead of the gateway's.
+	Skew func() time.Duration
 }
 
 // Backlog is what waits for an operator.
@@ -34,8 +36,8 @@ type Backlog struct {
 // stateCollector provides the metrics that are worked out at each scrape: the breakers' states, and
 // what waits for an operator.
 type stateCollector struct {
-	sources                              Sources
-	breaker, storeUp, unknown, approvals *prometheus.Desc
+	sources                                    Sources
+	breaker, storeUp, unknown, approvals, skew *prometheus.Desc
 
 	mu      sync.Mutex
 	counted time.Time
@@ -50,12 +52,13 @@ func newStateCollector(sources Sources) *stateCollector {
 		storeUp:   prometheus.NewDesc("toolgw_store_up", "1 while the store answers and takes audit records.", nil, nil),
 		unknown:   prometheus.NewDesc("toolgw_unknown_actions", "Unresolved actions in the store, counted up to 1000.", nil, nil),
 		approvals: prometheus.NewDesc("toolgw_pending_approvals", "Pending approvals in the store, counted up to 1000.", nil, nil),
+		skew:      prometheus.NewDesc("toolgw_store_clock_skew_seconds", "How far the store's clock is ahead of the gateway's.", nil, nil),
 	}
 }
 
 // Describe implements prometheus.Collector.
 func (c *stateCollector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{c.breaker, c.storeUp, c.unknown, c.approvals} {
+	for _, desc := range []*prometheus.Desc{c.breaker, c.storeUp, c.unknown, c.approvals, c.skew} {
 		out <- desc
 	}
 }
@@ -73,6 +76,7 @@ func (c *stateCollector) Collect(out chan<- prometheus.Metric) {
 	backlog, up := c.count()
 	gauge(c.storeUp, oneIf(up))
 	if up { // while the store is down the counts are not known, and a zero would mislead
+		gauge(c.skew, c.sources.Skew().Round(time.Millisecond).Seconds())
 		gauge(c.unknown, float64(backlog.Unknown))
 		gauge(c.approvals, float64(backlog.Approvals))
 	}

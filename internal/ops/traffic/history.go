@@ -113,17 +113,18 @@ func (c *Counter) Sum(ctx context.Context, n int, length time.Duration) (Summary
 	if err := c.catchUp(ctx); err != nil {
 		return Summary{}, fmt.Errorf("reading the counts of calls: %w", err)
 	}
-	now := c.store.Now()
-	first := now.Truncate(length).Add(-time.Duration(n-1) * length)
+	now, lead := c.store.Now(), store.Lead(c.store) // the periods are labelled by this gateway's clock
+	first := now.Add(-lead).Truncate(length).Add(-time.Duration(n-1) * length)
 	sum := Summary{Periods: make([]Period, n), Breakers: map[string]string{}}
 	for i := range sum.Periods {
 		sum.Periods[i].Start = first.Add(time.Duration(i) * length)
 	}
 	for _, minute := range c.history.minutes {
-		if minute.Start.Before(first) {
+		start := minute.Start.Add(-lead)
+		if start.Before(first) {
 			continue
 		}
-		period := &sum.Periods[min(int(minute.Start.Sub(first)/length), n-1)]
+		period := &sum.Periods[min(int(start.Sub(first)/length), n-1)]
 		for kind, calls := range minute.Calls {
 			period.Calls[kind] += calls
 		}

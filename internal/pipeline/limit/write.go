@@ -80,7 +80,7 @@ func (l *Limits) write(ctx context.Context, key string, seen store.Record, group
 		c.close(kept)
 		w := store.Write{
 			Key: key, If: seen.Token, Token: store.NewToken(), Value: keyring.SealValue(l.keys, key, c),
-			TTL: time.Duration(window+window/slots+1) * time.Microsecond,
+			TTL: time.Duration(window+window/slots+1)*time.Microsecond + store.StepMargin,
 		}
 		result, err := store.Swap(ctx, l.store, w)
 		if err != nil {

@@ -61,7 +61,10 @@ func free(key string, old store.Token) store.Write {
 // taken over is left to expire, because the tool may still be working for the earlier holder.
 func (l *Locks) GiveBack(ctx context.Context, key string, holder Holder) error {
 	current, err := store.GetOne(ctx, l.store, key)
-	for err == nil && (isFree(current) || bytes.Equal(current.Value, holder.value())) {
+	for err == nil {
+		if held := store.Held(l.store, current); !isFree(held) && !bytes.Equal(held.Value, holder.value()) {
+			break
+		}
 		var result store.Result
 		if result, err = store.Swap(ctx, l.store, free(key, current.Token)); result.Applied {
 			break
@@ -123,20 +126,26 @@ func (l *Locks) Take(ctx context.Context, key string, holder Holder, hold, timeo
 func (k *Lock) write(ctx context.Context, own []byte) (bool, error) {
 	for {
 		began := time.Now()
-		w := store.Write{Key: k.key, If: k.token, Token: store.NewToken(), Value: k.value, TTL: k.lease + k.timeout}
+		w := k.holdFor(k.lease + k.timeout)
 		result, err := store.Swap(ctx, k.store, w)
 		k.unsure = err != nil
 		if result.Applied {
 			k.token, k.renewed = w.Token, began
 		}
-		if err != nil || result.Applied || !isFree(result.Current) && !bytes.HasPrefix(result.Current.Value, own) {
+		held := store.Held(k.store, result.Current)
+		if err != nil || result.Applied || !isFree(held) && !bytes.HasPrefix(held.Value, own) {
 			return result.Applied, err
 		}
-		if !isFree(result.Current) && !bytes.Equal(result.Current.Value, k.value) {
+		if !isFree(held) && !bytes.Equal(held.Value, k.value) {
 			k.value = append(bytes.TrimSuffix(k.value, []byte(inheritedMark)), inheritedMark...)
 		}
 		k.token = result.Current.Token
 	}
+}
+
+// holdFor returns the write that keeps the lock for d from now.
+func (k *Lock) holdFor(d time.Duration) store.Write {
+	return store.Lease(k.store, store.Write{Key: k.key, If: k.token, Token: store.NewToken(), Value: k.value}, d)
 }
 
 func (k *Lock) renew() {
@@ -179,7 +188,7 @@ func (k *Lock) End(outcome call.Outcome) (_ store.Write, sure bool) {
 	k.Stop()
 	w := free(k.key, k.token)
 	if outcome == call.Unknown {
-		w.Value, w.TTL = k.value, k.timeout
+		w = k.holdFor(k.timeout)
 	}
 	return w, !k.unsure
 }

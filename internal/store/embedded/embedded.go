@@ -161,6 +161,9 @@ func (s *Store) Room() error { return nil }
 // Now implements store.Store.
 func (s *Store) Now() time.Time { return time.UnixMicro(s.clock.now()) }
 
+// Skew implements store.Store. There is one only after the system clock has been set back.
+func (s *Store) Skew() time.Duration { return time.Until(s.Now()) }
+
 // Shared implements store.Store.
 func (s *Store) Shared() bool { return false }
 

@@ -64,6 +64,21 @@ func readSpan(from pebble.Reader, log string, span store.Span) ([]store.Entry, e
 	return entries, nil
 }
 
+// Entries implements store.Store.
+func (s *Store) Entries(ctx context.Context, log string, at ...store.Position) (entries []store.Entry, err error) {
+	err = s.view(ctx, func(from pebble.Reader) (err error) {
+		entries, err = store.Gather(at, func(p store.Position) (store.Entry, error) {
+			data, err := get(from, entryKey(log, p))
+			if data == nil {
+				return store.Entry{}, err
+			}
+			return store.Entry{Position: p, Data: data}, nil
+		})
+		return err
+	})
+	return entries, err
+}
+
 // Trim implements store.Store.
 func (s *Store) Trim(ctx context.Context, log string, before store.Position) error {
 	return s.submit(ctx, func(g *group) error {

@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -54,6 +55,22 @@ func (s *Store) readNow(ctx context.Context, log string, span store.Span) ([]sto
 		}
 	}
 	return entries, s.changed, nil
+}
+
+// Entries implements store.Store.
+func (s *Store) Entries(ctx context.Context, log string, at ...store.Position) ([]store.Entry, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.usable(ctx); err != nil {
+		return nil, err
+	}
+	return store.Gather(at, func(p store.Position) (store.Entry, error) {
+		i, found := slices.BinarySearchFunc(s.logs[log], p, func(e store.Entry, p store.Position) int { return cmp.Compare(e.Position, p) })
+		if !found {
+			return store.Entry{}, nil
+		}
+		return store.Entry{Position: p, Data: slices.Clone(s.logs[log][i].Data)}, nil
+	})
 }
 
 // Trim implements store.Store.

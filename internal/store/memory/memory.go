@@ -73,6 +73,9 @@ func (s *Store) Now() time.Time {
 	return time.UnixMicro(max(time.Now().UnixMicro(), s.lastTime.UnixMicro()))
 }
 
+// Skew implements store.Store. The store has no clock of its own.
+func (s *Store) Skew() time.Duration { return 0 }
+
 // Shared implements store.Store. No other process can reach the store.
 func (s *Store) Shared() bool { return false }
 

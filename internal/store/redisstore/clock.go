@@ -2,58 +2,72 @@ package redisstore
 
 import (
 	"context"
+	_ "embed"
 	"sync/atomic"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 const followEvery = time.Second
 
-// clock tracks the server's clock with the local monotonic one.
+//go:embed clock.lua
+var clockSource string
+
+var clockScript = redis.NewScript(clockSource)
+
+// clock is this gateway's copy of the store's clock. It runs on the local monotonic clock, and once
+// a second the gateway compares it with the reading that was last left in Redis, and the later one
+// wins. So all gateways agree to within a round trip, whatever their wall clocks say, and a step of
+// the server's wall clock, or a failover to a server with another time, changes nothing.
 type clock struct {
 	start  time.Time
-	origin atomic.Int64 // the server's time at start, in Unix nanoseconds
+	origin atomic.Int64 // the store's time at start, in Unix microseconds; it only grows
+	skew   atomic.Int64 // a time.Duration
 }
 
 // Now implements store.Store.
 func (s *Store) Now() time.Time {
-	return time.Unix(0, s.clock.origin.Load()).Add(time.Since(s.clock.start)).Truncate(time.Microsecond)
+	return time.UnixMicro(s.clock.origin.Load() + time.Since(s.clock.start).Microseconds())
 }
 
-// measureOrigin returns a lower and an upper bound for clock.origin. It cannot be exact,
-// because the server reads its clock at some unknown moment of the round trip.
-func (s *Store) measureOrigin(ctx context.Context) (low, high int64, err error) {
-	sent := time.Since(s.clock.start)
-	t, err := roundTrip(ctx, s.life, func(ctx context.Context) (time.Time, error) {
-		if s.cluster == nil {
-			return s.client.Time(ctx).Result()
-		}
-		primary, err := s.cluster.MasterForKey(ctx, prefixes[0]) // the same one for every gateway
-		if err != nil {
-			return time.Time{}, err
-		}
-		return primary.Time(ctx).Result()
+// Skew implements store.Store.
+func (s *Store) Skew() time.Duration { return time.Duration(s.clock.skew.Load()) }
+
+// compareClock runs clock.lua, and moves the clock forward if it is behind. The script's reading is
+// taken to be as of its reply. That errs on the early side, so a slow round trip does no harm, and
+// gateways never push each other ahead.
+func (s *Store) compareClock(ctx context.Context, own int64) error {
+	sent := time.Now()
+	answer, err := roundTrip(ctx, s.life, func(ctx context.Context) ([]int64, error) {
+		return clockScript.Run(ctx, s.client, []string{timeKey}, own, sent.UnixMicro()).Int64Slice()
 	})
-	return t.Add(-time.Since(s.clock.start)).UnixNano(), t.Add(-sent).UnixNano(), err
+	if err != nil {
+		return err
+	}
+	if len(answer) != 2 {
+		return errReply
+	}
+	c, server := &s.clock, time.UnixMicro(answer[1])
+	c.origin.Store(max(c.origin.Load(), answer[0]-time.Since(c.start).Microseconds()))
+	// The server read its clock at some moment of the round trip, so the skew lies between two bounds.
+	c.skew.Store(int64(min(max(s.Skew(), time.Until(server)), server.Sub(sent))))
+	return nil
 }
 
 func (s *Store) startClock(ctx context.Context) error {
 	s.clock.start = time.Now()
-	low, high, err := s.measureOrigin(ctx)
-	s.clock.origin.Store(low + (high-low)/2)
-	return err
+	return s.compareClock(ctx, 0)
 }
 
-// followClock measures the server's clock every second. It moves the origin only as far as
-// needed to be within the measured bounds, so a slow round trip does no harm.
+// followClock compares the clock every second. While Redis is away, the clock runs on by itself.
 func (s *Store) followClock() {
 	tick := time.NewTicker(followEvery)
 	defer tick.Stop()
 	for {
 		select {
 		case <-tick.C:
-			if low, high, err := s.measureOrigin(s.life); err == nil {
-				s.clock.origin.Store(min(max(s.clock.origin.Load(), low), high))
-			}
+			_ = s.compareClock(s.life, s.Now().UnixMicro()) // an outage is reported elsewhere
 		case <-s.life.Done():
 			return
 		}

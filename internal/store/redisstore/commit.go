@@ -133,7 +133,7 @@ func (s *Store) encodeCommits(part int, commits []commit, accept uint64) *run {
 	r := &run{
 		part: part,
 		keys: append(make([]string, 0, changes+4), prefix+"clock", prefix+"state", prefix+"marks"),
-		args: append(make([]any, 0, changes+2*len(commits)+2), s.witness.question(part, matters, accept), s.sharded),
+		args: append(make([]any, 0, changes+2*len(commits)+3), s.witness.question(part, matters, accept), s.sharded, s.Now().UnixMicro()),
 	}
 	var indexes []string
 	for _, c := range commits {

@@ -2,7 +2,8 @@
 --
 -- KEYS: the clock, the state and the marks, then the log of each append and the record of each
 --   write. Any that follow only declare what the script may touch.
--- ARGV: the question for witness.lua, and 1 if the script may touch only declared keys.
+-- ARGV: the question for witness.lua, 1 if the script may touch only declared keys, and the
+--   gateway's copy of the store's clock, in microseconds.
 --   Then for each batch its numbers of appends and writes, and each of them packed.
 --   An append is its position or 0 (8 bytes), then its data.
 --   A write is 1 if it is blind (1), the token required (8), the new token (8), TTL in
@@ -23,8 +24,8 @@ local PRUNE = 4 -- expired places removed for each write to an index
 redis.call('SET', KEYS[1], '0', 'NX')
 
 local time = redis.call('TIME')
-local now = time[1] * 1000000 + time[2]
-local nowMs = math.floor(now / 1000)
+local nowMs = time[1] * 1000 + math.floor(time[2] / 1000) -- the server's wall clock, by which it expires keys
+local now = tonumber(ARGV[3])
 local clock = tonumber(redis.call('GET', KEYS[1]))
 
 local function tick()
@@ -35,7 +36,7 @@ end
 -- Lua's own conversion keeps only 14 digits.
 local function digits(n) return string.format('%d', n) end
 
-local keyAt, argAt = 3, 2
+local keyAt, argAt = 3, 3
 local function nextKey() keyAt = keyAt + 1; return KEYS[keyAt] end
 local function nextArg() argAt = argAt + 1; return ARGV[argAt] end
 local function nextCount() return tonumber(nextArg()) end

@@ -18,6 +18,7 @@ import (
 //	toolgw:{S}:i:INDEX  sorted set: keys by score
 //	toolgw:{S}:x:INDEX  sorted set: the same keys by expiry in milliseconds
 //	toolgw:{S}:l:LOG    stream: entries with the id POSITION-0
+//	toolgw:{0}:time     string: the last reading of the store's clock; see clock.lua
 //	toolgw:clock        string: the latest time given out, in microseconds
 //	toolgw:state        string: the version, and the times of the latest loss and accepted loss
 //	toolgw:marks        sorted set: gateways by their marks; witness.go explains these two
@@ -34,6 +35,7 @@ const (
 	// A part of the store is what one script can reach: a shard, or else the whole store.
 	whole    = shards
 	clockKey = "toolgw:clock"
+	timeKey  = "toolgw:{0}:time"
 )
 
 var errDamaged = errors.New("a stored record is damaged")

@@ -123,7 +123,7 @@ func TestLayout(t *testing.T) {
 	st.Must(s.client.Set(t.Context(), clockKey, 0x0010203040506070, 0).Err()) // far ahead
 	st.Commit(store.Batch{Writes: []store.Write{{Key: name, Token: 0x0102, Value: []byte("v"), Join: []store.Place{{Index: "i"}}}}})
 	st.Commit(store.Batch{Appends: []store.Append{{Log: name}}})
-	if got, want := keys(st, s), []string{"toolgw:clock", "toolgw:marks", "toolgw:state", at + "i:i", at + "l:" + name, at + "r:" + name, at + "x:i"}; !slices.Equal(got, want) {
+	if got, want := keys(st, s), []string{"toolgw:clock", "toolgw:marks", "toolgw:state", "toolgw:{0}:time", at + "i:i", at + "l:" + name, at + "r:" + name, at + "x:i"}; !slices.Equal(got, want) {
 		t.Errorf("keys %q, want %q", got, want)
 	}
 	want := "\x01" + "\x00\x00\x00\x00\x00\x00\x01\x02" + "\x00\x10\x20\x30\x40\x50\x60\x71" + "\x00\x00\x00\x05" + "\x00\x00\x00\x01i" + "v"
@@ -150,7 +150,9 @@ func TestSpaceComesBack(t *testing.T) {
 	st.Apply(store.Write{Key: "k", Token: 1, Join: []store.Place{{Index: "run"}}}, store.Write{Key: "k", If: 1})
 	st.Commit(store.Batch{Appends: []store.Append{{Log: "l"}}})
 	st.Must(s.Trim(t.Context(), "l", math.MaxInt64))
-	st.Eventually("all keys to go", func() bool { return slices.Equal(keys(st, s), []string{clockKey, "toolgw:marks", "toolgw:state"}) })
+	st.Eventually("all keys to go", func() bool {
+		return slices.Equal(keys(st, s), []string{clockKey, "toolgw:marks", "toolgw:state", timeKey})
+	})
 }
 
 func TestExpiredPlacesGoFromAnIndexInUse(t *testing.T) {
@@ -199,8 +201,8 @@ func TestAFailedAppendStopsOnlyItsOwnBatch(t *testing.T) {
 	}
 }
 
-func TestNowFollowsTheServer(t *testing.T) {
+func TestAClockThatFellBehindCatchesUp(t *testing.T) {
 	_, s, st := start(t)
-	s.clock.origin.Add(int64(time.Hour))
+	s.clock.origin.Add(-time.Hour.Microseconds())
 	st.Eventually("the clock's correction", func() bool { return time.Since(s.Now()).Abs() < time.Second })
 }

@@ -32,6 +32,19 @@ func (t T) reads(log string, span store.Span, positions ...store.Position) {
 	equal(t, fmt.Sprintf("%+v of %s", span, log), t.Read(log, span), want)
 }
 
+func testEntries(t T) {
+	t.appendAt("l", 10, 20, 30)
+	got, err := t.Store.Entries(t.Context(), "l", 30, 15, 10)
+	t.Must(err)
+	equal(t, "the entries", got, []store.Entry{{Position: 30, Data: []byte("\x00data")}, {}, {Position: 10, Data: []byte("\x00data")}})
+
+	half := make([]byte, store.EntriesBytes/2)
+	t.Commit(store.Batch{Appends: []store.Append{{Log: "large", Position: 1, Data: half}, {Log: "large", Position: 2, Data: half}}})
+	got, err = t.Store.Entries(t.Context(), "large", 1, 2, 1, 2)
+	t.Must(err)
+	equal(t, "the number of large entries", len(got), 2)
+}
+
 func testSpans(t T) {
 	t.reads("l", store.Span{})
 	t.appendAt("l", 1, 20, 30)

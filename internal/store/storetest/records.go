@@ -172,6 +172,18 @@ func (suite Suite) testTimes(t T) {
 	}
 }
 
+func testLeases(t T) {
+	t.Apply(
+		store.Lease(t.Store, store.Write{Key: "long", Token: 1, Value: []byte("me")}, time.Hour),
+		store.Lease(t.Store, store.Write{Key: "short", Token: 1}, brief),
+		store.Write{Key: "plain", Token: 1, Value: []byte("a value of format 1")},
+	)
+	held := func(key string) bool { return store.Held(t.Store, t.Get(key)).Exists() }
+	t.Eventually("the short lease to end", func() bool { return !held("short") })
+	equal(t, "the value", string(store.Held(t.Store, t.Get("long")).Value), "me")
+	equal(t, "what is held", []bool{held("long"), held("plain"), held("absent")}, []bool{true, true, false})
+}
+
 func testBadInput(t T) {
 	good := store.Write{Key: "good", Token: 1}
 	for name, batch := range map[string]store.Batch{

@@ -47,6 +47,8 @@ func (suite Suite) Run(t *testing.T, open func(*testing.T) store.Store) {
 		"places follow the TTL":    testPlacesFollowTTL,
 		"model":                    testModel,
 		"spans":                    testSpans,
+		"entries":                  testEntries,
+		"leases":                   testLeases,
 		"positions":                testPositions,
 		"concurrent appends":       testConcurrentAppends,
 		"trim":                     testTrim,
