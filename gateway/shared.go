@@ -30,19 +30,20 @@ func (g *Gateway) newShared(cfg *config.Config) pipeline.Pipeline {
 	s, keys := g.resources.store, g.resources.keys
 	latest := func() *pipeline.Pipeline { return g.snapshots.current.Load().pipeline }
 	breakers := breaker.NewSet(g.log, g.notifyBreakerOpened)
+	actions := idempotency.New(idempotency.Options{
+		Store: s, Keys: keys, Log: g.log, Lease: cfg.Store.Lease,
+		Intent:   func(action idempotency.Action) idempotency.Commit { return latest().Intent(action) },
+		GiveBack: func(ctx context.Context, action idempotency.Action) error { return latest().GiveBack(ctx, action) },
+	})
 	return pipeline.Pipeline{
-		Audit:       audit.New(s, keys, audit.Options{Retention: cfg.Audit.Retention, Copy: g.resources.auditFile, Log: g.log}),
-		Revocations: authz.NewRevocations(s, keys, g.log),
-		Actions: idempotency.New(idempotency.Options{
-			Store: s, Keys: keys, Log: g.log, Lease: cfg.Store.Lease,
-			Intent:   func(action idempotency.Action) idempotency.Commit { return latest().Intent(action) },
-			GiveBack: func(ctx context.Context, action idempotency.Action) error { return latest().GiveBack(ctx, action) },
-		}),
+		Audit:         audit.New(s, keys, audit.Options{Retention: cfg.Audit.Retention, Copy: g.resources.auditFile, Log: g.log}),
+		Revocations:   authz.NewRevocations(s, keys, g.log),
+		Actions:       actions,
 		Limits:        limit.New(s, keys),
 		Queues:        &limit.Queues{},
 		Capacity:      &limit.Capacity{Connections: g.connections.agents},
 		Breakers:      breakers,
-		Approvals:     approval.New(s, keys, cfg.Audit.Retention),
+		Approvals:     approval.New(s, keys, cfg.Audit.Retention, actions.Keep),
 		Locks:         lock.New(s, keys, cfg.Store.Lease),
 		Journal:       journal.New(s, keys, cfg.Audit.Retention),
 		Notifier:      notify.New(s, keys, g.log),

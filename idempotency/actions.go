@@ -46,7 +46,7 @@ type Actions struct {
 // New returns the actions of a store. Run must be running while they are used.
 func New(o Options) *Actions {
 	records := &records{store: o.Store, keys: o.Keys}
-	claims := &claims{byCall: map[string]*Claim{}}
+	claims := &claims{byCall: map[string]*Claim{}, backlog: backlog{added: make(chan struct{}, 1)}}
 	return &Actions{
 		names:   names{keys: o.Keys},
 		records: records,
@@ -63,7 +63,7 @@ func New(o Options) *Actions {
 // take at first, and turns the actions of dead gateways unknown, until ctx ends.
 func (a *Actions) Run(ctx context.Context) {
 	var wg sync.WaitGroup
-	wg.Go(func() { every(ctx, backlogInterval, a.claims.backlog.pass) })
+	wg.Go(func() { a.claims.backlog.run(ctx) })
 	wg.Go(func() { a.leases.run(ctx) })
 	wg.Wait()
 }

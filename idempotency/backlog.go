@@ -29,6 +29,8 @@ type task func(context.Context) (done bool, _ error)
 type backlog struct {
 	// undone counts the tasks, including those that are being tried.
 	undone atomic.Int64
+	// added has a value if a task was added since run last looked.
+	added chan struct{}
 
 	mu      sync.Mutex
 	waiting []task
@@ -54,6 +56,28 @@ func (a *Actions) Room() error {
 func (b *backlog) add(t task) {
 	b.undone.Add(1)
 	b.push(t)
+	select {
+	case b.added <- struct{}{}:
+	default:
+	}
+}
+
+// run makes passes while there are tasks, until ctx ends.
+func (b *backlog) run(ctx context.Context) {
+	for {
+		var again <-chan time.Time
+		added := b.added
+		if b.undone.Load() > 0 {
+			again, added = time.After(backlogInterval), nil
+		}
+		select {
+		case <-added:
+		case <-again:
+			b.pass(ctx)
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 func (b *backlog) push(t task) {

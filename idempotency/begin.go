@@ -45,6 +45,9 @@ type Beginning struct {
 	// Remember deduplicates the call by its content even if its tool would not. The retry of an
 	// approved call needs that, or it would ask for approval again.
 	Remember bool
+	// StillNeeded is asked about an action that has outlived its window because of Keep, and reports
+	// whether it still stops this call. With nil it does not.
+	StillNeeded func(ctx context.Context, ended time.Time, window time.Duration) (bool, error)
 	// Attached is the first value for Claim.Attach.
 	Attached []byte
 

@@ -62,5 +62,7 @@ func (r *record) appendFields(dst []byte) []byte {
 		o.List(`,"ended_by":`, r.EndedBy)
 	}
 	o.NumberIfAny(`,"delivered":`, r.Delivered)
+	o.NumberIfAny(`,"kept_until":`, r.KeptUntil)
+	o.NumberIfAny(`,"ended":`, r.Ended)
 	return o.Bytes
 }

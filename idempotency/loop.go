@@ -18,16 +18,12 @@ type refusals struct {
 	until time.Time
 }
 
-// noToken is a token that no record has, since store.NewToken returns only odd ones.
-const noToken store.Token = 2
-
-// readInBatch returns a write that is sure to conflict. The store answers a conflict with the current
-// record, so adding this write to the claim's batch reads the count without another round trip.
+// readInBatch returns the write that reads the count in the claim's batch.
 func (r *refusals) readInBatch() []store.Write {
 	if r.key == "" {
 		return nil
 	}
-	return []store.Write{{Key: r.key, If: noToken, Token: store.NewToken()}}
+	return []store.Write{store.Peek(r.key)}
 }
 
 // decode reads a stored count. It has a byte for the format, 8 bytes for the count, and 8 for the

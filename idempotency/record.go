@@ -85,6 +85,10 @@ type record struct {
 	// Delivered is set if the answer was streamed to the agent before it was stored. It is the time
 	// when the agent had all of it.
 	Delivered int64 `json:"delivered,omitzero"`
+	// KeptUntil is set by Keep. Ended is then when the result was first stored, and stands in for
+	// the time of the record's last write.
+	KeptUntil int64 `json:"kept_until,omitzero"`
+	Ended     int64 `json:"ended,omitzero"`
 	body      []byte
 
 	// These say where and when the record was stored. They are zero until it has been.
@@ -137,6 +141,9 @@ func (rs *records) decode(key string, stored store.Record) (*record, error) {
 	r := &record{key: key, token: stored.Token, written: stored.Time, body: fields[size:]}
 	if err := json.Unmarshal(fields[:size], r, jsontext.AllowDuplicateNames(true)); err != nil {
 		return nil, fmt.Errorf("%s: %w", key, err)
+	}
+	if r.Ended != 0 {
+		r.written = time.UnixMicro(r.Ended)
 	}
 	return r, nil
 }

@@ -61,7 +61,7 @@ func (rs *records) put(key string, old *record, r record) store.Write {
 			w.TTL = longWindow // it does not block retries for long, so nobody has to resolve it
 		}
 	default:
-		w.TTL = r.window()
+		w.TTL = r.lifetime(rs.now())
 		// Drop the fields that only a pending or unknown action needs.
 		r.Sender, r.Call, r.SendBy, r.Doubt, r.Intent, r.Attached, r.Sets, r.MarkTTL = "", "", 0, false, nil, nil, "", 0
 	}

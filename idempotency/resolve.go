@@ -30,6 +30,8 @@ type Action struct {
 	Listed, Diverted bool
 	// LastSent is the latest time at which an unknown action's request may have been on its way.
 	LastSent time.Time
+	// Window is how long its result is remembered.
+	Window time.Duration
 	// Response is the tool's answer, or nil if none was kept.
 	Response *call.Response
 	// Cursor makes Open continue after this action.
@@ -41,7 +43,7 @@ type Action struct {
 func (r *record) view() Action {
 	return Action{
 		ID: r.ID, Key: r.key, Outcome: r.State, Call: r.Call, Intent: r.Intent, Attached: r.Attached,
-		Listed: !r.Harmless, Diverted: r.Diverted, LastSent: r.lastSent(),
+		Listed: !r.Harmless, Diverted: r.Diverted, LastSent: r.lastSent(), Window: r.window(),
 		Response: r.response(), Cursor: store.Cursor{Score: r.Began, Key: r.key}, record: r,
 	}
 }

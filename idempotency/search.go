@@ -139,7 +139,11 @@ func (s *search) onUnknown(ctx context.Context, r *record) error {
 // onEnded handles an action that is done, or has failed for good.
 func (s *search) onEnded(ctx context.Context, r *record) error {
 	l := s.lookup
-	if s.isRepeat(r) {
+	over, err := s.isOver(ctx, r)
+	if err != nil {
+		return err
+	}
+	if over || s.isRepeat(r) {
 		return s.claim(ctx)
 	}
 	if l.isSeparateFrom(r) {

@@ -92,7 +92,7 @@ func (a *approver) ask(ctx context.Context, previous *approval.Ticket, actionKey
 		content.Watched = echoes.Body(seen.contentType, seen.body, paths.Result, maxShown)
 	}
 	t, err := a.approvals.Ask(context.WithoutCancel(ctx), approval.Asking{
-		Name: a.name, Previous: previous, Ticket: ticket, Content: content,
+		Name: a.name, Run: a.run, Previous: previous, Ticket: ticket, Content: content,
 		Expires: a.access.tool.Approval.Expires, MaxPending: a.maxPending,
 		With: func(id string) []store.Write {
 			data := noticeOf(request, id, "needs approval", "toolgw approvals show "+id)

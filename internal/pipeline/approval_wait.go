@@ -18,7 +18,9 @@ type approver struct {
 	approvals *approval.Approvals
 	notifier  *notify.Notifier
 	// name stands for the caller and the call's whole content. Calls with one name share a request.
-	name       string
+	name string
+	// run is the journal's name for the call's run, or empty if it has none.
+	run        string
 	maxPending int
 	watcher    watcher
 }
@@ -51,6 +53,9 @@ func (p *Pipeline) awaitApproval(ctx context.Context, access *access, rec *recor
 		access: access, rec: rec, approvals: p.Approvals, notifier: p.Notifier,
 		name: p.Actions.Content(c, tool), maxPending: p.Config.Approvals.MaxPending,
 		watcher: watcher{access: access, owner: p.Actions.Caller(c), maxBody: p.Config.Requests.MaxBody, send: p.sendSide},
+	}
+	if c.Run != "" {
+		a.run = p.Journal.Name(c.Run)
 	}
 	wait := approvalWait{approver: a, look: look, actionKey: own.Key, until: time.Now().Add(tool.Hold)}
 	end := wait.run(ctx)
@@ -135,7 +140,11 @@ func (w *approvalWait) ask(ctx context.Context, previous *approval.Ticket) (*app
 // join notes that this call shares the request. If a call with another idempotency key uses the
 // approval first, this call's retries are then answered from that call's action.
 func (w *approvalWait) join(ctx context.Context, t *approval.Ticket) (*approval.Ticket, *waitEnd) {
-	return endIfFailed(w.approver.approvals.Join(context.WithoutCancel(ctx), t, w.actionKey))
+	ctx, a := context.WithoutCancel(ctx), w.approver
+	if err := a.approvals.Await(ctx, t, a.run); err != nil { // the request may be another run's
+		return endIfFailed(nil, err)
+	}
+	return endIfFailed(a.approvals.Join(ctx, t, w.actionKey))
 }
 
 // awaitDecision waits for an operator until the tool's hold is over.

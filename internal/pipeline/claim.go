@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"time"
 
 	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/call"
@@ -52,6 +53,11 @@ func (p *Pipeline) begin(ctx context.Context, access *access, how idempotency.Be
 	c, tool := access.call, access.tool
 	// An approved call is remembered even if its tool does not deduplicate. Its retry would otherwise ask for a new approval.
 	how.Remember = access.need != nil
+	if c.Run != "" {
+		how.StillNeeded = func(ctx context.Context, ended time.Time, window time.Duration) (bool, error) {
+			return p.Approvals.Awaited(ctx, p.Journal.Name(c.Run), ended, window)
+		}
+	}
 	verdict := p.Actions.Begin(ctx, c, tool, how)
 	access.noteWait(verdict.Waited)
 	if !verdict.Unknown || tool.Verify == nil || access.observer.on {

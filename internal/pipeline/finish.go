@@ -79,7 +79,7 @@ func (p *Pipeline) finish(agent context.Context, rec *recorder, end ending) call
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(agent), finishTime)
 	defer cancel()
 
-	commit = alongWith(commit, settler.release(ctx, end)...)
+	commit = settler.withStep(alongWith(commit, settler.release(ctx, end)...), settler.doneStep(rec, end))
 	if end.held.claim != nil {
 		answer.OnLoss = p.finishWrite(ctx, agent, rec, end, commit)
 	} else {

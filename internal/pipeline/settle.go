@@ -80,6 +80,9 @@ func (s *settler) resolve(ctx context.Context, action idempotency.Action, r reso
 		undo.Blind = false
 		commit = alongWith(commit, undo)
 	}
+	if entry := stored.Entry; entry != nil && r.outcome == call.Done {
+		commit = s.withStep(commit, &approval.Step{Run: entry.Run, Key: action.Key, Action: action.ID, Window: action.Window.Microseconds()})
+	}
 	if err := s.actions.Resolve(ctx, action, r.outcome, r.force, commit); err != nil {
 		return err
 	}

@@ -2,15 +2,15 @@ package approval
 
 import (
 	"context"
+	"hash/maphash"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-// The indexes of pending requests are ordered by expiry, so that a list can start after those
+// The index of pending requests is ordered by expiry, so that a list can start after those
 // which have expired. The index of all requests is ordered by creation.
 const (
 	pendingIndex = "approvals/pending"
@@ -24,14 +24,18 @@ type Approvals struct {
 	// retention is how long a request is kept after it has expired.
 	retention time.Duration
 
-	mu sync.Mutex
-	// asking holds, by agent, the keys of the requests that are being stored.
-	asking map[string][]string
+	rooms *rooms
+	// Steps are those of the runs that wait for these requests.
+	Steps *Steps
 }
 
-// New returns the approvals in a store.
-func New(s store.Store, k *keyring.Keyring, retention time.Duration) *Approvals {
-	return &Approvals{store: s, keys: k, retention: retention, asking: map[string][]string{}}
+// New returns the approvals in a store. keep is called for the done steps of a run that waits.
+func New(s store.Store, k *keyring.Keyring, retention time.Duration, keep Keep) *Approvals {
+	return &Approvals{
+		store: s, keys: k, retention: retention,
+		rooms: &rooms{store: s, keys: k, asking: map[string][]chan struct{}{}, seed: maphash.MakeSeed()},
+		Steps: &Steps{store: s, keys: k, keep: keep},
+	}
 }
 
 // Ticket is the stored record of a request, as a call last read it.
@@ -47,14 +51,12 @@ type Ticket struct {
 	Spending string `json:"spending,omitempty"`
 
 	token store.Token
+	// written is when the record was last stored.
+	written time.Time
 }
 
 func ticketKey(id string) string  { return "approval/" + id }
 func contentKey(id string) string { return "approval/" + id + "/content" }
-
-func (a *Approvals) agentIndex(agent string) string {
-	return pendingIndex + "/" + a.keys.Name("agent", agent)
-}
 
 func (a *Approvals) lifetime(t *Ticket) time.Duration {
 	return max(t.Expires.Sub(a.store.Now()), 0) + max(a.retention, 24*time.Hour)
@@ -67,12 +69,10 @@ func (a *Approvals) put(t *Ticket) store.Write {
 		Key: key, If: t.token, Token: store.NewToken(), Value: keyring.SealValue(a.keys, key, t), TTL: a.lifetime(t),
 		Join: []store.Place{{Index: allIndex, Score: t.Created.UnixMicro()}},
 	}
-	for _, index := range []string{pendingIndex, a.agentIndex(t.Agent)} {
-		if t.State == Pending {
-			w.Join = append(w.Join, store.Place{Index: index, Score: t.Expires.UnixMicro()})
-		} else {
-			w.Leave = append(w.Leave, index)
-		}
+	if t.State == Pending {
+		w.Join = append(w.Join, store.Place{Index: pendingIndex, Score: t.Expires.UnixMicro()})
+	} else {
+		w.Leave = []string{pendingIndex}
 	}
 	t.token = w.Token
 	return w
@@ -94,7 +94,7 @@ func (a *Approvals) decode(key string, stored store.Record) (*Ticket, error) {
 		return nil, nil
 	}
 	t, err := keyring.UnsealValue[Ticket](a.keys, key, stored.Value)
-	t.token = stored.Token
+	t.token, t.written = stored.Token, stored.Time
 	if expired, possible := t.after(expire); possible && !a.store.Now().Before(t.Expires) {
 		t = expired
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"slices"
 	"time"
 
@@ -65,6 +66,8 @@ func (a *Approvals) Refuses(t *Ticket) bool {
 type Asking struct {
 	// Name stands for the caller and the whole content.
 	Name string
+	// Run is as for Await.
+	Run string
 	// Previous is what Latest returned, and is not open.
 	Previous   *Ticket
 	Ticket     Ticket
@@ -80,11 +83,20 @@ func (a *Approvals) Ask(ctx context.Context, ask Asking) (*Ticket, error) {
 	now, t := a.store.Now(), ask.Ticket
 	t.ID, t.State, t.Created, t.Expires = a.nextID(ask.Name, ask.Previous.id()), Pending, now.UTC(), now.Add(ask.Expires).UTC()
 
-	release, err := a.makeRoom(ctx, &t, ask.MaxPending)
+	leave, err := a.rooms.enter(ctx, t.Agent, ask.MaxPending)
+	defer leave()
+	if errors.Is(err, ErrTooMany) { // this very request may be the one that took the last place
+		if same, _ := a.load(ctx, t.ID); same != nil {
+			return same, nil
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
-	defer release()
+	// The steps are kept first, so that no crash can leave a request whose run forgets them.
+	if err := a.Await(ctx, &t, ask.Run); err != nil {
+		return nil, err
+	}
 	if err := a.addHistory(ctx, &ask.Content, ask.Previous); err != nil {
 		return nil, err
 	}
@@ -105,10 +117,14 @@ func (a *Approvals) Ask(ctx context.Context, ask Asking) (*Ticket, error) {
 
 	hint := store.Write{Key: latestKey(ask.Name), Blind: true, Token: store.NewToken(), Value: []byte(t.ID), TTL: a.lifetime(&t)}
 	results, err := a.store.Commit(ctx, store.Batch{Writes: append([]store.Write{a.put(&t), hint}, ask.With(t.ID)...)})
-	if err != nil || results[0].Applied {
-		return &t, err
+	if err != nil {
+		return nil, err
 	}
-	return a.decode(ticketKey(t.ID), results[0].Current)
+	if !results[0].Applied {
+		return a.decode(ticketKey(t.ID), results[0].Current)
+	}
+	_ = a.rooms.add(ctx, &t, 1) // the request stands, even if it is not counted
+	return &t, nil
 }
 
 type storedContent struct {

@@ -38,7 +38,7 @@ func (d Decision) event() event {
 func (a *Approvals) Decide(ctx context.Context, id string, d Decision,
 	commit func(context.Context, ...store.Write) ([]store.Result, error),
 ) (Request, error) {
-	for {
+	for first := true; ; first = false {
 		t, err := a.load(ctx, id)
 		decided, possible := t.after(d.event())
 		switch {
@@ -50,6 +50,9 @@ func (a *Approvals) Decide(ctx context.Context, id string, d Decision,
 			return Request{}, fmt.Errorf("%w %s: it is %s, not pending", ErrCannotDecide, id, t.State)
 		case d.State == Approved && t.involves(d.Operator):
 			return Request{}, fmt.Errorf("%w %s: %s is its agent or its user, and nobody approves their own call", ErrCannotDecide, id, d.Operator)
+		}
+		if first {
+			_ = a.rooms.add(ctx, t, -1) // a tally that cannot be written must not stop an operator
 		}
 		decided.Operator, decided.Reason, decided.Decided = d.Operator, d.Reason, a.store.Now().UTC()
 		if results, err := commit(ctx, a.put(&decided)); err != nil || results[0].Applied {

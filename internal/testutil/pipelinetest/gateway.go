@@ -7,7 +7,6 @@ package pipelinetest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -33,7 +32,6 @@ import (
 	"github.com/toolgw/toolgw/internal/pipeline/limit"
 	"github.com/toolgw/toolgw/internal/pipeline/lock"
 	"github.com/toolgw/toolgw/internal/redact"
-	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/jobs"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 	"github.com/toolgw/toolgw/internal/store/memory"
@@ -74,16 +72,17 @@ func start(t *testing.T, c Config) *Gateway {
 	}
 	g := &Gateway{Tool: &Tool{t: t}, t: t, store: s, keys: keys}
 	cfg, breakers := g.parse(c), breaker.NewSet(log, func(string) {})
+	actions := idempotency.New(idempotency.Options{
+		Store: s, Keys: keys, Log: log, Lease: cfg.Store.Lease,
+		Intent:   func(action idempotency.Action) idempotency.Commit { return g.Pipeline().Intent(action) },
+		GiveBack: func(ctx context.Context, action idempotency.Action) error { return g.Pipeline().GiveBack(ctx, action) },
+	})
 	p := &pipeline.Pipeline{
-		Audit: audit.New(s, keys, audit.Options{Retention: cfg.Audit.Retention, Log: log}),
-		Actions: idempotency.New(idempotency.Options{
-			Store: s, Keys: keys, Log: log, Lease: cfg.Store.Lease,
-			Intent:   func(action idempotency.Action) idempotency.Commit { return g.Pipeline().Intent(action) },
-			GiveBack: func(ctx context.Context, action idempotency.Action) error { return g.Pipeline().GiveBack(ctx, action) },
-		}),
+		Audit:       audit.New(s, keys, audit.Options{Retention: cfg.Audit.Retention, Log: log}),
+		Actions:     actions,
 		Revocations: authz.NewRevocations(s, keys, log), Breakers: breakers, Stale: breaker.NewStale(s, keys),
 		Limits: limit.New(s, keys), Queues: &limit.Queues{}, Capacity: &limit.Capacity{}, Locks: lock.New(s, keys, cfg.Store.Lease),
-		Approvals: approval.New(s, keys, cfg.Audit.Retention), Journal: journal.New(s, keys, cfg.Audit.Retention),
+		Approvals: approval.New(s, keys, cfg.Audit.Retention, actions.Keep), Journal: journal.New(s, keys, cfg.Audit.Retention),
 		Notifier: notify.New(s, keys, log), Verifications: jobs.New[pipeline.Verification]("verify", cfg.Audit.Retention, s, keys, log),
 		Metrics: telemetry.NewMetrics(telemetry.Sources{Breakers: breakers.States}), Traffic: traffic.New(s, keys, breakers.States, log),
 		Advice: &pipeline.Advice{}, Log: log, Latest: g.Pipeline,
@@ -131,21 +130,6 @@ func (g *Gateway) Pipeline() *pipeline.Pipeline { return g.current.Load() }
 
 // Reload puts another config in force.
 func (g *Gateway) Reload(c Config) { g.putInForce(*g.Pipeline(), g.parse(c)) }
-
-// SetStoreDown makes every commit fail, or work again.
-func (g *Gateway) SetStoreDown(down bool) { g.store.down.Store(down) }
-
-type flakyStore struct {
-	store.Store
-	down atomic.Bool
-}
-
-func (s *flakyStore) Commit(ctx context.Context, batch store.Batch) ([]store.Result, error) {
-	if s.down.Load() {
-		return nil, errors.New("the store is down")
-	}
-	return s.Store.Commit(ctx, batch)
-}
 
 // Equal fails the test, and goes on, unless got is want.
 func Equal[T comparable](t *testing.T, what string, got, want T) {

@@ -1,0 +1,111 @@
+package test
+
+import (
+	"context"
+	"os"
+	"sync"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/toolgw/toolgw/test/rig"
+)
+
+// stall freezes Redis until the gateway has cut the stream of a read, which shows that it has
+// stopped trusting its revocations.
+func stall(t *testing.T, store rig.Store, cut func()) {
+	t.Helper()
+	store.Redis.Pause()
+	cut()
+	store.Redis.Resume()
+}
+
+func TestAStallDoesNotCutTheAnswerOfAWrite(t *testing.T) {
+	t.Parallel()
+	t.Run("HTTP", func(t *testing.T) {
+		t.Parallel()
+		events, finish := twoEvents()
+		store, tool := rig.Redis(t), rig.NewTool(t, events)
+		g := rig.Start(t, rig.Config{Store: store, URL: tool.URL})
+		write, revoked, read := openEvents(t, g, "POST", "/a"), openEvents(t, g, "POST", "/b", rig.As("bad")), openEvents(t, g, "GET", "/c")
+		stall(t, store, func() { wantCut(t, read) })
+
+		g.Run("revoke", "agent", "bad")
+		wantCut(t, revoked)
+		finish()
+		rest := rig.Receive(t, "the end of the answer", write)
+		rig.Equal(t, "the error", rest.Err, nil)
+		rig.Equal(t, "the rest", rest.Body, "data: 2\n\n")
+	})
+	t.Run("MCP", func(t *testing.T) {
+		t.Parallel()
+		rig.InBothEras(t, func(t *testing.T, era rig.Era) {
+			store, server := rig.Redis(t), rig.NewMCPServer(t, era, nil)
+			gate, began := make(chan struct{}), make(chan struct{}, 2)
+			release := sync.OnceFunc(func() { close(gate) })
+			defer release()
+			slow := func(ctx context.Context, r *mcp.CallToolRequest, entry rig.MCPCall) (*mcp.CallToolResult, error) {
+				_ = r.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: r.Params.GetProgressToken()})
+				<-gate
+				return rig.Made(ctx, r, entry)
+			}
+			server.Add(&mcp.Tool{Name: "refund"}, slow)
+			server.Add(&mcp.Tool{Name: "status", Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true}}, slow)
+			g := rig.Start(t, rig.Config{Store: store, URL: server.URL, Upstream: "protocol: mcp, unlisted: allow, tools: {status: {effect: read}}"})
+			begin := func(tool string) <-chan rig.MCPResult {
+				agent := rig.Connect(t, g.URL+"/api", era, &mcp.ClientOptions{
+					ProgressNotificationHandler: func(context.Context, *mcp.ProgressNotificationClientRequest) { began <- struct{}{} },
+				})
+				result := make(chan rig.MCPResult, 1)
+				go func() {
+					result <- agent.Send(t.Context(), &mcp.CallToolParams{Name: tool, Meta: mcp.Meta{"progressToken": tool}})
+				}()
+				rig.Receive(t, "the stream to begin", began)
+				return result
+			}
+			write, read := begin("refund"), begin("status")
+			stall(t, store, func() { rig.Receive(t, "the read to be cut", read) })
+			release()
+			rig.Receive(t, "the result", write).WantFresh("obj_1")
+		})
+	})
+	t.Run("MCP over HTTP+SSE", func(t *testing.T) {
+		t.Parallel()
+		store := rig.Redis(t)
+		server, release := legacyServer(t)
+		g := rig.Start(t, rig.Config{Store: store, URL: server.URL, Upstream: "protocol: mcp"})
+		writer, idle := legacyConnect(t, g), legacyConnect(t, g)
+		writer.want(202, legacyCall(1, "slow"))
+		rig.Until(t, "the write is sent", func() bool { return len(server.Calls("slow")) == 1 })
+
+		store.Redis.Kill()
+		rig.Equal(t, "what an idle session hears", idle.next(), "")
+		release()
+		writer.hears("obj_1")
+		rig.Equal(t, "what the session hears after its write", writer.next(), "")
+	})
+}
+
+func TestAWaitingRunKeepsItsStepsAcrossGateways(t *testing.T) {
+	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
+		tool := rig.NewTool(t, nil)
+		config := rig.Config{Store: store, URL: tool.URL, Upstream: "hold: 0s, unlisted: allow, dedupe: {window: 2s}, tools: {pay: {match: POST /pay, approval: {}}}"}
+		g := rig.Start(t, config)
+		other := g
+		if store.Redis != nil {
+			other = rig.Start(t, config)
+		}
+		const run = "Toolgw-Run: r"
+		before := other.Call("POST", "/before", refund, run).WantFresh(201)
+		askedFor(g.Call("POST", "/pay", refund, run))
+		after := other.Call("POST", "/after", refund, run).WantFresh(201)
+		g.Call("POST", "/outside", refund).WantFresh(201)
+		g.Stop(os.Kill)
+		g.Start()
+
+		rig.Until(t, "the window has passed", func() bool { return !g.Call("POST", "/outside", refund).Replayed() })
+		g.Call("POST", "/before", refund, run).WantReplayOf(before)
+		g.Call("POST", "/after", refund, run).WantReplayOf(after)
+		tool.WantEffects(4)
+	})
+}
