@@ -2,12 +2,16 @@ package test
 
 import (
 	"context"
+	"io"
+	"net/http"
 	"os"
+	"strings"
 	"sync"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/toolgw/toolgw/internal/mcp/protocol"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -83,6 +87,41 @@ func TestAStallDoesNotCutTheAnswerOfAWrite(t *testing.T) {
 		release()
 		writer.hears("obj_1")
 		rig.Equal(t, "what the session hears after its write", writer.next(), "")
+	})
+	t.Run("MCP on a resumed stream", func(t *testing.T) {
+		t.Parallel()
+		store := rig.Redis(t)
+		runMCPScenarios(t, store, "", mcpScenario{name: "write", only: rig.Sessions, upstream: "effect: write", run: func(p *mcpPeers) {
+			gate := make(chan struct{})
+			p.server.HTTP.Answer(func(w http.ResponseWriter, r *http.Request, _ rig.Request) {
+				w.Header().Set("Content-Type", "text/event-stream")
+				_, _ = io.WriteString(w, "id: e1\ndata:\n\n")
+				_ = http.NewResponseController(w).Flush()
+				answer := gate
+				if r.Header.Get("Last-Event-Id") == "" {
+					answer = nil
+				}
+				select {
+				case <-answer:
+					_, _ = io.WriteString(w, `data: {"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":"paid"}]}}`+"\n\n")
+				case <-r.Context().Done():
+				}
+			})
+			first := p.open(p.g, http.MethodPost, p.message(1, protocol.CallTool, mcpRefund))
+			last := strings.TrimPrefix(first.until("id: "), "id: ")
+			first.hangUp()
+			resumed := p.open(p.g, http.MethodGet, "", "Last-Event-Id: "+last)
+			resumed.until("id: ")
+			idle, err := rig.Client.Do(p.request(p.Context(), p.g, http.MethodGet, ""))
+			if err != nil {
+				p.Fatal(err)
+			}
+			defer idle.Body.Close()
+
+			stall(p.T, store, func() { _, _ = io.Copy(io.Discard, idle.Body) })
+			close(gate)
+			p.result(resumed.until("result")).WantFresh("paid")
+		}})
 	})
 }
 

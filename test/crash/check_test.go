@@ -22,6 +22,7 @@ const (
 	leak         rule = "a secret was written down"
 	unsettled    rule = "an action is neither settled nor listed as unknown"
 	overspent    rule = "the budget is overspent"
+	leftHeld     rule = "a call that was not sent still holds a charge, a lock or an approval"
 	stuck        rule = "an action cannot be completed"
 )
 
@@ -148,6 +149,9 @@ func (s *simulation) checkAudit(ledger []effect) {
 	}
 	if s.scenario.needsApproval && approvals < len(ledger) {
 		s.report(notAllowed, "%d effects have %d approvals on record", len(ledger), approvals)
+	}
+	if approvals > 1 {
+		s.report(leftHeld, "one action needed %d approvals", approvals)
 	}
 
 	for _, log := range s.logs {

@@ -85,6 +85,7 @@ func TestCrashMatrix(t *testing.T) {
 				m.add(t, sc.name+"/"+p.name+"/"+store, trial{scenario: sc, protocol: p, redis: redis})
 			}
 		}
+		m.add(t, refusedWrite.name+"/"+store, trial{scenario: refusedWrite, protocol: overHTTP, redis: redis})
 	}
 	m.wait(t)
 }

@@ -78,19 +78,44 @@ var lockedWrite = scenario{
 	},
 }
 
-// budgetedWrite has a budget for three refunds. A crash may waste one of them, if it was
-// charged but never sent. An unknown refund stays charged until it is resolved.
+// budgetedWrite has a budget for three refunds. An unknown refund stays charged until it is
+// resolved, so two more must fit wherever the gateway was halted.
 var budgetedWrite = scenario{
 	name: "budget", tool: "limits: [{per: agent, window: 24h, max: 120, cost: args.amount}]", timeout: "20s", hold: "1s",
 	budget: 120, goal: refund, act: refundWithKey,
-	after: func(s *simulation) {
-		for i := range 3 {
-			next := action{"refund", fmt.Sprint("ord_more_", i), 40}
-			if got := s.retry(next, s.calling(next, "")); i == 0 && got.outcome != call.Done {
-				s.report(stuck, "a refund within the budget was told %s", got.code)
+	after: func(s *simulation) { s.spendTheRest(2) },
+}
+
+// spendTheRest asks for one more refund than should fit in the budget.
+func (s *simulation) spendTheRest(fitting int) {
+	for i := range fitting + 1 {
+		next := action{"refund", fmt.Sprint("ord_more_", i), 40}
+		if got := s.retry(next, s.calling(next, "")); i < fitting && got.outcome != call.Done {
+			s.report(leftHeld, "a refund within the budget was told %s", got.code)
+		}
+	}
+}
+
+// refusedWrite begins with a call that takes a lock and a charge, and has to give them back when a
+// second limit refuses it.
+var refusedWrite = scenario{
+	name: "give back", timeout: "1500ms", hold: "200ms", budget: 120, goal: refund,
+	tool: "lock: orders, limits: [{per: all, window: 24h, max: 3}, {per: agent, window: 24h, max: 120, cost: args.amount}]",
+	before: func(s *simulation) {
+		first := action{"refund", "ord_0", 40}
+		s.retry(first, s.calling(first, ""))
+	},
+	act: func(s *simulation) {
+		if s.lastOutcome(refund) == "" {
+			large := action{"refund", "ord_large", 100}
+			s.retry(large, s.calling(large, ""))
+			if got := s.try(refund, s.calling(refund, "k-1")); got.code == call.Locked {
+				s.report(leftHeld, "the next holder of the lock was told %s", got.code)
 			}
 		}
+		refundWithKey(s)
 	},
+	after: func(s *simulation) { s.spendTheRest(1) },
 }
 
 var undoneWrite = scenario{
