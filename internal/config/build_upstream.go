@@ -42,6 +42,7 @@ func (b upstreamBuilder) build(f named[fileUpstream]) []*Upstream {
 	mounted := map[string]string{}
 	for _, entry := range f.value {
 		u := b.upstream(entry)
+		markSetups(u, entry.value, b.defaults.loop)
 		if other, taken := mounted[strings.ToLower(u.Mount)]; taken {
 			b.report.fail(entry.value.Path.origin, "is the same mount as that of %s; give each its own path", other)
 		}

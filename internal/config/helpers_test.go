@@ -66,6 +66,7 @@ func equal[T any](t *testing.T, got, want T) {
 	diff := cmp.Diff(want, got,
 		cmpopts.EquateEmpty(),
 		cmpopts.IgnoreFields(Tool{}, "Upstream"),
+		cmpopts.IgnoreTypes(setup{}),
 		cmpopts.IgnoreFields(Upstream{}, "Routes"), // made of its tools
 		cmp.Transformer("reveal", secret.Text.Reveal),
 		cmp.Comparer(func(a, b *url.URL) bool { return a == b || a != nil && b != nil && a.String() == b.String() }),

@@ -74,6 +74,8 @@ type Tool struct {
 	Dedupe    Dedupe
 	// Redact holds the upstream's paths and the tool's own.
 	Redact Paths
+
+	setup setup // zero unless the tool is listed
 }
 
 // Breaker configures a circuit breaker. Tools with the same Name share one.

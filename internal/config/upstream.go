@@ -52,6 +52,8 @@ type Upstream struct {
 	DenyUnlisted bool
 	// LongestWindow is the longest time for which any of its tools remembers an action.
 	LongestWindow time.Duration
+
+	setup setup
 }
 
 // Upstream returns the upstream with a name, or nil.

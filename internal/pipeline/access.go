@@ -71,52 +71,20 @@ func (a *access) isSide() bool { return a.rec.side != nil }
 func (a *access) noteWait(waited bool) { a.waited = a.waited || waited }
 
 // check returns the problem of a call that may no longer go on. It is called after every step
-// that takes time. It always checks revocations, and after a wait it authorizes the call again.
+// that takes time. It always checks revocations. After a wait or a reload it authorizes the call again.
 func (a *access) check(ctx context.Context) *call.Problem {
 	if problem := a.lost.Load(); problem != nil || a.isSide() {
 		return problem
 	}
 	ctx = context.WithoutCancel(ctx)
-	if a.waited {
-		renewed, problem := a.authorizeAgain(ctx, a.latest().authorizer())
+	if now := a.latest(); a.waited || now.Config != a.admission.config {
+		renewed, problem := a.authorizeAgain(ctx, now.authorizer())
 		if problem != nil {
 			return problem // waited stays set, or the next check would let the call go to a fallback
 		}
 		a.waited, a.admission, a.rec.policyVersion = false, renewed, renewed.config.Policy.Version
 	}
 	return a.revocations.Check(ctx, a.call)
-}
-
-// authorizeAgain puts a call that has waited to the config that is in force now. If a new policy
-// does not plainly let it go on, the agent is told to send it again, to have it decided afresh.
-func (a *access) authorizeAgain(ctx context.Context, now authorizer) (admission, *call.Problem) {
-	if _, problem := now.authenticator.Authenticate(ctx, now.config, a.call.Credential); problem != nil {
-		return admission{}, problem
-	}
-	before := a.admission
-	if u := now.config.Upstream(a.tool.Upstream.Name); u != nil && u.Observe {
-		return before, nil // observe mode refuses nothing
-	}
-	tool := before.tool
-	if now.config != before.config {
-		tool = now.config.Counterpart(tool)
-	}
-	changed := now.config.Policy.Version != before.config.Policy.Version
-	// A call that came in observe mode may have passed over refusals, and a new policy may read a
-	// body that the old one let pass as plain bytes.
-	if tool == nil || a.observer.on || changed && a.call.Body.ParseErr != nil {
-		return admission{}, policyChanged()
-	}
-	trial := *a.call // the call keeps the effect, identity and lock with which it was claimed
-	renewed, problem := now.authorize(ctx, &trial, tool, a.observer)
-	newlyRefused := changed && renewed.verdict.Problem != nil
-	newlyNeedsApproval := renewed.verdict.Approval != nil && a.need == nil
-	// The adapter has already let the tool deliver its result later, where a new rule would not see it.
-	resultWouldEscape := renewed.judgesAnswer && !before.judgesAnswer && a.resultMayComeLater
-	if newlyRefused || newlyNeedsApproval || resultWouldEscape {
-		return admission{}, policyChanged()
-	}
-	return renewed, problem
 }
 
 // screen withholds an answer that the policy refuses. Replays and fallbacks are judged like fresh

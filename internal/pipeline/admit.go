@@ -53,7 +53,7 @@ func (p *Pipeline) admit(ctx context.Context, parsed Parsed, rec *recorder) (*ac
 			return nil, problem
 		}
 	}
-	a.noteWait(p.Latest().Config != p.Config) // the audit log or the upstream may have made it wait
+	a.noteWait((parsed.Resolver != nil || parsed.Queued) && p.Latest().Config != p.Config)
 
 	admitted, problem := p.authorizer().authorize(ctx, c, tool, a.observer)
 	if problem != nil {

@@ -98,7 +98,7 @@ func resendRefused(c *call.Call, isRetry bool) *call.Problem {
 
 // policyChanged explains a call that waited, and that the policy which is now in force does not plainly allow.
 func policyChanged() *call.Problem {
-	return call.Refuse(call.Unavailable, "This call was not sent, because the gateway's policy changed while it waited. "+
+	return call.Refuse(call.Unavailable, "This call was not sent, because the gateway's config changed while it waited. "+
 		"That says nothing of any earlier try. Send the same call again.")
 }
 

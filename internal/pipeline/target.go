@@ -43,6 +43,8 @@ type Parsed struct {
 	// ResultMayComeLater is set if the tool may answer with a handle, such as an MCP task,
 	// and deliver its result by another call, where the rules on answers would not see it.
 	ResultMayComeLater bool
+	// Queued is set if the call has waited for others of the same request, as in an MCP batch.
+	Queued bool
 }
 
 // Resolver completes a call with what only its upstream can say, such as whether a tool is

@@ -67,6 +67,12 @@ func (x *exchange) Destination() *config.Upstream { return nil }
 
 // Parse implements pipeline.Target.
 func (x *exchange) Parse(c *call.Call) (pipeline.Parsed, *call.Problem) {
+	parsed, problem := x.parse(c)
+	parsed.Queued = x.index > 0
+	return parsed, problem
+}
+
+func (x *exchange) parse(c *call.Call) (pipeline.Parsed, *call.Problem) {
 	if problem := x.read(c); problem != nil {
 		return categorize(x.req), problem
 	}

@@ -32,6 +32,8 @@ type Request struct {
 	Header                        http.Header
 	// TokenTTL is how long the agent's token is valid. It is a day if it is zero.
 	TokenTTL time.Duration
+	// Token, if it is not empty, is sent in place of a token that is made for the agent.
+	Token string
 	// Parsed is given to the pipeline with its Tool filled in. A request with a Resolver takes its
 	// place after it is parsed, as on MCP, and any other before, as on HTTP.
 	Parsed pipeline.Parsed
@@ -119,7 +121,7 @@ func (g *Gateway) httpRequest(r Request) *http.Request {
 	method, path, _ := strings.Cut(r.Target, " ")
 	request := httptest.NewRequest(method, "http://localhost/api"+path, strings.NewReader(r.Body))
 	maps.Copy(request.Header, r.Header)
-	request.Header.Set("Toolgw-Token", token)
+	request.Header.Set("Toolgw-Token", cmp.Or(r.Token, token))
 	if r.Body != "" {
 		request.Header.Set("Content-Type", "application/json")
 	}

@@ -6,6 +6,7 @@
 package pipelinetest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -42,6 +43,8 @@ import (
 type Config struct {
 	// Top has more top-level keys, and Upstream the keys of the one upstream, which is named api.
 	Top, Upstream string
+	// Auth has the keys of auth. URL and Name replace the upstream's, if they are not empty.
+	Auth, URL, Name string
 }
 
 // Gateway is a pipeline with all its background work.
@@ -107,8 +110,8 @@ func start(t *testing.T, c Config) *Gateway {
 
 func (g *Gateway) parse(c Config) *config.Config {
 	g.t.Helper()
-	text := fmt.Sprintf("auth: {}\nnotify: [{url: 'https://hook.example'}]\nupstreams: {api: {url: 'https://tool.example', unlisted: allow, %s}}\n%s",
-		strings.Join(strings.Fields(c.Upstream), " "), c.Top)
+	text := fmt.Sprintf("auth: {%s}\nnotify: [{url: 'https://hook.example'}]\nupstreams: {%s: {url: %q, unlisted: allow, %s}}\n%s",
+		c.Auth, cmp.Or(c.Name, "api"), cmp.Or(c.URL, "https://tool.example"), strings.Join(strings.Fields(c.Upstream), " "), c.Top)
 	cfg, err := config.Parse([]byte(text), "toolgw.yaml", g.t.TempDir(), config.Overrides{})
 	if err != nil {
 		g.t.Fatal(err)

@@ -1,0 +1,58 @@
+package config
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/toolgw/toolgw/internal/call"
+)
+
+func TestCounterpartOfAnMCPTool(t *testing.T) {
+	t.Parallel()
+	const text = `
+auth: {}
+upstreams:
+  shop:
+    url: https://shop.example
+    protocol: mcp
+    unlisted: allow
+    concurrency: {max: 5}
+    tools: {pay: {fallback: [{upstream: spare}]}, ship: {}}
+  spare: {url: "https://spare.example", protocol: mcp}
+  mail: {url: "https://mail.example", protocol: mcp}
+  all: {merge: [{upstream: shop}, {upstream: mail}]}`
+	parse := func(text string) *Config {
+		cfg, err := Parse([]byte(text), "toolgw.yaml", t.TempDir(), Overrides{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return cfg
+	}
+	was := parse(text)
+	for _, tc := range []struct {
+		tool, via, old, replacement string
+		found                       bool
+	}{
+		{"pay", "all", "mail.example", "post.example", true},
+		{"pay", "", "ship: {}", "ship: {lock: a}", true},
+		{"pay", "", "max: 5", "max: 6", true},
+		{"Wipe", "", "ship: {}", "send: {}", true},
+		{"pay", "", "{upstream: shop}, ", "", true},
+		{"pay", "all", "{upstream: shop}, ", "", false},
+		{"pay", "", "max: 5", "max: 4", false},
+		{"pay", "", "spare.example", "other.example", false},
+		{"pay", "", "unlisted: allow", "pin: true", false},
+		{"ship", "", "ship: {}", "send: {}", false},
+		{"ship", "", "ship: {}", "ship: {approval: {watch: {tool: look}}}", false},
+		{"Wipe", "", "ship: {}", "wipe: {}", false},
+	} {
+		now := parse(strings.Replace(text, tc.old, tc.replacement, 1))
+		var want *Tool
+		if tc.found {
+			want = now.Upstream("shop").Tool(tc.tool)
+		}
+		if now.Counterpart(was, was.Upstream("shop").Tool(tc.tool), &call.Call{Tool: tc.tool, Via: tc.via}) != want {
+			t.Errorf("%+v: wrong counterpart", tc)
+		}
+	}
+}
