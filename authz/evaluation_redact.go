@@ -98,8 +98,11 @@ func (v *callRedactor) compare(at jsontext.Pointer, actual, shown, blanks jsonte
 		}
 		return nil
 	}
+	if shown.Kind() != actual.Kind() || length(shown) != length(actual) {
+		return v.cannotShow(at)
+	}
 	actuals, showns, blankMembers := members(actual), members(shown), members(blanks)
-	if shown.Kind() != actual.Kind() || len(showns) != len(actuals) {
+	if len(showns) != len(actuals) {
 		return v.cannotShow(at)
 	}
 	for _, name := range slices.Sorted(maps.Keys(actuals)) {
@@ -113,6 +116,17 @@ func (v *callRedactor) compare(at jsontext.Pointer, actual, shown, blanks jsonte
 func (v *callRedactor) cannotShow(at jsontext.Pointer) error {
 	return fmt.Errorf("%.200q cannot be shown whole to the decision point: it looks like a secret, or is too large or too deep",
 		v.redactor.Text(string(at)))
+}
+
+// length counts an array's items, or an object's names and values. It builds no table of them, since a
+// value that was shortened may have millions.
+func length(value jsontext.Value) (n int) {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(value), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	_, _ = decoder.ReadToken() // the opening bracket
+	for decoder.SkipValue() == nil {
+		n++
+	}
+	return n
 }
 
 // members returns an object's values by name, or an array's by index.

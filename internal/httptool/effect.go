@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/internal/call"
@@ -60,7 +59,7 @@ func isTokenRequest(c *call.Call) bool {
 	var args struct {
 		GrantType string `json:"grant_type"`
 	}
-	if !bytes.Contains(c.Body.Args, []byte(`"grant_type"`)) || json.Unmarshal(c.Body.Args, &args) != nil {
+	if !bytes.Contains(c.Body.Args, []byte(`"grant_type"`)) || unmarshal(c.Body.Args, &args) != nil {
 		return false
 	}
 	return strings.HasPrefix(args.GrantType, "urn:") ||

@@ -35,16 +35,19 @@ func graphQLOperation(c *call.Call) call.Operation {
 		batch = []graphQLRequest{{Query: string(c.Body.Bytes)}}
 	case bytes.Contains(c.Body.Args, []byte(`"persistedQuery"`)) && !bytes.Contains(c.Body.Args, []byte(`"query"`)):
 		return call.Operation{Protocol: call.GraphQL, Unclear: true}
-	case !bytes.Contains(c.Body.Args, []byte(`"query"`)), json.Unmarshal(asList(c.Body.Args), &batch) != nil:
+	case !bytes.Contains(c.Body.Args, []byte(`"query"`)):
 		return call.Operation{}
-	default: // a server may choose the operation by a member that is not known here
-		operation.Unclear = json.Unmarshal(asList(c.Body.Args), &batch, json.RejectUnknownMembers(true)) != nil
+	default:
+		batch, operation.Unclear = readGraphQLBatch(c.Body.Args)
+		if batch == nil {
+			return call.Operation{}
+		}
 	}
 	// Some servers let the URL's query override the body.
 	if query, err := url.ParseQuery(c.Query); err != nil || query.Has("query") || query.Has("operationName") {
 		operation.Unclear = true
 	}
-	var fields []*ast.Field
+	var last *ast.Field
 	for _, r := range batch {
 		document, err := parser.ParseQueryWithTokenLimit(&ast.Source{Input: r.Query}, maxGraphQLTokens)
 		if err != nil && strings.HasPrefix(strings.TrimSpace(r.Query), "mutation") {
@@ -54,13 +57,16 @@ func graphQLOperation(c *call.Call) call.Operation {
 			return call.Operation{} // a search's "query", for instance
 		}
 		found, whole := r.mutations(document)
-		fields, operation.Unclear = append(fields, found...), operation.Unclear || !whole
+		operation.Unclear = operation.Unclear || !whole
+		for _, field := range found {
+			operation.Names, last = append(operation.Names, field.Name), field
+		}
+		if len(operation.Names) > maxOperations {
+			return call.Operation{Protocol: call.GraphQL, Unclear: true}
+		}
 	}
-	for _, field := range fields {
-		operation.Names = append(operation.Names, field.Name)
-	}
-	if len(batch) == 1 && len(fields) == 1 {
-		operation.Args = batch[0].argumentsOf(fields[0])
+	if len(batch) == 1 && len(operation.Names) == 1 {
+		operation.Args = batch[0].argumentsOf(last)
 		// The condition compares the whole document. One that only looked for this field would
 		// also match a request with further mutations.
 		if c.Body.Args != nil {
@@ -68,6 +74,26 @@ func graphQLOperation(c *call.Call) call.Operation {
 		}
 	}
 	return operation
+}
+
+// readGraphQLBatch returns the requests in a body, or nil if it holds anything else. They are unclear
+// if there are more than it returns, or if a server may choose the operation by a member that is not
+// known here.
+func readGraphQLBatch(args []byte) (batch []graphQLRequest, unclear bool) {
+	for item := range itemsOf(args) {
+		if len(batch) == maxOperations {
+			return batch, true
+		}
+		var r graphQLRequest
+		if unmarshal(item, &r, json.RejectUnknownMembers(true)) != nil {
+			unclear = true
+			if unmarshal(item, &r) != nil {
+				return nil, false
+			}
+		}
+		batch = append(batch, r)
+	}
+	return batch, unclear
 }
 
 // mutations returns the fields that a request may run as mutations, and whether those are surely all.

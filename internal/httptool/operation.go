@@ -6,7 +6,6 @@ import (
 	"mime"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -57,41 +56,38 @@ type jsonRPCRequest struct {
 
 // jsonRPCOperation reads a JSON-RPC request or batch, also in version 1, which has no "jsonrpc".
 func jsonRPCOperation(c *call.Call) call.Operation {
-	var batch []jsonRPCRequest
 	if !bytes.Contains(c.Body.Args, []byte(`"method"`)) {
 		return call.Operation{}
 	}
-	// This fails if a member stands twice, even in another case. Servers differ on which of the
-	// two counts, so the operation is then unclear.
-	if json.Unmarshal(asList(c.Body.Args), &batch, json.MatchCaseInsensitiveNames(true)) != nil {
-		if bytes.Contains(c.Body.Args, []byte(`"jsonrpc"`)) {
+	labelled := bytes.Contains(c.Body.Args, []byte(`"jsonrpc"`))
+	operation, allRequests := call.Operation{Protocol: call.JSONRPC}, true
+	var r jsonRPCRequest
+	for item := range itemsOf(c.Body.Args) {
+		// This fails if a member stands twice, even in another case. Servers differ on which of the
+		// two counts, so the operation is then unclear.
+		r = jsonRPCRequest{}
+		err := unmarshal(item, &r, json.MatchCaseInsensitiveNames(true))
+		allRequests = allRequests && r.Method != "" && (r.Version != "" || r.Params != nil)
+		switch {
+		case !labelled && (err != nil || !allRequests):
+			return call.Operation{}
+		case err != nil, len(operation.Names) == maxOperations:
 			return call.Operation{Protocol: call.JSONRPC, Unclear: true}
+		case allRequests:
+			operation.Names = append(operation.Names, r.Method)
 		}
+	}
+	if !allRequests {
 		return call.Operation{}
 	}
-	operation := call.Operation{Protocol: call.JSONRPC}
-	for _, r := range batch {
-		if r.Method == "" || r.Version == "" && r.Params == nil {
-			return call.Operation{}
-		}
-		operation.Names = append(operation.Names, r.Method)
-	}
-	if len(batch) == 1 {
-		operation.Args = batch[0].Params
+	if len(operation.Names) == 1 {
+		operation.Args = r.Params
 		if operation.Args == nil {
 			operation.Args = []byte("{}")
 		}
-		operation.When = "type(args) == map && args.method == " + strconv.Quote(batch[0].Method)
+		operation.When = "type(args) == map && args.method == " + strconv.Quote(r.Method)
 	}
 	return operation
-}
-
-// asList returns a JSON list as it is, and any other value as a list of one.
-func asList(value []byte) []byte {
-	if jsontext.Value(value).Kind() == '[' {
-		return value
-	}
-	return slices.Concat([]byte("["), value, []byte("]"))
 }
 
 // soapAction returns the last part of the action that a request's headers name, or "".

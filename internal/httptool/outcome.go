@@ -75,27 +75,32 @@ func outcomeInBody(c *call.Call, response *call.Response, maxBody int64) call.Ou
 	if err != nil || !bytes.Contains(body, []byte(`"error`)) && !bytes.Contains(body, []byte(`"ok"`)) {
 		return call.Done
 	}
-	var answers []envelope
 	body = bytes.TrimPrefix(body, utf8BOM)
 	protocol, listed := c.Operation.Protocol, jsontext.Value(body).Kind() == '['
 	batches := protocol == call.JSONRPC || protocol == call.GraphQL
-	if listed && !batches || json.Unmarshal(asList(body), &answers) != nil {
+	if listed && !batches || !jsontext.Value(body).IsValid(httpio.Lenient) {
 		return call.Done
 	}
 	worst := call.Failed
 	if c.Body.Opaque() && !listed && isGraphQLAnswer(body) { // the request was not parsed, so it may have run in part
 		protocol, worst = call.GraphQL, call.Unknown
 	}
-	if protocol == call.JSONRPC && listed && len(answers) < len(c.Operation.Names) {
-		worst = call.Unknown // a notification gets no answer, and may have run
-	}
-	for _, answer := range answers {
+	answers := 0
+	for item := range itemsOf(body) {
+		answers++
+		var answer envelope
+		if unmarshal(item, &answer) != nil {
+			return call.Done
+		}
 		switch answer.outcome(protocol) {
 		case call.Done:
 			return call.Done
 		case call.Unknown:
 			worst = call.Unknown
 		}
+	}
+	if protocol == call.JSONRPC && listed && answers < len(c.Operation.Names) {
+		worst = call.Unknown // a notification gets no answer, and may have run
 	}
 	// If the call probably changes nothing, an error is an everyday answer. No operator should
 	// have to resolve it as unknown.
@@ -112,7 +117,7 @@ func isGraphQLAnswer(body []byte) bool {
 		Errors     jsontext.Value `json:"errors"`
 		Extensions jsontext.Value `json:"extensions"`
 	}
-	return json.Unmarshal(body, &answer, json.RejectUnknownMembers(true)) == nil
+	return unmarshal(body, &answer, json.RejectUnknownMembers(true)) == nil
 }
 
 func (e envelope) outcome(requested call.Protocol) call.Outcome {
@@ -142,14 +147,23 @@ func (e envelope) outcome(requested call.Protocol) call.Outcome {
 // not just absent. Execution has begun then, and an error that has a path was raised by a field
 // while it ran.
 func graphQLOutcome(list jsontext.Value, null bool) call.Outcome {
-	type failure struct {
-		Path jsontext.Value `json:"path"`
-	}
-	var failures []failure
-	switch {
-	case json.Unmarshal(list, &failures) != nil || len(failures) == 0:
+	if list.Kind() != '[' {
 		return call.Done
-	case bytes.Contains(bytes.ToUpper(list), []byte("INTERNAL_SERVER_ERROR")), null && slices.ContainsFunc(failures, func(f failure) bool { return f.Path.Kind() == '[' }):
+	}
+	failed, inField := false, false
+	for item := range itemsOf(list) {
+		var failure struct {
+			Path jsontext.Value `json:"path"`
+		}
+		if json.Unmarshal(item, &failure) != nil {
+			return call.Done
+		}
+		failed, inField = true, inField || failure.Path.Kind() == '['
+	}
+	switch {
+	case !failed:
+		return call.Done
+	case bytes.Contains(bytes.ToUpper(list), []byte("INTERNAL_SERVER_ERROR")), null && inField:
 		return call.Unknown
 	default:
 		return call.Failed

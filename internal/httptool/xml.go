@@ -17,8 +17,14 @@ import (
 	"github.com/toolgw/toolgw/internal/httpio"
 )
 
-// maxXMLDepth bounds the nesting of a request whose operation is read.
-const maxXMLDepth = 64
+const (
+	// maxXMLDepth bounds the nesting of a request whose operation is read.
+	maxXMLDepth = 64
+	// The parser keeps a table of attributes, and xmlRequest one of texts. So of a request with more than
+	// maxXMLParts tags and attributes only the first xmlStart bytes are read, which makes it unclear.
+	maxXMLParts = 200_000
+	xmlStart    = 64 << 10
+)
 
 // xmlRequest is what an XML-RPC or SOAP request says.
 type xmlRequest struct {
@@ -58,6 +64,9 @@ func xmlOperation(c *call.Call) call.Operation {
 }
 
 func readXML(body []byte) (xmlRequest, error) {
+	if bytes.Count(body, []byte("<"))+bytes.Count(body, []byte("=")) > maxXMLParts {
+		body = body[:xmlStart]
+	}
 	r, decoder := xmlRequest{texts: map[string][]string{}}, xml.NewDecoder(bytes.NewReader(body))
 	decoder.CharsetReader = charset.NewReaderLabel
 	var open []string

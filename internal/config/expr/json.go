@@ -24,14 +24,15 @@ var errNotJSON = errors.New("it is not JSON")
 type jsonReader struct {
 	*jsontext.Decoder
 	foldCase bool
-	values   int
 }
 
 // readJSON parses JSON into CEL values. It refuses an object that has a name twice. With
 // foldCase, names that differ only in case count as the same.
 func readJSON(text []byte, foldCase bool) (ref.Val, error) {
-	r := jsonReader{foldCase: foldCase, Decoder: jsontext.NewDecoder(bytes.NewBuffer(text),
-		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))}
+	if hasTooManyValues(text) {
+		return nil, fmt.Errorf("its JSON has more than %d values, too many to judge", maxValues)
+	}
+	r := jsonReader{foldCase: foldCase, Decoder: newDecoder(text)}
 	value, err := r.value()
 	if err != nil {
 		return nil, err
@@ -42,11 +43,30 @@ func readJSON(text []byte, foldCase bool) (ref.Val, error) {
 	return value, nil
 }
 
-func (r *jsonReader) value() (ref.Val, error) {
-	r.values++
-	if r.values > maxValues {
-		return nil, fmt.Errorf("its JSON has more than %d values, too many to judge", maxValues)
+func newDecoder(text []byte) *jsontext.Decoder {
+	return jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
+// hasTooManyValues counts the values before any is built, so that a body which is refused takes no memory.
+func hasTooManyValues(text []byte) bool {
+	if len(text) <= maxValues {
+		return false
 	}
+	d := newDecoder(text)
+	for values := 0; values <= maxValues; {
+		parent, read := d.StackIndex(d.StackDepth())
+		token, err := d.ReadToken()
+		if err != nil || d.StackDepth() == 0 {
+			return false
+		}
+		if isName := parent == '{' && read%2 == 0; !isName && token.Kind() != ']' {
+			values++
+		}
+	}
+	return true
+}
+
+func (r *jsonReader) value() (ref.Val, error) {
 	token, err := r.ReadToken()
 	if err != nil {
 		return nil, errNotJSON

@@ -21,6 +21,8 @@ import (
 const (
 	maxErrors      = 5
 	maxErrorLength = 200
+	// maxWorded is how many errors are put into words, to choose those that are shown.
+	maxWorded = 10_000
 
 	// These limits bound the validator's work. It turns every number into an exact
 	// fraction, at a cost that grows with the digits and the exponent, and it copies a
@@ -126,14 +128,13 @@ func checkProperty(s *jsonschema.Schema, name string, value any, place string) e
 
 // whyUnsafe returns the reason why text cannot be validated safely, or "" if it can.
 func whyUnsafe(text []byte) string {
-	d := jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowInvalidUTF8(true))
+	// Looking for a name that stands twice takes a table of all names, so it comes last.
+	d := jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	for range maxTokens {
 		token, err := d.ReadToken()
 		switch {
 		case err == io.EOF: //nolint:errorlint // a wrapped EOF is a value that is cut off
-			return ""
-		case errors.Is(err, jsontext.ErrDuplicateName):
-			return "must not have a name twice in one object"
+			return whyAmbiguous(text)
 		case err != nil:
 			return "must be JSON"
 		case d.StackDepth() > maxDepth:
@@ -143,6 +144,13 @@ func whyUnsafe(text []byte) string {
 		}
 	}
 	return "has too many values to check"
+}
+
+func whyAmbiguous(text []byte) string {
+	if err := jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowInvalidUTF8(true)).SkipValue(); errors.Is(err, jsontext.ErrDuplicateName) {
+		return "must not have a name twice in one object"
+	}
+	return ""
 }
 
 func tooManyDigits(number string) bool {
@@ -160,7 +168,9 @@ func describe(err error, root string, showFields bool) error {
 		return err
 	}
 	var messages []string
-	for _, leaf := range leaves(invalid, nil) {
+	all := leaves(invalid, nil)
+	worded := all[:min(len(all), maxWorded)]
+	for _, leaf := range worded {
 		line := strings.Join(append([]string{root}, leaf.InstanceLocation...), ".") + ": " + reason(leaf.ErrorKind)
 		if _, required := leaf.ErrorKind.(*kind.Required); !showFields {
 			_, place, _ := strings.Cut(leaf.SchemaURL, "#")
@@ -173,8 +183,8 @@ func describe(err error, root string, showFields bool) error {
 	}
 	slices.Sort(messages)
 	messages = slices.Compact(messages)
-	if more := len(messages) - maxErrors; more > 0 {
-		messages = append(messages[:maxErrors], fmt.Sprintf("and %d more", more))
+	if more := max(len(messages)-maxErrors, 0) + len(all) - len(worded); more > 0 {
+		messages = append(messages[:min(len(messages), maxErrors)], fmt.Sprintf("and %d more", more))
 	}
 	return errors.New(strings.Join(messages, "; "))
 }

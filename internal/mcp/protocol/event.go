@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -73,8 +74,12 @@ func (e Event) Encode() []byte {
 	}
 	if e.Data != nil {
 		// In JSON a carriage return can only be white space, and here it would end a line.
-		for line := range bytes.SplitSeq(bytes.ReplaceAll(e.Data, []byte("\r"), nil), []byte("\n")) {
-			out = append(append(append(out, "data: "...), line...), '\n')
+		for line := range bytes.SplitSeq(e.Data, []byte("\n")) {
+			out = append(out, "data: "...)
+			for part := range bytes.SplitSeq(line, []byte("\r")) {
+				out = append(out, part...)
+			}
+			out = append(out, '\n')
 		}
 	}
 	return append(out, '\n')
@@ -182,6 +187,9 @@ func (r *EventReader) line(limit int, skip bool) ([]byte, error) {
 		part := buffered
 		if end >= 0 {
 			part = buffered[:end]
+		}
+		if len(line)+len(part) > cap(line) { // append alone grows a long line in many small steps, each a copy
+			line = slices.Grow(line, max(min(len(line), limit-len(line)), len(part)))
 		}
 		line = append(line, part...)
 		if len(line) > limit && !skip {

@@ -129,6 +129,9 @@ const maxID = 256
 // Check fails for a message that is not JSON-RPC, or that two programs could read
 // differently. The error completes "This call was not sent, because".
 func (m *Message) Check() error {
+	if err := m.checkWidth(); err != nil {
+		return err
+	}
 	if err := checkNames(m.members, "jsonrpc", "id", "method", "params", "result", "error"); err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ type Member struct {
 	Value jsontext.Value
 }
 
-// ParseObject reads one level of an object. The values share text's memory.
+// ParseObject reads one level of an object of up to MaxWidth members. The values share text's memory.
 func ParseObject(text []byte) (Object, error) {
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(text), lenient)
 	if token, err := decoder.ReadToken(); err != nil || token.Kind() != '{' {
@@ -39,6 +39,9 @@ func ParseObject(text []byte) (Object, error) {
 				return nil, errors.New("there is text after its JSON object")
 			}
 			return o, nil
+		}
+		if len(o) == MaxWidth {
+			return nil, ErrTooWide
 		}
 		name := token.String()
 		value, err := decoder.ReadValue()
@@ -66,13 +69,13 @@ func (o Object) Text(name string) string { return Unquote(o.Get(name)) }
 // Bool reports whether a member is true.
 func (o Object) Bool(name string) bool { return o.Get(name).Kind() == 't' }
 
-// Object returns a member that is an object, or nil.
+// Object returns a member that is an object that ParseObject accepts, or nil.
 func (o Object) Object(name string) Object {
 	value := o.Get(name)
 	if value.Kind() != '{' {
 		return nil
 	}
-	inner, _ := ParseObject(value) // it was checked when o was parsed
+	inner, _ := ParseObject(value) // its syntax was checked when o was parsed
 	return inner
 }
 
@@ -120,10 +123,10 @@ func (o Object) JSON() jsontext.Value {
 	return append(out, '}')
 }
 
-// ParseList returns the items of an array, or nil for anything else.
+// ParseList returns the items of an array of up to MaxWidth items, or nil for anything else.
 func ParseList(text []byte) []jsontext.Value {
 	var items []jsontext.Value
-	if json.Unmarshal(text, &items, lenient) != nil {
+	if isLongList(text) || json.Unmarshal(text, &items, lenient) != nil {
 		return nil
 	}
 	return items

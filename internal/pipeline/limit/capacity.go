@@ -77,8 +77,8 @@ func (c *Capacity) bound(r Resource, cfg *config.Config) share.Bound {
 		bound.Most = c.bufferedBeside(Bodies, limits)
 	case parsing:
 		bound.Most = workSpace
-	case judging: // it never waits for an upstream, so none can tie it up
-		bound = share.Bound{Most: workSpace}
+	case judging: // its holders never wait, so none can tie it up
+		bound = share.Bound{Most: workSpace, Strict: true}
 	}
 	return bound
 }
