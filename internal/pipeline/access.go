@@ -23,8 +23,8 @@ type access struct {
 	observer  *observer
 	// need is why the call has to be approved, or nil.
 	need *authz.Need
-	// breakerOpen is set if an open breaker kept the Resolver from asking the upstream. Such a call
-	// may be replayed or go to a fallback, but is not sent to its upstream.
+	// breakerOpen is set if an open breaker kept the Resolver from asking the upstream, or the call
+	// HeedsBreaker. Such a call may be replayed or go to a fallback, but is not sent to its upstream.
 	breakerOpen *call.Problem
 	// resultMayComeLater is as in Parsed.
 	resultMayComeLater bool

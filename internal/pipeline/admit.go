@@ -45,6 +45,9 @@ func (p *Pipeline) admit(ctx context.Context, parsed Parsed, rec *recorder) (*ac
 		call: c, tool: tool, rec: rec, room: limit.RoomIn(ctx), observer: &rec.observer, resultMayComeLater: parsed.ResultMayComeLater,
 		revocations: p.Revocations, latest: p.Latest, halter: halter{p.Revocations, p.Audit, p.Notifier, p.Log},
 	}
+	if parsed.HeedsBreaker {
+		a.breakerOpen = p.BreakerOpen(tool.Upstream)
+	}
 	if parsed.Resolver != nil {
 		if !a.observer.on {
 			a.breakerOpen = p.Breakers.Peek(tool.Breaker)

@@ -40,6 +40,9 @@ type Parsed struct {
 	Label string
 	// Resolver is set if the upstream has to be asked about the call before it is judged.
 	Resolver Resolver
+	// HeedsBreaker is set for a message that does not count towards its upstream's breaker, but must not
+	// be sent while that is open, such as a request for the list of tools.
+	HeedsBreaker bool
 	// ResultMayComeLater is set if the tool may answer with a handle, such as an MCP task,
 	// and deliver its result by another call, where the rules on answers would not see it.
 	ResultMayComeLater bool

@@ -55,3 +55,24 @@ func TestAServerIsNotAskedForItsToolsWhileItsBreakerIsOpen(t *testing.T) {
 		})
 	}
 }
+
+func TestNoHandshakeOrListingReachesAServerWhoseBreakerIsOpen(t *testing.T) {
+	t.Parallel()
+	g, server := hungServer(t, "timeout: 1s, breaker: {failures: 1, cooldown: 1h}", "")
+	wantMCPProblem(t, beginRefund(g, 0), "outcome_unknown")
+	asked := len(server.Requests())
+
+	rig.Connect(t, g.URL+"/api", rig.Sessions, nil).Call("refund", nil).WantProblem("circuit_open", "not_run")
+	listed, _ := g.Begin(http.MethodPost, "", `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`, "Accept: application/json")
+	wantMCPProblem(t, listed, "circuit_open")
+	rig.Equal(t, "requests to the server", len(server.Requests()), asked)
+}
+
+func TestARevocationEndsTheWaitForAServersTools(t *testing.T) {
+	t.Parallel()
+	g, server := hungServer(t, "timeout: 10m", "")
+	reply := beginRefund(g, 0)
+	server.AwaitRequests(1)
+	g.Run("revoke", "agent", "agent0")
+	wantMCPProblem(t, reply, "revoked")
+}

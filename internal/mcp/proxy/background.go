@@ -3,9 +3,12 @@ package proxy
 import (
 	"context"
 	"sync"
+
+	"github.com/toolgw/toolgw/internal/share"
 )
 
 // maxBackground is the most late answers and postponed DELETEs that wait, for each upstream.
+// Agents share them.
 const maxBackground = 128
 
 // background runs the work that goes on after a call has been answered.
@@ -15,32 +18,30 @@ type background struct {
 	running sync.WaitGroup
 
 	mu sync.Mutex
-	// counts has the running work by upstream, so that one that hangs leaves room for the others.
-	counts map[string]int
+	// places has a pool for each upstream, so that one that hangs leaves room for the others.
+	places map[string]*share.Pool
 }
 
 func newBackground() *background {
-	b := &background{counts: map[string]int{}}
+	b := &background{places: map[string]*share.Pool{}}
 	b.ctx, b.stop = context.WithCancel(context.Background())
 	return b
 }
 
 // start runs work in a goroutine. It reports false if there is no room, or the gateway is closing.
-func (b *background) start(upstream string, work func(context.Context)) bool {
+func (b *background) start(holder share.Holder, work func(context.Context)) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.ctx.Err() != nil || b.counts[upstream] >= maxBackground {
+	if b.places[holder.Upstream] == nil {
+		b.places[holder.Upstream] = &share.Pool{}
+	}
+	place := b.places[holder.Upstream].For(holder)
+	if b.ctx.Err() != nil || !place.Take(1, share.Bound{Most: maxBackground}) {
 		return false
 	}
-	b.counts[upstream]++
 	b.running.Go(func() {
+		defer place.Release()
 		work(b.ctx)
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.counts[upstream]--
-		if b.counts[upstream] == 0 {
-			delete(b.counts, upstream)
-		}
 	})
 	return true
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/mcp/client"
 	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
@@ -31,7 +32,7 @@ func (s sessionCloser) postpone(ctx context.Context, req request, attempt pipeli
 		return false
 	}
 	req.call = new(*req.call) // the pipeline goes on using the original
-	s.background.start(req.upstream.Name, func(ctx context.Context) { s.closeAfterWrites(ctx, req, attempt) })
+	s.background.start(limit.HolderOf(req.call), func(ctx context.Context) { s.closeAfterWrites(ctx, req, attempt) })
 	return true
 }
 

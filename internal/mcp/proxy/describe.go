@@ -99,6 +99,7 @@ func categorize(req request) pipeline.Parsed {
 	if req.tool == nil {
 		return parsed
 	}
+	parsed.HeedsBreaker = req.is(protocol.ListTools) || req.is(protocol.Discover) && !mayDetach(req)
 	switch mcp := req.tool.Upstream.MCP; req.tool {
 	case mcp.Listing:
 		parsed.Label = labelProtocol

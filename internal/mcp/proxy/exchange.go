@@ -177,6 +177,8 @@ func (x *exchange) answerLocally(ctx context.Context) *client.Reply {
 	switch {
 	case req.is(protocol.Cancelled) && x.steps.cancellations.obey(ctx, req):
 		return client.NewReply(http.StatusAccepted, nil)
+	case mayDetach(req) && req.sse == nil && x.steps.breakerOpen(req.upstream) != nil:
+		return x.detach(ctx)
 	case !req.session.detached:
 		return nil
 	case req.from.Method == http.MethodDelete:

@@ -8,6 +8,7 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/mcp/client"
 	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/pipeline/limit"
 )
 
 const (
@@ -29,12 +30,12 @@ type lateWrite struct {
 // what ended the attempt.
 func (w lateWrite) await(cause error, answer client.LateAnswer) {
 	cancelled := errors.Is(cause, client.ErrCancelled)
-	limit, endWrite := lateCancelledTime, func() {}
+	patience, endWrite := lateCancelledTime, func() {}
 	if !cancelled {
-		limit, endWrite = lateTime, w.writes.begin(w.req.session.name)
+		patience, endWrite = lateTime, w.writes.begin(w.req.session.name)
 	}
-	started := w.background.start(w.req.upstream.Name, func(ctx context.Context) {
-		waiting, cancel := context.WithTimeout(ctx, limit)
+	started := w.background.start(limit.HolderOf(w.req.call), func(ctx context.Context) {
+		waiting, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		reply, err := answer(waiting)
 		endWrite()

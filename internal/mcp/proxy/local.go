@@ -17,6 +17,13 @@ const metaServer = "io.modelcontextprotocol/serverInfo"
 // sessionVersions are the revisions of MCP that begin with initialize, the oldest first.
 var sessionVersions = []string{"2024-11-05", "2025-03-26", protocol.NoBatches, protocol.LastWithSessions}
 
+// mayDetach reports whether the gateway can answer a request in the place of a server whose breaker is
+// open. If it answers server/discover, the agent is stateless from then on although the server may not
+// be. Only an upstream with a fallback translates between the two.
+func mayDetach(req request) bool {
+	return req.is(protocol.Initialize) || req.is(protocol.Discover) && req.upstream.HasFallback()
+}
+
 // handshakeReply answers initialize or server/discover as a server that offers only tools.
 func handshakeReply(req request, instructions string) *client.Reply {
 	result := protocol.Object{{Name: "capabilities", Value: jsontext.Value(`{"tools":{}}`)}}

@@ -112,7 +112,7 @@ func (l *listing) Parse(c *call.Call) (_ pipeline.Parsed, problem *call.Problem)
 	c.Method, c.Effect, c.Key, c.Repeat = protocol.ListTools, call.Read, "", ""
 	c.Header.Del("Idempotency-Key")
 	c.Header.Del("X-Idempotency-Key")
-	return pipeline.Parsed{Tool: &tool}, nil
+	return pipeline.Parsed{Tool: &tool, HeedsBreaker: true}, nil
 }
 
 // Send implements pipeline.Sender.

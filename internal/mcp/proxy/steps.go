@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
@@ -16,6 +17,7 @@ type doer interface {
 // steps are the parts that handle messages under one config. None of them holds anything about
 // one message: each is given a request, and returns what it has found.
 type steps struct {
+	breakerOpen   func(*config.Upstream) *call.Problem
 	pipeline      doer
 	keys          *keyring.Keyring
 	parser        parser
@@ -48,7 +50,7 @@ func (s *Server) newSteps(p *pipeline.Pipeline) *steps {
 		authenticator: p.Authenticator, parser: parser,
 	}
 	return &steps{
-		pipeline: p, keys: s.keys, parser: parser, cancellations: s.cancellations, sse: sessions,
+		pipeline: p, breakerOpen: p.BreakerOpen, keys: s.keys, parser: parser, cancellations: s.cancellations, sse: sessions,
 		merger: merger{
 			lister: memberLister{pipeline: p, parser: parser, client: upstreams, filter: filter, known: s.known},
 			names:  s.toolNames, parser: parser, revocations: p.Revocations, redactor: p.Redactor, log: s.log,
