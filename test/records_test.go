@@ -79,7 +79,7 @@ func TestFloodsOfRefusalsAreCounted(t *testing.T) {
 	calls[" (admin)"] += int64(strings.Count(export, `"command":"GET /v1/calls"`))
 	rig.Equal(t, "calls", fmt.Sprint(calls), fmt.Sprint(map[string]int{" api": flood, "bot api": 2 * flood, " (admin)": flood}))
 	for _, agent := range []string{"", "bot"} {
-		if n := singly[agent]; n < 100 || n > 110 {
+		if n := singly[agent]; n < 100 || n > 102 {
 			t.Errorf("%q has %d records of its own", agent, n)
 		}
 	}

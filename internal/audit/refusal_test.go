@@ -69,7 +69,7 @@ func TestALongFloodTakesLittleSpace(t *testing.T) {
 		}
 		r.StoreCounts(t.Context())
 		got := r.refusalsByAgent()[""]
-		if got.Singly+got.Counted != 3*3600 || got.Singly > singleBurst+360 || got.CountRecords > 70 {
+		if got.Singly+got.Counted != 3*3600 || got.Singly > singleBurst+60 || got.CountRecords > 70 {
 			t.Errorf("an hour left %+v", got)
 		}
 		counts, _, err := r.List(t.Context(), Query{Counts: true, Limit: 1})

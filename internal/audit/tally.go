@@ -15,7 +15,7 @@ const (
 	// A caller without access gets singleBurst records at once, and then one each singleEvery.
 	// A record counts once for each singleSize bytes that it has begun.
 	singleBurst = 100
-	singleEvery = 10 * time.Second
+	singleEvery = time.Minute
 	singleSize  = 2 << 10
 	// maxAllowances bounds the callers that have such an allowance at one time.
 	maxAllowances = 32

@@ -49,7 +49,7 @@ func newStateCollector(sources Sources) *stateCollector {
 	return &stateCollector{
 		sources:   sources,
 		breaker:   prometheus.NewDesc("toolgw_breaker_state", "1 for the state that a breaker is in.", []string{"breaker", "state"}, nil),
-		storeUp:   prometheus.NewDesc("toolgw_store_up", "1 while the store answers and takes audit records.", nil, nil),
+		storeUp:   prometheus.NewDesc("toolgw_store_up", "1 while the store answers, has room and takes audit records.", nil, nil),
 		unknown:   prometheus.NewDesc("toolgw_unknown_actions", "Unresolved actions in the store, counted up to 1000.", nil, nil),
 		approvals: prometheus.NewDesc("toolgw_pending_approvals", "Pending approvals in the store, counted up to 1000.", nil, nil),
 		skew:      prometheus.NewDesc("toolgw_store_clock_skew_seconds", "How far the store's clock is ahead of the gateway's.", nil, nil),
