@@ -121,13 +121,18 @@ func TestOperatorsWorkWhileRedisIsFull(t *testing.T) {
 	tool.WantEffects(2)
 }
 
-func TestRetentionEmptiesARedisThatAgentsHaveFilled(t *testing.T) {
+func TestAgentsShareRedisUntilItIsFullAndRetentionEmptiesIt(t *testing.T) {
 	t.Parallel()
 	store, tool := rig.Redis(t), rig.NewTool(t, rig.JSON(200, fmt.Sprintf("%q", strings.Repeat("some words ", 1400))))
 	rig.Equal(t, "setting maxmemory", store.Redis.Client.ConfigSet(t.Context(), "maxmemory", "5mb").Err(), nil)
 	g := rig.Start(t, rig.Config{Store: store, URL: tool.URL})
 	for calls := 0; g.Call("GET", "/x", "").Status == 200; calls++ {
 		rig.Equal(t, "the calls fit into Redis", calls < 1000, true)
+	}
+	g.Call("GET", "/x", "", rig.As("neighbour")).WantFresh(200)
+	awaitReadiness(t, g, "ok")
+	for agents := 0; g.Call("GET", "/x", "", rig.As(fmt.Sprint(agents))).Status == 200; agents++ {
+		rig.Equal(t, "the agents fit into Redis", agents < 1000, true)
 	}
 	awaitReadiness(t, g, "the store is full")
 	g.Stop(os.Kill)

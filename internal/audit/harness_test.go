@@ -42,7 +42,7 @@ type world struct {
 
 	ahead                 atomic.Int64
 	down, loseReply, full atomic.Bool
-	commitTime            atomic.Int64
+	commitTime, spare     atomic.Int64
 	commits               atomic.Int64
 	onRead                func() // set while no Run is under way
 }
@@ -110,6 +110,13 @@ func (w *world) Room() error {
 		return store.ErrFull
 	}
 	return nil
+}
+
+func (w *world) Spare() int64 {
+	if spare := w.spare.Load(); spare != 0 {
+		return spare
+	}
+	return store.Plenty
 }
 
 func (w *world) Read(ctx context.Context, log string, span store.Span) ([]store.Entry, error) {

@@ -41,10 +41,11 @@ type Log struct {
 	retention time.Duration
 	logger    *slog.Logger
 
-	queue  *queue
-	writer *writer
-	copier *copier
-	tally  *tally
+	queue   *queue
+	writer  *writer
+	copier  *copier
+	tally   *tally
+	rations *rations
 	// storingCounts is a lock that a context can give up on.
 	storingCounts chan struct{}
 }
@@ -56,7 +57,8 @@ func New(s store.Store, k *keyring.Keyring, o Options) *Log {
 	}
 	l := &Log{
 		store: s, keys: k, retention: o.Retention, logger: o.Log,
-		queue: newQueue(), copier: newCopier(o.Copy, o.Log), tally: newTally(), storingCounts: make(chan struct{}, 1),
+		queue: newQueue(), copier: newCopier(o.Copy, o.Log), tally: newTally(), rations: newRations(s, o.Log),
+		storingCounts: make(chan struct{}, 1),
 	}
 	l.writer = newWriter(l)
 	return l
@@ -73,6 +75,7 @@ func (l *Log) Append(ctx context.Context, r Record, with ...store.Write) ([]stor
 }
 
 func (l *Log) await(ctx context.Context, it *item) ([]store.Result, error) {
+	l.rations.charge(it.owner, it.size)
 	if err := l.queue.add(it); err != nil {
 		return nil, err
 	}

@@ -52,7 +52,7 @@ func (l *Log) AppendRefusal(ctx context.Context, r Refusal, with ...store.Write)
 func (l *Log) takesRefusal(ctx context.Context, o owner) bool {
 	_ = l.awaitRoom(ctx, o)
 	room, _ := l.queue.hasRoom(o)
-	return room && l.Room() == nil
+	return room && l.rations.check(o) == nil
 }
 
 // StoreCounts records the refusals that this process has counted so far, and waits until that is

@@ -49,14 +49,14 @@ func (l *Log) AwaitRoom(ctx context.Context, agent, upstream string) error {
 func (l *Log) Room() error { return l.store.Room() }
 
 func (l *Log) awaitRoom(ctx context.Context, o owner) error {
-	if err := cmp.Or(l.Err(), l.Room()); err != nil || l.queue.size.Load() < sharedLimit {
+	if err := cmp.Or(l.Err(), l.rations.check(o)); err != nil || l.queue.size.Load() < sharedLimit {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, roomTime)
 	defer cancel()
 	for {
 		room, changed := l.queue.hasRoom(o)
-		if err := cmp.Or(l.Err(), l.Room()); err != nil || room {
+		if err := cmp.Or(l.Err(), l.rations.check(o)); err != nil || room {
 			return err
 		}
 		select {

@@ -85,3 +85,27 @@ func TestAFailureEndsTheWaitForRoom(t *testing.T) {
 		equal(t, time.Second, time.Since(began))
 	})
 }
+
+func TestTheLastSpaceOfTheStoreIsShared(t *testing.T) {
+	t.Parallel()
+	inBubble(t, func(t *testing.T, w *world) {
+		r := w.start(Options{})
+		r.backlog(8) // what was stored while there was plenty does not count
+		w.spare.Store(10 << 20)
+		r.backlog(2)
+		must(t, r.AwaitRoom(t.Context(), "heavy", "billing"))
+		r.backlog(1)
+		wantErr(t, store.ErrFull, r.AwaitRoom(t.Context(), "heavy", "billing"))
+		must(t, r.AwaitRoom(t.Context(), "heavy", "search"))
+		must(t, r.AwaitRoom(t.Context(), "light", "billing"))
+		r.refuse(5, false, recordOf("heavy", "billing", ""))
+		r.awaitHealth()
+		r.StoreCounts(t.Context())
+		equal(t, refusals{11, 5, 1}, r.refusalsByAgent()["heavy"])
+
+		for _, spare := range []int64{store.Plenty, 10 << 20} {
+			w.spare.Store(spare)
+			must(t, r.AwaitRoom(t.Context(), "heavy", "billing"))
+		}
+	})
+}

@@ -9,6 +9,7 @@ package store
 import (
 	"context"
 	"errors"
+	"math"
 	"math/rand/v2"
 	"time"
 )
@@ -55,6 +56,10 @@ type Store interface {
 	// Commits still succeed then, so the caller must take on no new work. It makes no round trip.
 	Room() error
 
+	// Spare returns Plenty until the store is nearly full, and then how many bytes are left before
+	// Room fails. It makes no round trip.
+	Spare() int64
+
 	// Loss says whether the store has lost writes that it had acknowledged. It makes no round
 	// trip: every commit checks, and a shared store also checks in the background.
 	Loss() Loss
@@ -80,6 +85,9 @@ type Store interface {
 
 	Close() error
 }
+
+// Plenty is what Spare returns while space is not short.
+const Plenty = math.MaxInt64
 
 // ErrFull means that the store has no room for new work.
 var ErrFull = errors.New("the store is full")

@@ -158,6 +158,9 @@ func (s *Store) Ping(ctx context.Context) error {
 // store.ErrFull.
 func (s *Store) Room() error { return nil }
 
+// Spare implements store.Store.
+func (s *Store) Spare() int64 { return store.Plenty }
+
 // Now implements store.Store.
 func (s *Store) Now() time.Time { return time.UnixMicro(s.clock.now()) }
 

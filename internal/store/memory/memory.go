@@ -64,6 +64,9 @@ func (s *Store) Ping(ctx context.Context) error {
 // Room implements store.Store.
 func (s *Store) Room() error { return nil }
 
+// Spare implements store.Store.
+func (s *Store) Spare() int64 { return store.Plenty }
+
 // Now implements store.Store. It is time.Now, but never earlier than the latest
 // write. Each write needs a time of its own, so while a bubble's clock stands
 // still, Now runs ahead of it by one microsecond for each write.

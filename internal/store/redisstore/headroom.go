@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	// The headroom is a tenth of maxmemory, up to maxHeadroom.
+	// The headroom is a tenth of maxmemory, up to maxHeadroom. Space is short once as much again
+	// is all that is spare.
 	headroomPart = 10
 	maxHeadroom  = 256 << 20
 	// Memory is measured every measureEvery, and sooner once commits may have used a good part of
@@ -34,8 +35,9 @@ var pastLimitScript = redis.NewScript("redis.call('PERSIST', KEYS[1])\n" + witne
 // headroom tells when Redis is nearly full. The gateway then takes no new calls, which leaves the
 // rest of the memory for revocations, for retention and for the results of calls that were sent.
 type headroom struct {
-	log  *slog.Logger
-	full atomic.Bool
+	log   *slog.Logger
+	full  atomic.Bool
+	spare atomic.Int64
 	// refusals counts the commits that found a server at its maxmemory.
 	refusals atomic.Int64
 	// allowance is how many more bytes may be committed before memory is measured again.
@@ -44,7 +46,9 @@ type headroom struct {
 }
 
 func newHeadroom(log *slog.Logger) *headroom {
-	return &headroom{log: log, wake: make(chan struct{}, 1)}
+	h := &headroom{log: log, wake: make(chan struct{}, 1)}
+	h.spare.Store(store.Plenty)
+	return h
 }
 
 // Room implements store.Store.
@@ -54,6 +58,9 @@ func (s *Store) Room() error {
 	}
 	return nil
 }
+
+// Spare implements store.Store.
+func (s *Store) Spare() int64 { return s.headroom.spare.Load() }
 
 func (h *headroom) setFull(full bool) {
 	switch was := h.full.Swap(full); {
@@ -93,7 +100,7 @@ func outOfMemory(r *run) bool {
 	return r.err != nil && strings.Contains(r.err.Error(), "OOM command not allowed")
 }
 
-// followMemory keeps Room up to date until the store is closed.
+// followMemory keeps Room and Spare up to date until the store is closed.
 func (s *Store) followMemory() {
 	tick := time.NewTicker(measureEvery)
 	defer tick.Stop()
@@ -108,16 +115,20 @@ func (s *Store) followMemory() {
 	}
 }
 
-// measureMemory updates Room. It changes nothing if Redis does not answer.
+// measureMemory updates Room and Spare. It changes nothing if Redis does not answer.
 func (s *Store) measureMemory(ctx context.Context) {
 	h := s.headroom
 	wasFull, refusals := h.full.Load(), h.refusals.Load()
-	spare, err := s.leastSpare(ctx, wasFull)
+	spare, short, err := s.leastSpare(ctx, wasFull)
 	if err != nil {
 		h.allowance.Store(math.MaxInt64) // try again at the next tick, and not at every commit
 		return
 	}
 	h.allowance.Store(spare / overheadRate)
+	if !short {
+		spare = store.Plenty
+	}
+	h.spare.Store(spare)
 	switch {
 	case spare <= 0:
 		h.setFull(true)
@@ -126,37 +137,38 @@ func (s *Store) measureMemory(ctx context.Context) {
 	}
 }
 
-// leastSpare returns the spare memory of the fullest primary.
-func (s *Store) leastSpare(ctx context.Context, full bool) (int64, error) {
+// leastSpare returns the spare memory of the fullest primary, and whether any is short of it.
+func (s *Store) leastSpare(ctx context.Context, full bool) (int64, bool, error) {
 	var mu sync.Mutex
-	least := int64(math.MaxInt64)
+	least, short := int64(store.Plenty), false
 	measure := func(ctx context.Context, primary *redis.Client) error {
 		info, err := s.readInfo(ctx, primary)
 		mu.Lock()
 		defer mu.Unlock()
-		least = min(least, spareMemory(info, full))
+		spare, kept := spareMemory(info, full)
+		least, short = min(least, spare), short || spare < kept
 		return err
 	}
 	err := s.eachPrimary(ctx, measure)
 	mu.Lock()
 	defer mu.Unlock()
-	return least, err
+	return least, short, err
 }
 
-// spareMemory returns how many bytes a server can take before it is down to its headroom. A server
-// that is full has to free a tenth more than that, so that it does not change state at every call.
-func spareMemory(info map[string]string, full bool) int64 {
+// spareMemory returns how many bytes a server can take before it is down to its headroom, and the
+// size of that. A full server has to free a tenth more, so that it does not change state at every call.
+func spareMemory(info map[string]string, full bool) (spare, kept int64) {
 	number := func(name string) int64 {
 		n, _ := strconv.ParseInt(info[name], 10, 64) // zero if the server does not tell
 		return n
 	}
 	limit := number("maxmemory")
 	if limit == 0 || strings.HasPrefix(info["maxmemory_policy"], "allkeys") || strings.HasPrefix(info["maxmemory_policy"], "volatile") {
-		return math.MaxInt64 // a server that evicts keys is meant to run at its limit
+		return store.Plenty, 0 // a server that evicts keys is meant to run at its limit
 	}
-	kept := min(limit/headroomPart, maxHeadroom)
+	kept = min(limit/headroomPart, maxHeadroom)
 	if full {
 		kept += kept / 10
 	}
-	return limit - kept - (number("used_memory") - number("mem_not_counted_for_evict"))
+	return limit - kept - (number("used_memory") - number("mem_not_counted_for_evict")), kept
 }

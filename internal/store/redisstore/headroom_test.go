@@ -2,7 +2,6 @@ package redisstore
 
 import (
 	"errors"
-	"math"
 	"strconv"
 	"testing"
 
@@ -18,12 +17,18 @@ func TestRoomEndsBeforeMaxmemory(t *testing.T) {
 	const limit = 16 << 20
 	s := connect(t, redistest.Start(t, "--maxmemory", strconv.Itoa(limit)).URL)
 	st := storetest.T{T: t, Store: s}
-	entries := 0
+	entries, whileShort := 0, 0
 	for ; s.Room() == nil; entries++ {
+		if s.Spare() != store.Plenty {
+			whileShort++
+		}
 		st.Commit(store.Batch{Appends: []store.Append{{Log: "l", Data: make([]byte, 8<<10)}}})
 	}
 	if refusals := s.headroom.refusals.Load(); refusals > 0 || entries*8<<10 < limit/2 {
 		t.Errorf("full after %d entries, and Redis refused %d commits", entries, refusals)
+	}
+	if whileShort == 0 || whileShort > entries/4 {
+		t.Errorf("space was short for %d of %d entries", whileShort, entries)
 	}
 	st.Must(s.client.Set(t.Context(), "of another program", make([]byte, 100<<10), 0).Err())
 
@@ -67,12 +72,12 @@ func TestSpareMemory(t *testing.T) {
 		{"1000", "500", "noeviction", true, 440},
 		{"1000", "500", "", false, 450},
 		{"10737418240", "50", "noeviction", false, 10<<30 - maxHeadroom},
-		{"1000", "1000", "allkeys-lru", false, math.MaxInt64},
-		{"0", "500", "noeviction", false, math.MaxInt64},
-		{"", "", "", false, math.MaxInt64},
+		{"1000", "1000", "allkeys-lru", false, store.Plenty},
+		{"0", "500", "noeviction", false, store.Plenty},
+		{"", "", "", false, store.Plenty},
 	} {
 		info := map[string]string{"maxmemory": c.limit, "used_memory": c.used, "maxmemory_policy": c.policy, "mem_not_counted_for_evict": "50"}
-		if got := spareMemory(info, c.full); got != c.want {
+		if got, _ := spareMemory(info, c.full); got != c.want {
 			t.Errorf("%+v: got %d", c, got)
 		}
 	}
