@@ -25,6 +25,7 @@ func (r *Redactor) Body(contentType string, body []byte, paths [][]string, limit
 	limit = max(limit, 64)
 	t := newTree(limit)
 	defer t.release()
+	t.files = r.view == forApprover // a payment may be a file, or be sent as one
 	r.parse(t, contentType, string(body))
 	return r.render(t, paths, limit)
 }

@@ -139,7 +139,7 @@ func TestCutsLeaveNoPartOfASecret(t *testing.T) {
 func TestMixedPieces(t *testing.T) {
 	t.Parallel()
 	pieces := strings.Split(`password|token|key|name|value|Bearer|basic|-u|-p|mysql| login |--|is|eyJ|sk-|BEGIN PRIVATE KEY|data:|`+
-		`4242|415|string|://|=|:|"|'|\|%22|%|\u00|<|>|</|{|}|[|]|(|)|,|&|?|@|+|.|-| | |a|é`+"|\n|\r|\xff", "|")
+		`4242|415|string|IDENTIFIED|by|with|curl|echo|sqlplus|chpasswd|@tcp(|;|^|$$|server=|Cookie|amount|to|401288888888|/bot|services/T|DE31|://|=|:|"|'|\|%22|%|\u00|<|>|</|{|}|[|]|(|)|,|&|?|@|+|.|-| | |a|é`+"|\n|\r|\xff", "|")
 	rng := rand.New(rand.NewPCG(5, 6))
 	for range 20000 {
 		var in strings.Builder
@@ -168,6 +168,17 @@ func checkAnyInput(t *testing.T, in string, kind uint8, limit uint16) {
 		paths = [][]string{{"a", "*"}}
 	}
 	half := int(limit) % (len(in) + 1)
+	switch kind / 4 % 4 {
+	case 1:
+		r = r.ForAnswerTo("/tokens")
+	case 2:
+		r = r.ForApprover()
+		if payments := r.Payments(in[:half]+secret+in[half:], fieldsLimit); payments != nil && strings.Contains(wantJSON(t, payments, fieldsLimit), secret) {
+			t.Fatalf("leaked: %s", payments)
+		}
+	case 3:
+		r = r.ForNotice()
+	}
 	wantJSON(t, r.Header(http.Header{in[:half]: {in[half:], ""}}, nil), fieldsLimit)
 	for _, s := range []string{in, in[:half] + secret + in[half:]} {
 		learned := r.Learn(nil, s, contentType, []byte(s), redact.Paths{Args: paths})
@@ -175,7 +186,7 @@ func checkAnyInput(t *testing.T, in string, kind uint8, limit uint16) {
 		if query != nil {
 			wantJSON(t, query, fieldsLimit)
 		}
-		if got := body(t, learned, contentType, s, paths, int(limit)) + r.Text(s) + string(query); strings.Contains(got, secret) {
+		if got := body(t, learned, contentType, s, paths, int(limit)) + r.Text(s) + r.Path(s) + string(query); strings.Contains(got, secret) {
 			t.Fatalf("leaked: %s", got)
 		}
 	}

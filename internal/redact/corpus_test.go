@@ -33,12 +33,26 @@ type figures struct{ masked, secrets, kept, facts int }
 
 func TestLabelledSets(t *testing.T) {
 	t.Parallel()
-	for file, want := range map[string]figures{
-		"tuning.txt": {162, 162, 198, 199},
-		"second.txt": {85, 94, 128, 132},
+	records := redact.New(redact.Options{Secrets: []string{known}})
+	approver := redact.New(redact.Options{Secrets: []string{known}, Emails: true, Phones: true}).ForApprover()
+	forRecords := func(line string) (*redact.Redactor, string) { return records, line }
+	forApprover := func(line string) (*redact.Redactor, string) { return approver, line }
+	forAnswer := func(line string) (*redact.Redactor, string) {
+		operation, rest, _ := strings.Cut(line, " ")
+		return records.ForAnswerTo(operation), rest
+	}
+	for file, set := range map[string]struct {
+		choose chooser
+		want   figures
+	}{
+		"tuning.txt":   {forRecords, figures{162, 162, 198, 199}},
+		"second.txt":   {forRecords, figures{86, 94, 128, 132}},
+		"shapes.txt":   {forRecords, figures{124, 124, 198, 198}},
+		"made.txt":     {forAnswer, figures{35, 35, 65, 65}},
+		"approver.txt": {forApprover, figures{43, 43, 85, 85}},
 	} {
 		t.Run(file, func(t *testing.T) {
-			got := measure(t, "testdata/"+file)
+			got, want := measure(t, "testdata/"+file, set.choose), set.want
 			t.Logf("masked %d of %d secrets, kept %d of %d facts", got.masked, got.secrets, got.kept, got.facts)
 			if got != want {
 				t.Errorf("got %+v; docs/performance.md says %+v", got, want)
@@ -47,18 +61,21 @@ func TestLabelledSets(t *testing.T) {
 	}
 }
 
-func measure(t *testing.T, path string) (f figures) {
+// A chooser returns the Redactor for a line, and the sample in that line.
+type chooser func(line string) (r *redact.Redactor, sample string)
+
+func measure(t *testing.T, path string, choose chooser) (f figures) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := redact.New(redact.Options{Secrets: []string{known}})
 	rng := rand.New(rand.NewPCG(1, 2))
 	for line := range strings.Lines(string(data)) {
 		if line[0] == '#' {
 			continue
 		}
-		carrier, sample, _ := strings.Cut(fill(strings.TrimSuffix(line, "\n"), rng), " ")
+		r, line := choose(fill(strings.TrimSuffix(line, "\n"), rng))
+		carrier, sample, _ := strings.Cut(line, " ")
 		out := carry(t, r, carrier, unmark.Replace(sample))
 		// What stands outside the marks may repeat a part of a secret by chance.
 		rest := secretMark.ReplaceAllString(sample, "\x00") + "[redacted]"
@@ -121,6 +138,8 @@ func carry(t *testing.T, r *redact.Redactor, carrier, s string) string {
 	switch carrier {
 	case "text":
 		return r.Text(s)
+	case "path":
+		return r.Path(s)
 	case "query":
 		return string(r.Query(s, nil))
 	case "header":

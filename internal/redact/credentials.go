@@ -135,7 +135,7 @@ func (c *credentials) parts(value string) {
 		found := strings.TrimSpace(value[s.start:s.end])
 		if scheme, rest := CutScheme("", found); scheme != "" {
 			c.authorization(scheme, rest)
-		} else if at(value, s.end) == '@' {
+		} else if strings.HasSuffix(value[:s.start], "://") {
 			c.userInfo(found)
 		} else if !isPath(found) && !urlValue.MatchString(found) {
 			c.add(found)

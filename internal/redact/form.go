@@ -128,5 +128,8 @@ func (t *tree) addPart(part *multipart.Part) {
 	t.add(node{name: "name", text: part.FileName()})
 	t.add(node{name: "type", text: part.Header.Get("Content-Type")})
 	t.add(node{name: "size", kind: numberKind, text: strconv.Itoa(len(text))})
+	if t.files && !isBinary(text) {
+		t.add(node{name: "content", text: text, cut: err != nil})
+	}
 	t.close(i)
 }

@@ -36,7 +36,7 @@ func (r *Redactor) Learn(h http.Header, rawQuery, contentType string, body []byt
 		t := newTree(learnLimit)
 		defer t.release()
 		builtIn.parse(t, contentType, string(body))
-		l.value(t, 0, paths.Args, false)
+		l.tree(t, paths.Args, false)
 	}
 	return r.With(l.secrets...)
 }
@@ -52,7 +52,7 @@ type learner struct {
 
 func (l *learner) add(s string) {
 	s = s[:min(len(s), maxLength)]
-	if len(s) >= minLearned && len(l.secrets) < maxLearned && !slices.Contains(l.secrets, s) {
+	if len(s) >= minLearned && s != mask && len(l.secrets) < maxLearned && !slices.Contains(l.secrets, s) {
 		l.secrets = append(l.secrets, strings.Clone(s))
 	}
 }
@@ -89,6 +89,13 @@ func (l *learner) cookies(header string) {
 	}
 }
 
+func (l *learner) tree(t *tree, paths [][]string, hidden bool) {
+	for _, password := range t.maskArguments() {
+		l.add(password)
+	}
+	l.value(t, 0, paths, hidden)
+}
+
 func (l *learner) value(t *tree, i int, paths [][]string, hidden bool) {
 	n := &t.nodes[i]
 	hidden = hidden || ends(paths)
@@ -122,7 +129,7 @@ func (l *learner) scalar(n *node, paths [][]string, hidden bool) {
 		defer t.release()
 		if t.addJSON("", s) {
 			l.nesting++
-			l.value(t, 0, paths, hidden)
+			l.tree(t, paths, hidden)
 			l.nesting--
 			return
 		}
@@ -135,7 +142,7 @@ func (l *learner) scalar(n *node, paths [][]string, hidden bool) {
 	sc.scan()
 	for _, found := range sc.merged() {
 		value := s[found.start:found.end]
-		if at(s, found.end) == '@' {
+		if strings.HasSuffix(s[:found.start], "://") {
 			value = value[strings.IndexByte(value, ':')+1:] // the password of a URL
 		}
 		l.header("", value)
@@ -144,5 +151,5 @@ func (l *learner) scalar(n *node, paths [][]string, hidden bool) {
 
 // mayAssign reports whether s is worth scanning for a name and its value.
 func mayAssign(s string) bool {
-	return strings.Contains(s, "=") || strings.Contains(s, "--") || strings.Contains(s, ": ") || strings.Contains(s, "://")
+	return len(s) > minLearned && (strings.ContainsAny(s, "=@'|") || containsAny(s, []string{"--", " -", ": ", "://", "IDENTIFIED"}))
 }

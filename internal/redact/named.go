@@ -14,54 +14,31 @@ var sentenceWords = setOf(`a an the is was are has have not no must can cannot c
 // named masks the value that follows the word at s[start:end], if the word is a
 // secret name.
 func (sc *scanner) named(start, end int) {
-	s := sc.text
-	if sc.element(start, end) {
+	s, word := sc.text, sc.text[start:end]
+	if oneOf(word, "identified") {
+		sc.identified(start, end)
+	}
+	if sc.element(start, end) || oneOf(word, "password") && sc.sqlPassword(end) {
 		return
 	}
 	if from, sep := separator(s, end); sep != 0 {
 		sc.assignment(start, end, from, sep)
 		return
 	}
-	word, from := s[start:end], blank.skip(s, end)
-	if from == end && word[0] != '-' {
+	from := blank.skip(s, end)
+	if from == end {
 		return
 	}
 	switch {
-	case oneOf(word, "-u", "--user", "--proxy-user"):
-		if v := peekValue(s, from); strings.Contains(v, ":") && !digit[v[0]] {
-			value := valueAt(s, from)
-			sc.value(span{indexFrom(s, value.start, ":") + 1, value.end})
-		}
-	case strings.HasPrefix(word, "-p") && passwordFlag(s, start):
-		sc.value(valueAt(s, blank.skip(s, start+len("-p"))))
-	case word[0] == '-':
-		if from > end && at(s, from) != '-' && !strings.HasPrefix(word, "--no-") && IsSecretName(word) {
-			sc.value(valueAt(s, from))
-		}
 	case oneOf(word, "bearer", "basic"):
 		sc.scheme(word, from)
 	case oneOf(word, "password", "passphrase", "passcode", "pin", "otp", "cvv", "cvc", "secret", "token", "key", "code"):
 		sc.sentence(start, end, from)
-	case word == "IDENTIFIED" || word == "identified":
-		if rest := s[from:]; len(rest) > 4 && oneOf(rest[:4], "by '", `by "`) {
-			sc.value(valueAt(s, from+3))
-		}
 	}
-}
-
-// passwordFlag reports whether the -p at s[i] belongs to a command that takes its
-// password that way.
-func passwordFlag(s string, i int) bool {
-	line := s[max(0, i-96):i]
-	line = line[strings.LastIndexAny(line, "\n;|&")+1:]
-	if blank[at(s, i+2)] {
-		return strings.HasSuffix(line, "sshpass ") || strings.Contains(line, " login ")
-	}
-	return strings.Contains(line, "mysql") || strings.Contains(line, "mariadb")
 }
 
 func (sc *scanner) value(v span) {
-	sc.add(v.start, v.end)
+	sc.conceal(v)
 	sc.valueEnd, sc.pairEnd = v.end, 0
 }
 
@@ -126,6 +103,11 @@ func (sc *scanner) assignment(start, end, from int, sep byte) {
 	indent := blank.skipBack(s, start)
 	startsLine := indent == 0 || s[indent-1] == '\n'
 	switch {
+	case sep == '=' && !quote[c] && inConnectionString(s, start):
+		value = connectionValue(s, from)
+	case oneOf(name, "cookie", "set-cookie") && !quote[c] && sc.r.view != forRecord && strings.Contains(first, "="):
+		sc.cookies(from)
+		return
 	case quote[c] || c == '{' || c == '[' || c == '(':
 	case sep == ':' && oneOf(first, "string", "str") && strings.HasPrefix(s[value.end:], " = "):
 		value = valueAt(s, value.end+len(" = ")) // a declaration with a type
@@ -147,6 +129,17 @@ func (sc *scanner) assignment(start, end, from int, sep byte) {
 		value.end = max(value.end, valueAt(s, blank.skip(s, value.end)).end)
 	}
 	sc.value(value)
+}
+
+// cookies masks the name=value pairs from s[from] on, and leaves what follows them on their line.
+func (sc *scanner) cookies(from int) {
+	s := sc.text
+	end := bareValueEnd(s, from)
+	for strings.HasPrefix(s[end:], "; ") && at(s, dottedChar.skip(s, end+2)) == '=' {
+		end = bareValueEnd(s, end+2)
+	}
+	sc.add(from, end)
+	sc.valueEnd = end
 }
 
 // notePair checks whether the value at from is itself a secret name, as in name="password". If

@@ -38,12 +38,12 @@ var roles = func() map[string]role {
 		strong: `password passwords passwd passphrase passcode secret secrets passwort kennwort senha contrasena`,
 		final: `pass pwd pw psw pswd pin otp totp cvv cvc cvn csc ssn auth authorization authentication cookie
 			cookies credential credentials creds jwt bearer sig mnemonic psk csrf xsrf sessionid jsessionid
-			phpsessid sessid privkey assertion verifier pincode`,
+			phpsessid sessid privkey assertion verifier pincode sshpass storepass keypass requirepass masterauth passin passout`,
 		filler: `value values hash b base hex pem raw plain plaintext text string str confirmation confirm old new
 			current enc encoded encrypted json header data prod production live test dev staging again v`,
 		descriptor: `id ids name names type types policy length len at url uri arn ref path file count required enabled
 			expires expiry expiration changed updated reset set status version strength question field label
-			manager error errors attempts mode method format date time age days rules santa last protected`,
+			manager error errors attempts mode method format date time age days rules santa last protected stdin prompt accessor`,
 		harmless: `page next prev previous continuation cursor sync pagination paging progress idempotency idempotence
 			max min per eos bos pad stop first last start end resume delta change sort partition primary foreign
 			cache object row range hash public publishable dedupe dedup lookup routing group issue project unique
@@ -138,15 +138,28 @@ func (w *words) read(joined []byte, name string) []byte {
 			i++
 			continue
 		}
-		start := len(joined)
-		for more := true; more; i++ {
-			joined = append(joined, name[i]|0x20)
-			c := at(name, i+1)
-			more = isLower(c) || isUpper(c) && isUpper(name[i]) && !isLower(at(name, i+2))
-		}
+		start, end := len(joined), wordEnd(name, i)
+		joined, i = appendLower(joined, name[i:end]), end
 		w.add(joined[start:])
 	}
 	return joined
+}
+
+// wordEnd returns where the word ends that starts with the letter name[i].
+func wordEnd(name string, i int) int {
+	for i++; i < len(name); i++ {
+		if c := name[i]; !isLower(c) && (!isUpper(c) || !isUpper(name[i-1]) || isLower(at(name, i+1))) {
+			break
+		}
+	}
+	return i
+}
+
+func appendLower(b []byte, word string) []byte {
+	for i := range len(word) {
+		b = append(b, word[i]|0x20)
+	}
+	return b
 }
 
 func (w *words) add(word []byte) {

@@ -13,6 +13,26 @@ type Paths struct {
 	Headers []string
 }
 
+// Mentioned returns those of paths whose last name occurs anywhere in body, in any case.
+func Mentioned(paths [][]string, body []byte) (found [][]string) {
+	if len(paths) == 0 {
+		return nil
+	}
+	text := strings.ToLower(unescape(unescape(string(body), '%'), '\\'))
+	for _, path := range paths {
+		last := ""
+		for _, name := range path {
+			if name != "*" && digit.skip(name, 0) < len(name) {
+				last = name
+			}
+		}
+		if strings.Contains(text, strings.ToLower(last)) {
+			found = append(found, path)
+		}
+	}
+	return found
+}
+
 // follow returns what is left of paths inside n, a member of an object.
 func follow(paths [][]string, n *node) [][]string {
 	if len(paths) == 0 || n.wrapper {

@@ -44,7 +44,9 @@ func (sc *scanner) card(start int) {
 		}
 		number = append(number, s[i:end]...)
 		if isCard(number) {
-			sc.add(start, lastFour(s, end))
+			if !inIBAN(s, start, end, sc.r.view != forApprover) && !sc.isAccount(start) {
+				sc.cardNumber(start, end)
+			}
 			return
 		}
 		if c := at(s, end); c != ' ' && c != '-' || size < 4 || i == start && size != 4 {
@@ -52,6 +54,31 @@ func (sc *scanner) card(start int) {
 		}
 		i = end + 1
 	}
+}
+
+// isAccount reports whether the view shows the number at s[i] whole, for its name or for the word before it.
+func (sc *scanner) isAccount(i int) bool {
+	if !sc.r.view.showsPayments() {
+		return false
+	}
+	p := sc.place
+	if name := nameBefore(sc.text, i); name != "" {
+		p = p.enter(name, false)
+		p.fact &^= partyFact // "to" is also a word of "refund to 4242…"
+	}
+	return p.showsWhole(sc.r.view)
+}
+
+// cardNumber masks s[start:end] but for its last four digits. An approver also sees the first six,
+// which is the most that PCI DSS allows for every card.
+func (sc *scanner) cardNumber(start, end int) {
+	s := sc.text
+	for kept := 0; sc.r.view.showsPayments() && kept < 6; start++ {
+		if digit[s[start]] {
+			kept++
+		}
+	}
+	sc.add(start, lastFour(s, end))
 }
 
 func lastFour(s string, end int) int {

@@ -4,7 +4,8 @@
 // A body is parsed into a tree (tree.go) and written out as JSON within a size limit
 // (render.go). A value is masked if it is at a configured path, or under a secret name such as
 // "password" (names.go). Every other string goes through a scanner that finds secrets in free
-// text (scan.go).
+// text (scan.go). Two kinds of reader need other rules, which are views (view.go): the record of an
+// answer that holds a new credential, and an operator who is asked to approve a payment.
 //
 // The package also hides the gateway's own credentials from agents. Credentials
 // picks them out of the config, a Masker overwrites them in answers, and HoldsMask
@@ -44,6 +45,9 @@ type Redactor struct {
 	shortest int
 	emails   bool
 	phones   bool
+	view     view
+	// trusted is set in the views that show payments. It lacks the secrets that were added later.
+	trusted *Redactor
 
 	// callers caches the results of WithCredential. It is nil unless New made the Redactor.
 	callers *lru.Cache[string, *Redactor]
@@ -74,11 +78,14 @@ func (r *Redactor) WithCredential(token string) *Redactor {
 // With returns a Redactor that also knows secrets. Its cost does not depend on
 // what r knows.
 func (r *Redactor) With(secrets ...string) *Redactor {
+	if r.view.showsPayments() {
+		secrets = slices.DeleteFunc(slices.Clone(secrets), couldHidePayment)
+	}
 	needles := needlesFor(secrets)
 	if len(needles) == 0 {
 		return r
 	}
-	return &Redactor{parent: r, needles: needles, shortest: shortest(needles, r.shortest), emails: r.emails, phones: r.phones}
+	return &Redactor{parent: r, needles: needles, shortest: shortest(needles, r.shortest), emails: r.emails, phones: r.phones, view: r.view, trusted: r.trusted}
 }
 
 // Text masks the secrets in free text, such as an error message, URL or path.

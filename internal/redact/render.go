@@ -46,6 +46,7 @@ func (d detail) less() (detail, bool) {
 // render writes t in the greatest detail that fits limit. An attempt stops once
 // it is over the limit, so its cost depends on the limit and not on the body.
 func (r *Redactor) render(t *tree, paths [][]string, limit int) jsontext.Value {
+	t.maskArguments()
 	d := detail{bytes: limit, items: limit, fields: limit, depth: maxDepth + 3}
 	for more := true; more; d, more = d.less() {
 		w := writer{r: r, t: t, detail: d, limit: limit, out: t.out[:0]}
@@ -67,6 +68,10 @@ type writer struct {
 	out     []byte
 	scanned int // bytes scanned, which are limited too because masked text takes time but adds no output
 	nesting int
+	// place is that of the value being written. shown counts the values that were written
+	// although a record would mask them.
+	place place
+	shown int
 }
 
 func (w *writer) full() bool {
@@ -77,7 +82,7 @@ func (w *writer) value(i int, paths [][]string, depth int) {
 	n := &w.t.nodes[i]
 	switch {
 	case ends(paths):
-		w.quote(mask)
+		w.listedValue(i, depth)
 	case n.opaque && len(paths) > 0:
 		w.quote(withheld)
 	case n.kind == stringKind:
@@ -106,11 +111,7 @@ func (w *writer) array(i int, paths [][]string, depth int) {
 		}
 		kept++
 		w.comma()
-		if w.t.hides(i, c, nil) {
-			w.quote(mask)
-		} else {
-			w.value(c, followItem(paths, kept-1), depth+1)
-		}
+		w.member(i, c, nil, followItem(paths, kept-1), depth+1)
 	}
 	if note := omissionNote(omitted, "items", nodes[i].cut); note != "" {
 		w.comma()
@@ -124,6 +125,9 @@ func (w *writer) object(i int, paths [][]string, depth int) {
 	w.out = append(w.out, '{')
 	names := nameSet{base: len(w.t.names)}
 	var pair pairState
+	if w.r.view.showsPayments() {
+		w.place = w.place.inside(w.t, i)
+	}
 	omitted, kept := nodes[i].omitted, 0
 	for c := i + 1; c < nodes[i].end && !w.full(); c = nodes[c].end {
 		n := &nodes[c]
@@ -132,12 +136,8 @@ func (w *writer) object(i int, paths [][]string, depth int) {
 			continue
 		}
 		kept++
-		w.name(&names, w.masked(&node{text: n.name}))
-		if w.t.hides(i, c, &pair) || w.r.phones && n.kind <= numberKind && namesPhone(n.name) {
-			w.quote(mask)
-		} else {
-			w.value(c, follow(paths, n), depth+1)
-		}
+		w.name(&names, w.masked(&node{text: n.name, kind: nameKind}))
+		w.member(i, c, &pair, follow(paths, n), depth+1)
 	}
 	if note := omissionNote(omitted, "fields", nodes[i].cut); note != "" {
 		w.name(&names, moreName)

@@ -54,10 +54,11 @@ func (w *writer) nested(n *node, paths [][]string) bool {
 	if strings.Count(w.r.maskKnown(n.text), `"`) != strings.Count(n.text, `"`) {
 		return false // a known secret is itself JSON, and the tree has split it up
 	}
+	t.maskArguments()
 	inner := *w
 	inner.t, inner.out, inner.nesting = t, t.out[:0], w.nesting+1
 	inner.value(0, paths, 0)
-	t.out, w.scanned = inner.out, inner.scanned
+	t.out, w.scanned, w.shown = inner.out, inner.scanned, inner.shown
 	w.quote(string(inner.out))
 	return true
 }
@@ -79,7 +80,10 @@ func (w *writer) masked(n *node) string {
 	}
 	window := min(len(s), keep+lookahead)
 	w.scanned += window
-	sc := scanner{r: w.r, text: s[:window], open: n.open || n.cut || window < len(s)}
+	sc := scanner{r: w.r, text: s[:window], open: n.open || n.cut || window < len(s), place: w.place, isName: n.kind == nameKind}
+	if w.r.trusted != nil && w.place.fact != 0 {
+		sc.r = w.r.trusted
+	}
 	sc.scan()
 	if note := omissionNote(omitted, "bytes", n.cut); note != "" {
 		return sc.masked(keep) + "…" + note

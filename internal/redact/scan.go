@@ -19,11 +19,15 @@ type scanner struct {
 	open  bool // the text may be cut off in the middle of a secret
 	layer int  // times the text was unescaped
 	spans []span
+	// place is that of the value that the text is. isName is set if it is a field's name instead.
+	place  place
+	isName bool
 
-	compared int // bytes that agreed with the start of a known secret
-	valueEnd int // where the last value with a secret name ends
-	tokenEnd int // where the last run that was read as a token ends
-	pairEnd  int // a "value" before here belongs to a "name" that is secret
+	compared   int // bytes that agreed with the start of a known secret
+	valueEnd   int // where the last value with a secret name ends
+	tokenEnd   int // where the last run that was read as a token ends
+	pairEnd    int // a "value" before here belongs to a "name" that is secret
+	commandEnd int // where the last line that was read as a command ends
 }
 
 func (sc *scanner) add(start, end int) {
@@ -44,6 +48,12 @@ func appendSpan(spans []span, s span) []span {
 func (sc *scanner) scan() {
 	sc.known()
 	s := sc.text
+	if sc.r.view.showsPayments() && sc.place.fact != 0 && !sc.r.emails && isEmail(s) {
+		return // an address may be spelled like a secret, as token=eve@example.com is
+	}
+	if sc.r.view == forMade {
+		sc.made()
+	}
 	var percent, slash bool
 	for i := 0; i < len(s); {
 		if wordChar[s[i]] {
@@ -59,8 +69,12 @@ func (sc *scanner) scan() {
 			slash = true
 		case ':':
 			sc.userInfo(i)
+			sc.botToken(i)
 		case '@':
 			sc.email(i)
+			sc.login(i)
+		case '^':
+			sc.track1(i)
 		case '+', '(':
 			sc.phone(i)
 		}
@@ -88,6 +102,15 @@ func (sc *scanner) word(start, end int) {
 			sc.token(i)
 		}
 	}
+	if end-start >= 12 {
+		sc.track2(start, end)
+	}
+	if at(s, end) == '/' {
+		sc.hookPath(s[start:end], end)
+	}
+	if start >= max(sc.commandEnd, sc.valueEnd) && mayBeCommand(s[start:end]) {
+		sc.commandLine(start)
+	}
 	if start >= sc.valueEnd && end < len(s) {
 		sc.named(start, end)
 	}
@@ -98,7 +121,7 @@ func (sc *scanner) unescaped(lead byte) {
 	if sc.layer == maxUnescapes {
 		return
 	}
-	inner := scanner{r: sc.r, text: unescape(sc.text, lead), open: sc.open, layer: sc.layer + 1}
+	inner := scanner{r: sc.r, text: unescape(sc.text, lead), open: sc.open, layer: sc.layer + 1, place: sc.place, isName: sc.isName}
 	if len(inner.text) == len(sc.text) {
 		return
 	}
@@ -152,7 +175,7 @@ func (sc *scanner) userInfo(colon int) {
 	password := false // once one has begun, '/', '?' and '#' may be part of it
 	for i := start; i < len(s); i++ {
 		c := s[i]
-		if c == '/' && password && s[i-1] != ':' && (end == 0 || alnum.skip(s, end+1) == i) {
+		if (c == '/' || c == '#') && password && s[i-1] != ':' && (end == 0 || alnum.skip(s, end+1) == i) {
 			continue
 		}
 		if authorityEnd[c] || (c == '?' || c == '#') && (!password || end > 0) {

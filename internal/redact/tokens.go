@@ -54,6 +54,9 @@ func (sc *scanner) token(i int) {
 		if sh.prefix[1] != rest[1] || !strings.HasPrefix(rest, sh.prefix) {
 			continue
 		}
+		if sc.r.view == forMade && oneOf(sh.prefix, "AKIA", "ASIA") { // the id of the new key
+			continue
+		}
 		from := i + len(sh.prefix)
 		head := s[from:sh.chars.skip(s[:min(len(s), from+64)], from)]
 		cut := sc.open && from+len(head) == len(s)
@@ -103,6 +106,9 @@ func (sc *scanner) privateKey(begin int) {
 	}
 	from := min(len(s), begin+len(label)+len("-----"))
 	sc.tokenEnd = indexFrom(s, from, "-----END")
+	if sc.r.view.showsPayments() && strings.ContainsAny(s[from:sc.tokenEnd], "<\"';|") { // it is not only a key
+		sc.tokenEnd = from + strings.IndexAny(s[from:], "<\"';|")
+	}
 	sc.add(from, sc.tokenEnd)
 }
 

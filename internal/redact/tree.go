@@ -11,6 +11,7 @@ const (
 	objectKind
 	arrayKind
 	noteKind // a note from this package, such as "[binary, 6 bytes]"
+	nameKind // a field's name, while it is written
 )
 
 // A node is one value. Its descendants follow it in the tree.
@@ -35,6 +36,7 @@ type tree struct {
 	budget int    // the number of nodes at which arrays stop growing
 	out    []byte // scratch space for rendering
 	names  []span // scratch space for the names of the objects being rendered
+	files  bool   // the text of an uploaded file is kept
 }
 
 var trees = sync.Pool{New: func() any { return new(tree) }}
@@ -42,7 +44,7 @@ var trees = sync.Pool{New: func() any { return new(tree) }}
 // newTree returns a tree with room for whatever fits limit bytes of JSON.
 func newTree(limit int) *tree {
 	t := trees.Get().(*tree)
-	t.budget = min(limit/2, 1<<17) + 64
+	t.budget, t.files = min(limit/2, 1<<17)+64, false
 	return t
 }
 

@@ -9,7 +9,11 @@ func valueAt(s string, i int) span {
 	case strings.HasPrefix(s[i:], `"""`):
 		return span{i + 3, indexFrom(s, i+3, `"""`)}
 	case quote[c]:
-		return span{i + 1, closingQuote(s, i+1, c)}
+		end := closingQuote(s, i+1, c)
+		for at(s, end+1) == c { // SQL and connection strings escape a quote by doubling it
+			end = closingQuote(s, end+2, c)
+		}
+		return span{i + 1, end}
 	case c == '\\' && quote[at(s, i+1)]:
 		return span{i + 2, indexFrom(s, i+2, s[i:i+2])}
 	case c == '(' && quote[at(s, i+1)]:
@@ -18,11 +22,14 @@ func valueAt(s string, i int) span {
 		end, _ := closingBracket(s, i)
 		return span{i, end}
 	}
-	end := i
-	for end < len(s) && !endsBareValue(s, end) {
-		end++
+	return span{i, bareValueEnd(s, i)}
+}
+
+func bareValueEnd(s string, i int) int {
+	for i < len(s) && !endsBareValue(s, i) {
+		i++
 	}
-	return span{i, end}
+	return i
 }
 
 // peekValue returns up to 256 bytes of the value at s[i], without trailing full stops and

@@ -1,0 +1,99 @@
+package redact
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// gapNote matches the notes that stand for what Body, Query or Header has left out.
+var gapNote = regexp.MustCompile(`\[(\d+ more (items|fields|bytes)\]|nested too deeply\]|binary, \d|withheld: |too large\]|cut off\])`)
+
+// HasGaps reports whether something other than secrets was left out of a redacted value.
+func HasGaps(redacted jsontext.Value) bool { return gapNote.Match(redacted) }
+
+// Payments returns an object of at most limit bytes with the payees and amounts in content, by
+// where they stand, or nil if there are none. It is for content that is too large, too deep or too
+// odd to be shown whole, since an agent could otherwise push them out of sight with padding. It
+// reads all of the content, and keeps the first 4,096 of them. r must be from ForApprover.
+func (r *Redactor) Payments(content string, limit int) jsontext.Value {
+	var found payments
+	if !looksLikeJSON(content) || !found.readJSON(content) {
+		found.readText(unescape(content, '%'))
+	}
+	if len(found.fields) == 0 {
+		return nil
+	}
+	t := newTree(limit)
+	defer t.release()
+	t.addFields(found.fields)
+	t.nodes[0].omitted = found.omitted
+	return r.render(t, nil, limit)
+}
+
+type payments struct {
+	fields  []field
+	omitted int
+}
+
+func (p *payments) full() bool { return len(p.fields) == maxFields }
+
+func (p *payments) add(name, value string) {
+	if p.full() {
+		p.omitted++
+		return
+	}
+	p.fields = append(p.fields, field{name: name[max(0, len(name)-maxName):], values: []string{value}})
+}
+
+// readJSON reports whether s is JSON to its end.
+func (p *payments) readJSON(s string) bool {
+	decoder := jsontext.NewDecoder(strings.NewReader(s), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	var outer []place // of the objects and arrays that are open
+	var here place    // of the next value
+	for {
+		token, err := decoder.ReadToken()
+		if err != nil {
+			return false
+		}
+		parent, read := decoder.StackIndex(decoder.StackDepth())
+		switch kind := token.Kind(); {
+		case kind == '{' || kind == '[':
+			outer = append(outer, here)
+		case kind == '}' || kind == ']':
+			here, outer = outer[len(outer)-1], outer[:len(outer)-1]
+		case parent == '{' && read%2 == 1:
+			here = outer[len(outer)-1].enter(token.String(), false)
+		case here.fact == 0:
+		case p.full(): // the pointer would cost time for nothing
+			p.omitted++
+		default:
+			value := token.String()
+			p.add(string(decoder.StackPointer()), value)
+		}
+		if len(outer) == 0 {
+			return space.skip(s, int(decoder.InputOffset())) == len(s)
+		}
+	}
+}
+
+func (p *payments) readText(s string) {
+	var here place
+	var last string
+	end := 0
+	for name, piece := range pieces(s, span{0, len(s)}) {
+		if name != last {
+			here, last = here.enter(name, false), name
+		}
+		if name == "" || here.fact == 0 || piece.start < end {
+			continue
+		}
+		// A payee's name or an IBAN has several words.
+		end = piece.end
+		for end < len(s) && (!endsPiece[s[end]] || s[end] == ' ' && alnum[at(s, end+1)] && end < piece.start+64) {
+			end++
+		}
+		p.add(name, s[piece.start:end])
+	}
+}
