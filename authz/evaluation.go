@@ -81,7 +81,7 @@ func newEvaluation(c *call.Call, tool *config.Tool, r *redact.Redactor) (*evalua
 	if tool.Upstream.MCP == nil { // some servers take "delete" for DELETE
 		facts.Method = strings.ToUpper(c.Method)
 	}
-	hidden := tool.Redact
+	hidden := tool.Hidden()
 	v := callRedactor{redactor: r}
 	var errs [3]error
 	errs[0] = v.path(facts.Path)

@@ -46,6 +46,8 @@ func build(f *file, home folder, o Overrides, r *report) (*Config, error) {
 		return nil, err
 	}
 
+	known.addURLs(f.urls)
+	lendRedact(c.Upstreams)
 	markArgumentUse(c.Upstreams, c.Rules)
 	c.Known, c.Warnings, c.Policy, c.Sources = secretTexts(known.values), r.warnings, policyOf(f), home.sources
 	return c, nil

@@ -68,14 +68,14 @@ func (b fallbackBuilder) fallback(item field[fileFallback]) Fallback {
 // has headers of its own.
 func (b fallbackBuilder) toURL(f fileFallback) Fallback {
 	fallback := Fallback{URL: parseBaseURL(b.report, f.URL)}
-	inQuery := b.secrets.queryCredentials(f.URL)
+	inURL := b.secrets.targetCredentials(f.URL)
 	if f.Headers.set {
 		fallback.Headers = b.secrets.headers(f.Headers)
-		fallback.Credentials = append(headerCredentials(f.Headers), inQuery...)
+		fallback.Credentials = append(headerCredentials(f.Headers), inURL...)
 		return fallback
 	}
 	fallback.Headers, fallback.OAuth = b.upstream.Headers, b.upstream.OAuth
-	fallback.Credentials = slices.Concat(b.upstream.Credentials, inQuery)
+	fallback.Credentials = slices.Concat(b.upstream.Credentials, inURL)
 	return fallback
 }
 

@@ -66,7 +66,7 @@ func (b upstreamBuilder) upstream(entry field[fileUpstream]) *Upstream {
 		Name:         entry.name,
 		Mount:        b.mount(f.Path, entry.name),
 		Headers:      b.secrets.headers(f.Headers),
-		Credentials:  append(headerCredentials(f.Headers), b.secrets.queryCredentials(f.URL)...),
+		Credentials:  append(headerCredentials(f.Headers), b.secrets.targetCredentials(f.URL)...),
 		PreserveHost: f.PreserveHost.value,
 		TLS:          b.pem.clientTLS(f.TLS),
 		DenyUnlisted: f.Unlisted.value == "deny" || !f.Unlisted.set && f.Tools.set,

@@ -14,10 +14,21 @@ import (
 type decoder struct {
 	report *report
 	filler filler
+	// urls collects the values that are URLs with a ${} in them, which may be a credential.
+	urls []field[string]
+}
+
+func newDecoder(home folder, r *report) *decoder {
+	return &decoder{report: r, filler: filler{folder: home}}
 }
 
 func decodeFile(root *node, home folder, r *report) *file {
-	return decodeDocument[file](root, home, r, "the keys "+requiredKeys)
+	d := newDecoder(home, r)
+	f := decodeDocument[file](d, root, "the keys "+requiredKeys)
+	if f != nil {
+		f.urls = d.urls
+	}
+	return f
 }
 
 // decodeBytes parses a file and decodes it as decodeDocument does.
@@ -26,19 +37,18 @@ func decodeBytes[T any](data []byte, home folder, r *report, keys string) *T {
 	if root == nil {
 		return nil
 	}
-	return decodeDocument[T](root, home, r, keys)
+	return decodeDocument[T](newDecoder(home, r), root, keys)
 }
 
 // decodeDocument decodes the top level of a file into a T. If that is not a mapping it
 // returns nil, and reports an error that names keys as what the mapping must have.
-func decodeDocument[T any](root *node, home folder, r *report, keys string) *T {
+func decodeDocument[T any](d *decoder, root *node, keys string) *T {
 	if root.kind != mappingKind {
-		r.add(origin{position: root.position}, "the file must be a mapping with %s, not %s", keys, root.kind)
+		d.report.add(origin{position: root.position}, "the file must be a mapping with %s, not %s", keys, root.kind)
 		return nil
 	}
 	anchorsOnly := func(e entry) bool { return strings.HasPrefix(e.key, "x-") }
 	root.entries = slices.DeleteFunc(root.entries, anchorsOnly)
-	d := &decoder{report: r, filler: filler{folder: home}}
 	var f field[T]
 	d.decode(&f, root, origin{position: root.start(), set: true}, "")
 	return &f.value
@@ -164,6 +174,9 @@ func (d *decoder) scalar(pointer any, n *node, at *origin, tag reflect.StructTag
 	text, filled, err := d.filler.fill(n.text)
 	if err == nil {
 		at.filled = filled
+		if len(filled) > 0 && strings.Contains(text, "://") {
+			d.urls = append(d.urls, field[string]{*at, text})
+		}
 		err = parseChecked(pointer, text, tag)
 	}
 	if err != nil {

@@ -39,6 +39,8 @@ type file struct {
 
 	// wrapped is set by ForCommand, for toolgw stdio. It is not a key.
 	wrapped bool
+	// urls are the values that are URLs with a ${} in them. The decoder sets it. It is not a key.
+	urls []field[string]
 }
 
 type serverTLS struct {

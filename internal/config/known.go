@@ -107,3 +107,28 @@ func basicSecret(encoded string) string {
 	}
 	return password
 }
+
+// urlCredentials returns the credentials in a URL that are masked in answers, and those that are
+// only kept out of records and logs.
+func urlCredentials(f field[string]) (sure, likely []string) {
+	filled := make([]redact.Filled, len(f.filled))
+	for i, part := range f.filled {
+		filled[i] = redact.Filled{Name: part.name, Value: part.value}
+	}
+	return redact.URLCredentials(f.value, filled)
+}
+
+// addURLs adds the credentials in every URL of the file, whichever key it stands under.
+func (k *knownSecrets) addURLs(urls []field[string]) {
+	for _, f := range urls {
+		sure, likely := urlCredentials(f)
+		k.addUnlessShort(slices.Concat(sure, likely)...)
+	}
+}
+
+// targetCredentials returns the credentials in an upstream's or a fallback's URL.
+func (s secretReader) targetCredentials(f field[string]) []secret.Text {
+	sure, likely := urlCredentials(f)
+	s.known.addUnlessShort(slices.Concat(sure, likely)...) // the URL may be from a flag
+	return append(s.queryCredentials(f), secretTexts(sure)...)
+}

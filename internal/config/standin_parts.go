@@ -53,7 +53,7 @@ func (c *copier) policyRules(path *node) []*node {
 	root := parseDocument(data, policyKeys, inner.report)
 	if root != nil {
 		root = inner.copy(root, reflect.TypeFor[policyFile](), "")
-		if policy := decodeDocument[policyFile](root, home, inner.report, policyKeys); policy != nil {
+		if policy := decodeDocument[policyFile](newDecoder(home, inner.report), root, policyKeys); policy != nil {
 			appendRules(inner.report, nil, policy.Rules) // only to report their mistakes
 		}
 	}

@@ -74,6 +74,9 @@ type Tool struct {
 	Dedupe    Dedupe
 	// Redact holds the upstream's paths and the tool's own.
 	Redact Paths
+	// Borrowed is set for the calls that match no tool. Such a call is often a tool's with a wrong
+	// method or a typo, so it holds the redact paths of all the upstream's tools.
+	Borrowed Paths
 
 	setup setup // zero unless the tool is listed
 }

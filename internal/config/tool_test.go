@@ -67,6 +67,7 @@ func TestToolsInherit(t *testing.T) {
 		Dedupe: Dedupe{Window: 72 * time.Hour, By: ByKey, Repeat: RepeatNever, Answer: AnswerNotice, Headers: []string{"X-Tenant"}},
 		Redact: Paths{Args: base.Redact.Args, Headers: base.Redact.Headers, Result: [][]string{{}}},
 	}
+	base.Borrowed = overrides.Redact
 	equal(t, u, &Upstream{
 		Name: "a", URL: must(url.Parse("http://a.test")), Mount: "/a", Headers: headers,
 		Tools: []*Tool{&overrides, &writes, &inherits}, Unlisted: &base, DenyUnlisted: true, LongestWindow: 72 * time.Hour,

@@ -26,7 +26,7 @@ type Upstream struct {
 	Headers map[string]secret.Text
 	OAuth   *OAuth      // nil unless it is configured
 	TLS     *tls.Config // nil trusts the system's roots
-	// Credentials are the parts of Headers and of the URL's query that are masked in answers.
+	// Credentials are the parts of Headers and of the URL that are masked in answers.
 	Credentials []secret.Text
 	Cookies     Cookies
 
@@ -82,7 +82,7 @@ func (u *Upstream) UnlistedRule() string { return u.Name + ".unlisted" }
 func (u *Upstream) ForSide(of string, window time.Duration) *Tool {
 	base, tool := u.Unlisted, cmp.Or(u.Listed(of), u.Unlisted)
 	return &Tool{
-		Upstream: u, Exempt: true, Timeout: tool.Timeout, Hold: tool.Hold, Redact: tool.Redact,
+		Upstream: u, Exempt: true, Timeout: tool.Timeout, Hold: tool.Hold, Redact: tool.Redact, Borrowed: tool.Borrowed,
 		Retries: base.Retries, KeyHeader: base.KeyHeader, NotRunOn: base.NotRunOn, ErrorIsUnknown: base.ErrorIsUnknown,
 		FailedWhen: base.FailedWhen, UnknownWhen: base.UnknownWhen,
 		Dedupe: Dedupe{Window: window, By: ByContent, Repeat: RepeatNever, Answer: AnswerReplay},

@@ -84,7 +84,7 @@ func (l linkRewriter) pointAtMount(response *http.Response, endpoint *upstream.E
 		})
 	}
 	if l.r != nil { // a side call has no agent to keep cookies
-		l.rewriteCookies(h, endpoint.URL.EscapedPath())
+		l.rewriteCookies(h, endpoint.Masked(endpoint.URL.EscapedPath()))
 	}
 	l.rewriteEndpointEvents(response, endpoint)
 	return location
@@ -135,7 +135,7 @@ func (l linkRewriter) locate(link string, endpoint *upstream.Endpoint) (target, 
 	if err != nil || start == "" && !strings.HasPrefix(suffix, "?") {
 		return target{}, false
 	}
-	resolved, base := endpoint.Resolve(l.path, "").ResolveReference(reference), endpoint.URL.EscapedPath()
+	resolved, base := endpoint.Resolve(l.path, "").ResolveReference(reference), endpoint.Masked(endpoint.URL.EscapedPath())
 
 	absolute := reference.Host != ""
 	dialled := absolute && l.namesGateway(resolved)
@@ -147,7 +147,7 @@ func (l linkRewriter) locate(link string, endpoint *upstream.Endpoint) (target, 
 	if dialled && resolved.Scheme == "https" && endpoint.URL.Scheme != "https" {
 		absolute = strings.HasPrefix(httpio.Origin(l.r, l.config), "https:")
 	}
-	path, ok := belowClosest(resolved.EscapedPath(), l.roots(base, dialled), l.path)
+	path, ok := belowClosest(endpoint.Masked(resolved.EscapedPath()), l.roots(base, dialled), l.path)
 	return target{path: path, suffix: withoutFixedQuery(suffix, endpoint.URL.RawQuery), absolute: absolute}, ok
 }
 

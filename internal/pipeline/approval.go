@@ -10,12 +10,8 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/ops/notify"
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
-	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store"
 )
-
-// maxShown bounds the args, and the watched object, that an operator is shown.
-const maxShown = 256 << 10
 
 // spend uses the approval up, if the watched object is still the one that was approved. Otherwise
 // it asks for a new approval.
@@ -74,28 +70,21 @@ func (a *approver) afterDenial(ctx context.Context, t *approval.Ticket, actionKe
 
 // ask makes a request that follows previous, and tells the operators of it.
 func (a *approver) ask(ctx context.Context, previous *approval.Ticket, actionKey string, seen watched) (*approval.Ticket, *call.Problem) {
-	c, request, paths := a.access.call, a.rec.request(), a.access.tool.Redact
+	c, request := a.access.call, a.rec.request()
+	path, content := a.rec.shown(seen)
+	content.Message = a.access.need.Message
 	ticket := approval.Ticket{Watched: seen.digest, Request: approval.Request{
 		Rule: a.access.need.Rule, CallID: c.ID, Agent: request.Agent, User: request.User, Act: request.Act, Run: request.Run,
-		Upstream: c.Upstream, Tool: request.Tool, Method: request.Method, Path: request.Path,
+		Upstream: c.Upstream, Tool: request.Tool, Method: request.Method, Path: path,
 	}}
 	if actionKey != "" {
 		ticket.Joined = []string{actionKey}
-	}
-	content := approval.Content{
-		Message: a.access.need.Message, Query: request.Query, Headers: request.Headers, Shortened: max(len(c.Body.Bytes), len(seen.body)) > maxShown/2,
-		Args: a.rec.base.With(c.Credential.Token).Body(c.Header.Get("Content-Type"), c.Body.Bytes, paths.Args, maxShown),
-	}
-	if seen.digest != "" {
-		// The object was read with the call's headers, and the tool may echo a credential from them.
-		echoes := a.rec.base.With(c.Credential.Token).Learn(c.Header, "", "", nil, redact.Paths{Headers: paths.Headers})
-		content.Watched = echoes.Body(seen.contentType, seen.body, paths.Result, maxShown)
 	}
 	t, err := a.approvals.Ask(context.WithoutCancel(ctx), approval.Asking{
 		Name: a.name, Run: a.run, Previous: previous, Ticket: ticket, Content: content,
 		Expires: a.access.tool.Approval.Expires, MaxPending: a.maxPending,
 		With: func(id string) []store.Write {
-			data := noticeOf(request, id, "needs approval", "toolgw approvals show "+id)
+			data := noticeOf(a.rec.forNotice(), id, "needs approval", "toolgw approvals show "+id)
 			data.ApprovalID, data.Rule = id, a.access.need.Rule
 			return a.notifier.Queue(notify.ApprovalRequested, "", data)
 		},

@@ -68,6 +68,7 @@ func (p *Pipeline) Do(ctx context.Context, c *call.Call, target Target) call.Ans
 	parsed, problem := p.receive(ctx, c, target)
 	rec := p.newRecorder(c, parsed, target)
 	if problem != nil {
+		rec.unmatched = true
 		return p.finish(ctx, rec, refusal(problem))
 	}
 	access, problem := p.admit(ctx, parsed, rec)

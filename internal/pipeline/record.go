@@ -40,6 +40,9 @@ type recorder struct {
 	call *call.Call
 	// tool is nil for a call that was refused before its tool was known.
 	tool *config.Tool
+	// unmatched is set for a call that was refused while it was read. It may have been meant for another tool.
+	unmatched bool
+	config    *config.Config
 	// side is nil for an agent's call.
 	side *sideCall
 	// policyVersion is that of the last config to authorize the call.
@@ -60,7 +63,7 @@ type recorder struct {
 }
 
 func (p *Pipeline) newRecorder(c *call.Call, parsed Parsed, target Sender) *recorder {
-	r := &recorder{call: c, tool: parsed.Tool, policyVersion: p.Config.Policy.Version, base: p.Redactor}
+	r := &recorder{call: c, tool: parsed.Tool, config: p.Config, policyVersion: p.Config.Policy.Version, base: p.Redactor}
 	r.trace = trace{tracer: p.Tracer, call: c, label: labelNone}
 	r.trace.message, _ = target.(Traced)
 	if parsed.Tool != nil {
@@ -72,7 +75,7 @@ func (p *Pipeline) newRecorder(c *call.Call, parsed Parsed, target Sender) *reco
 
 func (p *Pipeline) newSideRecorder(c *call.Call, side *sideCall, tool *config.Tool) *recorder {
 	return &recorder{
-		call: c, tool: tool, side: side, policyVersion: p.Config.Policy.Version, base: p.Redactor,
+		call: c, tool: tool, config: p.Config, side: side, policyVersion: p.Config.Policy.Version, base: p.Redactor,
 		trace: trace{tracer: p.Tracer, call: c, label: labelSide, side: true},
 	}
 }
@@ -90,40 +93,23 @@ func (r *recorder) hide(secrets []string) {
 	}
 }
 
-// paths returns what the tool's config says to mask.
-func (r *recorder) paths() config.Paths {
-	if r.tool == nil {
-		return config.Paths{}
-	}
-	return r.tool.Redact
-}
-
-// resultPaths returns what is masked in the record of a result. If arguments are to be masked and
-// could not be read, that is the whole result, because the tool may have echoed them.
-func (r *recorder) resultPaths() [][]string {
-	paths := r.paths()
-	if len(paths.Args) > 0 && r.call.Body.Opaque() {
-		return [][]string{{}}
-	}
-	return paths.Result
-}
-
 // request returns the redacted record of what was asked. It is made once.
 func (r *recorder) request() *audit.Call {
 	if r.asked != nil {
 		return r.asked
 	}
-	c, paths := r.call, r.paths()
+	c := r.call
 	contentType, body := readable(c)
+	paths := r.requestPaths(body)
 	// A value that the request holds under a name such as "password" is masked wherever the tool
 	// echoes it. It is not masked elsewhere in the request itself, or an agent could hide any fact
 	// by also sending it as a password.
 	own := r.base.WithCredential(c.Credential.Token)
-	r.learned = own.Learn(c.Header, c.Query, contentType, body, redact.Paths{Args: paths.Args, Query: paths.Query, Headers: paths.Headers})
+	r.learned = own.Learn(c.Header, c.Query, contentType, body, paths).With(redact.PathSecrets(c.Path)...)
 	r.asked = &audit.Call{
 		CallID: c.ID, Issuer: c.Caller.Issuer, Agent: c.Caller.Agent, User: c.Caller.User, Act: c.Caller.Chain,
 		TokenID: c.Caller.TokenID, Run: own.Short(c.Run), Model: own.Short(c.Model),
-		Upstream: c.Upstream, Tool: own.Short(c.Tool), Effect: c.Effect, Method: own.Short(c.Method), Path: own.Short(c.Path),
+		Upstream: c.Upstream, Tool: own.Short(c.Tool), Effect: c.Effect, Method: own.Short(c.Method), Path: own.Path(c.Path),
 		Decision: DecisionSent, Outcome: call.Pending, PolicyVersion: r.policyVersion, Observed: r.observer.on,
 	}
 	if r.side != nil {
@@ -174,9 +160,7 @@ func (r *recorder) record(end ending) audit.Record {
 		entry.When = whenOf(r.learned, c.Operation)
 	}
 	if response := cmp.Or(answer.Response, end.sent.last.Response); response != nil {
-		body, _ := decoded(response, maxDecoded) // its start is enough
-		entry.Status = response.Status
-		entry.Result = r.learned.Body(response.Header.Get("Content-Type"), body, r.resultPaths(), maxRecorded)
+		entry.Status, entry.Result = response.Status, r.result(response)
 	}
 	cause := cmp.Or(end.sent.last.Err, end.sent.conditionErr)
 	if p := answer.Problem; p != nil {

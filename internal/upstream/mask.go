@@ -101,7 +101,10 @@ func mask(m *redact.Masker, response *http.Response) {
 // writes that contain a mask.
 func maskHeader(m *redact.Masker, h http.Header) {
 	if cookies := h["Set-Cookie"]; cookies != nil {
-		h["Set-Cookie"] = slices.DeleteFunc(cookies, func(cookie string) bool { return m.Mask([]byte(cookie)) })
+		h["Set-Cookie"] = slices.DeleteFunc(cookies, func(cookie string) bool {
+			pair, _, _ := strings.Cut(cookie, ";") // its Path may hold the URL's credential
+			return m.Mask([]byte(pair))
+		})
 	}
 	var b []byte
 	for _, values := range h {

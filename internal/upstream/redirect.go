@@ -32,7 +32,7 @@ func (e *Endpoint) refuseRedirect(r Request, response *http.Response) (*http.Res
 		return response, nil
 	}
 	keepsMethod := status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect
-	location, err := e.Resolve(r.Path, "").Parse(link)
+	location, err := e.Resolve(r.Path, "").Parse(e.Unmasked(link))
 	if err != nil || keepsMethod && r.Path == "" && location.Path == e.URL.Path+"/" {
 		return response, nil
 	}
@@ -52,7 +52,7 @@ func (e *Endpoint) refuseRedirect(r Request, response *http.Response) (*http.Res
 // to point at the mount, such a redirect would make the agent loop for ever.
 func (e *Endpoint) WantsTLS(path, link string) bool {
 	request := e.Resolve(path, "")
-	location, err := request.Parse(link)
+	location, err := request.Parse(e.Unmasked(link))
 	return err == nil && request.Scheme == "http" && location.Scheme == "https" && cmp.Or(location.Path, "/") == cmp.Or(request.Path, "/")
 }
 

@@ -117,6 +117,6 @@ func (p Peer) redirectsToSlash(response *http.Response) bool {
 	if response.StatusCode != http.StatusTemporaryRedirect && response.StatusCode != http.StatusPermanentRedirect {
 		return false
 	}
-	location, err := p.Endpoint.URL.Parse(response.Header.Get("Location"))
+	location, err := p.Endpoint.URL.Parse(p.Endpoint.Unmasked(response.Header.Get("Location")))
 	return err == nil && location.Path == p.Endpoint.URL.Path+"/"
 }

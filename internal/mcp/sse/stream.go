@@ -97,7 +97,7 @@ func (st *Stream) Skipped(id jsontext.Value) {
 
 // open begins the session, and returns an endpoint event that names the gateway instead of the server.
 func (st *Stream) open(reference string) (_ protocol.Event, ok bool) {
-	postURL, err := st.server.Endpoint.Resolve(st.server.Path, "").Parse(reference)
+	postURL, err := st.server.Endpoint.Resolve(st.server.Path, "").Parse(st.server.Endpoint.Unmasked(reference))
 	if err != nil || !st.server.Endpoint.Owns(postURL) {
 		st.hooks.Log.Warn(errForeignEndpoint.Error())
 		st.hangUp(errForeignEndpoint)

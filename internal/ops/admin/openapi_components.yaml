@@ -121,7 +121,14 @@ components:
         headers: {$ref: "#/components/schemas/Redacted"}
         args: {$ref: "#/components/schemas/Redacted"}
         watched: {$ref: "#/components/schemas/Redacted"}
-        shortened: {type: boolean}
+        shortened: {type: boolean, description: "More than secrets was left out."}
+        payments:
+          type: object
+          description: The payees and amounts in each part that could not be shown whole.
+          properties:
+            query: {$ref: "#/components/schemas/Redacted"}
+            args: {$ref: "#/components/schemas/Redacted"}
+            watched: {$ref: "#/components/schemas/Redacted"}
         previous: {type: string, description: "The last request for the same content."}
         watched_before: {$ref: "#/components/schemas/Redacted"}
         ran_as: {type: string}

@@ -47,12 +47,20 @@ type Content struct {
 	Headers jsontext.Value `json:"headers,omitzero"`
 	Args    jsontext.Value `json:"args,omitzero"`
 	Watched jsontext.Value `json:"watched,omitzero"`
-	// Shortened is set if args or watched is too large to be shown whole.
-	Shortened bool `json:"shortened,omitzero"`
+	// Shortened is set if more than secrets was left out of those.
+	Shortened bool     `json:"shortened,omitzero"`
+	Payments  Payments `json:"payments,omitzero"`
 
 	// Previous is the last request for the same content. If that was outdated or denied,
 	// WatchedBefore is the object that its operator saw. If it was used, RanAs is the action that used it.
 	Previous      string         `json:"previous,omitempty"`
 	WatchedBefore jsontext.Value `json:"watched_before,omitzero"`
 	RanAs         string         `json:"ran_as,omitempty"`
+}
+
+// Payments lists the payees and amounts in each part of a Content that could not be shown whole.
+type Payments struct {
+	Query   jsontext.Value `json:"query,omitzero"`
+	Args    jsontext.Value `json:"args,omitzero"`
+	Watched jsontext.Value `json:"watched,omitzero"`
 }
