@@ -106,7 +106,7 @@ func (r *Revocations) update(ctx context.Context) error {
 // catchUp later applies whatever changes during the load.
 func (r *Revocations) load(ctx context.Context) (*view, error) {
 	v := newView(r.keyring, r.store.Shared())
-	v.confirmed = time.Now()
+	v.confirmed, v.signs = time.Now(), r.store.Loss().Signs
 	last, err := r.readFeed(ctx, store.Span{Limit: 1, Reverse: true})
 	if err != nil {
 		return nil, err
@@ -133,6 +133,9 @@ func (r *Revocations) load(ctx context.Context) (*view, error) {
 // viewLock.
 func (r *Revocations) install(ctx context.Context, v *view) error {
 	if err := r.catchUp(ctx, v); err != nil {
+		return err
+	}
+	if err := r.keepLost(ctx, r.view.Load(), v); err != nil {
 		return err
 	}
 	r.view.Store(v)

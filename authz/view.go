@@ -34,14 +34,19 @@ type view struct {
 	// written with a new secret that it does not have yet. They are still enforced, by
 	// computing the key that a call's revocation would have.
 	unreadable map[string]struct{}
-	position   store.Position // of the last change applied
-	confirmed  time.Time      // stays zero once the view is dropped
+	// sealed has each record as it was stored, and signs is the store's Loss.Signs from before
+	// they were read. With those, revocations that the store loses can be written back.
+	sealed map[string][]byte
+	signs  int
+
+	position  store.Position // of the last change applied
+	confirmed time.Time      // stays zero once the view is dropped
 }
 
 func newView(k *keyring.Keyring, leased bool) *view {
 	return &view{
 		keyring: k, leased: leased,
-		targets: map[string]struct{}{}, byKey: map[string]string{}, unreadable: map[string]struct{}{},
+		targets: map[string]struct{}{}, byKey: map[string]string{}, unreadable: map[string]struct{}{}, sealed: map[string][]byte{},
 	}
 }
 
@@ -105,6 +110,10 @@ func (v *view) apply(key string, record store.Record) {
 	delete(v.targets, v.byKey[key])
 	delete(v.byKey, key)
 	delete(v.unreadable, key)
+	delete(v.sealed, key)
+	if record.Exists() {
+		v.sealed[key] = record.Value
+	}
 	if target != "" {
 		v.targets[target], v.byKey[key] = struct{}{}, target
 	} else if record.Exists() {

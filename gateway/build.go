@@ -72,7 +72,7 @@ func (b *snapshotBuilder) newAdminHandler(p *pipeline.Pipeline, runs *recovery.R
 	api, operators := admin.New(admin.Options{
 		Config: p.Config, Operators: b.operators(p.Config), Store: b.store, Keys: b.keys, Redactor: p.Redactor, Audit: p.Audit,
 		Actions: p.Actions, Approvals: p.Approvals, Revocations: p.Revocations, Pins: b.pins, Journal: p.Journal, Runs: runs,
-		Metrics: p.Metrics, Resolve: p.Resolve, Unready: readiness{b.draining, b.store, p}.unready,
+		Loss: p.Loss, Metrics: p.Metrics, Resolve: p.Resolve, Unready: readiness{b.draining, b.store, p}.unready,
 	})
 	return console.Handler(console.Options{
 		API: api, Operators: operators, Keys: b.keys, Store: b.store, Redactor: p.Redactor,

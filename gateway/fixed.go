@@ -19,7 +19,8 @@ func keepFixed(next, old *config.Config) (keys []string) {
 	equal := func(a, b secret.Text) bool { return a.Reveal() == b.Reveal() }
 	a, b := next.Store, old.Store
 	differs("store", a.Dir == b.Dir && equal(a.Redis, b.Redis) && a.Lease == b.Lease && a.Replicas == b.Replicas &&
-		a.AllowEviction == b.AllowEviction && (a.TLS == nil) == (b.TLS == nil))
+		a.FollowReplicas == b.FollowReplicas &&
+		a.AllowEviction == b.AllowEviction && a.ContinueOnLoss == b.ContinueOnLoss && (a.TLS == nil) == (b.TLS == nil))
 	differs("secret", slices.EqualFunc(next.Secrets, old.Secrets, equal))
 	differs("listen", next.Listen == old.Listen)
 	differs("admin.listen", next.Admin.Listen == old.Admin.Listen)

@@ -52,6 +52,9 @@ func (r readiness) checkStore(ctx context.Context) string {
 	case err != nil:
 		return "the store is not available"
 	}
+	if err := r.pipeline.Loss.Err(); err != nil {
+		return err.Error()
+	}
 	return ""
 }
 

@@ -35,7 +35,9 @@ func (g *Gateway) newShared(cfg *config.Config) pipeline.Pipeline {
 		Intent:   func(action idempotency.Action) idempotency.Commit { return latest().Intent(action) },
 		GiveBack: func(ctx context.Context, action idempotency.Action) error { return latest().GiveBack(ctx, action) },
 	})
+	guard := g.newLossGuard(cfg.Store)
 	return pipeline.Pipeline{
+		Loss:          guard,
 		Audit:         audit.New(s, keys, audit.Options{Retention: cfg.Audit.Retention, Copy: g.resources.auditFile, Log: g.log}),
 		Revocations:   authz.NewRevocations(s, keys, g.log),
 		Actions:       actions,
@@ -52,7 +54,7 @@ func (g *Gateway) newShared(cfg *config.Config) pipeline.Pipeline {
 		SideTarget:    g.sideTarget,
 		Stale:         breaker.NewStale(s, keys),
 		Advice:        &pipeline.Advice{},
-		Metrics:       telemetry.NewMetrics(telemetry.Sources{Breakers: breakers.States, Backlog: g.backlog, Skew: s.Skew, DroppedLines: g.logQueue.Dropped}),
+		Metrics:       telemetry.NewMetrics(telemetry.Sources{Breakers: breakers.States, Backlog: g.backlog, Lost: guard.Lost, Skew: s.Skew, DroppedLines: g.logQueue.Dropped}),
 		Traffic:       traffic.New(s, keys, breakers.States, g.log),
 		Tracer:        g.resources.tracer,
 		Log:           g.log,

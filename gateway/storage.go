@@ -71,9 +71,11 @@ func openStore(ctx context.Context, cfg config.Store, log *slog.Logger) (store.S
 	if cfg.Redis.IsZero() {
 		return embedded.Open(cfg.Dir, log)
 	}
-	return redisstore.Open(ctx, cfg.Redis.Reveal(), redisstore.Options{
-		AllowEviction: cfg.AllowEviction, Replicas: cfg.Replicas, TLS: cfg.TLS, Log: log,
-	})
+	opts := redisstore.Options{AllowEviction: cfg.AllowEviction, Replicas: cfg.Replicas, TLS: cfg.TLS, Log: log}
+	if cfg.FollowReplicas {
+		opts.Replicas = redisstore.FollowReplicas
+	}
+	return redisstore.Open(ctx, cfg.Redis.Reveal(), opts)
 }
 
 // openKeyring uses the config's secrets. If there are none it uses the secret file in the store's

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -100,21 +101,27 @@ func twoGatewaysThrough(t *testing.T, url string, fault func() error) {
 	gateways[0].Run("audit", "verify")
 }
 
-// Without a replica that must confirm, the gateway cannot prevent a duplicate: Redis
-// acknowledges the claim and then loses it in a failover. With one, the call is refused.
+// Without a replica that must confirm, Redis acknowledges the claim and then loses it in a
+// failover, and the retry is sent again once an operator accepts that. With one, the call is
+// refused and nothing is lost. The default stays at one for a while after the replica has left.
 func TestRedisUnconfirmedFailover(t *testing.T) {
 	t.Parallel()
-	for replicas, want := range []struct{ status, effects int }{{201, 2}, {503, 1}} {
-		t.Run(fmt.Sprint("replicas ", replicas), func(t *testing.T) {
+	for replicas, want := range map[string]struct{ status, effects int }{"replicas: 0": {201, 2}, "replicas: 1": {503, 1}, "": {503, 1}} {
+		t.Run(cmp.Or(replicas, "by default"), func(t *testing.T) {
 			t.Parallel()
 			servers, tool := redistest.StartSentinel(t, 1), rig.NewTool(t, nil)
-			g := rig.Start(t, onRedis(servers.URL, replicas, tool))
+			g := rig.Start(t, rig.Config{URL: tool.URL, Top: fmt.Sprintf("store: {redis: %q, %s}", servers.URL, replicas)})
 			g.Call("GET", "/orders", "").WantFresh(200)
 			redisMust(t, servers.AwaitReplicas())
 
 			redisMust(t, servers.Replicas()[0].CutOff())
 			rig.Equal(t, "the status of the call", g.Call("POST", "/refunds", refund).Status, want.status)
 			redisMust(t, servers.Failover())
+			if want.status == 201 {
+				awaitMetrics(t, g, "toolgw_store_lost 1")
+				g.Call("POST", "/refunds", refund).WantProblem(503, "unavailable")
+				rig.Until(t, "the loss is accepted", func() bool { _, err := g.Try("store", "accept"); return err == nil })
+			}
 			callWhenHealed(t, g, "/refunds").WantFresh(201)
 			tool.WantEffects(want.effects)
 		})

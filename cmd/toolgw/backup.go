@@ -99,7 +99,7 @@ func newBackupRestore() *cobra.Command {
 			return say(cmd, "restored %s into %s. Start the gateway with the secret that it had. "+
 				"It has forgotten all that came after the back-up: a retry of a later action is sent again, "+
 				"a later revocation is gone, and an approval used since can be used again. "+
-				"Keep agents away until you have dealt with those", args[0], dir)
+				"So it refuses writes until you have dealt with those, and run `toolgw store accept`", args[0], dir)
 		},
 	}
 	cmd.Flags().StringVar(&dir, "dir", "", "the new store's `folder`, empty or absent")

@@ -52,7 +52,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		newDemo(), newInit(), newServe(), newStdio(), newCheck(), newDrill(), newDrillGateway(), newHealth(), newVersion(),
 		newToken(), newRevoke(), newRestore(), newRevocations(),
-		newConsole(), newCalls(), newApprovals(), newRuns(), newPins(), newAudit(), newBackup(), newPolicy(),
+		newConsole(), newCalls(), newApprovals(), newRuns(), newPins(), newAudit(), newBackup(), newStore(), newPolicy(),
 	)
 	root.Version = thisBuild().String()
 	addCompletions(root)

@@ -17,6 +17,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot use its store, so calls get 503."
 
+      - alert: ToolgwStoreLost
+        expr: max by (job) (toolgw_store_lost) == 1
+        labels: {severity: page}
+        annotations:
+          summary: "The store has lost data. Deal with the runs that were under way, then run toolgw store accept."
+
       # Replicas that share a store report the same count, hence max.
       - alert: ToolgwUnknownOutcomes
         expr: max by (job) (toolgw_unknown_actions) > 0

@@ -28,6 +28,18 @@ tests:
               summary: "a cannot use its store, so calls get 503."
   - interval: 1m
     input_series:
+      - series: 'toolgw_store_lost{job="toolgw", instance="a"}'
+        values: 0x9 1x30
+    alert_rule_test:
+      - {alertname: ToolgwStoreLost, eval_time: 9m}
+      - alertname: ToolgwStoreLost
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: toolgw, severity: page}
+            exp_annotations:
+              summary: "The store has lost data. Deal with the runs that were under way, then run toolgw store accept."
+  - interval: 1m
+    input_series:
       - series: 'toolgw_unknown_actions{job="toolgw", instance="a"}'
         values: 0x9 2x30
       - series: 'toolgw_unknown_actions{job="toolgw", instance="b"}'

@@ -23,6 +23,7 @@ func (b storeBuilder) build(f fileStore, o Overrides) Store {
 		b.report.fail(f.Redis.origin, "cannot stand beside store.dir; choose one store")
 	}
 	s := Store{TLS: b.pem.clientTLS(f.TLS), Replicas: f.Replicas.value, AllowEviction: f.AllowEviction.value, Lease: f.Lease.value}
+	s.FollowReplicas, s.ContinueOnLoss = !f.Replicas.set, f.OnLoss.value == "continue"
 	redis := fromFlag("--redis", secret.New(o.Redis))
 	switch {
 	case o.Dir != "" && redis.set:

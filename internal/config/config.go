@@ -101,12 +101,15 @@ const (
 
 // Store selects the store: Redis if that field is set, or else the embedded store in Dir.
 type Store struct {
-	Dir           string
-	Redis         secret.Text // a URL, which may hold a password
-	TLS           *tls.Config
-	Replicas      int
-	AllowEviction bool
-	Lease         time.Duration
+	Dir      string
+	Redis    secret.Text // a URL, which may hold a password
+	TLS      *tls.Config
+	Replicas int
+	// FollowReplicas is set if the config gives no number of replicas, so that it depends on whether Redis has any.
+	FollowReplicas bool
+	ContinueOnLoss bool
+	AllowEviction  bool
+	Lease          time.Duration
 }
 
 // Auth lists the credentials that the gateway accepts besides its own tokens.

@@ -91,7 +91,8 @@ type fileStore struct {
 	Dir           field[string]        `yaml:"dir" doc:"The folder of the embedded store."`
 	Redis         field[secret.Text]   `yaml:"redis" doc:"The URL of a Redis to use in place of dir."`
 	TLS           field[clientTLS]     `yaml:"tls" doc:"How to connect to a rediss:// URL."`
-	Replicas      field[int]           `yaml:"replicas" default:"0" min:"0" max:"100" doc:"How many Redis replicas must confirm each write to the store."`
+	Replicas      field[int]           `yaml:"replicas" min:"0" max:"100" doc:"How many Redis replicas must confirm each write to the store. When absent, 1 while the primary has a replica, and otherwise 0."`
+	OnLoss        field[string]        `yaml:"on_loss" default:"refuse" enum:"refuse,continue" doc:"Whether writes are refused until toolgw store accept, or go on, once the store has lost data."`
 	AllowEviction field[bool]          `yaml:"allow_eviction" default:"false" doc:"Accepts a Redis that may evict keys, and so forget actions."`
 	Lease         field[time.Duration] `yaml:"lease" default:"10s" min:"100ms" max:"1h" doc:"How long after a gateway dies its running calls are marked as having an unknown outcome."`
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/toolgw/toolgw/internal/pipeline/lock"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store/jobs"
+	"github.com/toolgw/toolgw/internal/store/loss"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
@@ -44,6 +45,7 @@ type Pipeline struct {
 	Locks         *lock.Locks
 	Journal       *journal.Journal
 	Notifier      *notify.Notifier
+	Loss          *loss.Guard
 	Traffic       *traffic.Counter
 	Advice        *Advice
 	Verifications *jobs.Queue[Verification]
@@ -100,7 +102,10 @@ func (p *Pipeline) carryOut(ctx context.Context, access *access, rec *recorder, 
 	rec.request() // now, while the call has the memory for that
 	access.room.Rest()
 
-	refused := p.gates().pass(ctx, access, held, approved)
+	refused := p.refuseAfterLoss(ctx, access)
+	if refused == nil { // the gates' own commits may find a loss too
+		refused = cmp.Or(p.gates().pass(ctx, access, held, approved), p.refuseAfterLoss(ctx, access))
+	}
 	// The gates may have taken time. If the call has lost its access meanwhile, the agent is told
 	// that, even if a gate has refused the call too.
 	if problem := cmp.Or(access.check(ctx), refused, p.checkRoom(access)); problem != nil {

@@ -125,10 +125,10 @@ func TestWhatARestoreForgets(t *testing.T) {
 	post("/running").WantProblem(409, "outcome_unknown")
 	rig.Equal(t, "the request that was denied", approvalOf(post("/pay/denied")), denied)
 
-	g.Run("revoke", "all")
-	post("/late").WantProblem(403, "revoked")
-	rig.Equal(t, "the ledger while all are revoked", effects(tool), sent)
-	g.Run("restore", "all")
+	post("/late").WantProblem(503, "unavailable")
+	post("/pay/used").WantProblem(503, "unavailable")
+	rig.Equal(t, "the ledger until the loss is accepted", effects(tool), sent)
+	g.Run("store", "accept")
 
 	post("/late").WantFresh(201)
 	post("/pay/used").WantFresh(201)

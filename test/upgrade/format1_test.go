@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -92,6 +93,9 @@ func TestFormat1(t *testing.T) {
 		w := newWorkspace(t, rig.Store{})
 		w.WriteFile("backup.tar", read(t, format1+"/backup.tar"))
 		w.Run("backup", "restore", "backup.tar", "--dir", "data")
+		w.Start()
+		w.Run("store", "accept")
+		w.Stop(syscall.SIGTERM)
 		w.checkFormat1("embedded")
 	})
 	t.Run("redis", func(t *testing.T) {

@@ -35,7 +35,8 @@ spec:
           # An HTTP probe cannot reach loopback.
           startupProbe:
             exec:
-              command: [toolgw, health]
+              # A gateway whose store has lost data is not ready, and must stay up for its operator.
+              command: [toolgw, health, --alive]
             periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 30

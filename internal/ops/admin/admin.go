@@ -25,6 +25,7 @@ import (
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/keyring"
+	"github.com/toolgw/toolgw/internal/store/loss"
 )
 
 // Options are the parts of a gateway that the admin API works on.
@@ -43,6 +44,7 @@ type Options struct {
 	Pins        *pin.Pins
 	Journal     *journal.Journal
 	Runs        *recovery.Runs
+	Loss        *loss.Guard
 	Metrics     http.Handler
 
 	// Resolve is pipeline.Pipeline.Resolve.
@@ -65,7 +67,7 @@ func New(o Options) (http.Handler, *Operators) {
 	e.HTTPErrorHandler = errorHandler(o.Redactor)
 
 	e.Match([]string{http.MethodGet, http.MethodHead}, "/healthz", healthy)
-	e.Match([]string{http.MethodGet, http.MethodHead}, "/readyz", ready(o.Unready))
+	e.Match([]string{http.MethodGet, http.MethodHead}, "/readyz", ready(o.Unready, o.Loss))
 	e.GET("/metrics", echo.WrapHandler(o.Metrics))
 
 	calls := callsHandler{audit: o.Audit, actions: o.Actions, resolveAction: o.Resolve, recorder: recorder}
@@ -108,6 +110,7 @@ func New(o Options) (http.Handler, *Operators) {
 
 	backups := backupHandler{store: o.Store, dir: o.Config.Store.Dir, recorder: recorder}
 	e.POST("/v1/backup", backups.backup, operate)
+	e.POST("/v1/store/accept", storeHandler{guard: o.Loss, recorder: recorder}.accept, operate)
 
 	e.GET("/v1/openapi.json", serveOpenAPI, view)
 	e.POST("/v1/console-links", operators.makeLink, view)

@@ -290,6 +290,15 @@ paths:
       responses:
         "200": {description: OK, content: {application/x-tar: {}}}
         default: {$ref: "#/components/responses/Refusal"}
+  /v1/store/accept:
+    post:
+      operationId: acceptLoss
+      summary: Accept that the store has lost data, so that every gateway takes writes again.
+      security: [{operator: [operate]}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Reason"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Acceptance"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
   /v1/console-links:
     post:
       operationId: makeConsoleLink

@@ -252,6 +252,13 @@ components:
         id: {type: string, description: "The jti, which revokes it."}
         token: {type: string}
         expires: {type: string, format: date-time}
+    Acceptance:
+      type: object
+      required: [id, accepted]
+      properties:
+        id: {type: string}
+        accepted: {type: boolean, description: "False if there was no loss to accept."}
+        found: {type: string, format: date-time, description: "When the accepted loss was found."}
     Link:
       type: object
       required: [id, path, expires]

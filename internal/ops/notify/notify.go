@@ -30,6 +30,7 @@ const (
 	ActionUnknown     Type = "action.unknown"
 	AgentHalted       Type = "agent.halted"
 	BreakerOpened     Type = "breaker.opened"
+	StoreLost         Type = "store.lost"
 )
 
 const (
@@ -50,7 +51,7 @@ type Notice struct {
 // Data says what happened.
 type Data struct {
 	// ID names what the notice is about: the approval, the action, the call that halted its
-	// agent, or the breaker.
+	// agent, the breaker, or the time at which a loss was found.
 	ID      string `json:"id"`
 	Summary string `json:"summary"`
 	// Command is what an operator would run next.

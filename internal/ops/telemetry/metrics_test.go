@@ -14,7 +14,7 @@ import (
 var refund = Labels{Upstream: "billing", Tool: "refund", Decision: "sent", Outcome: "done"}
 
 func metricsWith(backlog func(context.Context, int) (Backlog, error)) *Metrics {
-	return NewMetrics(Sources{Breakers: func() map[string]string { return nil }, Backlog: backlog})
+	return NewMetrics(Sources{Breakers: func() map[string]string { return nil }, Backlog: backlog, Lost: func() bool { return false }})
 }
 
 func scrape(m *Metrics) string {

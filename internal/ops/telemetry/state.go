@@ -26,6 +26,8 @@ type Sources struct {
 	DroppedLines func() int64
 	// Skew is how far the store's wall clock is ahead of the gateway's.
 	Skew func() time.Duration
+	// Lost reports whether the store has a loss that no operator has accepted.
+	Lost func() bool
 }
 
 // Backlog is what waits for an operator.
@@ -36,8 +38,8 @@ type Backlog struct {
 // stateCollector provides the metrics that are worked out at each scrape: the breakers' states, and
 // what waits for an operator.
 type stateCollector struct {
-	sources                                    Sources
-	breaker, storeUp, unknown, approvals, skew *prometheus.Desc
+	sources                                               Sources
+	breaker, storeUp, storeLost, unknown, approvals, skew *prometheus.Desc
 
 	mu      sync.Mutex
 	counted time.Time
@@ -50,6 +52,7 @@ func newStateCollector(sources Sources) *stateCollector {
 		sources:   sources,
 		breaker:   prometheus.NewDesc("toolgw_breaker_state", "1 for the state that a breaker is in.", []string{"breaker", "state"}, nil),
 		storeUp:   prometheus.NewDesc("toolgw_store_up", "1 while the store answers, has room and takes audit records.", nil, nil),
+		storeLost: prometheus.NewDesc("toolgw_store_lost", "1 from when the store is found to have lost data until an operator accepts that.", nil, nil),
 		unknown:   prometheus.NewDesc("toolgw_unknown_actions", "Unresolved actions in the store, counted up to 1000.", nil, nil),
 		approvals: prometheus.NewDesc("toolgw_pending_approvals", "Pending approvals in the store, counted up to 1000.", nil, nil),
 		skew:      prometheus.NewDesc("toolgw_store_clock_skew_seconds", "How far the store's clock is ahead of the gateway's.", nil, nil),
@@ -58,7 +61,7 @@ func newStateCollector(sources Sources) *stateCollector {
 
 // Describe implements prometheus.Collector.
 func (c *stateCollector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{c.breaker, c.storeUp, c.unknown, c.approvals, c.skew} {
+	for _, desc := range []*prometheus.Desc{c.breaker, c.storeUp, c.storeLost, c.unknown, c.approvals, c.skew} {
 		out <- desc
 	}
 }
@@ -75,6 +78,7 @@ func (c *stateCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	backlog, up := c.count()
 	gauge(c.storeUp, oneIf(up))
+	gauge(c.storeLost, oneIf(c.sources.Lost()))
 	if up { // while the store is down the counts are not known, and a zero would mislead
 		gauge(c.skew, c.sources.Skew().Round(time.Millisecond).Seconds())
 		gauge(c.unknown, float64(backlog.Unknown))

@@ -39,6 +39,8 @@ type Keyring struct {
 	naming      []byte
 	nameHashers sync.Pool
 	tokens      [][]byte
+	// material is what WriteBack stores.
+	material keyMaterial
 }
 
 type generation struct {

@@ -34,6 +34,8 @@ type record struct {
 type keyMaterial struct {
 	Naming []byte   `json:"naming"`
 	Roots  [][]byte `json:"roots"`
+	// Made is when the keys were first stored, in microseconds. It is zero for older stores.
+	Made int64 `json:"made,omitzero"`
 }
 
 // Open returns the keyring of a store, given its secrets newest first. From then
@@ -44,7 +46,7 @@ func Open(ctx context.Context, s store.Store, secrets []secret.Text) (*Keyring, 
 	}
 	current, err := store.GetOne(ctx, s, recordKey)
 	for err == nil {
-		m := keyMaterial{Naming: fromSecret(secrets[0], "naming")}
+		m := keyMaterial{Naming: fromSecret(secrets[0], "naming"), Made: s.Now().UnixMicro()}
 		if current.Exists() {
 			if m, err = unwrap(current.Value, secrets); err != nil {
 				return nil, err
@@ -74,7 +76,7 @@ func (m *keyMaterial) adopt(secrets []secret.Text) {
 }
 
 func (m *keyMaterial) keyring(secrets []secret.Text) *Keyring {
-	k := &Keyring{naming: m.Naming}
+	k := &Keyring{naming: m.Naming, material: *m}
 	for _, root := range m.Roots {
 		k.generations = append(k.generations, newGeneration(root))
 	}

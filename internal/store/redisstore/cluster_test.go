@@ -45,18 +45,18 @@ func TestCluster(t *testing.T) {
 		"the slot of the last write moves": func(t clusterTest) { t.commitWhileMoving(lastRound) },
 		"linearizable while a slot moves":  clusterTest.raceWhileMoving,
 		"a failed batch spares others":     clusterTest.failBesideAnother,
+		"one node is emptied":              clusterTest.emptyOneNode,
 		"only database 0": func(t clusterTest) {
 			_, err := Open(t.Context(), "redis://"+cluster.Nodes[0].Addr+"/1", Options{})
 			wantError(t.T.T, err, "only database 0")
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := connect(t, cluster.URL)
-			st := storetest.T{T: t, Store: s}
 			for _, node := range cluster.Nodes {
-				st.Must(node.Client.FlushAll(t.Context()).Err())
+				storetest.T{T: t}.Must(node.Client.FlushAll(t.Context()).Err())
 			}
-			test(clusterTest{st, s, cluster})
+			s := connect(t, cluster.URL)
+			test(clusterTest{storetest.T{T: t, Store: s}, s, cluster})
 		})
 	}
 }

@@ -171,4 +171,7 @@ func TestLostReply(t *testing.T) {
 	if entries := st.Read("l", store.Span{Limit: 9}); len(entries) != 1 || !st.Get("claim").Time.Equal(first.Time) {
 		t.Errorf("the resend changed something; the log is %v", entries)
 	}
+	if st.Store.Loss().Open {
+		t.Error("a lost reply counts as a lost write")
+	}
 }

@@ -98,6 +98,9 @@ func TestUnconfirmedCommitsFail(t *testing.T) {
 	if !st.Get("confirmed").Exists() || st.Get("unconfirmed").Exists() {
 		t.Error("want only the confirmed write on the new primary")
 	}
+	if s.Loss().Open {
+		t.Error("a write that was never acknowledged counts as lost")
+	}
 }
 
 func TestLinearizableWithLostReplies(t *testing.T) {

@@ -35,6 +35,7 @@ import (
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store/jobs"
 	"github.com/toolgw/toolgw/internal/store/keyring"
+	"github.com/toolgw/toolgw/internal/store/loss"
 	"github.com/toolgw/toolgw/internal/store/memory"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
@@ -88,7 +89,7 @@ func start(t *testing.T, c Config) *Gateway {
 		Approvals: approval.New(s, keys, cfg.Audit.Retention, actions.Keep), Journal: journal.New(s, keys, cfg.Audit.Retention),
 		Notifier: notify.New(s, keys, log), Verifications: jobs.New[pipeline.Verification]("verify", cfg.Audit.Retention, s, keys, log),
 		Metrics: telemetry.NewMetrics(telemetry.Sources{Breakers: breakers.States}), Traffic: traffic.New(s, keys, breakers.States, log),
-		Advice: &pipeline.Advice{}, Log: log, Latest: g.Pipeline,
+		Advice: &pipeline.Advice{}, Loss: loss.New(loss.Options{Store: s, Log: log}), Log: log, Latest: g.Pipeline,
 		SideTarget: func(_ *pipeline.Pipeline, c *call.Call, _ *config.Tool, _ string) pipeline.Sender {
 			return &target{gateway: g, call: c}
 		},
@@ -133,6 +134,9 @@ func (g *Gateway) Pipeline() *pipeline.Pipeline { return g.current.Load() }
 
 // Reload puts another config in force.
 func (g *Gateway) Reload(c Config) { g.putInForce(*g.Pipeline(), g.parse(c)) }
+
+// Memory returns the store without its faults, so that a test can have it lose its data.
+func (g *Gateway) Memory() *memory.Store { return g.store.Store }
 
 // Equal fails the test, and goes on, unless got is want.
 func Equal[T comparable](t *testing.T, what string, got, want T) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/memory"
 )
 
 // Outage is how long the store fails after a Fault.
@@ -42,7 +43,7 @@ type Cost struct{ Trips, Bytes int64 }
 
 // flakyStore is a store that can fail, and that counts its work.
 type flakyStore struct {
-	store.Store
+	*memory.Store
 	down         atomic.Bool
 	trips, bytes atomic.Int64
 

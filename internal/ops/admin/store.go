@@ -1,0 +1,51 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/loss"
+)
+
+// LossRequest asks the gateways to take writes again although their store has lost data.
+type LossRequest struct {
+	Reason string `json:"reason,omitempty"`
+}
+
+// Acceptance is the answer to a LossRequest. Its ID is always "store".
+type Acceptance struct {
+	ID string `json:"id"`
+	// Accepted is false if there was no loss to accept.
+	Accepted bool `json:"accepted"`
+	// Found is when the accepted loss was found.
+	Found time.Time `json:"found,omitzero"`
+}
+
+type storeHandler struct {
+	guard    *loss.Guard
+	recorder recorder
+}
+
+func (h storeHandler) accept(c echo.Context) error {
+	request, err := decode[LossRequest](c)
+	if err != nil {
+		return err
+	}
+	var lost store.Loss
+	err = h.recorder.operation(c, "store accept", "the store", request.Reason).do(c.Request().Context(), func(ctx context.Context) (err error) {
+		lost, err = h.guard.Accept(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	answer := Acceptance{ID: "store", Accepted: lost.Open}
+	if lost.Open {
+		answer.Found = lost.Found.UTC()
+	}
+	return reply(c, http.StatusOK, answer)
+}
