@@ -135,7 +135,7 @@ func TestKeyedUnknownActionBlocksUntilResolved(t *testing.T) {
 }
 
 func TestResendKeepsItsKeyForTheWholeWindow(t *testing.T) {
-	f := newFixture(t, ", key_header: X-Key, dedupe: {window: 7d}")
+	f := newFixture(t, ", key_header: X-Key, key_lifetime: 7d, dedupe: {window: 7d}")
 	first := f.send("", unknownResult).Claim.UpstreamKey()
 	f.ahead = 48 * time.Hour
 	if again := f.send("", doneResult).Claim.UpstreamKey(); again != first {

@@ -2,7 +2,10 @@ package idempotency
 
 import (
 	"context"
+	"slices"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
@@ -14,11 +17,11 @@ func (s *search) answer(ctx context.Context, r *record) error {
 	l := s.lookup
 	// With dedupe.answer: notice, a retry without a key is told that it is a duplicate, so that a
 	// model does not take an old result for a new one.
-	notice := l.tool.Dedupe.Answer == config.AnswerNotice && l.call.Key == ""
+	notice := l.tool.Dedupe.Answer == config.AnswerNotice && l.agentKey.text == ""
 
-	// Under notice and under dedupe.by: retry, an agent that hung up gets one replay. This call
-	// uses it up, unless the agent has hung up again.
-	if r.Unseen && r.Caller == l.exactCaller && (notice || l.basis == byRetry) && s.agent.Err() == nil {
+	// An agent that hung up is owed one replay, even under notice, under dedupe.by: retry or with a
+	// new made-up key. This call uses it up, unless the agent has hung up again.
+	if r.Unseen && l.owns(r) && (r.Status != 0 || l.basis == byRetry) && s.agent.Err() == nil {
 		if seen, err := s.setSeen(ctx, r); err != nil || !seen {
 			return err
 		}
@@ -29,13 +32,15 @@ func (s *search) answer(ctx context.Context, r *record) error {
 		answer.Repeat = s.names.repeatToken(l.baseKey, r.ID)
 	}
 	switch {
-	case r.Caller != l.exactCaller:
+	case !l.owns(r):
 		answer.Response = nil
 		answer.Problem = s.duplicate(r, "Its answer went to a caller with another credential, and is not shown to this one.")
 	case answer.Response == nil && l.basis == byRetry:
 		answer.Problem = s.duplicate(r, "Its answer was not kept. Sending the same call once more will do it again.")
 	case answer.Response == nil:
 		answer.Problem = s.duplicate(r, "Its answer was not kept; read the current state from the tool if you need it.")
+	case l.isRenumberedBatch(r):
+		answer.Problem = s.duplicate(r, "Its answer has the ids of the first batch.")
 	case !notice, s.verdict.Waited, r.Unseen:
 		answer.Replayed = true
 	default:
@@ -46,17 +51,29 @@ func (s *search) answer(ctx context.Context, r *record) error {
 }
 
 // setSeen records that the agent now has r's answer, without extending r's window. It returns
-// false if another call changed the record first, and leaves the newer record in s.found.
+// false if another call changed the record first, and has then read the slots again.
 func (s *search) setSeen(ctx context.Context, r *record) (bool, error) {
 	next := *r
 	next.Unseen = false
-	w := s.records.put(s.lookup.key, r, next)
-	w.TTL = max(r.written.Add(w.TTL).Sub(s.records.now()), time.Millisecond)
-	result, err := s.records.swap(ctx, w)
+	writes := s.records.put(r.key, r, next)
+	expires := time.UnixMicro(max(r.written.UnixMicro(), r.KeptUntil)).Add(r.window())
+	for i := range writes {
+		writes[i].TTL = max(expires.Sub(s.records.now()), time.Millisecond)
+	}
+	result, err := s.records.swap(ctx, writes)
 	if err == nil && !result.Applied {
-		s.found, err = s.records.decode(s.lookup.key, result.Current)
+		err = s.reload(ctx)
 	}
 	return result.Applied, err
+}
+
+// isRenumberedBatch reports whether the call is a JSON-RPC batch with other ids than r's. The adapter
+// gives a single answer its new id, but cannot know which answer of a batch belongs to which request.
+func (l *lookup) isRenumberedBatch(r *record) bool {
+	if l.call.Operation.Protocol != call.JSONRPC || jsontext.Value(l.call.Body.Args).Kind() != '[' {
+		return false
+	}
+	return r.Content != l.content.former && r.Content != l.content.whole && !slices.Contains(r.Others, l.content.whole)
 }
 
 // duplicate tells a retry that its action has ended. more is added to the text.

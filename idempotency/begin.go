@@ -1,13 +1,11 @@
 package idempotency
 
 import (
-	"cmp"
 	"context"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/store"
 )
 
 // Verdict is what Begin decides. Either the call gets the Claim and is to be sent, or it gets
@@ -68,83 +66,23 @@ func (a *Actions) Begin(ctx context.Context, c *call.Call, tool *config.Tool, ho
 	if problem != nil {
 		return Verdict{Answer: call.Answer{Problem: problem}}
 	}
-	hold := tool.Hold
-	if l.basis == byRetry {
-		hold = tool.RetryHold
+	if how.Follow != "" {
+		l.key, l.aliases = how.Follow, nil
 	}
 	s := search{
 		names: a.names, records: a.records, marks: a.marks, claims: a.claims, leases: a.leases,
-		lookup: l, how: how, agent: ctx, arrived: a.records.now(), holdUntil: time.Now().Add(hold),
+		lookup: l, how: how, agent: ctx, arrived: a.records.now(), began: time.Now(), slots: l.slots(),
 	}
 	// The store is not interrupted when the agent hangs up. A claim might be written without
 	// our knowing, and its action would turn unknown although it was never sent.
 	if err := s.run(context.WithoutCancel(ctx)); err != nil {
-		s.refuse(call.CannotAsk("its store", err))
-		return s.verdict
+		if s.tentative != nil {
+			s.tentative.abandon()
+		}
+		return Verdict{Answer: call.Answer{Problem: call.CannotAsk("its store", err)}, Waited: s.verdict.Waited}
 	}
-	if s.verdict.Answered() && s.found != nil {
-		s.verdict.Action, s.verdict.Key, s.verdict.Unknown = s.found.ID, l.key, s.found.State == call.Unknown
+	if s.verdict.Answered() {
+		s.verdict.Action, s.verdict.Key, s.verdict.Unknown = s.found.ID, s.found.key, s.found.State == call.Unknown
 	}
 	return s.verdict
-}
-
-// claim tries to replace the record that was found, or the lack of one, with a pending record. If
-// another call has written first, s.found becomes that call's record.
-func (s *search) claim(ctx context.Context) error {
-	key := s.lookup.key
-	if s.how.Look {
-		s.verdict.Action, s.verdict.Key = s.lookup.continuedID(s.found), key
-		return nil
-	}
-	c := s.newClaim()
-	w := s.records.put(key, s.found, c.record)
-	c.record.key, c.record.token = key, w.Token
-
-	// The claim is added before it is written. Otherwise a sweep could find a pending record
-	// that nobody holds, and turn it unknown.
-	s.claims.add(c)
-	results, err := s.records.commit(ctx, append([]store.Write{w}, c.refusals.readInBatch()...))
-	if err != nil {
-		c.abandon()
-		return err
-	}
-	if !results[0].Applied {
-		s.claims.remove(c)
-		s.found, err = s.records.decode(key, results[0].Current)
-		return err
-	}
-	if len(results) > 1 {
-		c.refusals.decode(results[1].Current)
-	}
-	s.verdict.Claim, s.verdict.Action, s.verdict.Key = c, c.record.ID, key
-	return nil
-}
-
-// newClaim returns a claim whose pending record has not been stored yet.
-func (s *search) newClaim() *Claim {
-	l, old, now := s.lookup, s.found, s.records.now()
-	c := &Claim{
-		names: s.names, records: s.records, marks: s.marks, claims: s.claims, lease: s.leases.duration,
-		lookup: l, refusals: refusals{key: l.loopKey}, confirmed: time.Now(), removed: make(chan struct{}),
-	}
-	c.record = record{
-		ID: cmp.Or(l.continuedID(old), l.call.ID), State: call.Pending, Basis: l.basis, Began: now.UnixMicro(), Window: l.window.Microseconds(),
-		Content: l.content, Caller: l.exactCaller, Headers: l.headers,
-		Sender: s.leases.self, Call: l.call.ID, SendBy: now.Add(l.tool.Timeout).UnixMicro(), Intent: s.how.Intent, Attached: s.how.Attached,
-		Reserved: s.how.Reserve, Observed: l.tool.Upstream.Observe,
-		Harmless: (l.basis == byCall || l.basis == byRetry) && l.call.Effect == call.Idempotent,
-		Keyed:    l.tool.KeyHeader != "",
-		MarkTTL:  l.tool.Upstream.LongestWindow.Microseconds(),
-	}
-	if l.call.Sets != "" {
-		c.record.Sets = s.marks.setKey(l.call.Upstream, l.call.Sets)
-	}
-	if old != nil && old.State == call.Unknown { // this claim resends it
-		c.record.Began, c.record.Doubt, c.earlier = old.Began, true, old.Attached
-		c.record.Harmless = c.record.Harmless && old.Harmless
-		if s.how.Reserve { // until it is sent, the action holds what the earlier call took
-			c.record.Attached = old.Attached
-		}
-	}
-	return c
 }

@@ -55,15 +55,15 @@ func (c *Claim) Confirm(ctx context.Context, diverted bool) (time.Time, error) {
 func (c *Claim) rewrite(ctx context.Context, diverted bool) error {
 	began, next := time.Now(), c.record
 	next.SendBy, next.Diverted, next.Reserved = c.records.now().Add(c.lookup.tool.Timeout).UnixMicro(), diverted, false
-	w := c.records.put(next.key, &c.record, next)
-	result, err := c.records.swap(ctx, w)
+	writes := c.records.put(next.key, &c.record, next)
+	result, err := c.records.swap(ctx, writes)
 	if err != nil {
 		return err
 	}
 	if !result.Applied {
 		return errClaimLost
 	}
-	next.token = w.Token
+	next.token = writes[0].Token
 	c.record, c.confirmed = next, began
 	return nil
 }
@@ -75,10 +75,6 @@ func (c *Claim) Release() {
 		c.claims.remove(c)
 	}
 }
-
-// UpstreamKey returns the idempotency key to give the upstream. It is the same for every attempt
-// at this action, and differs between actions.
-func (c *Claim) UpstreamKey() string { return c.names.upstreamKey(c.record.ID) }
 
 // Attach replaces the JSON value that is kept with the action until it has an outcome, such as
 // the charges to give back if it did not run. It is stored by the claim's next write.
@@ -106,6 +102,3 @@ func (c *Claim) Lasting() bool { return c.record.Basis != byCall && c.record.Bas
 // InDoubt reports whether an earlier call of the action may have run. Only a success then gives
 // the action an outcome, since the tool may refuse a resend just because the first one worked.
 func (c *Claim) InDoubt() bool { return c.record.Doubt }
-
-// Resendable reports whether the action may be sent now although it might have run.
-func (c *Claim) Resendable() bool { return c.record.resendable(c.lookup, c.records.now()) }

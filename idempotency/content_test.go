@@ -33,7 +33,7 @@ func TestGoldenFingerprints(t *testing.T) {
 		"e928ff48efb98458bf2272879b818882456e60c51d1227d690d4b5c6eca11f40": {Method: "PATCH", Path: "/t", Body: call.Body{Args: []byte(`{"b":[1.50,-2e3,0,true,false,null],"a":{"é":"\n"},"id":9007199254740993}`)}},
 		"bacf0096d21aefe4b3d64fe72630d46002c2c73e39dc266ea59146a682790808": {Method: "POST", Path: "/t", Body: call.Body{Bytes: []byte("plain text")}},
 	} {
-		if got := hex.EncodeToString([]byte(fingerprint(&c, config.Paths{}))); got != want {
+		if got := hex.EncodeToString([]byte(fingerprintOf(&c, config.Paths{}))); got != want {
 			t.Errorf("%s %s has the fingerprint %s, want %s", c.Method, c.Path, got, want)
 		}
 	}
@@ -140,7 +140,7 @@ func TestFingerprintFollowsValuesAndNotSpelling(t *testing.T) {
 		root := drawNode(t, 3, &all)
 		// With no Body, JSON that the fingerprint cannot read makes all three equal.
 		of := func(args string) string {
-			return fingerprint(&call.Call{Body: call.Body{Args: []byte(args)}}, config.Paths{})
+			return fingerprintOf(&call.Call{Body: call.Body{Args: []byte(args)}}, config.Paths{})
 		}
 
 		first, respelled := root.spell(t), root.spell(t)
@@ -168,7 +168,7 @@ func TestNearContentDiffers(t *testing.T) {
 	}
 	seen := map[string]string{}
 	for _, c := range calls {
-		sum, name := fingerprint(&c, config.Paths{}), fmt.Sprintf("%s %s?%s %s", c.Method, c.Path, c.Query, c.Body.Args)
+		sum, name := fingerprintOf(&c, config.Paths{}), fmt.Sprintf("%s %s?%s %s", c.Method, c.Path, c.Query, c.Body.Args)
 		if other, ok := seen[sum]; ok {
 			t.Errorf("%q and %q have one fingerprint", name, other)
 		}
@@ -186,4 +186,9 @@ func TestIgnoredHeadersArePublished(t *testing.T) {
 			t.Errorf("docs/duplicates.md does not list %s", strings.ToLower(name))
 		}
 	}
+}
+
+func fingerprintOf(c *call.Call, ignore config.Paths) string {
+	sum, _ := fingerprint(c, c.Query, omissions{ignore: ignore})
+	return sum
 }

@@ -10,8 +10,8 @@
 //
 // An action is one record in the store. The pipeline takes a write through it like this:
 //
-//  1. [Actions.Begin] works out the record's key from the call (lookup.go), and tries to create
-//     the record in the state pending (begin.go). The call that succeeds gets a [Claim], which is
+//  1. [Actions.Begin] works out the record's key and its aliases from the call (aliases.go), and tries
+//     to create the record in the state pending (take.go). The call that succeeds gets a [Claim], which is
 //     the right to send the action. The record holds the call's intent, that is, who is about to
 //     send what, so that the audit log can tell of the call even if the gateway dies.
 //  2. Any other call finds that record instead (search.go). It waits if the action is still
@@ -49,6 +49,7 @@
 //	                          its gateway died while the claim was only a reservation.
 //	pending        unknown    No answer came that shows whether it ran, or its gateway died, or it
 //	                          was a resend that did not succeed.
+//	pending        no record  Another action had one of its aliases, so the call was a retry.
 //	not_run        pending    A retry claims it again.
 //	unknown        pending    A retry resends it, because the tool is idempotent or is given a key.
 //	unknown        done       Resolve, called for an operator, for verify or for a late answer.

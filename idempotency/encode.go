@@ -21,6 +21,9 @@ func (r *record) encode() []byte {
 	o.RawIfAny(`,"attached":`, r.Attached)
 	out := append(o.Bytes, '}')
 	head := binary.AppendUvarint([]byte{recordFormat}, uint64(len(out)-front))
+	if r.isAlias() {
+		head[0] = aliasFormat
+	}
 	out = out[front-len(head):]
 	copy(out, head)
 	return append(out, r.body...)
@@ -43,13 +46,21 @@ func (r *record) appendFields(dst []byte) []byte {
 	o.TextIfAny(`,"content":`, r.Content)
 	o.TextIfAny(`,"caller":`, r.Caller)
 	jsonout.Map(&o, `,"headers":`, r.Headers, (*jsonout.Object).Text)
+	appendList(&o, `,"others":`, r.Others)
+	jsonout.Map(&o, `,"split":`, r.Split, (*jsonout.Object).Text)
+	o.TextIfAny(`,"request":`, r.Request)
+	appendList(&o, `,"aliases":`, r.Aliases)
+	appendList(&o, `,"likely_aliases":`, r.LikelyAliases)
+	o.TextIfAny(`,"target":`, r.Target)
+	o.Flag(`,"likely":`, r.Likely)
 	o.TextIfAny(`,"sender":`, r.Sender)
 	o.TextIfAny(`,"call":`, r.Call)
 	o.NumberIfAny(`,"send_by":`, r.SendBy)
 	o.Flag(`,"doubt":`, r.Doubt)
 	o.Flag(`,"reserved":`, r.Reserved)
 	o.Flag(`,"observed":`, r.Observed)
-	o.Flag(`,"keyed":`, r.Keyed)
+	o.TextIfAny(`,"keyed_at":`, r.KeyedAt)
+	o.TextIfAny(`,"key_seed":`, r.KeySeed)
 	o.Flag(`,"diverted":`, r.Diverted)
 	o.Flag(`,"harmless":`, r.Harmless)
 	o.Flag(`,"answered":`, r.Answered)
@@ -58,11 +69,15 @@ func (r *record) appendFields(dst []byte) []byte {
 	o.NumberIfAny(`,"status":`, int64(r.Status))
 	jsonout.Map(&o, `,"header":`, r.Header, (*jsonout.Object).List)
 	o.Flag(`,"unseen":`, r.Unseen)
-	if len(r.EndedBy) > 0 {
-		o.List(`,"ended_by":`, r.EndedBy)
-	}
+	appendList(&o, `,"ended_by":`, r.EndedBy)
 	o.NumberIfAny(`,"delivered":`, r.Delivered)
 	o.NumberIfAny(`,"kept_until":`, r.KeptUntil)
 	o.NumberIfAny(`,"ended":`, r.Ended)
 	return o.Bytes
+}
+
+func appendList(o *jsonout.Object, name string, list []string) {
+	if len(list) > 0 {
+		o.List(name, list)
+	}
 }

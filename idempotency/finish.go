@@ -134,18 +134,18 @@ func (e *ending) watchedLongEnough() bool {
 }
 
 // writes returns the write that replaces old with the result. After it come the writes of the
-// action's marks, and of the count of refusals.
+// action's aliases and marks, and of the count of refusals.
 func (e *ending) writes(old *record) []store.Write {
 	c, next := e.claim, e.record()
-	w := remove(c.record.key, old)
+	own := remove(c.record.key, old)
 	if e.worthKeeping(next) {
-		w = c.records.put(c.record.key, old, next)
+		own = c.records.put(c.record.key, old, next)
 	}
 	// On a Redis Cluster a batch can fail halfway. Going last, the action then stays pending,
 	// and the rest of the batch is written when the result is stored again.
-	w.Last = true
+	own[0].Last = true
 	counted := c.refusals.update(e.result, c.lookup.tool.Loop.Window, c.records.now())
-	return slices.Concat([]store.Write{w}, c.marks.leftBy(c.lookup, &next), counted)
+	return slices.Concat(own, c.marks.leftBy(c.lookup, &next), counted)
 }
 
 // state returns the state that the result puts the action in.
@@ -209,7 +209,10 @@ func (e *ending) worthKeeping(r record) bool {
 		return !r.Harmless || r.Basis == byRetry && !r.Answered
 	case call.NotRun:
 		// It is kept only for its id, so that a retry gives the upstream the same key.
-		return e.claim.lookup.tool.KeyHeader != "" && (e.claim.Lasting() || r.Basis == byRetry && e.result.Outcome == call.NotRun)
+		if r.KeyedAt == "" || r.Basis != byKey && refusedForGood(e.result) {
+			return false
+		}
+		return e.claim.Lasting() || r.Basis == byRetry && e.result.Outcome == call.NotRun
 	default:
 		return r.Basis != byCall
 	}

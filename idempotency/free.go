@@ -31,11 +31,11 @@ func (ls *leases) free(ctx context.Context, r *record) error {
 		// Its gateway may only be paused. This write makes its Confirm fail, so that it cannot
 		// send the call after the charges have been given back.
 		next := r.disowned()
-		w := ls.records.put(r.key, r, next)
-		if result, err := ls.records.swap(ctx, w); err != nil || !result.Applied {
+		writes := ls.records.put(r.key, r, next)
+		if result, err := ls.records.swap(ctx, writes); err != nil || !result.Applied {
 			return err
 		}
-		next.token = w.Token
+		next.token = writes[0].Token
 		r = &next
 	}
 	if ls.giveBack != nil {

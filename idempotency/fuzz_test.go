@@ -80,7 +80,7 @@ func (m meaning) respelled() (target, args string) {
 func checkFingerprints(t rapid.TB, targetA, argsA, targetB, argsB string) {
 	of := func(target, args string) string {
 		path, query, _ := strings.Cut(target, "?")
-		return fingerprint(&call.Call{Path: path, Query: query, Body: call.Body{Args: []byte(args), Bytes: []byte(args)}}, ignoreX)
+		return fingerprintOf(&call.Call{Path: path, Query: query, Body: call.Body{Args: []byte(args), Bytes: []byte(args)}}, ignoreX)
 	}
 	sumA, sumB := of(targetA, argsA), of(targetB, argsB)
 	a, okA := meaningOf(targetA, argsA)

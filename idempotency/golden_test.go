@@ -40,6 +40,16 @@ var goldenCalls = []struct {
 	{"ignore", ", dedupe: {ignore: [args.order, query.t]}", func(c *call.Call) { c.Query = "t=1&u=2" }},
 }
 
+func goldenCall(change func(*call.Call)) *call.Call {
+	body := []byte(`{"order":"ord_17","amount":40.50}`)
+	c := &call.Call{
+		Caller: call.Caller{Issuer: "https://idp.example", Agent: "bot"}, Upstream: "api", Tool: "refund", Effect: call.Write,
+		Method: "POST", Path: "/refunds", Header: http.Header{"Content-Type": {"application/json; charset=utf-8"}}, Body: call.Body{Bytes: body, Args: body},
+	}
+	change(c)
+	return c
+}
+
 // What is stored is found by these names, and compared with these digests. If one
 // changes, a retry that spans an upgrade is sent again or refused.
 func TestGoldenNames(t *testing.T) {
@@ -48,18 +58,13 @@ func TestGoldenNames(t *testing.T) {
 	must(t, err)
 	var got strings.Builder
 	for _, golden := range goldenCalls {
-		f, body := newFixture(t, golden.settings), []byte(`{"order":"ord_17","amount":40.50}`)
-		c := &call.Call{
-			Caller: call.Caller{Issuer: "https://idp.example", Agent: "bot"}, Upstream: "api", Tool: "refund", Effect: call.Write,
-			Method: "POST", Path: "/refunds", Header: http.Header{"Content-Type": {"application/json; charset=utf-8"}}, Body: call.Body{Bytes: body, Args: body},
-		}
-		golden.change(c)
+		f, c := newFixture(t, golden.settings), goldenCall(golden.change)
 		l, problem := f.actions.names.lookupOf(c, f.tool, Beginning{})
 		if problem != nil {
 			t.Fatalf("%s: %v", golden.name, problem)
 		}
 		stored := map[string]string{
-			"fingerprint": fmt.Sprintf("%x", fingerprint(c, f.tool.Dedupe.Ignore)), "key": l.key, "content": l.content, "caller": l.exactCaller,
+			"fingerprint": fmt.Sprintf("%x", fingerprintOf(c, f.tool.Dedupe.Ignore)), "key": l.key, "content": l.content.configured, "caller": l.caller.exact,
 			"headers": fmt.Sprint(l.headers), "loop": l.loopKey, "whole-content": f.actions.Content(c, f.tool),
 			"request": f.actions.Request(c, f.tool), "upstream-key": f.actions.names.upstreamKey(golden.name),
 		}

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/toolgw/toolgw/internal/call/forwarded"
 )
 
 // ignoredHeaders differ between a call and its retry without changing what is
@@ -13,7 +15,7 @@ var ignoredHeaders = []string{
 	// Standard
 	"Accept", "Accept-*", "Authorization", "Cache-Control", "Content-Digest", "Content-Encoding",
 	"Content-Length", "Content-Md5", "Cookie", "Date", "Digest", "Dnt", "Dpop", "Expect", "Forwarded", "From",
-	"Idempotency-Key", "Origin", "Pragma", "Priority", "Referer", "Sec-*", "User-Agent", "Via",
+	"Idempotency-Key", "Origin", "Pragma", "Priority", "Referer", "Sec-*", "Signature", "User-Agent", "Via",
 	"X-Forwarded-*", "X-Idempotency-Key", "X-Real-Ip",
 	// Tracing
 	"B3", "Baggage", "Elastic-Apm-Traceparent", "Langsmith-Trace", "Newrelic", "Sentry-Trace", "Traceparent",
@@ -23,8 +25,14 @@ var ignoredHeaders = []string{
 	"Cf-Ray", "Client-Request-Id", "Correlation-Id", "Request-Context", "Request-Id", "X-Client-Request-Id",
 	"X-Correlation-Id", "X-Ms-Client-Request-Id", "X-Request-Id", "X-Request-Start",
 	// SDKs and their retries
-	"Amz-Sdk-*", "Retry-Attempt", "X-Amz-Date", "X-Amz-User-Agent", "X-Attempt", "X-Envoy-*",
-	"X-Goog-Api-Client", "X-Retry-*", "X-Stainless-*", "X-Stripe-Client-*",
+	"Amz-Sdk-*", "Retry-Attempt", "X-Amz-Content-Sha256", "X-Amz-Date", "X-Amz-User-Agent", "X-Attempt", "X-Envoy-*",
+	"X-Goog-Api-Client", "X-Goog-Date", "X-Ms-Date", "X-Retry-*", "X-Stainless-*", "X-Stripe-Client-*",
+}
+
+// significantHeader reports whether a header may change what a call means. A credential does not
+// count here, because it is part of the caller.
+func significantHeader(name string) bool {
+	return !ignoredHeader(name) && !forwarded.IsCredential(name)
 }
 
 func ignoredHeader(name string) bool {
@@ -47,16 +55,16 @@ func headerValue(name string, values []string) string {
 	return value
 }
 
-// differingHeader returns the first header whose digests differ between a and b. It skips those in
-// ignore, because a stored record may be older than that setting.
-func differingHeader(a, b map[string]string, ignore []string) (string, bool) {
+// differingHeader returns the first header whose digests differ between a and b. It skips those
+// for which counts is false, because a record may have been stored under another config.
+func differingHeader(a, b map[string]string, counts func(name string) bool) (string, bool) {
 	if maps.Equal(a, b) {
 		return "", false
 	}
 	names := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
 	slices.Sort(names)
 	for _, name := range names {
-		if a[name] != b[name] && !slices.Contains(ignore, name) {
+		if a[name] != b[name] && counts(name) {
 			return name, true
 		}
 	}

@@ -18,6 +18,16 @@ type canonicalizer struct {
 	out     []byte
 	text    []byte   // the string last read, unescaped
 	members []member // the members read so far of the objects that have not ended yet
+
+	// omitKeys leaves out the arguments that hold an idempotency key, and sawKey is set if there is one.
+	omitKeys, sawKey bool
+}
+
+// omitted is a member to leave out. Its path passes through arrays, and "*" in it is any name.
+type omitted struct {
+	path []string
+	// ifEqual, if it is not nil, leaves the member out only if this is its value's canonical form.
+	ifEqual []byte
 }
 
 // member locates one name and its value in out.
@@ -25,25 +35,26 @@ type member struct{ start, nameEnd, end int }
 
 var canonicalizers = sync.Pool{New: func() any { return new(canonicalizer) }}
 
-// appendJSON appends the canonical form of a value, without the fields at the ignored paths.
-func appendJSON(buf, value []byte, ignore [][]string) ([]byte, error) {
+// appendJSON appends the canonical form of a value, without the omitted members. hasKey reports
+// whether an argument holds an idempotency key, and omitKeys leaves those out too.
+func appendJSON(buf, value []byte, omit []omitted, omitKeys bool) (_ []byte, hasKey bool, _ error) {
 	c := canonicalizers.Get().(*canonicalizer)
 	c.decoder.Reset(bytes.NewBuffer(value), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	c.out, c.members = buf, c.members[:0]
-	err := c.value(ignore)
-	buf, c.out = c.out, nil
+	c.out, c.members, c.omitKeys, c.sawKey = buf, c.members[:0], omitKeys, false
+	err := c.value(omit)
+	buf, hasKey, c.out = c.out, c.sawKey, nil
 	if len(value) <= 64<<10 { // a pooled decoder keeps its input in memory, so a large one is dropped
 		canonicalizers.Put(c)
 	}
-	return buf, err
+	return buf, hasKey, err
 }
 
-func (c *canonicalizer) value(ignore [][]string) error {
+func (c *canonicalizer) value(omit []omitted) error {
 	switch c.decoder.PeekKind() {
 	case '{':
-		return c.object(ignore)
+		return c.object(omit)
 	case '[':
-		return c.array(ignore)
+		return c.array(omit)
 	}
 	raw, err := c.decoder.ReadValue()
 	switch {
@@ -71,13 +82,13 @@ func (c *canonicalizer) string(raw []byte) {
 	c.out = appendText(c.out, 's', c.text)
 }
 
-func (c *canonicalizer) array(ignore [][]string) error {
+func (c *canonicalizer) array(omit []omitted) error {
 	if _, err := c.decoder.ReadToken(); err != nil {
 		return err
 	}
 	c.out = append(c.out, '[')
 	for c.decoder.PeekKind() != ']' {
-		if err := c.value(ignore); err != nil {
+		if err := c.value(omit); err != nil {
 			return err
 		}
 	}
@@ -88,13 +99,13 @@ func (c *canonicalizer) array(ignore [][]string) error {
 
 // object appends a hash of an object's sorted members. If it appended the members themselves, each
 // enclosing object would copy them again, and deep nesting would take quadratic time.
-func (c *canonicalizer) object(ignore [][]string) error {
+func (c *canonicalizer) object(omit []omitted) error {
 	if _, err := c.decoder.ReadToken(); err != nil {
 		return err
 	}
 	start, first := len(c.out), len(c.members)
 	for c.decoder.PeekKind() != '}' {
-		if err := c.member(ignore); err != nil {
+		if err := c.member(omit); err != nil {
 			return err
 		}
 	}
@@ -114,7 +125,7 @@ func (c *canonicalizer) object(ignore [][]string) error {
 	return err
 }
 
-func (c *canonicalizer) member(ignore [][]string) error {
+func (c *canonicalizer) member(omit []omitted) error {
 	name, err := c.decoder.ReadValue()
 	if err != nil {
 		return err
@@ -123,18 +134,31 @@ func (c *canonicalizer) member(ignore [][]string) error {
 	c.string(name)
 	m.nameEnd = len(c.out)
 
-	var below [][]string
-	for _, path := range ignore {
-		if path[0] != "*" && path[0] != string(c.text) {
-			continue
+	isKey := isKeyArgument(c.text)
+	c.sawKey = c.sawKey || isKey
+	skip := isKey && c.omitKeys
+	var below []omitted
+	var unwanted []byte
+	for _, o := range omit {
+		switch {
+		case o.path[0] != "*" && o.path[0] != string(c.text):
+		case len(o.path) > 1:
+			below = append(below, omitted{o.path[1:], o.ifEqual})
+		case o.ifEqual != nil:
+			unwanted = o.ifEqual
+		default:
+			skip = true
 		}
-		if len(path) == 1 {
-			c.out = c.out[:m.start]
-			return c.decoder.SkipValue()
-		}
-		below = append(below, path[1:])
+	}
+	if skip {
+		c.out = c.out[:m.start]
+		return c.decoder.SkipValue()
 	}
 	err = c.value(below)
+	if unwanted != nil && bytes.Equal(c.out[m.nameEnd:], unwanted) {
+		c.out = c.out[:m.start]
+		return err
+	}
 	m.end = len(c.out)
 	c.members = append(c.members, m)
 	return err

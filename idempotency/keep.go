@@ -37,8 +37,8 @@ func (r *record) lifetime(now time.Time) time.Duration {
 	return r.window() + max(time.UnixMicro(r.KeptUntil).Sub(now), 0)
 }
 
-// isOver reports whether r exists only because of Keep, and does not concern the call.
-func (s *search) isOver(ctx context.Context, r *record) (bool, error) {
+// hasLapsed reports whether r exists only because of Keep, and does not concern the call.
+func (s *search) hasLapsed(ctx context.Context, r *record) (bool, error) {
 	if r.KeptUntil == 0 || s.records.now().Before(r.written.Add(r.window())) {
 		return false, nil
 	}

@@ -88,12 +88,11 @@ func (ls *leases) endOrphan(ctx context.Context, r *record) error {
 	}
 	next := *r
 	next.State, next.Reserved = call.Unknown, false
-	w := ls.records.put(r.key, r, next)
+	writes := ls.records.put(r.key, r, next)
 	if r.Harmless && r.Basis == byCall { // neither a retry nor an operator would look for it
-		w = remove(r.key, r)
+		writes = remove(r.key, r)
 	}
-	w.Last = true
-	writes := []store.Write{w}
+	writes[0].Last = true
 	if r.Sets != "" {
 		writes = append(writes, markWrite(r.Sets, r))
 	}

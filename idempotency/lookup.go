@@ -32,28 +32,33 @@ const (
 	byCall basis = "call"
 )
 
-// lookup is what Begin works out from a call: the key of its action's record, and the digests
-// that show whether a record under that key is really the same call.
+// lookup is what Begin works out from a call: the keys under which its action may be found, and the
+// digests that show whether a record there is really the same call.
 type lookup struct {
 	call *call.Call
 	tool *config.Tool
 
-	basis  basis
-	window time.Duration
-	// key is the key of the action's record.
-	key string
+	basis    basis
+	window   time.Duration
+	agentKey agentKey
+	// key is where a new action's record goes, and aliases are the action's other keys. See aliases.go.
+	key     string
+	aliases []alias
 	// baseKey is what key would be without the call's repeat token.
 	baseKey string
-	// legacyKey is where earlier versions stored the action, if that differs. They did not include
-	// the header that names the operation, such as X-Amz-Target.
-	legacyKey string
 	// loopKey is the key under which the tool's refusals of this call are counted, if they are.
 	loopKey string
 
-	content string
-	headers map[string]string
-	// stableCaller and exactCaller are the two results of callerNames.
-	stableCaller, exactCaller string
+	caller  caller
+	content contents
+	// headers has a digest of each significant header, and split of each other one in dedupe.headers.
+	headers, split map[string]string
+	// request is a digest of the whole request as it was sent, which no config changes.
+	request string
+	// formerOwner is the caller as format 1 named it, if that name covers all its credentials.
+	formerOwner string
+	// retryOf is the id of the action that this very request was taken for a retry of before, if it was.
+	retryOf string
 }
 
 // ownKey returns a key that is made from an action's id, so that no other call can find it.
@@ -61,15 +66,15 @@ func ownKey(actionID string) string { return actionPrefix + actionID }
 
 // lookupOf refuses a write that has no idempotency key if its tool requires one.
 func (n names) lookupOf(c *call.Call, tool *config.Tool, how Beginning) (*lookup, *call.Problem) {
-	l := &lookup{call: c, tool: tool, basis: byCall, window: longWindow, key: ownKey(c.ID)}
+	l := &lookup{call: c, tool: tool, basis: byCall, window: longWindow, agentKey: keyOf(c, tool), key: ownKey(c.ID)}
 	if how.Apart {
 		return l, nil
 	}
-	if c.Key == "" && c.Effect == call.Write && tool.Dedupe.By == config.ByRequiredKey {
+	if l.agentKey.text == "" && c.Effect == call.Write && tool.Dedupe.By == config.ByRequiredKey {
 		return nil, call.Refuse(call.KeyRequired, "This call was not sent, because this tool needs an idempotency key. "+
 			"Send it again with a key that is new for each action and the same for each retry.")
 	}
-	l.basis = basisOf(c, tool)
+	l.basis = l.usualBasis()
 	if how.Remember && (l.basis == byCall || l.basis == byRetry && c.Effect == call.Idempotent && tool.Dedupe.By != config.ByRetry) {
 		l.basis = byContent
 	}
@@ -82,65 +87,56 @@ func (n names) lookupOf(c *call.Call, tool *config.Tool, how Beginning) (*lookup
 	if l.basis == byCall && !countsRefusals {
 		return l, nil // nothing needs the digests
 	}
-	l.stableCaller, l.exactCaller = callerNames(n.keys, c)
-	l.content = n.keys.Name("content", fingerprint(c, tool.Dedupe.Ignore))
-	l.headers = n.headerDigests(c, tool, tool.Dedupe.Ignore.Headers)
+	l.caller, l.content, l.headers = n.callerOf(c, c.Header), n.contentsOf(c, tool.Dedupe), n.headerDigests(c.Header)
 	if countsRefusals {
-		l.loopKey = "loop/" + n.keys.Name(append([]string{"loop", l.exactCaller, c.Upstream, l.content}, headerParts(c, tool, l.headers)...)...)
+		l.loopKey = n.loopKey(l)
 	}
 	if l.basis != byCall {
-		l.key, l.baseKey, l.legacyKey = n.actionKeys(l)
+		n.findKeys(l)
 	}
 	return l, nil
 }
 
-func basisOf(c *call.Call, tool *config.Tool) basis {
-	switch {
+func (l *lookup) usualBasis() basis {
+	switch c, by := l.call, l.tool.Dedupe.By; {
 	case c.Identity != "":
 		return byIdentity
-	case c.Key != "":
+	case l.agentKey.text != "":
 		return byKey
-	case c.Effect == call.Read, c.KeyOnly, tool.Dedupe.By == config.ByKey:
+	case c.Effect == call.Read, c.KeyOnly, by == config.ByKey:
 		return byCall
-	case c.Effect == call.Idempotent, c.Guess != "", tool.Dedupe.By == config.ByRetry:
+	case l.mayBeRepeated():
 		return byRetry
 	default:
 		return byContent
 	}
 }
 
-// actionKeys returns the three keys of an action that retries can find. See lookup for each.
-func (n names) actionKeys(l *lookup) (key, base, legacy string) {
-	c, headers := l.call, l.tool.Dedupe.Headers
-	parts := []string{string(byKey), l.stableCaller, c.Upstream, c.Key}
-	switch l.basis {
-	case byContent, byRetry: // these share a key, so that an action is still found after dedupe.by is changed
-		parts = []string{string(byContent), l.stableCaller, c.Upstream, c.Run, l.content}
-	case byIdentity:
-		parts = []string{string(byIdentity), c.Upstream, c.Tool, c.Identity}
+// harmless reports whether doing the call a second time makes nothing new.
+func (l *lookup) harmless() bool { return l.call.Effect == call.Idempotent || l.call.Guess != "" }
+
+// mayBeRepeated reports whether an equal call is usually meant as a new action. See retry.go.
+func (l *lookup) mayBeRepeated() bool { return l.harmless() || l.tool.Dedupe.By == config.ByRetry }
+
+// headerCounts reports whether two calls must agree in a header to be a call and its retry.
+func (l *lookup) headerCounts(name string) bool {
+	return significantHeader(name) && name != l.tool.KeyHeader && !slices.Contains(l.tool.Dedupe.Ignore.Headers, name)
+}
+
+// sameContent reports whether the call has r's content, by any of the fingerprints of either.
+func (l *lookup) sameContent(r *record) bool {
+	return r.ID == l.retryOf || l.content.has(r.Content) || slices.ContainsFunc(r.Others, l.content.has)
+}
+
+// owns reports whether the call's caller may be given r's answer.
+func (l *lookup) owns(r *record) bool {
+	if r.fromFormat1() {
+		return r.Caller == l.caller.exact || r.Caller == l.formerOwner
 	}
-	base = actionPrefix + n.keys.Name(appendHeaders(parts, c, headers)...)
-	// Some APIs name the operation in a header. CreateTable and DeleteTable with equal arguments
-	// are two actions, so that header is part of the key.
-	if header := c.Operation.Header; header != "" && c.Key == "" && c.Identity == "" && !slices.Contains(headers, header) {
-		legacy, base = base, actionPrefix+n.keys.Name(appendHeaders([]string{base}, c, []string{header})...)
-	}
-	if l.repeatable() && n.validRepeat(base, c.Repeat) {
-		return actionPrefix + n.keys.Name("repeat", base, c.Repeat), base, ""
-	}
-	return base, base, legacy
+	return r.Caller == l.caller.exact || r.Request == l.request
 }
 
 // repeatable reports whether the agent may do the action again by sending a repeat token.
 func (l *lookup) repeatable() bool {
 	return (l.basis == byContent || l.basis == byIdentity) && l.tool.Dedupe.Repeat != config.RepeatNever
-}
-
-// continuedID returns the id of old if a new claim would be another try at that same action, and
-// otherwise "". Keeping the id keeps the idempotency key that the upstream is given.
-func (l *lookup) continuedID(old *record) string {
-	if old != nil && (old.State == call.Unknown || old.State == call.NotRun && old.Content == l.content) {
-		return old.ID
-	}
-	return ""
 }

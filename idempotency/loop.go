@@ -2,6 +2,7 @@ package idempotency
 
 import (
 	"encoding/binary"
+	"maps"
 	"net/http"
 	"time"
 
@@ -16,6 +17,14 @@ type refusals struct {
 	token store.Token
 	count uint64
 	until time.Time
+}
+
+// loopKey leaves out every kind of key, so that an agent cannot get out of a loop by making up new ones.
+func (n names) loopKey(l *lookup) string {
+	headers := maps.Clone(l.headers)
+	maps.DeleteFunc(headers, func(name, _ string) bool { return !l.headerCounts(name) })
+	parts := []string{"loop", l.caller.exact, l.call.Upstream, l.content.configuredKeyless}
+	return "loop/" + n.keys.Name(append(parts, headerParts(l.call, l.tool, headers)...)...)
 }
 
 // readInBatch returns the write that reads the count in the claim's batch.

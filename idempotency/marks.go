@@ -55,10 +55,10 @@ func (m *marks) topicKey(l *lookup, topic string) string {
 }
 
 func (m *marks) callerKey(l *lookup) string {
-	if l.stableCaller == "" { // lookupOf skips the digests of a call that no retry can find
-		l.stableCaller, _ = callerNames(m.keys, l.call)
+	if l.caller.holder == "" { // lookupOf skips the digests of a call that no retry can find
+		l.caller = names{m.keys}.callerOf(l.call, l.call.Header)
 	}
-	return "mark/by/" + l.stableCaller
+	return "mark/by/" + l.caller.holder
 }
 
 // markWrite returns the write that makes the mark under key name r.

@@ -3,6 +3,7 @@ package idempotency
 import (
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 
 	"github.com/toolgw/toolgw/internal/call"
@@ -22,32 +23,37 @@ func (a *Actions) Request(c *call.Call, tool *config.Tool, headers ...string) st
 	return a.names.wholeCall("request", a.ExactCaller(c), c, tool, headers)
 }
 
-// Content is like Request, but stays the same when a forwarded JWT is refreshed.
+// Content is like Request, but stays the same when a forwarded credential is refreshed, as Caller does.
 func (a *Actions) Content(c *call.Call, tool *config.Tool) string {
 	return a.names.wholeCall("whole content", a.Caller(c), c, tool, nil)
 }
 
 func (n names) wholeCall(purpose, caller string, c *call.Call, tool *config.Tool, headers []string) string {
-	parts := []string{purpose, caller, c.Upstream, fingerprint(c, config.Paths{})}
-	return n.keys.Name(append(parts, headerParts(c, tool, n.headerDigests(c, tool, nil), headers...)...)...)
+	content, _ := fingerprint(c, c.Query, omissions{})
+	digests := n.headerDigests(c.Header)
+	delete(digests, tool.KeyHeader)
+	return n.keys.Name(append([]string{purpose, caller, c.Upstream, content}, headerParts(c, tool, digests, headers...)...)...)
 }
 
 // headerDigests returns a short digest of each header that may change what the call means.
-func (n names) headerDigests(c *call.Call, tool *config.Tool, ignore []string) map[string]string {
+func (n names) headerDigests(h http.Header) map[string]string {
 	digests := map[string]string{}
-	for name, values := range c.Header {
-		partOfCaller := c.Caller.User == "" && isCredential(name)
-		if !partOfCaller && name != tool.KeyHeader && !ignoredHeader(name) && !slices.Contains(ignore, name) {
-			digests[name] = n.keys.Name(name, headerValue(name, values))[:12]
+	for name, values := range h {
+		if significantHeader(name) {
+			digests[name] = n.headerDigest(name, values)
 		}
 	}
 	return digests
 }
 
-// upstreamKey returns an action's idempotency key for the upstream. It has the shape of a
-// version 4 UUID, because some APIs accept nothing else.
-func (n names) upstreamKey(actionID string) string {
-	h := fmt.Sprintf("%x", digest(n.keys.Name("upstream key", actionID)))
+func (n names) headerDigest(name string, values []string) string {
+	return n.keys.Name(name, headerValue(name, values))[:12]
+}
+
+// upstreamKey returns the idempotency key for the upstream that follows from a seed. It has the
+// shape of a version 4 UUID, because some APIs accept nothing else.
+func (n names) upstreamKey(seed string) string {
+	h := fmt.Sprintf("%x", digest(n.keys.Name("upstream key", seed)))
 	return h[:8] + "-" + h[8:12] + "-4" + h[12:15] + "-a" + h[15:18] + "-" + h[18:30]
 }
 
@@ -64,12 +70,17 @@ func appendHeaders(parts []string, c *call.Call, headers []string) []string {
 // headerParts returns what a call's headers add to a name: the digests, sorted by header, and
 // then the names and values of the extra headers and of the tool's dedupe.headers.
 func headerParts(c *call.Call, tool *config.Tool, digests map[string]string, extra ...string) []string {
-	var parts []string
-	for _, name := range slices.Sorted(maps.Keys(digests)) {
-		parts = append(parts, digests[name])
-	}
+	parts := sortedDigests(digests)
 	for _, name := range slices.Concat(extra, tool.Dedupe.Headers) {
 		parts = append(parts, name, headerValue(name, c.Header[name]))
 	}
 	return parts
+}
+
+func sortedDigests(digests map[string]string) []string {
+	var sorted []string
+	for _, name := range slices.Sorted(maps.Keys(digests)) {
+		sorted = append(sorted, digests[name])
+	}
+	return sorted
 }

@@ -15,13 +15,27 @@ import (
 // It returns nil if the action was not taken over, or if the store does not answer. For a claim
 // that was written recently it costs no round trip.
 func (c *Claim) Overtaken(ctx context.Context) *call.Problem {
-	own := &c.record
-	if c.used || own.Doubt || !c.records.shared() || time.Since(c.confirmed) < c.lease/2 {
+	if c.used || c.record.Doubt || !c.records.shared() || time.Since(c.confirmed) < c.lease/2 {
 		return nil
 	}
-	r, err := c.records.load(ctx, own.key)
-	switch {
-	case err != nil || r == nil || r.Call == own.Call || c.lookup.mismatch(r) != nil:
+	slots := c.lookup.slots()
+	if slots.load(ctx, c.records) != nil {
+		return nil
+	}
+	for _, slot := range slots {
+		if slot.action == nil || slot.link == likely || slot.held.Likely {
+			continue
+		}
+		if problem := c.overtakenBy(slot.action); problem != nil {
+			return problem
+		}
+	}
+	return nil
+}
+
+func (c *Claim) overtakenBy(r *record) *call.Problem {
+	switch own := &c.record; {
+	case r.Call == own.Call || c.lookup.mismatch(r) != nil:
 		return nil
 	case r.State == call.Pending:
 		return inProgressProblem(r)

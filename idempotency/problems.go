@@ -18,14 +18,17 @@ func (l *lookup) mismatch(r *record) *call.Problem {
 }
 
 func (l *lookup) difference(r *record) *call.Problem {
-	if l.basis == byIdentity && (r.Content != l.content || r.Caller != l.exactCaller) {
-		return identityTakenProblem(r, r.Content == l.content)
+	if r.Request == l.request && !r.fromFormat1() || r.ID == l.retryOf {
+		return nil
 	}
-	if r.Content != l.content {
+	if l.basis == byIdentity && (!l.sameContent(r) || !l.owns(r)) {
+		return identityTakenProblem(r, l.sameContent(r))
+	}
+	if !l.sameContent(r) {
 		return call.Refusef(call.KeyReused, "This call was not sent. Its idempotency key belongs to call %s, "+
 			"which had other content. Use a new key for a new action, or send exactly the first content to retry it.", r.ID)
 	}
-	name, differs := differingHeader(r.Headers, l.headers, l.tool.Dedupe.Ignore.Headers)
+	name, differs := differingHeader(r.Headers, l.headers, l.headerCounts)
 	if !differs {
 		return nil
 	}

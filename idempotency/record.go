@@ -22,9 +22,12 @@ const (
 	// recordFormat is the first byte of a stored action. After it come the length of the record's
 	// JSON as a varint, that JSON, and the body of the tool's answer. All of it is sealed.
 	recordFormat = 1
+	// aliasFormat begins an alias, which is laid out in the same way. A gateway that knows no
+	// aliases refuses it, and so sends nothing.
+	aliasFormat = 2
 )
 
-// record is an action as the store keeps it. Times and durations are in microseconds, and times
+// record is an action, or an alias of one, as the store keeps it. Times and durations are in microseconds, and times
 // are on the store's clock.
 type record struct {
 	// ID is the id of the action's first call.
@@ -39,6 +42,18 @@ type record struct {
 	Content string            `json:"content,omitempty"`
 	Caller  string            `json:"caller,omitempty"`
 	Headers map[string]string `json:"headers,omitempty"`
+	Others  []string          `json:"others,omitempty"`
+	Split   map[string]string `json:"split,omitempty"`
+	Request string            `json:"request,omitempty"`
+
+	// Aliases and LikelyAliases are the action's other keys, by their link. Each write of the record
+	// writes them too, with the same token, so they live exactly as long as it does.
+	Aliases       []string `json:"aliases,omitempty"`
+	LikelyAliases []string `json:"likely_aliases,omitempty"`
+	// An alias has only ID and these two, and the Request of the retry that left it, if one did.
+	// Target is the key of the action's record, and Likely is set if the alias's link is likely.
+	Target string `json:"target,omitempty"`
+	Likely bool   `json:"likely,omitzero"`
 
 	// The next fields matter while the action is pending or unknown.
 
@@ -57,8 +72,10 @@ type record struct {
 	Reserved bool `json:"reserved,omitzero"`
 	// Observed is set if the action began in observe mode, where it blocks no retry.
 	Observed bool `json:"observed,omitzero"`
-	// Keyed is set if the upstream was given an idempotency key, in the tool's key_header.
-	Keyed bool `json:"keyed,omitzero"`
+	// KeyedAt is a digest of the URL and the header in which the upstream was given an idempotency
+	// key, if it was. KeySeed is what that key was made from, if not from ID.
+	KeyedAt string `json:"keyed_at,omitempty"`
+	KeySeed string `json:"key_seed,omitempty"`
 	// Diverted is set once the action goes to a fallback. It is never resent after that, because
 	// the upstream and the fallback do not know each other's idempotency keys.
 	Diverted bool `json:"diverted,omitzero"`
@@ -97,6 +114,11 @@ type record struct {
 	written time.Time
 }
 
+func (r *record) isAlias() bool { return r.Target != "" }
+
+// aliasTTL is how long an alias lasts if it cannot follow r's own expiry. One that outlasts r leads nowhere.
+func (r *record) aliasTTL(now time.Time) time.Duration { return r.lifetime(now) + longWindow }
+
 func (r *record) response() *call.Response {
 	if r.Status == 0 {
 		return nil
@@ -105,13 +127,6 @@ func (r *record) response() *call.Response {
 }
 
 func (r *record) window() time.Duration { return time.Duration(r.Window) * time.Microsecond }
-
-// resendable reports whether the call in l may be sent although r might have run. It may if the
-// tool is idempotent, or if the upstream is given the same key as before.
-func (r *record) resendable(l *lookup, now time.Time) bool {
-	safe := l.call.Effect == call.Idempotent || l.tool.KeyHeader != "" && r.Keyed
-	return safe && !r.Diverted && r.age(now) < r.window()
-}
 
 func (r *record) age(now time.Time) time.Duration { return now.Sub(time.UnixMicro(r.Began)) }
 
@@ -130,7 +145,7 @@ func (rs *records) decode(key string, stored store.Record) (*record, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", key, err)
 	}
-	if len(plain) == 0 || plain[0] != recordFormat {
+	if len(plain) == 0 || plain[0] != recordFormat && plain[0] != aliasFormat {
 		return nil, fmt.Errorf("%s was stored by a newer toolgw", key)
 	}
 	size, n := binary.Uvarint(plain[1:])

@@ -3,6 +3,7 @@ package idempotency
 import (
 	"context"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
@@ -35,18 +36,49 @@ func (rs *records) newestFirst(ctx context.Context, index string, after store.Cu
 	return store.Members(ctx, rs.store, index, store.Page{After: after, Limit: 256, Reverse: true})
 }
 
-func (rs *records) swap(ctx context.Context, w store.Write) (store.Result, error) {
-	return store.Swap(ctx, rs.store, w)
+// swap commits the writes of one record and its aliases, and returns the record's result.
+func (rs *records) swap(ctx context.Context, writes []store.Write) (store.Result, error) {
+	results, err := rs.commit(ctx, writes)
+	if err != nil {
+		return store.Result{}, err
+	}
+	return results[0], nil
 }
 
 func (rs *records) commit(ctx context.Context, writes []store.Write) ([]store.Result, error) {
 	return rs.store.Commit(ctx, store.Batch{Writes: writes})
 }
 
-// put returns the write that stores r under key, provided that the key still holds old, or nothing
-// if old is nil. r's state decides which index lists the record, and when it expires.
-func (rs *records) put(key string, old *record, r record) store.Write {
-	w := remove(key, old)
+// put returns the writes that store r under key, provided that the key still holds old, or nothing if
+// old is nil. The first is the record's own. The others renew the aliases that it still has: one that
+// another action has taken has another token, so its write conflicts.
+func (rs *records) put(key string, old *record, r record) []store.Write {
+	writes := []store.Write{rs.putAlone(key, old, r)}
+	renew := func(keys []string, likely bool) {
+		for _, alias := range keys {
+			w := store.Write{Key: alias, If: writes[0].If}
+			writes = append(writes, rs.putAlias(w, writes[0], &r, likely))
+		}
+	}
+	renew(r.Aliases, false)
+	renew(r.LikelyAliases, true)
+	return writes
+}
+
+// putAlias completes w so that it makes its key an alias of r, which target writes.
+func (rs *records) putAlias(w, target store.Write, r *record, likely bool) store.Write {
+	w.Token, w.TTL = target.Token, target.TTL
+	if r.State == call.Pending { // so that it goes away even if the record itself is never written
+		w.TTL = r.aliasTTL(rs.now())
+	}
+	alias := record{ID: r.ID, Target: target.Key, Likely: likely}
+	w.Value = rs.keys.Seal(w.Key, alias.encode())
+	return w
+}
+
+// putAlone is put without the aliases. r's state decides which index lists the record, and when it expires.
+func (rs *records) putAlone(key string, old *record, r record) store.Write {
+	w := removeAlone(key, old)
 	w.Token = store.NewToken()
 	switch r.State {
 	case call.Pending:
@@ -72,8 +104,19 @@ func (rs *records) put(key string, old *record, r record) store.Write {
 	return w
 }
 
-// remove returns the write that deletes the record under key, provided that it is still old.
-func remove(key string, old *record) store.Write {
+// remove returns the writes that delete the record under key and its aliases, provided that it is still old.
+func remove(key string, old *record) []store.Write {
+	writes := []store.Write{removeAlone(key, old)}
+	if old == nil {
+		return writes
+	}
+	for _, alias := range slices.Concat(old.Aliases, old.LikelyAliases) {
+		writes = append(writes, store.Write{Key: alias, If: old.token})
+	}
+	return writes
+}
+
+func removeAlone(key string, old *record) store.Write {
 	w := store.Write{Key: key}
 	if old == nil {
 		return w

@@ -93,7 +93,7 @@ func (a *Actions) find(ctx context.Context, key, id string) (*record, error) {
 		if err == nil && r != nil && r.State == call.Pending {
 			r, err = a.leases.checkSender(ctx, r)
 		}
-		if err != nil || r != nil && r.ID == id {
+		if err != nil || r != nil && !r.isAlias() && r.ID == id {
 			return r, err
 		}
 	}
@@ -127,18 +127,18 @@ func (a *Actions) Resolve(ctx context.Context, action Action, outcome call.Outco
 		next.EndedBy = []string{r.Sets}
 	}
 	// The agent does not know the outcome, so its next equal call is a retry. But if it had the
-	// tool's own answer, an equal call is a repeat.
-	next.Unseen = r.Basis == byRetry && !r.Answered
+	// tool's own answer, and its tool goes by dedupe.by: retry, an equal call is a repeat.
+	next.Unseen = r.Basis != byRetry || !r.Answered
 	if late := action.Response; late != nil && outcome == call.Done {
 		next.Status, next.Header, next.body, next.Unseen = late.Status, replayHeader(late.Header), late.Body, true
 	}
-	w := a.records.put(r.key, r, next)
-	results, err := commit(ctx, w)
+	writes := a.records.put(r.key, r, next)
+	results, err := commit(ctx, writes...)
 	if err == nil && !results[0].Applied {
 		return fmt.Errorf("%w %s: it changed just now; look at it again", ErrCannotResolve, r.ID)
 	}
 	if err == nil && outcome == call.NotRun {
-		next.token = w.Token
+		next.token = writes[0].Token
 		_ = a.leases.free(context.WithoutCancel(ctx), &next) // otherwise the next sweep or retry frees it
 	}
 	return err

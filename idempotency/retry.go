@@ -32,11 +32,27 @@ func (s *search) isRepeat(r *record) bool {
 		return !s.overlapped(r)
 	}
 	// The action is unknown, and the agent had no answer from the tool.
-	if r.resendable(l, s.records.now()) {
+	if s.resendable(r) {
 		// A write is resent under the same upstream key, which is safer than a new action.
 		return l.call.Effect != call.Write && s.blockedFor(r) <= 0
 	}
 	return l.call.Effect == call.Idempotent || s.blockedFor(r) <= 0
+}
+
+// isOver reports whether the agent is no longer waiting to learn how r ended. A call that is only
+// likely to be its retry is then a new action.
+func (s *search) isOver(r *record) bool {
+	switch {
+	case r.State == call.Done:
+		return !r.Unseen && !s.overlapped(r)
+	case r.State != call.Unknown:
+		return r.State != call.Pending
+	case s.lookup.mayBeRepeated():
+		return r.Answered && !s.overlapped(r) || s.blockedFor(r) <= 0
+	default:
+		// A 500 has reached the agent, but it does not say whether the action happened.
+		return r.age(s.records.now()) > longWindow
+	}
 }
 
 // overlapped reports whether the call came before the agent had r's answer.
@@ -53,23 +69,21 @@ func (s *search) blockedFor(r *record) time.Duration {
 // isSeparateFrom reports whether the call is harmless to repeat, and differs from r in a header or
 // in its credential. It is then not an evident retry, and refusing it would protect nothing.
 func (l *lookup) isSeparateFrom(r *record) bool {
-	harmless := l.call.Effect == call.Idempotent || l.call.Guess != ""
-	return l.basis == byRetry && harmless && (r.Caller != l.exactCaller || l.mismatch(r) != nil)
+	return l.basis == byRetry && l.harmless() && (!l.owns(r) || l.mismatch(r) != nil)
 }
 
 // OnLoss returns a function to call if, after Finish, it turns out that the agent never got the
-// answer. The next retry is then given that answer. OnLoss returns nil if that would change nothing,
-// because every retry gets the answer anyway, or because no retry can find the action.
+// answer. The next retry is then given that answer. OnLoss returns nil if no retry can find the action.
 //
 // The function may be kept for long, since it does not keep the call in memory.
 func (c *Claim) OnLoss() func(context.Context) error {
-	if c.record.Basis != byRetry && c.record.Basis != byContent {
+	if c.record.Basis == byCall {
 		return nil
 	}
 	records, key, id, window := c.records, c.record.key, c.record.ID, c.record.Window
 	return func(ctx context.Context) error {
 		r, err := records.load(ctx, key)
-		if err != nil || r == nil || r.ID != id || r.Unseen || r.State != call.Done && !r.Answered {
+		if err != nil || r == nil || r.isAlias() || r.ID != id || r.Unseen || r.State != call.Done && !r.Answered {
 			return err
 		}
 		next := *r

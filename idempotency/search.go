@@ -1,8 +1,8 @@
 package idempotency
 
 import (
-	"cmp"
 	"context"
+	"math/rand/v2"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
@@ -21,27 +21,28 @@ type search struct {
 	how    Beginning
 	// agent ends when the agent hangs up.
 	agent context.Context
-	// arrived is when Begin was called, on the store's clock.
-	arrived time.Time
-	// holdUntil is when the call stops waiting for a running action.
-	holdUntil time.Time
+	// arrived is when Begin was called on the store's clock, and began is the same on the gateway's.
+	arrived, began time.Time
 	// pollInterval is how long it last waited for an action that another gateway is running.
 	pollInterval time.Duration
 
-	// found is the action's record as it was last seen, or nil.
+	slots slots
+	// tentative is a claim that has been written, but has not got all of its keys.
+	tentative *Claim
+	// continued is an earlier try at the action that did not run. A claim keeps its id, and so the
+	// idempotency key that the upstream is given.
+	continued *record
+	// found is the action that was judged last.
 	found   *record
 	verdict Verdict
 }
 
 // run takes steps until there is a verdict.
 //
-// Most actions are new, so it does not read first. It starts with no record found and tries to
-// claim. If there is a record after all, the failed claim returns it, in the same round trip.
+// Most actions are new, so it does not read first. It starts with empty slots and tries to claim. If
+// there is a record after all, the failed claim returns it, in the same round trip.
 func (s *search) run(ctx context.Context) error {
-	if err := s.chooseKey(ctx); err != nil {
-		return err
-	}
-	if s.how.Look { // no claim will be tried, so the record has to be read
+	if s.how.Look { // no claim will be tried, so the slots have to be read
 		if err := s.reload(ctx); err != nil {
 			return err
 		}
@@ -51,75 +52,93 @@ func (s *search) run(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
-}
-
-// chooseKey changes the key that is searched if Begin was told to follow another action, or if an
-// earlier version of toolgw stored this one under the legacy key.
-func (s *search) chooseKey(ctx context.Context) error {
-	l := s.lookup
-	if s.how.Follow != "" {
-		l.key = s.how.Follow
+	if s.tentative == nil {
 		return nil
 	}
-	if l.legacyKey == "" {
-		return nil
-	}
-	r, err := s.records.load(ctx, l.legacyKey)
-	if r != nil && l.mismatch(r) == nil {
-		l.key = l.legacyKey
-	}
-	return err
+	return s.withdraw(ctx)
 }
 
-func (s *search) reload(ctx context.Context) (err error) {
-	s.found, err = s.records.load(ctx, s.lookup.key)
-	return err
+// reload must not be called while the search has a tentative claim, which it would take for another call's.
+func (s *search) reload(ctx context.Context) error {
+	s.continued = nil
+	return s.slots.load(ctx, s.records)
 }
 
 func (s *search) refuse(p *call.Problem) { s.verdict.Answer = call.Answer{Problem: p} }
 
-// step acts on the record that was found. It either reaches a verdict, or leaves a newer record
-// in s.found for the next step.
+// step judges the next action that was found, or claims if none is left. It reaches a verdict, or
+// else changes the slots for the next step.
 func (s *search) step(ctx context.Context) error {
-	switch r := s.found; {
-	case r == nil || r.State == call.NotRun:
+	slot := s.slots.next()
+	if slot == nil {
 		return s.claim(ctx)
-	case r.State == call.Pending:
-		return s.onRunning(ctx, r)
-	case r.State == call.Unknown:
-		return s.onUnknown(ctx, r)
+	}
+	r := slot.action
+	if slot.held.isAlias() && slot.held.Request == s.lookup.request {
+		s.lookup.retryOf = r.ID
+	}
+	link, linked := slot.linkTo(s.lookup)
+	if !linked || link == likely && s.isOver(r) {
+		slot.state = separate
+		return nil
+	}
+	s.found = r
+	switch r.State {
+	case call.NotRun:
+		if s.lookup.sameContent(r) {
+			s.continued = r
+		}
+		s.slots.supersede(r)
+		return nil
+	case call.Pending:
+		return s.onRunning(ctx, r, link)
+	case call.Unknown:
+		return s.onUnknown(ctx, r, link)
 	default:
 		return s.onEnded(ctx, r)
 	}
 }
 
 // onRunning handles an action that another call is sending now.
-func (s *search) onRunning(ctx context.Context, r *record) error {
-	if s.lookup.isSeparateFrom(r) {
+func (s *search) onRunning(ctx context.Context, r *record, link link) error {
+	l := s.lookup
+	if l.isSeparateFrom(r) {
 		return s.claimOwnKey(ctx)
 	}
 	// A different call that has the same identity is not refused yet. The running one may
 	// still fail, and leave the identity free.
-	if problem := s.lookup.mismatch(r); problem != nil && s.lookup.basis != byIdentity {
+	problem := l.mismatch(r)
+	if problem != nil && l.basis != byIdentity {
 		s.refuse(problem)
 		return nil
 	}
-	return s.wait(ctx, r)
+	hold := l.tool.Hold
+	if l.basis == byRetry || link == likely { // the agent may want both calls, and not expect a refusal
+		hold = l.tool.RetryHold
+	}
+	if waited, err := s.wait(ctx, r, s.began.Add(hold)); waited || err != nil {
+		return err
+	}
+	if problem != nil {
+		s.refuse(problem)
+		return nil
+	}
+	s.refuse(inProgressProblem(r))
+	return s.joinAction(ctx, r)
 }
 
 // onUnknown handles an action that may or may not have run.
-func (s *search) onUnknown(ctx context.Context, r *record) error {
-	now := s.records.now()
-	resendable := r.resendable(s.lookup, now)
+func (s *search) onUnknown(ctx context.Context, r *record, link link) error {
+	// A call that may be another user's must not settle this user's action.
+	resendable := s.resendable(r) && (link == same || s.lookup.owns(r))
 	switch {
-	case !resendable && r.Basis == byContent && r.age(now) > longWindow:
+	case !resendable && r.Basis == byContent && r.age(s.records.now()) > longWindow:
 		// Without a key, an unknown action blocks equal calls for a day at most. One that can
 		// be resent stays, because a resend gives the upstream the same key as before.
 		return s.moveToOwnKey(ctx, r)
 	case s.claims.of(r.Call) != nil:
 		// This gateway was taken for dead, but it is still sending the action.
-		return s.onRunning(ctx, r)
+		return s.onRunning(ctx, r, link)
 	case s.isRepeat(r):
 		return s.moveToOwnKey(ctx, r)
 	case s.lookup.isSeparateFrom(r):
@@ -129,22 +148,30 @@ func (s *search) onUnknown(ctx context.Context, r *record) error {
 		s.refuse(problem)
 		return nil
 	}
+	if err := s.joinAction(ctx, r); err != nil {
+		return err
+	}
 	if resendable {
-		return s.claim(ctx)
+		return s.resend(ctx, r)
 	}
 	s.refuse(s.stillUnknown(r))
 	return nil
 }
 
+func (s *search) resendable(r *record) bool {
+	return r.resendable(s.lookup, s.names.keyedAt(s.lookup), s.records.now())
+}
+
 // onEnded handles an action that is done, or has failed for good.
 func (s *search) onEnded(ctx context.Context, r *record) error {
 	l := s.lookup
-	over, err := s.isOver(ctx, r)
+	lapsed, err := s.hasLapsed(ctx, r)
 	if err != nil {
 		return err
 	}
-	if over || s.isRepeat(r) {
-		return s.claim(ctx)
+	if lapsed || s.isRepeat(r) {
+		s.slots.supersede(r)
+		return nil
 	}
 	if l.isSeparateFrom(r) {
 		return s.claimOwnKey(ctx)
@@ -157,7 +184,8 @@ func (s *search) onEnded(ctx context.Context, r *record) error {
 	// since. The stored answer may be out of date.
 	outdated := later.byCaller && !s.verdict.Waited && !guess.Kind(l.call.Guess).Changes()
 	if later.reversed || outdated {
-		return s.claim(ctx)
+		s.slots.supersede(r)
+		return nil
 	}
 	if problem := l.mismatch(r); problem != nil {
 		s.refuse(problem)
@@ -166,62 +194,76 @@ func (s *search) onEnded(ctx context.Context, r *record) error {
 		}
 		return nil
 	}
+	if err := s.joinAction(ctx, r); err != nil {
+		return err
+	}
 	s.verdict.Doubtful = later.byCaller && l.basis == byContent && !r.Unseen && !s.verdict.Waited
 	return s.answer(ctx, r)
 }
 
-// wait waits for a running action and then reads its record again. If this gateway runs the action,
-// the wait ends when its result is stored. Otherwise it is a pause of 5 to 100 ms, and the steps
-// poll. The call is refused once its hold has passed.
-func (s *search) wait(ctx context.Context, r *record) error {
+// wait waits for a running action and then reads the slots again. If this gateway runs the action, the
+// wait ends when its result is stored. Otherwise it is a pause of 5 to 100 ms, and the steps poll. It
+// returns false if the call cannot wait any longer.
+func (s *search) wait(ctx context.Context, r *record, until time.Time) (bool, error) {
+	// The other call may be waiting for a key that this one has taken.
+	if err := s.withdraw(ctx); err != nil {
+		return false, err
+	}
 	var ended <-chan struct{}
-	wait := time.Until(s.holdUntil)
+	wait := time.Until(until)
 	if running := s.claims.of(r.Call); running != nil {
 		ended = running.removed
 	} else {
 		newer, err := s.leases.checkSender(ctx, r)
-		if err != nil || newer != r {
-			s.found = newer
-			return err
+		if err != nil {
+			return false, err
 		}
+		if newer != r {
+			return true, s.reload(ctx)
+		}
+		// The random part keeps two calls that have each taken one of the other's keys from meeting again.
 		s.pollInterval = min(max(2*s.pollInterval, 5*time.Millisecond), 100*time.Millisecond)
-		wait = min(wait, s.pollInterval)
+		wait = min(wait, s.pollInterval-rand.N(s.pollInterval/4))
 	}
-	if wait > 0 && s.agent.Err() == nil {
-		s.verdict.Waited = true
-		select {
-		case <-ended:
-			return s.reload(ctx)
-		case <-time.After(wait):
-			return s.reload(ctx)
-		case <-s.agent.Done():
-		}
+	if wait <= 0 || s.agent.Err() != nil {
+		return false, nil
 	}
-	s.refuse(cmp.Or(s.lookup.mismatch(r), inProgressProblem(r)))
-	return nil
+	s.verdict.Waited = true
+	select {
+	case <-ended:
+	case <-time.After(wait):
+	case <-s.agent.Done():
+		return false, nil
+	}
+	return true, s.reload(ctx)
 }
 
 // claimOwnKey leaves the action that was found alone, and makes the call an action that no
 // other call finds.
 func (s *search) claimOwnKey(ctx context.Context) error {
+	err := s.withdraw(ctx)
 	l := s.lookup
-	l.basis, l.key, s.found = byCall, ownKey(l.call.ID), nil
-	return s.claim(ctx)
+	l.basis, l.key, l.aliases = byCall, ownKey(l.call.ID), nil
+	s.slots, s.continued = l.slots(), nil
+	return err
 }
 
-// moveToOwnKey frees the key of an unknown action that no longer blocks equal calls. The action
+// moveToOwnKey frees the keys of an unknown action that no longer blocks equal calls. The action
 // moves to a key of its own, where it stays listed until it is resolved. A harmless one is not
 // listed, so it is just deleted.
 func (s *search) moveToOwnKey(ctx context.Context, r *record) error {
+	if err := s.withdraw(ctx); err != nil {
+		return err
+	}
 	if !r.Harmless {
-		if _, err := s.records.swap(ctx, s.records.put(ownKey(r.ID), nil, *r)); err != nil {
+		moved := *r
+		moved.Aliases, moved.LikelyAliases = nil, nil
+		if _, err := s.records.swap(ctx, s.records.put(ownKey(r.ID), nil, moved)); err != nil {
 			return err
 		}
 	}
-	result, err := s.records.swap(ctx, remove(s.lookup.key, r))
-	if err != nil {
+	if _, err := s.records.swap(ctx, remove(r.key, r)); err != nil {
 		return err
 	}
-	s.found, err = s.records.decode(s.lookup.key, result.Current)
-	return err
+	return s.reload(ctx)
 }

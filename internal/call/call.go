@@ -6,9 +6,11 @@
 package call
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/base32"
 	"encoding/binary"
+	"maps"
 	"net"
 	"net/http"
 	"time"
@@ -74,6 +76,10 @@ type Call struct {
 	// or of what is asked, and may change between a call and its retry.
 	Cookies []string
 	Body    Body
+	// Replaced is what the agent sent and the upstream will not get, because the config has its own.
+	Replaced Replaced
+	// Defaults are the values that the tool's schema gives to arguments which are left out.
+	Defaults []Default
 	// Malformed says why the policy cannot judge the call, although it could be forwarded.
 	// It completes the sentence "This call was not sent, because".
 	Malformed error
@@ -93,6 +99,35 @@ type Call struct {
 	// Identity and Lock are the tool's dedupe.identity and lock, filled in from this call.
 	Identity string
 	Lock     string
+}
+
+// Replaced is the part of a request that the config replaces. It lets a retry be recognised after
+// the config has changed, as when a credential has moved into it.
+type Replaced struct {
+	Header http.Header
+	// Query is the whole query as it was sent, with the fields that the upstream's URL sets. It may be
+	// empty if there are none of those.
+	Query string
+}
+
+// SentQuery returns the query as the agent sent it.
+func (c *Call) SentQuery() string { return cmp.Or(c.Replaced.Query, c.Query) }
+
+// SentHeader returns Header with the agent's own values of the replaced headers. It must not be changed.
+func (c *Call) SentHeader() http.Header {
+	if c.Replaced.Header == nil {
+		return c.Header
+	}
+	sent := maps.Clone(c.Replaced.Header)
+	maps.Copy(sent, c.Header)
+	return sent
+}
+
+// Default is the value of an argument that is left out. Its path passes through arrays.
+type Default struct {
+	Path []string
+	// Value is JSON.
+	Value []byte
 }
 
 // Credential is what a caller offers the gateway.

@@ -27,6 +27,11 @@ func buildDedupe(r *report, own, base fileDedupe) Dedupe {
 		Repeat:   own.Repeat.or(base.Repeat).value,
 		Answer:   own.Answer.or(base.Answer).value,
 	}
+	keys := own.Keys.or(base.Keys)
+	d.IgnoreKeys = keys.value == "ignore"
+	if d.IgnoreKeys && (d.By == ByKey || d.By == ByRequiredKey) {
+		r.fail(keys.origin, "cannot be ignore while dedupe.by goes by keys, since nothing would be deduplicated")
+	}
 	if d.Identity != nil {
 		d.Repeat = cmp.Or(d.Repeat, RepeatNever)
 		if len(d.Identity.Expressions()) == 0 {

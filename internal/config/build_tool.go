@@ -72,14 +72,15 @@ func (b toolBuilder) inherit(name string, own settings) *Tool {
 	u, base, loop := b.upstream, b.base, b.defaults.loop
 	hold := own.Hold.or(base.Hold)
 	t := &Tool{
-		Name:      name,
-		Upstream:  u,
-		Timeout:   own.Timeout.or(base.Timeout).value,
-		Hold:      hold.value,
-		RetryHold: hold.value,
-		Retries:   own.Retries.or(base.Retries).value,
-		KeyHeader: b.keyHeader(own.KeyHeader.or(base.KeyHeader)),
-		NotRunOn:  values(own.NotRunOn.or(base.NotRunOn)),
+		Name:        name,
+		Upstream:    u,
+		Timeout:     own.Timeout.or(base.Timeout).value,
+		Hold:        hold.value,
+		RetryHold:   hold.value,
+		Retries:     own.Retries.or(base.Retries).value,
+		KeyHeader:   b.keyHeader(own.KeyHeader.or(base.KeyHeader)),
+		KeyLifetime: own.KeyLifetime.or(base.KeyLifetime).value,
+		NotRunOn:    values(own.NotRunOn.or(base.NotRunOn)),
 		Breaker: Breaker{
 			Name:     u.Name,
 			Failures: own.Breaker.value.Failures.or(base.Breaker.value.Failures).value,

@@ -56,6 +56,7 @@ type settings struct {
 	Hold        field[time.Duration] `yaml:"hold" default:"3s" max:"1h" doc:"How long a call waits for an equal call that is running, a lock, an approval or a place in the queue."`
 	Retries     field[int]           `yaml:"retries" default:"2" min:"0" max:"10" doc:"How many times to resend a call, where that is safe."`
 	KeyHeader   field[string]        `yaml:"key_header" empty:"ok" doc:"The idempotency header that the upstream honours, which makes resending safe."`
+	KeyLifetime field[time.Duration] `yaml:"key_lifetime" default:"1h" min:"1ms" max:"3650d" doc:"How long the upstream remembers a key from key_header. An unknown action is not resent after that."`
 	NotRunOn    list[int]            `yaml:"not_run_on" min:"500" max:"599" doc:"The 5xx statuses which prove that nothing ran."`
 	FailedWhen  field[string]        `yaml:"failed_when" policy:"all" doc:"A CEL condition under which an answer, of any status, proves that nothing was done."`
 	UnknownWhen field[string]        `yaml:"unknown_when" policy:"all" doc:"A CEL condition under which an answer leaves the outcome unknown."`
@@ -90,6 +91,7 @@ type fileStatic struct {
 type fileDedupe struct {
 	Window   field[time.Duration] `yaml:"window" min:"1ms" max:"3650d" doc:"How long an action is remembered after it completes."`
 	By       field[By]            `yaml:"by" default:"content" enum:"content,retry,key,required_key" doc:"Which calls are deduplicated."`
+	Keys     field[string]        `yaml:"keys" default:"use" enum:"use,ignore" doc:"With ignore, equal calls are one action whatever idempotency keys they have."`
 	Ignore   list[string]         `yaml:"ignore" doc:"Paths that may differ between a call and its retry, such as args.note."`
 	Headers  list[string]         `yaml:"headers" doc:"Headers in which two calls must also agree to be one action."`
 	Identity field[string]        `yaml:"identity" doc:"A {{ }} template; calls with the same identity are one action, whoever makes them."`

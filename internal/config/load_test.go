@@ -23,7 +23,7 @@ func TestDefaults(t *testing.T) {
 		Upstreams: []*Upstream{{
 			Name: "a", URL: must(url.Parse("http://a.test")), Mount: "/a", LongestWindow: 24 * time.Hour, Concurrency: Concurrency{Queue: 100},
 			Unlisted: &Tool{
-				Timeout: time.Minute, Hold: 3 * time.Second, RetryHold: time.Minute, Guessed: true, Retries: 2, Loop: Loop{10, 5 * time.Minute},
+				Timeout: time.Minute, Hold: 3 * time.Second, RetryHold: time.Minute, Guessed: true, Retries: 2, KeyLifetime: time.Hour, Loop: Loop{10, 5 * time.Minute},
 				Breaker:  Breaker{Name: "a", Failures: 5, Cooldown: 10 * time.Second},
 				Dedupe:   Dedupe{By: ByContent, Repeat: RepeatToken},
 				Approval: Approval{Expires: 72 * time.Hour},

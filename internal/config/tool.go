@@ -68,10 +68,12 @@ type Tool struct {
 	RetryHold time.Duration
 	Retries   int
 	KeyHeader string // the upstream's idempotency header, by canonical name; "" for none
-	NotRunOn  []int  // the 5xx statuses that prove that the call did not run
-	Breaker   Breaker
-	Fallbacks []Fallback
-	Dedupe    Dedupe
+	// KeyLifetime is how long the upstream remembers a key that it got in KeyHeader.
+	KeyLifetime time.Duration
+	NotRunOn    []int // the 5xx statuses that prove that the call did not run
+	Breaker     Breaker
+	Fallbacks   []Fallback
+	Dedupe      Dedupe
 	// Redact holds the upstream's paths and the tool's own.
 	Redact Paths
 	// Borrowed is set for the calls that match no tool. Such a call is often a tool's with a wrong
@@ -120,7 +122,9 @@ type Static struct {
 type Dedupe struct {
 	Window time.Duration // zero means the default, which depends on the call
 	By     By
-	Ignore Paths
+	// IgnoreKeys makes equal calls one action whatever idempotency keys they have.
+	IgnoreKeys bool
+	Ignore     Paths
 	// Headers lists, by canonical name, the headers in which two calls must also agree to
 	// be one action.
 	Headers  []string

@@ -41,7 +41,7 @@ func TestToolsInherit(t *testing.T) {
 
 	headers := map[string]secret.Text{"X-Api-Version": secret.New("2.10")}
 	base := Tool{
-		Effect: call.Read, Timeout: 5 * time.Second, Retries: 1, KeyHeader: "Idempotency-Key", NotRunOn: []int{503},
+		Effect: call.Read, Timeout: 5 * time.Second, Retries: 1, KeyHeader: "Idempotency-Key", KeyLifetime: time.Hour, NotRunOn: []int{503},
 		Loop:      Loop{10, 5 * time.Minute},
 		Breaker:   Breaker{"a", 3, time.Second},
 		Fallbacks: []Fallback{{URL: must(url.Parse("http://b.test")), Headers: headers}, {Stale: 5 * time.Minute}},
@@ -59,7 +59,7 @@ func TestToolsInherit(t *testing.T) {
 	overrides := Tool{
 		Name: "overrides.all", Match: must(route.Parse("GET /o/{id}")),
 		Effect: call.Read, Timeout: time.Second, Hold: 2 * time.Second, RetryHold: 2 * time.Second, Loop: base.Loop, Approval: base.Approval,
-		Breaker: Breaker{"a.overrides.all", 0, time.Second},
+		Breaker: Breaker{"a.overrides.all", 0, time.Second}, KeyLifetime: time.Hour,
 		Fallbacks: []Fallback{
 			{URL: must(url.Parse("http://c.test")), Headers: map[string]secret.Text{"X-C": secret.New("c")}},
 			{URL: must(url.Parse("http://d.test"))},

@@ -83,8 +83,8 @@ func (u *Upstream) ForSide(of string, window time.Duration) *Tool {
 	base, tool := u.Unlisted, cmp.Or(u.Listed(of), u.Unlisted)
 	return &Tool{
 		Upstream: u, Exempt: true, Timeout: tool.Timeout, Hold: tool.Hold, Redact: tool.Redact, Borrowed: tool.Borrowed,
-		Retries: base.Retries, KeyHeader: base.KeyHeader, NotRunOn: base.NotRunOn, ErrorIsUnknown: base.ErrorIsUnknown,
-		FailedWhen: base.FailedWhen, UnknownWhen: base.UnknownWhen,
+		Retries: base.Retries, KeyHeader: base.KeyHeader, KeyLifetime: base.KeyLifetime, NotRunOn: base.NotRunOn,
+		ErrorIsUnknown: base.ErrorIsUnknown, FailedWhen: base.FailedWhen, UnknownWhen: base.UnknownWhen,
 		Dedupe: Dedupe{Window: window, By: ByContent, Repeat: RepeatNever, Answer: AnswerReplay},
 	}
 }

@@ -100,10 +100,10 @@ func Admit(r *http.Request, c *call.Call, cfg *config.Config, upstream *config.U
 		return call.Refuse(call.NotFound, "This call was not sent, because no upstream is mounted at its path. "+
 			"The path must begin with an upstream's mount, which is /NAME unless the config says otherwise.")
 	}
-	c.Header = forwarded(r, c, upstream)
+	c.Header, c.Replaced.Header = forwarded(r, c, upstream)
 	c.Cookies = takeCookies(c.Header, upstream.Cookies)
 	if upstream.URL != nil { // so that the policy judges no field that will not be sent
-		c.Query = route.WithoutFields(c.Query, upstream.URL.RawQuery)
+		c.Replaced.Query, c.Query = c.Query, route.WithoutFields(c.Query, upstream.URL.RawQuery)
 	}
 
 	key, err := idempotencyKey(r.Header)
@@ -126,22 +126,30 @@ func needsTunnel(r *http.Request) bool {
 
 // forwarded returns the agent's headers as the upstream will get them, which is how the policy
 // must see them. An agent could otherwise satisfy a rule with a header, and name that header in
-// Connection so that it is never sent.
-func forwarded(r *http.Request, c *call.Call, upstream *config.Upstream) http.Header {
-	h := maps.Clone(r.Header) // values are replaced, never changed
+// Connection so that it is never sent. replaced has those for which the config has its own, or is nil.
+func forwarded(r *http.Request, c *call.Call, upstream *config.Upstream) (h, replaced http.Header) {
+	h = maps.Clone(r.Header) // values are replaced, never changed
 	strip(h)
 	delete(h, "Expect")
-	if upstream.OAuth != nil || !c.Credential.Dedicated && !c.Caller.Anonymous {
+	if !c.Credential.Dedicated && !c.Caller.Anonymous {
 		delete(h, "Authorization")
 	}
 	// Some SDKs send their one key in two headers, so look for the caller's token in all of them.
 	holdsToken := func(value string) bool { return !c.Caller.Anonymous && strings.Contains(value, c.Credential.Token) }
 	for name, values := range h {
-		if _, replaced := upstream.Headers[name]; replaced || slices.ContainsFunc(values, holdsToken) {
+		_, configured := upstream.Headers[name]
+		switch {
+		case slices.ContainsFunc(values, holdsToken):
+			delete(h, name)
+		case configured, name == "Authorization" && upstream.OAuth != nil:
+			if replaced == nil {
+				replaced = http.Header{}
+			}
+			replaced[name] = values
 			delete(h, name)
 		}
 	}
-	return h
+	return h, replaced
 }
 
 func idempotencyKey(h http.Header) (string, error) {

@@ -31,7 +31,11 @@ func Serve(w http.ResponseWriter, r *http.Request, p *pipeline.Pipeline, upstrea
 		responder: responder{w: w, r: r, call: c, links: links},
 	}
 	defer x.parser.close()
-	x.responder.answer(p.Do(limit.WithRoom(r.Context(), room), c, x))
+	answer := p.Do(limit.WithRoom(r.Context(), room), c, x)
+	if answer.Replayed {
+		answer.Response = renumbered(answer.Response, c, p.Config.Requests.MaxBody)
+	}
+	x.responder.answer(answer)
 }
 
 // exchange is the pipeline.Target of one agent's request.

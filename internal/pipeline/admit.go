@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/internal/call"
@@ -58,6 +59,9 @@ func (p *Pipeline) admit(ctx context.Context, parsed Parsed, rec *recorder) (*ac
 	}
 	a.noteWait((parsed.Resolver != nil || parsed.Queued) && p.Latest().Config != p.Config)
 
+	if tool.ArgsSchema != nil { // the config's defaults come last, and so outrank the server's
+		c.Defaults = slices.Concat(c.Defaults, tool.ArgsSchema.Defaults())
+	}
 	admitted, problem := p.authorizer().authorize(ctx, c, tool, a.observer)
 	if problem != nil {
 		return nil, a.halter.obey(ctx, rec, admitted.verdict, problem)

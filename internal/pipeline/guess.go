@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"sync"
 
+	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/call/guess"
@@ -14,7 +15,7 @@ import (
 // guessAt says why a write seems to create nothing new, or returns guess.None. Only the evident
 // retries of such a write are stopped. The gateway guesses only where no key and no config decides.
 func guessAt(c *call.Call, tool *config.Tool) guess.Kind {
-	if !tool.Guessed || c.Effect != call.Write || c.Key != "" || c.Identity != "" || c.KeyOnly {
+	if !tool.Guessed || c.Effect != call.Write || idempotency.HasChosenKey(c, tool) || c.Identity != "" || c.KeyOnly {
 		return guess.None
 	}
 	return guess.Of(c)

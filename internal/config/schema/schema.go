@@ -16,6 +16,8 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
+
+	"github.com/toolgw/toolgw/internal/call"
 )
 
 const (
@@ -33,7 +35,10 @@ const (
 )
 
 // Schema is a compiled JSON Schema. It is safe for concurrent use.
-type Schema struct{ compiled *jsonschema.Schema }
+type Schema struct {
+	compiled *jsonschema.Schema
+	defaults []call.Default
+}
 
 // Compile compiles a schema, as draft 2020-12 unless it names another draft. A $ref to
 // another document is an error, so that nothing is ever fetched.
@@ -56,7 +61,7 @@ func Compile(text []byte) (*Schema, error) {
 	if err != nil {
 		return nil, fmt.Errorf("is not a JSON Schema that can be used: %w", err)
 	}
-	return &Schema{compiled}, nil
+	return &Schema{compiled, Defaults(text)}, nil
 }
 
 // CheckArgs validates a call's arguments. The error names each field that is wrong, and

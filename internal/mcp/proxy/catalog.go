@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/config/schema"
 	"github.com/toolgw/toolgw/internal/mcp/client"
 	"github.com/toolgw/toolgw/internal/mcp/pin"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
@@ -31,7 +32,8 @@ type catalog struct {
 }
 
 type definition struct {
-	effect call.Effect
+	effect   call.Effect
+	defaults []call.Default
 	// changed is set if the definition differs from the one that is pinned.
 	changed bool
 }
@@ -53,7 +55,7 @@ func newCatalog(ctx context.Context, pins *pin.Pins, u *config.Upstream, tools [
 		if _, twice := c.tools[name]; twice {
 			effect = call.Write
 		}
-		c.tools[name] = definition{effect: effect, changed: changed[name]}
+		c.tools[name] = definition{effect: effect, defaults: schema.Defaults(tool.Get("inputSchema")), changed: changed[name]}
 	}
 	return c, nil
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
-// resolver completes a tools/call with what only the server can say: the tool's effect, and whether
-// its definition still matches its pin.
+// resolver completes a tools/call with what only the server can say: the tool's effect, its
+// defaults, and whether its definition still matches its pin.
 type resolver struct {
 	catalogs  *catalogs
 	pins      *pin.Pins
@@ -25,12 +25,13 @@ type resolver struct {
 	client    upstreamClient
 }
 
-// needsCatalog reports whether a call of a tool needs the server's catalog. It needs none if the
-// config gives the tool's effect and pins nothing, or if the config denies the tool anyway.
+// needsCatalog reports whether a call of a tool needs the server's catalog. The catalog has the
+// tool's effect, its pin, and the defaults of its arguments, by which equal writes are recognised. None
+// is needed for a tool that the config denies anyway.
 func needsCatalog(tool *config.Tool) bool {
 	u := tool.Upstream
-	hasEffect := tool.Effect != "" || tool.EffectOf != nil
-	return (!hasEffect || u.MCP.Pin) && (tool != u.Unlisted || !u.DenyUnlisted)
+	mayWrite := tool.Effect != call.Read && tool.Effect != call.Idempotent
+	return (mayWrite || u.MCP.Pin) && (tool != u.Unlisted || !u.DenyUnlisted)
 }
 
 // resolve sets the call's effect from the server's catalog, and checks the tool's pin. breaker and
@@ -45,7 +46,7 @@ func (r resolver) resolve(ctx context.Context, req request, breaker *call.Proble
 	}
 	definition, listed := known.tools[name]
 	if listed {
-		req.call.Effect = definition.effect
+		req.call.Effect, req.call.Defaults = definition.effect, definition.defaults
 	}
 	switch {
 	case !u.MCP.Pin || u.Observe:

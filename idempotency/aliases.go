@@ -1,0 +1,223 @@
+package idempotency
+
+import (
+	"slices"
+
+	"github.com/toolgw/toolgw/internal/call"
+)
+
+// An action's record lies under one key, which follows from the config. An alias is another key that
+// leads to that record, for a retry whose own key is not the same. There are three reasons for that:
+//
+//   - The config has changed, or differs between gateways. So every action also takes the key of the
+//     request as it was sent, which no config changes.
+//   - A forwarded credential was refreshed. So the action also takes a key without that credential.
+//   - The retry has a new made-up key. So the action also takes a key without the made-up one.
+//
+// A claim takes all its keys in one batch, each by compare-and-swap, and stands only if it got them.
+// For a call with no forwarded credential and no unusual header, under the default config, all these
+// keys are one, and the action has no alias.
+
+// link says what two calls are if they meet at a key.
+type link int
+
+const (
+	// same makes them one action.
+	same link = iota
+	// likely makes them one action only while the first's answer has not reached the agent.
+	likely
+	// formerOnly is for a key that is only read, because format 1 stored actions there.
+	formerOnly
+)
+
+// alias is one of a call's other keys.
+type alias struct {
+	key  string
+	link link
+	// former is set if format 1 would have stored the call's action under this key.
+	former bool
+}
+
+// naming is what goes into a key, besides the upstream. With no key, the call's run and content do.
+type naming struct {
+	caller, key, content string
+	// split adds the headers that dedupe.headers lists.
+	split bool
+	// bare leaves out the header that names the operation.
+	bare bool
+}
+
+// keyMaker makes the keys of one call.
+type keyMaker struct {
+	names
+	lookup *lookup
+	// sent is the caller, and sentHeaders are the digests, before the config replaced any header.
+	sent        caller
+	sentHeaders map[string]string
+	// made saves hashing the same naming twice.
+	made map[naming]string
+}
+
+// findKeys fills in the keys of a call that retries can find, and the digests that go with them.
+func (n names) findKeys(l *lookup) {
+	c := l.call
+	m := keyMaker{names: n, lookup: l, sent: l.caller, sentHeaders: l.headers, made: map[naming]string{}}
+	if c.Replaced.Header != nil {
+		sent := c.SentHeader()
+		m.sent, m.sentHeaders = n.callerOf(c, sent), n.headerDigests(sent)
+	}
+	l.request = n.keys.Name(append([]string{"as sent", m.sent.exact, l.content.whole}, sortedDigests(m.sentHeaders)...)...)
+	l.split = m.splitDigests()
+
+	l.baseKey = m.configured(l.caller.holder)
+	l.key = l.baseKey
+	repeats := l.repeatable() && n.validRepeat(l.baseKey, c.Repeat)
+	if repeats {
+		l.key = m.withRepeat(l.baseKey)
+	}
+	// Whether a repeat token is valid depends on the config, so any token counts here.
+	m.add(alias{key: m.withRepeat(m.asSent()), link: same})
+	for _, a := range append(m.withoutCredential(), m.withoutMadeUpKey()...) {
+		if repeats {
+			a.key = m.withRepeat(a.key)
+		}
+		m.add(a)
+	}
+	m.addFormer(repeats)
+}
+
+// add adds an alias, unless the call has that key already.
+func (m *keyMaker) add(a alias) {
+	l := m.lookup
+	i := slices.IndexFunc(l.aliases, func(other alias) bool { return other.key == a.key })
+	switch {
+	case i >= 0:
+		l.aliases[i].former = l.aliases[i].former || a.former
+	case a.key != l.key:
+		l.aliases = append(l.aliases, a)
+	}
+}
+
+func (m *keyMaker) key(of naming) string {
+	c, headers := m.lookup.call, m.lookup.tool.Dedupe.Headers
+	if !of.split || len(headers) == 0 {
+		of.split, headers = false, nil
+	}
+	// Some APIs name the operation in a header. CreateTable and DeleteTable with equal arguments
+	// are two actions, so that header is part of the key.
+	operation := c.Operation.Header
+	of.bare = of.bare || of.key != "" || operation == "" || slices.Contains(headers, operation)
+	if key, ok := m.made[of]; ok {
+		return key
+	}
+
+	// byContent and byRetry share a key, so that an action is still found after dedupe.by is changed.
+	parts := []string{string(byContent), of.caller, c.Upstream, c.Run, of.content}
+	if of.key != "" {
+		parts = []string{string(byKey), of.caller, c.Upstream, of.key}
+	}
+	key := m.derive(appendHeaders(parts, c, headers)...)
+	if !of.bare {
+		key = m.derive(appendHeaders([]string{key}, c, []string{operation})...)
+	}
+	m.made[of] = key
+	return key
+}
+
+func (m *keyMaker) derive(parts ...string) string { return actionPrefix + m.keys.Name(parts...) }
+
+func (m *keyMaker) withRepeat(key string) string {
+	if token := m.lookup.call.Repeat; token != "" {
+		return m.derive("repeat", key, token)
+	}
+	return key
+}
+
+// configured returns the key that the config gives the call, if a caller has that name.
+func (m *keyMaker) configured(caller string) string {
+	l, c := m.lookup, m.lookup.call
+	if l.basis == byIdentity {
+		return m.derive(appendHeaders([]string{string(byIdentity), c.Upstream, c.Tool, c.Identity}, c, l.tool.Dedupe.Headers)...)
+	}
+	return m.key(naming{caller: caller, key: l.agentKey.text, content: l.content.configured, split: true})
+}
+
+// asSent returns the key of the request as it was sent.
+func (m *keyMaker) asSent() string {
+	l := m.lookup
+	key, headers := m.key(naming{caller: m.sent.holder, key: l.call.Key, content: l.content.whole}), m.unusualHeaders("")
+	if l.call.Key == "" && l.agentKey.madeUp { // it came in a header that otherwise does not count
+		headers = append(headers, l.agentKey.text)
+	}
+	if headers == nil {
+		return key
+	}
+	return m.derive(append([]string{"as sent", key}, headers...)...)
+}
+
+// unusualHeaders returns the digests of the headers that another config could tell actions apart by,
+// without the one that is named except.
+func (m *keyMaker) unusualHeaders(except string) []string {
+	var digests []string
+	for name, digest := range m.sentHeaders {
+		if name != "Content-Type" && name != m.lookup.call.Operation.Header && name != except {
+			digests = append(digests, digest)
+		}
+	}
+	slices.Sort(digests)
+	return digests
+}
+
+func (m *keyMaker) splitDigests() map[string]string {
+	var digests map[string]string
+	for _, name := range m.lookup.tool.Dedupe.Headers {
+		if significantHeader(name) {
+			continue
+		}
+		if digests == nil {
+			digests = map[string]string{}
+		}
+		digests[name] = m.headerDigest(name, m.lookup.call.Header[name])
+	}
+	return digests
+}
+
+// withoutCredential returns the alias by which a retry with a refreshed credential finds its action.
+// There is none if nothing but the content could connect the two calls, since that is also how two
+// users who ask for the same thing look.
+func (m *keyMaker) withoutCredential() []alias {
+	l := m.lookup
+	connected := l.basis == byKey || l.basis != byIdentity && l.caller.hasUser && !l.harmless()
+	switch {
+	case !connected || l.caller.person == l.caller.holder:
+		return nil
+	case l.outlivesCredential():
+		return []alias{{key: m.configured(l.caller.person), link: same}}
+	default:
+		return []alias{{key: m.configured(l.caller.person), link: likely}}
+	}
+}
+
+// outlivesCredential reports whether an equal call under another credential is surely a retry: it
+// has a key that no other user can have, or it comes from the same user with the same key or run.
+func (l *lookup) outlivesCredential() bool {
+	if l.caller.hasUser && (l.agentKey.text != "" || l.call.Run != "") {
+		return true
+	}
+	return randomKey.MatchString(l.agentKey.text)
+}
+
+// withoutMadeUpKey returns the aliases by which a retry with a new made-up key finds its action.
+func (m *keyMaker) withoutMadeUpKey() []alias {
+	l := m.lookup
+	madeUp := l.agentKey.madeUp || l.agentKey.text == "" && l.content.hasKey
+	if !madeUp || l.tool.Dedupe.IgnoreKeys || l.call.KeyOnly || l.call.Effect == call.Read {
+		return nil
+	}
+	asSent := m.key(naming{caller: m.sent.holder, content: l.content.wholeKeyless})
+	return []alias{
+		{key: m.derive(append([]string{"made up", asSent}, m.unusualHeaders(l.tool.KeyHeader)...)...), link: likely},
+		// This is the key of the same call with no key at all.
+		{key: m.key(naming{caller: l.caller.holder, content: l.content.configuredKeyless, split: true}), link: likely},
+	}
+}

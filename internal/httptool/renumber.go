@@ -1,0 +1,44 @@
+package httptool
+
+import (
+	"bytes"
+	"maps"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/httpio/coding"
+)
+
+// rpcAnswer is a JSON-RPC answer, of which only the id is read.
+type rpcAnswer struct {
+	ID   jsontext.Value `json:"id"`
+	Rest jsontext.Value `json:",embed"`
+}
+
+// renumbered returns a stored JSON-RPC answer with the id of the retry that gets it, since a client
+// rejects an answer to another id. It returns any other answer as it is.
+func renumbered(stored *call.Response, c *call.Call, maxBody int64) *call.Response {
+	if c.Operation.Protocol != call.JSONRPC {
+		return stored
+	}
+	body, err := coding.Decode(stored.Body, coding.Of(stored.Header), maxBody)
+	var request struct {
+		ID jsontext.Value `json:"id"`
+	}
+	var message rpcAnswer
+	if err != nil || json.Unmarshal(c.Body.Args, &request) != nil || json.Unmarshal(body, &message) != nil {
+		return stored
+	}
+	if request.ID == nil || bytes.Equal(request.ID, message.ID) {
+		return stored
+	}
+	message.ID = request.ID
+	text, _ := json.Marshal(message) // both parts have just been read as JSON
+	answer := call.Response{Status: stored.Status, Header: maps.Clone(stored.Header), Body: text}
+	for _, name := range []string{"Content-Encoding", "Content-Length", "Content-Digest", "Content-Md5", "Etag"} {
+		delete(answer.Header, name)
+	}
+	return &answer
+}
