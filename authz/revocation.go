@@ -43,7 +43,7 @@ const (
 type Revocation struct {
 	// Kind is token, agent, user, run, upstream, tool or all.
 	Kind string `json:"kind"`
-	// Name is the jti of a token, UPSTREAM.TOOL for a tool, and empty for all.
+	// Name is the id of a token, UPSTREAM.TOOL for a tool, and empty for all.
 	Name     string `json:"name,omitempty"`
 	Operator string `json:"operator,omitempty"`
 	// Reason is for operators. The agent never sees it.

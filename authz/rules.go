@@ -13,8 +13,7 @@ import (
 // permits it.
 type Verdict struct {
 	Problem *call.Problem
-	// Halt is set if a halt rule matched. The pipeline then also revokes the call's run, or
-	// its agent if it has no run.
+	// Halt is set if a halt rule matched. The pipeline then also revokes the caller.
 	Halt bool
 	// Approval is set if a call that is permitted has to wait for an operator.
 	Approval *Need

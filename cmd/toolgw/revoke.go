@@ -17,7 +17,7 @@ func newRestore() *cobra.Command {
 func revocationCommand(verb, short, done string) *cobra.Command {
 	var o operatorFlags
 	cmd := &cobra.Command{
-		Use:               verb + " (token JTI | agent ID | user ID | run ID | upstream NAME | tool UPSTREAM.TOOL | all)",
+		Use:               verb + " (token ID | agent ID | user ID | run ID | upstream NAME | tool UPSTREAM.TOOL | all)",
 		Short:             short,
 		Args:              cobra.RangeArgs(1, 2),
 		ValidArgsFunction: completeFirst("token", "agent", "user", "run", "upstream", "tool", "all"),
@@ -31,7 +31,11 @@ func revocationCommand(verb, short, done string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return report(cmd, &o, r, done+" "+r.ID)
+		err = report(cmd, &o, r, done+" "+r.ID)
+		if r.Warning != "" {
+			cmd.PrintErrln("warning:", printable(r.Warning))
+		}
+		return err
 	})
 }
 

@@ -36,6 +36,8 @@ type Query struct {
 	Cursor string
 	// Counts selects the records of TypeCount too.
 	Counts bool
+	// Where, if it is not nil, must hold as well.
+	Where func(*Call) bool
 }
 
 // Matches reports whether a record is a call, an intent or a count that the query selects.
@@ -43,7 +45,8 @@ func (q Query) Matches(r Record) bool {
 	is := func(want, got string) bool { return want == "" || want == got }
 	return (r.Type == TypeCall || r.Type == TypeIntent || r.Type == TypeCount && q.Counts) && r.Call != nil && !r.Time.Before(q.Since) &&
 		is(q.Agent, r.Agent) && is(q.User, r.User) && is(q.Run, r.Run) &&
-		is(q.Upstream, r.Upstream) && is(q.Tool, r.Tool) && is(string(q.Outcome), string(r.Outcome))
+		is(q.Upstream, r.Upstream) && is(q.Tool, r.Tool) && is(string(q.Outcome), string(r.Outcome)) &&
+		(q.Where == nil || q.Where(r.Call))
 }
 
 // List returns a page of calls, the most recently recorded first. It includes intents whose

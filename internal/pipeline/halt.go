@@ -2,8 +2,11 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/internal/audit"
@@ -31,26 +34,61 @@ func (h halter) obey(ctx context.Context, rec *recorder, verdict authz.Verdict, 
 	return problem
 }
 
-// halt revokes the call's run, or else its agent. It never revokes the anonymous agent: all
-// anonymous callers share that name, and one of them must not be able to lock out the rest.
+// halt revokes what haltTargets names, and tells the operators.
 func (h halter) halt(ctx context.Context, rec *recorder, rule string) error {
-	c := rec.call
-	r := authz.Revocation{Kind: "run", Name: c.Run, Operator: "rule " + rule, Reason: "halted by " + c.ID, Time: time.Now().UTC()}
-	if c.Run == "" || r.Validate() != nil {
-		r.Kind, r.Name = "agent", c.Caller.Agent
-	}
-	if r.Kind == "agent" && c.Caller.Anonymous {
+	c, targets := rec.call, haltTargets(rec.call)
+	if targets == nil {
 		return nil
 	}
-	// The revocation comes first: of the two, it is the one that must not be lost.
-	if err := h.revocations.Revoke(ctx, r); err != nil {
+	// The revocations come first, because they must not be lost. Each waits for every gateway to
+	// have it, so they are made side by side.
+	var revoking errgroup.Group
+	var names []string
+	operator, reason := "rule "+rule, "halted by "+c.ID
+	for _, r := range targets {
+		r.Operator, r.Reason = operator, reason
+		names = append(names, rec.base.Short(r.Kind+" "+r.Name))
+		revoking.Go(func() error { return h.revocations.Revoke(ctx, r) })
+	}
+	if err := revoking.Wait(); err != nil {
 		return err
 	}
-	notice := noticeOf(rec.request(), c.ID, "was halted by the rule "+rule+", and its "+r.Kind+" is revoked", "toolgw calls show "+c.ID)
+	revoked := "its " + targets[0].Kind + " is revoked"
+	if len(targets) > 1 {
+		revoked = "its run and its " + targets[1].Kind + " are revoked"
+	}
+	notice := noticeOf(rec.request(), c.ID, "was halted by the rule "+rule+", and "+revoked, "toolgw calls show "+c.ID)
 	notice.Rule = rule
-	_, err := h.audit.Append(ctx, audit.Record{
-		ID: call.NewID("op"), Type: audit.TypeOperator, Time: r.Time,
-		Operation: &audit.Operation{Operator: r.Operator, Command: "revoke", Target: rec.base.Short(r.Kind + " " + r.Name), Reason: r.Reason},
-	}, h.notifier.Queue(notify.AgentHalted, "", notice)...)
-	return err
+	writes := h.notifier.Queue(notify.AgentHalted, "", notice)
+	var failed error
+	for _, name := range names {
+		_, err := h.audit.Append(ctx, audit.Record{
+			ID: call.NewID("op"), Type: audit.TypeOperator, Time: time.Now().UTC(),
+			Operation: &audit.Operation{Operator: operator, Command: "revoke", Target: name, Reason: reason},
+		}, writes...)
+		failed, writes = errors.Join(failed, err), nil
+	}
+	return failed
+}
+
+// haltTargets returns what a halt revokes: the call's run, or its agent if it has no run. An agent
+// could leave a run that only a header names by naming another, so its credential is then revoked too.
+//
+// The anonymous agent is never revoked: all anonymous callers share that name, and one of them
+// must not be able to lock out the rest.
+func haltTargets(c *call.Call) []authz.Revocation {
+	run, agent := authz.Revocation{Kind: "run", Name: c.Run}, authz.Revocation{Kind: "agent", Name: c.Caller.Agent}
+	hasRun := run.Validate() == nil
+	switch {
+	case !hasRun && c.Caller.Anonymous:
+		return nil
+	case !hasRun:
+		return []authz.Revocation{agent}
+	case c.Caller.Anonymous, c.Caller.Run != "":
+		return []authz.Revocation{run}
+	case c.Caller.TokenID == "": // an API key is its agent's only credential
+		return []authz.Revocation{run, agent}
+	default:
+		return []authz.Revocation{run, {Kind: "token", Name: c.Caller.TokenID}}
+	}
 }

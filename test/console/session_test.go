@@ -70,7 +70,8 @@ func TestSessionSpansReplicasUntilItEnds(t *testing.T) {
 	other := rig.Start(t, s.config)
 	oncall, viewer, approver := signIn(t, s.Gateway, rig.OperatorToken), signIn(t, s.Gateway, viewerToken), signIn(t, s.Gateway, approverToken)
 	oncall.g, viewer.g, approver.g = other, other, other
-	oncall.post("/revoke", "kind=agent&name=x&reason=y").want(303)
+	oncall.post("/revoke", "kind=agent&name=x+&reason=y").want(303)
+	oncall.get("/revocations").want(200, "Revoked agent x. agent x has never called")
 	viewer.get("/").want(200)
 
 	s.config.Top = strings.NewReplacer(viewerToken, viewerToken+"-new", "approver:", "successor:").Replace(operators)

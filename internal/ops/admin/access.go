@@ -11,6 +11,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgw/toolgw/authz"
+	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
@@ -26,6 +27,8 @@ type RevokeRequest struct {
 type Revocation struct {
 	ID string `json:"id"`
 	authz.Revocation
+	// Warning is set in the answer to a revoke or a restore that may not do what the operator meant.
+	Warning string `json:"warning,omitempty"`
 }
 
 func withID(r authz.Revocation) Revocation {
@@ -55,7 +58,7 @@ const DefaultTTL = "24h"
 // accessHandler gives agents access and takes it away: it mints tokens, revokes and restores.
 type accessHandler struct {
 	revocations *authz.Revocations
-	upstreams   []*config.Upstream
+	config      *config.Config
 	keys        *keyring.Keyring
 	recorder    recorder
 }
@@ -72,11 +75,16 @@ func (h accessHandler) listRevocations(c echo.Context) error {
 	return reply(c, http.StatusOK, page)
 }
 
-func (h accessHandler) readRevocation(c echo.Context, command string) (Revocation, operation, error) {
-	request, err := decode[RevokeRequest](c)
-	if err != nil {
-		return Revocation{}, operation{}, err
+// trimmed returns the request without the white space that comes along when a name is pasted.
+func (r RevokeRequest) trimmed() RevokeRequest {
+	r.Kind, r.Name = call.TrimName(r.Kind), call.TrimName(r.Name)
+	if upstream, tool, ok := strings.Cut(r.Name, "."); ok && r.Kind == "tool" {
+		r.Name = call.TrimName(upstream) + "." + call.TrimName(tool)
 	}
+	return r
+}
+
+func (h accessHandler) readRevocation(c echo.Context, command string, request RevokeRequest) (Revocation, operation, error) {
 	r := withID(authz.Revocation{Kind: request.Kind, Name: request.Name, Time: time.Now().UTC()})
 	op := h.recorder.operation(c, command, r.ID, request.Reason)
 	r.Operator, r.Reason = op.operator, op.reason
@@ -92,7 +100,11 @@ func (h accessHandler) readRevocation(c echo.Context, command string) (Revocatio
 }
 
 func (h accessHandler) revoke(c echo.Context) error {
-	r, op, err := h.readRevocation(c, "revoke")
+	request, err := decode[RevokeRequest](c)
+	if err != nil {
+		return err
+	}
+	r, op, err := h.readRevocation(c, "revoke", request.trimmed())
 	if err != nil {
 		return err
 	}
@@ -102,6 +114,7 @@ func (h accessHandler) revoke(c echo.Context) error {
 	if err := op.do(c.Request().Context(), func(ctx context.Context) error { return h.revocations.Revoke(ctx, r.Revocation) }); err != nil {
 		return err
 	}
+	r.Warning = h.neverCalled(c.Request().Context(), r)
 	return reply(c, http.StatusOK, r)
 }
 
@@ -115,19 +128,29 @@ func (h accessHandler) checkConfigured(r authz.Revocation) error {
 	if r.Kind == "tool" {
 		name, tool, _ = strings.Cut(r.Name, ".")
 	}
-	i := slices.IndexFunc(h.upstreams, func(u *config.Upstream) bool { return u.Name == name })
-	if i < 0 {
+	u := h.config.Upstream(name)
+	if u == nil {
 		return refusef(http.StatusNotFound, "the config has no upstream %q, so nothing was revoked", name)
 	}
 	// An MCP server may have tools that the config does not list.
-	if tool != "" && h.upstreams[i].MCP == nil && !slices.ContainsFunc(h.upstreams[i].Tools, func(t *config.Tool) bool { return t.Name == tool }) {
+	if tool != "" && u.MCP == nil && u.Listed(tool) == nil {
 		return refusef(http.StatusNotFound, "upstream %s lists no tool %q, so nothing was revoked", name, tool)
 	}
 	return nil
 }
 
 func (h accessHandler) restore(c echo.Context) error {
-	r, op, err := h.readRevocation(c, "restore")
+	request, err := decode[RevokeRequest](c)
+	if err != nil {
+		return err
+	}
+	// Without the list, the restore only has less to say. A name that is in it is taken as it is,
+	// because a store may hold one with white space.
+	inForce, _ := h.revocations.List(c.Request().Context())
+	if !slices.ContainsFunc(inForce, func(r authz.Revocation) bool { return r.Kind == request.Kind && r.Name == request.Name }) {
+		request = request.trimmed()
+	}
+	r, op, err := h.readRevocation(c, "restore", request)
 	if err != nil {
 		return err
 	}
@@ -141,6 +164,7 @@ func (h accessHandler) restore(c echo.Context) error {
 	if err != nil {
 		return err
 	}
+	r.Warning = restOfHalt(inForce, r)
 	return reply(c, http.StatusOK, r)
 }
 

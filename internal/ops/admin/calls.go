@@ -70,10 +70,15 @@ func (h callsHandler) list(c echo.Context) error {
 	return reply(c, http.StatusOK, page)
 }
 
+// queryName returns a parameter that holds a name, trimmed.
+func queryName(c echo.Context, parameter string) string {
+	return call.TrimName(c.QueryParam(parameter))
+}
+
 func readQuery(c echo.Context) (audit.Query, error) {
 	q := audit.Query{
-		Agent: c.QueryParam("agent"), User: c.QueryParam("user"), Run: c.QueryParam("run"),
-		Upstream: c.QueryParam("upstream"), Tool: c.QueryParam("tool"),
+		Agent: queryName(c, "agent"), User: queryName(c, "user"), Run: queryName(c, "run"),
+		Upstream: queryName(c, "upstream"), Tool: queryName(c, "tool"),
 		Outcome: call.Outcome(c.QueryParam("outcome")), Cursor: c.QueryParam("cursor"),
 	}
 	if !slices.Contains([]call.Outcome{"", call.Done, call.Failed, call.NotRun, call.Pending, call.Unknown}, q.Outcome) {

@@ -235,6 +235,7 @@ components:
         operator: {type: string}
         reason: {type: string}
         time: {type: string, format: date-time}
+        warning: {type: string, description: "Says that a revoked name has never called, or that the halt behind a restored one revoked something else too."}
     TokenRequest:
       type: object
       required: [agent]

@@ -9,6 +9,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgw/toolgw/internal/audit/journal"
+	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/recovery"
@@ -49,11 +50,11 @@ func (h runsHandler) list(c echo.Context) error {
 // readJournal takes the run's id from the query and not the path, since an agent may put any
 // character in it.
 func (h runsHandler) readJournal(c echo.Context) (recovery.Journal, error) {
-	journal := recovery.Journal{ID: h.recorder.clean(c.QueryParam("run")), Time: time.Now().UTC()}
+	journal := recovery.Journal{ID: h.recorder.clean(queryName(c, "run")), Time: time.Now().UTC()}
 	if journal.ID == "" {
 		return journal, refusef(http.StatusBadRequest, "name a run")
 	}
-	steps, err := h.runs.Steps(c.Request().Context(), recovery.Scope{Run: c.QueryParam("run")})
+	steps, err := h.runs.Steps(c.Request().Context(), recovery.Scope{Run: queryName(c, "run")})
 	if err == nil && len(steps) == 0 {
 		err = recovery.ErrNoSteps
 	}
@@ -139,6 +140,7 @@ func (h runsHandler) rollback(c echo.Context) error {
 
 // scope returns the writes that the request covers, and words for them such as "run task-1".
 func (r RollbackRequest) scope() (scope recovery.Scope, what string, _ error) {
+	r.Run, r.Agent = call.TrimName(r.Run), call.TrimName(r.Agent)
 	if r.Run != "" && r.Agent == "" && r.Since == "" {
 		return recovery.Scope{Run: r.Run}, "run " + r.Run, nil
 	}

@@ -2,6 +2,7 @@ package console
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/toolgw/toolgw/internal/ops/admin"
 )
@@ -26,6 +27,6 @@ func changeAccess(path, did string) func(*visit) error {
 		if err != nil {
 			return err
 		}
-		return v.done("/revocations", fmt.Sprintf("%s %.200s.", did, changed.ID))
+		return v.done("/revocations", strings.TrimSpace(fmt.Sprintf("%s %.200s. %.400s", did, changed.ID, changed.Warning)))
 	}
 }

@@ -1,0 +1,78 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgw/toolgw/authz"
+	"github.com/toolgw/toolgw/internal/audit"
+)
+
+// searchTime is how long a revoke looks for a call by the name that it has revoked. The revocation
+// is in force by then.
+const searchTime = time.Second
+
+// neverCalled returns a warning if no call by a revoked name is on record. The name is then probably
+// misspelled, and the operator would believe that the real one had been stopped. It searches the audit
+// log, newest first, so that calls need to keep no list of names.
+func (h accessHandler) neverCalled(ctx context.Context, r Revocation) string {
+	q := audit.Query{Where: h.madeBy(r.Revocation), Counts: true, Limit: 1}
+	if q.Where == nil {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(ctx, searchTime)
+	defer cancel()
+	for {
+		records, next, err := h.recorder.audit.List(ctx, q)
+		switch {
+		case len(records) > 0:
+			return ""
+		case err == nil && next == "":
+			return fmt.Sprintf("%s has never called: the audit log has no call of it. It is revoked all the same, but check the spelling.", r.ID)
+		case err != nil || ctx.Err() != nil:
+			return fmt.Sprintf("%s may never have called: it is not among the latest calls. It is revoked all the same, but check the spelling.", r.ID)
+		}
+		q.Cursor = next
+	}
+}
+
+// madeBy returns the test for the records of calls that a revocation would cover. It returns nil
+// for all, and for a name that the config has.
+func (h accessHandler) madeBy(r authz.Revocation) func(*audit.Call) bool {
+	switch r.Kind {
+	case "agent":
+		return func(c *audit.Call) bool { return c.Agent == r.Name || slices.Contains(c.Act, r.Name) }
+	case "user":
+		return func(c *audit.Call) bool {
+			return c.User == r.Name || c.Agent == r.Name && c.Act == nil && c.TokenID != ""
+		}
+	case "run":
+		recorded := h.recorder.redactor.Short(r.Name)
+		return func(c *audit.Call) bool { return c.Run == recorded }
+	case "token":
+		return func(c *audit.Call) bool { return c.TokenID == r.Name }
+	case "tool":
+		upstream, tool, _ := strings.Cut(r.Name, ".")
+		if u := h.config.Upstream(upstream); u.MCP != nil && u.Listed(tool) == nil && !u.Merged() {
+			return func(c *audit.Call) bool { return c.Upstream == upstream && c.Tool == tool }
+		}
+	}
+	return nil
+}
+
+// restOfHalt returns a warning if a restored revocation came from a halt that revoked something else too.
+func restOfHalt(inForce []authz.Revocation, restored Revocation) string {
+	i := slices.IndexFunc(inForce, func(r authz.Revocation) bool { return withID(r).ID == restored.ID })
+	if i < 0 || !strings.HasPrefix(inForce[i].Operator, "rule ") {
+		return ""
+	}
+	for j, r := range inForce {
+		if j != i && r.Operator == inForce[i].Operator && r.Reason == inForce[i].Reason {
+			return fmt.Sprintf("%s was revoked by the same halt, and still is. Restore it too if the agent is to go on.", withID(r).ID)
+		}
+	}
+	return ""
+}
