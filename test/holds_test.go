@@ -2,6 +2,7 @@ package test
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -123,6 +124,27 @@ func TestAStallDoesNotCutTheAnswerOfAWrite(t *testing.T) {
 			p.result(resumed.until("result")).WantFresh("paid")
 		}})
 	})
+}
+
+func TestAHoldWhoseReplyWasLostIsGivenBack(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"lock", "limit"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			store, tool := rig.Redis(t), rig.NewTool(t, nil)
+			addr, lost := loseFirstReply(t, store.Redis.Addr, ":"+kind+"/")
+			const tools = "tools: {pay: {match: 'POST /pay/{n}', hold: 0s, lock: orders, limits: [{per: all, window: 24h, max: 1}]}}"
+			g := rig.Start(t, rig.Config{URL: tool.URL, Upstream: tools, Top: fmt.Sprintf(`store: {redis: "redis://%s/0"}`, addr)})
+			other := rig.Start(t, rig.Config{URL: tool.URL, Upstream: tools, Store: store})
+
+			g.Call("POST", "/pay/1", refund).WantProblem(503, "unavailable")
+			rig.Receive(t, "the lost reply", lost)
+			rig.Until(t, "no action is pending", func() bool { return len(openCalls(other, "pending")) == 0 })
+			other.Call("POST", "/pay/2", refund).WantFresh(201)
+			other.Call("POST", "/pay/3", refund).WantProblem(429, "limit_exceeded")
+			tool.WantEffects(1)
+		})
+	}
 }
 
 func TestAWaitingRunKeepsItsStepsAcrossGateways(t *testing.T) {

@@ -92,7 +92,7 @@ func TestStreamsEndWithoutTheStore(t *testing.T) {
 func TestLostClaimReplyLeavesNoClaim(t *testing.T) {
 	t.Parallel()
 	store, tool := rig.Redis(t), rig.NewTool(t, nil)
-	addr, lost := loseFirstClaimReply(t, store.Redis.Addr)
+	addr, lost := loseFirstReply(t, store.Redis.Addr, "action/")
 	g := rig.Start(t, rig.Config{URL: tool.URL, Top: fmt.Sprintf(`store: {redis: "redis://%s/0"}`, addr)})
 	g.Call("GET", "/orders", "").WantFresh(200)
 
@@ -105,9 +105,9 @@ func TestLostClaimReplyLeavesNoClaim(t *testing.T) {
 	rig.Equal(t, "open actions", len(openCalls(g, "pending"))+len(openCalls(g, "unknown")), 0)
 }
 
-// loseFirstClaimReply proxies a Redis. The first command about an action gets
+// loseFirstReply proxies a Redis. The first command that names a kind of key gets
 // through, but its reply goes to lost instead of the gateway.
-func loseFirstClaimReply(t *testing.T, redis string) (addr string, lost <-chan string) {
+func loseFirstReply(t *testing.T, redis, kind string) (addr string, lost <-chan string) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -133,7 +133,7 @@ func loseFirstClaimReply(t *testing.T, redis string) (addr string, lost <-chan s
 			}), server)
 		}()
 		_, _ = io.Copy(tapWriter(func(command []byte) (int, error) {
-			if bytes.Contains(command, []byte("action/")) && spent.CompareAndSwap(false, true) {
+			if bytes.Contains(command, []byte(kind)) && spent.CompareAndSwap(false, true) {
 				mute.Store(true)
 			}
 			return server.Write(command)

@@ -22,7 +22,7 @@ func (p *Pipeline) claim(ctx context.Context, access *access, rec *recorder, app
 	held.receipt = p.newReceipt(c, tool)
 	planned := held.receipt
 	if hasGates(access) {
-		planned.Taken, held.receipt.Taken.Holder = p.gates().plan(c, held, approved), c.ID
+		planned.Taken, held.receipt.Taken.Holder = plan(c, p.Locks, held.bill, approved), c.ID
 	}
 	how := idempotency.Beginning{
 		Intent: rec.intent(), Attached: planned.encode(),

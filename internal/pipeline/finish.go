@@ -95,8 +95,8 @@ func (p *Pipeline) finish(agent context.Context, rec *recorder, end ending) call
 	return answer
 }
 
-// finishWrite ends a write's claim with its result. It returns the function that marks the answer as lost, if
-// that matters to the action: the retry of an agent that never got its answer must be replayed.
+// finishWrite ends a write's claim with its result. It returns the function that marks the answer
+// as lost, if that matters to the action: the retry of an agent that never got it must be replayed.
 func (p *Pipeline) finishWrite(ctx, agent context.Context, rec *recorder, end ending, commit idempotency.Commit) func(context.Context) error {
 	left := func() bool { return agent.Err() != nil && end.sent.last.Delivered.IsZero() }
 	unseen := left()

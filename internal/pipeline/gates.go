@@ -17,8 +17,6 @@ type gates struct {
 	queues *limit.Queues
 }
 
-func (p *Pipeline) gates() gates { return gates{p.Locks, p.Limits, p.Queues} }
-
 type gate func(context.Context, *access, *holds) *call.Problem
 
 // hasGates reports whether a call has to take or wait for anything between its claim and its sending.
@@ -28,10 +26,10 @@ func hasGates(access *access) bool {
 }
 
 // plan returns all that a write is going to take at the gates.
-func (g gates) plan(c *call.Call, held *holds, approved *approved) taken {
-	plan := taken{Holder: c.ID, Charges: held.bill.Charges}
+func plan(c *call.Call, locks *lock.Locks, bill limit.Bill, approved *approved) taken {
+	plan := taken{Holder: c.ID, Charges: bill.Charges}
 	if c.Lock != "" {
-		plan.Lock = g.locks.Key(c.Lock)
+		plan.Lock = locks.Key(c.Lock)
 	}
 	if approved != nil {
 		plan.Approval = approval.Spending(approved.ticket.ID, c.ID)

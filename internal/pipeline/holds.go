@@ -81,7 +81,7 @@ func (h *holds) owed(end ending) taken {
 	case h.chargeRefused:
 		owed.Charges = h.receipt.Taken.Charges
 	}
-	if noEffect || h.lock == nil {
+	if noEffect || h.lock == nil { // in observe mode a call is sent even if taking its lock failed
 		owed.Lock = h.lockKey
 	}
 	return owed
@@ -107,10 +107,11 @@ func (s *settler) release(ctx context.Context, end ending) []store.Write {
 	if h.lock == nil {
 		return nil
 	}
-	w, sure := h.lock.End(end.outcome)
 	if owed.Lock != "" {
+		h.lock.Stop()
 		return nil
 	}
+	w, sure := h.lock.End(end.outcome)
 	if !sure && end.outcome == call.Done {
 		lock := taken{Holder: h.callID, Lock: h.lockKey}
 		s.actions.Postpone(func(ctx context.Context) error { return s.giveBack(ctx, lock, h.action, false) })

@@ -104,7 +104,7 @@ func (p *Pipeline) carryOut(ctx context.Context, access *access, rec *recorder, 
 
 	refused := p.refuseAfterLoss(ctx, access)
 	if refused == nil { // the gates' own commits may find a loss too
-		refused = cmp.Or(p.gates().pass(ctx, access, held, approved), p.refuseAfterLoss(ctx, access))
+		refused = cmp.Or(gates{p.Locks, p.Limits, p.Queues}.pass(ctx, access, held, approved), p.refuseAfterLoss(ctx, access))
 	}
 	// The gates may have taken time. If the call has lost its access meanwhile, the agent is told
 	// that, even if a gate has refused the call too.

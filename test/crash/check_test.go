@@ -150,7 +150,8 @@ func (s *simulation) checkAudit(ledger []effect) {
 	if s.scenario.needsApproval && approvals < len(ledger) {
 		s.report(notAllowed, "%d effects have %d approvals on record", len(ledger), approvals)
 	}
-	if approvals > 1 {
+	// While the action was unknown, a call with another key has made a new request, which its retry shares.
+	if approvals > 1 && len(s.unknown) == 0 {
 		s.report(leftHeld, "one action needed %d approvals", approvals)
 	}
 
