@@ -53,9 +53,7 @@ func (b *snapshotBuilder) build(cfg *config.Config, old *snapshot) *snapshot {
 	p.Endpoints = upstream.NewEndpoints(cfg, b.processes, b.handler, upstream.Sealer{Keys: b.keys, Caller: p.Actions.Caller}, p.Redactor, b.log)
 	p.DecisionPoint = authz.NewDecisionPoint(cfg.Auth.AuthZEN, p.Redactor)
 
-	runs := &recovery.Runs{
-		Config: cfg, Redactor: p.Redactor, Audit: p.Audit, Journal: p.Journal, Actions: p.Actions, Revocations: p.Revocations, SendUndo: p.SendUndo,
-	}
+	runs := recovery.New(p)
 	return &snapshot{pipeline: p, runs: runs, admin: b.newAdminHandler(p, runs)}
 }
 

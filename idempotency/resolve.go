@@ -88,8 +88,13 @@ func (a *Actions) Find(ctx context.Context, key, id string) (Action, bool, error
 
 // find also looks under the action's own key, to which an unknown action may have been moved.
 func (a *Actions) find(ctx context.Context, key, id string) (*record, error) {
+	return a.findWith(ctx, a.records.load, key, id)
+}
+
+// findWith is find with another way to load a record.
+func (a *Actions) findWith(ctx context.Context, load func(context.Context, string) (*record, error), key, id string) (*record, error) {
 	for _, key := range []string{key, ownKey(id)} {
-		r, err := a.records.load(ctx, key)
+		r, err := load(ctx, key)
 		if err == nil && r != nil && r.State == call.Pending {
 			r, err = a.leases.checkSender(ctx, r)
 		}

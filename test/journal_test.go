@@ -1,6 +1,7 @@
 package test
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -166,5 +167,45 @@ func TestJournal(t *testing.T) {
 				wantCommandFails(s.T, s.Gateway, complaint, "runs", "verify", "snapshot")
 			}
 		})
+	})
+}
+
+func TestJournalAsksTheDecisionPointAboutOtherAgentsSteps(t *testing.T) {
+	t.Parallel()
+	pdp := rig.NewTool(t, func(w http.ResponseWriter, r *http.Request, asked rig.Request) {
+		refused := strings.Contains(asked.Body, `"payer"`) && strings.Contains(asked.Body, "/charts")
+		rig.JSON(http.StatusOK, fmt.Sprintf(`{"decision":%t}`, !refused))(w, r, asked)
+	})
+	g := rig.Start(t, rig.Config{URL: rig.NewTool(t, echoThing).URL, Top: fmt.Sprintf(
+		"auth: {jwt: [{issuer: %q, audience: toolgw, hmac_secret: %s}], authzen: {url: %q, timeout: 20s, cache: 0s}}", rig.Issuer, rig.JWTSecret, pdp.URL)})
+	run := jwt.MapClaims{"run_id": "r"}
+	g.Call(http.MethodPost, "/charts", `{"id":"ligament"}`, rig.As("reviewer", run)).WantFresh(200)
+	g.Call(http.MethodPost, "/bills", `{"id":"invoice"}`, rig.As("reviewer", run)).WantFresh(200)
+	withheld := func() [2]bool {
+		reply := askJournal(t, g, "", rig.As("payer", run))
+		steps := decodeJournal(t, reply).Steps
+		rig.Equal(t, "the chart is shown", strings.Contains(reply.Body, "ligament"), false)
+		rig.Equal(t, "the bill is shown", strings.Contains(reply.Body, "invoice"), !steps[1].Withheld)
+		return [2]bool{steps[0].Withheld, steps[1].Withheld}
+	}
+	rig.Equal(t, "what is withheld", withheld(), [2]bool{true, false})
+	pdp.Answer(rig.JSON(http.StatusInternalServerError, `{}`))
+	rig.Equal(t, "what is withheld while the decision point fails", withheld(), [2]bool{true, true})
+}
+
+func TestJournalWithholdsOtherAgentsMCPCalls(t *testing.T) {
+	t.Parallel()
+	runMCPScenarios(t, rig.Store{}, "", mcpScenario{
+		name:     "a tool that the reader may not call",
+		upstream: `unlisted: allow, tools: {refund: {allow: 'agent != "payer"'}}`,
+		run: func(p *mcpPeers) {
+			run := jwt.MapClaims{"run_id": p.name}
+			agent := p.connect(nil, rig.As(p.name, run))
+			agent.Call("refund", rig.Args{"n": 1}).WantFresh("obj_1")
+			agent.Call("status", nil).WantFresh("obj_1")
+			steps := decodeJournal(p.T, askJournal(p.T, p.other, "", rig.As("payer", run))).Steps
+			rig.Equal(p, "what is shown of the refund", steps[0].Tool+string(steps[0].Args)+string(steps[0].Result), "refund")
+			p.wantIn(string(steps[1].Result), "obj_1")
+		},
 	})
 }

@@ -37,7 +37,7 @@ func newRunsRollback() *cobra.Command {
 	flags.StringSliceVar(&request.Skip, "skip", nil, "take the step with this `id` for undone, because you have dealt with it; may be repeated")
 	return o.bindChange(cmd, func(cmd *cobra.Command, client *admin.Client, args []string) error {
 		request.Run, request.Reason = strings.Join(args, ""), o.reason
-		began := time.Now()
+		request.Now = time.Now()
 		body, err := json.Marshal(request)
 		if err != nil {
 			return err
@@ -56,7 +56,7 @@ func newRunsRollback() *cobra.Command {
 			// A duration counts back from now, so a second run of this command would miss the oldest
 			// writes. Give the operator a fixed time to use instead.
 			if age, err := config.ParseDuration(request.Since); err == nil && request.Since != "" {
-				cmd.PrintErrf("To go on later with the same writes, use --since %s\n", began.Add(-age).UTC().Format(time.RFC3339Nano))
+				cmd.PrintErrf("To go on later with the same writes, use --since %s\n", request.Now.Add(-age).UTC().Format(time.RFC3339Nano))
 			}
 		}
 		return followRollback(cmd, &o, jsontext.NewDecoder(lines, httpio.Lenient), request.DryRun)
@@ -64,7 +64,7 @@ func newRunsRollback() *cobra.Command {
 }
 
 func followRollback(cmd *cobra.Command, o *operatorFlags, lines *jsontext.Decoder, dryRun bool) error {
-	undone, left := 0, 0
+	undone, left, doubt := 0, 0, ""
 	for {
 		var p recovery.Progress
 		err := json.UnmarshalDecode(lines, &p)
@@ -74,29 +74,41 @@ func followRollback(cmd *cobra.Command, o *operatorFlags, lines *jsontext.Decode
 		if err != nil {
 			return fmt.Errorf("the rollback was cut short; run it again to go on: %w", err)
 		}
-		if p.State == recovery.Undone || p.State == recovery.WouldUndo {
+		switch p.State {
+		case recovery.Undone, recovery.WouldUndo:
 			undone++
-		} else {
+		case recovery.Unrecorded:
+			doubt = p.Detail
+		default:
 			left++
 		}
-		line := fmt.Sprintf("%-12s  %s  %s %s", p.State, p.ID, p.Upstream, callName(p.Tool, p.Method, p.Path))
-		if p.Undo != "" {
-			line += ", by " + p.Undo
-		}
-		if p.Detail != "" {
-			line += ": " + p.Detail
-		}
-		if err := report(cmd, o, p, line); err != nil {
+		if err := report(cmd, o, p, progressLine(p)); err != nil {
 			return err
 		}
 	}
 	switch {
 	case dryRun:
 		cmd.PrintErrf("Nothing was changed. %s would be undone, and %d left.\n", count(undone, "step"), left)
+	case doubt != "":
+		return fmt.Errorf("%s undone, and at least %d left: %s", count(undone, "step"), left, doubt)
 	case left > 0:
 		return fmt.Errorf("%s undone, and %d left", count(undone, "step"), left)
 	default:
 		cmd.PrintErrf("%s undone, and none left.\n", count(undone, "step"))
 	}
 	return nil
+}
+
+func progressLine(p recovery.Progress) string {
+	if p.State == recovery.Unrecorded {
+		return fmt.Sprintf("%-12s  %s", p.State, p.Detail)
+	}
+	line := fmt.Sprintf("%-12s  %s  %s %s", p.State, p.ID, p.Upstream, callName(p.Tool, p.Method, p.Path))
+	if p.Undo != "" {
+		line += ", by " + p.Undo
+	}
+	if p.Detail != "" {
+		line += ": " + p.Detail
+	}
+	return line
 }

@@ -65,5 +65,7 @@ func encodeCall(r *Record) []byte {
 	o.RawOrNull(`,"result":`, c.Result)
 	o.TextIfAny(`,"detail":`, c.Detail)
 	o.TextIfAny(`,"error":`, c.Error)
-	return append(strconv.AppendFloat(append(o.Bytes, `,"duration_ms":`...), c.DurationMS, 'f', -1, 64), '}')
+	o.Bytes = strconv.AppendFloat(append(o.Bytes, `,"duration_ms":`...), c.DurationMS, 'f', -1, 64)
+	o.NumberIfAny(`,"store_time":`, c.StoreTime)
+	return append(o.Bytes, '}')
 }

@@ -21,7 +21,7 @@ func everyField(t *testing.T, text string, value []byte, number float64) Record 
 			field.SetBytes(value)
 		case []string:
 			field.Set(reflect.ValueOf([]string{text, "second"}))
-		case int:
+		case int, int64:
 			field.SetInt(int64(len(text)))
 		case bool:
 			field.SetBool(text != "")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 
@@ -34,45 +35,85 @@ func encodePointer(chain string, p store.Position) []byte {
 
 // Find returns the record of a call, or the record of its intent if the call has none.
 func (l *Log) Find(ctx context.Context, id string) (Record, bool, error) {
-	pointers, err := l.store.Get(ctx, pointerKey(TypeCall, id), pointerKey(TypeIntent, id))
-	if err != nil {
-		return Record{}, false, fmt.Errorf("finding an audit record: %w", err)
+	records, err := l.FindAll(ctx, []string{id})
+	record, found := records[id]
+	return record, found, err
+}
+
+// FindAll is Find for many calls, and returns the records that it finds by their ids. It takes one
+// round trip, and one for each chain and each store.EntriesBytes that it has to read.
+func (l *Log) FindAll(ctx context.Context, ids []string) (map[string]Record, error) {
+	found := make(map[string]Record, len(ids))
+	wanted, positions, err := l.locate(ctx, ids)
+	for chain, at := range positions {
+		if err == nil {
+			err = l.collect(ctx, chain, at, wanted, found)
+		}
 	}
-	for i, t := range []Type{TypeCall, TypeIntent} {
-		if !pointers[i].Exists() {
+	if err != nil {
+		return nil, fmt.Errorf("finding an audit record: %w", err)
+	}
+	return found, nil
+}
+
+// locate returns the type of each call's best record, and the positions in each chain that hold them.
+func (l *Log) locate(ctx context.Context, ids []string) (map[string]Type, map[string][]store.Position, error) {
+	keys := make([]string, 0, 2*len(ids))
+	for _, id := range ids {
+		keys = append(keys, pointerKey(TypeCall, id), pointerKey(TypeIntent, id))
+	}
+	pointers, err := l.store.Get(ctx, keys...)
+	if err != nil {
+		return nil, nil, err
+	}
+	types, positions := map[string]Type{}, map[string][]store.Position{}
+	for i, id := range ids {
+		best, pointer := TypeCall, pointers[2*i]
+		if !pointer.Exists() {
+			best, pointer = TypeIntent, pointers[2*i+1]
+		}
+		if !pointer.Exists() {
 			continue
 		}
-		lines, err := l.readBatch(ctx, pointers[i].Value)
+		if len(pointer.Value) <= pointerHeader || pointer.Value[0] != pointerFormat {
+			return nil, nil, fmt.Errorf("its pointer is damaged, or not of format %d", pointerFormat)
+		}
+		chain := string(pointer.Value[pointerHeader:])
+		types[id], positions[chain] = best, append(positions[chain], store.Position(binary.BigEndian.Uint64(pointer.Value[1:])))
+	}
+	return types, positions, nil
+}
+
+// collect adds to found the wanted records in some entries of a chain. An entry that has expired has none.
+func (l *Log) collect(ctx context.Context, chain string, at []store.Position, wanted map[string]Type, found map[string]Record) error {
+	slices.Sort(at)
+	for at = slices.Compact(at); len(at) > 0; {
+		entries, err := l.store.Entries(ctx, logName(chain), at...)
 		if err != nil {
-			return Record{}, false, fmt.Errorf("finding an audit record: %w", err)
+			return err
 		}
-		if r, found := findLine(lines, t, id); found {
-			return r, true, nil
+		for _, e := range entries {
+			if e.Position == 0 {
+				continue
+			}
+			lines, err := l.open(chain, e)
+			if err != nil {
+				return err
+			}
+			for text := range bytes.Lines(lines) {
+				var r Record
+				if t, ok := wanted[idOf(text)]; ok && json.Unmarshal(text, &r, lenient) == nil && r.Type == t {
+					found[r.ID] = r
+				}
+			}
 		}
+		at = at[len(entries):]
 	}
-	return Record{}, false, nil
+	return nil
 }
 
-// readBatch returns the lines that a pointer leads to, or none if they have expired.
-func (l *Log) readBatch(ctx context.Context, pointer []byte) ([]byte, error) {
-	if len(pointer) <= pointerHeader || pointer[0] != pointerFormat {
-		return nil, fmt.Errorf("its pointer is damaged, or not of format %d", pointerFormat)
-	}
-	chain, position := string(pointer[pointerHeader:]), store.Position(binary.BigEndian.Uint64(pointer[1:]))
-	entry, err := l.lastEntry(ctx, chain, position+1)
-	if err != nil || entry.Position != position {
-		return nil, err
-	}
-	return l.open(chain, entry)
-}
-
-func findLine(lines []byte, t Type, id string) (Record, bool) {
-	quoted := mustMarshal(id)
-	for text := range linesBackward(lines) {
-		var r Record
-		if bytes.Contains(text, quoted) && json.Unmarshal(text, &r, lenient) == nil && r.ID == id && r.Type == t {
-			return r, true
-		}
-	}
-	return Record{}, false
+// idOf returns the id of a call's line without parsing the rest. It is always the first field.
+func idOf(line []byte) string {
+	id, _, _ := bytes.Cut(bytes.TrimPrefix(line, []byte(`{"id":"`)), []byte(`"`))
+	return string(id)
 }

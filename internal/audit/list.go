@@ -6,12 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/go-json-experiment/json"
-
-	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/store"
 )
 
 const (
@@ -19,35 +15,10 @@ const (
 	maxLimit     = 1000
 	maxScanLines = 5000
 	maxScanBytes = 8 << 20
-	// clockSlack is how far a record's time may be ahead of the store's clock.
-	clockSlack = 5 * time.Minute
 )
 
 // ErrBadCursor means that a Query's cursor did not come from List.
 var ErrBadCursor = errors.New("the cursor is not one that a list of calls returned")
-
-// Query selects calls. A zero field selects all.
-type Query struct {
-	Agent, User, Run, Upstream, Tool string
-	Outcome                          call.Outcome
-	Since                            time.Time
-	// Limit is 50 if zero, and 1000 at most.
-	Limit  int
-	Cursor string
-	// Counts selects the records of TypeCount too.
-	Counts bool
-	// Where, if it is not nil, must hold as well.
-	Where func(*Call) bool
-}
-
-// Matches reports whether a record is a call, an intent or a count that the query selects.
-func (q Query) Matches(r Record) bool {
-	is := func(want, got string) bool { return want == "" || want == got }
-	return (r.Type == TypeCall || r.Type == TypeIntent || r.Type == TypeCount && q.Counts) && r.Call != nil && !r.Time.Before(q.Since) &&
-		is(q.Agent, r.Agent) && is(q.User, r.User) && is(q.Run, r.Run) &&
-		is(q.Upstream, r.Upstream) && is(q.Tool, r.Tool) && is(string(q.Outcome), string(r.Outcome)) &&
-		(q.Where == nil || q.Where(r.Call))
-}
 
 // List returns a page of calls, the most recently recorded first. It includes intents whose
 // call has no record. Each page scans a limited part of the log, so a page may be short or
@@ -58,7 +29,7 @@ func (l *Log) List(ctx context.Context, q Query) (records []Record, next string,
 		return nil, "", err
 	}
 	q.Limit = min(cmp.Or(max(q.Limit, 0), defaultLimit), maxLimit)
-	p := page{query: q, answered: map[string]bool{}}
+	p := page{query: q, selects: l.Filter(q), answered: map[string]bool{}}
 	if next, err = l.fill(ctx, &p, from); err == nil {
 		records, err = l.hideAnswered(ctx, p.records)
 	}
@@ -71,6 +42,7 @@ func (l *Log) List(ctx context.Context, q Query) (records []Record, next string,
 // page gathers the result of one List.
 type page struct {
 	query        Query
+	selects      func(Record) bool
 	records      []Record
 	answered     map[string]bool // the ids of the call records seen so far
 	lines, bytes int
@@ -90,17 +62,14 @@ func (p *page) add(text []byte) {
 	if r.Type == TypeCall {
 		p.answered[r.ID] = true
 	}
-	if p.query.Matches(r) && (r.Type == TypeCall || !p.answered[r.ID]) {
+	if p.selects(r) && (r.Type == TypeCall || !p.answered[r.ID]) {
 		p.records = append(p.records, r)
 	}
 }
 
 // fill scans from a cursor until the page is full, and returns where it stopped.
 func (l *Log) fill(ctx context.Context, p *page, from cursor) (next string, err error) {
-	floor := l.cutoff()
-	if !p.query.Since.IsZero() {
-		floor = max(floor, store.PositionAt(p.query.Since.Add(-clockSlack)))
-	}
+	floor := max(l.cutoff(), l.floor(p.query.Since))
 	for e, err := range l.merged(ctx, from) {
 		if err != nil || e.Position < floor {
 			return "", err

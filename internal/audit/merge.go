@@ -11,8 +11,13 @@ import (
 	"github.com/toolgw/toolgw/internal/store"
 )
 
-// maxRead is how many entries are read at once.
-const maxRead = 16
+// maxRead is how many entries are read at once. While entries are small, as those of calls that came
+// one at a time are, a list reads up to maxSmallRead.
+const (
+	maxRead      = 16
+	maxSmallRead = 128
+	smallEntry   = 4 << 10
+)
 
 // cursor identifies a line in the merged order of all chains, which is by position and then by
 // chain, both descending. The zero cursor means the newest line.
@@ -62,7 +67,10 @@ func (s *source) refill(ctx context.Context, from store.Store) error {
 	s.entries, s.ended = entries, len(entries) < s.span.Limit
 	if !s.ended {
 		s.span.After = s.entries[len(s.entries)-1].Position
-		s.span.Limit = min(2*s.span.Limit, maxRead)
+		s.span.Limit = min(2*s.span.Limit, maxSmallRead)
+		if slices.ContainsFunc(entries, func(e store.Entry) bool { return len(e.Data) > smallEntry }) {
+			s.span.Limit = min(s.span.Limit, maxRead)
+		}
 	}
 	return nil
 }

@@ -101,6 +101,8 @@ type Call struct {
 	Detail     string         `json:"detail,omitempty"`
 	Error      string         `json:"error,omitempty"`
 	DurationMS float64        `json:"duration_ms"`
+	// StoreTime is when the call began on the store's clock, in Unix microseconds. Format 1 lacks it.
+	StoreTime int64 `json:"store_time,omitzero"`
 }
 
 // Operation is something that an operator asked for.

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/httpio"
@@ -27,8 +25,8 @@ func ServeJournal(w http.ResponseWriter, r *http.Request, p *pipeline.Pipeline, 
 		return false
 	}
 	c := httpio.NewCall(r, nil, r.URL.EscapedPath())
-	var journal *recovery.Journal
-	problem := p.DoLocally(r.Context(), c, func() (problem *call.Problem) {
+	out := &journalWriter{w: w, callID: c.ID}
+	problem := p.DoLocally(r.Context(), c, func() *call.Problem {
 		asked := call.TrimName(strings.TrimPrefix(below, "/"))
 		c.Run = cmp.Or(c.Caller.Run, asked, c.Run)
 		if r.Method != http.MethodGet {
@@ -37,17 +35,31 @@ func ServeJournal(w http.ResponseWriter, r *http.Request, p *pipeline.Pipeline, 
 		if problem := httpio.Admit(r, c, p.Config, &config.Upstream{}); problem != nil {
 			return problem
 		}
-		journal, problem = runs.ReadJournal(r.Context(), c, asked)
-		return problem
+		return runs.ReadJournal(r.Context(), out, c, asked)
 	})
+	if problem != nil && out.begun {
+		panic(http.ErrAbortHandler) // break the connection, or the agent could think that it had the whole journal
+	}
 	if problem != nil {
 		httpio.Refuse(w, r, c, problem)
-		return true
 	}
-	w.Header().Set(httpio.CallIDHeader, c.ID)
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Cache-Control", "no-store")
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(httpio.WriteTime))
-	_ = json.MarshalWrite(w, journal, httpio.Lenient) // fails only if the agent has left
 	return true
+}
+
+// journalWriter begins the answer with the first page of a journal. Until then a problem can be given instead.
+type journalWriter struct {
+	w      http.ResponseWriter
+	callID string
+	begun  bool
+}
+
+func (out *journalWriter) Write(page []byte) (int, error) {
+	if !out.begun {
+		out.begun = true
+		out.w.Header().Set(httpio.CallIDHeader, out.callID)
+		out.w.Header().Set("Content-Type", "application/json")
+		out.w.Header().Set("Cache-Control", "no-store")
+	}
+	_ = http.NewResponseController(out.w).SetWriteDeadline(time.Now().Add(httpio.WriteTime)) // not every writer has deadlines
+	return out.w.Write(page)
 }

@@ -73,6 +73,9 @@ func (p *Pipeline) finish(agent context.Context, rec *recorder, end ending) call
 	if entry == nil { // only a write that got as far as its claim has one already
 		entry = p.journalEntry(rec.call, rec.tool)
 	}
+	if entry != nil && answer.Response != nil {
+		entry.Size = len(answer.Response.Body)
+	}
 	writes := append(settler.enter(entry, record.Call), settler.followUps(record.Call, rec.tool, end)...)
 	commit := alongWith(p.recordCommit(rec, record), writes...)
 	limit.RoomIn(agent).Rest()

@@ -45,6 +45,8 @@ type recorder struct {
 	config    *config.Config
 	// side is nil for an agent's call.
 	side *sideCall
+	// storeTime is when the call began, on the store's clock.
+	storeTime int64
 	// policyVersion is that of the last config to authorize the call.
 	policyVersion string
 	observer      observer
@@ -63,7 +65,7 @@ type recorder struct {
 }
 
 func (p *Pipeline) newRecorder(c *call.Call, parsed Parsed, target Sender) *recorder {
-	r := &recorder{call: c, tool: parsed.Tool, config: p.Config, policyVersion: p.Config.Policy.Version, base: p.Redactor}
+	r := &recorder{call: c, tool: parsed.Tool, config: p.Config, policyVersion: p.Config.Policy.Version, base: p.Redactor, storeTime: p.Audit.StoreTime(c.Time)}
 	r.trace = trace{tracer: p.Tracer, call: c, label: labelNone}
 	r.trace.message, _ = target.(Traced)
 	if parsed.Tool != nil {
@@ -75,7 +77,7 @@ func (p *Pipeline) newRecorder(c *call.Call, parsed Parsed, target Sender) *reco
 
 func (p *Pipeline) newSideRecorder(c *call.Call, side *sideCall, tool *config.Tool) *recorder {
 	return &recorder{
-		call: c, tool: tool, config: p.Config, side: side, policyVersion: p.Config.Policy.Version, base: p.Redactor,
+		call: c, tool: tool, config: p.Config, side: side, policyVersion: p.Config.Policy.Version, base: p.Redactor, storeTime: p.Audit.StoreTime(c.Time),
 		trace: trace{tracer: p.Tracer, call: c, label: labelSide, side: true},
 	}
 }
@@ -110,7 +112,7 @@ func (r *recorder) request() *audit.Call {
 		CallID: c.ID, Issuer: c.Caller.Issuer, Agent: c.Caller.Agent, User: c.Caller.User, Act: c.Caller.Chain,
 		TokenID: c.Caller.TokenID, Run: own.Short(c.Run), Model: own.Short(c.Model),
 		Upstream: c.Upstream, Tool: own.Short(c.Tool), Effect: c.Effect, Method: own.Short(c.Method), Path: own.Path(c.Path),
-		Decision: DecisionSent, Outcome: call.Pending, PolicyVersion: r.policyVersion, Observed: r.observer.on,
+		Decision: DecisionSent, Outcome: call.Pending, PolicyVersion: r.policyVersion, Observed: r.observer.on, StoreTime: r.storeTime,
 	}
 	if r.side != nil {
 		r.asked.Side, r.asked.About = r.side.kind, r.side.about

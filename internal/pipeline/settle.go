@@ -116,7 +116,7 @@ func (s *settler) enter(entry *journal.Entry, record *audit.Call) []store.Write 
 	if entry == nil {
 		return nil
 	}
-	return s.journal.Add(*entry, journal.Head{ID: record.Run, Agent: record.Agent, User: record.User, Model: record.Model, Last: entry.At()})
+	return s.journal.Add(*entry, journal.Head{ID: record.Run, Agent: record.Agent, User: record.User, Model: record.Model})
 }
 
 // followUps returns the writes that a sent write's outcome calls for. They are stored together with

@@ -1,23 +1,22 @@
 package recovery
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"errors"
+	"io"
+	"iter"
 	"slices"
 	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/httpio"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/httpio/coding"
-	"github.com/toolgw/toolgw/internal/pipeline"
-)
-
-// maxWhole bounds one unredacted result in a journal, and maxAllWhole all of them.
-const (
-	maxWhole    = 256 << 10
-	maxAllWhole = 16 << 20
 )
 
 // Journal is one run, as the list of its steps.
@@ -27,7 +26,7 @@ type Journal struct {
 	Steps []JournalStep `json:"steps"`
 }
 
-// JournalStep is a Step as it is shown.
+// JournalStep is one action with all its calls, or a call that belongs to none.
 type JournalStep struct {
 	ID       string      `json:"id"` // of the action, or else of the call
 	CallID   string      `json:"call_id"`
@@ -54,90 +53,100 @@ type JournalStep struct {
 	Result jsontext.Value `json:"result,omitzero"`
 	// Whole is set if Result is the tool's own, and not the audit log's redacted copy.
 	Whole bool `json:"whole,omitzero"`
+	// Withheld is set if the policy keeps a part of the step from the agent that reads it.
+	Withheld bool `json:"withheld,omitzero"`
 }
 
-// Shown returns the step, redacted.
-func (s *Step) Shown() JournalStep {
+// shownStep is a step on its way into a journal.
+type shownStep struct {
+	JournalStep
+	step   *step
+	record audit.Record
+}
+
+// WriteJournal writes a run's Journal to w as JSON, redacted, for an operator. name is the run's id
+// as it is shown. After an error, w may have the start of the journal.
+func (rs *Runs) WriteJournal(ctx context.Context, w io.Writer, run, name string) error {
+	h, err := rs.read(ctx, Scope{Run: run})
+	if err != nil {
+		return err
+	}
+	if len(h.steps) == 0 {
+		return ErrNoSteps
+	}
+	return rs.write(ctx, w, name, slices.Chunk(h.steps, pageSize), func([]shownStep) error { return nil })
+}
+
+// write writes a Journal a page at a time. edit may change each page first. Nothing is written until
+// the first page is ready, so that most errors can still be answered as errors.
+func (rs *Runs) write(ctx context.Context, w io.Writer, name string, pages iter.Seq[[]*step], edit func([]shownStep) error) error {
+	const end = "]}"
+	empty, err := json.Marshal(Journal{ID: name, Time: time.Now().UTC()}, httpio.Lenient)
+	if err != nil {
+		return err
+	}
+	out, separator := bytes.NewBuffer(bytes.TrimSuffix(empty, []byte(end))), ""
+	for steps := range pages {
+		page, err := rs.load(ctx, steps)
+		if err != nil {
+			return err
+		}
+		if err := edit(page); err != nil {
+			return err
+		}
+		for _, s := range page {
+			out.WriteString(separator)
+			if err := json.MarshalWrite(out, s.JournalStep, httpio.Lenient); err != nil {
+				return err
+			}
+			separator = ","
+		}
+		if _, err := out.WriteTo(w); err != nil {
+			return err
+		}
+	}
+	out.WriteString(end)
+	_, err = out.WriteTo(w)
+	return err
+}
+
+// load returns a page of steps as an operator sees them. It leaves out a step whose record has
+// expired since the run was read.
+func (rs *Runs) load(ctx context.Context, steps []*step) ([]shownStep, error) {
+	current, err := rs.bringUpToDate(ctx, steps)
+	if err != nil {
+		return nil, err
+	}
+	ids := make([]string, len(steps))
+	for i, s := range steps {
+		ids[i] = s.id
+	}
+	records, err := rs.Audit.FindAll(ctx, ids)
+	if err != nil {
+		return nil, err
+	}
+	page := make([]shownStep, 0, len(steps))
+	for _, s := range current {
+		if record, found := records[s.id]; found {
+			page = append(page, show(s, record))
+		} else if s.running != nil {
+			page = append(page, show(s, *s.running))
+		}
+	}
+	return page, nil
+}
+
+func show(s standing, r audit.Record) shownStep {
 	shown := JournalStep{
-		ID: cmp.Or(s.Action, s.ID), CallID: s.ID, Time: s.Time, Agent: s.Agent, User: s.User, Model: s.Model,
-		Upstream: s.Upstream, Tool: s.Tool, Effect: s.Effect, Method: s.Method, Path: s.Path,
-		Decision: s.Decision, Outcome: s.Now, Duplicates: s.Duplicates, ApprovalID: s.Approval,
-		Query: s.Query, Args: s.Args, Status: s.Status, Result: s.Result,
+		ID: cmp.Or(s.action, s.id), CallID: s.id, Time: r.Time, Agent: r.Agent, User: r.User, Model: r.Model,
+		Upstream: r.Upstream, Tool: r.Tool, Effect: r.Effect, Method: r.Method, Path: r.Path,
+		Decision: r.Decision, Outcome: s.now, Duplicates: s.duplicates, ApprovalID: r.Approval,
+		Query: r.Query, Args: r.Args, Status: r.Status, Result: r.Result,
 	}
 	if s.UndoneBy != "" {
 		shown.Undo = "done"
-	} else if s.Now == call.Done && s.Undo != nil && s.Undo.Call != nil {
+	} else if s.now == call.Done && s.Undo != nil && s.Undo.Call != nil {
 		shown.Undo = "possible"
 	}
-	return shown
-}
-
-// ReadJournal returns the journal of c.Run to an authenticated agent. asked is the run that
-// the request's path names, or empty.
-//
-// An agent sees its own steps. One whose token names the run sees the others too,
-// redacted.
-func (rs *Runs) ReadJournal(ctx context.Context, c *call.Call, asked string) (*Journal, *call.Problem) {
-	if problem := rs.Revocations.Check(ctx, c); problem != nil {
-		return nil, problem
-	}
-	if c.Run == "" {
-		return nil, call.Refuse(call.BadRequest, "No run is named. Name one in the path or in the Toolgw-Run header.")
-	}
-	if asked != "" && asked != c.Run {
-		return nil, call.Refuse(call.Denied, "This token is bound to another run.")
-	}
-	steps, err := rs.Steps(ctx, Scope{Run: c.Run})
-	if errors.Is(err, ErrTooManyCalls) {
-		return nil, call.Refuse(call.TooLarge, "This run has too many calls to be shown.")
-	} else if err != nil {
-		return nil, call.CannotAsk("its store", err)
-	}
-
-	// If the agent may see none of a run's steps, it gets an empty journal, as for a run that does not exist.
-	journal, me, room := &Journal{ID: c.Run, Time: time.Now().UTC()}, rs.Actions.ExactCaller(c), maxAllWhole
-	for _, step := range steps {
-		own := step.Caller == me
-		if !own && c.Caller.Run == "" {
-			continue
-		}
-		shown := step.Shown()
-		if !rs.mayShowResult(ctx, c, step) {
-			shown.Result = nil
-		} else if whole := wholeResult(step.Response); own && whole != nil && len(whole) <= room {
-			shown.Result, shown.Whole, room = whole, true, room-len(whole)
-		}
-		journal.Steps = append(journal.Steps, shown)
-	}
-	// Reading took time, in which the caller may have been revoked.
-	if problem := rs.Revocations.Check(ctx, c); problem != nil {
-		return nil, problem
-	}
-	return journal, nil
-}
-
-// mayShowResult keeps the journal from being a way around a result rule, or around
-// the revocation of a tool.
-func (rs *Runs) mayShowResult(ctx context.Context, c *call.Call, step *Step) bool {
-	other := *c
-	other.Upstream, other.Tool = step.Upstream, step.Tool
-	return slices.Contains([]string{pipeline.DecisionSent, pipeline.DecisionReplayed, pipeline.DecisionFallback}, step.Decision) && rs.Revocations.Check(ctx, &other) == nil
-}
-
-func wholeResult(response *call.Response) jsontext.Value {
-	if response == nil || len(response.Body) == 0 {
-		return nil
-	}
-	body, err := coding.Decode(response.Body, coding.Of(response.Header), maxWhole)
-	if err != nil || len(body) > maxWhole {
-		return nil
-	}
-	if value := jsontext.Value(body); value.IsValid() {
-		return value
-	}
-	quoted, err := jsontext.AppendQuote(nil, body)
-	if err != nil { // not text
-		return nil
-	}
-	return quoted
+	return shownStep{shown, s.step, r}
 }

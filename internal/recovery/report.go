@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
 )
 
@@ -51,18 +52,22 @@ type runFacts struct {
 
 // Report sums up the runs since a time. partial is set if there were too many calls, so that only the newest were read.
 func (rs *Runs) Report(ctx context.Context, since time.Time) (figures []RunFigures, partial bool, err error) {
-	undone := map[string]bool{}
-	runs, partial, err := rs.callsByRun(ctx, since, undone)
-	if err != nil {
+	t := tally{runs: map[string][]*step{}, undone: map[string]bool{}, outcomes: map[*step]call.Outcome{}}
+	if partial, err = rs.readCalls(ctx, since, t); err != nil {
+		return nil, false, err
+	}
+	spans := map[string]runFacts{}
+	for run, calls := range t.runs {
+		slices.Reverse(calls)
+		spans[run] = spanOf(calls) // before group merges them
+		t.runs[run] = group(calls)
+	}
+	if err := rs.readOutcomes(ctx, t); err != nil {
 		return nil, false, err
 	}
 	groups := map[[2]string][]runFacts{}
-	for _, calls := range runs {
-		slices.Reverse(calls)
-		facts, err := rs.factsOf(ctx, calls, undone)
-		if err != nil {
-			return nil, false, err
-		}
+	for run, steps := range t.runs {
+		facts := t.judge(spans[run], steps)
 		for _, key := range [][2]string{{"all", ""}, {"agent", facts.agent}, {"model", facts.model}} {
 			groups[key] = append(groups[key], facts)
 		}
@@ -77,40 +82,58 @@ func (rs *Runs) Report(ctx context.Context, since time.Time) (figures []RunFigur
 	return figures, partial, nil
 }
 
-// callsByRun returns each run's calls, newest first, and adds to undone the actions
-// whose undo it meets.
-func (rs *Runs) callsByRun(ctx context.Context, since time.Time, undone map[string]bool) (runs map[string][]*Step, partial bool, _ error) {
-	runs = map[string][]*Step{}
-	add := func(r audit.Record) {
+// tally is what a report has read.
+type tally struct {
+	// runs holds each run's calls, newest first, and later its steps.
+	runs   map[string][]*step
+	undone map[string]bool // by action
+	// outcomes holds the present outcome of each step for which that may differ from the recorded one.
+	outcomes map[*step]call.Outcome
+}
+
+func (rs *Runs) readCalls(ctx context.Context, since time.Time, t tally) (partial bool, _ error) {
+	read := 0
+	add := func(r audit.Record) bool {
 		if r.Side == call.Undo && r.Outcome == call.Done {
-			undone[r.About] = true
+			t.undone[r.About] = true
 		}
 		if r.Run != "" && r.Side == "" && rs.isStep(r) {
-			r.Query, r.Headers, r.Args, r.Result = nil, nil, nil, nil
-			runs[r.Run] = append(runs[r.Run], &Step{Record: r})
+			r.Path = "" // a report does not need it
+			t.runs[r.Run] = append(t.runs[r.Run], newStep(r, journal.Entry{}))
+		}
+		read++
+		return read < maxReported
+	}
+	if err := rs.pendingCalls(ctx, func(r audit.Record, _ journal.Entry) { add(r) }); err != nil {
+		return false, err
+	}
+	_, err := rs.Audit.Scan(ctx, audit.Query{Since: since}, add) // a report covers what is on record
+	return read >= maxReported, err
+}
+
+// readOutcomes brings up to date the steps that had no outcome, and the last step of each run.
+func (rs *Runs) readOutcomes(ctx context.Context, t tally) error {
+	var wanted []*step
+	for _, steps := range t.runs {
+		for i, s := range steps {
+			if s.open() || i == len(steps)-1 {
+				wanted = append(wanted, s)
+			}
 		}
 	}
-	running, err := rs.pendingCalls(ctx)
-	if err != nil {
-		return nil, false, err
-	}
-	for _, step := range running {
-		add(step.Record)
-	}
-	for q, read := (audit.Query{Since: since, Limit: 1000}), 0; read < maxReported; {
-		records, next, err := rs.Audit.List(ctx, q)
+	for steps := range slices.Chunk(wanted, pageSize) {
+		page, err := rs.bringUpToDate(ctx, steps)
 		if err != nil {
-			return nil, false, err
+			return err
 		}
-		for _, r := range records {
-			add(r)
+		for _, s := range page {
+			t.outcomes[s.step] = s.now
+			if s.UndoneBy != "" {
+				t.undone[s.action] = true
+			}
 		}
-		if next == "" {
-			return runs, false, nil
-		}
-		q.Cursor, read = next, read+len(records)
 	}
-	return runs, true, nil
+	return nil
 }
 
 // isStep reports whether a call counts as a step of its run. Reads of the journal do not, nor do
@@ -120,30 +143,27 @@ func (rs *Runs) isStep(r audit.Record) bool {
 	return r.Upstream != "" && (u == nil || u.MCP == nil || r.Tool != "" || r.Method == "resources/read" || strings.HasPrefix(r.Method, "prompts/get"))
 }
 
-func (rs *Runs) factsOf(ctx context.Context, calls []*Step, undone map[string]bool) (runFacts, error) {
-	first := slices.MinFunc(calls, func(a, b *Step) int { return a.Time.Compare(b.Time) })
-	end := slices.MaxFunc(calls, func(a, b *Step) int { return a.Ended().Compare(b.Ended()) }).Ended()
-	facts := runFacts{agent: first.Agent, model: first.Model, seconds: end.Sub(first.Time).Seconds()}
-	steps := group(calls)
-	last := steps[len(steps)-1]
+// spanOf returns the facts that come from a run's calls.
+func spanOf(calls []*step) runFacts {
+	first := slices.MinFunc(calls, func(a, b *step) int { return cmp.Compare(a.began, b.began) })
+	last := slices.MaxFunc(calls, func(a, b *step) int { return cmp.Compare(a.ended, b.ended) })
+	return runFacts{agent: first.agent, model: first.model, seconds: (time.Duration(last.ended-first.began) * time.Microsecond).Seconds()}
+}
+
+// judge adds the facts that come from a run's steps.
+func (t tally) judge(facts runFacts, steps []*step) runFacts {
 	facts.steps = float64(len(steps))
-	for _, step := range steps {
-		// Only these can have changed since their records were written.
-		step.Now = step.Outcome
-		if step.Now == call.Unknown || step.Now == call.Pending || step == last {
-			if err := rs.bringUpToDate(ctx, step); err != nil {
-				return facts, err
-			}
-		}
-		facts.duplicates += step.Duplicates
-		facts.failed = facts.failed || undone[step.Action] || step.UndoneBy != ""
-		facts.unsettled = facts.unsettled || step.Now == call.Unknown || step.Now == call.Pending
+	for _, s := range steps {
+		facts.duplicates += s.duplicates
+		facts.failed = facts.failed || t.undone[s.action]
+		facts.unsettled = facts.unsettled || t.outcomes[s] == call.Unknown || t.outcomes[s] == call.Pending
 	}
-	waiting := last.Decision == string(call.ApprovalPending)
+	last := steps[len(steps)-1]
+	waiting := last.decision == string(call.ApprovalPending)
 	facts.unsettled = facts.unsettled || waiting
-	excused := waiting || last.Decision == string(call.Duplicate) || last.Fallback != ""
-	facts.failed = facts.failed || !excused && (last.Now == call.Failed || last.Now == call.NotRun)
-	return facts, nil
+	excused := waiting || last.decision == string(call.Duplicate) || last.fallback
+	facts.failed = facts.failed || !excused && (t.outcomes[last] == call.Failed || t.outcomes[last] == call.NotRun)
+	return facts
 }
 
 func sumUp(by, name string, runs []runFacts) RunFigures {

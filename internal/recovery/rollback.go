@@ -1,23 +1,16 @@
 package recovery
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"time"
 
-	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/pipeline"
 )
 
-// ErrNoSteps means that a scope holds no calls.
-var ErrNoSteps = errors.New("no calls are on record for it")
-
 // ErrNoSuchStep means that a step to skip is not among those to take back.
-var ErrNoSuchStep = errors.New("nothing was changed, because there is no such write to skip")
+var ErrNoSuchStep = errors.New("nothing was undone, because there is no such write to skip")
 
 // UndoState says what a rollback made of a step.
 type UndoState string
@@ -33,6 +26,8 @@ const (
 	UndoFailed  UndoState = "undo_failed"
 	UndoUnknown UndoState = "undo_unknown"
 	NotReached  UndoState = "not_reached"
+	// Unrecorded is no step. It says that there may be writes which are no longer on record.
+	Unrecorded UndoState = "unrecorded"
 )
 
 // Progress is one line of a rollback's report.
@@ -58,98 +53,58 @@ type Rollback struct {
 	Operator, Reason string
 }
 
-// Rollback revokes the scope's run or agent, waits for its running writes, and
-// undoes its steps, newest first. It reports each step that changed something, and
-// may be run again after any failure. A dry run changes nothing.
+// Rollback revokes the scope's run or agent, waits for its running writes, and undoes its steps,
+// newest first. It reports each step that changed something, and last whether any may be missing.
+// It may be run again after any failure. A dry run changes nothing.
 func (rs *Runs) Rollback(ctx context.Context, r Rollback, report func(Progress)) error {
-	r.sentWrites = true
-	steps, err := rs.plan(ctx, r)
-	if err == nil && !r.DryRun {
-		steps, err = rs.fence(ctx, r)
-	}
+	h, err := rs.plan(ctx, r)
 	if err != nil {
 		return err
 	}
+	slices.Reverse(h.steps)
 	stopped := false
-	for _, step := range slices.Backward(steps) {
-		if step.Now == call.NotRun || step.Now == call.Failed {
-			continue
-		}
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		progress, err := rs.takeBack(context.WithoutCancel(ctx), r, step, stopped)
+	for steps := range slices.Chunk(h.steps, pageSize) {
+		page, err := rs.bringUpToDate(ctx, steps)
 		if err != nil {
 			return err
 		}
-		stopped = stopped || progress.State == UndoFailed || progress.State == UndoUnknown
-		report(progress)
+		for _, step := range page {
+			if step.now == call.NotRun || step.now == call.Failed {
+				continue
+			}
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			progress, err := rs.takeBack(context.WithoutCancel(ctx), r, step, stopped)
+			if err != nil {
+				return err
+			}
+			stopped = stopped || progress.State == UndoFailed || progress.State == UndoUnknown
+			report(progress)
+		}
+	}
+	if h.missing != "" {
+		report(Progress{State: Unrecorded, Detail: "there may be more writes, because " + h.missing})
 	}
 	return nil
 }
 
-// plan returns the steps as they stand. It fails if the scope, or a step to skip, does not exist.
-func (rs *Runs) plan(ctx context.Context, r Rollback) ([]*Step, error) {
-	steps, err := rs.Steps(ctx, r.Scope)
-	if err != nil {
-		return nil, err
-	}
-	if len(steps) == 0 {
-		if found, err := rs.isRun(ctx, r.Scope); !found {
-			return nil, cmp.Or(err, ErrNoSteps)
-		}
-	}
-	// If a misspelt id were ignored, a step that the operator has undone by hand would be undone again.
-	for _, id := range r.Skip {
-		if !slices.ContainsFunc(steps, func(s *Step) bool { return s.Action == id }) {
-			return nil, fmt.Errorf("%w: %q; a dry run lists their ids", ErrNoSuchStep, rs.Redactor.Short(id))
-		}
-	}
-	return steps, nil
-}
-
-// fence revokes the run or the agent, so that it makes no more calls, and returns its steps once
-// none is running.
-func (rs *Runs) fence(ctx context.Context, r Rollback) ([]*Step, error) {
-	revocation := authz.Revocation{Kind: "run", Name: r.Run, Operator: r.Operator, Reason: "rolled back. " + r.Reason, Time: time.Now().UTC()}
-	if r.Run == "" {
-		revocation.Kind, revocation.Name = "agent", r.Agent
-	}
-	if err := rs.Revocations.Revoke(ctx, revocation); err != nil {
-		return nil, err
-	}
-	for {
-		running, err := rs.runningCalls(ctx, r.Scope)
-		if err != nil {
-			return nil, err
-		}
-		if len(running) == 0 {
-			return rs.Steps(ctx, r.Scope)
-		}
-		select { // a running call ends at the latest with its time-out, or with its gateway's lease
-		case <-time.After(100 * time.Millisecond):
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-}
-
 // takeBack undoes one step if it can. stopped is set once a newer step's undo has failed.
-func (rs *Runs) takeBack(ctx context.Context, r Rollback, step *Step, stopped bool) (Progress, error) {
-	progress := Progress{ID: step.Action, State: Irreversible, Upstream: step.Upstream, Tool: step.Tool, Method: step.Method, Path: step.Path}
+func (rs *Runs) takeBack(ctx context.Context, r Rollback, step standing, stopped bool) (Progress, error) {
+	progress := Progress{ID: step.action, State: Irreversible, Upstream: step.upstream, Tool: step.tool, Method: step.method, Path: step.path}
 	if step.Undo != nil && step.Undo.Call != nil {
 		progress.Undo = rs.Redactor.Short(describeSide(step.Undo.Call))
 	}
 	switch {
 	case step.UndoneBy != "":
 		progress.State, progress.Detail = Undone, "earlier, by "+step.UndoneBy
-	case slices.Contains(r.Skip, step.Action):
+	case slices.Contains(r.Skip, step.action):
 		progress.State, progress.Detail = Undone, "by hand, says "+r.Operator
 		if !r.DryRun {
 			return progress, rs.noteUndone(ctx, step, "operator "+r.Operator)
 		}
-	case step.Now != call.Done:
-		progress.Detail = "its outcome is " + string(step.Now) + "; resolve it and roll back again, or deal with it by hand and skip it (--skip)"
+	case step.now != call.Done:
+		progress.Detail = "its outcome is " + string(step.now) + "; resolve it and roll back again, or deal with it by hand and skip it (--skip)"
 	case step.Undo == nil:
 		progress.Detail = "its tool had no undo"
 	case step.Undo.Call == nil:
@@ -171,8 +126,8 @@ func describeSide(side *call.Side) string {
 	return side.Method + " " + side.Path
 }
 
-func (rs *Runs) undo(ctx context.Context, r Rollback, step *Step, progress Progress) (Progress, error) {
-	answer, callID := rs.SendUndo(ctx, *step.Undo, step.Action, r.Run)
+func (rs *Runs) undo(ctx context.Context, r Rollback, step standing, progress Progress) (Progress, error) {
+	answer, callID := rs.SendUndo(ctx, *step.Undo, step.action, r.Run)
 	progress.UndoCall = callID
 	switch answer.Outcome {
 	case call.Done:
@@ -190,9 +145,9 @@ func (rs *Runs) undo(ctx context.Context, r Rollback, step *Step, progress Progr
 
 // noteUndone records that a step is undone. It also forgets the action, so that the same call is
 // sent again rather than replayed.
-func (rs *Runs) noteUndone(ctx context.Context, step *Step, by string) error {
-	if err := rs.Actions.Forget(ctx, step.ActionKey, step.Action); err != nil {
+func (rs *Runs) noteUndone(ctx context.Context, step standing, by string) error {
+	if err := rs.Actions.Forget(ctx, step.actionKey, step.action); err != nil {
 		return err
 	}
-	return rs.Journal.Commit(ctx, rs.Journal.NoteUndone(step.Action, by))
+	return rs.Journal.Commit(ctx, rs.Journal.NoteUndone(step.action, by))
 }

@@ -23,10 +23,14 @@ func book(n int) pt.Request {
 // rollBack rolls the run back, and fails the test unless its steps end in these states, newest first.
 func rollBack(t *testing.T, g *pt.Gateway, dryRun bool, want string) {
 	t.Helper()
-	p := g.Pipeline()
-	runs := recovery.Runs{Config: p.Config, Redactor: p.Redactor, Audit: p.Audit, Journal: p.Journal, Actions: p.Actions, Revocations: p.Revocations, SendUndo: p.SendUndo}
+	rollBackScope(t, g, recovery.Rollback{Scope: recovery.Scope{Run: "trip"}, DryRun: dryRun}, want)
+}
+
+func rollBackScope(t *testing.T, g *pt.Gateway, r recovery.Rollback, want string) {
+	t.Helper()
+	runs := recovery.New(g.Pipeline())
 	var states []string
-	err := runs.Rollback(t.Context(), recovery.Rollback{Scope: recovery.Scope{Run: "trip"}, DryRun: dryRun}, func(step recovery.Progress) {
+	err := runs.Rollback(t.Context(), r, func(step recovery.Progress) {
 		states = append(states, string(step.State))
 	})
 	pt.Equal(t, "the error", err, nil)
@@ -45,6 +49,19 @@ func TestRollback(t *testing.T) {
 		ledger := g.Tool.WantSent(4)
 		pt.Equal(t, "the undos", ledger[2].Target+", "+ledger[3].Target, "DELETE /bookings/obj_2, DELETE /bookings/obj_1")
 		g.Do(book(3)).WantRefused(call.Revoked)
+	})
+	pt.Run(t, "it says so if retention has deleted a part of the time", pt.Config{Upstream: undoing.Upstream, Top: "audit: {retention: 1h}"}, func(t *testing.T, g *pt.Gateway) {
+		g.Do(book(1)).WantFresh(200)
+		time.Sleep(2 * time.Hour)
+		g.Do(book(2)).WantFresh(200)
+		for age, want := range map[time.Duration]string{3 * time.Hour: "undone unrecorded", 30 * time.Minute: "undone"} {
+			rollBackScope(t, g, recovery.Rollback{Scope: recovery.Scope{Agent: "bot", Since: time.Now().Add(-age)}}, want)
+		}
+	})
+	pt.Run(t, "an agent is revoked even if it has written nothing yet", undoing, func(t *testing.T, g *pt.Gateway) {
+		err := recovery.New(g.Pipeline()).Rollback(t.Context(), recovery.Rollback{Scope: recovery.Scope{Agent: "bot"}}, nil)
+		pt.Equal(t, "the error", err, recovery.ErrNoSteps)
+		g.Do(book(1)).WantRefused(call.Revoked)
 	})
 	pt.Run(t, "it waits for a write that is running", undoing, func(t *testing.T, g *pt.Gateway) {
 		g.Tool.Answer(pt.After(5*time.Second, pt.OK))

@@ -3,221 +3,154 @@ package recovery
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
+	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/pipeline"
-	"github.com/toolgw/toolgw/internal/store"
 )
 
-// maxCalls bounds the calls that one journal or rollback takes in.
-const maxCalls = 50_000
+const (
+	// pageSize is how many steps are loaded together.
+	pageSize = 128
+	// actionsAtOnce is how many actions are loaded together if their answers may have any size.
+	actionsAtOnce = 16
+)
 
-// ErrTooManyCalls means that a scope holds more calls than can be looked at together.
-var ErrTooManyCalls = errors.New("that covers more than 50,000 calls; go by agent, and choose a shorter time")
+// facts are the short fields of a call's record.
+type facts struct {
+	id, action, actionKey, approval string
+	agent, model                    string
+	upstream, tool, method, path    string
+	decision                        string
+	outcome                         call.Outcome
+	// began and ended are on the store's clock, in microseconds.
+	began, ended int64
+	// sent is set if the call went, or may have gone, to its tool.
+	sent, intent, fallback bool
 
-// Scope selects calls: those of a run, or else the writes of an agent since a time.
-type Scope struct {
-	Run   string
-	Agent string
-	Since time.Time
-
-	// sentWrites selects only the writes that were sent. A rollback sets it, so that a runaway
-	// agent's reads and refused calls do not count towards maxCalls.
-	sentWrites bool
+	// caller and size are as in the call's journal.Entry, if it has one.
+	caller string
+	size   int
+	// running is the record of a call that holds a claim now, and so is not in the audit log yet.
+	running *audit.Record
 }
 
-// Step is one action with all its calls, or a call that belongs to none.
-type Step struct {
-	// Record is that of the last call that was sent, or else of the last call.
-	audit.Record
-	// Now is the outcome as it stands, which may have changed since that call.
-	Now call.Outcome
-	// Calls counts the step's calls, and Duplicates those that were kept from repeating its action.
-	Calls, Duplicates int
-	journal.Notes
-	// Caller names who may see the result unredacted. It is set for a run.
-	Caller string
-	// Response is the tool's own answer, while the action is remembered.
-	Response *call.Response
-
-	run string // the name of a pending call's run
+// step is one action with all its calls, or a call that belongs to none.
+type step struct {
+	// facts are those of the last call that was sent, or else of the last call.
+	facts
+	// duplicates counts the calls that were kept from repeating its action.
+	duplicates int
 }
 
-// Steps returns the steps of a scope, oldest first.
-func (rs *Runs) Steps(ctx context.Context, scope Scope) ([]*Step, error) {
-	// Running calls are read before the records, so that a call which ends in between is not missed.
-	calls, err := rs.runningCalls(ctx, scope)
-	if err != nil {
-		return nil, err
-	}
-	recorded, err := rs.recordedCalls(ctx, scope)
-	if err != nil {
-		return nil, err
-	}
-	steps := group(append(recorded, calls...))
-	for _, step := range steps {
-		if err := rs.bringUpToDate(ctx, step); err != nil {
-			return nil, err
-		}
-	}
-	return steps, nil
+func newStep(r audit.Record, entry journal.Entry) *step {
+	began, intent := r.Began(), r.Type == audit.TypeIntent
+	return &step{facts: facts{
+		id: r.ID, action: r.Action, actionKey: r.ActionKey, approval: r.Approval, agent: r.Agent, model: r.Model,
+		upstream: r.Upstream, tool: r.Tool, method: r.Method, path: r.Path, decision: r.Decision, outcome: r.Outcome,
+		began: began.UnixMicro(), ended: began.Add(time.Duration(r.DurationMS * float64(time.Millisecond))).UnixMicro(),
+		sent: r.Attempts > 0 || intent, intent: intent, fallback: r.Fallback != "", caller: entry.Caller, size: entry.Size,
+	}}
 }
 
-// pendingCalls returns the calls that hold a claim now, on any gateway.
-func (rs *Runs) pendingCalls(ctx context.Context) (calls []*Step, _ error) {
-	for action, err := range rs.Actions.Open(ctx, call.Pending, store.Cursor{}) {
-		if err != nil {
-			return nil, err
-		}
-		record, err := pipeline.IntentRecord(action)
-		if err != nil {
-			return nil, err
-		}
-		step := &Step{Record: record}
-		if entry := pipeline.JournalEntry(action); entry != nil {
-			step.Caller, step.run = entry.Caller, entry.Run
-		}
-		calls = append(calls, step)
-	}
-	return calls, nil
-}
+func (s *step) ref() idempotency.Ref { return idempotency.Ref{Key: s.actionKey, ID: s.action} }
 
-func (rs *Runs) runningCalls(ctx context.Context, scope Scope) ([]*Step, error) {
-	calls, err := rs.pendingCalls(ctx)
-	run := rs.Journal.Name(scope.Run)
-	return slices.DeleteFunc(calls, func(s *Step) bool {
-		return scope.Run != "" && s.run != run || scope.Run == "" && !scope.holds(s.Record)
-	}), err
-}
+// open reports whether the step had no outcome when its call was recorded.
+func (s *step) open() bool { return s.outcome == call.Unknown || s.outcome == call.Pending }
 
-func (s Scope) holds(r audit.Record) bool {
-	return r.Agent == s.Agent && r.Side == "" && r.Action != "" && !r.Time.Before(s.Since)
-}
-
-func (s Scope) needs(c *Step) bool { return !s.sentWrites || c.Effect != call.Read && c.Sent() }
-
-// isRun reports whether a scope names a run that has any call on record, even a read or a refusal.
-func (rs *Runs) isRun(ctx context.Context, scope Scope) (bool, error) {
-	if scope.Run != "" {
-		for _, err := range rs.Journal.Entries(ctx, scope.Run) {
-			return err == nil, err
+// distinct keeps one of each call: its own record if it has one, and otherwise its first intent.
+func distinct(calls []*step) []*step {
+	best := make(map[string]*step, len(calls))
+	for _, c := range calls {
+		if known := best[c.id]; known == nil || known.intent && !c.intent {
+			best[c.id] = c
 		}
 	}
-	return false, nil
-}
-
-func (rs *Runs) recordedCalls(ctx context.Context, scope Scope) (calls []*Step, err error) {
-	if scope.Run == "" {
-		return rs.callsOfAgent(ctx, scope)
-	}
-	for entry, err := range rs.Journal.Entries(ctx, scope.Run) {
-		if err != nil {
-			return nil, err
-		}
-		record, found, err := rs.Audit.Find(ctx, entry.CallID)
-		if err != nil {
-			return nil, err
-		}
-		if len(calls) == maxCalls {
-			return nil, ErrTooManyCalls
-		}
-		if c := (&Step{Record: record, Caller: entry.Caller}); found && scope.needs(c) {
-			calls = append(calls, c)
-		}
-	}
-	return calls, nil
-}
-
-// callsOfAgent scans the audit log. An index for each agent would be faster here, but would slow every write.
-func (rs *Runs) callsOfAgent(ctx context.Context, scope Scope) (calls []*Step, _ error) {
-	for q := (audit.Query{Agent: scope.Agent, Since: scope.Since, Limit: 1000}); ; {
-		records, next, err := rs.Audit.List(ctx, q)
-		if err != nil {
-			return nil, err
-		}
-		for _, record := range records {
-			if c := (&Step{Record: record}); scope.holds(record) && scope.needs(c) {
-				calls = append(calls, c)
-			}
-		}
-		if len(calls) > maxCalls {
-			return nil, ErrTooManyCalls
-		}
-		if next == "" {
-			slices.Reverse(calls)
-			return calls, nil
-		}
-		q.Cursor = next
-	}
-}
-
-// Sent reports whether the step's action went, or may have gone, to its tool from
-// within the scope.
-func (s *Step) Sent() bool { return s.Attempts > 0 || s.Type == audit.TypeIntent }
-
-// Ended returns when the step's call ended, or began if it has not.
-func (s *Step) Ended() time.Time {
-	return s.Time.Add(time.Duration(s.DurationMS * float64(time.Millisecond)))
+	return slices.DeleteFunc(calls, func(c *step) bool { return best[c.id] != c })
 }
 
 // group merges the calls of each action into one step, together with the calls that waited for its
-// approval. The steps come in the order in which they ended.
-func group(calls []*Step) (steps []*Step) {
-	seen, byAction, byApproval := map[string]bool{}, map[string]*Step{}, map[string]*Step{}
-	for _, c := range calls {
-		if seen[c.ID] {
-			continue
+// approval. It takes the calls oldest first, and returns the steps in the order in which they ended.
+func group(calls []*step) (steps []*step) {
+	byAction, byApproval := map[string]*step{}, map[string]*step{}
+	for _, c := range distinct(calls) {
+		s := byAction[c.action]
+		if waiting := byApproval[c.approval]; s == nil && waiting != nil && waiting.action == "" && !waiting.sent {
+			s = waiting
 		}
-		seen[c.ID] = true
-		step := byAction[c.Action]
-		if waiting := byApproval[c.Approval]; step == nil && waiting != nil && waiting.Action == "" && !waiting.Sent() {
-			step = waiting
+		if s == nil {
+			s, steps = c, append(steps, c)
+		} else if c.sent && s.outcome != call.Done || !s.sent {
+			s.facts = c.facts
 		}
-		if step == nil {
-			step, steps = c, append(steps, c)
-		} else if c.Sent() && step.Outcome != call.Done || !step.Sent() {
-			step.Record, step.Caller = c.Record, c.Caller
+		if c.action != "" {
+			byAction[c.action] = s
 		}
-		if c.Action != "" {
-			byAction[c.Action] = step
+		if c.approval != "" {
+			byApproval[c.approval] = s
 		}
-		if c.Approval != "" {
-			byApproval[c.Approval] = step
-		}
-		step.Calls++
-		if !c.Sent() && pipeline.IsDuplicate(c.Decision) {
-			step.Duplicates++
+		if !c.sent && pipeline.IsDuplicate(c.decision) {
+			s.duplicates++
 		}
 	}
-	slices.SortStableFunc(steps, func(a, b *Step) int { return a.Ended().Compare(b.Ended()) })
+	slices.SortStableFunc(steps, func(a, b *step) int { return cmp.Compare(a.ended, b.ended) })
 	return steps
 }
 
-// bringUpToDate adds what has happened to a step's action since its call was recorded.
-func (rs *Runs) bringUpToDate(ctx context.Context, step *Step) (err error) {
-	step.Now = step.Outcome
-	if step.Action == "" {
-		return nil
+// standing is a step with what has happened to its action since its call was recorded.
+type standing struct {
+	*step
+	now call.Outcome
+	journal.Notes
+}
+
+// bringUpToDate returns how a page of steps stands now.
+func (rs *Runs) bringUpToDate(ctx context.Context, steps []*step) ([]standing, error) {
+	page := make([]standing, len(steps))
+	var actions []string
+	var noted, unsettled []*standing
+	for i, s := range steps {
+		page[i] = standing{step: s, now: s.outcome}
+		if s.action == "" {
+			continue
+		}
+		actions, noted = append(actions, s.action), append(noted, &page[i])
+		if s.open() || s.sent && s.outcome != call.Done {
+			unsettled = append(unsettled, &page[i])
+		}
 	}
-	if step.Notes, err = rs.Journal.Notes(ctx, step.Action); err != nil {
-		return err
+	// The actions are read before their notes, so that one which has just ended has its undo.
+	for some := range slices.Chunk(unsettled, actionsAtOnce) {
+		if err := rs.askActions(ctx, some); err != nil {
+			return nil, err
+		}
 	}
-	action, _, err := rs.Actions.Find(ctx, step.ActionKey, step.Action)
-	// The stored answer is shown only if this call got it. Otherwise it may be the answer to
-	// another caller, who did the action later.
-	if step.Sent() && step.Outcome == call.Done || step.Decision == pipeline.DecisionReplayed {
-		step.Response = action.Response
+	notes, err := rs.Journal.Notes(ctx, actions)
+	if err != nil {
+		return nil, err
 	}
-	switch {
-	case step.Outcome == call.Unknown || step.Outcome == call.Pending:
-		step.Now = cmp.Or(action.Outcome, step.Resolved, call.Unknown)
-	case step.Sent() && action.Outcome == call.Done && action.Response == nil:
-		step.Now = call.Done
+	for i, s := range noted {
+		s.Notes, s.now = notes[i], cmp.Or(s.now, notes[i].Resolved, call.Unknown)
+	}
+	return page, nil
+}
+
+// askActions sets the outcomes that the steps' actions have now. It leaves empty that of an open
+// step whose action is no longer remembered.
+func (rs *Runs) askActions(ctx context.Context, steps []*standing) error {
+	refs := make([]idempotency.Ref, len(steps))
+	for i, s := range steps {
+		refs[i] = s.ref()
+	}
+	actions, err := rs.Actions.FindAll(ctx, refs)
+	for i, action := range actions {
+		if s := steps[i]; s.open() || action.Outcome == call.Done && action.Response == nil {
+			s.now = action.Outcome
+		}
 	}
 	return err
 }

@@ -34,6 +34,9 @@ type Entry struct {
 	Time   int64  `json:"time"` // microseconds on the store's clock
 	// Caller names who may see the call's result unredacted.
 	Caller string `json:"caller"`
+	// Size is that of the answer that the call got, so that a reader need not load it to find out.
+	// It is zero if there was none, and in format 1.
+	Size int `json:"size,omitzero"`
 }
 
 // Head is what a list of runs shows. Its texts are redacted.
@@ -53,8 +56,9 @@ func (j *Journal) NewEntry(run, callID, caller string) *Entry {
 	return &Entry{Run: j.Name(run), CallID: callID, Time: j.store.Now().UnixMicro(), Caller: caller}
 }
 
-// Add returns the writes that enter a call, to commit with its audit record.
+// Add returns the writes that enter a call, to commit with its audit record. It sets head.Last.
 func (j *Journal) Add(e Entry, head Head) []store.Write {
+	head.Last = e.At().Add(-store.Lead(j.store))
 	entry, last := put(j, "step/"+e.CallID, e), put(j, "run/"+e.Run, head)
 	entry.Join = []store.Place{{Index: "run/" + e.Run, Score: e.Time}}
 	last.Join = []store.Place{{Index: runsIndex, Score: e.Time}}
@@ -65,17 +69,19 @@ func put[T any](j *Journal, key string, value T) store.Write {
 	return store.Write{Key: key, Blind: true, Token: store.NewToken(), Value: keyring.SealValue(j.keys, key, value), TTL: j.retention}
 }
 
-// Entries lists a run's calls, oldest first. An error is the last thing it yields.
-func (j *Journal) Entries(ctx context.Context, run string) iter.Seq2[Entry, error] {
-	return func(yield func(Entry, error) bool) {
-		for m, err := range store.Members(ctx, j.store, "run/"+j.Name(run), store.Page{Limit: 256}) {
-			var e Entry
-			if err == nil {
-				e, err = keyring.UnsealValue[Entry](j.keys, m.Key, m.Value)
+// Entries lists a run's calls, oldest first, in pages of size. An error is the last thing it yields.
+func (j *Journal) Entries(ctx context.Context, run string, size int) iter.Seq2[[]Entry, error] {
+	return func(yield func([]Entry, error) bool) {
+		for page := (store.Page{Limit: size}); ; {
+			members, err := j.store.Range(ctx, "run/"+j.Name(run), page)
+			entries := make([]Entry, len(members))
+			for i := 0; err == nil && i < len(members); i++ {
+				entries[i], err = keyring.UnsealValue[Entry](j.keys, members[i].Key, members[i].Value)
 			}
-			if !yield(e, err) || err != nil {
+			if !yield(entries, err) || err != nil || len(members) < size {
 				return
 			}
+			page.After = members[size-1].Cursor
 		}
 	}
 }
@@ -94,5 +100,5 @@ func (j *Journal) Heads(ctx context.Context, after store.Cursor, limit int) ([]H
 	return heads, members[limit-1].Cursor, nil
 }
 
-// At returns when the call began.
+// At returns when the call began, on the store's clock.
 func (e Entry) At() time.Time { return time.UnixMicro(e.Time).UTC() }

@@ -43,11 +43,23 @@ func (j *Journal) NoteUndo(action string, undo Undo) store.Write {
 // NoteUndone returns the write that sets Notes.UndoneBy.
 func (j *Journal) NoteUndone(action, by string) store.Write { return put(j, noteKeys(action)[2], by) }
 
-// Notes returns the notes on an action.
-func (j *Journal) Notes(ctx context.Context, action string) (n Notes, err error) {
-	keys := noteKeys(action)
+// Notes returns the notes on each of some actions, in one round trip.
+func (j *Journal) Notes(ctx context.Context, actions []string) ([]Notes, error) {
+	var keys []string
+	for _, action := range actions {
+		keys = append(keys, noteKeys(action)...)
+	}
 	stored, err := j.store.Get(ctx, keys...)
-	if err == nil && stored[0].Exists() {
+	notes := make([]Notes, len(actions))
+	for i := 0; err == nil && i < len(actions); i++ {
+		notes[i], err = j.decodeNotes(keys[3*i:], stored[3*i:])
+	}
+	return notes, err
+}
+
+// decodeNotes takes the records under the noteKeys of one action.
+func (j *Journal) decodeNotes(keys []string, stored []store.Record) (n Notes, err error) {
+	if stored[0].Exists() {
 		n.Resolved, err = keyring.UnsealValue[call.Outcome](j.keys, keys[0], stored[0].Value)
 	}
 	if err == nil && stored[1].Exists() {

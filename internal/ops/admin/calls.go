@@ -105,7 +105,7 @@ func (h callsHandler) openActions(ctx context.Context, q audit.Query) (Page[audi
 	if err != nil {
 		return page, err
 	}
-	scanned := 0
+	scanned, selects := 0, h.audit.Filter(q)
 	for action, err := range h.actions.Open(ctx, q.Outcome, after) {
 		if err != nil {
 			return page, err
@@ -114,7 +114,7 @@ func (h callsHandler) openActions(ctx context.Context, q audit.Query) (Page[audi
 		if err != nil {
 			return page, err
 		}
-		if q.Matches(record) {
+		if selects(record) {
 			page.Items = append(page.Items, record)
 		}
 		scanned++

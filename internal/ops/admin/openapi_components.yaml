@@ -81,6 +81,7 @@ components:
         detail: {type: string}
         error: {type: string}
         duration_ms: {type: number}
+        store_time: {type: integer, description: "When the call began on the store's clock, in Unix microseconds."}
     ResolveRequest:
       type: object
       required: [outcome]
@@ -202,6 +203,7 @@ components:
         run: {type: string, description: "Give this, or both agent and since."}
         agent: {type: string}
         since: {type: string, description: "A duration, or a time in RFC 3339."}
+        now: {type: string, format: date-time, description: "The client's clock, by which a time in since is read. The default is the gateway's."}
         dry_run: {type: boolean}
         skip: {type: array, items: {type: string}, description: "The ids of steps to take for undone."}
         reason: {type: string}
@@ -210,7 +212,7 @@ components:
       required: [id, state, upstream, tool, method, path]
       properties:
         id: {type: string}
-        state: {type: string, enum: [undone, would_undo, irreversible, undo_failed, undo_unknown, not_reached]}
+        state: {type: string, enum: [undone, would_undo, irreversible, undo_failed, undo_unknown, not_reached, unrecorded]}
         upstream: {type: string}
         tool: {type: string}
         method: {type: string}

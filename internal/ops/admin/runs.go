@@ -2,6 +2,7 @@ package admin
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"time"
 
@@ -19,12 +20,14 @@ import (
 // RollbackRequest names a run, or else an agent and how far back to go: a duration,
 // or a time in RFC 3339.
 type RollbackRequest struct {
-	Run    string   `json:"run,omitempty"`
-	Agent  string   `json:"agent,omitempty"`
-	Since  string   `json:"since,omitempty"`
-	DryRun bool     `json:"dry_run,omitzero"`
-	Skip   []string `json:"skip,omitempty"`
-	Reason string   `json:"reason,omitempty"`
+	Run   string `json:"run,omitempty"`
+	Agent string `json:"agent,omitempty"`
+	Since string `json:"since,omitempty"`
+	// Now is the client's clock, by which a time in Since is read. If it is zero, the gateway's is used.
+	Now    time.Time `json:"now,omitzero"`
+	DryRun bool      `json:"dry_run,omitzero"`
+	Skip   []string  `json:"skip,omitempty"`
+	Reason string    `json:"reason,omitempty"`
 }
 
 // runsHandler lists runs, shows their journals, sums them up and rolls them back.
@@ -47,21 +50,14 @@ func (h runsHandler) list(c echo.Context) error {
 	return reply(c, http.StatusOK, Page[journal.Head]{Items: heads, Next: formatCursor(next)})
 }
 
-// readJournal takes the run's id from the query and not the path, since an agent may put any
+// writeJournal takes the run's id from the query and not the path, since an agent may put any
 // character in it.
-func (h runsHandler) readJournal(c echo.Context) (recovery.Journal, error) {
-	journal := recovery.Journal{ID: h.recorder.clean(queryName(c, "run")), Time: time.Now().UTC()}
-	if journal.ID == "" {
-		return journal, refusef(http.StatusBadRequest, "name a run")
+func (h runsHandler) writeJournal(c echo.Context, w io.Writer) error {
+	name := h.recorder.clean(queryName(c, "run"))
+	if name == "" {
+		return refusef(http.StatusBadRequest, "name a run")
 	}
-	steps, err := h.runs.Steps(c.Request().Context(), recovery.Scope{Run: queryName(c, "run")})
-	if err == nil && len(steps) == 0 {
-		err = recovery.ErrNoSteps
-	}
-	for _, step := range steps {
-		journal.Steps = append(journal.Steps, step.Shown())
-	}
-	return journal, scopeError("run "+journal.ID, err)
+	return scopeError("run "+name, h.runs.WriteJournal(c.Request().Context(), w, queryName(c, "run"), name))
 }
 
 func scopeError(what string, err error) error {
@@ -76,24 +72,34 @@ func scopeError(what string, err error) error {
 }
 
 func (h runsHandler) show(c echo.Context) error {
-	journal, err := h.readJournal(c)
-	if err != nil {
-		return err
+	header := c.Response().Header()
+	header.Set(echo.HeaderContentType, echo.MIMEApplicationJSON)
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Content-Type-Options", "nosniff")
+	return h.writeJournal(c, c.Response())
+}
+
+// maxSnapshot bounds a snapshot's journal, which has to be in memory to be signed.
+const maxSnapshot = 128 << 20
+
+// snapshotBuffer refuses to grow past maxSnapshot.
+type snapshotBuffer struct{ line []byte }
+
+func (b *snapshotBuffer) Write(page []byte) (int, error) {
+	if len(b.line)+len(page) > maxSnapshot {
+		return 0, refusef(http.StatusUnprocessableEntity, "this journal is over %d MiB, and too large to sign; use `toolgw audit export`", maxSnapshot>>20)
 	}
-	return reply(c, http.StatusOK, journal)
+	b.line = append(b.line, page...)
+	return len(page), nil
 }
 
 // snapshot answers with a run's journal and a signature over it.
 func (h runsHandler) snapshot(c echo.Context) error {
-	shown, err := h.readJournal(c)
-	if err != nil {
+	var buffer snapshotBuffer
+	if err := h.writeJournal(c, &buffer); err != nil {
 		return err
 	}
-	line, err := json.Marshal(shown, httpio.Lenient)
-	if err != nil {
-		return err
-	}
-	return c.Blob(http.StatusOK, "application/x-ndjson", journal.Sign(line, h.keys.Signer()))
+	return c.Blob(http.StatusOK, "application/x-ndjson", journal.Sign(buffer.line, h.keys.Signer()))
 }
 
 func (h runsHandler) report(c echo.Context) error {
@@ -132,6 +138,9 @@ func (h runsHandler) rollback(c echo.Context) error {
 		_, _ = out.Write(append(line, '\n'))              // if the operator has left, the context ends the rollback
 		out.Flush()
 	})
+	if errors.Is(err, recovery.ErrNoSteps) && scope.Agent != "" && !request.DryRun {
+		return refusef(http.StatusNotFound, "there is no %s on record; the agent is revoked until you restore it", what)
+	}
 	if err != nil {
 		return op.refuse(c.Request().Context(), scopeError(what, err))
 	}
@@ -148,11 +157,21 @@ func (r RollbackRequest) scope() (scope recovery.Scope, what string, _ error) {
 		return scope, "", refusef(http.StatusBadRequest, "name a run, or else both an agent and a time to go back (--agent and --since)")
 	}
 	if since, err := time.Parse(time.RFC3339, r.Since); err == nil {
-		return recovery.Scope{Agent: r.Agent, Since: since}, "write of agent " + r.Agent + " since " + r.Since, nil
+		return recovery.Scope{Agent: r.Agent, Since: since.Add(r.clientLag())}, "write of agent " + r.Agent + " since " + r.Since, nil
 	}
 	age, err := config.ParseDuration(r.Since)
 	if err != nil {
 		return scope, "", refusef(http.StatusBadRequest, "since: %v", err)
 	}
 	return recovery.Scope{Agent: r.Agent, Since: time.Now().Add(-age)}, "write of agent " + r.Agent + " in the last " + r.Since, nil
+}
+
+// clientLag returns how far the client's clock is behind this gateway's. A small difference is taken
+// for the time that the request was on its way.
+func (r RollbackRequest) clientLag() time.Duration {
+	lag := time.Since(r.Now)
+	if r.Now.IsZero() || lag < 2*time.Second && lag > 0 {
+		return 0
+	}
+	return min(lag, lag.Truncate(time.Second)) // err towards the earlier time, which misses no write
 }

@@ -1,0 +1,67 @@
+package audit
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+// Scan calls visit with every record that the query selects, the most recently recorded first, until
+// visit returns false. Unlike List it has no pages, and it gives an intent even if its call has a
+// record too. missing says why the log may lack some of those records, or is empty.
+func (l *Log) Scan(ctx context.Context, q Query, visit func(Record) bool) (missing string, _ error) {
+	selects, floor := l.Filter(q), l.floor(q.Since)
+	for e, err := range l.merged(ctx, cursor{}) {
+		if err != nil {
+			return "", fmt.Errorf("reading the audit log: %w", err)
+		}
+		if e.Position < floor {
+			break
+		}
+		lines, err := l.open(e.chain, e.Entry)
+		if err != nil {
+			missing = "a part of the audit log cannot be decrypted; `toolgw audit verify` says which"
+		}
+		for text := range linesBackward(lines) {
+			var r Record
+			if json.Unmarshal(text, &r, lenient) != nil {
+				missing = "a record in the audit log cannot be read"
+			} else if selects(r) && !visit(r) {
+				return missing, nil
+			}
+		}
+	}
+	if missing != "" {
+		return missing, nil
+	}
+	return l.deletedSince(ctx, store.TimeOf(l.store, q.Since))
+}
+
+// deletedSince says why records that were stored after t, on the store's clock, may be gone. It
+// returns "" if there is no such reason.
+func (l *Log) deletedSince(ctx context.Context, t time.Time) (string, error) {
+	r, err := l.loadRegistry(ctx)
+	switch since := max(store.PositionAt(t), 0); {
+	case err != nil:
+		return "", fmt.Errorf("reading the audit log: %w", err)
+	case r.Rebuilt > since || l.LostSince(t):
+		return LossReason, nil
+	case r.Horizon > since:
+		return "audit.retention has deleted the oldest records of that time; choose a shorter time", nil
+	default:
+		return "", nil
+	}
+}
+
+// LossReason is why records are missing if LostSince reports true.
+const LossReason = "the store has lost data in that time"
+
+// LostSince reports whether the store may have lost records that were stored after t, on its clock.
+func (l *Log) LostSince(t time.Time) bool {
+	loss := l.store.Loss()
+	return loss.Open || loss.Found.After(t)
+}

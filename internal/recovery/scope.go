@@ -1,0 +1,141 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/audit/journal"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+// maxCalls bounds the calls that one journal or rollback takes in.
+const maxCalls = 50_000
+
+// ErrTooManyCalls means that a scope holds more calls than can be looked at together.
+var ErrTooManyCalls = errors.New("that covers more than 50,000 calls; go by agent, and choose a shorter time")
+
+// ErrNoSteps means that a scope holds no calls.
+var ErrNoSteps = errors.New("no calls are on record for it")
+
+// Scope selects calls: those of a run, or else the writes of an agent since a time.
+type Scope struct {
+	Run   string
+	Agent string
+	// Since is on this gateway's clock.
+	Since time.Time
+
+	// sentWrites selects only the writes that were sent. A rollback sets it, so that a runaway
+	// agent's reads and refused calls do not count towards maxCalls.
+	sentWrites bool
+}
+
+func (s Scope) query() audit.Query { return audit.Query{Agent: s.Agent, Since: s.Since} }
+
+// history is what is on record of a scope.
+type history struct {
+	// steps come oldest first.
+	steps []*step
+	// missing says why the scope may have more steps than these, or is empty.
+	missing string
+}
+
+// add appends a call if the scope needs it, and reports whether there is room for more.
+func (h *history) add(scope Scope, r audit.Record, entry journal.Entry) bool {
+	if c := newStep(r, entry); !scope.sentWrites || r.Effect != call.Read && c.sent {
+		h.steps = append(h.steps, c)
+	}
+	return len(h.steps) <= maxCalls
+}
+
+func (rs *Runs) read(ctx context.Context, scope Scope) (history, error) {
+	// Running calls are read before the records, so that a call which ends in between is not missed.
+	running, err := rs.runningCalls(ctx, scope)
+	if err != nil {
+		return history{}, err
+	}
+	recorded := rs.callsOfRun
+	if scope.Run == "" {
+		recorded = rs.callsOfAgent
+	}
+	h, err := recorded(ctx, scope)
+	if err != nil {
+		return history{}, err
+	}
+	if len(h.steps) > maxCalls {
+		return history{}, ErrTooManyCalls
+	}
+	h.steps = group(append(h.steps, running...))
+	return h, nil
+}
+
+// pendingCalls calls visit with each call that holds a claim now, on any gateway. The entry is zero
+// for a call in no run.
+func (rs *Runs) pendingCalls(ctx context.Context, visit func(audit.Record, journal.Entry)) error {
+	for action, err := range rs.Actions.Open(ctx, call.Pending, store.Cursor{}) {
+		if err != nil {
+			return err
+		}
+		record, err := pipeline.IntentRecord(action)
+		if err != nil {
+			return err
+		}
+		var entry journal.Entry
+		if attached := pipeline.JournalEntry(action); attached != nil {
+			entry = *attached
+		}
+		visit(record, entry)
+	}
+	return nil
+}
+
+func (rs *Runs) runningCalls(ctx context.Context, scope Scope) (calls []*step, _ error) {
+	run, selects := rs.Journal.Name(scope.Run), rs.Audit.Filter(scope.query())
+	err := rs.pendingCalls(ctx, func(r audit.Record, entry journal.Entry) {
+		if scope.Run != "" && entry.Run == run || scope.Run == "" && selects(r) && r.Side == "" {
+			c := newStep(r, entry)
+			c.running, calls = &r, append(calls, c)
+		}
+	})
+	return calls, err
+}
+
+func (rs *Runs) callsOfRun(ctx context.Context, scope Scope) (h history, _ error) {
+	for entries, err := range rs.Journal.Entries(ctx, scope.Run, pageSize) {
+		if err != nil {
+			return h, err
+		}
+		ids := make([]string, len(entries))
+		for i, entry := range entries {
+			ids[i] = entry.CallID
+		}
+		records, err := rs.Audit.FindAll(ctx, ids)
+		if err != nil {
+			return h, err
+		}
+		if len(entries) > 0 && rs.Audit.LostSince(entries[0].At()) {
+			h.missing = audit.LossReason
+		}
+		for _, entry := range entries {
+			if record, found := records[entry.CallID]; !found {
+				h.missing = "the audit log no longer has the record of " + entry.CallID
+			} else if !h.add(scope, record, entry) {
+				return h, nil
+			}
+		}
+	}
+	return h, nil
+}
+
+// callsOfAgent scans the audit log. An index for each agent would be faster here, but would slow every write.
+func (rs *Runs) callsOfAgent(ctx context.Context, scope Scope) (h history, err error) {
+	h.missing, err = rs.Audit.Scan(ctx, scope.query(), func(r audit.Record) bool {
+		return r.Side != "" || r.Action == "" || h.add(scope, r, journal.Entry{})
+	})
+	slices.Reverse(h.steps)
+	return h, err
+}
