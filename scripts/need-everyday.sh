@@ -4,7 +4,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-packages="gitea=1.25.5 git etcd=3.4.16 meilisearch=1.5.1 supervisor=4.3.0"
+packages="gitea=1.25.5 git etcd=3.4.16 meilisearch=1.5.1 supervisor=4.3.0 boto3=1.43 moto=5.1 flask flask-cors"
 prefix=$PWD/bin/everyday
 
 installed() { [ "$(cat "$prefix/.installed" 2>/dev/null)" = "$packages" ]; }
