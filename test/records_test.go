@@ -84,6 +84,9 @@ func TestFloodsOfRefusalsAreCounted(t *testing.T) {
 		}
 	}
 	rig.Equal(t, "the table shows counts", strings.Contains(g.Run("calls", "list"), " counted)"), true)
+	page, _ := http.NewRequest(http.MethodGet, g.AdminURL+"/calls", nil)
+	page.Header.Set("Authorization", "Bearer "+rig.OperatorToken)
+	rig.Equal(t, "the console shows counts", strings.Contains(rig.Send(t, page).Body, " counted)"), true)
 	rig.Equal(t, "the process log", g.Log(), logged)
 	g.Run("audit", "verify")
 }

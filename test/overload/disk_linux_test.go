@@ -23,13 +23,13 @@ func fillDisk(t *testing.T, g *rig.Gateway) (makeRoom func()) {
 	return func() { set(&roomy, nil) }
 }
 
-func readiness(t *testing.T, g *rig.Gateway) int {
+func readiness(t *testing.T, g *rig.Gateway) rig.Reply {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, g.AdminURL+"/readyz", nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return rig.Send(t, request).Status
+	return rig.Send(t, request)
 }
 
 func TestAFullDiskRefusesWritesAndLosesNothing(t *testing.T) {
@@ -56,7 +56,8 @@ func TestAFullDiskRefusesWritesAndLosesNothing(t *testing.T) {
 			release()
 			running := rig.Receive(t, "the answer of the write that was running", replies).WantFresh(http.StatusCreated)
 			wantBusy(t, refusals, refused)
-			rig.Equal(t, "/readyz on a full disk", readiness(t, g), http.StatusServiceUnavailable)
+			rig.Equal(t, "/readyz on a full disk", readiness(t, g).Status, http.StatusServiceUnavailable)
+			rig.Equal(t, "its cause", readiness(t, g).Body, "the store is full\n")
 			tool.WantEffects(2)
 
 			if ending == "room is made" {
@@ -64,7 +65,7 @@ func TestAFullDiskRefusesWritesAndLosesNothing(t *testing.T) {
 			} else {
 				g.Crash()
 			}
-			rig.Until(t, "the gateway is ready", func() bool { return readiness(t, g) == http.StatusOK })
+			rig.Until(t, "the gateway is ready", func() bool { return readiness(t, g).Status == http.StatusOK })
 			settled := func(path, body string) (reply rig.Reply) {
 				rig.Until(t, "the action is settled", func() bool {
 					reply = untilServed(t, g, path, body)
