@@ -82,6 +82,14 @@ func (g *Gateway) verifyUnknown(ctx context.Context) {
 
 func (g *Gateway) logSkew(ctx context.Context) { store.LogSkew(ctx, g.resources.store, g.log) }
 
+// followTasks runs the jobs that ask MCP servers about their tasks, until ctx ends.
+func (g *Gateway) followTasks(ctx context.Context) {
+	g.mcp.FollowTasks(ctx, func() (*pipeline.Pipeline, func()) {
+		s := g.snapshots.acquire()
+		return s.pipeline, s.release
+	})
+}
+
 func (g *Gateway) notifyBreakerOpened(name string) {
 	notice := notify.Data{ID: name, Summary: "The breaker of " + name + " has opened, because its calls keep failing."}
 	if err := g.shared.Notifier.Send(context.Background(), notify.BreakerOpened, call.NewID("open"), notice); err != nil {

@@ -41,7 +41,7 @@ func (s *search) answer(ctx context.Context, r *record) error {
 		answer.Problem = s.duplicate(r, "Its answer was not kept; read the current state from the tool if you need it.")
 	case l.isRenumberedBatch(r):
 		answer.Problem = s.duplicate(r, "Its answer has the ids of the first batch.")
-	case !notice, s.verdict.Waited, r.Unseen:
+	case !notice, s.verdict.Waited, r.Unseen, r.Accepted:
 		answer.Replayed = true
 	default:
 		answer.Problem = s.duplicate(r, "")
@@ -58,7 +58,9 @@ func (s *search) setSeen(ctx context.Context, r *record) (bool, error) {
 	writes := s.records.put(r.key, r, next)
 	expires := time.UnixMicro(max(r.written.UnixMicro(), r.KeptUntil)).Add(r.window())
 	for i := range writes {
-		writes[i].TTL = max(expires.Sub(s.records.now()), time.Millisecond)
+		if !r.Accepted { // its window has not begun
+			writes[i].TTL = max(expires.Sub(s.records.now()), time.Millisecond)
+		}
 	}
 	result, err := s.records.swap(ctx, writes)
 	if err == nil && !result.Applied {

@@ -50,6 +50,8 @@
 //	pending        unknown    No answer came that shows whether it ran, or its gateway died, or it
 //	                          was a resend that did not succeed.
 //	pending        no record  Another action had one of its aliases, so the call was a retry.
+//	pending        pending    The tool has accepted it as a task. It then ends as the task does, in
+//	                          done, not_run or unknown (accepted.go).
 //	not_run        pending    A retry claims it again.
 //	unknown        pending    A retry resends it, because the tool is idempotent or is given a key.
 //	unknown        done       Resolve, called for an operator, for verify or for a late answer.

@@ -58,6 +58,7 @@ func (r *record) appendFields(dst []byte) []byte {
 	o.NumberIfAny(`,"send_by":`, r.SendBy)
 	o.Flag(`,"doubt":`, r.Doubt)
 	o.Flag(`,"reserved":`, r.Reserved)
+	o.Flag(`,"accepted":`, r.Accepted)
 	o.Flag(`,"observed":`, r.Observed)
 	o.TextIfAny(`,"keyed_at":`, r.KeyedAt)
 	o.TextIfAny(`,"key_seed":`, r.KeySeed)

@@ -104,7 +104,7 @@ func (e *ending) reconcile(ctx context.Context) (bool, error) {
 
 // isOurs reports whether r is still waiting for the result of this claim's call.
 func (e *ending) isOurs(r *record) bool {
-	return r != nil && r.open() && r.Call == e.claim.record.Call
+	return r != nil && r.open() && !r.Accepted && r.Call == e.claim.record.Call
 }
 
 // mayReplace reports whether the result may be stored in place of r, which is nil if the action
@@ -118,7 +118,7 @@ func (e *ending) mayReplace(r *record) bool {
 		return false // no retry would find it
 	case r == nil:
 		// The store has lost the claim. Storing the result now still stops the later retries.
-		return outcome == call.Done || outcome == call.Unknown
+		return outcome == call.Done || outcome == call.Unknown || outcome == call.Pending
 	default:
 		// The tool's success overrules an operator who said "not run", unless a retry has
 		// claimed the action since and is running or has ended it.
@@ -152,8 +152,8 @@ func (e *ending) writes(old *record) []store.Write {
 func (e *ending) state() call.Outcome {
 	own, result := &e.claim.record, &e.result
 	switch {
-	case result.Outcome == call.Done:
-		return call.Done
+	case result.Outcome == call.Done, result.Outcome == call.Pending:
+		return result.Outcome
 	case result.Outcome == call.Unknown || own.Doubt:
 		return call.Unknown
 	case result.Outcome == call.Failed && result.Final && own.Basis == byKey && !result.Response.Partial:
@@ -174,7 +174,8 @@ func (e *ending) record() record {
 	switch next.State {
 	case call.Unknown:
 		next.Answered = !e.unseen && e.result.Response != nil && e.result.Err == nil
-	case call.Done, call.Failed:
+	case call.Done, call.Failed, call.Pending:
+		next.Accepted = next.State == call.Pending
 		e.keepAnswer(&next)
 	}
 	return next
@@ -214,7 +215,7 @@ func (e *ending) worthKeeping(r record) bool {
 		}
 		return e.claim.Lasting() || r.Basis == byRetry && e.result.Outcome == call.NotRun
 	default:
-		return r.Basis != byCall
+		return r.Basis != byCall || r.Accepted
 	}
 }
 

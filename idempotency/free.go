@@ -22,6 +22,7 @@ func (c *Claim) GiveBackFirst(giveBack func(context.Context) error) { c.giveBack
 func (r *record) disowned() record {
 	next := *r
 	next.State, next.Sender, next.Reserved, next.Doubt = call.Pending, nobody, true, false
+	next.Accepted = false
 	return next
 }
 

@@ -19,7 +19,7 @@ func (a *Actions) Keep(ctx context.Context, key, id string, until time.Time) err
 		switch {
 		case err != nil || r == nil:
 			return err
-		case r.State == call.Pending:
+		case r.State == call.Pending && !r.Accepted:
 			return errStillRunning
 		case r.State != call.Done || r.KeptUntil >= until.UnixMicro():
 			return nil

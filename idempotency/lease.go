@@ -54,7 +54,7 @@ func (ls *leases) renew(ctx context.Context) {
 // checkSender ends a pending action if nobody is working on it any more. It returns r itself if
 // nothing has changed, and otherwise the newer record, or nil if there is none.
 func (ls *leases) checkSender(ctx context.Context, r *record) (*record, error) {
-	if ls.claims.of(r.Call) != nil {
+	if r.Accepted || ls.claims.of(r.Call) != nil {
 		return r, nil
 	}
 	// A recent claim shows that its gateway is alive, even if it has not yet renewed its lease
@@ -116,7 +116,7 @@ func (ls *leases) sweep(ctx context.Context, running func(*record) error) error 
 		if err != nil {
 			return err
 		}
-		if running != nil && r != nil && r.State == call.Pending && !r.Reserved && r.Sender != ls.self {
+		if running != nil && r != nil && r.State == call.Pending && !r.Reserved && !r.Accepted && r.Sender != ls.self {
 			if err := running(r); err != nil {
 				return err
 			}

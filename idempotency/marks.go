@@ -73,7 +73,7 @@ func markWrite(key string, r *record) store.Write {
 // action may have overwritten something, so it leaves that mark. Only one that is done counts as
 // having taken something back.
 func (m *marks) leftBy(l *lookup, r *record) []store.Write {
-	mayHaveRun := r.State == call.Done || r.State == call.Unknown
+	mayHaveRun := r.State == call.Done || r.State == call.Unknown || r.Accepted
 	if !mayHaveRun || !guess.Kind(l.call.Guess).Changes() {
 		return nil
 	}

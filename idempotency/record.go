@@ -70,6 +70,8 @@ type record struct {
 	Attached jsontext.Value `json:"attached,omitzero"`
 	// Reserved is set while the claim is only a reservation, so that nothing has been sent.
 	Reserved bool `json:"reserved,omitzero"`
+	// Accepted is set while the tool is doing the work after having answered. See accepted.go.
+	Accepted bool `json:"accepted,omitzero"`
 	// Observed is set if the action began in observe mode, where it blocks no retry.
 	Observed bool `json:"observed,omitzero"`
 	// KeyedAt is a digest of the URL and the header in which the upstream was given an idempotency

@@ -28,11 +28,14 @@ type Action struct {
 	Attached []byte
 	// Listed and Diverted are as for a Claim.
 	Listed, Diverted bool
+	// Accepted is set for a pending action whose tool has answered that it will do the work later.
+	Accepted bool
 	// LastSent is the latest time at which an unknown action's request may have been on its way.
 	LastSent time.Time
 	// Window is how long its result is remembered.
 	Window time.Duration
-	// Response is the tool's answer, or nil if none was kept.
+	// Response is the tool's answer, or nil if none was kept. Caller is the ExactCaller who got it.
+	Caller   string
 	Response *call.Response
 	// Cursor makes Open continue after this action.
 	Cursor store.Cursor
@@ -43,8 +46,8 @@ type Action struct {
 func (r *record) view() Action {
 	return Action{
 		ID: r.ID, Key: r.key, Outcome: r.State, Call: r.Call, Intent: r.Intent, Attached: r.Attached,
-		Listed: !r.Harmless, Diverted: r.Diverted, LastSent: r.lastSent(), Window: r.window(),
-		Response: r.response(), Cursor: store.Cursor{Score: r.Began, Key: r.key}, record: r,
+		Listed: !r.Harmless, Diverted: r.Diverted, Accepted: r.Accepted, LastSent: r.lastSent(), Window: r.window(),
+		Caller: r.Caller, Response: r.response(), Cursor: store.Cursor{Score: r.Began, Key: r.key}, record: r,
 	}
 }
 
@@ -105,7 +108,7 @@ func (a *Actions) findWith(ctx context.Context, load func(context.Context, strin
 	return nil, nil
 }
 
-// Resolve gives an unknown action the outcome done or not_run, through commit. It fails if the
+// Resolve gives an unknown or accepted action the outcome done or not_run, through commit. It fails if the
 // action has changed since it was found. It also refuses not_run while the action's request may
 // still be on its way, unless force is set. If the caller has set action.Response, that is kept as
 // the answer of a done action, and the next retry gets it as a replay.
@@ -114,7 +117,7 @@ func (a *Actions) Resolve(ctx context.Context, action Action, outcome call.Outco
 	switch {
 	case r == nil:
 		return fmt.Errorf("%w it: it is not an unknown action, or is no longer remembered", ErrCannotResolve)
-	case r.State != call.Unknown:
+	case r.State != call.Unknown && !r.Accepted:
 		return fmt.Errorf("%w %s: its outcome is %s, not unknown", ErrCannotResolve, r.ID, r.State)
 	}
 	left := time.UnixMicro(r.SendBy).Sub(a.records.now())
@@ -124,7 +127,7 @@ func (a *Actions) Resolve(ctx context.Context, action Action, outcome call.Outco
 	}
 
 	next := *r
-	next.State = outcome
+	next.State, next.Accepted = outcome, false
 	if outcome == call.NotRun {
 		next = r.disowned()
 	}

@@ -91,6 +91,9 @@ func (s *search) step(ctx context.Context) error {
 		s.slots.supersede(r)
 		return nil
 	case call.Pending:
+		if r.Accepted {
+			return s.onAccepted(ctx, r)
+		}
 		return s.onRunning(ctx, r, link)
 	case call.Unknown:
 		return s.onUnknown(ctx, r, link)

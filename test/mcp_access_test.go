@@ -166,7 +166,7 @@ var mcpRuleScenarios = []mcpScenario{
 			p.result(body).WantProblem("result_withheld", "done")
 			rig.Equal(p, "the result, or an event to resume from", strings.Contains(body, "invasion") || strings.Contains(body, "id: "), false)
 		}
-		p.call(3, `{"name":"plans","arguments":{"a":1},"task":{}}`).WantProblem("bad_request", "not_run")
+		p.wantIn(p.post(p.message(3, protocol.CallTool, `{"name":"plans","arguments":{"a":1},"task":{}}`)).Body, `"error":{"code":-31000`, `"code":"bad_request"`)
 		p.wantCalls("plans", 1)
 	}},
 	{name: "no task or second member carries a result past its rule", only: rig.Stateless, run: func(p *mcpPeers) {

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
@@ -104,24 +103,6 @@ var mcpDuplicateScenarios = []mcpScenario{
 		p.wantIn(round(`{"action":"accept","content":{"name":"eve"}}`).WantProblem("duplicate", "not_run").Text, "other answers", "paid bob")
 		p.call(2, `{"name":"refund","_meta":{"toolgw/idempotency-key":"k"}}`).WantReplay("paid bob")
 		rig.Equal(p, "effects", len(paid), 2)
-	}},
-	{name: "a task is begun once, and does not pass for a result", only: rig.Sessions, run: func(p *mcpPeers) {
-		sent := p.script(func(w http.ResponseWriter, m *protocol.Message) {
-			result := `{"task":{"taskId":"t-1","status":"working"}}`
-			if m.Method == "tasks/result" {
-				result = `{"content":[{"type":"text","text":"finished"}]}`
-			}
-			_, _ = w.Write(protocol.Success(m.ID, jsontext.Value(result)).Raw)
-		})
-		p.initialize()
-		const key = "Idempotency-Key: k"
-		asTask := p.message(1, protocol.CallTool, `{"name":"refund","task":{"ttl":1000}}`)
-		first := p.post(asTask, key).WantFresh(http.StatusOK)
-		p.wantIn(first.Body, `"taskId":"t-1"`)
-		p.wantIn(p.post(asTask, key).Body, `"taskId":"t-1"`, `"toolgw/replayed":true`)
-		p.wantIn(p.call(2, `{"name":"refund"}`, key).WantProblem("duplicate", "done").Text, "task t-1", "may have failed")
-		p.result(p.post(p.message(3, "tasks/result", `{"taskId":"t-1"}`)).Body).WantFresh("finished")
-		rig.Equal(p, "calls sent", sent(), 1)
 	}},
 }
 

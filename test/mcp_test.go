@@ -152,7 +152,7 @@ func (p *mcpPeers) initialize(headers ...string) {
 	reply := p.post(`{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25",`+
 		`"capabilities":{"elicitation":{}},"clientInfo":{"name":"raw","version":"1"}}}`, headers...).WantFresh(http.StatusOK)
 	p.session = reply.Header.Get(protocol.SessionHeader)
-	p.post(`{"jsonrpc":"2.0","method":"notifications/initialized"}`).WantFresh(http.StatusAccepted)
+	p.post(`{"jsonrpc":"2.0","method":"notifications/initialized"}`, headers...).WantFresh(http.StatusAccepted)
 }
 
 func (p *mcpPeers) request(ctx context.Context, g *rig.Gateway, method, body string, headers ...string) *http.Request {

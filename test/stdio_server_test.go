@@ -154,6 +154,7 @@ func serveStdioTasks(stdioLedger) error {
 		protocol.Initialize: `{"protocolVersion":"2025-11-25","capabilities":{}}`,
 		protocol.CallTool:   `{"task":{"taskId":"t1","status":"working","ttl":60000}}`,
 		"tasks/get":         `{"taskId":"t1","status":"completed"}`,
+		"tasks/result":      `{"content":[]}`,
 	}
 	lines := bufio.NewScanner(os.Stdin)
 	for lines.Scan() {

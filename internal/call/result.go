@@ -47,6 +47,9 @@ type Result struct {
 	// Inconclusive marks a refusal whose outcome is unknown only because of what its text says,
 	// such as "timed out".
 	Inconclusive bool
+	// Accepted marks an answer with which the tool only promises to do the work, such as an MCP task.
+	// The outcome is pending if the adapter will find out how that work ends.
+	Accepted bool
 	// Delivered is when the last byte of a relayed answer went to the agent, which may have
 	// left since. It is zero if the agent does not have the whole answer yet.
 	Delivered time.Time

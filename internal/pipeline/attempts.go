@@ -1,6 +1,9 @@
 package pipeline
 
-import "github.com/toolgw/toolgw/internal/call"
+import (
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/store"
+)
 
 // attempts is what has been sent for one call, and what all of it together proves. The zero value
 // is a call that was stopped before it could be sent.
@@ -16,6 +19,8 @@ type attempts struct {
 	// inDoubt is set once an attempt of this call, or an earlier call of its action, may have run.
 	// From then on, only a success can settle the action.
 	inDoubt bool
+	// kept are the writes that were given to Attempt.Keep.
+	kept []store.Write
 	// conditionErr says why the tool's failed_when or unknown_when could not be evaluated.
 	conditionErr error
 }
@@ -23,7 +28,7 @@ type attempts struct {
 // outcome is what the attempts together say. A read that broke off has simply failed, since it changes nothing.
 func (a *attempts) outcome() call.Outcome {
 	switch outcome := a.last.Outcome; {
-	case a.inDoubt && outcome != call.Done:
+	case a.inDoubt && outcome != call.Done && outcome != call.Pending:
 		return call.Unknown
 	case !a.write && outcome == call.Unknown:
 		return call.Failed

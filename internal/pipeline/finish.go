@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/toolgw/toolgw/idempotency"
@@ -76,7 +77,7 @@ func (p *Pipeline) finish(agent context.Context, rec *recorder, end ending) call
 	if entry != nil && answer.Response != nil {
 		entry.Size = len(answer.Response.Body)
 	}
-	writes := append(settler.enter(entry, record.Call), settler.followUps(record.Call, rec.tool, end)...)
+	writes := slices.Concat(settler.enter(entry, record.Call), settler.followUps(record.Call, rec.tool, end), end.sent.kept)
 	commit := alongWith(p.recordCommit(rec, record), writes...)
 	limit.RoomIn(agent).Rest()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(agent), finishTime)

@@ -21,7 +21,7 @@ func readsOutcome(tool *config.Tool) bool { return tool.FailedWhen != nil || too
 // evaluated does not hold, and the error says why; the outcome that the adapter gave then stands.
 func applyConditions(c *call.Call, tool *config.Tool, result call.Result, maxBody int64) (_ call.Result, failure error) {
 	response := result.Response
-	if !readsOutcome(tool) || response == nil {
+	if !readsOutcome(tool) || response == nil || result.Accepted {
 		return result, nil
 	}
 	body, err := decoded(response, maxBody)

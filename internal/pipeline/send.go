@@ -11,6 +11,7 @@ import (
 	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
@@ -155,6 +156,7 @@ func (d *dispatch) attempt(agent context.Context, fallback *config.Fallback, rep
 		d.access.watchStream(agent, carriesWrite)
 		report(call.Result{Relayed: true, Faulty: faulty}) // now, because a stream may never end
 	}
+	attempt.Keep = func(writes []store.Write) { d.sent.kept = append(d.sent.kept, writes...) }
 	attempt.Extend = func() (time.Time, error) { return d.held.extend(ctx, d.access.tool.Timeout, fallback != nil) }
 	deadline, err := attempt.Extend()
 	if err != nil {

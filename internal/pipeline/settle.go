@@ -69,6 +69,8 @@ type resolution struct {
 	force   bool
 	// found stands for the action's lost answer when its undo is filled in. It may be nil.
 	found *call.Response
+	// concludes is set if this is the end of work that the tool had accepted. The outcome may then be failed.
+	concludes bool
 }
 
 func (s *settler) resolve(ctx context.Context, action idempotency.Action, r resolution, commit idempotency.Commit) error {
@@ -83,7 +85,13 @@ func (s *settler) resolve(ctx context.Context, action idempotency.Action, r reso
 	if entry := stored.Entry; entry != nil && r.outcome == call.Done {
 		commit = s.withStep(commit, &approval.Step{Run: entry.Run, Key: action.Key, Action: action.ID, Window: action.Window.Microseconds()})
 	}
-	if err := s.actions.Resolve(ctx, action, r.outcome, r.force, commit); err != nil {
+	var err error
+	if r.concludes {
+		err = s.actions.Conclude(ctx, action, r.outcome, commit)
+	} else {
+		err = s.actions.Resolve(ctx, action, r.outcome, r.force, commit)
+	}
+	if err != nil {
 		return err
 	}
 	ctx = context.WithoutCancel(ctx)
@@ -100,15 +108,20 @@ func (s *settler) resolve(ctx context.Context, action idempotency.Action, r reso
 // resolveByAnswer is resolve for the gateway's own finding. The audit log names by as the
 // operator, and the call whose answer showed the outcome.
 func (s *settler) resolveByAnswer(ctx context.Context, action idempotency.Action, r resolution, by, callID string) error {
-	return s.resolve(ctx, action, r, func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
+	return s.resolve(ctx, action, r, s.ownResolution(action, r.outcome, by, "by the answer to "+callID))
+}
+
+// ownResolution returns the Commit that audits an outcome which the gateway has found out by itself.
+func (s *settler) ownResolution(action idempotency.Action, outcome call.Outcome, by, reason string) idempotency.Commit {
+	return func(ctx context.Context, with ...store.Write) ([]store.Result, error) {
 		if err := s.audit.Err(); err != nil {
 			return nil, err
 		}
 		return s.audit.Append(ctx, audit.Record{
 			ID: call.NewID("op"), Type: audit.TypeOperator, Time: time.Now().UTC(),
-			Operation: &audit.Operation{Operator: by, Command: "resolve " + string(r.outcome), Target: action.ID, Reason: "by the answer to " + callID},
+			Operation: &audit.Operation{Operator: by, Command: "resolve " + string(outcome), Target: action.ID, Reason: reason},
 		}, with...)
-	})
+	}
 }
 
 // enter returns the writes that add a call to its run's journal. entry is nil for a call with no run.

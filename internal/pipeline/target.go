@@ -7,6 +7,7 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/pipeline/limit"
+	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/upstream"
 )
 
@@ -89,6 +90,9 @@ type Attempt struct {
 	Cancellable bool
 	// Late takes an answer that comes after Send has returned. It is nil for a read.
 	Late *Late
+	// Keep has writes stored together with the call's record, before the agent has its answer.
+	// It may be called until Send returns.
+	Keep func([]store.Write)
 	// Agent ends when the agent has left or has lost its access.
 	Agent context.Context
 	// Live must be called when the answer starts to be relayed, before Send returns.

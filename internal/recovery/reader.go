@@ -106,7 +106,7 @@ func (r *reader) owns(s *step) bool { return s.caller == r.name }
 // wantsAnswer reports whether a step's stored answer is to be loaded. It is shown only if the step's
 // own call got it. Otherwise it may be the answer to another caller, who did the action later.
 func (r *reader) wantsAnswer(s *step) bool {
-	gotIt := s.sent && s.outcome == call.Done || s.decision == pipeline.DecisionReplayed
+	gotIt := s.sent && (s.outcome == call.Done || s.outcome == call.Pending) || s.decision == pipeline.DecisionReplayed
 	return gotIt && s.action != "" && r.owns(s) && s.size <= min(maxWhole, r.room)
 }
 
@@ -134,6 +134,8 @@ func (r *reader) addWholeResults(ctx context.Context, page []shownStep) error {
 	for i := range page {
 		switch s := &page[i]; {
 		case !r.wantsAnswer(s.step):
+		case s.step.outcome == call.Pending: // a task, whose result came later
+			unmeasured = append(unmeasured, s)
 		case s.step.size > 0:
 			measured = append(measured, s)
 		case s.Result.Kind() != 'n': // format 1 did not note the size
@@ -150,6 +152,9 @@ func (r *reader) addWholeResults(ctx context.Context, page []shownStep) error {
 			return err
 		}
 		for i, s := range some {
+			if s.step.outcome == call.Pending && actions[i].Caller != r.name { // its task failed, and another caller did it
+				continue
+			}
 			if whole := wholeResult(actions[i].Response); whole != nil && len(whole) <= r.room {
 				s.Result, s.Whole, r.room = whole, true, r.room-len(whole)
 			}

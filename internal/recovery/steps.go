@@ -135,6 +135,9 @@ func (rs *Runs) bringUpToDate(ctx context.Context, steps []*step) ([]standing, e
 	}
 	for i, s := range noted {
 		s.Notes, s.now = notes[i], cmp.Or(s.now, notes[i].Resolved, call.Unknown)
+		if s.now == call.NotRun && s.Resolved == call.Failed { // its task has failed, which freed the action
+			s.now = call.Failed
+		}
 	}
 	return page, nil
 }

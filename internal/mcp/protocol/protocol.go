@@ -36,6 +36,9 @@ const (
 // MetaSubscription names the subscriptions/listen that a message belongs to.
 const MetaSubscription = "io.modelcontextprotocol/subscriptionId"
 
+// MetaTask names the task that a message belongs to.
+const MetaTask = "io.modelcontextprotocol/related-task"
+
 // Wanted is the parameter in which a subscriptions/listen says what it wants to be notified of. The
 // others are its members that name resources and tasks.
 const (
@@ -55,6 +58,10 @@ const (
 	Progress     = "notifications/progress"
 	ToolsChanged = "notifications/tools/list_changed"
 	Listen       = "subscriptions/listen"
+	GetTask      = "tasks/get"
+	TaskResult   = "tasks/result"
+	CancelTask   = "tasks/cancel"
+	ListTasks    = "tasks/list"
 )
 
 // Version returns the revision that a stateless message names, or "".

@@ -58,7 +58,7 @@ func (r *responder) Give(a call.Answer) {
 	}
 	reply := r.reply
 	if reply == nil {
-		reply = client.NewReply(http.StatusOK, protocol.Success(r.req.message.ID, storedResult(a).JSON()))
+		reply = client.NewReply(http.StatusOK, protocol.Success(r.req.message.ID, storedResult(r.req, a).JSON()))
 	} else if reply.Response == nil && r.req.needsResponse() && (r.req.inBatch || r.out.streaming()) {
 		reply = client.NewReply(reply.Status, reply.StatusError(r.req.message.ID))
 	}
@@ -105,7 +105,8 @@ func (r *responder) refuse(a call.Answer) {
 
 // refusal puts a problem in the form that reaches whoever can act on it. Clients drop the bodies of
 // HTTP errors, so an error status is used only where the client itself has to react, and a refused
-// tools/call is a result with isError, which the model reads.
+// tools/call is a result with isError, which the model reads. The exception is a call that asks for a
+// task, since its client takes any result for a task.
 //
 // earlier is the result of the action that the problem is about, or nil. bodyID is the id to answer
 // with if the request has no message. errorCode may be zero.
@@ -120,7 +121,7 @@ func refusal(req request, p *call.Problem, earlier *call.Response, bodyID jsonte
 		return client.NewReply(p.Status, protocol.Failure(bodyID, cmp.Or(errorCode, protocol.InvalidRequest), p.Detail, data))
 	case p.Code == call.NotFound, req.isHandshake():
 		return client.NewReply(p.Status, protocol.Failure(m.ID, refusedCode, p.Detail, data))
-	case m.Method != protocol.CallTool || errorCode != 0:
+	case m.Method != protocol.CallTool || errorCode != 0 || asksForTask(m):
 		return client.NewReply(http.StatusOK, protocol.Failure(m.ID, cmp.Or(errorCode, refusedCode), p.Detail, data))
 	default:
 		result := withEarlier(p.Detail, earlier).With("isError", jsontext.Value("true")).WithMeta(metaProblem, body)
@@ -140,8 +141,11 @@ func agentHeader(keys *keyring.Keyring, req *request, from http.Header) http.Hea
 }
 
 // storedResult returns the result of a replay, or of a stale or static fallback.
-func storedResult(a call.Answer) protocol.Object {
+func storedResult(req request, a call.Answer) protocol.Object {
 	body := a.Response.Body
+	if state := a.Response.Header.Get(taskHeader); state != "" && asksForTask(req.message) {
+		return protocol.Object{{Name: "task", Value: jsontext.Value(state)}}
+	}
 	if a.Fallback == call.FallbackStatic {
 		body = AsResult(body, a.Response.Status >= http.StatusBadRequest)
 	}

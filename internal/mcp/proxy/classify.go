@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"net/http"
@@ -31,6 +32,8 @@ func classify(req request, reply *client.Reply) call.Result {
 	own := cmp.Or(reply.Original, reply)
 	result.Outcome, result.Faulty = outcomeOf(req, own)
 	switch {
+	case result.Outcome == call.Done && req.is(protocol.CallTool) && bytes.Contains(response.Body, []byte(`"taskId"`)) && begunTask(reply.Result()) != nil:
+		result.Outcome, result.Accepted = call.Unknown, true // unless a taskWatcher takes the task up
 	case result.Outcome != call.Failed || req.call.Effect == call.Read || !isToolsError(req, own):
 	case req.tool.ErrorIsUnknown && own.Response != nil:
 		result.Outcome = call.Unknown

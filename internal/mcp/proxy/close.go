@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/internal/config"
@@ -19,16 +20,17 @@ type sessionCloser struct {
 	endpoints   *upstream.Endpoints
 	revocations *authz.Revocations
 	writes      *runningWrites
+	tasks       *taskStore
 	background  *background
 }
 
 // postpone waits for the session's running writes, and reports false once there are none. If they
-// take longer than a client will wait, it reports true, and sends the DELETE in the background when
-// they are over. If they never are, the server is left to expire the session.
+// take longer than a client will wait, or run as tasks, it reports true, and sends the DELETE in the
+// background when they are over. If they never are, the server is left to expire the session.
 func (s sessionCloser) postpone(ctx context.Context, req request, attempt pipeline.Attempt) bool {
 	ctx, cancel := context.WithTimeout(ctx, keepAliveTime)
 	defer cancel()
-	if s.writes.await(ctx, req.session.name) {
+	if s.writes.await(ctx, req.session.name) && !s.tasks.runIn(ctx, req.session.name) {
 		return false
 	}
 	req.call = new(*req.call) // the pipeline goes on using the original
@@ -41,6 +43,13 @@ func (s sessionCloser) closeAfterWrites(ctx context.Context, req request, attemp
 	defer cancel()
 	if !s.writes.await(waiting, req.session.name) {
 		return
+	}
+	for s.tasks.runIn(waiting, req.session.name) {
+		select {
+		case <-time.After(longestWritesPause):
+		case <-waiting.Done():
+			return
+		}
 	}
 	ctx, cancel = context.WithTimeout(ctx, req.tool.Timeout)
 	defer cancel()

@@ -42,8 +42,11 @@ func checkEarlier(req request, a call.Answer) call.Answer {
 			p.DuplicateOf = a.Problem.DuplicateOf
 		}
 		a.Problem = p
-	} else if a.Replayed && taskID(a.Response.Body) != "" && !acceptsTask(req.message) {
-		a.Problem = call.Refuse(call.Duplicate, "This action was already sent. It was not done again.")
+	} else if a.Replayed && taskID(a.Response.Body) != "" && !canFollow(req.message, a.Response.Body) {
+		a.Problem = call.Refuse(call.Duplicate, "This action was already done. It was not done again.")
+		if a.Outcome == call.Pending {
+			a.Problem = call.Refuse(call.InProgress, "This action is still running, and was not sent a second time. Wait, then send exactly the same call again.")
+		}
 		a.Problem.Outcome = a.Outcome
 	}
 	return a
@@ -66,7 +69,7 @@ func notice(a call.Answer) *call.Problem {
 // earlierResult returns a sentence that says what came of an earlier action.
 func earlierResult(body []byte) string {
 	if id := taskID(body); id != "" {
-		return "It began the task " + httpio.Excerpt(&call.Response{Body: []byte(id)}) + ", which may still be running or may have failed."
+		return "It began the task " + httpio.Excerpt(&call.Response{Body: []byte(id)}) + "."
 	}
 	return "Its result was: " + httpio.Excerpt(&call.Response{Body: []byte(resultText(body))})
 }

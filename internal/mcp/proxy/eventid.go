@@ -39,12 +39,18 @@ type awaited struct {
 func (ids eventIDs) replace(e *protocol.Event, req request, attempt pipeline.Attempt, pending awaited) {
 	switch {
 	case !e.HasID:
-	case attempt.Whole || req.inBatch || req.session.detached || req.stateless():
+	case attempt.Whole || req.inBatch || req.session.detached || req.stateless() || bringsTasks(&req):
 		e.ID, e.HasID = "", false
 	case e.ID != "":
 		content := pending.call + "." + base64.RawURLEncoding.EncodeToString(pending.id) + "." + e.ID
 		e.ID = ids.tag(req, content) + "." + content
 	}
+}
+
+// bringsTasks reports whether a request's response may name tasks, whose owners the gateway must
+// note or check before the agent sees them.
+func bringsTasks(req *request) bool {
+	return req.is(protocol.ListTasks) || req.is(protocol.CallTool) && asksForTask(req.message)
 }
 
 // restore puts the server's own id in a GET's Last-Event-ID header, and returns the request that

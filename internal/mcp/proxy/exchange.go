@@ -78,23 +78,34 @@ func (x *exchange) parse(c *call.Call) (pipeline.Parsed, *call.Problem) {
 	}
 	x.name = x.steps.cancellations.track(x.req, x.wait)
 	if !x.req.is(protocol.CallTool) {
-		return categorize(x.req), nil
+		return x.parsed(), nil
 	}
 	x.out.keepAlive()
 	if x.req.upstream.Merged() {
+		x.req.message = withoutTasks(x.req.message)
 		if problem := x.route(); problem != nil {
 			return categorize(x.req), problem
 		}
 	}
-	parsed := categorize(x.req)
+	parsed := x.parsed()
 	if acceptsTask(x.req.message) {
 		x.req = x.steps.parser.restrictTasks(x.req)
 		parsed.ResultMayComeLater = acceptsTask(x.req.message)
 	}
-	if needsCatalog(x.req.tool) {
+	return parsed, nil
+}
+
+// parsed describes a request that has been read without a problem.
+func (x *exchange) parsed() pipeline.Parsed {
+	parsed := categorize(x.req)
+	if namesTask(&x.req) || x.needsCatalog() {
 		parsed.Resolver = x
 	}
-	return parsed, nil
+	return parsed
+}
+
+func (x *exchange) needsCatalog() bool {
+	return x.req.is(protocol.CallTool) && needsCatalog(x.req.tool)
 }
 
 // read sets x.req. After a problem, x.req holds what was read so far, which decides the refusal's form.
@@ -137,7 +148,16 @@ func (x *exchange) route() (problem *call.Problem) {
 }
 
 // Resolve implements pipeline.Resolver.
-func (x *exchange) Resolve(ctx context.Context, _ *call.Call, breaker *call.Problem) (asked call.Result, _ *call.Problem) {
+func (x *exchange) Resolve(ctx context.Context, _ *call.Call, breaker *call.Problem) (asked call.Result, problem *call.Problem) {
+	if namesTask(&x.req) {
+		x.req.task, problem = x.steps.tasks.check(ctx, &x.req)
+	}
+	if problem != nil && problem.Code == call.Denied {
+		x.errorCode = protocol.InvalidParams
+	}
+	if problem != nil || !x.needsCatalog() {
+		return asked, problem
+	}
 	return x.steps.resolver.resolve(ctx, x.req, breaker)
 }
 
@@ -149,6 +169,7 @@ func (x *exchange) Send(ctx context.Context, attempt pipeline.Attempt) call.Resu
 		reply = x.answerLocally(ctx)
 	}
 	if reply == nil {
+		x.req.message = x.steps.tasks.prepare(ctx, &x.req)
 		result, down := x.steps.forwarder.forward(ctx, x.responder(), x.wait, attempt)
 		if !down {
 			return result

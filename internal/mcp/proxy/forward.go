@@ -21,6 +21,7 @@ type forwarder struct {
 	sse      sseSessions
 	keys     *keyring.Keyring
 	eventIDs eventIDs
+	tasks    *taskWatcher
 
 	catalogs   *catalogs
 	known      *knownServers
@@ -66,6 +67,7 @@ func (f *forwarder) forward(ctx context.Context, to *responder, wait *agentWait,
 	}
 	result := to.result(reply)
 	result.Relayed = r.live
+	attempt.Keep(f.tasks.begin(&r.req, attempt, reply, &result))
 	return result, false
 }
 
@@ -114,6 +116,12 @@ func (f *forwarder) prepareReply(ctx context.Context, r *relay, reply *client.Re
 	if req.is(protocol.ListTools) && reply.Result() != nil {
 		page := f.filter.filter(ctx, req, reply.Result(), listSource{own: attempt.Fallback == ""})
 		reply.Response = reply.Response.With("result", page.JSON())
+	}
+	if req.is(protocol.ListTasks) && reply.Result() != nil {
+		reply.Response = f.tasks.filterList(ctx, &r.req, reply.Result())
+	}
+	if req.task != nil {
+		f.tasks.overhear(r.clock.Context(), &r.req, attempt, reply)
 	}
 }
 

@@ -144,9 +144,11 @@ func splitBatch(text jsontext.Value, header http.Header) ([]jsontext.Value, erro
 // checkMethod refuses the messages that a lenient server could act on without the gateway
 // knowing what it did.
 func checkMethod(m *protocol.Message, inBatch bool) error {
-	switch {
+	switch plain := strings.ToLower(strings.ToUpper(strings.TrimSpace(m.Method))); {
 	case m.Method != protocol.CallTool && strings.EqualFold(strings.TrimSpace(m.Method), protocol.CallTool):
 		return errors.New("its method is a misspelling of tools/call")
+	case plain != m.Method && strings.HasPrefix(plain, "tasks/"):
+		return errors.New("its method is a misspelling of " + plain)
 	case m.Method != "" && m.ID == nil && !strings.HasPrefix(m.Method, "notifications/"):
 		return errors.New("it has no id, so its outcome could never be known")
 	case inBatch && (m.Method == protocol.Initialize || m.Version() != ""):

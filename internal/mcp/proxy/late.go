@@ -21,7 +21,8 @@ const (
 // lateWrite is a write whose attempt may end before its answer comes.
 type lateWrite struct {
 	req        request
-	late       *pipeline.Late
+	attempt    pipeline.Attempt
+	tasks      *taskWatcher
 	writes     *runningWrites
 	background *background
 }
@@ -42,9 +43,11 @@ func (w lateWrite) await(cause error, answer client.LateAnswer) {
 		if err != nil {
 			return
 		}
+		result := classify(w.req, reply)
+		task := w.tasks.begin(&w.req, w.attempt, reply, &result)
 		// An error after a cancellation does not say how far the tool had got.
-		if result := classify(w.req, reply); !cancelled || result.Outcome == call.Done {
-			w.late.Settle(ctx, result)
+		if !cancelled || result.Outcome == call.Done || result.Outcome == call.Pending {
+			w.attempt.Late.Settle(ctx, result, task...)
 		}
 	})
 	if started {

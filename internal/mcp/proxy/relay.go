@@ -90,7 +90,7 @@ func (r *relay) listener() client.Listener {
 		l.Sent = r.allowExtension
 	}
 	if r.attempt.Late != nil {
-		l.Late = lateWrite{req: r.req, late: r.attempt.Late, writes: r.forwarder.writes, background: r.forwarder.background}.await
+		l.Late = lateWrite{req: r.req, attempt: r.attempt, tasks: r.forwarder.tasks, writes: r.forwarder.writes, background: r.forwarder.background}.await
 		l.Rerouted = func() (<-chan *protocol.Message, func()) { return r.forwarder.rerouted.expect(r.req.call.ID) }
 	}
 	if r.sseStream != nil {
@@ -171,7 +171,7 @@ func (r *relay) onEvent(e protocol.Event) {
 		if e.Data == nil {
 			return
 		}
-	case m.Method == resourceUpdated && !maySubscribe(r.req.upstream):
+	case m.Method == resourceUpdated && !maySubscribe(r.req.upstream), !r.screenTask(m):
 		return
 	case m.Method == protocol.ToolsChanged:
 		r.forwarder.catalogs.forget(r.req)
@@ -190,6 +190,17 @@ func (r *relay) onEvent(e protocol.Event) {
 // carriesWrite reports whether the response to a write that was sent is still due on this stream.
 func (r *relay) carriesWrite() bool {
 	return r.resumesWrite.Load() || r.sseStream != nil && r.sseStream.CarriesWrite()
+}
+
+// screenTask reports whether the agent may have a message, which it may not if that is about
+// another caller's task.
+func (r *relay) screenTask(m *protocol.Message) bool {
+	tasks, ctx := r.forwarder.tasks, r.clock.Context()
+	reported, pass := tasks.screen(ctx, &r.req, m)
+	if reported != nil {
+		tasks.overhearReport(ctx, &r.req, r.attempt, reported, m.Params)
+	}
+	return pass
 }
 
 // reportProgress takes progress on a session's stream to its request, which another replica may hold.

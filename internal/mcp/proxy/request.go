@@ -39,6 +39,8 @@ type request struct {
 	session    session
 	// sse is set if the session is one of the transport of 2024-11-05.
 	sse *sse.Session
+	// task is the task that a request is about, once it is known to be its caller's.
+	task *task
 	// resumes is the request whose stream a GET resumes.
 	resumes awaited
 }

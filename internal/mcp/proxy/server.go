@@ -34,6 +34,7 @@ import (
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/pipeline/limit"
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/jobs"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
@@ -76,6 +77,7 @@ type Server struct {
 	rerouted      *reroutedResponses
 	writes        *runningWrites
 	sseSessions   *sse.Sessions
+	tasks         *taskStore
 
 	signals    signals
 	handOvers  *sse.HandOvers
@@ -83,7 +85,7 @@ type Server struct {
 	shutdowns  *shutdowns
 }
 
-// NewServer returns a server. Run must be running while it is used.
+// NewServer returns a server. Run and FollowTasks must be running while it is used.
 func NewServer(s store.Store, keys *keyring.Keyring, pins *pin.Pins, log *slog.Logger) *Server {
 	name, signals := call.NewID("gw"), signals{store: s, keys: keys}
 	return &Server{
@@ -100,6 +102,7 @@ func NewServer(s store.Store, keys *keyring.Keyring, pins *pin.Pins, log *slog.L
 		rerouted:      &reroutedResponses{signals: signals},
 		writes:        newRunningWrites(s),
 		sseSessions:   sse.NewSessions(name),
+		tasks:         &taskStore{store: s, keys: keys, following: jobs.New[*task]("mcp-task", longestTaskLife, s, keys, log), gateway: name},
 
 		signals:    signals,
 		handOvers:  sse.NewHandOvers(s, signals),

@@ -22,6 +22,7 @@ type steps struct {
 	keys          *keyring.Keyring
 	parser        parser
 	cancellations *cancellations
+	tasks         *taskStore
 	merger        merger
 	resolver      resolver
 	forwarder     forwarder
@@ -50,20 +51,28 @@ func (s *Server) newSteps(p *pipeline.Pipeline) *steps {
 		authenticator: p.Authenticator, parser: parser,
 	}
 	return &steps{
-		pipeline: p, breakerOpen: p.BreakerOpen, keys: s.keys, parser: parser, cancellations: s.cancellations, sse: sessions,
+		pipeline: p, breakerOpen: p.BreakerOpen, keys: s.keys, parser: parser, cancellations: s.cancellations, tasks: s.tasks, sse: sessions,
 		merger: merger{
 			lister: memberLister{pipeline: p, parser: parser, client: upstreams, filter: filter, known: s.known},
 			names:  s.toolNames, parser: parser, revocations: p.Revocations, redactor: p.Redactor, log: s.log,
 		},
 		resolver: resolver{catalogs: s.catalogs, pins: s.pins, endpoints: p.Endpoints, client: upstreams},
 		forwarder: forwarder{
-			client: upstreams, filter: filter, sse: sessions, keys: s.keys, eventIDs: parser.eventIDs(),
+			client: upstreams, filter: filter, sse: sessions, keys: s.keys, eventIDs: parser.eventIDs(), tasks: s.newTaskWatcher(p),
 			catalogs: s.catalogs, known: s.known, shutdowns: s.shutdowns,
 			progress: s.progress, rerouted: s.rerouted, writes: s.writes, background: s.background,
 		},
 		closer: sessionCloser{
-			client: upstreams, parser: parser, endpoints: p.Endpoints, revocations: p.Revocations, writes: s.writes, background: s.background,
+			client: upstreams, parser: parser, endpoints: p.Endpoints, revocations: p.Revocations,
+			writes: s.writes, tasks: s.tasks, background: s.background,
 		},
+	}
+}
+
+func (s *Server) newTaskWatcher(p *pipeline.Pipeline) *taskWatcher {
+	return &taskWatcher{
+		taskStore: s.tasks, pipeline: p, config: p.Config, actions: p.Actions, revocations: p.Revocations, breakers: p.Breakers,
+		endpoints: p.Endpoints, client: s.newUpstreamClient(p), sseSessions: s.sseSessions,
 	}
 }
 

@@ -99,6 +99,7 @@ func (u upstreamClient) postOverLink(ctx context.Context, req *request, p client
 }
 
 func (u upstreamClient) postToFallback(ctx context.Context, req *request, attempt pipeline.Attempt, p client.Peer, out client.Request) (*client.Reply, error) {
+	out.Message = withoutTasks(out.Message)
 	if attempt.Tool != "" {
 		out.Message = withParam(out.Message, "name", protocol.Quote(attempt.Tool))
 	}

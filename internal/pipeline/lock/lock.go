@@ -181,14 +181,21 @@ func (k *Lock) Stop() {
 	}
 }
 
+// acceptedTime is how long a lock is kept at most for work that its tool has accepted, such as an MCP task.
+const acceptedTime = time.Hour
+
 // End is Stop for a call that was or may have been carried out. It returns the write that frees the
 // lock: at once, or after one more time-out if the outcome is unknown. sure is false if that write
 // may conflict with a renewal that timed out.
 func (k *Lock) End(outcome call.Outcome) (_ store.Write, sure bool) {
 	k.Stop()
 	w := free(k.key, k.token)
-	if outcome == call.Unknown {
+	switch outcome {
+	case call.Unknown:
 		w = k.holdFor(k.timeout)
+	case call.Pending: // the tool goes on working, and GiveBack frees the lock when it has finished
+		k.value = bytes.TrimSuffix(k.value, []byte(inheritedMark))
+		w = k.holdFor(max(k.timeout, acceptedTime))
 	}
 	return w, !k.unsure
 }

@@ -1,0 +1,78 @@
+package idempotency
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+// An action is accepted if its tool has answered that it will do the work later, as an MCP server does
+// with a task. Its claim is finished with the outcome pending. The record then stays pending, and holds
+// the tool's answer. No gateway works on it any more, so it depends on no lease. It ends by Conclude,
+// or by an operator's Resolve.
+
+// onAccepted gives a retry the answer with which the tool accepted its action.
+func (s *search) onAccepted(ctx context.Context, r *record) error {
+	l := s.lookup
+	if l.isSeparateFrom(r) {
+		return s.claimOwnKey(ctx)
+	}
+	if problem := l.mismatch(r); problem != nil {
+		s.refuse(problem)
+		return nil
+	}
+	if err := s.joinAction(ctx, r); err != nil {
+		return err
+	}
+	if !l.owns(r) || r.Status == 0 {
+		s.refuse(inProgressProblem(r))
+		return nil
+	}
+	return s.answer(ctx, r)
+}
+
+// Conclude gives an accepted or unknown action the outcome that its tool has reported, through commit:
+// done, failed or unknown. A failed action is freed. action.Response is kept as the answer of a done
+// action. With the outcome pending, an unknown action becomes an accepted one with that answer.
+// Conclude fails if the action has changed since it was found.
+func (a *Actions) Conclude(ctx context.Context, action Action, outcome call.Outcome, commit Commit) error {
+	r := action.record
+	next := *r
+	next.State, next.Accepted, next.Status, next.Header, next.body = outcome, outcome == call.Pending, 0, nil, nil
+	switch outcome {
+	case call.Failed:
+		next = next.disowned()
+	case call.Unknown:
+		next.Answered = !r.Unseen
+	case call.Pending: // the answer came after the agent was told that none had
+		next.Unseen, next.Answered = true, false
+	}
+	if answer := action.Response; answer != nil && (outcome == call.Done || outcome == call.Pending) {
+		next.Status, next.Header, next.body = answer.Status, replayHeader(answer.Header), answer.Body
+	}
+	writes := a.records.put(r.key, r, next)
+	results, err := commit(ctx, writes...)
+	if err != nil {
+		return err
+	}
+	if !results[0].Applied {
+		return fmt.Errorf("%s has changed just now", r.ID)
+	}
+	if outcome == call.Failed {
+		next.token = writes[0].Token
+		_ = a.leases.free(context.WithoutCancel(ctx), &next) // otherwise the next sweep or retry frees it
+	}
+	return nil
+}
+
+// SenderIsGone reports whether the gateway that sent an action is known to have stopped.
+func (a *Actions) SenderIsGone(ctx context.Context, action Action) bool {
+	ls, sender := a.leases, action.record.Sender
+	if sender == ls.self || !ls.store.Shared() {
+		return sender != ls.self
+	}
+	lease, err := store.GetOne(ctx, ls.store, leaseKey(sender))
+	return err == nil && !store.Held(ls.store, lease).Exists()
+}
