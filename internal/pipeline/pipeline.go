@@ -102,9 +102,9 @@ func (p *Pipeline) carryOut(ctx context.Context, access *access, rec *recorder, 
 	rec.request() // now, while the call has the memory for that
 	access.room.Rest()
 
-	refused := p.refuseAfterLoss(ctx, access)
+	refused := refuseAfterLoss(ctx, p.Loss, access)
 	if refused == nil { // the gates' own commits may find a loss too
-		refused = cmp.Or(gates{p.Locks, p.Limits, p.Queues}.pass(ctx, access, held, approved), p.refuseAfterLoss(ctx, access))
+		refused = cmp.Or(gates{p.Locks, p.Limits, p.Queues}.pass(ctx, access, held, approved), refuseAfterLoss(ctx, p.Loss, access))
 	}
 	// The gates may have taken time. If the call has lost its access meanwhile, the agent is told
 	// that, even if a gate has refused the call too.

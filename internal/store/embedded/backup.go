@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
@@ -46,7 +47,7 @@ func (s *Store) Checkpoint(ctx context.Context, dir string) (*Checkpoint, error)
 	made, ended := make(chan outcome), make(chan error, 1)
 	go func() {
 		ended <- s.submit(ctx, func(*group) error {
-			c, err := s.checkpoint(filepath.Join(dir, "checkpoint"))
+			c, err := checkpoint(s.db, filepath.Join(dir, "checkpoint"))
 			select {
 			case made <- outcome{c, err}:
 			case <-ctx.Done():
@@ -66,12 +67,12 @@ func (s *Store) Checkpoint(ctx context.Context, dir string) (*Checkpoint, error)
 	}
 }
 
-func (s *Store) checkpoint(scratch string) (*Checkpoint, error) {
+func checkpoint(db *pebble.DB, scratch string) (*Checkpoint, error) {
 	if err := os.RemoveAll(scratch); err != nil { // a crash may have left it
 		return nil, err
 	}
 	defer os.RemoveAll(scratch)
-	if err := s.db.Checkpoint(scratch); err != nil {
+	if err := db.Checkpoint(scratch); err != nil {
 		return nil, err
 	}
 	entries, err := os.ReadDir(scratch)

@@ -1,8 +1,11 @@
 package embedded
 
 import (
+	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/cockroachdb/pebble/v2"
 )
 
 // clock is the wall clock in microseconds, except that it never goes back. If the wall clock
@@ -35,8 +38,9 @@ func (c *clock) advance(atLeast int64) int64 {
 	return c.last
 }
 
-func (s *Store) loadClock() error {
-	b, err := get(s.db, clockKey)
+// resume starts the clock from a database's last write.
+func (c *clock) resume(db *pebble.DB, log *slog.Logger) error {
+	b, err := get(db, clockKey)
 	if err != nil {
 		return err
 	}
@@ -45,8 +49,8 @@ func (s *Store) loadClock() error {
 		last = number(b)
 	}
 	if ahead := time.Until(time.UnixMicro(last)); ahead > time.Second {
-		s.log.Warn("the system clock is behind the store's last write; the store's clock runs on from that write", "behind", ahead)
+		log.Warn("the system clock is behind the store's last write; the store's clock runs on from that write", "behind", ahead)
 	}
-	s.clock.start(last)
+	c.start(last)
 	return nil
 }

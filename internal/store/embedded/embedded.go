@@ -124,7 +124,7 @@ func (s *Store) load() (err error) {
 	if err != nil {
 		return errors.Join(err, s.witness.file.Close(), s.lock.Close())
 	}
-	if err = errors.Join(setFormat(s.db), s.loadClock()); err == nil {
+	if err = errors.Join(setFormat(s.db), s.clock.resume(s.db, s.log)); err == nil {
 		err = s.disk.retry(func() error { return s.witness.catchUp(s.db) })
 	}
 	if err != nil {

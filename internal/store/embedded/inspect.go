@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -41,7 +42,7 @@ func (s *Store) prepare(path string) error {
 	case empty && used: // the store was removed, which leaves nothing to protect
 		err = s.disk.Rename(witnessPath, s.disk.PathJoin(s.dir, lostName))
 	case !empty && (used || !witnessed):
-		err = s.explain(path, s.inspect(path, names, want))
+		err = explain(s.dir, path, inspect(path, options(s.disk, s.lock, s.log), names, want))
 	}
 	if err != nil {
 		return err
@@ -52,9 +53,11 @@ func (s *Store) prepare(path string) error {
 	if empty {
 		err = s.disk.retry(func() error { return s.witness.save(progress{}) })
 	}
-	if err := errors.Join(err, syncFolder(s.disk, s.dir), s.loadLoss()); err != nil {
+	loss, lossErr := readLoss(s.disk, s.dir)
+	if err := errors.Join(err, lossErr, syncFolder(s.disk, s.dir)); err != nil {
 		return errors.Join(err, s.witness.file.Close())
 	}
+	s.loss.Store(&loss)
 	return nil
 }
 
@@ -67,21 +70,21 @@ func isPebbles(name string) bool {
 func isLog(name string) bool { return strings.HasSuffix(name, ".log") }
 
 // explain adds what to do to an error of inspect.
-func (s *Store) explain(path string, err error) error {
+func explain(dir, path string, err error) error {
 	if err == nil || errors.Is(err, errNewer) || errors.Is(err, fs.ErrPermission) {
 		return err
 	}
 	advice := fmt.Sprintf("Put the right files back, or restore a back-up into a new folder with `toolgw backup restore`, "+
 		"or move %s away to begin with an empty store", path)
 	if errors.Is(err, errBehind) {
-		advice += fmt.Sprintf(". To go on with what is left, rename %s to %s", s.disk.PathJoin(s.dir, witnessName), lostName)
+		advice += fmt.Sprintf(". To go on with what is left, rename %s to %s", filepath.Join(dir, witnessName), lostName)
 	}
 	return fmt.Errorf("%w: %w. Nothing was changed or deleted. %s", ErrDamaged, err, advice)
 }
 
 // inspect opens the database for reading only, and checks that it is whole.
-func (s *Store) inspect(path string, names []string, want progress) (err error) {
-	switch desc, err := pebble.Peek(path, s.disk); {
+func inspect(path string, opts *pebble.Options, names []string, want progress) (err error) {
+	switch desc, err := pebble.Peek(path, opts.FS); {
 	case err != nil:
 		return err
 	case !desc.Exists || desc.FormatMajorVersion == pebble.FormatDefault:
@@ -89,7 +92,6 @@ func (s *Store) inspect(path string, names []string, want progress) (err error) 
 	case !slices.ContainsFunc(names, isLog):
 		return errors.New("its file *.log is missing")
 	}
-	opts := options(s.disk, s.lock, s.log)
 	opts.ReadOnly = true
 	opts.EventListener = &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}} // the read fails; by default the process would end
 	opts.EnsureDefaults()

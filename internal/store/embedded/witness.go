@@ -124,18 +124,16 @@ func syncFolder(files vfs.FS, path string) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-// loadLoss finds out whether the folder has a loss that was not accepted.
-func (s *Store) loadLoss() error {
-	info, err := s.disk.Stat(s.disk.PathJoin(s.dir, lostName))
-	switch {
-	case err == nil:
-		s.loss.Store(&store.Loss{Found: info.ModTime(), Open: true, Signs: 1})
-	case errors.Is(err, fs.ErrNotExist):
-		s.loss.Store(&store.Loss{})
-	default:
-		return err
+// readLoss returns the folder's loss, if it has one that was not accepted.
+func readLoss(files vfs.FS, dir string) (store.Loss, error) {
+	info, err := files.Stat(files.PathJoin(dir, lostName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return store.Loss{}, nil
 	}
-	return nil
+	if err != nil {
+		return store.Loss{}, err
+	}
+	return store.Loss{Found: info.ModTime(), Open: true, Signs: 1}, nil
 }
 
 // Loss implements store.Store. A loss can be found only when the store is opened.

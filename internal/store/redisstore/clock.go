@@ -40,7 +40,7 @@ func (s *Store) Skew() time.Duration { return time.Duration(s.clock.skew.Load())
 func (s *Store) compareClock(ctx context.Context, own int64) error {
 	sent := time.Now()
 	answer, err := roundTrip(ctx, s.life, func(ctx context.Context) ([]int64, error) {
-		return clockScript.Run(ctx, s.client, []string{timeKey}, own, sent.UnixMicro()).Int64Slice()
+		return clockScript.Run(ctx, s.servers.client, []string{timeKey}, own, sent.UnixMicro()).Int64Slice()
 	})
 	if err != nil {
 		return err

@@ -37,7 +37,7 @@ func (s *share) of(owner int) int {
 	return len(s.owners) - 1
 }
 
-func (s *Store) sendToShards(ctx context.Context, commits []commit) []reply[[]store.Result] {
+func (cm *committer) sendToShards(ctx context.Context, commits []commit) []reply[[]store.Result] {
 	replies := make([]reply[[]store.Result], len(commits))
 	for i, c := range commits {
 		replies[i].value = make([]store.Result, len(c.writes))
@@ -47,10 +47,10 @@ func (s *Store) sendToShards(ctx context.Context, commits []commit) []reply[[]st
 		var sent []share
 		for shard, share := range splitByShard(commits, replies, round) {
 			if len(share.commits) > 0 {
-				runs, sent = append(runs, s.encodeCommits(shard, share.commits, 0)), append(sent, share)
+				runs, sent = append(runs, cm.encodeCommits(shard, share.commits, 0)), append(sent, share)
 			}
 		}
-		s.runCommits(ctx, runs)
+		cm.runCommits(ctx, runs)
 		for i, share := range sent {
 			share.collect(runs[i], replies)
 		}

@@ -137,12 +137,12 @@ func (t clusterTest) raceWhileMoving() {
 }
 
 func (t clusterTest) failBesideAnother() {
-	t.Must(t.store.client.LPush(t.Context(), recordKey("broken"), "not a record").Err())
+	t.Must(t.store.servers.client.LPush(t.Context(), recordKey("broken"), "not a record").Err())
 	commits := make([]commit, 2)
 	commits[0].addWrite(store.Write{Key: "k", Token: 1, Last: true})
 	commits[0].addWrite(store.Write{Key: "broken", Token: 1})
 	commits[1].addWrite(store.Write{Key: "k", Token: 2})
-	replies, err := t.store.sendCommits(t.Context(), commits)
+	replies, err := t.store.committer.sendCommits(t.Context(), commits)
 	t.Must(errors.Join(err, replies[1].err))
 	wantError(t.T.T, replies[0].err, "WRONGTYPE")
 	if token := t.Get("k").Token; token != 2 || !replies[1].value[0].Applied {

@@ -51,7 +51,7 @@ func (s *Store) Commit(ctx context.Context, batch store.Batch) ([]store.Result, 
 	if err := batch.Validate(); err != nil {
 		return nil, err
 	}
-	c := commit{writes: make([]change, 0, len(batch.Writes)), declares: s.sharded}
+	c := commit{writes: make([]change, 0, len(batch.Writes)), declares: s.servers.sharded}
 	for _, a := range batch.Appends {
 		c.addAppend(a)
 	}
@@ -112,18 +112,26 @@ func appendSized(b []byte, text string) []byte {
 	return append(binary.BigEndian.AppendUint32(b, uint32(len(text))), text...)
 }
 
-func (s *Store) sendCommits(ctx context.Context, commits []commit) ([]reply[[]store.Result], error) {
-	if s.sharded {
-		return s.sendToShards(ctx, commits), nil
+// committer sends commits to the servers, and takes in what their answers show of loss and memory.
+type committer struct {
+	servers  *servers
+	witness  *witness
+	headroom *headroom
+	now      func() time.Time // Store.Now
+}
+
+func (cm *committer) sendCommits(ctx context.Context, commits []commit) ([]reply[[]store.Result], error) {
+	if cm.servers.sharded {
+		return cm.sendToShards(ctx, commits), nil
 	}
-	r := s.encodeCommits(whole, commits, 0)
-	s.runCommits(ctx, []*run{r})
+	r := cm.encodeCommits(whole, commits, 0)
+	cm.runCommits(ctx, []*run{r})
 	return decodeCommits(r, commits)
 }
 
 // encodeCommits returns the call of commit.lua for one part of the store. accept is the time of a
 // loss to accept, or zero.
-func (s *Store) encodeCommits(part int, commits []commit, accept uint64) *run {
+func (cm *committer) encodeCommits(part int, commits []commit, accept uint64) *run {
 	changes, matters := 0, false
 	for _, c := range commits {
 		changes += len(c.appends) + len(c.writes)
@@ -133,7 +141,7 @@ func (s *Store) encodeCommits(part int, commits []commit, accept uint64) *run {
 	r := &run{
 		part: part,
 		keys: append(make([]string, 0, changes+4), prefix+"clock", prefix+"state", prefix+"marks"),
-		args: append(make([]any, 0, changes+2*len(commits)+3), s.witness.question(part, matters, accept), s.sharded, s.Now().UnixMicro()),
+		args: append(make([]any, 0, changes+2*len(commits)+3), cm.witness.question(part, matters, accept), cm.servers.sharded, cm.now().UnixMicro()),
 	}
 	var indexes []string
 	for _, c := range commits {
@@ -144,7 +152,7 @@ func (s *Store) encodeCommits(part int, commits []commit, accept uint64) *run {
 			}
 		}
 	}
-	if s.sharded {
+	if cm.servers.sharded {
 		// The last key never exists. While a slot is being moved, Redis refuses a script unless all
 		// its keys are on one node, so both nodes refuse this one until the whole slot has moved.
 		r.keys = append(append(r.keys, indexes...), prefix+"absent")
@@ -154,9 +162,9 @@ func (s *Store) encodeCommits(part int, commits []commit, accept uint64) *run {
 
 // runCommits executes calls of commit.lua, and leaves in each only the answers to its batches. A
 // call that asks for more keys to be declared has applied nothing, and is sent again with them.
-func (s *Store) runCommits(ctx context.Context, runs []*run) {
+func (cm *committer) runCommits(ctx context.Context, runs []*run) {
 	for len(runs) > 0 {
-		s.runPastLimit(ctx, runs)
+		cm.runPastLimit(ctx, runs)
 		var again []*run
 		for _, r := range runs {
 			if len(r.answers) == 0 {
@@ -172,8 +180,8 @@ func (s *Store) runCommits(ctx context.Context, runs []*run) {
 				again = append(again, r)
 			} else if testimony, _ := last.(string); len(testimony) != testimonySize {
 				r.err = cmp.Or(r.err, errReply)
-			} else if s.witness.hear(r.part, []byte(testimony), r.err == nil) {
-				s.conns.retire() // the others may still lead to the server that had the writes
+			} else if cm.witness.hear(r.part, []byte(testimony), r.err == nil) {
+				cm.servers.conns.retire() // the others may still lead to the server that had the writes
 			}
 		}
 		runs = again

@@ -29,7 +29,7 @@ func (s *Store) Entries(ctx context.Context, log string, at ...store.Position) (
 		args = append(args, entryID(max(p, 0)))
 	}
 	found, err := roundTrip(ctx, s.life, func(ctx context.Context) ([]any, error) {
-		return entriesScript.Run(ctx, s.client, []string{logKey(log)}, args...).Slice()
+		return entriesScript.Run(ctx, s.servers.client, []string{logKey(log)}, args...).Slice()
 	})
 	if err != nil {
 		return nil, err

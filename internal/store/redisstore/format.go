@@ -51,7 +51,7 @@ var prefixes = func() (p [whole + 1]string) {
 func shardOf(name string) int { return int(crc32.ChecksumIEEE([]byte(name)) % shards) }
 
 // parts lists all the parts of the store.
-func (s *Store) parts() []int {
+func (s *servers) parts() []int {
 	if !s.sharded {
 		return []int{whole}
 	}

@@ -32,7 +32,7 @@ func (s *Store) Get(ctx context.Context, keys ...string) ([]store.Record, error)
 
 func (s *Store) sendGets(ctx context.Context, gets [][]string) ([]reply[[]row], error) {
 	keys := slices.Concat(gets...)
-	values, err := s.fetch(ctx, keys)
+	values, err := s.servers.fetch(ctx, keys)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +49,7 @@ func (s *Store) sendGets(ctx context.Context, gets [][]string) ([]reply[[]row], 
 
 // fetch returns the value of each key, or nil for an absent one. On a sharded store it sends
 // one command for each key, which works even while their slots are being moved.
-func (s *Store) fetch(ctx context.Context, keys []string) ([]any, error) {
+func (s *servers) fetch(ctx context.Context, keys []string) ([]any, error) {
 	if !s.sharded {
 		return s.client.MGet(ctx, keys...).Result()
 	}

@@ -84,15 +84,15 @@ func (h *headroom) spend(bytes int) {
 
 // runPastLimit runs commitScript. A run that a full server refuses has changed nothing, and is sent
 // again to go past the limit. That adds little, because Room reports store.ErrFull from then on.
-func (s *Store) runPastLimit(ctx context.Context, runs []*run) {
-	s.runAll(ctx, commitScript, runs, true)
+func (cm *committer) runPastLimit(ctx context.Context, runs []*run) {
+	cm.servers.runAll(ctx, commitScript, runs, true)
 	if !slices.ContainsFunc(runs, outOfMemory) {
 		return
 	}
-	s.headroom.refusals.Add(1)
-	s.headroom.setFull(true)
+	cm.headroom.refusals.Add(1)
+	cm.headroom.setFull(true)
 	refused := slices.DeleteFunc(slices.Clone(runs), func(r *run) bool { return !outOfMemory(r) })
-	s.runAll(ctx, pastLimitScript, refused, true)
+	cm.servers.runAll(ctx, pastLimitScript, refused, true)
 }
 
 // outOfMemory searches the whole error, because Redis 6.2 puts the script's name first.
@@ -142,14 +142,14 @@ func (s *Store) leastSpare(ctx context.Context, full bool) (int64, bool, error) 
 	var mu sync.Mutex
 	least, short := int64(store.Plenty), false
 	measure := func(ctx context.Context, primary *redis.Client) error {
-		info, err := s.readInfo(ctx, primary)
+		info, err := s.servers.readInfo(ctx, primary)
 		mu.Lock()
 		defer mu.Unlock()
 		spare, kept := spareMemory(info, full)
 		least, short = min(least, spare), short || spare < kept
 		return err
 	}
-	err := s.eachPrimary(ctx, measure)
+	err := s.servers.eachPrimary(ctx, measure)
 	mu.Lock()
 	defer mu.Unlock()
 	return least, short, err

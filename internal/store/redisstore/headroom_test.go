@@ -30,7 +30,7 @@ func TestRoomEndsBeforeMaxmemory(t *testing.T) {
 	if whileShort == 0 || whileShort > entries/4 {
 		t.Errorf("space was short for %d of %d entries", whileShort, entries)
 	}
-	st.Must(s.client.Set(t.Context(), "of another program", make([]byte, 100<<10), 0).Err())
+	st.Must(s.servers.client.Set(t.Context(), "of another program", make([]byte, 100<<10), 0).Err())
 
 	st.Must(s.Trim(t.Context(), "l", store.MaxNumber))
 	s.measureMemory(t.Context())

@@ -49,13 +49,13 @@ func (s *Store) Read(ctx context.Context, log string, span store.Span) ([]store.
 
 // confirm makes an empty commit on the primary that holds a log, if commits wait for replicas.
 func (s *Store) confirm(ctx context.Context, log string) error {
-	if !s.primaries.waitsForAny() {
+	if !s.servers.primaries.waitsForAny() {
 		return nil
 	}
-	if s.sharded {
-		return s.checkIn(ctx, 0, shardOf(log))
+	if s.servers.sharded {
+		return s.committer.checkIn(ctx, 0, shardOf(log))
 	}
-	return s.checkIn(ctx, 0, whole)
+	return s.committer.checkIn(ctx, 0, whole)
 }
 
 func (s *Store) read(ctx context.Context, log string, span store.Span) ([]store.Entry, error) {
@@ -65,18 +65,18 @@ func (s *Store) read(ctx context.Context, log string, span store.Span) ([]store.
 	return roundTrip(ctx, s.life, func(ctx context.Context) ([]store.Entry, error) {
 		after := "(" + entryID(max(span.After, 0))
 		if !span.Reverse {
-			return decodeEntries(s.client.XRangeN(ctx, logKey(log), after, "+", int64(span.Limit)).Result())
+			return decodeEntries(s.servers.client.XRangeN(ctx, logKey(log), after, "+", int64(span.Limit)).Result())
 		}
 		if span.After == 0 {
 			after = "+"
 		}
-		return decodeEntries(s.client.XRevRangeN(ctx, logKey(log), after, "-", int64(span.Limit)).Result())
+		return decodeEntries(s.servers.client.XRevRangeN(ctx, logKey(log), after, "-", int64(span.Limit)).Result())
 	})
 }
 
 func (s *Store) readBlocking(ctx context.Context, log string, span store.Span, block time.Duration) ([]store.Entry, error) {
 	return roundTrip(ctx, s.life, func(ctx context.Context) ([]store.Entry, error) {
-		streams, err := s.waiters.XRead(ctx, &redis.XReadArgs{
+		streams, err := s.servers.waiters.XRead(ctx, &redis.XReadArgs{
 			Streams: []string{logKey(log), entryID(max(span.After, 0))},
 			Count:   int64(span.Limit),
 			Block:   block,
@@ -110,7 +110,7 @@ func decodeEntries(messages []redis.XMessage, err error) ([]store.Entry, error) 
 // Trim implements store.Store.
 func (s *Store) Trim(ctx context.Context, log string, before store.Position) error {
 	_, err := roundTrip(ctx, s.life, func(ctx context.Context) (int, error) {
-		return trimScript.Run(ctx, s.client, []string{logKey(log)}, entryID(max(before, 0))).Int()
+		return trimScript.Run(ctx, s.servers.client, []string{logKey(log)}, entryID(max(before, 0))).Int()
 	})
 	return err
 }

@@ -27,7 +27,7 @@ func TestDeadServer(t *testing.T) {
 		waiter <- err
 	}()
 	st.Eventually("the read to block", func() bool {
-		return strings.Contains(s.client.Info(t.Context(), "clients").Val(), "\nblocked_clients:1")
+		return strings.Contains(s.servers.client.Info(t.Context(), "clients").Val(), "\nblocked_clients:1")
 	})
 	server.Kill()
 	if err := <-waiter; err == nil || errors.Is(err, errTimeout) {
@@ -71,7 +71,7 @@ func TestHungServer(t *testing.T) {
 func TestConcurrentCommitsShareAScriptCall(t *testing.T) {
 	server, s, st := start(t)
 	st.Must(s.Ping(t.Context()))
-	st.Must(s.client.ConfigResetStat(t.Context()).Err())
+	st.Must(s.servers.client.ConfigResetStat(t.Context()).Err())
 	server.Pause()
 	var wg sync.WaitGroup
 	commit := func(i int) {
@@ -87,7 +87,7 @@ func TestConcurrentCommitsShareAScriptCall(t *testing.T) {
 	st.Eventually("commits to queue", func() bool { return len(s.commits.queue) >= 20 })
 	server.Resume()
 	wg.Wait()
-	_, stats, _ := strings.Cut(s.client.Info(t.Context(), "commandstats").Val(), "cmdstat_evalsha:calls=")
+	_, stats, _ := strings.Cut(s.servers.client.Info(t.Context(), "commandstats").Val(), "cmdstat_evalsha:calls=")
 	text, _, _ := strings.Cut(stats, ",")
 	if calls, err := strconv.Atoi(text); err != nil || calls > maxBatchCalls+1 {
 		t.Errorf("%q script calls: the 20 queued commits did not share one", text)
@@ -108,7 +108,7 @@ func TestServerThatRefusesWrites(t *testing.T) {
 		{"NOREPLICAS", []any{"config", "set", "min-replicas-to-write", 1}, []any{"config", "set", "min-replicas-to-write", 0}},
 		{"READONLY", []any{"replicaof", host, port}, []any{"replicaof", "no", "one"}},
 	} {
-		st.Must(s.client.Do(t.Context(), c.begin...).Err())
+		st.Must(s.servers.client.Do(t.Context(), c.begin...).Err())
 		wantError(t, s.Ping(t.Context()), c.want)
 		_, err := store.Swap(t.Context(), s, write)
 		wantError(t, err, c.want)

@@ -177,7 +177,7 @@ func refusesWait(err error) bool {
 }
 
 // replicasFor returns how many replicas must confirm a commit on a primary.
-func (s *Store) replicasFor(ctx context.Context, primary *redis.Client) (int, error) {
+func (s *servers) replicasFor(ctx context.Context, primary *redis.Client) (int, error) {
 	replicas, known := s.primaries.needed(primary.Options().Addr)
 	if known {
 		return replicas, nil
@@ -187,7 +187,7 @@ func (s *Store) replicasFor(ctx context.Context, primary *redis.Client) (int, er
 	return replicas, err
 }
 
-func (s *Store) lookAtPrimaries(ctx context.Context) error {
+func (s *servers) lookAtPrimaries(ctx context.Context) error {
 	made := s.conns.made.Load()
 	err := s.eachPrimary(ctx, s.lookAt)
 	if err == nil {
@@ -196,7 +196,7 @@ func (s *Store) lookAtPrimaries(ctx context.Context) error {
 	return err
 }
 
-func (s *Store) eachPrimary(ctx context.Context, visit func(context.Context, *redis.Client) error) error {
+func (s *servers) eachPrimary(ctx context.Context, visit func(context.Context, *redis.Client) error) error {
 	if primary, ok := s.client.(*redis.Client); ok {
 		return visit(ctx, primary)
 	}
@@ -207,7 +207,7 @@ func (s *Store) eachPrimary(ctx context.Context, visit func(context.Context, *re
 }
 
 // lookAt reads a primary's INFO. If the primary has changed, connections may still lead to the old one.
-func (s *Store) lookAt(ctx context.Context, primary *redis.Client) error {
+func (s *servers) lookAt(ctx context.Context, primary *redis.Client) error {
 	info, err := s.readInfo(ctx, primary)
 	if err == nil && s.primaries.note(primary.Options().Addr, info, false) {
 		s.conns.retire()

@@ -65,7 +65,7 @@ func TestAReplicaThatComesLaterMustConfirm(t *testing.T) {
 	st := storetest.T{T: t, Store: s}
 	st.Apply(store.Write{Key: "alone", Token: 1})
 	follow(t, replica, primary)
-	st.Eventually("the replica to be noticed", s.primaries.waitsForAny)
+	st.Eventually("the replica to be noticed", s.servers.primaries.waitsForAny)
 	replica.Pause()
 	wantError(t, s.Ping(t.Context()), "0 of the 1 replicas")
 }

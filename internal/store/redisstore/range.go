@@ -95,7 +95,7 @@ func (s *Store) listShards(ctx context.Context, index string, after *store.Curso
 		args = append(args, after.Score, after.Key)
 	}
 	perRun := len(keys)
-	if s.sharded {
+	if s.servers.sharded {
 		perRun = 2
 	}
 	var runs []*run
@@ -103,7 +103,7 @@ func (s *Store) listShards(ctx context.Context, index string, after *store.Curso
 		runs = append(runs, &run{keys: keys, args: args})
 	}
 	return roundTrip(ctx, s.life, func(ctx context.Context) (answers []any, _ error) {
-		s.runAll(ctx, rangeScript, runs, false)
+		s.servers.runAll(ctx, rangeScript, runs, false)
 		for _, r := range runs {
 			answers = append(answers, r.answers...)
 		}
@@ -145,7 +145,7 @@ func (s *Store) members(ctx context.Context, index string, places []store.Cursor
 	// A page can be large, so it bypasses the batcher, where it would delay the reads of
 	// waiting calls.
 	values, err := roundTrip(ctx, s.life, func(ctx context.Context) ([]any, error) {
-		return s.fetch(ctx, keys)
+		return s.servers.fetch(ctx, keys)
 	})
 	if err != nil {
 		return nil, err

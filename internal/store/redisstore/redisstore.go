@@ -9,11 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"github.com/redis/go-redis/v9"
-	"golang.org/x/sync/singleflight"
 
 	"github.com/toolgw/toolgw/internal/store"
 )
@@ -41,24 +37,12 @@ type Options struct {
 
 // Store is a store.Store in Redis.
 type Store struct {
-	client  redis.UniversalClient
-	waiters redis.UniversalClient // a separate pool, so that blocking reads cannot use up the connections
-	cluster *redis.ClusterClient  // the same as client on a Cluster, and otherwise nil
-	// sharded is set if a script's keys must share a slot and be declared. That is so on a
-	// Cluster, and on some services that look like one server.
-	sharded bool
-
-	conns     *conns
-	primaries *primaries
-	// lookedAt is how many connections had been made when the primaries were last looked at.
-	lookedAt atomic.Int64
-	looks    singleflight.Group
-	witness  *witness
-
-	clock    clock
-	headroom *headroom
-	commits  *batcher[commit, []store.Result]
-	gets     *batcher[[]string, []row]
+	servers   *servers
+	committer *committer
+	clock     clock
+	headroom  *headroom
+	commits   *batcher[commit, []store.Result]
+	gets      *batcher[[]string, []row]
 
 	life    context.Context // ends when Close is called
 	stop    context.CancelFunc
@@ -78,21 +62,23 @@ func Open(ctx context.Context, url string, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{conns: &target.conns, primaries: newPrimaries(opts), witness: newWitness(), headroom: newHeadroom(opts.Log)}
+	s := &Store{headroom: newHeadroom(opts.Log)}
 	s.life, s.stop = context.WithCancel(context.Background())
+	s.servers = &servers{life: s.life, conns: &target.conns, primaries: newPrimaries(opts)}
+	s.committer = &committer{servers: s.servers, witness: newWitness(), headroom: s.headroom, now: s.Now}
 	s.close = sync.OnceValue(s.shutDown)
-	s.commits = newBatcher(s.life, s.sendCommits)
+	s.commits = newBatcher(s.life, s.committer.sendCommits)
 	s.gets = newBatcher(s.life, s.sendGets)
 
-	if err = s.connect(ctx, target, opts); err == nil {
+	if err = s.servers.connect(ctx, target, opts); err == nil {
 		err = s.startClock(ctx)
 	}
 	if err != nil {
 		_ = s.Close()
 		return nil, fmt.Errorf("redis at %s: %w", target.Addr, err)
 	}
-	_ = s.checkIn(ctx, 0, s.parts()...) // if it fails, a later one or the first commit tells of a loss
-	s.workers.Go(s.keepCheckingIn)
+	s.committer.join(ctx)
+	s.workers.Go(s.committer.keepCheckingIn)
 	s.workers.Go(s.commits.run)
 	s.workers.Go(s.gets.run)
 	s.workers.Go(s.followClock)
@@ -116,7 +102,7 @@ func (s *Store) Close() error { return s.close() }
 
 func (s *Store) shutDown() error {
 	s.stop()
-	err := errors.Join(s.client.Close(), s.waiters.Close())
+	err := errors.Join(s.servers.client.Close(), s.servers.waiters.Close())
 	s.workers.Wait()
 	return err
 }

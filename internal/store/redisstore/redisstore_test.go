@@ -110,7 +110,7 @@ func TestURLs(t *testing.T) {
 }
 
 func keys(st storetest.T, s *Store) []string {
-	all, err := s.client.Keys(st.Context(), "*").Result()
+	all, err := s.servers.client.Keys(st.Context(), "*").Result()
 	st.Must(err)
 	slices.Sort(all)
 	return all
@@ -120,18 +120,18 @@ func keys(st storetest.T, s *Store) []string {
 func TestLayout(t *testing.T) {
 	_, s, st := start(t)
 	const name, at = "123456789", "toolgw:{38}:"
-	st.Must(s.client.Set(t.Context(), clockKey, 0x0010203040506070, 0).Err()) // far ahead
+	st.Must(s.servers.client.Set(t.Context(), clockKey, 0x0010203040506070, 0).Err()) // far ahead
 	st.Commit(store.Batch{Writes: []store.Write{{Key: name, Token: 0x0102, Value: []byte("v"), Join: []store.Place{{Index: "i"}}}}})
 	st.Commit(store.Batch{Appends: []store.Append{{Log: name}}})
 	if got, want := keys(st, s), []string{"toolgw:clock", "toolgw:marks", "toolgw:state", "toolgw:{0}:time", at + "i:i", at + "l:" + name, at + "r:" + name, at + "x:i"}; !slices.Equal(got, want) {
 		t.Errorf("keys %q, want %q", got, want)
 	}
 	want := "\x01" + "\x00\x00\x00\x00\x00\x00\x01\x02" + "\x00\x10\x20\x30\x40\x50\x60\x71" + "\x00\x00\x00\x05" + "\x00\x00\x00\x01i" + "v"
-	if got := s.client.Get(t.Context(), at+"r:"+name).Val(); got != want {
+	if got := s.servers.client.Get(t.Context(), at+"r:"+name).Val(); got != want {
 		t.Errorf("record %q, want %q", got, want)
 	}
 
-	st.Must(s.client.SetRange(t.Context(), at+"r:"+name, 0, "\x02").Err())
+	st.Must(s.servers.client.SetRange(t.Context(), at+"r:"+name, 0, "\x02").Err())
 	_, err := s.Get(t.Context(), name)
 	wantError(t, err, "upgrade toolgw")
 	_, err = store.Swap(t.Context(), s, store.Write{Key: name, Blind: true, Token: 1})
@@ -176,7 +176,7 @@ func TestExpiredPlacesGoFromAnIndexInUse(t *testing.T) {
 	}
 	st.Range("ranged", store.Page{Limit: 2})
 	for set, want := range map[string]int64{"i:ranged": 1, "x:ranged": 1, "i:written": 11, "x:written": 11} {
-		if got := s.client.ZCard(t.Context(), prefixes[0]+set).Val(); got != want {
+		if got := s.servers.client.ZCard(t.Context(), prefixes[0]+set).Val(); got != want {
 			t.Errorf("%s has %d places, want %d", set, got, want)
 		}
 	}
@@ -187,12 +187,12 @@ func TestExpiredPlacesGoFromAnIndexInUse(t *testing.T) {
 
 func TestAFailedAppendStopsOnlyItsOwnBatch(t *testing.T) {
 	_, s, st := start(t)
-	st.Must(s.client.Set(t.Context(), logKey("l"), "not a stream", 0).Err())
+	st.Must(s.servers.client.Set(t.Context(), logKey("l"), "not a stream", 0).Err())
 	commits := make([]commit, 2)
 	commits[0].addAppend(store.Append{Log: "l"})
 	commits[0].addWrite(store.Write{Key: "unrecorded", Token: 1})
 	commits[1].addWrite(store.Write{Key: "other", Token: 1})
-	replies, err := s.sendCommits(t.Context(), commits)
+	replies, err := s.committer.sendCommits(t.Context(), commits)
 	st.Must(err)
 	wantError(t, replies[0].err, "WRONGTYPE")
 	st.Must(replies[1].err)

@@ -30,7 +30,7 @@ type run struct {
 // runAll executes the runs in one round trip to each primary, and sets the answers or the
 // error of each. If confirm is set, a run fails unless enough replicas confirm it.
 // A run is sent again only if the server said that it did not execute it.
-func (s *Store) runAll(ctx context.Context, script *redis.Script, runs []*run, confirm bool) {
+func (s *servers) runAll(ctx context.Context, script *redis.Script, runs []*run, confirm bool) {
 	if primary, ok := s.client.(*redis.Client); ok {
 		s.runOn(ctx, primary, script, runs, confirm)
 		return
@@ -55,7 +55,7 @@ func (s *Store) runAll(ctx context.Context, script *redis.Script, runs []*run, c
 	}
 }
 
-func (s *Store) byPrimary(ctx context.Context, runs []*run) map[*redis.Client][]*run {
+func (s *servers) byPrimary(ctx context.Context, runs []*run) map[*redis.Client][]*run {
 	groups := map[*redis.Client][]*run{}
 	for _, r := range runs {
 		primary, err := s.cluster.MasterForKey(ctx, r.keys[0])
@@ -82,7 +82,7 @@ func firstError(runs []*run) error {
 	return nil
 }
 
-func (s *Store) runOn(ctx context.Context, primary *redis.Client, script *redis.Script, runs []*run, confirm bool) {
+func (s *servers) runOn(ctx context.Context, primary *redis.Client, script *redis.Script, runs []*run, confirm bool) {
 	var replicas int
 	if confirm {
 		var err error
@@ -103,7 +103,7 @@ type evaluator func(ctx context.Context, to redis.Scripter, keys []string, args 
 // pipe sends the runs in one pipeline, and returns those that failed because the server does
 // not have the script. WAIT covers only the writes of its own connection, so it goes into the
 // same pipeline.
-func (s *Store) pipe(ctx context.Context, primary *redis.Client, eval evaluator, runs []*run, replicas int) (unknown []*run) {
+func (s *servers) pipe(ctx context.Context, primary *redis.Client, eval evaluator, runs []*run, replicas int) (unknown []*run) {
 	pipeline, calls := primary.Pipeline(), make([]*redis.Cmd, len(runs))
 	for i, r := range runs {
 		calls[i] = eval(ctx, pipeline, r.keys, r.args...)

@@ -60,7 +60,7 @@ func TestContractOnSentinel(t *testing.T) {
 	runSuite(t, storetest.Suite{}, url, servers.Primary())
 	wantNothingRefused(t, servers.Watcher)
 
-	client := connect(t, url).client
+	client := connect(t, url).servers.client
 	wantError(t, client.Get(t.Context(), "another program's").Err(), "NOPERM")
 	wantError(t, client.FlushAll(t.Context()).Err(), "NOPERM")
 }

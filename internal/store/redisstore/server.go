@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/singleflight"
 )
 
 // The sizes of the two connection pools: the usual one, and the one for blocking reads.
@@ -18,10 +20,29 @@ const (
 
 var errDatabase = errors.New("a Cluster has only database 0")
 
+// servers is the store's connection to its one primary, or to those of a Cluster.
+type servers struct {
+	life    context.Context // the Store's
+	client  redis.UniversalClient
+	waiters redis.UniversalClient // a separate pool, so that blocking reads cannot use up the connections
+	cluster *redis.ClusterClient  // the same as client on a Cluster, and otherwise nil
+	// sharded is set if a script's keys must share a slot and be declared. That is so on a
+	// Cluster, and on some services that look like one server.
+	sharded bool
+
+	conns     *conns
+	primaries *primaries
+	// lookedAt is how many connections had been made when the primaries were last looked at.
+	lookedAt atomic.Int64
+	looks    singleflight.Group
+	// hasOthers is set if other clients were connected when the store was opened.
+	hasOthers atomic.Bool
+}
+
 // connect finds out whether the target is a single primary, Sentinels or a Cluster, and checks
 // each primary. It sets s.client and s.waiters even if it fails, so Close can always close
 // them.
-func (s *Store) connect(ctx context.Context, t *target, opts Options) error {
+func (s *servers) connect(ctx context.Context, t *target, opts Options) error {
 	if len(t.more) == 0 || t.masterName != "" {
 		primary := t.newClient(poolSize)
 		s.client, s.waiters = primary, t.newClient(waitersSize)
@@ -55,11 +76,14 @@ func (s *Store) connect(ctx context.Context, t *target, opts Options) error {
 }
 
 // adopt checks a primary that the store is opened on.
-func (s *Store) adopt(ctx context.Context, primary *redis.Client, info map[string]string, opts Options) (err error) {
+func (s *servers) adopt(ctx context.Context, primary *redis.Client, info map[string]string, opts Options) (err error) {
 	if err := checkServer(info, opts); err != nil {
 		return err
 	}
 	s.primaries.note(primary.Options().Addr, info, true)
+	if clients, _ := strconv.Atoi(info["connected_clients"]); clients > 2 { // two may be this store's
+		s.hasOthers.Store(true)
+	}
 	if s.cluster == nil {
 		s.sharded, err = s.isSharded(ctx, primary)
 	}
@@ -69,7 +93,7 @@ func (s *Store) adopt(ctx context.Context, primary *redis.Client, info map[strin
 // isSharded finds out whether what looks like one server refuses a script whose keys span slots or
 // are not declared. Services word that refusal in many ways. So any failure counts, if it comes
 // both before and after a script that keeps to those rules has worked.
-func (s *Store) isSharded(ctx context.Context, primary *redis.Client) (bool, error) {
+func (s *servers) isSharded(ctx context.Context, primary *redis.Client) (bool, error) {
 	var keys []string
 	for _, prefix := range prefixes[:shards] {
 		keys = append(keys, prefix+"absent")
@@ -91,7 +115,7 @@ func (s *Store) isSharded(ctx context.Context, primary *redis.Client) (bool, err
 
 // readInfo reads INFO, because managed services block CONFIG. It names no section, because some
 // refuse that too.
-func (s *Store) readInfo(ctx context.Context, primary *redis.Client) (map[string]string, error) {
+func (s *servers) readInfo(ctx context.Context, primary *redis.Client) (map[string]string, error) {
 	text, err := roundTrip(ctx, s.life, func(ctx context.Context) (string, error) {
 		return primary.Info(ctx).Result()
 	})

@@ -133,7 +133,7 @@ func TestContractOnAShardedService(t *testing.T) {
 func TestEitherRefusalMakesAStoreSharded(t *testing.T) {
 	server, plain, st := start(t)
 	st.Apply(store.Write{Key: "k", Token: 1, Join: []store.Place{{Index: "i"}}})
-	if plain.sharded {
+	if plain.servers.sharded {
 		t.Error("a plain server is taken for a sharded one")
 	}
 	for i, edit := range []func([]string) []string{oneSlot, declaredOnly} {

@@ -1,24 +1,14 @@
 package redisstore
 
 import (
-	"context"
 	"encoding/binary"
 	"math/rand/v2"
+	"slices"
 	"sync"
-	"time"
-
-	"github.com/toolgw/toolgw/internal/store"
 )
 
-const (
-	// checkEvery is how often a gateway checks in: it looks at its primaries and makes an empty commit.
-	checkEvery = 250 * time.Millisecond
-	// settleTime is how long Settle waits after a primary has changed. That gives every gateway
-	// time to reconnect and check in, and this one time to hear what they found.
-	settleTime = 4 * checkEvery
-
-	testimonySize = 4*8 + 1
-)
+// testimonySize is the length of an answer of witness.lua.
+const testimonySize = 4*8 + 1
 
 // witness remembers what Redis has acknowledged, so that each commit can check that it is still
 // there. witness.lua makes the check, for the part of the store that the commit goes to.
@@ -78,80 +68,9 @@ func (w *witness) hear(part int, testimony []byte, confirmed bool) (missing bool
 	return missing
 }
 
-// Loss implements store.Store.
-func (s *Store) Loss() store.Loss {
-	w := s.witness
+// anyUnused reports whether one of the parts has never had a commit that matters.
+func (w *witness) anyUnused(parts []int) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.lost == 0 {
-		return store.Loss{}
-	}
-	return store.Loss{Found: time.UnixMicro(int64(w.lost)), Open: w.lost > w.accepted, Signs: w.signs}
-}
-
-// Accept implements store.Store.
-func (s *Store) Accept(ctx context.Context, loss store.Loss) error {
-	if !loss.Open {
-		return nil
-	}
-	return s.checkIn(ctx, uint64(loss.Found.UnixMicro()), s.parts()...)
-}
-
-// Settle implements store.Store. A new connection may lead to a new server, so it first looks at
-// the primaries if there has been one.
-func (s *Store) Settle(ctx context.Context) error {
-	if s.lookedAt.Load() != s.conns.made.Load() {
-		select {
-		case <-s.looks.DoChan("", s.lookBriefly):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	wait := time.Until(s.primaries.lastChange().Add(settleTime))
-	if wait <= 0 {
-		return nil
-	}
-	select {
-	case <-time.After(wait):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// lookBriefly keeps a Cluster's node that hangs from holding up the writes to the other nodes.
-func (s *Store) lookBriefly() (any, error) {
-	ctx, cancel := context.WithTimeout(s.life, checkEvery)
-	defer cancel()
-	return nil, s.lookAtPrimaries(ctx)
-}
-
-// checkIn makes an empty commit on some parts of the store. It bypasses the batcher, where a part
-// that does not answer would delay the commits to other parts.
-func (s *Store) checkIn(ctx context.Context, accept uint64, parts ...int) error {
-	_, err := roundTrip(ctx, s.life, func(ctx context.Context) (struct{}, error) {
-		runs := make([]*run, len(parts))
-		for i, part := range parts {
-			runs[i] = s.encodeCommits(part, nil, accept)
-		}
-		s.runCommits(ctx, runs)
-		return struct{}{}, firstError(runs)
-	})
-	return err
-}
-
-// keepCheckingIn notices a loss, a new primary or a change of replicas while no call does. It
-// ignores errors, because the store's callers get the same ones.
-func (s *Store) keepCheckingIn() {
-	tick := time.NewTicker(checkEvery)
-	defer tick.Stop()
-	for {
-		select {
-		case <-tick.C:
-			_ = s.lookAtPrimaries(s.life)
-			_ = s.checkIn(s.life, 0, s.parts()...)
-		case <-s.life.Done():
-			return
-		}
-	}
+	return slices.ContainsFunc(parts, func(part int) bool { return w.seen[part].version == 0 })
 }

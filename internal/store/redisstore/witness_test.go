@@ -48,8 +48,8 @@ func TestTheFirstCommitFindsALoss(t *testing.T) {
 			}
 			lose(st, name, func() { write(t, a, "k") })
 			// The relay closes a dead server's connections a moment later.
-			st.Eventually("new connections", func() bool { a.conns.retire(); _, err := a.Get(t.Context(), "k"); return err == nil })
-			b.conns.retire()
+			st.Eventually("new connections", func() bool { a.servers.conns.retire(); _, err := a.Get(t.Context(), "k"); return err == nil })
+			b.servers.conns.retire()
 			if !write(t, a, "k") {
 				t.Error("the first commit found no loss")
 			}
@@ -83,7 +83,7 @@ func TestSettleWaitsForTheGatewayThatKnowsOfALoss(t *testing.T) {
 	}
 	st.Must(b.Settle(t.Context()))
 	st.Eventually("the loss to be known", func() bool { return b.Loss().Open })
-	if wait := time.Since(b.primaries.lastChange()); wait < settleTime || wait > time.Minute {
+	if wait := time.Since(b.servers.primaries.lastChange()); wait < settleTime || wait > time.Minute {
 		t.Errorf("Settle returned %v after the server had changed", wait)
 	}
 }
@@ -111,10 +111,10 @@ func TestWhatIsNoLoss(t *testing.T) {
 			st.Eventually("expiry", func() bool { return !st.Get("k").Exists() })
 		},
 		"the mark of a gateway that was away for days is pruned": func(st storetest.T, server *redistest.Server, s *Store) {
-			s.witness.mu.Lock()
-			s.witness.id++
-			s.witness.seen[whole].mark -= uint64((48 * time.Hour).Microseconds())
-			s.witness.mu.Unlock()
+			s.committer.witness.mu.Lock()
+			s.committer.witness.id++
+			s.committer.witness.seen[whole].mark -= uint64((48 * time.Hour).Microseconds())
+			s.committer.witness.mu.Unlock()
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -161,5 +161,15 @@ func (t clusterTest) emptyOneNode() {
 	t.Must(other.Accept(t.Context(), other.Loss()))
 	if t.Must(t.store.Ping(t.Context())); t.store.Loss().Open || t.store.Loss().Signs == 0 {
 		t.Errorf("after it was accepted, the loss is %+v", t.store.Loss())
+	}
+}
+
+func TestAGatewayThatStartsRightAfterALossHearsOfIt(t *testing.T) {
+	server, s, st := start(t)
+	write(t, s, "k")
+	st.Get("k")
+	st.Must(server.Client.FlushAll(t.Context()).Err())
+	if !connect(t, server.URL).Loss().Open {
+		t.Error("it took the emptied store for a new one")
 	}
 }
