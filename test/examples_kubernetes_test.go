@@ -67,6 +67,7 @@ type kubeContainer struct {
 		Path    string `yaml:"mountPath"`
 		SubPath string `yaml:"subPath"`
 	} `yaml:"volumeMounts"`
+	Resources struct{ Limits struct{ Memory string } }
 	Startup   kubeProbe `yaml:"startupProbe"`
 	Liveness  kubeProbe `yaml:"livenessProbe"`
 	Readiness kubeProbe `yaml:"readinessProbe"`
@@ -190,6 +191,7 @@ func (e kubeExample) config(t *testing.T, o kubeObject, c kubeContainer) *config
 	secrets := e.beside(o, "Secret", c.EnvFrom[0].Secret.Name).StringData
 	cfg := exampleConfig(t, text, dir, func(name string) bool { return secrets[name] != "" })
 	exampleOutlastsWrites(t, cfg, time.Duration(o.Spec.Template.Spec.Grace-c.Lifecycle.PreStop.Sleep.Seconds)*time.Second)
+	exampleFitsMemory(t, cfg, c.Resources.Limits.Memory, "Gi")
 
 	for name, unfilled := range secrets {
 		t.Setenv(name, unfilled)

@@ -71,6 +71,21 @@ func exampleOutlastsWrites(t *testing.T, cfg *config.Config, grace time.Duration
 	}
 }
 
+// exampleFitsMemory checks a container's memory limit, in GiB with the given suffix, against the rule in
+// docs/overload.md: 1 GiB at the default bounds, and more in proportion to the bound that is raised most.
+func exampleFitsMemory(t *testing.T, cfg *config.Config, limit, suffix string) {
+	t.Helper()
+	own := cfg.Requests
+	usual := exampleConfig(t, "auth: {}\nupstreams: {api: {url: 'http://127.0.0.1:9000'}}", t.TempDir(), nil).Requests
+	ratio := func(a, b int64) float64 { return float64(a) / float64(b) }
+	need := max(1, ratio(own.MaxBuffered, usual.MaxBuffered), ratio(own.MaxBody, usual.MaxBody),
+		ratio(own.MaxCalls, usual.MaxCalls), ratio(own.MaxConnections, usual.MaxConnections))
+	number, inGiB := strings.CutSuffix(limit, suffix)
+	if has, _ := strconv.ParseFloat(number, 64); !inGiB || has < need {
+		t.Errorf("the gateway's memory limit is %q, but its bounds need %g%s", limit, need, suffix)
+	}
+}
+
 func TestExampleConfigsLoad(t *testing.T) {
 	var found int
 	err := fs.WalkDir(os.DirFS("../examples"), ".", func(path string, entry fs.DirEntry, err error) error {
@@ -102,6 +117,7 @@ func TestExampleCompose(t *testing.T) {
 			Networks, Ports []string
 			Command         []string
 			Grace           time.Duration `yaml:"stop_grace_period"`
+			Memory          string        `yaml:"mem_limit"`
 		}
 		Networks map[string]struct{ Internal bool }
 	}](t, exampleFile(t, "compose/compose.yaml"))
@@ -110,6 +126,7 @@ func TestExampleCompose(t *testing.T) {
 		return gateway.Environment[name] != ""
 	})
 	exampleOutlastsWrites(t, cfg, gateway.Grace)
+	exampleFitsMemory(t, cfg, gateway.Memory, "g")
 
 	shop := cfg.Upstream("shop")
 	rig.Equal(t, "the agent's URL", agent.Environment["MCP_URL"], "http://toolgw"+cfg.Listen+shop.Mount)

@@ -31,6 +31,8 @@ services:
     # Large uploads wait in /tmp.
     volumes: ["./config:/etc/toolgw:ro", /tmp]
     networks: [agents, tools, store]
+    # Enough for the default bounds under `requests`. See docs/overload.md.
+    mem_limit: 1g
     # Above the longest upstream timeout, so that writes in flight finish.
     stop_grace_period: 90s
     healthcheck:

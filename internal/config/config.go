@@ -62,7 +62,7 @@ type Requests struct {
 
 	// These bound what one gateway holds at once.
 	MaxCalls       int64
-	MaxBuffered    int64 // bytes of large request bodies; large answers get the same amount again
+	MaxBuffered    int64 // bytes of large request bodies once parsed, and of large answers
 	MaxSpooled     int64 // bytes in SpoolDir
 	MaxConnections int64 // on each listener
 }

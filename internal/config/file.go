@@ -65,9 +65,9 @@ type fileRequests struct {
 	MaxStored   field[size]          `yaml:"max_stored" default:"1MiB" min:"1B" max:"256MiB" doc:"The largest response that is kept for replay."`
 
 	MaxCalls       field[int]  `yaml:"max_calls" default:"4096" min:"1" max:"1000000" doc:"The most calls that one gateway serves at once."`
-	MaxBuffered    field[size] `yaml:"max_buffered" default:"256MiB" min:"1B" max:"1024GiB" doc:"The most bytes of large request bodies that one gateway holds in memory at once. Large answers that wait to be read get the same amount."`
+	MaxBuffered    field[size] `yaml:"max_buffered" default:"256MiB" min:"1B" max:"1024GiB" doc:"The most memory that one gateway uses for large request bodies, once parsed, and for large answers. Together they get half as much again."`
 	MaxSpooled     field[size] `yaml:"max_spooled" default:"4GiB" min:"1B" max:"1048576GiB" doc:"The most bytes of uploads that one gateway keeps in spool_dir at once."`
-	MaxConnections field[int]  `yaml:"max_connections" default:"16384" min:"1" max:"1000000" doc:"The most connections that each listener keeps open."`
+	MaxConnections field[int]  `yaml:"max_connections" default:"16384" min:"1" max:"1000000" doc:"The most connections that each listener keeps open. It is lowered to fit the limit on open files."`
 }
 
 type fileAudit struct {

@@ -100,7 +100,7 @@ func (c memoryCase) growth(b *testing.B, value string) float64 {
 // BenchmarkTinyValues compares bodies of tiny values with a string of the same size. It fails if one
 // takes over three times the memory. Run it with -benchtime 1x.
 func BenchmarkTinyValues(b *testing.B) {
-	const argsRule, resultRule = `rules: [{name: r, when: "size(args.rows) == 7", then: deny}]`, `rules: [{name: r, when: "size(result) == 7", then: deny}]`
+	const argsRule, resultRule = `rules: [{name: r, when: "size(args.rows) == 7", then: deny}]`, `rules: [{name: r, stage: result, when: "size(result) == 7", then: deny}]`
 	const tool = `tools: {save0: {match: POST /search, %s}}`
 	const mcpTool = `tools: {save0: {%s}}`
 	for _, c := range []memoryCase{

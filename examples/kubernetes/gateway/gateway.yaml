@@ -48,7 +48,7 @@ spec:
               sleep: {seconds: 5}
           resources:
             requests: {cpu: 250m, memory: 256Mi}
-            limits: {memory: 2Gi}
+            limits: {memory: 1Gi}   # enough for the default bounds; see docs/overload.md
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -46,7 +46,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 100m, memory: 128Mi}
-            limits: {memory: 1Gi}
+            limits: {memory: 1Gi}   # enough for the default bounds; see docs/overload.md
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

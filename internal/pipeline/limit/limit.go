@@ -1,6 +1,7 @@
 // Package limit enforces three kinds of bound. Limits are a tool's rates and budgets, which are
 // counted exactly across all gateways that share a store. Queues cap the calls that one gateway
-// has open at an upstream. Capacity bounds the calls and bytes that one gateway holds in all.
+// has open at an upstream. Capacity bounds the calls and bytes that one gateway holds in all, and
+// a Room is one call's part of that.
 package limit
 
 import (
