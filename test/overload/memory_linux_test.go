@@ -168,7 +168,7 @@ func BenchmarkMixture(b *testing.B) {
 	run := func(b *testing.B, loads ...load) {
 		g := rig.Start(b, rig.Config{Top: longLease + fmt.Sprintf(`upstreams:
   http: {url: %q, path: /api/http, timeout: 2m}
-  judged: {url: %[1]q, path: /api/judged, tools: {rows: {match: "POST /rows", allow: ["size(args.rows) > 0"]}}}
+  judged: {url: %[1]q, path: /api/judged, tools: {rows: {match: "POST /rows", allow: "size(args.rows) > 0"}}}
   mcp: {url: "%[1]s/mcp", path: /api/mcp, protocol: mcp, effect: write, timeout: 2m}`, url)})
 		var calls sync.WaitGroup
 		statuses := make(chan int, 2000)
