@@ -38,7 +38,7 @@ func fingerprint(c *call.Call, query string, omit omissions) (_ string, hasKey b
 		ignored = slices.Concat(ignored, keyFields)
 	}
 	buf, hasKey = appendBody(appendQuery(buf, query, ignored), c, omit)
-	sum := sha256.Sum256(buf)
+	sum := hashOf(buf)
 	return string(sum[:]), hasKey || keyFields != nil || c.Operation.Protocol == call.JSONRPC
 }
 

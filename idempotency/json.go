@@ -3,6 +3,7 @@ package idempotency
 import (
 	"bytes"
 	"crypto/sha256"
+	"hash"
 	"slices"
 	"strconv"
 	"sync"
@@ -11,10 +12,11 @@ import (
 )
 
 // canonicalizer turns JSON into bytes that are equal for equal values, however they are spelled. The
-// bytes are only hashed, and are not JSON. It does not follow RFC 8785, which rounds numbers to
+// bytes are only for hashOf, and are not JSON. It does not follow RFC 8785, which rounds numbers to
 // float64 and so would give two different large ids the same fingerprint.
 type canonicalizer struct {
 	decoder jsontext.Decoder
+	hash    hash.Hash
 	out     []byte
 	text    []byte   // the string last read, unescaped
 	members []member // the members read so far of the objects that have not ended yet
@@ -33,7 +35,7 @@ type omitted struct {
 // member locates one name and its value in out.
 type member struct{ start, nameEnd, end int }
 
-var canonicalizers = sync.Pool{New: func() any { return new(canonicalizer) }}
+var canonicalizers = sync.Pool{New: func() any { return &canonicalizer{hash: sha256.New()} }}
 
 // appendJSON appends the canonical form of a value, without the omitted members. hasKey reports
 // whether an argument holds an idempotency key, and omitKeys leaves those out too.
@@ -50,6 +52,7 @@ func appendJSON(buf, value []byte, omit []omitted, omitKeys bool) (_ []byte, has
 }
 
 func (c *canonicalizer) value(omit []omitted) error {
+	c.out = withRoom(c.out)
 	switch c.decoder.PeekKind() {
 	case '{':
 		return c.object(omit)
@@ -115,14 +118,36 @@ func (c *canonicalizer) object(omit []omitted) error {
 	slices.SortStableFunc(members, func(a, b member) int {
 		return bytes.Compare(c.out[a.start:a.nameEnd], c.out[b.start:b.nameEnd])
 	})
-	unsorted := len(c.out)
-	for _, m := range members {
-		c.out = append(c.out, c.out[m.start:m.end]...)
-	}
-	sum := sha256.Sum256(c.out[unsorted:])
-	c.out, c.members = append(append(c.out[:start], '{'), sum[:]...), c.members[:first]
+	c.collapse(start, members)
+	c.members = c.members[:first]
 	_, err := c.decoder.ReadToken()
 	return err
+}
+
+// collapse replaces an object's members, which are all of out from start on, by the object.
+func (c *canonicalizer) collapse(start int, sorted []member) {
+	if len(c.out)-start <= maxPacked {
+		c.text = c.text[:0]
+		for _, m := range sorted {
+			c.text = append(c.text, c.out[m.start:m.end]...)
+		}
+		c.out = appendText(c.out[:start], packedTag, c.text)
+		return
+	}
+	c.hash.Reset()
+	for _, m := range sorted {
+		writeUnpacked(c.hash, c.out[m.start:m.end])
+	}
+	c.out = c.hash.Sum(append(c.out[:start], '{'))
+}
+
+// withRoom doubles a slice that is nearly full. By itself, append would grow a large one in many small
+// steps, and leave a copy behind at each.
+func withRoom[T any](s []T) []T {
+	if cap(s)-len(s) >= min(len(s), 256) {
+		return s
+	}
+	return slices.Grow(s, len(s))
 }
 
 func (c *canonicalizer) member(omit []omitted) error {
@@ -160,7 +185,7 @@ func (c *canonicalizer) member(omit []omitted) error {
 		return err
 	}
 	m.end = len(c.out)
-	c.members = append(c.members, m)
+	c.members = append(withRoom(c.members), m)
 	return err
 }
 
