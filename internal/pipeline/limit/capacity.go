@@ -29,15 +29,16 @@ const (
 	answers
 	// Unread are the bytes of the large answers, fresh or stored, that are being written to agents.
 	Unread
-	// parsing and judging are the memory that is needed for a moment to check a large request and a
-	// large answer. Calls wait for them, and are not refused.
+	// parsing, judging and storing are the memory that is needed for a moment to check a large request,
+	// to check a large answer and to store it. Calls wait for them, and are not refused.
 	parsing
 	judging
+	storing
 	resources
 )
 
-// workSpace is the bound of parsing and of judging. Both keep a processor busy, so more at once would
-// not be faster.
+// workSpace is the bound of parsing, of judging and of storing. Each keeps a processor or the store
+// busy, so more at once would not be faster.
 const workSpace = 64 << 20
 
 // Capacity counts what one gateway holds. It outlives a config, as calls do. The zero value is ready
@@ -77,7 +78,7 @@ func (c *Capacity) bound(r Resource, cfg *config.Config) share.Bound {
 		bound.Most = c.bufferedBeside(Bodies, limits)
 	case parsing:
 		bound.Most = workSpace
-	case judging: // its holders never wait, so none can tie it up
+	case judging, storing: // their holders wait for no upstream, so none can tie it up
 		bound = share.Bound{Most: workSpace, Strict: true}
 	}
 	return bound

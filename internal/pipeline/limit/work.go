@@ -3,6 +3,7 @@ package limit
 import (
 	"bytes"
 	"context"
+	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
 )
@@ -11,6 +12,8 @@ import (
 // values. These numbers say how much memory that takes at worst.
 const (
 	copiesInWork = 4
+	// copiesInStore are made as an answer is encoded, sealed and committed.
+	copiesInStore = 6
 	// treePerValue is what a rule's tree takes. workPerValue also covers a schema's errors.
 	treePerValue = 256
 	workPerValue = 512
@@ -103,6 +106,17 @@ func (r *Room) AwaitJudging(answer *call.Response) {
 	if cost > 0 {
 		r.hold(judging).Await(context.Background(), cost, r.bound(judging))
 	}
+}
+
+// AwaitStoring waits up to patience for the memory with which to store an answer, which may be nil. It
+// is held until Leave. The answer must be stored even without it.
+func (r *Room) AwaitStoring(answer *call.Response, patience time.Duration) {
+	if r == nil || answer == nil || len(answer.Body) <= Small || int64(len(answer.Body)) > r.config.Requests.MaxStored {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	r.hold(storing).Await(ctx, copiesInStore*int64(len(answer.Body)), r.bound(storing))
 }
 
 // Rest gives back the memory for work. Call it before the call waits for anything slow.
