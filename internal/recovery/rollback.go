@@ -93,7 +93,7 @@ func (rs *Runs) Rollback(ctx context.Context, r Rollback, report func(Progress))
 func (rs *Runs) takeBack(ctx context.Context, r Rollback, step standing, stopped bool) (Progress, error) {
 	progress := Progress{ID: step.action, State: Irreversible, Upstream: step.upstream, Tool: step.tool, Method: step.method, Path: step.path}
 	if step.Undo != nil && step.Undo.Call != nil {
-		progress.Undo = rs.Redactor.Short(describeSide(step.Undo.Call))
+		progress.Undo = rs.Redactor.Path(describeSide(step.Undo.Call))
 	}
 	switch {
 	case step.UndoneBy != "":

@@ -22,6 +22,7 @@ func BenchmarkCall(b *testing.B) {
 		"Body":   func() { r.Body("application/json", in, nil, 4096) },
 		"Header": func() { r.Header(h, nil) },
 		"Learn":  func() { r.Learn(h, "", "application/json", in, redact.Paths{}) },
+		"Path":   func() { r.ForAnswerTo("/v1/orders/ord_8841a2/refunds", "refund").Path("/v1/orders/ord_8841a2/refunds") },
 		"With":   func() { r.With(secrets[0]) },
 		"Mask":   func() { m.Mask(in) },
 	} {

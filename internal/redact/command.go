@@ -11,6 +11,8 @@ type program struct {
 	wraps           bool // another command follows the password
 	slash           bool // an argument is user/password@database
 	named           bool // an argument follows its own name, as in "aws configure set NAME VALUE"
+	// names is set if its arguments are names, so that none of them is a program that it runs.
+	names bool
 }
 
 var programs = func() map[string]*program {
@@ -20,8 +22,8 @@ var programs = func() map[string]*program {
 			7z 7za rar unrar`: {password: "p", joined: true},
 		`mysqladmin mariadb-admin`: {password: "p", joined: true, named: true},
 		`sshpass`:                  {password: "p", wraps: true},
-		`login mongo mongosh mongodump mongorestore mongoexport mongoimport cqlsh cypher-shell beeline`: {password: "p"},
-		`sqlcmd bcp osql isql zip unzip ipmitool mosquitto_pub mosquitto_sub`:                           {password: "P"},
+		`login mongo mongosh mongodump mongorestore mongoexport mongoimport cqlsh cypher-shell beeline useradd usermod`: {password: "p"},
+		`sqlcmd bcp osql isql zip unzip ipmitool mosquitto_pub mosquitto_sub`:                                           {password: "P"},
 		`redis-cli valkey-cli`:                                {password: "a"},
 		`ldapsearch ldapadd ldapmodify ldapdelete ldapwhoami`: {password: "w"},
 		`openssl`:                         {password: "k"},
@@ -31,6 +33,7 @@ var programs = func() map[string]*program {
 		`smbclient rpcclient`:             {login: "U"},
 		`sqlplus sqlldr expdp impdp rman`: {slash: true},
 		`aws`:                             {named: true},
+		`grep rg systemctl journalctl pytest git ps`: {names: true},
 		// These take no password, and end the reach of the program before them.
 		`docker podman nerdctl kubectl mkdir ssh scp psql cp rsync`: {},
 	} {
@@ -44,11 +47,14 @@ var programs = func() map[string]*program {
 // anyProgram stands for a program that is not known. Many take curl's -u.
 var anyProgram = &program{login: "u"}
 
+// passwordAfter says which of the arguments after a word is a password, counting from 1.
+var passwordAfter = map[string]int{"AUTH": 1, "ConvertTo-SecureString": 1, "add_user": 2, "change_password": 2}
+
 // A command reads a command's arguments in order, from a line of text or from an array.
 type command struct {
 	program  *program
 	previous string
-	// untilPassword counts the arguments up to the password of htpasswd -b.
+	// untilPassword counts the arguments up to a password that has no flag.
 	untilPassword int
 }
 
@@ -67,8 +73,11 @@ func (c *command) next(arg string) span {
 	}
 	// A host or a container may be called "mongo" too.
 	isValue := isFlag(previous) && c.program != anyProgram && c.program.password+c.program.login != "" && !c.program.wraps
-	if p := programs[programName(arg)]; p != nil && !isValue && previous != "--name" {
+	if p := programs[programName(arg)]; p != nil && !isValue && !c.program.names && previous != "--name" {
 		c.program = p
+	}
+	if count := passwordAfter[arg]; count > 0 {
+		c.untilPassword = count
 	}
 	if programName(previous) == "htpasswd" && isFlag(arg) && strings.Contains(arg, "b") {
 		c.untilPassword = 3 - strings.Count(arg, "n") // with -n there is no file
@@ -78,7 +87,7 @@ func (c *command) next(arg string) span {
 
 func (c *command) passwordIn(arg string) span {
 	p, whole := c.program, span{0, len(arg)}
-	if isFlag(arg) {
+	if isFlag(arg) && (!p.wraps || c.previous != "-p") {
 		return p.joinedTo(arg)
 	}
 	if c.untilPassword > 0 {
@@ -152,6 +161,7 @@ func shortFlag(arg string) byte {
 var portChar = newCharset(digits + ".:")
 
 func isPortMapping(arg string) bool {
+	arg = strings.TrimSuffix(strings.TrimSuffix(arg, "/tcp"), "/udp")
 	return strings.Contains(arg, ":") && portChar.skip(arg, 0) == len(arg)
 }
 

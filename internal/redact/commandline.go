@@ -7,35 +7,49 @@ var betweenArguments = newCharset(" \t\r\n\\\"'`,;&|()[]")
 
 // mayBeCommand reports whether a word shows that its line may be a command with a password.
 func mayBeCommand(word string) bool {
-	return isFlag(word) && (letter[word[1]] || word[1] == '-' && letter[at(word, 2)]) ||
-		oneOf(word, "sqlplus", "sqlldr", "expdp", "impdp", "rman", "chpasswd", "configure", "mysqladmin")
+	switch word {
+	case "sqlplus", "sqlldr", "expdp", "impdp", "rman", "chpasswd", "configure", "mysqladmin", "redis-cli", "rabbitmqctl", "ConvertTo-SecureString":
+		return true // these need no flag
+	}
+	return isFlag(word) && (letter[word[1]] || word[1] == '-' && letter[at(word, 2)])
 }
 
 // commandLine masks the passwords in the commands on the line of s[i]. Quotes do not group the
 // arguments, since a command is often itself in quotes. They only mark where a password ends.
 func (sc *scanner) commandLine(i int) {
 	s := sc.text
-	i = sc.commandEnd + strings.LastIndexByte(s[sc.commandEnd:i], '\n') + 1
-	for i > sc.commandEnd+1 && s[i-2] == '\\' {
-		i = sc.commandEnd + strings.LastIndexByte(s[sc.commandEnd:i-1], '\n') + 1
+	for i > sc.commandEnd && !endsCommand(s, i) {
+		i--
 	}
 	line := shellLine{command: newCommand()}
-	for i < len(s) && (s[i] != '\n' || at(s, i-1) == '\\') {
-		if betweenArguments[s[i]] {
-			line.punctuation(s[i])
+	if s[i] == '\n' {
+		i++
+	}
+	for i < len(s) && !endsCommand(s, i) {
+		switch c := s[i]; {
+		case betweenArguments[c], c == '-' && blank[at(s, i+1)]:
+			line.punctuation(c)
 			i++
-			continue
+		case c == '<' && at(s, qualifiedChar.skip(s, min(i+2, len(s)))) == '>': // a tag, as in <arg>-p</arg>
+			i = qualifiedChar.skip(s, i+2) + 1
+		default:
+			i = max(i+1, line.argument(sc, i))
 		}
-		i = max(i+1, line.argument(sc, i))
 	}
 	sc.commandEnd = i
+}
+
+// endsCommand reports whether s[i] is a line break after which a command does not go on. It goes on
+// after a backslash, and in the next item of a list in YAML.
+func endsCommand(s string, i int) bool {
+	return s[i] == '\n' && at(s, i-1) != '\\' && !strings.HasPrefix(s[blank.skip(s, i+1):], "- ")
 }
 
 // A shellLine follows the commands on one line.
 type shellLine struct {
 	command
-	// quoted is set inside quotes that opened after the program's name. A semicolon there ends no command.
-	quoted bool
+	// open is the quote that has opened since the program's name, or 0. A semicolon in it ends no command.
+	open byte
 	// echoing is set within an echo, and echoed is what the last echo wrote.
 	echoing bool
 	echoed  span
@@ -44,12 +58,21 @@ type shellLine struct {
 func (l *shellLine) punctuation(c byte) {
 	switch {
 	case quote[c]:
-		l.quoted = !l.quoted
-	case !l.quoted && (c == ';' || c == '&' || c == '|'):
+		l.noteQuote(c)
+	case l.open == 0 && (c == ';' || c == '&' || c == '|'):
 		l.command, l.echoing = newCommand(), false
 		if c != '|' {
 			l.echoed = span{}
 		}
+	}
+}
+
+func (l *shellLine) noteQuote(c byte) {
+	switch l.open {
+	case 0:
+		l.open = c
+	case c:
+		l.open = 0
 	}
 }
 
@@ -60,7 +83,7 @@ func (l *shellLine) argument(sc *scanner, start int) (end int) {
 	arg, previous, program := s[start:end], l.previous, l.program
 	found := l.next(arg)
 	if l.program != program {
-		l.quoted = false
+		l.open = 0
 	}
 	if found.start == found.end && takesSecret(previous) && !isFlag(arg) && !isElsewhere(arg) {
 		found = span{0, len(arg)}
@@ -104,63 +127,7 @@ func takesSecret(flag string) bool {
 	return isFlag(flag) && wordChar.skip(flag, 0) == len(flag) && !strings.HasPrefix(flag, "--no-") && IsSecretName(flag)
 }
 
-// isElsewhere reports whether an argument only says where a password is, as OpenSSL's may.
+// isElsewhere reports whether an argument only says where a password is, as OpenSSL's and Docker's may.
 func isElsewhere(arg string) bool {
-	return strings.HasPrefix(arg, "env:") || strings.HasPrefix(arg, "file:")
+	return strings.HasPrefix(arg, "env:") || strings.HasPrefix(arg, "file:") || strings.HasPrefix(arg, "id=")
 }
-
-// maskArguments masks the passwords in arrays that are a command's arguments, and returns them.
-// The program may be named by a field beside the array, as in {"command": "mysql", "args": ["-pX"]}.
-func (t *tree) maskArguments() (passwords []string) {
-	if !t.hasFlag() {
-		return nil
-	}
-	if t.nodes[0].kind == arrayKind {
-		passwords = t.maskArray(0, newCommand(), passwords)
-	}
-	for parent := range t.nodes {
-		beside, end := newCommand(), t.nodes[parent].end
-		for c := parent + 1; c < end; c = t.nodes[c].end {
-			if n := &t.nodes[c]; n.kind == stringKind && oneOf(n.name, "command", "cmd", "program", "executable", "binary") {
-				beside.next(n.text)
-			}
-		}
-		for c := parent + 1; c < end; c = t.nodes[c].end {
-			if t.nodes[c].kind == arrayKind {
-				passwords = t.maskArray(c, beside, passwords)
-			}
-		}
-	}
-	return passwords
-}
-
-func (t *tree) hasFlag() bool {
-	for i := range t.nodes {
-		if n := &t.nodes[i]; n.name == "" && n.kind == stringKind && isFlag(n.text) {
-			return true
-		}
-	}
-	return false
-}
-
-func (t *tree) maskArray(array int, cmd command, passwords []string) []string {
-	for c := array + 1; c < t.nodes[array].end; c = t.nodes[c].end {
-		n := &t.nodes[c]
-		if n.kind > numberKind {
-			continue
-		}
-		found := cmd.next(n.text)
-		// In free text an assignment ends at a space. In an argument it does not.
-		if k := wordChar.skip(n.text, 0); at(n.text, k) == '=' && blank.anyIn(n.text) && !isShellFlag(t.nodes[c-1].text) && IsSecretName(n.text[:k]) {
-			found = span{k + 1, len(n.text)}
-		}
-		if found.start < found.end {
-			passwords = append(passwords, n.text[found.start:found.end])
-			n.kind, n.text = stringKind, n.text[:found.start]+mask+n.text[found.end:]
-		}
-	}
-	return passwords
-}
-
-// isShellFlag reports whether a whole command line follows arg, as it does -c and -lc.
-func isShellFlag(arg string) bool { return shortFlag(arg) == 'c' }

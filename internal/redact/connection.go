@@ -30,6 +30,8 @@ func (sc *scanner) login(sign int) {
 	case strings.Contains(login, "://"):
 	case strings.Contains(login, "jdbc:oracle:"):
 		sc.add(min(indexFrom(s[:sign], start, "/")+1, sign), sign)
+	case !found && !driver && isOracleLogin(login, host):
+		sc.add(indexFrom(s, start, "/")+1, sign)
 	case driver && !found: // the password has a quote in it
 		word := s[limit:sign]
 		word = word[strings.LastIndexAny(word, " \t\r\n")+1:]
@@ -49,6 +51,13 @@ func namesNetwork(s string) bool {
 		next == '/' && name == "" && at(s, 1) != '/'
 }
 
+// isOracleLogin recognises user/password@host:1521/service.
+func isOracleLogin(login, host string) bool {
+	user, password, found := strings.Cut(login, "/")
+	port := dottedChar.skip(host, 0)
+	return found && isUser(user) && !strings.Contains(password, "/") && at(host, port) == ':' && fits(host[port:], ":9999/")
+}
+
 func isUser(s string) bool {
 	name := s[dottedChar.skipBack(s, len(s)):]
 	return letter[at(name, 0)] && !addressSchemes[strings.ToLower(name)]
@@ -58,6 +67,9 @@ func isUser(s string) bool {
 // the end of an e-mail address, so it counts only if the password could be no mailbox.
 func namesServer(s, password string) bool {
 	end := dottedChar.skip(s, 0)
+	if at(s, 0) == '[' { // IPv6
+		end = strings.IndexByte(s, ']') + 1
+	}
 	port := digit.skip(s, min(end+1, len(s)))
 	switch next := at(s, end); {
 	case end == 0:
@@ -65,9 +77,10 @@ func namesServer(s, password string) bool {
 	case next == ':':
 		return port-end > 2 && port-end <= 6 && !letter[at(s, port)] && !strings.HasPrefix(s, "sha")
 	case next == '/':
-		return letter[s[0]] && letter[at(s, end+1)]
+		return (letter[s[0]] || strings.Count(s[:end], ".") == 3) && letter[at(s, end+1)] && len(password) >= 4
 	}
-	return letter[s[0]] && strings.ContainsAny(password, "!#$*^~") && !strings.ContainsAny(password, "/,;")
+	return letter[s[0]] && (strings.ContainsAny(password, "!#$*^~") || random(password) && password != strings.ToLower(password)) &&
+		!strings.ContainsAny(password, "/,;")
 }
 
 // connectionKeys show that a text is a connection string of ODBC or ADO.NET.
@@ -76,11 +89,15 @@ var connectionKeys = []string{"server=", "source=", "driver=", "provider=", "dsn
 // inConnectionString reports whether the name at s[i] is one in a connection string such as
 // "Server=db;Password=two words;".
 func inConnectionString(s string, i int) bool {
-	if at(s, blank.skipBack(s, i)-1) != ';' {
-		return false
+	if at(s, blank.skipBack(s, i)-1) == ';' {
+		before := strings.ToLower(s[max(0, i-256):i])
+		if containsAny(before[strings.LastIndexByte(before, '\n')+1:], connectionKeys) {
+			return true
+		}
 	}
-	before := strings.ToLower(s[max(0, i-256):i])
-	return containsAny(before[strings.LastIndexByte(before, '\n')+1:], connectionKeys)
+	after := s[i:min(len(s), i+128)]
+	_, after, _ = strings.Cut(after[:lineEnd(after, 0)], ";")
+	return containsAny(strings.ToLower(after[:keyChar.skip(after, 0)])+"=", connectionKeys) && at(after, keyChar.skip(after, 0)) == '='
 }
 
 // connectionValue returns the extent of a value in such a string. It ends only at a semicolon, or

@@ -47,9 +47,9 @@ func TestLabelledSets(t *testing.T) {
 	}{
 		"tuning.txt":   {forRecords, figures{162, 162, 198, 199}},
 		"second.txt":   {forRecords, figures{86, 94, 128, 132}},
-		"shapes.txt":   {forRecords, figures{124, 124, 198, 198}},
-		"made.txt":     {forAnswer, figures{35, 35, 65, 65}},
-		"approver.txt": {forApprover, figures{43, 43, 85, 85}},
+		"shapes.txt":   {forRecords, figures{182, 189, 270, 272}},
+		"made.txt":     {forAnswer, figures{51, 53, 78, 78}},
+		"approver.txt": {forApprover, figures{60, 60, 131, 133}},
 	} {
 		t.Run(file, func(t *testing.T) {
 			got, want := measure(t, "testdata/"+file, set.choose), set.want

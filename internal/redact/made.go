@@ -8,7 +8,7 @@ import (
 var (
 	credentialWords = setOf(`token tokens key keys keypair secret secrets password passwords passwd passphrase passphrases
 		credential credentials creds pat pats apikey apikeys apitoken apitokens accesskey accesskeys accesstoken accesstokens
-		jwt otp totp login signin authenticate`)
+		jwt otp totp login signin signup authenticate`)
 	// otherSenses stand before a credential's word where it means something else.
 	otherSenses = setOf(`count press send page idempotency public`)
 	// renewals follow a credential and its id in a path that gives it a new value.
@@ -18,8 +18,9 @@ var (
 	descriptions = setOf(`id ids uid uuid guid sid kid arn accessor name names username title label labels slug type kind status
 		state scope scopes permissions role roles actions owner user by email account customer project tenant org organization
 		workspace team fingerprint etag version region algorithm address`)
+	identifiers = setOf(`id uid uuid guid sid kid arn accessor name username`)
 	// carriers are names that say nothing of their value. The whole answer has no name.
-	carriers = setOf(`value values key keys result data code codes text output plain plaintext raw new`)
+	carriers = setOf(`value values key keys result data code codes text output plain plaintext raw new generated temporary temp`)
 )
 
 // ForAnswerTo returns the Redactor for the answer to an operation. Each of names is the
@@ -97,7 +98,7 @@ func (sc *scanner) made() {
 	}
 	for name, piece := range pieces(s, whole) {
 		switch value := s[piece.start:piece.end]; {
-		case describesCredential(name):
+		case describesCredential(name) && identifiers[lastOf(wordsOf(name))]: // "for user:" may come before a token
 		case strings.Contains(value, "://"):
 			sc.madeInURL(piece)
 		case looksGenerated(value), carriers[lastOf(wordsOf(name))] && couldBePassword(value):

@@ -190,6 +190,8 @@ func (sc *scanner) sentence(start, end, from int) {
 		secret = len(v) >= 3 && digit.skip(v, 0) == len(v)
 	case oneOf(word, "secret", "token", "key") && !linked:
 		secret = looksRandom(v)
+	case sc.r.view == forMade && linked && oneOf(word, "password", "passphrase"):
+		secret = !sentenceWords[strings.ToLower(v)] && !strings.HasSuffix(v, "ed") // "was changed"
 	default:
 		secret = quote[at(s, from)] && len(v) >= 4 || len(v) >= 6 && digit.anyIn(v) && letter.anyIn(v)
 	}

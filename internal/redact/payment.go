@@ -57,7 +57,7 @@ var facts = func() map[string]fact {
 var (
 	// details name a part of a fact, as in payee_name or {"amount": {"value": 5}}.
 	details = setOf(`id ids number num no nr name nm first last full address addr email phone mobile handle value val
-		content in minor major units usd eur gbp`)
+		content othr in minor major units usd eur gbp`)
 	contacts = setOf(`email phone mobile msisdn`)
 	// tokenSenses stand before "token" where it is a currency.
 	tokenSenses = setOf(`buy sell from to src dst base quote in out input output pay payment fee asset`)
@@ -83,6 +83,8 @@ func (p place) factOf(words []string, secret bool) fact {
 		return own
 	}
 	switch last := lastOf(words); {
+	case last == "code" && slices.Contains(words, "currency"):
+		return amountFact
 	case last == "token" || last == "key":
 		// In a payment, recipient_token and pix_key say who is paid.
 		owner := lastOf(words[:len(words)-1])
@@ -105,15 +107,20 @@ func isPaymentTerm(words []string) bool {
 }
 
 func namesCard(words []string) bool {
-	return slices.ContainsFunc(words, func(word string) bool { return oneOf(word, "card", "cards", "pan", "cc", "primary") })
+	return slices.ContainsFunc(words, func(word string) bool { return oneOf(word, "card", "cards", "pan", "cc") }) ||
+		len(words) >= 3 && slices.Equal(words[len(words)-3:], []string{"primary", "account", "number"})
 }
 
 // inside returns the place of the members of object i.
 func (p place) inside(t *tree, i int) place {
 	p.beside = 0
 	for c := i + 1; c < t.nodes[i].end; c = t.nodes[c].end {
-		words := wordsOf(t.nodes[c].name)
+		n := &t.nodes[c]
+		words := wordsOf(n.name)
 		p.beside |= factIn(words)
+		if namesPair(n.name) && len(n.text) <= 32 && factIn(wordsOf(n.text)) != 0 && !IsSecretName(n.text) {
+			p.fact = partyFact // as in {"name": "payee", "value": "…"}
+		}
 		if len(words) > 0 && oneOf(words[0], "cvv", "cvc", "exp", "expiry", "expdate", "expiration") {
 			p.beside |= cardFact
 		}
@@ -133,13 +140,13 @@ func (p place) showsPayment(value string) bool {
 	case isAmount(value) && (strings.Contains(p.name, "@") || slices.ContainsFunc(words, isAmountWord)):
 		return true
 	case p.secret && isAmount(value): // a token of digits alone is a one-time code
-		return p.ofAmounts || p.ambiguous && (paying || lastOf(words) != "token" || strings.Contains(value, "."))
+		return p.ofAmounts || p.name == "auth" || p.ambiguous && (paying || lastOf(words) != "token" || strings.Contains(value, "."))
 	case p.secret:
 		return isWallet(value) && !slices.Contains(words, "password") || p.ambiguous && lastOf(words) == "token" && symbol.MatchString(value)
 	case valuesPair(p.name):
 		return isPayee(value) || isAmount(value) && (paying || p.ambiguous)
 	}
-	return isPayee(value) || p.ambiguous && !carriers[lastOf(words)] && isPlain(value)
+	return isPayee(value) || !carriers[lastOf(words)] && (p.ambiguous && isPlain(value) || paying && isAmount(value))
 }
 
 func isContact(word string) bool    { return contacts[word] }
@@ -149,7 +156,7 @@ func isAmountWord(word string) bool { return facts[word] == amountFact }
 // account's or an amount.
 func (p place) showsWhole(v view) bool {
 	switch {
-	case p.card:
+	case p.card, p.beside&cardFact != 0 && oneOf(p.name, "number"):
 		return false
 	case v == forNotice:
 		return p.fact == amountFact || p.fact == accountFact && p.beside&cardFact == 0
@@ -158,7 +165,7 @@ func (p place) showsWhole(v view) bool {
 }
 
 var (
-	amount = regexp.MustCompile(`^[-+$€£]?\d{1,12}([.,]\d{1,18}){0,4}( ?[A-Z]{3})?$`)
+	amount = regexp.MustCompile(`^[-+$€£]?(\d{1,12}|\d{1,24}000000)([.,]\d{1,18}){0,4}( ?[A-Z]{3})?$`)
 	symbol = regexp.MustCompile(`^\$?(\d?[A-Za-z]{2,5}|[a-z]{0,3}[A-Z]{2,6})(\.e)?$`)
 	email  = regexp.MustCompile(`^[\w.%+=#!-]+@[\w-]+(\.[\w-]+)*\.[A-Za-z]{2,}$`)
 	// wallet matches the addresses of Ethereum and its like, and of Bitcoin's SegWit. Others look like any key.

@@ -61,10 +61,19 @@ func (sc *scanner) isAccount(i int) bool {
 	if !sc.r.view.showsPayments() {
 		return false
 	}
-	p := sc.place
-	if name := nameBefore(sc.text, i); name != "" {
+	s, p := sc.text, sc.place
+	switch name := nameBefore(s, i); {
+	case at(s, i-1) == '>': // the tags that are open
+		before := s[max(0, i-96):i]
+		for tag := range strings.SplitSeq(before[strings.LastIndex(before, "</")+1:], "<") {
+			if letter[at(tag, 0)] {
+				p = p.enter(tag[:qualifiedChar.skip(tag, 0)], false)
+			}
+		}
+	case oneOf(name, "to") && letter[at(s, i-2)]: // a sentence, such as "refund to 4242…"
+		return false
+	case name != "":
 		p = p.enter(name, false)
-		p.fact &^= partyFact // "to" is also a word of "refund to 4242…"
 	}
 	return p.showsWhole(sc.r.view)
 }

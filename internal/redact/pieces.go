@@ -2,6 +2,7 @@ package redact
 
 import (
 	"iter"
+	"slices"
 	"strings"
 )
 
@@ -98,6 +99,9 @@ func (sc *scanner) conceal(v span) {
 		sc.add(v.start, v.end)
 		return
 	}
+	if view.showsPayments() && sc.place.fact == partyFact && isCompanyName(s) { // such as "Secret: Escapes Ltd"
+		return
+	}
 	outer := sc.place.enter(nameBefore(s, v.start), true)
 	if !holdsSeveral(s[v.start:v.end]) {
 		if !IsSecretName(outer.name) || !outer.shows(view, s[v.start:v.end]) {
@@ -109,7 +113,7 @@ func (sc *scanner) conceal(v span) {
 	for name, piece := range pieces(s, v) {
 		if name != last && name != "" {
 			p = p.enter(name, false)
-			p.ambiguous = p.ambiguous && p.secret // a tag that has closed says nothing of the next
+			p.ambiguous = p.secret && isPaymentTerm(wordsOf(name)) // a tag that has closed says nothing of the next
 		} else if name != last || name == "" && piece.start > v.start {
 			p = place{covered: true}
 		}
@@ -127,6 +131,9 @@ func holdsSeveral(s string) bool {
 	if strings.Contains(s, "</") || strings.Contains(s, "\n") || strings.Count(s, ",") >= 2 || strings.Count(s, "|") >= 2 {
 		return true
 	}
+	if looksLikeJSON(s) && strings.ContainsAny(s, ":=") {
+		return true
+	}
 	_, rest, spaced := strings.Cut(s, " ")
 	if !spaced || strings.ContainsAny(s, "=\"';|&") || strings.Contains(s, " --") {
 		return spaced
@@ -138,6 +145,11 @@ func holdsSeveral(s string) bool {
 		}
 	}
 	return false
+}
+
+func isCompanyName(s string) bool {
+	return len(s) <= 80 && strings.Contains(s, " ") && !strings.ContainsAny(s, "=/") && !strings.Contains(s, " -") &&
+		!slices.ContainsFunc(strings.Fields(s), looksGenerated)
 }
 
 var plainChar = newCharset(letters + " -.'")

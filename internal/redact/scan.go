@@ -98,6 +98,9 @@ func (sc *scanner) word(start, end int) {
 		if digit[s[i]] {
 			sc.card(i)
 		}
+		if s[i] == 'B' && digit[s[i+1]] { // the start of track 1
+			sc.card(i + 1)
+		}
 		if i >= sc.tokenEnd && tokenStart[s[i]] {
 			sc.token(i)
 		}

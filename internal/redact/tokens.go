@@ -106,10 +106,7 @@ func (sc *scanner) privateKey(begin int) {
 	}
 	from := min(len(s), begin+len(label)+len("-----"))
 	sc.tokenEnd = indexFrom(s, from, "-----END")
-	if sc.r.view.showsPayments() && strings.ContainsAny(s[from:sc.tokenEnd], "<\"';|") { // it is not only a key
-		sc.tokenEnd = from + strings.IndexAny(s[from:], "<\"';|")
-	}
-	sc.add(from, sc.tokenEnd)
+	sc.conceal(span{from, sc.tokenEnd})
 }
 
 // basicPassword decodes the credential of HTTP basic authentication. Where the

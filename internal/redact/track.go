@@ -19,7 +19,7 @@ func (sc *scanner) track1(caret int) {
 	}
 	rest := s[:min(len(s), caret+112)]
 	data := indexFrom(rest, caret+1, "^") + 1
-	whole := data > caret+2 && data <= min(caret+40, len(rest)) && digit.skip(rest, data) >= data+4
+	whole := data > caret+1 && data <= min(caret+40, len(rest)) && digit.skip(rest, data) >= data+4
 	if !whole && at(s, start-1)|0x20 != 'b' {
 		return
 	}

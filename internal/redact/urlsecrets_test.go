@@ -41,7 +41,9 @@ func TestURLCredentials(t *testing.T) {
 			filled = []redact.Filled{{Name: c.name, Value: c.value}}
 		}
 		sure, likely := redact.URLCredentials(strings.ReplaceAll(c.url, "$", c.value), filled)
-		list := func(values []string) string { return strings.Join(slices.Compact(slices.Sorted(slices.Values(values))), " ") }
+		list := func(values []string) string {
+			return strings.Join(slices.Compact(slices.Sorted(slices.Values(values))), " ")
+		}
 		if list(sure) != c.sure || list(likely) != c.likely {
 			t.Errorf("%s with %s=%s: got %q and %q, want %q and %q", c.url, c.name, c.value, sure, likely, c.sure, c.likely)
 		}

@@ -43,7 +43,7 @@ type place struct {
 
 // enter returns the place of a member. hidden says that a record would mask it.
 func (p place) enter(name string, hidden bool) place {
-	p.ofAmounts = p.fact == amountFact || p.ofAmounts && name == ""
+	p.ofAmounts = p.fact == amountFact && strings.HasSuffix(p.name, "s") || p.ofAmounts && name == ""
 	whole := name[max(0, len(name)-maxName):]
 	for part := range strings.FieldsFuncSeq(whole, func(r rune) bool { return r == '[' || r == ']' || r == '.' || r == '/' }) {
 		if digit.skip(part, 0) < len(part) {
@@ -64,8 +64,9 @@ func (p place) step(name string) place {
 	if secret {
 		p.ambiguous = (p.ambiguous || !p.covered) && isPaymentTerm(words)
 	}
+	card := namesCard(words) || p.card && isDetail(words) || namesCard(wordsOf(p.name))
 	p.fact = p.factOf(words, secret)
-	p.name, p.secret, p.covered, p.card = name, secret, p.covered || secret, namesCard(words) || p.card && isDetail(words)
+	p.name, p.secret, p.covered, p.card = name, secret, p.covered || secret, card
 	return p
 }
 
