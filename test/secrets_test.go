@@ -136,11 +136,8 @@ func TestWhatApproversAndWebhooksAreShown(t *testing.T) {
 		Top: fmt.Sprintf("notify: [{url: %q}]\naudit: {mask: [emails]}", hook.URL),
 	})
 	const iban, account, card = "GB33BUKB20201555555555", "4532015112830366", "4012888888881881"
-	g.Call("POST", "/pay", fmt.Sprintf(`{"iban":%q,"account":%q,"card":%q,"to":"ann@example.com",
-		"authorization":{"amount":90000,"password":"hunter2"}}`, iban, account, card)).WantProblem(428, "approval_pending")
-	id := rig.Rows[struct {
-		ID string `json:"id"`
-	}](g, "approvals", "list")[0].ID
+	id := g.Call("POST", "/pay", fmt.Sprintf(`{"iban":%q,"account":%q,"card":%q,"to":"ann@example.com",
+		"authorization":{"amount":90000,"password":"hunter2"}}`, iban, account, card)).WantProblem(428, "approval_pending").Problem.ApprovalID
 
 	shown := g.Run("approvals", "show", id)
 	wantAll(t, "the approval", shown, iban, account, "401288[redacted]1881", "ann@example.com", "90000")
@@ -149,4 +146,16 @@ func TestWhatApproversAndWebhooksAreShown(t *testing.T) {
 	wantAll(t, "the webhook", hook.Requests()[0].Body, account, "401288[redacted]1881", "90000")
 	wantNone(t, "the webhook", hook.Requests()[0].Body, iban, card, "ann@example.com", "hunter2")
 	wantNone(t, "the export", g.Run("audit", "export"), iban, account, card, "ann@example.com", "hunter2")
+}
+
+func TestAnUncheckedTokenHidesNoPayee(t *testing.T) {
+	t.Parallel()
+	const payee = "acct_1Nv0FGQ9RKHgCVdK"
+	g := rig.Start(t, rig.Config{
+		URL: rig.NewTool(t, rig.Created).URL, Upstream: "hold: 1ms, tools: {pay: {match: POST /pay, approval: {}}}", Top: "auth: {anonymous: true}",
+	})
+	for contentType, body := range map[string]string{"application/json": `{"to":"` + payee + `"}`, "text/xml": "<To>" + payee + "</To>"} {
+		reply := g.Call("POST", "/pay", body, "Authorization: Bearer "+payee, "Content-Type: "+contentType).WantProblem(428, "approval_pending")
+		wantAll(t, "the approval", g.Run("approvals", "show", reply.Problem.ApprovalID), payee)
+	}
 }

@@ -11,10 +11,10 @@ var (
 	addressSchemes = setOf("mailto sip sips xmpp acct npm jsr pkg from to cc email")
 )
 
-// login masks the password before the "@" at s[sign], in a connection string that is no URL:
+// loginPassword returns the password before the "@" at s[sign], in a connection string that is no URL:
 // user:password@tcp(host)/db, user:password@host:port and Oracle's user/password@host.
-func (sc *scanner) login(sign int) {
-	s, limit := sc.text, max(0, sign-loginReach)
+func loginPassword(s string, sign int) span {
+	limit := max(0, sign-loginReach)
 	start := sign
 	for start > limit && !loginEnd[s[start-1]] {
 		start--
@@ -29,18 +29,19 @@ func (sc *scanner) login(sign int) {
 	switch {
 	case strings.Contains(login, "://"):
 	case strings.Contains(login, "jdbc:oracle:"):
-		sc.add(min(indexFrom(s[:sign], start, "/")+1, sign), sign)
+		return span{min(indexFrom(s[:sign], start, "/")+1, sign), sign}
 	case !found && !driver && isOracleLogin(login, host):
-		sc.add(indexFrom(s, start, "/")+1, sign)
+		return span{indexFrom(s, start, "/") + 1, sign}
 	case driver && !found: // the password has a quote in it
 		word := s[limit:sign]
 		word = word[strings.LastIndexAny(word, " \t\r\n")+1:]
 		if colon := strings.LastIndexByte(word, ':'); colon >= 0 {
-			sc.add(sign-len(word)+colon+1, sign)
+			return span{sign - len(word) + colon + 1, sign}
 		}
 	case driver, found && isUser(user) && namesServer(host, password):
-		sc.add(sign-len(password), sign)
+		return span{sign - len(password), sign}
 	}
+	return span{}
 }
 
 // namesNetwork reports whether s starts as the address does in a DSN of Go's MySQL driver.

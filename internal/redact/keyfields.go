@@ -86,7 +86,7 @@ func (p *payments) readText(s string) {
 		if name != last {
 			here, last = here.enter(name, false), name
 		}
-		if name == "" || here.fact == 0 || piece.start < end {
+		if name == "" || piece.start == piece.end || here.fact == 0 || piece.start < end {
 			continue
 		}
 		// A payee's name or an IBAN has several words.

@@ -83,28 +83,29 @@ func describesCredential(name string) bool {
 	return descriptions[lastOf(words)] && !isID
 }
 
-// made masks whatever may be a new credential in the text.
-func (sc *scanner) made() {
-	s, name := sc.text, sc.place.name
+// madeIn returns whatever may be a new credential in s, which stands under name. isName says
+// that s is itself the name of a field.
+func madeIn(s, name string, isName bool) (found []span) {
 	if describesCredential(name) {
-		return
+		return nil
 	}
 	whole := span{space.skip(s, 0), len(strings.TrimRight(s, " \t\r\n"))}
 	if word := s[min(whole.start, whole.end):whole.end]; !space.anyIn(word) && !isDocument(word) {
-		if looksGenerated(word) || !sc.isName && (name == "" || carriers[lastOf(wordsOf(name))]) && couldBePassword(word) {
-			sc.add(whole.start, whole.end)
+		if looksGenerated(word) || !isName && (name == "" || carriers[lastOf(wordsOf(name))]) && couldBePassword(word) {
+			return []span{whole}
 		}
-		return
+		return nil
 	}
 	for name, piece := range pieces(s, whole) {
 		switch value := s[piece.start:piece.end]; {
 		case describesCredential(name) && identifiers[lastOf(wordsOf(name))]: // "for user:" may come before a token
 		case strings.Contains(value, "://"):
-			sc.madeInURL(piece)
+			found = appendRandomParts(found, s, piece)
 		case looksGenerated(value), carriers[lastOf(wordsOf(name))] && couldBePassword(value):
-			sc.add(piece.start, piece.end)
+			found = append(found, piece)
 		}
 	}
+	return found
 }
 
 // isDocument reports whether a text with no space in it is more than one value: XML, a URL or a form.
@@ -114,16 +115,17 @@ func isDocument(s string) bool {
 		at(s, name) == '=' && strings.Contains(s, "&") && !looksGenerated(s[:name])
 }
 
-// madeInURL masks the random parts of a URL, such as the token in an invitation's link.
-func (sc *scanner) madeInURL(url span) {
-	s := sc.text[:url.end]
+// appendRandomParts adds the random parts of a URL, such as the token in an invitation's link.
+func appendRandomParts(found []span, s string, url span) []span {
+	s = s[:url.end]
 	for i := url.start; i < len(s); i++ {
 		end := wordChar.skip(s, i)
 		if random(s[i:end]) {
-			sc.add(i, end)
+			found = append(found, span{i, end})
 		}
 		i = end
 	}
+	return found
 }
 
 // looksGenerated reports whether a word may be a key or a generated password. It asks for less

@@ -16,10 +16,18 @@ var sentenceWords = setOf(`a an the is was are has have not no must can cannot c
 func (sc *scanner) named(start, end int) {
 	s, word := sc.text, sc.text[start:end]
 	if oneOf(word, "identified") {
-		sc.identified(start, end)
+		for _, password := range identifiedBy(s, start, end) {
+			sc.value(password)
+		}
 	}
-	if sc.element(start, end) || oneOf(word, "password") && sc.sqlPassword(end) {
+	if sc.element(start, end) {
 		return
+	}
+	if oneOf(word, "password") {
+		if password, ok := sqlPassword(s, end); ok {
+			sc.value(password)
+			return
+		}
 	}
 	if from, sep := separator(s, end); sep != 0 {
 		sc.assignment(start, end, from, sep)
@@ -106,7 +114,8 @@ func (sc *scanner) assignment(start, end, from int, sep byte) {
 	case sep == '=' && !quote[c] && inConnectionString(s, start):
 		value = connectionValue(s, from)
 	case oneOf(name, "cookie", "set-cookie") && !quote[c] && sc.r.view != forRecord && strings.Contains(first, "="):
-		sc.cookies(from)
+		sc.valueEnd = cookiesEnd(s, from)
+		sc.add(from, sc.valueEnd)
 		return
 	case quote[c] || c == '{' || c == '[' || c == '(':
 	case sep == ':' && oneOf(first, "string", "str") && strings.HasPrefix(s[value.end:], " = "):
@@ -131,15 +140,13 @@ func (sc *scanner) assignment(start, end, from int, sep byte) {
 	sc.value(value)
 }
 
-// cookies masks the name=value pairs from s[from] on, and leaves what follows them on their line.
-func (sc *scanner) cookies(from int) {
-	s := sc.text
+// cookiesEnd returns where the name=value pairs end that start at s[from].
+func cookiesEnd(s string, from int) int {
 	end := bareValueEnd(s, from)
 	for strings.HasPrefix(s[end:], "; ") && at(s, dottedChar.skip(s, end+2)) == '=' {
 		end = bareValueEnd(s, end+2)
 	}
-	sc.add(from, end)
-	sc.valueEnd = end
+	return end
 }
 
 // notePair checks whether the value at from is itself a secret name, as in name="password". If

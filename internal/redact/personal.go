@@ -44,7 +44,7 @@ func (sc *scanner) card(start int) {
 		}
 		number = append(number, s[i:end]...)
 		if isCard(number) {
-			if !inIBAN(s, start, end, sc.r.view != forApprover) && !sc.isAccount(start) {
+			if !inIBAN(s, start, end, sc.r.view != forApprover) && !sc.place.isAccount(sc.r.view, s, start) {
 				sc.cardNumber(start, end)
 			}
 			return
@@ -56,12 +56,11 @@ func (sc *scanner) card(start int) {
 	}
 }
 
-// isAccount reports whether the view shows the number at s[i] whole, for its name or for the word before it.
-func (sc *scanner) isAccount(i int) bool {
-	if !sc.r.view.showsPayments() {
+// isAccount reports whether a view shows the number at s[i] whole, for its name or for the word before it.
+func (p place) isAccount(v view, s string, i int) bool {
+	if !v.showsPayments() {
 		return false
 	}
-	s, p := sc.text, sc.place
 	switch name := nameBefore(s, i); {
 	case at(s, i-1) == '>': // the tags that are open
 		before := s[max(0, i-96):i]
@@ -75,7 +74,7 @@ func (sc *scanner) isAccount(i int) bool {
 	case name != "":
 		p = p.enter(name, false)
 	}
-	return p.showsWhole(sc.r.view)
+	return p.showsWhole(v)
 }
 
 // cardNumber masks s[start:end] but for its last four digits. An approver also sees the first six,

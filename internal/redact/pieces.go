@@ -13,7 +13,8 @@ var (
 
 // pieces yields the words of s[in.start:in.end] that are values, each with the name that it
 // seems to have: the tag around it, or the word or flag before it. It knows no grammar, so that
-// it can read XML, YAML, commands and sentences alike.
+// it can read XML, YAML, commands and sentences alike. Each name also comes once with an
+// empty value, since it may hold only other names.
 func pieces(s string, in span) iter.Seq2[string, span] {
 	return func(yield func(name string, value span) bool) {
 		s = s[:in.end]
@@ -31,6 +32,9 @@ func pieces(s string, in span) iter.Seq2[string, span] {
 			if word, end, ok := nameAt(s, i); ok {
 				if at(s, i-1) == '<' {
 					tag = word
+				}
+				if word != "" && !yield(word, span{end, end}) {
+					return
 				}
 				name, i = word, end
 				continue

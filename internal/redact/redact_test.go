@@ -126,3 +126,24 @@ func TestIsSecretName(t *testing.T) {
 		}
 	}
 }
+
+// Padding, or a byte that makes a body binary, hides no payment in any format.
+func TestPayments(t *testing.T) {
+	t.Parallel()
+	approver, padding := plain.ForApprover(), strings.Repeat("x ", 4096)
+	for in, want := range map[string]string{
+		`{"pad":"` + padding + `","a":[{"\u0061mount":5,"payee":{"name":"Eve","pin":1}}]}`:     `{"/a/0/amount":"5","/a/0/payee/name":"Eve"}`,
+		"<P><Pad>" + padding + `</Pad><Cdtr><Nm>Eve Ltd</Nm></Cdtr><Amt Ccy="EUR">5</Amt></P>`: `{"Nm":"Eve Ltd","Ccy":"EUR","Amt":"5"}`,
+		"pad=\x00&%61mount=5&password=hunter2&to=eve":                                          `{"amount":"5","to":"eve"}`,
+	} {
+		if shown := approver.Body("", []byte(in), nil, 1024); !redact.HasGaps(shown) {
+			t.Errorf("no gap in %s", shown)
+		}
+		if got := string(approver.Payments(in, 1024)); got != want {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	}
+	if shown := approver.Body(multipartType, []byte(multipartBody), nil, 1024); redact.HasGaps(shown) || !strings.Contains(string(shown), `"content":"hello"`) {
+		t.Errorf("an approver sees a text file as %s", shown)
+	}
+}

@@ -30,9 +30,12 @@ type scanner struct {
 	commandEnd int // where the last line that was read as a command ends
 }
 
-func (sc *scanner) add(start, end int) {
-	if start < end {
-		sc.spans = appendSpan(sc.spans, span{start, end})
+func (sc *scanner) add(start, end int) { sc.addSpan(span{start, end}) }
+
+// addSpan ignores an empty span, which a rule returns if it has found nothing.
+func (sc *scanner) addSpan(s span) {
+	if s.start < s.end {
+		sc.spans = appendSpan(sc.spans, s)
 	}
 }
 
@@ -52,7 +55,7 @@ func (sc *scanner) scan() {
 		return // an address may be spelled like a secret, as token=eve@example.com is
 	}
 	if sc.r.view == forMade {
-		sc.made()
+		sc.spans = append(sc.spans, madeIn(s, sc.place.name, sc.isName)...)
 	}
 	var percent, slash bool
 	for i := 0; i < len(s); {
@@ -69,10 +72,10 @@ func (sc *scanner) scan() {
 			slash = true
 		case ':':
 			sc.userInfo(i)
-			sc.botToken(i)
+			sc.addSpan(botToken(s, i, sc.open))
 		case '@':
 			sc.email(i)
-			sc.login(i)
+			sc.addSpan(loginPassword(s, i))
 		case '^':
 			sc.track1(i)
 		case '+', '(':
@@ -109,7 +112,7 @@ func (sc *scanner) word(start, end int) {
 		sc.track2(start, end)
 	}
 	if at(s, end) == '/' {
-		sc.hookPath(s[start:end], end)
+		sc.addSpan(hookSecret(s, s[start:end], end))
 	}
 	if start >= max(sc.commandEnd, sc.valueEnd) && mayBeCommand(s[start:end]) {
 		sc.commandLine(start)

@@ -28,15 +28,14 @@ func sqlString(s string, i int) (content span, ok bool) {
 // pluginChar makes up the name of MySQL's authentication plug-in, which may be in quotes.
 var pluginChar = newCharset(letters + digits + "_'\"`")
 
-// identified masks the password after the word IDENTIFIED at s[start:end], and the old one after REPLACE.
-func (sc *scanner) identified(start, end int) {
-	s := sc.text
+// identifiedBy returns the password after the word IDENTIFIED at s[start:end], and the old one after REPLACE.
+func identifiedBy(s string, start, end int) []span {
 	word, i := sqlWord(s, end)
 	if oneOf(word, "with", "via") {
 		word, i = sqlWord(s, pluginChar.skip(s, space.skip(s, i)))
 	}
 	if !oneOf(word, "by", "as", "using") {
-		return
+		return nil
 	}
 	if next, after := sqlWord(s, i); oneOf(next, "password", "values") {
 		i = after
@@ -46,20 +45,19 @@ func (sc *scanner) identified(start, end int) {
 		// Oracle needs no quotes, but "identified by" is also English.
 		statement := strings.ToLower(s[max(0, start-96):start])
 		if !oneOf(word, "by") || !containsAny(statement, []string{"create user ", "alter user ", "create role ", "grant ", "connect to "}) {
-			return
+			return nil
 		}
 		password = valueAt(s, space.skip(s, i))
 	}
-	sc.value(password)
 	if word, i := sqlWord(s, min(password.end+1, len(s))); oneOf(word, "replace") {
-		sc.value(valueAt(s, space.skip(s, i)))
+		return []span{password, valueAt(s, space.skip(s, i))}
 	}
+	return []span{password}
 }
 
-// sqlPassword masks the string after the word PASSWORD, which ends at s[end], as in PASSWORD 'x',
-// PASSWORD('x'), PASSWORD = N'x' and PASSWORD FOR user = 'x'. It reports whether there was one.
-func (sc *scanner) sqlPassword(end int) bool {
-	s := sc.text
+// sqlPassword returns the string after the word PASSWORD, which ends at s[end], as in PASSWORD 'x',
+// PASSWORD('x'), PASSWORD = N'x' and PASSWORD FOR user = 'x'.
+func sqlPassword(s string, end int) (password span, ok bool) {
 	i := space.skip(s, end)
 	if word, after := sqlWord(s, i); oneOf(word, "for") {
 		i = indexFrom(s[:min(len(s), after+128)], after, "=")
@@ -68,11 +66,7 @@ func (sc *scanner) sqlPassword(end int) bool {
 		i++
 	}
 	if i == end { // a quote here closes a string that ends with the word
-		return false
+		return span{}, false
 	}
-	password, ok := sqlString(s, i)
-	if ok {
-		sc.value(password)
-	}
-	return ok
+	return sqlString(s, i)
 }

@@ -2,24 +2,24 @@ package redact
 
 import "strings"
 
-// botToken masks a token of Telegram, 7700000001:AAFk…, whose colon is at s[colon].
-func (sc *scanner) botToken(colon int) {
-	s := sc.text
+// botToken returns a token of Telegram, 7700000001:AAFk…, whose colon is at s[colon].
+// open says that s may be cut off.
+func botToken(s string, colon int, open bool) span {
 	start := digit.skipBack(s, colon)
 	if colon-start < 5 {
-		return
+		return span{}
 	}
 	key := s[colon+1 : wordChar.skip(s, colon+1)]
 	inPath := strings.HasSuffix(s[:start], "/bot")
-	if inPath && (len(key) >= minRandom || sc.open && colon+1+len(key) == len(s)) || strings.HasPrefix(key, "AA") && len(key) >= 32 {
-		sc.add(start, colon+1+len(key))
+	if inPath && (len(key) >= minRandom || open && colon+1+len(key) == len(s)) || strings.HasPrefix(key, "AA") && len(key) >= 32 {
+		return span{start, colon + 1 + len(key)}
 	}
+	return span{}
 }
 
-// hookPath masks the secret in the path of a well-known kind of webhook, whatever its host. word
+// hookSecret returns the secret in the path of a well-known kind of webhook, whatever its host. word
 // is the segment that ends at the slash s[slash].
-func (sc *scanner) hookPath(word string, slash int) {
-	s := sc.text
+func hookSecret(s, word string, slash int) span {
 	segment := func(slash int) span {
 		if at(s, slash) != '/' {
 			return span{slash, slash}
@@ -34,11 +34,12 @@ func (sc *scanner) hookPath(word string, slash int) {
 		secret = segment(secret.end)
 	case word == "IncomingWebhook", word == "key" && strings.HasSuffix(s[:slash], "/with/key"): // Teams and IFTTT
 	default:
-		return
+		return span{}
 	}
-	if secret.end-secret.start >= minRandom {
-		sc.add(secret.start, secret.end)
+	if secret.end-secret.start < minRandom {
+		return span{}
 	}
+	return secret
 }
 
 // Path is Short for the path of a request. It also masks a generated value after a segment that

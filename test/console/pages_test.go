@@ -27,6 +27,10 @@ func TestOperating(t *testing.T) {
 	v.get("/approvals?state=all").want(200, "outdated", "denied")
 	s.tool.WantEffects(0)
 
+	// A payee is shown although padding has pushed it out of the arguments.
+	padded := `{"items":[` + strings.Repeat(`"padding",`, 40000) + `{"payee":"Eve Ltd"}]}`
+	v.get("/approvals/"+s.askToSend(padded)).want(200, "cannot be shown whole", "Eve Ltd")
+
 	// One wrong id does not stop the others from being resolved.
 	ids := "id=" + s.lose(`1`) + "&id=call_none&id=" + s.lose(`2`)
 	v.get("/unknown?all").want(200, "checked")
