@@ -50,7 +50,7 @@ func (b *snapshotBuilder) build(cfg *config.Config, old *snapshot) *snapshot {
 		p.Authenticator = authz.NewAuthenticator(cfg.Auth, b.keys, b.log)
 	}
 	p.Redactor = b.newRedactor(cfg)
-	p.Endpoints = upstream.NewEndpoints(cfg, b.processes, b.handler, upstream.Sealer{Keys: b.keys, Caller: p.Actions.Caller}, p.Redactor, b.log)
+	p.Endpoints = upstream.NewEndpoints(cfg, b.processes, b.handler, upstream.Sealer{Keys: b.keys, Caller: p.Actions.CallerWithoutCookies}, p.Redactor, b.log)
 	p.DecisionPoint = authz.NewDecisionPoint(cfg.Auth.AuthZEN, p.Redactor)
 
 	runs := recovery.New(p)

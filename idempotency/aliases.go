@@ -67,7 +67,7 @@ func (n names) findKeys(l *lookup) {
 		m.sent, m.sentHeaders = n.callerOf(c, sent), n.headerDigests(sent)
 	}
 	l.request = n.keys.Name(append([]string{"as sent", m.sent.exact, l.content.whole}, sortedDigests(m.sentHeaders)...)...)
-	l.split = m.splitDigests()
+	l.split, l.session = m.splitDigests(), n.sessionOf(c)
 
 	l.baseKey = m.configured(l.caller.holder)
 	l.key = l.baseKey

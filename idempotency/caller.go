@@ -1,6 +1,7 @@
 package idempotency
 
 import (
+	"maps"
 	"net/http"
 	"slices"
 
@@ -27,7 +28,7 @@ type caller struct {
 func (n names) callerOf(c *call.Call, h http.Header) caller {
 	person := []string{"caller", c.Caller.Issuer, c.Caller.Agent, c.Caller.User}
 	holder, exact, hasUser := slices.Clip(person), slices.Clip(person), c.Caller.User != ""
-	for _, credential := range forwarded.In(h) {
+	for _, credential := range forwarded.In(h, hasUser) {
 		exact = append(exact, credential.Header, credential.Value)
 		if credential.Kind != forwarded.Doubtful {
 			holder = append(holder, credential.Header, credential.Holder)
@@ -51,8 +52,19 @@ func (n names) callerOf(c *call.Call, h http.Header) caller {
 
 // Caller returns a name for who is calling. It stays the same when a forwarded JWT is refreshed,
 // and, if the user is known, when any forwarded credential is.
-func (a *Actions) Caller(c *call.Call) string {
-	who := a.names.callerOf(c, c.Header)
+func (a *Actions) Caller(c *call.Call) string { return a.names.callerOf(c, c.Header).lasting() }
+
+// CallerWithoutCookies is Caller for what must outlast a change of cookies, such as an MCP session.
+func (a *Actions) CallerWithoutCookies(c *call.Call) string {
+	h := c.Header
+	if h["Cookie"] != nil {
+		h = maps.Clone(h)
+		delete(h, "Cookie")
+	}
+	return a.names.callerOf(c, h).lasting()
+}
+
+func (who caller) lasting() string {
 	if who.hasUser {
 		return who.person
 	}
@@ -62,3 +74,15 @@ func (a *Actions) Caller(c *call.Call) string {
 // ExactCaller returns a name for who is calling, with exactly these credentials. A stored answer
 // may be given only to a caller with the same name.
 func (a *Actions) ExactCaller(c *call.Call) string { return a.names.callerOf(c, c.Header).exact }
+
+// sessionOf returns a digest of the sealed cookies that may stand for a sign-in, or "" if the call has
+// none. Mostly the gateway's own credential has opened that session, perhaps between a call and its
+// retry, so it makes no other caller. But an agent may also have signed in two users through the
+// gateway, so two different sessions share no answer.
+func (n names) sessionOf(c *call.Call) string {
+	cookies := forwarded.Session(c.Cookies)
+	if cookies == nil {
+		return ""
+	}
+	return n.keys.Name(append([]string{"session"}, cookies...)...)
+}

@@ -49,6 +49,7 @@ func (r *record) appendFields(dst []byte) []byte {
 	appendList(&o, `,"others":`, r.Others)
 	jsonout.Map(&o, `,"split":`, r.Split, (*jsonout.Object).Text)
 	o.TextIfAny(`,"request":`, r.Request)
+	o.TextIfAny(`,"session":`, r.Session)
 	appendList(&o, `,"aliases":`, r.Aliases)
 	appendList(&o, `,"likely_aliases":`, r.LikelyAliases)
 	o.TextIfAny(`,"target":`, r.Target)

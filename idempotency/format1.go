@@ -41,7 +41,7 @@ func (m *keyMaker) addFormer(repeats bool) {
 // formerCaller returns a caller as format 1 named it. Its exact name is empty if it leaves out a
 // credential that counts now, because the stored answer may then be another user's.
 func (m *keyMaker) formerCaller(h http.Header, current caller) caller {
-	c, credentials := m.lookup.call, forwarded.In(h)
+	c, credentials := m.lookup.call, forwarded.In(h, current.hasUser)
 	if credentials == nil && h["Cookie"] == nil {
 		return current
 	}

@@ -50,6 +50,7 @@ type lookup struct {
 	loopKey string
 
 	caller  caller
+	session string
 	content contents
 	// headers has a digest of each significant header, and split of each other one in dedupe.headers.
 	headers, split map[string]string
@@ -130,6 +131,9 @@ func (l *lookup) sameContent(r *record) bool {
 
 // owns reports whether the call's caller may be given r's answer.
 func (l *lookup) owns(r *record) bool {
+	if r.Session != "" && l.session != "" && r.Session != l.session {
+		return false
+	}
 	if r.fromFormat1() {
 		return r.Caller == l.caller.exact || r.Caller == l.formerOwner
 	}

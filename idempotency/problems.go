@@ -18,11 +18,11 @@ func (l *lookup) mismatch(r *record) *call.Problem {
 }
 
 func (l *lookup) difference(r *record) *call.Problem {
-	if r.Request == l.request && !r.fromFormat1() || r.ID == l.retryOf {
-		return nil
-	}
 	if l.basis == byIdentity && (!l.sameContent(r) || !l.owns(r)) {
 		return identityTakenProblem(r, l.sameContent(r))
+	}
+	if r.Request == l.request && !r.fromFormat1() || r.ID == l.retryOf {
+		return nil
 	}
 	if !l.sameContent(r) {
 		return call.Refusef(call.KeyReused, "This call was not sent. Its idempotency key belongs to call %s, "+

@@ -45,6 +45,7 @@ type record struct {
 	Others  []string          `json:"others,omitempty"`
 	Split   map[string]string `json:"split,omitempty"`
 	Request string            `json:"request,omitempty"`
+	Session string            `json:"session,omitempty"`
 
 	// Aliases and LikelyAliases are the action's other keys, by their link. Each write of the record
 	// writes them too, with the same token, so they live exactly as long as it does.

@@ -117,7 +117,8 @@ func (s *search) newRecord() record {
 	l, now := s.lookup, s.records.now()
 	r := record{
 		ID: l.call.ID, State: call.Pending, Basis: l.basis, Began: now.UnixMicro(), Window: l.window.Microseconds(),
-		Content: l.content.configured, Others: l.content.others(), Caller: l.caller.exact, Headers: l.headers, Split: l.split, Request: l.request,
+		Content: l.content.configured, Others: l.content.others(), Caller: l.caller.exact, Headers: l.headers,
+		Split: l.split, Request: l.request, Session: l.session,
 		Sender: s.leases.self, Call: l.call.ID, SendBy: now.Add(l.tool.Timeout).UnixMicro(), Intent: s.how.Intent, Attached: s.how.Attached,
 		Reserved: s.how.Reserve, Observed: l.tool.Upstream.Observe,
 		Harmless: (l.basis == byCall || l.basis == byRetry) && l.call.Effect == call.Idempotent,

@@ -69,16 +69,23 @@ func TestCookiesWorkOnlyThroughTheGateway(t *testing.T) {
 	wantNoSession(t, replica.Call("POST", "/refunds", refund, jar).WantReplayOf(first))
 	tool.WantEffects(1)
 
+	// Two users, who have signed in through the gateway or bring their own sessions.
+	otherJar := cookiesOf(g.Call("GET", "/login", ""))
+	g.Call("POST", "/orders", refund, jar).WantFresh(201)
+	rig.Equal(t, "the other session's result", strings.Contains(g.Call("POST", "/orders", refund, otherJar).WantProblem(409, "duplicate").Body, "obj_"), false)
+	g.Call("POST", "/orders", refund, "Cookie: session=ann").WantFresh(201)
+	g.Call("POST", "/orders", refund, "Cookie: session=bob").WantFresh(201)
+
 	for what, call := range map[string]struct {
 		path, want string
 		headers    []string
 	}{
-		"its caller, with a new token": {"/x", issued, []string{jar}},
+		"its caller, with a new token": {"/x", "XSRF-TOKEN=a%3D; " + sessionCookie + `; node="n 1"; ct0=double`, []string{jar}},
 		"another agent":                {"/x", "XSRF-TOKEN=a%3D", []string{jar, rig.As("intern")}},
 		"another user":                 {"/x", "XSRF-TOKEN=a%3D", []string{jar, rig.As("ann", jwt.MapClaims{"act": jwt.MapClaims{"sub": "bot"}})}},
 		"another upstream":             {"/other", "XSRF-TOKEN=a%3D", []string{jar}},
 		"under another name":           {"/x", "", []string{strings.Replace(strings.Split(jar, ";")[0], "JSESSIONID", "theme", 1)}},
-		"not sealed":                   {"/x", "lang=en", []string{"Cookie: " + sessionCookie + "; lang=en; node=tgwc1_AAAA; bare"}},
+		"not sealed":                   {"/x", "own=1; lang=en", []string{"Cookie: own=1; lang=en; node=tgwc1_AAAA"}},
 		"no credential at the gateway": {"/open", sessionCookie, []string{"Cookie: " + sessionCookie}},
 	} {
 		replica.Call("GET", call.path, "", call.headers...).WantFresh(200)
@@ -117,6 +124,7 @@ func TestCookiesOfFallbacks(t *testing.T) {
     same: {match: /same, fallback: [{url: %q}]}, own: {match: /own, %s}, stale: {match: /stale, fallback: [{stale: 1h}]}}},
   open: {url: %[1]q, path: /api/open, retries: 0, %[4]s}}`, tool.URL, heldKey, spare.URL, own)})
 	jar := cookiesOf(g.Call("GET", "/stale", "").WantFresh(200))
+	rig.Equal(t, "a renewed cookie", cookiesOf(g.Call("GET", "/stale", "", jar).WantFresh(200)), jar)
 	tool.Answer(rig.JSON(503, "{}"))
 
 	wantNoSession(t, g.Call("GET", "/stale", "", jar).WantHeader("Toolgw-Fallback", "stale"))

@@ -106,6 +106,7 @@ func TestWhatMakesTwoCallsOneAction(t *testing.T) {
 		"other key header":    {spelled(refund, "Idempotency-Key: x"), spelled(refund, "X-Idempotency-Key: x")},
 		"key in another run":  {spelled(refund, "Idempotency-Key: r", "Toolgw-Run: 1"), spelled(refund, "Idempotency-Key: r", "Toolgw-Run: 2")},
 		"run claim or header": {spelled(refund, "Toolgw-Run: 1"), spelled(refund, "Toolgw-Run: 2", rig.As("bot", jwt.MapClaims{"run_id": "1"}))},
+		"a balancer's cookie": {spelled(refund, "Cookie: s=1"), spelled(refund, "Cookie: s=1; AWSALB=node1")},
 		"cookies of a user":   {spelled(refund, forUser("ann"), "Cookie: s=1"), spelled(refund, forUser("ann"), "Cookie: s=2")},
 		"GraphQL mutation":    {spelled(`{"query":"mutation { pay }"}`), spelled(`{"query":"mutation { pay }"}`)},
 	} {

@@ -71,9 +71,8 @@ type Call struct {
 	// Header is what the upstream would get from the agent: no hop-by-hop
 	// header, none of the gateway's own, and none that the config replaces.
 	Header http.Header
-	// Cookies are the agent's cookies, each as name=value, for an upstream whose credential the
-	// gateway holds. They are kept out of Header, because there they say nothing of who is calling
-	// or of what is asked, and may change between a call and its retry.
+	// Cookies are the agent's cookies that the gateway has sealed, each as name=value. They are kept
+	// out of Header, because they make no other caller, and may change between a call and its retry.
 	Cookies []string
 	Body    Body
 	// Replaced is what the agent sent and the upstream will not get, because the config has its own.

@@ -16,11 +16,11 @@ type Cookies struct {
 	// Sealed is set if the gateway holds the upstream's credential. A cookie may then stand for that
 	// credential, so the agent gets it only in encrypted form.
 	Sealed bool
-	// Passed names the cookies that are the agent's own all the same.
+	// Passed names the cookies that the agent gets unsealed all the same.
 	Passed []string
 }
 
-// Passes reports whether the config says that a cookie is the agent's own, to be left as it is.
+// Passes reports whether the config says that a cookie is not to be sealed.
 func (c Cookies) Passes(name string) bool {
 	return slices.Contains(c.Passed, name) || slices.Contains(c.Passed, "*")
 }

@@ -26,7 +26,7 @@ type fileUpstream struct {
 	Tools       named[fileTool]        `yaml:"tools" policy:"some" doc:"The upstream's operations, by name."`
 
 	PreserveHost field[bool]  `yaml:"preserve_host" default:"false" doc:"Sends the agent's Host header in place of the url's."`
-	PassCookies  list[string] `yaml:"pass_cookies" doc:"Cookies that are the agent's own, and pass as they are although the gateway holds the upstream's credential; * means all."`
+	PassCookies  list[string] `yaml:"pass_cookies" doc:"Cookies that the agent gets unsealed although the gateway holds the upstream's credential; * means all."`
 	guards
 	settings
 }

@@ -6,10 +6,12 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/toolgw/toolgw/internal/call/forwarded"
 	"github.com/toolgw/toolgw/internal/config"
 )
 
-// takeCookies removes from a request's headers the cookies that the gateway seals, and returns them.
+// takeCookies removes from a request's headers the cookies that the gateway has sealed, and returns them.
+// The others are the agent's own.
 func takeCookies(h http.Header, cookies config.Cookies) (taken []string) {
 	if !cookies.Sealed || h["Cookie"] == nil {
 		return nil
@@ -17,11 +19,14 @@ func takeCookies(h http.Header, cookies config.Cookies) (taken []string) {
 	var own []string
 	for pair := range strings.SplitSeq(strings.Join(h["Cookie"], ";"), ";") {
 		pair = strings.TrimSpace(pair)
-		if name, _, _ := strings.Cut(pair, "="); cookies.Passes(name) {
-			own = append(own, pair)
-		} else if pair != "" {
+		if forwarded.IsSealed(pair) {
 			taken = append(taken, pair)
+		} else if pair != "" {
+			own = append(own, pair)
 		}
+	}
+	if taken == nil {
+		return nil
 	}
 	delete(h, "Cookie")
 	if own != nil {

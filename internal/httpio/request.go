@@ -100,7 +100,7 @@ func Admit(r *http.Request, c *call.Call, cfg *config.Config, upstream *config.U
 		return call.Refuse(call.NotFound, "This call was not sent, because no upstream is mounted at its path. "+
 			"The path must begin with an upstream's mount, which is /NAME unless the config says otherwise.")
 	}
-	c.Header, c.Replaced.Header = forwarded(r, c, upstream)
+	c.Header, c.Replaced.Header = forUpstream(r, c, upstream)
 	c.Cookies = takeCookies(c.Header, upstream.Cookies)
 	if upstream.URL != nil { // so that the policy judges no field that will not be sent
 		c.Replaced.Query, c.Query = c.Query, route.WithoutFields(c.Query, upstream.URL.RawQuery)
@@ -124,10 +124,10 @@ func needsTunnel(r *http.Request) bool {
 	return r.Method == http.MethodConnect || strings.Contains(offer, "websocket") || strings.Contains(offer, "spdy")
 }
 
-// forwarded returns the agent's headers as the upstream will get them, which is how the policy
+// forUpstream returns the agent's headers as the upstream will get them, which is how the policy
 // must see them. An agent could otherwise satisfy a rule with a header, and name that header in
 // Connection so that it is never sent. replaced has those for which the config has its own, or is nil.
-func forwarded(r *http.Request, c *call.Call, upstream *config.Upstream) (h, replaced http.Header) {
+func forUpstream(r *http.Request, c *call.Call, upstream *config.Upstream) (h, replaced http.Header) {
 	h = maps.Clone(r.Header) // values are replaced, never changed
 	strip(h)
 	delete(h, "Expect")

@@ -11,10 +11,12 @@ import (
 	"github.com/toolgw/toolgw/internal/httpio/coding"
 )
 
-// rpcAnswer is a JSON-RPC answer, of which only the id is read.
+// rpcAnswer is a JSON-RPC answer. Its parts stay as they were written.
 type rpcAnswer struct {
-	ID   jsontext.Value `json:"id"`
-	Rest jsontext.Value `json:",embed"`
+	ID     jsontext.Value `json:"id"`
+	Result jsontext.Value `json:"result,omitzero"`
+	Error  jsontext.Value `json:"error,omitzero"`
+	Rest   jsontext.Value `json:",embed"`
 }
 
 // renumbered returns a stored JSON-RPC answer with the id of the retry that gets it, since a client
@@ -31,11 +33,11 @@ func renumbered(stored *call.Response, c *call.Call, maxBody int64) *call.Respon
 	if err != nil || json.Unmarshal(c.Body.Args, &request) != nil || json.Unmarshal(body, &message) != nil {
 		return stored
 	}
-	if request.ID == nil || bytes.Equal(request.ID, message.ID) {
+	if message.Result == nil && message.Error == nil || request.ID == nil || bytes.Equal(request.ID, message.ID) {
 		return stored
 	}
 	message.ID = request.ID
-	text, _ := json.Marshal(message) // both parts have just been read as JSON
+	text, _ := json.Marshal(message) // its parts have just been read as JSON
 	answer := call.Response{Status: stored.Status, Header: maps.Clone(stored.Header), Body: text}
 	for _, name := range []string{"Content-Encoding", "Content-Length", "Content-Digest", "Content-Md5", "Etag"} {
 		delete(answer.Header, name)

@@ -19,7 +19,7 @@ import (
 // agent keeps it, so it works through every replica and needs no store.
 type Sealer struct {
 	Keys *keyring.Keyring
-	// Caller names who is calling.
+	// Caller names who is calling, whatever cookies come with the call.
 	Caller func(*call.Call) string
 }
 
@@ -59,7 +59,7 @@ func (e *Endpoint) openCookies(r Request) (*jar, error) {
 		// A resend is safe, because the request was refused here, before any connection was used.
 		return nil, NotSent(errNoGrant)
 	}
-	j := &jar{policy: &e.cookies, callCookies: *r.Grant.cookies, mcp: e.mcp}
+	j := &jar{policy: &e.cookies, callCookies: *r.Grant.cookies, mcp: e.mcp, opened: map[string]string{}}
 	if dropped := j.open(r.Header); dropped != "" {
 		e.bypasses.droppedCookie(dropped)
 	}

@@ -7,11 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgw/toolgw/internal/call/forwarded"
 	"github.com/toolgw/toolgw/internal/redact"
 )
-
-// sealedPrefix begins the value of a sealed cookie. The rest is base64, which no client escapes.
-const sealedPrefix = "tgwc1_"
 
 // A sealed value holds one of these bytes, and then the upstream's own value.
 const (
@@ -35,6 +33,8 @@ type jar struct {
 	mcp bool
 	// secrets are what the answer must not show of the cookies that have passed.
 	secrets []string
+	// opened has the sealed value of each cookie that the request had, by its kind, name and value.
+	opened map[string]string
 }
 
 func (j *jar) place(name string) string {
@@ -42,8 +42,8 @@ func (j *jar) place(name string) string {
 }
 
 // open puts the caller's cookies into a request's headers, as the upstream set them. It returns the
-// name of a cookie that it has dropped, if any. Those are the cookies that were not sealed for this
-// caller: the upstream might take one of them for a sign-in, in place of the gateway's credential.
+// name of a cookie that it has dropped, if any. Those are the cookies that were sealed for
+// another caller, upstream or name.
 //
 // A cookie that the headers have already replaces the caller's of that name. It is either the agent's
 // own, or was set while the call ran.
@@ -62,13 +62,14 @@ func (j *jar) open(h http.Header) (dropped string) {
 	kept := pairs[:0]
 	for _, pair := range pairs {
 		name, sealed, _ := strings.Cut(pair, "=")
-		if j.policy.Passes(name) || isCSRFCookie(name) {
+		if !forwarded.IsSealed(pair) {
 			kept = append(kept, pair)
 		} else if kind, value, ok := j.unseal(name, sealed); ok {
 			kept = append(kept, name+"="+value)
+			j.opened[string(kind)+name+"="+value] = sealed
 			j.note(kind, name, value)
 			openEcho(h, kind, sealed, value)
-		} else if sealed != "" {
+		} else {
 			dropped = name
 		}
 	}
@@ -80,7 +81,7 @@ func (j *jar) open(h http.Header) (dropped string) {
 }
 
 func (j *jar) unseal(name, sealed string) (kind byte, value string, ok bool) {
-	encoded, ok := strings.CutPrefix(sealed, sealedPrefix)
+	encoded, ok := strings.CutPrefix(sealed, forwarded.SealedPrefix)
 	raw, err := base64.RawURLEncoding.DecodeString(encoded)
 	if !ok || err != nil {
 		return 0, "", false
@@ -119,8 +120,12 @@ func (j *jar) seal(h http.Header) {
 			kind = httpOnly
 		}
 		j.note(kind, name, value)
-		sealed := j.policy.Keys.Seal(j.place(name), append([]byte{kind}, value...))
-		h["Set-Cookie"][i] = name + "=" + sealedPrefix + base64.RawURLEncoding.EncodeToString(sealed) + line[len(pair):]
+		// A cookie that is only renewed keeps its sealed value, or each answer would seem to begin another session.
+		sealed, renewed := j.opened[string(kind)+name+"="+value]
+		if !renewed {
+			sealed = forwarded.SealedPrefix + base64.RawURLEncoding.EncodeToString(j.policy.Keys.Seal(j.place(name), append([]byte{kind}, value...)))
+		}
+		h["Set-Cookie"][i] = name + "=" + sealed + line[len(pair):]
 	}
 }
 

@@ -57,7 +57,7 @@ func (e *Endpoint) WantsTLS(path, link string) bool {
 }
 
 // bypassLog tells the operator of links that would take an agent around the gateway, and of cookies
-// that would take it around the gateway's credential. Each kind is logged once.
+// that it could not use. Each kind is logged once.
 type bypassLog struct {
 	log                             *slog.Logger
 	redactor                        *redact.Redactor
@@ -66,8 +66,8 @@ type bypassLog struct {
 
 func (d *bypassLog) droppedCookie(name string) {
 	d.cookie.Do(func() {
-		d.log.Warn("a cookie that this upstream did not give to its caller was dropped, because the gateway holds the upstream's credential; "+
-			"if agents are meant to bring it, list it in the upstream's pass_cookies", "cookie", d.redactor.Short(name))
+		d.log.Warn("a cookie was dropped, because it was sealed for another caller or upstream; "+
+			"if agents are meant to share it, list it in the upstream's pass_cookies", "cookie", d.redactor.Short(name))
 	})
 }
 

@@ -5,10 +5,28 @@ import (
 	"strings"
 )
 
-// inCookies returns the credentials in a request's Cookie headers. A cookie whose name tells nothing
-// is taken for the credential if the request has no other, and is Doubtful if it has.
-func inCookies(headers []string, hasOthers bool) []Credential {
-	var sessions, unknown []string
+// SealedPrefix begins the value of a cookie that the gateway has sealed. The rest is base64, which no
+// client escapes.
+const SealedPrefix = "tgwc1_"
+
+// IsSealed reports whether a cookie, given as name=value, looks like one that the gateway has sealed.
+func IsSealed(cookie string) bool {
+	_, value, _ := strings.Cut(cookie, "=")
+	return strings.HasPrefix(value, SealedPrefix)
+}
+
+// Session returns those of the cookies that may stand for a sign-in, in a fixed order.
+func Session(cookies []string) []string {
+	sessions, unknown := sortCookies(cookies)
+	if sessions != nil {
+		return sessions
+	}
+	return unknown
+}
+
+// sortCookies returns the cookies that are named like a session, and those whose names tell nothing.
+// It leaves out those that are known to sign nobody in.
+func sortCookies(headers []string) (sessions, unknown []string) {
 	for _, header := range headers {
 		for cookie := range strings.SplitSeq(header, ";") {
 			cookie = strings.TrimSpace(cookie)
@@ -24,19 +42,7 @@ func inCookies(headers []string, hasOthers bool) []Credential {
 	}
 	slices.Sort(sessions)
 	slices.Sort(unknown)
-
-	var found []Credential
-	for _, cookie := range sessions {
-		found = append(found, secret("Cookie", cookie))
-	}
-	for _, cookie := range unknown {
-		credential := secret("Cookie", cookie)
-		if hasOthers || sessions != nil {
-			credential.Kind = Doubtful
-		}
-		found = append(found, credential)
-	}
-	return found
+	return sessions, unknown
 }
 
 var sessionWords = []string{"sess", "sid", "auth", "token", "jwt", "login", "logged", "user", "identity", "remember", "account"}
@@ -55,7 +61,7 @@ var (
 		"bm_", "akaalb", "akacd", "akavpau", "incap_ses", "visid_incap", "nlbi_", "aslbsa", "x-mapping-", "_ga_", "_gat",
 		"_gcl_", "_hj", "_pk_", "_px", "ai_session", "ai_user", "ajs_", "__utm", "__stripe_", "dtcookie", "acw_tc",
 	}
-	nobodyWords = []string{"affinity", "sticky", "csrf", "xsrf", "antiforgery"}
+	nobodyWords = []string{"affinity", "sticky", "csrf", "xsrf", "forgery", "verificationtoken"}
 )
 
 func namesNobody(name string) bool {

@@ -42,18 +42,33 @@ type Credential struct {
 	Holder string
 }
 
-// In returns the credentials in a request's headers, sorted by header.
-func In(h http.Header) []Credential {
+// In returns the credentials in a request's headers, sorted by header. hasUser says that the gateway's
+// own token names the user.
+func In(h http.Header, hasUser bool) []Credential {
 	var found []Credential
 	for name, values := range h {
 		switch value := strings.Join(values, ", "); {
 		case slices.Contains(userHeaders, name):
-			found = append(found, Credential{Header: name, Kind: User, Value: value, Holder: value})
+			found, hasUser = append(found, Credential{Header: name, Kind: User, Value: value, Holder: value}), true
 		case isSecretHeader(name):
 			found = append(found, secret(name, withoutSignature(name, value)))
 		}
 	}
-	found = append(found, inCookies(h["Cookie"], len(found) > 0)...)
+	sessions, unknown := sortCookies(h["Cookie"])
+	for _, cookie := range sessions {
+		found = append(found, secret("Cookie", cookie))
+	}
+	// A cookie whose name tells nothing is taken for the credential if there is no other. It does not
+	// count if the user is known, since the answer then goes to that user whatever the cookie is.
+	if hasOthers := found != nil; !hasUser {
+		for _, cookie := range unknown {
+			credential := secret("Cookie", cookie)
+			if hasOthers {
+				credential.Kind = Doubtful
+			}
+			found = append(found, credential)
+		}
+	}
 	slices.SortStableFunc(found, func(a, b Credential) int { return strings.Compare(a.Header, b.Header) })
 	return found
 }

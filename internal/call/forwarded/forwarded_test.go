@@ -13,7 +13,7 @@ func credentials(lines string) (holders, values []string) {
 		name, value, _ := strings.Cut(line, ": ")
 		h.Add(name, value)
 	}
-	for _, c := range In(h) {
+	for _, c := range In(h, false) {
 		values = append(values, c.Value)
 		if c.Kind != Doubtful {
 			holders = append(holders, c.Holder)
@@ -37,6 +37,7 @@ func TestWhatTellsCallersApart(t *testing.T) {
 
 		{"Accept: */*", "Cookie: AWSALB=1; AWSALBCORS=1; __cf_bm=2; ARRAffinity=3; BIGipServerweb=4; _ga=5; XSRF-TOKEN=6", sameCaller},
 		{"Cookie: sid=a; route=1; token=b", "Cookie: token=b; route=2\nCookie: sid=a", sameCaller},
+		{"Remote-User: ann\nCookie: xyz=1", "Remote-User: ann\nCookie: xyz=2", sameCaller},
 		{"X-Csrf-Token: 1", "X-Csrf-Token: 2", sameCaller},
 		{"Authorization: AWS4-HMAC-SHA256 Credential=A/20261229/s3, Signature=1", "Authorization: AWS4-HMAC-SHA256 Credential=A/20261230/s3, Signature=2", sameCaller},
 		{"Authorization: SharedKey acme:ctzMq410TV3wS7upTBcunJTD=", "Authorization: SharedKey acme:LEJwMAZuFPfr0mrrA08xxxxx=", sameCaller},

@@ -60,10 +60,7 @@ func (p parser) callerNames(c *call.Call) (owner, cookieless string) {
 	if c.Header["Cookie"] == nil {
 		return owner, owner
 	}
-	bare := *c
-	bare.Header = c.Header.Clone()
-	bare.Header.Del("Cookie")
-	return owner, p.actions.Caller(&bare)
+	return owner, p.actions.CallerWithoutCookies(c)
 }
 
 // readMessage adds one message of the body to an admitted request, and describes the call by it.

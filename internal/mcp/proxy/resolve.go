@@ -27,11 +27,13 @@ type resolver struct {
 
 // needsCatalog reports whether a call of a tool needs the server's catalog. The catalog has the
 // tool's effect, its pin, and the defaults of its arguments, by which equal writes are recognised. None
-// is needed for a tool that the config denies anyway.
+// is needed for a tool that the config denies anyway, nor if the upstream sets one effect for all its
+// tools, which is how an operator keeps the gateway from asking.
 func needsCatalog(tool *config.Tool) bool {
 	u := tool.Upstream
 	mayWrite := tool.Effect != call.Read && tool.Effect != call.Idempotent
-	return (mayWrite || u.MCP.Pin) && (tool != u.Unlisted || !u.DenyUnlisted)
+	mayAsk := u.Unlisted.Effect == "" && u.Unlisted.EffectOf == nil
+	return (mayWrite && mayAsk || u.MCP.Pin) && (tool != u.Unlisted || !u.DenyUnlisted)
 }
 
 // resolve sets the call's effect from the server's catalog, and checks the tool's pin. breaker and
