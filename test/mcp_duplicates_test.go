@@ -45,6 +45,14 @@ var mcpDuplicateScenarios = []mcpScenario{
 		agent.Call("strict", rig.Args{"order": "a", "toolgw_repeat": token}).WantProblem("duplicate", "done")
 		rig.Equal(p, "effects", len(made), 2)
 	}},
+	{name: "an argument at its default equals one left out", upstream: "tools: {ship: {effect: write}}", run: func(p *mcpPeers) {
+		schema := map[string]any{"type": "object", "properties": map[string]any{"express": map[string]any{"type": "boolean", "default": false}}}
+		p.server.Add(&mcp.Tool{Name: "ship", InputSchema: schema}, nil)
+		agent := p.connect(nil)
+		agent.Call("ship", rig.Args{"order": "a"}).WantFresh("obj_1")
+		agent.Call("ship", rig.Args{"order": "a", "express": false}).WantProblem("duplicate", "done")
+		agent.Call("ship", rig.Args{"order": "a", "express": true}).WantFresh("obj_2")
+	}},
 	{name: "annotations count without a listing", run: func(p *mcpPeers) {
 		p.server.Add(&mcp.Tool{Name: "set", Annotations: &mcp.ToolAnnotations{IdempotentHint: true}}, nil)
 		for _, tool := range []string{"status", "set"} {
