@@ -53,7 +53,7 @@ func TestRedisClockIsOffAndSteps(t *testing.T) {
 	wantText(t, "the metrics", scrapeMetrics(t, second), "\ntoolgw_store_clock_skew_seconds 10")
 
 	stepTo(-7*time.Hour, "7h0m0s")
-	rig.Until(t, "a write is sent", func() bool { return create(second, "b").Status == http.StatusOK })
+	create(second, "b").WantFresh(200)
 	asked := rig.Rows[approval.Request](second, "approvals", "list")
 	if len(asked) != 1 || asked[0].Expires.Sub(began.Add(time.Hour)).Abs() > time.Minute {
 		t.Errorf("want one request that expires in an hour; got %+v", asked)

@@ -48,8 +48,8 @@ func (l *Log) deletedSince(ctx context.Context, t time.Time) (string, error) {
 	switch since := max(store.PositionAt(t), 0); {
 	case err != nil:
 		return "", fmt.Errorf("reading the audit log: %w", err)
-	case r.Rebuilt > since || l.LostSince(t):
-		return LossReason, nil
+	case r.Rebuilt > since || l.store.Loss().Found.After(t):
+		return "the store has lost data in that time", nil
 	case r.Horizon > since:
 		return "audit.retention has deleted the oldest records of that time; choose a shorter time", nil
 	default:
@@ -57,11 +57,15 @@ func (l *Log) deletedSince(ctx context.Context, t time.Time) (string, error) {
 	}
 }
 
-// LossReason is why records are missing if LostSince reports true.
-const LossReason = "the store has lost data in that time"
-
-// LostSince reports whether the store may have lost records that were stored after t, on its clock.
-func (l *Log) LostSince(t time.Time) bool {
-	loss := l.store.Loss()
-	return loss.Open || loss.Found.After(t)
+// LostFromRun says why the store may have lost records of a run that has one from t, on the store's
+// clock. It returns "" if there is no such reason.
+func (l *Log) LostFromRun(t time.Time) string {
+	switch loss := l.store.Loss(); {
+	case loss.Found.After(t):
+		return "the store has lost data since the run began"
+	case loss.Open:
+		return "the store has lost data, and the run may have begun before that; see `toolgw store accept`"
+	default:
+		return ""
+	}
 }

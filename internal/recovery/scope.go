@@ -117,8 +117,8 @@ func (rs *Runs) callsOfRun(ctx context.Context, scope Scope) (h history, _ error
 		if err != nil {
 			return h, err
 		}
-		if len(entries) > 0 && rs.Audit.LostSince(entries[0].At()) {
-			h.missing = audit.LossReason
+		if len(entries) > 0 && h.missing == "" {
+			h.missing = rs.Audit.LostFromRun(entries[0].At())
 		}
 		for _, entry := range entries {
 			if record, found := records[entry.CallID]; !found {

@@ -139,6 +139,32 @@ func TestALongRunIsReadInPagesAndRevokedFirst(t *testing.T) {
 	}
 }
 
+func TestARollbackSaysWhatTheStoreMayHaveLost(t *testing.T) {
+	t.Parallel()
+	s := memory.New()
+	rs, _ := journalOnly(t, s)
+	lastState := func(scope Scope) (state UndoState) {
+		if err := rs.Rollback(t.Context(), Rollback{Scope: scope, DryRun: true}, func(p Progress) { state = p.State }); err != nil {
+			t.Fatal(err)
+		}
+		return state
+	}
+	before := time.Now().Add(-time.Minute)
+	s.Lose()
+	after := time.Now().Add(time.Millisecond)
+	time.Sleep(2 * time.Millisecond)
+	if err := recordWrite(t.Context(), rs, "r"); err != nil {
+		t.Fatal(err)
+	}
+	for scope, want := range map[Scope]UndoState{
+		{Run: "r"}: Unrecorded, {Agent: "bot", Since: before}: Unrecorded, {Agent: "bot", Since: after}: Irreversible,
+	} {
+		if got := lastState(scope); got != want {
+			t.Errorf("the rollback of %+v ends in %s, want %s", scope, got, want)
+		}
+	}
+}
+
 // BenchmarkShowRun reads a run of 20 steps that are spread evenly among the other
 // calls, a tenth of which are in runs of their own.
 func BenchmarkShowRun(b *testing.B) {

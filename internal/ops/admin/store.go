@@ -45,7 +45,7 @@ func (h storeHandler) accept(c echo.Context) error {
 	}
 	answer := Acceptance{ID: "store", Accepted: lost.Open}
 	if lost.Open {
-		answer.Found = lost.Found.UTC()
+		answer.Found = lost.Found.Add(-store.Lead(h.guard.Store)).UTC()
 	}
 	return reply(c, http.StatusOK, answer)
 }
