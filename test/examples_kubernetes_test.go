@@ -285,9 +285,8 @@ func TestExampleKubernetesSidecar(t *testing.T) {
 	cfg := e.config(t, pod, gateway)
 
 	rig.Equal(t, "the agent's URL", agent.variable("MCP_URL"), "http://"+cfg.Listen+cfg.Upstream("shop").Mount)
-	for _, probe := range []kubeProbe{gateway.Startup, gateway.Readiness} {
-		rig.Equal(t, "a probe", strings.Join(probe.Exec.Command, " "), "toolgw health")
-	}
+	rig.Equal(t, "the startup probe", strings.Join(gateway.Startup.Exec.Command, " "), "toolgw health --alive")
+	rig.Equal(t, "the readiness probe", strings.Join(gateway.Readiness.Exec.Command, " "), "toolgw health")
 	rig.Equal(t, "the store's volume", gateway.Mounts[1].Path, path.Dir(cfg.Store.Dir))
 	rig.Equal(t, "the agent's volumes and whole Secrets", len(agent.Mounts)+len(agent.EnvFrom), 0)
 	for _, v := range agent.Env {

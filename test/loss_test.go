@@ -94,3 +94,26 @@ func TestLossLeavesMCPSessionsAndReadsWorking(t *testing.T) {
 		rig.Equal(t, "the calls that reached the server", fmt.Sprint(len(server.Calls("refund")), len(server.Calls("orders"))), "0 1")
 	})
 }
+
+// The old primary lives on for a moment after its only replica is promoted, and would take writes
+// that the new one never gets.
+func TestAPlannedFailoverLosesNothingByDefault(t *testing.T) {
+	t.Parallel()
+	servers, tool := redistest.StartSentinel(t, 1), rig.NewTool(t, nil)
+	g := rig.Start(t, rig.Config{URL: tool.URL, Top: fmt.Sprintf("store: {redis: %q}", servers.URL)})
+	first := g.Call("POST", "/refunds", refund).WantFresh(201)
+
+	redisMust(t, servers.Replicas()[0].Client.Do(t.Context(), "replicaof", "no", "one").Err())
+	rig.Until(t, "the old primary has no replica", func() bool {
+		return strings.Contains(servers.Primary().Client.Info(t.Context()).Val(), "connected_slaves:0")
+	})
+	g.Call("POST", "/late", refund).WantProblem(503, "unavailable")
+	address := strings.Split(servers.Replicas()[0].Addr, ":")
+	redisMust(t, servers.Watcher.Client.Do(t.Context(), "sentinel", "remove", "toolgw").Err())
+	redisMust(t, servers.Watcher.Client.Do(t.Context(), "sentinel", "monitor", "toolgw", address[0], address[1], 1).Err())
+	servers.Primary().Kill()
+
+	callWhenHealed(t, g, "/late").WantFresh(201)
+	g.Call("POST", "/refunds", refund).WantReplayOf(first)
+	tool.WantEffects(2)
+}
