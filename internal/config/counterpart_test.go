@@ -1,6 +1,7 @@
 package config
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -54,5 +55,31 @@ upstreams:
 		if now.Counterpart(was, was.Upstream("shop").Tool(tc.tool), &call.Call{Tool: tc.tool, Via: tc.via}) != want {
 			t.Errorf("%+v: wrong counterpart", tc)
 		}
+	}
+}
+
+func TestCounterpartNeedsTheSameClientCertificate(t *testing.T) {
+	t.Parallel()
+	const text = `
+auth: {}
+upstreams:
+  api:
+    url: https://api.example
+    tls: {cert_file: client.crt, key_file: client.key}
+    tools:
+      look: {match: GET /orders, fallback: [{static: {body: {orders: []}}}]}
+      pay: {match: POST /pay, undo: {request: POST /refunds, args: {id: "{{ result.id }}"}}}`
+	dir := t.TempDir()
+	renew := func() *Config {
+		cert, key := selfSigned()
+		writeFile(t, filepath.Join(dir, "client.crt"), cert)
+		writeFile(t, filepath.Join(dir, "client.key"), key)
+		return parseIn(t, dir, text, Overrides{})
+	}
+	was, unchanged, renewed := renew(), parseIn(t, dir, text, Overrides{}), renew()
+	for name, c := range map[string]*call.Call{"look": {Method: "GET", Path: "/orders"}, "pay": {Method: "POST", Path: "/pay"}} {
+		tool := was.Upstreams[0].Listed(name)
+		equal(t, unchanged.Counterpart(was, tool, c) != nil, true)
+		equal(t, renewed.Counterpart(was, tool, c) != nil, false)
 	}
 }

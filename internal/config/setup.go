@@ -26,6 +26,9 @@ var outsideSetup = []string{
 // markSetups sets the setup of an upstream and of its listed tools.
 func markSetups(u *Upstream, f fileUpstream, loop field[fileLoop]) {
 	u.setup = setupOf(reflect.ValueOf(&f).Elem(), reflect.ValueOf(&loop.value).Elem())
+	if u.TLS != nil && len(u.TLS.Certificates) > 0 { // the keys hold only the path of a client certificate
+		u.setup = sha256.Sum256(slices.Concat(u.setup[:], slices.Concat(u.TLS.Certificates[0].Certificate...)))
+	}
 	for _, entry := range f.Tools.value {
 		if t := u.Listed(entry.name); t != nil {
 			t.setup = setupOf(reflect.ValueOf(&entry.value).Elem(), reflect.ValueOf(&entry.value.Approval.value.Watch.value).Elem())
