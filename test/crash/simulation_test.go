@@ -153,7 +153,13 @@ func (s *simulation) try(a action, send attempt) answer {
 	case <-s.director.halted:
 	}
 	if s.pause {
-		s.resume = func() { g.Signal(syscall.SIGCONT); await() }
+		s.resume = func() {
+			g.Signal(syscall.SIGCONT)
+			// After a long pause the answer does not wait for its result to be stored.
+			if await().outcome == call.Done {
+				rig.Until(s.t, "the late result is stored", func() bool { return len(s.open(call.Unknown)) == 0 })
+			}
+		}
 		s.start()
 		return answer{}
 	}
