@@ -16,7 +16,7 @@ var ignoredHeaders = []string{
 	"Accept", "Accept-*", "Authorization", "Cache-Control", "Content-Digest", "Content-Encoding",
 	"Content-Length", "Content-Md5", "Cookie", "Date", "Digest", "Dnt", "Dpop", "Expect", "Forwarded", "From",
 	"Idempotency-Key", "Origin", "Pragma", "Priority", "Referer", "Sec-*", "Signature", "User-Agent", "Via",
-	"X-Forwarded-*", "X-Idempotency-Key", "X-Real-Ip",
+	"X-Csrf*", "X-Forwarded-*", "X-Idempotency-Key", "X-Real-Ip", "X-Xsrf*",
 	// Tracing
 	"B3", "Baggage", "Elastic-Apm-Traceparent", "Langsmith-Trace", "Newrelic", "Sentry-Trace", "Traceparent",
 	"Tracestate", "Uber-Trace-Id", "X-Amzn-Trace-Id", "X-B3-*", "X-Cloud-Trace-Context", "X-Datadog-*",

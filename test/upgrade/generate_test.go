@@ -5,6 +5,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -22,7 +23,7 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-var update = flag.String("update", "", "keep today's fixtures in this new `folder`, such as testdata/format-2")
+var update = flag.String("update", "", "keep today's fixtures in this new `folder`, such as testdata/format-3")
 
 // TestGenerate makes the fixtures on every run, so that it still works when new ones are
 // needed. It keeps them only with -update.
@@ -96,6 +97,7 @@ func (w *workspace) fill(name string, stopped func()) {
 	w.Call("POST", "/keyless", payment).WantFresh(201)
 	w.Call("POST", "/make", payment, "Toolgw-Run: task-1").WantFresh(201)
 	w.keyed("/spend/1").WantFresh(201)
+	w.hangUpWithAliases()
 	agent := rig.Connect(w.t, w.URL+"/mcp", rig.Stateless, nil)
 	w.keyedRefund(agent).WantFresh("obj_1")
 	agent.Call("refund", rig.Args{"n": 2}).WantFresh("obj_2")
@@ -117,8 +119,21 @@ func (w *workspace) fill(name string, stopped func()) {
 	held, _ := rig.Held(w.t)
 	w.tool.Answer(held)
 	w.Begin("POST", "/killed", payment, "Idempotency-Key: /killed")
-	w.tool.AwaitRequests(6)
-	rig.Equal(w.t, "the ledger", effects(w.tool), "POST /keyed, POST /keyless, POST /make, POST /spend/1, POST /unknown, POST /killed")
+	w.tool.AwaitRequests(7)
+	rig.Equal(w.t, "the ledger", effects(w.tool), "POST /keyed, POST /keyless, POST /make, POST /spend/1, POST /aliased, POST /unknown, POST /killed")
+}
+
+// hangUpWithAliases makes a write whose agent leaves before the tool answers.
+func (w *workspace) hangUpWithAliases() {
+	held, release := rig.Held(w.t)
+	w.tool.Answer(held)
+	reply, hangUp := w.Begin("POST", "/aliased", payment, aliased("first", "1")...)
+	w.tool.AwaitRequests(5)
+	hangUp()
+	<-reply
+	w.Run("calls", "list", "--outcome", "pending") // this gives the gateway time to see the hang-up
+	release()
+	w.tool.Answer(rig.Created)
 }
 
 // extendExpiry makes done actions, approvals and limit counters last for fifty years, which no
@@ -134,17 +149,19 @@ func extendExpiry(t *testing.T, s store.Store, records []string) {
 		switch path.Dir(key) {
 		case "action":
 		case "limit":
-			counter, err := keyring.UnsealValue[map[string][]map[string]int64](keys, key, stored.Value)
+			counter, err := keyring.UnsealValue[map[string][]map[string]jsontext.Value](keys, key, stored.Value)
 			must(t, err)
-			counter["spent"][0]["slot"] += fiftyYears.Microseconds()
+			slot, err := strconv.ParseInt(string(counter["spent"][0]["slot"]), 10, 64)
+			must(t, err)
+			counter["spent"][0]["slot"] = strconv.AppendInt(nil, slot+fiftyYears.Microseconds(), 10)
 			w.Value = keyring.SealValue(keys, key, counter)
 		case "approval":
 			ticket, err := keyring.UnsealValue[approval.Ticket](keys, key, stored.Value)
 			must(t, err)
 			ticket.Expires = ticket.Created.Add(fiftyYears)
 			w.Value, w.Join = keyring.SealValue(keys, key, ticket), []store.Place{{Index: "approvals", Score: ticket.Created.UnixMicro()}}
-			if pending, at := "approvals/pending", ticket.Expires.UnixMicro(); ticket.State == approval.Pending {
-				w.Join = append(w.Join, store.Place{Index: pending, Score: at}, store.Place{Index: pending + "/" + keys.Name("agent", ticket.Agent), Score: at})
+			if ticket.State == approval.Pending {
+				w.Join = append(w.Join, store.Place{Index: "approvals/pending", Score: ticket.Expires.UnixMicro()})
 			}
 		default:
 			continue

@@ -22,12 +22,13 @@ import (
 
 const (
 	format1    = "testdata/format-1"
+	format2    = "testdata/format-2"
 	fiftyYears = 2600 * 7 * 24 * time.Hour
 	payment    = `{"order":"ord_17","amount":40}`
 )
 
 // The fixtures were made under this config, which later versions must accept too.
-const format1Config = `
+const fixtureConfig = `
 audit: {retention: 2600w}
 approvals: {expires: 366d}
 upstreams:
@@ -61,7 +62,7 @@ type workspace struct {
 
 func newWorkspace(t *testing.T, store rig.Store) *workspace {
 	w := &workspace{rig.New(t, "--config", "toolgw.yaml"), t, rig.NewTool(t, nil), rig.NewMCPServer(t, rig.Stateless, nil)}
-	w.Configure(rig.Config{Store: store, Top: fmt.Sprintf(format1Config, w.tool.URL, w.server.URL)})
+	w.Configure(rig.Config{Store: store, Top: fmt.Sprintf(fixtureConfig, w.tool.URL, w.server.URL)})
 	return w
 }
 
@@ -76,32 +77,38 @@ func (w *workspace) keyedRefund(agent *rig.MCPAgent) rig.MCPResult {
 	return agent.Send(w.t.Context(), &mcp.CallToolParams{Name: "refund", Arguments: rig.Args{"n": 1}, Meta: mcp.Meta{"toolgw/idempotency-key": "m-1"}})
 }
 
-func embeddedFixture(t *testing.T) *workspace {
+func embeddedFixture(t *testing.T, folder string) *workspace {
 	w := newWorkspace(t, rig.Store{})
-	must(t, os.CopyFS(w.data(), os.DirFS(format1+"/embedded")))
+	must(t, os.CopyFS(w.data(), os.DirFS(folder+"/embedded")))
 	return w
 }
 
-func TestFormat1(t *testing.T) {
-	t.Run("embedded", func(t *testing.T) { embeddedFixture(t).checkFormat1("embedded") })
+func TestFormat1(t *testing.T) { checkFormat(t, format1, func(*workspace) {}) }
+
+func TestFormat2(t *testing.T) { checkFormat(t, format2, (*workspace).checkAliases) }
+
+// checkFormat opens each store in a folder of fixtures. more checks what only that format has.
+func checkFormat(t *testing.T, folder string, more func(*workspace)) {
+	t.Parallel()
+	t.Run("embedded", func(t *testing.T) { embeddedFixture(t, folder).check(folder+"/embedded", more) })
 	t.Run("embedded, forty years on", func(t *testing.T) {
-		w := embeddedFixture(t)
+		w := embeddedFixture(t, folder)
 		w.putClockForward(fiftyYears / 5 * 4)
-		w.checkFormat1("embedded")
+		w.check(folder+"/embedded", more)
 	})
 	t.Run("back-up", func(t *testing.T) {
 		w := newWorkspace(t, rig.Store{})
-		w.WriteFile("backup.tar", read(t, format1+"/backup.tar"))
+		w.WriteFile("backup.tar", read(t, folder+"/backup.tar"))
 		w.Run("backup", "restore", "backup.tar", "--dir", "data")
 		w.Start()
 		w.Run("store", "accept")
 		w.Stop(syscall.SIGTERM)
-		w.checkFormat1("embedded")
+		w.check(folder+"/embedded", more)
 	})
 	t.Run("redis", func(t *testing.T) {
 		dir := t.TempDir()
-		must(t, os.CopyFS(dir, os.DirFS(format1+"/redis")))
-		newWorkspace(t, rig.Store{Redis: redistest.Start(t, "--appendonly", "no", "--dir", dir)}).checkFormat1("redis")
+		must(t, os.CopyFS(dir, os.DirFS(folder+"/redis")))
+		newWorkspace(t, rig.Store{Redis: redistest.Start(t, "--appendonly", "no", "--dir", dir)}).check(folder+"/redis", more)
 	})
 }
 
@@ -118,14 +125,15 @@ func (w *workspace) putClockForward(by time.Duration) {
 	must(w.t, db.Close())
 }
 
-func (w *workspace) checkFormat1(kind string) {
+func (w *workspace) check(name string, more func(*workspace)) {
 	var f facts
-	must(w.t, json.Unmarshal([]byte(read(w.t, format1+"/"+kind+".json")), &f))
+	must(w.t, json.Unmarshal([]byte(read(w.t, name+".json")), &f))
 	w.server.Add(&mcp.Tool{Name: "wipe", Description: "Not what was pinned."}, nil)
 	w.Start()
 
-	w.checkAudit(f, read(w.t, format1+"/"+kind+".jsonl"))
+	w.checkAudit(f, read(w.t, name+".jsonl"))
 	w.checkDone()
+	more(w)
 	w.checkMCP()
 	w.checkUnknown(f)
 	w.checkAccess(f)
@@ -156,6 +164,22 @@ func (w *workspace) checkDone() {
 	w.keyed("/keyed").WantReplayOf(rig.Reply{Status: 201, Body: `{"id":"obj_1"}`}).WantHeader("Content-Type", "application/json")
 	w.Call("POST", "/keyed", `{}`, "Idempotency-Key: /keyed").WantProblem(422, "key_reused")
 	w.Call("POST", "/keyless", `{"amount":4e1, "order":"ord_17"}`).WantReplayOf(rig.Reply{Status: 201, Body: `{"id":"obj_2"}`})
+	w.tool.WantEffects(0)
+}
+
+// aliased returns the headers of a write whose action has each kind of alias: the request as it was
+// sent, and those without the credential and without the made-up key.
+func aliased(credential, key string) []string {
+	return []string{
+		"Toolgw-Token: " + rig.Token("bot"), "Authorization: Bearer " + credential,
+		"X-Tenant: t1", "Idempotency-Key: stripe-node-retry-7f9c2d0e-5b1a-4c3d-9e8f-00000000000" + key,
+	}
+}
+
+func (w *workspace) checkAliases() {
+	first := rig.Reply{Status: 201, Body: `{"id":"obj_5"}`}
+	w.Call("POST", "/aliased", payment, aliased("refreshed", "1")...).WantProblem(409, "duplicate")
+	w.Call("POST", "/aliased", payment, aliased("first", "2")...).WantReplayOf(first) // its agent had hung up
 	w.tool.WantEffects(0)
 }
 
