@@ -27,6 +27,8 @@ type taskServer struct {
 	// bySession makes it show a task only to the session that made it.
 	bySession bool
 	ttl       int
+	// tool is the one that start calls. It is refund if it is empty.
+	tool string
 	// gate, if it is not nil, holds back the answers to calls until it is closed.
 	gate chan struct{}
 
@@ -111,13 +113,13 @@ func (s *taskServer) wantTasks(n int) {
 	rig.Equal(s, "tasks made", len(s.sessions), n)
 }
 
-// start calls refund as a task.
+// start calls the tool as a task.
 func (s *taskServer) start(amount int, headers ...string) rig.Reply {
 	task := `"task":{}`
 	if s.era == rig.Stateless {
 		task = `"_meta":{"` + protocol.MetaCapabilities + `":{"extensions":{"io.modelcontextprotocol/tasks":{}}}}`
 	}
-	return s.post(s.message(1, protocol.CallTool, fmt.Sprintf(`{"name":"refund","arguments":{"amount":%d},%s}`, amount, task)), headers...)
+	return s.post(s.message(1, protocol.CallTool, fmt.Sprintf(`{"name":%q,"arguments":{"amount":%d},%s}`, cmp.Or(s.tool, "refund"), amount, task)), headers...)
 }
 
 // about sends a request about the first task.

@@ -74,6 +74,22 @@ func mcpTaskEndScenarios() (scenarios []mcpScenario) {
 }
 
 var mcpTaskScenarios = []mcpScenario{
+	{name: "the record of a task result has no secret", upstream: "tools: {create_token: {redact: result.dob}}", run: func(p *mcpPeers) {
+		const made, born = "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b", "1990-04-01"
+		s := serveTasks(p, &taskServer{tool: "create_token"})
+		p.initialize()
+		s.start(40)
+		s.end(taskEnd{"completed", "result", `{"content":[],"structuredContent":{"id":"key_4711","sha1":"` + made + `","dob":"` + born + `"}}`})
+		method := protocol.TaskResult
+		if p.era == rig.Stateless {
+			method = protocol.GetTask
+		}
+		reply := p.post(p.message(2, method, `{"taskId":"task-1"}`))
+		p.wantIn(reply.Body, made, born)
+		record := p.g.Run("calls", "show", reply.CallID(), "--json")
+		p.wantIn(record, "key_4711")
+		wantNone(p.T, "the record", record, made, born)
+	}},
 	{name: "the gateway asks if the agent does not", run: func(p *mcpPeers) {
 		s := serveTasks(p, &taskServer{bySession: true})
 		p.initialize()

@@ -63,6 +63,8 @@ type Call struct {
 	// A merged upstream offers the tools of several MCP servers as one. Via is the merged upstream
 	// that the call came through, if any, and ViaTool is the name that its tool has there.
 	Via, ViaTool string
+	// ResultOf is the tool whose result the call fetches, as a request about an MCP task does.
+	ResultOf string
 
 	Method string
 	Path   string // below the mount, escaped as the agent sent it

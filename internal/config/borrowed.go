@@ -24,7 +24,11 @@ func lendRedact(upstreams []*Upstream) {
 		for _, path := range all.Args {
 			all = all.With(Paths{Args: [][]string{append([]string{"arguments"}, path...)}})
 		}
-		u.MCP.Other.Borrowed = all // the result of a task is a tool's
+		// The result of a task is a tool's, and may come inside the task's state.
+		for _, path := range all.Result {
+			all = all.With(Paths{Result: [][]string{append([]string{"result"}, path...)}})
+		}
+		u.MCP.Other.Borrowed = all
 		all.Result = nil
 		u.MCP.Control.Borrowed, u.MCP.Listing.Borrowed = all, all
 	}

@@ -49,7 +49,7 @@ func (r *recorder) result(response *call.Response) []byte {
 		paths = [][]string{{}} // the tool may echo arguments that were to be masked, and could not be read
 	}
 	if response.Status < http.StatusBadRequest {
-		redactor = redactor.ForAnswerTo(c.Path, c.Tool).ForAnswerTo(c.Operation.Names...)
+		redactor = redactor.ForAnswerTo(c.Path, c.Tool, c.ResultOf).ForAnswerTo(c.Operation.Names...)
 	}
 	return redactor.Body(response.Header.Get("Content-Type"), body, paths, maxRecorded)
 }

@@ -152,6 +152,9 @@ func (x *exchange) Resolve(ctx context.Context, _ *call.Call, breaker *call.Prob
 	if namesTask(&x.req) {
 		x.req.task, problem = x.steps.tasks.check(ctx, &x.req)
 	}
+	if x.req.task != nil {
+		x.req.call.ResultOf = x.req.task.Tool
+	}
 	if problem != nil && problem.Code == call.Denied {
 		x.errorCode = protocol.InvalidParams
 	}

@@ -39,10 +39,10 @@ type task struct {
 	Owner string `json:"owner"`
 	// Home is how that call reached the server.
 	Home taskHome `json:"home"`
+	Tool string   `json:"tool,omitempty"`
 
 	// The other fields are set for a write, whose action ends as the task does.
 	Ticket *pipeline.Ticket `json:"ticket,omitempty"`
-	Tool   string           `json:"tool,omitempty"`
 	// Answers is the call's request.inputDigest.
 	Answers string `json:"answers,omitempty"`
 	// State is the task as it began, and Began and Expires are on the store's clock.
@@ -159,10 +159,10 @@ func (ts *taskStore) find(ctx context.Context, req *request, ids ...string) ([]*
 // add returns the writes that store the task which a request has made. ticket is nil unless the
 // request has an action that is to end with the task.
 func (ts *taskStore) add(req *request, state protocol.Object, ticket *pipeline.Ticket) (writes []store.Write) {
-	t := &task{ID: state.Text("taskId"), Upstream: req.upstream.Name, Owner: req.owner, Home: ts.homeOf(req)}
+	t := &task{ID: state.Text("taskId"), Upstream: req.upstream.Name, Owner: req.owner, Home: ts.homeOf(req), Tool: req.message.Params.Text("name")}
 	ttl := milliseconds(state, longestTaskLife, "ttl", "ttlMs")
 	if ticket != nil {
-		t.Ticket, t.Tool, t.Answers, t.Caller = ticket, req.message.Params.Text("name"), req.inputDigest, keepCaller(req.call, req.upstream)
+		t.Ticket, t.Answers, t.Caller = ticket, req.inputDigest, keepCaller(req.call, req.upstream)
 		t.State, t.Began = state.Without("statusMessage").JSON(), ts.store.Now()
 		t.Expires = t.Began.Add(cmp.Or(ttl, usualTaskLife))
 		job := ts.following.Add(ticket.CallID, t)
