@@ -13,26 +13,6 @@ import (
 // the tool's answer. No gateway works on it any more, so it depends on no lease. It ends by Conclude,
 // or by an operator's Resolve.
 
-// onAccepted gives a retry the answer with which the tool accepted its action.
-func (s *search) onAccepted(ctx context.Context, r *record) error {
-	l := s.lookup
-	if l.isSeparateFrom(r) {
-		return s.claimOwnKey(ctx)
-	}
-	if problem := l.mismatch(r); problem != nil {
-		s.refuse(problem)
-		return nil
-	}
-	if err := s.joinAction(ctx, r); err != nil {
-		return err
-	}
-	if !l.owns(r) || r.Status == 0 {
-		s.refuse(inProgressProblem(r))
-		return nil
-	}
-	return s.answer(ctx, r)
-}
-
 // Conclude gives an accepted or unknown action the outcome that its tool has reported, through commit:
 // done, failed or unknown. A failed action is freed. action.Response is kept as the answer of a done
 // action. With the outcome pending, an unknown action becomes an accepted one with that answer.

@@ -91,9 +91,6 @@ func (s *search) step(ctx context.Context) error {
 		s.slots.supersede(r)
 		return nil
 	case call.Pending:
-		if r.Accepted {
-			return s.onAccepted(ctx, r)
-		}
 		return s.onRunning(ctx, r, link)
 	case call.Unknown:
 		return s.onUnknown(ctx, r, link)
@@ -102,7 +99,7 @@ func (s *search) step(ctx context.Context) error {
 	}
 }
 
-// onRunning handles an action that another call is sending now.
+// onRunning handles an action that another call is sending now, or that its tool has accepted.
 func (s *search) onRunning(ctx context.Context, r *record, link link) error {
 	l := s.lookup
 	if l.isSeparateFrom(r) {
@@ -114,6 +111,12 @@ func (s *search) onRunning(ctx context.Context, r *record, link link) error {
 	if problem != nil && l.basis != byIdentity {
 		s.refuse(problem)
 		return nil
+	}
+	if r.Accepted && r.Status != 0 && problem == nil && l.owns(r) { // the retry gets the tool's acceptance
+		if err := s.joinAction(ctx, r); err != nil {
+			return err
+		}
+		return s.answer(ctx, r)
 	}
 	hold := l.tool.Hold
 	if l.basis == byRetry || link == likely { // the agent may want both calls, and not expect a refusal

@@ -52,6 +52,20 @@ var mcpAccessScenarios = []mcpScenario{
 		rig.Send(p, p.request(p.Context(), p.g, http.MethodDelete, "")).WantFresh(http.StatusNoContent)
 		p.post(p.message(2, protocol.CallTool, `{"name":"wipe"}`)).WantFresh(http.StatusNotFound)
 	}},
+	{name: "a cancellation reaches only the request with exactly its id", only: rig.Sessions, run: func(p *mcpPeers) {
+		release, _ := p.hold(&mcp.Tool{Name: "slow", Annotations: mcpReadOnly})
+		p.initialize()
+		answer := make(chan string, 1)
+		go func() {
+			answer <- p.post(`{"jsonrpc":"2.0","id":9007199254740992,"method":"tools/call","params":{"name":"slow"}}`).Body
+		}()
+		p.awaitCalls("slow", 1)
+		for _, other := range []string{`9007199254740993`, `"9007199254740992"`} {
+			p.post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":` + other + `}}`).WantFresh(http.StatusAccepted)
+		}
+		release()
+		p.result(rig.Receive(p, "the answer", answer)).WantFresh("obj_1")
+	}},
 	{name: "no cookie binds a session", only: rig.Sessions, run: func(p *mcpPeers) {
 		_, cancelled := p.hold(&mcp.Tool{Name: "slow", Annotations: mcpReadOnly})
 		p.initialize("Cookie: session=first")

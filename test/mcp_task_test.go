@@ -109,7 +109,15 @@ var mcpTaskScenarios = []mcpScenario{
 		s.about(protocol.GetTask, own...)
 		s.start(40, own...).WantOutcome("done")
 	}},
-	{name: "a task that comes late is followed", only: rig.Sessions, upstream: "timeout: 300ms, effect: write", run: func(p *mcpPeers) {
+	{name: "an operator ends a task that never does", only: rig.Stateless, run: func(p *mcpPeers) {
+		s := serveTasks(p, &taskServer{})
+		p.g.Run("calls", "resolve", s.start(40).CallID(), "--not-run", "--reason", "its worker is gone")
+		p.wantIn(s.start(40).Body, "task-2")
+		s.end(taskDeclined)
+		s.about(protocol.GetTask) // the end of the first task must not free the action of the second
+		p.wantIn(s.start(40).WantOutcome("pending").Body, "task-2")
+	}},
+	{name: "a task that comes late is followed", only: rig.Sessions, upstream: "effect: write, tools: {refund: {timeout: 1s}}", run: func(p *mcpPeers) {
 		s := serveTasks(p, &taskServer{gate: make(chan struct{})})
 		p.initialize()
 		s.start(40).WantOutcome("unknown")

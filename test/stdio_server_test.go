@@ -153,6 +153,7 @@ func serveStdioTasks(stdioLedger) error {
 	results := map[string]string{
 		protocol.Initialize: `{"protocolVersion":"2025-11-25","capabilities":{}}`,
 		protocol.CallTool:   `{"task":{"taskId":"t1","status":"working","ttl":60000}}`,
+		protocol.ListTools:  `{"tools":[]}`,
 		"tasks/get":         `{"taskId":"t1","status":"completed"}`,
 		"tasks/result":      `{"content":[]}`,
 	}

@@ -118,6 +118,16 @@ func TestCommandResultThatComesLate(t *testing.T) {
 	})
 }
 
+func TestTaskIsLostWithItsProcess(t *testing.T) {
+	t.Parallel()
+	c := newStdioLedger(t).command("stdio-tasks")
+	g := rig.Start(t, rig.Config{Upstream: fmt.Sprintf("command: [%q, %q, %q], effect: write", c[0], c[1], c[2])})
+	openBareSession(g, "ann").call("job", 0).WantOutcome("pending")
+	g.Crash()
+	rig.Until(t, "the action is unknown", func() bool { return len(openCalls(g, "unknown")) == 1 })
+	openBareSession(g, "ann").call("job", 0).WantOutcome("unknown")
+}
+
 func TestCommandIsKeptForItsTask(t *testing.T) {
 	t.Parallel()
 	l := newStdioLedger(t)

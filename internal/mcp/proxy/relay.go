@@ -192,17 +192,6 @@ func (r *relay) carriesWrite() bool {
 	return r.resumesWrite.Load() || r.sseStream != nil && r.sseStream.CarriesWrite()
 }
 
-// screenTask reports whether the agent may have a message, which it may not if that is about
-// another caller's task.
-func (r *relay) screenTask(m *protocol.Message) bool {
-	tasks, ctx := r.forwarder.tasks, r.clock.Context()
-	reported, pass := tasks.screen(ctx, &r.req, m)
-	if reported != nil {
-		tasks.overhearReport(ctx, &r.req, r.attempt, reported, m.Params)
-	}
-	return pass
-}
-
 // reportProgress takes progress on a session's stream to its request, which another replica may hold.
 func (r *relay) reportProgress(m *protocol.Message) {
 	watchers := r.forwarder.progress

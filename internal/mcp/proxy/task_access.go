@@ -154,3 +154,14 @@ func (ts *taskStore) screen(ctx context.Context, req *request, m *protocol.Messa
 		}
 	}
 }
+
+// screenTask reports whether the agent may have a message, which it may not if that is about
+// another caller's task.
+func (r *relay) screenTask(m *protocol.Message) bool {
+	tasks, ctx := r.forwarder.tasks, r.clock.Context()
+	reported, pass := tasks.screen(ctx, &r.req, m)
+	if reported != nil {
+		tasks.overhearReport(ctx, &r.req, r.attempt, reported, m.Params)
+	}
+	return pass
+}

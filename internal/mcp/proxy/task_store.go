@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/call/forwarded"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/mcp/client"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
@@ -79,7 +80,7 @@ type taskCaller struct {
 	Query   string      `json:"query,omitempty"`
 	Header  http.Header `json:"header,omitempty"`
 	Cookies []string    `json:"cookies,omitempty"`
-	// Private is set if the call carried the agent's own credential for the server. That is never
+	// Private is set if the call's headers held the agent's own credential for the server. That is never
 	// stored, so the gateway learns of the task only from the agent's own requests.
 	Private bool `json:"private,omitzero"`
 }
@@ -89,15 +90,23 @@ func keepCaller(c *call.Call, u *config.Upstream) taskCaller {
 	if u.Command != nil { // a process sees no headers
 		return kept
 	}
-	for name := range c.Header {
-		// Cookies are kept, because a load balancer may need them to find the task's machine.
-		if name != "Cookie" && !strings.HasSuffix(name, "Idempotency-Key") && redact.IsSecretName(strings.ToLower(name)) {
-			kept.Private = true
-			return kept
-		}
+	kept.Private = carriesCredential(c.Header)
+	if kept.Private {
+		return kept
 	}
 	kept.Query, kept.Header, kept.Cookies = c.Query, c.Header, c.Cookies
 	return kept
+}
+
+// carriesCredential reports whether headers may hold a secret. A load balancer's cookie is none, and
+// may be needed to find the task's machine.
+func carriesCredential(h http.Header) bool {
+	for name := range h {
+		if name != "Cookie" && !strings.HasSuffix(name, "Idempotency-Key") && redact.IsSecretName(strings.ToLower(name)) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(forwarded.In(h, false), func(c forwarded.Credential) bool { return c.Kind != forwarded.User })
 }
 
 // taskStore keeps the tasks that agents have made, for all replicas.
