@@ -40,7 +40,7 @@ test-valkey: build
 		go test -count=1 -vet=off -parallel 6 ./internal/store/redisstore && \
 		go test -count=1 -vet=off -parallel 6 -run '^TestRedis' ./test
 
-# soak runs test/storm for ACTIONS actions, with one fault for every 500. It prints a table of
+# soak runs test/storm for ACTIONS actions, with one fault for every 200. It prints a table of
 # the results, and keeps the history of each run. SEED=N repeats a schedule of faults.
 ACTIONS ?= 100000
 soak: build

@@ -18,7 +18,10 @@ const (
 	brokenAudit     rule = "audit log does not verify"
 	afterRevocation rule = "call after a revocation"
 	unsettled       rule = "neither settled nor listed as unknown"
-	tooFewDone      rule = "too few actions done"
+	leftHeld        rule = "held by a call that was not sent"
+	unpaid          rule = "sent without its charge or its approval"
+	falseAlarm      rule = "false alarm of a store loss"
+	tooManyUnknown  rule = "too many actions unknown"
 )
 
 type violation struct {
@@ -30,6 +33,10 @@ type violation struct {
 // effect.
 type figures struct {
 	actions, calls, done, unknown, unknownRan int
+	// givenUp counts the actions for the unreachable upstream, which actions leaves out.
+	givenUp int
+	// holds counts the charges, locks and approvals that were checked.
+	holds int
 	// whileRevoked counts the calls that began and ended while their agent was revoked.
 	whileRevoked int
 	faults       map[string]int
@@ -49,14 +56,17 @@ type checker struct {
 	byAction    map[string]*actionHistory
 	audited     map[string]bool    // by call
 	revocations map[string][]event // by agent
+	// taken is how often each hold is taken at the end, and owed is how many actions that were or
+	// may have been sent have needed it.
+	taken, owed map[hold]int
 }
 
-// check finds the violations in a history, using nothing but its events. leastDone is the
-// fraction of actions that must end as done.
-func check(events []event, leastDone float64) (figures, []violation) {
+// check finds the violations in a history, using nothing but its events. The share of actions
+// that end unknown must be below unknownBelow.
+func check(events []event, unknownBelow float64) (figures, []violation) {
 	c := checker{byAction: map[string]*actionHistory{}, audited: map[string]bool{}, revocations: map[string][]event{}}
-	c.faults = map[string]int{}
-	verdict := "it was not asked to"
+	c.faults, c.taken, c.owed = map[string]int{}, map[hold]int{}, map[hold]int{}
+	verdict, gauges := "it was not asked to", 0
 	for _, e := range events {
 		switch e.Type {
 		case called:
@@ -75,7 +85,17 @@ func check(events []event, leastDone float64) (figures, []violation) {
 			c.faults[e.Fault]++
 		case verified:
 			verdict = e.Error
+		case held:
+			c.taken[e.Hold] = e.Count
+		case gauged:
+			gauges++
+			if e.Count != 0 || e.Error != "" {
+				c.report(falseAlarm, "%s reports %d %s", e.Gateway, e.Count, e.Error)
+			}
 		}
+	}
+	if gauges == 0 {
+		c.report(falseAlarm, "no gateway was asked")
 	}
 	if verdict != "" {
 		c.report(brokenAudit, "%s", verdict)
@@ -88,10 +108,13 @@ func check(events []event, leastDone float64) (figures, []violation) {
 			c.checkRevocations(s, e)
 		}
 		c.checkEnd(action, s)
-		c.actions, c.calls = c.actions+1, c.calls+len(s.calls)
+		c.addNeeds(s)
+		c.calls += len(s.calls)
 	}
-	if c.done == 0 || float64(c.done) < leastDone*float64(c.actions) {
-		c.report(tooFewDone, "%d of %d", c.done, c.actions)
+	c.checkHolds()
+	c.actions = len(c.byAction) - c.givenUp
+	if float64(c.unknown) >= unknownBelow*float64(c.actions) {
+		c.report(tooManyUnknown, "%d of %d", c.unknown, c.actions)
 	}
 	return c.figures, c.violations
 }
@@ -159,19 +182,53 @@ func (c *checker) checkRevocations(s *actionHistory, e event) {
 }
 
 // checkEnd checks that an action ended as done, or as unknown and listed for an operator. It
-// uses the action's last call, which is made after all faults are over.
+// uses the action's last call, which is made after all faults are over. An action for the unreachable
+// upstream is not retried then, and may also end as not run.
 func (c *checker) checkEnd(action string, s *actionHistory) {
 	var last event
 	if len(s.calls) > 0 {
 		last = s.calls[len(s.calls)-1]
 	}
+	givenUp := last.Upstream == unreachable.name
 	switch {
-	case s.listed == call.Unknown && last.Outcome == call.Unknown:
+	case givenUp && s.listed == "" && len(s.effects) == 0:
+		c.givenUp++
+	case s.listed == call.Unknown && (givenUp || last.Outcome == call.Unknown):
 		c.unknown++
 		c.unknownRan += min(len(s.effects), 1)
 	case s.listed == "" && last.Outcome == call.Done:
 		c.done++
 	default:
 		c.report(unsettled, "%s was last told %q %s, and is listed as %q", action, last.Outcome, last.Code, s.listed)
+	}
+}
+
+// addNeeds notes the holds of an action. It may keep them only if it ran or is listed.
+func (c *checker) addNeeds(s *actionHistory) {
+	if len(s.calls) == 0 {
+		return
+	}
+	keeps := 0
+	if len(s.effects) > 0 || s.listed != "" {
+		keeps = 1
+	}
+	for _, h := range s.calls[0].Needs {
+		c.owed[h] += keeps
+		c.holds++
+	}
+}
+
+// checkHolds checks that limits are charged, and approvals are used, exactly once for each action
+// that was or may have been sent. Only such an action may still have its lock.
+func (c *checker) checkHolds() {
+	for h, owed := range c.owed {
+		switch taken, read := c.taken[h]; {
+		case !read:
+			c.report(leftHeld, "nobody has looked at the %s of %s", h.Kind, h.Of)
+		case taken > owed:
+			c.report(leftHeld, "the %s of %s is taken %d times, for %d actions", h.Kind, h.Of, taken, owed)
+		case taken < owed && h.Kind != lock:
+			c.report(unpaid, "the %s of %s is taken %d times, for %d actions", h.Kind, h.Of, taken, owed)
+		}
 	}
 }

@@ -3,14 +3,10 @@ package storm
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
-	"net/http"
 	"os"
 	"syscall"
 	"time"
-
-	"github.com/toolgw/toolgw/internal/ops/admin"
 )
 
 // lane groups faults by what they affect. The faults of one lane run one after another, and
@@ -21,6 +17,8 @@ const (
 	gatewayLane lane = iota
 	toolLane
 	operatorLane
+	// linkLane is for the network between the gateways and Redis.
+	linkLane
 	storeLane
 )
 
@@ -31,15 +29,18 @@ type faultKind struct {
 	inject func(s *storm, ctx context.Context, f fault) error
 }
 
-var commonFaults = []faultKind{
+var commonFaults = append([]faultKind{
 	{"kill", gatewayLane, (*storm).kill},
 	{"pause", gatewayLane, (*storm).pause},
-	{"reload", gatewayLane, (*storm).reload},
+	{"blocked log", gatewayLane, (*storm).blockLog},
+	{"configs differ", gatewayLane, (*storm).mixConfigs},
 	{"tool reset", toolLane, (*storm).resetTool},
 	{"revocation", operatorLane, (*storm).revoke},
-	{"lost replies", storeLane, (*storm).loseReplies},
-	{"delayed replies", storeLane, (*storm).delayReplies},
-}
+	{"lost replies", linkLane, (*storm).loseReplies},
+	{"delayed replies", linkLane, (*storm).delayReplies},
+	{"cut to Redis", linkLane, cut(toRedis)},
+	{"cut from Redis", linkLane, cut(fromRedis)},
+}, editFaults()...)
 
 // fault is one entry of a schedule.
 type fault struct {
@@ -109,10 +110,16 @@ func (s *storm) pause(ctx context.Context, f fault) error {
 	return g.process.Signal(syscall.SIGCONT)
 }
 
-// reload changes a gateway's config and tells it to reload.
-func (s *storm) reload(_ context.Context, f fault) error {
+// blockLog keeps a gateway's log blocked until that gateway has reloaded its config, which it logs,
+// and has then sent a write.
+func (s *storm) blockLog(ctx context.Context, f fault) error {
 	g := s.gateways[f.gateway]
-	return errors.Join(g.configure(), g.process.Signal(syscall.SIGHUP))
+	defer g.log.block()()
+	if err := s.reload(ctx, g); err != nil {
+		return err
+	}
+	time.Sleep(f.upTo(lease))
+	return s.midWrite(ctx, g, func() error { return nil })
 }
 
 func (s *storm) resetTool(ctx context.Context, f fault) (err error) {
@@ -120,80 +127,4 @@ func (s *storm) resetTool(ctx context.Context, f fault) (err error) {
 		err = offer(ctx, s.tool.resets, struct{}{})
 	}
 	return err
-}
-
-// loseReplies breaks connections to Redis after it has run their commands.
-func (s *storm) loseReplies(ctx context.Context, f fault) error {
-	return s.breakReplies(ctx, f, &replyFault{lose: true, delay: f.upTo(50 * time.Millisecond)})
-}
-
-// delayReplies delays Redis's replies by up to about three seconds. That can be longer than a
-// lease, and than the two seconds that a gateway waits for Redis.
-func (s *storm) delayReplies(ctx context.Context, f fault) error {
-	return s.breakReplies(ctx, f, &replyFault{delay: 100*time.Millisecond + f.upTo(3*time.Second)})
-}
-
-// breakReplies applies a fault to the Redis replies of one gateway or, one time in four, of
-// all.
-func (s *storm) breakReplies(ctx context.Context, f fault, broken *replyFault) error {
-	all := f.random.IntN(4) == 0
-	for i, g := range s.gateways {
-		if all || i == f.gateway {
-			g.proxy.replyFault.Store(broken)
-			defer g.proxy.replyFault.Store(nil)
-		}
-	}
-	time.Sleep(100*time.Millisecond + f.upTo(lease/2))
-	return keepTrying(ctx, "breaking replies", func(context.Context) error {
-		if broken.hits.Load() == 0 {
-			return errors.New("none passes the proxy")
-		}
-		return nil
-	})
-}
-
-// revoke revokes one of the busy agents, and later restores it. In between, that agent asks
-// every gateway for a stored answer and for a new write.
-func (s *storm) revoke(ctx context.Context, f fault) error {
-	slot := f.random.IntN(len(s.agents))
-	agent := s.agents[slot]
-	old, fresh := s.newAction(agent), s.newAction(agent)
-	if err := s.callUntilSettled(ctx, old); err != nil {
-		return err
-	}
-	if err := s.command(ctx, f, "revoke", agent); err != nil {
-		return err
-	}
-	began := s.history.now()
-	for _, a := range []*action{old, fresh} {
-		for _, g := range s.gateways {
-			s.call(ctx, a, g, lease/2)
-		}
-	}
-	time.Sleep(f.upTo(lease / 2))
-	s.history.add(event{Type: revoked, Begin: began, Agent: agent})
-	if err := s.command(ctx, f, "restore", agent); err != nil {
-		return err
-	}
-	// A restore that seemed to fail may still take effect later, and would undo a second
-	// revocation. So the agent is replaced by one with a new name.
-	s.mu.Lock()
-	s.agents[slot] = fmt.Sprintf("agent-%d-%d", slot, len(s.actions))
-	s.mu.Unlock()
-	return s.callUntilSettled(ctx, fresh)
-}
-
-// command tries one gateway after another, as an operator would.
-func (s *storm) command(ctx context.Context, f fault, verb, agent string) error {
-	return keepTrying(ctx, verb+" "+agent, func(ctx context.Context) error {
-		f.gateway++
-		client, err := s.gateways[f.gateway%len(s.gateways)].admin()
-		if err == nil {
-			_, err = admin.Post[admin.Revocation](ctx, client, "/v1/"+verb, admin.RevokeRequest{Kind: "agent", Name: agent})
-		}
-		if refusal, ok := errors.AsType[*admin.Error](err); ok && verb == "restore" && refusal.Status == http.StatusNotFound {
-			return nil // an earlier try did it
-		}
-		return err
-	})
 }

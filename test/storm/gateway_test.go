@@ -20,39 +20,15 @@ const lease = time.Second
 
 var gatewayNames = []string{"g0", "g1", "g2"}
 
-// configText has two tools on each protocol. The tool refund has a limit, which takes it down
-// another path: the gateway first reserves the action, and records the intent to send in a
-// later commit.
-const configText = `listen: 127.0.0.1:0
-secret: ` + rig.Secret + `
-admin: {listen: "127.0.0.1:0", operators: {oncall: {token: ` + rig.OperatorToken + `}}}
-auth: {jwt: [{issuer: "` + rig.Issuer + `", audience: toolgw, hmac_secret: ` + rig.JWTSecret + `}]}
-store: {redis: %[1]q, replicas: %[2]d, lease: %[3]v}
-upstreams:
-  http:
-    url: %[4]q
-    %[5]s
-    tools:
-      pay: {match: POST /pay}
-      refund: {match: POST /refund, %[6]s}
-  mcp:
-    url: %[4]q
-    protocol: mcp
-    %[5]s
-    tools:
-      pay: {effect: write}
-      refund: {effect: write, %[6]s}
-`
-
 // gateway is one replica, across all its restarts. Only one goroutine at a time may start,
 // stop or configure it.
 type gateway struct {
 	name  string
 	proxy *proxy
 	// path is the path of its config and of its log, without the extension.
-	path, redis, tool string
-	replicas          int
-	configVersion     int
+	path   string
+	config config
+	log    *processLog
 
 	// urls is nil while the gateway is down, so that nobody calls a port that it no longer
 	// owns.
@@ -65,10 +41,8 @@ type urls struct{ agents, admin string }
 
 // configure writes a config that differs from the last one.
 func (g *gateway) configure() error {
-	g.configVersion++
-	common := fmt.Sprintf("hold: %dms\n    timeout: 10s\n    dedupe: {window: 24h}\n    breaker: {failures: 5, cooldown: 200ms}", 300+g.configVersion)
-	limits := fmt.Sprintf("limits: [{per: agent, window: 24h, max: %d}]", 1_000_000+g.configVersion)
-	return os.WriteFile(g.path+".yaml", fmt.Appendf(nil, configText, g.redis, g.replicas, lease, g.tool, common, limits), 0o600)
+	g.config.Version++
+	return g.config.write(g.path + ".yaml")
 }
 
 var listening = regexp.MustCompile(`listening\W+agents\W+([^\s"]+)\W+admin\W+([^\s"]+)"?}?\n`)
@@ -77,19 +51,19 @@ var listening = regexp.MustCompile(`listening\W+agents\W+([^\s"]+)\W+admin\W+([^
 // start runs it again, as a supervisor would.
 func (g *gateway) start(ctx context.Context) error {
 	return keepTrying(ctx, "starting "+g.name, func(ctx context.Context) error {
-		before := len(g.log())
+		before := len(g.log.text())
 		if err := g.run(); err != nil {
 			return err
 		}
 		for {
 			select {
 			case <-g.exited:
-				return fmt.Errorf("it exited: %s", g.log()[before:])
+				return fmt.Errorf("it exited: %s", g.log.text()[before:])
 			case <-ctx.Done():
 				return ctx.Err()
 			case <-time.After(pollTime):
 			}
-			if found := listening.FindStringSubmatch(g.log()[before:]); found != nil {
+			if found := listening.FindStringSubmatch(g.log.text()[before:]); found != nil {
 				g.urls.Store(&urls{found[1], found[2]})
 				return nil
 			}
@@ -98,13 +72,8 @@ func (g *gateway) start(ctx context.Context) error {
 }
 
 func (g *gateway) run() error {
-	log, err := os.OpenFile(g.path+".log", os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
 	cmd, exited := exec.Command(rig.Binary(), "serve", "--config", g.path+".yaml"), make(chan struct{})
-	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, []string{}
+	cmd.Stdout, cmd.Stderr, cmd.Env = g.log.pipe, g.log.pipe, []string{}
 	if err := cmd.Start(); err != nil {
 		return err
 	}
@@ -130,11 +99,6 @@ func (g *gateway) stop(signal os.Signal) error {
 	case <-time.After(patience):
 		return fmt.Errorf("%s does not exit on the signal %q", g.name, signal)
 	}
-}
-
-func (g *gateway) log() string {
-	text, _ := os.ReadFile(g.path + ".log") // The file does not exist before the first start.
-	return string(text)
 }
 
 var errDown = errors.New("the gateway is down")

@@ -32,6 +32,25 @@ const (
 	listed eventType = "listed"
 	// verified is the run of `toolgw audit verify`.
 	verified eventType = "verify"
+	// held is how often a hold is taken once the storm is over.
+	held eventType = "held"
+	// gauged is a gateway's answer to whether the store has lost data. The storm loses none.
+	gauged eventType = "gauge"
+)
+
+// hold is something that a call takes before it is sent, and gives back if it is not sent.
+type hold struct {
+	Kind holdKind `json:"kind"`
+	// Of names a limit's counter, or else an action.
+	Of string `json:"of"`
+}
+
+type holdKind string
+
+const (
+	charge   holdKind = "charge"
+	lock     holdKind = "lock"
+	approval holdKind = "approval"
 )
 
 // event is one line of a history. Its times are microseconds on one monotonic clock.
@@ -41,19 +60,27 @@ type event struct {
 	End   int64     `json:"end"`
 
 	// Action and Call are the storm's own names, and CallID is the gateway's.
-	Action  string `json:"action,omitempty"`
-	Call    string `json:"call,omitempty"`
-	CallID  string `json:"call_id,omitempty"`
-	Agent   string `json:"agent,omitempty"`
-	Gateway string `json:"gateway,omitempty"`
-	Kind    string `json:"kind,omitempty"`
-	Fault   string `json:"fault,omitempty"`
+	Action   string `json:"action,omitempty"`
+	Call     string `json:"call,omitempty"`
+	CallID   string `json:"call_id,omitempty"`
+	Agent    string `json:"agent,omitempty"`
+	Gateway  string `json:"gateway,omitempty"`
+	Upstream string `json:"upstream,omitempty"`
+	Kind     string `json:"kind,omitempty"`
+	Fault    string `json:"fault,omitempty"`
+
+	Needs []hold `json:"needs,omitempty"`
+	Hold  hold   `json:"hold,omitzero"`
+	Count int    `json:"count,omitzero"`
 
 	// Outcome is empty for a call that got no answer. Code is set if the answer was a problem
 	// from the gateway.
-	Outcome  call.Outcome `json:"outcome,omitempty"`
-	Code     call.Code    `json:"code,omitempty"`
-	Replayed bool         `json:"replayed,omitzero"`
+	Outcome    call.Outcome `json:"outcome,omitempty"`
+	Code       call.Code    `json:"code,omitempty"`
+	Replayed   bool         `json:"replayed,omitzero"`
+	ApprovalID string       `json:"approval_id,omitempty"`
+	// detail is the problem's text. It is not saved.
+	detail string
 	// Receipt is what the tool answers. It differs for every effect.
 	Receipt string `json:"receipt,omitempty"`
 	Error   string `json:"error,omitempty"`
@@ -92,8 +119,14 @@ func (h *history) close() error {
 	return errors.Join(h.err, h.out.Flush(), h.file.Close())
 }
 
-func readHistory(path string) ([]event, error) {
-	file, err := os.Open(path)
+// read returns the events so far, from the file.
+func (h *history) read() ([]event, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err := errors.Join(h.err, h.out.Flush()); err != nil {
+		return nil, err
+	}
+	file, err := os.Open(h.file.Name())
 	if err != nil {
 		return nil, err
 	}

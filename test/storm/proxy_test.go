@@ -3,7 +3,6 @@ package storm
 import (
 	"bytes"
 	"context"
-	"io"
 	"net"
 	"regexp"
 	"slices"
@@ -24,19 +23,29 @@ const portDigits = 5
 // proxy sits between one gateway and every Redis server. A client of Sentinel or Cluster
 // learns the servers' addresses from replies, so the proxy replaces those with its own.
 type proxy struct {
-	t          *testing.T
-	replyFault atomic.Pointer[replyFault]
+	t      *testing.T
+	faults [2]atomic.Pointer[linkFault] // by direction
 
 	mu    sync.Mutex
 	ports map[string]string // from a server's port to the proxy's port for it
 }
 
-// replyFault delays or drops the replies from Redis. Their commands have still run.
-type replyFault struct {
+type direction int
+
+const (
+	toRedis direction = iota
+	fromRedis
+)
+
+// linkFault is what happens to the bytes that go in one direction.
+type linkFault struct {
 	delay time.Duration
-	lose  bool
-	// hits counts the affected replies on connections that have run a script. The gateway
-	// writes through scripts, so a hit shows that its writes do not bypass the proxy.
+	// healed, unless it is nil, is closed when they may go on.
+	healed chan struct{}
+	// lose breaks the connection.
+	lose bool
+	// hits counts the affected reads on connections that have run a script. The gateway writes
+	// through scripts, so a hit shows that its writes do not bypass the proxy.
 	hits atomic.Int64
 }
 
@@ -86,38 +95,47 @@ func (p *proxy) relay(client net.Conn, port string) {
 	if err != nil {
 		return
 	}
-	defer server.Close()
-	var commands scriptWatch
-	go func() {
-		_, _ = io.Copy(server, io.TeeReader(client, &commands))
-		_ = server.Close()
-	}()
+	var ranScript atomic.Bool
+	var commands sync.WaitGroup
+	commands.Go(func() {
+		defer server.Close()
+		p.pass(toRedis, client, server, &ranScript)
+	})
+	p.pass(fromRedis, server, client, &ranScript)
+	_ = client.Close()
+	commands.Wait()
+}
+
+// pass copies one direction of a connection, until that breaks.
+func (p *proxy) pass(in direction, from, to net.Conn, ranScript *atomic.Bool) {
 	for buffer := make([]byte, 32<<10); ; {
-		n, err := server.Read(buffer)
+		n, err := from.Read(buffer)
 		if err != nil {
 			return
 		}
-		if broken := p.replyFault.Load(); broken != nil {
-			if commands.seen.Load() {
-				broken.hits.Add(1)
-			}
-			time.Sleep(broken.delay)
-			if broken.lose {
-				return
-			}
+		read := buffer[:n]
+		if in == fromRedis {
+			read = p.redirect(read)
+		} else if !ranScript.Load() && bytes.Contains(read, []byte("\r\nevalsha\r\n")) {
+			ranScript.Store(true)
 		}
-		if _, err := client.Write(p.redirect(buffer[:n])); err != nil {
+		if broken := p.faults[in].Load(); broken != nil && !broken.survive(ranScript.Load()) {
+			return
+		}
+		if _, err := to.Write(read); err != nil {
 			return
 		}
 	}
 }
 
-// scriptWatch notices a command that runs a script.
-type scriptWatch struct{ seen atomic.Bool }
-
-func (w *scriptWatch) Write(commands []byte) (int, error) {
-	if !w.seen.Load() && bytes.Contains(commands, []byte("\r\nevalsha\r\n")) {
-		w.seen.Store(true)
+// survive waits for as long as the fault holds bytes back, and reports whether they go on.
+func (broken *linkFault) survive(hit bool) bool {
+	if hit {
+		broken.hits.Add(1)
 	}
-	return len(commands), nil
+	time.Sleep(broken.delay)
+	if broken.healed != nil {
+		<-broken.healed
+	}
+	return !broken.lose
 }

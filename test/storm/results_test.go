@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os/exec"
 	"slices"
+	"time"
 
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
@@ -15,8 +16,8 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// lateRounds limits how often an action is retried because its last answer disagrees with the
-// operator's list.
+// lateRounds limits how often the storm looks at how it has ended. The gateways may still be storing
+// what the last fault has delayed.
 const lateRounds = 5
 
 // record is what the storm reads of an audit record.
@@ -35,28 +36,18 @@ func (r record) event(kind eventType) event {
 
 // collectResults runs after the last fault. It retries every action, so that one which the
 // store has forgotten shows up as a second effect. Then it adds what an operator sees to the
-// history: the open actions, the result of `audit verify`, and the audit records.
+// history: the open actions, the holds, the result of `audit verify`, and the audit records.
 func (s *storm) collectResults(ctx context.Context) error {
 	client, err := s.gateways[0].admin()
 	if err != nil {
 		return err
 	}
-	var open map[string]record
-	// A late answer may settle an action between its last call and the list.
-	for round, again := 0, s.actions; len(again) > 0 && round < lateRounds; round++ {
-		if err := s.retry(ctx, again); err != nil {
-			return err
-		}
-		if open, err = listOpen(ctx, client); err != nil {
-			return err
-		}
-		again = slices.DeleteFunc(slices.Clone(s.actions), func(a *action) bool {
-			r, isOpen := open[a.name]
-			return a.lastOutcome == call.Done && !isOpen || a.lastOutcome == r.Outcome
-		})
+	end, err := s.awaitEnd(ctx, client)
+	if err != nil {
+		return err
 	}
-	for _, r := range open {
-		s.history.add(r.event(listed))
+	for _, e := range end {
+		s.history.add(e)
 	}
 
 	verdict := event{Type: verified}
@@ -66,6 +57,45 @@ func (s *storm) collectResults(ctx context.Context) error {
 	}
 	s.history.add(verdict)
 	return s.readAudit(ctx, client)
+}
+
+// awaitEnd retries the actions, and returns the events for those that are open and for the holds.
+func (s *storm) awaitEnd(ctx context.Context, client *admin.Client) ([]event, error) {
+	retried := slices.DeleteFunc(slices.Clone(s.actions), func(a *action) bool { return a.upstream == unreachable })
+	for round, again := 1, retried; ; round++ {
+		if err := s.retry(ctx, again); err != nil {
+			return nil, err
+		}
+		open, err := listOpen(ctx, client)
+		if err != nil {
+			return nil, err
+		}
+		end, err := s.readHolds(ctx, client)
+		if err != nil {
+			return nil, err
+		}
+		for _, r := range open {
+			end = append(end, r.event(listed))
+		}
+		events, err := s.history.read()
+		if err != nil {
+			return nil, err
+		}
+		_, violations := check(append(events, end...), 1)
+		if round == lateRounds || !slices.ContainsFunc(violations, violation.mayPass) {
+			return end, nil
+		}
+		time.Sleep(lease)
+		again = slices.DeleteFunc(slices.Clone(retried), func(a *action) bool {
+			r, isOpen := open[a.name]
+			return a.lastOutcome == call.Done && !isOpen || a.lastOutcome == r.Outcome
+		})
+	}
+}
+
+// mayPass reports whether a late answer, or a hold that is given back late, could mend the violation.
+func (v violation) mayPass() bool {
+	return v.rule == unsettled || v.rule == leftHeld || v.rule == unpaid
 }
 
 // listOpen returns the unknown actions by name. It waits for pending actions to end, and

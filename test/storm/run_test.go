@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -28,8 +28,8 @@ type size struct {
 	// workers limits how many actions are in progress, and pace how many begin each second.
 	workers int
 	pace    rate.Limit
-	// leastDone is the share of actions that must end done.
-	leastDone float64
+	// unknownBelow is the share of actions that ends unknown in a storm that fails.
+	unknownBelow float64
 }
 
 // storm is one run on one topology.
@@ -40,27 +40,31 @@ type storm struct {
 	tool      *tool
 	gateways  []*gateway
 	transport *http.Transport
+	probes    atomic.Int64
 
 	mu      sync.Mutex
 	actions []*action
-	agents  [8]string // Only faults of operatorLane change these.
+	// doomed counts the actions for the unreachable upstream.
+	doomed int
+	// approvals has the action of each request that the operator was asked to approve, by its id.
+	approvals map[string]string
+	agents    [8]string // Only faults of operatorLane change these.
 }
 
 // newStorm starts the tool and the gateways, whose configs and logs go in dir.
 func newStorm(t *testing.T, dir string, h *history, redis deployment, seed uint64, size size) *storm {
-	s := &storm{size: size, seed: seed, history: h, tool: startTool(t, h), transport: &http.Transport{MaxIdleConnsPerHost: size.workers}}
+	s := &storm{size: size, seed: seed, history: h, tool: startTool(t, h), approvals: map[string]string{}}
+	s.transport = &http.Transport{MaxIdleConnsPerHost: size.workers}
 	for i := range s.agents {
 		s.agents[i] = fmt.Sprintf("agent-%d", i)
 	}
 	for _, name := range gatewayNames {
-		g := &gateway{name: name, proxy: newProxy(t), path: filepath.Join(dir, name), tool: s.tool.url, replicas: redis.replicas}
-		g.redis = string(g.proxy.redirect([]byte(redis.url)))
+		g := &gateway{name: name, proxy: newProxy(t), path: filepath.Join(dir, name)}
+		store := fmt.Sprintf("redis: %q, lease: %v%s", g.proxy.redirect([]byte(redis.url)), lease, redis.settings)
+		g.config, g.log = config{Store: store, Tool: s.tool.url, On: map[string]bool{}}, newProcessLog(t, g.path+".log")
 		t.Cleanup(func() {
 			if err := g.stop(syscall.SIGKILL); err != nil {
 				t.Error(err)
-			}
-			if strings.Contains(g.log(), "panic") {
-				t.Errorf("%s.log shows a panic", g.path)
 			}
 		})
 		if err := errors.Join(g.configure(), g.start(t.Context())); err != nil {
@@ -119,11 +123,11 @@ func (s *storm) injectLane(ctx context.Context, lane lane, faults []fault) error
 	return nil
 }
 
-// awaitActions reports whether n actions had begun before ctx ended.
+// awaitActions reports whether n actions that can be done had begun before ctx ended.
 func (s *storm) awaitActions(ctx context.Context, n int) bool {
 	for ; ctx.Err() == nil; time.Sleep(pollTime) {
 		s.mu.Lock()
-		begun := len(s.actions)
+		begun := len(s.actions) - s.doomed
 		s.mu.Unlock()
 		if begun >= n {
 			return true

@@ -16,16 +16,17 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/toolgw/toolgw/internal/testutil/redistest"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
 var (
-	soakFlag = flag.Int("soak", 0, "run a soak of at least this many `actions`, with a fault for every 500")
+	soakFlag = flag.Int("soak", 0, "run a soak of at least this many `actions`, with a fault for every 200")
 	seedFlag = flag.Uint64("seed", 0, "the seed; by default 1, or a random one in a soak")
 )
 
 const (
-	actionsPerFault = 500
+	actionsPerFault = 200
 	shownViolations = 20
 )
 
@@ -37,12 +38,12 @@ func TestMain(m *testing.M) {
 
 func TestStorm(t *testing.T) {
 	// One fault can leave the action of every worker unknown. That is a large share of a short
-	// storm, so it needs only 80% of its actions to be done.
-	seed, each := cmp.Or(*seedFlag, 1), size{actions: 300, workers: 8, pace: 60, leastDone: 0.8}
+	// storm, so it may leave up to a fifth of its actions unknown.
+	seed, each := cmp.Or(*seedFlag, 1), size{actions: 300, workers: 8, pace: 60, unknownBelow: 0.2}
 	if *soakFlag > 0 {
 		actions := *soakFlag/len(topologies) + 1
 		seed = cmp.Or(*seedFlag, rand.Uint64N(1e9)+1)
-		each = size{actions: actions, faults: actions/actionsPerFault + 1, workers: 48, pace: 800, leastDone: 0.95}
+		each = size{actions: actions, faults: actions/actionsPerFault + 1, workers: 48, pace: 800, unknownBelow: 0.01}
 	}
 	t.Logf("seed %d", seed)
 
@@ -87,34 +88,33 @@ func runStorm(t *testing.T, topology topology, seed uint64, size size) result {
 	if err != nil {
 		t.Fatal(err)
 	}
-	save := sync.OnceValue(h.close)
-	defer save() //nolint:errcheck // for a test that has already failed
+	defer h.close() //nolint:errcheck // read has reported any error
 
-	redis := topology.start(t)
-	kinds := slices.Concat(commonFaults, redis.faults)
+	redis := topology.start(redistest.Skewable(t))
+	kinds := slices.Concat(commonFaults, redis.faults())
 	s := newStorm(t, dir, h, redis, seed, size)
 	if err = s.run(t.Context(), schedule(seed, kinds, size)); err == nil {
 		err = s.collectResults(t.Context())
 	}
-	if err := errors.Join(err, save()); err != nil {
-		t.Fatal(err)
+	s.readLoss(t.Context())
+	events, unread := h.read()
+	figures, violations := check(events, size.unknownBelow)
+	if err = errors.Join(err, unread); err != nil { // The history is cut short, but a false alarm may be the cause.
+		violations = slices.DeleteFunc(violations, func(v violation) bool { return v.rule != falseAlarm && v.rule != secondEffect })
 	}
-
-	events, err := readHistory(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	figures, violations := check(events, size.leastDone)
 	for _, v := range violations[:min(len(violations), shownViolations)] {
 		t.Errorf("%s: %s", v.rule, v.detail)
+	}
+	if err != nil {
+		t.Fatal(err)
 	}
 	for _, kind := range kinds {
 		if figures.faults[kind.name] == 0 {
 			t.Errorf("the history has no fault %q", kind.name)
 		}
 	}
-	if figures.actions < size.actions || figures.whileRevoked == 0 {
-		t.Errorf("the history has %d of %d actions, and %d calls of revoked agents", figures.actions, size.actions, figures.whileRevoked)
+	if figures.actions < size.actions || figures.whileRevoked == 0 || figures.givenUp == 0 || sumOf(figures.faults) < size.faults {
+		t.Errorf("the history lacks actions, faults, calls of revoked agents or actions that were given up: %+v", figures)
 	}
 	return result{figures, topology.name, len(violations), time.Since(began)}
 }
@@ -150,6 +150,8 @@ func table(results []result) string {
 		return fmt.Sprintf("%.2f%%", 100*float64(sum(some, unknown))/float64(max(sum(some, actions), 1)))
 	})
 	count("unknown that ran", func(r result) int { return r.unknownRan })
+	count("given up", func(r result) int { return r.givenUp })
+	count("holds", func(r result) int { return r.holds })
 	count("calls while revoked", func(r result) int { return r.whileRevoked })
 	kinds := map[string]int{}
 	for _, r := range results {
@@ -158,11 +160,15 @@ func table(results []result) string {
 	for _, kind := range slices.Sorted(maps.Keys(kinds)) {
 		count(kind, func(r result) int { return r.faults[kind] })
 	}
-	count("all faults", func(r result) int { return sum(slices.Collect(maps.Values(r.faults)), func(n int) int { return n }) })
+	count("all faults", func(r result) int { return sumOf(r.faults) })
 	count("violations", func(r result) int { return r.violations })
 	count("seconds", func(r result) int { return int(r.took.Round(time.Second).Seconds()) })
 	_ = w.Flush() // to memory
 	return text.String()
+}
+
+func sumOf(counts map[string]int) int {
+	return sum(slices.Collect(maps.Values(counts)), func(n int) int { return n })
 }
 
 func sum[T any](items []T, of func(T) int) (total int) {

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -22,8 +23,8 @@ const callHeader = "x-request-id"
 // longestWork is how long the tool may take to answer after an effect.
 const longestWork = 30 * time.Millisecond
 
-// tool is an HTTP API and an MCP server that performs every write it gets. The history
-// is its ledger.
+// tool is an HTTP API and an MCP server that performs every write it gets, apart from probes.
+// The history is its ledger.
 type tool struct {
 	url      string
 	history  *history
@@ -35,6 +36,14 @@ type tool struct {
 	// Each value sent on resets makes the tool reset one connection, after the effect and
 	// before the answer.
 	resets chan struct{}
+
+	mu   sync.Mutex
+	kept map[string]keptAnswer // by action
+}
+
+type keptAnswer struct {
+	ran      chan string
+	released chan struct{}
 }
 
 type arguments struct {
@@ -42,7 +51,7 @@ type arguments struct {
 }
 
 func startTool(t *testing.T, h *history) *tool {
-	tool := &tool{history: h, holds: map[string]chan chan struct{}{}, resets: make(chan struct{})}
+	tool := &tool{history: h, holds: map[string]chan chan struct{}{}, resets: make(chan struct{}), kept: map[string]keptAnswer{}}
 	for _, name := range gatewayNames {
 		tool.holds[name] = make(chan chan struct{})
 	}
@@ -62,19 +71,19 @@ func (tool *tool) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	err := json.UnmarshalRead(r.Body, &body)
 	action := body.Action + body.Params.Arguments.Action
-	if err != nil || action == "" {
+	if err != nil || action == "" || strings.HasPrefix(action, probePrefix) {
 		http.Error(w, "no action", http.StatusBadRequest)
 		return
 	}
 	name, receipt := r.Header.Get(callHeader), fmt.Sprintf("receipt_%d", tool.receipts.Add(1))
 	tool.history.add(event{Type: effected, Action: action, Call: name, Receipt: receipt})
 
-	_, gateway, _ := strings.Cut(name, "@")
+	tool.awaitRelease(action, name)
 	select {
 	case <-tool.resets:
 		reset(w)
 		return
-	case release := <-tool.holds[gateway]:
+	case release := <-tool.holds[gatewayOf(name)]:
 		<-release
 	default:
 		time.Sleep(rand.N(longestWork))
@@ -85,6 +94,30 @@ func (tool *tool) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		answer = fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":{"resultType":"complete","content":[{"type":"text","text":%q}]}}`, body.ID, receipt)
 	}
 	_, _ = w.Write([]byte(answer)) // the gateway may be dead
+}
+
+// keepAnswer makes the tool perform an action's calls, but not answer them before release is called.
+// Until then, ran gets the name of each.
+func (tool *tool) keepAnswer(action string) (ran <-chan string, release func()) {
+	kept := keptAnswer{make(chan string), make(chan struct{})}
+	tool.mu.Lock()
+	defer tool.mu.Unlock()
+	tool.kept[action] = kept
+	return kept.ran, func() { close(kept.released) }
+}
+
+func (tool *tool) awaitRelease(action, callName string) {
+	tool.mu.Lock()
+	kept, found := tool.kept[action]
+	tool.mu.Unlock()
+	if !found {
+		return
+	}
+	select {
+	case kept.ran <- callName:
+		<-kept.released
+	case <-kept.released:
+	}
 }
 
 func reset(w http.ResponseWriter) {

@@ -72,6 +72,9 @@ func newServer(t testing.TB, args ...string) *Server {
 		"--bind", host, "--port", s.port, "--dir", s.Dir,
 		"--appendonly", "yes", "--appendfsync", "no", "--save", "", "--repl-diskless-sync-delay", "0",
 	}, args)
+	if _, wanted := t.(skewable); wanted && CanSkew {
+		s.writeLibrary()
+	}
 	t.Cleanup(func() { _ = s.Client.Close(); s.Kill() })
 	return s
 }

@@ -6,11 +6,18 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"testing"
 	"time"
 )
 
 // CanSkew reports whether Skew works on this machine.
 const CanSkew = runtime.GOOS == "linux" && runtime.GOARCH == "amd64"
+
+// Skewable returns a t whose servers start ready for Skew, so that even its first call is a step.
+// That matters for Sentinel and Cluster, which a restart would disturb.
+func Skewable(t testing.TB) testing.TB { return skewable{t} }
+
+type skewable struct{ testing.TB }
 
 // Skew sets the server's clock ahead of the machine's by whole seconds, or behind if by is
 // negative. The server really believes it: TIME, scripts and the expiry of keys all follow.
@@ -23,22 +30,26 @@ func (s *Server) Skew(by time.Duration) {
 	if !CanSkew {
 		s.t.Skip("skewing the clock of Redis needs Linux on amd64")
 	}
-	seconds := binary.LittleEndian.AppendUint64(nil, uint64(by/time.Second))
-	if s.library == "" {
-		s.library = filepath.Join(s.Dir, "skew.so")
-		image := skewLibrary()
-		copy(image[skewAt:], seconds)
-		must(s.t, os.WriteFile(s.library, image, 0o600))
-		s.Restart()
-		must(s.t, s.checkSkew(by))
-		return
+	first := s.library == ""
+	if first {
+		s.writeLibrary()
 	}
-	// The server has the file mapped, so it sees the new number at once.
+	// A server that has the file mapped sees the new number at once.
 	file, err := os.OpenFile(s.library, os.O_WRONLY, 0)
 	must(s.t, err)
 	defer func() { _ = file.Close() }()
-	_, err = file.WriteAt(seconds, skewAt)
+	_, err = file.WriteAt(binary.LittleEndian.AppendUint64(nil, uint64(by/time.Second)), skewAt)
 	must(s.t, err)
+	if first {
+		s.Restart()
+		must(s.t, s.checkSkew(by))
+	}
+}
+
+func (s *Server) writeLibrary() {
+	s.t.Helper()
+	s.library = filepath.Join(s.Dir, "skew.so")
+	must(s.t, os.WriteFile(s.library, skewLibrary(), 0o600))
 }
 
 // checkSkew fails if the server has ignored the library, as one that is linked statically would.
