@@ -46,7 +46,7 @@
 //	pending        done       The tool answered with a success.
 //	pending        failed     The call has an idempotency key, and the tool refused it for good.
 //	pending        not_run    Nothing was sent, or the tool refused it in any other way. Also when
-//	                          its gateway died while the claim was only a reservation.
+//	                          its gateway died while the claim was a reservation, or lacked an alias.
 //	pending        unknown    No answer came that shows whether it ran, or its gateway died, or it
 //	                          was a resend that did not succeed.
 //	pending        no record  Another action had one of its aliases, so the call was a retry.

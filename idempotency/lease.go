@@ -80,10 +80,17 @@ func (ls *leases) checkSender(ctx context.Context, r *record) (*record, error) {
 	return ls.records.load(ctx, r.key)
 }
 
-// endOrphan ends a pending action whose sender is gone. A reservation was never sent, so it is
-// freed. Any other action turns unknown, and its intent goes into the audit log.
+// endOrphan ends a pending action whose sender is gone. A reservation or a partial claim was never
+// sent, so it is freed. Any other action turns unknown, and its intent goes into the audit log.
 func (ls *leases) endOrphan(ctx context.Context, r *record) error {
 	if r.Reserved && !r.Doubt {
+		return ls.free(ctx, r)
+	}
+	partial, err := ls.records.isPartial(ctx, r)
+	if err != nil {
+		return err
+	}
+	if partial {
 		return ls.free(ctx, r)
 	}
 	next := *r
@@ -96,7 +103,7 @@ func (ls *leases) endOrphan(ctx context.Context, r *record) error {
 	if r.Sets != "" {
 		writes = append(writes, markWrite(r.Sets, r))
 	}
-	_, err := ls.intent(next.view())(ctx, writes...)
+	_, err = ls.intent(next.view())(ctx, writes...)
 	return err
 }
 

@@ -69,7 +69,7 @@ func (rs *records) put(key string, old *record, r record) []store.Write {
 func (rs *records) putAlias(w, target store.Write, r *record, likely bool) store.Write {
 	w.Token, w.TTL = target.Token, target.TTL
 	if r.State == call.Pending { // so that it goes away even if the record itself is never written
-		w.TTL = r.aliasTTL(rs.now())
+		w.TTL = r.aliasTTL(rs.now()) + store.StepMargin
 	}
 	alias := record{ID: r.ID, Target: target.Key, Likely: likely}
 	w.Value = rs.keys.Seal(w.Key, alias.encode())

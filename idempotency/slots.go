@@ -123,15 +123,15 @@ func (s *slot) see(rs *records, stored store.Record) error {
 	return err
 }
 
-// follow replaces each alias that was just seen with the action that it leads to. That costs a round
-// trip only for an action that lies under none of the call's keys.
+// follow replaces each alias that was just seen with the action that it leads to. That costs no round
+// trip if the action lies under one of the call's keys, and has written the alias itself.
 func (ss slots) follow(ctx context.Context, rs *records) error {
 	for i := range ss {
 		a := ss[i].action
 		if a == nil || !a.isAlias() {
 			continue
 		}
-		r, err := ss.recordAt(ctx, rs, a.Target)
+		r, err := ss.targetOf(ctx, rs, a)
 		if err != nil {
 			return err
 		}
@@ -143,9 +143,22 @@ func (ss slots) follow(ctx context.Context, rs *records) error {
 	return nil
 }
 
-func (ss slots) recordAt(ctx context.Context, rs *records, key string) (*record, error) {
-	if i := slices.IndexFunc(ss, func(s slot) bool { return s.action != nil && s.action.key == key }); i >= 0 {
+// targetOf returns the record under an alias's target, as it was no earlier than the alias. On a Redis
+// Cluster the slots are not read at one moment, and an older record could make the alias of a running
+// action look free.
+func (ss slots) targetOf(ctx context.Context, rs *records, alias *record) (*record, error) {
+	seen := func(token store.Token) int {
+		return slices.IndexFunc(ss, func(s slot) bool { return s.action != nil && s.action.key == alias.Target && s.action.token == token })
+	}
+	if i := seen(alias.token); i >= 0 {
 		return ss[i].action, nil
 	}
-	return rs.load(ctx, key)
+	r, err := rs.load(ctx, alias.Target)
+	if r == nil {
+		return nil, err
+	}
+	if i := seen(r.token); i >= 0 { // slots that lead to one action share its record
+		return ss[i].action, nil
+	}
+	return r, nil
 }

@@ -21,6 +21,9 @@ func (s *search) claim(ctx context.Context) error {
 		}
 		return nil
 	}
+	if err := s.noteDisplaced(ctx); err != nil {
+		return err
+	}
 	c := s.prepareClaim(s.newRecord())
 	writes, written := s.claimWrites(&c.record)
 	results, err := s.commitClaim(ctx, c, writes)
