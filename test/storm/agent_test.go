@@ -96,7 +96,7 @@ func (s *storm) call(ctx context.Context, a *action, g *gateway, wait time.Durat
 
 // send makes one call, and hangs up after wait. It returns an empty event if the gateway is down.
 func (s *storm) send(ctx context.Context, a *action, g *gateway, wait time.Duration) event {
-	at := g.urls.Load()
+	at := g.serving.Load()
 	if at == nil {
 		return event{}
 	}

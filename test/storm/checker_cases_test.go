@@ -19,9 +19,9 @@ func validHistory() []event {
 	}
 	return []event{
 		{Type: effected, End: 11, Action: "a", Call: "a.1", Receipt: "r1"},
-		{Type: called, Begin: 10, End: 12, Action: "a", Call: "a.1", Agent: "bot", Outcome: call.Done, Receipt: "r1", Needs: needs("a")},
+		{Type: called, Begin: 10, End: 12, Action: "a", Call: "a.1", Agent: "bot", Outcome: call.Done, Receipt: "r1"},
 		{Type: called, Begin: 21, End: 22, Action: "a", Call: "a.2", Agent: "bot", Outcome: call.NotRun, Code: call.Revoked},
-		{Type: called, Begin: 23, End: 24, Action: "c", Call: "c.1", Agent: "bot", Outcome: call.NotRun, Code: call.Unavailable},
+		{Type: called, Begin: 23, End: 24, Action: "c", Call: "c.1", Agent: "bot", Outcome: call.NotRun, Code: call.Unavailable, Needs: needs("c")},
 		{Type: revoked, Begin: 20, End: 30, Agent: "bot"},
 		{Type: effected, End: 31, Action: "c", Call: "c.2", Receipt: "r2"},
 		{Type: called, Begin: 29, End: 32, Action: "c", Call: "c.2", Agent: "bot", Outcome: call.Done, Receipt: "r2"},
@@ -35,8 +35,8 @@ func validHistory() []event {
 		{Type: audited, Call: "a.1"}, {Type: audited, Call: "b.1"}, {Type: audited, Call: "c.2"},
 		{Type: verified},
 		{Type: called, Begin: 56, End: 57, Action: "u", Call: "u.1", Upstream: unreachable.name, Outcome: call.NotRun, Needs: needs("u")},
-		taken(charge, "bot", 2), taken(lock, "a", 0), taken(lock, "b", 1), taken(lock, "u", 0),
-		taken(approval, "a", 1), taken(approval, "b", 1), taken(approval, "u", 0),
+		taken(charge, "bot", 2), taken(lock, "c", 0), taken(lock, "b", 1), taken(lock, "u", 0),
+		taken(approval, "c", 1), taken(approval, "b", 1), taken(approval, "u", 0),
 		{Type: gauged, Gateway: "g0"},
 	}
 }
@@ -94,7 +94,7 @@ func TestCheckerCatchesEachViolation(t *testing.T) {
 		{"a charge is left", take(charge, "bot", 3), leftHeld},
 		{"a lock is left", take(lock, "u", 1), leftHeld},
 		{"an approval is left", take(approval, "u", 1), leftHeld},
-		{"one action uses two approvals", take(approval, "a", 2), leftHeld},
+		{"one action uses two approvals", take(approval, "c", 2), leftHeld},
 		{"a hold is not looked at", drop(held, ""), leftHeld},
 		{"a charge is given back wrongly", take(charge, "bot", 1), unpaid},
 		{"an unknown action's approval is given back", take(approval, "b", 0), unpaid},

@@ -2,7 +2,6 @@ package storm
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -18,9 +17,9 @@ const retriedPerReload = 8
 // another, as a rolling deploy does.
 func editFaults() (kinds []faultKind) {
 	for _, edit := range edits {
-		kinds = append(kinds, faultKind{"edit: " + edit, gatewayLane, func(s *storm, ctx context.Context, f fault) error {
-			on := !s.gateways[f.gateway].config.On[edit]
-			return s.deploy(ctx, f, func(c *config) { c.On[edit] = on })
+		kinds = append(kinds, faultKind{"edit: " + edit, configLane, func(s *storm, ctx context.Context, f fault) error {
+			to := !s.gateways[f.gateway].config.On[edit]
+			return s.deploy(ctx, f, func(on map[string]bool) { on[edit] = to })
 		}})
 	}
 	return kinds
@@ -28,23 +27,22 @@ func editFaults() (kinds []faultKind) {
 
 // mixConfigs gives each gateway a random config of its own, and leaves them so.
 func (s *storm) mixConfigs(ctx context.Context, f fault) error {
-	return s.deploy(ctx, f, func(c *config) {
+	return s.deploy(ctx, f, func(on map[string]bool) {
 		for _, edit := range edits {
-			c.On[edit] = f.random.IntN(2) == 0
+			on[edit] = f.random.IntN(2) == 0
 		}
 	})
 }
 
 // deploy changes the config of each gateway in turn. After each, actions that began before the
 // change are retried there.
-func (s *storm) deploy(ctx context.Context, f fault, change func(*config)) error {
+func (s *storm) deploy(ctx context.Context, f fault, change func(on map[string]bool)) error {
 	var retries sync.WaitGroup
 	defer retries.Wait()
 	for i := range s.gateways {
 		g := s.gateways[(f.gateway+i)%len(s.gateways)]
 		earlier := s.latest(retriedPerReload, func(a *action) bool { return a.upstream.edited })
-		change(&g.config)
-		if err := s.reload(ctx, g); err != nil {
+		if err := s.reload(ctx, g, change); err != nil {
 			return err
 		}
 		for _, a := range earlier {
@@ -54,10 +52,16 @@ func (s *storm) deploy(ctx context.Context, f fault, change func(*config)) error
 	return nil
 }
 
-// reload writes a gateway's config, and returns when it is in force.
-func (s *storm) reload(ctx context.Context, g *gateway) error {
-	if err := errors.Join(g.configure(), g.process.Signal(syscall.SIGHUP)); err != nil {
+// reload changes a gateway's config, and returns when that is in force.
+func (s *storm) reload(ctx context.Context, g *gateway, change func(on map[string]bool)) error {
+	g.reloading.Lock()
+	defer g.reloading.Unlock()
+	change(g.config.On)
+	if err := g.configure(); err != nil {
 		return err
+	}
+	if at := g.serving.Load(); at != nil {
+		_ = at.process.Signal(syscall.SIGHUP) // A gateway that has just been killed reads the file when it starts.
 	}
 	question := &action{name: probePrefix, token: rig.Token(probePrefix), upstream: steadyHTTP, tool: "version"}
 	return keepTrying(ctx, "reloading "+g.name, func(ctx context.Context) error {

@@ -15,6 +15,7 @@ type lane int
 
 const (
 	gatewayLane lane = iota
+	configLane
 	toolLane
 	operatorLane
 	// linkLane is for the network between the gateways and Redis.
@@ -33,7 +34,7 @@ var commonFaults = append([]faultKind{
 	{"kill", gatewayLane, (*storm).kill},
 	{"pause", gatewayLane, (*storm).pause},
 	{"blocked log", gatewayLane, (*storm).blockLog},
-	{"configs differ", gatewayLane, (*storm).mixConfigs},
+	{"configs differ", configLane, (*storm).mixConfigs},
 	{"tool reset", toolLane, (*storm).resetTool},
 	{"revocation", operatorLane, (*storm).revoke},
 	{"lost replies", linkLane, (*storm).loseReplies},
@@ -115,7 +116,7 @@ func (s *storm) pause(ctx context.Context, f fault) error {
 func (s *storm) blockLog(ctx context.Context, f fault) error {
 	g := s.gateways[f.gateway]
 	defer g.log.block()()
-	if err := s.reload(ctx, g); err != nil {
+	if err := s.reload(ctx, g, func(map[string]bool) {}); err != nil {
 		return err
 	}
 	time.Sleep(f.upTo(lease))

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,24 +21,30 @@ const lease = time.Second
 
 var gatewayNames = []string{"g0", "g1", "g2"}
 
-// gateway is one replica, across all its restarts. Only one goroutine at a time may start,
-// stop or configure it.
+// gateway is one replica, across all its restarts. Only one goroutine at a time may start
+// or stop it.
 type gateway struct {
 	name  string
 	proxy *proxy
 	// path is the path of its config and of its log, without the extension.
-	path   string
-	config config
-	log    *processLog
+	path string
+	log  *processLog
 
-	// urls is nil while the gateway is down, so that nobody calls a port that it no longer
+	reloading sync.Mutex
+	config    config
+
+	// serving is nil while the gateway is down, so that nobody calls a port that it no longer
 	// owns.
-	urls    atomic.Pointer[urls]
+	serving atomic.Pointer[serving]
 	process *os.Process
 	exited  chan struct{}
 }
 
-type urls struct{ agents, admin string }
+// serving is a process that listens, and its URLs.
+type serving struct {
+	agents, admin string
+	process       *os.Process
+}
 
 // configure writes a config that differs from the last one.
 func (g *gateway) configure() error {
@@ -64,7 +71,7 @@ func (g *gateway) start(ctx context.Context) error {
 			case <-time.After(pollTime):
 			}
 			if found := listening.FindStringSubmatch(g.log.text()[before:]); found != nil {
-				g.urls.Store(&urls{found[1], found[2]})
+				g.serving.Store(&serving{found[1], found[2], g.process})
 				return nil
 			}
 		}
@@ -85,7 +92,7 @@ func (g *gateway) run() error {
 // stop sends a signal and waits for the process to exit. It returns an error if the process
 // had already ended by itself.
 func (g *gateway) stop(signal os.Signal) error {
-	g.urls.Store(nil)
+	g.serving.Store(nil)
 	if g.process == nil {
 		return nil
 	}
@@ -104,7 +111,7 @@ func (g *gateway) stop(signal os.Signal) error {
 var errDown = errors.New("the gateway is down")
 
 func (g *gateway) admin() (*admin.Client, error) {
-	at := g.urls.Load()
+	at := g.serving.Load()
 	if at == nil {
 		return nil, errDown
 	}
