@@ -102,3 +102,7 @@ func (c *Claim) Lasting() bool { return c.record.Basis != byCall && c.record.Bas
 // InDoubt reports whether an earlier call of the action may have run. Only a success then gives
 // the action an outcome, since the tool may refuse a resend just because the first one worked.
 func (c *Claim) InDoubt() bool { return c.record.Doubt }
+
+// WasUnknown reports whether the action has been unknown, so that the tool may still be working on
+// an earlier call of it.
+func (c *Claim) WasUnknown() bool { return c.record.Doubt || c.record.WasUnknown }

@@ -58,6 +58,7 @@ func (r *record) appendFields(dst []byte) []byte {
 	o.TextIfAny(`,"call":`, r.Call)
 	o.NumberIfAny(`,"send_by":`, r.SendBy)
 	o.Flag(`,"doubt":`, r.Doubt)
+	o.Flag(`,"was_unknown":`, r.WasUnknown)
 	o.Flag(`,"reserved":`, r.Reserved)
 	o.Flag(`,"accepted":`, r.Accepted)
 	o.Flag(`,"observed":`, r.Observed)

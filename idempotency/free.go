@@ -21,6 +21,7 @@ func (c *Claim) GiveBackFirst(giveBack func(context.Context) error) { c.giveBack
 // disowned returns r as a reservation of nobody's.
 func (r *record) disowned() record {
 	next := *r
+	next.WasUnknown = r.WasUnknown || r.State == call.Unknown || r.Accepted
 	next.State, next.Sender, next.Reserved, next.Doubt = call.Pending, nobody, true, false
 	next.Accepted = false
 	return next

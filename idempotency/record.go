@@ -66,6 +66,8 @@ type record struct {
 	SendBy int64 `json:"send_by,omitzero"`
 	// Doubt is set for a resend: an earlier call of the action may have run.
 	Doubt bool `json:"doubt,omitzero"`
+	// WasUnknown stays set once the action has been unknown, even if it is then resolved as not run.
+	WasUnknown bool `json:"was_unknown,omitzero"`
 	// Intent and Attached are as in Beginning.
 	Intent   jsontext.Value `json:"intent,omitzero"`
 	Attached jsontext.Value `json:"attached,omitzero"`

@@ -132,7 +132,7 @@ func (s *search) newRecord() record {
 		r.Sets = s.marks.setKey(l.call.Upstream, l.call.Sets)
 	}
 	if old := s.continued; old != nil {
-		r.ID, r.KeySeed = old.ID, old.KeySeed
+		r.ID, r.KeySeed, r.WasUnknown = old.ID, old.KeySeed, old.WasUnknown
 	}
 	return r
 }

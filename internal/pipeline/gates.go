@@ -71,7 +71,8 @@ func (g gates) takeLock(ctx context.Context, access *access, held *holds) *call.
 		return nil
 	}
 	key := g.locks.Key(access.call.Lock)
-	taken, waited, problem := g.locks.Take(ctx, key, lock.Holder{Action: held.action, Call: held.callID}, access.tool.Hold, access.tool.Timeout)
+	holder := lock.Holder{Action: held.action, Call: held.callID, Inherits: held.claim.WasUnknown()}
+	taken, waited, problem := g.locks.Take(ctx, key, holder, access.tool.Hold, access.tool.Timeout)
 	if problem == nil || problem.Code == call.Unavailable {
 		held.lock, held.lockKey = taken, key
 	}

@@ -45,7 +45,12 @@ func New(s store.Store, k *keyring.Keyring, lease time.Duration) *Locks { return
 func (l *Locks) Key(name string) string { return "lock/" + l.keys.Name("lock", strings.ToLower(name)) }
 
 // Holder is the call that takes a lock, and its action.
-type Holder struct{ Action, Call string }
+type Holder struct {
+	Action, Call string
+	// Inherits is set if the action was unknown before, so that an earlier call may have left it the
+	// lock. Otherwise a call of the same action that has the lock is only late, and will give it back.
+	Inherits bool
+}
 
 func (h Holder) prefix() []byte { return []byte(format + h.Action + " ") }
 func (h Holder) value() []byte  { return append(h.prefix(), h.Call...) }
@@ -90,14 +95,17 @@ type Lock struct {
 	timer  *time.Timer // nil once it has ended
 }
 
-// Take waits up to hold for a lock, and reports whether it had to. An action may take over its own
-// lock. The holder must end it with End, or with Stop and GiveBack. If the store fails, the lock may
-// have been taken all the same, and has to be given back too.
+// Take waits up to hold for a lock, and reports whether it had to. A holder that inherits takes it
+// over from its own action. The holder must end it with End, or with Stop and GiveBack. If the store
+// fails, the lock may have been taken all the same, and has to be given back too.
 func (l *Locks) Take(ctx context.Context, key string, holder Holder, hold, timeout time.Duration) (_ *Lock, waited bool, _ *call.Problem) {
 	k := &Lock{Locks: l, key: key, value: holder.value(), timeout: timeout}
-	until := time.Now().Add(hold)
+	until, own := time.Now().Add(hold), k.value
+	if holder.Inherits {
+		own = holder.prefix()
+	}
 	for pause := 4 * time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		taken, err := k.write(context.WithoutCancel(ctx), holder.prefix())
+		taken, err := k.write(context.WithoutCancel(ctx), own)
 		if err != nil {
 			return nil, waited, call.CannotAsk("its store", err)
 		}

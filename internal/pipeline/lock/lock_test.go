@@ -39,10 +39,14 @@ type held struct {
 
 func (b bench) take(action string, want bool) held {
 	b.Helper()
-	holder := Holder{Action: action, Call: call.NewID("call")}
+	return b.takeAs(Holder{Action: action, Call: call.NewID("call"), Inherits: true}, want)
+}
+
+func (b bench) takeAs(holder Holder, want bool) held {
+	b.Helper()
 	k, _, problem := b.locks.Take(b.Context(), b.locks.Key("order"), holder, 0, time.Hour)
 	if (k != nil) != want {
-		b.Fatalf("%s taking the lock: got %v, want success to be %t", action, problem, want)
+		b.Fatalf("%s taking the lock: got %v, want success to be %t", holder.Action, problem, want)
 	}
 	return held{k, holder}
 }
@@ -80,4 +84,18 @@ func TestACallThatWasNotSentFreesOnlyItsOwnLock(t *testing.T) {
 	b.take("second", true)
 	b.end(b.take("second", true), call.NotRun)
 	b.take("third", false)
+}
+
+// A call whose gateway was cut off can reach the lock after a retry has claimed its action. If either
+// took the lock over from the other, neither could give it back.
+func TestALateCallAndItsRetryLeaveTheLockFree(t *testing.T) {
+	b := newBench(t)
+	late, retry := Holder{Action: "first", Call: "late"}, Holder{Action: "first", Call: "retry"}
+	k := b.takeAs(late, true)
+	b.takeAs(retry, false)
+	b.end(k, call.NotRun)
+	k = b.takeAs(retry, true)
+	b.takeAs(late, false)
+	b.end(k, call.NotRun)
+	b.take("second", true)
 }
