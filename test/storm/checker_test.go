@@ -56,16 +56,18 @@ type checker struct {
 	byAction    map[string]*actionHistory
 	audited     map[string]bool    // by call
 	revocations map[string][]event // by agent
-	// taken is how often each hold is taken at the end, and owed is how many actions that were or
-	// may have been sent have needed it.
-	taken, owed map[hold]int
+	// taken is how often each hold is taken at the end, and owed is how often it should be.
+	taken map[hold]int
+	owed  map[hold]bounds
 }
+
+type bounds struct{ least, most int }
 
 // check finds the violations in a history, using nothing but its events. The share of actions
 // that end unknown must be below unknownBelow.
 func check(events []event, unknownBelow float64) (figures, []violation) {
 	c := checker{byAction: map[string]*actionHistory{}, audited: map[string]bool{}, revocations: map[string][]event{}}
-	c.faults, c.taken, c.owed = map[string]int{}, map[hold]int{}, map[hold]int{}
+	c.faults, c.taken, c.owed = map[string]int{}, map[hold]int{}, map[hold]bounds{}
 	verdict, gauges := "it was not asked to", 0
 	for _, e := range events {
 		switch e.Type {
@@ -203,32 +205,34 @@ func (c *checker) checkEnd(action string, s *actionHistory) {
 	}
 }
 
-// addNeeds notes the holds of an action. It may keep them only if it ran or is listed.
+// addNeeds notes the holds of an action. One that ran must keep them. One that is listed as unknown
+// and did not run may keep them too, or its gateway may have given them back just before it died.
 func (c *checker) addNeeds(s *actionHistory) {
 	if len(s.calls) == 0 {
 		return
 	}
-	keeps := 0
-	if len(s.effects) > 0 || s.listed != "" {
-		keeps = 1
+	least := min(len(s.effects), 1)
+	most := least
+	if s.listed != "" {
+		most = 1
 	}
 	for _, h := range s.calls[0].Needs {
-		c.owed[h] += keeps
+		c.owed[h] = bounds{c.owed[h].least + least, c.owed[h].most + most}
 		c.holds++
 	}
 }
 
-// checkHolds checks that limits are charged, and approvals are used, exactly once for each action
-// that was or may have been sent. Only such an action may still have its lock.
+// checkHolds checks that limits are charged, and approvals are used, once for each action that
+// ran. Only an action that ran or is unknown may still have its lock.
 func (c *checker) checkHolds() {
 	for h, owed := range c.owed {
 		switch taken, read := c.taken[h]; {
 		case !read:
 			c.report(leftHeld, "nobody has looked at the %s of %s", h.Kind, h.Of)
-		case taken > owed:
-			c.report(leftHeld, "the %s of %s is taken %d times, for %d actions", h.Kind, h.Of, taken, owed)
-		case taken < owed && h.Kind != lock:
-			c.report(unpaid, "the %s of %s is taken %d times, for %d actions", h.Kind, h.Of, taken, owed)
+		case taken > owed.most:
+			c.report(leftHeld, "the %s of %s is taken %d times, for %d actions", h.Kind, h.Of, taken, owed.most)
+		case taken < owed.least && h.Kind != lock:
+			c.report(unpaid, "the %s of %s is taken %d times, for %d actions", h.Kind, h.Of, taken, owed.least)
 		}
 	}
 }
