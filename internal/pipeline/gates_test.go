@@ -129,6 +129,13 @@ func TestLocks(t *testing.T) {
 		g.Do(order).WantFresh(200)
 		g.Do(rival).WantFresh(200)
 	})
+	pt.Run(t, "an action that was resolved as not run keeps it for its own retry", locking("hold: 1s"), func(_ *testing.T, g *pt.Gateway) {
+		g.Tool.Answer(pt.Drop, pt.OK)
+		g.Resolve(g.Do(order), call.NotRun)
+		g.Do(rival).WantRefused(call.Locked)
+		g.Do(order).WantFresh(200)
+		g.Do(rival).WantFresh(200)
+	})
 	pt.Run(t, "an unknown action keeps it for one more time-out", locking("hold: 1ms"), func(_ *testing.T, g *pt.Gateway) {
 		g.Tool.Answer(pt.Drop, pt.OK)
 		g.Do(order).WantUnknown()
