@@ -24,3 +24,12 @@ func (s *Set) Peek(settings config.Breaker) *call.Problem {
 	wait := max(time.Until(b.opened.Add(settings.Cooldown)), time.Second)
 	return refuseUpstream(wait, settings.Name)
 }
+
+// PeekUpstream is Peek for a message that belongs to none of an upstream's tools. In observe mode it
+// refuses nothing.
+func (s *Set) PeekUpstream(u *config.Upstream) *call.Problem {
+	if u.Observe {
+		return nil
+	}
+	return s.Peek(u.Unlisted.Breaker)
+}

@@ -28,6 +28,9 @@ func (c *Claim) Finish(ctx context.Context, result call.Result, unseen bool, com
 	return nil
 }
 
+// Stored returns a channel that is closed once the result given to Finish has left memory.
+func (c *Claim) Stored() <-chan struct{} { return c.removed }
+
 // abandon ends a claim whose write returned an error. The store may have applied that write all
 // the same, so the action is freed in the background.
 func (c *Claim) abandon() {

@@ -24,7 +24,7 @@ const (
 	// excerptSize is how much is kept, for the record, of an answer too large to keep.
 	excerptSize = limit.Small
 	// roomTime is how long an answer waits for memory before it is passed on without being kept.
-	roomTime = 5 * time.Second
+	roomTime = 15 * time.Second
 )
 
 var buffers = sync.Pool{New: func() any { return new([16 << 10]byte) }}

@@ -47,7 +47,7 @@ func (p *Pipeline) admit(ctx context.Context, parsed Parsed, rec *recorder) (*ac
 		revocations: p.Revocations, latest: p.Latest, halter: halter{p.Revocations, p.Audit, p.Notifier, p.Log},
 	}
 	if parsed.HeedsBreaker {
-		a.breakerOpen = p.BreakerOpen(tool.Upstream)
+		a.breakerOpen = p.Breakers.PeekUpstream(tool.Upstream)
 	}
 	if parsed.Resolver != nil {
 		if !a.observer.on {

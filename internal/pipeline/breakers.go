@@ -19,14 +19,6 @@ func allow(breakers *breaker.Set, actions *idempotency.Actions, c *call.Call, to
 	return breakers.Allow(tool.Breaker, func() breaker.Source { return sourceOf(c, tool, actions.Caller(c)) })
 }
 
-// BreakerOpen returns the refusal of an upstream whose breaker is open, or nil. Observe mode refuses nothing.
-func (p *Pipeline) BreakerOpen(u *config.Upstream) *call.Problem {
-	if u.Observe {
-		return nil
-	}
-	return p.Breakers.Peek(u.Unlisted.Breaker)
-}
-
 // sourceOf describes a call to the breakers. caller is what Actions.Caller returns for it.
 func sourceOf(c *call.Call, tool *config.Tool, caller string) breaker.Source {
 	s := breaker.Source{Tool: tool.Upstream.Name + "." + cmp.Or(tool.Name, labelUnlisted), Route: c.Tool, Caller: caller, Party: caller}

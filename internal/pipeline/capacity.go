@@ -2,11 +2,15 @@ package pipeline
 
 import (
 	"context"
+	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/pipeline/limit"
 )
+
+// storingTime is how long a large answer waits for its turn at a slow store.
+const storingTime = 15 * time.Second
 
 // perName is the memory that each name in a batch of operations takes.
 const perName = 48
@@ -19,12 +23,31 @@ func (p *Pipeline) NewRoom(c *call.Call) *limit.Room {
 
 // enterRoom returns a context with the call's room. A call that has no adapter of its own, such as a
 // side call, gets a room that ends with leave.
-func (p *Pipeline) enterRoom(ctx context.Context, c *call.Call) (_ context.Context, leave func()) {
+func enterRoom(ctx context.Context, p *Pipeline, c *call.Call) (_ context.Context, leave func()) {
 	if room := limit.RoomIn(ctx); room.IsFor(c) {
 		return ctx, room.Leave
 	}
 	room := p.NewRoom(c)
 	return limit.WithRoom(ctx, room), room.Close
+}
+
+// awaitStoring ends a call's work on its answer, and waits for its turn to store a large one. There is
+// no point in waiting for a store that is down.
+func awaitStoring(room *limit.Room, end ending, storeIsUp bool) {
+	room.Rest()
+	claim, patience := end.held.claim, storingTime
+	if claim == nil {
+		return
+	}
+	if !storeIsUp {
+		patience = 0
+	}
+	if done := room.AwaitStoring(end.sent.last.Response, patience); done != nil {
+		go func() {
+			<-claim.Stored()
+			done()
+		}()
+	}
 }
 
 // parsedSize returns how much memory a call keeps, beyond its body, of what was parsed from it.

@@ -79,11 +79,7 @@ func (p *Pipeline) finish(agent context.Context, rec *recorder, end ending) call
 	}
 	writes := slices.Concat(settler.enter(entry, record.Call), settler.followUps(record.Call, rec.tool, end), end.sent.kept)
 	commit := alongWith(p.recordCommit(rec, record), writes...)
-	room := limit.RoomIn(agent)
-	room.Rest()
-	if end.held.claim != nil {
-		room.AwaitStoring(end.sent.last.Response, finishTime)
-	}
+	awaitStoring(limit.RoomIn(agent), end, p.Audit.Err() == nil)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(agent), finishTime)
 	defer cancel()
 

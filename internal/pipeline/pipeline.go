@@ -65,7 +65,7 @@ func (p *Pipeline) Do(ctx context.Context, c *call.Call, target Target) call.Ans
 	p.Metrics.Enter()
 	defer p.Metrics.Leave()
 
-	ctx, leave := p.enterRoom(ctx, c)
+	ctx, leave := enterRoom(ctx, p, c)
 	defer leave()
 	parsed, problem := p.receive(ctx, c, target)
 	rec := p.newRecorder(c, parsed, target)

@@ -44,7 +44,7 @@ func (p *Pipeline) SendUndo(ctx context.Context, undo journal.Undo, action, run 
 // by whatever makes it: a call, a rollback or a worker.
 func (p *Pipeline) sendSide(ctx context.Context, side sideCall) sideResult {
 	c := side.newCall()
-	ctx, leave := p.enterRoom(ctx, c)
+	ctx, leave := enterRoom(ctx, p, c)
 	defer leave()
 	u := p.Config.Upstream(c.Upstream)
 	if u == nil {

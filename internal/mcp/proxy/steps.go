@@ -51,7 +51,7 @@ func (s *Server) newSteps(p *pipeline.Pipeline) *steps {
 		authenticator: p.Authenticator, parser: parser,
 	}
 	return &steps{
-		pipeline: p, breakerOpen: p.BreakerOpen, keys: s.keys, parser: parser, cancellations: s.cancellations, tasks: s.tasks, sse: sessions,
+		pipeline: p, breakerOpen: p.Breakers.PeekUpstream, keys: s.keys, parser: parser, cancellations: s.cancellations, tasks: s.tasks, sse: sessions,
 		merger: merger{
 			lister: memberLister{pipeline: p, parser: parser, client: upstreams, filter: filter, known: s.known},
 			names:  s.toolNames, parser: parser, revocations: p.Revocations, redactor: p.Redactor, log: s.log,

@@ -111,7 +111,7 @@ func (r *Room) Enter(class Resource) *call.Problem {
 
 // Leave gives back the call's place and its space for work. The body and the answer still count
 // until Close, because they are still in memory.
-func (r *Room) Leave() { r.Release(Calls, Streams, Control, connections, parsing, judging, storing) }
+func (r *Room) Leave() { r.Release(Calls, Streams, Control, connections, parsing, judging) }
 
 // Close gives everything back.
 func (r *Room) Close() {

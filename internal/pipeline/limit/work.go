@@ -13,7 +13,7 @@ import (
 const (
 	copiesInWork = 4
 	// copiesInStore are made as an answer is encoded, sealed and committed.
-	copiesInStore = 6
+	copiesInStore = 8
 	// treePerValue is what a rule's tree takes. workPerValue also covers a schema's errors.
 	treePerValue = 256
 	workPerValue = 512
@@ -108,15 +108,23 @@ func (r *Room) AwaitJudging(answer *call.Response) {
 	}
 }
 
-// AwaitStoring waits up to patience for the memory with which to store an answer, which may be nil. It
-// is held until Leave. The answer must be stored even without it.
-func (r *Room) AwaitStoring(answer *call.Response, patience time.Duration) {
+// AwaitStoring waits up to patience for the memory with which to store an answer, which may be nil. The
+// answer must be stored even without it, and then counts all the same.
+//
+// Call done when the store has the answer, which may be after the call has ended. Later answers then
+// wait for a slow store, and do not pile up in its queue. done is nil for an answer that does not count.
+func (r *Room) AwaitStoring(answer *call.Response, patience time.Duration) (done func()) {
 	if r == nil || answer == nil || len(answer.Body) <= Small || int64(len(answer.Body)) > r.config.Requests.MaxStored {
-		return
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	r.hold(storing).Await(ctx, copiesInStore*int64(len(answer.Body)), r.bound(storing))
+	size := int64(len(answer.Body))
+	work, late := r.newHold(storing), r.newHold(answers)
+	if !work.Await(ctx, copiesInStore*size, r.bound(storing)) {
+		late.Set(copiesInStore * size)
+	}
+	return func() { work.Release(); late.Release() }
 }
 
 // Rest gives back the memory for work. Call it before the call waits for anything slow.
