@@ -102,12 +102,11 @@ func (in *Intake) Keep() {
 	if in.hold == nil {
 		return
 	}
-	size := in.counted
 	if in.read > 0 {
-		size = min(size, copiesOfWhole*in.read)
+		in.hold.Set(min(in.counted, copiesOfWhole*in.read))
 	}
-	in.room.addAnswer(size)
-	in.Drop()
+	in.room.keepAnswer(in.hold)
+	*in = Intake{room: in.room}
 }
 
 // Drop says that what has arrived is no longer in memory. The intake can then count another answer,
@@ -119,22 +118,27 @@ func (in *Intake) Drop() {
 	in.counted, in.read = 0, 0
 }
 
-func (r *Room) addAnswer(size int64) {
+// keepAnswer takes over an answer's hold. The hold itself is kept, because it knows whether it came
+// from the reserve.
+func (r *Room) keepAnswer(h *share.Hold) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.closed {
-		r.answer += size
-		r.holdLocked(answers).Set(r.answer)
+	if r.closed {
+		h.Release()
+		return
 	}
+	r.answers = append(r.answers, h)
 }
 
 // DropAnswer gives back the room of earlier answers, before another attempt is made.
 func (r *Room) DropAnswer() {
-	r.mu.Lock()
-	r.answer = 0
-	r.mu.Unlock()
 	r.starved.Store(false)
-	r.Release(answers)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, h := range r.answers {
+		h.Release()
+	}
+	r.answers = nil
 }
 
 // Starved reports whether the last attempt's answer was still waiting for room when the attempt ended.

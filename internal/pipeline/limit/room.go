@@ -30,8 +30,10 @@ type Room struct {
 	mu     sync.Mutex
 	holds  [resources]*share.Hold
 	closed bool
-	// body and answer are the bytes in memory, and parseCost is what it takes to check the body.
-	body, answer, parseCost int64
+	// answers are the holds of the answers that have arrived.
+	answers []*share.Hold
+	// body is the bytes in memory, and parseCost is what it takes to check them.
+	body, parseCost int64
 }
 
 // NewRoom returns the empty room of a call. Close it when the call's answer has been written.
@@ -59,10 +61,6 @@ func (r *Room) IsFor(c *call.Call) bool { return r != nil && r.call == c }
 func (r *Room) hold(of Resource) *share.Hold {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.holdLocked(of)
-}
-
-func (r *Room) holdLocked(of Resource) *share.Hold {
 	if r.holds[of] == nil {
 		r.holds[of] = r.newHold(of)
 	}
@@ -115,6 +113,7 @@ func (r *Room) Leave() { r.Release(Calls, Streams, Control, connections, parsing
 
 // Close gives everything back.
 func (r *Room) Close() {
+	defer r.DropAnswer()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.closed = true

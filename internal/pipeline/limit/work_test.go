@@ -33,3 +33,19 @@ func TestLargeAnswersDoNotPileUpBehindASlowStore(t *testing.T) {
 		}
 	})
 }
+
+func TestAnAnswerFromTheReserveKeepsItOccupied(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size = 1 << 20
+		var capacity Capacity
+		cfg := &config.Config{Requests: config.Requests{MaxBuffered: 8 * size}}
+		arrive := func(agent string, size int64) bool {
+			in := NewIntake(WithRoom(t.Context(), capacity.NewRoom(cfg, &call.Call{Caller: call.Caller{Agent: agent}}, nil)))
+			defer in.Keep()
+			return in.Grow(t.Context(), size, time.Second)
+		}
+		if !arrive("a", 8*size) || !arrive("b", size) || arrive("c", size) {
+			t.Error("want room for the bound and its reserve, and no more")
+		}
+	})
+}
