@@ -15,14 +15,16 @@ local function witness(state, marks, question, now)
   local mark = tonumber(redis.call('ZMSCORE', marks, id)[1]) or 0
   lost, accepted = math.max(lost, storedLost), math.max(accepted, storedAccepted)
 
+  if mark == 0 then
+    -- A gateway that has just woken from sleep has an old time. Whoever pruned its mark left a newer one.
+    now = math.max(now, tonumber(redis.call('ZRANGE', marks, '-1', '-1', 'WITHSCORES')[2]) or 0)
+    local gone = redis.call('ZRANGEBYSCORE', marks, '-inf', string.format('%d', now - KEEP), 'LIMIT', '0', '64')
+    if #gone > 0 then redis.call('ZREM', marks, unpack(gone)) end
+  end
   local missing = version < seenVersion or mark < seenMark and (mark > 0 or seenMark > now - KEEP)
   -- A loss that was found after the gateway set its mark is the same loss.
   if missing and lost < seenMark then lost = math.max(now, seenMark + 1) end
 
-  if mark == 0 then
-    local gone = redis.call('ZRANGEBYSCORE', marks, '-inf', string.format('%d', now - KEEP), 'LIMIT', '0', '64')
-    if #gone > 0 then redis.call('ZREM', marks, unpack(gone)) end
-  end
   if matters == 1 or missing or mark <= lost or mark < now - RENEW then
     mark = math.max(now, mark + 1, seenMark + 1, lost + 1)
     redis.call('ZADD', marks, string.format('%d', mark), id)

@@ -110,7 +110,13 @@ func TestWhatIsNoLoss(t *testing.T) {
 			st.Apply(store.Write{Key: "k", Blind: true, Token: 1, TTL: time.Millisecond}, store.Write{Key: "l", Blind: true})
 			st.Eventually("expiry", func() bool { return !st.Get("k").Exists() })
 		},
-		"the mark of a gateway that was away for days is pruned": func(st storetest.T, server *redistest.Server, s *Store) {
+		// A machine's monotonic clock stands still while it sleeps, so the first commit after that has the old time.
+		"the mark of a gateway that slept for days is pruned": func(st storetest.T, _ *redistest.Server, s *Store) {
+			later := *s.committer
+			later.witness, later.now = newWitness(), func() time.Time { return s.Now().Add(48 * time.Hour) }
+			st.Must(later.checkIn(st.Context(), 0, whole))
+		},
+		"the mark of a gateway that was away for days is pruned": func(_ storetest.T, _ *redistest.Server, s *Store) {
 			s.committer.witness.mu.Lock()
 			s.committer.witness.id++
 			s.committer.witness.seen[whole].mark -= uint64((48 * time.Hour).Microseconds())
