@@ -16,7 +16,7 @@ func TestContractOnCluster(t *testing.T) {
 	cluster := redistest.StartCluster(t, 1)
 	addUser(t, "toolgw", cluster.Nodes...)
 	// One address is enough: it says that it is part of a Cluster.
-	runSuite(t, storetest.Suite{Spread: true}, "redis://toolgw:PASSWORD@"+cluster.Nodes[0].Addr, cluster.Primaries()...)
+	runSuite(t, storetest.Suite{Spread: true}, "redis://toolgw:PASSWORD@"+cluster.Nodes[0].Addr, 0, cluster.Primaries()...)
 	wantNothingRefused(t, cluster.Nodes...)
 }
 
@@ -39,6 +39,7 @@ type clusterTest struct {
 func TestCluster(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t, 0)
+	useEveryPart(t, cluster.URL)
 	for name, test := range map[string]func(clusterTest){
 		"the slot of the append moves":     func(t clusterTest) { t.commitWhileMoving(appendRound) },
 		"the slot of the write moves":      func(t clusterTest) { t.commitWhileMoving(writeRound) },
@@ -52,9 +53,7 @@ func TestCluster(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			for _, node := range cluster.Nodes {
-				storetest.T{T: t}.Must(node.Client.FlushAll(t.Context()).Err())
-			}
+			empty(t, 0, cluster.Nodes...)
 			s := connect(t, cluster.URL)
 			test(clusterTest{storetest.T{T: t, Store: s}, s, cluster})
 		})

@@ -1,11 +1,14 @@
 package redisstore
 
 import (
+	"errors"
 	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/storetest"
@@ -39,13 +42,42 @@ func wantNothingRefused(t *testing.T, servers ...*redistest.Server) {
 	}
 }
 
-// runSuite shares servers between the cases, and has one replica confirm each commit.
-func runSuite(t *testing.T, suite storetest.Suite, url string, primaries ...*redistest.Server) {
-	suite.Serial = true
-	suite.Run(t, func(t *testing.T) store.Store {
-		for _, primary := range primaries {
-			storetest.T{T: t}.Must(primary.Client.FlushAll(t.Context()).Err())
+// useEveryPart writes to each part of a store. Open then does not take the store for one that has
+// just been emptied, which would make it wait for other gateways.
+func useEveryPart(t *testing.T, url string) {
+	s, writes := connect(t, url), make([]store.Write, shards)
+	for shard := range writes {
+		writes[shard] = store.Write{Key: nameIn(shard, "k"), Token: 1}
+	}
+	st := storetest.T{T: t, Store: s}
+	st.Apply(writes...)
+	st.Must(s.Close())
+}
+
+// empty deletes every key of a database but those that show which parts have been used.
+func empty(t *testing.T, db int, primaries ...*redistest.Server) {
+	st := storetest.T{T: t}
+	for _, primary := range primaries {
+		client := redis.NewClient(&redis.Options{Addr: primary.Addr, DB: db})
+		keys, err := client.Keys(t.Context(), "*").Result()
+		st.Must(err)
+		deletes := client.Pipeline()
+		for _, key := range keys {
+			if !strings.HasSuffix(key, ":state") {
+				deletes.Del(t.Context(), key)
+			}
 		}
+		_, err = deletes.Exec(t.Context())
+		st.Must(errors.Join(err, client.Close()))
+	}
+}
+
+// runSuite shares servers between the cases, and has one replica confirm each commit.
+func runSuite(t *testing.T, suite storetest.Suite, url string, db int, primaries ...*redistest.Server) {
+	suite.Serial = true
+	useEveryPart(t, url)
+	suite.Run(t, func(t *testing.T) store.Store {
+		empty(t, db, primaries...)
 		return connectWith(t, url, Options{Replicas: 1})
 	})
 	wantNothingRefused(t, primaries...)
@@ -57,7 +89,7 @@ func TestContractOnSentinel(t *testing.T) {
 	addUser(t, "toolgw", servers.Primary())
 	addUser(t, "toolgw-watch", servers.Watcher)
 	url := "redis://toolgw-watch:PASSWORD@" + servers.Watcher.Addr + "/2?master_name=toolgw&username=toolgw&password=PASSWORD"
-	runSuite(t, storetest.Suite{}, url, servers.Primary())
+	runSuite(t, storetest.Suite{}, url, 2, servers.Primary())
 	wantNothingRefused(t, servers.Watcher)
 
 	client := connect(t, url).servers.client

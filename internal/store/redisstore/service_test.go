@@ -10,9 +10,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/storetest"
@@ -104,8 +107,10 @@ func oneSlot(command []string) []string {
 	return command
 }
 
-// declaredOnly makes a script fail when it touches a key that it did not declare. The script's hash
-// changes, so EVALSHA never finds it.
+// guardedHashes has, by the hash of a script, the hash of what declaredOnly has made of it.
+var guardedHashes sync.Map
+
+// declaredOnly makes a script fail when it touches a key that it did not declare.
 func declaredOnly(command []string) []string {
 	const guard = `local declared = {} for _, key in ipairs(KEYS) do declared[key] = true end
 local function checked(call) return function(name, key, ...)
@@ -114,19 +119,21 @@ local function checked(call) return function(name, key, ...)
 end end
 local redis = {call = checked(redis.call), pcall = checked(redis.pcall), error_reply = redis.error_reply}
 `
-	if command[0] == "eval" {
+	switch command[0] {
+	case "eval":
+		guardedHashes.Store(redis.NewScript(command[1]).Hash(), redis.NewScript(guard+command[1]).Hash())
 		command[1] = guard + command[1]
+	case "evalsha":
+		guarded, _ := guardedHashes.LoadOrStore(command[1], strings.Repeat("0", 40)) // no script has that hash
+		command[1] = guarded.(string)
 	}
 	return command
 }
 
 func TestContractOnAShardedService(t *testing.T) {
 	t.Parallel()
-	server := redistest.Start(t)
-	url := startService(t, server, func(command []string) []string { return declaredOnly(oneSlot(command)) }).url
-	storetest.Suite{Spread: true, Serial: true}.Run(t, func(t *testing.T) store.Store {
-		storetest.T{T: t}.Must(server.Client.FlushAll(t.Context()).Err())
-		return connect(t, url)
+	storetest.Suite{Spread: true}.Run(t, func(t *testing.T) store.Store {
+		return connect(t, startService(t, redistest.Start(t), func(command []string) []string { return declaredOnly(oneSlot(command)) }).url)
 	})
 }
 
