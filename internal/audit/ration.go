@@ -30,6 +30,8 @@ type rations struct {
 	mu sync.Mutex
 	// added holds the bytes that each owner has queued since space became short.
 	added map[owner]int64
+	// last and most are the latest and the highest spare space that was seen in that time.
+	last, most int64
 }
 
 func newRations(s store.Store, logger *slog.Logger) *rations {
@@ -37,12 +39,14 @@ func newRations(s store.Store, logger *slog.Logger) *rations {
 }
 
 func (r *rations) charge(o owner, size int64) {
-	if r.store.Spare() == store.Plenty {
+	spare := r.store.Spare()
+	if spare == store.Plenty {
 		return
 	}
 	o.refusals = false
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.note(spare)
 	r.added[o] += size
 	r.active.Store(true)
 }
@@ -66,9 +70,25 @@ func (r *rations) hasLeft(o owner) bool {
 	spare := r.store.Spare()
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.note(spare)
+	return r.added[o] <= spare/rationPart
+}
+
+// note takes in the store's spare space. When some has come back, no owner is charged for more than
+// is still gone. Otherwise an owner would be stopped for good in a store that another program keeps
+// nearly full. The caller holds mu.
+func (r *rations) note(spare int64) {
 	if spare == store.Plenty {
 		clear(r.added)
+		r.last, r.most = 0, 0
 		r.active.Store(false)
+		return
 	}
-	return r.added[o] <= spare/rationPart
+	r.most = max(r.most, spare)
+	if spare > r.last {
+		for o, added := range r.added {
+			r.added[o] = min(added, r.most-spare)
+		}
+	}
+	r.last = spare
 }

@@ -86,6 +86,22 @@ func TestAFailureEndsTheWaitForRoom(t *testing.T) {
 	})
 }
 
+// Another program may keep a Redis nearly full for good, so that there is never plenty again.
+func TestSpaceThatHasComeBackIsNoLongerCharged(t *testing.T) {
+	t.Parallel()
+	inBubble(t, func(t *testing.T, w *world) {
+		r := w.start(Options{})
+		w.spare.Store(10 << 20)
+		r.backlog(3)
+		for _, spare := range []int64{7 << 20, 7<<20 + 1} {
+			w.spare.Store(spare)
+			wantErr(t, store.ErrFull, r.AwaitRoom(t.Context(), "heavy", "billing"))
+		}
+		w.spare.Store(9 << 20)
+		must(t, r.AwaitRoom(t.Context(), "heavy", "billing"))
+	})
+}
+
 func TestTheLastSpaceOfTheStoreIsShared(t *testing.T) {
 	t.Parallel()
 	inBubble(t, func(t *testing.T, w *world) {
