@@ -19,6 +19,8 @@ type attempts struct {
 	// inDoubt is set once an attempt of this call, or an earlier call of its action, may have run.
 	// From then on, only a success can settle the action.
 	inDoubt bool
+	// cutOff is set once the answer to any attempt has broken off after the tool may have done the work.
+	cutOff bool
 	// kept are the writes that were given to Attempt.Keep.
 	kept []store.Write
 	// conditionErr says why the tool's failed_when or unknown_when could not be evaluated.
@@ -44,6 +46,3 @@ func (a *attempts) spent() bool { return a.once && a.last.Outcome != call.NotRun
 // attempt may be the very reason, as when a second DELETE gets 404, so the refusal must not pass
 // for the action's answer.
 func (a *attempts) resendRefused() bool { return a.inDoubt && a.last.Outcome == call.Failed }
-
-// cutOff reports whether the answer broke off after the tool may have done the work.
-func (a *attempts) cutOff() bool { return a.last.Err != nil && a.last.Outcome == call.Unknown }

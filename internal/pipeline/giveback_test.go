@@ -86,6 +86,16 @@ func TestAReadGivesBackItsHolds(t *testing.T) {
 	}
 }
 
+func TestAReadThatWasCutOffStaysChargedThoughItsRetryFails(t *testing.T) {
+	config := pt.Config{Upstream: "retries: 1, tools: {look: {match: /orders, limits: [{per: all, window: 1h, max: 1}]}}"}
+	pt.Run(t, "", config, func(_ *testing.T, g *pt.Gateway) {
+		g.Tool.Answer(pt.Drop, pt.Unreachable, pt.OK)
+		g.Do(lookUp)
+		g.Do(lookUp).WantRefused(call.LimitExceeded)
+		g.Tool.WantSent(2)
+	})
+}
+
 func TestGivingBack(t *testing.T) {
 	for _, fault := range pt.Faults {
 		pt.Run(t, "a claim that was not sent is never unknown, after "+string(fault), pt.Config{}, func(_ *testing.T, g *pt.Gateway) {

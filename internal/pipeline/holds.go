@@ -71,7 +71,7 @@ func (h *holds) holder() string {
 // owed returns what a call that has ended must give back.
 func (h *holds) owed(end ending) taken {
 	// A read that was cut off has failed, but the tool may have done the work.
-	noEffect := (end.outcome == call.Failed || end.outcome == call.NotRun) && !end.sent.cutOff()
+	noEffect := (end.outcome == call.Failed || end.outcome == call.NotRun) && !end.sent.cutOff
 	owed := taken{Holder: h.callID}
 	switch {
 	case h.isResend(): // the charges and the approval are for an earlier call, which may have run
@@ -113,8 +113,8 @@ func (s *settler) release(ctx context.Context, end ending) []store.Write {
 	}
 	w, sure := h.lock.End(end.outcome)
 	if !sure && end.outcome == call.Done {
-		lock := taken{Holder: h.callID, Lock: h.lockKey}
-		s.actions.Postpone(func(ctx context.Context) error { return s.giveBack(ctx, lock, h.action, false) })
+		onlyLock := taken{Holder: h.callID, Lock: h.lockKey}
+		s.actions.Postpone(func(ctx context.Context) error { return s.giveBack(ctx, onlyLock, h.action, false) })
 	}
 	return []store.Write{w}
 }

@@ -219,6 +219,7 @@ func (d *dispatch) interpret(result call.Result) call.Result {
 		result.Outcome = call.Failed
 	}
 	result, d.sent.conditionErr = applyConditions(d.access.call, d.access.tool, result, d.maxBody)
+	d.sent.cutOff = d.sent.cutOff || result.Err != nil && result.Outcome == call.Unknown
 	if !d.sent.write {
 		return result
 	}
