@@ -49,6 +49,7 @@ type kubePod struct {
 
 type kubeContainer struct {
 	Name string
+	Args []string
 	Env  []struct {
 		Name, Value string
 		From        struct {
@@ -257,6 +258,7 @@ func TestExampleKubernetesGateway(t *testing.T) {
 	rig.Equal(t, "the agent's path", "/"+path.Base(agent.main().variable("MCP_URL")), cfg.Upstream("shop").Mount)
 	rig.Equal(t, "where the upstream's URL leads", e.follow(t, cfg.Upstream("shop").URL.String()), "shop:9000")
 	rig.Equal(t, "where the store's URL leads", e.follow(t, cfg.Store.Redis.Reveal()), "redis:6379")
+	exampleRedisKeepsData(t, redis.main().Args)
 	for want, probes := range map[string][]kubeProbe{"/healthz": {c.Startup, c.Liveness}, "/readyz": {c.Readiness}} {
 		for _, probe := range probes {
 			rig.Equal(t, "a probe", fmt.Sprintf(":%d%s", c.port(probe.Get.Port), probe.Get.Path), cfg.Admin.Listen+want)

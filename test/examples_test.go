@@ -132,9 +132,7 @@ func TestExampleCompose(t *testing.T) {
 	rig.Equal(t, "the agent's URL", agent.Environment["MCP_URL"], "http://toolgw"+cfg.Listen+shop.Mount)
 	rig.Equal(t, "the shop's address", shop.URL.Host, "shop:"+compose.Services["shop"].Environment["PORT"])
 	rig.Equal(t, "the store is the Redis service", strings.Contains(cfg.Store.Redis.Reveal(), "@redis:6379/"), true)
-	for _, setting := range []string{"--appendonly yes", "--maxmemory-policy noeviction"} {
-		rig.Equal(t, "Redis has "+setting, strings.Contains(strings.Join(compose.Services["redis"].Command, " "), setting), true)
-	}
+	exampleRedisKeepsData(t, compose.Services["redis"].Command)
 
 	for name, service := range compose.Services {
 		meets := func(networks []string) bool {
@@ -146,5 +144,14 @@ func TestExampleCompose(t *testing.T) {
 	}
 	for _, network := range agent.Networks {
 		rig.Equal(t, "the network "+network+" is internal", compose.Networks[network].Internal, true)
+	}
+}
+
+// exampleRedisKeepsData checks the command line of an example's Redis. Without maxmemory the gateway
+// can keep no headroom.
+func exampleRedisKeepsData(t *testing.T, command []string) {
+	t.Helper()
+	for _, setting := range []string{"--appendonly yes", "--maxmemory-policy noeviction", "--maxmemory 1gb"} {
+		rig.Equal(t, "Redis has "+setting, strings.Contains(strings.Join(command, " "), setting), true)
 	}
 }

@@ -74,6 +74,8 @@ services:
       - always
       - --maxmemory-policy
       - noeviction
+      - --maxmemory     # the gateway stops taking calls before this is reached
+      - 1gb
       - --requirepass
       - ${REDIS_PASSWORD:?set it in .env}
     environment:
