@@ -17,7 +17,7 @@ func TestDefaults(t *testing.T) {
 		Requests:  Requests{MaxBody: 10 << 20, MaxDepth: 200, ReadTimeout: 5 * time.Second, MaxStored: 1 << 20, MaxCalls: 4096, MaxBuffered: 256 << 20, MaxUpload: 1 << 30, MaxSpooled: 4 << 30, MaxConnections: 16384},
 		Audit:     Audit{Retention: 30 * 24 * time.Hour},
 		Admin:     Admin{Listen: "127.0.0.1:8081"},
-		Store:     Store{Dir: "/etc/toolgw/toolgw-data", Lease: 10 * time.Second},
+		Store:     Store{Dir: "/etc/toolgw/toolgw-data", FollowReplicas: true, Lease: 10 * time.Second},
 		Approvals: Approvals{MaxPending: 100},
 		Policy:    Policy{Version: "d506c572340c738d", Text: "upstreams:\n  a: {}\n"},
 		Upstreams: []*Upstream{{
@@ -63,7 +63,7 @@ auth:
 		Known:     secrets(long("BOT"), long("HMAC"), long("NEW"), long("OLD"), long("ONCALL"), long("VIEWER"), "p@ss", "watch"),
 		Requests:  Requests{MaxBody: 1_500_000, MaxDepth: 9, ReadTimeout: time.Minute, MaxStored: 2048, MaxCalls: 4096, MaxBuffered: 256 << 20, MaxUpload: 1 << 30, MaxSpooled: 4 << 30, MaxConnections: 16384},
 		Audit:     Audit{Retention: 7 * 24 * time.Hour, File: "/etc/toolgw/logs/audit.jsonl", MaskPhones: true},
-		Store:     Store{Redis: secret.New("redis://u:p%40ss@r.test/0?sentinel_password=watch"), AllowEviction: true, Lease: 100 * time.Millisecond},
+		Store:     Store{Redis: secret.New("redis://u:p%40ss@r.test/0?sentinel_password=watch"), FollowReplicas: true, AllowEviction: true, Lease: 100 * time.Millisecond},
 		Approvals: Approvals{MaxPending: 100},
 		Policy:    Policy{Version: "d506c572340c738d", Text: "upstreams:\n  a: {}\n"},
 		Admin: Admin{Listen: "[::1]:2", Operators: []Operator{
@@ -104,7 +104,7 @@ func TestOverrides(t *testing.T) {
 	equal(t, c.Warnings, nil)
 
 	c = parseIn(t, "/", minimal+"store: {redis: 'redis://r.test'}\nsecret: "+long("file"), Overrides{Dir: "/d", Secret: long("env")})
-	equal(t, c.Store, Store{Dir: "/d", Lease: 10 * time.Second})
+	equal(t, c.Store, Store{Dir: "/d", FollowReplicas: true, Lease: 10 * time.Second})
 	equal(t, c.Secrets, secrets(long("file")))
 
 	for want, o := range map[string]Overrides{

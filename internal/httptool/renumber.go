@@ -16,7 +16,7 @@ type rpcAnswer struct {
 	ID     jsontext.Value `json:"id"`
 	Result jsontext.Value `json:"result,omitzero"`
 	Error  jsontext.Value `json:"error,omitzero"`
-	Rest   jsontext.Value `json:",embed"`
+	Rest   jsontext.Value `json:",embed"` //nolint:staticcheck // an option of this JSON library
 }
 
 // renumbered returns a stored JSON-RPC answer with the id of the retry that gets it, since a client

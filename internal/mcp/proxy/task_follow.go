@@ -47,7 +47,7 @@ func (t *task) nextWait(now time.Time) time.Duration {
 // follow is one try of a task's job.
 func (w *taskWatcher) follow(ctx context.Context, t *task) time.Duration {
 	action, _, err := w.actions.Find(ctx, t.Ticket.Key, t.Ticket.Action)
-	found := foundNothing
+	var found finding
 	switch {
 	case err != nil, action.Outcome == call.Pending && !action.Accepted: // the call's result is not stored yet
 		return shortestTaskWait

@@ -13,7 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// FollowReplicas, as Options.Replicas, has one replica confirm each commit while its primary has any.
+// FollowReplicas is the value of Options.Replicas that has one replica confirm each commit while its primary has any.
 const FollowReplicas = -1
 
 const (
