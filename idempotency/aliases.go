@@ -4,15 +4,17 @@ import (
 	"slices"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/call/guess"
 )
 
 // An action's record lies under one key, which follows from the config. An alias is another key that
-// leads to that record, for a retry whose own key is not the same. There are three reasons for that:
+// leads to that record, for a retry whose own key is not the same. There are four reasons for that:
 //
 //   - The config has changed, or differs between gateways. So every action also takes the key of the
 //     request as it was sent, which no config changes.
 //   - A forwarded credential was refreshed. So the action also takes a key without that credential.
 //   - The retry has a new made-up key. So the action also takes a key without the made-up one.
+//   - The retry has a session cookie that the first answer set. See cookies.go.
 //
 // A claim takes all its keys in one batch, each by compare-and-swap, and stands only if it got them.
 // For a call with no forwarded credential and no unusual header, under the default config, all these
@@ -211,13 +213,22 @@ func (l *lookup) outlivesCredential() bool {
 func (m *keyMaker) withoutMadeUpKey() []alias {
 	l := m.lookup
 	madeUp := l.agentKey.madeUp || l.agentKey.text == "" && l.content.hasKey
-	if !madeUp || l.tool.Dedupe.IgnoreKeys || l.call.KeyOnly || l.call.Effect == call.Read {
+	// In a call that only looks, a key may well be the thing that is looked up.
+	looks := l.call.Effect == call.Read || guess.Kind(l.call.Guess) == guess.Looks
+	if !madeUp || looks || l.tool.Dedupe.IgnoreKeys || l.call.KeyOnly {
 		return nil
 	}
-	asSent := m.key(naming{caller: m.sent.holder, content: l.content.wholeKeyless})
-	return []alias{
-		{key: m.derive(append([]string{"made up", asSent}, m.unusualHeaders(l.tool.KeyHeader)...)...), link: likely},
-		// This is the key of the same call with no key at all.
-		{key: m.key(naming{caller: l.caller.holder, content: l.content.configuredKeyless, split: true}), link: likely},
+	// keyless returns the alias that is the key of the same call with no key at all.
+	keyless := func(caller string) alias {
+		return alias{key: m.key(naming{caller: caller, content: l.content.configuredKeyless, split: true}), link: likely}
 	}
+	asSent := m.key(naming{caller: m.sent.holder, content: l.content.wholeKeyless})
+	aliases := []alias{
+		{key: m.derive(append([]string{"made up", asSent}, m.unusualHeaders(l.tool.KeyHeader)...)...), link: likely},
+		keyless(l.caller.holder),
+	}
+	if l.caller.hasUser && !l.harmless() { // the retry may have a refreshed credential as well
+		aliases = append(aliases, keyless(l.caller.person))
+	}
+	return aliases
 }

@@ -118,6 +118,16 @@ func TestFormat1KeysAreStillRead(t *testing.T) {
 	}
 }
 
+func TestFormat1RepeatsAreStillRead(t *testing.T) {
+	former, f := formerCalls[0], newFixture(t, "")
+	c := goldenCall(former.change)
+	c.Repeat = f.actions.names.repeatToken(former.key, "call_1")
+	l, _ := f.actions.names.lookupOf(c, f.tool, Beginning{})
+	if want := actionPrefix + f.actions.names.keys.Name("repeat", former.key, c.Repeat); !l.hasKey(want) {
+		t.Errorf("%s is not among %v", want, l.aliases)
+	}
+}
+
 var formerCalls = []struct {
 	name, settings string
 	change         func(*call.Call)

@@ -50,19 +50,10 @@ func (s *search) answer(ctx context.Context, r *record) error {
 	return nil
 }
 
-// setSeen records that the agent now has r's answer, without extending r's window. It returns
-// false if another call changed the record first, and has then read the slots again.
+// setSeen records that the agent now has r's answer. It returns false if another call changed the
+// record first, and has then read the slots again.
 func (s *search) setSeen(ctx context.Context, r *record) (bool, error) {
-	next := *r
-	next.Unseen = false
-	writes := s.records.put(r.key, r, next)
-	expires := time.UnixMicro(max(r.written.UnixMicro(), r.KeptUntil)).Add(r.window())
-	for i := range writes {
-		if !r.Accepted { // its window has not begun
-			writes[i].TTL = max(expires.Sub(s.records.now()), time.Millisecond)
-		}
-	}
-	result, err := s.records.swap(ctx, writes)
+	result, err := s.records.swap(ctx, s.records.putSeen(r))
 	if err == nil && !result.Applied {
 		err = s.reload(ctx)
 	}

@@ -15,8 +15,8 @@
 //     the right to send the action. The record holds the call's intent, that is, who is about to
 //     send what, so that the audit log can tell of the call even if the gateway dies.
 //  2. Any other call finds that record instead (search.go). It waits if the action is still
-//     running, gets the stored answer if it has ended, and is refused if nobody knows whether it
-//     ran (answer.go).
+//     running (wait.go), gets the stored answer if it has ended, and is refused if nobody knows
+//     whether it ran (answer.go).
 //  3. The claim's holder calls [Claim.Confirm] before each attempt, which gives it a deadline for
 //     sending (claim.go).
 //  4. [Claim.Finish] replaces the pending record with the result, in the same batch as the call's

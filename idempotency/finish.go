@@ -142,7 +142,7 @@ func (e *ending) writes(old *record) []store.Write {
 	c, next := e.claim, e.record()
 	own := remove(c.record.key, old)
 	if e.worthKeeping(next) {
-		own = c.records.put(c.record.key, old, next)
+		own = c.records.putWithAliases(c.record.key, old, next, c.names.aliasesAfter(c.lookup, e.result.Response))
 	}
 	// On a Redis Cluster a batch can fail halfway. Going last, the action then stays pending,
 	// and the rest of the batch is written when the result is stored again.

@@ -34,7 +34,11 @@ func (m *keyMaker) addFormer(repeats bool) {
 		{caller: now.holder, key: c.Key, content: l.content.former, split: true, bare: true},
 		{caller: sent.holder, key: c.Key, content: l.content.whole},
 	} {
-		m.add(alias{key: m.key(of), link: formerOnly, former: true})
+		key := m.key(of)
+		if m.validRepeat(key, c.Repeat) { // the token is from format 1, and this may be the retry of a repeat
+			m.add(alias{key: m.withRepeat(key), link: formerOnly, former: true})
+		}
+		m.add(alias{key: key, link: formerOnly, former: true})
 	}
 }
 

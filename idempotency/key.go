@@ -96,8 +96,7 @@ var (
 
 // madeUpFields returns the names of a query's fields that are made up for each call.
 func madeUpFields(query string) []string {
-	var madeUp, signing []string
-	signed := false
+	var keys, signatures, signing []string
 	for pair := range strings.SplitSeq(query, "&") {
 		name, _, _ := strings.Cut(pair, "=")
 		if decoded, err := url.QueryUnescape(name); err == nil {
@@ -105,15 +104,16 @@ func madeUpFields(query string) []string {
 		}
 		switch lower := strings.ToLower(name); {
 		case isKeyArgument([]byte(name)):
-			madeUp = append(madeUp, name)
+			keys = append(keys, name)
 		case slices.Contains(signatureFields, lower):
-			madeUp, signed = append(madeUp, name), true
+			signatures = append(signatures, name)
 		case slices.Contains(signingFields, lower):
 			signing = append(signing, name)
 		}
 	}
-	if signed {
-		return append(madeUp, signing...)
+	// Without a time or a nonce, a retry has the same signature. Another one then means another call.
+	if signatures == nil || signing == nil {
+		return keys
 	}
-	return madeUp
+	return slices.Concat(keys, signatures, signing)
 }

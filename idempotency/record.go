@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -120,6 +121,15 @@ type record struct {
 }
 
 func (r *record) isAlias() bool { return r.Target != "" }
+
+// addAlias leaves copies of r as they are.
+func (r *record) addAlias(a alias) {
+	if a.link == likely {
+		r.LikelyAliases = append(slices.Clip(r.LikelyAliases), a.key)
+	} else {
+		r.Aliases = append(slices.Clip(r.Aliases), a.key)
+	}
+}
 
 // aliasTTL is how long an alias lasts if it cannot follow r's own expiry. One that outlasts r leads nowhere.
 func (r *record) aliasTTL(now time.Time) time.Duration { return r.lifetime(now) + longWindow }

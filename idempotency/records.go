@@ -65,6 +65,21 @@ func (rs *records) put(key string, old *record, r record) []store.Write {
 	return writes
 }
 
+// putSeen returns the writes that clear r's Unseen, without extending its window.
+func (rs *records) putSeen(r *record) []store.Write {
+	next := *r
+	next.Unseen = false
+	writes := rs.put(r.key, r, next)
+	if r.Accepted { // its window has not begun
+		return writes
+	}
+	expires := time.UnixMicro(max(r.written.UnixMicro(), r.KeptUntil)).Add(r.window())
+	for i := range writes {
+		writes[i].TTL = max(expires.Sub(rs.now()), time.Millisecond)
+	}
+	return writes
+}
+
 // putAlias completes w so that it makes its key an alias of r, which target writes.
 func (rs *records) putAlias(w, target store.Write, r *record, likely bool) store.Write {
 	w.Token, w.TTL = target.Token, target.TTL

@@ -153,14 +153,19 @@ func (a *Actions) Resolve(ctx context.Context, action Action, outcome call.Outco
 }
 
 // Forget ends the window of an action that has been undone, so that an equal call is a new action.
-// An action with an idempotency key is kept, because a call with that key is still its retry.
+// An action with an idempotency key is kept, because a call with that key is still its retry. But
+// its answer is no longer owed to anyone, so a call with a new made-up key is not.
 func (a *Actions) Forget(ctx context.Context, key, id string) error {
 	for {
 		r, err := a.find(ctx, key, id)
-		if err != nil || r == nil || r.State != call.Done || r.Basis == byKey {
+		if err != nil || r == nil || r.State != call.Done || r.Basis == byKey && !r.Unseen {
 			return err
 		}
-		if result, err := a.records.swap(ctx, remove(r.key, r)); err != nil || result.Applied {
+		writes := remove(r.key, r)
+		if r.Basis == byKey {
+			writes = a.records.putSeen(r)
+		}
+		if result, err := a.records.swap(ctx, writes); err != nil || result.Applied {
 			return err
 		}
 	}

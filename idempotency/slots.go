@@ -27,6 +27,8 @@ const (
 	unjudged slotState = iota
 	// separate means that the slot's action is another one.
 	separate
+	// passed means that the slot's action is only likely linked, and no longer waits for a retry.
+	passed
 	// superseded means that the slot's action is over, and the call starts a new one in its place.
 	superseded
 	// taken means that this call has written its own record or alias there.
@@ -74,7 +76,10 @@ func (s *slot) wanted() bool {
 		return false
 	}
 	r := s.action
-	return s.home || s.free() || r.State == call.NotRun || s.held.isAlias() && !r.open() && !r.Unseen
+	if s.home || s.free() || r.State == call.NotRun {
+		return true
+	}
+	return s.held.isAlias() && (s.state == passed || !r.open() && !r.Unseen)
 }
 
 // next returns the first slot whose action has not been judged, or nil.

@@ -63,10 +63,8 @@ func (s *search) claimWrites(r *record) (writes []store.Write, written []*slot) 
 		case slot.home, slot.link == formerOnly:
 		case !slot.wanted():
 			continue
-		case slot.link == likely:
-			r.LikelyAliases = append(r.LikelyAliases, slot.key)
 		default:
-			r.Aliases = append(r.Aliases, slot.key)
+			r.addAlias(slot.alias)
 		}
 		written = append(written, &s.slots[i])
 	}
@@ -94,7 +92,12 @@ func (s *search) resend(ctx context.Context, old *record) error {
 	}
 	fresh, next := s.newRecord(), *old
 	next.State, next.Doubt, next.Answered, next.Harmless = call.Pending, true, false, fresh.Harmless && old.Harmless
-	next.Caller, next.Sender, next.Call, next.SendBy = fresh.Caller, fresh.Sender, fresh.Call, fresh.SendBy
+	next.Sender, next.Call, next.SendBy = fresh.Sender, fresh.Call, fresh.SendBy
+	// The answer will be this call's, so only its caller may be given it.
+	next.Caller, next.Session = fresh.Caller, fresh.Session
+	if !old.fromFormat1() {
+		next.Request = fresh.Request
+	}
 	next.Intent, next.Attached, next.Reserved, next.Observed = fresh.Intent, fresh.Attached, fresh.Reserved, fresh.Observed
 	next.Sets, next.MarkTTL, next.Delivered = fresh.Sets, fresh.MarkTTL, 0
 	if s.how.Reserve { // until it is sent, the action holds what the earlier call took

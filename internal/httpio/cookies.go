@@ -17,11 +17,10 @@ func takeCookies(h http.Header, cookies config.Cookies) (taken []string) {
 		return nil
 	}
 	var own []string
-	for pair := range strings.SplitSeq(strings.Join(h["Cookie"], ";"), ";") {
-		pair = strings.TrimSpace(pair)
+	for pair := range forwarded.Cookies(h["Cookie"]) {
 		if forwarded.IsSealed(pair) {
 			taken = append(taken, pair)
-		} else if pair != "" {
+		} else {
 			own = append(own, pair)
 		}
 	}

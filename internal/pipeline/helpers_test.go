@@ -1,6 +1,7 @@
 package pipeline_test
 
 import (
+	"maps"
 	"net/http"
 	"strings"
 	"testing"
@@ -21,7 +22,9 @@ func saying(r pt.Request, body string) pt.Request { r.Body = body; return r }
 func repeating(r pt.Request, replay pt.Reply) pt.Request { r.Repeat = replay.Repeat; return r }
 
 func withHeader(r pt.Request, name, value string) pt.Request {
-	r.Header = http.Header{name: {value}}
+	h := http.Header{}
+	maps.Copy(h, r.Header)
+	h[name], r.Header = []string{value}, h
 	return r
 }
 

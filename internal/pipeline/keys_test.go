@@ -75,6 +75,24 @@ func TestMadeUpKeys(t *testing.T) {
 			g.Do(under(6)).WantProblem(call.Duplicate, call.Done)
 			g.Tool.WantSent(2)
 		})
+		pt.Run(t, name+", after an unknown action that blocks no more", pt.Config{Upstream: "dedupe: {by: retry}"}, func(_ *testing.T, g *pt.Gateway) {
+			g.Tool.Answer(pt.Status(500))
+			g.Do(under(1))
+			second := loseAnswer(g, under(2))
+			g.Do(under(3)).WantReplayOf(second)
+		})
+		pt.Run(t, name+", under a known user's refreshed token", pt.Config{}, func(_ *testing.T, g *pt.Gateway) {
+			forAnn := func(n int) pt.Request {
+				return withHeader(withHeader(under(n), "Remote-User", "ann"), "X-Auth-Token", fmt.Sprint("t", n))
+			}
+			loseAnswer(g, forAnn(1))
+			g.Do(forAnn(2)).WantProblem(call.Duplicate, call.Done)
+		})
+		pt.Run(t, name+", after an undo", pt.Config{}, func(t *testing.T, g *pt.Gateway) {
+			undone := g.Action(loseAnswer(g, under(1)))
+			pt.Equal(t, "the error", g.Pipeline().Actions.Forget(t.Context(), undone.Key, undone.ID), nil)
+			g.Do(under(2)).WantFresh(200)
+		})
 		pt.Run(t, name+", with keys ignored", pt.Config{Upstream: "dedupe: {keys: ignore}"}, func(_ *testing.T, g *pt.Gateway) {
 			first := g.Do(under(1))
 			g.Do(under(2)).WantReplayOf(first)
@@ -95,6 +113,27 @@ func TestMadeUpKeys(t *testing.T) {
 		}
 		g.Tool.WantSent(6)
 	})
+}
+
+func TestWhatOnlyLooksLikeAMadeUpKey(t *testing.T) {
+	for name, request := range map[string]func(n int) pt.Request{
+		"a key that is looked up": func(n int) pt.Request {
+			return pt.Request{Target: "POST /payments/search", Body: fmt.Sprintf(`{"idempotency_key":"k%d"}`, n)}
+		},
+		"the ids of a batch that only looks": func(n int) pt.Request {
+			return pt.Request{Target: "POST /rpc", Body: fmt.Sprintf(`[{"jsonrpc":"2.0","id":%d,"method":"eth_getBalance"}]`, n)}
+		},
+		"a signature that no retry would change": func(n int) pt.Request {
+			return pt.Request{Target: fmt.Sprint("POST /claims?signature=s", n)}
+		},
+	} {
+		pt.Run(t, name, pt.Config{}, func(_ *testing.T, g *pt.Gateway) {
+			g.Tool.Answer(pt.After(time.Second, pt.OK))
+			for _, reply := range g.Together(3, request) {
+				reply.WantFresh(200)
+			}
+		})
+	}
 }
 
 func TestForwardedCredentials(t *testing.T) {

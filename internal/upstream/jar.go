@@ -48,10 +48,7 @@ func (j *jar) place(name string) string {
 // A cookie that the headers have already replaces the caller's of that name. It is either the agent's
 // own, or was set while the call ran.
 func (j *jar) open(h http.Header) (dropped string) {
-	var pairs []string
-	if h["Cookie"] != nil {
-		pairs = strings.Split(strings.Join(h["Cookie"], "; "), "; ")
-	}
+	pairs := slices.Collect(forwarded.Cookies(h["Cookie"]))
 	newer := len(pairs)
 	for _, pair := range j.offered {
 		name, _, _ := strings.Cut(pair, "=")

@@ -1,8 +1,12 @@
 package forwarded
 
 import (
+	"iter"
+	"maps"
+	"net/http"
 	"slices"
 	"strings"
+	"time"
 )
 
 // SealedPrefix begins the value of a cookie that the gateway has sealed. The rest is base64, which no
@@ -24,20 +28,50 @@ func Session(cookies []string) []string {
 	return unknown
 }
 
+// CookiesAfter returns the cookies, as name=value, that a client has after an answer. sent are the
+// Cookie headers of its request, and set are the answer's Set-Cookie headers. Sealed cookies are left
+// out, since they make no other caller.
+func CookiesAfter(sent, set []string) []string {
+	byName := map[string]string{}
+	for cookie := range Cookies(sent) {
+		name, _, _ := strings.Cut(cookie, "=")
+		byName[name] = cookie
+	}
+	for _, line := range set {
+		cookie, _, _ := strings.Cut(line, ";")
+		switch parsed, err := http.ParseSetCookie(line); {
+		case err != nil:
+		case IsSealed(cookie), parsed.MaxAge < 0, !parsed.Expires.IsZero() && parsed.Expires.Before(time.Now()):
+			delete(byName, parsed.Name)
+		default:
+			byName[parsed.Name] = strings.TrimSpace(cookie)
+		}
+	}
+	return slices.Sorted(maps.Values(byName))
+}
+
+// Cookies yields each name=value of Cookie headers.
+func Cookies(headers []string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for cookie := range strings.SplitSeq(strings.Join(headers, ";"), ";") {
+			if cookie = strings.TrimSpace(cookie); cookie != "" && !yield(cookie) {
+				return
+			}
+		}
+	}
+}
+
 // sortCookies returns the cookies that are named like a session, and those whose names tell nothing.
 // It leaves out those that are known to sign nobody in.
 func sortCookies(headers []string) (sessions, unknown []string) {
-	for _, header := range headers {
-		for cookie := range strings.SplitSeq(header, ";") {
-			cookie = strings.TrimSpace(cookie)
-			name, _, _ := strings.Cut(strings.ToLower(cookie), "=")
-			switch {
-			case cookie == "" || namesNobody(name):
-			case containsAny(name, sessionWords):
-				sessions = append(sessions, cookie)
-			default:
-				unknown = append(unknown, cookie)
-			}
+	for cookie := range Cookies(headers) {
+		name, _, _ := strings.Cut(strings.ToLower(cookie), "=")
+		switch {
+		case namesNobody(name):
+		case containsAny(name, sessionWords):
+			sessions = append(sessions, cookie)
+		default:
+			unknown = append(unknown, cookie)
 		}
 	}
 	slices.Sort(sessions)
@@ -62,11 +96,12 @@ var (
 		"_gcl_", "_hj", "_pk_", "_px", "ai_session", "ai_user", "ajs_", "__utm", "__stripe_", "dtcookie", "acw_tc",
 	}
 	nobodyWords = []string{"affinity", "sticky", "csrf", "xsrf", "forgery", "verificationtoken"}
+	// balancerSignIns are the exceptions: they hold a user's sign-in at a load balancer of AWS or NetScaler.
+	balancerSignIns = []string{"authsession", "nsc_aaac", "nsc_tmaa", "nsc_tmas"}
 )
 
 func namesNobody(name string) bool {
-	// AWSALBAuthSessionCookie and AWSELBAuthSessionCookie hold a user's sign-in at the load balancer.
-	if strings.Contains(name, "authsession") {
+	if containsAny(name, balancerSignIns) {
 		return false
 	}
 	return slices.Contains(nobodyNames, name) || containsAny(name, nobodyWords) ||

@@ -23,7 +23,8 @@ const (
 	// Secret is an opaque credential, such as an API key or a session cookie. Another value may be
 	// another holder, or the same one after a refresh.
 	Secret Kind = iota
-	// Subject is a JWT. It names its holder, who stays the same when it is refreshed.
+	// Subject names its holder, who stays the same when a credential is refreshed. It is a JWT, or the
+	// name that a proxy gives the calling program.
 	Subject
 	// User is the name that a sign-in proxy gives its user.
 	User
@@ -46,11 +47,14 @@ type Credential struct {
 // own token names the user.
 func In(h http.Header, hasUser bool) []Credential {
 	var found []Credential
+	programs := 0
 	for name, values := range h {
 		switch value := strings.Join(values, ", "); {
 		case slices.Contains(userHeaders, name):
 			found, hasUser = append(found, Credential{Header: name, Kind: User, Value: value, Holder: value}), true
-		case isSecretHeader(name):
+		case slices.Contains(programHeaders, name):
+			found, programs = append(found, Credential{Header: name, Kind: Subject, Value: value, Holder: value}), programs+1
+		case isSecretHeader(name), name == "Signature" && keyID.MatchString(value):
 			found = append(found, secret(name, withoutSignature(name, value)))
 		}
 	}
@@ -60,7 +64,7 @@ func In(h http.Header, hasUser bool) []Credential {
 	}
 	// A cookie whose name tells nothing is taken for the credential if there is no other. It does not
 	// count if the user is known, since the answer then goes to that user whatever the cookie is.
-	if hasOthers := found != nil; !hasUser {
+	if hasOthers := len(found) > programs; !hasUser {
 		for _, cookie := range unknown {
 			credential := secret("Cookie", cookie)
 			if hasOthers {
@@ -75,20 +79,24 @@ func In(h http.Header, hasUser bool) []Credential {
 
 // IsCredential reports whether a header, by its canonical name, tells callers apart.
 func IsCredential(name string) bool {
-	return isSecretHeader(name) || slices.Contains(userHeaders, name)
+	return isSecretHeader(name) || slices.Contains(userHeaders, name) || slices.Contains(programHeaders, name)
 }
 
 // userHeaders are those in which sign-in proxies name their user: oauth2-proxy, Authelia, authentik,
-// Pomerium, Vouch, Kong, Tailscale, Envoy, and the proxies of Google, Cloudflare, AWS and Azure.
+// Pomerium, Vouch, Kong, Tailscale, and the proxies of Google, Cloudflare, AWS and Azure.
 var userHeaders = []string{
-	"X-Forwarded-User", "X-Forwarded-Email", "X-Forwarded-Preferred-Username", "X-Forwarded-Client-Cert",
+	"X-Forwarded-User", "X-Forwarded-Email", "X-Forwarded-Preferred-Username",
 	"X-Auth-Request-User", "X-Auth-Request-Email", "X-Auth-Request-Preferred-Username",
 	"Remote-User", "Remote-Email", "X-Remote-User", "X-Webauth-User", "X-Authenticated-User", "X-Authenticated-Userid",
 	"X-Authentik-Uid", "X-Authentik-Username", "X-Authentik-Email", "X-Pomerium-Claim-Email", "X-Pomerium-Claim-Sub",
-	"X-Vouch-User", "X-Consumer-Id", "X-Consumer-Username", "Tailscale-User-Login",
+	"X-Vouch-User", "Tailscale-User-Login",
 	"X-Goog-Authenticated-User-Id", "X-Goog-Authenticated-User-Email", "Cf-Access-Authenticated-User-Email",
 	"X-Amzn-Oidc-Identity", "X-Ms-Client-Principal-Id", "X-Ms-Client-Principal-Name",
 }
+
+// programHeaders are those in which Envoy and Kong name the calling program. One program may act for
+// many users, so unlike userHeaders they do not show that two credentials are one user's.
+var programHeaders = []string{"X-Forwarded-Client-Cert", "X-Consumer-Id", "X-Consumer-Username"}
 
 // secretEndings are the endings of headers that hold a credential. A bare -Token or -Key is not
 // among them, since X-Csrf-Token and X-Request-Key may change with each request. A call that differs

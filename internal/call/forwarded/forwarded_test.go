@@ -33,6 +33,7 @@ func TestWhatTellsCallersApart(t *testing.T) {
 		{"Cookie: AWSELBAuthSessionCookie-0=a", "Cookie: AWSELBAuthSessionCookie-0=b", another},
 		{"Authorization: AWS4-HMAC-SHA256 Credential=A/1/s3, Signature=1", "Authorization: AWS4-HMAC-SHA256 Credential=B/1/s3, Signature=1", another},
 		{`Authorization: OAuth oauth_consumer_key="c", oauth_token="ann", oauth_signature="1"`, `Authorization: OAuth oauth_consumer_key="c", oauth_token="bob", oauth_signature="1"`, another},
+		{"Cookie: NSC_AAAC=a", "Cookie: NSC_AAAC=b", another},
 		{"Authorization: token a:b", "Authorization: token a:c", another},
 
 		{"Accept: */*", "Cookie: AWSALB=1; AWSALBCORS=1; __cf_bm=2; ARRAffinity=3; BIGipServerweb=4; _ga=5; XSRF-TOKEN=6", sameCaller},

@@ -12,11 +12,14 @@ var signatureSchemes = []*regexp.Regexp{
 	regexp.MustCompile(`^([A-Z0-9]+-(?:HMAC|ECDSA|RSA)-[A-Z0-9-]+) +Credential=([^/, ]+)`),
 	// AWS Signature Version 2, Azure Storage and Alibaba's older form.
 	regexp.MustCompile(`^(AWS|OSS|acs|SharedKey|SharedKeyLite) ([^: ]+):[A-Za-z0-9+/=]{20,}$`),
-	// HTTP Message Signatures (RFC 9421), the drafts before it, and Kong's form of those.
-	regexp.MustCompile(`(?i)(?:^signature |[,;] *)(keyid)="([^"]+)"`),
+	keyID,
 	regexp.MustCompile(`(?i)^(hawk|hmac|digest) (?:.*, *)?(?:id|username)="([^"]+)"`),
 	regexp.MustCompile(`^(EG1-HMAC-SHA256) (client_token=[^;]+;access_token=[^;]+)`),
 }
+
+// keyID is the scheme of HTTP Message Signatures (RFC 9421), and of the drafts before it. Those put it
+// into Authorization or Signature.
+var keyID = regexp.MustCompile(`(?i)(?:^|^signature |[,;] *)(keyid)="([^"]+)"`)
 
 // oauthHolder finds the two ids of an OAuth 1.0 request: the application's, and its user's.
 var oauthHolder = regexp.MustCompile(`oauth_(?:consumer_key|token)="[^"]*"`)
@@ -25,7 +28,7 @@ var oauthHolder = regexp.MustCompile(`oauth_(?:consumer_key|token)="[^"]*"`)
 // It returns any other credential as it is.
 func withoutSignature(header, value string) string {
 	isBearer := strings.HasPrefix(value, "Bearer ")
-	if isBearer || header != "Signature-Input" && !strings.HasSuffix(header, "Authorization") {
+	if isBearer || !strings.HasPrefix(header, "Signature") && !strings.HasSuffix(header, "Authorization") {
 		return value
 	}
 	if strings.HasPrefix(value, "OAuth ") && strings.Contains(value, "oauth_signature=") {
