@@ -28,7 +28,7 @@ type trailer struct {
 	Faults  []string `json:"faults"`
 }
 
-func (l *Log) marker(t Type, chain string) marker {
+func newMarker(t Type, chain string) marker {
 	return marker{ID: newID(), Type: t, Time: time.Now().UTC(), Format: lineFormat, Chain: chain}
 }
 
@@ -46,7 +46,7 @@ func (l *Log) Export(ctx context.Context, w io.Writer) error {
 func (l *Log) export(ctx context.Context, w *bufio.Writer) error {
 	sum := sha256.New()
 	out := io.MultiWriter(sum, w)
-	if err := writeLine(out, mustMarshal(l.marker(typeExport, ""))); err != nil {
+	if err := writeLine(out, mustMarshal(newMarker(typeExport, ""))); err != nil {
 		return err
 	}
 	report, err := l.walk(ctx, out)
@@ -54,7 +54,7 @@ func (l *Log) export(ctx context.Context, w *bufio.Writer) error {
 		return err
 	}
 	end := mustMarshal(trailer{
-		Marker: l.marker(typeExportEnd, ""), Digest: hex.EncodeToString(sum.Sum(nil)),
+		Marker: newMarker(typeExportEnd, ""), Digest: hex.EncodeToString(sum.Sum(nil)),
 		Records: report.Records, Chains: report.Chains, Faults: report.Faults,
 	})
 	end = append(newSigner(l.keys.Signer()).appendSig(end[:len(end)-1], 0), '}')

@@ -44,10 +44,10 @@ func (l *Log) Find(ctx context.Context, id string) (Record, bool, error) {
 // round trip, and one for each chain and each store.EntriesBytes that it has to read.
 func (l *Log) FindAll(ctx context.Context, ids []string) (map[string]Record, error) {
 	found := make(map[string]Record, len(ids))
-	wanted, positions, err := l.locate(ctx, ids)
+	wanted, positions, err := l.chains.locate(ctx, ids)
 	for chain, at := range positions {
 		if err == nil {
-			err = l.collect(ctx, chain, at, wanted, found)
+			err = l.chains.collect(ctx, chain, at, wanted, found)
 		}
 	}
 	if err != nil {
@@ -57,12 +57,12 @@ func (l *Log) FindAll(ctx context.Context, ids []string) (map[string]Record, err
 }
 
 // locate returns the type of each call's best record, and the positions in each chain that hold them.
-func (l *Log) locate(ctx context.Context, ids []string) (map[string]Type, map[string][]store.Position, error) {
+func (cs chains) locate(ctx context.Context, ids []string) (map[string]Type, map[string][]store.Position, error) {
 	keys := make([]string, 0, 2*len(ids))
 	for _, id := range ids {
 		keys = append(keys, pointerKey(TypeCall, id), pointerKey(TypeIntent, id))
 	}
-	pointers, err := l.store.Get(ctx, keys...)
+	pointers, err := cs.store.Get(ctx, keys...)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -85,10 +85,10 @@ func (l *Log) locate(ctx context.Context, ids []string) (map[string]Type, map[st
 }
 
 // collect adds to found the wanted records in some entries of a chain. An entry that has expired has none.
-func (l *Log) collect(ctx context.Context, chain string, at []store.Position, wanted map[string]Type, found map[string]Record) error {
+func (cs chains) collect(ctx context.Context, chain string, at []store.Position, wanted map[string]Type, found map[string]Record) error {
 	slices.Sort(at)
 	for at = slices.Compact(at); len(at) > 0; {
-		entries, err := l.store.Entries(ctx, logName(chain), at...)
+		entries, err := cs.store.Entries(ctx, logName(chain), at...)
 		if err != nil {
 			return err
 		}
@@ -96,7 +96,7 @@ func (l *Log) collect(ctx context.Context, chain string, at []store.Position, wa
 			if e.Position == 0 {
 				continue
 			}
-			lines, err := l.open(chain, e)
+			lines, err := cs.open(chain, e)
 			if err != nil {
 				return err
 			}

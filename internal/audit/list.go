@@ -69,8 +69,8 @@ func (p *page) add(text []byte) {
 
 // fill scans from a cursor until the page is full, and returns where it stopped.
 func (l *Log) fill(ctx context.Context, p *page, from cursor) (next string, err error) {
-	floor := max(l.cutoff(), l.floor(p.query.Since))
-	for e, err := range l.merged(ctx, from) {
+	floor := max(l.cutoff(), l.chains.floor(p.query.Since))
+	for e, err := range l.chains.merged(ctx, from) {
 		if err != nil || e.Position < floor {
 			return "", err
 		}
@@ -78,7 +78,7 @@ func (l *Log) fill(ctx context.Context, p *page, from cursor) (next string, err 
 		if p.full() {
 			return at.String(), nil
 		}
-		lines, err := l.open(e.chain, e.Entry)
+		lines, err := l.chains.open(e.chain, e.Entry)
 		if err != nil {
 			l.logger.Warn("a list of calls leaves out an audit entry", "chain", e.chain, "position", e.Position, "error", err)
 			p.lines++

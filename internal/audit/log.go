@@ -41,6 +41,7 @@ type Log struct {
 	retention time.Duration
 	logger    *slog.Logger
 
+	chains  chains
 	queue   *queue
 	writer  *writer
 	copier  *copier
@@ -57,7 +58,7 @@ func New(s store.Store, k *keyring.Keyring, o Options) *Log {
 	}
 	l := &Log{
 		store: s, keys: k, retention: o.Retention, logger: o.Log,
-		queue: newQueue(), copier: newCopier(o.Copy, o.Log), tally: newTally(), rations: newRations(s, o.Log),
+		chains: chains{s, k}, queue: newQueue(), copier: newCopier(o.Copy, o.Log), tally: newTally(), rations: newRations(s, o.Log),
 		storingCounts: make(chan struct{}, 1),
 	}
 	l.writer = newWriter(l)

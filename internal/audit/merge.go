@@ -77,9 +77,9 @@ func (s *source) refill(ctx context.Context, from store.Store) error {
 
 // merged yields the entries of all chains, the newest first, starting with the entry that from
 // points into. It stops after it yields an error.
-func (l *Log) merged(ctx context.Context, from cursor) iter.Seq2[chainEntry, error] {
+func (cs chains) merged(ctx context.Context, from cursor) iter.Seq2[chainEntry, error] {
 	return func(yield func(chainEntry, error) bool) {
-		sources, err := l.sources(ctx, from)
+		sources, err := cs.sources(ctx, from)
 		for err == nil {
 			sources = slices.DeleteFunc(sources, func(s *source) bool { return len(s.entries) == 0 })
 			if len(sources) == 0 {
@@ -92,14 +92,14 @@ func (l *Log) merged(ctx context.Context, from cursor) iter.Seq2[chainEntry, err
 				return
 			}
 			s.entries = s.entries[1:]
-			err = s.refill(ctx, l.store)
+			err = s.refill(ctx, cs.store)
 		}
 		yield(chainEntry{}, err)
 	}
 }
 
-func (l *Log) sources(ctx context.Context, from cursor) ([]*source, error) {
-	r, err := l.loadRegistry(ctx)
+func (cs chains) sources(ctx context.Context, from cursor) ([]*source, error) {
+	r, err := cs.loadRegistry(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +109,7 @@ func (l *Log) sources(ctx context.Context, from cursor) ([]*source, error) {
 		if from.position != 0 && chain <= from.chain {
 			s.span.After++
 		}
-		if err := s.refill(ctx, l.store); err != nil {
+		if err := s.refill(ctx, cs.store); err != nil {
 			return nil, err
 		}
 		sources = append(sources, s)

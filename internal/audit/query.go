@@ -58,11 +58,11 @@ func (r Record) localTime(lead time.Duration) time.Time {
 }
 
 // floor returns a position below which the log has no call that began since t on this gateway's clock.
-func (l *Log) floor(t time.Time) store.Position {
+func (cs chains) floor(t time.Time) store.Position {
 	if t.IsZero() {
 		return 0
 	}
-	return store.PositionAt(store.TimeOf(l.store, t).Add(-floorSlack))
+	return store.PositionAt(store.TimeOf(cs.store, t).Add(-floorSlack))
 }
 
 // floorSlack covers the rounding in localTime, and the records that have no StoreTime.

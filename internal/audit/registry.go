@@ -72,18 +72,24 @@ func (r *registry) relist(chain string, now store.Position) {
 	r.Rebuilt = now
 }
 
-func (l *Log) now() store.Position { return store.PositionAt(l.store.Now()) }
+// chains reads what all processes have stored, and keeps the registry.
+type chains struct {
+	store store.Store
+	keys  *keyring.Keyring
+}
+
+func (cs chains) now() store.Position { return store.PositionAt(cs.store.Now()) }
 
 // loadRegistry returns an empty registry when the store has none.
-func (l *Log) loadRegistry(ctx context.Context) (*registry, error) {
-	record, err := store.GetOne(ctx, l.store, registryKey)
+func (cs chains) loadRegistry(ctx context.Context) (*registry, error) {
+	record, err := store.GetOne(ctx, cs.store, registryKey)
 	if err != nil {
 		return nil, err
 	}
 	if !record.Exists() {
 		return &registry{Chains: map[string]listing{}}, nil
 	}
-	r, err := keyring.UnsealValue[registry](l.keys, registryKey, record.Value)
+	r, err := keyring.UnsealValue[registry](cs.keys, registryKey, record.Value)
 	if err != nil {
 		return nil, fmt.Errorf("the list of audit chains (%s): %w", registryKey, err)
 	}
@@ -92,9 +98,9 @@ func (l *Log) loadRegistry(ctx context.Context) (*registry, error) {
 }
 
 // saveRegistry reports false if the registry has changed since it was loaded.
-func (l *Log) saveRegistry(ctx context.Context, r *registry) (bool, error) {
-	w := store.Write{Key: registryKey, If: r.token, Token: store.NewToken(), Value: keyring.SealValue(l.keys, registryKey, r)}
-	result, err := store.Swap(ctx, l.store, w)
+func (cs chains) saveRegistry(ctx context.Context, r *registry) (bool, error) {
+	w := store.Write{Key: registryKey, If: r.token, Token: store.NewToken(), Value: keyring.SealValue(cs.keys, registryKey, r)}
+	result, err := store.Swap(ctx, cs.store, w)
 	if result.Applied {
 		r.token = w.Token
 	}
@@ -103,13 +109,13 @@ func (l *Log) saveRegistry(ctx context.Context, r *registry) (bool, error) {
 
 // updateRegistry loads the registry, calls change, and saves the result if change returns
 // true. It starts again after a conflict.
-func (l *Log) updateRegistry(ctx context.Context, change func(*registry) bool) error {
+func (cs chains) updateRegistry(ctx context.Context, change func(*registry) bool) error {
 	for {
-		r, err := l.loadRegistry(ctx)
+		r, err := cs.loadRegistry(ctx)
 		if err != nil || !change(r) {
 			return err
 		}
-		if saved, err := l.saveRegistry(ctx, r); saved || err != nil {
+		if saved, err := cs.saveRegistry(ctx, r); saved || err != nil {
 			return err
 		}
 	}
@@ -121,23 +127,23 @@ func (l *Log) ensureListed(ctx context.Context) error {
 	if latest == 0 {
 		return nil
 	}
-	return l.updateRegistry(ctx, func(r *registry) bool {
+	return l.chains.updateRegistry(ctx, func(r *registry) bool {
 		if _, listed := r.Chains[l.writer.chain]; listed || latest < r.Horizon {
 			return false
 		}
-		r.relist(l.writer.chain, l.now())
+		r.relist(l.writer.chain, l.chains.now())
 		return true
 	})
 }
 
 // loadHead returns a chain's head and its token. The token is Absent if the head is missing or
 // cannot be decrypted.
-func (l *Log) loadHead(ctx context.Context, chain string) (head, store.Token, error) {
-	record, err := store.GetOne(ctx, l.store, headKey(chain))
+func (cs chains) loadHead(ctx context.Context, chain string) (head, store.Token, error) {
+	record, err := store.GetOne(ctx, cs.store, headKey(chain))
 	if err != nil {
 		return head{}, store.Absent, err
 	}
-	if h, err := keyring.UnsealValue[head](l.keys, headKey(chain), record.Value); err == nil {
+	if h, err := keyring.UnsealValue[head](cs.keys, headKey(chain), record.Value); err == nil {
 		return h, record.Token, nil
 	}
 	return head{}, store.Absent, nil
@@ -145,8 +151,8 @@ func (l *Log) loadHead(ctx context.Context, chain string) (head, store.Token, er
 
 // lastEntry returns the last entry of a chain before a position, or the very last if before is
 // zero. It returns the zero Entry if there is none.
-func (l *Log) lastEntry(ctx context.Context, chain string, before store.Position) (store.Entry, error) {
-	entries, err := l.store.Read(ctx, logName(chain), store.Span{After: before, Limit: 1, Reverse: true})
+func (cs chains) lastEntry(ctx context.Context, chain string, before store.Position) (store.Entry, error) {
+	entries, err := cs.store.Read(ctx, logName(chain), store.Span{After: before, Limit: 1, Reverse: true})
 	if len(entries) == 0 {
 		return store.Entry{}, err
 	}
@@ -154,6 +160,6 @@ func (l *Log) lastEntry(ctx context.Context, chain string, before store.Position
 }
 
 // open decrypts an entry and returns its lines, each ending in a newline.
-func (l *Log) open(chain string, e store.Entry) ([]byte, error) {
-	return l.keys.Unseal(entryPlace(chain, e.Position), e.Data)
+func (cs chains) open(chain string, e store.Entry) ([]byte, error) {
+	return cs.keys.Unseal(entryPlace(chain, e.Position), e.Data)
 }

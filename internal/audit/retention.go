@@ -48,7 +48,7 @@ func (l *Log) sweep(ctx context.Context) error {
 	if cutoff == 0 {
 		return nil
 	}
-	r, err := l.loadRegistry(ctx)
+	r, err := l.chains.loadRegistry(ctx)
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ type sweeper struct {
 
 func (s sweeper) save(ctx context.Context) error {
 	s.registry.Horizon = max(s.registry.Horizon, s.cutoff)
-	saved, err := s.log.saveRegistry(ctx, s.registry)
+	saved, err := s.log.chains.saveRegistry(ctx, s.registry)
 	if err == nil && !saved {
 		return errRaced
 	}
@@ -81,11 +81,11 @@ func (s sweeper) save(ctx context.Context) error {
 }
 
 func (s sweeper) sweepChain(ctx context.Context, chain string) error {
-	h, token, err := s.log.loadHead(ctx, chain)
+	h, token, err := s.log.chains.loadHead(ctx, chain)
 	if err != nil {
 		return err
 	}
-	expired, err := s.log.lastEntry(ctx, chain, s.cutoff)
+	expired, err := s.log.chains.lastEntry(ctx, chain, s.cutoff)
 	if err != nil {
 		return err
 	}
@@ -113,7 +113,7 @@ func (s sweeper) sweepChain(ctx context.Context, chain string) error {
 
 // lastSeq returns the seq of an entry's last line, or zero if the entry cannot be decrypted.
 func (s sweeper) lastSeq(chain string, e store.Entry) uint64 {
-	lines, _ := s.log.open(chain, e)
+	lines, _ := s.log.chains.open(chain, e)
 	for text := range linesBackward(lines) {
 		l, _ := parseLine(text)
 		return l.Seq
@@ -132,7 +132,7 @@ func (s sweeper) updateListing(entry listing, h head, hasHead bool) listing {
 		return entry.withHead(h)
 	case entry.Expired:
 	case entry.Headless == 0:
-		entry.Headless = s.log.now()
+		entry.Headless = s.log.chains.now()
 	case entry.Headless < s.cutoff:
 		entry.Expired = true
 	}
@@ -143,7 +143,7 @@ func (s sweeper) updateListing(entry listing, h head, hasHead bool) listing {
 // only idle. So the head is deleted first: the process's next commit then conflicts, and it
 // registers the chain again.
 func (s sweeper) remove(ctx context.Context, chain string, headToken store.Token) error {
-	if last, err := s.log.lastEntry(ctx, chain, 0); err != nil || last.Position != 0 {
+	if last, err := s.log.chains.lastEntry(ctx, chain, 0); err != nil || last.Position != 0 {
 		return err
 	}
 	result, err := store.Swap(ctx, s.log.store, store.Write{Key: headKey(chain), If: headToken})

@@ -14,15 +14,15 @@ import (
 // visit returns false. Unlike List it has no pages, and it gives an intent even if its call has a
 // record too. missing says why the log may lack some of those records, or is empty.
 func (l *Log) Scan(ctx context.Context, q Query, visit func(Record) bool) (missing string, _ error) {
-	selects, floor := l.Filter(q), l.floor(q.Since)
-	for e, err := range l.merged(ctx, cursor{}) {
+	selects, floor := l.Filter(q), l.chains.floor(q.Since)
+	for e, err := range l.chains.merged(ctx, cursor{}) {
 		if err != nil {
 			return "", fmt.Errorf("reading the audit log: %w", err)
 		}
 		if e.Position < floor {
 			break
 		}
-		lines, err := l.open(e.chain, e.Entry)
+		lines, err := l.chains.open(e.chain, e.Entry)
 		if err != nil {
 			missing = "a part of the audit log cannot be decrypted; `toolgw audit verify` says which"
 		}
@@ -38,17 +38,17 @@ func (l *Log) Scan(ctx context.Context, q Query, visit func(Record) bool) (missi
 	if missing != "" {
 		return missing, nil
 	}
-	return l.deletedSince(ctx, store.TimeOf(l.store, q.Since))
+	return l.chains.deletedSince(ctx, store.TimeOf(l.store, q.Since))
 }
 
 // deletedSince says why records that were stored after t, on the store's clock, may be gone. It
 // returns "" if there is no such reason.
-func (l *Log) deletedSince(ctx context.Context, t time.Time) (string, error) {
-	r, err := l.loadRegistry(ctx)
+func (cs chains) deletedSince(ctx context.Context, t time.Time) (string, error) {
+	r, err := cs.loadRegistry(ctx)
 	switch since := max(store.PositionAt(t), 0); {
 	case err != nil:
 		return "", fmt.Errorf("reading the audit log: %w", err)
-	case r.Rebuilt > since || l.store.Loss().Found.After(t):
+	case r.Rebuilt > since || cs.store.Loss().Found.After(t):
 		return "the store has lost data in that time", nil
 	case r.Horizon > since:
 		return "audit.retention has deleted the oldest records of that time; choose a shorter time", nil

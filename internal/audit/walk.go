@@ -45,7 +45,7 @@ func (w *walker) all(ctx context.Context) error {
 	if err := w.log.ensureListed(ctx); err != nil {
 		return err
 	}
-	r, err := w.log.loadRegistry(ctx)
+	r, err := w.log.chains.loadRegistry(ctx)
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (w *walker) chain(ctx context.Context, chain string, listedBy store.Token) 
 	if err != nil {
 		return err
 	}
-	last, err := w.log.lastEntry(ctx, chain, 0)
+	last, err := w.log.chains.lastEntry(ctx, chain, 0)
 	if err != nil {
 		return err
 	}
@@ -101,11 +101,11 @@ func (w *walker) chain(ctx context.Context, chain string, listedBy store.Token) 
 // the read.
 func (w *walker) head(ctx context.Context, chain string, before store.Token) (head, error) {
 	for {
-		h, token, err := w.log.loadHead(ctx, chain)
+		h, token, err := w.log.chains.loadHead(ctx, chain)
 		if err != nil || token != store.Absent {
 			return h, err
 		}
-		r, err := w.log.loadRegistry(ctx)
+		r, err := w.log.chains.loadRegistry(ctx)
 		if err != nil || r.removed(chain) || r.Chains[chain].Expired {
 			return head{}, err
 		}
@@ -118,7 +118,7 @@ func (w *walker) head(ctx context.Context, chain string, before store.Token) (he
 }
 
 func (w *walker) entry(ctx context.Context, chain string, t *chainState, e store.Entry) error {
-	lines, err := w.log.open(chain, e)
+	lines, err := w.log.chains.open(chain, e)
 	if err != nil {
 		w.chainFault(chain, t.seq+1, fmt.Sprintf("the entry at position %d: %v", e.Position, err))
 		return nil
@@ -145,7 +145,7 @@ func (w *walker) entry(ctx context.Context, chain string, t *chainState, e store
 func (w *walker) skip(ctx context.Context, t *chainState, l line) error {
 	expired, err := w.absent(ctx, l.Chain, t.seq+1, l.Seq-1)
 	if err == nil && expired && t.seq > 0 {
-		err = writeLine(w.out, mustMarshal(w.log.marker(typeExportTrim, l.Chain)))
+		err = writeLine(w.out, mustMarshal(newMarker(typeExportTrim, l.Chain)))
 	}
 	t.skipTo(l)
 	return err
@@ -154,7 +154,7 @@ func (w *walker) skip(ctx context.Context, t *chainState, l line) error {
 // absent is called for a range of records that are not in the store. It reports whether
 // retention deleted them, and records a fault if not.
 func (w *walker) absent(ctx context.Context, chain string, from, to uint64) (expired bool, err error) {
-	r, err := w.log.loadRegistry(ctx)
+	r, err := w.log.chains.loadRegistry(ctx)
 	if err != nil {
 		return false, err
 	}

@@ -113,7 +113,7 @@ func TestRetention(t *testing.T) {
 		_, found, err := busy.Find(t.Context(), "old1")
 		must(t, err)
 		equal(t, false, found)
-		registry, err := busy.loadRegistry(t.Context())
+		registry, err := busy.chains.loadRegistry(t.Context())
 		must(t, err)
 		equal(t, []string{busy.writer.chain}, registry.ids())
 		head, err := store.GetOne(t.Context(), w, headKey(ended.writer.chain))
@@ -132,7 +132,7 @@ func TestRunAppliesRetention(t *testing.T) {
 		r := w.start(Options{Retention: 100 * time.Millisecond})
 		r.calls("a")
 		eventually(t, func() bool {
-			registry, err := r.loadRegistry(t.Context())
+			registry, err := r.chains.loadRegistry(t.Context())
 			must(t, err)
 			pointer, err := store.GetOne(t.Context(), w, pointerKey(TypeCall, "a"))
 			must(t, err)

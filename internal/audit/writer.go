@@ -123,7 +123,7 @@ func (w *writer) register(ctx context.Context, h head, write store.Write) error 
 	if _, err := store.Swap(ctx, w.log.store, write); err != nil {
 		return err
 	}
-	return w.log.updateRegistry(ctx, func(r *registry) bool {
+	return w.log.chains.updateRegistry(ctx, func(r *registry) bool {
 		entry, listed := r.Chains[w.chain]
 		switch {
 		case listed:
@@ -133,7 +133,7 @@ func (w *writer) register(ctx context.Context, h head, write store.Write) error 
 		case w.head.Seq == 0 || w.head.Position < r.Horizon:
 			r.Chains[w.chain] = listing{First: w.head.Seq + 1}
 		default:
-			r.relist(w.chain, w.log.now())
+			r.relist(w.chain, w.log.chains.now())
 		}
 		return true // save even if nothing changed, so that a concurrent removal conflicts
 	})
