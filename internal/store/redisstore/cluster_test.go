@@ -47,6 +47,7 @@ func TestCluster(t *testing.T) {
 		"linearizable while a slot moves":  clusterTest.raceWhileMoving,
 		"a failed batch spares others":     clusterTest.failBesideAnother,
 		"one node is emptied":              clusterTest.emptyOneNode,
+		"one node is full":                 func(t clusterTest) { commitPastMaxmemory(t.T.T, t.store, cluster.URL, cluster.Nodes[1]) },
 		"only database 0": func(t clusterTest) {
 			_, err := Open(t.Context(), "redis://"+cluster.Nodes[0].Addr+"/1", Options{})
 			wantError(t.T.T, err, "only database 0")

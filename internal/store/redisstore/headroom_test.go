@@ -5,8 +5,6 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/storetest"
 	"github.com/toolgw/toolgw/internal/testutil/redistest"
@@ -38,27 +36,27 @@ func TestRoomEndsBeforeMaxmemory(t *testing.T) {
 }
 
 func TestCommitsGoPastMaxmemory(t *testing.T) {
-	t.Parallel()
-	single, cluster := redistest.Start(t), redistest.StartCluster(t, 0)
-	for url, full := range map[string]*redistest.Server{single.URL: single, cluster.URL: cluster.Primaries()[1]} {
-		s, admin := connect(t, url), redis.NewClient(&redis.Options{Addr: full.Addr})
-		t.Cleanup(func() { _ = admin.Close() })
-		st := storetest.T{T: t, Store: s}
-		st.Must(admin.ConfigSet(t.Context(), "maxmemory", "1").Err())
-		for i := range shards {
-			st.Apply(store.Write{Key: strconv.Itoa(i), Token: 1, Join: []store.Place{{Index: "i"}}})
-		}
-		if members := st.Range("i", store.Page{Limit: 99}); len(members) != shards {
-			t.Errorf("%d records were stored", len(members))
-		}
-		for _, s := range []*Store{s, connect(t, url)} {
-			if err := s.Room(); !errors.Is(err, store.ErrFull) {
-				t.Errorf("Room = %v", err)
-			}
-		}
-		st.Must(admin.ConfigSet(t.Context(), "maxmemory", "0").Err())
-		st.Eventually("room", func() bool { return s.Room() == nil })
+	server, s, _ := start(t)
+	commitPastMaxmemory(t, s, server.URL, server)
+}
+
+// commitPastMaxmemory is also a case of TestCluster, where only one of the servers is full.
+func commitPastMaxmemory(t *testing.T, s *Store, url string, full *redistest.Server) {
+	st := storetest.T{T: t, Store: s}
+	st.Must(full.Client.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	for i := range shards {
+		st.Apply(store.Write{Key: strconv.Itoa(i), Token: 1, Join: []store.Place{{Index: "i"}}})
 	}
+	if members := st.Range("i", store.Page{Limit: 99}); len(members) != shards {
+		t.Errorf("%d records were stored", len(members))
+	}
+	for _, s := range []*Store{s, connect(t, url)} {
+		if err := s.Room(); !errors.Is(err, store.ErrFull) {
+			t.Errorf("Room = %v", err)
+		}
+	}
+	st.Must(full.Client.ConfigSet(t.Context(), "maxmemory", "0").Err())
+	st.Eventually("room", func() bool { return s.Room() == nil })
 }
 
 func TestSpareMemory(t *testing.T) {

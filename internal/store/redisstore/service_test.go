@@ -52,7 +52,7 @@ func relayCommands(client net.Conn, address string, edit func([]string) []string
 	}
 	defer func() { _ = server.Close() }()
 	go func() { _, _ = io.Copy(client, server); _ = client.Close() }()
-	for in := bufio.NewReader(client); ; {
+	for in, out := bufio.NewReaderSize(client, 64<<10), bufio.NewWriterSize(server, 64<<10); ; {
 		command := readCommand(in)
 		if command == nil {
 			return
@@ -60,11 +60,13 @@ func relayCommands(client net.Conn, address string, edit func([]string) []string
 		if edit != nil {
 			command = edit(command)
 		}
-		out := fmt.Appendf(nil, "*%d\r\n", len(command))
+		_, _ = fmt.Fprintf(out, "*%d\r\n", len(command))
 		for _, word := range command {
-			out = fmt.Appendf(out, "$%d\r\n%s\r\n", len(word), word)
+			_, _ = fmt.Fprintf(out, "$%d\r\n%s\r\n", len(word), word)
 		}
-		_, _ = server.Write(out)
+		if in.Buffered() == 0 { // a pipeline goes on in one piece
+			_ = out.Flush()
+		}
 	}
 }
 
