@@ -45,7 +45,9 @@ func Inconclusive(text string) bool {
 		text = text[:errorEdge] + " " + text[len(text)-errorEdge:]
 	}
 	text = strings.ToLower(strings.Join(strings.Fields(jsonEscapes.Replace(text)), " "))
-	switch patterns := errorPatterns(); {
+	patterns := errorPatterns()
+	text = patterns["skipped"].ReplaceAllString(text, " ")
+	switch {
 	case patterns["rejected"].MatchString(text):
 		return false
 	case patterns["certain"].MatchString(text):

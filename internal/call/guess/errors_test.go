@@ -37,6 +37,17 @@ func TestInconclusive(t *testing.T) {
 			"timeout", "Time-out", `{"ok":false,"error":"timeout"}`, `{"ok":false,"error":"request_timeout"}`, `{"code":"TIMEOUT"}`,
 			`{"error":"no answer\nTimeout"}`, "Unexpected timeout", "Invalid params: the bank timed out",
 			"Error executing tool set_timeout: timeout", "the timeout argument was 5, and the bank gave a timeout",
+			"Timeout: cannot confirm the payment", "Timeout: expected a reply within 5s", "Request timeout. Should be checked by hand",
+			"status unknown: timeout", "Timeout, too many tries", `{"type":"https://pay.example/errors/timeout"}`, `{"code":"UpstreamTimeout"}`,
+			"HTTP Error 502", "API error: 504", "the bank returned 504", "The bank did not respond within 30s", "No response from the bank",
+			// An exception with no text, and an answer that was empty or cut off
+			"[text]", "Error: ", "Failed to create the refund: ", "Expecting value: line 1 column 1 (char 0)", "Unexpected end of JSON input",
+			// Other languages, proxies and databases
+			"A task was canceled.", "The response ended prematurely.", "execution expired", "EOFError: end of file reached",
+			"pay.example:443 failed to respond", "unexpected end of stream on https://pay.example", "curl: (52) Empty reply from server",
+			"error sending request for url (https://pay.example)", "upstream connect error or disconnect/reset before headers",
+			"net::ERR_CONNECTION_RESET", "net::ERR_EMPTY_RESPONSE", "EOF occurred in violation of protocol", "transport is closing",
+			"stream terminated by RST_STREAM", "MySQL server has gone away", "The connection to the server was lost",
 		},
 		false: {
 			"", "card declined", "Error executing tool refund: no such order", "Error calling tool 'refund'", "no connection named main",
@@ -53,6 +64,10 @@ func TestInconclusive(t *testing.T) {
 			`{"detail":[{"loc":["body","note"],"input":"it timed out"}]}`, `{"ok":false,"error":"no_funds","timeout":30}`,
 			`{"ok":false,"error":"invalid_timeout"}`, `Variable \"$timeout\" got invalid value`, `{"timeout":["This field is required."]}`,
 			"connect ECONNREFUSED 192.0.2.1:443", "ConnectionError: [Errno 111] Connection refused", "Session timeout; sign in again",
+			"Your session has timed out. Please log in again.", `{"error":"no_funds","timed_out":false}`, `{"exitCode":1,"timedOut": false}`,
+			`{"error":"no_funds","timeout":false}`, "Invalid response_format: xml", "invalid result_id", "unknown timeout unit", "timeout cannot be negative",
+			`{"errors":[{"source":{"pointer":"/data/timeout"}}]}`, "Branch fix/login-timeout not found", "No such file or directory: 'src/timeout.go'",
+			"A pull request already exists for ann:fix-timeout.", "unknown area code 504", "Error: 504.20 is more than the balance", "Missing fields:",
 		},
 	} {
 		for _, text := range texts {
