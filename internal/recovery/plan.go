@@ -10,6 +10,10 @@ import (
 	"github.com/toolgw/toolgw/authz"
 )
 
+// acceptedWait is how long a rollback waits for work that tools have accepted. An MCP task may run for
+// hours, or wait for the very agent that has been revoked.
+const acceptedWait = time.Minute
+
 // plan stops the scope's run or agent, unless this is a dry run, and only then reads its writes. That
 // way a runaway agent is stopped at once, however much it has done.
 func (rs *Runs) plan(ctx context.Context, r Rollback) (history, error) {
@@ -79,7 +83,7 @@ func (rs *Runs) hasNoEntries(ctx context.Context, run string) bool {
 }
 
 // fence revokes the run or the agent, so that it makes no more calls, and waits until none of its
-// writes is running.
+// writes is running, but for accepted ones after acceptedWait.
 func (rs *Runs) fence(ctx context.Context, r Rollback) error {
 	revocation := authz.Revocation{Kind: "run", Name: r.Run, Operator: r.Operator, Reason: "rolled back. " + r.Reason}
 	if r.Run == "" {
@@ -88,8 +92,11 @@ func (rs *Runs) fence(ctx context.Context, r Rollback) error {
 	if err := rs.Revocations.Revoke(ctx, revocation); err != nil {
 		return err
 	}
-	for {
+	for began := time.Now(); ; {
 		running, err := rs.runningCalls(ctx, r.Scope)
+		if time.Since(began) > acceptedWait {
+			running = slices.DeleteFunc(running, func(s *step) bool { return s.accepted })
+		}
 		if err != nil || len(running) == 0 {
 			return err
 		}

@@ -104,7 +104,7 @@ func (rs *Runs) readCalls(ctx context.Context, since time.Time, t tally) (partia
 		read++
 		return read < maxReported
 	}
-	if err := rs.pendingCalls(ctx, func(r audit.Record, _ journal.Entry) { add(r) }); err != nil {
+	if err := rs.pendingCalls(ctx, func(r audit.Record, _ journal.Entry, _ bool) { add(r) }); err != nil {
 		return false, err
 	}
 	_, err := rs.Audit.Scan(ctx, audit.Query{Since: since}, add) // a report covers what is on record

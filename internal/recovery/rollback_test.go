@@ -1,6 +1,7 @@
 package recovery_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -58,6 +59,18 @@ func TestRollback(t *testing.T) {
 			rollBackScope(t, g, recovery.Rollback{Scope: recovery.Scope{Agent: "bot", Since: time.Now().Add(-age)}}, want)
 		}
 	})
+	for _, hours := range []int{2, 10} {
+		pt.Run(t, fmt.Sprintf("it says so if a run of %d hours has outlived its first steps", hours), pt.Config{Upstream: undoing.Upstream, Top: "audit: {retention: 1h}"}, func(t *testing.T, g *pt.Gateway) {
+			g.Do(book(0)).WantFresh(200)
+			time.Sleep(59 * time.Minute)
+			rollBack(t, g, true, "would_undo")
+			for n := 1; n < hours; n++ {
+				g.Do(book(n)).WantFresh(200)
+				time.Sleep(59 * time.Minute)
+			}
+			rollBack(t, g, false, "undone unrecorded")
+		})
+	}
 	pt.Run(t, "an agent is revoked even if it has written nothing yet", undoing, func(t *testing.T, g *pt.Gateway) {
 		err := recovery.New(g.Pipeline()).Rollback(t.Context(), recovery.Rollback{Scope: recovery.Scope{Agent: "bot"}}, nil)
 		pt.Equal(t, "the error", err, recovery.ErrNoSteps)
@@ -68,6 +81,17 @@ func TestRollback(t *testing.T) {
 		g.Begin(book(1))
 		rollBack(t, g, false, "undone")
 		pt.Equal(t, "the undo", g.Tool.WantSent(2)[1].Target, "DELETE /bookings/obj_1")
+	})
+	pt.Run(t, "it does not wait for ever for work that a tool has accepted", undoing, func(t *testing.T, g *pt.Gateway) {
+		g.Tool.Answer(pt.OK, func(ctx context.Context, sent pt.Sent) call.Result {
+			result := pt.OK(ctx, sent)
+			result.Outcome, result.Accepted = call.Pending, true
+			return result
+		}, pt.OK)
+		g.Do(book(1)).WantFresh(200)
+		time.Sleep(time.Second)
+		g.Do(book(2))
+		rollBack(t, g, false, "irreversible undone")
 	})
 	pt.Run(t, "an undo whose answer is lost is not sent again", undoing, func(t *testing.T, g *pt.Gateway) {
 		g.Tool.Answer(pt.After(time.Second, pt.OK), pt.After(time.Second, pt.OK), pt.Drop)

@@ -74,8 +74,8 @@ func (rs *Runs) read(ctx context.Context, scope Scope) (history, error) {
 }
 
 // pendingCalls calls visit with each call that holds a claim now, on any gateway. The entry is zero
-// for a call in no run.
-func (rs *Runs) pendingCalls(ctx context.Context, visit func(audit.Record, journal.Entry)) error {
+// for a call in no run. accepted is set if the tool does the work later, as with an MCP task.
+func (rs *Runs) pendingCalls(ctx context.Context, visit func(_ audit.Record, _ journal.Entry, accepted bool)) error {
 	for action, err := range rs.Actions.Open(ctx, call.Pending, store.Cursor{}) {
 		if err != nil {
 			return err
@@ -88,17 +88,17 @@ func (rs *Runs) pendingCalls(ctx context.Context, visit func(audit.Record, journ
 		if attached := pipeline.JournalEntry(action); attached != nil {
 			entry = *attached
 		}
-		visit(record, entry)
+		visit(record, entry, action.Accepted)
 	}
 	return nil
 }
 
 func (rs *Runs) runningCalls(ctx context.Context, scope Scope) (calls []*step, _ error) {
 	run, selects := rs.Journal.Name(scope.Run), rs.Audit.Filter(scope.query())
-	err := rs.pendingCalls(ctx, func(r audit.Record, entry journal.Entry) {
+	err := rs.pendingCalls(ctx, func(r audit.Record, entry journal.Entry, accepted bool) {
 		if scope.Run != "" && entry.Run == run || scope.Run == "" && selects(r) && r.Side == "" {
 			c := newStep(r, entry)
-			c.running, calls = &r, append(calls, c)
+			c.running, c.accepted, calls = &r, accepted, append(calls, c)
 		}
 	})
 	return calls, err
@@ -121,9 +121,12 @@ func (rs *Runs) callsOfRun(ctx context.Context, scope Scope) (h history, _ error
 			h.missing = rs.Audit.LostFromRun(entries[0].At())
 		}
 		for _, entry := range entries {
-			if record, found := records[entry.CallID]; !found {
+			switch record, found := records[entry.CallID]; {
+			case entry.Marker && rs.Journal.Expired(entry):
+				h.missing = "audit.retention has deleted the run's oldest calls"
+			case !found:
 				h.missing = "the audit log no longer has the record of " + entry.CallID
-			} else if !h.add(scope, record, entry) {
+			case !entry.Marker && !h.add(scope, record, entry):
 				return h, nil
 			}
 		}

@@ -3,6 +3,7 @@ package recovery
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/internal/audit"
@@ -46,6 +47,8 @@ func (r *reader) review(ctx context.Context, past pastCall, s *shownStep, own bo
 		return authz.Refused, authz.Refused
 	case u == nil, !own && r.lacksCredential(u, s.record, s.step.caller):
 		return authz.Undecided, authz.Undecided
+	case !own && u.MCP != nil && strings.HasPrefix(s.Method, "tasks/"): // only a task's caller may ask about it
+		return authz.Refused, authz.Refused
 	case u.Observe: // observe mode refuses nothing
 		return authz.Permitted, authz.Permitted
 	}

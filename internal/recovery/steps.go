@@ -37,6 +37,8 @@ type facts struct {
 	size   int
 	// running is the record of a call that holds a claim now, and so is not in the audit log yet.
 	running *audit.Record
+	// accepted is set if that call's tool has answered that it will do the work later.
+	accepted bool
 }
 
 // step is one action with all its calls, or a call that belongs to none.

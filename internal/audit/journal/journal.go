@@ -6,6 +6,8 @@ package journal
 import (
 	"context"
 	"iter"
+	"math"
+	"strconv"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/store"
@@ -14,7 +16,12 @@ import (
 
 const runsIndex = "runs"
 
-// Journal holds the runs in one store. Everything in it is kept as long as the audit log.
+// A long run outlives its first entries, and must not then pass for whole. So its first call in each
+// period of the retention also leaves a marker, which is kept for markerLife periods. While a run never
+// pauses for a whole period, one of its markers is older than the retention as soon as any of its calls is.
+const markerLife = 3
+
+// Journal holds the runs in one store. Everything in it but markers is kept as long as the audit log.
 type Journal struct {
 	store     store.Store
 	keys      *keyring.Keyring
@@ -37,6 +44,8 @@ type Entry struct {
 	// Size is that of the answer that the call got, so that a reader need not load it to find out.
 	// It is zero if there was none, and in format 1.
 	Size int `json:"size,omitzero"`
+	// Marker is set on the copy of an entry that is kept to show that the call has expired.
+	Marker bool `json:"marker,omitzero"`
 }
 
 // Head is what a list of runs shows. Its texts are redacted.
@@ -62,14 +71,30 @@ func (j *Journal) Add(e Entry, head Head) []store.Write {
 	entry, last := put(j, "step/"+e.CallID, e), put(j, "run/"+e.Run, head)
 	entry.Join = []store.Place{{Index: "run/" + e.Run, Score: e.Time}}
 	last.Join = []store.Place{{Index: runsIndex, Score: e.Time}}
-	return []store.Write{entry, last}
+	if j.retention <= 0 {
+		return []store.Write{entry, last}
+	}
+	return []store.Write{entry, last, j.marker(e, entry.Join)}
+}
+
+// marker returns a write that is applied only for a run's first call in a period.
+func (j *Journal) marker(e Entry, places []store.Place) store.Write {
+	period := e.At().Truncate(j.retention).UnixMicro()
+	w := put(j, "marker/"+e.Run+"/"+strconv.FormatInt(period, 10), Entry{CallID: e.CallID, Time: e.Time, Marker: true})
+	w.Blind, w.TTL, w.Join = false, markerLife*min(j.retention, math.MaxInt64/markerLife), places
+	return w
+}
+
+// Expired reports whether an entry's call began longer ago than entries are kept.
+func (j *Journal) Expired(e Entry) bool {
+	return j.retention > 0 && j.store.Now().Sub(e.At()) >= j.retention
 }
 
 func put[T any](j *Journal, key string, value T) store.Write {
 	return store.Write{Key: key, Blind: true, Token: store.NewToken(), Value: keyring.SealValue(j.keys, key, value), TTL: j.retention}
 }
 
-// Entries lists a run's calls, oldest first, in pages of size. An error is the last thing it yields.
+// Entries lists a run's calls and markers, oldest first, in pages of size. An error is the last thing it yields.
 func (j *Journal) Entries(ctx context.Context, run string, size int) iter.Seq2[[]Entry, error] {
 	return func(yield func([]Entry, error) bool) {
 		for page := (store.Page{Limit: size}); ; {
