@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
 	"github.com/toolgw/toolgw/test/rig"
@@ -31,6 +32,8 @@ type taskServer struct {
 	tool string
 	// gate, if it is not nil, holds back the answers to calls until it is closed.
 	gate chan struct{}
+	// busy makes it answer tasks/result with 429.
+	busy atomic.Bool
 
 	mu       sync.Mutex
 	sessions []string // of task-1, task-2 and so on
@@ -43,6 +46,10 @@ func serveTasks(p *mcpPeers, s *taskServer) *taskServer {
 		m, err := protocol.Parse([]byte(entry.Body))
 		if err != nil || !acceptsTask(entry.Body) && !strings.HasPrefix(m.Method, "tasks/") || m.Method == protocol.ListTools {
 			p.server.Handler(w, r, entry)
+			return
+		}
+		if m.Method == protocol.TaskResult && s.busy.Load() {
+			w.WriteHeader(http.StatusTooManyRequests)
 			return
 		}
 		member, value := s.answer(m, r.Header.Get(protocol.SessionHeader))

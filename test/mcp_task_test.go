@@ -7,13 +7,15 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/golang-jwt/jwt/v5"
+
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// journal returns the journal of the run that a header names, as the scenario's agent reads it.
-func (p *mcpPeers) journal(run string) string {
-	request := p.g.Request(p.Context(), http.MethodGet, "", "", rig.As(p.name), run)
+// journal reads a journal as the scenario's agent. header names the run, or else holds a token for it.
+func (p *mcpPeers) journal(header string) string {
+	request := p.g.Request(p.Context(), http.MethodGet, "", "", rig.As(p.name), header)
 	request.URL.Path = "/_toolgw/run"
 	return rig.Send(p, request).WantFresh(http.StatusOK).Body
 }
@@ -157,6 +159,44 @@ var mcpTaskScenarios = []mcpScenario{
 			p.wantIn(p.wantCalls("wipe", 1)[0].Arguments, "pay_7")
 			s.start(41).WantOutcome("pending")
 		}},
+	{name: "a cancelled task keeps its lock for a time-out", only: rig.Stateless, upstream: "hold: 10ms, tools: {refund: {lock: till, timeout: 2s}}", run: func(p *mcpPeers) {
+		s := serveTasks(p, &taskServer{})
+		s.start(40)
+		s.about(protocol.CancelTask)
+		p.wantIn(s.start(41).Body, `"code":"locked"`)
+		rig.Until(p, "the lock is free", func() bool { return strings.Contains(s.start(41).Body, "task-2") })
+	}},
+	{name: "a later task with the same id does not end the action", only: rig.Stateless, run: func(p *mcpPeers) {
+		serveTasks(p, &taskServer{}).start(40)
+		restarted := serveTasks(p, &taskServer{})
+		restarted.start(41, rig.As("intern"))
+		restarted.end(taskDone)
+		rig.Until(p, "both actions have ended", func() bool { return restarted.open("pending") == 0 })
+		p.wantIn(restarted.start(40).Body, `"code":"outcome_unknown"`)
+	}},
+	{name: "a failed task is not judged until its result is given", only: rig.Sessions, run: func(p *mcpPeers) {
+		s := serveTasks(p, &taskServer{})
+		p.initialize()
+		s.start(40)
+		s.busy.Store(true)
+		s.end(taskEnd{"failed", "result", `{"isError":true,"content":[{"type":"text","text":"ReadTimeout"}]}`})
+		s.about(protocol.GetTask)
+		s.start(40).WantOutcome("pending")
+		s.busy.Store(false)
+		s.about(protocol.GetTask)
+		p.wantIn(s.start(40).Body, `"code":"outcome_unknown"`)
+		s.wantTasks(1)
+	}},
+	{name: "the journal shows a task's result only to its caller", upstream: `tools: {refund: {allow: 'agent != "intern"'}}`, run: func(p *mcpPeers) {
+		s, run := serveTasks(p, &taskServer{}), "Toolgw-Run: "+p.name
+		p.initialize()
+		s.start(40, run)
+		s.end(taskDone)
+		p.wantIn(s.about(protocol.GetTask, run)+s.about(protocol.TaskResult, run), "pay_7")
+		journal := p.journal(rig.As("intern", jwt.MapClaims{"run_id": p.name}))
+		p.wantIn(journal, protocol.TaskResult)
+		wantNone(p.T, "the intern's journal", journal, "pay_7")
+	}},
 	{name: "a task is its caller's", run: func(p *mcpPeers) {
 		s, intern := serveTasks(p, &taskServer{}), rig.As("intern")
 		p.initialize()

@@ -9,6 +9,7 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/call/guess"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/pipeline/lock"
 )
 
 // A tool may accept a write and do it later, as an MCP server does with a task. The adapter then gives
@@ -56,13 +57,28 @@ func (p *Pipeline) Conclude(ctx context.Context, t *Ticket, tool *config.Tool, r
 	switch {
 	case action.Outcome == call.Pending && !action.Accepted:
 		return errors.New("the action is still being sent")
-	case action.Outcome == call.Unknown && (r.outcome == call.Done || r.outcome == call.Failed && own), action.Accepted && own:
+	case action.Accepted && own && r.outcome == call.Unknown:
+		if err := t.shortenLock(ctx, s.locks, tool); err != nil {
+			return err
+		}
+		return s.conclude(ctx, action, r, why)
+	case action.Accepted && own, action.Outcome == call.Unknown && (r.outcome == call.Done || r.outcome == call.Failed && own):
 		err = s.conclude(ctx, action, r, why)
+	case action.Outcome == call.Unknown: // its lock expires by itself
+		return nil
 	}
 	if err != nil {
 		return err
 	}
 	return s.giveBack(ctx, taken{Holder: t.CallID, Lock: t.Lock}, t.Action, false)
+}
+
+// shortenLock leaves the action its lock for one more time-out, since the tool may still be at work.
+func (t *Ticket) shortenLock(ctx context.Context, locks *lock.Locks, tool *config.Tool) error {
+	if t.Lock == "" || tool == nil {
+		return nil
+	}
+	return locks.Shorten(ctx, t.Lock, lock.Holder{Action: t.Action, Call: t.CallID}, tool.Timeout)
 }
 
 // outcome returns done, failed or unknown, by the rules that dispatch.interpret has for an attempt.

@@ -2,13 +2,9 @@ package proxy
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/breaker"
@@ -164,41 +160,12 @@ func (w *taskWatcher) end(ctx context.Context, route taskRoute, t *task, state p
 	case state.Object("result") != nil:
 		result = client.NewReply(http.StatusOK, protocol.Success(nil, state.Get("result")))
 	case result == nil && len(route.params) == 0:
-		var err error
-		result, err = w.ask(ctx, route, protocol.TaskResult, t)
-		if err != nil && !errors.Is(err, protocol.ErrTooLarge) || err == nil && result.Status >= http.StatusInternalServerError {
+		var ok bool
+		if result, ok = w.fetchResult(ctx, route, t); !ok {
 			return foundNothing
 		}
 	}
 	return w.conclude(ctx, t, resultOfTask(t, route.req.upstream.Tool(t.Tool), state, result), "its task has "+status)
-}
-
-// noStoredResult is in the error of the TypeScript SDK for a task that has failed without a result.
-const noStoredResult = "has no result stored"
-
-// resultOfTask says what a task that has completed or failed proves. Its result is judged as the
-// answer to a plain call would be. reply has that result, or else is nil or the server's refusal to give it.
-func resultOfTask(t *task, tool *config.Tool, state protocol.Object, reply *client.Reply) call.Result {
-	req := request{call: &call.Call{Effect: call.Write}, tool: tool, inputDigest: t.Answers}
-	given := reply != nil && reply.Status == http.StatusOK && reply.Response != nil
-	if state.Text("status") == "completed" {
-		if !given || reply.Result() == nil {
-			return call.Result{Outcome: call.Done}
-		}
-		result := classify(req, reply)
-		began, _ := protocol.ParseObject(t.State)
-		result.Response.Header.Set(taskHeader, string(began.With("status", state.Get("status")).JSON()))
-		return result
-	}
-	failure := textResult(state.Text("statusMessage")).With("isError", jsontext.Value("true"))
-	result := classify(req, client.NewReply(http.StatusOK, protocol.Success(nil, failure.JSON())))
-	if result.Outcome == call.Unknown || !given || strings.Contains(reply.Response.Error.Text("message"), noStoredResult) {
-		return result
-	}
-	if own := classify(req, reply); own.Outcome != call.Done {
-		return own
-	}
-	return result
 }
 
 // giveUp makes a task's action unknown.

@@ -79,7 +79,7 @@ func (w *taskWatcher) poll(ctx context.Context, t *task) finding {
 	defer cancel()
 	found := foundNoSession
 	if home, ok := w.home(route, t); ok {
-		found = w.check(asking, home, t, nil)
+		found = w.checkIfSame(asking, home, t)
 	}
 	if found != foundNoSession {
 		return found
@@ -88,7 +88,20 @@ func (w *taskWatcher) poll(ctx context.Context, t *task) finding {
 		return w.giveUp(ctx, t, "its task was lost with its session")
 	}
 	route.req.session.detached = true // a server that stores its tasks shows them to a new session too
-	return w.check(asking, route, t, nil)
+	return w.checkIfSame(asking, route, t)
+}
+
+// checkIfSame is check, unless the task's id has come to name a newer task on this route, as it may
+// after the server has restarted. The end of that task says nothing of this one.
+func (w *taskWatcher) checkIfSame(ctx context.Context, route taskRoute, t *task) finding {
+	found, err := w.find(ctx, &route.req, t.ID)
+	if err != nil {
+		return foundNothing
+	}
+	if newest := found[0]; newest != nil && (newest.Ticket == nil || newest.Ticket.CallID != t.Ticket.CallID) {
+		return w.giveUp(ctx, t, "the server has given its task's id to another task")
+	}
+	return w.check(ctx, route, t, nil)
 }
 
 // routeFor returns a route with the credentials of a task's caller, and no session. Revoking the agent

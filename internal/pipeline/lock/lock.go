@@ -79,6 +79,18 @@ func (l *Locks) GiveBack(ctx context.Context, key string, holder Holder) error {
 	return err
 }
 
+// Shorten makes a lock that holder has expire after d. It is for accepted work whose outcome turns
+// unknown. If the swap conflicts, the lock has just been given back or shortened by another gateway.
+func (l *Locks) Shorten(ctx context.Context, key string, holder Holder, d time.Duration) error {
+	current, err := store.GetOne(ctx, l.store, key)
+	if err != nil || !bytes.Equal(store.Held(l.store, current).Value, holder.value()) {
+		return err
+	}
+	held := Lock{Locks: l, key: key, value: holder.value(), token: current.Token}
+	_, err = store.Swap(ctx, l.store, held.holdFor(d))
+	return err
+}
+
 // Lock is held by one action. If its gateway dies, it stays locked for one more of the tool's
 // time-outs, because the tool may still be working on what that gateway sent.
 type Lock struct {
