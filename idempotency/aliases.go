@@ -148,9 +148,6 @@ func (m *keyMaker) configured(caller string) string {
 func (m *keyMaker) asSent() string {
 	l := m.lookup
 	key, headers := m.key(naming{caller: m.sent.holder, key: l.call.Key, content: l.content.whole}), m.unusualHeaders("")
-	if l.call.Key == "" && l.agentKey.madeUp { // it came in a header that otherwise does not count
-		headers = append(headers, l.agentKey.text)
-	}
 	if headers == nil {
 		return key
 	}
@@ -171,15 +168,19 @@ func (m *keyMaker) unusualHeaders(except string) []string {
 }
 
 func (m *keyMaker) splitDigests() map[string]string {
+	l, headers := m.lookup, m.lookup.tool.Dedupe.Headers
+	if l.call.Key == "" && l.agentKey.madeUp { // the key came in a header that otherwise does not count
+		headers = append(slices.Clip(headers), l.tool.KeyHeader)
+	}
 	var digests map[string]string
-	for _, name := range m.lookup.tool.Dedupe.Headers {
+	for _, name := range headers {
 		if significantHeader(name) {
 			continue
 		}
 		if digests == nil {
 			digests = map[string]string{}
 		}
-		digests[name] = m.headerDigest(name, m.lookup.call.Header[name])
+		digests[name] = m.headerDigest(name, l.call.Header[name])
 	}
 	return digests
 }

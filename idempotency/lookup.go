@@ -52,7 +52,8 @@ type lookup struct {
 	caller  caller
 	session string
 	content contents
-	// headers has a digest of each significant header, and split of each other one in dedupe.headers.
+	// headers has a digest of each significant header, and split of each other one that the config
+	// tells actions apart by.
 	headers, split map[string]string
 	// request is a digest of the whole request as it was sent, which no config changes.
 	request string

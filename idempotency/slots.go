@@ -48,16 +48,17 @@ func (l *lookup) slots() slots {
 
 // linkTo returns how the call is linked to the slot's action. ok is false if it is another action.
 func (s *slot) linkTo(l *lookup) (_ link, ok bool) {
-	r := s.action
+	r, isLikely := s.action, s.link == likely || s.held.Likely
 	for name, digest := range l.split {
-		if theirs, known := r.Split[name]; known && theirs != digest {
+		newMadeUpKey := isLikely && name == l.tool.KeyHeader
+		if theirs, known := r.Split[name]; known && theirs != digest && !newMadeUpKey {
 			return 0, false
 		}
 	}
 	switch {
 	case s.former && r.fromFormat1():
 		return same, l.mismatch(r) == nil
-	case s.link == likely || s.held.Likely:
+	case isLikely:
 		return likely, l.mismatch(r) == nil
 	default:
 		// At home, other content is the misuse of a key or an identity, and is refused.

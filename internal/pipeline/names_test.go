@@ -22,16 +22,17 @@ func refundTool(settings string) pt.Config {
 
 // edits each name an action in another way.
 var edits = map[string]pt.Config{
-	"default":           {Upstream: "dedupe: {by: content}"},
-	"identity":          refundTool(`dedupe: {identity: "{{ args.order }}"}`),
-	"renamed identity":  {Upstream: `tools: {repay: {match: POST /refunds, dedupe: {identity: "{{ args.order }}"}}}`},
-	"ignore":            refundTool("dedupe: {ignore: [args.note, query.api_key, headers.x-tenant]}"),
-	"headers":           refundTool("dedupe: {headers: [x-tenant, x-request-id]}"),
-	"keys ignored":      refundTool("dedupe: {keys: ignore}"),
-	"defaults":          refundTool("schema: {args: {properties: {notify: {default: true}}}}"),
-	"key_header":        refundTool("key_header: Pay-Key, retries: 0"),
-	"held credential":   {Upstream: "headers: {Authorization: Bearer sk_held, X-Tenant: t1}"},
-	"credential in url": {URL: "https://tool.example?api_key=held-by-the-gateway"},
+	"default":             {Upstream: "dedupe: {by: content}"},
+	"identity":            refundTool(`dedupe: {identity: "{{ args.order }}"}`),
+	"renamed identity":    {Upstream: `tools: {repay: {match: POST /refunds, dedupe: {identity: "{{ args.order }}"}}}`},
+	"ignore":              refundTool("dedupe: {ignore: [args.note, query.api_key, headers.x-tenant]}"),
+	"headers":             refundTool("dedupe: {headers: [x-tenant, x-request-id]}"),
+	"keys ignored":        refundTool("dedupe: {keys: ignore}"),
+	"defaults":            refundTool("schema: {args: {properties: {notify: {default: true}}}}"),
+	"key_header":          refundTool("key_header: Pay-Key, retries: 0"),
+	"key in a request id": refundTool("key_header: X-Request-Id, retries: 0"),
+	"held credential":     {Upstream: "headers: {Authorization: Bearer sk_held, X-Tenant: t1}"},
+	"credential in url":   {URL: "https://tool.example?api_key=held-by-the-gateway"},
 }
 
 func TestNoEditLetsARetryThrough(t *testing.T) {
@@ -43,6 +44,7 @@ func TestNoEditLetsARetryThrough(t *testing.T) {
 					done := keyed(saying(refund, fmt.Sprintf(`{"order":"done %s %s","note":"sorry","notify":true}`, after, key)), key)
 					done.Header = refund.Header.Clone()
 					done.Header.Set("Pay-Key", after+key)
+					done.Header.Set("X-Request-Id", after+key)
 					g.Reload(config)
 					first := g.Do(done).WantFresh(200)
 					g.Reload(edited)
