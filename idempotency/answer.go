@@ -81,7 +81,7 @@ func (s *search) duplicate(r *record, more string) *call.Problem {
 func (s *search) stillUnknown(r *record) *call.Problem {
 	p := unknownProblem(r)
 	if s.lookup.basis == byRetry {
-		left := max(s.blockedFor(r), time.Second).Round(time.Second)
+		left := max(s.arrival().blockedFor(r), time.Second).Round(time.Second)
 		p.Detail += " In " + left.String() + " at most, the same call will be taken for a new action, and sent."
 	}
 	return p

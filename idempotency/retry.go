@@ -17,9 +17,27 @@ import (
 // never read it.
 const deliveredWindow = 2 * time.Minute
 
+// arrival is a call as it stands at one moment of its search. It judges an earlier action by
+// times alone, and asks the store nothing.
+type arrival struct {
+	names  names
+	lookup *lookup
+	// time is when the call came. Both times are on the store's clock.
+	time, now time.Time
+	waited    bool
+}
+
+func (s *search) arrival() arrival {
+	return arrival{names: s.names, lookup: s.lookup, time: s.arrived, now: s.records.now(), waited: s.verdict.Waited}
+}
+
+func (a arrival) resendable(r *record) bool {
+	return r.resendable(a.lookup, a.names.keyedAt(a.lookup), a.now)
+}
+
 // isRepeat reports whether the call is meant as a new action, although an equal one has ended as r.
-func (s *search) isRepeat(r *record) bool {
-	l := s.lookup
+func (a arrival) isRepeat(r *record) bool {
+	l := a.lookup
 	if l.basis != byRetry {
 		return false
 	}
@@ -27,43 +45,43 @@ func (s *search) isRepeat(r *record) bool {
 	case r.State == call.Done && r.Status == 0 && (l.call.Effect == call.Idempotent || !guess.Kind(l.call.Guess).Changes()):
 		return true // no answer was kept, and it is harmless to get one by sending the call again
 	case r.State == call.Done:
-		return !r.Unseen && !s.overlapped(r)
+		return !r.Unseen && !a.overlapped(r)
 	case r.Answered:
-		return !s.overlapped(r)
+		return !a.overlapped(r)
 	}
 	// The action is unknown, and the agent had no answer from the tool.
-	if s.resendable(r) {
+	if a.resendable(r) {
 		// A write is resent under the same upstream key, which is safer than a new action.
-		return l.call.Effect != call.Write && s.blockedFor(r) <= 0
+		return l.call.Effect != call.Write && a.blockedFor(r) <= 0
 	}
-	return l.call.Effect == call.Idempotent || s.blockedFor(r) <= 0
+	return l.call.Effect == call.Idempotent || a.blockedFor(r) <= 0
 }
 
 // isOver reports whether the agent is no longer waiting to learn how r ended. A call that is only
 // likely to be its retry is then a new action.
-func (s *search) isOver(r *record) bool {
+func (a arrival) isOver(r *record) bool {
 	switch {
 	case r.State == call.Done:
-		return !r.Unseen && !s.overlapped(r)
+		return !r.Unseen && !a.overlapped(r)
 	case r.State != call.Unknown:
 		return r.State != call.Pending
-	case s.lookup.mayBeRepeated():
-		return r.Answered && !s.overlapped(r) || s.blockedFor(r) <= 0
+	case a.lookup.mayBeRepeated():
+		return r.Answered && !a.overlapped(r) || a.blockedFor(r) <= 0
 	default:
 		// A 500 has reached the agent, but it does not say whether the action happened.
-		return r.age(s.records.now()) > longWindow
+		return r.age(a.now) > longWindow
 	}
 }
 
 // overlapped reports whether the call came before the agent had r's answer.
-func (s *search) overlapped(r *record) bool {
-	return s.verdict.Waited && (r.Delivered == 0 || s.arrived.UnixMicro() < r.Delivered)
+func (a arrival) overlapped(r *record) bool {
+	return a.waited && (r.Delivered == 0 || a.time.UnixMicro() < r.Delivered)
 }
 
 // blockedFor returns how much longer an action that got no answer blocks equal calls. That lasts
 // for one more time-out after it was last sent.
-func (s *search) blockedFor(r *record) time.Duration {
-	return r.lastSent().Add(s.lookup.tool.Timeout).Sub(s.records.now())
+func (a arrival) blockedFor(r *record) time.Duration {
+	return r.lastSent().Add(a.lookup.tool.Timeout).Sub(a.now)
 }
 
 // isSeparateFrom reports whether the call is harmless to repeat, and differs from r in a header or

@@ -81,7 +81,7 @@ func (s *search) step(ctx context.Context) error {
 		slot.state = separate
 		return nil
 	}
-	if link == likely && s.isOver(r) {
+	if link == likely && s.arrival().isOver(r) {
 		slot.state = passed
 		return nil
 	}
@@ -105,7 +105,7 @@ func (s *search) step(ctx context.Context) error {
 // onUnknown handles an action that may or may not have run.
 func (s *search) onUnknown(ctx context.Context, r *record, link link) error {
 	// A call that may be another user's must not settle this user's action.
-	resendable := s.resendable(r) && (link == same || s.lookup.owns(r))
+	resendable := s.arrival().resendable(r) && (link == same || s.lookup.owns(r))
 	switch {
 	case !resendable && r.Basis == byContent && r.age(s.records.now()) > longWindow:
 		// Without a key, an unknown action blocks equal calls for a day at most. One that can
@@ -114,7 +114,7 @@ func (s *search) onUnknown(ctx context.Context, r *record, link link) error {
 	case s.claims.of(r.Call) != nil:
 		// This gateway was taken for dead, but it is still sending the action.
 		return s.onRunning(ctx, r, link)
-	case s.isRepeat(r):
+	case s.arrival().isRepeat(r):
 		return s.moveToOwnKey(ctx, r)
 	case s.lookup.isSeparateFrom(r):
 		return s.claimOwnKey(ctx)
@@ -133,10 +133,6 @@ func (s *search) onUnknown(ctx context.Context, r *record, link link) error {
 	return nil
 }
 
-func (s *search) resendable(r *record) bool {
-	return r.resendable(s.lookup, s.names.keyedAt(s.lookup), s.records.now())
-}
-
 // onEnded handles an action that is done, or has failed for good.
 func (s *search) onEnded(ctx context.Context, r *record) error {
 	l := s.lookup
@@ -144,7 +140,7 @@ func (s *search) onEnded(ctx context.Context, r *record) error {
 	if err != nil {
 		return err
 	}
-	if lapsed || s.isRepeat(r) {
+	if lapsed || s.arrival().isRepeat(r) {
 		s.slots.supersede(r)
 		return nil
 	}

@@ -39,7 +39,7 @@ func (p *Pipeline) receive(ctx context.Context, c *call.Call, target Target) (Pa
 // admit decides whether a call that has been read may go ahead.
 func (p *Pipeline) admit(ctx context.Context, parsed Parsed, rec *recorder) (*access, *call.Problem) {
 	c, tool := rec.call, parsed.Tool
-	if problem := p.letIn(ctx, rec); problem != nil {
+	if problem := p.auditor().letIn(ctx, rec); problem != nil {
 		return nil, problem
 	}
 	a := &access{

@@ -78,7 +78,7 @@ func (p *Pipeline) finish(agent context.Context, rec *recorder, end ending) call
 		entry.Size = len(answer.Response.Body)
 	}
 	writes := slices.Concat(settler.enter(entry, record.Call), settler.followUps(record.Call, rec.tool, end), end.sent.kept)
-	commit := alongWith(p.recordCommit(rec, record), writes...)
+	commit := alongWith(p.auditor().commit(rec, record), writes...)
 	awaitStoring(limit.RoomIn(agent), end, p.Audit.Err() == nil)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(agent), finishTime)
 	defer cancel()

@@ -108,7 +108,7 @@ func (p *Pipeline) carryOut(ctx context.Context, access *access, rec *recorder, 
 	}
 	// The gates may have taken time. If the call has lost its access meanwhile, the agent is told
 	// that, even if a gate has refused the call too.
-	if problem := cmp.Or(access.check(ctx), refused, p.checkRoom(access)); problem != nil {
+	if problem := cmp.Or(access.check(ctx), refused, p.auditor().checkRoom(access)); problem != nil {
 		return p.finish(ctx, rec, conclude(ctx, access, held, attempts{}, call.Answer{Problem: problem}))
 	}
 	sent, result := p.newDispatch(access, rec, held, target).send(ctx)
