@@ -150,6 +150,8 @@ func TestConnectionsAreBounded(t *testing.T) {
 	}
 	wantBusy(t, replies, 10*most-3)
 	tool.AwaitRequests(most + 3)
+	heldLast, releaseLast := rig.Held(t)
+	tool.Answer(heldLast)
 	other, _ := g.Begin(http.MethodPost, "/other", order(0), rig.As("other"))
 	tool.AwaitRequests(2 * most)
 
@@ -157,8 +159,9 @@ func TestConnectionsAreBounded(t *testing.T) {
 	waiting, _ := g.Begin(http.MethodPost, "/waiting", order(0), rig.As("third"))
 	g.Run("calls", "list")
 	tool.WantEffects(2 * most)
-	release()
-	wantCreated(t, replies, 3)
+	releaseLast() // this frees a connection and, with it, the reserve that the third agent needs
 	wantCreated(t, other, 1)
 	wantCreated(t, waiting, 1)
+	release()
+	wantCreated(t, replies, 3)
 }
