@@ -35,6 +35,13 @@ func BenchmarkCall(b *testing.B) {
 	}
 }
 
+func BenchmarkPaymentsUnderALongTag(b *testing.B) {
+	in := "<" + strings.Repeat("n", 1<<20) + ">" + strings.Repeat("x= v v ", 1<<17)
+	for b.Loop() {
+		plain.ForApprover().Payments(in, 4096)
+	}
+}
+
 func BenchmarkTenMegabytes(b *testing.B) {
 	for _, c := range []struct{ name, contentType, head, unit string }{
 		{"array", "", "[", refund + ","},

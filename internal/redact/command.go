@@ -33,9 +33,9 @@ var programs = func() map[string]*program {
 		`smbclient rpcclient`:             {login: "U"},
 		`sqlplus sqlldr expdp impdp rman`: {slash: true},
 		`aws`:                             {named: true},
-		`grep rg systemctl journalctl pytest git ps`: {names: true},
+		`grep rg systemctl journalctl pytest git gh ps`: {names: true},
 		// These take no password, and end the reach of the program before them.
-		`docker podman nerdctl kubectl mkdir ssh scp psql cp rsync`: {},
+		`date docker docker-compose podman nerdctl kubectl mkdir ssh scp psql cp rsync`: {},
 	} {
 		for name := range strings.FieldsSeq(names) {
 			m[name] = p
@@ -134,13 +134,19 @@ func (p *program) passwordOfLogin(arg string, from int) span {
 		separators = ":"
 	}
 	switch k := strings.IndexAny(arg[from:], separators); {
-	case k < 0, p == anyProgram && (digit[arg[from]] || strings.Contains(arg, "://")):
+	case k < 0, p == anyProgram && !mayBeLogin(arg[from:]):
 		return span{}
 	case from+k+1 == len(arg):
 		return span{from, from + k}
 	default:
 		return span{from + k + 1, len(arg)}
 	}
+}
+
+// mayBeLogin tells user:password from what else follows -u: ids, a URL and a path on Windows.
+func mayBeLogin(arg string) bool {
+	isDrive := strings.HasPrefix(arg[1:], `:\`) || strings.HasPrefix(arg[1:], ":/")
+	return !digit[arg[0]] && !strings.Contains(arg, "://") && !isDrive
 }
 
 func isFlag(arg string) bool { return len(arg) > 1 && arg[0] == '-' }

@@ -100,6 +100,7 @@ func (l *shellLine) argument(sc *scanner, start int) (end int) {
 		l.echoed = span{start, end}
 	case arg == "chpasswd":
 		sc.add(min(indexFrom(s[:l.echoed.end], l.echoed.start, ":")+1, l.echoed.end), l.echoed.end)
+		l.echoed = span{} // or each further chpasswd would search it again
 	case oneOf(arg, "--password-stdin", "--stdin", "--with-token") && previous != "hash-object", arg == "-S" && previous == "sudo":
 		sc.add(l.echoed.start, l.echoed.end)
 	}

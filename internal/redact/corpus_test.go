@@ -46,8 +46,8 @@ func TestLabelledSets(t *testing.T) {
 		want   figures
 	}{
 		"tuning.txt":   {forRecords, figures{162, 162, 198, 199}},
-		"second.txt":   {forRecords, figures{86, 94, 128, 132}},
-		"shapes.txt":   {forRecords, figures{182, 189, 270, 272}},
+		"second.txt":   {forRecords, figures{88, 94, 128, 132}},
+		"shapes.txt":   {forRecords, figures{198, 205, 287, 289}},
 		"made.txt":     {forAnswer, figures{51, 53, 78, 78}},
 		"approver.txt": {forApprover, figures{60, 60, 131, 133}},
 	} {

@@ -103,7 +103,7 @@ func (l *learner) value(t *tree, i int, paths [][]string, hidden bool) {
 		l.scalar(n, paths, hidden)
 		return
 	}
-	var pair pairState
+	var beside siblings
 	for c, index := i+1, 0; c < n.end && len(l.secrets) < maxLearned; c, index = t.nodes[c].end, index+1 {
 		child := &t.nodes[c]
 		var rest [][]string
@@ -114,7 +114,7 @@ func (l *learner) value(t *tree, i int, paths [][]string, hidden bool) {
 		}
 		// "bearer" in {"auth": {"type": "bearer"}} is a word, not a secret.
 		if !hidden || !oneOf(child.name, "type", "scheme", "method", "kind") {
-			l.value(t, c, rest, hidden || t.hides(i, c, &pair))
+			l.value(t, c, rest, hidden || t.hides(i, c, &beside))
 		}
 	}
 }

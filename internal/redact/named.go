@@ -79,6 +79,10 @@ func (sc *scanner) classifyAt(start, end int) nameClass {
 		return secretName
 	case before == '?' || before == '&':
 		return classifyParameter(word)
+	case isKeyMember(word) && sc.documentAt(start).webKey:
+		return suspectName
+	case isSecretData(word) && sc.documentAt(start).kubernetesSecret:
+		return secretName
 	case (before == ' ' || before == '.') && oneOf(word, "key", "code", "token"):
 		// "API key", "page token"; but not "the key".
 		if v := classifyWords(s[wordChar.skipBack(s, start-1):end]); v == secretName {

@@ -75,6 +75,8 @@ var compoundEndings = []string{"password", "passwd", "secret", "token", "key", "
 // maxName is how many bytes are read at each end of a name.
 const maxName = 256
 
+func endOfName(name string) string { return name[max(0, len(name)-maxName):] }
+
 // IsSecretName reports whether a header, field or query name says that it holds a
 // credential.
 func IsSecretName(name string) bool { return classify(name) == secretName }

@@ -62,7 +62,7 @@ func nameAt(s string, i int) (name string, end int, ok bool) {
 	}
 	if at(s, i-1) == '<' && letter[s[i]] {
 		end = qualifiedChar.skip(s, i)
-		return s[wordChar.skipBack(s, end):end], end, true
+		return endOfName(s[wordChar.skipBack(s, end):end]), end, true
 	}
 	end = dottedChar.skip(s, i)
 	if end == i || end == len(s) || end-i > 48 || digit[s[i]] || looksGenerated(s[i:end]) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -134,6 +135,7 @@ func TestPayments(t *testing.T) {
 	for in, want := range map[string]string{
 		`{"pad":"` + padding + `","a":[{"\u0061mount":5,"payee":{"name":"Eve","pin":1}}]}`:     `{"/a/0/amount":"5","/a/0/payee/name":"Eve"}`,
 		"<P><Pad>" + padding + `</Pad><Cdtr><Nm>Eve Ltd</Nm></Cdtr><Amt Ccy="EUR">5</Amt></P>`: `{"Nm":"Eve Ltd","Ccy":"EUR","Amt":"5"}`,
+		`[[1],{"to":[{"pad":"` + padding + `"},["a"],"b"]},{"fee":2}]`:                         `{"/1/to/1/0":"a","/1/to/2":"b","/2/fee":"2"}`,
 		"pad=\x00&%61mount=5&password=hunter2&to=eve":                                          `{"amount":"5","to":"eve"}`,
 	} {
 		if shown := approver.Body("", []byte(in), nil, 1024); !redact.HasGaps(shown) {
@@ -145,5 +147,18 @@ func TestPayments(t *testing.T) {
 	}
 	if shown := approver.Body(multipartType, []byte(multipartBody), nil, 1024); redact.HasGaps(shown) || !strings.Contains(string(shown), `"content":"hello"`) {
 		t.Errorf("an approver sees a text file as %s", shown)
+	}
+}
+
+// A name may be as long as the body. It must not be copied or searched for each value under it.
+func TestPaymentsUnderALongNameTakeLittleMemory(t *testing.T) {
+	name := strings.Repeat("n", 100_000)
+	in := `{"` + name + `":{"to":[` + strings.Repeat("7,", 1000) + `8]}}`
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	got := plain.ForApprover().Payments(in, 1<<20)
+	runtime.ReadMemStats(&after)
+	if used := after.TotalAlloc - before.TotalAlloc; used > uint64(100*len(in)) || !strings.Contains(string(got), `n/to/1000":"8"`) {
+		t.Errorf("a body of %d bytes took %d, and gave %s", len(in), used, got[max(0, len(got)-40):])
 	}
 }

@@ -124,7 +124,7 @@ func (w *writer) object(i int, paths [][]string, depth int) {
 	nodes := w.t.nodes
 	w.out = append(w.out, '{')
 	names := nameSet{base: len(w.t.names)}
-	var pair pairState
+	var beside siblings
 	if w.r.view.showsPayments() {
 		w.place = w.place.inside(w.t, i)
 	}
@@ -137,7 +137,7 @@ func (w *writer) object(i int, paths [][]string, depth int) {
 		}
 		kept++
 		w.name(&names, w.masked(&node{text: n.name, kind: nameKind}))
-		w.member(i, c, &pair, follow(paths, n), depth+1)
+		w.member(i, c, &beside, follow(paths, n), depth+1)
 	}
 	if note := omissionNote(omitted, "fields", nodes[i].cut); note != "" {
 		w.name(&names, moreName)

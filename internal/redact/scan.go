@@ -28,6 +28,8 @@ type scanner struct {
 	tokenEnd   int // where the last run that was read as a token ends
 	pairEnd    int // a "value" before here belongs to a "name" that is secret
 	commandEnd int // where the last line that was read as a command ends
+
+	document document // the last one that was looked at
 }
 
 func (sc *scanner) add(start, end int) { sc.addSpan(span{start, end}) }

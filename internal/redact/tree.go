@@ -104,9 +104,8 @@ func (t *tree) pairHidden(i int) bool {
 	return !named && (t.nodes[i].cut || t.nodes[i].omitted > 0)
 }
 
-// hides reports whether child c of parent is masked for its name. pair caches
-// pairHidden across the children.
-func (t *tree) hides(parent, c int, pair *pairState) bool {
+// hides reports whether child c of parent is masked for its name. beside is kept from one child to the next.
+func (t *tree) hides(parent, c int, beside *siblings) bool {
 	n := &t.nodes[c]
 	switch {
 	case n.hidden:
@@ -116,15 +115,25 @@ func (t *tree) hides(parent, c int, pair *pairState) bool {
 	case t.nodes[parent].kind == arrayKind:
 		return t.followsName(parent, c)
 	case valuesPair(n.name):
-		if !pair.known {
-			*pair = pairState{known: true, hidden: t.pairHidden(parent)}
-		}
-		return pair.hidden
+		return beside.read(t, parent).secretPair
+	case isKeyMember(n.name):
+		return beside.read(t, parent).webKey && looksRandom(n.text)
+	case isSecretData(n.name):
+		return beside.read(t, parent).kubernetesSecret && (n.name == "stringData" || t.holdsOnlyBase64(c))
 	}
 	return classify(n.name).hides(n.text)
 }
 
-type pairState struct{ known, hidden bool }
+// siblings is what an object's members say about each other.
+type siblings struct{ known, secretPair, webKey, kubernetesSecret bool }
+
+// read looks at the members of object i, the first time that it is called.
+func (s *siblings) read(t *tree, i int) siblings {
+	if !s.known {
+		*s = siblings{known: true, secretPair: t.pairHidden(i), webKey: t.hasMember(i, marksWebKey), kubernetesSecret: t.hasMember(i, marksSecret)}
+	}
+	return *s
+}
 
 // followsName finds the values in ["--password", "…"] and ["Authorization", "…"].
 func (t *tree) followsName(parent, c int) bool {

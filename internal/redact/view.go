@@ -44,8 +44,8 @@ type place struct {
 // enter returns the place of a member. hidden says that a record would mask it.
 func (p place) enter(name string, hidden bool) place {
 	p.ofAmounts = p.fact == amountFact && strings.HasSuffix(p.name, "s") || p.ofAmounts && name == ""
-	whole := name[max(0, len(name)-maxName):]
-	for part := range strings.FieldsFuncSeq(whole, func(r rune) bool { return r == '[' || r == ']' || r == '.' || r == '/' }) {
+	name = endOfName(name)
+	for part := range strings.FieldsFuncSeq(name, func(r rune) bool { return r == '[' || r == ']' || r == '.' || r == '/' }) {
 		if digit.skip(part, 0) < len(part) {
 			p = p.step(part)
 		}
@@ -79,9 +79,9 @@ func (p place) shows(v view, value string) bool {
 }
 
 // member writes child c of parent.
-func (w *writer) member(parent, c int, pair *pairState, paths [][]string, depth int) {
+func (w *writer) member(parent, c int, beside *siblings, paths [][]string, depth int) {
 	n := &w.t.nodes[c]
-	hidden := w.t.hides(parent, c, pair)
+	hidden := w.t.hides(parent, c, beside)
 	switch {
 	case w.r.phones && n.kind <= numberKind && namesPhone(n.name), hidden && w.r.view == forRecord:
 		w.quote(mask)

@@ -2,6 +2,7 @@ package redact
 
 import (
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -44,33 +45,55 @@ func (p *payments) add(name, value string) {
 		p.omitted++
 		return
 	}
-	p.fields = append(p.fields, field{name: name[max(0, len(name)-maxName):], values: []string{value}})
+	p.fields = append(p.fields, field{name: name, values: []string{value}})
+}
+
+// A position is a place with the end of its JSON pointer. The decoder's own pointer will not do, since it
+// may be as long as the body, and is built anew for each value.
+type position struct {
+	place
+	pointer string
+}
+
+func (p position) member(name string) position {
+	return position{p.enter(name, false), endOfName(string(jsontext.Pointer(p.pointer).AppendToken(endOfName(name))))}
+}
+
+// at adds the index of a value whose parent is an array.
+func (p position) at(parent jsontext.Kind, index int64) position {
+	if parent == '[' {
+		p.pointer = endOfName(p.pointer + "/" + strconv.FormatInt(index, 10))
+	}
+	return p
 }
 
 // readJSON reports whether s is JSON to its end.
 func (p *payments) readJSON(s string) bool {
 	decoder := jsontext.NewDecoder(strings.NewReader(s), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	var outer []place // of the objects and arrays that are open
-	var here place    // of the next value
+	var outer []position // of the objects and arrays that are open
+	var here position    // of the next value
 	for {
+		parent, index := decoder.StackIndex(decoder.StackDepth())
 		token, err := decoder.ReadToken()
 		if err != nil {
 			return false
 		}
-		parent, read := decoder.StackIndex(decoder.StackDepth())
 		switch kind := token.Kind(); {
 		case kind == '{' || kind == '[':
+			here = here.at(parent, index)
 			outer = append(outer, here)
 		case kind == '}' || kind == ']':
-			here, outer = outer[len(outer)-1], outer[:len(outer)-1]
-		case parent == '{' && read%2 == 1:
-			here = outer[len(outer)-1].enter(token.String(), false)
+			outer = outer[:len(outer)-1]
+			if len(outer) > 0 {
+				here = outer[len(outer)-1]
+			}
+		case parent == '{' && index%2 == 0:
+			here = outer[len(outer)-1].member(token.String())
 		case here.fact == 0:
 		case p.full(): // the pointer would cost time for nothing
 			p.omitted++
 		default:
-			value := token.String()
-			p.add(string(decoder.StackPointer()), value)
+			p.add(here.at(parent, index).pointer, token.String())
 		}
 		if len(outer) == 0 {
 			return space.skip(s, int(decoder.InputOffset())) == len(s)
