@@ -46,6 +46,8 @@ type Beginning struct {
 	// StillNeeded is asked about an action that has outlived its window because of Keep, and reports
 	// whether it still stops this call. With nil it does not.
 	StillNeeded func(ctx context.Context, ended time.Time, window time.Duration) (bool, error)
+	// BeforeWait, unless it is nil, is called before each wait for another call of the action.
+	BeforeWait func()
 	// Attached is the first value for Claim.Attach.
 	Attached []byte
 

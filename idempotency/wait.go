@@ -68,6 +68,9 @@ func (s *search) wait(ctx context.Context, r *record, until time.Time) (bool, er
 		return false, nil
 	}
 	s.verdict.Waited = true
+	if s.how.BeforeWait != nil {
+		s.how.BeforeWait()
+	}
 	select {
 	case <-ended:
 	case <-time.After(wait):

@@ -131,7 +131,7 @@ func (r *relay) readWhole() (err error) {
 	if length := r.from.ContentLength; length >= 0 {
 		most = min(most, length)
 	}
-	kept.Body, err = io.ReadAll(io.LimitReader(r.intake.Reader(r.clock.Context(), r.from.Body, most), most+1))
+	kept.Body, err = io.ReadAll(io.LimitReader(r.intake.Reader(r.clock.Context(), r.from.Body, most, upstream.Excuse), most+1))
 	kept.Partial = err != nil || int64(len(kept.Body)) > most
 	if err == nil && kept.Partial {
 		_, err = io.Copy(io.Discard, r.from.Body)

@@ -67,6 +67,13 @@ func (a *access) lose(problem *call.Problem) {
 // isSide reports whether this is a side call, which is always allowed.
 func (a *access) isSide() bool { return a.rec.side != nil }
 
+// rest gives back the memory with which the request was checked, so that other calls need not wait while
+// this one does. It first makes the request's record, which needs that memory too.
+func (a *access) rest() {
+	a.rec.request()
+	a.room.Rest()
+}
+
 // noteWait makes the next check authorize the call again, if waited is set.
 func (a *access) noteWait(waited bool) { a.waited = a.waited || waited }
 

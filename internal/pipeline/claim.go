@@ -53,6 +53,7 @@ func (p *Pipeline) begin(ctx context.Context, access *access, how idempotency.Be
 	c, tool := access.call, access.tool
 	// An approved call is remembered even if its tool does not deduplicate. Its retry would otherwise ask for a new approval.
 	how.Remember = access.need != nil
+	how.BeforeWait = access.rest
 	if c.Run != "" {
 		how.StillNeeded = func(ctx context.Context, ended time.Time, window time.Duration) (bool, error) {
 			return p.Approvals.Awaited(ctx, p.Journal.Name(c.Run), ended, window)
@@ -63,6 +64,7 @@ func (p *Pipeline) begin(ctx context.Context, access *access, how idempotency.Be
 	if !verdict.Unknown || tool.Verify == nil || access.observer.on {
 		return verdict
 	}
+	access.rest()
 	if action, found, _ := p.Actions.Find(ctx, verdict.Key, verdict.Action); found {
 		p.verifier().verify(ctx, action)
 	}

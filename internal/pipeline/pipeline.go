@@ -81,8 +81,7 @@ func (p *Pipeline) Do(ctx context.Context, c *call.Call, target Target) call.Ans
 	defer access.unwatch()
 
 	if access.need != nil {
-		rec.request() // now, while the call has the memory for that
-		access.room.Rest()
+		access.rest()
 	}
 	approved, answer := p.awaitApproval(ctx, access, rec)
 	if answer != nil {
@@ -99,8 +98,7 @@ func (p *Pipeline) carryOut(ctx context.Context, access *access, rec *recorder, 
 		return p.finish(ctx, rec, ending{held: held}.with(access.screenStored(ctx, *answer)))
 	}
 	defer held.abandon()
-	rec.request() // now, while the call has the memory for that
-	access.room.Rest()
+	access.rest()
 
 	refused := refuseAfterLoss(ctx, p.Loss, access)
 	if refused == nil { // the gates' own commits may find a loss too

@@ -74,6 +74,13 @@ func (p *Pool) Held() int64 {
 	return p.all.total
 }
 
+// Held returns how much the hold has.
+func (h *Hold) Held() int64 {
+	h.pool.mu.Lock()
+	defer h.pool.mu.Unlock()
+	return h.all
+}
+
 // Take makes the hold n in all, and reports true, unless that is more than it has and the other
 // holds leave no room.
 func (h *Hold) Take(n int64, bound Bound) bool {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
@@ -25,6 +26,9 @@ type Clock struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	timer  *time.Timer
+	// deadline is the attempt's first one. excused is set once Excuse has been called.
+	deadline time.Time
+	excused  atomic.Bool
 
 	mu      sync.Mutex
 	silence time.Duration
@@ -37,15 +41,17 @@ type Clock struct {
 
 // StartClock starts an attempt. Stop must be called when it is over.
 func StartClock(parent context.Context, deadline time.Time) *Clock {
-	c := &Clock{parent: parent}
-	c.ctx, c.cancel = context.WithCancelCause(parent)
 	left := time.Until(deadline)
+	c := &Clock{parent: parent, deadline: deadline, silence: left}
+	c.ctx, c.cancel = context.WithCancelCause(context.WithValue(parent, clockKey{}, c))
 	if left <= 0 { // do not wait for the timer, or the request could still go out
 		c.expire()
 	}
 	c.timer = time.AfterFunc(left, c.expire)
 	return c
 }
+
+type clockKey struct{}
 
 func (c *Clock) expire() { c.cancel(errTimeout) }
 
@@ -110,6 +116,25 @@ func (c *Clock) resumeLocked() {
 	} else {
 		c.timer.Reset(c.silence)
 	}
+}
+
+// Excuse stops the clock of ctx's attempt while the gateway itself keeps an answer waiting. After resume,
+// the upstream has its whole time-out again for the rest of that answer.
+func Excuse(ctx context.Context) (resume func()) {
+	c, ok := ctx.Value(clockKey{}).(*Clock)
+	if !ok {
+		return func() {}
+	}
+	c.excused.Store(true)
+	c.Pause()
+	return c.Resume
+}
+
+// isOvertime reports whether ctx's attempt has been excused, and is past its deadline. It may then go on
+// reading, but must not send a write, because an operator may already have freed the action.
+func isOvertime(ctx context.Context) bool {
+	c, ok := ctx.Value(clockKey{}).(*Clock)
+	return ok && c.excused.Load() && time.Now().After(c.deadline)
 }
 
 // Stop ends the attempt.

@@ -23,3 +23,21 @@ func TestAwaitCountsOnlyOnceTheAgentHasLeft(t *testing.T) {
 		}
 	})
 }
+
+func TestAnExcusedAttemptReadsOnButSendsNoWriteAfterItsDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clock := StartClock(t.Context(), time.Now().Add(time.Minute))
+		defer clock.Stop()
+		resume := Excuse(clock.Context())
+		time.Sleep(time.Hour)
+		resume()
+		resumed := time.Now()
+		if _, err := new(Endpoint).Do(clock.Context(), Request{}); !IsNotSent(err) {
+			t.Errorf("a write got %v, want it not sent", err)
+		}
+		<-clock.Context().Done()
+		if waited := time.Since(resumed); waited != time.Minute {
+			t.Fatalf("the time was up %s after the excuse, want 1m", waited)
+		}
+	})
+}

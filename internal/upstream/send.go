@@ -22,6 +22,9 @@ func (e *Endpoint) Do(ctx context.Context, r Request) (*http.Response, error) {
 		// A resend is safe, because the request was refused here, before any connection was used.
 		return nil, NotSent(errors.New("the URL is not the upstream's own"))
 	}
+	if !r.Harmless && isOvertime(ctx) {
+		return nil, NotSent(errTimeout)
+	}
 	jar, err := e.openCookies(r)
 	if err != nil {
 		return nil, err

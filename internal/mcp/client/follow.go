@@ -11,6 +11,7 @@ import (
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
 	"github.com/toolgw/toolgw/internal/pipeline/limit"
+	"github.com/toolgw/toolgw/internal/upstream"
 )
 
 // A stream that breaks is resumed after resumeWait, unless the server asks for a longer wait.
@@ -116,7 +117,7 @@ func resumeHeader(request, answer http.Header) http.Header {
 func (f *follower) consume(ctx context.Context, body io.Reader) error {
 	intake := limit.NewIntake(ctx)
 	defer intake.Drop()
-	events := protocol.NewEventReader(intake.Reader(ctx, body, f.peer.Limit), f.peer.Limit)
+	events := protocol.NewEventReader(intake.Reader(ctx, body, f.peer.Limit, upstream.Excuse), f.peer.Limit)
 	for {
 		intake.Drop() // the last event has been passed on
 		e, err := events.Next()

@@ -78,7 +78,7 @@ func (p Peer) read(ctx context.Context, response *http.Response, m *protocol.Mes
 	}
 	intake := limit.NewIntake(ctx)
 	defer intake.Keep()
-	r.Body, err = io.ReadAll(io.LimitReader(intake.Reader(ctx, body, p.Limit), p.Limit+1))
+	r.Body, err = io.ReadAll(io.LimitReader(intake.Reader(ctx, body, p.Limit, upstream.Excuse), p.Limit+1))
 	if err != nil {
 		return nil, err
 	}

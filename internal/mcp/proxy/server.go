@@ -133,7 +133,8 @@ func (s *Server) Serve(w http.ResponseWriter, r *http.Request, p *pipeline.Pipel
 	newExchange(limit.WithRoom(r.Context(), room), steps, in, out, 0).run(first)
 	for i := 1; i < len(in.body.messages) && r.Context().Err() == nil; i++ {
 		next := httpio.NewCall(r, upstream, path)
-		room := p.NewRoom(next)
+		room.SetAside()
+		room = p.NewRoom(next)
 		defer room.Close() // a batch's responses stay in memory until the last has come
 		newExchange(limit.WithRoom(r.Context(), room), steps, in, out, i).run(next)
 	}

@@ -6,8 +6,13 @@ import (
 	"io"
 	"time"
 
+	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/share"
 )
+
+// writePatience is how long the answer to a write waits for memory. That takes many agents that are slow
+// to read, one after the other.
+const writePatience = 5 * time.Minute
 
 // errNoRoom is the error of an answer that ran out of time while it waited for memory.
 var errNoRoom = errors.New("the gateway had no memory for the answer within requests.max_buffered")
@@ -54,9 +59,12 @@ func (in *Intake) Grow(ctx context.Context, size int64, patience time.Duration) 
 
 // Reader counts what is read of an answer that must be kept whole, and has at most the given size.
 // It waits for room until ctx ends.
-func (in *Intake) Reader(ctx context.Context, from io.Reader, most int64) io.Reader {
-	return &intakeReader{intake: in, ctx: ctx, from: from, most: most}
+func (in *Intake) Reader(ctx context.Context, from io.Reader, most int64, excuse Excuser) io.Reader {
+	return &intakeReader{intake: in, ctx: ctx, from: from, most: most, excuse: excuse}
 }
+
+// Excuser keeps the tool's time-out from ending ctx, until resume is called. It is upstream.Excuse.
+type Excuser func(ctx context.Context) (resume func())
 
 // copiesOfWhole is how often an answer that is read whole is in memory: once as it came, and once as
 // it is framed for the agent.
@@ -67,6 +75,7 @@ type intakeReader struct {
 	ctx    context.Context
 	from   io.Reader
 	most   int64
+	excuse Excuser
 }
 
 func (r *intakeReader) Read(b []byte) (int, error) {
@@ -88,13 +97,30 @@ func (r *intakeReader) makeRoom() bool {
 	if !in.hold.Take(size, share.Bound{Most: bound.Most / 2, Split: bound.Split, Strict: true}) {
 		size = copiesOfWhole * r.most
 		in.room.starved.Store(true)
-		if !in.hold.Await(r.ctx, size, bound) {
+		if !r.await(size, bound) {
 			return false
 		}
 		in.room.starved.Store(false)
 	}
 	in.counted = size
 	return true
+}
+
+// await waits for room. For a write, the tool's time-out does not run meanwhile, or the action would turn
+// unknown although its tool has answered.
+func (r *intakeReader) await(size int64, bound share.Bound) bool {
+	in := r.intake
+	if in.room.call.Effect == call.Read {
+		return in.hold.Await(r.ctx, size, bound)
+	}
+	if in.hold.Take(size, bound) {
+		return true
+	}
+	resume := r.excuse(r.ctx)
+	defer resume()
+	ctx, cancel := context.WithTimeout(r.ctx, writePatience)
+	defer cancel()
+	return in.hold.Await(ctx, size, bound)
 }
 
 // Keep says that the answer has arrived. It counts until the room is closed, or DropAnswer is called.
@@ -139,6 +165,19 @@ func (r *Room) DropAnswer() {
 		h.Release()
 	}
 	r.answers = nil
+}
+
+// SetAside makes the call's answer count as Unread, because it stays in memory while later calls of its
+// batch run. Their answers would otherwise wait for its room, which is freed only when they have come.
+func (r *Room) SetAside() {
+	var size int64
+	r.mu.Lock()
+	for _, h := range r.answers {
+		size += h.Held()
+	}
+	r.mu.Unlock()
+	r.hold(Unread).Set(size)
+	r.DropAnswer()
 }
 
 // Starved reports whether the last attempt's answer was still waiting for room when the attempt ended.

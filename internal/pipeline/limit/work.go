@@ -17,6 +17,10 @@ const (
 	// treePerValue is what a rule's tree takes. workPerValue also covers a schema's errors.
 	treePerValue = 256
 	workPerValue = 512
+	// treePerObject is what an object with members adds in a rule's tree, for the maps that hold them.
+	treePerObject = 768
+	// mostTree is what the largest tree takes that a rule builds.
+	mostTree = 128 << 20
 	// mostValues is where rules and schemas give up, without building a tree.
 	mostValues = 500_000
 	// lightWork is done without waiting. It is over before the scheduler turns to another call, so
@@ -33,15 +37,18 @@ func values(body []byte) (n int64) {
 }
 
 // TreeSize returns how much memory arguments take once rules have read them.
-func TreeSize(args []byte) int64 { return 2*int64(len(args)) + treePerValue*values(args) }
+func TreeSize(args []byte) int64 {
+	objects := int64(bytes.Count(args, []byte("{")) - bytes.Count(args, []byte("{}")))
+	return 2*int64(len(args)) + min(treePerValue*values(args)+treePerObject*objects, mostTree)
+}
 
 // workOn returns how much memory it takes to check a body, or zero if that is too little to count.
 func workOn(body []byte) int64 {
 	size := int64(len(body))
-	if (copiesInWork+workPerValue)*size <= lightWork {
+	if (copiesInWork+treePerValue+treePerObject)*size <= lightWork {
 		return 0
 	}
-	if cost := copiesInWork*size + workPerValue*values(body); cost > lightWork {
+	if cost := max(copiesInWork*size+workPerValue*values(body), TreeSize(body)); cost > lightWork {
 		return cost
 	}
 	return 0

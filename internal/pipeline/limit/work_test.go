@@ -1,12 +1,15 @@
 package limit
 
 import (
+	"runtime"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/config/expr"
 )
 
 func TestLargeAnswersDoNotPileUpBehindASlowStore(t *testing.T) {
@@ -48,4 +51,24 @@ func TestAnAnswerFromTheReserveKeepsItOccupied(t *testing.T) {
 			t.Error("want room for the bound and its reserve, and no more")
 		}
 	})
+}
+
+func TestTreeSizeCoversWhatARuleKeeps(t *testing.T) {
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	for _, item := range []string{`1`, `{}`, `[[[]]]`, `{"A":1}`, `{"A":{"A":{"A":{"A":1}}}}`} {
+		c := &call.Call{Body: call.Body{Args: []byte("[" + strings.Repeat(item+",", 5000) + "1]")}}
+		before, variables := heap(), expr.For(c)
+		if err := variables.CheckArgs(); err != nil {
+			t.Fatal(err)
+		}
+		if kept, counted := heap()-before, TreeSize(c.Body.Args); kept > counted {
+			t.Errorf("a list of %s takes %d bytes, and counts as %d", item, kept, counted)
+		}
+		runtime.KeepAlive(variables)
+	}
 }
