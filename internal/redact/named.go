@@ -79,9 +79,9 @@ func (sc *scanner) classifyAt(start, end int) nameClass {
 		return secretName
 	case before == '?' || before == '&':
 		return classifyParameter(word)
-	case isKeyMember(word) && sc.documentAt(start).webKey:
+	case isKeyMember(word) && sc.document.moveTo(s, start, sc.open).webKey:
 		return suspectName
-	case isSecretData(word) && sc.documentAt(start).kubernetesSecret:
+	case isSecretData(word) && sc.document.moveTo(s, start, sc.open).kubernetesSecret:
 		return secretName
 	case (before == ' ' || before == '.') && oneOf(word, "key", "code", "token"):
 		// "API key", "page token"; but not "the key".

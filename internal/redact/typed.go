@@ -59,18 +59,19 @@ type document struct {
 	webKey, kubernetesSecret bool
 }
 
-// documentAt returns the document around sc.text[i]. Each call must have a higher i than the last.
-func (sc *scanner) documentAt(i int) document {
+// moveTo makes d the document around s[i], and returns it. i must not be lower than in the last call.
+// open says that s may be cut off.
+func (d *document) moveTo(s string, i int, open bool) *document {
 	const separator = "\n---"
-	if s, last := sc.text, sc.document.end; i >= last {
-		start, end := last+max(0, strings.LastIndex(s[last:i], separator)), indexFrom(s, i, separator)
-		text := s[start:end]
-		// kubectl writes the kind after the data, so it may be what is cut off.
-		kindCutOff := sc.open && end == len(s) && !strings.Contains(text, "kind") && coreVersion.MatchString(text)
-		sc.document = document{
-			end: end, webKey: strings.Contains(text, "kty"),
-			kubernetesSecret: kindCutOff || strings.Contains(text, "Secret") && secretKind.MatchString(text),
-		}
+	if i < d.end {
+		return d
 	}
-	return sc.document
+	start := d.end + max(0, strings.LastIndex(s[d.end:i], separator))
+	d.end = indexFrom(s, i, separator)
+	text := s[start:d.end]
+	// kubectl writes the kind after the data, so it may be what is cut off.
+	kindCutOff := open && d.end == len(s) && !strings.Contains(text, "kind") && coreVersion.MatchString(text)
+	d.webKey = strings.Contains(text, "kty")
+	d.kubernetesSecret = kindCutOff || strings.Contains(text, "Secret") && secretKind.MatchString(text)
+	return d
 }
