@@ -52,14 +52,14 @@ type fault struct {
 	random  *rand.Rand
 }
 
-// schedule spreads faults evenly over the actions. It goes in rounds, and each round has every
+// schedule spreads faults evenly over size.spread actions. It goes in rounds, and each round has every
 // kind of fault once, in random order.
 func schedule(seed uint64, kinds []faultKind, size size) (faults []fault) {
 	r, count := rand.New(rand.NewPCG(seed, 0)), max(size.faults, len(kinds))
 	for len(faults) < count {
 		for _, i := range r.Perm(len(kinds)) {
 			faults = append(faults, fault{
-				faultKind: kinds[i], due: int((float64(len(faults)) + 2*r.Float64()) / float64(count+1) * float64(size.actions)),
+				faultKind: kinds[i], due: int((float64(len(faults)) + 2*r.Float64()) / float64(count+1) * float64(size.spread)),
 				gateway: r.IntN(len(gatewayNames)), random: rand.New(rand.NewPCG(r.Uint64(), 0)),
 			})
 		}

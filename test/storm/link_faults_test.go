@@ -44,7 +44,10 @@ func cut(in direction) func(*storm, context.Context, fault) error {
 	}
 }
 
+// awaitHit keeps the fault on until it has hit. It now lets handshakes through, because a gateway
+// that has only new connections would otherwise never get as far as a script.
 func (broken *linkFault) awaitHit(ctx context.Context) error {
+	broken.onlyHits.Store(true)
 	return keepTrying(ctx, "breaking the link", func(context.Context) error {
 		if broken.hits.Load() == 0 {
 			return errors.New("no script passes the proxy")

@@ -47,6 +47,8 @@ type linkFault struct {
 	// hits counts the affected reads on connections that have run a script. The gateway writes
 	// through scripts, so a hit shows that its writes do not bypass the proxy.
 	hits atomic.Int64
+	// onlyHits spares all other connections.
+	onlyHits atomic.Bool
 }
 
 func newProxy(t *testing.T) *proxy { return &proxy{t: t, ports: map[string]string{}} }
@@ -132,6 +134,8 @@ func (p *proxy) pass(in direction, from, to net.Conn, ranScript *atomic.Bool) {
 func (broken *linkFault) survive(hit bool) bool {
 	if hit {
 		broken.hits.Add(1)
+	} else if broken.onlyHits.Load() {
+		return true
 	}
 	time.Sleep(broken.delay)
 	if broken.healed != nil {

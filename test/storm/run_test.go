@@ -25,6 +25,8 @@ const (
 // size sets how big a storm is. actions and faults are minimums.
 type size struct {
 	actions, faults int
+	// spread is the number of actions over which the faults become due.
+	spread int
 	// workers limits how many actions are in progress, and pace how many begin each second.
 	workers int
 	pace    rate.Limit

@@ -38,12 +38,13 @@ func TestMain(m *testing.M) {
 
 func TestStorm(t *testing.T) {
 	// One fault can leave the action of every worker unknown. That is a large share of a short
-	// storm, so it may leave up to a fifth of its actions unknown.
-	seed, each := cmp.Or(*seedFlag, 1), size{actions: 300, workers: 8, pace: 60, unknownBelow: 0.2}
+	// storm, so it may leave up to a fifth of its actions unknown. Its faults are due early, so
+	// that they overlap and it ends soon.
+	seed, each := cmp.Or(*seedFlag, 1), size{actions: 200, spread: 40, workers: 8, pace: 60, unknownBelow: 0.2}
 	if *soakFlag > 0 {
 		actions := *soakFlag/len(topologies) + 1
 		seed = cmp.Or(*seedFlag, rand.Uint64N(1e9)+1)
-		each = size{actions: actions, faults: actions/actionsPerFault + 1, workers: 48, pace: 800, unknownBelow: 0.01}
+		each = size{actions: actions, spread: actions, faults: actions/actionsPerFault + 1, workers: 48, pace: 800, unknownBelow: 0.01}
 	}
 	t.Logf("seed %d", seed)
 
