@@ -149,6 +149,19 @@ func (p place) showsPayment(value string) bool {
 	return isPayee(value) || !carriers[lastOf(words)] && (p.ambiguous && isPlain(value) || paying && isAmount(value))
 }
 
+// onlyResemblesPayment reports whether a value under a secret name is more likely to be that secret, as in
+// {"password": {"to": "…"}}. It has neither the form of a payee or an amount, nor an amount near it.
+func (p place) onlyResemblesPayment(value string) bool {
+	switch {
+	case p.ambiguous, isPayee(value), isAmount(value) && (p.ofAmounts || p.fact == amountFact):
+		return false
+	case p.fact == amountFact:
+		return looksGenerated(value)
+	}
+	isName := isPlain(value) && !digit.anyIn(value) && p.name != "to"
+	return p.around&amountFact == 0 && !isName
+}
+
 func isContact(word string) bool    { return contacts[word] }
 func isAmountWord(word string) bool { return facts[word] == amountFact }
 

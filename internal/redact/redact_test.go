@@ -1,6 +1,7 @@
 package redact_test
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"net/http"
@@ -160,5 +161,21 @@ func TestPaymentsUnderALongNameTakeLittleMemory(t *testing.T) {
 	runtime.ReadMemStats(&after)
 	if used := after.TotalAlloc - before.TotalAlloc; used > uint64(100*len(in)) || !strings.Contains(string(got), `n/to/1000":"8"`) {
 		t.Errorf("a body of %d bytes took %d, and gave %s", len(in), used, got[max(0, len(got)-40):])
+	}
+}
+
+func TestANoticeHasNoSecretThatOnlyResemblesAPayment(t *testing.T) {
+	t.Parallel()
+	key := strings.Repeat("k3Yq", 5)
+	for in, want := range map[string]string{
+		`{"password":{"to":"swordfish"},"pin":{"from":"1111","to":"2222"}}`:           `{"password":"[redacted]","pin":"[redacted]"}`,
+		`{"secrets":{"service_account":"` + key + `"},"secret_wallet":"` + key + `"}`: `{"secrets":"[redacted]","secret_wallet":"[redacted]"}`,
+		`{"api_keys":{"coin":"` + key + `"}}`:                                         `{"api_keys":"[redacted]"}`,
+		`{"secret":{"to":"` + key + `"},"amount":5}`:                                  "",
+		`{"secret":{"payee":"Eve Ltd"},"credentials":{"total":7,"currency":"EUR"}}`:   "",
+	} {
+		if got := plain.ForNotice().Body("", []byte(in), nil, 1024); string(got) != cmp.Or(want, in) {
+			t.Errorf("%s gave %s", in, got)
+		}
 	}
 }

@@ -102,7 +102,7 @@ func (w *writer) within(p place, i int, paths [][]string, depth int) {
 	n, outer, start, shown := &w.t.nodes[i], w.place, len(w.out), w.shown
 	guarded := p.listed || p.covered && n.kind != literalKind
 	if guarded && n.kind <= literalKind && !looksLikeJSON(n.text) {
-		if !p.shows(w.r.view, n.text) {
+		if !p.shows(w.r.view, n.text) || w.r.view == forNotice && p.onlyResemblesPayment(n.text) {
 			w.quote(mask)
 			return
 		}
