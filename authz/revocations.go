@@ -1,7 +1,6 @@
 package authz
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -102,20 +101,24 @@ func (r *Revocations) Restore(ctx context.Context, kind, name string) (found boo
 
 // List returns every revocation in the store, the oldest first.
 func (r *Revocations) List(ctx context.Context) ([]Revocation, error) {
-	var list []Revocation
+	var members []store.Member
 	for m, err := range store.Members(ctx, r.store, indexName, store.Page{Limit: pageSize}) {
 		if err != nil {
 			return nil, fmt.Errorf("listing revocations: %w", err)
 		}
+		members = append(members, m)
+	}
+	// The order is the store's, because a revocation's own Time is from one gateway's clock.
+	slices.SortStableFunc(members, func(a, b store.Member) int { return a.Time.Compare(b.Time) })
+
+	var list []Revocation
+	for _, m := range members {
 		revocation, err := keyring.UnsealValue[Revocation](r.keyring, m.Key, m.Value)
 		if err != nil {
 			return nil, fmt.Errorf("reading %s: %w", m.Key, err)
 		}
 		list = append(list, revocation)
 	}
-	slices.SortFunc(list, func(a, b Revocation) int {
-		return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
-	})
 	return list, nil
 }
 

@@ -101,6 +101,7 @@ func (s *flakyStore) faultOf(batch store.Batch) (_ Fault, first bool) {
 }
 
 func (s *flakyStore) Commit(ctx context.Context, batch store.Batch) ([]store.Result, error) {
+	batch.Writes = slices.Clone(batch.Writes) // a late commit outlives the call, whose caller may change them
 	apply := func() { _, _ = s.Store.Commit(context.WithoutCancel(ctx), batch) }
 	switch fault, first := s.faultOf(batch); {
 	case fault == "" && !s.down.Load():
