@@ -51,6 +51,12 @@ func (c *Claim) Confirm(ctx context.Context, diverted bool) (time.Time, error) {
 	return c.confirmed.Add(timeout), nil
 }
 
+// Stands asks the store whether nobody has taken the claim away. Unlike Confirm, it allows no attempt.
+func (c *Claim) Stands(ctx context.Context) (bool, error) {
+	r, err := c.records.load(ctx, c.record.key)
+	return r != nil && r.token == c.record.token, err
+}
+
 // rewrite stores the claim with a new deadline. It fails if anyone else has changed the record.
 func (c *Claim) rewrite(ctx context.Context, diverted bool) error {
 	began, next := time.Now(), c.record

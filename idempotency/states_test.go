@@ -119,11 +119,19 @@ func TestReservationOfADeadGatewayIsFreedAndCannotBeConfirmed(t *testing.T) {
 		other := paused.replica()
 		c := &call.Call{ID: call.NewID("call"), Upstream: "api", Effect: call.Write, Method: "POST", Path: "/refunds"}
 		v := paused.actions.Begin(t.Context(), c, paused.tool, Beginning{Intent: []byte("{}"), Reserve: true})
+		wantStands := func(want bool) {
+			t.Helper()
+			if stands, err := v.Claim.Stands(t.Context()); err != nil || stands != want {
+				t.Errorf("Stands gave %t, %v, want %t", stands, err, want)
+			}
+		}
 		other.wantState(v, call.Pending)
+		wantStands(true)
 		time.Sleep(2 * time.Minute)
 		other.wantState(v, call.NotRun)
 
 		other.send("", doneResult)
+		wantStands(false)
 		if _, err := v.Claim.Confirm(t.Context(), false); !errors.Is(err, errClaimLost) {
 			t.Errorf("Confirm gave %v, want the claim lost", err)
 		}

@@ -26,7 +26,7 @@ func (ap *approved) spend(ctx context.Context, held *holds) *call.Problem {
 	if seen.digest != t.Watched {
 		return a.afterChange(ctx, t, held, seen)
 	}
-	used, err := a.approvals.Use(ctx, approval.Spending(t.ID, held.holder()), held.actionKey, held.action)
+	used, err := a.approvals.Use(ctx, approval.Spending(t.ID, held.holder()), held.actionKey, held.action, held.hasClaim)
 	if err == nil && !used {
 		return approvalGone()
 	}

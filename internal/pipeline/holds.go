@@ -47,6 +47,14 @@ func (h *holds) setClaim(verdict idempotency.Verdict) {
 // isResend reports whether an earlier call may have carried out the action.
 func (h *holds) isResend() bool { return h.claim != nil && h.claim.InDoubt() }
 
+// hasClaim asks the store whether the call still has the right to send its action. A read needs none.
+func (h *holds) hasClaim(ctx context.Context) (bool, error) {
+	if h.claim == nil {
+		return true, nil
+	}
+	return h.claim.Stands(ctx)
+}
+
 // extend returns the time, one time-out from now, until which the call may be sent. It first makes
 // sure that a write's claim and lock last that long. diverted is set for a fallback.
 func (h *holds) extend(ctx context.Context, timeout time.Duration, diverted bool) (time.Time, error) {

@@ -10,9 +10,12 @@ import (
 func Spending(id, callID string) string { return id + "/" + callID }
 
 // Use spends an approval on an action, and reports whether the action may be sent.
-// A call that resends the same action takes the approval over, so that the earlier
-// call can no longer give it back.
-func (a *Approvals) Use(ctx context.Context, spending, actionKey, action string) (bool, error) {
+//
+// If another call of the same action has used it, this one takes it over, so that the other can no
+// longer give it back. It does so only if hasClaim says that the action is still its own to send. A
+// call that was delayed and has been replaced would otherwise take the approval from the retry that
+// was sent, and then give it back.
+func (a *Approvals) Use(ctx context.Context, spending, actionKey, action string, hasClaim func(context.Context) (bool, error)) (bool, error) {
 	id, _, _ := strings.Cut(spending, "/")
 	t, err := a.load(ctx, id)
 	for err == nil {
@@ -22,6 +25,11 @@ func (a *Approvals) Use(ctx context.Context, spending, actionKey, action string)
 		}
 		if t.Spending == spending {
 			return true, nil
+		}
+		if t.State == Used {
+			if has, err := hasClaim(ctx); err != nil || !has {
+				return false, err
+			}
 		}
 		used.Action, used.ActionKey, used.Spending = action, actionKey, spending
 		if !slices.Contains(t.Joined, actionKey) {

@@ -37,7 +37,8 @@ func TestLateGiveBackDoesNotFreeAnApprovalUsedSince(t *testing.T) {
 	check(t, err)
 	use := func(callID, action string, want bool) {
 		t.Helper()
-		if used, err := a.Use(ctx, Spending(ticket.ID, callID), action, action); err != nil || used != want {
+		hasClaim := func(context.Context) (bool, error) { return callID != "replaced", nil }
+		if used, err := a.Use(ctx, Spending(ticket.ID, callID), action, action, hasClaim); err != nil || used != want {
 			t.Fatalf("Use by %s: got %v, %v; want %v", callID, used, err, want)
 		}
 	}
@@ -45,6 +46,8 @@ func TestLateGiveBackDoesNotFreeAnApprovalUsedSince(t *testing.T) {
 	use("first", "action", true)
 	use("retry", "action", true)
 	check(t, a.GiveBack(ctx, "action", Spending(ticket.ID, "first")))
+	use("replaced", "action", false)
+	check(t, a.GiveBack(ctx, "action", Spending(ticket.ID, "replaced")))
 	use("rival", "other action", false)
 	check(t, a.GiveBack(ctx, "action", Spending(ticket.ID, "retry")))
 	use("rival", "other action", true)
