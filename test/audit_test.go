@@ -136,6 +136,8 @@ func TestTheIntentOfAWriteSurvivesACrash(t *testing.T) {
 
 		export := g.Run("audit", "export")
 		calls, intents := exportedRecords(t, export, audit.TypeCall), exportedRecords(t, export, audit.TypeIntent)
+		// If the dead gateway's lease ends during the export, the pending intent is followed by the unknown one.
+		intents = slices.CompactFunc(intents, func(a, b audit.Record) bool { return a.ID == b.ID && a.Outcome != b.Outcome })
 		if len(calls) != 1 || len(intents) != 1 {
 			t.Fatalf("want one call and one intent in:\n%s", export)
 		}

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -20,8 +21,8 @@ const (
 // ErrBadCursor means that a Query's cursor did not come from List.
 var ErrBadCursor = errors.New("the cursor is not one that a list of calls returned")
 
-// List returns a page of calls, the most recently recorded first. It includes intents whose
-// call has no record. Each page scans a limited part of the log, so a page may be short or
+// List returns a page of calls, the most recently recorded first. A call with no record is
+// shown by its last intent. Each page scans a limited part of the log, so a page may be short or
 // empty even though more follow. The list has ended when next is "".
 func (l *Log) List(ctx context.Context, q Query) (records []Record, next string, err error) {
 	from, err := parseCursor(q.Cursor)
@@ -29,9 +30,9 @@ func (l *Log) List(ctx context.Context, q Query) (records []Record, next string,
 		return nil, "", err
 	}
 	q.Limit = min(cmp.Or(max(q.Limit, 0), defaultLimit), maxLimit)
-	p := page{query: q, selects: l.Filter(q), answered: map[string]bool{}}
+	p := page{query: q, selects: l.Filter(q), intents: map[string][]byte{}}
 	if next, err = l.fill(ctx, &p, from); err == nil {
-		records, err = l.hideAnswered(ctx, p.records)
+		records, err = l.hideOutdated(ctx, p)
 	}
 	if err != nil {
 		return nil, "", fmt.Errorf("listing calls: %w", err)
@@ -41,10 +42,11 @@ func (l *Log) List(ctx context.Context, q Query) (records []Record, next string,
 
 // page gathers the result of one List.
 type page struct {
-	query        Query
-	selects      func(Record) bool
-	records      []Record
-	answered     map[string]bool // the ids of the call records seen so far
+	query   Query
+	selects func(Record) bool
+	records []Record
+	// intents holds, by call id, what points to the last intent that has been seen.
+	intents      map[string][]byte
 	lines, bytes int
 }
 
@@ -52,17 +54,20 @@ func (p *page) full() bool {
 	return len(p.records) >= p.query.Limit || p.lines >= maxScanLines || p.bytes >= maxScanBytes
 }
 
-func (p *page) add(text []byte) {
+func (p *page) add(text []byte, at cursor) {
 	p.lines++
 	p.bytes += len(text)
 	var r Record
 	if json.Unmarshal(text, &r, lenient) != nil {
 		return
 	}
-	if r.Type == TypeCall {
-		p.answered[r.ID] = true
+	if r.Type == TypeIntent {
+		if p.intents[r.ID] != nil {
+			return
+		}
+		p.intents[r.ID] = encodePointer(at.chain, at.position)
 	}
-	if p.selects(r) && (r.Type == TypeCall || !p.answered[r.ID]) {
+	if p.selects(r) {
 		p.records = append(p.records, r)
 	}
 }
@@ -88,7 +93,7 @@ func (l *Log) fill(ctx context.Context, p *page, from cursor) (next string, err 
 				return at.String(), nil
 			}
 			if at.position != from.position || at.chain != from.chain || at.skip >= from.skip {
-				p.add(text)
+				p.add(text, at)
 			}
 			at.skip++
 		}
@@ -96,22 +101,28 @@ func (l *Log) fill(ctx context.Context, p *page, from cursor) (next string, err 
 	return "", nil
 }
 
-// hideAnswered removes the intents whose call has a record anywhere in the log.
-func (l *Log) hideAnswered(ctx context.Context, records []Record) ([]Record, error) {
+// hideOutdated returns a page's records without the intents whose call has a record, or a later
+// intent, anywhere in the log.
+func (l *Log) hideOutdated(ctx context.Context, p page) ([]Record, error) {
 	var keys []string
-	for _, r := range records {
+	for _, r := range p.records {
 		if r.Type == TypeIntent {
-			keys = append(keys, pointerKey(TypeCall, r.ID))
+			keys = append(keys, pointerKey(TypeCall, r.ID), pointerKey(TypeIntent, r.ID))
 		}
 	}
 	if len(keys) == 0 {
-		return records, nil
+		return p.records, nil
 	}
 	pointers, err := l.store.Get(ctx, keys...)
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(records, func(r Record) bool {
-		return r.Type == TypeIntent && pointers[slices.Index(keys, pointerKey(TypeCall, r.ID))].Exists()
+	return slices.DeleteFunc(p.records, func(r Record) bool {
+		if r.Type != TypeIntent {
+			return false
+		}
+		i := slices.Index(keys, pointerKey(TypeCall, r.ID))
+		answer, last := pointers[i], pointers[i+1]
+		return answer.Exists() || last.Exists() && !bytes.Equal(last.Value, p.intents[r.ID])
 	}), nil
 }

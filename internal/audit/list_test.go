@@ -52,6 +52,23 @@ func TestACallWinsOverItsIntent(t *testing.T) {
 	})
 }
 
+func TestOnlyTheLastIntentOfACallIsListed(t *testing.T) {
+	t.Parallel()
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b := w.start(Options{}), w.start(Options{})
+		lost := intentRecord("lost")
+		lost.Outcome = call.Unknown
+		a.put(intentRecord("lost"), callRecord("other"), intentRecord("lost"))
+		w.pass(time.Second)
+		b.put(lost)
+		for _, limit := range []int{1, 50} {
+			equal(t, []string{"lost", "other"}, a.listed(Query{Limit: limit}))
+			equal(t, []string{"lost"}, a.listed(Query{Limit: limit, Outcome: call.Unknown}))
+			equal(t, 0, len(a.listed(Query{Limit: limit, Outcome: call.Pending})))
+		}
+	})
+}
+
 func TestPagesCoverAllChainsInOrder(t *testing.T) {
 	t.Parallel()
 	inBubble(t, func(t *testing.T, w *world) {

@@ -1,6 +1,7 @@
 package pipeline_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,6 +34,7 @@ func TestWhatAHaltRevokes(t *testing.T) {
 				got = append(got, r.Kind+" "+r.Name)
 				pt.Equal(t, "the reason", r.Reason, "halted by "+record.ID)
 			}
+			slices.Sort(got) // they are stored at the same time
 			pt.Equal(t, "the error", err, nil)
 			pt.Equal(t, "what is revoked", strings.Join(got, ", "), strings.Replace(tc.want, "ID", record.TokenID, 1))
 			pt.Equal(t, "notices", g.Notices(), 1)

@@ -34,7 +34,7 @@ func (s *Server) Skew(by time.Duration) {
 	if first {
 		s.writeLibrary()
 	}
-	// A server that has the file mapped sees the new number at once.
+	// A running server has the file mapped, so the number changes in its memory too.
 	file, err := os.OpenFile(s.library, os.O_WRONLY, 0)
 	must(s.t, err)
 	defer func() { _ = file.Close() }()
@@ -44,6 +44,8 @@ func (s *Server) Skew(by time.Duration) {
 		s.Restart()
 		must(s.t, s.checkSkew(by))
 	}
+	// Valkey 9.1 reads the wall clock only once in a millisecond.
+	must(s.t, await("the server's clock has stepped", func() bool { return s.checkSkew(by) == nil }))
 }
 
 func (s *Server) writeLibrary() {
