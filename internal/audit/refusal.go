@@ -40,7 +40,7 @@ func (r Refusal) group() group {
 func (l *Log) AppendRefusal(ctx context.Context, r Refusal, with ...store.Write) ([]store.Result, error) {
 	it := newItem(r.Record, with)
 	it.owner.refusals = true
-	if r.NoAccess && !l.tally.allow(r.group(), it.size) || !l.takesRefusal(ctx, it.owner) {
+	if r.NoAccess && !l.tally.allow(r.group(), len(it.body)) || !l.takesRefusal(ctx, it.owner) {
 		l.tally.add(r.group(), r.Time)
 		return nil, nil
 	}

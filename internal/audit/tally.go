@@ -47,7 +47,7 @@ func newTally() *tally {
 }
 
 // allow reports whether a caller without access may have another record of the given size.
-func (t *tally) allow(g group, size int64) bool {
+func (t *tally) allow(g group, size int) bool {
 	caller := group{agent: g.agent}
 	if g.upstream == adminUpstream {
 		caller = g
@@ -61,7 +61,7 @@ func (t *tally) allow(g group, size int64) bool {
 		}
 		t.allowances[caller] = rate.NewLimiter(rate.Every(singleEvery), singleBurst)
 	}
-	return t.allowances[caller].AllowN(time.Now(), int(1+size/singleSize))
+	return t.allowances[caller].AllowN(time.Now(), 1+size/singleSize)
 }
 
 func (t *tally) add(g group, at time.Time) {

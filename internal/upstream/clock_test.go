@@ -32,7 +32,7 @@ func TestAnExcusedAttemptReadsOnButSendsNoWriteAfterItsDeadline(t *testing.T) {
 		time.Sleep(time.Hour)
 		resume()
 		resumed := time.Now()
-		if _, err := new(Endpoint).Do(clock.Context(), Request{}); !IsNotSent(err) {
+		if _, err := new(Endpoint).Do(clock.Context(), Request{}); !IsNotSent(err) { //nolint:bodyclose // an error comes with no response
 			t.Errorf("a write got %v, want it not sent", err)
 		}
 		<-clock.Context().Done()

@@ -89,7 +89,7 @@ func runStorm(t *testing.T, topology topology, seed uint64, size size) result {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer h.close() //nolint:errcheck // read has reported any error
+	defer h.close() // read has reported any error
 
 	redis := topology.start(redistest.Skewable(t))
 	kinds := slices.Concat(commonFaults, redis.faults())
