@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
 	"github.com/toolgw/toolgw/test/rig"
@@ -65,11 +66,14 @@ func runMCPScenarios(t *testing.T, store rig.Store, top string, scenarios ...mcp
 	if store.Redis != nil {
 		other = rig.Start(t, rig.Config{Store: store, Top: top})
 	}
-	var wg sync.WaitGroup
+	// All of them at once can keep a gateway under the race detector from renewing its lease on the
+	// revocations, and it then rightly closes the streams of reads.
+	var group errgroup.Group
+	group.SetLimit(12)
 	for _, run := range runs {
-		wg.Go(func() { run(g, other) })
+		group.Go(func() error { run(g, other); return nil })
 	}
-	wg.Wait()
+	_ = group.Wait()
 	return g
 }
 
