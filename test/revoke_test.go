@@ -1,11 +1,13 @@
 package test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/golang-jwt/jwt/v5"
 
+	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/ops/admin"
 	"github.com/toolgw/toolgw/test/rig"
 )
@@ -59,4 +61,24 @@ func TestPastedAndMisspelledNames(t *testing.T) {
 
 	_, _ = g.Try("runs", "rollback", " r1") // it fails for want of an undo, once the run is revoked
 	g.Call("GET", "/refunds", "", caller).WantProblem(403, "revoked")
+}
+
+func TestRevokingManyNamesSearchesForFew(t *testing.T) {
+	t.Parallel()
+	g := rig.Start(t, rig.Config{URL: rig.NewTool(t, nil).URL})
+	client := &admin.Client{URL: g.AdminURL, Token: secret.New(rig.OperatorToken), HTTP: rig.Client}
+	searched := 0
+	for i := range 60 {
+		r, err := admin.Post[admin.Revocation](t.Context(), client, "/v1/revoke", admin.RevokeRequest{Kind: "agent", Name: fmt.Sprint("bot", i)})
+		rig.Equal(t, "the error", err, nil)
+		if strings.Contains(r.Warning, "has never called") {
+			searched++
+		} else {
+			wantText(t, "the warning", r.Warning, "was not checked")
+		}
+	}
+	if searched < 20 || searched > 30 {
+		t.Errorf("%d names were searched for, want about 20", searched)
+	}
+	g.Call("GET", "/refunds", "", rig.As("bot59")).WantProblem(403, "revoked")
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/labstack/echo/v4"
+	"golang.org/x/time/rate"
 
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/internal/call"
@@ -61,6 +62,8 @@ type accessHandler struct {
 	config      *config.Config
 	keys        *keyring.Keyring
 	recorder    recorder
+	// searches limits how often a revoked name is looked for in the audit log.
+	searches *rate.Limiter
 }
 
 func (h accessHandler) listRevocations(c echo.Context) error {

@@ -7,13 +7,23 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/internal/audit"
 )
 
-// searchTime is how long a revoke looks for a call by the name that it has revoked. The revocation
-// is in force by then.
-const searchTime = time.Second
+const (
+	// searchTime is how long a revoke looks for a call by the name that it has revoked. The
+	// revocation is in force by then.
+	searchTime = time.Second
+	// There are searchBurst searches at once, and then one each searchEvery. Otherwise a script that
+	// revokes thousands of tokens would keep the gateway busy with searches.
+	searchBurst = 20
+	searchEvery = 10 * time.Second
+)
+
+func newSearches() *rate.Limiter { return rate.NewLimiter(rate.Every(searchEvery), searchBurst) }
 
 // neverCalled returns a warning if no call by a revoked name is on record. The name is then probably
 // misspelled, and the operator would believe that the real one had been stopped. It searches the audit
@@ -22,6 +32,9 @@ func (h accessHandler) neverCalled(ctx context.Context, r Revocation) string {
 	q := audit.Query{Where: h.madeBy(r.Revocation), Counts: true, Limit: 1}
 	if q.Where == nil {
 		return ""
+	}
+	if !h.searches.Allow() {
+		return fmt.Sprintf("%s is revoked. Its spelling was not checked, because many names have just been revoked.", r.ID)
 	}
 	ctx, cancel := context.WithTimeout(ctx, searchTime)
 	defer cancel()

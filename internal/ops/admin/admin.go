@@ -88,7 +88,7 @@ func New(o Options) (http.Handler, *Operators) {
 	e.GET("/v1/report", runs.report, view)
 	e.POST("/v1/rollback", runs.rollback, operate)
 
-	access := accessHandler{revocations: o.Revocations, config: o.Config, keys: o.Keys, recorder: recorder}
+	access := accessHandler{revocations: o.Revocations, config: o.Config, keys: o.Keys, recorder: recorder, searches: newSearches()}
 	e.GET("/v1/revocations", access.listRevocations, view)
 	e.POST("/v1/revoke", access.revoke, operate)
 	e.POST("/v1/restore", access.restore, operate)
