@@ -56,22 +56,40 @@ func (l *Log) FindAll(ctx context.Context, ids []string) (map[string]Record, err
 	return found, nil
 }
 
-// locate returns the type of each call's best record, and the positions in each chain that hold them.
-func (cs chains) locate(ctx context.Context, ids []string) (map[string]Type, map[string][]store.Position, error) {
+// bestPointer points to the record of a call, or else to its last intent. It does not exist if the
+// call has neither.
+type bestPointer struct {
+	store.Record
+	to Type
+}
+
+// bestPointers returns the bestPointer of each call, in one round trip.
+func (cs chains) bestPointers(ctx context.Context, ids []string) ([]bestPointer, error) {
 	keys := make([]string, 0, 2*len(ids))
 	for _, id := range ids {
 		keys = append(keys, pointerKey(TypeCall, id), pointerKey(TypeIntent, id))
 	}
-	pointers, err := cs.store.Get(ctx, keys...)
+	stored, err := cs.store.Get(ctx, keys...)
+	if err != nil {
+		return nil, err
+	}
+	pointers := make([]bestPointer, len(ids))
+	for i := range ids {
+		if pointers[i] = (bestPointer{stored[2*i], TypeCall}); !pointers[i].Exists() {
+			pointers[i] = bestPointer{stored[2*i+1], TypeIntent}
+		}
+	}
+	return pointers, nil
+}
+
+// locate returns the type of each call's best record, and the positions in each chain that hold them.
+func (cs chains) locate(ctx context.Context, ids []string) (map[string]Type, map[string][]store.Position, error) {
+	pointers, err := cs.bestPointers(ctx, ids)
 	if err != nil {
 		return nil, nil, err
 	}
 	types, positions := map[string]Type{}, map[string][]store.Position{}
-	for i, id := range ids {
-		best, pointer := TypeCall, pointers[2*i]
-		if !pointer.Exists() {
-			best, pointer = TypeIntent, pointers[2*i+1]
-		}
+	for i, pointer := range pointers {
 		if !pointer.Exists() {
 			continue
 		}
@@ -79,7 +97,7 @@ func (cs chains) locate(ctx context.Context, ids []string) (map[string]Type, map
 			return nil, nil, fmt.Errorf("its pointer is damaged, or not of format %d", pointerFormat)
 		}
 		chain := string(pointer.Value[pointerHeader:])
-		types[id], positions[chain] = best, append(positions[chain], store.Position(binary.BigEndian.Uint64(pointer.Value[1:])))
+		types[ids[i]], positions[chain] = pointer.to, append(positions[chain], store.Position(binary.BigEndian.Uint64(pointer.Value[1:])))
 	}
 	return types, positions, nil
 }

@@ -104,16 +104,16 @@ func (l *Log) fill(ctx context.Context, p *page, from cursor) (next string, err 
 // hideOutdated returns a page's records without the intents whose call has a record, or a later
 // intent, anywhere in the log.
 func (l *Log) hideOutdated(ctx context.Context, p page) ([]Record, error) {
-	var keys []string
+	var ids []string
 	for _, r := range p.records {
 		if r.Type == TypeIntent {
-			keys = append(keys, pointerKey(TypeCall, r.ID), pointerKey(TypeIntent, r.ID))
+			ids = append(ids, r.ID)
 		}
 	}
-	if len(keys) == 0 {
+	if len(ids) == 0 {
 		return p.records, nil
 	}
-	pointers, err := l.store.Get(ctx, keys...)
+	pointers, err := l.chains.bestPointers(ctx, ids)
 	if err != nil {
 		return nil, err
 	}
@@ -121,8 +121,7 @@ func (l *Log) hideOutdated(ctx context.Context, p page) ([]Record, error) {
 		if r.Type != TypeIntent {
 			return false
 		}
-		i := slices.Index(keys, pointerKey(TypeCall, r.ID))
-		answer, last := pointers[i], pointers[i+1]
-		return answer.Exists() || last.Exists() && !bytes.Equal(last.Value, p.intents[r.ID])
+		best := pointers[slices.Index(ids, r.ID)]
+		return best.to == TypeCall || best.Exists() && !bytes.Equal(best.Value, p.intents[r.ID])
 	}), nil
 }
