@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/ops/admin"
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/test/rig"
@@ -23,7 +22,7 @@ func BenchmarkListApprovals(b *testing.B) {
 				askedFor(reply)
 			}
 		}
-		client := &admin.Client{URL: g.AdminURL, Token: secret.New(rig.OperatorToken), HTTP: http.DefaultClient}
+		client := g.Admin()
 		for _, limit := range []int{100, 1000} {
 			b.Run(fmt.Sprintf("%s/limit=%d", name, limit), func(b *testing.B) {
 				for b.Loop() {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/ops/admin"
 	"github.com/toolgw/toolgw/test/rig"
 )
@@ -66,10 +65,9 @@ func TestPastedAndMisspelledNames(t *testing.T) {
 func TestRevokingManyNamesSearchesForFew(t *testing.T) {
 	t.Parallel()
 	g := rig.Start(t, rig.Config{URL: rig.NewTool(t, nil).URL})
-	client := &admin.Client{URL: g.AdminURL, Token: secret.New(rig.OperatorToken), HTTP: rig.Client}
 	searched := 0
 	for i := range 60 {
-		r, err := admin.Post[admin.Revocation](t.Context(), client, "/v1/revoke", admin.RevokeRequest{Kind: "agent", Name: fmt.Sprint("bot", i)})
+		r, err := admin.Post[admin.Revocation](t.Context(), g.Admin(), "/v1/revoke", admin.RevokeRequest{Kind: "agent", Name: fmt.Sprint("bot", i)})
 		rig.Equal(t, "the error", err, nil)
 		if strings.Contains(r.Warning, "has never called") {
 			searched++

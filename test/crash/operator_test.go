@@ -12,16 +12,11 @@ import (
 
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/ops/admin"
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/internal/recovery"
 	"github.com/toolgw/toolgw/test/rig"
 )
-
-func operatorOf(g *rig.Gateway) *admin.Client {
-	return &admin.Client{URL: g.AdminURL, Token: secret.New(rig.OperatorToken), HTTP: rig.Client}
-}
 
 func (s *simulation) must(err error) {
 	s.t.Helper()
@@ -32,7 +27,7 @@ func (s *simulation) must(err error) {
 
 func list[T any](s *simulation, path string, query url.Values) (items []T) {
 	s.t.Helper()
-	for item, err := range admin.List[T](s.t.Context(), operatorOf(s.gateway), path, query) {
+	for item, err := range admin.List[T](s.t.Context(), s.gateway.Admin(), path, query) {
 		s.must(err)
 		items = append(items, item)
 	}
@@ -52,7 +47,7 @@ func recorded(r audit.Record) action {
 }
 
 func (s *simulation) revoke() {
-	_, err := admin.Post[admin.Revocation](s.t.Context(), operatorOf(s.gateway), "/v1/revoke", admin.RevokeRequest{Kind: "agent", Name: bannedAgent})
+	_, err := admin.Post[admin.Revocation](s.t.Context(), s.gateway.Admin(), "/v1/revoke", admin.RevokeRequest{Kind: "agent", Name: bannedAgent})
 	s.must(err)
 }
 
@@ -63,7 +58,7 @@ func (s *simulation) resolve(unknown []audit.Record) {
 		if len(effectsOf(recorded(r), s.ledger())) > 0 {
 			request.Outcome = call.Done
 		}
-		_, err := admin.Post[admin.Resolution](s.t.Context(), operatorOf(s.gateway), "/v1/calls/"+r.ID+"/resolve", request)
+		_, err := admin.Post[admin.Resolution](s.t.Context(), s.gateway.Admin(), "/v1/calls/"+r.ID+"/resolve", request)
 		s.must(err)
 	}
 }
@@ -73,13 +68,13 @@ func (s *simulation) resolve(unknown []audit.Record) {
 func (s *simulation) approve(a action) {
 	for _, request := range list[approval.Request](s, "/v1/approvals", nil) {
 		path := "/v1/approvals/" + request.ID
-		shown, err := admin.Get[admin.ApprovalDetail](s.t.Context(), operatorOf(s.gateway), path)
+		shown, err := admin.Get[admin.ApprovalDetail](s.t.Context(), s.gateway.Admin(), path)
 		s.must(err)
 		if actionOf(shown.Tool, shown.Args) != a {
 			continue
 		}
 		s.try(a, func(g *rig.Gateway) answer {
-			_, _ = admin.Post[approval.Request](s.t.Context(), operatorOf(g), path+"/approve", admin.DecideRequest{})
+			_, _ = admin.Post[approval.Request](s.t.Context(), g.Admin(), path+"/approve", admin.DecideRequest{})
 			return answer{}
 		})
 	}
@@ -87,7 +82,7 @@ func (s *simulation) approve(a action) {
 
 // rollBack is an attempt at the undo of the run's one step.
 func (s *simulation) rollBack(g *rig.Gateway) answer {
-	progress, err := admin.Post[recovery.Progress](s.t.Context(), operatorOf(g), "/v1/rollback", admin.RollbackRequest{Run: runID})
+	progress, err := admin.Post[recovery.Progress](s.t.Context(), g.Admin(), "/v1/rollback", admin.RollbackRequest{Run: runID})
 	switch {
 	case err != nil:
 		return answer{}
@@ -104,7 +99,7 @@ func (s *simulation) rollBack(g *rig.Gateway) answer {
 
 // export returns the audit log as text and as records, and the faults that verifying it finds.
 func (s *simulation) export() (text string, records []audit.Record, faults []string) {
-	body, err := operatorOf(s.gateway).Stream(s.t.Context(), http.MethodGet, "/v1/audit/export", nil)
+	body, err := s.gateway.Admin().Stream(s.t.Context(), http.MethodGet, "/v1/audit/export", nil)
 	s.must(err)
 	lines, err := io.ReadAll(body)
 	s.must(err)

@@ -14,6 +14,9 @@ import (
 	"testing"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/ops/admin"
 )
 
 // The credentials of every gateway whose config the rig writes.
@@ -188,6 +191,11 @@ func (g *Gateway) Crash() {
 func (g *Gateway) Log() string {
 	text, _ := os.ReadFile(filepath.Join(g.Dir, "process.log")) // The file does not exist before the first start.
 	return string(text)
+}
+
+// Admin returns a client of the admin API that acts as the operator "oncall".
+func (g *Gateway) Admin() *admin.Client {
+	return &admin.Client{URL: g.AdminURL, Token: secret.New(OperatorToken), HTTP: Client}
 }
 
 // Try runs a toolgw command as the operator "oncall", and returns its standard output. If the
