@@ -74,12 +74,13 @@ func readCaller(payload []byte, names config.Claims) (call.Caller, error) {
 		return call.Caller{}, errBound
 	}
 	caller := call.Caller{Claims: payload}
-	var errs [5]error
+	var errs [6]error
 	caller.Chain, errs[0] = c.chain()
 	caller.Agent, caller.User, errs[1] = c.agentAndUser(names, caller.Chain)
 	caller.Run, errs[2] = c.name(cmp.Or(names.Run, "run_id"))
 	caller.TokenID, errs[3] = c.firstName("jti", "uti") // Microsoft Entra says uti
 	caller.Scopes, errs[4] = c.scopes(names.Scopes)
+	caller.Launch, errs[5] = c.name("launch_id")
 	return caller, cmp.Or(errs[:]...)
 }
 

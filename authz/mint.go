@@ -22,6 +22,7 @@ type Grant struct {
 	Agent  string
 	User   string
 	Run    string
+	Launch string
 	Scopes []string
 	// TTL is how long the token is valid. The expiry is rounded up to a whole second. Zero
 	// means one hour.
@@ -43,6 +44,9 @@ func Mint(k *keyring.Keyring, g Grant) (token, id string, err error) {
 	if g.Run != "" {
 		c["run_id"] = g.Run
 	}
+	if g.Launch != "" {
+		c["launch_id"] = g.Launch
+	}
 	if len(g.Scopes) > 0 {
 		c["scope"] = strings.Join(g.Scopes, " ")
 	}
@@ -63,7 +67,7 @@ func (g Grant) validate() error {
 	if g.TTL < 0 {
 		return errors.New("a token's lifetime cannot be negative")
 	}
-	for _, part := range []struct{ what, name string }{{"agent", g.Agent}, {"user", g.User}, {"run", g.Run}} {
+	for _, part := range []struct{ what, name string }{{"agent", g.Agent}, {"user", g.User}, {"run", g.Run}, {"launch", g.Launch}} {
 		if err := checkName(part.name); err != nil {
 			return fmt.Errorf("the %s %w", part.what, err)
 		}

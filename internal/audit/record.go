@@ -97,6 +97,11 @@ type Call struct {
 	// Recovered is set if the agent got a result that verify or an operator gave, in place of the tool's lost one.
 	Recovered bool   `json:"recovered,omitzero"`
 	Approval  string `json:"approval_id,omitempty"`
+	// Launch is the life of the agent's process that made the call. Resumed is the call of an earlier
+	// launch whose kept answer this one got. Live says why a call of a later launch got no such answer.
+	Launch  string `json:"launch,omitempty"`
+	Resumed string `json:"resumed,omitempty"`
+	Live    string `json:"live,omitempty"`
 	// Side is set for a call that the gateway made itself, such as a verify or an undo. About
 	// is then the id of the call or action that it was made for.
 	Side  call.SideKind `json:"side,omitempty"`

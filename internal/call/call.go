@@ -60,9 +60,11 @@ type Call struct {
 	// credential. It is empty unless that name has changed, and the call came through the forward proxy.
 	SessionOwner string
 	// For is set if the gateway makes the call for a caller who is not there. See Principal.
-	For   *Principal
-	Run   string
-	Model string
+	For *Principal
+	Run string
+	// Launch names one life of the agent's process within Run. Only a call that has one can be resumed.
+	Launch string
+	Model  string
 	// Reason is why the agent says that it makes the call. It is recorded, and decides nothing.
 	Reason string
 
@@ -111,6 +113,11 @@ type Call struct {
 	// Identity and Lock are the tool's dedupe.identity and lock, filled in from this call.
 	Identity string
 	Lock     string
+}
+
+// SetCaller says who makes the call. The run and the launch in a credential outrank those that the agent names.
+func (c *Call) SetCaller(caller Caller) {
+	c.Caller, c.Run, c.Launch = caller, cmp.Or(caller.Run, c.Run), cmp.Or(caller.Launch, c.Launch)
 }
 
 // Replaced is the part of a request that the config replaces. It lets a retry be recognised after
@@ -166,8 +173,8 @@ type Caller struct {
 	Issuer string
 	Agent  string
 	User   string
-	// Run is the run that the credential binds the agent to.
-	Run string
+	// Run and Launch are those that the credential binds the agent to.
+	Run, Launch string
 	// TokenID is the name by which the caller's token can be revoked. It is empty for an API key.
 	TokenID string
 	Scopes  []string

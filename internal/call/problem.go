@@ -24,6 +24,8 @@ const (
 	OutcomeUnknown      Code = "outcome_unknown"
 	Duplicate           Code = "duplicate"
 	Locked              Code = "locked"
+	Diverged            Code = "diverged"
+	Queued              Code = "queued"
 	TooLarge            Code = "too_large"
 	KeyReused           Code = "key_reused"
 	InvalidArguments    Code = "invalid_arguments"
@@ -68,6 +70,8 @@ var kinds = map[Code]struct {
 	OutcomeUnknown:      {http.StatusConflict, "The outcome is unknown", AskHuman},
 	Duplicate:           {http.StatusConflict, "The action was not done again", Stop},
 	Locked:              {http.StatusConflict, "Another write holds the lock", Wait},
+	Diverged:            {http.StatusConflict, "An earlier launch has made other writes", AskHuman},
+	Queued:              {http.StatusConflict, "The write is queued", Wait},
 	TooLarge:            {http.StatusRequestEntityTooLarge, "The request or its result is too large", Fix},
 	KeyReused:           {http.StatusUnprocessableEntity, "The key belongs to other content", Fix},
 	InvalidArguments:    {http.StatusUnprocessableEntity, "The arguments are not valid", Fix},

@@ -37,6 +37,7 @@ func build(f *file, home folder, o Overrides, r *report) (*Config, error) {
 		Store:     store.build(f.Store.value, o),
 		Auth:      auth.build(f.Auth.value),
 		Approvals: Approvals{MaxPending: f.Approvals.value.MaxPending.value},
+		Runs:      Runs{Keep: f.Runs.value.Keep.value},
 	}
 	// The rules of policy files join those in f, so that the policy's version covers them.
 	c.Rules, f.Rules = ruleBuilder{report: r, folder: home, admin: c.Admin}.build(f.Rules, f.Policies)

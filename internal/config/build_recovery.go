@@ -26,7 +26,7 @@ func (b recoveryBuilder) approval(at field[fileApproval]) Approval {
 	if !at.set {
 		return approval
 	}
-	approval.Asked = true
+	approval.Asked, approval.Send = true, f.Send.value
 	approval.When = b.compile.toolCondition(f.When, expr.BeforeSending, b.tool)
 	approval.Watch = b.watch(f.Watch)
 	approval.Need = buildNeed(b.report, b.admin, b.tool.Upstream.Name+"."+b.tool.Name+".approval", f.fileApprovers)

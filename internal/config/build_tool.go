@@ -97,6 +97,8 @@ func (b toolBuilder) inherit(name string, own settings) *Tool {
 		FailedWhen:     b.compile.condition(own.FailedWhen.or(base.FailedWhen), expr.AfterAnswer),
 		UnknownWhen:    b.compile.condition(own.UnknownWhen.or(base.UnknownWhen), expr.AfterAnswer),
 		ErrorIsUnknown: own.IsError.or(base.IsError).value == "unknown",
+		ResumeLive:     own.Resume.or(base.Resume).value == "live",
+		QueueFor:       own.Queue.value.For.or(base.Queue.value.For).value,
 		Approval:       Approval{Expires: b.defaults.approvalExpires.value},
 	}
 	t.Effect, t.EffectOf = b.effect(own.Effect.or(base.Effect))
@@ -115,7 +117,7 @@ func (b toolBuilder) inherit(name string, own settings) *Tool {
 	t.Redact = parsePaths(b.report, redacted)
 	t.Fallbacks = b.fallbacks.build(t, own.Fallback, base.Fallback)
 	if u.Observe {
-		t.Hold, t.RetryHold, t.Retries, t.KeyHeader, t.Fallbacks = 0, 0, 0, "", nil
+		t.Hold, t.RetryHold, t.Retries, t.QueueFor, t.KeyHeader, t.Fallbacks = 0, 0, 0, 0, "", nil
 	}
 	return t
 }

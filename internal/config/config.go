@@ -41,6 +41,7 @@ type Config struct {
 	Rules     []Rule
 	Policy    Policy
 	Approvals Approvals
+	Runs      Runs
 	Hooks     []Hook
 	// Upstreams are sorted with the longest mount first.
 	Upstreams []*Upstream

@@ -35,6 +35,7 @@ type file struct {
 	Rules     list[fileRule]       `yaml:"rules" policy:"all" doc:"Rules that judge every call."`
 	Loop      field[fileLoop]      `yaml:"loop" policy:"all" doc:"Stops an agent that keeps sending a write that its tool refuses."`
 	Approvals field[fileApprovals] `yaml:"approvals" policy:"all" doc:"Settings that apply to all approvals."`
+	Runs      field[fileRuns]      `yaml:"runs" doc:"Settings that apply to all runs."`
 	Notify    list[fileHook]       `yaml:"notify" doc:"Webhooks that are told of approvals, unknown outcomes, halts and opened breakers."`
 	Upstreams named[fileUpstream]  `yaml:"upstreams" policy:"some" doc:"The APIs behind the gateway, by name. It is required unless proxy.others is pass or guard."`
 

@@ -11,10 +11,19 @@ type fileApprovals struct {
 	Expires    field[time.Duration] `yaml:"expires" default:"72h" min:"1ms" max:"366d" doc:"How long a request for approval and its decision stay valid, unless the tool sets its own time."`
 }
 
+type fileRuns struct {
+	Keep field[time.Duration] `yaml:"keep" default:"7d" min:"1s" max:"366d" doc:"How long after a run's last call its answers are kept for a later launch."`
+}
+
+type fileQueue struct {
+	For field[time.Duration] `yaml:"for" required:"give the longest time that a write may wait, such as 24h" min:"1ms" max:"366d" doc:"How long a write may wait for its tool."`
+}
+
 type fileApproval struct {
 	When    field[string]        `yaml:"when" doc:"The CEL condition under which a call needs approval; always when absent."`
 	Expires field[time.Duration] `yaml:"expires" min:"1ms" max:"366d" doc:"How long a request for approval and its decision stay valid."`
 	Watch   field[fileWatch]     `yaml:"watch" doc:"A request that reads the object that the call acts on, to show it to the operator and to notice if it changes."`
+	Send    field[bool]          `yaml:"send" default:"false" doc:"Makes the gateway send a call as soon as it is approved, even if its agent is gone."`
 	fileApprovers
 }
 
@@ -51,5 +60,5 @@ type fileHook struct {
 	URL    field[secret.Text] `yaml:"url" required:"give the receiver's URL" doc:"Where notices are posted."`
 	Secret field[secret.Text] `yaml:"secret" doc:"The key that signs each notice, in the Standard Webhooks format."`
 	Format field[string]      `yaml:"format" enum:"standard,slack" doc:"The body's format; slack for hooks.slack.com when absent, else standard."`
-	Events list[string]       `yaml:"events" enum:"approval.requested,approval.decided,action.unknown,agent.halted,breaker.opened,store.lost" doc:"The notices to send; all when absent."`
+	Events list[string]       `yaml:"events" enum:"approval.requested,approval.decided,action.unknown,action.delivered,action.expired,agent.halted,breaker.opened,store.lost" doc:"The notices to send; all when absent."`
 }

@@ -68,6 +68,8 @@ type settings struct {
 	Fallback    list[fileFallback]   `yaml:"fallback" doc:"What to try, in order, when the upstream fails."`
 	Dedupe      field[fileDedupe]    `yaml:"dedupe" policy:"all" doc:"What makes two calls one action."`
 	Loop        field[fileLoop]      `yaml:"loop" policy:"all" doc:"Stops an agent that keeps sending a write that its tool refuses."`
+	Resume      field[string]        `yaml:"resume" default:"replay" enum:"replay,live" doc:"Whether a later launch of a run gets the answers that an earlier one got, or calls the tool again."`
+	Queue       field[fileQueue]     `yaml:"queue" policy:"all" doc:"Keeps a write that has not run because its tool is away, and sends it when the tool is back."`
 	Redact      list[string]         `yaml:"redact" doc:"Paths to keep out of the audit log, such as args.customer.address."`
 }
 

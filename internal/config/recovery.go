@@ -13,6 +13,12 @@ type Approvals struct {
 	MaxPending int
 }
 
+// Runs holds what all runs share.
+type Runs struct {
+	// Keep is how long after a run's last call its answers are kept for a later launch.
+	Keep time.Duration
+}
+
 // Approval says when a tool's calls wait for an operator, and how.
 type Approval struct {
 	// Asked is set if the tool has the key approval. Its calls then need approval: all of
@@ -24,6 +30,8 @@ type Approval struct {
 	Watch   *Watch
 	// Need says who has to approve the calls that Asked and When select.
 	Need Need
+	// Send is set if the gateway sends an approved call itself.
+	Send bool
 }
 
 // Watch says how to read the object that an approval is bound to.

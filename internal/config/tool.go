@@ -45,6 +45,11 @@ type Tool struct {
 	Verify   *Verify
 	Undo     *SideCall
 
+	// ResumeLive is set if a later launch calls the tool again, and gets no kept answer.
+	ResumeLive bool
+	// QueueFor is how long a write may wait for a tool that is away. With zero it is not queued.
+	QueueFor time.Duration
+
 	// ReadsArgs is set if any setting or rule reads a call's arguments. NeedsArgs is set
 	// if something other than Allow and the rules does. The two are apart because Allow
 	// and the rules can often decide a call without its arguments.

@@ -17,6 +17,7 @@ import (
 const (
 	TokenHeader     = "Toolgw-Token"
 	RunHeader       = "Toolgw-Run"
+	LaunchHeader    = "Toolgw-Launch"
 	ModelHeader     = "Toolgw-Model"
 	ReasonHeader    = "Toolgw-Reason"
 	RepeatHeader    = "Toolgw-Repeat"

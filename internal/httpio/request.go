@@ -15,7 +15,7 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 )
 
-// MaxName is the most bytes in an idempotency key, a run's id or a model's name.
+// MaxName is the most bytes in an idempotency key, the id of a run or a launch, or a model's name.
 const MaxName = 255
 
 // Route returns the upstream that a request is for, or nil, and its escaped path
@@ -59,7 +59,7 @@ func NewCall(r *http.Request, upstream *config.Upstream, path string) *call.Call
 	c := &call.Call{
 		ID: call.NewID("call"), Time: time.Now(), Method: r.Method, Path: cmp.Or(path, "/"), Query: r.URL.RawQuery,
 		Run: call.TrimName(r.Header.Get(RunHeader)), Model: r.Header.Get(ModelHeader), Repeat: r.Header.Get(RepeatHeader),
-		Reason: reasonOf(r.Header),
+		Launch: call.TrimName(r.Header.Get(LaunchHeader)), Reason: reasonOf(r.Header),
 	}
 	if upstream != nil {
 		c.Upstream, c.Credential.Upstream = upstream.Name, upstream.Name
@@ -123,8 +123,8 @@ func Admit(r *http.Request, c *call.Call, cfg *config.Config, upstream *config.U
 		return BadRequest(err)
 	}
 	c.Key = key
-	if max(len(c.Run), len(c.Model)) > MaxName {
-		return BadRequest(fmt.Errorf("%s or %s is longer than %d bytes", RunHeader, ModelHeader, MaxName))
+	if max(len(c.Run), len(c.Launch), len(c.Model)) > MaxName {
+		return BadRequest(fmt.Errorf("%s, %s or %s is longer than %d bytes", RunHeader, LaunchHeader, ModelHeader, MaxName))
 	}
 	_, problem := upstream.CallerHeaders.Fill(c) // now, so that nobody is asked to approve a call that cannot be sent
 	return problem

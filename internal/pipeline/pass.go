@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -16,11 +15,11 @@ const (
 	DecisionClosed = "closed"
 )
 
-// Identify authenticates a call's caller, and sets its Caller and its Run.
+// Identify authenticates a call's caller, and sets its Caller, Run and Launch.
 func (p *Pipeline) Identify(ctx context.Context, c *call.Call) *call.Problem {
 	caller, problem := p.Authenticator.AuthenticateCall(ctx, p.Config, c)
 	if problem == nil {
-		c.Caller, c.Run = caller, cmp.Or(caller.Run, c.Run) // a token's run outranks the one that the agent names
+		c.SetCaller(caller)
 	}
 	return problem
 }

@@ -122,7 +122,7 @@ func (r *recorder) request() *audit.Call {
 	r.learned = own.Learn(c.Header, c.Query, contentType, body, paths).With(redact.PathSecrets(c.Path)...)
 	r.asked = &audit.Call{
 		CallID: c.ID, Issuer: c.Caller.Issuer, Agent: c.Caller.Agent, User: c.Caller.User, Act: c.Caller.Chain,
-		TokenID: c.Caller.TokenID, Run: own.Short(c.Run), Model: own.Short(c.Model),
+		TokenID: c.Caller.TokenID, Run: own.Short(c.Run), Launch: own.Short(c.Launch), Model: own.Short(c.Model),
 		Upstream: c.Upstream, Tool: own.Short(c.Tool), Effect: c.Effect, Method: own.Short(c.Method), Path: own.Path(c.Path),
 		Decision: DecisionSent, Outcome: call.Pending, PolicyVersion: r.policyVersion, Observed: r.observer.on, StoreTime: r.storeTime,
 	}

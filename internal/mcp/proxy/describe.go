@@ -20,6 +20,7 @@ import (
 const (
 	metaKey        = "toolgw/idempotency-key"
 	metaRun        = "toolgw/run"
+	metaLaunch     = "toolgw/launch"
 	metaReason     = "toolgw/reason"
 	repeatArgument = "toolgw_repeat"
 )
@@ -37,6 +38,7 @@ func describe(req request) (request, error) {
 	c, m := req.call, req.message
 	meta := m.Params.Object("_meta")
 	c.Method, c.Run, c.Key = cmp.Or(m.Method, "response"), cmp.Or(c.Run, call.TrimName(meta.Text(metaRun))), cmp.Or(meta.Text(metaKey), c.Key)
+	c.Launch = cmp.Or(c.Launch, call.TrimName(meta.Text(metaLaunch)))
 	c.Reason = cmp.Or(meta.Text(metaReason), c.Reason)
 	c.Header.Set("Content-Type", "application/json")
 	switch key := meta.Get(metaKey); key.Kind() {
@@ -46,8 +48,8 @@ func describe(req request) (request, error) {
 	default:
 		return req, errors.New("its " + metaKey + " is not a string")
 	}
-	if max(len(c.Run), len(c.Key), len(c.Method)) > httpio.MaxName {
-		return req, fmt.Errorf("its method, run or key is longer than %d bytes", httpio.MaxName)
+	if max(len(c.Run), len(c.Launch), len(c.Key), len(c.Method)) > httpio.MaxName {
+		return req, fmt.Errorf("its method, run, launch or key is longer than %d bytes", httpio.MaxName)
 	}
 	if m.Method == protocol.CallTool {
 		return describeToolCall(req)

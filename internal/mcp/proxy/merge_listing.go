@@ -56,7 +56,7 @@ type memberList struct {
 // list gets every page of a member's tools, for the caller of a request to the merged upstream.
 func (ml *memberLister) list(ctx context.Context, merged request, member config.Member) memberList {
 	c := httpio.NewCall(merged.from, merged.upstream, "")
-	c.Run = merged.call.Run
+	c.Run, c.Launch = merged.call.Run, merged.call.Launch
 	l := &listing{lister: ml, member: member, server: ml.known.find(member.Upstream), req: request{
 		from: merged.from, call: c, upstream: merged.upstream, session: merged.session,
 		message: protocol.Request(client.NewID(), protocol.ListTools, client.StatelessParams(merged.message)),

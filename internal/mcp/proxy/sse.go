@@ -138,7 +138,8 @@ func (s sseSessions) holder(in *inbound, own *call.Call, signed string) string {
 	if problem != nil {
 		return ""
 	}
-	c.Caller, c.Run, own.Caller = caller, cmp.Or(caller.Run, c.Run), caller
+	c.SetCaller(caller)
+	own.Caller = caller
 	found, ok := s.parser.peekSession(in, c, signed)
 	if !ok {
 		return ""

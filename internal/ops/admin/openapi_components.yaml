@@ -60,6 +60,9 @@ components:
         headers: {$ref: "#/components/schemas/Redacted"}
         args: {$ref: "#/components/schemas/Redacted"}
         agent_reason: {type: string, description: "Why the agent says that it made the call."}
+        launch: {type: string, description: "The life of the agent's process that made the call."}
+        resumed: {type: string, description: "The call of an earlier launch whose kept answer this call got."}
+        live: {type: string, description: "Why a call of a later launch got no kept answer."}
         decision: {type: string, description: "sent, replayed, fallback, passed, closed or a problem code."}
         rule: {type: string}
         policy_version: {type: string}

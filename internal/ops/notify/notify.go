@@ -30,6 +30,8 @@ const (
 	ApprovalRequested Type = "approval.requested"
 	ApprovalDecided   Type = "approval.decided"
 	ActionUnknown     Type = "action.unknown"
+	ActionDelivered   Type = "action.delivered"
+	ActionExpired     Type = "action.expired"
 	AgentHalted       Type = "agent.halted"
 	BreakerOpened     Type = "breaker.opened"
 	StoreLost         Type = "store.lost"
