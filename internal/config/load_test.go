@@ -19,6 +19,7 @@ func TestDefaults(t *testing.T) {
 		Admin:     Admin{Listen: "127.0.0.1:8081"},
 		Store:     Store{Dir: "/etc/toolgw/toolgw-data", FollowReplicas: true, Lease: 10 * time.Second},
 		Approvals: Approvals{MaxPending: 100},
+		Runs:      Runs{Keep: 7 * 24 * time.Hour},
 		Policy:    Policy{Version: "d506c572340c738d", Text: "upstreams:\n  a: {}\n"},
 		Upstreams: []*Upstream{{
 			Name: "a", URL: must(url.Parse("http://a.test")), Mount: "/a", LongestWindow: 24 * time.Hour, Concurrency: Concurrency{Queue: 100},
@@ -65,6 +66,7 @@ auth:
 		Audit:     Audit{Retention: 7 * 24 * time.Hour, File: "/etc/toolgw/logs/audit.jsonl", MaskPhones: true},
 		Store:     Store{Redis: secret.New("redis://u:p%40ss@r.test/0?sentinel_password=watch"), FollowReplicas: true, AllowEviction: true, Lease: 100 * time.Millisecond},
 		Approvals: Approvals{MaxPending: 100},
+		Runs:      Runs{Keep: 7 * 24 * time.Hour},
 		Policy:    Policy{Version: "d506c572340c738d", Text: "upstreams:\n  a: {}\n"},
 		Admin: Admin{Listen: "[::1]:2", Operators: []Operator{
 			{Name: "oncall", Token: secret.New(long("ONCALL")), Can: []Permission{View, Approve, Operate}},
