@@ -34,7 +34,7 @@ type layoutLayer struct {
 var layoutLayers = []layoutLayer{
 	{name: "test support", peers: true, packages: []string{"test", "test/rig", "test/crash", "test/storm", "test/upgrade", "internal/testutil/proptest", "internal/testutil/pipelinetest", "test/overload", "test/console", "test/idp", "bench", "policies", "internal/testutil/redistest", "internal/store/storetest"}},
 	{name: "commands", packages: []string{"cmd/toolgw"}},
-	{name: "demo", packages: []string{"internal/cli/demo", "internal/cli/drill"}},
+	{name: "demo", packages: []string{"internal/cli/demo", "internal/cli/drill", "internal/cli/launch"}},
 	{name: "gateway", packages: []string{"gateway", "internal/cli/cases", "internal/cli/scaffold"}},
 	{name: "console", packages: []string{"internal/ops/console"}},
 	{name: "adapters", packages: []string{"internal/httptool", "internal/httptool/forward", "internal/mcp/proxy", "internal/ops/admin"}},
@@ -43,6 +43,7 @@ var layoutLayers = []layoutLayer{
 	{name: "pipeline", packages: []string{"internal/httpio", "internal/pipeline"}},
 	{name: "features", packages: []string{
 		"idempotency", "authz", "breaker", "internal/audit", "internal/pipeline/limit", "internal/pipeline/approval", "internal/pipeline/lock", "internal/audit/journal", "internal/ops/notify", "internal/mcp/pin", "internal/ops/traffic", "internal/upstream", "internal/ops/telemetry",
+		"internal/recovery/resume", "internal/recovery/delivery", "internal/recovery/steps",
 	}},
 	{name: "base", peers: true, packages: []string{
 		"internal/config", "internal/store/keyring", "internal/config/route", "internal/httpio/coding", "internal/httpio/boundary", "internal/httpio/spool", "internal/httpio/inprocess", "internal/config/secret", "internal/call",
