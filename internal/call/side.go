@@ -10,6 +10,8 @@ const (
 	Watch  SideKind = "watch"
 	Verify SideKind = "verify"
 	Undo   SideKind = "undo"
+	// Before reads an object just before a write, for that write's undo.
+	Before SideKind = "before"
 )
 
 // Side is a side call with its values filled in, as it can be stored.

@@ -34,7 +34,8 @@ func linkUpstreams(r *report, f named[fileUpstream], upstreams []*Upstream) {
 		for _, tool := range entry.Tools.value {
 			l.linkSideCall(u, tool.value.Approval.value.Watch.value.fileSideCall)
 			l.linkSideCall(u, tool.value.Verify.value.fileSideCall)
-			l.linkSideCall(u, tool.value.Undo.value)
+			l.linkSideCall(u, tool.value.Undo.value.fileSideCall)
+			l.linkSideCall(u, tool.value.Undo.value.Before.value)
 		}
 	}
 }

@@ -135,7 +135,7 @@ func (b toolBuilder) addOwnKeys(t *Tool, f *fileTool) {
 		b.compile.checkParams(f.Dedupe.value.Identity.origin, t, t.Dedupe.Identity.Expressions()...)
 	}
 	t.Verify = recovery.verify(f.Verify)
-	t.Undo = recovery.sideCall(f.Undo, expr.AfterAnswer)
+	t.Undo = recovery.undo(f.Undo)
 
 	t.ArgsSchema, t.ResultSchema = b.schema(&f.Schema.value.Args), b.schema(&f.Schema.value.Result)
 }

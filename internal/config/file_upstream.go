@@ -41,7 +41,7 @@ type fileTool struct {
 	Approval field[fileApproval] `yaml:"approval" policy:"all" doc:"Makes calls wait for an operator; {} means always."`
 	Lock     field[string]       `yaml:"lock" policy:"all" doc:"A {{ }} template that names a lock. Writes that give the same name run one at a time."`
 	Verify   field[fileVerify]   `yaml:"verify" doc:"How to find out what became of an action whose outcome is unknown."`
-	Undo     field[fileSideCall] `yaml:"undo" doc:"The call that undoes an action in a rollback."`
+	Undo     field[fileUndo]     `yaml:"undo" doc:"The call that undoes an action in a rollback."`
 	guards
 	settings
 }

@@ -49,7 +49,9 @@ func (c *Config) SideCredentials(kind call.SideKind, side *call.Side) (http.Head
 	case kind == call.Verify && tool.Verify != nil:
 		configured = tool.Verify.SideCall
 	case kind == call.Undo && tool.Undo != nil:
-		configured = *tool.Undo
+		configured = tool.Undo.SideCall
+	case kind == call.Before && tool.Undo != nil && tool.Undo.Before != nil:
+		configured = *tool.Undo.Before
 	}
 	header := http.Header{}
 	for _, name := range side.Credentials {

@@ -41,6 +41,7 @@ var keptKeys = map[reflect.Type]string{
 	reflect.TypeFor[fileSchema]():    "args result",
 	reflect.TypeFor[fileApproval]():  "when expires watch",
 	reflect.TypeFor[fileSideCall]():  "upstream request tool args",
+	reflect.TypeFor[fileUndo]():      "upstream request tool args before",
 	reflect.TypeFor[fileWatch]():     "upstream request tool args",
 	reflect.TypeFor[fileVerify]():    "upstream request tool args done not_run after result tries",
 	reflect.TypeFor[fileFallback]():  "tool upstream stale static",

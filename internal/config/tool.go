@@ -43,7 +43,7 @@ type Tool struct {
 	Approval Approval
 	Lock     *expr.Template
 	Verify   *Verify
-	Undo     *SideCall
+	Undo     *Undo
 
 	// ResumeLive is set if a later launch calls the tool again, and gets no kept answer.
 	ResumeLive bool

@@ -22,7 +22,7 @@ type gate func(context.Context, *access, *holds) *call.Problem
 // hasGates reports whether a call has to take or wait for anything between its claim and its sending.
 func hasGates(access *access) bool {
 	tool := access.tool
-	return len(tool.Limits) > 0 || tool.Upstream.Concurrency.Max > 0 || access.call.Lock != "" || access.need != nil
+	return len(tool.Limits) > 0 || tool.Upstream.Concurrency.Max > 0 || access.call.Lock != "" || access.need != nil || readsBefore(access)
 }
 
 // plan returns all that a write is going to take at the gates.

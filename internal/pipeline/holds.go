@@ -37,8 +37,9 @@ type holds struct {
 
 func (h *holds) setClaim(verdict idempotency.Verdict) {
 	h.claim, h.action, h.actionKey = verdict.Claim, verdict.Action, verdict.Key
-	if h.isResend() { // a resend reuses the first attempt's charges and approval
-		h.receipt.Taken = decodeReceipt(h.claim.Earlier()).Taken
+	if h.isResend() { // a resend reuses the first attempt's charges, approval and reading
+		earlier := decodeReceipt(h.claim.Earlier())
+		h.receipt.Taken, h.receipt.Before = earlier.Taken, earlier.Before
 		h.receipt.Taken.Holder = cmp.Or(h.receipt.Taken.Holder, h.callID)
 		h.claim.Attach(h.receipt.encode())
 	}

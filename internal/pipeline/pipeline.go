@@ -104,6 +104,9 @@ func (p *Pipeline) carryOut(ctx context.Context, access *access, rec *recorder, 
 	if refused == nil { // the gates' own commits may find a loss too
 		refused = cmp.Or(gates{p.Locks, p.Limits, p.Queues}.pass(ctx, access, held, approved), refuseAfterLoss(ctx, p.Loss, access))
 	}
+	if refused == nil {
+		newBeforeReader(p).attach(ctx, access, held)
+	}
 	// The gates may have taken time. If the call has lost its access meanwhile, the agent is told
 	// that, even if a gate has refused the call too.
 	if problem := cmp.Or(access.check(ctx), refused, p.auditor().checkRoom(access)); problem != nil {

@@ -22,6 +22,8 @@ type receipt struct {
 	Entry *journal.Entry `json:"entry,omitempty"`
 	// Call is kept for a tool with verify or undo.
 	Call *keptCall `json:"call,omitempty"`
+	// Before is kept for a tool with undo.before.
+	Before *reading `json:"before,omitempty"`
 }
 
 // keptCall is as much of a call as expressions can read, without its credentials.

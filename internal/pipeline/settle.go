@@ -76,7 +76,7 @@ func (s *settler) followUps(record *audit.Call, tool *config.Tool, end ending) [
 	case end.outcome == call.Unknown && claim.Listed():
 		return s.escalate(record, tool, claim.Diverted(), claim.InDoubt())
 	case end.outcome == call.Done && tool.Undo != nil:
-		undo := s.undoOf(end.held.receipt.Call, tool, end.sent.last.Response, claim.Diverted())
+		undo := s.undoOf(end.held.receipt, tool, end.sent.last.Response, claim.Diverted())
 		return []store.Write{s.journal.NoteUndo(end.held.action, undo)}
 	default:
 		return nil
@@ -97,21 +97,30 @@ func (s *settler) escalate(record *audit.Call, tool *config.Tool, diverted, rese
 }
 
 // undoOf fills in an action's undo. response is nil if the action's answer never came.
-func (s *settler) undoOf(kept *keptCall, tool *config.Tool, response *call.Response, diverted bool) journal.Undo {
+func (s *settler) undoOf(stored receipt, tool *config.Tool, response *call.Response, diverted bool) journal.Undo {
 	if diverted {
 		return journal.Undo{Impossible: "it went to a fallback, which its undo would not reach"}
 	}
+	kept := stored.Call
 	variables, whole := kept.variables(), response != nil && !response.Partial
 	if whole {
 		if body, err := decoded(response, s.config.Requests.MaxBody); err == nil {
 			variables = kept.withAnswer(response.Status, body)
 		}
 	}
+	if tool.Undo.Before != nil {
+		if why := stored.Before.missing(); why != "" {
+			return journal.Undo{Impossible: why}
+		}
+		variables = variables.WithBefore(stored.Before.Body)
+	}
 	side, err := tool.Undo.Fill(kept.call(), tool, kept.Owner, variables)
 	switch {
+	case err == nil && tool.Undo.Before != nil && carriesMask(side):
+		return journal.Undo{Impossible: "its undo would write a masked value in place of a credential"}
 	case err == nil:
-		return journal.Undo{Call: side, Lock: kept.Lock}
-	case !whole:
+		return journal.Undo{Call: side, Lock: kept.Lock, ReadAt: stored.Before.time()}
+	case !whole && tool.Undo.ReadsAnswer():
 		return journal.Undo{Impossible: "its undo needs its result, which was lost or too large to keep"}
 	default:
 		return journal.Undo{Impossible: "its undo could not be filled in: " + s.redactor.Short(err.Error())}

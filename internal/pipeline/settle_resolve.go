@@ -85,7 +85,7 @@ func (s *settler) resolve(ctx context.Context, action idempotency.Action, r reso
 		notes = append(notes, s.journal.NoteRecovered(action.ID, journal.Recovered{Call: action.SentBy, Result: r.redacted}))
 	}
 	if tool := stored.Call.tool(s.config); r.outcome == call.Done && tool != nil && tool.Undo != nil {
-		undo := s.journal.NoteUndo(action.ID, s.undoOf(stored.Call, tool, r.found, action.Diverted))
+		undo := s.journal.NoteUndo(action.ID, s.undoOf(stored, tool, r.found, action.Diverted))
 		if action.Outcome != call.Done {
 			// The undo is stored even if the resolution then fails. That is safe, because only the undo
 			// of a done action is ever sent. It does not replace one that was made from a late answer.

@@ -15,7 +15,7 @@ import (
 	"github.com/toolgw/toolgw/internal/pipeline/limit"
 )
 
-// self is the caller of verify and undo. No credential can name its issuer.
+// self is the caller of verify, undo and undo.before. No credential can name its issuer.
 var self = call.Caller{Issuer: "toolgw:self", Agent: "toolgw", Self: true}
 
 // sideCall is a call that the gateway makes itself, and the reason for it.
@@ -52,6 +52,9 @@ func (p *Pipeline) sendSide(ctx context.Context, side sideCall) sideResult {
 	if tool == nil {
 		gone := call.Refusef(call.NotFound, "The config no longer has the upstream %s.", c.Upstream)
 		return sideResult{c.ID, p.finisher().finish(ctx, p.newSideRecorder(c, &side, nil), refusal(gone))}
+	}
+	if side.kind == call.Before {
+		tool.RedactArgsInResult()
 	}
 	problem := side.prepare(ctx, c, p.Config, p.Revocations)
 	rec := p.newSideRecorder(c, &side, tool)

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/authz"
+	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
 )
 
@@ -82,7 +84,31 @@ func (rs *Runs) readWrites(ctx context.Context, r Rollback) (history, error) {
 			return h, fmt.Errorf("%w: %q; a dry run lists their ids", ErrNoSuchStep, rs.Redactor.Short(id))
 		}
 	}
-	return h, nil
+	return h, orderByReading(ctx, rs.Journal, h.steps)
+}
+
+// orderByReading moves each step whose undo restores an earlier state to the time when that state was read.
+// Two edits of one object may end in another order than they began, as when the first is resent. The
+// oldest reading was made before any of them was sent, so it has to be restored last.
+func orderByReading(ctx context.Context, j *journal.Journal, steps []*step) error {
+	readAt := map[*step]int64{}
+	for page := range slices.Chunk(steps, pageSize) {
+		actions := make([]string, len(page))
+		for i, s := range page {
+			actions[i] = s.action
+		}
+		notes, err := j.Notes(ctx, actions)
+		if err != nil {
+			return err
+		}
+		for i, n := range notes {
+			if n.Undo != nil {
+				readAt[page[i]] = n.Undo.ReadAt
+			}
+		}
+	}
+	slices.SortStableFunc(steps, func(a, b *step) int { return cmp.Compare(cmp.Or(readAt[a], a.ended), cmp.Or(readAt[b], b.ended)) })
+	return nil
 }
 
 // checkSpelling fails if the run, or an id to skip, is not known at all, so that a slip of the

@@ -15,6 +15,8 @@ type Undo struct {
 	Call       *call.Side `json:"call,omitempty"`
 	Lock       string     `json:"lock,omitempty"`
 	Impossible string     `json:"impossible,omitempty"`
+	// ReadAt is when undo.before read the state that Call restores, on the store's clock in Unix microseconds.
+	ReadAt int64 `json:"read_at,omitzero"`
 }
 
 // Recovered is the result that verify or an operator gave an action, redacted.

@@ -77,7 +77,10 @@ func methodsOf(tool *config.Tool) (methods []any) {
 func expressionsOf(t *config.Tool) (all []*expr.Expression) {
 	conditions := []*expr.Condition{t.When, t.Approval.When}
 	templates := []*expr.Template{t.EffectOf, t.Dedupe.Identity, t.Dedupe.Sets}
-	sides := []*config.SideCall{t.Undo}
+	var sides []*config.SideCall
+	if t.Undo != nil {
+		sides = append(sides, &t.Undo.SideCall, t.Undo.Before)
+	}
 	if t.Approval.Watch != nil {
 		sides = append(sides, &t.Approval.Watch.SideCall)
 	}

@@ -45,9 +45,11 @@ const (
 	BeforeSending Stage = iota
 	// AfterAnswer adds result and status.
 	AfterAnswer
+	// WithBefore adds before to those. It is for an undo that has an undo.before.
+	WithBefore
 )
 
-var environments = sync.OnceValue(func() [2]*cel.Env {
+var environments = sync.OnceValue(func() [3]*cel.Env {
 	texts := cel.MapType(cel.StringType, cel.StringType)
 	options := []cel.EnvOption{
 		cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), cel.ParserExpressionSizeLimit(maxSource),
@@ -70,7 +72,11 @@ var environments = sync.OnceValue(func() [2]*cel.Env {
 	if err != nil {
 		panic(err)
 	}
-	return [2]*cel.Env{before, after}
+	undo, err := after.Extend(cel.Variable("before", cel.DynType))
+	if err != nil {
+		panic(err)
+	}
+	return [3]*cel.Env{before, after, undo}
 })
 
 // Expression is compiled CEL. It is safe for concurrent use.
@@ -94,6 +100,9 @@ func compile(source string, stage Stage) (*Expression, error) {
 		message := strings.TrimSuffix(first.Message, " (in container '')")
 		if stage == BeforeSending && strings.HasSuffix(message, "'result'") {
 			message += "; there is no result yet at this point"
+		}
+		if strings.HasSuffix(message, "'before'") {
+			message += "; only an undo that has the key before can read it"
 		}
 		return nil, fmt.Errorf("does not compile at character %d: %s", first.Location.Column()+1, message)
 	}

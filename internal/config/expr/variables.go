@@ -31,7 +31,7 @@ type Variables struct {
 
 	plainPath, loosePath               string
 	args, claims, query, headers, body ref.Val
-	result                             ref.Val
+	result, before                     ref.Val
 }
 
 // For returns the variables of a call that has no answer yet.
@@ -53,6 +53,13 @@ func (v *Variables) WithAnswer(status int, body []byte) *Variables {
 	answered := *v
 	answered.unknown, answered.status, answered.answer, answered.result = nil, status, body, nil
 	return &answered
+}
+
+// WithBefore returns a copy that has the answer to an undo.before. Call it after WithAnswer.
+func (v *Variables) WithBefore(body []byte) *Variables {
+	read := *v
+	read.before = readResult(body)
+	return &read
 }
 
 // WithHeader returns a copy in which the call has other headers.
@@ -127,6 +134,8 @@ func (v *Variables) resolve(name string) ref.Val {
 		return once(&v.body, v.bodyText)
 	case "status":
 		return types.Int(v.status)
+	case "before":
+		return v.before
 	case "result":
 		return once(&v.result, func() ref.Val { return readResult(v.answer) })
 	}
