@@ -5,7 +5,6 @@ import (
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/config/expr"
 )
 
 // ReadsBody reports whether the policy needs a call's body. It can be called before the body
@@ -17,7 +16,7 @@ func ReadsBody(cfg *config.Config, c *call.Call, tool *config.Tool) bool {
 	if tool.NeedsArgs || cfg.Auth.AuthZEN != nil || tool.Dedupe.Repeat == config.RepeatApproval && c.Repeat != "" {
 		return true
 	}
-	v := expr.For(c).Without("args", "body", "effect") // the effect may follow from the body
+	v := tool.Variables(c).Without("args", "body", "effect") // the effect may follow from the body
 	return slices.ContainsFunc(tool.Allow, func(allow config.Allow) bool {
 		holds, _ := allow.All(v)
 		return !holds && allow.Reads("args", "body")

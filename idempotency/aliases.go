@@ -48,6 +48,8 @@ type naming struct {
 	split bool
 	// bare leaves out the header that names the operation.
 	bare bool
+	// sentRun leaves out a run that the config has named.
+	sentRun bool
 }
 
 // keyMaker makes the keys of one call.
@@ -115,13 +117,17 @@ func (m *keyMaker) key(of naming) string {
 	// are two actions, so that header is part of the key.
 	operation := c.Operation.Header
 	of.bare = of.bare || of.key != "" || operation == "" || slices.Contains(headers, operation)
+	of.sentRun = of.sentRun && of.key == "" && c.RunFrom != ""
 	if key, ok := m.made[of]; ok {
 		return key
 	}
 
 	// byContent and byRetry share a key, so that an action is still found after dedupe.by is changed.
-	upstream := cmp.Or(of.upstream, c.Upstream)
-	parts := []string{string(byContent), of.caller, upstream, c.Run, of.content}
+	upstream, run := cmp.Or(of.upstream, c.Upstream), c.Run
+	if of.sentRun {
+		run = ""
+	}
+	parts := []string{string(byContent), of.caller, upstream, run, of.content}
 	if of.key != "" {
 		parts = []string{string(byKey), of.caller, upstream, of.key}
 	}
@@ -154,7 +160,7 @@ func (m *keyMaker) configured(caller string) string {
 // asSent returns the key of the request as it was sent. upstream and content are as in naming.
 func (m *keyMaker) asSent(upstream, content string) string {
 	l := m.lookup
-	key, headers := m.key(naming{caller: m.sent.holder, key: l.call.Key, content: content, upstream: upstream}), m.unusualHeaders("")
+	key, headers := m.key(naming{caller: m.sent.holder, key: l.call.Key, content: content, upstream: upstream, sentRun: true}), m.unusualHeaders("")
 	if headers == nil {
 		return key
 	}
@@ -195,6 +201,10 @@ func (m *keyMaker) splitDigests() map[string]string {
 		for _, trait := range l.call.Traits {
 			add(traitName(trait), trait.Value)
 		}
+	}
+	// Equal requests share the key as sent, although a template can put them in two runs, as by a claim.
+	if c := l.call; c.RunFrom != "" && (l.basis == byContent || l.basis == byRetry) {
+		add("run: "+c.RunFrom, c.Run)
 	}
 	return digests
 }

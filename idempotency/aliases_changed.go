@@ -55,7 +55,7 @@ func (m *keyMaker) withoutMadeUpKey() []alias {
 	keyless := func(caller string) alias {
 		return alias{key: m.key(naming{caller: caller, content: l.content.configuredKeyless, split: true}), link: likely}
 	}
-	asSent := m.key(naming{caller: m.sent.holder, content: l.content.wholeKeyless})
+	asSent := m.key(naming{caller: m.sent.holder, content: l.content.wholeKeyless, sentRun: true})
 	aliases := []alias{
 		{key: m.derive(append([]string{"made up", asSent}, m.unusualHeaders(l.tool.KeyHeader)...)...), link: likely},
 		keyless(l.caller.holder),

@@ -30,9 +30,9 @@ func (m *keyMaker) addFormer(repeats bool) {
 		return
 	}
 	for _, of := range [...]naming{
-		{caller: now.holder, key: c.Key, content: l.content.former, split: true},
-		{caller: now.holder, key: c.Key, content: l.content.former, split: true, bare: true},
-		{caller: sent.holder, key: c.Key, content: l.content.whole},
+		{caller: now.holder, key: c.Key, content: l.content.former, split: true, sentRun: true},
+		{caller: now.holder, key: c.Key, content: l.content.former, split: true, bare: true, sentRun: true},
+		{caller: sent.holder, key: c.Key, content: l.content.whole, sentRun: true},
 	} {
 		key := m.key(of)
 		if m.validRepeat(key, c.Repeat) { // the token is from format 1, and this may be the retry of a repeat

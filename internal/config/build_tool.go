@@ -102,6 +102,7 @@ func (b toolBuilder) inherit(name string, own settings) *Tool {
 		Approval:       Approval{Expires: b.defaults.approvalExpires.value},
 	}
 	t.Effect, t.EffectOf = b.effect(own.Effect.or(base.Effect))
+	t.Run = b.compile.runTemplate(own.Run.or(base.Run))
 	if !hold.set {
 		t.RetryHold = max(t.Hold, t.Timeout)
 	}
@@ -133,6 +134,9 @@ func (b toolBuilder) addOwnKeys(t *Tool, f *fileTool) {
 	t.Lock = recovery.lock(f.Lock)
 	if t.Dedupe.Identity != nil {
 		b.compile.checkParams(f.Dedupe.value.Identity.origin, t, t.Dedupe.Identity.Expressions()...)
+	}
+	if f.Run.set && t.Run != nil {
+		b.compile.checkParams(f.Run.origin, t, t.Run.Expressions()...)
 	}
 	t.Verify = recovery.verify(f.Verify)
 	t.Undo = recovery.undo(f.Undo)

@@ -110,7 +110,7 @@ func finishMCP(u *Upstream) {
 	// to resend.
 	m.Other = &Tool{
 		Upstream: u, Effect: call.Read, Timeout: base.Timeout, Hold: base.Hold, Redact: base.Redact, Breaker: base.Breaker, Allow: base.Allow,
-		Approval: base.Approval,
+		Approval: base.Approval, Run: base.Run,
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-const keptSettings = " allow effect retries key_header key_lifetime not_run_on is_error fallback dedupe redact"
+const keptSettings = " allow effect run retries key_header key_lifetime not_run_on is_error fallback dedupe redact"
 
 // ProbeHeader tells the drill's servers which of its calls a request belongs to.
 const ProbeHeader = "X-Drill-Probe"

@@ -126,6 +126,9 @@ func Admit(r *http.Request, c *call.Call, cfg *config.Config, upstream *config.U
 	if max(len(c.Run), len(c.Launch), len(c.Model)) > MaxName {
 		return BadRequest(fmt.Errorf("%s, %s or %s is longer than %d bytes", RunHeader, LaunchHeader, ModelHeader, MaxName))
 	}
+	if upstream.AwaitsRun(c) {
+		return nil
+	}
 	_, problem := upstream.CallerHeaders.Fill(c) // now, so that nobody is asked to approve a call that cannot be sent
 	return problem
 }

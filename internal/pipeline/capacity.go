@@ -56,7 +56,7 @@ func parsedSize(c *call.Call, tool *config.Tool) int64 {
 	if c.Body.FormArgs() {
 		size += int64(len(c.Body.Args))
 	}
-	if tool.ReadsArgs {
+	if tool.ReadsArgs || tool.Run != nil && c.Run == "" {
 		size += limit.TreeSize(c.Body.Args)
 	}
 	return size

@@ -90,9 +90,17 @@ func describe(cfg *config.Config, given config.Case) (*call.Call, *config.Tool, 
 	if given.Tool != "" {
 		tool, problem := proxy.DescribeCall(r, c, cfg, upstream, given.Tool, given.Body)
 		c.Effect = given.Effect
-		return c, tool, problem
+		return withRun(c, tool, problem)
 	}
 	tool, problem := httptool.Describe(r, c, cfg, upstream, path)
+	return withRun(c, tool, problem)
+}
+
+// withRun names the run of a call that could be read, as the pipeline would.
+func withRun(c *call.Call, tool *config.Tool, problem *call.Problem) (*call.Call, *config.Tool, *call.Problem) {
+	if problem == nil {
+		problem = tool.NameRun(c)
+	}
 	return c, tool, problem
 }
 

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/authz"
-	"github.com/toolgw/toolgw/internal/config/expr"
 	"github.com/toolgw/toolgw/internal/mcp/client"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
 )
@@ -25,7 +24,7 @@ const tasksExtension = "io.modelcontextprotocol/tasks"
 // would deliver one that the rules never see. A call that asks for a task is then marked as
 // malformed, and an offer to accept one is removed from the message.
 func (p parser) restrictTasks(req request) request {
-	if !authz.JudgesAnswer(p.config.Rules, req.tool, expr.For(req.call).Without("effect")) {
+	if !authz.JudgesAnswer(p.config.Rules, req.tool, req.tool.Variables(req.call).Without("effect")) {
 		return req
 	}
 	if asksForTask(req.message) {
