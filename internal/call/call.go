@@ -62,6 +62,8 @@ type Call struct {
 	// For is set if the gateway makes the call for a caller who is not there. See Principal.
 	For *Principal
 	Run string
+	// RunFrom is the config's template that gave Run. It is empty if the call named its run itself.
+	RunFrom string
 	// Launch names one life of the agent's process within Run. Only a call that has one can be resumed.
 	Launch string
 	Model  string

@@ -55,6 +55,7 @@ type guards struct {
 // settings are the keys that a tool inherits from its upstream and may override.
 type settings struct {
 	Effect      field[string]        `yaml:"effect" policy:"all" doc:"What repeating a call would do: read, idempotent, write, or a {{ }} that gives one. Follows the method when absent."`
+	Run         field[string]        `yaml:"run" policy:"all" empty:"ok" doc:"A {{ }} template that names the run of a call which names none."`
 	Timeout     field[time.Duration] `yaml:"timeout" default:"60s" min:"1ms" max:"1d" doc:"How long to wait for the whole answer; for a stream, the longest pause."`
 	Hold        field[time.Duration] `yaml:"hold" default:"3s" max:"1h" doc:"How long a call waits for an equal call that is running, a lock, an approval, a result from verify or a place in the queue."`
 	Retries     field[int]           `yaml:"retries" default:"2" min:"0" max:"10" doc:"How many times to resend a call, where that is safe."`

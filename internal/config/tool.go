@@ -28,6 +28,8 @@ type Tool struct {
 	// neither is set, the HTTP method or the MCP tool's annotations decide.
 	Effect   call.Effect
 	EffectOf *expr.Template
+	// Run names the run of a call that names none. It may be nil. See NameRun.
+	Run *expr.Template
 
 	// Allow and Limits hold the upstream's and then the tool's own.
 	Allow  []Allow

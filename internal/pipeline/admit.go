@@ -30,7 +30,10 @@ func (p *Pipeline) receive(ctx context.Context, c *call.Call, target Target) (Pa
 	if problem != nil {
 		return parsed, problem
 	}
-	return parsed, room.HoldParsed(parsedSize(c, parsed.Tool))
+	if problem := room.HoldParsed(parsedSize(c, parsed.Tool)); problem != nil {
+		return parsed, problem
+	}
+	return parsed, parsed.Tool.NameRun(c)
 }
 
 // admit decides whether a call that has been read may go ahead.
