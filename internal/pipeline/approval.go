@@ -1,20 +1,62 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strings"
-	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/toolgw/toolgw/authz"
+	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/ops/notify"
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
 )
+
+// approver gets one call its approval.
+type approver struct {
+	access    *access
+	rec       *recorder
+	approvals *approval.Approvals
+	notifier  *notify.Notifier
+	// name stands for the caller and the call's whole content. Calls with one name share a request.
+	name string
+	// identity stands for all wordings of the call, and viewer for its caller. Both may be empty.
+	identity, viewer string
+	// look finds the action with a key, or the call's own, and claims nothing.
+	look func(actionKey string) idempotency.Verdict
+	// run is the journal's name for the call's run, or empty if it has none.
+	run        string
+	maxPending int
+	watcher    watcher
+	// owner names the caller in whose MCP session a watched object is read.
+	owner string
+}
+
+func newApprover(ctx context.Context, p *Pipeline, access *access, rec *recorder) *approver {
+	c, tool := access.call, access.tool
+	a := &approver{
+		access: access, rec: rec, approvals: p.Approvals, notifier: p.Notifier,
+		name: p.Actions.Content(c, tool), identity: p.Actions.Identity(c, tool), maxPending: p.Config.Approvals.MaxPending,
+		watcher: p.watcher(), owner: p.Actions.Caller(c),
+		look: func(actionKey string) idempotency.Verdict {
+			return p.begin(ctx, access, idempotency.Beginning{Look: true, Follow: actionKey})
+		},
+	}
+	if a.identity != "" {
+		a.viewer = p.Actions.Viewer(c)
+	}
+	if c.Run != "" {
+		a.run = p.Journal.Name(c.Run)
+	}
+	return a
+}
+
+// approved is an approval that a call is about to spend.
+type approved struct {
+	approver *approver
+	ticket   *approval.Ticket
+}
 
 // anyOperator is the need that one approval by anyone meets.
 var anyOperator = &authz.Need{All: []config.Need{{Count: 1}}}
@@ -66,6 +108,10 @@ func (a *approver) afterLoss(ctx context.Context, id string) *call.Problem {
 	if t, err := a.approvals.Load(ctx, id); err == nil && a.approvals.Refuses(t) {
 		return a.denied(t)
 	}
+	return justUsed()
+}
+
+func justUsed() *call.Problem {
 	return call.Refuse(call.InProgress, "This call was not sent, because its approval has just been used by an identical call, "+
 		"or is no longer valid. Send exactly the same call again.")
 }
@@ -105,68 +151,4 @@ func isStricter(now, before *authz.Need) bool {
 	return slices.ContainsFunc(needsOf(now), func(need approval.Need) bool {
 		return !slices.ContainsFunc(needsOf(before), func(met approval.Need) bool { return met.Implies(need) })
 	})
-}
-
-// asker returns the call's entry in a request, unless its caller is revoked by now.
-func (a *approver) asker(ctx context.Context) (approval.Asker, *call.Problem) {
-	asker := approval.Asker{Run: a.rec.request().Run, Digest: a.run, Time: a.approvals.Now()}
-	return asker, cmp.Or(a.access.lost.Load(), a.access.revocations.Check(ctx, a.access.call))
-}
-
-// ask makes a request that follows previous, and tells the operators of it.
-func (a *approver) ask(ctx context.Context, previous *approval.Ticket, actionKey string, seen watched) (*approval.Ticket, *call.Problem) {
-	ctx = context.WithoutCancel(ctx)
-	asker, problem := a.asker(ctx)
-	if problem != nil {
-		return nil, problem
-	}
-	c, request, notice := a.access.call, a.rec.request(), aboutCall(a.rec.forNotice())
-	path, content := a.rec.shown(seen)
-	content.Message, content.PolicyVersion, content.AgentReason = a.access.need.Message, a.rec.policyVersion, request.AgentReason
-	ask := approval.Asking{
-		Previous: previous, Content: content, Expires: a.access.tool.Approval.Expires, MaxPending: a.maxPending, With: announceRequest(a.notifier, notice),
-		Ticket: approval.Ticket{
-			Name: a.name, Origin: approval.OriginOf(c), Askers: []approval.Asker{asker}, NoticePath: notice.Path, Watched: seen.digest,
-			Request: approval.Request{
-				Rule: a.access.need.Rule, Needs: a.needs(), CallID: c.ID, Agent: request.Agent, User: request.User, Act: request.Act, Run: request.Run,
-				Upstream: c.Upstream, Tool: request.Tool, Method: request.Method, Path: path, Summary: summaryOf(content),
-			},
-		},
-	}
-	if actionKey != "" {
-		ask.Ticket.Joined = []string{actionKey}
-	}
-	if seen.digest != "" {
-		ask.Recipe, _ = json.Marshal(newRecipe(c, seen, a.rec.base.WithCredential(c.Credential.Token), notice), lenient) // strings and bytes only
-	}
-	t, err := a.approvals.Ask(ctx, ask)
-	if errors.Is(err, approval.ErrTooMany) {
-		p := call.Refusef(call.LimitExceeded, "This call was not sent. It needs approval, and this agent already has as many requests waiting as it may (%d). "+
-			"Ask a person to decide those first.", a.maxPending)
-		p.Rule, p.Next, p.RetryAfter = "approvals.max_pending", call.AskHuman, 0
-		return nil, p
-	}
-	if err != nil {
-		return nil, call.CannotAsk("its store", err)
-	}
-	return t, nil
-}
-
-// pending returns the problem of a call whose request is undecided. why, if any, is a sentence that says why it is a new one.
-func (a *approver) pending(t *approval.Ticket, why string) *call.Problem {
-	lacks := ""
-	if missing := t.View().StillNeeded; missing != "" && isStricter(a.access.need, anyOperator) {
-		lacks = "That request still needs " + missing + ". "
-	}
-	p := call.Refusef(call.ApprovalPending, "This call has not been sent. %sIt needs an operator's approval, which has been asked for as %s. %s%s",
-		why, t.ID, lacks, strings.TrimSpace(a.access.need.Message+" Tell the user, and later send exactly the same call again: it will then run once. A changed call needs a new approval."))
-	p.ApprovalID, p.Rule, p.RetryAfter, a.rec.approvalID = t.ID, a.access.need.Rule, 5*time.Second, t.ID
-	return p
-}
-
-func (a *approver) denied(t *approval.Ticket) *call.Problem {
-	p := call.Refusef(call.ApprovalDenied, "This call was not sent, because an operator denied it. The reason: %s. Do not send it again; tell the user.",
-		strings.TrimSuffix(cmp.Or(t.Reason, "none was given"), "."))
-	p.ApprovalID, p.Rule, a.rec.approvalID = t.ID, a.access.need.Rule, t.ID
-	return p
 }

@@ -1,14 +1,19 @@
 package pipeline
 
 import (
+	"context"
 	"maps"
 	"net/http"
 	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/expr"
 	"github.com/toolgw/toolgw/internal/ops/notify"
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/internal/redact"
 )
 
@@ -57,6 +62,28 @@ func newRecipe(c *call.Call, seen watched, redactor *redact.Redactor, notice not
 // hasCredential also counts the headers that the config redacts.
 func hasCredential(h http.Header, redacted []string) bool {
 	return len(config.WithoutCredentials(h)) < len(h) || slices.ContainsFunc(redacted, func(name string) bool { return name == "*" || h.Get(name) != "" })
+}
+
+// open reads a request's stored recipe, which may be nil. If its object cannot be read again, why says so.
+func (w watcher) open(stored jsontext.Value, t *approval.Ticket) (how recipe, _ *config.Watch, why string) {
+	if stored == nil {
+		return how, nil, "the request was stored without a way to read it again"
+	}
+	if err := json.Unmarshal(stored, &how, lenient); err != nil || how.Request == nil {
+		return how, nil, "that takes a credential which is not stored with a request"
+	}
+	watch := how.watch(w.config, t.Upstream)
+	if watch == nil {
+		return how, nil, "its tool's approval.watch has changed"
+	}
+	return how, watch, ""
+}
+
+// readAgain reads a request's object by what open has returned.
+func (w watcher) readAgain(ctx context.Context, t *approval.Ticket, how recipe, watch *config.Watch) (watched, *unread) {
+	ctx, cancel := context.WithTimeout(ctx, rereadTime)
+	defer cancel()
+	return w.read(ctx, watch, sideCall{kind: call.Watch, request: how.Request, about: t.CallID, run: t.Origin.Run}, how.Call.variables())
 }
 
 // watch returns the watch of a config by which the object can be read again, or nil if that config

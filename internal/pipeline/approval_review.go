@@ -2,13 +2,12 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"math"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/authz"
-	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/ops/notify"
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
@@ -113,26 +112,17 @@ func (r *Reviews) reread(ctx context.Context, t *approval.Ticket, paced bool) (a
 	stale := func(why string) (approval.Freshness, error) {
 		return approval.Freshness{WatchedAt: read, WatchError: why}, err
 	}
-	if err != nil || stored == nil {
-		return stale("the request was stored without a way to read it again")
-	}
-	var how recipe
-	if err = json.Unmarshal(stored, &how, lenient); err != nil || how.Request == nil {
-		return stale("that takes a credential which is not stored with a request")
-	}
-	watch := how.watch(r.config, t.Upstream)
+	how, watch, why := r.watcher.open(stored, t)
 	switch {
-	case watch == nil:
-		return stale("its tool's approval.watch has changed")
+	case why != "":
+		return stale(why)
 	case !paced || r.approvals.Watches.Allow(t, approval.ByOperator):
 	case r.approvals.Watches.IsRecent(read):
 		return stale("")
 	default:
 		return stale("it was tried several times just now; open the request again in a few seconds")
 	}
-	reading, cancel := context.WithTimeout(ctx, rereadTime)
-	defer cancel()
-	seen, failed := r.watcher.read(reading, watch, sideCall{kind: call.Watch, request: how.Request, about: t.CallID, run: t.Origin.Run}, how.Call.variables())
+	seen, failed := r.watcher.readAgain(ctx, t, how, watch)
 	switch {
 	case failed != nil:
 		return stale(failed.why)
@@ -151,11 +141,18 @@ func (r *Reviews) succeed(ctx context.Context, t *approval.Ticket, seen watched,
 	if err != nil || t == nil || t.State != approval.Outdated || t.Successor != "" {
 		return err
 	}
+	standing, err := r.approvals.Identities.Find(ctx, t.Identity)
+	if err != nil || r.approvals.Identities.Stands(standing.Ticket) { // a call has been quicker to ask
+		return err
+	}
 	showWatched(&content, r.redactor.ForApprover(), seen)
 	_, err = r.approvals.Ask(ctx, approval.Asking{
-		Previous: t, Ticket: t.Again(seen.digest, summaryOf(content)), Content: content, Recipe: recipe, Expires: t.Expires.Sub(t.Created),
+		Previous: t, Standing: standing, Ticket: t.Again(seen.digest, summaryOf(content)), Content: content, Recipe: recipe, Expires: t.Expires.Sub(t.Created),
 		MaxPending: math.MaxInt, // it only takes the place of another
 		With:       announceRequest(r.notifier, notice),
 	})
+	if errors.Is(err, approval.ErrOvertaken) {
+		return nil
+	}
 	return err
 }

@@ -11,55 +11,26 @@ import (
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
 )
 
-// approver gets one call its approval.
-type approver struct {
-	access    *access
-	rec       *recorder
-	approvals *approval.Approvals
-	notifier  *notify.Notifier
-	// name stands for the caller and the call's whole content. Calls with one name share a request.
-	name string
-	// run is the journal's name for the call's run, or empty if it has none.
-	run        string
-	maxPending int
-	watcher    watcher
-	// owner names the caller in whose MCP session a watched object is read.
-	owner string
-}
-
-// approved is an approval that a call is about to spend.
-type approved struct {
-	approver *approver
-	ticket   *approval.Ticket
-}
-
 // awaitApproval returns once a call that needs approval has it, or else with the call's answer.
 // The call holds no claim meanwhile, so a request can wait for days at no cost.
 func (p *Pipeline) awaitApproval(ctx context.Context, access *access, rec *recorder) (*approved, *call.Answer) {
-	if access.need == nil {
+	if access.need == nil && !mayHaveAsked(access) {
 		return nil, nil
 	}
 	c, tool := access.call, access.tool
-	look := func(actionKey string) idempotency.Verdict {
-		return p.begin(ctx, access, idempotency.Beginning{Look: true, Follow: actionKey})
+	a := newApprover(ctx, p, access, rec)
+	if access.need == nil {
+		return nil, wordings{a}.checkWithoutNeed(ctx)
 	}
 	var own idempotency.Verdict
 	if c.Effect != call.Read {
-		own = look("")
+		own = a.look("")
 	}
 	if own.Answered() { // a retry of an action that was sent needs no new approval
 		rec.noteAction(own)
 		return nil, &own.Answer
 	}
-	a := &approver{
-		access: access, rec: rec, approvals: p.Approvals, notifier: p.Notifier,
-		name: p.Actions.Content(c, tool), maxPending: p.Config.Approvals.MaxPending,
-		watcher: p.watcher(), owner: p.Actions.Caller(c),
-	}
-	if c.Run != "" {
-		a.run = p.Journal.Name(c.Run)
-	}
-	wait := approvalWait{approver: a, look: look, actionKey: own.Key, until: time.Now().Add(tool.Hold)}
+	wait := approvalWait{approver: a, actionKey: own.Key, until: time.Now().Add(tool.Hold)}
 	end := wait.run(ctx)
 	if end.ticket == nil {
 		return nil, &end.answer
@@ -70,8 +41,6 @@ func (p *Pipeline) awaitApproval(ctx context.Context, access *access, rec *recor
 // approvalWait follows the requests for a call's content until one of them decides the call.
 type approvalWait struct {
 	approver *approver
-	// look finds the action with a key, and claims nothing.
-	look func(actionKey string) idempotency.Verdict
 	// actionKey is the key that the call's own action would have. It is empty for a read.
 	actionKey string
 	until     time.Time
@@ -105,6 +74,9 @@ func endIfFailed(t *approval.Ticket, err error) (*approval.Ticket, *waitEnd) {
 
 func (w *approvalWait) run(ctx context.Context) waitEnd {
 	t, end := w.latest(ctx)
+	if a := w.approver; end == nil {
+		t, end = endIfFailed(a.approvals.Identities.Adopt(context.WithoutCancel(ctx), t, a.identity, a.viewer))
+	}
 	for end == nil {
 		t, end = w.step(ctx, t)
 	}
@@ -226,7 +198,7 @@ func (w *approvalWait) take(ctx context.Context, t *approval.Ticket) (*approval.
 
 // follow treats a call that shared a request as a retry of the action that used the approval.
 func (w *approvalWait) follow(ctx context.Context, t *approval.Ticket) (*approval.Ticket, *waitEnd) {
-	used := w.look(t.ActionKey)
+	used := w.approver.look(t.ActionKey)
 	if used.Answered() && (used.Action == t.Action || used.Action == "") {
 		w.approver.rec.noteAction(used)
 		return nil, &waitEnd{answer: used.Answer}

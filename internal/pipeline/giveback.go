@@ -24,6 +24,9 @@ type taken struct {
 	// Lock is the lock's key. It is stored only with a reservation, because an action that may have
 	// been sent keeps its lock until that expires.
 	Lock string `json:"lock,omitempty"`
+
+	// toolRefused is set if these are given back because the tool has refused the call for good.
+	toolRefused bool
 }
 
 // resent is added to the holder's name when a resend takes over the charges and the approval. The
@@ -50,7 +53,7 @@ func (s *settler) giveBack(ctx context.Context, t taken, action string, withRese
 	}
 	err := s.limits.Refund(ctx, t.Charges, names(t.Holder)...)
 	if err == nil && t.Approval != "" {
-		err = s.approvals.GiveBack(ctx, action, names(t.Approval)...)
+		err = s.approvals.GiveBack(ctx, action, t.toolRefused, names(t.Approval)...)
 	}
 	if err == nil && t.Lock != "" {
 		err = s.locks.GiveBack(ctx, t.Lock, lock.Holder{Action: action, Call: t.Holder})

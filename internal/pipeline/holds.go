@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"time"
 
 	"github.com/toolgw/toolgw/idempotency"
@@ -87,6 +88,7 @@ func (h *holds) owed(end ending) taken {
 		noEffect = end.sent.count == 0
 	case noEffect:
 		owed.Charges, owed.Approval = h.receipt.Taken.Charges, h.receipt.Taken.Approval
+		owed.toolRefused = refusedForGood(end.sent.last)
 	case h.chargeRefused:
 		owed.Charges = h.receipt.Taken.Charges
 	}
@@ -94,6 +96,12 @@ func (h *holds) owed(end ending) taken {
 		owed.Lock = h.lockKey
 	}
 	return owed
+}
+
+// refusedForGood reports whether a tool would refuse the same call again. A refusal in the body of an
+// answer, as on MCP, does not say, and is taken to be such a one.
+func refusedForGood(result call.Result) bool {
+	return result.Outcome == call.Failed && result.Response != nil && (result.Final || result.Response.Status < http.StatusBadRequest)
 }
 
 // release ends all that a call holds in the store, apart from its claim. It returns the writes to

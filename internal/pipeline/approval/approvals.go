@@ -30,16 +30,19 @@ type Approvals struct {
 	rooms    *rooms
 	Watches  *Watches
 	// Steps are those of the runs that wait for these requests.
-	Steps *Steps
+	Steps      *Steps
+	Identities Identities
 }
 
 // New returns the approvals in a store. keep is called for the done steps of a run that waits.
 func New(s store.Store, k *keyring.Keyring, retention time.Duration, keep Keep, announce Announce) *Approvals {
-	return &Approvals{
+	a := &Approvals{
 		store: s, keys: k, retention: retention, announce: announce, contents: contents{s, k}, Watches: newWatches(s, k),
 		rooms: &rooms{store: s, keys: k, asking: map[string][]chan struct{}{}, seed: maphash.MakeSeed()},
 		Steps: &Steps{store: s, keys: k, keep: keep},
 	}
+	a.Identities = Identities{a}
+	return a
 }
 
 // Now is the time on the store's clock, as an Asker needs it.

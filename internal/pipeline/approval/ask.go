@@ -56,6 +56,8 @@ func (a *Approvals) Latest(ctx context.Context, name string) (*Ticket, error) {
 type Asking struct {
 	// Previous is what Latest returned, and is not open.
 	Previous *Ticket
+	// Standing is what Identities.Find returned for the Ticket's Identity, if it has one.
+	Standing Standing
 	// Ticket has its Name, its Askers and all that describes its call.
 	Ticket  Ticket
 	Content Content
@@ -98,6 +100,14 @@ func (a *Approvals) Ask(ctx context.Context, ask Asking) (*Ticket, error) {
 	}
 	if err := a.contents.addHistory(ctx, &ask.Content, ask.Previous); err != nil {
 		return nil, err
+	}
+	if t.Identity != "" {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, makeTime)
+		defer cancel()
+		if err := a.Identities.take(ctx, &t, ask.Standing); err != nil {
+			return nil, err
+		}
 	}
 	if err := a.contents.put(ctx, &t, ask.Content, a.lifetime(&t)); err != nil {
 		return nil, err

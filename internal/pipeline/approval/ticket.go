@@ -14,6 +14,10 @@ type Ticket struct {
 	// Name stands for the caller and the whole content. Older versions did not store it.
 	Name   string `json:"name,omitempty"`
 	Origin Origin `json:"origin,omitzero"`
+	// Identity stands for all wordings of the call, if its tool has a dedupe.identity. Viewer then stands
+	// for the only caller to whom another wording shows the content.
+	Identity string `json:"identity,omitempty"`
+	Viewer   string `json:"viewer,omitempty"`
 	// Askers has one entry for each run whose calls share the request, and one for those in no run.
 	Askers []Asker `json:"askers,omitempty"`
 	// NoticePath is the path as a webhook may show it, which can be less than an operator sees.
@@ -30,6 +34,8 @@ type Ticket struct {
 	ActionKey string   `json:"action_key,omitempty"`
 	// Spending names the last call that used it. Only that call can give it back.
 	Spending string `json:"spending,omitempty"`
+	// ToolRefused is set if the approval was last given back because the tool refused its call for good.
+	ToolRefused bool `json:"tool_refused,omitzero"`
 	// Overtaken is a rollback that came while the approval was used. It takes effect if the approval
 	// is given back.
 	Overtaken *Decision `json:"overtaken,omitempty"`
@@ -108,7 +114,7 @@ func (t *Ticket) View() Request {
 func (t *Ticket) Again(watched, summary string) Ticket {
 	r := t.Request
 	r.Summary, r.Decisions, r.Operator, r.Reason, r.Decided = summary, nil, "", "", time.Time{}
-	return Ticket{Request: r, Name: t.Name, Origin: t.Origin, NoticePath: t.NoticePath, Watched: watched}
+	return Ticket{Request: r, Name: t.Name, Identity: t.Identity, Viewer: t.Viewer, Origin: t.Origin, NoticePath: t.NoticePath, Watched: watched}
 }
 
 func (t *Ticket) id() string {

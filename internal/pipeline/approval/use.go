@@ -55,14 +55,14 @@ func (a *Approvals) isFor(t *Ticket, action string) bool {
 // a Use that timed out and is still on its way to the store cannot be applied.
 //
 // If a rollback has overtaken the use, the approval is withdrawn instead.
-func (a *Approvals) GiveBack(ctx context.Context, action string, spendings ...string) error {
+func (a *Approvals) GiveBack(ctx context.Context, action string, toolRefused bool, spendings ...string) error {
 	id, _, _ := strings.Cut(spendings[0], "/")
 	t, err := a.load(ctx, id)
 	for applied := false; err == nil && !applied; {
 		next, possible := t.after(giveBack)
 		switch {
 		case possible && t.Action == action && slices.Contains(spendings, t.Spending):
-			next.Action, next.ActionKey, next.Spending = "", "", ""
+			next.Action, next.ActionKey, next.Spending, next.ToolRefused = "", "", "", toolRefused
 		case t != nil && (t.State == Approved || t.Action == action):
 			next = *t // writing it unchanged gives it a new token, which a late Use does not expect
 		default:

@@ -47,10 +47,10 @@ func TestLateGiveBackDoesNotFreeAnApprovalUsedSince(t *testing.T) {
 
 	use("first", "action", true)
 	use("retry", "action", true)
-	check(t, a.GiveBack(ctx, "action", Spending(ticket.ID, "first")))
+	check(t, a.GiveBack(ctx, "action", false, Spending(ticket.ID, "first")))
 	use("replaced", "action", false)
-	check(t, a.GiveBack(ctx, "action", Spending(ticket.ID, "replaced")))
+	check(t, a.GiveBack(ctx, "action", false, Spending(ticket.ID, "replaced")))
 	use("rival", "other action", false)
-	check(t, a.GiveBack(ctx, "action", Spending(ticket.ID, "retry")))
+	check(t, a.GiveBack(ctx, "action", false, Spending(ticket.ID, "retry")))
 	use("rival", "other action", true)
 }
