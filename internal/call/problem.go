@@ -101,6 +101,8 @@ type Problem struct {
 	// Result is the tool's own answer that the problem is about, such as the first result of a
 	// duplicate. The agent gets all of it, while Detail quotes only its start.
 	Result *Response
+	// Unrecorded is an end of Detail that is for the agent alone, and is left out of the audit log.
+	Unrecorded string
 	// Rule names the part of the policy that decided.
 	Rule string
 	// Cause is for the audit log, after redaction. The agent never sees it.

@@ -187,7 +187,7 @@ func (r *recorder) record(end ending) audit.Record {
 	}
 	cause := cmp.Or(end.sent.last.Err, end.sent.conditionErr)
 	if p := answer.Problem; p != nil {
-		entry.Status, entry.Detail = p.Status, r.learned.Short(p.Detail)
+		entry.Status, entry.Detail = p.Status, r.learned.Short(strings.TrimSuffix(p.Detail, p.Unrecorded))
 		entry.Rule, cause = cmp.Or(p.Rule, entry.Rule), cmp.Or(p.Cause, cause)
 	}
 	if cause != nil {
