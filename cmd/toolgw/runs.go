@@ -67,11 +67,12 @@ func newRunsReport() *cobra.Command {
 	since := cmd.Flags().String("since", "7d", "only calls younger than this `duration`")
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
 		rows := summary[recovery.RunFigures](cmd, client, "/v1/report?since="+url.QueryEscape(*since))
-		return printList(cmd, &o, rows, "BY NAME RUNS STEPS SECONDS P95 FAILED UNSETTLED DUPLICATES", func(f recovery.RunFigures) []string {
+		return printList(cmd, &o, rows, "BY NAME RUNS STEPS SECONDS P95 FAILED UNSETTLED DUPLICATES TOKENS_IN TOKENS_OUT", func(f recovery.RunFigures) []string {
 			return []string{
 				f.By, f.Name, strconv.Itoa(f.Runs), fmt.Sprintf("%.1f ± %.1f", f.Steps.Mean, f.Steps.Deviation),
 				fmt.Sprintf("%.1f ± %.1f", f.Seconds.Mean, f.Seconds.Deviation), fmt.Sprintf("%.1f", f.Seconds.P95),
 				fmt.Sprintf("%.0f%%", 100*f.Failed), fmt.Sprintf("%.0f%%", 100*f.Unsettled), strconv.Itoa(f.Duplicates),
+				strconv.FormatInt(f.InputTokens, 10), strconv.FormatInt(f.OutputTokens, 10),
 			}
 		})
 	})

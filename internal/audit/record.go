@@ -70,6 +70,12 @@ type Call struct {
 	// AgentReason is why the agent says that it made the call. Nothing has checked it.
 	AgentReason string `json:"agent_reason,omitempty"`
 
+	// Kind is empty for a call to an ordinary tool. The tokens are those that a model call has cost, by its
+	// answer. A replay costs none.
+	Kind         Kind  `json:"kind,omitempty"`
+	InputTokens  int64 `json:"input_tokens,omitzero"`
+	OutputTokens int64 `json:"output_tokens,omitzero"`
+
 	// Decision is sent, replayed, fallback or a problem code.
 	Decision      string       `json:"decision"`
 	Rule          string       `json:"rule"`

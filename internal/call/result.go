@@ -26,6 +26,8 @@ type Result struct {
 	// also set when an answer broke off.
 	Response *Response
 	Err      error
+	// Tail is the end of a model's answer that was too large to keep, which holds its token counts.
+	Tail []byte
 	// Reply is how the adapter gives this attempt's answer to the agent. It may be nil.
 	Reply    Reply
 	TimedOut bool

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/call/model"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/pipeline"
@@ -49,6 +50,8 @@ type relay struct {
 	intake   *limit.Intake
 	// mostKept is requests.max_stored, or less if the gateway has no memory to spare.
 	mostKept int64
+	// tail is the end of a model's answer that is too large to keep. It is nil for any other answer.
+	tail model.Tail
 
 	// mu orders the reading goroutine and the timer that may make the answer live.
 	mu     sync.Mutex
@@ -150,6 +153,9 @@ func (r *relay) take(chunk []byte) {
 	if r.live {
 		r.pass(chunk)
 	}
+	if r.tail != nil {
+		_, _ = r.tail.Write(chunk) // it cannot fail
+	}
 	if kept.Partial {
 		return
 	}
@@ -157,6 +163,9 @@ func (r *relay) take(chunk []byte) {
 	size := int64(len(kept.Body))
 	if size > r.mostKept || size > excerptSize && (r.from.ContentLength > r.mostKept || !r.makeRoom(int64(cap(kept.Body)))) {
 		r.goLive()
+		if model.Is(r.to.call) {
+			_, _ = r.tail.Write(kept.Body)
+		}
 		kept.Body, kept.Partial = slices.Clone(kept.Body[:min(size, excerptSize)]), true
 		r.intake.Drop()
 	}

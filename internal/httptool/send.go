@@ -86,7 +86,7 @@ func (s *sender) receive(response *http.Response, attempt pipeline.Attempt, cloc
 		result = clock.Failure(err)
 	}
 	limit.RoomIn(clock.Context()).AwaitJudging(relay.response)
-	result.Response, result.Reply = relay.response, relay
+	result.Response, result.Tail, result.Reply = relay.response, relay.tail, relay
 	result.Relayed, result.Delivered = relay.live, relay.delivered
 	result.Response.NotFound = response.StatusCode == http.StatusNotFound || response.StatusCode == http.StatusGone
 	if c.Effect != call.Read {

@@ -132,6 +132,7 @@ func (r *recorder) request() *audit.Call {
 	if c.Caller.Agent == "" { // a stranger must not be able to fill the log with headers and bodies
 		return r.asked
 	}
+	r.noteKind(r.asked)
 	r.asked.AgentReason = r.learned.Short(strings.TrimSpace(c.Reason))
 	r.asked.Query = own.Query(c.Query, paths.Query)
 	r.asked.Headers = r.learned.Header(c.Header, paths.Headers)
@@ -183,7 +184,7 @@ func (r *recorder) record(end ending) audit.Record {
 		entry.When = whenOf(r.learned, c.Operation)
 	}
 	if response := cmp.Or(answer.Response, end.sent.last.Response); response != nil {
-		entry.Status, entry.Result = response.Status, r.result(response)
+		r.noteAnswer(&entry, response, end.sent.last)
 	}
 	cause := cmp.Or(end.sent.last.Err, end.sent.conditionErr)
 	if p := answer.Problem; p != nil {

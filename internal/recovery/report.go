@@ -32,6 +32,9 @@ type RunFigures struct {
 	Failed     float64 `json:"failed"`
 	Unsettled  float64 `json:"unsettled"`
 	Duplicates int     `json:"duplicates"`
+	// The tokens are those of all the runs together. A model's row has only the tokens of that model.
+	InputTokens  int64 `json:"input_tokens"`
+	OutputTokens int64 `json:"output_tokens"`
 }
 
 // Spread describes some numbers.
@@ -43,9 +46,18 @@ type Spread struct {
 	Max       float64 `json:"max"`
 }
 
-// runFacts are the figures of one run. A run is counted under the agent and the model of its first step.
+// tokens are what model calls have cost.
+type tokens struct{ input, output int64 }
+
+func (t tokens) plus(other tokens) tokens {
+	return tokens{t.input + other.input, t.output + other.output}
+}
+
+// runFacts are the figures of one run. A run is counted under the agent of its first step, and under each of its models.
 type runFacts struct {
-	agent, model      string
+	agent             string
+	tokens            tokens
+	byModel           map[string]tokens
 	steps, seconds    float64
 	failed, unsettled bool
 	duplicates        int
@@ -69,7 +81,12 @@ func (rs *Runs) Report(ctx context.Context, since time.Time) (figures []RunFigur
 	groups := map[[2]string][]runFacts{}
 	for run, steps := range t.runs {
 		facts := t.judge(spans[run], steps)
-		for _, key := range [][2]string{{"all", ""}, {"agent", facts.agent}, {"model", facts.model}} {
+		for _, key := range [][2]string{{"all", ""}, {"agent", facts.agent}} {
+			groups[key] = append(groups[key], facts)
+		}
+		for name, spent := range facts.byModel {
+			key := [2]string{"model", name}
+			facts.tokens = spent
 			groups[key] = append(groups[key], facts)
 		}
 	}
@@ -138,17 +155,32 @@ func (rs *Runs) readOutcomes(ctx context.Context, t tally) error {
 }
 
 // isStep reports whether a call counts as a step of its run. Reads of the journal do not, nor do
-// the messages that only keep an MCP connection working.
+// trace uploads, or the messages that only keep an MCP connection working.
 func isStep(cfg *config.Config, r audit.Record) bool {
 	u := cfg.UpstreamOf(r.Upstream, r.Method)
-	return r.Upstream != "" && (u == nil || u.MCP == nil || r.Tool != "" || r.Method == "resources/read" || strings.HasPrefix(r.Method, "prompts/get"))
+	return r.Upstream != "" && r.Kind != audit.KindTrace && (u == nil || u.MCP == nil || r.Tool != "" || r.Method == "resources/read" || strings.HasPrefix(r.Method, "prompts/get"))
 }
 
 // spanOf returns the facts that come from a run's calls.
 func spanOf(calls []*step) runFacts {
 	first := slices.MinFunc(calls, func(a, b *step) int { return cmp.Compare(a.began, b.began) })
 	last := slices.MaxFunc(calls, func(a, b *step) int { return cmp.Compare(a.ended, b.ended) })
-	return runFacts{agent: first.agent, model: first.model, seconds: (time.Duration(last.ended-first.began) * time.Microsecond).Seconds()}
+	facts := runFacts{agent: first.agent, byModel: map[string]tokens{}, seconds: (time.Duration(last.ended-first.began) * time.Microsecond).Seconds()}
+	unanswered := ""
+	for _, c := range calls {
+		switch spent := c.tokens; {
+		case c.kind != audit.KindModel:
+		case c.outcome == call.Done || spent != tokens{}:
+			facts.tokens, facts.byModel[c.model] = facts.tokens.plus(spent), facts.byModel[c.model].plus(spent)
+		default: // it has the name that was asked for, which may be another spelling of one that answered
+			unanswered = cmp.Or(unanswered, c.model)
+		}
+	}
+	if len(facts.byModel) == 0 || first.kind == "" && first.model != "" {
+		name := cmp.Or(first.model, unanswered)
+		facts.byModel[name] = facts.byModel[name].plus(tokens{})
+	}
+	return facts
 }
 
 // judge adds the facts that come from a run's steps.
@@ -157,13 +189,15 @@ func (t tally) judge(facts runFacts, steps []*step) runFacts {
 	for _, s := range steps {
 		facts.duplicates += s.duplicates
 		facts.failed = facts.failed || t.undone[s.action]
-		facts.unsettled = facts.unsettled || t.outcomes[s] == call.Unknown || t.outcomes[s] == call.Pending
+		open := t.outcomes[s] == call.Unknown || t.outcomes[s] == call.Pending
+		facts.unsettled = facts.unsettled || open && s.kind != audit.KindModel // nobody has to find out whether a model ran
 	}
 	last := steps[len(steps)-1]
 	waiting := last.decision == string(call.ApprovalPending)
 	facts.unsettled = facts.unsettled || waiting
 	excused := waiting || last.decision == string(call.Duplicate) || last.fallback
-	facts.failed = facts.failed || !excused && (t.outcomes[last] == call.Failed || t.outcomes[last] == call.NotRun)
+	unanswered := last.kind == audit.KindModel && t.outcomes[last] == call.Unknown
+	facts.failed = facts.failed || !excused && (t.outcomes[last] == call.Failed || t.outcomes[last] == call.NotRun || unanswered)
 	return facts
 }
 
@@ -172,6 +206,7 @@ func sumUp(by, name string, runs []runFacts) RunFigures {
 	var steps, seconds []float64
 	for _, r := range runs {
 		steps, seconds, f.Duplicates = append(steps, r.steps), append(seconds, r.seconds), f.Duplicates+r.duplicates
+		f.InputTokens, f.OutputTokens = f.InputTokens+r.tokens.input, f.OutputTokens+r.tokens.output
 		if r.failed {
 			f.Failed++
 		}

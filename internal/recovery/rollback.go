@@ -83,7 +83,7 @@ func (rs *Runs) Rollback(ctx context.Context, r Rollback, report func(Progress))
 		}
 		records, _ := rs.records(ctx, steps) // they are only for the summaries, and an undo needs none
 		for _, step := range page {
-			if step.now == call.NotRun || step.now == call.Failed {
+			if step.now == call.NotRun || step.now == call.Failed || step.leavesNothing() {
 				continue
 			}
 			if err := ctx.Err(); err != nil {

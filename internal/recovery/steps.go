@@ -27,6 +27,13 @@ type facts struct {
 	upstream, tool, method, path    string
 	decision                        string
 	outcome                         call.Outcome
+	kind                            audit.Kind
+	tokens                          tokens
+	user, tokenID                   string
+	// launch, resumed and live are as in audit.Call.
+	launch, resumed, live string
+	// write is set if the call may change something. Neither a model call nor a trace upload does.
+	write bool
 	// began and ended are on the store's clock, in microseconds.
 	began, ended int64
 	// sent is set if the call went, or may have gone, to its tool.
@@ -47,6 +54,8 @@ type step struct {
 	facts
 	// duplicates counts the calls that were kept from repeating its action.
 	duplicates int
+	// replays counts the calls of later launches that got its kept answer.
+	replays int
 }
 
 func newStep(r audit.Record, entry journal.Entry) *step {
@@ -56,6 +65,8 @@ func newStep(r audit.Record, entry journal.Entry) *step {
 		upstream: r.Upstream, tool: r.Tool, method: r.Method, path: r.Path, decision: r.Decision, outcome: r.Outcome,
 		began: began.UnixMicro(), ended: began.Add(time.Duration(r.DurationMS * float64(time.Millisecond))).UnixMicro(),
 		sent: r.Attempts > 0 || intent, intent: intent, fallback: r.Fallback != "", caller: entry.Caller, size: entry.Size,
+		kind: r.Kind, tokens: tokens{r.InputTokens, r.OutputTokens}, write: r.Effect != call.Read && r.Kind == "",
+		user: r.User, tokenID: r.TokenID, launch: r.Launch, resumed: r.Resumed, live: r.Live,
 	}}
 }
 
@@ -79,10 +90,16 @@ func distinct(calls []*step) []*step {
 }
 
 // group merges the calls of each action into one step, together with the calls that waited for its
-// approval. It takes the calls oldest first, and returns the steps in the order in which they ended.
+// approval, and those of later launches that got its answer. It takes the calls oldest first, and returns
+// the steps in the order in which they ended. It changes the first call of each step into that step.
 func group(calls []*step) (steps []*step) {
-	byAction, byApproval := map[string]*step{}, map[string]*step{}
+	byCall, byAction, byApproval := map[string]*step{}, map[string]*step{}, map[string]*step{}
 	for _, c := range calls {
+		if s := byCall[c.resumed]; s != nil {
+			s.replays++
+			byCall[c.id] = s
+			continue
+		}
 		s := byAction[c.action]
 		if waiting := byApproval[c.approval]; s == nil && waiting != nil && waiting.action == "" && !waiting.sent {
 			s = waiting
@@ -92,13 +109,14 @@ func group(calls []*step) (steps []*step) {
 		} else if c.sent && s.outcome != call.Done || !s.sent {
 			s.facts = c.facts
 		}
+		byCall[c.id] = s
 		if c.action != "" {
 			byAction[c.action] = s
 		}
 		if c.approval != "" {
 			byApproval[c.approval] = s
 		}
-		if !c.sent && pipeline.IsDuplicate(c.decision) {
+		if !c.sent && c.resumed == "" && c.kind == "" && pipeline.IsDuplicate(c.decision) {
 			s.duplicates++
 		}
 	}
@@ -112,6 +130,10 @@ type standing struct {
 	now call.Outcome
 	journal.Notes
 }
+
+// leavesNothing reports whether a rollback has nothing to say about a step. That is so of a model call
+// or a trace upload, unless the config gives it an undo.
+func (s standing) leavesNothing() bool { return s.kind != "" && s.Undo == nil }
 
 // bringUpToDate returns how a page of steps stands now.
 func (rs *Runs) bringUpToDate(ctx context.Context, steps []*step) ([]standing, error) {

@@ -60,6 +60,9 @@ components:
         headers: {$ref: "#/components/schemas/Redacted"}
         args: {$ref: "#/components/schemas/Redacted"}
         agent_reason: {type: string, description: "Why the agent says that it made the call."}
+        kind: {type: string, enum: [model, trace], description: "Set for a model call, and for an SDK's upload of traces."}
+        input_tokens: {type: integer, description: "What a model call has cost, as is output_tokens. A replay costs none."}
+        output_tokens: {type: integer}
         launch: {type: string, description: "The life of the agent's process that made the call."}
         resumed: {type: string, description: "The call of an earlier launch whose kept answer this call got."}
         live: {type: string, description: "Why a call of a later launch got no kept answer."}
@@ -262,7 +265,7 @@ components:
         max: {type: number}
     RunFigures:
       type: object
-      required: [id, by, name, runs, steps, seconds, failed, unsettled, duplicates]
+      required: [id, by, name, runs, steps, seconds, failed, unsettled, duplicates, input_tokens, output_tokens]
       properties:
         id: {type: string}
         by: {type: string, enum: [all, agent, model]}
@@ -272,6 +275,8 @@ components:
         seconds: {$ref: "#/components/schemas/Spread"}
         failed: {type: number, description: "A share of the runs, as is unsettled."}
         unsettled: {type: number}
+        input_tokens: {type: integer, description: "The sum over the runs, as is output_tokens. A model's row has only that model's."}
+        output_tokens: {type: integer}
         duplicates: {type: integer}
     RollbackRequest:
       type: object

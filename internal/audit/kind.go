@@ -1,0 +1,12 @@
+package audit
+
+// Kind marks a call that does none of a run's work, although its method makes it a write.
+type Kind string
+
+// The kinds. Every other call has none.
+const (
+	// KindModel is a call that asks a language model.
+	KindModel Kind = "model"
+	// KindTrace is an upload of the traces, metrics or logs of an agent's SDK.
+	KindTrace Kind = "trace"
+)

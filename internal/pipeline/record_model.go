@@ -1,0 +1,86 @@
+package pipeline
+
+import (
+	"bytes"
+	"cmp"
+	"io"
+	"net/http"
+	"slices"
+
+	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/call/model"
+	"github.com/toolgw/toolgw/internal/httpio/coding"
+)
+
+// maxModelAnswer is how far a model's compressed answer is decoded in search of its token counts.
+const maxModelAnswer = 32 << 20
+
+// noteKind marks the record of a model call or a trace upload. A name that the agent gave its model
+// outranks the one in the traffic.
+func (r *recorder) noteKind(entry *audit.Call) {
+	if r.side != nil {
+		return
+	}
+	if name, is := model.Asked(r.call); is {
+		entry.Kind = audit.KindModel
+		if r.showsModel(nil) {
+			entry.Model = r.learned.Short(name)
+		}
+	} else if model.IsTrace(r.call) {
+		entry.Kind = audit.KindTrace
+	}
+}
+
+// showsModel reports whether the record is to name the model that the traffic names. It is not if the
+// agent has named one, or if the config masks that name in the arguments or by one of resultPaths.
+func (r *recorder) showsModel(resultPaths [][]string) bool {
+	masks := func(path []string) bool {
+		return len(path) == 0 || slices.Contains([]string{"*", "model", "modelVersion", "message", "response"}, path[len(path)-1])
+	}
+	return r.call.Model == "" && !slices.ContainsFunc(slices.Concat(r.requestPaths(r.call.Body.Bytes).Args, resultPaths), masks)
+}
+
+// noteAnswer adds the answer that the agent got to a record. fresh is the last attempt, if there was one.
+func (r *recorder) noteAnswer(entry *audit.Call, response *call.Response, fresh call.Result) {
+	entry.Status = response.Status
+	if entry.Kind != audit.KindModel {
+		entry.Result = r.result(response)
+		return
+	}
+	body, tail := startAndTail(response)
+	if tail == nil && response == fresh.Response {
+		tail = fresh.Tail
+	}
+	answer := model.Read(response.Header, body, tail)
+	if response == fresh.Response { // a replay or a stale answer has cost nothing
+		entry.InputTokens, entry.OutputTokens = answer.InputTokens, answer.OutputTokens
+	}
+	paths := r.resultPaths(body)
+	if r.showsModel(paths) {
+		entry.Model = cmp.Or(r.learned.Short(answer.Model), entry.Model)
+	}
+	// The config's redact paths lead into the answer as it came, so that is the only form which they can mask.
+	if answer.Joined != nil && len(paths) == 0 {
+		response = &call.Response{Status: response.Status, Header: http.Header{"Content-Type": {"application/json"}}, Body: answer.Joined}
+	}
+	entry.Result = r.result(response)
+}
+
+// startAndTail returns a response's body, decompressed. If that is too long to hold, it returns its start and its end.
+func startAndTail(response *call.Response) (start []byte, tail model.Tail) {
+	codings := coding.Of(response.Header)
+	if len(codings) == 0 {
+		return response.Body, nil
+	}
+	decoder, err := coding.NewReader(bytes.NewReader(response.Body), codings)
+	if err != nil {
+		return nil, nil
+	}
+	start, _ = io.ReadAll(io.LimitReader(decoder, maxDecoded)) // what could be read is enough
+	_, _ = tail.Write(start) // the counts may stand across the cut
+	if n, _ := io.Copy(&tail, io.LimitReader(decoder, maxModelAnswer)); n == 0 {
+		return start, nil
+	}
+	return start, tail
+}
