@@ -43,6 +43,8 @@ type verified struct {
 	// client is the one to which the token was issued, if the JWT or the introspection endpoint says.
 	client string
 	until  time.Time
+	// leased is set if the token works only while its lease is held, which is checked on every use.
+	leased bool
 }
 
 // isOperators reports whether the token was issued to the client with which operators sign in. Some
@@ -62,6 +64,7 @@ type Authenticator struct {
 	// introspector checks the tokens that are neither API keys nor JWTs of a configured
 	// issuer. It is nil unless introspection is configured.
 	introspector *introspector
+	leases       *Leases
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -76,7 +79,7 @@ func NewAuthenticator(cfg config.Auth, k *keyring.Keyring, log *slog.Logger) *Au
 		anonymous: cfg.Anonymous,
 		keys:      k,
 		apiKeys:   make(map[digest]call.Caller, len(cfg.APIKeys)),
-		issuers:   map[string][]*issuer{ownIssuer: {newOwnIssuer(k)}},
+		issuers:   map[string][]*issuer{ownIssuer: {newOwnIssuer(k, ownIssuer)}},
 		cache:     cache,
 		stop:      stop,
 
@@ -96,6 +99,12 @@ func NewAuthenticator(cfg config.Auth, k *keyring.Keyring, log *slog.Logger) *Au
 		a.issuers[entry.Issuer] = append(a.issuers[entry.Issuer], newIssuer(entry, sources[at]))
 	}
 	return a
+}
+
+// AcceptLeased makes the authenticator accept leased tokens too. Call it before the first call is authenticated.
+func (a *Authenticator) AcceptLeased(leases *Leases) {
+	a.leases = leases
+	a.issuers[ownIssuer] = append(a.issuers[ownIssuer], newOwnIssuer(a.keys, leasedAudience))
 }
 
 // Close stops fetching keys. Calls that are still running use the keys that were already
@@ -119,8 +128,14 @@ func (a *Authenticator) Authenticate(ctx context.Context, cfg *config.Config, of
 	if err == nil && v.isOperators(cfg) {
 		err = errOperatorsToken
 	}
+	if err == nil && v.leased {
+		err = a.leases.check(ctx, v.caller.TokenID)
+	}
 	if err == nil {
 		return v.caller, nil
+	}
+	if errors.Is(err, errNoLeases) {
+		return call.Caller{}, call.CannotAsk("its store", err)
 	}
 	if errors.Is(err, errNoKeys) || errors.Is(err, errNoVerdict) {
 		return call.Caller{}, call.CannotAsk("the token's issuer", err)

@@ -47,6 +47,8 @@ type issuer struct {
 	parser    *jwt.Parser
 	keys      []jwt.VerificationKey
 	jwks      *jwks // nil if the keys are fixed
+	// leased is set if its tokens need a lease.
+	leased bool
 }
 
 func newIssuer(cfg config.Issuer, source *jwks) *issuer {
@@ -142,7 +144,7 @@ func (i *issuer) verify(token string, payload []byte) (verified, error) {
 	if i.jwks != nil && time.Until(until) > jwksInterval {
 		until = time.Now().Add(jwksInterval)
 	}
-	return verified{caller: caller, audience: audience, client: clientOf(parsed), until: until}, nil
+	return verified{caller: caller, audience: audience, client: clientOf(parsed), until: until, leased: i.leased}, nil
 }
 
 // audienceOf says where a token is valid. Amazon Cognito's access tokens have no aud, and are

@@ -17,6 +17,14 @@ import (
 // ownIssuer is both the issuer and the audience of the gateway's own tokens.
 const ownIssuer = "toolgw"
 
+const (
+	// leasedAudience is the audience of a leased token instead. A gateway that knows nothing of leases
+	// therefore refuses it.
+	leasedAudience = "toolgw:leased"
+	// leasedTTL keeps a leased token from expiring, since its lease decides how long it works.
+	leasedTTL = 10 * 365 * 24 * time.Hour
+)
+
 // Grant holds the claims of a token that the gateway issues. Only Agent is required.
 type Grant struct {
 	Agent  string
@@ -27,6 +35,8 @@ type Grant struct {
 	// TTL is how long the token is valid. The expiry is rounded up to a whole second. Zero
 	// means one hour.
 	TTL time.Duration
+	// Leased makes a token that has no TTL, and works only while Leases holds its lease.
+	Leased bool
 }
 
 // Mint returns a JWT that every gateway with this keyring accepts, and the id by
@@ -35,9 +45,13 @@ func Mint(k *keyring.Keyring, g Grant) (token, id string, err error) {
 	if err := g.validate(); err != nil {
 		return "", "", err
 	}
+	audience := ownIssuer
+	if g.Leased {
+		audience, g.TTL = leasedAudience, leasedTTL
+	}
 	now, id := time.Now(), call.NewID("tok")
 	expiry := now.Add(cmp.Or(g.TTL, time.Hour)).Add(time.Second - 1)
-	c := jwt.MapClaims{"iss": ownIssuer, "aud": ownIssuer, "jti": id, "iat": now.Unix(), "exp": expiry.Unix(), "sub": g.Agent}
+	c := jwt.MapClaims{"iss": ownIssuer, "aud": audience, "jti": id, "iat": now.Unix(), "exp": expiry.Unix(), "sub": g.Agent}
 	if g.User != "" {
 		c["sub"], c["act"] = g.User, map[string]string{"sub": g.Agent}
 	}
@@ -80,10 +94,10 @@ func (g Grant) validate() error {
 	return nil
 }
 
-// newOwnIssuer returns the issuer that verifies the tokens of Mint. It allows no clock leeway,
-// so a token expires exactly when the operator said it would.
-func newOwnIssuer(k *keyring.Keyring) *issuer {
-	i := &issuer{name: ownIssuer, audience: ownIssuer, parser: newParser(0)}
+// newOwnIssuer returns the issuer that verifies the tokens of Mint for one audience. It allows no
+// clock leeway, so a token expires exactly when the operator said it would.
+func newOwnIssuer(k *keyring.Keyring, audience string) *issuer {
+	i := &issuer{name: ownIssuer, audience: audience, leased: audience == leasedAudience, parser: newParser(0)}
 	for _, key := range k.TokenKeys() {
 		i.keys = append(i.keys, key)
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/config"
@@ -47,8 +48,15 @@ type listeners struct {
 	config func() *config.Config
 	log    *slog.Logger
 	all    []listener
+	// agents is the URL of the agents' listener, once that is bound.
+	agents atomic.Value
 	// proxy has the connections that have become tunnels, which their servers no longer know of.
 	proxy *forward.Proxy
+}
+
+func (ls *listeners) agentURL() string {
+	url, _ := ls.agents.Load().(string)
+	return url
 }
 
 // listen binds an address. tlsOf picks the listener's TLS settings out of a config.

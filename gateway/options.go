@@ -38,6 +38,9 @@ type Options struct {
 	Mode        string
 	// Secret is used if the config has no secret.
 	Secret string
+	// LocalToken is one more token for the admin API, for the program that starts the gateway. It may view,
+	// and make agents' tokens. If the config lists no operators, it may do everything.
+	LocalToken string
 
 	// Log is the process log. It defaults to slog.Default(). If it blocks, lines are queued and then dropped.
 	Log *slog.Logger
@@ -70,6 +73,7 @@ func (o Options) input() config.Input { return config.Input{File: o.ConfigFile, 
 func (o Options) read() (*config.Config, error) {
 	input, overrides := o.input(), config.Overrides{
 		Listen: o.Listen, AdminListen: o.AdminListen, Dir: o.Dir, Redis: o.Redis, Secret: o.Secret, Protocol: o.Protocol, Mode: o.Mode,
+		LocalToken: o.LocalToken,
 	}
 	switch {
 	case len(o.Command) > 0 && o.Upstream == "":

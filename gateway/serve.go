@@ -18,6 +18,7 @@ func (g *Gateway) Listen() (agentURL, adminURL string, err error) {
 	if err != nil {
 		return "", "", fmt.Errorf("listen: %w", err)
 	}
+	g.listeners.agents.Store(agents.url)
 	operators, err := g.listeners.listen(cfg.Admin.Listen, g.connections.operators, adminTLS, g.AdminHandler())
 	if err != nil {
 		return "", "", fmt.Errorf("admin.listen: %w", err)

@@ -25,12 +25,13 @@ type describedAPI struct {
 	t        *testing.T
 	g        *rig.Gateway
 	compiler *jsonschema.Compiler
+	token    string
 	// untried are the operations that have not yet succeeded, as METHOD PATH.
 	untried map[string]bool
 }
 
 func newDescribedAPI(t *testing.T, g *rig.Gateway) *describedAPI {
-	a := &describedAPI{t: t, g: g, compiler: jsonschema.NewCompiler(), untried: map[string]bool{}}
+	a := &describedAPI{t: t, g: g, compiler: jsonschema.NewCompiler(), token: rig.OperatorToken, untried: map[string]bool{}}
 	document := a.parse(a.send("GET", "/v1/openapi.json", "").Body).(map[string]any)
 	for path, operations := range document["paths"].(map[string]any) {
 		for method := range operations.(map[string]any) {
@@ -61,7 +62,7 @@ func (a *describedAPI) send(method, path, body string) rig.Reply {
 	if err != nil {
 		a.t.Fatal(err)
 	}
-	request.Header.Set("Authorization", "Bearer "+rig.OperatorToken)
+	request.Header.Set("Authorization", "Bearer "+a.token)
 	return rig.Send(a.t, request)
 }
 
@@ -180,6 +181,12 @@ func TestAdminAnswersFitTheirDescription(t *testing.T) {
 	a.check("POST /v1/logins/{id}/logout", "tracker", `{}`)
 
 	a.check("POST /v1/tokens", "", `{"agent":"a","user":"u","run":"r","scopes":["s"],"ttl":"1h"}`)
+	var launch admin.Launch
+	rig.Equal(t, "reading the launch", json.Unmarshal([]byte(a.check("POST /v1/launches", "", `{"agent":"a","run":"r2","program":"p"}`)), &launch), nil)
+	a.token = launch.LeaseKey
+	a.check("POST /v1/launches/renew", "", "")
+	a.check("POST /v1/launches/end", "", `{"status":137,"signal":"SIGKILL"}`)
+	a.token = rig.OperatorToken
 	a.check("POST /v1/revoke", "", `{"kind":"agent","name":"a","reason":"test"}`)
 	a.check("POST /v1/restore", "", `{"kind":"agent","name":"a"}`)
 	a.check("POST /v1/console-links", "", `{}`)

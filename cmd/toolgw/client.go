@@ -30,6 +30,8 @@ type operatorFlags struct {
 	// guessed is set if the default address is used because no other was found. It explains that
 	// when the connection fails.
 	guessed string
+	// started is set if the gateway is that of `toolgw run`, and was started for this command.
+	started bool
 }
 
 // bind adds the shared flags to cmd, and makes it call run with a client of the admin API.
@@ -38,28 +40,37 @@ func (o *operatorFlags) bind(cmd *cobra.Command, run func(*cobra.Command, *admin
 	flags.StringVar(&o.url, "admin", "", "the admin API's `URL`, or unix:PATH; default http://127.0.0.1:8081 [TOOLGW_ADMIN]")
 	flags.StringVar(&o.token, "token", "", "an operator's token or ID token; not needed beside a gateway with no admin.operators [TOOLGW_ADMIN_TOKEN]")
 	flags.StringVar(&o.configFile, "config", "", "find the admin API and its derived token through this config `file` [TOOLGW_CONFIG]")
-	flags.StringVar(&o.dir, "dir", "", "find the token, and the admin API of toolgw stdio, in this store `folder` [TOOLGW_DIR]")
+	flags.StringVar(&o.dir, "dir", "", "find the token, and the admin API of toolgw run or stdio, in this store `folder` [TOOLGW_DIR]")
 	o.tls.bind(cmd)
 	flags.BoolVar(&o.json, "json", false, "print one JSON object a line")
 	if cmd.Args == nil {
 		cmd.Args = cobra.NoArgs
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		client, err := o.client()
+		client, leave, err := o.visitOwn(cmd)
+		if leave != nil {
+			defer leave()
+		} else if err == nil {
+			client, err = o.client()
+		}
 		if err != nil {
 			return err
 		}
 		client.Warn = func(warning string) { cmd.PrintErrln("warning:", printable(warning)) }
-		err = run(cmd, client, args)
-		if refusal, ok := errors.AsType[*admin.Error](err); ok && refusal.Status == http.StatusUnauthorized {
-			return fmt.Errorf("%w; %s", err, o.tokenAdvice(client))
-		}
-		if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" && o.guessed != "" {
-			return fmt.Errorf("%w; %s", err, o.guessed)
-		}
-		return err
+		return o.explain(run(cmd, client, args), client)
 	}
 	return cmd
+}
+
+// explain adds advice to an error that comes from a wrong token or address.
+func (o *operatorFlags) explain(err error, client *admin.Client) error {
+	if refusal, ok := errors.AsType[*admin.Error](err); ok && refusal.Status == http.StatusUnauthorized {
+		return fmt.Errorf("%w; %s", err, o.tokenAdvice(client))
+	}
+	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" && o.guessed != "" {
+		return fmt.Errorf("%w; %s", err, o.guessed)
+	}
+	return err
 }
 
 // tokenAdvice says what to do after the gateway has refused the client's token.
@@ -75,6 +86,9 @@ func (o *operatorFlags) tokenAdvice(client *admin.Client) string {
 	}
 }
 
+// adminURL returns the admin API that a flag or the environment names, or "".
+func (o *operatorFlags) adminURL() string { return cmp.Or(o.url, os.Getenv("TOOLGW_ADMIN")) }
+
 func (o *operatorFlags) givenToken() string { return cmp.Or(o.token, os.Getenv("TOOLGW_ADMIN_TOKEN")) }
 
 // bindChange is bind for a command that changes something. It adds --reason.
@@ -86,7 +100,7 @@ func (o *operatorFlags) bindChange(cmd *cobra.Command, run func(*cobra.Command, 
 // client finds the admin API and a token for it. Each comes from its flag, or else from its
 // environment variable, or else from the config and the store's folder of a local gateway.
 func (o *operatorFlags) client() (*admin.Client, error) {
-	url, token := cmp.Or(o.url, os.Getenv("TOOLGW_ADMIN")), secret.New(o.givenToken())
+	url, token := o.adminURL(), secret.New(o.givenToken())
 	local := &config.Config{Admin: config.Admin{Listen: config.DefaultAdminListen}, Store: config.Store{Dir: config.DefaultDir}}
 	if input := configInput(o.configFile); !input.IsZero() && (url == "" || token.IsZero()) {
 		loaded, err := loadAnyConfig(input)
@@ -101,6 +115,11 @@ func (o *operatorFlags) client() (*admin.Client, error) {
 	if token.IsZero() {
 		token = o.derivedToken(local)
 	}
+	return o.connect(url, token, local.Admin.TLS != nil)
+}
+
+// connect returns a client of the admin API at url. secure says that a Unix socket is known to speak TLS.
+func (o *operatorFlags) connect(url string, token secret.Text, secure bool) (*admin.Client, error) {
 	tlsConfig, err := o.tls.load()
 	if err != nil {
 		return nil, err
@@ -109,7 +128,7 @@ func (o *operatorFlags) client() (*admin.Client, error) {
 	dial := dialer.DialContext
 	if path, ok := strings.CutPrefix(url, config.UnixPrefix); ok {
 		url, dial = "localhost", func(ctx context.Context, _, _ string) (net.Conn, error) { return dialer.DialContext(ctx, "unix", path) }
-		if local.Admin.TLS != nil || tlsConfig.RootCAs != nil || tlsConfig.Certificates != nil {
+		if secure || tlsConfig.RootCAs != nil || tlsConfig.Certificates != nil {
 			url = "https://localhost"
 		}
 	}

@@ -25,6 +25,11 @@ func newConsole() *cobra.Command {
 		if !o.json {
 			cmd.PrintErrf("Open this link before %s. It works in one browser.\n", clock(link.Expires))
 		}
-		return report(cmd, &o, shown, shown.URL)
+		if err := report(cmd, &o, shown, shown.URL); err != nil || !o.started {
+			return err
+		}
+		cmd.PrintErrln("The gateway of `toolgw run` was started for this, and runs until you press Ctrl-C.")
+		<-cmd.Context().Done()
+		return nil
 	})
 }

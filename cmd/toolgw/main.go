@@ -50,7 +50,7 @@ func newRoot() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		newDemo(), newInit(), newServe(), newStdio(), newCheck(), newDrill(), newDrillGateway(), newHealth(), newVersion(),
+		newDemo(), newInit(), newRun(), newOwnGateway(), newServe(), newStdio(), newCheck(), newDrill(), newDrillGateway(), newHealth(), newVersion(),
 		newToken(), newCA(), newRevoke(), newRestore(), newRevocations(), newLogin(), newLogout(), newLogins(),
 		newConsole(), newCalls(), newApprovals(), newRuns(), newPins(), newAudit(), newBackup(), newStore(), newPolicy(),
 	)

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"time"
 
 	"github.com/toolgw/toolgw/gateway"
+	"github.com/toolgw/toolgw/internal/cli/owngateway"
 	"github.com/toolgw/toolgw/internal/mcp/bridge"
 	"github.com/toolgw/toolgw/internal/store/embedded"
 )
@@ -49,7 +49,7 @@ func openWrapper(ctx context.Context, o gateway.Options) (*gateway.Gateway, erro
 // An earlier version of toolgw named that folder after the command alone. If such a folder exists,
 // the first working folder to ask takes it over, so that its actions are still found.
 func storesOf(command []string) (string, error) {
-	state, err := stateDir()
+	state, err := owngateway.StateDir()
 	if err != nil {
 		return "", err
 	}
@@ -59,7 +59,7 @@ func storesOf(command []string) (string, error) {
 	}
 	named := func(words ...string) string {
 		digest := sha256.Sum256(fmt.Appendf(nil, "%q", words))
-		return filepath.Join(state, "toolgw", "stdio", fmt.Sprintf("%x", digest[:8]))
+		return filepath.Join(state, "stdio", fmt.Sprintf("%x", digest[:8]))
 	}
 	if earlier := named(command...); claimFor(folder, earlier) {
 		return earlier, nil
@@ -103,18 +103,4 @@ func openSlot(ctx context.Context, o gateway.Options) (*gateway.Gateway, error) 
 			return nil, context.Cause(ctx)
 		}
 	}
-}
-
-func stateDir() (string, error) {
-	if dir := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
-		return dir, nil
-	}
-	switch runtime.GOOS {
-	case "windows":
-		return os.UserCacheDir() // LocalAppData
-	case "darwin":
-		return os.UserConfigDir() // Application Support
-	}
-	home, err := os.UserHomeDir()
-	return filepath.Join(home, ".local", "state"), err
 }

@@ -2,6 +2,8 @@ package config
 
 import (
 	"slices"
+
+	"github.com/toolgw/toolgw/internal/config/secret"
 )
 
 // build turns a decoded file into a Config. It checks what the decoder cannot see in a
@@ -46,6 +48,9 @@ func build(f *file, home folder, o Overrides, r *report) (*Config, error) {
 	requireUpstreams(r, f)
 	c.Upstreams = upstreams.build(f.Upstreams)
 	c.Listen, c.Admin.Listen = listenBuilder{report: r, folder: home}.build(f, o)
+	if o.LocalToken != "" {
+		c.Admin.LocalToken = secrets.read(fromFlag("LocalToken", secret.New(o.LocalToken)), minCredential)
+	}
 	if !c.Store.Redis.IsZero() && len(c.Secrets) == 0 {
 		r.fail(f.Secret.origin, "is required with Redis, so that all replicas share it; make one with: openssl rand -base64 32")
 	}
@@ -60,6 +65,7 @@ func build(f *file, home folder, o Overrides, r *report) (*Config, error) {
 	lendRedact(c.Upstreams)
 	markArgumentUse(c.Upstreams, c.Rules)
 	c.Known, c.Warnings, c.Policy, c.Sources = secretTexts(known.values), r.warnings, policyOf(f, known.values), home.sources
+	c.Variables = home.variables
 	return c, nil
 }
 

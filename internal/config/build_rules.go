@@ -29,7 +29,7 @@ func (b ruleBuilder) build(own list[fileRule], policies list[string]) ([]Rule, l
 		}
 		// A policy file has its own report, since its mistakes have their own positions.
 		r := newReport(inDir(filepath.Dir(b.report.file), name.value))
-		home := folder{dir: filepath.Dir(path), sources: b.folder.sources}
+		home := b.folder.beside(path)
 		if policy := decodeBytes[policyFile](data, home, r, policyKeys); policy != nil {
 			rules = appendRules(r, b.admin, rules, policy.Rules)
 			written.set, written.value = true, append(written.value, policy.Rules.value...)

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/config/textfile"
 )
 
@@ -89,6 +90,7 @@ func (f *filler) lookUp(reference string) (string, error) {
 		return "", errReference
 	}
 	value, set := os.LookupEnv(m[1])
+	f.folder.variables[m[1]] = secret.New(value)
 	switch {
 	case value == "" && m[2] != "":
 		return m[3], nil

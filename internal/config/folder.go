@@ -10,6 +10,14 @@ import (
 type folder struct {
 	dir     string
 	sources Sources
+	// variables collects those that the config's files read.
+	variables Variables
+}
+
+// beside returns the folder of another file of the same config.
+func (f folder) beside(path string) folder {
+	f.dir = filepath.Dir(path)
+	return f
 }
 
 // path returns the path of a file that is named relative to the folder.
@@ -32,4 +40,6 @@ func folderOf(path string) (folder, error) {
 	return newFolder(dir), nil
 }
 
-func newFolder(dir string) folder { return folder{dir: dir, sources: Sources{}} }
+func newFolder(dir string) folder {
+	return folder{dir: dir, sources: Sources{}, variables: Variables{}}
+}

@@ -27,6 +27,8 @@ type Overrides struct {
 	Redis string
 	// Secret is one secret, with no comma. It applies when the file has none.
 	Secret string
+	// LocalToken becomes Admin.LocalToken.
+	LocalToken string
 	// Protocol is the upstream's protocol, http or mcp. Only ForUpstream uses it.
 	Protocol string
 	// Mode, enforce or observe, replaces the top-level mode. An upstream keeps a mode of its own.

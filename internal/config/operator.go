@@ -16,6 +16,23 @@ type Admin struct {
 	TLS       *tls.Config
 	Operators []Operator
 	OIDC      *OIDC // nil unless it is configured
+	// LocalToken is the token of the program that has started the gateway, such as `toolgw run`. It is
+	// usually zero, and no file can set it.
+	LocalToken secret.Text
+}
+
+// WithLocal returns the operators, followed by the holder of LocalToken if there is one. Where the config
+// says who may approve and operate, that holder may only view and make agents' tokens.
+func (a Admin) WithLocal(operators []Operator) []Operator {
+	if a.LocalToken.IsZero() {
+		return operators
+	}
+	local := Operator{Name: "operator", Token: a.LocalToken, Can: []Permission{View, Approve, Operate}}
+	if len(a.Operators) > 0 {
+		local.Name, local.Can = "(local)", []Permission{View, Mint}
+		local.Mints = []MintLimit{{Agents: Patterns{"*"}, Scopes: Patterns{"*"}, TTL: time.Hour}}
+	}
+	return append(slices.Clone(operators), local)
 }
 
 // Permission is a kind of thing that an operator may do.

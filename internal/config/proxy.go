@@ -5,6 +5,8 @@ import "github.com/toolgw/toolgw/internal/config/route"
 // Proxy is set if the agents' listener is also a forward proxy.
 type Proxy struct {
 	Others Others
+	// PassWebSockets lets a WebSocket to another host through unread, under OthersGuard.
+	PassWebSockets bool
 
 	// byServer has the upstreams' URLs, under the key that serverOf gives.
 	byServer map[route.Address][]listedURL
@@ -21,7 +23,8 @@ const (
 )
 
 type fileProxy struct {
-	Others field[string] `yaml:"others" default:"deny" enum:"deny,pass,guard" doc:"Whether a host that no upstream names is refused, tunnelled unread, or served as an upstream with the defaults."`
+	Others     field[string] `yaml:"others" default:"deny" enum:"deny,pass,guard" doc:"Whether a host that no upstream names is refused, tunnelled unread, or served as an upstream with the defaults."`
+	WebSockets field[string] `yaml:"websockets" default:"deny" enum:"deny,pass" doc:"Under others: guard, whether a WebSocket to a host that no upstream names is refused, or tunnelled unread."`
 }
 
 // buildProxy returns nil unless the file has the key proxy. c has its upstreams and its auth.
@@ -30,6 +33,7 @@ func buildProxy(r *report, f field[fileProxy], c *Config) *Proxy {
 		return nil
 	}
 	p := &Proxy{Others: Others(f.value.Others.value), byServer: map[route.Address][]listedURL{}}
+	p.PassWebSockets = p.Others == OthersGuard && f.value.WebSockets.value == "pass"
 	for _, u := range c.Upstreams {
 		if twin := p.list(u); twin != nil && (u.URL.RawQuery == twin.URL.RawQuery || u.URL.RawQuery == "" || twin.URL.RawQuery == "") {
 			r.warn(f.origin, "the upstreams "+twin.Name+" and "+u.Name+" have one url, so the proxy refuses calls to it; agents must use their mounts")

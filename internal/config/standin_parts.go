@@ -1,7 +1,6 @@
 package config
 
 import (
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strconv"
@@ -69,7 +68,7 @@ func (c *copier) policyRules(path *node) []*node {
 		c.report.add(at, "cannot read %s: %v", full, err)
 		return nil
 	}
-	home := folder{dir: filepath.Dir(full), sources: c.filler.folder.sources}
+	home := c.filler.folder.beside(full)
 	inner := &copier{report: newReport(full), out: c.out, filler: filler{folder: home}}
 	root := parseDocument(data, policyKeys, inner.report)
 	if root != nil {

@@ -16,6 +16,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 
 	"github.com/toolgw/toolgw/internal/call"
@@ -141,6 +142,8 @@ func (p *Proxy) Receive(w http.ResponseWriter, r *http.Request, pl *pipeline.Pip
 		return x.handOn(upstream, below)
 	case !errors.Is(err, config.ErrOutside):
 		return x.refuse(httpio.BadRequest(err))
+	case passesAsWebSocket(x.r, cfg.Proxy) && cfg.Proxy.UpstreamsAt(x.address) == nil:
+		return p.passes.request(x)
 	case cfg.Proxy.Others == config.OthersGuard:
 		return x.handOn(nil, path)
 	case cfg.Proxy.UpstreamsAt(x.address) != nil:
@@ -154,6 +157,12 @@ func (p *Proxy) Receive(w http.ResponseWriter, r *http.Request, pl *pipeline.Pip
 	default:
 		return x.refuse(unlisted(x.address))
 	}
+}
+
+// passesAsWebSocket reports whether a request opens a WebSocket, and the config lets those pass. Only a
+// GET without a body counts, so that no write escapes the guard by asking for an upgrade.
+func passesAsWebSocket(r *http.Request, proxy *config.Proxy) bool {
+	return proxy.PassWebSockets && r.Method == http.MethodGet && r.ContentLength == 0 && strings.EqualFold(r.Header.Get("Upgrade"), "websocket")
 }
 
 // connect decides what becomes of a CONNECT.

@@ -160,7 +160,7 @@ func (ps *passes) watch(ctx context.Context, p *pass, allowedBy *config.Config) 
 // isAllowed reports whether a new config would open the same pass.
 func (p *pass) isAllowed(ctx context.Context, now *pipeline.Pipeline) bool {
 	proxy := now.Config.Proxy
-	if proxy == nil || proxy.Others != config.OthersPass || proxy.UpstreamsAt(p.address) != nil {
+	if proxy == nil || proxy.Others != config.OthersPass && !passesAsWebSocket(p.r, proxy) || proxy.UpstreamsAt(p.address) != nil {
 		return false
 	}
 	_, problem := now.Authenticator.Authenticate(ctx, now.Config, p.call.Credential)

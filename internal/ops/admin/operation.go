@@ -38,6 +38,8 @@ type operation struct {
 	operator, command, target, reason string
 	// subject is as in audit.Operation. It puts the operation in the case file of a run.
 	subject string
+	// launched is set for the start and the end of a launch.
+	launched *audit.Launched
 }
 
 // commit stores the operation's audit record and, in the same batch, the writes that carry
@@ -82,5 +84,6 @@ func (o operation) refuseStranger(ctx context.Context, err error) error {
 func (o operation) entry(refused string) audit.Record {
 	return audit.Operation{
 		Operator: o.operator, Command: o.command, Target: o.recorder.clean(o.target), Reason: o.reason, Refused: refused, Subject: o.subject,
+		Launched: o.launched,
 	}.Record()
 }

@@ -1,0 +1,182 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgw/toolgw/gateway"
+	"github.com/toolgw/toolgw/internal/cli/owngateway"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/ops/admin"
+)
+
+// shortestSecret is the least length of a secret or an operator's token. A shorter value is none, and could
+// be part of any variable.
+const shortestSecret = 16
+
+func newOwnGateway() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: owngateway.Command, Short: "The gateway that toolgw run starts", Hidden: true, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			logQueue, err := startLog(cmd)
+			if err != nil {
+				return err
+			}
+			defer logQueue.Flush()
+			go conserveMemory(cmd.Context())
+			return owngateway.Serve(cmd.Context(), cmd.InOrStdin(), logQueue.Logger())
+		},
+	}
+	addLogFlags(cmd)
+	return cmd
+}
+
+// launchGateway is the gateway that a launch uses.
+type launchGateway struct {
+	admin *admin.Client
+	// flags are those with which an operator command finds it.
+	flags    string
+	isSecret func(name, value string) bool
+	leave    func()
+}
+
+// gatewayForLaunch returns the gateway that --admin names, or else joins the one of `toolgw run`.
+func (o *operatorFlags) gatewayForLaunch(ctx context.Context, say func(string)) (launchGateway, error) {
+	if o.adminURL() != "" {
+		client, err := o.client()
+		g := launchGateway{admin: client, leave: func() {}}
+		if err != nil {
+			return g, err
+		}
+		if o.url != "" {
+			g.flags = flagsToReach(o.configFile, shellWord(o.url), "")
+		}
+		input := configInput(o.configFile)
+		cfg, _ := loadConfig(input) // this machine need not have all that a gateway's config refers to
+		g.isSecret = secretVariables(cfg, input, client.Token.Reveal())
+		return g, nil
+	}
+
+	own, err := owngateway.Locate(o.ownSettings())
+	if err != nil {
+		return launchGateway{}, err
+	}
+	use, err := own.Join(ctx, say)
+	if err != nil {
+		return launchGateway{}, err
+	}
+	for _, warning := range own.Config.Warnings {
+		say("warning: " + warning)
+	}
+	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
+	var watcher sync.WaitGroup
+	watcher.Go(func() { use.Restart(watching, own) })
+	client, err := o.connect(use.AdminURL, secret.New(use.Token), false)
+	return launchGateway{
+		admin: client, flags: "--dir " + shellWord(own.Dir), isSecret: secretVariables(own.Config, config.Input{}, o.givenToken()),
+		leave: func() {
+			stopWatching()
+			watcher.Wait()
+			leaveOwn(use, own.Dir, say)
+		},
+	}, err
+}
+
+// secretVariables returns the test for the variables that an agent must not get. cfg is nil if input could not
+// be loaded, and every variable that it mentions then counts.
+func secretVariables(cfg *config.Config, input config.Input, operatorToken string) func(name, value string) bool {
+	mentions := input.Text
+	if text, err := os.ReadFile(input.File); err == nil {
+		mentions = string(text)
+	}
+	secrets := []string{operatorToken, os.Getenv("TOOLGW_SECRET")}
+	return func(name, value string) bool {
+		switch {
+		case slices.ContainsFunc(secrets, func(s string) bool { return len(s) >= shortestSecret && strings.Contains(value, s) }):
+			return true
+		case cfg != nil:
+			return cfg.IsSecretVariable(name, value)
+		default:
+			return strings.Contains(mentions, "${"+name+"}") || strings.Contains(mentions, "${"+name+":")
+		}
+	}
+}
+
+func (o *operatorFlags) ownSettings() owngateway.Settings {
+	all := withEnvironment(gateway.Options{ConfigFile: o.configFile, Dir: o.dir})
+	return owngateway.Settings{
+		ConfigFile: all.ConfigFile, ConfigYAML: all.ConfigYAML, Dir: all.Dir, Redis: all.Redis,
+		Listen: all.Listen, AdminListen: all.AdminListen, Mode: all.Mode, Secret: all.Secret,
+	}
+}
+
+// leaveOwn gives up the gateway of `toolgw run`. If that ends it, the user is told what is left waiting.
+func leaveOwn(use *owngateway.Use, dir string, say func(string)) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	waiting, flags := use.Leave(ctx), " --dir "+shellWord(dir)
+	if waiting.Approvals > 0 {
+		say(fmt.Sprintf("left waiting for approval: %s. See: toolgw approvals list%s", count(waiting.Approvals, "call"), flags))
+	}
+	if waiting.Deliveries > 0 {
+		say(fmt.Sprintf("left waiting to be sent: %s. Nothing is sent until the gateway runs again; to keep it running: toolgw console%s",
+			count(waiting.Deliveries, "call"), flags))
+	}
+}
+
+// visitOwn returns a client of the gateway of `toolgw run`, if that is the one which an operator command
+// means, and starts it if need be. It returns no client if the command means another.
+func (o *operatorFlags) visitOwn(cmd *cobra.Command) (client *admin.Client, leave func(), _ error) {
+	dir := o.ownDir(cmd)
+	if !owngateway.IsIn(dir) {
+		return nil, nil, nil
+	}
+	use, err := owngateway.Visit(cmd.Context(), dir, o.ownSettings(), sayTo(cmd))
+	if errors.Is(err, owngateway.ErrServed) { // `toolgw serve` has taken the store over
+		return nil, nil, nil
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	o.started = use.Started
+	client, err = o.connect(use.AdminURL, secret.New(cmp.Or(o.givenToken(), use.Token)), false)
+	return client, func() { leaveOwn(use, dir, sayTo(cmd)) }, err
+}
+
+// ownDir returns the folder in which an operator command looks for the gateway of `toolgw run`, or "".
+func (o *operatorFlags) ownDir(cmd *cobra.Command) string {
+	settings := o.ownSettings()
+	switch {
+	case o.adminURL() != "":
+		return ""
+	case settings.Dir != "":
+		return settings.Dir
+	case !configInput(o.configFile).IsZero():
+		if own, err := owngateway.Locate(settings); err == nil && own.Config.Store.Redis.IsZero() {
+			return own.Dir
+		}
+		return ""
+	}
+	// With no token for the default address, the command could only fail there. Commands such as revoke still
+	// must, since it would look like success if they went to another gateway than the one that was meant.
+	noToken := o.givenToken() == "" && o.derivedToken(&config.Config{Store: config.Store{Dir: config.DefaultDir}}).IsZero()
+	if !noToken || !slices.Contains([]string{"runs", "calls", "approvals"}, cmd.Parent().Name()) {
+		return ""
+	}
+	dir, _ := owngateway.DefaultDir() // it is empty if there is none
+	if owngateway.IsIn(dir) {
+		sayTo(cmd)("this is from the store of `toolgw run`, in " + dir)
+	}
+	return dir
+}
