@@ -33,6 +33,8 @@ type snapshotBuilder struct {
 	firstKnown []secret.Text
 	pins       *pin.Pins
 	processes  *stdio.Pool
+	leases     *authz.Leases
+	agentURL   func() string
 	// handler is Options.Handler.
 	handler  http.Handler
 	draining func() bool
@@ -50,6 +52,7 @@ func (b *snapshotBuilder) build(cfg *config.Config, old *snapshot) *snapshot {
 		p.Authenticator = old.pipeline.Authenticator // it already has the issuers' keys
 	} else {
 		p.Authenticator = authz.NewAuthenticator(cfg.Auth, b.keys, b.log)
+		p.Authenticator.AcceptLeased(b.leases)
 	}
 	p.Redactor = b.newRedactor(cfg)
 	p.Endpoints = upstream.NewEndpoints(cfg, b.processes, b.handler, upstream.Sealer{Keys: b.keys, Caller: p.Actions.CallerWithoutCookies}, p.Redactor, b.log)
@@ -79,9 +82,10 @@ func (b *snapshotBuilder) newRedactor(cfg *config.Config) *redact.Redactor {
 // newAdminHandler returns the admin API and the console.
 func (b *snapshotBuilder) newAdminHandler(p *pipeline.Pipeline, runs *recovery.Runs, provider *authz.Provider) http.Handler {
 	api, operators := admin.New(admin.Options{
-		Config: p.Config, Operators: b.operators(p.Config), Provider: provider, Store: b.store, Keys: b.keys, Redactor: p.Redactor, Audit: p.Audit,
+		Config: p.Config, Operators: p.Config.Admin.WithLocal(b.operators(p.Config)), Provider: provider, Store: b.store, Keys: b.keys, Redactor: p.Redactor, Audit: p.Audit,
 		Actions: p.Actions, Reviews: p.Reviews(), Revocations: p.Revocations, Pins: b.pins, Journal: p.Journal, Runs: runs,
 		Endpoints: p.Endpoints, Loss: p.Loss, Metrics: p.Metrics, CA: b.ca, Resolve: p.Resolve, Unready: readiness{b.draining, b.store, p}.unready,
+		Leases: b.leases, AgentURL: b.agentURL,
 	})
 	return console.Handler(console.Options{
 		API: api, Operators: operators, Keys: b.keys, Store: b.store, Redactor: p.Redactor,

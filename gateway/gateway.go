@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/httptool/forward/ca"
 	"github.com/toolgw/toolgw/internal/mcp/pin"
@@ -83,6 +84,7 @@ func start(o Options, cfg *config.Config, r resources, log *slog.Logger) *Gatewa
 	builder := &snapshotBuilder{
 		shared: &g.shared, store: r.store, keys: r.keys, pins: pins, secrets: r.secrets, firstKnown: cfg.Known,
 		processes: g.processes, handler: o.Handler, draining: g.shutdown.begun, ca: authority.PEM(), log: log,
+		leases: authz.NewLeases(r.store), agentURL: g.listeners.agentURL,
 	}
 	policies := policyKeeper{store: r.store, keys: r.keys}
 	g.reloader = &reloader{

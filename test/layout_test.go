@@ -34,7 +34,7 @@ type layoutLayer struct {
 var layoutLayers = []layoutLayer{
 	{name: "test support", peers: true, packages: []string{"test", "test/rig", "test/crash", "test/storm", "test/upgrade", "internal/testutil/proptest", "internal/testutil/pipelinetest", "test/overload", "test/console", "test/idp", "bench", "policies", "internal/testutil/redistest", "internal/store/storetest"}},
 	{name: "commands", packages: []string{"cmd/toolgw"}},
-	{name: "demo", packages: []string{"internal/cli/demo", "internal/cli/drill", "internal/cli/launch"}},
+	{name: "demo", packages: []string{"internal/cli/demo", "internal/cli/drill", "internal/cli/launch", "internal/cli/owngateway"}},
 	{name: "gateway", packages: []string{"gateway", "internal/cli/cases", "internal/cli/scaffold"}},
 	{name: "console", packages: []string{"internal/ops/console"}},
 	{name: "adapters", packages: []string{"internal/httptool", "internal/httptool/forward", "internal/mcp/proxy", "internal/ops/admin"}},

@@ -132,6 +132,8 @@ type Operation struct {
 	// gave that action, if any, redacted.
 	Resolves     string         `json:"resolves,omitempty"`
 	ResolvedWith jsontext.Value `json:"resolved_with,omitzero"`
+	// Launched is set in the records of a launch's start and end.
+	Launched *Launched `json:"launched,omitempty"`
 	// Refused says why the command was not carried out.
 	Refused string `json:"refused,omitempty"`
 	// Subject is what Log.About finds the record by, in place of Target. Only a keyed digest of it

@@ -52,7 +52,8 @@ type Config struct {
 	// machine.
 	Warnings []string
 	// Sources lists the files that the config was read from.
-	Sources Sources
+	Sources   Sources
+	Variables Variables
 }
 
 // Requests bounds what an agent may send and what the gateway keeps of an answer.

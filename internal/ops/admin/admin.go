@@ -43,6 +43,7 @@ type Options struct {
 	Actions     *idempotency.Actions
 	Reviews     *pipeline.Reviews
 	Revocations *authz.Revocations
+	Leases      *authz.Leases
 	Pins        *pin.Pins
 	Endpoints   *upstream.Endpoints
 	Journal     *journal.Journal
@@ -51,6 +52,8 @@ type Options struct {
 	Metrics     http.Handler
 	// CA has the forward proxy's root certificates, as PEM.
 	CA string
+	// AgentURL returns where the gateway listens for agents, or "".
+	AgentURL func() string
 
 	// Resolve is pipeline.Pipeline.Resolve.
 	Resolve func(context.Context, idempotency.Action, pipeline.Resolution) error
@@ -99,6 +102,7 @@ func New(o Options) (http.Handler, *Operators) {
 	e.POST("/v1/revoke", access.revoke, operate)
 	e.POST("/v1/restore", access.restore, operate)
 	e.POST("/v1/tokens", tokensHandler{keys: o.Keys, recorder: recorder}.mint, operators.require(config.Mint))
+	routeLaunches(e, o, operators)
 
 	pins := pinsHandler{pins: o.Pins, upstreams: o.Config.Upstreams, recorder: recorder}
 	e.GET("/v1/pins", pins.list, view)

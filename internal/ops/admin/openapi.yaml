@@ -206,6 +206,32 @@ paths:
       responses:
         "201": {description: Created, content: {application/json: {schema: {$ref: "#/components/schemas/Token"}}}}
         default: {$ref: "#/components/responses/Refusal"}
+  /v1/launches:
+    post:
+      operationId: beginLaunch
+      summary: Record the start of a launch, and make a token that works for 8 seconds after each renewal.
+      security: [{operator: [operate]}, {operator: [mint]}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/LaunchRequest"}}}}
+      responses:
+        "201": {description: Created, content: {application/json: {schema: {$ref: "#/components/schemas/Launch"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/launches/renew:
+    post:
+      operationId: renewLaunch
+      summary: Keep a launch's token working. Call it every 2 seconds.
+      security: [{leaseKey: []}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/LaunchState"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/launches/end:
+    post:
+      operationId: endLaunch
+      summary: Stop a launch's token for good, and record how the launch ended.
+      security: [{leaseKey: []}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Exit"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/LaunchState"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
   /v1/pins:
     get:
       operationId: listPins

@@ -1,6 +1,7 @@
 components:
   securitySchemes:
     operator: {type: http, scheme: bearer, description: "An operator's fixed token, or an ID token from the provider of admin.oidc. It may come in Toolgw-Token instead."}
+    leaseKey: {type: http, scheme: bearer, description: "The lease_key of a launch. It may come in Toolgw-Token instead."}
   responses:
     Status: {description: One line of text., content: {text/plain: {schema: {type: string}}}}
     Refusal:
@@ -225,6 +226,7 @@ components:
         reason: {type: string}
         resolves: {type: string, description: "The action that a resolution is about."}
         resolved_with: {$ref: "#/components/schemas/Redacted"}
+        launched: {$ref: "#/components/schemas/Launched"}
         refused: {type: string, description: "Why it was not carried out."}
     Step:
       type: object
@@ -350,6 +352,49 @@ components:
         id: {type: string, description: "The jti, which revokes it."}
         token: {type: string}
         expires: {type: string, format: date-time}
+    LaunchRequest:
+      type: object
+      required: [agent, run]
+      properties:
+        agent: {type: string}
+        user: {type: string}
+        run: {type: string}
+        scopes: {type: array, items: {type: string}}
+        no_replay: {type: boolean, description: "The token names no launch, so nothing is kept or replayed."}
+        program: {type: string, description: "The name of the agent's program, for the record."}
+        reason: {type: string}
+    Launch:
+      type: object
+      required: [id, token, lease_key, url]
+      properties:
+        id: {type: string}
+        token: {type: string, description: For the agent.}
+        lease_key: {type: string, description: Renews and ends the launch. The agent must not get it.}
+        url: {type: string, description: "Where the gateway listens for agents, as it has bound it. Empty if a Go program serves its handler."}
+        ca: {type: string, description: "As the pem of /v1/ca. Absent unless the gateway is a forward proxy."}
+    LaunchState:
+      type: object
+      required: [id]
+      properties:
+        id: {type: string}
+    Launched:
+      type: object
+      required: [id, token_id, agent]
+      properties:
+        id: {type: string}
+        no_replay: {type: boolean}
+        token_id: {type: string}
+        agent: {type: string}
+        user: {type: string}
+        program: {type: string}
+        end: {$ref: "#/components/schemas/Exit"}
+    Exit:
+      type: object
+      required: [status]
+      properties:
+        status: {type: integer, description: "As a shell shows it: 128 and the number of a signal, or 127 if the command could not start."}
+        signal: {type: string, description: Such as SIGKILL.}
+        error: {type: string, description: Why the command could not start.}
     Acceptance:
       type: object
       required: [id, accepted]
