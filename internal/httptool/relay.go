@@ -48,7 +48,7 @@ type relay struct {
 	// response is what is kept of the answer.
 	response *call.Response
 	intake   *limit.Intake
-	// mostKept is requests.max_stored, or less if the gateway has no memory to spare.
+	// mostKept is requests.max_stored or Attempt.MostKept, or less if the gateway has no memory to spare.
 	mostKept int64
 	// tail is the end of a model's answer that is too large to keep. It is nil for any other answer.
 	tail model.Tail
@@ -81,7 +81,7 @@ func (s *sender) newRelay(from *http.Response, attempt pipeline.Attempt, clock *
 		from: from, to: s.agent, attempt: attempt, clock: clock, limits: s.limits, tool: s.tool,
 		early: early, faulty: status.Faulty, unsent: from.ContentLength,
 		response: &call.Response{Status: from.StatusCode, Header: from.Header},
-		intake:   limit.NewIntake(clock.Context()), mostKept: s.limits.MaxStored,
+		intake:   limit.NewIntake(clock.Context()), mostKept: max(s.limits.MaxStored, attempt.MostKept),
 	}
 }
 

@@ -23,7 +23,9 @@ func (d *dispatch) attempt(agent context.Context, fallback *config.Fallback, rep
 		return call.Result{}, problem
 	}
 	ctx := agent
-	if d.sent.write { // a write outlives its agent, because cutting it short would make its outcome unknown
+	// A write outlives its agent, because cutting it short would make its outcome unknown. A launch's model
+	// call does too, so that the next launch has its answer.
+	if d.sent.write || d.rec.launch.asksModel() {
 		ctx = context.WithoutCancel(agent)
 	}
 	attempt.Live = func(faulty bool, carriesWrite func() bool) {
@@ -57,6 +59,7 @@ func (d *dispatch) prepare(agent context.Context, fallback *config.Fallback) (At
 		Endpoint: d.endpoints.For(tool.Upstream.URL), Agent: agent, IfMatch: d.held.ifMatch, Harmless: !d.sent.write && !d.sent.once,
 		InDoubt: d.sent.inDoubt, Cancellable: claim == nil || !claim.Lasting(), Late: newLate(access, d.held, d.sent.inDoubt, d.maxBody),
 	}
+	attempt.MostKept = d.rec.launch.mostKept()
 	if fallback != nil {
 		attempt.Endpoint, attempt.Fallback = d.endpoints.For(fallback.URL), call.FallbackURL
 		attempt.Tool, attempt.Upstream = fallback.Tool, fallback.Upstream

@@ -102,4 +102,6 @@ type Attempt struct {
 	// Whole forbids relaying, because the answer must be judged before the agent sees any of it.
 	// Up to requests.max_body of it is then kept.
 	Whole bool
+	// MostKept is the size up to which a relayed answer is kept, if that is more than requests.max_stored.
+	MostKept int64
 }

@@ -59,7 +59,7 @@ func (r *responder) Give(a call.Answer) {
 	}
 	reply := r.reply
 	if reply == nil || a.Replayed {
-		reply = client.NewReply(http.StatusOK, protocol.Success(r.req.message.ID, storedResult(r.req, a).JSON()))
+		reply = client.NewReply(http.StatusOK, storedResponse(r.req, a))
 	} else if reply.Response == nil && r.req.needsResponse() && (r.req.inBatch || r.out.streaming()) {
 		reply = client.NewReply(reply.Status, reply.StatusError(r.req.message.ID))
 	}
@@ -141,6 +141,15 @@ func agentHeader(keys *keyring.Keyring, req *request, from http.Header) http.Hea
 		h.Set(protocol.SessionHeader, sessionIDsFor(keys, *req).sign(session{id: id, detached: req.session.detached}))
 	}
 	return h
+}
+
+// storedResponse returns a replay, or a stale or static fallback, with the request's id.
+func storedResponse(req request, a call.Answer) *protocol.Message {
+	result := storedResult(req, a)
+	if a.Response.Header.Get(errorHeader) != "" {
+		return protocol.Failure(req.message.ID, 0, "", nil).With("error", result.JSON())
+	}
+	return protocol.Success(req.message.ID, result.JSON())
 }
 
 // storedResult returns the result of a replay, or of a stale or static fallback.

@@ -14,6 +14,9 @@ import (
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
 )
 
+// errorHeader is stored with a body that is a JSON-RPC error, and not a result.
+const errorHeader = "Toolgw-Error"
+
 // classify tells the pipeline what a server's reply to a request proves. The pipeline gets only the
 // response's result or error, without the id, which differs on each retry.
 func classify(req request, reply *client.Reply) call.Result {
@@ -23,6 +26,7 @@ func classify(req request, reply *client.Reply) call.Result {
 		response.Body = m.Result
 		if m.Error != nil {
 			response.Body = m.Error.JSON()
+			response.Header.Set(errorHeader, "true")
 		}
 	}
 	if req.inputDigest != "" {

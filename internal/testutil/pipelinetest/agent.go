@@ -28,8 +28,8 @@ type Request struct {
 	// Body is JSON, unless Header has a Content-Type.
 	Body string
 	// Agent is "bot" if it is empty.
-	Agent, User, Run, Key, Repeat string
-	Header                        http.Header
+	Agent, User, Run, Launch, Key, Repeat string
+	Header                                http.Header
 	// TokenTTL is how long the agent's token is valid. It is a day if it is zero.
 	TokenTTL time.Duration
 	// Token, if it is not empty, is sent in place of a token that is made for the agent.
@@ -114,7 +114,7 @@ func (g *Gateway) do(ctx context.Context, r Request) Reply {
 }
 
 func (g *Gateway) httpRequest(r Request) *http.Request {
-	token, _, err := authz.Mint(g.keys, authz.Grant{Agent: cmp.Or(r.Agent, "bot"), User: r.User, Run: r.Run, TTL: cmp.Or(r.TokenTTL, 24*time.Hour)})
+	token, _, err := authz.Mint(g.keys, authz.Grant{Agent: cmp.Or(r.Agent, "bot"), User: r.User, Run: r.Run, Launch: r.Launch, TTL: cmp.Or(r.TokenTTL, 24*time.Hour)})
 	if err != nil {
 		g.t.Error(err)
 	}

@@ -1,0 +1,198 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/toolgw/toolgw/idempotency"
+	"github.com/toolgw/toolgw/internal/audit/journal"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/recovery/resume"
+)
+
+// launch is one call's part in a launch of its agent. A call that names no launch has a nil one, which does nothing.
+type launch struct {
+	store   *resume.Launch
+	access  *access
+	actions *idempotency.Actions
+	journal *journal.Journal
+	limits  *config.Requests
+
+	launchCall
+	// resumed and live are as in the call's record.
+	resumed, live string
+	// doubt is as in resume.Found.
+	doubt *resume.Entry
+	// guarded is set once the guard has let the call pass.
+	guarded bool
+	// entry is set once the call has been announced.
+	entry *resume.Entry
+	// owed is the entry whose answer the call has got from its action, and again is set if the launch has had that before.
+	owed  *resume.Entry
+	again bool
+}
+
+// resume enters a call in its launch. It returns an answer if the call is not to be sent: the one that an
+// earlier launch got, or a refusal.
+func (p *Pipeline) resume(ctx context.Context, access *access) *call.Answer {
+	c := access.call
+	if c.Launch == "" || access.tool.Exempt || access.observer.on {
+		return nil
+	}
+	if c.Run == "" {
+		return &call.Answer{Problem: call.Refuse(call.BadRequest, "This call was not sent, because it names a launch but no run. "+
+			"A launch is one life of an agent within a run, so name the run too: with Toolgw-Run, or with the token's run_id.")}
+	}
+	l := &launch{access: access, actions: p.Actions, journal: p.Journal, limits: &p.Config.Requests}
+	var err error
+	if l.launchCall, err = describeForLaunch(ctx, p.Launches, p.Actions, access); err == nil {
+		l.store, err = p.Launches.Enter(ctx, l.launcher, p.Config.Runs.Keep)
+	}
+	if err != nil {
+		return launchRefusal(err)
+	}
+	if l.store.HasExpired() {
+		return nil
+	}
+	access.rec.launch = l
+	switch {
+	case l.role == roleOutside, l.store.IsFirst():
+		return nil
+	case l.role == roleSignIn:
+		l.live = resume.LiveSignIn
+		return nil
+	}
+	if answer := l.replay(ctx); answer != nil {
+		return answer
+	}
+	return l.guard(ctx)
+}
+
+// replay returns the answer that an earlier launch got for the call, or nil if the call is live.
+func (l *launch) replay(ctx context.Context) *call.Answer {
+	if l.access.tool.ResumeLive && !l.request.Kind.Lasting() {
+		l.live = resume.LiveByConfig
+		return nil
+	}
+	found, err := l.find(ctx)
+	l.doubt, l.live = found.Doubt, found.Live
+	switch {
+	case err != nil:
+		return launchRefusal(err)
+	case found.Entry == nil:
+		return nil
+	case l.access.tool.ResumeLive: // its action answers it, as without a launch
+		l.live = resume.LiveByConfig
+		return nil
+	}
+	e, rec := found.Entry, l.access.rec
+	l.live, rec.action, rec.actionKey = "", e.Action, e.ActionKey
+	if found.Running {
+		return &call.Answer{Problem: earlierProblem(e, call.Pending)}
+	}
+	l.resumed = e.Call
+	l.noteDelivered(ctx, e)
+	if found.Answer.Response == nil {
+		return &call.Answer{Problem: notKeptProblem(e)}
+	}
+	return &call.Answer{Outcome: found.Answer.Outcome, Response: found.Answer.Response, Repeat: found.Answer.Repeat, Replayed: true}
+}
+
+// find waits while the earlier call is still with its tool, for as long as the tool may take to answer this one.
+// A model's stream has no such limit, but it ends soon once its agent has gone.
+func (l *launch) find(ctx context.Context) (found resume.Found, err error) {
+	patience := max(l.access.tool.Hold, l.access.tool.Timeout)
+	if l.role == roleModel {
+		patience = longestStream
+	}
+	l.poll(ctx, patience, func() bool {
+		found, err = l.store.Find(context.WithoutCancel(ctx), l.request, l.judge)
+		return err != nil || !found.Running
+	})
+	return found, err
+}
+
+// longestStream bounds the wait for a model's answer to an earlier launch.
+const longestStream = time.Hour
+
+// poll calls done until it reports true, patience has passed or ctx ends.
+func (l *launch) poll(ctx context.Context, patience time.Duration, done func() bool) {
+	until := time.Now().Add(patience)
+	for pause := firstVerifyPoll; !done() && time.Now().Before(until); pause = min(2*pause, longestVerifyPoll) {
+		l.access.rest()
+		l.access.noteWait(true)
+		select {
+		case <-time.After(min(pause, time.Until(until))):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// noteDelivered tells an action that its answer is no longer owed to the agent. The launch's next equal call
+// could otherwise be taken for a retry, although it is meant.
+func (l *launch) noteDelivered(ctx context.Context, e *resume.Entry) {
+	if e.Action == "" || !e.Unseen && e.Outcome == call.Done {
+		return
+	}
+	if action, _, _ := l.actions.Find(ctx, e.ActionKey, e.Action); action.Outcome == call.Done {
+		_ = l.actions.NoteDelivered(ctx, action) // taking that call for a retry is safe
+	}
+}
+
+// judge is a resume.Judge.
+func (l *launch) judge(ctx context.Context, e *resume.Entry) (now resume.Standing, _ error) {
+	var action idempotency.Action
+	var err error
+	if e.Outcome != call.Done && e.Action != "" {
+		if action, _, err = l.actions.Find(ctx, e.ActionKey, e.Action); err != nil {
+			return now, err
+		}
+	}
+	switch now.Outcome = action.Outcome; now.Outcome {
+	case call.Pending, call.Unknown:
+		now.Running = now.Outcome == call.Pending && !action.Accepted && action.Call == e.Call && e.Ended == 0
+		return now, nil
+	case call.NotRun, call.Failed:
+		now.Outcome = call.NotRun
+		return now, nil
+	}
+	notes, err := l.journal.Notes(ctx, []string{e.Action})
+	if err != nil {
+		return now, err
+	}
+	switch resolved := notes[0].Resolved; {
+	case notes[0].UndoneBy != "":
+		now.Outcome = call.NotRun
+	case e.Outcome == call.Done, action.Outcome == call.Done, resolved == call.Done:
+		now.Outcome = call.Done
+	// An action that may have run is kept until it is resolved, which leaves a note. So one whose call never
+	// ended, and that is gone without a note, was given up before it was sent.
+	case resolved != "", e.Ended == 0 && !l.journal.Expired(journal.Entry{Time: e.Began}):
+		now.Outcome = call.NotRun
+	default:
+		now.Outcome = call.Unknown
+	}
+	if now.Outcome == call.Done && action.Caller == e.Caller {
+		now.Response = action.Response
+	}
+	return now, nil
+}
+
+// launchRefusal returns the answer for an error of package resume.
+func launchRefusal(err error) *call.Answer {
+	p := call.CannotAsk("its store", err)
+	switch {
+	case errors.Is(err, resume.ErrFenced):
+		p = call.Refuse(call.Revoked, "This call was not sent, because a later launch of this agent has taken over the run. Stop: that launch goes on with the work.")
+		p.Rule = resume.RuleFenced
+	case errors.Is(err, resume.ErrExpired):
+		p = call.Refuse(call.Denied, "This call was not sent, because the answers that were kept for this run have expired (runs.keep), so it cannot be resumed. "+
+			"Starting it over could repeat its writes. Ask a person to check what the run has done with `toolgw runs show`, "+
+			"and then to use a new run id, or to name no launch (`toolgw run --no-replay`).")
+		p.Rule, p.Next = resume.RuleExpired, call.AskHuman
+	}
+	return &call.Answer{Problem: p}
+}

@@ -1,0 +1,162 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/recovery/resume"
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+// announce is the last check before a call is sent. It refuses the call if its launch has been fenced, and
+// otherwise lets every later launch know of it.
+func (l *launch) announce(ctx context.Context, held *holds) *call.Answer {
+	if l == nil {
+		return nil
+	}
+	ctx = context.WithoutCancel(ctx)
+	var err error
+	switch {
+	case l.isKept() && (held.claim != nil || l.request.Kind != resume.Looks):
+		if refused := l.refuseSecondEffect(ctx, held); refused != nil {
+			return refused
+		}
+		l.entry = l.newEntry()
+		err = l.store.Announce(ctx, l.entry)
+	case held.claim != nil, hasGates(l.access):
+		err = l.store.Confirm(ctx)
+	}
+	if err != nil {
+		return launchRefusal(err)
+	}
+	return nil
+}
+
+// isKept reports whether the call's answer may be needed by a later launch.
+func (l *launch) isKept() bool { return l.role == roleStep || l.role == roleModel }
+
+func (l *launch) newEntry() *resume.Entry {
+	c, rec := l.access.call, l.access.rec
+	e := &resume.Entry{Request: l.request, ID: cmp.Or(rec.action, c.ID), Call: c.ID, Action: rec.action, ActionKey: rec.actionKey}
+	if rec.action != "" {
+		e.Caller = l.actions.ExactCaller(c)
+	}
+	if l.request.Kind == resume.Guarded {
+		e.Shown = l.shown()
+	}
+	return e
+}
+
+func (l *launch) asksModel() bool { return l != nil && l.role == roleModel }
+
+// mostKept returns the size up to which the call's answer is kept, if that is more than requests.max_stored.
+// A streamed answer of a model takes some 300 bytes for each token.
+func (l *launch) mostKept() int64 {
+	if !l.asksModel() {
+		return 0
+	}
+	return l.limits.MaxBody
+}
+
+// asksAgain reports whether the call only looks, and so need not wait for an equal one whose outcome is unknown.
+// That one was lost with an earlier launch, or with its gateway.
+func (l *launch) asksAgain() bool {
+	return l != nil && !l.store.IsFirst() && l.request.Kind == resume.Looks
+}
+
+// fromAction takes note of an answer that the call has got from its action, and returns what the agent is to be told.
+func (l *launch) fromAction(ctx context.Context, answer call.Answer) call.Answer {
+	if l == nil || !l.isKept() || l.access.rec.action == "" || !answer.Replayed && (answer.Problem == nil || answer.Problem.Outcome == call.NotRun) {
+		return answer
+	}
+	e, err := l.store.Entry(ctx, l.access.rec.action)
+	if e == nil || err != nil { // after an error the answer is kept unless the action has an entry
+		return answer
+	}
+	// The call's content has changed, as it does with a new dedupe.ignore, but the action knows it for a retry.
+	if !l.store.HasAsked(e) && answer.Response != nil && answer.Outcome == call.Done && !l.access.tool.ResumeLive {
+		answer.Problem, answer.Replayed, l.resumed, l.live = nil, true, e.Call, ""
+	}
+	switch {
+	case !answer.Replayed || answer.Outcome != call.Done:
+		_ = l.store.MarkAsked(ctx, e) // otherwise the guard holds the next write, which is safe
+	case l.store.IsOwed(e):
+		l.owed = e
+	default:
+		l.again = true
+	}
+	return answer
+}
+
+// keep returns the writes that store what has become of the call in its launch. agent ends when the agent leaves.
+func (l *launch) keep(agent context.Context, end ending) []store.Write {
+	switch {
+	case l == nil, l.role == roleOutside:
+		return nil
+	case l.role == roleSignIn:
+		return append(l.store.Pass(), l.noteSignIn(end)...)
+	case l.owed != nil && end.answer.Replayed:
+		return l.store.Deliver(l.owed, resume.Answer{Outcome: call.Done, Response: end.answer.Response})
+	case l.resumed != "", l.again && l.like.Keys != "": // a later launch knows such a retry by its key too
+		return l.store.Pass()
+	}
+	answer, kept := l.keptAnswer(end)
+	e := l.entry
+	if e == nil && kept {
+		e = l.newEntry()
+	}
+	switch {
+	case kept:
+		e.Unseen = agent.Err() != nil && end.sent.last.Delivered.IsZero()
+		if l.again { // it is no write of its own, so a later launch need not ask for it
+			e.ID, e.Name, e.Shown = e.Call, "", nil
+			if e.Kind == resume.Guarded {
+				e.Kind = resume.Once
+			}
+		}
+		return l.store.Keep(e, answer)
+	case e == nil:
+		return l.store.Pass()
+	case e.Kind != resume.Looks && (end.outcome == call.Pending || end.outcome == call.Unknown):
+		return l.store.Leave(e, end.outcome)
+	default:
+		return append(l.store.Withdraw(e), l.store.Pass()...)
+	}
+}
+
+// keptAnswer returns the tool's own answer, before any rule on answers, and whether it takes a position.
+func (l *launch) keptAnswer(end ending) (_ resume.Answer, kept bool) {
+	last := end.sent.last
+	if end.answer.Replayed && end.sent.count == 0 {
+		return resume.Answer{Outcome: end.outcome, Response: end.answer.Response, Repeat: end.answer.Repeat}, end.outcome != call.Pending
+	}
+	answer, response := resume.Answer{Outcome: end.outcome}, last.Response
+	if end.sent.count == 0 || response == nil || last.Err != nil || last.Faulty || last.Accepted || end.outcome != last.Outcome {
+		return answer, false
+	}
+	if !response.Partial && int64(len(response.Body)) <= max(l.limits.MaxStored, l.mostKept()) {
+		answer.Response = response
+	}
+	switch status := response.Status; {
+	case end.outcome == call.Done: // a write keeps its position without its answer, so that it is not sent again
+		return answer, answer.Response != nil || l.request.Kind != resume.Looks
+	case answer.Response == nil, status == http.StatusRequestTimeout, status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
+		return answer, false
+	case l.access.tool.Upstream.MCP != nil: // any other status is about the session, and not the tool's answer
+		return answer, end.outcome == call.Failed && status == http.StatusOK
+	default:
+		return answer, end.outcome == call.Failed || end.outcome == call.NotRun && status/100 == 3
+	}
+}
+
+// noteSignIn returns the writes that make the tokens in the call's answer stand for the call.
+func (l *launch) noteSignIn(end ending) []store.Write {
+	response := end.answer.Response
+	if response == nil || end.outcome != call.Done {
+		return nil
+	}
+	body, _ := decoded(response, maxDecoded) // a part of it holds no token
+	return l.store.NoteSignIn(l.caller, resume.TokensGiven(response.Header, body), cmp.Or(l.refreshes, l.request.Content))
+}

@@ -1,0 +1,59 @@
+package resume
+
+import (
+	"context"
+
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/store"
+)
+
+// Earlier is a write of an earlier launch that has had its effect, or may have.
+type Earlier struct {
+	*Entry
+	// Now is done, pending or unknown.
+	Now call.Outcome
+}
+
+// Unasked returns up to limit guarded writes of earlier launches that this one has not asked for again.
+func (l *Launch) Unasked(ctx context.Context, judge Judge, limit int) ([]Earlier, error) {
+	return l.earlier(ctx, l.scope.guardIndex(), store.Page{Limit: limit}, judge, func(e *Entry) bool { return e.Seen < l.head.Number })
+}
+
+// Named returns the last few writes of earlier launches that have a Request.Name.
+func (l *Launch) Named(ctx context.Context, judge Judge, name string) ([]Earlier, error) {
+	page := store.Page{Limit: pageSize, Reverse: true}
+	return l.earlier(ctx, l.scope.key("name", name), page, judge, func(e *Entry) bool { return e.Launch < l.head.Number })
+}
+
+// HasAsked reports whether the launch has asked for an entry's write.
+func (l *Launch) HasAsked(e *Entry) bool { return e.Seen >= l.head.Number }
+
+// earlier returns the wanted entries of a page. It deletes those that have not run or have been undone, and
+// then reads the page again.
+func (l *Launch) earlier(ctx context.Context, index string, page store.Page, judge Judge, wanted func(*Entry) bool) ([]Earlier, error) {
+	for {
+		entries, err := l.entries(ctx, index, page)
+		if err != nil {
+			return nil, err
+		}
+		var writes []Earlier
+		again := false
+		for _, e := range entries {
+			if !wanted(e) {
+				continue
+			}
+			now, err := l.standing(ctx, e, judge)
+			if err == nil && now.Outcome == call.NotRun {
+				again = true
+				_, err = l.drop(ctx, e)
+			}
+			if err != nil {
+				return nil, err
+			}
+			writes = append(writes, Earlier{Entry: e, Now: now.Outcome})
+		}
+		if !again {
+			return writes, nil
+		}
+	}
+}
