@@ -20,6 +20,7 @@ import (
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/internal/pipeline/limit"
 	"github.com/toolgw/toolgw/internal/pipeline/lock"
+	"github.com/toolgw/toolgw/internal/recovery/resume"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/jobs"
 )
@@ -49,6 +50,7 @@ func (g *Gateway) newShared(cfg *config.Config) pipeline.Pipeline {
 		Approvals:     approval.New(s, keys, cfg.Audit.Retention, actions.Keep, pipeline.AnnounceDecisions(notifier)),
 		Locks:         lock.New(s, keys, cfg.Store.Lease),
 		Journal:       journal.New(s, keys, cfg.Audit.Retention),
+		Launches:      resume.New(s, keys, g.log),
 		Notifier:      notifier,
 		Verifications: jobs.New[pipeline.Verification]("verify", cfg.Audit.Retention+24*time.Hour, s, keys, g.log),
 		Latest:        latest,
@@ -83,6 +85,10 @@ func (g *Gateway) verifyUnknown(ctx context.Context) {
 
 func (g *Gateway) deliverNotices(ctx context.Context) {
 	g.shared.Notifier.Run(ctx, g.shared.Approvals.Stands)
+}
+
+func (g *Gateway) expireRuns(ctx context.Context) {
+	g.shared.Launches.Run(ctx, func() time.Duration { return g.shared.Latest().Config.Runs.Keep })
 }
 
 func (g *Gateway) logSkew(ctx context.Context) { store.LogSkew(ctx, g.resources.store, g.log) }

@@ -43,6 +43,11 @@ func (p *Pipeline) claim(ctx context.Context, access *access, rec *recorder, app
 		verdict = p.begin(ctx, access, how)
 		rec.noteAction(verdict)
 	}
+	if verdict.Unknown && rec.launch.asksAgain() {
+		how.Apart = true
+		verdict = p.begin(ctx, access, how)
+		rec.noteAction(verdict)
+	}
 	if verdict.Claim == nil {
 		return held, new(verdict.Answer)
 	}

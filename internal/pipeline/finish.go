@@ -46,7 +46,7 @@ func (f finisher) finish(agent context.Context, rec *recorder, end ending) call.
 // store is the first half of finish. It returns the answer's OnLoss.
 func (f finisher) store(agent context.Context, rec *recorder, record audit.Record, end ending) func(context.Context) error {
 	s := f.settler
-	writes := slices.Concat(f.enterCall(rec, record, end), s.followUps(record.Call, rec.tool, end), end.sent.kept)
+	writes := slices.Concat(f.enterCall(rec, record, end), s.followUps(record.Call, rec.tool, end), end.sent.kept, rec.launch.keep(agent, end))
 	commit := alongWith(f.auditor.commit(rec, record), writes...)
 	awaitStoring(limit.RoomIn(agent), end, s.audit.Err() == nil)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(agent), finishTime)

@@ -18,6 +18,7 @@ import (
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/internal/pipeline/limit"
 	"github.com/toolgw/toolgw/internal/pipeline/lock"
+	"github.com/toolgw/toolgw/internal/recovery/resume"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store/jobs"
 	"github.com/toolgw/toolgw/internal/store/loss"
@@ -44,6 +45,7 @@ type Pipeline struct {
 	Approvals     *approval.Approvals
 	Locks         *lock.Locks
 	Journal       *journal.Journal
+	Launches      *resume.Launches
 	Notifier      *notify.Notifier
 	Loss          *loss.Guard
 	Traffic       *traffic.Counter
@@ -80,12 +82,15 @@ func (p *Pipeline) Do(ctx context.Context, c *call.Call, target Target) call.Ans
 	ctx = access.watch(ctx)
 	defer access.unwatch()
 
+	if answer := p.resume(ctx, access); answer != nil {
+		return p.finisher().finish(ctx, rec, answered(access.screenStored(ctx, *answer)))
+	}
 	if access.need != nil {
 		access.rest()
 	}
 	approved, answer := p.awaitApproval(ctx, access, rec)
 	if answer != nil {
-		return p.finisher().finish(ctx, rec, answered(access.screenStored(ctx, *answer)))
+		return p.finisher().finish(ctx, rec, answered(access.screenStored(ctx, rec.launch.fromAction(ctx, *answer))))
 	}
 	return p.carryOut(ctx, access, rec, approved, target)
 }
@@ -95,7 +100,7 @@ func (p *Pipeline) Do(ctx context.Context, c *call.Call, target Target) call.Ans
 func (p *Pipeline) carryOut(ctx context.Context, access *access, rec *recorder, approved *approved, target Sender) call.Answer {
 	held, answer := p.claim(ctx, access, rec, approved)
 	if answer != nil {
-		return p.finisher().finish(ctx, rec, ending{held: held}.with(access.screenStored(ctx, *answer)))
+		return p.finisher().finish(ctx, rec, ending{held: held}.with(access.screenStored(ctx, rec.launch.fromAction(ctx, *answer))))
 	}
 	defer held.abandon()
 	access.rest()
@@ -111,6 +116,9 @@ func (p *Pipeline) carryOut(ctx context.Context, access *access, rec *recorder, 
 	// that, even if a gate has refused the call too.
 	if problem := cmp.Or(access.check(ctx), refused, p.auditor().checkRoom(access)); problem != nil {
 		return p.finisher().finish(ctx, rec, conclude(ctx, access, held, attempts{}, call.Answer{Problem: problem}))
+	}
+	if answer := rec.launch.announce(ctx, held); answer != nil {
+		return p.finisher().finish(ctx, rec, conclude(ctx, access, held, attempts{}, *answer))
 	}
 	sent, result := p.newDispatch(access, rec, held, target).send(ctx)
 	end := conclude(ctx, access, held, sent, access.screen(ctx, result))

@@ -46,6 +46,8 @@ type recorder struct {
 	config    *config.Config
 	// side is nil for an agent's call.
 	side *sideCall
+	// launch is nil for a call that takes no part in one.
+	launch *launch
 	// storeTime is when the call began, on the store's clock.
 	storeTime int64
 	// policyVersion is that of the last config to authorize the call.
@@ -172,6 +174,9 @@ func (r *recorder) record(end ending) audit.Record {
 	entry.DurationMS = float64(time.Since(c.Time).Microseconds()) / 1000
 
 	entry.Recovered = answer.Recovered()
+	if r.launch != nil {
+		entry.Resumed, entry.Live = r.launch.resumed, r.launch.live
+	}
 	if end.sent.count == 0 {
 		entry.Follows = r.sentBy
 	} else if answer.Replayed { // it lost its own answer, and waited until its action was settled

@@ -32,6 +32,7 @@ import (
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/internal/pipeline/limit"
 	"github.com/toolgw/toolgw/internal/pipeline/lock"
+	"github.com/toolgw/toolgw/internal/recovery/resume"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store/jobs"
 	"github.com/toolgw/toolgw/internal/store/keyring"
@@ -91,6 +92,7 @@ func start(t *testing.T, c Config) *Gateway {
 		Limits: limit.New(s, keys), Queues: &limit.Queues{}, Capacity: &limit.Capacity{}, Locks: lock.New(s, keys, cfg.Store.Lease),
 		Approvals: approval.New(s, keys, cfg.Audit.Retention, actions.Keep, pipeline.AnnounceDecisions(notifier)),
 		Journal:   journal.New(s, keys, cfg.Audit.Retention),
+		Launches:  resume.New(s, keys, log),
 		Notifier:  notifier, Verifications: jobs.New[pipeline.Verification]("verify", cfg.Audit.Retention, s, keys, log),
 		Metrics: telemetry.NewMetrics(telemetry.Sources{Breakers: breakers.States}), Traffic: traffic.New(s, keys, breakers.States, log),
 		Advice: &pipeline.Advice{}, Loss: loss.New(loss.Options{Store: s, Log: log}), Log: log, Latest: g.Pipeline,
