@@ -70,6 +70,19 @@ func (p *Pipeline) resume(ctx context.Context, access *access) *call.Answer {
 	return l.guard(ctx)
 }
 
+// peekResumed returns the entry of the earlier call whose answer a call would get, or nil. It changes nothing,
+// so it can be asked about a call that has not been admitted.
+func peekResumed(ctx context.Context, launches *resume.Launches, actions *idempotency.Actions, access *access) (*resume.Entry, error) {
+	if c := access.call; c.Launch == "" || c.Run == "" || access.tool.Exempt || access.observer.on {
+		return nil, nil
+	}
+	d, err := describeForLaunch(ctx, launches, actions, access)
+	if err != nil {
+		return nil, err
+	}
+	return launches.Peek(ctx, d.launcher, d.request)
+}
+
 // replay returns the answer that an earlier launch got for the call, or nil if the call is live.
 func (l *launch) replay(ctx context.Context) *call.Answer {
 	if l.access.tool.ResumeLive && !l.request.Kind.Lasting() {

@@ -44,7 +44,9 @@ type search struct {
 	*Launch
 	request Request
 	judge   Judge
-	found   Found
+	// peeks is set for Peek, which has no judge.
+	peeks bool
+	found Found
 }
 
 // Find gives a call of a later launch the first position with its content that the launch has not had yet.
@@ -94,6 +96,8 @@ func (s *search) skip(ctx context.Context, end store.Cursor, firstPage bool) (st
 	key := s.scope.key("hint", s.request.Content)
 	switch {
 	case s.found.Doubt != nil: // the next equal call must find that too
+		return end, nil
+	case !firstPage && s.peeks:
 		return end, nil
 	case !firstPage:
 		value := keyring.SealValue(s.keys, key, hint{Launch: s.head.Number, After: end})
@@ -159,6 +163,10 @@ func (s *search) try(ctx context.Context, e *Entry) error {
 			s.found.Live = LiveAfterFailure
 			return err
 		}
+	}
+	if s.peeks {
+		s.found.Entry = e
+		return nil
 	}
 	now, err := s.standing(ctx, e, s.judge)
 	switch {

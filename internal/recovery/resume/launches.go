@@ -74,6 +74,15 @@ type head struct {
 	written time.Time
 }
 
+// followedBy returns the head once another launch has begun.
+func (h head) followedBy(id string) head {
+	if h.Live {
+		h.Floor = h.Number
+	}
+	h.Launch, h.Number, h.Live = id, h.Number+1, false
+	return h
+}
+
 func (ls *Launches) decodeHead(s scope, stored store.Record) (h head, err error) {
 	if stored.Exists() {
 		h, err = keyring.UnsealValue[head](ls.keys, s.headKey(), stored.Value)
@@ -110,6 +119,12 @@ type Caller struct {
 	Run, Launch string
 }
 
+// names returns a caller's scope, and the digest of its launch's id.
+func (ls *Launches) names(caller Caller) (_ scope, id string) {
+	s := scope{Name: ls.keys.Name("launches", caller.Name, caller.Run), Run: ls.keys.Name("launches of a run", caller.Run)}
+	return s, ls.keys.Name("launch", caller.Launch)
+}
+
 // Launch is a launch as one of its calls has found it. It is not safe for concurrent use.
 type Launch struct {
 	*Launches
@@ -122,8 +137,7 @@ type Launch struct {
 // Enter returns the launch of a call. A launch that the store has not seen before fences all the
 // caller's earlier ones. keep is runs.keep. The error may be ErrFenced or ErrExpired.
 func (ls *Launches) Enter(ctx context.Context, caller Caller, keep time.Duration) (*Launch, error) {
-	s := scope{Name: ls.keys.Name("launches", caller.Name, caller.Run), Run: ls.keys.Name("launches of a run", caller.Run)}
-	id := ls.keys.Name("launch", caller.Launch)
+	s, id := ls.names(caller)
 	for {
 		// The time is taken first, so that a call which is not fenced began before any of the next launch's.
 		now := ls.store.Now()
@@ -158,11 +172,7 @@ func (ls *Launches) begin(ctx context.Context, s scope, id string, old head, exp
 	case expired:
 		return ErrExpired
 	}
-	next := old
-	next.Launch, next.Number, next.Live = id, old.Number+1, false
-	if old.Live {
-		next.Floor = old.Number
-	}
+	next := old.followedBy(id)
 	first := put(s.key("fenced", old.Launch), nil, store.Place{Index: s.launchIndex(old.Number)})
 	if old.Number == 0 {
 		next.Began, first = ls.store.Now().UnixMicro(), ls.expiries.Add(s.Name, s)
