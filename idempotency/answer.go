@@ -22,7 +22,7 @@ func (s *search) answer(ctx context.Context, r *record) error {
 
 	// An agent that hung up is owed one replay, even under notice, under dedupe.by: retry or with a
 	// new made-up key. This call uses it up, unless the agent has hung up again.
-	if r.Unseen && l.owns(r) && (r.Status != 0 || l.basis == byRetry) && s.agent.Err() == nil {
+	if r.Unseen && l.owns(r) && (r.Status != 0 || l.basis == byRetry || r.ShownOnce) && s.agent.Err() == nil && s.how.Delivery == nil {
 		if seen, err := s.setSeen(ctx, r); err != nil || !seen {
 			return err
 		}

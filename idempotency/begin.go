@@ -55,6 +55,8 @@ type Beginning struct {
 	BeforeWait func()
 	// Attached is the first value for Claim.Attach.
 	Attached []byte
+	// Delivery is set if the gateway makes the call for its agent.
+	Delivery *Delivery
 
 	// Look asks what would happen, and claims nothing. If the call could be sent, the verdict has
 	// neither a claim nor an answer. Its Action is then the id of the earlier action that a claim

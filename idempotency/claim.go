@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/toolgw/toolgw/internal/call"
 )
 
 var errClaimLost = errors.New("the gateway's lease on the action ended before it could be sent")
@@ -31,6 +33,8 @@ type Claim struct {
 	confirmed time.Time
 	// used is set once Confirm has allowed an attempt, and finished once Finish was called.
 	used, finished bool
+	// storedAs is the state in which Finish has stored the action, if it has.
+	storedAs call.Outcome
 	// removed is closed when the gateway no longer holds the claim.
 	removed chan struct{}
 }

@@ -52,6 +52,10 @@
 //	pending        no record  Another action had one of its aliases, so the call was a retry.
 //	pending        pending    The tool has accepted it as a task. It then ends as the task does, in
 //	                          done, not_run or unknown (accepted.go).
+//	pending        queued     It did not run, and a delivery is to send it (queued.go). This takes the
+//	                          place of not_run for as long as that delivery lasts.
+//	queued         pending    Its delivery claims it.
+//	queued         no record  Its delivery was cancelled, refused or too late.
 //	not_run        pending    A retry claims it again.
 //	unknown        pending    A retry resends it, because the tool is idempotent or is given a key.
 //	unknown        done       Resolve, called for an operator, for verify or for a late answer.

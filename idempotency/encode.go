@@ -23,6 +23,8 @@ func (r *record) encode() []byte {
 	head := binary.AppendUvarint([]byte{recordFormat}, uint64(len(out)-front))
 	if r.isAlias() {
 		head[0] = aliasFormat
+	} else if r.State == queued {
+		head[0] = queuedFormat
 	}
 	out = out[front-len(head):]
 	copy(out, head)
@@ -55,6 +57,10 @@ func (r *record) appendFields(dst []byte) []byte {
 	o.TextIfAny(`,"target":`, r.Target)
 	o.Flag(`,"likely":`, r.Likely)
 	o.TextIfAny(`,"sent_by":`, r.SentBy)
+	o.TextIfAny(`,"delivery":`, r.Delivery)
+	o.NumberIfAny(`,"queued_until":`, r.QueuedUntil)
+	o.NumberIfAny(`,"keep_for":`, r.KeepFor)
+	o.Flag(`,"shown_once":`, r.ShownOnce)
 	o.TextIfAny(`,"sender":`, r.Sender)
 	o.TextIfAny(`,"call":`, r.Call)
 	o.NumberIfAny(`,"send_by":`, r.SendBy)

@@ -28,6 +28,10 @@ type Action struct {
 	Listed, Diverted bool
 	// Accepted is set for a pending action whose tool has answered that it will do the work later.
 	Accepted bool
+	// Delivery is the id of the stored call that has sent the action or is to send it. Queued is set for a
+	// pending action that waits for that.
+	Delivery string
+	Queued   bool
 	// LastSent is the latest time at which an unknown action's request may have been on its way.
 	LastSent time.Time
 	// Window is how long its result is remembered.
@@ -43,9 +47,10 @@ type Action struct {
 
 func (r *record) view() Action {
 	return Action{
-		ID: r.ID, Key: r.key, Outcome: r.State, Call: r.Call, Intent: r.Intent, SentBy: r.sentBy(), Attached: r.Attached,
+		ID: r.ID, Key: r.key, Outcome: r.outcome(), Call: r.Call, Intent: r.Intent, SentBy: r.sentBy(), Attached: r.Attached,
 		Listed: !r.Harmless, Diverted: r.Diverted, Accepted: r.Accepted, LastSent: r.lastSent(), Window: r.window(),
 		Caller: r.Caller, Response: r.response(), Cursor: store.Cursor{Score: r.Began, Key: r.key}, record: r,
+		Delivery: r.Delivery, Queued: r.State == queued,
 	}
 }
 

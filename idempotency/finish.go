@@ -16,7 +16,7 @@ const abandonedWatch = 3 * time.Second
 
 // Finish stores the result of the action, through commit. unseen says that the agent hung up
 // before it had the answer. After an error the result is not durable yet. It is kept in memory
-// and stored as soon as that can be done.
+// and stored as soon as that can be done. commit is nil for a call that leaves no audit record.
 func (c *Claim) Finish(ctx context.Context, result call.Result, unseen bool, commit Commit) error {
 	c.finished = true
 	e := &ending{claim: c, result: result, unseen: unseen, commit: commit}
@@ -72,6 +72,7 @@ func (e *ending) store(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	if results[0].Applied {
+		e.claim.storedAs = e.state()
 		return true, nil
 	}
 	return e.reconcile(ctx)
@@ -100,6 +101,7 @@ func (e *ending) reconcile(ctx context.Context) (bool, error) {
 			return false, err
 		}
 		if results[0].Applied {
+			c.storedAs = e.state()
 			return true, nil
 		}
 	}
@@ -125,7 +127,7 @@ func (e *ending) mayReplace(r *record) bool {
 	default:
 		// The tool's success overrules an operator who said "not run", unless a retry has
 		// claimed the action since and is running or has ended it.
-		return outcome == call.Done && r.ID == own.ID && (r.State == call.Unknown || r.State == call.NotRun)
+		return outcome == call.Done && r.ID == own.ID && (r.State == call.Unknown || r.State == call.NotRun || r.State == queued)
 	}
 }
 
@@ -159,12 +161,17 @@ func (e *ending) state() call.Outcome {
 		return result.Outcome
 	case result.Outcome == call.Unknown || own.Doubt:
 		return call.Unknown
-	case result.Outcome == call.Failed && result.Final && own.Basis == byKey && !result.Response.Partial:
+	case result.Outcome == call.Failed && (e.isFinal() || own.Delivery != ""):
 		return call.Failed
 	default:
 		// Any other refusal is not replayed. The action is freed, so that a retry is sent.
-		return call.NotRun
+		return own.freed()
 	}
+}
+
+// isFinal reports whether the result is a refusal that every retry is to get.
+func (e *ending) isFinal() bool {
+	return e.result.Final && e.claim.record.Basis == byKey && !e.result.Response.Partial
 }
 
 // record returns the action's record with the result in it.
@@ -181,7 +188,7 @@ func (e *ending) record() record {
 			next.SentBy = e.claim.sentBefore
 		}
 	case call.Done, call.Failed, call.Pending:
-		next.Accepted = next.State == call.Pending
+		next.Accepted, next.ShownOnce = next.State == call.Pending, next.State == call.Failed && !e.isFinal()
 		e.keepAnswer(&next)
 	}
 	return next
@@ -221,7 +228,7 @@ func (e *ending) worthKeeping(r record) bool {
 		}
 		return e.claim.Lasting() || r.Basis == byRetry && e.result.Outcome == call.NotRun
 	default:
-		return r.Basis != byCall || r.Accepted
+		return r.Basis != byCall || r.Accepted || r.Delivery != ""
 	}
 }
 

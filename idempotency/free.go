@@ -46,7 +46,7 @@ func (ls *leases) free(ctx context.Context, r *record) error {
 		}
 	}
 	next := *r
-	next.State, next.Reserved = call.NotRun, false
+	next.State, next.Reserved = r.freed(), false
 	_, err := ls.records.swap(ctx, ls.records.put(r.key, r, next))
 	return err
 }

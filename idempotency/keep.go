@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/store"
 )
 
 var errStillRunning = errors.New("the result of an action is not stored yet")
@@ -32,14 +33,22 @@ func (a *Actions) Keep(ctx context.Context, key, id string, until time.Time) err
 	}
 }
 
-// lifetime returns how long from now the record of an action that has ended must last.
+// lifetime returns how long from now the record of an action that is queued or has ended must last.
 func (r *record) lifetime(now time.Time) time.Duration {
-	return r.window() + max(time.UnixMicro(r.KeptUntil).Sub(now), 0)
+	usual := r.window() + max(time.UnixMicro(r.KeptUntil).Sub(now), 0)
+	switch {
+	case r.State == queued:
+		return max(time.UnixMicro(r.QueuedUntil).Sub(now), 0) + store.StepMargin
+	case r.awaitsAgent():
+		return max(usual, time.Duration(r.KeepFor)*time.Microsecond)
+	default:
+		return usual
+	}
 }
 
 // hasLapsed reports whether r exists only because of Keep, and does not concern the call.
 func (s *search) hasLapsed(ctx context.Context, r *record) (bool, error) {
-	if r.KeptUntil == 0 || s.records.now().Before(r.written.Add(r.window())) {
+	if r.KeptUntil == 0 || r.awaitsAgent() || s.records.now().Before(r.written.Add(r.window())) {
 		return false, nil
 	}
 	if s.how.StillNeeded == nil {

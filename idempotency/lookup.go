@@ -80,6 +80,9 @@ func (n names) lookupOf(c *call.Call, tool *config.Tool, how Beginning) (*lookup
 	if how.Remember && (l.basis == byCall || l.basis == byRetry && c.Effect == call.Idempotent && tool.Dedupe.By != config.ByRetry) {
 		l.basis = byContent
 	}
+	if l.basis == byCall && tool.QueueFor > 0 && !c.KeyOnly { // SDKs retry the answer "queued" by themselves
+		l.basis = byRetry
+	}
 	if (l.basis == byContent || l.basis == byRetry) && c.Run == "" {
 		l.window = shortWindow
 	}

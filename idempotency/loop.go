@@ -63,7 +63,7 @@ func (r *refusals) update(result call.Result, window time.Duration, now time.Tim
 	if result.Outcome == call.Done && r.token != store.Absent {
 		return []store.Write{{Key: r.key, If: r.token}}
 	}
-	if r.key == "" || result.Outcome != call.Failed || asksToWait(result.Response) {
+	if r.key == "" || result.Outcome != call.Failed || AsksToWait(result.Response) {
 		return nil
 	}
 	count, until := r.count, r.until
@@ -75,8 +75,8 @@ func (r *refusals) update(result call.Result, window time.Duration, now time.Tim
 	return []store.Write{{Key: r.key, If: r.token, Token: store.NewToken(), Value: value, TTL: until.Sub(now)}}
 }
 
-// asksToWait reports whether a refusal means "try again later", as 429 does. Retrying after one
+// AsksToWait reports whether a refusal means "try again later", as 429 does. Retrying after one
 // is not a loop.
-func asksToWait(r *call.Response) bool {
+func AsksToWait(r *call.Response) bool {
 	return r != nil && (r.Status == http.StatusRequestTimeout || r.Status == http.StatusTooEarly || r.Status == http.StatusTooManyRequests)
 }

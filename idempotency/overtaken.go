@@ -39,6 +39,8 @@ func (c *Claim) overtakenBy(r *record) *call.Problem {
 		return nil
 	case r.State == call.Pending:
 		return inProgressProblem(r)
+	case r.State == queued:
+		return queuedProblem(r)
 	case r.State == call.Unknown:
 		return unknownProblem(r)
 	// A done action with no stored answer may be this very call, which an operator resolved as

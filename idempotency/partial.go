@@ -34,7 +34,7 @@ func (s *search) noteDisplaced(ctx context.Context) error {
 func (rs *records) isPartial(ctx context.Context, r *record) (bool, error) {
 	keys := slices.Concat(r.Aliases, r.LikelyAliases)
 	mayHaveGone := r.age(rs.now()) >= longWindow || !rs.store.Loss().Found.IsZero()
-	if len(keys) == 0 || r.Doubt || r.Accepted || mayHaveGone {
+	if len(keys) == 0 || r.Doubt || r.Accepted || r.Delivery != "" || mayHaveGone {
 		return false, nil
 	}
 	stored, err := rs.store.Get(ctx, keys...)

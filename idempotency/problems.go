@@ -47,6 +47,8 @@ func identityTakenProblem(r *record, sameContent bool) *call.Problem {
 	switch r.State {
 	case call.Pending:
 		state = "is already running"
+	case queued:
+		state = "is already queued"
 	case call.Unknown:
 		state = "was already sent with an unknown outcome"
 	}
@@ -57,7 +59,7 @@ func identityTakenProblem(r *record, sameContent bool) *call.Problem {
 	p := call.Refusef(call.Duplicate, "This call was not sent, because the same action %s, %s, as call %s. "+
 		"Rewording it will not help. If a second one is really needed, ask a person.", state, whose, r.ID)
 	if sameContent {
-		p.Outcome = r.State
+		p.Outcome = r.outcome()
 	}
 	return p
 }

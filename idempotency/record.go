@@ -27,6 +27,8 @@ const (
 	// aliasFormat begins an alias, which is laid out in the same way. A gateway that knows no
 	// aliases refuses it, and so sends nothing.
 	aliasFormat = 2
+	// queuedFormat begins a queued action, which a gateway that knows no queue would take for a done one.
+	queuedFormat = 3
 )
 
 // record is an action, or an alias of one, as the store keeps it. Times and durations are in microseconds, and times
@@ -61,6 +63,14 @@ type record struct {
 	// SentBy is the last call that may have reached the tool, where Call does not say so: after a
 	// resend that was stopped before it was sent, and once the action is resolved. See sentBy.
 	SentBy string `json:"sent_by,omitempty"`
+
+	// Delivery, QueuedUntil and KeepFor are set for an action that the gateway sends for its agent, and are
+	// as in a Delivery. QueuedUntil is zero once the delivery has given the action up. See queued.go.
+	Delivery    string `json:"delivery,omitempty"`
+	QueuedUntil int64  `json:"queued_until,omitzero"`
+	KeepFor     int64  `json:"keep_for,omitzero"`
+	// ShownOnce marks a refusal that is kept only until the agent has seen it.
+	ShownOnce bool `json:"shown_once,omitzero"`
 
 	// The next fields matter while the action is pending or unknown.
 
@@ -163,7 +173,9 @@ func (r *record) age(now time.Time) time.Duration { return now.Sub(time.UnixMicr
 func (r *record) lastSent() time.Time { return time.UnixMicro(max(r.SendBy, r.written.UnixMicro())) }
 
 // open reports whether the action still needs an outcome.
-func (r *record) open() bool { return r.State == call.Pending || r.State == call.Unknown }
+func (r *record) open() bool {
+	return r.State == call.Pending || r.State == call.Unknown || r.State == queued
+}
 
 // decode returns nil for a record that does not exist.
 func (rs *records) decode(key string, stored store.Record) (*record, error) {
@@ -174,7 +186,7 @@ func (rs *records) decode(key string, stored store.Record) (*record, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", key, err)
 	}
-	if len(plain) == 0 || plain[0] != recordFormat && plain[0] != aliasFormat {
+	if len(plain) == 0 || plain[0] < recordFormat || plain[0] > queuedFormat {
 		return nil, fmt.Errorf("%s was stored by a newer toolgw", key)
 	}
 	size, n := binary.Uvarint(plain[1:])

@@ -67,10 +67,16 @@ func (rs *records) put(key string, old *record, r record) []store.Write {
 
 // putSeen returns the writes that clear r's Unseen, without extending its window.
 func (rs *records) putSeen(r *record) []store.Write {
+	if r.ShownOnce {
+		return remove(r.key, r)
+	}
 	next := *r
 	next.Unseen = false
+	if r.Delivery != "" {
+		next.Ended = 0
+	}
 	writes := rs.put(r.key, r, next)
-	if r.Accepted { // its window has not begun
+	if r.Accepted || r.Delivery != "" { // its window has not begun, or begins now
 		return writes
 	}
 	expires := time.UnixMicro(max(r.written.UnixMicro(), r.KeptUntil)).Add(r.window())

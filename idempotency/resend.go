@@ -57,7 +57,7 @@ func (n names) keySeed(l *lookup) string {
 // keys replays such a refusal, as of a declined card, so a later try needs a new key. After a 409 it
 // may still be working on the old one.
 func refusedForGood(result call.Result) bool {
-	if result.Outcome != call.Failed || result.Response == nil || asksToWait(result.Response) {
+	if result.Outcome != call.Failed || result.Response == nil || AsksToWait(result.Response) {
 		return false
 	}
 	return result.Response.Status != http.StatusConflict && result.Response.Status != http.StatusUnauthorized

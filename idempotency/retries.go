@@ -41,7 +41,7 @@ func (a *Actions) Retries(action Action, tool *config.Tool, effect call.Effect, 
 		return Retries{Why: "its tool is safe to resend to"}
 	case r.Basis == byContent && r.age(now) > longWindow:
 		return Retries{Why: "it has no idempotency key, and is over 24 hours old"}
-	case retry.lookup.basis == byRetry:
+	case retry.lookup.basis == byRetry && r.Delivery == "":
 		return Retries{Held: true, For: retry.blockedFor(r)}
 	case r.Basis == byContent:
 		return Retries{Held: true, For: longWindow - r.age(now)}

@@ -42,6 +42,8 @@ func (a arrival) isRepeat(r *record) bool {
 		return false
 	}
 	switch {
+	case r.ShownOnce, r.Delivery != "" && r.State == call.Unknown && l.call.Effect == call.Write:
+		return false // the agent was told only that it is queued
 	case r.lacksResult() && (l.call.Effect == call.Idempotent || !guess.Kind(l.call.Guess).Changes()):
 		return true // no answer was kept, and it is harmless to get one by sending the call again
 	case r.State == call.Done:
@@ -64,8 +66,8 @@ func (a arrival) isOver(r *record) bool {
 	case r.State == call.Done:
 		return !r.Unseen && !a.overlapped(r)
 	case r.State != call.Unknown:
-		return r.State != call.Pending
-	case a.lookup.mayBeRepeated():
+		return !r.open() && !r.awaitsAgent()
+	case a.lookup.mayBeRepeated() && r.Delivery == "":
 		return r.Answered && !a.overlapped(r) || a.blockedFor(r) <= 0
 	default:
 		// A 500 has reached the agent, but it does not say whether the action happened.

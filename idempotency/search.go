@@ -41,6 +41,9 @@ type search struct {
 // Most actions are new, so it does not read first. It starts with empty slots and tries to claim. If
 // there is a record after all, the failed claim returns it, in the same round trip.
 func (s *search) run(ctx context.Context) error {
+	if d := s.how.Delivery; d != nil && d.Key != "" {
+		return s.runDelivery(ctx)
+	}
 	if s.how.Look { // no claim will be tried, so the slots have to be read
 		if err := s.reload(ctx); err != nil {
 			return err
@@ -95,6 +98,8 @@ func (s *search) step(ctx context.Context) error {
 		return nil
 	case call.Pending:
 		return s.onRunning(ctx, r, link)
+	case queued:
+		return s.onQueued(ctx, r)
 	case call.Unknown:
 		return s.onUnknown(ctx, r, link)
 	default:
@@ -191,7 +196,7 @@ func (s *search) moveToOwnKey(ctx context.Context, r *record) error {
 	}
 	if !r.Harmless {
 		moved := *r
-		moved.Aliases, moved.LikelyAliases = nil, nil
+		moved.Aliases, moved.LikelyAliases, moved.QueuedUntil = nil, nil, 0
 		if _, err := s.records.swap(ctx, s.records.put(ownKey(r.ID), nil, moved)); err != nil {
 			return err
 		}

@@ -134,6 +134,9 @@ func (s *search) newRecord() record {
 	if l.call.Sets != "" {
 		r.Sets = s.marks.setKey(l.call.Upstream, l.call.Sets)
 	}
+	if d := s.how.Delivery; d != nil {
+		r.giveTo(*d)
+	}
 	if old := s.continued; old != nil {
 		r.ID, r.KeySeed, r.WasUnknown = old.ID, old.KeySeed, old.WasUnknown
 	}

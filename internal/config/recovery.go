@@ -13,6 +13,9 @@ type Approvals struct {
 	MaxPending int
 }
 
+// Deliveries bounds the queue of writes, in all gateways together.
+type Deliveries struct{ MaxQueued, MaxBytes int64 }
+
 // Runs holds what all runs share.
 type Runs struct {
 	// Keep is how long after a run's last call its answers are kept for a later launch.

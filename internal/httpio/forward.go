@@ -81,7 +81,7 @@ func headerHoldsToken(values []string, c *call.Call) bool {
 
 // holdsToken reports whether text has one of the tokens that the gateway accepted for a call.
 func holdsToken(text string, c *call.Call) bool {
-	holds := func(token string) bool { return strings.Contains(text, token) }
+	holds := func(token string) bool { return token != "" && strings.Contains(text, token) }
 	return text != "" && !c.Caller.Anonymous && (holds(c.Credential.Token) || slices.ContainsFunc(c.Credential.Spare, holds))
 }
 

@@ -38,6 +38,7 @@ type ProblemBody struct {
 	Next        call.Next      `json:"next"`
 	DuplicateOf string         `json:"duplicate_of,omitempty"`
 	ApprovalID  string         `json:"approval_id,omitempty"`
+	DeliveryID  string         `json:"delivery_id,omitempty"`
 	Result      *ProblemResult `json:"result,omitempty"`
 	// Message repeats the detail where most SDKs look for an error's text.
 	Message string `json:"message"`
@@ -54,7 +55,7 @@ func NewProblemBody(callID string, p *call.Problem) ProblemBody {
 	body := ProblemBody{
 		Status: p.Status, Title: p.Title(), Code: p.Code, Detail: p.Detail, CallID: callID,
 		Outcome: p.Outcome, Next: p.Next, DuplicateOf: p.DuplicateOf, ApprovalID: p.ApprovalID, Message: p.Detail,
-		Result: newProblemResult(p.Result),
+		DeliveryID: p.DeliveryID, Result: newProblemResult(p.Result),
 	}
 	body.Error.Code, body.Error.Message = p.Code, p.Detail
 	return body

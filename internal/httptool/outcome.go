@@ -30,7 +30,7 @@ func outcomeOfStatus(response *http.Response, tool *config.Tool) call.Result {
 	case status < http.StatusBadRequest:
 		return call.Result{Outcome: call.Done}
 	case status < http.StatusInternalServerError:
-		return call.Result{Outcome: call.Failed, Final: !slices.Contains(temporaryRefusals, status)}
+		return call.Result{Outcome: call.Failed, Final: !slices.Contains(temporaryRefusals, status), RetryAfter: httpio.RetryAfter(response.Header)}
 	case slices.Contains(tool.NotRunOn, status):
 		return call.Result{Outcome: call.NotRun, Faulty: true, RetryAfter: httpio.RetryAfter(response.Header)}
 	default:

@@ -70,7 +70,7 @@ func (w verifyWait) adviseWaiting(problem *call.Problem, action idempotency.Acti
 // mayRecover reports whether a call has lost its answer, and verify could still give it a result.
 func mayRecover(access *access, end ending) bool {
 	tool, last := access.tool, end.sent.last
-	if end.outcome != call.Unknown || end.sent.count == 0 || tool.Verify == nil || tool.Verify.Result == nil || access.observer.on {
+	if end.outcome != call.Unknown || end.sent.count == 0 || tool.Verify == nil || tool.Verify.Result == nil || access.observer.on || access.rec.delivery != nil {
 		return false
 	}
 	partlyGiven := last.Relayed && !last.OnlyNotifications

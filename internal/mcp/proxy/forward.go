@@ -35,9 +35,9 @@ type forwarder struct {
 // forward sends a request once. The responder holds the request, and goes into the result so that
 // it can answer the agent later.
 //
-// down is set, with no result, if the server has failed a handshake and the upstream has a fallback.
+// down is set, with no result, if the server has failed a handshake and the upstream has a fallback or a queue.
 // The gateway must then answer the handshake itself. Many agents connect anew for each call, and
-// would otherwise never reach the fallback.
+// would otherwise never reach either.
 func (f *forwarder) forward(ctx context.Context, to *responder, wait *agentWait, attempt pipeline.Attempt) (_ call.Result, down bool) {
 	r := &relay{forwarder: f, req: to.req, attempt: attempt, wait: wait, out: to.out}
 	ctx, mustEnd, release := f.attemptContext(ctx, r)
@@ -56,7 +56,7 @@ func (f *forwarder) forward(ctx context.Context, to *responder, wait *agentWait,
 	reply, err := f.client.send(r.clock.Context(), &r.req, attempt, r.listener())
 	failed := err != nil && upstream.AsCredentialRefused(err) == nil || err == nil && reply.Status >= http.StatusInternalServerError
 	switch {
-	case failed && r.req.isHandshake() && r.req.upstream.HasFallback() && !r.live:
+	case failed && r.req.isHandshake() && r.req.upstream.ServesWhileAway() && !r.live:
 		return call.Result{}, true
 	case err != nil && r.live && mustEnd():
 		reply = subscriptionEnd(r.req)

@@ -19,9 +19,9 @@ var sessionVersions = []string{"2024-11-05", "2025-03-26", protocol.NoBatches, p
 
 // mayDetach reports whether the gateway can answer a request in the place of a server whose breaker is
 // open. If it answers server/discover, the agent is stateless from then on although the server may not
-// be. Only an upstream with a fallback translates between the two.
+// be. Only an upstream with a fallback or a queue translates between the two.
 func mayDetach(req request) bool {
-	return req.is(protocol.Initialize) || req.is(protocol.Discover) && req.upstream.HasFallback()
+	return req.is(protocol.Initialize) || req.is(protocol.Discover) && req.upstream.ServesWhileAway()
 }
 
 // handshakeReply answers initialize or server/discover as a server that offers only tools.

@@ -55,6 +55,8 @@ func (r resolver) resolve(ctx context.Context, req request, breaker *call.Proble
 		return asked, nil
 	case breaker != nil && !listed:
 		return asked, breaker
+	case req.tool.QueueFor > 0 && !listed && known.err != nil && !known.refused(): // its pin is checked when it is sent
+		return asked, call.Refusef(call.UpstreamUnreachable, "This call was not sent, because %s did not list its tools, which are pinned.", u.Name)
 	default:
 		return asked, known.checkPinned(u, name)
 	}

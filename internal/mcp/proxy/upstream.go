@@ -81,9 +81,9 @@ func needsLink(req *request, m *protocol.Message) bool {
 	if req.session.detached {
 		return true
 	}
-	// If the upstream has a fallback, the gateway may have answered server/discover while the server
-	// was down. The agent is then stateless although the server may not be, and a link translates.
-	return (m.Method == protocol.CallTool || m.Method == protocol.ListTools) && req.upstream.HasFallback() && req.stateless()
+	// If the upstream has a fallback or a queue, the gateway may have answered server/discover while the
+	// server was down. The agent is then stateless although the server may not be, and a link translates.
+	return (m.Method == protocol.CallTool || m.Method == protocol.ListTools) && req.upstream.ServesWhileAway() && req.stateless()
 }
 
 // linkName names the link to the request's own upstream. Each of a caller's sessions has its own.

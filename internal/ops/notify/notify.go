@@ -77,6 +77,8 @@ type Data struct {
 	// State is that of a request for approval, and StillNeeded says what a pending one lacks.
 	State       string `json:"state,omitempty"`
 	StillNeeded string `json:"still_needed,omitempty"`
+	// Outcome is that of a call which the gateway was to send for its agent. State and Reason then say how that ended.
+	Outcome string `json:"outcome,omitempty"`
 	// Decision is the kind of an operator's decision on that request, and Reason is the operator's.
 	Decision   string `json:"decision,omitempty"`
 	DecisionID string `json:"decision_id,omitempty"`

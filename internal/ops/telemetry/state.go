@@ -33,13 +33,15 @@ type Sources struct {
 // Backlog is what waits for an operator.
 type Backlog struct {
 	Unknown, Approvals int
+	// Deliveries counts the stored calls that the gateway has yet to send, by upstream.
+	Deliveries map[string]int64
 }
 
 // stateCollector provides the metrics that are worked out at each scrape: the breakers' states, and
 // what waits for an operator.
 type stateCollector struct {
-	sources                                               Sources
-	breaker, storeUp, storeLost, unknown, approvals, skew *prometheus.Desc
+	sources                                                       Sources
+	breaker, storeUp, storeLost, unknown, approvals, skew, queued *prometheus.Desc
 
 	mu      sync.Mutex
 	counted time.Time
@@ -55,13 +57,14 @@ func newStateCollector(sources Sources) *stateCollector {
 		storeLost: prometheus.NewDesc("toolgw_store_lost", "1 from when the store is found to have lost data until an operator accepts that.", nil, nil),
 		unknown:   prometheus.NewDesc("toolgw_unknown_actions", "Unresolved actions in the store, counted up to 1000.", nil, nil),
 		approvals: prometheus.NewDesc("toolgw_pending_approvals", "Pending approvals in the store, counted up to 1000.", nil, nil),
+		queued:    prometheus.NewDesc("toolgw_queued_calls", "Stored calls that the gateway has yet to send.", []string{"upstream"}, nil),
 		skew:      prometheus.NewDesc("toolgw_store_clock_skew_seconds", "How far the store's clock is ahead of the gateway's.", nil, nil),
 	}
 }
 
 // Describe implements prometheus.Collector.
 func (c *stateCollector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{c.breaker, c.storeUp, c.storeLost, c.unknown, c.approvals, c.skew} {
+	for _, desc := range []*prometheus.Desc{c.breaker, c.storeUp, c.storeLost, c.unknown, c.approvals, c.skew, c.queued} {
 		out <- desc
 	}
 }
@@ -83,6 +86,9 @@ func (c *stateCollector) Collect(out chan<- prometheus.Metric) {
 		gauge(c.skew, c.sources.Skew().Round(time.Millisecond).Seconds())
 		gauge(c.unknown, float64(backlog.Unknown))
 		gauge(c.approvals, float64(backlog.Approvals))
+		for upstream, n := range backlog.Deliveries {
+			gauge(c.queued, float64(n), valid(upstream))
+		}
 	}
 }
 

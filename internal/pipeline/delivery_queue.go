@@ -1,0 +1,163 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/toolgw/toolgw/idempotency"
+	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/recovery/delivery"
+)
+
+// notQueuedHeader is added to a tool's own answer, and says why the call was not queued.
+const notQueuedHeader = "Toolgw-Not-Queued"
+
+// firstTryAfter is the least time from a write's failure to its delivery's first try.
+const firstTryAfter = time.Second
+
+// errBehind is the cause of the refusal that keeps a write from overtaking its run's queued writes.
+var errBehind = errors.New("an earlier write of its run is still queued")
+
+// queuer turns an agent's write that has not run into a delivery, if its tool has queue.
+type queuer struct {
+	config     *config.Config
+	deliveries *delivery.Deliveries
+	finisher   finisher
+}
+
+func newQueuer(p *Pipeline) queuer { return queuer{p.Config, p.Deliveries, p.finisher()} }
+
+// takeTurn comes between a call's claim and its gates. It stops an agent's write that has to go behind the queued
+// writes of its run, and a delivery that has been cancelled meanwhile.
+func (q queuer) takeTurn(ctx context.Context, access *access, held *holds) *call.Problem {
+	if try := access.rec.delivery; try != nil {
+		return try.noteSending(ctx, held)
+	}
+	// A resend settles an action that was sent before the others were queued.
+	if access.tool.QueueFor == 0 || access.call.Run == "" || held.claim == nil || held.isResend() {
+		return nil
+	}
+	waits, err := q.deliveries.RunWaits(ctx, q.deliveries.ScopeOf(access.call.Run, "", ""))
+	if err != nil {
+		return call.CannotAsk("its store", err)
+	}
+	if !waits {
+		return nil
+	}
+	p := call.Refusef(call.Unavailable, "This call was not sent, because %v. Wait, then send the same call again.", errBehind)
+	p.Cause = errBehind
+	return p
+}
+
+// finish is finisher.finish for a call that got as far as the gates. It queues the call if that is to be done.
+func (q queuer) finish(ctx context.Context, access *access, end ending) call.Answer {
+	rec := access.rec
+	// An agent that has left may have cancelled the call, and cannot be told that it is queued.
+	if access.tool.QueueFor == 0 || rec.delivery != nil || end.held.claim == nil || ctx.Err() != nil || whyItWaits(end) == "" {
+		return q.finisher.finish(ctx, rec, end)
+	}
+	stored, whyNot := storeCall(access)
+	if whyNot != "" {
+		return q.finisher.finish(ctx, rec, notQueued(end, whyNot))
+	}
+	d := newDelivery(access, access.tool.QueueFor)
+	d.Action, d.ActionKey, d.Detail = end.held.action, end.held.actionKey, whyItWaits(end)
+	// The delivery is stored first. It sends nothing unless it finds its action queued, so it is harmless by itself.
+	if problem := q.add(ctx, d, stored, end); problem != nil {
+		return q.finisher.finish(ctx, rec, instead(end, problem))
+	}
+	end.held.claim.Queue(idempotency.Delivery{ID: d.ID, Until: d.Expires, Keep: q.config.Runs.Keep})
+	answer := q.finisher.finish(ctx, rec, instead(end, idempotency.QueuedProblem(d.ID, d.Detail)))
+	if !end.held.claim.Queued() {
+		answer.Problem = call.Refuse(call.Unavailable, "This call has not run. It may or may not be queued, because the gateway got no answer "+
+			"from its store. Do not reword it or try another way: wait, then send exactly the same call again.")
+		answer.Problem.Outcome = call.Pending
+	}
+	return answer
+}
+
+func (q queuer) add(ctx context.Context, d delivery.Delivery, stored *delivery.Call, end ending) *call.Problem {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storingTime)
+	defer cancel()
+	wait := max(askedToWait(end), firstTryAfter)
+	if isBehind(end) {
+		wait = 0
+	}
+	most := q.config.Deliveries
+	err := q.deliveries.Add(ctx, d, stored, wait, delivery.Bounds{Count: most.MaxQueued, Bytes: most.MaxBytes, Split: len(q.config.Upstreams) > 1})
+	if errors.Is(err, delivery.ErrFull) {
+		p := call.Refusef(call.Unavailable, "This call has not run, because %s. It was not queued either, because %v. "+
+			"Wait, then send the same call again.", d.Detail, err)
+		p.Rule = "deliveries"
+		return p
+	}
+	if err != nil {
+		return call.CannotAsk("its store", err)
+	}
+	return nil
+}
+
+// instead returns the ending of a call that had no effect, with another answer.
+func instead(end ending, problem *call.Problem) ending {
+	end = end.with(call.Answer{Problem: problem})
+	end.outcome = call.NotRun
+	return end
+}
+
+// notQueued adds to a failure why the call was not queued.
+func notQueued(end ending, whyNot string) ending {
+	sentence := "It was not queued, because " + whyNot + "."
+	if p := end.answer.Problem; p != nil {
+		p := *p
+		p.Detail += " " + sentence
+		end.answer.Problem = &p
+		return end
+	}
+	end.answer.Response.Header.Set(notQueuedHeader, sentence)
+	end.sent.conditionErr = errors.New(sentence) // so that the record has it
+	return end
+}
+
+func isBehind(end ending) bool {
+	return end.answer.Problem != nil && errors.Is(end.answer.Problem.Cause, errBehind)
+}
+
+// whyItWaits returns a clause that says why a call had no effect, if it should be sent later for that reason, or else "".
+func whyItWaits(end ending) string {
+	problem, last := end.answer.Problem, end.sent.last
+	switch {
+	case last.Relayed && !last.OnlyNotifications: // the agent has part of the tool's own answer
+		return ""
+	case isBehind(end):
+		return errBehind.Error()
+	case end.outcome == call.Failed && problem == nil && idempotency.AsksToWait(last.Response):
+		return "its tool says to wait"
+	case end.outcome != call.NotRun:
+		return ""
+	case problem == nil && (last.Faulty || end.answer.Fallback != "" && end.answer.Fallback != call.FallbackURL),
+		problem != nil && isAway(problem) && (last.Faulty || end.sent.count == 0):
+		return "its tool is away"
+	default:
+		return ""
+	}
+}
+
+func isAway(p *call.Problem) bool {
+	return p.Code == call.UpstreamUnreachable || p.Code == call.CircuitOpen
+}
+
+// waitsForTool reports whether a Resolver's problem, which may be nil, should only keep the call from being sent, so
+// that it can still be queued.
+func waitsForTool(tool *config.Tool, problem *call.Problem) bool {
+	return problem != nil && tool.QueueFor > 0 && isAway(problem)
+}
+
+// askedToWait returns how long the tool, or whatever refused the call, wants to be left alone.
+func askedToWait(end ending) time.Duration {
+	if p := end.answer.Problem; p != nil {
+		return max(p.RetryAfter, end.sent.last.RetryAfter)
+	}
+	return end.sent.last.RetryAfter
+}
