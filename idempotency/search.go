@@ -145,7 +145,7 @@ func (s *search) onEnded(ctx context.Context, r *record) error {
 	if err != nil {
 		return err
 	}
-	if lapsed || s.arrival().isRepeat(r) {
+	if lapsed || s.arrival().isRepeat(r) || r.ShownOnce && l.mismatch(r) != nil { // a refusal stops no corrected call
 		s.slots.supersede(r)
 		return nil
 	}

@@ -107,8 +107,8 @@ func (t *deliveryTry) judge(rec *recorder, end ending) (recorded bool) {
 		*v = verdictOfSend(end)
 		return true
 	}
-	// A delivery that has no action yet may find that an equal call has sent it, or queued it.
-	if t.Action == "" && end.sent.count == 0 && (problem == nil || problem.Outcome != call.NotRun && problem.Code != call.InProgress) {
+	// A delivery that has no action yet may find that an equal call has sent it. While that is pending, it waits.
+	if t.Action == "" && end.sent.count == 0 && (problem == nil || problem.Outcome != call.NotRun && problem.Outcome != call.Pending) {
 		*v = delivery.Verdict{State: delivery.Dropped, Outcome: end.answer.Outcome, Detail: "an equal call has taken its place"}
 		return false
 	}
