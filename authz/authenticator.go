@@ -121,6 +121,9 @@ func (a *Authenticator) Close() {
 // through the forward proxy), or 503 if the issuer's keys or the introspection endpoint cannot be reached.
 // It never holds any part of the credential. cfg says which URLs are those of the upstreams.
 func (a *Authenticator) Authenticate(ctx context.Context, cfg *config.Config, offered call.Credential) (call.Caller, *call.Problem) {
+	if offered.Stored != nil {
+		return a.restore(offered.Stored)
+	}
 	v, err := a.identify(ctx, offered.Token)
 	if err == nil {
 		err = v.audience.check(cfg, offered)

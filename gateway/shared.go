@@ -50,6 +50,7 @@ func (g *Gateway) newShared(cfg *config.Config) pipeline.Pipeline {
 		Approvals:     approval.New(s, keys, cfg.Audit.Retention, actions.Keep, pipeline.AnnounceDecisions(notifier)),
 		Locks:         lock.New(s, keys, cfg.Store.Lease),
 		Journal:       journal.New(s, keys, cfg.Audit.Retention),
+		Deliveries:    newDeliveries(g, cfg, latest),
 		Launches:      resume.New(s, keys, g.log),
 		Notifier:      notifier,
 		Verifications: jobs.New[pipeline.Verification]("verify", cfg.Audit.Retention+24*time.Hour, s, keys, g.log),
@@ -127,6 +128,6 @@ func (g *Gateway) backlog(ctx context.Context, limit int) (backlog telemetry.Bac
 		}
 	}
 	pending, _, err := g.shared.Approvals.List(ctx, approval.Pending, store.Cursor{}, limit)
-	backlog.Approvals = len(pending)
+	backlog.Approvals, backlog.Deliveries = len(pending), g.shared.Deliveries.Lengths(ctx)
 	return backlog, err
 }

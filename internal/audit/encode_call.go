@@ -68,6 +68,7 @@ func encodeCall(r *Record) []byte {
 	o.TextIfAny(`,"launch":`, c.Launch)
 	o.TextIfAny(`,"resumed":`, c.Resumed)
 	o.TextIfAny(`,"live":`, c.Live)
+	o.TextIfAny(`,"delivery_id":`, c.Delivery)
 	o.TextIfAny(`,"side":`, string(c.Side))
 	o.TextIfAny(`,"about":`, c.About)
 	o.NumberIfAny(`,"status":`, int64(c.Status))

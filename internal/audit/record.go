@@ -108,6 +108,9 @@ type Call struct {
 	Launch  string `json:"launch,omitempty"`
 	Resumed string `json:"resumed,omitempty"`
 	Live    string `json:"live,omitempty"`
+	// Delivery is set for a call that was told "queued", and for one with which the gateway sent that action. It is
+	// the id of the call that was stored.
+	Delivery string `json:"delivery_id,omitempty"`
 	// Side is set for a call that the gateway made itself, such as a verify or an undo. About
 	// is then the id of the call or action that it was made for.
 	Side  call.SideKind `json:"side,omitempty"`

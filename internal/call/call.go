@@ -167,6 +167,8 @@ type Credential struct {
 	// on that connection. Either may be empty. They decide whether a token for one URL is valid here.
 	Upstream string
 	Listener net.Addr
+	// Stored takes the place of a token in a call that the gateway has kept, and now sends for its agent.
+	Stored *StoredCaller
 }
 
 // Caller is an authenticated agent. It may be shared between calls and must not

@@ -98,6 +98,7 @@ type Problem struct {
 	RetryAfter  time.Duration
 	DuplicateOf string
 	ApprovalID  string
+	DeliveryID  string
 	// Result is the tool's own answer that the problem is about, such as the first result of a
 	// duplicate. The agent gets all of it, while Detail quotes only its start.
 	Result *Response

@@ -29,17 +29,18 @@ func build(f *file, home folder, o Overrides, r *report) (*Config, error) {
 	}
 
 	c := &Config{
-		TLS:       pem.serverTLS(f.TLS),
-		Hosts:     buildHosts(r, f.Hosts),
-		Origins:   buildOrigins(r, f.Origins),
-		Secrets:   secrets.gatewaySecrets(f.Secret, o.Secret),
-		Requests:  buildRequests(f.Requests.value, home),
-		Audit:     buildAudit(f.Audit.value, home),
-		Admin:     auth.admin(f.Admin.value, f.Auth.value),
-		Store:     store.build(f.Store.value, o),
-		Auth:      auth.build(f.Auth.value),
-		Approvals: Approvals{MaxPending: f.Approvals.value.MaxPending.value},
-		Runs:      Runs{Keep: f.Runs.value.Keep.value},
+		TLS:        pem.serverTLS(f.TLS),
+		Hosts:      buildHosts(r, f.Hosts),
+		Origins:    buildOrigins(r, f.Origins),
+		Secrets:    secrets.gatewaySecrets(f.Secret, o.Secret),
+		Requests:   buildRequests(f.Requests.value, home),
+		Audit:      buildAudit(f.Audit.value, home),
+		Admin:      auth.admin(f.Admin.value, f.Auth.value),
+		Store:      store.build(f.Store.value, o),
+		Auth:       auth.build(f.Auth.value),
+		Approvals:  Approvals{MaxPending: f.Approvals.value.MaxPending.value},
+		Deliveries: Deliveries{MaxQueued: int64(f.Deliveries.value.MaxQueued.value), MaxBytes: int64(f.Deliveries.value.MaxBytes.value)},
+		Runs:       Runs{Keep: f.Runs.value.Keep.value},
 	}
 	// The rules of policy files join those in f, so that the policy's version covers them.
 	c.Rules, f.Rules = ruleBuilder{report: r, folder: home, admin: c.Admin}.build(f.Rules, f.Policies)

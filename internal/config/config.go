@@ -33,16 +33,17 @@ type Config struct {
 	// Known is every credential in the config, for redaction.
 	Known []secret.Text
 
-	Requests  Requests
-	Audit     Audit
-	Admin     Admin
-	Store     Store
-	Auth      Auth
-	Rules     []Rule
-	Policy    Policy
-	Approvals Approvals
-	Runs      Runs
-	Hooks     []Hook
+	Requests   Requests
+	Audit      Audit
+	Admin      Admin
+	Store      Store
+	Auth       Auth
+	Rules      []Rule
+	Policy     Policy
+	Approvals  Approvals
+	Runs       Runs
+	Deliveries Deliveries
+	Hooks      []Hook
 	// Upstreams are sorted with the longest mount first.
 	Upstreams []*Upstream
 	// OtherHosts is nil unless proxy.others is guard.

@@ -19,25 +19,26 @@ import (
 //	policy    "all" or "some" of the key's content goes into Policy.Text
 
 type file struct {
-	Listen    field[string]        `yaml:"listen" doc:"The address that agents call: HOST:PORT or unix:PATH."`
-	Mode      field[string]        `yaml:"mode" policy:"all" default:"enforce" enum:"enforce,observe" doc:"With observe, every call is forwarded, and the audit log records what enforce would have done."`
-	TLS       field[serverTLS]     `yaml:"tls" doc:"Serves agents over HTTPS."`
-	Hosts     list[string]         `yaml:"hosts" doc:"Host headers accepted besides the loopback ones; * accepts all."`
-	Origins   list[string]         `yaml:"origins" doc:"The origins of web pages that may call the gateway, besides loopback ones. They get CORS headers; * accepts all."`
-	Proxy     field[fileProxy]     `yaml:"proxy" policy:"all" doc:"Makes the agents' listener a forward proxy too."`
-	Secret    list[secret.Text]    `yaml:"secret" doc:"A secret of 32 bytes or more, from which the gateway derives its keys. To rotate it, give a list with the newest first."`
-	Requests  field[fileRequests]  `yaml:"requests" doc:"Bounds on requests and stored answers."`
-	Audit     field[fileAudit]     `yaml:"audit" doc:"The audit log."`
-	Admin     field[fileAdmin]     `yaml:"admin" doc:"The operators' listener."`
-	Store     field[fileStore]     `yaml:"store" doc:"Where actions, revocations and the audit log are kept."`
-	Auth      field[fileAuth]      `yaml:"auth" required:"write auth: {} to accept only the tokens that toolgw token makes, or auth: {anonymous: true}" doc:"The credentials that agents may use."`
-	Policies  list[string]         `yaml:"policies" doc:"Files that hold more rules."`
-	Rules     list[fileRule]       `yaml:"rules" policy:"all" doc:"Rules that judge every call."`
-	Loop      field[fileLoop]      `yaml:"loop" policy:"all" doc:"Stops an agent that keeps sending a write that its tool refuses."`
-	Approvals field[fileApprovals] `yaml:"approvals" policy:"all" doc:"Settings that apply to all approvals."`
-	Runs      field[fileRuns]      `yaml:"runs" doc:"Settings that apply to all runs."`
-	Notify    list[fileHook]       `yaml:"notify" doc:"Webhooks that are told of approvals, unknown outcomes, halts and opened breakers."`
-	Upstreams named[fileUpstream]  `yaml:"upstreams" policy:"some" doc:"The APIs behind the gateway, by name. It is required unless proxy.others is pass or guard."`
+	Listen     field[string]         `yaml:"listen" doc:"The address that agents call: HOST:PORT or unix:PATH."`
+	Mode       field[string]         `yaml:"mode" policy:"all" default:"enforce" enum:"enforce,observe" doc:"With observe, every call is forwarded, and the audit log records what enforce would have done."`
+	TLS        field[serverTLS]      `yaml:"tls" doc:"Serves agents over HTTPS."`
+	Hosts      list[string]          `yaml:"hosts" doc:"Host headers accepted besides the loopback ones; * accepts all."`
+	Origins    list[string]          `yaml:"origins" doc:"The origins of web pages that may call the gateway, besides loopback ones. They get CORS headers; * accepts all."`
+	Proxy      field[fileProxy]      `yaml:"proxy" policy:"all" doc:"Makes the agents' listener a forward proxy too."`
+	Secret     list[secret.Text]     `yaml:"secret" doc:"A secret of 32 bytes or more, from which the gateway derives its keys. To rotate it, give a list with the newest first."`
+	Requests   field[fileRequests]   `yaml:"requests" doc:"Bounds on requests and stored answers."`
+	Audit      field[fileAudit]      `yaml:"audit" doc:"The audit log."`
+	Admin      field[fileAdmin]      `yaml:"admin" doc:"The operators' listener."`
+	Store      field[fileStore]      `yaml:"store" doc:"Where actions, revocations and the audit log are kept."`
+	Auth       field[fileAuth]       `yaml:"auth" required:"write auth: {} to accept only the tokens that toolgw token makes, or auth: {anonymous: true}" doc:"The credentials that agents may use."`
+	Policies   list[string]          `yaml:"policies" doc:"Files that hold more rules."`
+	Rules      list[fileRule]        `yaml:"rules" policy:"all" doc:"Rules that judge every call."`
+	Loop       field[fileLoop]       `yaml:"loop" policy:"all" doc:"Stops an agent that keeps sending a write that its tool refuses."`
+	Approvals  field[fileApprovals]  `yaml:"approvals" policy:"all" doc:"Settings that apply to all approvals."`
+	Deliveries field[fileDeliveries] `yaml:"deliveries" doc:"Bounds on the writes that wait in the queue."`
+	Runs       field[fileRuns]       `yaml:"runs" doc:"Settings that apply to all runs."`
+	Notify     list[fileHook]        `yaml:"notify" doc:"Webhooks that are told of approvals, unknown outcomes, halts and opened breakers."`
+	Upstreams  named[fileUpstream]   `yaml:"upstreams" policy:"some" doc:"The APIs behind the gateway, by name. It is required unless proxy.others is pass or guard."`
 
 	// wrapped is set by ForCommand, for toolgw stdio. It is not a key.
 	wrapped bool

@@ -15,6 +15,11 @@ type fileRuns struct {
 	Keep field[time.Duration] `yaml:"keep" default:"7d" min:"1s" max:"366d" doc:"How long after a run's last call its answers are kept for a later launch."`
 }
 
+type fileDeliveries struct {
+	MaxQueued field[int]  `yaml:"max_queued" default:"250000" min:"1" max:"10000000" doc:"The most writes that may be queued."`
+	MaxBytes  field[size] `yaml:"max_bytes" default:"512MiB" min:"1B" max:"1024GiB" doc:"The most bytes that queued writes may have together."`
+}
+
 type fileQueue struct {
 	For field[time.Duration] `yaml:"for" required:"give the longest time that a write may wait, such as 24h" min:"1ms" max:"366d" doc:"How long a write may wait for its tool."`
 }

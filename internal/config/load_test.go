@@ -13,14 +13,15 @@ import (
 
 func TestDefaults(t *testing.T) {
 	equal(t, parse(t, minimal), &Config{
-		Listen:    "127.0.0.1:8080",
-		Requests:  Requests{MaxBody: 10 << 20, MaxDepth: 200, ReadTimeout: 5 * time.Second, MaxStored: 1 << 20, MaxCalls: 4096, MaxBuffered: 256 << 20, MaxUpload: 1 << 30, MaxSpooled: 4 << 30, MaxConnections: 16384},
-		Audit:     Audit{Retention: 30 * 24 * time.Hour},
-		Admin:     Admin{Listen: "127.0.0.1:8081"},
-		Store:     Store{Dir: "/etc/toolgw/toolgw-data", FollowReplicas: true, Lease: 10 * time.Second},
-		Approvals: Approvals{MaxPending: 100},
-		Runs:      Runs{Keep: 7 * 24 * time.Hour},
-		Policy:    Policy{Version: "d506c572340c738d", Text: "upstreams:\n  a: {}\n"},
+		Listen:     "127.0.0.1:8080",
+		Requests:   Requests{MaxBody: 10 << 20, MaxDepth: 200, ReadTimeout: 5 * time.Second, MaxStored: 1 << 20, MaxCalls: 4096, MaxBuffered: 256 << 20, MaxUpload: 1 << 30, MaxSpooled: 4 << 30, MaxConnections: 16384},
+		Audit:      Audit{Retention: 30 * 24 * time.Hour},
+		Admin:      Admin{Listen: "127.0.0.1:8081"},
+		Store:      Store{Dir: "/etc/toolgw/toolgw-data", FollowReplicas: true, Lease: 10 * time.Second},
+		Approvals:  Approvals{MaxPending: 100},
+		Deliveries: Deliveries{MaxQueued: 250_000, MaxBytes: 512 << 20},
+		Runs:       Runs{Keep: 7 * 24 * time.Hour},
+		Policy:     Policy{Version: "d506c572340c738d", Text: "upstreams:\n  a: {}\n"},
 		Upstreams: []*Upstream{{
 			Name: "a", URL: must(url.Parse("http://a.test")), Mount: "/a", LongestWindow: 24 * time.Hour, Concurrency: Concurrency{Queue: 100},
 			Unlisted: &Tool{
@@ -57,17 +58,18 @@ auth:
 `)
 	got.Upstreams = nil
 	equal(t, got, &Config{
-		Listen:    "localhost:1",
-		Hosts:     []string{"gw.example"},
-		Origins:   []string{"https://app.example", "http://b.example:3000", "*"},
-		Secrets:   secrets(long("NEW"), long("OLD")),
-		Known:     secrets(long("BOT"), long("HMAC"), long("NEW"), long("OLD"), long("ONCALL"), long("VIEWER"), "p@ss", "watch"),
-		Requests:  Requests{MaxBody: 1_500_000, MaxDepth: 9, ReadTimeout: time.Minute, MaxStored: 2048, MaxCalls: 4096, MaxBuffered: 256 << 20, MaxUpload: 1 << 30, MaxSpooled: 4 << 30, MaxConnections: 16384},
-		Audit:     Audit{Retention: 7 * 24 * time.Hour, File: "/etc/toolgw/logs/audit.jsonl", MaskPhones: true},
-		Store:     Store{Redis: secret.New("redis://u:p%40ss@r.test/0?sentinel_password=watch"), FollowReplicas: true, AllowEviction: true, Lease: 100 * time.Millisecond},
-		Approvals: Approvals{MaxPending: 100},
-		Runs:      Runs{Keep: 7 * 24 * time.Hour},
-		Policy:    Policy{Version: "d506c572340c738d", Text: "upstreams:\n  a: {}\n"},
+		Listen:     "localhost:1",
+		Hosts:      []string{"gw.example"},
+		Origins:    []string{"https://app.example", "http://b.example:3000", "*"},
+		Secrets:    secrets(long("NEW"), long("OLD")),
+		Known:      secrets(long("BOT"), long("HMAC"), long("NEW"), long("OLD"), long("ONCALL"), long("VIEWER"), "p@ss", "watch"),
+		Requests:   Requests{MaxBody: 1_500_000, MaxDepth: 9, ReadTimeout: time.Minute, MaxStored: 2048, MaxCalls: 4096, MaxBuffered: 256 << 20, MaxUpload: 1 << 30, MaxSpooled: 4 << 30, MaxConnections: 16384},
+		Audit:      Audit{Retention: 7 * 24 * time.Hour, File: "/etc/toolgw/logs/audit.jsonl", MaskPhones: true},
+		Store:      Store{Redis: secret.New("redis://u:p%40ss@r.test/0?sentinel_password=watch"), FollowReplicas: true, AllowEviction: true, Lease: 100 * time.Millisecond},
+		Approvals:  Approvals{MaxPending: 100},
+		Deliveries: Deliveries{MaxQueued: 250_000, MaxBytes: 512 << 20},
+		Runs:       Runs{Keep: 7 * 24 * time.Hour},
+		Policy:     Policy{Version: "d506c572340c738d", Text: "upstreams:\n  a: {}\n"},
 		Admin: Admin{Listen: "[::1]:2", Operators: []Operator{
 			{Name: "oncall", Token: secret.New(long("ONCALL")), Can: []Permission{View, Approve, Operate}},
 			{Name: "viewer", Token: secret.New(long("VIEWER")), Can: []Permission{View}},

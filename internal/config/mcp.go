@@ -77,6 +77,13 @@ func (u *Upstream) AllTools() []*Tool {
 	return all
 }
 
+// ServesWhileAway reports whether a call can be of use while the upstream is down, because one of its tools has a
+// fallback or a queue.
+func (u *Upstream) ServesWhileAway() bool {
+	queues := func(t *Tool) bool { return t.QueueFor > 0 }
+	return u.HasFallback() || queues(u.Unlisted) || slices.ContainsFunc(u.Tools, queues)
+}
+
 // HasFallback reports whether any of the upstream's tools has one.
 func (u *Upstream) HasFallback() bool {
 	return u.Unlisted.Fallbacks != nil || slices.ContainsFunc(u.Tools, func(t *Tool) bool { return t.Fallbacks != nil })
@@ -101,7 +108,7 @@ func finishMCP(u *Upstream) {
 	listing := *m.Control
 	listing.Retries = base.Retries
 	listing.Fallbacks = slices.DeleteFunc(slices.Clone(base.Fallbacks), func(f Fallback) bool { return f.URL == nil || f.Tool != "" })
-	if u.HasFallback() {
+	if u.ServesWhileAway() {
 		listing.Fallbacks = append(listing.Fallbacks, Fallback{Stale: staleListing})
 	}
 	m.Listing = &listing

@@ -43,7 +43,7 @@ func (p *Pipeline) admit(ctx context.Context, parsed Parsed, rec *recorder) (*ac
 		return nil, problem
 	}
 	a := &access{
-		call: c, tool: tool, rec: rec, room: limit.RoomIn(ctx), observer: &rec.observer, resultMayComeLater: parsed.ResultMayComeLater,
+		call: c, tool: rec.delivery.settings(tool), rec: rec, room: limit.RoomIn(ctx), observer: &rec.observer, resultMayComeLater: parsed.ResultMayComeLater,
 		revocations: p.Revocations, latest: p.Latest, halter: halter{p.Revocations, p.Audit, p.Notifier, p.Log},
 	}
 	if problem := p.authorizer().admitContact(ctx, a, parsed); problem != nil {
@@ -56,7 +56,9 @@ func (p *Pipeline) admit(ctx context.Context, parsed Parsed, rec *recorder) (*ac
 		if !a.observer.on {
 			a.breakerOpen = p.Breakers.Peek(tool.Breaker)
 		}
-		if problem := p.askUpstream(ctx, c, parsed, a.breakerOpen); problem != nil {
+		if problem := p.askUpstream(ctx, c, parsed, a.breakerOpen); waitsForTool(tool, problem) {
+			a.breakerOpen = problem
+		} else if problem != nil {
 			return nil, problem
 		}
 	}

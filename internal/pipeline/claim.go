@@ -62,7 +62,7 @@ func (p *Pipeline) begin(ctx context.Context, access *access, how idempotency.Be
 	c, tool := access.call, access.tool
 	// An approved call is remembered even if its tool does not deduplicate. Its retry would otherwise ask for a new approval.
 	how.Remember = access.need != nil
-	how.BeforeWait = access.rest
+	how.BeforeWait, how.Delivery = access.rest, access.rec.delivery.beginning()
 	if c.Run != "" {
 		how.StillNeeded = func(ctx context.Context, ended time.Time, window time.Duration) (bool, error) {
 			return p.Approvals.Awaited(ctx, p.Journal.Name(c.Run), ended, window)

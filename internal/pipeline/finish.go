@@ -38,6 +38,9 @@ func (p *Pipeline) finisher() finisher {
 // answer. If the store cannot take them now, the answer is given all the same. agent ends when the
 // agent hangs up, which does not stop the storing.
 func (f finisher) finish(agent context.Context, rec *recorder, end ending) call.Answer {
+	if rec.delivery != nil && !rec.delivery.judge(rec, end) {
+		return putBack(agent, f.settler, end)
+	}
 	record := rec.record(end)
 	end.answer.OnLoss = f.store(agent, rec, record, end)
 	return f.give(rec, record, end)
@@ -91,7 +94,7 @@ func (f finisher) give(rec *recorder, record audit.Record, end ending) call.Answ
 // as lost, if that matters to the action: the retry of an agent that never got it must be replayed.
 func (f finisher) finishWrite(ctx, agent context.Context, rec *recorder, end ending, commit idempotency.Commit) func(context.Context) error {
 	left := func() bool { return agent.Err() != nil && end.sent.last.Delivered.IsZero() }
-	unseen := end.heldBack || left()
+	unseen := end.heldBack || rec.delivery != nil || left()
 	err := end.held.claim.Finish(ctx, storedResult(rec, end, f.settler.config.Requests.MaxStored), unseen, commit)
 	onLoss := end.held.claim.OnLoss()
 	if err == nil && onLoss != nil && !unseen && left() { // the agent left while the result was being stored

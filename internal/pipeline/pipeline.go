@@ -18,6 +18,7 @@ import (
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/internal/pipeline/limit"
 	"github.com/toolgw/toolgw/internal/pipeline/lock"
+	"github.com/toolgw/toolgw/internal/recovery/delivery"
 	"github.com/toolgw/toolgw/internal/recovery/resume"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store/jobs"
@@ -45,6 +46,7 @@ type Pipeline struct {
 	Approvals     *approval.Approvals
 	Locks         *lock.Locks
 	Journal       *journal.Journal
+	Deliveries    *delivery.Deliveries
 	Launches      *resume.Launches
 	Notifier      *notify.Notifier
 	Loss          *loss.Guard
@@ -105,7 +107,11 @@ func (p *Pipeline) carryOut(ctx context.Context, access *access, rec *recorder, 
 	defer held.abandon()
 	access.rest()
 
+	queue := newQueuer(p)
 	refused := refuseAfterLoss(ctx, p.Loss, access)
+	if refused == nil {
+		refused = queue.takeTurn(ctx, access, held)
+	}
 	if refused == nil { // the gates' own commits may find a loss too
 		refused = cmp.Or(gates{p.Locks, p.Limits, p.Queues}.pass(ctx, access, held, approved), refuseAfterLoss(ctx, p.Loss, access))
 	}
@@ -115,7 +121,7 @@ func (p *Pipeline) carryOut(ctx context.Context, access *access, rec *recorder, 
 	// The gates may have taken time. If the call has lost its access meanwhile, the agent is told
 	// that, even if a gate has refused the call too.
 	if problem := cmp.Or(access.check(ctx), refused, p.auditor().checkRoom(access)); problem != nil {
-		return p.finisher().finish(ctx, rec, conclude(ctx, access, held, attempts{}, call.Answer{Problem: problem}))
+		return queue.finish(ctx, access, conclude(ctx, access, held, attempts{}, call.Answer{Problem: problem}))
 	}
 	if answer := rec.launch.announce(ctx, held); answer != nil {
 		return p.finisher().finish(ctx, rec, conclude(ctx, access, held, attempts{}, *answer))
@@ -125,7 +131,7 @@ func (p *Pipeline) carryOut(ctx context.Context, access *access, rec *recorder, 
 	if mayRecover(access, end) {
 		return p.finisher().finishAfterVerify(ctx, access, end)
 	}
-	return p.finisher().finish(ctx, rec, end)
+	return queue.finish(ctx, access, end)
 }
 
 // DoLocally authenticates and records a read that the gateway answers itself, such as a

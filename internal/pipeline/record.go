@@ -46,6 +46,9 @@ type recorder struct {
 	config    *config.Config
 	// side is nil for an agent's call.
 	side *sideCall
+	// delivery is set if the gateway sends a stored call, and storable if the call can be stored.
+	delivery *deliveryTry
+	storable Storable
 	// launch is nil for a call that takes no part in one.
 	launch *launch
 	// storeTime is when the call began, on the store's clock.
@@ -76,6 +79,7 @@ func (p *Pipeline) newRecorder(c *call.Call, parsed Parsed, target Sender) *reco
 		r.observer.on = parsed.Tool.Upstream.Observe
 		r.trace.label, r.trace.unchanged = cmp.Or(parsed.Label, parsed.Tool.Name, labelUnlisted), r.observer.on
 	}
+	noteTarget(r, target)
 	return r
 }
 
@@ -161,7 +165,7 @@ func readable(c *call.Call) (contentType string, body []byte) {
 // intent returns the record that stands for the call if its gateway dies.
 func (r *recorder) intent() []byte {
 	entry := *r.request()
-	entry.Approval, entry.PolicyVersion = r.approvalID, r.policyVersion
+	entry.Approval, entry.Delivery, entry.PolicyVersion = r.approvalID, r.delivery.id(nil), r.policyVersion
 	return audit.Encode(audit.Record{ID: r.call.ID, Type: audit.TypeIntent, Time: r.call.Time.UTC(), Call: &entry})
 }
 
@@ -173,7 +177,7 @@ func (r *recorder) record(end ending) audit.Record {
 	entry.Would, entry.Rule, entry.PolicyVersion = r.observer.would, r.observer.rule, r.policyVersion
 	entry.DurationMS = float64(time.Since(c.Time).Microseconds()) / 1000
 
-	entry.Recovered = answer.Recovered()
+	entry.Recovered, entry.Delivery = answer.Recovered(), r.delivery.id(answer.Problem)
 	if r.launch != nil {
 		entry.Resumed, entry.Live = r.launch.resumed, r.launch.live
 	}

@@ -78,7 +78,7 @@ func startAndTail(response *call.Response) (start []byte, tail model.Tail) {
 		return nil, nil
 	}
 	start, _ = io.ReadAll(io.LimitReader(decoder, maxDecoded)) // what could be read is enough
-	_, _ = tail.Write(start) // the counts may stand across the cut
+	_, _ = tail.Write(start)                                   // the counts may stand across the cut
 	if n, _ := io.Copy(&tail, io.LimitReader(decoder, maxModelAnswer)); n == 0 {
 		return start, nil
 	}

@@ -70,7 +70,7 @@ func (d *dispatch) prepare(agent context.Context, fallback *config.Fallback) (At
 	grant, problem := d.grant(agent, attempt.Endpoint)
 	attempt.Grant = grant
 	// This comes after grant, which may have authorized the call again under new rules.
-	attempt.Whole = access.admission.judgesAnswer && !access.observer.on || access.isSide() || readsOutcome(tool)
+	attempt.Whole = access.admission.judgesAnswer && !access.observer.on || access.isSide() || d.rec.delivery != nil || readsOutcome(tool)
 	return attempt, problem
 }
 

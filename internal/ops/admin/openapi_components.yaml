@@ -64,6 +64,7 @@ components:
         kind: {type: string, enum: [model, trace], description: "Set for a model call, and for an SDK's upload of traces."}
         input_tokens: {type: integer, description: "What a model call has cost, as is output_tokens. A replay costs none."}
         output_tokens: {type: integer}
+        delivery_id: {type: string, description: "The stored call that this call was told of, or that the gateway sent with it."}
         launch: {type: string, description: "The life of the agent's process that made the call."}
         resumed: {type: string, description: "The call of an earlier launch whose kept answer this call got."}
         live: {type: string, description: "Why a call of a later launch got no kept answer."}

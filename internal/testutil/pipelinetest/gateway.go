@@ -90,10 +90,11 @@ func start(t *testing.T, c Config) *Gateway {
 		Actions:     actions,
 		Revocations: authz.NewRevocations(s, keys, log), Breakers: breakers, Stale: breaker.NewStale(s, keys),
 		Limits: limit.New(s, keys), Queues: &limit.Queues{}, Capacity: &limit.Capacity{}, Locks: lock.New(s, keys, cfg.Store.Lease),
-		Approvals: approval.New(s, keys, cfg.Audit.Retention, actions.Keep, pipeline.AnnounceDecisions(notifier)),
-		Journal:   journal.New(s, keys, cfg.Audit.Retention),
-		Launches:  resume.New(s, keys, log),
-		Notifier:  notifier, Verifications: jobs.New[pipeline.Verification]("verify", cfg.Audit.Retention, s, keys, log),
+		Deliveries: newDeliveries(g, cfg, log),
+		Approvals:  approval.New(s, keys, cfg.Audit.Retention, actions.Keep, pipeline.AnnounceDecisions(notifier)),
+		Journal:    journal.New(s, keys, cfg.Audit.Retention),
+		Launches:   resume.New(s, keys, log),
+		Notifier:   notifier, Verifications: jobs.New[pipeline.Verification]("verify", cfg.Audit.Retention, s, keys, log),
 		Metrics: telemetry.NewMetrics(telemetry.Sources{Breakers: breakers.States}), Traffic: traffic.New(s, keys, breakers.States, log),
 		Advice: &pipeline.Advice{}, Loss: loss.New(loss.Options{Store: s, Log: log}), Log: log, Latest: g.Pipeline,
 		SideTarget: func(_ *pipeline.Pipeline, c *call.Call, _ *config.Tool, _ string) pipeline.Sender {
@@ -108,7 +109,7 @@ func start(t *testing.T, c Config) *Gateway {
 		})
 	}
 	// The notifier does not run, so its notices stay in the store, where Notices counts them.
-	for _, work := range []func(context.Context){p.Audit.Run, p.Revocations.Run, p.Actions.Run, verify} {
+	for _, work := range []func(context.Context){p.Audit.Run, p.Revocations.Run, p.Actions.Run, p.Deliveries.Run, verify} {
 		g.running.Go(func() { work(t.Context()) })
 	}
 	t.Cleanup(g.running.Wait)
