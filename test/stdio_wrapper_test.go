@@ -27,6 +27,9 @@ type desktop struct {
 	// folder is where the client starts the wrapper, and flags go before its command.
 	home, folder string
 	flags        []string
+	// env is added to the wrapper's environment. If remote is set, it is the wrapper's --url.
+	env    []string
+	remote string
 }
 
 func newDesktop(t *testing.T) desktop {
@@ -39,10 +42,14 @@ func (d desktop) toolgw(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, rig.Binary(), args...)
 	cmd.Dir = d.folder
 	cmd.Env = []string{"HOME=" + d.home, "PATH=" + os.Getenv("PATH"), rig.QuickExit, "SHOP_KEY=" + stdioKey, "TOOLGW_ADMIN_LISTEN=127.0.0.1:0"}
+	cmd.Env = append(cmd.Env, d.env...)
 	return cmd
 }
 
 func (d desktop) wrap() *exec.Cmd {
+	if d.remote != "" {
+		return d.toolgw("stdio", "--url", d.remote)
+	}
 	return d.toolgw(slices.Concat([]string{"stdio"}, d.flags, []string{"--"}, d.command("stdio-server"))...)
 }
 

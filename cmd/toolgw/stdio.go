@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolgw/toolgw/gateway"
+	"github.com/toolgw/toolgw/internal/cli/launch"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/mcp/bridge"
@@ -39,12 +41,16 @@ func newStdio() *cobra.Command {
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx, around, err := joinLaunch(cmd.Context())
+			if err != nil {
+				return fmt.Errorf("joining the launch of toolgw run: %w", err)
+			}
 			if remote != "" {
-				return bridge.ServeRemote(cmd.Context(), remote, secret.New(os.Getenv("TOOLGW_TOKEN")), cmd.InOrStdin(), cmd.OutOrStdout())
+				return bridge.ServeRemote(ctx, remote, secret.New(tokenFor(remote, around)), cmd.InOrStdin(), cmd.OutOrStdout())
 			}
 			o = withEnvironment(o)
 			o.Command, o.Upstream, o.Protocol = args, "", ""
-			return serveStdio(cmd, o)
+			return serveStdio(ctx, cmd, o, around)
 		},
 		DisableFlagsInUseLine: true,
 	}
@@ -64,7 +70,7 @@ func newStdio() *cobra.Command {
 	return cmd
 }
 
-func serveStdio(cmd *cobra.Command, o gateway.Options) (err error) {
+func serveStdio(ctx context.Context, cmd *cobra.Command, o gateway.Options, around *launch.Enclosing) (err error) {
 	if _, err := exec.LookPath(o.Command[0]); err != nil {
 		return fmt.Errorf("the command cannot start: %w", err)
 	}
@@ -75,12 +81,12 @@ func serveStdio(cmd *cobra.Command, o gateway.Options) (err error) {
 	defer logQueue.Flush()
 	o.Log = logQueue.Logger()
 
-	g, err := openWrapper(cmd.Context(), o)
+	ctx, g, err := openWrapper(ctx, o, around)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, g.Close()) }()
-	return g.ServeStdio(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout(), func(adminURL, dir string) {
+	return g.ServeStdio(ctx, cmd.InOrStdin(), cmd.OutOrStdout(), func(adminURL, dir string) {
 		logQueue.Do(func() {
 			cmd.PrintErrln("toolgw: to see this server's calls, run: toolgw calls list " + flagsToReach(o.ConfigFile, adminURL, dir))
 		})

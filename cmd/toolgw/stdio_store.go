@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/gateway"
+	"github.com/toolgw/toolgw/internal/cli/launch"
 	"github.com/toolgw/toolgw/internal/cli/owngateway"
 	"github.com/toolgw/toolgw/internal/mcp/bridge"
 	"github.com/toolgw/toolgw/internal/store/embedded"
@@ -29,18 +30,30 @@ const (
 
 // openWrapper opens the gateway on the store that the options name, or else on the first free slot.
 // A wrapper that is restarted thus gets the same slot again, and finds its earlier actions.
-func openWrapper(ctx context.Context, o gateway.Options) (*gateway.Gateway, error) {
+// around may be nil. The wrapper serves until the returned context ends.
+func openWrapper(ctx context.Context, o gateway.Options, around *launch.Enclosing) (context.Context, *gateway.Gateway, error) {
 	if o.ConfigFile != "" || o.ConfigYAML != "" || o.Dir != "" || o.Redis != "" {
-		return gateway.Open(ctx, o)
+		g, err := gateway.Open(ctx, o)
+		return ctx, g, err
+	}
+	if around != nil {
+		return openInLaunch(ctx, o, around)
 	}
 	stores, err := storesOf(o.Command)
 	if err != nil {
-		return nil, fmt.Errorf("finding a folder for the store: %w; give --dir", err)
+		return nil, nil, fmt.Errorf("finding a folder for the store: %w; give --dir", err)
 	}
+	g, _, err := openFreeSlot(ctx, o, stores, func(slot string) bool { return stdioAdminURL(slot) != "" })
+	return ctx, g, err
+}
+
+// openFreeSlot opens the gateway on the first slot in stores whose wrapper is not going to stay, and
+// returns that slot's folder.
+func openFreeSlot(ctx context.Context, o gateway.Options, stores string, stays func(slot string) bool) (*gateway.Gateway, string, error) {
 	for slot := 1; ; slot++ {
 		o.Dir = filepath.Join(stores, strconv.Itoa(slot))
-		if g, err := openSlot(ctx, o); !errors.Is(err, embedded.ErrLocked) || slot == maxSlots {
-			return g, err
+		if g, err := openSlot(ctx, o, stays); !errors.Is(err, embedded.ErrLocked) || slot == maxSlots {
+			return g, o.Dir, err
 		}
 	}
 }
@@ -85,12 +98,12 @@ func claimFor(folder, dir string) bool {
 // openSlot fails with embedded.ErrLocked only if another wrapper is serving a client from the slot.
 // If that wrapper's client has left, openSlot waits for it to exit. It may be finishing the very
 // write that the client is about to retry, and a gateway on another slot would send that again.
-func openSlot(ctx context.Context, o gateway.Options) (*gateway.Gateway, error) {
+func openSlot(ctx context.Context, o gateway.Options, stays func(slot string) bool) (*gateway.Gateway, error) {
 	deadline := time.Now().Add(handOverTime)
 	for first := true; ; first = false {
 		g, err := gateway.Open(ctx, o)
 		switch {
-		case !errors.Is(err, embedded.ErrLocked), stdioAdminURL(o.Dir) != "":
+		case !errors.Is(err, embedded.ErrLocked), stays(o.Dir):
 			return g, err
 		case time.Now().After(deadline):
 			return nil, fmt.Errorf("the store in %s is still held by a process that serves no client; end it, or give --dir", o.Dir)

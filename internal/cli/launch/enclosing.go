@@ -6,16 +6,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-const (
-	// folderPrefix begins the name of a launch's temporary folder, which only its user can read.
-	folderPrefix  = "toolgw-launch-"
-	enclosingFile = "launch.json"
-)
+const enclosingFile = "launch.json"
 
 // Enclosing is the launch within which a process runs, such as a `toolgw stdio` that the agent has started.
 //
@@ -26,6 +23,8 @@ type Enclosing struct {
 	Run, Agent, User string
 	// Launch is empty with --no-replay.
 	Launch string
+	// Began orders the launches on this machine.
+	Began time.Time
 	// Routing has the proxy and trust variables that the launch has set, and Before those that it has
 	// replaced or removed.
 	Routing, Before map[string]string

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/toolgw/toolgw/internal/ops/admin"
 )
@@ -28,13 +29,13 @@ var trustVariables = []string{
 func (o Options) environment(gateway *url.URL, begun admin.Launch, dir string) ([]string, error) {
 	around := Enclosing{
 		URL: strings.TrimSuffix(gateway.String(), "/"), Token: begun.Token, Run: o.Request.Run,
-		Agent: o.Request.Agent, User: o.Request.User, Before: map[string]string{},
+		Agent: o.Request.Agent, User: o.Request.User, Began: time.Now(), Before: map[string]string{},
 	}
 	if !o.Request.NoReplay {
 		around.Launch = begun.ID
 	}
 	if begun.CA != "" {
-		bundle := filepath.Join(dir, "ca.pem")
+		bundle := filepath.Join(dir, bundleFile)
 		if err := os.WriteFile(bundle, []byte(bundleWith(begun.CA)), 0o600); err != nil {
 			return nil, err
 		}

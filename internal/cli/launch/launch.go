@@ -86,11 +86,11 @@ func (o Options) run(ctx context.Context, begun admin.Launch) (audit.Exit, error
 	if err != nil {
 		return audit.Exit{}, err
 	}
-	dir, err := os.MkdirTemp("", folderPrefix)
+	dir, remove, err := makeFolder()
 	if err != nil {
-		return audit.Exit{}, fmt.Errorf("making a folder for the launch's files: %w", err)
+		return audit.Exit{}, err
 	}
-	defer os.RemoveAll(dir)
+	defer remove()
 	env, err := o.environment(gateway, begun, dir)
 	if err != nil {
 		return audit.Exit{}, err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"math"
 	"net/http"
 	"strings"
@@ -84,6 +85,7 @@ func (b *bridge) do(ctx context.Context, method string, m *protocol.Message) (*h
 		return nil, err
 	}
 	r.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
+	maps.Copy(r.Header, headerIn(ctx))
 	b.mu.Lock()
 	session, version := b.session, b.version
 	b.mu.Unlock()
