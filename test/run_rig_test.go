@@ -28,6 +28,8 @@ type workstation struct {
 func newWorkstation(t *testing.T, env ...string) *workstation {
 	w := &workstation{t: t, home: t.TempDir()}
 	w.env = append([]string{"HOME=" + w.home, "TMPDIR=" + t.TempDir(), "PATH=" + os.Getenv("PATH"), rig.QuickExit}, env...)
+	// A gateway that is still stopping would write into the folders that the test removes.
+	t.Cleanup(func() { awaitUnlocked(t, filepath.Join(w.store(), "gateway")) })
 	return w
 }
 
@@ -67,8 +69,6 @@ func (w *workstation) prepare(args ...string) *job {
 		w.t.Cleanup(func() { _ = file.Close() })
 		*to = file
 	}
-	// A gateway that is still stopping would write into the folders that the test removes.
-	w.t.Cleanup(func() { awaitUnlocked(w.t, filepath.Join(w.store(), "gateway")) })
 	return j
 }
 

@@ -5,11 +5,13 @@ import (
 	"encoding/pem"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -133,25 +135,42 @@ func TestRunThatCannotStart(t *testing.T) {
 	wantWithin(t, "a call of the launch that was running", running.call("POST", tool.URL+"/refunds", refund), "201")
 }
 
+func init() {
+	stdioRoles["signal-printer"] = func(stdioLedger) error {
+		signals := make(chan os.Signal, 16)
+		signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2)
+		fmt.Println("ready")
+		for end := time.After(stdioLifetime); ; {
+			select {
+			case s := <-signals:
+				fmt.Println(s)
+			case <-end:
+				return nil
+			}
+		}
+	}
+}
+
 func TestRunPassesSignalsOnOnce(t *testing.T) {
 	t.Parallel()
 	g := rig.Start(t, rig.Config{URL: "http://127.0.0.1:1", Top: withProxy})
 	w := workstationOf(t, g)
-	j := w.start("run", "--", "sh", "-c", `for s in INT TERM HUP USR1 USR2; do trap "echo $s" $s; done; echo ready; while :; do read line; done`).await("stdout", "ready")
+	j := w.start(append([]string{"run"}, newStdioLedger(t).command("signal-printer")...)...).await("stdout", "ready")
 	want := "ready\n"
-	for name, s := range map[string]syscall.Signal{"INT": syscall.SIGINT, "TERM": syscall.SIGTERM, "HUP": syscall.SIGHUP, "USR1": syscall.SIGUSR1} {
+	for _, s := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1} {
 		// A stopped toolgw cannot pass the group's signal on so soon that the two would count as one.
 		rig.Equal(t, "stopping", j.cmd.Process.Signal(syscall.SIGSTOP), nil)
 		j.signalGroup(s)
-		want += name + "\n"
+		want += s.String() + "\n"
 		j.await("stdout", want)
-		for _, next := range []syscall.Signal{syscall.SIGCONT, syscall.SIGUSR2} { // USR2 shows that toolgw has dealt with the first
-			rig.Equal(t, "signalling", j.cmd.Process.Signal(next), nil)
+		rig.Equal(t, "continuing", j.cmd.Process.Signal(syscall.SIGCONT), nil)
+		for range 2 { // after the second, toolgw has surely dealt with the group's signal
+			rig.Equal(t, "signalling", j.cmd.Process.Signal(syscall.SIGUSR2), nil)
+			want += syscall.SIGUSR2.String() + "\n"
+			j.await("stdout", want)
 		}
-		want += "USR2\n"
-		j.await("stdout", want)
 		rig.Equal(t, "signalling", j.cmd.Process.Signal(s), nil)
-		want += name + "\n"
+		want += s.String() + "\n"
 		j.await("stdout", want)
 	}
 	rig.Equal(t, "the signals", j.read("stdout"), want)

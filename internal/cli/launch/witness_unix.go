@@ -19,10 +19,12 @@ type witness struct {
 	cat  *exec.Cmd
 	to   io.WriteCloser
 	from io.Reader
+	// seen has the signals of which a cat has died, until they are asked about. They need not come in order.
+	seen map[os.Signal]bool
 }
 
 func startWitness() *witness {
-	w := &witness{}
+	w := &witness{seen: map[os.Signal]bool{}}
 	w.start()
 	return w
 }
@@ -37,25 +39,28 @@ func (w *witness) start() {
 	}
 }
 
-// got reports whether the group has got a signal that this process has just received. The system signals all
-// members of a group in one step, so a cat that still echoes was not among them.
+// got reports whether the group has got a signal that this process has just received.
 func (w *witness) got(s os.Signal) bool {
-	if w.cat == nil {
-		return false
+	if w.cat != nil && !w.echoes() {
+		cat := w.cat
+		w.stop()
+		w.start()
+		if status, _ := cat.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+			w.seen[status.Signal()] = true
+		}
 	}
+	got := w.seen[s]
+	delete(w.seen, s)
+	return got
+}
+
+// echoes reports whether the cat lives. The system signals all members of a group in one step, so a cat
+// that answers after this process was signalled was not among them.
+func (w *witness) echoes() bool {
 	echo := []byte{'\n'}
 	_, _ = w.to.Write(echo) // if that fails, so does the read
-	if _, err := w.from.Read(echo); err == nil {
-		return false
-	}
-	cat := w.cat
-	w.stop()
-	w.start()
-	if cat.ProcessState == nil {
-		return false
-	}
-	status, _ := cat.ProcessState.Sys().(syscall.WaitStatus)
-	return status.Signaled() && status.Signal() == s
+	_, err := w.from.Read(echo)
+	return err == nil
 }
 
 func (w *witness) stop() {
