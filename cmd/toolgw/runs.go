@@ -36,18 +36,38 @@ func newRunsList() *cobra.Command {
 
 func newRunsShow() *cobra.Command {
 	var o operatorFlags
-	cmd := &cobra.Command{Use: "show RUN", Short: "Show a run's steps, oldest first", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{Use: "show RUN", Short: "Show a run's launches and steps, oldest first", Args: cobra.ExactArgs(1)}
+	onlyLaunches := cmd.Flags().Bool("launches", false, "show only the launches; with --json, print a line for each launch and not for each step")
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, args []string) error {
 		journal, err := admin.Get[recovery.Journal](cmd.Context(), client, "/v1/journal?run="+url.QueryEscape(args[0]))
 		if err != nil {
 			return err
 		}
-		return printList(cmd, &o, each(journal.Steps), "ID TIME AGENT UPSTREAM CALL DECISION OUTCOME DUPLICATES UNDO RESULT", func(s recovery.JournalStep) []string {
-			return []string{
-				s.ID, clock(s.Time), s.Agent, s.Upstream, callName(s.Tool, s.Method, s.Path), s.Decision, string(s.Outcome),
-				strconv.Itoa(s.Duplicates), s.Undo, strings.TrimPrefix(string(s.Result), "null"),
+		if o.json && *onlyLaunches {
+			return printList(cmd, &o, each(journal.Launches), "", nil)
+		}
+		if !o.json {
+			if err := printLaunches(cmd.OutOrStdout(), journal.Launches); err != nil || *onlyLaunches {
+				return err
 			}
-		})
+		}
+		return printSteps(cmd, &o, journal)
+	})
+}
+
+func printSteps(cmd *cobra.Command, o *operatorFlags, journal recovery.Journal) error {
+	headings, launched := "ID TIME AGENT UPSTREAM CALL DECISION OUTCOME DUPLICATES UNDO ", len(journal.Launches) > 0
+	if launched {
+		headings += "LAUNCH REPLAYED_IN "
+	}
+	return printList(cmd, o, each(journal.Steps), headings+"RESULT", func(s recovery.JournalStep) []string {
+		cells := []string{
+			s.ID, clock(s.Time), s.Agent, s.Upstream, callName(s.Tool, s.Method, s.Path), s.Decision, string(s.Outcome), strconv.Itoa(s.Duplicates), s.Undo,
+		}
+		if launched {
+			cells = append(cells, launchCells(s)...)
+		}
+		return append(cells, strings.TrimPrefix(string(s.Result), "null"))
 	})
 }
 

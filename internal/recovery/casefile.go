@@ -53,7 +53,7 @@ func (rs *Runs) CaseFile(ctx context.Context, run, name string, findPolicy FindP
 			return CaseFile{}, err
 		}
 	}
-	if len(c.file.Steps)+len(c.file.Approvals) == 0 {
+	if len(c.file.Steps)+len(c.file.Approvals)+len(c.file.Launches) == 0 {
 		return CaseFile{}, ErrNoSteps
 	}
 	for _, r := range c.sortedRecords() {

@@ -59,7 +59,7 @@ func (c *caseFiler) sortedRecords() []audit.Record {
 	})
 }
 
-// addCalls adds the run's own calls, and the steps that they make up.
+// addCalls adds the run's own calls, and the launches and steps that they make up.
 func (c *caseFiler) addCalls(ctx context.Context) error {
 	h, err := c.runs.ungrouped(ctx, Scope{Run: c.run})
 	if err != nil {
@@ -75,9 +75,15 @@ func (c *caseFiler) addCalls(ctx context.Context) error {
 			return err
 		}
 	}
+	c.file.Launches, err = c.runs.launches(ctx, c.run, h.steps)
+	if err := cmp.Or(err, charge(c, c.file.Launches)); err != nil {
+		return err
+	}
 	for steps := range slices.Chunk(group(h.steps), pageSize) {
 		current, err := c.runs.bringUpToDate(ctx, steps)
-		for _, s := range showAll(current, c.records) {
+		page := showAll(current, c.records)
+		markLive(page, c.file.Launches)
+		for _, s := range page {
 			c.file.Steps, err = append(c.file.Steps, s.JournalStep), cmp.Or(err, charge(c, s.JournalStep))
 		}
 		if err != nil {

@@ -8,6 +8,8 @@ import (
 	"iter"
 	"net/http"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -20,9 +22,11 @@ import (
 
 // Journal is one run, as the list of its steps.
 type Journal struct {
-	ID    string        `json:"id"`
-	Time  time.Time     `json:"time"` // when it was read
-	Steps []JournalStep `json:"steps"`
+	ID   string    `json:"id"`
+	Time time.Time `json:"time"` // when it was read
+	// Launches are left out of the journal that an agent reads.
+	Launches []Launch      `json:"launches,omitempty"`
+	Steps    []JournalStep `json:"steps"`
 }
 
 // JournalStep is one action with all its calls, or a call that belongs to none.
@@ -39,8 +43,18 @@ type JournalStep struct {
 	Method   string      `json:"method"`
 	Path     string      `json:"path"`
 
-	// AgentReason is as in the audit log.
-	AgentReason string `json:"agent_reason,omitempty"`
+	// These are as in the audit log.
+	AgentReason  string     `json:"agent_reason,omitempty"`
+	Kind         audit.Kind `json:"kind,omitempty"`
+	InputTokens  int64      `json:"input_tokens,omitzero"`
+	OutputTokens int64      `json:"output_tokens,omitzero"`
+	Launch       string     `json:"launch,omitempty"`
+
+	// LaunchNumber is the Number of the launch that made the step, and ReplayedIn has those of the launches
+	// that got its kept answer. Live is set if its launch went live here. An agent is shown none of these.
+	LaunchNumber int       `json:"launch_number,omitzero"`
+	ReplayedIn   []int     `json:"replayed_in,omitempty"`
+	Live         *LiveCall `json:"live,omitempty"`
 
 	Decision   string       `json:"decision"`
 	Outcome    call.Outcome `json:"outcome"`
@@ -61,6 +75,19 @@ type JournalStep struct {
 	Withheld bool `json:"withheld,omitzero"`
 }
 
+// Replays lists the launches in which the step was replayed, in a few characters however many they are.
+func (s JournalStep) Replays() string {
+	const listed = 3
+	var numbers []string
+	for _, n := range s.ReplayedIn[:min(len(s.ReplayedIn), listed)] {
+		numbers = append(numbers, strconv.Itoa(n))
+	}
+	if more := len(s.ReplayedIn) - listed; more > 0 {
+		return strings.Join(numbers, ", ") + " and " + strconv.Itoa(more) + " more"
+	}
+	return strings.Join(numbers, ", ")
+}
+
 // shownStep is a step on its way into a journal.
 type shownStep struct {
 	JournalStep
@@ -71,21 +98,40 @@ type shownStep struct {
 // WriteJournal writes a run's Journal to w as JSON, redacted, for an operator. name is the run's id
 // as it is shown. After an error, w may have the start of the journal.
 func (rs *Runs) WriteJournal(ctx context.Context, w io.Writer, run, name string) error {
-	h, err := rs.read(ctx, Scope{Run: run})
+	h, err := rs.ungrouped(ctx, Scope{Run: run})
 	if err != nil {
 		return err
 	}
-	if len(h.steps) == 0 {
+	launches, err := rs.launches(ctx, run, h.steps)
+	if err != nil {
+		return err
+	}
+	if len(h.steps)+len(launches) == 0 {
 		return ErrNoSteps
 	}
-	return rs.write(ctx, w, name, slices.Chunk(h.steps, pageSize), func([]shownStep) error { return nil })
+	return rs.write(ctx, w, Journal{ID: name, Launches: launches}, slices.Chunk(group(h.steps), pageSize), func(page []shownStep) error {
+		markLive(page, launches)
+		return nil
+	})
 }
 
-// write writes a Journal a page at a time. edit may change each page first. Nothing is written until
+// markLive marks the steps at which a launch went live.
+func markLive(page []shownStep, launches []Launch) {
+	for _, l := range launches {
+		for _, live := range l.Live {
+			if i := slices.IndexFunc(page, func(s shownStep) bool { return s.CallID == live.CallID }); i >= 0 {
+				page[i].Live = &live
+			}
+		}
+	}
+}
+
+// write writes head, with its steps a page at a time. edit may change each page first. Nothing is written until
 // the first page is ready, so that most errors can still be answered as errors.
-func (rs *Runs) write(ctx context.Context, w io.Writer, name string, pages iter.Seq[[]*step], edit func([]shownStep) error) error {
+func (rs *Runs) write(ctx context.Context, w io.Writer, head Journal, pages iter.Seq[[]*step], edit func([]shownStep) error) error {
 	const end = "]}"
-	empty, err := json.Marshal(Journal{ID: name, Time: time.Now().UTC()}, httpio.Lenient)
+	head.Time = time.Now().UTC()
+	empty, err := json.Marshal(head, httpio.Lenient)
 	if err != nil {
 		return err
 	}
@@ -164,6 +210,7 @@ func show(s standing, r audit.Record) shownStep {
 		Upstream: r.Upstream, Tool: r.Tool, Effect: r.Effect, Method: r.Method, Path: r.Path, AgentReason: r.AgentReason,
 		Decision: r.Decision, Outcome: s.now, Duplicates: s.duplicates, ApprovalID: r.Approval,
 		Query: r.Query, Args: r.Args, Status: r.Status, Result: r.Result, Recovered: r.Recovered,
+		Kind: r.Kind, InputTokens: r.InputTokens, OutputTokens: r.OutputTokens, Launch: r.Launch, LaunchNumber: s.launchNumber, ReplayedIn: s.replayedIn,
 	}
 	if s.lostAnswer() && s.Recovered.Call == s.id {
 		shown.Status, shown.Result, shown.Recovered = http.StatusOK, s.Recovered.Result, true

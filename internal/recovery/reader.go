@@ -84,7 +84,7 @@ func (r *reader) read(ctx context.Context, w io.Writer) *call.Problem {
 		h.steps = slices.DeleteFunc(h.steps, func(s *step) bool { return !r.owns(s) })
 	}
 	var lostAccess *call.Problem
-	err = rs.write(ctx, w, r.call.Run, r.pages(h.steps), func(page []shownStep) error {
+	err = rs.write(ctx, w, Journal{ID: r.call.Run}, r.pages(h.steps), func(page []shownStep) error {
 		if err := r.addWholeResults(ctx, page); err != nil {
 			return err
 		}

@@ -13,8 +13,13 @@ import (
 	"github.com/toolgw/toolgw/internal/store"
 )
 
-// maxCalls bounds the calls that one journal or rollback takes in.
-const maxCalls = 50_000
+const (
+	// maxCalls bounds the calls that one journal or rollback takes in.
+	maxCalls = 50_000
+	// maxResumed is how many calls that got a kept answer come on top of those. Each launch of a run adds
+	// one for every step so far, although the run has become no longer.
+	maxResumed = 200_000
+)
 
 // ErrTooManyCalls means that a scope holds more calls than can be looked at together.
 var ErrTooManyCalls = errors.New("that covers more than 50,000 calls; go by agent, and choose a shorter time")
@@ -42,14 +47,21 @@ type history struct {
 	steps []*step
 	// missing says why the scope may have more steps than these, or is empty.
 	missing string
+	// resumed counts the calls that got a kept answer.
+	resumed int
 }
+
+func (h *history) overflows() bool { return len(h.steps) > maxCalls+min(h.resumed, maxResumed) }
 
 // add appends a call if the scope needs it, and reports whether there is room for more.
 func (h *history) add(scope Scope, r audit.Record, entry journal.Entry) bool {
 	if c := newStep(r, entry); !scope.sentWrites || r.Effect != call.Read && c.sent {
 		h.steps = append(h.steps, c)
+		if c.resumed != "" {
+			h.resumed++
+		}
 	}
-	return len(h.steps) <= maxCalls
+	return !h.overflows()
 }
 
 // read returns the steps of a scope.
@@ -74,7 +86,7 @@ func (rs *Runs) ungrouped(ctx context.Context, scope Scope) (history, error) {
 	if err != nil {
 		return history{}, err
 	}
-	if len(h.steps) > maxCalls {
+	if h.overflows() {
 		return history{}, ErrTooManyCalls
 	}
 	h.steps = distinct(append(h.steps, running...))

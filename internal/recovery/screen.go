@@ -33,6 +33,7 @@ func (r *reader) screen(ctx context.Context, s *shownStep) {
 	// The reader may never have had a recovered result, so the rules on answers must surely allow it.
 	if max(asking, answer) > tolerated || s.Recovered && answer > authz.Permitted {
 		s.Status, s.Result, s.Whole, s.Withheld = 0, nil, false, true
+		s.InputTokens, s.OutputTokens = 0, 0
 	}
 	if !slices.Contains(answeredByTool, s.Decision) && !s.Recovered {
 		s.Result, s.Whole = nil, false

@@ -30,12 +30,16 @@ type facts struct {
 	kind                            audit.Kind
 	tokens                          tokens
 	user, tokenID                   string
-	// launch, resumed and live are as in audit.Call.
-	launch, resumed, live string
+	// launch, resumed, live and rule are as in audit.Call.
+	launch, resumed, live, rule string
+	// launchNumber is zero until Runs.launches has set it.
+	launchNumber int
 	// write is set if the call may change something. Neither a model call nor a trace upload does.
 	write bool
 	// began and ended are on the store's clock, in microseconds.
 	began, ended int64
+	// labelled is when the call began by its gateway's clock, for people.
+	labelled int64
 	// sent is set if the call went, or may have gone, to its tool.
 	sent, intent, fallback bool
 
@@ -54,8 +58,8 @@ type step struct {
 	facts
 	// duplicates counts the calls that were kept from repeating its action.
 	duplicates int
-	// replays counts the calls of later launches that got its kept answer.
-	replays int
+	// replayedIn has the numbers of the later launches that got its kept answer.
+	replayedIn []int
 }
 
 func newStep(r audit.Record, entry journal.Entry) *step {
@@ -66,8 +70,15 @@ func newStep(r audit.Record, entry journal.Entry) *step {
 		began: began.UnixMicro(), ended: began.Add(time.Duration(r.DurationMS * float64(time.Millisecond))).UnixMicro(),
 		sent: r.Attempts > 0 || intent, intent: intent, fallback: r.Fallback != "", caller: entry.Caller, size: entry.Size,
 		kind: r.Kind, tokens: tokens{r.InputTokens, r.OutputTokens}, write: r.Effect != call.Read && r.Kind == "",
-		user: r.User, tokenID: r.TokenID, launch: r.Launch, resumed: r.Resumed, live: r.Live,
+		user: r.User, tokenID: r.TokenID, launch: r.Launch, resumed: r.Resumed, live: r.Live, rule: r.Rule, labelled: r.Time.UnixMicro(),
 	}}
+}
+
+func (f *facts) time() time.Time { return time.UnixMicro(f.labelled).UTC() }
+
+// gotKeptAnswer is false for a call whose answer was found, but was too large to keep or was withheld.
+func (f *facts) gotKeptAnswer() bool {
+	return f.resumed != "" && f.decision == pipeline.DecisionReplayed
 }
 
 func (s *step) ref() idempotency.Ref { return idempotency.Ref{Key: s.actionKey, ID: s.action} }
@@ -95,8 +106,10 @@ func distinct(calls []*step) []*step {
 func group(calls []*step) (steps []*step) {
 	byCall, byAction, byApproval := map[string]*step{}, map[string]*step{}, map[string]*step{}
 	for _, c := range calls {
-		if s := byCall[c.resumed]; s != nil {
-			s.replays++
+		if s := byCall[c.resumed]; s != nil && c.gotKeptAnswer() {
+			if c.launchNumber > 0 {
+				s.replayedIn = append(s.replayedIn, c.launchNumber)
+			}
 			byCall[c.id] = s
 			continue
 		}
@@ -116,7 +129,7 @@ func group(calls []*step) (steps []*step) {
 		if c.approval != "" {
 			byApproval[c.approval] = s
 		}
-		if !c.sent && c.resumed == "" && c.kind == "" && pipeline.IsDuplicate(c.decision) {
+		if !c.sent && !c.gotKeptAnswer() && c.kind == "" && pipeline.IsDuplicate(c.decision) {
 			s.duplicates++
 		}
 	}

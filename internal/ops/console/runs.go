@@ -17,6 +17,9 @@ import (
 // maxSteps is how many of a run's steps one page shows.
 const maxSteps = 200
 
+// openLaunches is how many of a run's newest launches are shown unfolded.
+const openLaunches = 3
+
 func listRuns(v *visit) error {
 	runs, err := list[journal.Head](v, "/v1/runs", url.Values{"cursor": {v.r.Form.Get("cursor")}})
 	if err != nil {
@@ -30,6 +33,8 @@ type runPage struct {
 	ID, Name                            string
 	Steps                               []recovery.JournalStep
 	Total, Duplicates, Undoable, Undone int
+	// Launches are the newest, and Earlier those before them.
+	Earlier, Launches []recovery.Launch
 	// Next is the first step of the next page, or zero.
 	Next int
 }
@@ -41,6 +46,8 @@ func showRun(v *visit) error {
 		return err
 	}
 	page := runPage{ID: id, Name: journal.ID, Total: len(journal.Steps)}
+	folded := max(len(journal.Launches)-openLaunches, 0)
+	page.Earlier, page.Launches = journal.Launches[:folded], journal.Launches[folded:]
 	for _, step := range journal.Steps {
 		page.Duplicates += step.Duplicates
 		switch step.Undo {
