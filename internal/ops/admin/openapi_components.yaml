@@ -201,6 +201,7 @@ components:
       properties:
         id: {type: string}
         time: {type: string, format: date-time}
+        launches: {type: array, items: {$ref: "#/components/schemas/RunLaunch"}, description: "The newest 100."}
         steps: {type: array, items: {$ref: "#/components/schemas/Step"}}
     CaseFile:
       type: object
@@ -208,6 +209,7 @@ components:
       properties:
         id: {type: string}
         time: {type: string, format: date-time}
+        launches: {type: array, items: {$ref: "#/components/schemas/RunLaunch"}, description: "The newest 100."}
         steps: {type: array, items: {$ref: "#/components/schemas/Step"}}
         calls: {type: array, items: {$ref: "#/components/schemas/Call"}}
         approvals: {type: array, items: {$ref: "#/components/schemas/Approval"}}
@@ -257,6 +259,59 @@ components:
         result: {$ref: "#/components/schemas/Redacted"}
         whole: {type: boolean}
         recovered: {type: boolean}
+        kind: {type: string, enum: [model, trace]}
+        input_tokens: {type: integer}
+        output_tokens: {type: integer}
+        launch: {type: string}
+        launch_number: {type: integer}
+        replayed_in: {type: array, items: {type: integer}, description: "The numbers of the launches that got its kept answer."}
+        live: {$ref: "#/components/schemas/LiveCall"}
+    RunLaunch:
+      type: object
+      required: [number, id, agent, began, calls, replayed, sent]
+      properties:
+        number: {type: integer, description: "Counts the run's launches from 1."}
+        id: {type: string}
+        agent: {type: string}
+        user: {type: string}
+        began: {type: string, format: date-time}
+        last_call: {type: string, format: date-time}
+        program: {type: string}
+        no_replay: {type: boolean}
+        ended: {type: string, format: date-time}
+        exit: {$ref: "#/components/schemas/Exit"}
+        fenced_by: {type: integer, description: "The launch that took over before this one was known to have ended."}
+        fenced_calls: {type: integer, description: "The calls that were refused because of that."}
+        calls: {type: integer}
+        replayed: {type: integer}
+        sent: {type: integer}
+        input_tokens: {type: integer}
+        output_tokens: {type: integer}
+        live: {type: array, items: {$ref: "#/components/schemas/LiveCall"}, description: "Where it went live."}
+    LiveCall:
+      type: object
+      required: [call_id, upstream, tool, method, path, decision, position, why]
+      properties:
+        call_id: {type: string}
+        upstream: {type: string}
+        tool: {type: string}
+        method: {type: string}
+        path: {type: string}
+        decision: {type: string}
+        position: {type: integer, description: "Counts the launch's calls from 1."}
+        why: {type: string}
+        earlier_call: {type: string, description: "The call that the launch earlier_launch made at this place."}
+        earlier_launch: {type: integer}
+        differences:
+          type: array
+          items:
+            type: object
+            required: [field, earlier, now]
+            properties:
+              field: {type: string, description: "Such as args.memo."}
+              earlier: {type: string, description: "Redacted JSON text, shortened if it is long, and empty if the call lacks the field. So is now."}
+              now: {type: string}
+        note: {type: string, description: "What the differences leave open, such as that a record was cut."}
     Spread:
       type: object
       required: [mean, stddev, median, p95, max]

@@ -7,6 +7,7 @@ import (
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/ops/admin"
+	"github.com/toolgw/toolgw/internal/recovery/resume"
 )
 
 // callPage shows a call, and explains it in plain sentences. Those sentences quote nothing that
@@ -28,6 +29,7 @@ var explanations = map[call.Code]struct{ headline, why string }{
 	call.Duplicate:           {"Stopped as a duplicate", "It matched an earlier action, whose answer could not be replayed to it."},
 	call.InProgress:          {"Stopped as a duplicate", "An identical call was still running, and did not end while this one waited."},
 	call.OutcomeUnknown:      {"Stopped as a possible duplicate", "An earlier call of its action may have run. Sending this one could have done it twice."},
+	call.Diverged:            {"Refused: its launch left the path", "An earlier launch had made a write that this one has not asked for again. This call could have been that write in other words."},
 	call.KeyReused:           {"Refused: its key was reused", "Its idempotency key had already been used for other content."},
 	call.KeyRequired:         {"Refused: it had no key", "Its tool takes only calls that carry an idempotency key."},
 	call.BadRequest:          {"Refused as not valid", "The gateway could not read it, or could read it in more than one way."},
@@ -58,6 +60,10 @@ func explainCall(d admin.CallDetail) callPage {
 	switch {
 	case d.Type == audit.TypeIntent:
 		page.Headline, page.Why = "No answer is on record", "The gateway recorded that it was about to send this write. It is still running or waiting for verify, or its gateway died."
+	case d.Resumed != "" && d.Decision == "replayed":
+		page.Why = "An earlier launch of its run had made this call, so the agent got the answer that was kept from then."
+	case d.Rule == resume.RuleFenced:
+		page.Headline, page.Why = "Refused: its launch was fenced", "A later launch of its agent had taken the run over."
 	case d.Decision == string(call.OutcomeUnknown) && d.Attempts > 0:
 		page.Headline, page.Why = "Sent, with no clear answer", "The tool's answer was lost, came too late or proved nothing."
 	case d.Recovered && d.Attempts > 0:
@@ -66,6 +72,9 @@ func explainCall(d admin.CallDetail) callPage {
 		page.Why = "It was a retry of an action whose answer was lost, so the agent got the result that verify or an operator gave."
 	case d.Would != "":
 		page.Why = "Its upstream is only observed. Under enforce the decision would have been: " + words(d.Would) + "."
+	}
+	if d.Live != "" {
+		page.Why += " It got no answer of an earlier launch, because " + d.Live + "."
 	}
 	if d.Doubtful {
 		page.Why += " It may have been meant, though: its agent had the first answer, and made other writes in between."
