@@ -74,6 +74,11 @@ func Mint(k *keyring.Keyring, g Grant) (token, id string, err error) {
 	return token, id, nil
 }
 
+// Caller returns who the holder of the grant's token is.
+func (g Grant) Caller() call.Caller {
+	return call.Caller{Issuer: ownIssuer, Agent: g.Agent, User: g.User, Run: g.Run, Launch: g.Launch, Scopes: g.Scopes}
+}
+
 func (g Grant) validate() error {
 	if g.Agent == "" {
 		return errors.New("a token needs an agent")

@@ -184,7 +184,7 @@ func TestAdminAnswersFitTheirDescription(t *testing.T) {
 	var launch admin.Launch
 	rig.Equal(t, "reading the launch", json.Unmarshal([]byte(a.check("POST /v1/launches", "", `{"agent":"a","run":"r2","program":"p"}`)), &launch), nil)
 	a.token = launch.LeaseKey
-	a.check("POST /v1/launches/renew", "", "")
+	a.check("POST /v1/launches/renew", "", `{"started":true}`)
 	a.check("POST /v1/launches/end", "", `{"status":137,"signal":"SIGKILL"}`)
 	a.token = rig.OperatorToken
 	a.check("POST /v1/revoke", "", `{"kind":"agent","name":"a","reason":"test"}`)

@@ -41,10 +41,11 @@ var firstID = regexp.MustCompile(`"id":"([^"]+)"`)
 
 func TestRunWithNoConfigResumesFromAnotherFolder(t *testing.T) {
 	t.Parallel()
-	tool, w := rig.NewTool(t, nil), newWorkstation(t)
+	tool, provider, w := rig.NewTool(t, nil), rig.NewTool(t, nil), newWorkstation(t)
 	var answers [2]string
 	for i := range answers {
 		a := w.hold("--run", "r1")
+		wantWithin(t, "a sign-in", a.call("POST", provider.URL+"/token", `{"grant_type":"client_credentials"}`), "201")
 		answers[i] = a.call("GET", tool.URL+"/fraud", "") + a.call("POST", tool.URL+"/payouts", refund)
 		wantWithin(t, "the run while it runs", w.do("runs", "show", "r1", "--dir", w.store()), "/payouts")
 		said := a.exit(i).read("stderr")
@@ -55,7 +56,9 @@ func TestRunWithNoConfigResumesFromAnotherFolder(t *testing.T) {
 	rig.Equal(t, "requests", len(tool.Requests()), 2)
 	wantWithin(t, "the run, with no flag", w.do("runs", "show", "r1"), "/payouts")
 	wantWithin(t, "the case file", w.do("runs", "export", "r1", "--dir", w.store()), `"launch end"`)
-	wantWithin(t, "the plan", w.do("runs", "rollback", "r1", "--dry-run", "--dir", w.store()), "/payouts")
+	plan := w.do("runs", "rollback", "r1", "--dry-run", "--dir", w.store())
+	wantWithin(t, "the plan", plan, "/payouts")
+	rig.Equal(t, "the plan lists the sign-in", strings.Contains(plan, "/token"), false)
 	w.do("runs", "report", "--dir", w.store())
 }
 

@@ -16,6 +16,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/ops/admin"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -133,6 +135,24 @@ func TestRunThatCannotStart(t *testing.T) {
 	w.start("run", "--run", " r1", "--", "true").wantEnd("exit status 125").wantSaid("white space")
 	w.start("run", "--run", "", "--", "true").wantEnd("exit status 1").wantSaid("--run is empty")
 	wantWithin(t, "a call of the launch that was running", running.call("POST", tool.URL+"/refunds", refund), "201")
+}
+
+func TestALaunchFencesAnEarlierOneThatHasMadeNoCall(t *testing.T) {
+	t.Parallel()
+	tool := rig.NewTool(t, nil)
+	g := rig.Start(t, rig.Config{URL: tool.URL})
+	earlier, err := admin.Post[admin.Launch](t.Context(), g.Admin(), "/v1/launches", admin.LaunchRequest{Agent: "agent", Run: "r1"})
+	rig.Equal(t, "beginning", err, nil)
+	renew := func(key string, started bool) error {
+		api := &admin.Client{URL: g.AdminURL, Token: secret.New(key), HTTP: rig.Client}
+		_, err := admin.Post[admin.LaunchState](t.Context(), api, "/v1/launches/renew", admin.Renewal{Started: started})
+		return err
+	}
+	rig.Equal(t, "starting", renew(earlier.LeaseKey, true), nil)
+	workstationOf(t, g).do("run", "--run", "r1", "--", "true")
+	rig.Equal(t, "renewing", renew(earlier.LeaseKey, false), nil)
+	g.Call("POST", "/refunds", refund, "Authorization: Bearer "+earlier.Token).WantProblem(403, "revoked")
+	wantWithin(t, "a renewal with the agent's token", fmt.Sprint(renew(earlier.Token, false)), "lease_key")
 }
 
 func init() {

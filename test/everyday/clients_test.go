@@ -154,7 +154,7 @@ func (c client) startSite(t *testing.T) *site {
 	s := &site{dir: t.TempDir()}
 	var service http.Handler
 	service, s.count = c.start(t, s.dir)
-	s.Server = httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	s.serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.requests.Add(1)
 		answer := httptest.NewRecorder()
 		service.ServeHTTP(answer, r)
@@ -169,9 +169,13 @@ func (c client) startSite(t *testing.T) *site {
 		w.WriteHeader(answer.Code)
 		_, _ = answer.Body.WriteTo(w)
 	}))
+	return s
+}
+
+func (s *site) serve(t *testing.T, handler http.Handler) {
+	s.Server = httptest.NewTLSServer(handler)
 	t.Cleanup(s.Close)
 	writeFile(t, filepath.Join(s.dir, "site.pem"), string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw})))
-	return s
 }
 
 func (s *site) onFirstWrite(fault func()) { s.fault.Store(&fault) }

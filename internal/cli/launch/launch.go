@@ -68,9 +68,7 @@ func Run(ctx context.Context, o Options) (audit.Exit, error) {
 	held := newLease(o.Admin, begun, o.Say)
 	renewing, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
 	var renewals sync.WaitGroup
-	renewals.Go(func() { held.renew(renewing) })
-
-	exit, err := o.run(beginning, begun)
+	exit, err := o.run(beginning, begun, func() { renewals.Go(func() { held.renew(renewing) }) })
 	if err != nil {
 		exit = audit.Exit{Status: StatusCannotStart, Error: err.Error()}
 	}
@@ -80,8 +78,8 @@ func Run(ctx context.Context, o Options) (audit.Exit, error) {
 	return exit, err
 }
 
-// run prepares the command's environment, and runs the command in it.
-func (o Options) run(ctx context.Context, begun admin.Launch) (audit.Exit, error) {
+// run prepares the command's environment, and runs the command in it. It calls started if that succeeds.
+func (o Options) run(ctx context.Context, begun admin.Launch, started func()) (audit.Exit, error) {
 	gateway, err := o.gatewayURL(ctx, begun)
 	if err != nil {
 		return audit.Exit{}, err
@@ -101,7 +99,7 @@ func (o Options) run(ctx context.Context, begun admin.Launch) (audit.Exit, error
 	}
 	cmd := exec.Command(o.Command[0], o.Command[1:]...) //nolint:noctx // only its own signals end it
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, os.Stdin, os.Stdout, os.Stderr
-	return supervise(ctx, cmd)
+	return supervise(ctx, cmd, started)
 }
 
 // gatewayURL returns where the command reaches the gateway, after checking that something listens there.

@@ -32,15 +32,21 @@ func newLease(operator *admin.Client, begun admin.Launch, say func(string)) leas
 	return lease{api: &admin.Client{URL: operator.URL, HTTP: operator.HTTP, Token: secret.New(begun.LeaseKey)}, say: say}
 }
 
-// renew renews the lease until ctx ends. It never gives up, since an outage may end and a config may be
-// put right, and the token then works again. It tells the user once for each time that it fails.
+// renew tells the gateway that the command has started, and renews the lease until ctx ends. It never gives
+// up, since an outage may end and a config may be put right, and the token then works again. It tells the
+// user once for each time that it fails.
 func (l lease) renew(ctx context.Context) {
-	for pause := authz.RenewEvery; sleep(ctx, pause); {
-		request, cancel := context.WithTimeout(ctx, requestTime)
-		_, err := admin.Post[admin.LaunchState](request, l.api, "/v1/launches/renew", struct{}{})
+	renewal, pause := admin.Renewal{Started: true}, authz.RenewEvery
+	for again := true; again; again = sleep(ctx, pause) {
+		// A request is not cut short by the command's end, so that even the shortest launch fences the one before.
+		request, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTime)
+		state, err := admin.Post[admin.LaunchState](request, l.api, "/v1/launches/renew", renewal)
 		cancel()
+		if state.Warning != "" {
+			l.say(state.Warning)
+		}
 		if err == nil {
-			pause = authz.RenewEvery
+			renewal.Started, pause = false, authz.RenewEvery
 			continue
 		}
 		if pause != retryTime && ctx.Err() == nil {

@@ -23,7 +23,7 @@ var passedSignals = []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT,
 // supervise runs a command to its end, and passes signals on to it. The command stays in this process's
 // group, so that a terminal, a pipeline and a shell's job control treat it as they would without toolgw.
 // It is not started if ctx has ended.
-func supervise(ctx context.Context, cmd *exec.Cmd) (audit.Exit, error) {
+func supervise(ctx context.Context, cmd *exec.Cmd, started func()) (audit.Exit, error) {
 	// They stay caught afterwards, so that one more Ctrl-C does not cost the launch its record.
 	signals := make(chan os.Signal, 2*len(passedSignals))
 	for _, s := range passedSignals {
@@ -43,6 +43,7 @@ func supervise(ctx context.Context, cmd *exec.Cmd) (audit.Exit, error) {
 	if err := cmd.Start(); err != nil {
 		return audit.Exit{Status: StatusCannotStart, Error: err.Error()}, nil
 	}
+	started()
 	exited := make(chan error, 1)
 	go func() { exited <- cmd.Wait() }()
 	for {

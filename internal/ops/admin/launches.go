@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"context"
 	"encoding/base64"
 	"errors"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/recovery/resume"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
@@ -43,9 +45,18 @@ type Launch struct {
 	CA string `json:"ca,omitempty"`
 }
 
+// Renewal asks to keep a launch's token working.
+type Renewal struct {
+	// Started says that the agent's command has started, so that the launch is to fence the earlier ones.
+	// It is set until one renewal has succeeded.
+	Started bool `json:"started,omitzero"`
+}
+
 // LaunchState is the answer to a renewal or an end.
 type LaunchState struct {
 	ID string `json:"id"`
+	// Warning says why the calls of a launch that has just started will be refused.
+	Warning string `json:"warning,omitempty"`
 }
 
 // leaseKey is the content of Launch.LeaseKey. An operator's own token would not do for renewals, because
@@ -66,13 +77,15 @@ type launchesHandler struct {
 	operators *Operators
 	recorder  recorder
 	agentURL  func() string
+	// fence is Options.BeginLaunch.
+	fence func(context.Context, call.Caller) error
 	// ca is empty unless the gateway is a forward proxy.
 	ca string
 }
 
 // routeLaunches adds the routes of launches.
 func routeLaunches(e *echo.Echo, o Options, operators *Operators) {
-	h := launchesHandler{keys: o.Keys, leases: o.Leases, operators: operators, recorder: operators.recorder, agentURL: o.AgentURL}
+	h := launchesHandler{keys: o.Keys, leases: o.Leases, operators: operators, recorder: operators.recorder, agentURL: o.AgentURL, fence: o.BeginLaunch}
 	if o.Config.Proxy != nil {
 		h.ca = o.CA
 	}
@@ -152,6 +165,10 @@ func (h launchesHandler) renew(c echo.Context) error {
 	if err != nil {
 		return err
 	}
+	renewal, err := decode[Renewal](c)
+	if err != nil {
+		return err
+	}
 	stillMay := func(operator config.Operator) bool {
 		_, err := allowedTTL(operator, key.grant())
 		return operator.Name == key.Operator && err == nil
@@ -166,7 +183,19 @@ func (h launchesHandler) renew(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	return reply(c, http.StatusOK, LaunchState{ID: key.Launched.ID})
+	state := LaunchState{ID: key.Launched.ID}
+	if renewal.Started && !key.Launched.NoReplay {
+		err = h.fence(c.Request().Context(), key.grant().Caller())
+	}
+	switch {
+	case errors.Is(err, resume.ErrExpired):
+		state.Warning = "this run's kept answers have expired (runs.keep), so it cannot be resumed, and its calls will be refused"
+	case errors.Is(err, resume.ErrFenced):
+		state.Warning = "a later launch of this run has begun, so the calls of this one will be refused"
+	case err != nil:
+		return err
+	}
+	return reply(c, http.StatusOK, state)
 }
 
 func (h launchesHandler) end(c echo.Context) error {
