@@ -85,7 +85,7 @@ func (b *snapshotBuilder) newAdminHandler(p *pipeline.Pipeline, runs *recovery.R
 		Config: p.Config, Operators: p.Config.Admin.WithLocal(b.operators(p.Config)), Provider: provider, Store: b.store, Keys: b.keys, Redactor: p.Redactor, Audit: p.Audit,
 		Actions: p.Actions, Reviews: p.Reviews(), Revocations: p.Revocations, Pins: b.pins, Journal: p.Journal, Runs: runs,
 		Endpoints: p.Endpoints, Loss: p.Loss, Metrics: p.Metrics, CA: b.ca, Resolve: p.Resolve, Unready: readiness{b.draining, b.store, p}.unready,
-		Leases: b.leases, AgentURL: b.agentURL,
+		Leases: b.leases, AgentURL: b.agentURL, BeginLaunch: pipeline.BeginLaunch(p),
 	})
 	return console.Handler(console.Options{
 		API: api, Operators: operators, Keys: b.keys, Store: b.store, Redactor: p.Redactor,

@@ -9,4 +9,6 @@ const (
 	KindModel Kind = "model"
 	// KindTrace is an upload of the traces, metrics or logs of an agent's SDK.
 	KindTrace Kind = "trace"
+	// KindSignIn is a request for an OAuth token.
+	KindSignIn Kind = "sign_in"
 )

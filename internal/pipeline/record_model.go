@@ -16,8 +16,8 @@ import (
 // maxModelAnswer is how far a model's compressed answer is decoded in search of its token counts.
 const maxModelAnswer = 32 << 20
 
-// noteKind marks the record of a model call or a trace upload. A name that the agent gave its model
-// outranks the one in the traffic.
+// noteKind marks the record of a model call, a trace upload or a sign-in. A name that the agent gave its
+// model outranks the one in the traffic.
 func (r *recorder) noteKind(entry *audit.Call) {
 	if r.side != nil {
 		return
@@ -29,6 +29,8 @@ func (r *recorder) noteKind(entry *audit.Call) {
 		}
 	} else if model.IsTrace(r.call) {
 		entry.Kind = audit.KindTrace
+	} else if r.call.KeyOnly {
+		entry.Kind = audit.KindSignIn
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/audit/journal"
+	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/mcp/pin"
 	"github.com/toolgw/toolgw/internal/pipeline"
@@ -57,6 +58,8 @@ type Options struct {
 
 	// Resolve is pipeline.Pipeline.Resolve.
 	Resolve func(context.Context, idempotency.Action, pipeline.Resolution) error
+	// BeginLaunch is what pipeline.BeginLaunch returns.
+	BeginLaunch func(context.Context, call.Caller) error
 	// Unready returns why the gateway can take no calls, or "" if it can. Anyone may read the cause.
 	Unready func(context.Context) string
 }

@@ -220,6 +220,7 @@ paths:
       operationId: renewLaunch
       summary: Keep a launch's token working. Call it every 2 seconds.
       security: [{leaseKey: []}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Renewal"}}}}
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/LaunchState"}}}}
         default: {$ref: "#/components/responses/Refusal"}

@@ -61,7 +61,7 @@ components:
         headers: {$ref: "#/components/schemas/Redacted"}
         args: {$ref: "#/components/schemas/Redacted"}
         agent_reason: {type: string, description: "Why the agent says that it made the call."}
-        kind: {type: string, enum: [model, trace], description: "Set for a model call, and for an SDK's upload of traces."}
+        kind: {type: string, enum: [model, trace, sign_in], description: "Set for a model call, an SDK's upload of traces, and a request for an OAuth token."}
         input_tokens: {type: integer, description: "What a model call has cost, as is output_tokens. A replay costs none."}
         output_tokens: {type: integer}
         delivery_id: {type: string, description: "The stored call that this call was told of, or that the gateway sent with it."}
@@ -428,11 +428,16 @@ components:
         lease_key: {type: string, description: Renews and ends the launch. The agent must not get it.}
         url: {type: string, description: "Where the gateway listens for agents, as it has bound it. Empty if a Go program serves its handler."}
         ca: {type: string, description: "As the pem of /v1/ca. Absent unless the gateway is a forward proxy."}
+    Renewal:
+      type: object
+      properties:
+        started: {type: boolean, description: "The agent's command has started, so the launch fences the earlier ones now. Send it once."}
     LaunchState:
       type: object
       required: [id]
       properties:
         id: {type: string}
+        warning: {type: string, description: Why the calls of a launch that has just started will be refused.}
     Launched:
       type: object
       required: [id, token_id, agent]
