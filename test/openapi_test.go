@@ -138,6 +138,7 @@ func TestAdminAnswersFitTheirDescription(t *testing.T) {
     hold: 10ms
     tools:
       refund: {match: POST /refunds, undo: {request: "DELETE /refunds/{{ result.id }}"}}
+      mail: {match: POST /mail, queue: {for: 1h}}
       send: {match: POST /send, approval: {watch: {request: GET /draft}}}`, tool.URL, server.URL, hosted.URL)})
 	rig.Equal(t, "the description without a token", adminStatus(t, g, "/v1/openapi.json", ""), 401)
 	a := newDescribedAPI(t, g)
@@ -160,6 +161,12 @@ func TestAdminAnswersFitTheirDescription(t *testing.T) {
 	for line := range strings.Lines(a.check("POST /v1/rollback", "", `{"run":"r1","dry_run":false}`)) {
 		a.validate(line, "components", "schemas", "Progress")
 	}
+
+	tool.Answer(rig.JSON(429, `{}`))
+	g.Call("POST", "/mail", refund).WantProblem(409, "queued")
+	queued := a.first("GET /v1/deliveries", "")
+	a.check("GET /v1/calls/{id}", queued, "")
+	a.check("POST /v1/calls/{id}/cancel", queued, `{"reason":"test"}`)
 
 	tool.Answer(rig.Drop)
 	g.Call("POST", "/refunds", refund).WantProblem(502, "outcome_unknown")

@@ -16,16 +16,22 @@ import (
 const tableRows = 100
 
 func newCalls() *cobra.Command {
-	return group("calls", "Look at calls, and settle those whose outcome is unknown", newCallsList(), newCallsShow(), newCallsResolve())
+	return group("calls", "Look at calls, cancel queued ones, and settle those whose outcome is unknown",
+		newCallsList(), newCallsShow(), newCallsCancel(), newCallsResolve())
 }
 
 func newCallsList() *cobra.Command {
 	var o operatorFlags
 	cmd := &cobra.Command{Use: "list", Short: "List calls, newest first"}
 	outcome := cmd.Flags().String("outcome", "", "done, failed or not_run; or pending or unknown, for the actions that are so now")
+	queued := cmd.Flags().Bool("queued", false, "list what the gateway has yet to send, oldest first: queued writes and approved calls")
+	cmd.MarkFlagsMutuallyExclusive("outcome", "queued")
 	filters, limit := addFilters(cmd), addLimit(cmd, &o)
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
 		query := filters()
+		if *queued {
+			return printDeliveries(cmd, &o, first(cmd, limit(), admin.List[admin.Delivery](cmd.Context(), client, "/v1/deliveries", query)))
+		}
 		query.Set("outcome", *outcome)
 		calls := first(cmd, limit(), admin.List[admin.CallDetail](cmd.Context(), client, "/v1/calls", query))
 		return printCalls(cmd, &o, calls, call.Outcome(*outcome))

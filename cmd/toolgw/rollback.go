@@ -26,7 +26,8 @@ func newRunsRollback() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rollback (RUN | --agent ID --since DURATION)",
 		Short: "Revoke a run or an agent, and undo its writes, newest first",
-		Long: "Revoke a run or an agent, withdraw its open approvals, wait for its running writes, and undo its writes, newest first.\n" +
+		Long: "Revoke a run or an agent, withdraw its open approvals, cancel its queued calls, wait for its running writes,\n" +
+			"and undo its writes, newest first.\n" +
 			"It stops at an undo that fails, and goes on from there when it is run again.\nIt exits 0 only if no write is left.",
 		Args: cobra.MaximumNArgs(1),
 	}
@@ -64,7 +65,7 @@ func newRunsRollback() *cobra.Command {
 }
 
 func followRollback(cmd *cobra.Command, o *operatorFlags, lines *jsontext.Decoder, dryRun bool) error {
-	undone, withdrawn, left, doubt := 0, 0, 0, ""
+	undone, withdrawn, cancelled, left, doubt := 0, 0, 0, 0, ""
 	for {
 		var p recovery.Progress
 		err := json.UnmarshalDecode(lines, &p)
@@ -79,6 +80,8 @@ func followRollback(cmd *cobra.Command, o *operatorFlags, lines *jsontext.Decode
 			undone++
 		case recovery.Withdrawn, recovery.WouldWithdraw:
 			withdrawn++
+		case recovery.Cancelled, recovery.WouldCancel:
+			cancelled++
 		case recovery.Unrecorded:
 			doubt = p.Detail
 		default:
@@ -88,10 +91,15 @@ func followRollback(cmd *cobra.Command, o *operatorFlags, lines *jsontext.Decode
 			return err
 		}
 	}
-	if withdrawn > 0 && dryRun {
-		cmd.PrintErrf("%s for approval would be withdrawn.\n", count(withdrawn, "request"))
-	} else if withdrawn > 0 {
-		cmd.PrintErrf("%s for approval withdrawn.\n", count(withdrawn, "request"))
+	would := ""
+	if dryRun {
+		would = "would be "
+	}
+	if withdrawn > 0 {
+		cmd.PrintErrf("%s for approval %swithdrawn.\n", count(withdrawn, "request"), would)
+	}
+	if cancelled > 0 {
+		cmd.PrintErrf("%s %scancelled.\n", count(cancelled, "queued call"), would)
 	}
 	switch {
 	case dryRun:

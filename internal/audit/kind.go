@@ -9,6 +9,6 @@ const (
 	KindModel Kind = "model"
 	// KindTrace is an upload of the traces, metrics or logs of an agent's SDK.
 	KindTrace Kind = "trace"
-	// KindSignIn is a request for an OAuth token.
+	// KindSignIn is a request for an OAuth token, or another call by which an agent signs in or out.
 	KindSignIn Kind = "sign_in"
 )

@@ -9,6 +9,7 @@ import (
 
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/call/guess"
 	"github.com/toolgw/toolgw/internal/call/model"
 	"github.com/toolgw/toolgw/internal/httpio/coding"
 )
@@ -16,8 +17,8 @@ import (
 // maxModelAnswer is how far a model's compressed answer is decoded in search of its token counts.
 const maxModelAnswer = 32 << 20
 
-// noteKind marks the record of a model call, a trace upload or a sign-in. A name that the agent gave its
-// model outranks the one in the traffic.
+// noteKind marks the record of a model call, a trace upload or a sign-in. A name that the agent gave its model
+// outranks the one in the traffic.
 func (r *recorder) noteKind(entry *audit.Call) {
 	if r.side != nil {
 		return
@@ -29,7 +30,7 @@ func (r *recorder) noteKind(entry *audit.Call) {
 		}
 	} else if model.IsTrace(r.call) {
 		entry.Kind = audit.KindTrace
-	} else if r.call.KeyOnly {
+	} else if r.call.KeyOnly || guess.Kind(r.call.Guess) == guess.SignsIn {
 		entry.Kind = audit.KindSignIn
 	}
 }

@@ -17,19 +17,23 @@ import (
 // hours, or wait for the very agent that has been revoked.
 const acceptedWait = time.Minute
 
-// plan stops the scope's run or agent and withdraws its approvals, unless this is a dry run, and only
-// then reads its writes. That way a runaway agent is stopped at once, however much it has done.
+// plan stops the scope's run or agent, withdraws its approvals and cancels its deliveries, unless this is a dry
+// run, and only then reads its writes. That way a runaway agent is stopped at once, however much it has done.
 func (rs *Runs) plan(ctx context.Context, r Rollback, report func(Progress)) (history, error) {
 	r.sentWrites = true
 	if err := rs.checkSpelling(ctx, r); err != nil {
 		return history{}, err
 	}
+	queue := &canceller{deliveries: rs.Deliveries, rollback: r}
+	queue.lookFirst(ctx)
 	if err := rs.revoke(ctx, r); err != nil {
 		return history{}, err
 	}
 	requests, err := rs.withdraw(ctx, r)
-	if err == nil && !r.DryRun {
-		err = rs.awaitWrites(ctx, r)
+	if err == nil && r.DryRun {
+		err = queue.preview(ctx)
+	} else if err == nil {
+		err = rs.awaitWrites(ctx, r, queue)
 	}
 	var h history
 	if err == nil {
@@ -38,16 +42,25 @@ func (rs *Runs) plan(ctx context.Context, r Rollback, report func(Progress)) (hi
 	if err == nil {
 		err = rs.checkPlan(ctx, r, h.steps)
 	}
-	if errors.Is(err, ErrNoSteps) && len(requests) > 0 {
+	if errors.Is(err, ErrNoSteps) && len(requests)+len(queue.lines) > 0 {
 		err = nil
 	}
-	if err != nil && len(requests) > 0 && !r.DryRun {
-		return h, fmt.Errorf("%w; its open requests for approval (%d) are withdrawn all the same", err, len(requests))
+	if err != nil {
+		if len(requests) > 0 && !r.DryRun {
+			err = fmt.Errorf("%w; its open requests for approval (%d) are withdrawn all the same", err, len(requests))
+		}
+		if len(queue.lines) > 0 && !r.DryRun {
+			err = fmt.Errorf("%w; its queued calls (%d) are cancelled all the same", err, len(queue.lines))
+		}
+		return h, err
 	}
-	for i := 0; err == nil && i < len(requests); i++ {
-		report(withdrawal(requests[i], r.DryRun))
+	for _, request := range requests {
+		report(withdrawal(request, r.DryRun))
 	}
-	return h, err
+	for _, line := range queue.lines {
+		report(line)
+	}
+	return h, nil
 }
 
 // withdraw returns the open requests for approval of the scope, and withdraws them unless this is a dry run.
@@ -159,14 +172,20 @@ func (rs *Runs) revoke(ctx context.Context, r Rollback) error {
 	return rs.Revocations.Revoke(ctx, revocation)
 }
 
-// awaitWrites waits until none of the scope's writes is running, but for accepted ones after acceptedWait.
-func (rs *Runs) awaitWrites(ctx context.Context, r Rollback) error {
+// awaitWrites waits until none of the scope's writes is running or queued, but for accepted ones after
+// acceptedWait. It cancels the queued ones. A running write may end by being queued, so the queue is always
+// read after the running writes. The scope is revoked, so a queued write cannot start to run in between.
+func (rs *Runs) awaitWrites(ctx context.Context, r Rollback, queue *canceller) error {
 	for began := time.Now(); ; {
 		running, err := rs.runningCalls(ctx, r.Scope)
-		if time.Since(began) > acceptedWait {
-			running = slices.DeleteFunc(running, func(s *step) bool { return s.accepted })
+		if err == nil {
+			err = queue.cancel(ctx)
 		}
-		if err != nil || len(running) == 0 {
+		done := len(running)+len(queue.open) == 0
+		if time.Since(began) > acceptedWait { // a delivery that is still being sent is then among the running calls
+			done = !slices.ContainsFunc(running, func(s *step) bool { return !s.accepted })
+		}
+		if err != nil || done {
 			return err
 		}
 		select { // a running call ends at the latest with its time-out, or with its gateway's lease

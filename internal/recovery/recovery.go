@@ -18,6 +18,7 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
+	"github.com/toolgw/toolgw/internal/recovery/delivery"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/share"
 )
@@ -31,6 +32,7 @@ type Runs struct {
 	Actions     *idempotency.Actions
 	Revocations *authz.Revocations
 	Approvals   *approval.Approvals
+	Deliveries  *delivery.Deliveries
 	// DecisionPoint is nil if the config has none.
 	DecisionPoint *authz.DecisionPoint
 	// SendUndo is pipeline.Pipeline.SendUndo.
@@ -44,6 +46,7 @@ type Runs struct {
 func New(p *pipeline.Pipeline) *Runs {
 	return &Runs{
 		Config: p.Config, Redactor: p.Redactor, Audit: p.Audit, Journal: p.Journal, Actions: p.Actions,
-		Revocations: p.Revocations, Approvals: p.Approvals, DecisionPoint: p.DecisionPoint, SendUndo: p.SendUndo,
+		Revocations: p.Revocations, Approvals: p.Approvals, Deliveries: p.Deliveries,
+		DecisionPoint: p.DecisionPoint, SendUndo: p.SendUndo,
 	}
 }

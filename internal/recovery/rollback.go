@@ -35,11 +35,14 @@ const (
 	// nothing to undo.
 	Withdrawn     UndoState = "withdrawn"
 	WouldWithdraw UndoState = "would_withdraw"
+	// Cancelled and WouldCancel are deliveries that the gateway had yet to send. They too leave nothing to undo.
+	Cancelled   UndoState = "cancelled"
+	WouldCancel UndoState = "would_cancel"
 )
 
 // Progress is one line of a rollback's report.
 type Progress struct {
-	ID       string    `json:"id"` // of the action, or of the request for approval
+	ID       string    `json:"id"` // of the action, the request for approval or the delivery
 	State    UndoState `json:"state"`
 	Upstream string    `json:"upstream"`
 	Tool     string    `json:"tool"`
@@ -65,9 +68,9 @@ type Rollback struct {
 	Plan string
 }
 
-// Rollback revokes the scope's run or agent, withdraws its open requests for approval, waits for its
-// running writes, and undoes its steps, newest first. It reports each of those requests, then each step
-// that changed something, and last whether any may be missing.
+// Rollback revokes the scope's run or agent, withdraws its open requests for approval, cancels its
+// deliveries, waits for its running writes, and undoes its steps, newest first. It reports each of those
+// requests and deliveries, then each step that changed something, and last whether any may be missing.
 // It may be run again after any failure. A dry run changes nothing.
 func (rs *Runs) Rollback(ctx context.Context, r Rollback, report func(Progress)) error {
 	h, err := rs.plan(ctx, r, report)

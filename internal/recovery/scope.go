@@ -53,9 +53,10 @@ type history struct {
 
 func (h *history) overflows() bool { return len(h.steps) > maxCalls+min(h.resumed, maxResumed) }
 
-// add appends a call if the scope needs it, and reports whether there is room for more.
+// add appends a call if the scope needs it, and reports whether there is room for more. A call that was
+// queued may have been tried, but has not run.
 func (h *history) add(scope Scope, r audit.Record, entry journal.Entry) bool {
-	if c := newStep(r, entry); !scope.sentWrites || r.Effect != call.Read && c.sent {
+	if c := newStep(r, entry); !scope.sentWrites || r.Effect != call.Read && c.sent && r.Decision != string(call.Queued) {
 		h.steps = append(h.steps, c)
 		if c.resumed != "" {
 			h.resumed++

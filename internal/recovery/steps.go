@@ -144,8 +144,8 @@ type standing struct {
 	journal.Notes
 }
 
-// leavesNothing reports whether a rollback has nothing to say about a step. That is so of a model call
-// or a trace upload, unless the config gives it an undo.
+// leavesNothing reports whether a rollback has nothing to say about a step. That is so of a model call,
+// a trace upload or a sign-in, unless the config gives it an undo.
 func (s standing) leavesNothing() bool { return s.kind != "" && s.Undo == nil }
 
 // bringUpToDate returns how a page of steps stands now.

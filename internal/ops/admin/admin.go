@@ -78,10 +78,16 @@ func New(o Options) (http.Handler, *Operators) {
 	e.Match([]string{http.MethodGet, http.MethodHead}, "/readyz", ready(o.Unready, o.Loss))
 	e.GET("/metrics", echo.WrapHandler(o.Metrics))
 
-	calls := callsHandler{audit: o.Audit, actions: o.Actions, config: o.Config, resolveAction: o.Resolve, recorder: recorder}
+	queue := deliveryList{deliveries: o.Runs.Deliveries, store: o.Store}
+	calls := callsHandler{
+		audit: o.Audit, actions: o.Actions, approvals: o.Runs.Approvals, deliveries: o.Runs.Deliveries, queue: queue,
+		config: o.Config, resolveAction: o.Resolve, recorder: recorder,
+	}
 	e.GET("/v1/calls", calls.list, view)
 	e.GET("/v1/calls/:id", calls.show, view)
 	e.POST("/v1/calls/:id/resolve", calls.resolve, operate)
+	e.POST("/v1/calls/:id/cancel", calls.cancel, operate)
+	e.GET("/v1/deliveries", queue.list, view)
 
 	approvals := approvalsHandler{reviews: o.Reviews, store: o.Store, recorder: recorder}
 	e.GET("/v1/approvals", approvals.list, view)

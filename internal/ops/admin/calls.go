@@ -14,6 +14,8 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
+	"github.com/toolgw/toolgw/internal/recovery/delivery"
 	"github.com/toolgw/toolgw/internal/store"
 )
 
@@ -29,6 +31,9 @@ type CallDetail struct {
 	LacksResult bool `json:"lacks_result,omitzero"`
 	// SentAgainAs is the call that sent the action again after this one. Only that call can be resolved.
 	SentAgainAs string `json:"sent_again_as,omitempty"`
+	// Kept is set if the call was left for the gateway to send, or is the gateway's sending of such a call. The
+	// former then has the delivery's outcome in place of the recorded one.
+	Kept *Delivery `json:"delivery,omitempty"`
 	// Retries is set while the action is unknown.
 	*Retries
 }
@@ -42,10 +47,13 @@ type Retries struct {
 	Because string `json:"retries_not_held_because,omitempty"`
 }
 
-// callsHandler lists and shows calls, and lets an operator resolve an unknown action.
+// callsHandler lists and shows calls, and lets an operator resolve an unknown action or cancel a delivery.
 type callsHandler struct {
 	audit         *audit.Log
 	actions       *idempotency.Actions
+	approvals     *approval.Approvals
+	deliveries    *delivery.Deliveries
+	queue         deliveryList
 	config        *config.Config
 	resolveAction func(context.Context, idempotency.Action, pipeline.Resolution) error
 	recorder      recorder
@@ -56,27 +64,38 @@ func (h callsHandler) list(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	ctx := c.Request().Context()
-	if q.Outcome == call.Unknown || q.Outcome == call.Pending {
-		page, err := h.openActions(ctx, q)
-		if err != nil {
-			return err
-		}
-		return reply(c, http.StatusOK, page)
+	list := h.recordedCalls
+	switch q.Outcome {
+	case call.Pending:
+		list = h.pendingCalls
+	case call.Unknown:
+		list = h.openActions
 	}
+	page, err := list(c.Request().Context(), q)
+	if err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, page)
+}
+
+// recordedCalls lists calls from the audit log.
+func (h callsHandler) recordedCalls(ctx context.Context, q audit.Query) (Page[CallDetail], error) {
 	h.audit.StoreCounts(ctx)
-	q.Counts = true
+	outcome := q.Outcome
+	q.Counts, q.Outcome = true, ""
+	q.Where = func(r *audit.Call) bool { return outcome == "" || r.Outcome == outcome || leftToGateway(r) }
 	records, next, err := lookAhead(q.Cursor, q.Limit, func(cursor string, limit int) ([]audit.Record, string, error) {
 		q.Cursor, q.Limit = cursor, limit
 		return h.audit.List(ctx, q)
 	})
 	if errors.Is(err, audit.ErrBadCursor) {
-		return refusef(http.StatusBadRequest, "%v", audit.ErrBadCursor)
+		err = refusef(http.StatusBadRequest, "%v", audit.ErrBadCursor)
 	}
 	if err != nil {
-		return err
+		return Page[CallDetail]{}, err
 	}
-	return reply(c, http.StatusOK, Page[audit.Record]{Items: records, Next: next})
+	rows, err := h.rows(ctx, records, outcome)
+	return Page[CallDetail]{Items: rows, Next: next}, err
 }
 
 // queryName returns a parameter that holds a name, trimmed.
@@ -194,5 +213,9 @@ func (h callsHandler) show(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	return reply(c, http.StatusOK, detail)
+	rows := []CallDetail{detail}
+	if err := h.addDeliveries(ctx, rows); err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, rows[0])
 }

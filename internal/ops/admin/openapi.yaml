@@ -48,7 +48,7 @@ paths:
   /v1/calls:
     get:
       operationId: listCalls
-      summary: List calls, newest first. For pending or unknown, the actions that are so now.
+      summary: List calls, newest first. For pending or unknown, the actions that are so now. The pending ones are followed by the queued calls, oldest first.
       security: [{operator: [view]}]
       parameters:
         - {$ref: "#/components/parameters/agent"}
@@ -82,6 +82,36 @@ paths:
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/ResolveRequest"}}}}
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Resolution"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/calls/{id}/cancel:
+    post:
+      operationId: cancelCall
+      summary: Withdraw a queued write or an approved call that the gateway has yet to send.
+      description: >-
+        The id is that of the call, of one of its retries, or of its approval. It is refused with 409 if the call is being
+        sent, has ended in another way, or is not queued. If the answer has the outcome unknown, the call may have run already.
+      security: [{operator: [operate]}]
+      parameters: [{$ref: "#/components/parameters/id"}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/CancelRequest"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Delivery"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/deliveries:
+    get:
+      operationId: listDeliveries
+      summary: List the queued writes and approved calls that the gateway has yet to deliver, oldest first.
+      security: [{operator: [view]}]
+      parameters:
+        - {$ref: "#/components/parameters/agent"}
+        - {$ref: "#/components/parameters/user"}
+        - {$ref: "#/components/parameters/run"}
+        - {$ref: "#/components/parameters/upstream"}
+        - {$ref: "#/components/parameters/tool"}
+        - {$ref: "#/components/parameters/since"}
+        - {$ref: "#/components/parameters/cursor"}
+        - {$ref: "#/components/parameters/limit"}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Deliveries"}}}}
         default: {$ref: "#/components/responses/Refusal"}
   /v1/approvals:
     get:

@@ -61,7 +61,7 @@ components:
         headers: {$ref: "#/components/schemas/Redacted"}
         args: {$ref: "#/components/schemas/Redacted"}
         agent_reason: {type: string, description: "Why the agent says that it made the call."}
-        kind: {type: string, enum: [model, trace, sign_in], description: "Set for a model call, an SDK's upload of traces, and a request for an OAuth token."}
+        kind: {type: string, enum: [model, trace, sign_in], description: "Set for a model call, an SDK's upload of traces, and a sign-in."}
         input_tokens: {type: integer, description: "What a model call has cost, as is output_tokens. A replay costs none."}
         output_tokens: {type: integer}
         delivery_id: {type: string, description: "The stored call that this call was told of, or that the gateway sent with it."}
@@ -82,6 +82,7 @@ components:
         action: {type: string, description: "The id of the first call of its action."}
         action_key: {type: string}
         action_outcome: {$ref: "#/components/schemas/Outcome", description: "Only from showCall, and in lists of pending or unknown actions."}
+        delivery: {$ref: "#/components/schemas/Delivery", description: "Only from showCall and listCalls. A call that was queued has this outcome in place of the recorded one."}
         lacks_result: {type: boolean, description: "Its action is done, and has no answer for its retries."}
         sent_again_as: {type: string, description: "The call that sent its action again after it. Resolve that one."}
         retries_held: {type: boolean, description: "With the action_outcome unknown, whether a retry that came now would be refused."}
@@ -98,6 +99,38 @@ components:
         error: {type: string}
         duration_ms: {type: number}
         store_time: {type: integer, description: "When the call began on the store's clock, in Unix microseconds."}
+    Delivery:
+      type: object
+      required: [id, state, outcome, agent, user, run, upstream, tool, method, path, tries, queued, expires]
+      properties:
+        id: {type: string, description: "That of the call that was kept."}
+        state: {type: string, enum: [queued, sending, unknown, done, failed, refused, expired, cancelled, dropped]}
+        outcome: {$ref: "#/components/schemas/Outcome"}
+        detail: {type: string, description: "Why it waits, or how it ended."}
+        cancelled_by: {type: string}
+        agent: {type: string}
+        user: {type: string}
+        run: {type: string}
+        upstream: {type: string}
+        tool: {type: string}
+        method: {type: string}
+        path: {type: string}
+        summary: {type: string, description: "One redacted line with the payee, the amount and the first arguments."}
+        approval_id: {type: string, description: "The approval whose call it is."}
+        tries: {type: integer}
+        sent_by: {type: string, description: "The call with which the gateway sent it."}
+        queued: {type: string, format: date-time}
+        expires: {type: string, format: date-time}
+    Deliveries:
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Delivery"}}
+        next: {type: string}
+    CancelRequest:
+      type: object
+      properties:
+        reason: {type: string}
     ResolveRequest:
       type: object
       required: [outcome]
@@ -356,7 +389,7 @@ components:
       required: [id, state, upstream, tool, method, path]
       properties:
         id: {type: string}
-        state: {type: string, enum: [undone, would_undo, irreversible, undo_failed, undo_unknown, not_reached, unrecorded, withdrawn, would_withdraw]}
+        state: {type: string, enum: [undone, would_undo, irreversible, undo_failed, undo_unknown, not_reached, unrecorded, withdrawn, would_withdraw, cancelled, would_cancel]}
         upstream: {type: string}
         tool: {type: string}
         method: {type: string}

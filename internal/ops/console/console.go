@@ -73,6 +73,7 @@ func Handler(o Options) http.Handler {
 		"GET /rollback":       planRollback,
 		"GET /approvals":      listApprovals,
 		"GET /approvals/{id}": showApproval,
+		"GET /queued":         listDeliveries,
 		"GET /unknown":        listUnknown,
 		"GET /doubtful":       listDoubtful,
 		"GET /revocations":    listRevocations,
@@ -80,6 +81,7 @@ func Handler(o Options) http.Handler {
 
 		"POST /approvals/{id}/approve": decide("approve"),
 		"POST /approvals/{id}/deny":    decide("deny"),
+		"POST /calls/{id}/cancel":      cancelDelivery,
 		"POST /resolve":                resolve,
 		"POST /rollback":               rollback,
 		"POST /revoke":                 revoke,

@@ -42,6 +42,7 @@ var explanations = map[call.Code]struct{ headline, why string }{
 	call.ToolChanged:         {"Refused: its tool has changed", "The tool's definition differed from the pinned one."},
 	call.ApprovalPending:     {"Held for approval", "It needed an operator's approval, and had none yet."},
 	call.ApprovalDenied:      {"Denied by an operator", "It needed approval, and an operator said no."},
+	call.Queued:              {"Queued for the gateway to send", "Its tool was away or said to wait, or an earlier write of its run was still queued."},
 	call.Locked:              {"Refused: locked", "Another write held its lock for as long as it could wait."},
 	call.LimitExceeded:       {"Refused: over a limit", "It would have gone over a limit."},
 	call.LoopDetected:        {"Refused: the agent is in a loop", "Its tool had refused the same write too many times."},
@@ -89,7 +90,7 @@ func explainDelivery(r audit.Record) string {
 	switch {
 	case r.Type == audit.TypeIntent:
 		return "It may have reached the tool."
-	case r.Attempts == 0:
+	case r.Attempts == 0, r.Decision == string(call.Queued):
 		return "This call did not reach the tool."
 	}
 	what := map[call.Outcome]string{
@@ -114,6 +115,7 @@ var meanings = map[string]string{
 
 	"would_undo":     "The rollback would send this undo.",
 	"would_withdraw": "The rollback would withdraw this request for approval.",
+	"would_cancel":   "The rollback would cancel this queued call.",
 	"irreversible":   "The rollback cannot undo this write.",
 	"undo_failed":    "The undo did not succeed, so the write stands.",
 	"undo_unknown":   "The undo may or may not have run.",

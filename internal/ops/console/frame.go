@@ -40,8 +40,8 @@ type frame struct {
 	// CSRF and FormID go into every form. FormID is the value of formField.
 	CSRF, FormID string
 
-	Notice           notice
-	Pending, Unknown tally
+	Notice                   notice
+	Pending, Queued, Unknown tally
 	// Revoked has the revocations in force, the latest first.
 	Revoked []admin.Revocation
 	// RevokedUnread is set if the revocations could not be read.
@@ -72,7 +72,7 @@ func count[T any](ctx context.Context, client *admin.Client, path string) (tally
 }
 
 // completeFrame adds the operator, and what needs their attention: a notice, revocations, pending
-// approvals and unknown actions. It fails for an operator who lacks the permission to view.
+// approvals, queued calls and unknown actions. It fails for an operator who lacks the permission to view.
 func (v *visit) completeFrame(f frame) (frame, error) {
 	f, err := v.readFrame(v.ctx(), f)
 	if err == nil {
@@ -105,6 +105,10 @@ func (v *visit) readFrame(ctx context.Context, f frame) (frame, error) {
 	f.Revoked = revoked.Items
 	slices.Reverse(f.Revoked)
 	f.Pending, err = count[approval.Request](ctx, v.client, "/v1/approvals?state=pending")
+	if err != nil {
+		return f, err
+	}
+	f.Queued, err = count[admin.Delivery](ctx, v.client, "/v1/deliveries?")
 	if err != nil {
 		return f, err
 	}

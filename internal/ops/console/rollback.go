@@ -20,7 +20,7 @@ type rollbackPage struct {
 	Steps []recovery.Progress
 	Plan  string
 
-	WouldUndo, Undone, Withdrawn, Left int
+	WouldUndo, Undone, Withdrawn, Cancelled, Left int
 	// Unrecorded is set if there may be writes that the rollback does not know of.
 	Unrecorded, CutShort bool
 }
@@ -42,6 +42,8 @@ func (p *rollbackPage) follow(answer io.ReadCloser, report func(recovery.Progres
 			p.Undone++
 		case recovery.Withdrawn, recovery.WouldWithdraw:
 			p.Withdrawn++
+		case recovery.Cancelled, recovery.WouldCancel:
+			p.Cancelled++
 		case recovery.Unrecorded:
 			p.Unrecorded = true
 		default:
@@ -86,7 +88,7 @@ func rollback(v *visit) error {
 	answer, err := v.startRollback(admin.RollbackRequest{Run: page.Run, Plan: form.Get("plan"), Skip: form["skip"], Reason: reason})
 	if refusal, ok := errors.AsType[*admin.Error](err); ok && refusal.Status == http.StatusConflict {
 		v.warn("The plan has changed since you read it, so nothing was undone. " +
-			"The run is revoked, and any approvals that it had open are withdrawn. This is the plan as it stands.")
+			"The run is revoked, any approvals that it had open are withdrawn, and its queued calls are cancelled. This is the plan as it stands.")
 		return v.done("/rollback?run="+url.QueryEscape(page.Run), "")
 	}
 	if err != nil {

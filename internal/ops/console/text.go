@@ -83,17 +83,17 @@ func words(code string) string { return strings.ReplaceAll(code, "_", " ") }
 // tone returns the class that colours a decision, an outcome or a state.
 func tone(word string) string {
 	switch word {
-	case "sent", "would_undo", "would_withdraw":
+	case "sent", "would_undo", "would_withdraw", "would_cancel", "sending":
 		return "sent"
 	case "done", "approved", "used", "undone", "closed":
 		return "good"
 	case "replayed", "duplicate", "in_progress":
 		return "duplicate"
-	case "fallback", "withdrawn":
+	case "fallback", "withdrawn", "cancelled":
 		return "fallback"
-	case "approval_pending", "pending", "half_open", "outdated", "irreversible":
+	case "approval_pending", "queued", "pending", "half_open", "outdated", "irreversible":
 		return "held"
-	case "not_run", "expired", "unclaimed", "not_reached":
+	case "not_run", "expired", "unclaimed", "not_reached", "dropped":
 		return "quiet"
 	default:
 		return "bad"
