@@ -13,15 +13,15 @@ import (
 
 func newApprovals() *cobra.Command {
 	return group("approvals", "Decide the calls that wait for an operator", newApprovalsList(), newApprovalsShow(),
-		newDecision("approve", "Let the call run once, when its agent sends it again"),
+		newDecision("approve", "Let the call run once: at once if the request has send, else when its agent sends it again"),
 		newDecision("deny", "Refuse the call, or withdraw an approval that is not yet used; the model reads --reason"))
 }
 
 func newApprovalsList() *cobra.Command {
 	var o operatorFlags
 	cmd := &cobra.Command{Use: "list", Short: "List the pending requests, or those in another state"}
-	state := cmd.Flags().String("state", "pending", "pending, approved (its agent has not come back yet), "+
-		"unclaimed (it never did), used, denied, outdated, expired or all")
+	state := cmd.Flags().String("state", "pending", "pending, approved (its call is not sent yet), "+
+		"unclaimed (it never was), used, denied, outdated, expired or all")
 	limit := addLimit(cmd, &o)
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
 		requests := admin.List[approval.Request](cmd.Context(), client, "/v1/approvals", url.Values{"state": {*state}})
@@ -40,6 +40,8 @@ func approvalNote(r approval.Request) string {
 		return "revoked: " + r.Revoked
 	case r.Successor != "":
 		return "see " + r.Successor
+	case r.StillNeeded != "" && r.Send:
+		return "needs " + r.StillNeeded + ", and is then sent"
 	case r.StillNeeded != "":
 		return "needs " + r.StillNeeded
 	case len(r.Decisions) > 0:
@@ -59,6 +61,12 @@ func warnings(d admin.ApprovalDetail) []string {
 	}
 	if d.RolledBack != nil {
 		sentences = append(sentences, fmt.Sprintf("An equal request was withdrawn in a rollback by %s at %s.", d.RolledBack.Operator, clock(d.RolledBack.Time)))
+	}
+	if d.State == approval.Pending && d.Send {
+		sentences = append(sentences, "The gateway sends this call as soon as it is approved, even if its agent is gone.")
+	}
+	if d.Open() && d.NotSent != "" {
+		sentences = append(sentences, "Its agent has to send this call again. The gateway does not, because "+d.NotSent+".")
 	}
 	if d.Revoked != "" {
 		sentences = append(sentences, fmt.Sprintf("A revocation (%s) stops the call that made this request.", d.Revoked))
@@ -111,8 +119,13 @@ func describeDecision(r approval.Request) string {
 }
 
 func whenItRuns(r approval.Request) string {
-	if r.Revoked != "" {
+	switch {
+	case r.Revoked != "":
 		return "A revocation (" + r.Revoked + ") stops the call that made it. It runs if an equal call gets through."
+	case r.Send:
+		return "The gateway sends it now. To see what became of it: toolgw approvals show " + r.ID
+	case r.NotSent != "":
+		return "It runs when its agent sends the call again. The gateway does not send it, because " + r.NotSent + "."
 	}
 	return "It runs when its agent sends the call again."
 }

@@ -16,6 +16,7 @@ type fileRule struct {
 	Then    field[Then]   `yaml:"then" required:"say deny, require_approval or halt" enum:"deny,require_approval,halt" doc:"What to do: deny the call, require_approval, or halt, which also revokes its run or else its agent."`
 	Stage   field[string] `yaml:"stage" default:"call" enum:"call,result" doc:"Whether the rule judges the call or the tool's answer."`
 	Message field[string] `yaml:"message" doc:"The message that the agent gets when the rule applies."`
+	Send    field[bool]   `yaml:"send" default:"false" doc:"With require_approval, makes the gateway send a call as soon as it is approved, even if its agent is gone."`
 	fileApprovers
 }
 

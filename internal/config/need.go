@@ -34,6 +34,13 @@ func (c *Config) Need(rule string) Need {
 	return Need{Rule: rule, Count: 1}
 }
 
+// Sends reports whether the rule or the tool's approval with a name has the gateway send approved calls.
+func (c *Config) Sends(rule string) bool {
+	ofTool := func(t *Tool) bool { return t.Approval.Send && t.Approval.Need.Rule == rule }
+	return slices.ContainsFunc(c.Rules, func(r Rule) bool { return r.Send && r.Name == rule }) ||
+		slices.ContainsFunc(c.Upstreams, func(u *Upstream) bool { return slices.ContainsFunc(u.Tools, ofTool) })
+}
+
 // needs returns what the rules demand, and what the tools' own approvals do.
 func (c *Config) needs() (ofRules, ofTools []Need) {
 	for _, r := range c.Rules {

@@ -22,6 +22,8 @@ type Rule struct {
 	Message string
 	// Need says who has to approve, if Then is RequireApproval.
 	Need Need
+	// Send is set if the gateway sends a call itself once it has that approval.
+	Send bool
 }
 
 // Then says what a rule does when its condition holds.

@@ -59,6 +59,7 @@ func (a *approver) asking(asker approval.Asker, actionKey string, seen watched) 
 	if actionKey != "" {
 		ask.Ticket.Joined = []string{actionKey}
 	}
+	a.keepCall(&ask)
 	if seen.digest != "" {
 		ask.Recipe, _ = json.Marshal(newRecipe(c, seen, a.rec.base.WithCredential(c.Credential.Token), notice), lenient) // strings and bytes only
 	}
@@ -86,7 +87,7 @@ func (a *approver) pending(t *approval.Ticket, why string) *call.Problem {
 		lacks = "That request still needs " + missing + ". "
 	}
 	p := call.Refusef(call.ApprovalPending, "This call has not been sent. %sIt needs an operator's approval, which has been asked for as %s. %s%s",
-		why, t.ID, lacks, strings.TrimSpace(a.access.need.Message+" Tell the user, and later send exactly the same call again: it will then run once. A changed call needs a new approval."))
+		why, t.ID, lacks, strings.TrimSpace(a.access.need.Message+" "+whatFollows(t)+" A changed call needs a new approval."))
 	p.ApprovalID, p.Rule, p.RetryAfter, a.rec.approvalID = t.ID, a.access.need.Rule, 5*time.Second, t.ID
 	return p
 }

@@ -114,10 +114,13 @@ func (w wordings) showOwn(ctx context.Context, t *approval.Ticket, state string)
 	if err != nil {
 		return call.CannotAsk("its store", err)
 	}
-	quote := w.quote(t, content)
+	quote, next := w.quote(t, content), "Send exactly that call again: it runs once when it is approved."
+	if t.Send {
+		next = "With its approval the gateway sends that call by itself, once. Send exactly that call again to get its result."
+	}
 	p := call.Refusef(call.ApprovalPending, "This call has not been sent, and no approval was asked for it. You have asked for the same action before, "+
 		"in other words, and that call %s. An approval covers only the exact content that the operator was shown, so sending this wording again will not help. "+
-		"Send exactly that call again: it runs once when it is approved. If its content is wrong, tell the user. %s", state, quote)
+		"%s If its content is wrong, tell the user. %s", state, next, quote)
 	p.Unrecorded = quote // an approver is shown more than the audit log is
 	p.ApprovalID, p.Rule, p.Next, p.RetryAfter, w.rec.approvalID = t.ID, t.Rule, call.Fix, 0, t.ID
 	return p

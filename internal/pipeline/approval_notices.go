@@ -11,7 +11,16 @@ import (
 // aboutRequest returns a notice about a request. what completes the sentence "A call of AGENT to TOOL".
 func aboutRequest(data notify.Data, t *approval.Ticket, what string) notify.Data {
 	data.ID, data.ApprovalID, data.Rule, data.Command = t.ID, t.ID, t.Rule, "toolgw approvals show "+t.ID
-	data.State, data.StillNeeded = string(t.State), t.View().StillNeeded
+	data.State, data.StillNeeded, data.Send = string(t.State), t.View().StillNeeded, t.Send && t.Open()
+	switch {
+	case !t.Open():
+	case t.Send && t.State == approval.Approved:
+		what += ", and the gateway sends it now"
+	case t.Send:
+		what += "; the gateway sends it as soon as it is approved"
+	case t.NotSent != "":
+		what += "; its agent has to send it again, because " + t.NotSent
+	}
 	data.Summary = summarize(data, what)
 	return data
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/ops/notify"
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
+	"github.com/toolgw/toolgw/internal/recovery/delivery"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store"
 )
@@ -23,12 +24,13 @@ type Reviews struct {
 	approvals   *approval.Approvals
 	revocations *authz.Revocations
 	notifier    *notify.Notifier
+	deliveries  *delivery.Deliveries
 	watcher     watcher
 }
 
 // Reviews returns the operators' side of approvals, under the pipeline's config.
 func (p *Pipeline) Reviews() *Reviews {
-	return &Reviews{p.Config, p.Redactor, p.Approvals, p.Revocations, p.Notifier, p.watcher()}
+	return &Reviews{p.Config, p.Redactor, p.Approvals, p.Revocations, p.Notifier, p.Deliveries, p.watcher()}
 }
 
 // List is Approvals.List, with the requests of revoked callers marked. It asks no tool.
@@ -70,12 +72,20 @@ func (r *Reviews) Decide(ctx context.Context, id string, kind approval.Kind, by 
 		return approval.Request{}, err
 	}
 	r.notifier.Wake()
+	r.deliveries.Wake()
+	if t.State == approval.Denied && t.Delivery != "" {
+		// Until its delivery has ended, equal calls are told that it is queued. If this fails, its next try ends it.
+		_, _ = r.deliveries.Cancel(ctx, t.Delivery, by.Name, reason)
+	}
 	request, _ := r.view(ctx, t) // the decision stands, even if it is not known whether the caller is revoked
 	return request, nil
 }
 
 func (r *Reviews) view(ctx context.Context, t *approval.Ticket) (request approval.Request, err error) {
 	request = t.View()
+	if t.Open() && t.Send && !r.config.Sends(t.SendRule) {
+		request.Send, request.NotSent = false, sendIsOff
+	}
 	if t.Open() {
 		request.Revoked, err = r.revocations.Covering(ctx, t.Call())
 	}
@@ -93,7 +103,12 @@ func (r *Reviews) refresh(ctx context.Context, id string, paced bool) (_ *approv
 	for i, need := range t.Needs {
 		needs[i] = approval.Need(r.config.Need(need.Rule))
 	}
-	t, err = r.approvals.Require(ctx, t, needs)
+	if !r.config.Sends(t.SendRule) {
+		t, err = r.approvals.Sends.Stop(ctx, t, sendIsOff)
+	}
+	if err == nil {
+		t, err = r.approvals.Require(ctx, t, needs)
+	}
 	if err == nil && t != nil && t.Open() && t.Watched != "" {
 		fresh, err = r.reread(ctx, t, paced)
 	}
@@ -134,6 +149,10 @@ func (r *Reviews) reread(ctx context.Context, t *approval.Ticket, paced bool) (a
 
 // succeed outdates a request, and makes the one that its agent's next call would make.
 func (r *Reviews) succeed(ctx context.Context, t *approval.Ticket, seen watched, notice notify.Data, recipe jsontext.Value) error {
+	stored, err := r.approvals.Sends.Call(ctx, t)
+	if err != nil {
+		return err
+	}
 	content, err := r.approvals.Content(ctx, t.ID)
 	if err == nil {
 		t, err = r.approvals.Outdate(ctx, t, "")
@@ -147,7 +166,8 @@ func (r *Reviews) succeed(ctx context.Context, t *approval.Ticket, seen watched,
 	}
 	showWatched(&content, r.redactor.ForApprover(), seen)
 	_, err = r.approvals.Ask(ctx, approval.Asking{
-		Previous: t, Standing: standing, Ticket: t.Again(seen.digest, summaryOf(content)), Content: content, Recipe: recipe, Expires: t.Expires.Sub(t.Created),
+		Previous: t, Standing: standing, Ticket: t.Again(seen.digest, summaryOf(content)), Content: content, Recipe: recipe, Call: stored,
+		Expires:    t.Expires.Sub(t.Created),
 		MaxPending: math.MaxInt, // it only takes the place of another
 		With:       announceRequest(r.notifier, notice),
 	})

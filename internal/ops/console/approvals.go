@@ -93,6 +93,8 @@ func describeDecision(r approval.Request) string {
 	switch {
 	case r.State == approval.Pending:
 		return "Your approval is recorded. The call is not sent yet: it needs " + r.StillNeeded + "."
+	case r.State == approval.Approved && r.Send && r.Revoked == "":
+		return "Approved. The gateway sends the call now."
 	case r.State == approval.Approved:
 		return "Approved. The agent can have this call sent once, if it asks before the approval expires."
 	case slices.ContainsFunc(r.Decisions, func(d approval.Decision) bool { return d.Kind == approval.Withdrawal }):

@@ -107,11 +107,11 @@ func explainDelivery(r audit.Record) string {
 
 // meanings explains the states of requests for approval and of a rollback's steps, and the outcomes.
 var meanings = map[string]string{
-	"approved":  "It is approved, and waits for its agent to make the same call again.",
-	"used":      "It was approved, and its agent's call has used the approval.",
+	"approved":  "It is approved, and its call has yet to be sent.",
+	"used":      "It was approved, and its call has used the approval.",
 	"outdated":  "What it acts on changed before it was sent, so it cannot be used.",
 	"expired":   "Nobody decided in time, so it cannot be used.",
-	"unclaimed": "It was approved, but its agent did not come back in time, so nothing was sent under it.",
+	"unclaimed": "It was approved, but its call was not sent in time, so nothing was done under it.",
 
 	"would_undo":     "The rollback would send this undo.",
 	"would_withdraw": "The rollback would withdraw this request for approval.",

@@ -32,16 +32,17 @@ type Approvals struct {
 	// Steps are those of the runs that wait for these requests.
 	Steps      *Steps
 	Identities Identities
+	Sends      Sends
 }
 
 // New returns the approvals in a store. keep is called for the done steps of a run that waits.
-func New(s store.Store, k *keyring.Keyring, retention time.Duration, keep Keep, announce Announce) *Approvals {
+func New(s store.Store, k *keyring.Keyring, retention time.Duration, keep Keep, announce Announce, deliver Deliver) *Approvals {
 	a := &Approvals{
 		store: s, keys: k, retention: retention, announce: announce, contents: contents{s, k}, Watches: newWatches(s, k),
 		rooms: &rooms{store: s, keys: k, asking: map[string][]chan struct{}{}, seed: maphash.MakeSeed()},
 		Steps: &Steps{store: s, keys: k, keep: keep},
 	}
-	a.Identities = Identities{a}
+	a.Identities, a.Sends = Identities{a}, Sends{a, deliver}
 	return a
 }
 
@@ -83,6 +84,9 @@ func (a *Approvals) swap(ctx context.Context, t *Ticket, next Ticket) (_ *Ticket
 // change is swap by way of commit, with notices in the same batch. It keeps the agent's tally, but a
 // tally that cannot be written stops nothing.
 func (a *Approvals) change(ctx context.Context, t *Ticket, next Ticket, commit Commit, notices ...store.Write) (_ *Ticket, applied bool, _ error) {
+	if err := a.Sends.prepare(ctx, t, &next); err != nil {
+		return nil, false, err
+	}
 	leaves, enters := t.State == Pending && next.State != Pending, t.State != Pending && next.State == Pending
 	if leaves {
 		_ = a.rooms.add(ctx, t, -1)
@@ -97,6 +101,9 @@ func (a *Approvals) change(ctx context.Context, t *Ticket, next Ticket, commit C
 	applied = results[0].Applied
 	if applied && enters || !applied && leaves {
 		_ = a.rooms.add(ctx, t, 1)
+	}
+	if applied && (!next.Send || next.State == Denied) {
+		a.Sends.forget(ctx, t)
 	}
 	if applied {
 		return &next, true, nil

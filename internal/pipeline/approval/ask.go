@@ -62,7 +62,9 @@ type Asking struct {
 	Ticket  Ticket
 	Content Content
 	// Recipe is JSON that says how to read the watched object again. It is nil if there is none.
-	Recipe     jsontext.Value
+	Recipe jsontext.Value
+	// Call is what Deliver is given once the request is approved. It is needed if the Ticket has Send.
+	Call       []byte
 	Expires    time.Duration
 	MaxPending int
 	// With returns writes to commit with the request.
@@ -112,6 +114,11 @@ func (a *Approvals) Ask(ctx context.Context, ask Asking) (*Ticket, error) {
 	if err := a.contents.put(ctx, &t, ask.Content, a.lifetime(&t)); err != nil {
 		return nil, err
 	}
+	if t.Send {
+		if err := a.Sends.put(ctx, &t, ask.Call); err != nil {
+			return nil, err
+		}
+	}
 
 	hint := store.Write{Key: latestKey(t.Name), Blind: true, Token: store.NewToken(), Value: []byte(t.ID), TTL: a.lifetime(&t)}
 	writes := append([]store.Write{a.put(&t), hint}, ask.With(&t, ask.Content)...)
@@ -128,7 +135,14 @@ func (a *Approvals) Ask(ctx context.Context, ask Asking) (*Ticket, error) {
 		return nil, err
 	}
 	if !results[0].Applied {
-		return a.decode(ticketKey(t.ID), results[0].Current)
+		first, err := a.decode(ticketKey(t.ID), results[0].Current)
+		if err == nil && first != nil && first.CallID != t.CallID {
+			a.Sends.forget(ctx, &t)
+		}
+		return first, err
+	}
+	if succeeds {
+		a.Sends.forget(ctx, ask.Previous)
 	}
 	_ = a.rooms.add(ctx, &t, 1) // the request stands, even if it is not counted
 	return a.Rollbacks().heedFences(ctx, &t)

@@ -50,6 +50,13 @@ type Request struct {
 	Reason   string    `json:"reason,omitempty"`
 	Decided  time.Time `json:"decided,omitzero"`
 
+	// Send is set if the gateway sends the call once it is approved. Otherwise its agent has to send it
+	// again. If the policy wanted the gateway to, NotSent says why it does not, and completes "because".
+	Send    bool   `json:"send,omitzero"`
+	NotSent string `json:"not_sent,omitempty"`
+	// Delivery is the id under which the gateway sends the approved call.
+	Delivery string `json:"delivery_id,omitempty"`
+
 	// Action is the one that used the approval.
 	Action string `json:"action,omitempty"`
 	// Successor is the request that has taken the place of an outdated one.

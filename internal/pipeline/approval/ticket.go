@@ -22,7 +22,9 @@ type Ticket struct {
 	Askers []Asker `json:"askers,omitempty"`
 	// NoticePath is the path as a webhook may show it, which can be less than an operator sees.
 	NoticePath string `json:"notice_path,omitempty"`
-	// Size is that of the stored Content, in bytes.
+	// SendRule is the part of the policy that has the gateway send the call.
+	SendRule string `json:"send_rule,omitempty"`
+	// Size is that of the stored Content and call, in bytes.
 	Size int `json:"size,omitzero"`
 	// Watched is the digest of the watched object that the operator is shown, or of its selected part.
 	Watched string `json:"watched,omitempty"`
@@ -114,7 +116,8 @@ func (t *Ticket) View() Request {
 func (t *Ticket) Again(watched, summary string) Ticket {
 	r := t.Request
 	r.Summary, r.Decisions, r.Operator, r.Reason, r.Decided = summary, nil, "", "", time.Time{}
-	return Ticket{Request: r, Name: t.Name, Identity: t.Identity, Viewer: t.Viewer, Origin: t.Origin, NoticePath: t.NoticePath, Watched: watched}
+	r.Delivery = ""
+	return Ticket{Request: r, SendRule: t.SendRule, Name: t.Name, Identity: t.Identity, Viewer: t.Viewer, Origin: t.Origin, NoticePath: t.NoticePath, Watched: watched}
 }
 
 func (t *Ticket) id() string {

@@ -25,7 +25,7 @@ func newApprovals(t *testing.T) *Approvals {
 	t.Cleanup(func() { check(t, s.Close()) })
 	keys, err := keyring.Open(t.Context(), s, []secret.Text{secret.New("a secret of more than thirty-two bytes")})
 	check(t, err)
-	return New(s, keys, time.Hour, nil, func(*Ticket) []store.Write { return nil })
+	return New(s, keys, time.Hour, nil, func(*Ticket) []store.Write { return nil }, nil)
 }
 
 // An action that is resolved as not run is freed before its approval is given back,
