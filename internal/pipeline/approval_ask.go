@@ -34,6 +34,9 @@ func (a *approver) ask(ctx context.Context, previous *approval.Ticket, actionKey
 		}
 		ask := a.asking(asker, actionKey, seen)
 		ask.Previous, ask.Standing = previous, standing
+		if err := a.keepCall(ctx, &ask); err != nil {
+			return nil, a.cannotAsk(err)
+		}
 		if t, err := a.approvals.Ask(ctx, ask); !errors.Is(err, approval.ErrOvertaken) {
 			return t, a.cannotAsk(err)
 		}
@@ -59,7 +62,6 @@ func (a *approver) asking(asker approval.Asker, actionKey string, seen watched) 
 	if actionKey != "" {
 		ask.Ticket.Joined = []string{actionKey}
 	}
-	a.keepCall(&ask)
 	if seen.digest != "" {
 		ask.Recipe, _ = json.Marshal(newRecipe(c, seen, a.rec.base.WithCredential(c.Credential.Token), notice), lenient) // strings and bytes only
 	}

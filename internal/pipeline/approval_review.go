@@ -103,12 +103,7 @@ func (r *Reviews) refresh(ctx context.Context, id string, paced bool) (_ *approv
 	for i, need := range t.Needs {
 		needs[i] = approval.Need(r.config.Need(need.Rule))
 	}
-	if !r.config.Sends(t.SendRule) {
-		t, err = r.approvals.Sends.Stop(ctx, t, sendIsOff)
-	}
-	if err == nil {
-		t, err = r.approvals.Require(ctx, t, needs)
-	}
+	t, err = underConfig(ctx, r.approvals, r.config, t, needs)
 	if err == nil && t != nil && t.Open() && t.Watched != "" {
 		fresh, err = r.reread(ctx, t, paced)
 	}

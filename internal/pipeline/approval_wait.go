@@ -14,14 +14,13 @@ import (
 // awaitApproval returns once a call that needs approval has it, or else with the call's answer.
 // The call holds no claim meanwhile, so a request can wait for days at no cost.
 func (p *Pipeline) awaitApproval(ctx context.Context, access *access, rec *recorder) (*approved, *call.Answer) {
-	if access.need == nil && !mayHaveAsked(access) {
-		return nil, nil
+	if try := rec.delivery; try != nil && try.Approval != "" {
+		return newApprover(ctx, p, access, rec).forDelivery(ctx, try)
 	}
-	c, tool := access.call, access.tool
-	a := newApprover(ctx, p, access, rec)
 	if access.need == nil {
-		return nil, wordings{a}.checkWithoutNeed(ctx)
+		return nil, heedRequests(ctx, p, access)
 	}
+	a, c, tool := newApprover(ctx, p, access, rec), access.call, access.tool
 	var own idempotency.Verdict
 	if c.Effect != call.Read {
 		own = a.look("")
@@ -36,6 +35,21 @@ func (p *Pipeline) awaitApproval(ctx context.Context, access *access, rec *recor
 		return nil, &end.answer
 	}
 	return &approved{a, end.ticket}, nil
+}
+
+// heedRequests is awaitApproval for a call that needs none. An earlier call of its action may have needed one.
+func heedRequests(ctx context.Context, p *Pipeline, access *access) *call.Answer {
+	if mayHaveAsked(access) {
+		if answer := (wordings{newApprover(ctx, p, access, access.rec)}).checkWithoutNeed(ctx); answer != nil {
+			return answer
+		}
+	}
+	if mayHaveBeenKept(access) {
+		if problem := newApprover(ctx, p, access, access.rec).overtake(ctx); problem != nil {
+			return &call.Answer{Problem: problem}
+		}
+	}
+	return nil
 }
 
 // approvalWait follows the requests for a call's content until one of them decides the call.
@@ -129,7 +143,7 @@ func (w *approvalWait) askWith(ctx context.Context, previous *approval.Ticket, s
 func (w *approvalWait) check(ctx context.Context, t *approval.Ticket) (*approval.Ticket, *waitEnd) {
 	w.checked = true
 	a, detached := w.approver, context.WithoutCancel(ctx)
-	t, end := endIfFailed(a.approvals.Require(detached, t, a.needs()))
+	t, end := endIfFailed(underConfig(detached, a.approvals, a.access.admission.config, t, a.needs()))
 	if t == nil || t.State != approval.Pending || t.Watched == "" || !a.approvals.Watches.Allow(t, approval.ByAgent) {
 		return t, end
 	}

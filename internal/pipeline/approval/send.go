@@ -99,10 +99,10 @@ func (s Sends) Confirm(ctx context.Context, id, delivery string) (*Ticket, error
 	return t, nil
 }
 
-// Stop leaves the sending of an open request's call to its agent, for good. why completes "because". It
+// Stop leaves the sending of a request's call to its agent, for good. why completes "because". It
 // returns the request as it then stands.
 func (s Sends) Stop(ctx context.Context, t *Ticket, why string) (_ *Ticket, err error) {
-	for err == nil && t != nil && t.Open() && t.Send {
+	for err == nil && t != nil && (t.Open() || t.State == Used) && t.Send {
 		stopped := *t
 		stopped.Send, stopped.NotSent = false, why
 		t, _, err = s.approvals.swap(ctx, t, stopped)
@@ -123,10 +123,12 @@ func (s Sends) StopPending(ctx context.Context, name, why string) error {
 	return err
 }
 
-// End notes that the delivery which a request names is over. If that leaves the approval unused, why says
-// what has kept the gateway from using it.
+// End notes that the delivery which a request names is over. Unless it has been carried out, why is as in Stop.
 func (s Sends) End(ctx context.Context, t *Ticket, why string) error {
 	s.forget(ctx, t)
+	if why == "" {
+		return nil
+	}
 	_, err := s.Stop(ctx, t, why)
 	return err
 }
