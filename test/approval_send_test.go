@@ -21,7 +21,7 @@ func awaitState(t *testing.T, g *rig.Gateway, id string, state approval.State) {
 
 func TestTheGatewaySendsApprovedCalls(t *testing.T) {
 	rig.OnBothStores(t, func(t *testing.T, store rig.Store) {
-		tool, hook := rig.NewTool(t, rig.JSON(http.StatusServiceUnavailable, "{}")), rig.NewTool(t, nil)
+		tool, hook := rig.NewTool(t, rig.JSON(http.StatusTooManyRequests, "{}")), rig.NewTool(t, nil)
 		g := rig.Start(t, rig.Config{Store: store, URL: tool.URL, Upstream: sentApprovalTools, Top: fmt.Sprintf("notify: [{url: %q}]", hook.URL)})
 		awaitEvent := func(parts ...string) {
 			rig.Until(t, fmt.Sprint("a webhook has ", parts), func() bool {
@@ -39,7 +39,7 @@ func TestTheGatewaySendsApprovedCalls(t *testing.T) {
 		g.Crash()
 		g.Run("approvals", "approve", id)
 
-		// The tool's 503 has given the approval back, and the gateway has noted that, once an equal call is told to wait.
+		// The tool says to wait, so the call is kept until it is ready.
 		tool.AwaitRequests(1)
 		rig.Until(t, "the call is queued", func() bool { return g.Call(http.MethodPost, "/pay/1", toApprove).Problem.Code == "queued" })
 		tool.Answer(rig.Created)

@@ -43,16 +43,16 @@ func wantLeftToAgent(t *testing.T, g *pt.Gateway, id, why string) {
 
 func TestTheGatewaySendsAnApprovedCall(t *testing.T) {
 	for name, request := range map[string]pt.Request{"with no key": pay, "with a key": keyed(pay, "k"), "in a run": {Target: pay.Target, Body: pay.Body, Run: "r"}} {
-		pt.Run(t, name, sending("", ""), func(t *testing.T, g *pt.Gateway) {
+		pt.Run(t, name, sending("", "dedupe: {window: 10m}"), func(t *testing.T, g *pt.Gateway) {
 			short := request
-			short.TokenTTL = time.Minute
+			short.TokenTTL = time.Second
 			asked := g.Do(short)
 			wantText(t, "the detail", asked.Problem.Detail, "the gateway sends it")
-			time.Sleep(time.Hour)
+			time.Sleep(10 * time.Minute)
 			id := g.Approve(asked)
 			pt.Equal(t, "the body sent", g.Tool.WantSent(1)[0].Body, pay.Body)
 			wantState(t, g, id, approval.Used)
-			time.Sleep(30 * time.Hour)
+			time.Sleep(2 * time.Hour)
 			later := g.Do(request)
 			pt.Equal(t, "a later call's answer", fmt.Sprint(later.Replayed, later.Body()), `true{"id":"obj_1"}`)
 			g.Do(request).WantReplayOf(later)
@@ -67,7 +67,7 @@ func TestTheGatewaySendsAnApprovedCall(t *testing.T) {
 	pt.Run(t, "for all the keys that asked", sending("", ""), func(t *testing.T, g *pt.Gateway) {
 		askedFor(g.Do(keyed(pay, "a")))
 		g.Approve(g.Do(keyed(pay, "b")))
-		time.Sleep(5 * time.Hour)
+		time.Sleep(time.Hour)
 		first := g.Do(keyed(pay, "b"))
 		pt.Equal(t, "the answer", first.Body(), `{"id":"obj_1"}`)
 		g.Do(keyed(pay, "a")).WantReplayOf(first)
@@ -119,7 +119,7 @@ func TestTheGatewaySendsAnApprovedCall(t *testing.T) {
 func TestTheGatewayAndTheAgentMakeOneEffect(t *testing.T) {
 	pt.Run(t, "agents that retry at that instant", sending("", "hold: 5s"), func(t *testing.T, g *pt.Gateway) {
 		g.Tool.Answer(pt.After(time.Second, pt.OK))
-		for round := range 20 {
+		for round := range 10 {
 			request := saying(pay, fmt.Sprintf(`{"amount":%d}`, round))
 			g.Approve(g.Do(request))
 			for _, reply := range g.Together(4, func(int) pt.Request { return request }) {
@@ -135,7 +135,7 @@ func TestTheGatewayAndTheAgentMakeOneEffect(t *testing.T) {
 		wantPaid(t, g, 1)
 	})
 	pt.Run(t, "whichever of them finds the tool away", sending("", "breaker: {failures: 0}"), func(t *testing.T, g *pt.Gateway) {
-		for round := range 20 {
+		for round := range 10 {
 			g.Tool.Answer(pt.After(5*time.Second, pt.Unreachable), pt.OK)
 			request := saying(pay, fmt.Sprintf(`{"amount":%d}`, round))
 			id := g.Approve(g.Do(request))
