@@ -47,7 +47,7 @@ func (g *Gateway) newShared(cfg *config.Config) pipeline.Pipeline {
 		Queues:        &limit.Queues{},
 		Capacity:      &limit.Capacity{Connections: g.connections.agents},
 		Breakers:      breakers,
-		Approvals:     approval.New(s, keys, cfg.Audit.Retention, actions.Keep, pipeline.AnnounceDecisions(notifier)),
+		Approvals:     approval.New(s, keys, cfg.Audit.Retention, actions.Keep, pipeline.AnnounceDecisions(notifier), pipeline.DeliverApproved(latest)),
 		Locks:         lock.New(s, keys, cfg.Store.Lease),
 		Journal:       journal.New(s, keys, cfg.Audit.Retention),
 		Deliveries:    newDeliveries(g, cfg, latest),

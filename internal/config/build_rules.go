@@ -57,9 +57,9 @@ func appendRules(r *report, admin Admin, rules []Rule, l list[fileRule]) []Rule 
 			r.fail(f.Then.origin, "cannot be require_approval with stage: result, when the call has been sent")
 		}
 		if rule.Then == RequireApproval {
-			rule.Need = buildNeed(r, admin, rule.Name, f.fileApprovers)
+			rule.Need, rule.Send = buildNeed(r, admin, rule.Name, f.fileApprovers), f.Send.value
 		} else {
-			r.failIfSet("applies only with then: require_approval", f.By.origin, f.Count.origin)
+			r.failIfSet("applies only with then: require_approval", f.By.origin, f.Count.origin, f.Send.origin)
 		}
 		rule.When = compile.condition(f.When, rule.Stage)
 		rules = append(rules, rule)

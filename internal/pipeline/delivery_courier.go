@@ -41,6 +41,9 @@ func (co Courier) Try(ctx context.Context, d *delivery.Delivery) delivery.Verdic
 		return delivery.Verdict{}
 	}
 	defer release()
+	if v, err := newApprovedDelivery(p, d).check(ctx); err != nil || v.State != "" {
+		return v
+	}
 	stored, err := p.Deliveries.Call(ctx, d)
 	if errors.Is(err, delivery.ErrNoCall) {
 		return delivery.Verdict{State: delivery.Refused, Detail: err.Error()}
@@ -60,10 +63,10 @@ func (co Courier) Try(ctx context.Context, d *delivery.Delivery) delivery.Verdic
 
 // Check implements delivery.Courier.
 func (co Courier) Check(ctx context.Context, d *delivery.Delivery) (delivery.Verdict, error) {
-	if d.Action == "" {
-		return delivery.Verdict{}, nil
-	}
 	p := co.Latest()
+	if v, err := newApprovedDelivery(p, d).check(ctx); err != nil || v.State != "" || d.Action == "" {
+		return v, err
+	}
 	action, found, err := p.Actions.Find(ctx, d.ActionKey, d.Action)
 	if err != nil {
 		return delivery.Verdict{}, err
@@ -105,6 +108,9 @@ func verdictOfAction(action idempotency.Action) delivery.Verdict {
 // Close implements delivery.Courier.
 func (co Courier) Close(ctx context.Context, d *delivery.Delivery) ([]store.Write, error) {
 	p := co.Latest()
+	if err := newApprovedDelivery(p, d).close(ctx); err != nil {
+		return nil, err
+	}
 	if d.State == delivery.Done || d.State == delivery.Failed { // the call that sent it has its record
 		return p.Notifier.Queue(notify.ActionDelivered, "", deliveryNotice(d, "was sent for its agent")), nil
 	}

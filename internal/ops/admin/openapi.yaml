@@ -137,7 +137,7 @@ paths:
   /v1/approvals/{id}/approve:
     post:
       operationId: approve
-      summary: Add an approval. With enough of them the call runs once, when its agent sends it again.
+      summary: Add an approval. With enough of them the call runs once, when its agent sends it again, or at once if the request has send.
       security: [{operator: [approve]}]
       parameters: [{$ref: "#/components/parameters/id"}]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Reason"}}}}

@@ -179,6 +179,9 @@ components:
         operator: {type: string, description: "This, reason and decided are those of the last decision."}
         reason: {type: string}
         decided: {type: string, format: date-time}
+        send: {type: boolean, description: "The gateway sends the call once it is approved. Otherwise its agent has to send it again."}
+        not_sent: {type: string, description: "Why the gateway does not send the call, although the policy has or had send."}
+        delivery_id: {type: string, description: "The id under which the gateway sends the approved call."}
         action: {type: string}
         successor: {type: string, description: "The request that has taken the place of an outdated one."}
         revoked: {type: string, enum: [agent, user, run, token, tool, upstream, all], description: "The revocation that stops the call of an open request."}

@@ -79,6 +79,8 @@ type Data struct {
 	StillNeeded string `json:"still_needed,omitempty"`
 	// Outcome is that of a call which the gateway was to send for its agent. State and Reason then say how that ended.
 	Outcome string `json:"outcome,omitempty"`
+	// Send is set if the gateway sends a request's call once it is approved.
+	Send bool `json:"send,omitzero"`
 	// Decision is the kind of an operator's decision on that request, and Reason is the operator's.
 	Decision   string `json:"decision,omitempty"`
 	DecisionID string `json:"decision_id,omitempty"`

@@ -91,7 +91,7 @@ func start(t *testing.T, c Config) *Gateway {
 		Revocations: authz.NewRevocations(s, keys, log), Breakers: breakers, Stale: breaker.NewStale(s, keys),
 		Limits: limit.New(s, keys), Queues: &limit.Queues{}, Capacity: &limit.Capacity{}, Locks: lock.New(s, keys, cfg.Store.Lease),
 		Deliveries: newDeliveries(g, cfg, log),
-		Approvals:  approval.New(s, keys, cfg.Audit.Retention, actions.Keep, pipeline.AnnounceDecisions(notifier)),
+		Approvals:  approval.New(s, keys, cfg.Audit.Retention, actions.Keep, pipeline.AnnounceDecisions(notifier), pipeline.DeliverApproved(g.Pipeline)),
 		Journal:    journal.New(s, keys, cfg.Audit.Retention),
 		Launches:   resume.New(s, keys, log),
 		Notifier:   notifier, Verifications: jobs.New[pipeline.Verification]("verify", cfg.Audit.Retention, s, keys, log),
