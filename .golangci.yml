@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [conformance, everyday, release, browser]
+  build-tags: [conformance, everyday, release, browser, resume]
   allow-serial-runners: true
 
 linters:

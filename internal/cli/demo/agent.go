@@ -50,7 +50,11 @@ func (a *agent) balance(ctx context.Context) answer {
 }
 
 func (a *agent) call(ctx context.Context, method, path string, body []byte) answer {
-	request, err := http.NewRequestWithContext(ctx, method, a.side.url+path, bytes.NewReader(body))
+	return a.send(ctx, method, a.side.url+path, body)
+}
+
+func (a *agent) send(ctx context.Context, method, url string, body []byte) answer {
+	request, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
 	if err != nil {
 		return answer{}
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // scenes are played in order. The last one reads the log that the others left.
-var scenes = []scene{lostResponse, twins, revocation, budget, changedDraft, rollback, outage, auditLog}
+var scenes = []scene{restart, lostResponse, twins, revocation, budget, changedDraft, rollback, outage, auditLog}
 
 // A scene is one thing that goes wrong. It is played on both sides: without toolgw and with it.
 type scene struct {

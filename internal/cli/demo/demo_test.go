@@ -45,6 +45,12 @@ func TestFigures(t *testing.T) {
 	}
 
 	want := []string{
+		"the model's note at first | Parcel was lost | Parcel was lost",
+		"its note after the restart | For a lost parcel | Parcel was lost",
+		"calls that reached the model | 2 | 1",
+		"the second refund got | 201 created | 201 replayed",
+		"refunds paid | 2 ($800) | 1 ($400)",
+
 		"the first call got | no answer | no answer",
 		"the retry got | 201 created | 201 replayed",
 		"refunds paid | 2 ($80) | 1 ($40)",
@@ -74,7 +80,7 @@ func TestFigures(t *testing.T) {
 		"the retry got | 201 created | 409 outcome_unknown",
 		"refunds paid | 2 ($120) | 1 ($60)",
 
-		"calls that name their agent | 0 of 53 | 52 of 52",
+		"calls that name their agent | 0 of 57 | 56 of 56",
 		"shows the order and amount | yes | yes",
 		"shows the card number | yes | no",
 		"shows a key or token | yes | no",
@@ -115,7 +121,7 @@ func TestFailsIfTheGatewayPaysTwice(t *testing.T) {
 	var out strings.Builder
 	err := run(t.Context(), Options{Out: &out}, keyedOnly)
 
-	if want := `scene 1: refunds paid: got "2 ($80)", want "1 ($40)"`; err == nil || !strings.Contains(err.Error(), want) {
+	if want := `scene 2: refunds paid: got "2 ($80)", want "1 ($40)"`; err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("got error %v, want one with %s", err, want)
 	}
 	if text := out.String(); !strings.Contains(text, "8 ($200)  FAILED") ||
@@ -127,7 +133,7 @@ func TestFailsIfTheGatewayPaysTwice(t *testing.T) {
 func TestFailsWithoutRecovery(t *testing.T) {
 	config := strings.NewReplacer("{watch: {request: GET /draft}}", "{}", "undo: {", "# undo: {").Replace(gatewayConfig)
 	err := run(t.Context(), Options{Out: io.Discard}, config)
-	for _, want := range []string{`scene 5: refunds paid: got "1 ($5000)"`, `scene 6: still paid afterwards: got "3 ($210)"`} {
+	for _, want := range []string{`scene 6: refunds paid: got "1 ($5000)"`, `scene 7: still paid afterwards: got "3 ($210)"`} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got error %v, want one with %s", err, want)
 		}

@@ -2,10 +2,8 @@ package demo
 
 import (
 	"bytes"
-	"crypto/rand"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"path"
 	"slices"
@@ -28,6 +26,7 @@ type refund struct {
 	Order  string `json:"order"`
 	Amount int    `json:"amount"`
 	Card   string `json:"card,omitempty"`
+	Note   string `json:"note,omitempty"`
 
 	cancelled bool
 }
@@ -35,9 +34,7 @@ type refund struct {
 // payments is the sample API. It has one key for all its callers, and never
 // deduplicates.
 type payments struct {
-	url    string
-	key    string
-	server *http.Server
+	key string
 
 	// down makes every request fail, and turnedAway counts the requests that did.
 	down       atomic.Bool
@@ -49,17 +46,6 @@ type payments struct {
 	log    bytes.Buffer
 	// afterPayment, if it is set, runs once between the next payment and its answer.
 	afterPayment func()
-}
-
-func startPayments() (*payments, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, fmt.Errorf("starting the payments API: %w", err)
-	}
-	p := &payments{url: "http://" + listener.Addr().String(), key: rand.Text()}
-	p.server = &http.Server{Handler: p, ReadHeaderTimeout: requestTime}
-	go func() { _ = p.server.Serve(listener) }() // until server.Close
-	return p, nil
 }
 
 func (p *payments) ServeHTTP(w http.ResponseWriter, r *http.Request) {

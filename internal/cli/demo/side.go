@@ -1,10 +1,13 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -30,6 +33,8 @@ admin:
     oncall: {token: "@OPERATOR_TOKEN"}
 auth: {}
 upstreams:
+  model:
+    url: "@MODEL_URL"
   payments:
     url: "@API_URL"
     headers: {Authorization: "Bearer @API_KEY"}
@@ -50,13 +55,14 @@ upstreams:
         fallback: [{stale: 5m}]
 `
 
-// A side is one column of the demo: a payments API of its own, with or without a gateway
-// in front of it.
+// A side is one column of the demo: a payments API and a model of its own, with or without a
+// gateway in front of them.
 type side struct {
-	api *payments
-	// url is the base URL that agents call.
-	url    string
-	client *http.Client
+	api   *payments
+	model *model
+	// url and modelURL are the base URLs at which agents call the two.
+	url, modelURL string
+	client        *http.Client
 	// operator is nil on the side without toolgw.
 	operator *admin.Client
 
@@ -68,17 +74,32 @@ type side struct {
 }
 
 func openSide() (*side, error) {
-	api, err := startPayments()
-	if err != nil {
-		return nil, err
-	}
 	// The client uses no proxy. It keeps no connections either, because net/http may resend a call
 	// by itself if a reused connection breaks.
 	client := &http.Client{Timeout: requestTime, Transport: &http.Transport{DisableKeepAlives: true}}
-	return &side{api: api, url: api.url, client: client, cleanups: []func() error{api.server.Close}}, nil
+	s := &side{api: &payments{key: rand.Text()}, model: &model{}, client: client}
+	var errAPI, errModel error
+	s.url, errAPI = s.serve(s.api)
+	s.modelURL, errModel = s.serve(s.model)
+	if err := cmp.Or(errAPI, errModel); err != nil {
+		return nil, errors.Join(fmt.Errorf("starting the sample services: %w", err), s.close())
+	}
+	return s, nil
 }
 
-// addGateway puts a gateway, with its store in a temporary folder, in front of the API.
+// serve serves a handler on loopback until the side is closed, and returns its URL.
+func (s *side) serve(handler http.Handler) (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: requestTime}
+	go func() { _ = server.Serve(listener) }() // until server.Close
+	s.cleanups = append(s.cleanups, server.Close)
+	return "http://" + listener.Addr().String(), nil
+}
+
+// addGateway puts a gateway, with its store in a temporary folder, in front of the API and the model.
 func (s *side) addGateway(ctx context.Context, config string) error {
 	dir, err := os.MkdirTemp("", "toolgw-demo-")
 	if err != nil {
@@ -87,7 +108,7 @@ func (s *side) addGateway(ctx context.Context, config string) error {
 	s.cleanups = append(s.cleanups, func() error { return os.RemoveAll(dir) })
 
 	file, token := filepath.Join(dir, "toolgw.yaml"), rand.Text()
-	config = strings.NewReplacer("@OPERATOR_TOKEN", token, "@API_URL", s.api.url, "@API_KEY", s.api.key).Replace(config)
+	config = strings.NewReplacer("@OPERATOR_TOKEN", token, "@API_URL", s.url, "@MODEL_URL", s.modelURL, "@API_KEY", s.api.key).Replace(config)
 	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
 		return err
 	}
@@ -106,7 +127,7 @@ func (s *side) addGateway(ctx context.Context, config string) error {
 	go func() { served <- g.Serve(ctx) }()
 	s.cleanups = append(s.cleanups, func() error { stop(); return <-served })
 
-	s.url = agentURL + "/payments"
+	s.url, s.modelURL = agentURL+"/payments", agentURL+"/model"
 	s.operator = &admin.Client{URL: adminURL, Token: secret.New(token), HTTP: s.client}
 	return nil
 }
@@ -124,9 +145,20 @@ func (s *side) newAgent(ctx context.Context, name string) (*agent, error) {
 		return &agent{side: s, credential: s.api.key}, nil
 	}
 	token, err := admin.Post[admin.Token](ctx, s.operator, "/v1/tokens", admin.TokenRequest{Agent: name})
-	if err != nil {
-		return nil, err
+	return s.agentWith(token.Token), err
+}
+
+// launchAgent is like newAgent, but begins a launch of a run, as `toolgw run` does. The launch is
+// over before its token needs renewing.
+func (s *side) launchAgent(ctx context.Context, name, run string) (*agent, error) {
+	if s.operator == nil {
+		return s.newAgent(ctx, name)
 	}
-	s.credentials = append(s.credentials, token.Token)
-	return &agent{side: s, credential: token.Token}, nil
+	launch, err := admin.Post[admin.Launch](ctx, s.operator, "/v1/launches", admin.LaunchRequest{Agent: name, Run: run})
+	return s.agentWith(launch.Token), err
+}
+
+func (s *side) agentWith(token string) *agent {
+	s.credentials = append(s.credentials, token)
+	return &agent{side: s, credential: token}
 }
