@@ -13,7 +13,7 @@ TEST_MODE = $(RACE) -tags pebblegozstd
 WITH_BINARY = TOOLGW_TEST_BINARY="$(CURDIR)/bin/toolgw"
 WITH_RACE_BINARY = TOOLGW_TEST_RACE_BINARY="$(CURDIR)/bin/toolgw-race"
 
-.PHONY: build build-race test soak test-valkey fuzz conformance everyday example-claims lint release test-release test-browser test-clients bench
+.PHONY: build build-race test soak test-valkey fuzz conformance everyday example-claims test-resume lint release test-release test-browser test-clients bench
 
 # build writes a static binary to bin/toolgw.
 build:
@@ -76,8 +76,20 @@ example-claims: build
 	programs=$$(sh scripts/need-conda.sh claims $(CLAIMS_PACKAGES)) && \
 		PATH="$(CURDIR)/bin:$$PATH" "$$programs/python" -E -s examples/claims/main.py bin/case-file.jsonl
 
-test/%/node_modules/.installed: test/%/package.json
-	cd test/$* && npm install --include=dev --no-package-lock --no-audit --no-fund --loglevel=error
+# test-resume kills the three agents in examples/resume at every step, and starts them again. It
+# needs micromamba or conda, to install Python, Node and the SDKs. conda-forge's packages of the two
+# Python SDKs conflict, so each has an environment of its own.
+OPENAI_AGENTS_PACKAGES = python=3.12 openai-agents=0.10.5 openai=2.29 mcp=1.28 httpx=0.28 nodejs=24
+LANGGRAPH_PACKAGES = python=3.12 langgraph=1.1 langgraph-prebuilt=1.0.8 langchain-core=1.2 langchain-openai=1.1 langsmith=0.7 httpx=0.28
+test-resume: build
+	@sh scripts/need-redis.sh
+	sh scripts/need-conda.sh langgraph $(LANGGRAPH_PACKAGES) >/dev/null
+	programs=$$(sh scripts/need-conda.sh openai-agents $(OPENAI_AGENTS_PACKAGES)) && \
+		PATH="$$programs:$$PATH" $(MAKE) examples/resume/node_modules/.installed
+	$(STATIC) $(WITH_BINARY) go test -count=1 -vet=off -parallel 4 -tags resume ./test/resume
+
+%/node_modules/.installed: %/package.json
+	cd $* && npm install --include=dev --no-package-lock --no-audit --no-fund --loglevel=error
 	touch $@
 
 # fuzz runs every fuzz target for FUZZTIME. A failing input is kept in its package's testdata.
