@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -91,9 +92,11 @@ func (l *launch) replay(ctx context.Context) *call.Answer {
 	}
 	found, err := l.find(ctx)
 	l.doubt, l.live = found.Doubt, found.Live
-	switch {
-	case err != nil:
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		l.giveBack(ctx)
 		return launchRefusal(err)
+	}
+	switch {
 	case found.Entry == nil:
 		return nil
 	case l.access.tool.ResumeLive: // its action answers it, as without a launch
@@ -111,6 +114,13 @@ func (l *launch) replay(ctx context.Context) *call.Answer {
 		return &call.Answer{Problem: notKeptProblem(e)}
 	}
 	return &call.Answer{Outcome: found.Answer.Outcome, Response: found.Answer.Response, Repeat: found.Answer.Repeat, Replayed: true}
+}
+
+// giveBack frees the position of a call that does not get its answer.
+func (l *launch) giveBack(ctx context.Context) {
+	if l.store.GiveBack(context.WithoutCancel(ctx)) != nil {
+		l.actions.Postpone(l.store.GiveBack)
+	}
 }
 
 // find waits while the earlier call is still with its tool, for as long as the tool may take to answer this one.
@@ -144,60 +154,12 @@ func (l *launch) poll(ctx context.Context, patience time.Duration, done func() b
 	}
 }
 
-// noteDelivered tells an action that its answer is no longer owed to the agent. The launch's next equal call
-// could otherwise be taken for a retry, although it is meant.
-func (l *launch) noteDelivered(ctx context.Context, e *resume.Entry) {
-	if e.Action == "" || !e.Unseen && e.Outcome == call.Done {
-		return
-	}
-	if action, _, _ := l.actions.Find(ctx, e.ActionKey, e.Action); action.Outcome == call.Done {
-		_ = l.actions.NoteDelivered(ctx, action) // taking that call for a retry is safe
-	}
-}
-
-// judge is a resume.Judge.
-func (l *launch) judge(ctx context.Context, e *resume.Entry) (now resume.Standing, _ error) {
-	var action idempotency.Action
-	var err error
-	if e.Outcome != call.Done && e.Action != "" {
-		if action, _, err = l.actions.Find(ctx, e.ActionKey, e.Action); err != nil {
-			return now, err
-		}
-	}
-	switch now.Outcome = action.Outcome; now.Outcome {
-	case call.Pending, call.Unknown:
-		now.Running = now.Outcome == call.Pending && !action.Accepted && action.Call == e.Call && e.Ended == 0
-		return now, nil
-	case call.NotRun, call.Failed:
-		now.Outcome = call.NotRun
-		return now, nil
-	}
-	notes, err := l.journal.Notes(ctx, []string{e.Action})
-	if err != nil {
-		return now, err
-	}
-	switch resolved := notes[0].Resolved; {
-	case notes[0].UndoneBy != "":
-		now.Outcome = call.NotRun
-	case e.Outcome == call.Done, action.Outcome == call.Done, resolved == call.Done:
-		now.Outcome = call.Done
-	// An action that may have run is kept until it is resolved, which leaves a note. So one whose call never
-	// ended, and that is gone without a note, was given up before it was sent.
-	case resolved != "", e.Ended == 0 && !l.journal.Expired(journal.Entry{Time: e.Began}):
-		now.Outcome = call.NotRun
-	default:
-		now.Outcome = call.Unknown
-	}
-	if now.Outcome == call.Done && action.Caller == e.Caller {
-		now.Response = action.Response
-	}
-	return now, nil
-}
-
 // launchRefusal returns the answer for an error of package resume.
 func launchRefusal(err error) *call.Answer {
 	p := call.CannotAsk("its store", err)
 	switch {
+	case errors.Is(err, context.Canceled):
+		p.Detail = "This call was not sent, because its agent left before it could be answered."
 	case errors.Is(err, resume.ErrFenced):
 		p = call.Refuse(call.Revoked, "This call was not sent, because a later launch of this agent has taken over the run. Stop: that launch goes on with the work.")
 		p.Rule = resume.RuleFenced

@@ -37,7 +37,11 @@ const (
 // mcpSteps are the MCP methods whose answers are kept.
 var mcpSteps = []string{protocol.CallTool, "resources/read", "prompts/get"}
 
-var anyUUID = regexp.MustCompile(`(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+var (
+	anyUUID = regexp.MustCompile(`(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+	// anyCallID matches the gateway's own ids. A prompt that quotes a refusal holds a new one in each launch.
+	anyCallID = regexp.MustCompile(`call_[0-9a-hjkmnp-tv-z]{24}`)
+)
 
 // launchCall is a call as package resume knows it.
 type launchCall struct {
@@ -144,11 +148,11 @@ func withSignIns(c *call.Call, tokens, signIns []string) *call.Call {
 	return &other
 }
 
-// withoutTimes returns a model call without the dates, times and UUIDs in its body and its headers.
+// withoutTimes returns a model call without the dates, times and made-up ids in its body and its headers.
 func withoutTimes(c *call.Call) *call.Call {
 	other := *c
 	other.Header = mapHeader(c.Header, func(value string) string { return string(model.Timeless([]byte(value))) })
-	other.Body.Args = model.Timeless(c.Body.Args)
+	other.Body.Args = anyCallID.ReplaceAllLiteral(model.Timeless(c.Body.Args), []byte("<call>"))
 	return &other
 }
 

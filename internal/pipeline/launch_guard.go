@@ -33,8 +33,17 @@ func (l *launch) guard(ctx context.Context) *call.Answer {
 	}
 	if !look() {
 		how := idempotency.Beginning{Look: true, Remember: l.access.need != nil}
-		if verdict := l.actions.Begin(ctx, l.access.call, l.access.tool, how); verdict.Answered() {
-			return nil // it is no new write
+		switch verdict := l.actions.Begin(ctx, l.access.call, l.access.tool, how); {
+		case verdict.Unknown: // it is no new write, and verify may yet settle it
+			return nil
+		case verdict.Answered():
+			l.access.rec.noteAction(verdict)
+			l.access.noteWait(verdict.Waited)
+			return new(l.fromAction(ctx, verdict.Answer))
+		}
+		// A call that was denied or left waiting is told so again, as on the path. It is still checked before it is sent.
+		if requested, _ := l.store.WasRequested(ctx, l.request); requested && l.access.need != nil {
+			return nil
 		}
 		l.poll(ctx, l.access.tool.Hold, look)
 		err = cmp.Or(err, l.store.Confirm(ctx))
@@ -81,11 +90,12 @@ func (l *launch) refuseSecondEffect(ctx context.Context, held *holds) *call.Answ
 	if !l.needsGuard() {
 		return nil
 	}
+	// The guard has left the call to its action or its request for approval, which have let it come this far.
 	unasked, err := l.store.Unasked(ctx, l.judge, maxShownWrites+1)
 	if err != nil {
 		return launchRefusal(err)
 	}
-	if len(unasked) > 0 { // its action was expected to answer it, and has ended meanwhile
+	if len(unasked) > 0 {
 		return l.diverged(ctx, unasked)
 	}
 	return nil

@@ -1,11 +1,17 @@
 package pipeline
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"net/http"
+	"strings"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/httpio/coding"
+	"github.com/toolgw/toolgw/internal/mcp/protocol"
 	"github.com/toolgw/toolgw/internal/recovery/resume"
 	"github.com/toolgw/toolgw/internal/store"
 )
@@ -60,36 +66,6 @@ func (l *launch) mostKept() int64 {
 	return l.limits.MaxBody
 }
 
-// asksAgain reports whether the call only looks, and so need not wait for an equal one whose outcome is unknown.
-// That one was lost with an earlier launch, or with its gateway.
-func (l *launch) asksAgain() bool {
-	return l != nil && !l.store.IsFirst() && l.request.Kind == resume.Looks
-}
-
-// fromAction takes note of an answer that the call has got from its action, and returns what the agent is to be told.
-func (l *launch) fromAction(ctx context.Context, answer call.Answer) call.Answer {
-	if l == nil || !l.isKept() || l.access.rec.action == "" || !answer.Replayed && (answer.Problem == nil || answer.Problem.Outcome == call.NotRun) {
-		return answer
-	}
-	e, err := l.store.Entry(ctx, l.access.rec.action)
-	if e == nil || err != nil { // after an error the answer is kept unless the action has an entry
-		return answer
-	}
-	// The call's content has changed, as it does with a new dedupe.ignore, but the action knows it for a retry.
-	if !l.store.HasAsked(e) && answer.Response != nil && answer.Outcome == call.Done && !l.access.tool.ResumeLive {
-		answer.Problem, answer.Replayed, l.resumed, l.live = nil, true, e.Call, ""
-	}
-	switch {
-	case !answer.Replayed || answer.Outcome != call.Done:
-		_ = l.store.MarkAsked(ctx, e) // otherwise the guard holds the next write, which is safe
-	case l.store.IsOwed(e):
-		l.owed = e
-	default:
-		l.again = true
-	}
-	return answer
-}
-
 // keep returns the writes that store what has become of the call in its launch. agent ends when the agent leaves.
 func (l *launch) keep(agent context.Context, end ending) []store.Write {
 	switch {
@@ -97,6 +73,9 @@ func (l *launch) keep(agent context.Context, end ending) []store.Write {
 		return nil
 	case l.role == roleSignIn:
 		return append(l.store.Pass(), l.noteSignIn(end)...)
+	case l.resumed != "" && end.answer.Problem != nil && end.answer.Problem.Code == call.Unavailable: // the agent will try again
+		l.giveBack(agent)
+		return nil
 	case l.owed != nil && end.answer.Replayed:
 		return l.store.Deliver(l.owed, resume.Answer{Outcome: call.Done, Response: end.answer.Response})
 	case l.resumed != "", l.again && l.like.Keys != "": // a later launch knows such a retry by its key too
@@ -117,6 +96,8 @@ func (l *launch) keep(agent context.Context, end ending) []store.Write {
 			}
 		}
 		return l.store.Keep(e, answer)
+	case e == nil && l.request.Kind == resume.Guarded && l.access.rec.approvalID != "":
+		return append(l.store.Pass(), l.store.NoteRequested(l.request))
 	case e == nil:
 		return l.store.Pass()
 	case e.Kind != resume.Looks && (end.outcome == call.Pending || end.outcome == call.Unknown):
@@ -140,15 +121,32 @@ func (l *launch) keptAnswer(end ending) (_ resume.Answer, kept bool) {
 		answer.Response = response
 	}
 	switch status := response.Status; {
+	case l.request.Kind == resume.Looks && isEmptyStream(response):
+		return answer, false
 	case end.outcome == call.Done: // a write keeps its position without its answer, so that it is not sent again
 		return answer, answer.Response != nil || l.request.Kind != resume.Looks
 	case answer.Response == nil, status == http.StatusRequestTimeout, status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
 		return answer, false
-	case l.access.tool.Upstream.MCP != nil: // any other status is about the session, and not the tool's answer
-		return answer, end.outcome == call.Failed && status == http.StatusOK
+	case l.access.tool.Upstream.MCP != nil:
+		return answer, end.outcome == call.Failed && isToolsRefusal(response)
 	default:
 		return answer, end.outcome == call.Failed || end.outcome == call.NotRun && status/100 == 3
 	}
+}
+
+// isToolsRefusal reports whether an MCP server's refusal is about the call, and not about its session or its credential.
+func isToolsRefusal(response *call.Response) bool {
+	var failure struct {
+		Code int `json:"code"`
+	}
+	return response.Status == http.StatusOK || json.Unmarshal(response.Body, &failure, lenient) == nil && failure.Code == protocol.InvalidParams
+}
+
+// isEmptyStream reports whether an answer is a stream with no event. That is all that the pipeline sees of the
+// GET which begins a session of MCP 2024-11-05 with another host, and each launch needs a session of its own.
+func isEmptyStream(response *call.Response) bool {
+	return strings.HasPrefix(strings.ToLower(response.Header.Get("Content-Type")), "text/event-stream") &&
+		coding.Of(response.Header) == nil && !bytes.Contains(response.Body, []byte("data"))
 }
 
 // noteSignIn returns the writes that make the tokens in the call's answer stand for the call.

@@ -59,7 +59,7 @@ func (r *responder) Give(a call.Answer) {
 	}
 	reply := r.reply
 	if reply == nil || a.Replayed {
-		reply = client.NewReply(http.StatusOK, storedResponse(r.req, a))
+		reply = storedReply(r.req, a)
 	} else if reply.Response == nil && r.req.needsResponse() && (r.req.inBatch || r.out.streaming()) {
 		reply = client.NewReply(reply.Status, reply.StatusError(r.req.message.ID))
 	}
@@ -143,13 +143,13 @@ func agentHeader(keys *keyring.Keyring, req *request, from http.Header) http.Hea
 	return h
 }
 
-// storedResponse returns a replay, or a stale or static fallback, with the request's id.
-func storedResponse(req request, a call.Answer) *protocol.Message {
+// storedReply returns a replay, or a stale or static fallback, with the request's id.
+func storedReply(req request, a call.Answer) *client.Reply {
 	result := storedResult(req, a)
 	if a.Response.Header.Get(errorHeader) != "" {
-		return protocol.Failure(req.message.ID, 0, "", nil).With("error", result.JSON())
+		return client.NewReply(a.Response.Status, protocol.Failure(req.message.ID, 0, "", nil).With("error", result.JSON()))
 	}
-	return protocol.Success(req.message.ID, result.JSON())
+	return client.NewReply(http.StatusOK, protocol.Success(req.message.ID, result.JSON()))
 }
 
 // storedResult returns the result of a replay, or of a stale or static fallback.

@@ -196,54 +196,7 @@ func (s *search) wentOnAfter(ctx context.Context, e *Entry) (bool, error) {
 	if e.Seen > e.Launch {
 		return true, nil
 	}
-	last, err := s.store.Range(ctx, s.scope.launchIndex(e.Launch), store.Page{Limit: 1, Reverse: true})
-	return !e.Unseen && len(last) == 1 && last[0].Score >= e.Ended && last[0].Key != s.scope.entryKey(e.ID), err
-}
-
-// asked returns e as it is once the launch has asked for it.
-func (l *Launch) asked(e *Entry) *Entry {
-	next := *e
-	next.Seen, next.Asked, next.AskedWith = l.head.Number, l.store.Now().UnixMicro(), ""
-	return &next
-}
-
-// markAsked takes an entry out of the guard for the rest of the launch.
-func (l *Launch) markAsked(ctx context.Context, e *Entry) error {
-	if e.Seen >= l.head.Number {
-		return nil
-	}
-	result, err := store.Swap(ctx, l.store, l.putEntry(l.asked(e)))
-	if err != nil || !result.Applied {
-		return cmp.Or(err, errChanged)
-	}
-	return nil
-}
-
-// take gives the call an entry's position. settled is the answer of an entry that is still open.
-func (s *search) take(ctx context.Context, e *Entry, settled Answer) error {
-	next, answer := s.asked(e), store.Peek(s.scope.answerKey(e.ID))
-	next.Unseen, next.AskedWith = false, s.request.IDs
-	if e.isOpen() {
-		next.Outcome, next.Ended, answer = settled.Outcome, cmp.Or(e.Ended, next.Asked), s.putAnswer(e.ID, settled)
-		answer.Blind = false // the call's own answer may have come meanwhile
-	}
-	entry := s.putEntry(next)
-	entry.Last = e.isOpen()
-	results, err := s.store.Commit(ctx, store.Batch{Writes: []store.Write{answer, entry}})
-	if err != nil || !results[1].Applied {
-		return cmp.Or(err, errChanged)
-	}
-	kept := &settled
-	if !results[0].Applied {
-		if kept, err = s.decodeAnswer(e.ID, results[0].Current); err != nil {
-			return err
-		}
-	}
-	if kept == nil { // the store has lost it
-		kept = &Answer{Outcome: e.Outcome}
-	}
-	if kept.Response != nil || e.Kind != Looks {
-		s.found = Found{Entry: e, Answer: *kept}
-	}
-	return nil
+	last, err := s.store.Range(ctx, s.scope.launchIndex(e.Launch), store.Page{Limit: 2, Reverse: true})
+	isLater := func(m store.Member) bool { return m.Score >= e.Ended && m.Key != s.scope.entryKey(e.ID) }
+	return !e.Unseen && slices.ContainsFunc(last, isLater), err
 }

@@ -25,6 +25,17 @@ func (l *Launch) Named(ctx context.Context, judge Judge, name string) ([]Earlier
 	return l.earlier(ctx, l.scope.key("name", name), page, judge, func(e *Entry) bool { return e.Launch < l.head.Number })
 }
 
+// NoteRequested returns the write that notes that a call has a request for approval.
+func (l *Launch) NoteRequested(r Request) store.Write {
+	return put(l.scope.key("requested", r.Content), nil, store.Place{Index: l.scope.launchIndex(l.head.Number)})
+}
+
+// WasRequested reports whether an equal call of any launch has had a request for approval.
+func (l *Launch) WasRequested(ctx context.Context, r Request) (bool, error) {
+	stored, err := store.GetOne(ctx, l.store, l.scope.key("requested", r.Content))
+	return stored.Exists(), err
+}
+
 // HasAsked reports whether the launch has asked for an entry's write.
 func (l *Launch) HasAsked(e *Entry) bool { return e.Seen >= l.head.Number }
 

@@ -2,7 +2,6 @@ package resume
 
 import (
 	"context"
-	"errors"
 	"strconv"
 
 	"github.com/toolgw/toolgw/internal/call"
@@ -107,12 +106,4 @@ func (l *Launch) Deliver(e *Entry, a Answer) []store.Write {
 	answer := l.putAnswer(e.ID, a)
 	answer.Blind = false
 	return append(l.Pass(), answer, l.putEntry(next))
-}
-
-// MarkAsked notes that the launch has asked for an entry's write, although Find has not found it.
-func (l *Launch) MarkAsked(ctx context.Context, e *Entry) error {
-	if err := l.markAsked(ctx, e); !errors.Is(err, errChanged) {
-		return err
-	}
-	return nil
 }

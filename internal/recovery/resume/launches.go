@@ -132,6 +132,9 @@ type Launch struct {
 	head  head
 	// began is when the call came.
 	began int64
+	// taken is the entry that Find has last tried to take, as it was before, and takenAs is the token of that write.
+	taken   *Entry
+	takenAs store.Token
 }
 
 // Enter returns the launch of a call. A launch that the store has not seen before fences all the

@@ -1,0 +1,51 @@
+package test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/toolgw/toolgw/test/rig"
+)
+
+// BenchmarkResume replays a run of 1,000 steps, of which a third each are reads, model calls and writes. It
+// reports the seconds that this takes beyond what the same calls take with a tool that answers at once.
+func BenchmarkResume(b *testing.B) {
+	b.Run("embedded", func(b *testing.B) { benchmarkResume(b, rig.Store{}) })
+	b.Run("redis", func(b *testing.B) { benchmarkResume(b, rig.Redis(b)) })
+}
+
+func benchmarkResume(b *testing.B, store rig.Store) {
+	const steps = 1000
+	tool, agent := rig.NewTool(b, rig.Created), rig.As("bot")
+	g := rig.Start(b, rig.Config{Store: store, URL: tool.URL})
+	play := func(url string, launch int) time.Duration {
+		began := time.Now()
+		for step := range steps {
+			method, path, body := "GET", "/job", ""
+			switch step % 3 {
+			case 1:
+				method, path = "POST", "/v1/chat/completions"
+				body = fmt.Sprintf(`{"model":"m","messages":[{"role":"user","content":"It is %s. Step %d. %s"}]}`,
+					time.Now().Format(time.RFC3339Nano), step, strings.Repeat("Settle the claim. ", 200))
+			case 2:
+				method, path, body = "POST", "/payouts", fmt.Sprintf(`{"step":%d}`, step)
+			}
+			request := g.Request(b.Context(), method, path, body, ofLaunch(launch, agent)...)
+			request.URL.Host = strings.TrimPrefix(url, "http://")
+			if reply := rig.Send(b, request); reply.Status/100 != 2 || reply.Replayed() != (launch > 1) {
+				b.Fatalf("step %d of launch %d: %+v", step, launch, reply)
+			}
+		}
+		return time.Since(began)
+	}
+	own := play(tool.URL, 0)
+	play(g.URL, 1)
+	var replaying time.Duration
+	for launch := range b.N {
+		replaying += play(g.URL, launch+2) - own
+	}
+	b.ReportMetric(replaying.Seconds()/float64(b.N), "s/replay")
+	b.ReportMetric(0, "ns/op")
+}
