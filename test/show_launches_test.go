@@ -97,6 +97,21 @@ call 5 sent, against launch 0 [] No earlier launch had come further.`
 	})
 }
 
+func TestRunsShowComparesCallsOverMCP(t *testing.T) {
+	rig.InBothEras(t, func(t *testing.T, era rig.Era) {
+		server := rig.NewMCPServer(t, era, nil)
+		g := rig.Start(t, rig.Config{URL: server.URL, Upstream: "protocol: mcp, hold: 1ms"})
+		for _, launch := range []string{"a", "b"} {
+			agent := rig.Connect(t, g.URL+"/api", era, nil, "Toolgw-Run: r", "Toolgw-Launch: "+launch)
+			agent.Call("status", rig.Args{"order": 17})
+			agent.Call("refund", rig.Args{"order": 17, "memo": launch})
+		}
+		rig.Equal(t, "refunds", len(server.Calls("refund")), 1)
+		launches := rig.Rows[recovery.Launch](g, "runs", "show", "r", "--launches")
+		wantText(t, "the launches", launchesInBrief(launches), "2 bot: 1 replayed, 0 sent, 1 not sent", `call 2 diverged, against launch 1 [{args.memo "a" "b"}]`)
+	})
+}
+
 func TestRunsShowKeepsManyLaunchesShort(t *testing.T) {
 	t.Parallel()
 	tool := rig.NewTool(t, nil)

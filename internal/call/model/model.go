@@ -104,7 +104,7 @@ func Asked(c *call.Call) (name string, is bool) {
 				name = textOf(value)
 			}
 		case slices.Contains(op.inputs, member):
-			hasInput = hasInput || member != "messages" || isConversation(value)
+			hasInput = hasInput || member != "messages" || op.under == nil || isConversation(value)
 		}
 	}
 	return name, hasInput && name != ""

@@ -20,6 +20,7 @@ func TestModelCalls(t *testing.T) {
 	for text, want := range map[string]string{
 		`POST /v1/chat/completions {CHAT, "model": "gpt-5", "stream": true}`:                            "gpt-5",
 		`POST /chat/completions/ {"model": "m", CHAT, "user_id": "kim"}`:                                "m",
+		`POST /v1/chat/completions {"model": "m", "messages": []}`:                                      "m",
 		`POST /v1/completions {"model": "m", "prompt": "a"}`:                                            "m",
 		`POST /v1/responses {"model": "m", "input": [], "previous_response_id": "resp_1"}`:              "m",
 		`POST /responses {"model": "m", "input": "a"}`:                                                  "m",
