@@ -97,7 +97,7 @@ func checkApproval(tool *config.Tool, v *expr.Variables, need *Need) Verdict {
 		asked, err = own.When.Any(v)
 	}
 	if err != nil && need == nil {
-		p := call.CannotEvaluate(own.Need.Rule, err)
+		p := cannotDecide(own.Need.Rule, err)
 		p.Rule = own.Need.Rule
 		return Verdict{Problem: p}
 	}
@@ -172,7 +172,7 @@ func checkAllowed(tool *config.Tool, v *expr.Variables) *call.Problem {
 		p := call.Refusef(call.Denied, "This call was not sent, because the policy (%s) does not allow it for this caller "+
 			"or with these arguments. Do not try to get around it; tell the user.", allow.Name)
 		if err != nil {
-			p = call.CannotEvaluate(allow.Name, err)
+			p = cannotDecide(allow.Name, err)
 		}
 		p.Rule = allow.Name
 		return p
@@ -232,7 +232,7 @@ func ruleProblem(rule config.Rule, err error) *call.Problem {
 	case rule.Stage == expr.AfterAnswer:
 		p = call.Refusef(call.ResultWithheld, "its answer is withheld by the rule %s. %s", rule.Name, message)
 	case err != nil:
-		p = call.CannotEvaluate("the rule "+rule.Name, err)
+		p = cannotDecide("the rule "+rule.Name, err)
 	default:
 		p = call.Refusef(call.Denied, "This call was not sent, because the rule %s forbids it. %s", rule.Name, message)
 	}

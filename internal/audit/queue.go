@@ -27,6 +27,7 @@ type item struct {
 	body    []byte // the record as a JSON object
 	pointer string // the key that Find or About looks for, if any
 	subject string
+	appends []store.Append
 	with    []store.Write
 	owner   owner
 	size    int64
@@ -43,13 +44,16 @@ type answer struct {
 }
 
 func newItem(r Record, with []store.Write) *item {
-	it := &item{body: Encode(r), subject: r.subject(), with: with, owner: ownerOf(r), answer: make(chan answer, 1)}
+	it := &item{body: Encode(r), subject: r.subject(), appends: r.Appends, with: with, owner: ownerOf(r), answer: make(chan answer, 1)}
 	if r.hasPointer() {
 		it.pointer = pointerKey(r.Type, r.ID)
 	}
 	size := overhead + len(it.body)
 	for _, w := range with {
 		size += overhead + len(w.Key) + len(w.Value)
+	}
+	for _, a := range r.Appends {
+		size += overhead + len(a.Log) + len(a.Data)
 	}
 	it.size = int64(size)
 	return it

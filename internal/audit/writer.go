@@ -50,7 +50,7 @@ func (w *writer) prepare(items []*item) *batch {
 
 	b.Writes = make([]store.Write, 0, 2*len(items)+1)
 	for _, it := range items {
-		b.Writes = append(b.Writes, it.with...)
+		b.Appends, b.Writes = append(b.Appends, it.appends...), append(b.Writes, it.with...)
 	}
 	token, pointer := store.NewToken(), encodePointer(w.chain, position)
 	for _, it := range items {

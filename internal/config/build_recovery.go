@@ -27,7 +27,7 @@ func (b recoveryBuilder) approval(at field[fileApproval]) Approval {
 		return approval
 	}
 	approval.Asked, approval.Send = true, f.Send.value
-	approval.When = b.compile.toolCondition(f.When, expr.BeforeSending, b.tool)
+	approval.When = b.compile.policy(f.When, expr.BeforeSending, b.tool)
 	approval.Watch = b.watch(f.Watch)
 	approval.Need = buildNeed(b.report, b.admin, b.tool.Upstream.Name+"."+b.tool.Name+".approval", f.fileApprovers)
 	if f.Expires.set {

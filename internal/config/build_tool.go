@@ -172,7 +172,7 @@ func (b toolBuilder) effect(f field[string]) (call.Effect, *expr.Template) {
 // addGuards appends an allow condition and limits to those that t has. owner is where
 // they were written, as UPSTREAM or UPSTREAM.TOOL.
 func (b toolBuilder) addGuards(t *Tool, owner string, f guards) {
-	if condition := b.compile.toolCondition(f.Allow, expr.BeforeSending, t); condition != nil {
+	if condition := b.compile.policy(f.Allow, expr.BeforeSending, t); condition != nil {
 		t.Allow = append(slices.Clip(t.Allow), Allow{Name: owner + ".allow", Condition: condition})
 	}
 	for i, item := range f.Limits.value {

@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config/expr"
 )
 
 // Allowed is the expected decision of a case whose call is let through.
@@ -33,6 +34,8 @@ type Case struct {
 	Effect call.Effect
 	// Answer is the tool's answer. If it is nil, only the call is judged.
 	Answer *call.Response
+	// Steps are those of the call's run. It is nil if the case does not have that key.
+	Steps []*expr.Step
 
 	Expect string // Allowed or a problem code
 	// These are compared only if they are given.
@@ -46,25 +49,26 @@ type casesFile struct {
 }
 
 type fileCase struct {
-	Name     field[string] `yaml:"name" required:"say what the case shows" doc:"The case's name in the report."`
-	Agent    field[string] `yaml:"agent" default:"agent" doc:"The agent that calls."`
-	User     field[string] `yaml:"user" empty:"ok" doc:"Whom the agent acts for."`
-	Run      field[string] `yaml:"run" empty:"ok" doc:"The agent's run."`
-	Scopes   list[string]  `yaml:"scopes" doc:"The scopes of its credential."`
-	Claims   field[body]   `yaml:"claims" doc:"The claims of its token, as a mapping."`
-	Upstream field[string] `yaml:"upstream" doc:"The upstream's name; needed if the config has several."`
-	Request  field[string] `yaml:"request" doc:"The method, and the path below the mount with its query."`
-	Tool     field[string] `yaml:"tool" doc:"The MCP tool that is called, in place of request."`
-	Effect   field[string] `yaml:"effect" default:"write" enum:"read,idempotent,write" doc:"The effect that the MCP tool's annotations declare."`
-	Headers  named[string] `yaml:"headers" empty:"ok" doc:"The request's headers."`
-	Args     field[body]   `yaml:"args" doc:"A mapping or a list that is sent as JSON."`
-	Body     field[string] `yaml:"body" empty:"ok" doc:"The raw request body, in place of args."`
-	Result   field[body]   `yaml:"result" doc:"The tool's answer: a string is text, anything else JSON."`
-	Status   field[int]    `yaml:"status" default:"200" min:"200" max:"599" doc:"The status of the tool's answer."`
-	Expect   field[string] `yaml:"expect" required:"say allow or a problem code" enum:"allow,denied,approval_pending,invalid_arguments,limit_exceeded,bad_request,too_large,result_withheld,bad_result" doc:"The decision that is expected."`
-	Rule     field[string] `yaml:"rule" doc:"The rule that must decide."`
-	Detail   field[string] `yaml:"detail" doc:"Text that the message to the agent must contain."`
-	Halt     field[bool]   `yaml:"halt" doc:"Whether the caller must be halted."`
+	Name     field[string]      `yaml:"name" required:"say what the case shows" doc:"The case's name in the report."`
+	Agent    field[string]      `yaml:"agent" default:"agent" doc:"The agent that calls."`
+	User     field[string]      `yaml:"user" empty:"ok" doc:"Whom the agent acts for."`
+	Run      field[string]      `yaml:"run" empty:"ok" doc:"The agent's run."`
+	Steps    list[fileCaseStep] `yaml:"steps" doc:"What the run has done before this call."`
+	Scopes   list[string]       `yaml:"scopes" doc:"The scopes of its credential."`
+	Claims   field[body]        `yaml:"claims" doc:"The claims of its token, as a mapping."`
+	Upstream field[string]      `yaml:"upstream" doc:"The upstream's name; needed if the config has several."`
+	Request  field[string]      `yaml:"request" doc:"The method, and the path below the mount with its query."`
+	Tool     field[string]      `yaml:"tool" doc:"The MCP tool that is called, in place of request."`
+	Effect   field[string]      `yaml:"effect" default:"write" enum:"read,idempotent,write" doc:"The effect that the MCP tool's annotations declare."`
+	Headers  named[string]      `yaml:"headers" empty:"ok" doc:"The request's headers."`
+	Args     field[body]        `yaml:"args" doc:"A mapping or a list that is sent as JSON."`
+	Body     field[string]      `yaml:"body" empty:"ok" doc:"The raw request body, in place of args."`
+	Result   field[body]        `yaml:"result" doc:"The tool's answer: a string is text, anything else JSON."`
+	Status   field[int]         `yaml:"status" default:"200" min:"200" max:"599" doc:"The status of the tool's answer."`
+	Expect   field[string]      `yaml:"expect" required:"say allow or a problem code" enum:"allow,denied,approval_pending,invalid_arguments,limit_exceeded,bad_request,too_large,result_withheld,bad_result" doc:"The decision that is expected."`
+	Rule     field[string]      `yaml:"rule" doc:"The rule that must decide."`
+	Detail   field[string]      `yaml:"detail" doc:"Text that the message to the agent must contain."`
+	Halt     field[bool]        `yaml:"halt" doc:"Whether the caller must be halted."`
 }
 
 // LoadCases reads a table of cases for a config. It is as strict as Load.
@@ -116,6 +120,7 @@ func (b caseBuilder) build(item field[fileCase]) Case {
 		c.Method, c.URL = b.request(f.Request, u.Mount)
 	}
 	c.Header, c.Body = b.content(f)
+	c.Steps = b.steps(f.Steps, c)
 	if f.Result.set || f.Status.set {
 		c.Answer = &call.Response{Status: f.Status.value, Body: f.Result.value.data}
 	}

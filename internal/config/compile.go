@@ -12,10 +12,14 @@ import (
 type compiler struct{ report *report }
 
 func (c compiler) condition(f field[string], stage expr.Stage) *expr.Condition {
+	return c.conditionBy(expr.CompileCondition, f, stage)
+}
+
+func (c compiler) conditionBy(compile func(string, expr.Stage) (*expr.Condition, error), f field[string], stage expr.Stage) *expr.Condition {
 	if !f.set {
 		return nil
 	}
-	condition, err := expr.CompileCondition(f.value, stage)
+	condition, err := compile(f.value, stage)
 	switch {
 	case err == nil:
 		return condition

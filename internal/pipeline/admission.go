@@ -34,9 +34,9 @@ func (p *Pipeline) authorizer() authorizer {
 // authorize puts a call to the rules and then to the decision point. It fills in the call's
 // effect, identity and lock from its tool. With a problem it still returns the admission, whose
 // verdict says whether to halt the caller.
-func (a authorizer) authorize(ctx context.Context, c *call.Call, tool *config.Tool, o *observer) (admission, *call.Problem) {
+func (a authorizer) authorize(ctx context.Context, c *call.Call, tool *config.Tool, o *observer, steps *stepReader) (admission, *call.Problem) {
 	admitted := admission{config: a.config, tool: tool, variables: expr.For(c)}
-	admitted.verdict = authz.Judge(a.config.Rules, c, tool, admitted.variables)
+	admitted.verdict = steps.judgeCall(ctx, admitted.variables, func() authz.Verdict { return authz.Judge(a.config.Rules, c, tool, admitted.variables) })
 	admitted.verdict.Settings.Apply(c)
 	if problem := o.enforce(admitted.verdict.Problem); problem != nil {
 		return admitted, problem

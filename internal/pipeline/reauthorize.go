@@ -36,7 +36,7 @@ func (a *access) authorizeAgain(ctx context.Context, now authorizer) (admission,
 	}
 	trial := *a.call // the call keeps the effect, identity and lock with which it was claimed
 	trial.Caller.Scopes, trial.Caller.Claims = caller.Scopes, caller.Claims
-	renewed, problem := now.authorize(ctx, &trial, tool, a.observer)
+	renewed, problem := now.authorize(ctx, &trial, tool, a.observer, a.freshSteps(now.config))
 	newlyRefused := changed && renewed.verdict.Problem != nil
 	newlyNeedsApproval := isStricter(renewed.verdict.Approval, a.need)
 	// The adapter has already let the tool deliver its result later, where a new rule would not see it.

@@ -98,6 +98,7 @@ func (s *settler) resolve(ctx context.Context, action idempotency.Action, r reso
 	if entry := stored.Entry; entry != nil && r.outcome == call.Done {
 		commit = s.withStep(commit, &approval.Step{Run: entry.Run, Key: action.Key, Action: action.ID, Window: action.Window.Microseconds()})
 	}
+	commit = s.stepKeeper().resolving(commit, action, stored.Step, r)
 	var err error
 	if r.concludes {
 		err = s.actions.Conclude(ctx, action, r.outcome, r.answer, commit)

@@ -19,6 +19,7 @@ import (
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/internal/recovery/delivery"
+	"github.com/toolgw/toolgw/internal/recovery/steps"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/share"
 )
@@ -29,6 +30,7 @@ type Runs struct {
 	Redactor    *redact.Redactor
 	Audit       *audit.Log
 	Journal     *journal.Journal
+	Steps       *steps.Steps
 	Actions     *idempotency.Actions
 	Revocations *authz.Revocations
 	Approvals   *approval.Approvals
@@ -45,7 +47,7 @@ type Runs struct {
 // New returns the runs as a pipeline's config reads them.
 func New(p *pipeline.Pipeline) *Runs {
 	return &Runs{
-		Config: p.Config, Redactor: p.Redactor, Audit: p.Audit, Journal: p.Journal, Actions: p.Actions,
+		Config: p.Config, Redactor: p.Redactor, Audit: p.Audit, Journal: p.Journal, Steps: p.Steps, Actions: p.Actions,
 		Revocations: p.Revocations, Approvals: p.Approvals, Deliveries: p.Deliveries,
 		DecisionPoint: p.DecisionPoint, SendUndo: p.SendUndo,
 	}

@@ -7,7 +7,7 @@ import (
 	"context"
 	"iter"
 	"math"
-	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/store"
@@ -23,9 +23,10 @@ const markerLife = 3
 
 // Journal holds the runs in one store. Everything in it but markers is kept as long as the audit log.
 type Journal struct {
-	store     store.Store
-	keys      *keyring.Keyring
-	retention time.Duration
+	store      store.Store
+	keys       *keyring.Keyring
+	retention  time.Duration
+	keepsSteps atomic.Bool
 }
 
 // New returns the journal in a store.
@@ -46,6 +47,8 @@ type Entry struct {
 	Size int `json:"size,omitzero"`
 	// Marker is set on the copy of an entry that is kept to show that the call has expired.
 	Marker bool `json:"marker,omitzero"`
+	// KeepsStep is set if the call must be added to the steps that conditions read, once it is done.
+	KeepsStep bool `json:"keeps_step,omitzero"`
 }
 
 // Head is what a list of runs shows. Its texts are redacted.
@@ -62,13 +65,13 @@ func (j *Journal) Name(run string) string { return j.keys.Name("run", run) }
 
 // NewEntry returns the entry of a call that begins now.
 func (j *Journal) NewEntry(run, callID, caller string) *Entry {
-	return &Entry{Run: j.Name(run), CallID: callID, Time: j.store.Now().UnixMicro(), Caller: caller}
+	return &Entry{Run: j.Name(run), CallID: callID, Time: j.store.Now().UnixMicro(), Caller: caller, KeepsStep: j.keepsSteps.Load()}
 }
 
 // Add returns the writes that enter a call, to commit with its audit record. It sets head.Last.
 func (j *Journal) Add(e Entry, head Head) []store.Write {
 	head.Last = e.At().Add(-store.Lead(j.store))
-	entry, last := put(j, "step/"+e.CallID, e), put(j, "run/"+e.Run, head)
+	entry, last := put(j, entryKey(e.CallID), e), put(j, "run/"+e.Run, head)
 	entry.Join = []store.Place{{Index: "run/" + e.Run, Score: e.Time}}
 	last.Join = []store.Place{{Index: runsIndex, Score: e.Time}}
 	if j.retention <= 0 {
@@ -79,8 +82,7 @@ func (j *Journal) Add(e Entry, head Head) []store.Write {
 
 // marker returns a write that is applied only for a run's first call in a period.
 func (j *Journal) marker(e Entry, places []store.Place) store.Write {
-	period := e.At().Truncate(j.retention).UnixMicro()
-	w := put(j, "marker/"+e.Run+"/"+strconv.FormatInt(period, 10), Entry{CallID: e.CallID, Time: e.Time, Marker: true})
+	w := put(j, j.markerKey(e.Run, e.At(), e.KeepsStep), Entry{CallID: e.CallID, Time: e.Time, Marker: true})
 	w.Blind, w.TTL, w.Join = false, markerLife*min(j.retention, math.MaxInt64/markerLife), places
 	return w
 }

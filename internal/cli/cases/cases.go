@@ -16,7 +16,6 @@ import (
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/config/expr"
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/httptool"
 	"github.com/toolgw/toolgw/internal/mcp/protocol"
@@ -48,7 +47,7 @@ func judge(ctx context.Context, cfg *config.Config, given config.Case) authz.Ver
 	if problem != nil {
 		return authz.Verdict{Problem: problem}
 	}
-	v := expr.For(c)
+	v := variablesOf(cfg, given, c)
 	verdict := authz.Judge(cfg.Rules, c, tool, v)
 	verdict.Settings.Apply(c)
 	if verdict.Problem != nil || verdict.Approval != nil {

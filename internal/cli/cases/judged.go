@@ -4,7 +4,6 @@ import (
 	"github.com/toolgw/toolgw/authz"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/config/expr"
 )
 
 // Judge returns a case's call as the gateway reads it, its tool, and the verdict of
@@ -14,7 +13,7 @@ func Judge(cfg *config.Config, given config.Case) (*call.Call, *config.Tool, aut
 	if problem != nil {
 		return c, tool, authz.Verdict{Problem: problem}
 	}
-	verdict := authz.Judge(cfg.Rules, c, tool, expr.For(c))
+	verdict := authz.Judge(cfg.Rules, c, tool, variablesOf(cfg, given, c))
 	verdict.Settings.Apply(c)
 	return c, tool, verdict
 }

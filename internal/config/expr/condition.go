@@ -43,11 +43,18 @@ func (c *Condition) Decided(v *Variables) (holds, decided bool, err error) {
 	}
 	// CEL reports only the first error. If the condition also reads an unknown variable,
 	// that may still decide it, as true does in "error || true".
-	return holds, err == nil || !c.Reads(v.unknown...), err
+	return holds, err == nil || !c.Reads(v.unknown...) && (!c.steps.Read || v.steps != nil), err
 }
 
 // some reports whether the condition gives want for at least one spelling of the call.
 func (c *Condition) some(v *Variables, want bool) (bool, error) {
+	if c.steps.Read && v.steps != nil {
+		return v.steps.decide(c, v, want)
+	}
+	return c.inSomeSpelling(v, want)
+}
+
+func (c *Condition) inSomeSpelling(v *Variables, want bool) (bool, error) {
 	v.pathRead = false
 	found, err := c.gives(v, want)
 	if found || err != nil || !v.pathRead { // if it never read the path, the spelling cannot matter

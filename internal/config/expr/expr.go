@@ -90,10 +90,14 @@ type Expression struct {
 	costly  bool     // it calls a function that is not in cheap
 	// paths describes how it tests the path and its parameters.
 	paths pathTests
+	steps StepUse
 }
 
 func compile(source string, stage Stage) (*Expression, error) {
-	env := environments()[stage]
+	return compileIn(environments()[stage], source, stage)
+}
+
+func compileIn(env *cel.Env, source string, stage Stage) (*Expression, error) {
 	checked, issues := env.Compile(source)
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
@@ -104,9 +108,12 @@ func compile(source string, stage Stage) (*Expression, error) {
 		if strings.HasSuffix(message, "'before'") {
 			message += "; only an undo that has the key before can read it"
 		}
+		if strings.HasSuffix(message, "reference to 'steps'") {
+			message += "; only allow, a rule's when and approval.when can read it"
+		}
 		return nil, fmt.Errorf("does not compile at character %d: %s", first.Location.Column()+1, message)
 	}
-	e := &Expression{source: source, output: checked.OutputType()}
+	e := &Expression{source: source, output: checked.OutputType(), steps: stepUseOf(checked.NativeRep().Expr())}
 	ast.PreOrderVisit(checked.NativeRep().Expr(), ast.NewExprVisitor(e.note))
 	e.paths.collect(checked.NativeRep().Expr())
 	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
@@ -187,6 +194,8 @@ func (e *Expression) eval(variables interpreter.Activation) (ref.Val, error) {
 		reason = "it is too costly for a call of this size"
 	case strings.HasPrefix(reason, "no such overload"):
 		reason = "a value has the wrong type, such as text where a number belongs"
+	case e.steps.Read:
+		return nil, e.withoutValues(err)
 	}
 	return nil, errors.New(strings.ToValidUTF8(reason[:min(len(reason), maxReason)], ""))
 }

@@ -44,6 +44,8 @@ func writeText(b *strings.Builder, value ref.Val) (failure ref.Val) {
 	switch v := value.(type) {
 	case *types.Err:
 		return v
+	case stepValue:
+		return types.WrapErr(errWholeStep)
 	case traits.Lister:
 		for items := v.Iterator(); failure == nil && items.HasNext() == types.True; {
 			failure = writeText(b, items.Next())

@@ -62,7 +62,7 @@ func (p *pathTests) collect(node ast.Expr) {
 		switch part.AsIdent() {
 		case "path", "params":
 			reads = true
-		case "agent", "user", "run", "scopes", "claims", "upstream", "tool", "method", "query", "headers", "args", "body", "result":
+		case "agent", "user", "run", "scopes", "claims", "upstream", "tool", "method", "query", "headers", "args", "body", "result", stepsVariable:
 			cased = true
 		}
 	}))

@@ -28,6 +28,9 @@ type Variables struct {
 	answer  []byte
 	// pathRead is set whenever path or params is read.
 	pathRead bool
+	// steps is nil while they are not known. stepList gives them as the running condition sees them.
+	steps    *Steps
+	stepList func() ref.Val
 
 	plainPath, loosePath               string
 	args, claims, query, headers, body ref.Val
@@ -132,6 +135,8 @@ func (v *Variables) resolve(name string) ref.Val {
 		return v.arguments()
 	case "body":
 		return once(&v.body, v.bodyText)
+	case stepsVariable:
+		return v.stepsValue()
 	case "status":
 		return types.Int(v.status)
 	case "before":
