@@ -48,6 +48,7 @@ func (b *snapshotBuilder) build(cfg *config.Config, old *snapshot) *snapshot {
 	p := new(*b.shared)
 	p.Config = cfg
 	p.Notifier.SetHooks(cfg.Hooks)
+	p.Journal.SetKeepsSteps(len(cfg.Steps) > 0)
 	if old != nil && sameIssuers(old.pipeline.Config.Auth, cfg.Auth) {
 		p.Authenticator = old.pipeline.Authenticator // it already has the issuers' keys
 	} else {

@@ -98,7 +98,7 @@ func start(o Options, cfg *config.Config, r resources, log *slog.Logger) *Gatewa
 	g.stopWorkers = stop
 	for _, work := range []func(context.Context){
 		g.shared.Audit.Run, g.shared.Revocations.Run, g.shared.Actions.Run, g.deliverNotices, g.shared.Traffic.Run,
-		g.shared.Loss.Run, g.shared.Deliveries.Run, g.mcp.Run, g.followTasks, g.verifyUnknown, g.expireRuns, g.logSkew, g.reloader.watch,
+		g.shared.Loss.Run, g.shared.Deliveries.Run, g.shared.Steps.Run, g.mcp.Run, g.followTasks, g.verifyUnknown, g.expireRuns, g.logSkew, g.reloader.watch,
 		func(ctx context.Context) { policies.renew(ctx, g.snapshots.config, log) },
 	} {
 		g.workers.Go(func() { work(ctx) })

@@ -52,6 +52,7 @@ func (g *Gateway) newShared(cfg *config.Config) pipeline.Pipeline {
 		Journal:       journal.New(s, keys, cfg.Audit.Retention),
 		Deliveries:    newDeliveries(g, cfg, latest),
 		Launches:      resume.New(s, keys, g.log),
+		Steps:         pipeline.NewSteps(s, keys, cfg.Audit.Retention, g.log, latest),
 		Notifier:      notifier,
 		Verifications: jobs.New[pipeline.Verification]("verify", cfg.Audit.Retention+24*time.Hour, s, keys, g.log),
 		Latest:        latest,

@@ -16,6 +16,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/store"
 )
 
 // Type says what a record is about.
@@ -46,6 +47,8 @@ type Record struct {
 	Since time.Time `json:"since,omitzero"`
 	*Call
 	*Operation
+	// Appends go to other logs in the commit that stores the record. They are no part of it.
+	Appends []store.Append `json:"-"`
 }
 
 // Call describes one call, with its secrets redacted.

@@ -65,6 +65,7 @@ func build(f *file, home folder, o Overrides, r *report) (*Config, error) {
 	known.addURLs(f.urls)
 	lendRedact(c.Upstreams)
 	markArgumentUse(c.Upstreams, c.Rules)
+	c.Steps = stepUsesOf(c)
 	c.Known, c.Warnings, c.Policy, c.Sources = secretTexts(known.values), r.warnings, policyOf(f, known.values), home.sources
 	c.Variables = home.variables
 	return c, nil

@@ -61,7 +61,7 @@ func appendRules(r *report, admin Admin, rules []Rule, l list[fileRule]) []Rule 
 		} else {
 			r.failIfSet("applies only with then: require_approval", f.By.origin, f.Count.origin, f.Send.origin)
 		}
-		rule.When = compile.condition(f.When, rule.Stage)
+		rule.When = compile.policy(f.When, rule.Stage, nil)
 		rules = append(rules, rule)
 	}
 	return rules

@@ -39,6 +39,7 @@ type Config struct {
 	Store      Store
 	Auth       Auth
 	Rules      []Rule
+	Steps      StepUses
 	Policy     Policy
 	Approvals  Approvals
 	Runs       Runs

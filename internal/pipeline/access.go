@@ -21,6 +21,7 @@ type access struct {
 	rec       *recorder
 	room      *limit.Room
 	observer  *observer
+	steps     *stepReader
 	// need is why the call has to be approved, or nil.
 	need *authz.Need
 	// breakerOpen is set if an open breaker kept the Resolver from asking the upstream, or the call
@@ -101,7 +102,9 @@ func (a *access) screen(ctx context.Context, answer call.Answer) call.Answer {
 	if !admitted.judgesAnswer || answer.Response == nil {
 		return answer
 	}
-	verdict := authz.JudgeAnswer(admitted.config, admitted.tool, admitted.variables, answer.Response, answer.Outcome)
+	verdict, _ := a.steps.judge(ctx, admitted.variables, func() authz.Verdict { // after an error the answer is withheld
+		return authz.JudgeAnswer(admitted.config, admitted.tool, admitted.variables, answer.Response, answer.Outcome)
+	})
 	if problem := a.observer.enforce(verdict.Problem); problem != nil {
 		return call.Answer{Problem: a.halter.obey(ctx, a.rec, verdict, problem)}
 	}

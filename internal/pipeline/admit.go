@@ -67,7 +67,7 @@ func (p *Pipeline) admit(ctx context.Context, parsed Parsed, rec *recorder) (*ac
 	if tool.ArgsSchema != nil { // the config's defaults come last, and so outrank the server's
 		c.Defaults = slices.Concat(c.Defaults, tool.ArgsSchema.Defaults())
 	}
-	admitted, problem := p.authorizer().authorize(ctx, c, tool, a.observer)
+	admitted, problem := p.authorizer().authorize(ctx, c, tool, a.observer, a.freshSteps(p.Config))
 	if problem != nil {
 		return nil, a.halter.obey(ctx, rec, admitted.verdict, problem)
 	}

@@ -59,6 +59,9 @@ func (p *Pipeline) claim(ctx context.Context, access *access, rec *recorder, app
 // asks the tool what became of that action. With verify.result it then waits up to the tool's hold
 // for verify's further tries.
 func (p *Pipeline) begin(ctx context.Context, access *access, how idempotency.Beginning) idempotency.Verdict {
+	if found := access.steps.takeFound(); found != nil {
+		return *found
+	}
 	c, tool := access.call, access.tool
 	// An approved call is remembered even if its tool does not deduplicate. Its retry would otherwise ask for a new approval.
 	how.Remember = access.need != nil

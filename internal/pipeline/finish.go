@@ -50,7 +50,9 @@ func (f finisher) finish(agent context.Context, rec *recorder, end ending) call.
 func (f finisher) store(agent context.Context, rec *recorder, record audit.Record, end ending) func(context.Context) error {
 	s := f.settler
 	writes := slices.Concat(f.enterCall(rec, record, end), s.followUps(record.Call, rec.tool, end), end.sent.kept, rec.launch.keep(agent, end))
-	commit := alongWith(f.auditor.commit(rec, record), writes...)
+	step := s.stepKeeper().ended(rec, end)
+	record.Appends = step.Appends
+	commit := alongWith(f.auditor.commit(rec, record), append(writes, step.Writes...)...)
 	awaitStoring(limit.RoomIn(agent), end, s.audit.Err() == nil)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(agent), finishTime)
 	defer cancel()
@@ -72,6 +74,7 @@ func (f finisher) enterCall(rec *recorder, record audit.Record, end ending) []st
 	entry := end.held.receipt.Entry
 	if entry == nil && rec.isStep() { // only a write that got as far as its claim has one already
 		entry = f.settler.journalEntry(rec.call)
+		end.held.receipt.Entry = entry
 	}
 	if entry != nil && end.answer.Response != nil {
 		entry.Size = len(end.answer.Response.Body)

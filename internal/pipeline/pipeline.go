@@ -20,6 +20,7 @@ import (
 	"github.com/toolgw/toolgw/internal/pipeline/lock"
 	"github.com/toolgw/toolgw/internal/recovery/delivery"
 	"github.com/toolgw/toolgw/internal/recovery/resume"
+	"github.com/toolgw/toolgw/internal/recovery/steps"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store/jobs"
 	"github.com/toolgw/toolgw/internal/store/loss"
@@ -48,6 +49,7 @@ type Pipeline struct {
 	Journal       *journal.Journal
 	Deliveries    *delivery.Deliveries
 	Launches      *resume.Launches
+	Steps         *steps.Steps
 	Notifier      *notify.Notifier
 	Loss          *loss.Guard
 	Traffic       *traffic.Counter
@@ -118,6 +120,7 @@ func (p *Pipeline) carryOut(ctx context.Context, access *access, rec *recorder, 
 	if refused == nil {
 		newBeforeReader(p).attach(ctx, access, held)
 	}
+	access.steps.beforeSending()
 	// The gates may have taken time. If the call has lost its access meanwhile, the agent is told
 	// that, even if a gate has refused the call too.
 	if problem := cmp.Or(access.check(ctx), refused, p.auditor().checkRoom(access)); problem != nil {

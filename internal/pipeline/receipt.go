@@ -11,6 +11,7 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/expr"
+	"github.com/toolgw/toolgw/internal/recovery/steps"
 	"github.com/toolgw/toolgw/internal/redact"
 )
 
@@ -24,6 +25,8 @@ type receipt struct {
 	Call *keptCall `json:"call,omitempty"`
 	// Before is kept for a tool with undo.before.
 	Before *reading `json:"before,omitempty"`
+	// Step is kept if conditions read the steps of its run.
+	Step *steps.Call `json:"step,omitempty"`
 }
 
 // keptCall is as much of a call as expressions can read, without its credentials.
@@ -51,6 +54,7 @@ func (s *settler) newReceipt(c *call.Call, tool *config.Tool) receipt {
 	var r receipt
 	if !tool.Exempt {
 		r.Entry = s.journalEntry(c)
+		r.Step = s.stepKeeper().draft(c, r.Entry)
 	}
 	if tool.Verify != nil || tool.Undo != nil {
 		r.Call = keep(c, s.actions.Caller(c))

@@ -15,6 +15,7 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/redact"
+	"github.com/toolgw/toolgw/internal/store"
 )
 
 const (
@@ -67,6 +68,8 @@ type recorder struct {
 	action, actionKey, approvalID string
 	sentBy                        string
 	doubtful                      bool
+	// stepsSeen is how far the steps of its run had come when a condition last read them.
+	stepsSeen store.Position
 	// hasRoom is set once the audit log has room for the call, and its caller may use that room.
 	hasRoom bool
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/internal/pipeline/limit"
 	"github.com/toolgw/toolgw/internal/pipeline/lock"
+	"github.com/toolgw/toolgw/internal/recovery/steps"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/jobs"
@@ -30,6 +31,7 @@ type settler struct {
 	audit         *audit.Log
 	actions       *idempotency.Actions
 	journal       *journal.Journal
+	steps         *steps.Steps
 	limits        *limit.Limits
 	locks         *lock.Locks
 	approvals     *approval.Approvals
@@ -38,7 +40,7 @@ type settler struct {
 }
 
 func (p *Pipeline) settler() *settler {
-	return &settler{p.Config, p.Endpoints, p.Redactor, p.Log, p.Audit, p.Actions, p.Journal, p.Limits, p.Locks, p.Approvals, p.Notifier, p.Verifications}
+	return &settler{p.Config, p.Endpoints, p.Redactor, p.Log, p.Audit, p.Actions, p.Journal, p.Steps, p.Limits, p.Locks, p.Approvals, p.Notifier, p.Verifications}
 }
 
 // Intent is what idempotency.Options.Intent needs. It audits an action whose gateway has not
@@ -54,7 +56,9 @@ func (p *Pipeline) Intent(action idempotency.Action) idempotency.Commit {
 		if action.Outcome == call.Unknown && action.Listed {
 			with = append(with, s.escalate(record.Call, stored.Call.tool(p.Config), action.Diverted, false)...)
 		}
-		return p.Audit.Append(ctx, record, with...)
+		step := s.stepKeeper().abandoned(action, stored.Step)
+		record.Appends = step.Appends
+		return p.Audit.Append(ctx, record, append(with, step.Writes...)...)
 	}
 }
 

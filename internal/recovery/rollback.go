@@ -181,6 +181,9 @@ func (r Rollback) auditStep(ctx context.Context, log *audit.Log, step standing, 
 // noteUndone records that a step is undone. It also forgets the action, so that the same call is
 // sent again rather than replayed.
 func (rs *Runs) noteUndone(ctx context.Context, step standing, by string) error {
+	if err := removeFromSteps(ctx, rs, step.step); err != nil {
+		return err
+	}
 	if err := rs.Actions.Forget(ctx, step.actionKey, step.action); err != nil {
 		return err
 	}

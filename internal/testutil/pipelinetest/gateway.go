@@ -94,6 +94,7 @@ func start(t *testing.T, c Config) *Gateway {
 		Approvals:  approval.New(s, keys, cfg.Audit.Retention, actions.Keep, pipeline.AnnounceDecisions(notifier), pipeline.DeliverApproved(g.Pipeline)),
 		Journal:    journal.New(s, keys, cfg.Audit.Retention),
 		Launches:   resume.New(s, keys, log),
+		Steps:      pipeline.NewSteps(s, keys, cfg.Audit.Retention, log, g.Pipeline),
 		Notifier:   notifier, Verifications: jobs.New[pipeline.Verification]("verify", cfg.Audit.Retention, s, keys, log),
 		Metrics: telemetry.NewMetrics(telemetry.Sources{Breakers: breakers.States}), Traffic: traffic.New(s, keys, breakers.States, log),
 		Advice: &pipeline.Advice{}, Loss: loss.New(loss.Options{Store: s, Log: log}), Log: log, Latest: g.Pipeline,
@@ -109,7 +110,7 @@ func start(t *testing.T, c Config) *Gateway {
 		})
 	}
 	// The notifier does not run, so its notices stay in the store, where Notices counts them.
-	for _, work := range []func(context.Context){p.Audit.Run, p.Revocations.Run, p.Actions.Run, p.Deliveries.Run, verify} {
+	for _, work := range []func(context.Context){p.Audit.Run, p.Revocations.Run, p.Actions.Run, p.Deliveries.Run, p.Steps.Run, verify} {
 		g.running.Go(func() { work(t.Context()) })
 	}
 	t.Cleanup(g.running.Wait)
@@ -131,6 +132,7 @@ func (g *Gateway) putInForce(p pipeline.Pipeline, cfg *config.Config) {
 	p.Config, p.Redactor, p.Authenticator = cfg, redact.New(redact.Options{}), authz.NewAuthenticator(cfg.Auth, g.keys, p.Log)
 	p.Endpoints = upstream.NewEndpoints(cfg, nil, nil, upstream.Sealer{Keys: g.keys, Caller: p.Actions.CallerWithoutCookies}, p.Redactor, p.Log)
 	p.Notifier.SetHooks(cfg.Hooks)
+	p.Journal.SetKeepsSteps(len(cfg.Steps) > 0)
 	g.t.Cleanup(p.Authenticator.Close)
 	g.t.Cleanup(p.Endpoints.Close)
 	g.current.Store(&p)
