@@ -10,7 +10,8 @@ import (
 )
 
 // BenchmarkResume replays a run of 1,000 steps, of which a third each are reads, model calls and writes. It
-// reports the seconds that this takes beyond what the same calls take with a tool that answers at once.
+// reports the seconds that this takes beyond what the same calls take with a tool that answers at once, and
+// the same for the first launch, whose calls are sent.
 func BenchmarkResume(b *testing.B) {
 	b.Run("embedded", func(b *testing.B) { benchmarkResume(b, rig.Store{}) })
 	b.Run("redis", func(b *testing.B) { benchmarkResume(b, rig.Redis(b)) })
@@ -41,11 +42,12 @@ func benchmarkResume(b *testing.B, store rig.Store) {
 		return time.Since(began)
 	}
 	own := play(tool.URL, 0)
-	play(g.URL, 1)
+	live := play(g.URL, 1) - own
 	var replaying time.Duration
 	for launch := range b.N {
 		replaying += play(g.URL, launch+2) - own
 	}
 	b.ReportMetric(replaying.Seconds()/float64(b.N), "s/replay")
+	b.ReportMetric(live.Seconds(), "s/first-launch")
 	b.ReportMetric(0, "ns/op")
 }

@@ -10,16 +10,18 @@ import (
 	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/internal/recovery/resume"
 )
 
 // launch is one call's part in a launch of its agent. A call that names no launch has a nil one, which does nothing.
 type launch struct {
-	store   *resume.Launch
-	access  *access
-	actions *idempotency.Actions
-	journal *journal.Journal
-	limits  *config.Requests
+	store     *resume.Launch
+	access    *access
+	actions   *idempotency.Actions
+	journal   *journal.Journal
+	approvals *approval.Approvals
+	limits    *config.Requests
 
 	launchCall
 	// resumed and live are as in the call's record.
@@ -46,7 +48,7 @@ func (p *Pipeline) resume(ctx context.Context, access *access) *call.Answer {
 		return &call.Answer{Problem: call.Refuse(call.BadRequest, "This call was not sent, because it names a launch but no run. "+
 			"A launch is one life of an agent within a run, so name the run too: with Toolgw-Run, or with the token's run_id.")}
 	}
-	l := &launch{access: access, actions: p.Actions, journal: p.Journal, limits: &p.Config.Requests}
+	l := &launch{access: access, actions: p.Actions, journal: p.Journal, approvals: p.Approvals, limits: &p.Config.Requests}
 	var err error
 	if l.launchCall, err = describeForLaunch(ctx, p.Launches, p.Actions, access); err == nil {
 		l.store, err = p.Launches.Enter(ctx, l.launcher, p.Config.Runs.Keep)

@@ -2,10 +2,12 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 
 	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/internal/recovery/resume"
 )
 
@@ -24,6 +26,9 @@ func (l *launch) noteDelivered(ctx context.Context, e *resume.Entry) {
 
 // judge is a resume.Judge.
 func (l *launch) judge(ctx context.Context, e *resume.Entry) (now resume.Standing, _ error) {
+	if e.Approval != "" {
+		return l.judgeRequest(ctx, e.Approval)
+	}
 	var action idempotency.Action
 	var err error
 	if e.Outcome != call.Done && e.Action != "" {
@@ -57,6 +62,25 @@ func (l *launch) judge(ctx context.Context, e *resume.Entry) (now resume.Standin
 	}
 	if now.Outcome == call.Done && action.Caller == e.Caller {
 		now.Response = action.Response
+	}
+	return now, nil
+}
+
+// judgeRequest is judge for a call that has got no further than its request for approval. Only one that the
+// gateway sends can have an effect without its agent.
+func (l *launch) judgeRequest(ctx context.Context, id string) (now resume.Standing, _ error) {
+	t, err := l.approvals.Load(ctx, id)
+	for err == nil && t.State == approval.Outdated && t.Successor != "" {
+		t, err = l.approvals.Load(ctx, t.Successor)
+	}
+	switch now.Outcome = call.NotRun; {
+	case errors.Is(err, approval.ErrNotFound):
+	case err != nil:
+		return now, err
+	case t.State == approval.Used:
+		now.Action, now.ActionKey = t.Action, t.ActionKey
+	case t.Send && t.Open():
+		now.Outcome = call.Pending
 	}
 	return now, nil
 }

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -38,7 +37,8 @@ const (
 var mcpSteps = []string{protocol.CallTool, "resources/read", "prompts/get"}
 
 var (
-	anyUUID = regexp.MustCompile(`(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+	// uuidEnd matches a UUID from its first hyphen on. A pattern that begins with a literal is found much faster.
+	uuidEnd = regexp.MustCompile(`-(?:[[:xdigit:]]{4}-){3}[[:xdigit:]]{12}`)
 	// anyCallID matches the gateway's own ids. A prompt that quotes a refusal holds a new one in each launch.
 	anyCallID = regexp.MustCompile(`call_[0-9a-hjkmnp-tv-z]{24}`)
 )
@@ -79,7 +79,7 @@ func describeForLaunch(ctx context.Context, launches *resume.Launches, actions *
 
 	asked, ids := c, ""
 	if model.Is(c) {
-		d.role, asked, ids = roleModel, withoutTimes(c), string(bytes.Join(anyUUID.FindAll(c.Body.Bytes, -1), nil))
+		d.role, asked, ids = roleModel, withoutTimes(c), uuidsIn(c.Body.Bytes)
 	}
 	d.like = actions.Likeness(asked, access.tool, access.need != nil)
 	d.request = resume.Request{Content: digest(d.owner, d.like.Content)}
@@ -120,6 +120,15 @@ func digest(parts ...string) string {
 		h.Write([]byte(strconv.Itoa(len(part)) + ":" + part))
 	}
 	return hex.EncodeToString(h.Sum(nil)[:16])
+}
+
+// uuidsIn returns all the UUIDs in a text, one after another.
+func uuidsIn(text []byte) string {
+	var all []byte
+	for _, at := range uuidEnd.FindAllIndex(text, -1) {
+		all = append(all, text[max(at[0]-8, 0):at[1]]...)
+	}
+	return string(all)
 }
 
 func refreshToken(c *call.Call) string {

@@ -59,6 +59,24 @@ func TestALaunchThatLeavesThePath(t *testing.T) {
 		playLaunch(g, 2, waiting)[0].WantRefused(call.Diverged) // the letter has still not been asked for
 		g.Tool.WantSent(1)
 	})
+	pt.Run(t, "is held by a call that the gateway sends once it is approved", sending("", "dedupe: {window: 1m}"), func(t *testing.T, g *pt.Gateway) {
+		asked := playLaunch(g, 1, pay)[0]
+		playLaunch(g, 2, rewordedPay)[0].WantRefused(call.Diverged)
+		g.Approve(asked)
+		wantPaid(t, g, 1)
+		playLaunch(g, 2, rewordedPay)[0].WantRefused(call.Diverged)
+		paid := playLaunch(g, 2, pay, pay, rewordedPay)
+		pt.Equal(t, "the result", paid[1].WantReplayOf(paid[0]).Body(), `{"id":"obj_1"}`)
+		pt.Equal(t, "the error", g.Decide(paid[2].WantRefused(call.ApprovalPending).Problem.ApprovalID, approval.Denied, ""), nil)
+		wantResumed(g, 3, paid, pay)
+		playLaunch(g, 3, saying(pay, "3"))[0].WantRefused(call.ApprovalPending)
+	})
+	pt.Run(t, "is not held by the request of a call that its agent then sent", sending("", ""), func(t *testing.T, g *pt.Gateway) {
+		g.Approve(playLaunch(g, 1, pay)[0])
+		wantResumed(g, 2, playLaunch(g, 1, pay), pay)
+		playLaunch(g, 2, rewordedPay)[0].WantRefused(call.ApprovalPending)
+		wantPaid(t, g, 1)
+	})
 	pt.Run(t, "gets no token if the tool never repeats", pt.Config{Upstream: "dedupe: {repeat: never}"}, func(t *testing.T, g *pt.Gateway) {
 		playLaunch(g, 1, pay)
 		pt.Equal(t, "the token", playLaunch(g, 2, rewordedPay)[0].WantRefused(call.Diverged).Repeat, "")

@@ -46,7 +46,7 @@ func (l *launch) isKept() bool { return l.role == roleStep || l.role == roleMode
 func (l *launch) newEntry() *resume.Entry {
 	c, rec := l.access.call, l.access.rec
 	e := &resume.Entry{Request: l.request, ID: cmp.Or(rec.action, c.ID), Call: c.ID, Action: rec.action, ActionKey: rec.actionKey}
-	if rec.action != "" {
+	if c.Effect != call.Read {
 		e.Caller = l.actions.ExactCaller(c)
 	}
 	if l.request.Kind == resume.Guarded {
@@ -96,8 +96,10 @@ func (l *launch) keep(agent context.Context, end ending) []store.Write {
 			}
 		}
 		return l.store.Keep(e, answer)
-	case e == nil && l.request.Kind == resume.Guarded && l.access.rec.approvalID != "":
-		return append(l.store.Pass(), l.store.NoteRequested(l.request))
+	case e == nil && l.request.Kind.Lasting() && l.access.rec.approvalID != "" && end.held.claim == nil:
+		e = l.newEntry()
+		e.Approval = l.access.rec.approvalID
+		return l.store.NoteRequested(e)
 	case e == nil:
 		return l.store.Pass()
 	case e.Kind != resume.Looks && (end.outcome == call.Pending || end.outcome == call.Unknown):
@@ -110,12 +112,17 @@ func (l *launch) keep(agent context.Context, end ending) []store.Write {
 // keptAnswer returns the tool's own answer, before any rule on answers, and whether it takes a position.
 func (l *launch) keptAnswer(end ending) (_ resume.Answer, kept bool) {
 	last := end.sent.last
+	if l.access.tool.ResumeLive && !l.request.Kind.Lasting() {
+		return resume.Answer{}, false
+	}
 	if end.answer.Replayed && end.sent.count == 0 {
 		return resume.Answer{Outcome: end.outcome, Response: end.answer.Response, Repeat: end.answer.Repeat}, end.outcome != call.Pending
 	}
 	answer, response := resume.Answer{Outcome: end.outcome}, last.Response
+	// A done write keeps its position even without its answer, so that it is not sent again.
+	isDoneWrite := end.sent.count > 0 && end.outcome == call.Done && l.request.Kind != resume.Looks
 	if end.sent.count == 0 || response == nil || last.Err != nil || last.Faulty || last.Accepted || end.outcome != last.Outcome {
-		return answer, false
+		return answer, isDoneWrite
 	}
 	if !response.Partial && int64(len(response.Body)) <= max(l.limits.MaxStored, l.mostKept()) {
 		answer.Response = response
@@ -123,8 +130,8 @@ func (l *launch) keptAnswer(end ending) (_ resume.Answer, kept bool) {
 	switch status := response.Status; {
 	case l.request.Kind == resume.Looks && isEmptyStream(response):
 		return answer, false
-	case end.outcome == call.Done: // a write keeps its position without its answer, so that it is not sent again
-		return answer, answer.Response != nil || l.request.Kind != resume.Looks
+	case end.outcome == call.Done:
+		return answer, answer.Response != nil || isDoneWrite
 	case answer.Response == nil, status == http.StatusRequestTimeout, status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
 		return answer, false
 	case l.access.tool.Upstream.MCP != nil:

@@ -52,6 +52,8 @@ type Entry struct {
 	Call      string `json:"call"`
 	Action    string `json:"action,omitempty"`
 	ActionKey string `json:"action_key,omitempty"`
+	// Approval is set, in place of the action, for a call that the gateway will send once that request is approved.
+	Approval string `json:"approval,omitempty"`
 	// Caller names exactly the credentials with which it was sent.
 	Caller string `json:"caller,omitempty"`
 	// Outcome is pending or unknown while the entry is open, and the action must be asked.

@@ -2,6 +2,7 @@ package resume
 
 import (
 	"context"
+	"errors"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/store"
@@ -25,9 +26,12 @@ func (l *Launch) Named(ctx context.Context, judge Judge, name string) ([]Earlier
 	return l.earlier(ctx, l.scope.key("name", name), page, judge, func(e *Entry) bool { return e.Launch < l.head.Number })
 }
 
-// NoteRequested returns the write that notes that a call has a request for approval.
-func (l *Launch) NoteRequested(r Request) store.Write {
-	return put(l.scope.key("requested", r.Content), nil, store.Place{Index: l.scope.launchIndex(l.head.Number)})
+// NoteRequested returns the writes for a lasting write that has the request e.Approval, and was not sent. If
+// the gateway is going to send it, the guard counts it from now on, since that may be when its agent is gone.
+func (l *Launch) NoteRequested(e *Entry) []store.Write {
+	l.place(e)
+	e.ID, e.Action, e.ActionKey, e.Outcome, e.Ended = e.Approval, "", "", call.Pending, l.store.Now().UnixMicro()
+	return append(l.Pass(), l.putEntry(e), put(l.scope.key("requested", e.Content), nil, store.Place{Index: l.scope.launchIndex(l.head.Number)}))
 }
 
 // WasRequested reports whether an equal call of any launch has had a request for approval.
@@ -58,7 +62,9 @@ func (l *Launch) earlier(ctx context.Context, index string, page store.Page, jud
 				again = true
 				_, err = l.drop(ctx, e)
 			}
-			if err != nil {
+			if errors.Is(err, errChanged) {
+				again = true
+			} else if err != nil {
 				return nil, err
 			}
 			writes = append(writes, Earlier{Entry: e, Now: now.Outcome})

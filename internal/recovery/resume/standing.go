@@ -1,6 +1,7 @@
 package resume
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/toolgw/toolgw/internal/call"
@@ -14,12 +15,14 @@ type Standing struct {
 	Answer
 	// Running is set while the entry's own call is with its tool.
 	Running bool
+	// Action and ActionKey are set once the approval of an entry has been used, and say by which action.
+	Action, ActionKey string
 }
 
 // Judge says how the action of an entry stands. The entry's Outcome is done, pending or unknown.
 type Judge func(context.Context, *Entry) (Standing, error)
 
-// standing returns how an entry's call stands now.
+// standing returns how an entry's call stands now. After errChanged the entries must be read again.
 func (l *Launch) standing(ctx context.Context, e *Entry, judge Judge) (Standing, error) {
 	if !e.isOpen() {
 		if e.Outcome != call.Done || e.Kind == Looks || e.Action == "" {
@@ -28,6 +31,9 @@ func (l *Launch) standing(ctx context.Context, e *Entry, judge Judge) (Standing,
 		return judge(ctx, e)
 	}
 	now, err := judge(ctx, e)
+	if err == nil && now.Action != "" {
+		return now, cmp.Or(l.move(ctx, e, now), errChanged)
+	}
 	if err != nil || now.Running || now.Response != nil {
 		return now, err
 	}
@@ -43,6 +49,16 @@ func (l *Launch) standing(ctx context.Context, e *Entry, judge Judge) (Standing,
 		now.Answer = *kept
 	}
 	return now, err
+}
+
+// move makes the entry of an approval that of the action which has used it, unless that action has one.
+func (l *Launch) move(ctx context.Context, e *Entry, to Standing) error {
+	moved := *e
+	moved.ID, moved.Action, moved.ActionKey, moved.Approval, moved.Ended, moved.token = to.Action, to.Action, to.ActionKey, "", 0, store.Absent
+	old := l.scope.removeEntry(e)
+	old.Last = true
+	_, err := l.store.Commit(ctx, store.Batch{Writes: []store.Write{l.putEntry(&moved), old}})
+	return err
 }
 
 // drop deletes an entry whose action has not run, and reports false if the entry has changed meanwhile.
