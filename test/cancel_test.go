@@ -36,6 +36,7 @@ func newBusyDesk(t *testing.T, store rig.Store) *busyDesk {
 	})
 	config := rig.Config{Store: store, URL: d.tool.URL, Upstream: `retries: 0, hold: 10ms, tools: {
 		mail: {match: POST /mail, queue: {for: 1h}, undo: {request: "DELETE /mail/{{ result.id }}"}},
+		pay: {match: POST /pay, approval: {send: true}},
 		ask: {match: POST /ask, approval: {}}}`}
 	d.Gateway = rig.Start(t, config)
 	if d.operator = d.Gateway; store.Redis != nil {
@@ -122,6 +123,29 @@ func (d *busyDesk) showSending() string {
 		d.t.Fatalf("got %+v and %v", page, err)
 	}
 	return page.Items[0].ID
+}
+
+func TestCancelAnApprovedCall(t *testing.T) {
+	t.Parallel()
+	d := newBusyDesk(t, rig.Store{})
+	for _, body := range []string{`"by the call's id"`, `"by the approval's id"`} {
+		asked := d.Call("POST", "/pay", body).WantProblem(428, "approval_pending")
+		d.Run("approvals", "approve", asked.Problem.ApprovalID)
+		d.wantListed(asked.CallID(), "--queued")
+		if strings.Contains(body, "call") {
+			d.Run("calls", "cancel", asked.CallID())
+		} else {
+			d.Run("calls", "cancel", asked.Problem.ApprovalID)
+		}
+		d.wantListed("", "--queued")
+		d.Call("POST", "/pay", body).WantProblem(403, "approval_denied")
+	}
+	d.answer(rig.Created)
+	asked := d.Call("POST", "/pay", `"in time"`).WantProblem(428, "approval_pending")
+	d.Run("approvals", "approve", asked.Problem.ApprovalID)
+	rig.Until(t, "it is delivered", func() bool { return d.show(asked.CallID()).Outcome == call.Done })
+	d.wantNoCancel(asked.Problem.ApprovalID, "sent already")
+	rig.Equal(t, "the payments", d.done.Load(), 1)
 }
 
 func TestRollbackCancelsQueuedWrites(t *testing.T) {

@@ -65,13 +65,13 @@ func (r beforeReader) read(ctx context.Context, access *access, held *holds) rea
 	if err != nil {
 		return reading{Failed: "its undo.before could not be filled in: " + r.redactor.Short(err.Error())}
 	}
-	result := r.send(ctx, sideCall{kind: call.Before, request: request, about: held.action, run: c.Run})
-	if response := result.answer.Response; result.answer.Problem == nil && response.NotFound {
-		return reading{Failed: "its undo.before found no such object, so there is no earlier state to go back to; see " + result.callID}
+	answer := r.send(ctx, sideCall{kind: call.Before, request: request, about: held.action, run: c.Run, forDelivery: access.rec.delivery != nil}).answer
+	if answer.Problem == nil && answer.Response.NotFound {
+		return reading{Failed: "its undo.before found no such object, so there is no earlier state to go back to"}
 	}
-	body, why := r.object(result.answer)
+	body, why := r.object(answer)
 	if why != "" {
-		return reading{Failed: "its undo.before could not read the earlier state: " + why + "; see " + result.callID}
+		return reading{Failed: "its undo.before could not read the earlier state: " + why}
 	}
 	return reading{Body: body}
 }

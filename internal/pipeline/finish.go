@@ -41,6 +41,9 @@ func (f finisher) finish(agent context.Context, rec *recorder, end ending) call.
 	if rec.delivery != nil && !rec.delivery.judge(rec, end) {
 		return putBack(agent, f.settler, end)
 	}
+	if rec.side != nil && rec.side.forDelivery && whyItWaits(end) != "" {
+		return end.answer
+	}
 	record := rec.record(end)
 	end.answer.OnLoss = f.store(agent, rec, record, end)
 	return f.give(rec, record, end)

@@ -27,6 +27,8 @@ type sideCall struct {
 	// as is the call whose credentials it is sent with. With nil, it is sent as the gateway.
 	as   *call.Call
 	lock string
+	// forDelivery is set for a read that is made on each try at a delivery. Like such a try, it is not recorded if its tool is away.
+	forDelivery bool
 }
 
 // sideResult is what came of a side call.

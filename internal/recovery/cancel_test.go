@@ -14,7 +14,8 @@ import (
 )
 
 var queueing = pt.Config{Upstream: `retries: 0, breaker: {failures: 0}, tools: {
-	book: {match: POST /bookings, queue: {for: 24h}, undo: {request: "DELETE /bookings/{{ args.night }}"}}}`}
+	book: {match: POST /bookings, queue: {for: 24h}, undo: {request: "DELETE /bookings/{{ args.night }}"}},
+	suite: {match: POST /suites, approval: {send: true}, undo: {request: "DELETE /suites/1"}}}`}
 
 // hotel is a tool that can be away. It counts the bookings that it has made and not deleted.
 type hotel struct {
@@ -72,6 +73,35 @@ func TestRollbackOfDeliveries(t *testing.T) {
 		rollBack(t, g, false, "undone")
 		pt.Equal(t, "made", h.made.Load(), 1)
 		pt.Equal(t, "standing", h.standing.Load(), 0)
+	})
+	suite := pt.Request{Target: "POST /suites", Body: `{}`, Run: "trip"}
+	pt.Run(t, "it cancels an approved call", queueing, func(t *testing.T, g *pt.Gateway) {
+		h := awayHotel(g, 0)
+		g.Approve(g.Do(suite))
+		time.Sleep(time.Minute)
+		rollBack(t, g, true, "would_withdraw would_cancel")
+		rollBack(t, g, false, "withdrawn cancelled")
+		pt.Equal(t, "the bookings", h.madeAfterRestoring(t, g), 0)
+	})
+	pt.Run(t, "it undoes an approved call that was sent", queueing, func(t *testing.T, g *pt.Gateway) {
+		g.Approve(g.Do(suite))
+		time.Sleep(time.Minute)
+		rollBack(t, g, false, "undone")
+		pt.Equal(t, "the undo", g.Tool.WantSent(2)[1].Target, "DELETE /suites/1")
+	})
+	pt.Run(t, "a delivery reads its undo.before when it is sent", editing("queue: {for: 1h}"), func(t *testing.T, g *pt.Gateway) {
+		g.Tool.Answer(pt.Unreachable)
+		queued := g.Do(edit("closed")).WantProblem(call.Queued, call.Pending)
+		time.Sleep(5 * time.Minute)
+		k := openTicket(g)
+		time.Sleep(5 * time.Minute)
+		rollBack(t, g, false, "undone")
+		k.wantOpen(t)
+		reads := 0
+		for range g.Pipeline().Audit.About(t.Context(), g.Record(queued).Action) {
+			reads++
+		}
+		pt.Equal(t, "the reads on record, which are the agent's and that of the last try", reads, 2)
 	})
 	pt.Run(t, "by agent it goes back only so far", queueing, func(t *testing.T, g *pt.Gateway) {
 		awayHotel(g, 0)
@@ -141,7 +171,7 @@ func TestRollbackListsOnlyWork(t *testing.T) {
 			if reply := g.Do(request); launch != "first" && g.Record(reply).Resumed == "" {
 				t.Fatalf("the %s launch was not replayed", launch)
 			}
-			time.Sleep(48 * time.Hour)
+			time.Sleep(time.Minute)
 		}
 		rollBack(t, g, false, "undone")
 		g.Tool.WantSent(2)

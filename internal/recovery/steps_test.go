@@ -79,7 +79,7 @@ func journalOnly(tb testing.TB, opened store.Store) (*Runs, *countingStore) {
 		Audit: audit.New(s, keys, audit.Options{Retention: time.Hour}), Journal: journal.New(s, keys, time.Hour),
 		Actions:     idempotency.New(idempotency.Options{Store: s, Keys: keys, Log: log, Lease: time.Minute}),
 		Revocations: authz.NewRevocations(s, keys, log), Redactor: redact.New(redact.Options{}), Config: &config.Config{},
-		Approvals: approval.New(s, keys, time.Hour, nil, nil), Deliveries: delivery.New(s, keys, nil, time.Hour, log),
+		Approvals: approval.New(s, keys, time.Hour, nil, nil, nil), Deliveries: delivery.New(s, keys, nil, time.Hour, log),
 	}
 	var running sync.WaitGroup
 	running.Go(func() { p.Audit.Run(tb.Context()) })

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -40,10 +39,31 @@ func (h callsHandler) cancel(c echo.Context) error {
 		time.Sleep(sendingWait / 100)
 		d, err = h.deliveries.Cancel(ctx, d.ID, op.operator, op.reason)
 	}
-	if err := cancelRefusal(d, err); err != nil {
+	if err = cancelRefusal(d, err); err == nil {
+		err = h.checkWithdrawn(ctx, d)
+	}
+	if err != nil {
 		return op.refuse(ctx, err)
 	}
 	return reply(c, http.StatusOK, h.queue.show(d))
+}
+
+// checkWithdrawn fails if the approval of a cancelled delivery has not ended with it. The agent may have
+// come back and used the approval for a call of its own, which cancelling does not stop.
+func (h callsHandler) checkWithdrawn(ctx context.Context, d *delivery.Delivery) error {
+	if d.Approval == "" || d.Outcome != call.NotRun {
+		return nil
+	}
+	switch request, _, err := h.approvals.Find(ctx, d.Approval); {
+	case err != nil && !errors.Is(err, approval.ErrNotFound):
+		return err
+	case request.State == approval.Used:
+		return refusef(http.StatusConflict, "%s cannot be cancelled, because its agent has sent it already, under the approval %s", d.ID, d.Approval)
+	case request.State == approval.Approved:
+		return refusef(http.StatusConflict, "the gateway will not send %s, but its agent still can; to stop that, use `toolgw approvals deny %s`", d.ID, d.Approval)
+	default:
+		return nil
+	}
 }
 
 // cancelRefusal explains what Deliveries.Cancel has returned. It is nil if the delivery is cancelled.
@@ -60,7 +80,7 @@ func cancelRefusal(d *delivery.Delivery, err error) error {
 	case d.State == delivery.Done, d.State == delivery.Failed:
 		return refusef(http.StatusConflict, "%s cannot be cancelled, because it was sent already, as %s, with the outcome %s", d.ID, d.SentBy, d.Outcome)
 	case d.State == delivery.Dropped:
-		return refusef(http.StatusConflict, "%s cannot be cancelled, because the gateway no longer keeps it; its agent may have sent it itself", d.ID)
+		return refusef(http.StatusConflict, "%s cannot be cancelled, because it is no longer queued: %s", d.ID, d.Detail)
 	default:
 		return refusef(http.StatusConflict, "%s has ended already: it was %s, and did not run", d.ID, d.State)
 	}
@@ -68,22 +88,25 @@ func cancelRefusal(d *delivery.Delivery, err error) error {
 
 // findDelivery returns the delivery that an id leads to: its own, that of a call which belongs to it, or that of its approval.
 func (h callsHandler) findDelivery(ctx context.Context, id string) (*delivery.Delivery, error) {
-	if d, err := h.deliveries.Get(ctx, id); d != nil || err != nil {
+	switch d, err := h.deliveries.Get(ctx, id); {
+	case err != nil, d != nil && d.Approval == "":
 		return d, err
-	}
-	if strings.HasPrefix(id, "apr_") {
+	case d != nil: // only the delivery that its request names counts
+		return h.deliveryOfApproval(ctx, d.Approval)
+	case strings.HasPrefix(id, "apr_"):
 		return h.deliveryOfApproval(ctx, id)
 	}
 	record, err := h.findCall(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	if d, err := h.deliveries.Get(ctx, cmp.Or(record.Delivery, id)); d != nil || err != nil {
-		return d, err
-	}
 	switch {
+	case record.Delivery != "" && record.Delivery != id:
+		return h.findDelivery(ctx, record.Delivery)
 	case record.Decision == string(call.ApprovalPending) && record.Approval != "":
 		return h.deliveryOfApproval(ctx, record.Approval)
+	case record.Decision == string(call.Queued):
+		return nil, refusef(http.StatusConflict, "%s is no longer queued, and its delivery is no longer on record", id)
 	case record.Outcome == call.NotRun:
 		return nil, refusef(http.StatusConflict, "%s is not queued: it did not run, and the gateway has not kept it", id)
 	default:
@@ -98,8 +121,10 @@ func (h callsHandler) deliveryOfApproval(ctx context.Context, id string) (*deliv
 	} else if err != nil {
 		return nil, err
 	}
-	if d, err := h.deliveries.Get(ctx, request.CallID); d != nil || err != nil {
-		return d, err
+	if request.Delivery != "" {
+		if d, err := h.deliveries.Get(ctx, request.Delivery); d != nil || err != nil {
+			return d, err
+		}
 	}
 	if request.State == approval.Pending || request.State == approval.Approved {
 		return nil, refusef(http.StatusConflict, "it is not queued, and its request for approval is %s; to stop it, use `toolgw approvals deny %s`", request.State, id)

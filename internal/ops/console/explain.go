@@ -90,7 +90,9 @@ func explainDelivery(r audit.Record) string {
 	switch {
 	case r.Type == audit.TypeIntent:
 		return "It may have reached the tool."
-	case r.Attempts == 0, r.Decision == string(call.Queued):
+	case r.Decision == string(call.Queued):
+		return "This call itself did not run."
+	case r.Attempts == 0:
 		return "This call did not reach the tool."
 	}
 	what := map[call.Outcome]string{
