@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/toolgw/toolgw/test/rig"
@@ -36,6 +37,18 @@ admin: {listen: "127.0.0.1:0", operators: {launcher: {token: ` + launcher + `, c
 	operators.target.Store(new(g.AdminURL))
 	wantWithin(t, "a call after the outage", alive.call("POST", tool.URL+"/refunds", refund), "201")
 	alive.exit(0)
+}
+
+func TestALeaseIsNotRenewedForAnOperatorWhoIsGone(t *testing.T) {
+	t.Parallel()
+	config := rig.Config{URL: "http://127.0.0.1:1"}
+	g := rig.Start(t, config)
+	a := workstationOf(t, g).hold()
+	config.Top = `admin: {listen: "127.0.0.1:0", operators: {oncall: {token: ` + rig.OperatorToken + `, can: [view]}}}`
+	g.Configure(config)
+	g.Signal(syscall.SIGHUP)
+	a.await("stderr", "may no longer make tokens")
+	a.exit(0)
 }
 
 // movableRelay passes TCP connections on to a URL that can be changed.

@@ -152,6 +152,28 @@ func TestOperatorsWorkOnARunAfterItsEnd(t *testing.T) {
 	})
 }
 
+func TestOwnGatewaySendsForALaunchThatHasEnded(t *testing.T) {
+	t.Parallel()
+	tool, w := rig.NewTool(t, nil), newWorkstation(t)
+	busy := rig.NewTool(t, rig.JSON(429, `{}`))
+	flags := w.configure(fmt.Sprintf(`upstreams: {api: {url: %q, hold: 10ms, tools: {pay: {match: POST /payouts, approval: {send: true}}}},
+		busy: {url: %q, retries: 0, tools: {handoff: {match: POST /handoffs, queue: {for: 1h}}}}}`, tool.URL, busy.URL))
+	a := w.hold(flags...)
+	wantWithin(t, "a payout", a.call("POST", tool.URL+"/payouts", refund), "approval_pending")
+	wantWithin(t, "a handoff", a.call("POST", busy.URL+"/handoffs", refund), `"queued"`)
+	a.exit(0).wantSaid("left waiting to be sent: 1 call")
+
+	w.do(append([]string{"approvals", "approve", firstID.FindStringSubmatch(w.do(append([]string{"approvals", "list", "--json"}, flags...)...))[1]}, flags...)...)
+	tool.WantEffects(1)
+
+	sent := make(chan struct{})
+	busy.Answer(func(w http.ResponseWriter, r *http.Request, entry rig.Request) { close(sent); rig.Created(w, r, entry) })
+	console := w.start(append([]string{"console"}, flags...)...).await("stderr", "until you press Ctrl-C")
+	rig.Receive(t, "the handoff", sent)
+	console.signalGroup(syscall.SIGINT)
+	console.wantEnd("exit status 0")
+}
+
 func TestOwnGatewayLeavesDecisionsToTheConfigsOperators(t *testing.T) {
 	t.Parallel()
 	w := newWorkstation(t, `TOOLGW_CONFIG_YAML={auth: {}, proxy: {others: guard}, listen: "127.0.0.1:0",

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -88,7 +86,9 @@ func (o *operatorFlags) gatewayForLaunch(ctx context.Context, say func(string)) 
 		leave: func() {
 			stopWatching()
 			watcher.Wait()
-			leaveOwn(use, own.Dir, say)
+			if waiting := leaveOwn(use, own.Dir, say); waiting.Approvals > 0 {
+				say(fmt.Sprintf("left waiting for approval: %s. See: toolgw approvals list --dir %s", count(waiting.Approvals, "call"), shellWord(own.Dir)))
+			}
 		},
 	}, err
 }
@@ -121,62 +121,15 @@ func (o *operatorFlags) ownSettings() owngateway.Settings {
 	}
 }
 
-// leaveOwn gives up the gateway of `toolgw run`. If that ends it, the user is told what is left waiting.
-func leaveOwn(use *owngateway.Use, dir string, say func(string)) {
+// leaveOwn gives up the gateway of `toolgw run`. If that ends it, it returns what is left waiting, and tells
+// the user of the calls that will now not be sent.
+func leaveOwn(use *owngateway.Use, dir string, say func(string)) owngateway.Waiting {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	waiting, flags := use.Leave(ctx), " --dir "+shellWord(dir)
-	if waiting.Approvals > 0 {
-		say(fmt.Sprintf("left waiting for approval: %s. See: toolgw approvals list%s", count(waiting.Approvals, "call"), flags))
-	}
+	waiting := use.Leave(ctx)
 	if waiting.Deliveries > 0 {
-		say(fmt.Sprintf("left waiting to be sent: %s. Nothing is sent until the gateway runs again; to keep it running: toolgw console%s",
-			count(waiting.Deliveries, "call"), flags))
+		say(fmt.Sprintf("left waiting to be sent: %s. Nothing is sent until the gateway runs again; to keep it running: toolgw console --dir %s",
+			count(waiting.Deliveries, "call"), shellWord(dir)))
 	}
-}
-
-// visitOwn returns a client of the gateway of `toolgw run`, if that is the one which an operator command
-// means, and starts it if need be. It returns no client if the command means another.
-func (o *operatorFlags) visitOwn(cmd *cobra.Command) (client *admin.Client, leave func(), _ error) {
-	dir := o.ownDir(cmd)
-	if !owngateway.IsIn(dir) {
-		return nil, nil, nil
-	}
-	use, err := owngateway.Visit(cmd.Context(), dir, o.ownSettings(), sayTo(cmd))
-	if errors.Is(err, owngateway.ErrServed) { // `toolgw serve` has taken the store over
-		return nil, nil, nil
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	o.started = use.Started
-	client, err = o.connect(use.AdminURL, secret.New(cmp.Or(o.givenToken(), use.Token)), false)
-	return client, func() { leaveOwn(use, dir, sayTo(cmd)) }, err
-}
-
-// ownDir returns the folder in which an operator command looks for the gateway of `toolgw run`, or "".
-func (o *operatorFlags) ownDir(cmd *cobra.Command) string {
-	settings := o.ownSettings()
-	switch {
-	case o.adminURL() != "":
-		return ""
-	case settings.Dir != "":
-		return settings.Dir
-	case !configInput(o.configFile).IsZero():
-		if own, err := owngateway.Locate(settings); err == nil && own.Config.Store.Redis.IsZero() {
-			return own.Dir
-		}
-		return ""
-	}
-	// With no token for the default address, the command could only fail there. Commands such as revoke still
-	// must, since it would look like success if they went to another gateway than the one that was meant.
-	noToken := o.givenToken() == "" && o.derivedToken(&config.Config{Store: config.Store{Dir: config.DefaultDir}}).IsZero()
-	if !noToken || !slices.Contains([]string{"runs", "calls", "approvals"}, cmd.Parent().Name()) {
-		return ""
-	}
-	dir, _ := owngateway.DefaultDir() // it is empty if there is none
-	if owngateway.IsIn(dir) {
-		sayTo(cmd)("this is from the store of `toolgw run`, in " + dir)
-	}
-	return dir
+	return waiting
 }

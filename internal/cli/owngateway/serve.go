@@ -139,7 +139,7 @@ func (p *process) serve(ctx context.Context) error {
 	select {
 	case users := <-unused:
 		defer users.Close()
-		sendWhatIsDue(ctx, api)
+		awaitApproved(ctx, api)
 	case <-ctx.Done():
 	}
 
