@@ -112,7 +112,11 @@ func (co Courier) Close(ctx context.Context, d *delivery.Delivery) ([]store.Writ
 		return nil, err
 	}
 	if d.State == delivery.Done || d.State == delivery.Failed { // the call that sent it has its record
-		return p.Notifier.Queue(notify.ActionDelivered, "", deliveryNotice(d, "was sent for its agent")), nil
+		writes := p.Notifier.Queue(notify.ActionDelivered, "", deliveryNotice(d, "was sent for its agent"))
+		if d.Action != "" && d.Launch != "" { // a later launch may ask when the action is no longer remembered
+			writes = append(writes, p.Journal.NoteResolved(d.Action, d.Outcome))
+		}
+		return writes, nil
 	}
 	if err := withdraw(ctx, p, d); err != nil || d.State == delivery.Dropped {
 		return nil, err

@@ -62,6 +62,11 @@ func (q queuer) finish(ctx context.Context, access *access, end ending) call.Ans
 	if whyNot != "" {
 		return q.finisher.finish(ctx, rec, notQueued(end, whyNot))
 	}
+	if isBehind(end) { // it has not come as far as the check that a write must pass before it is sent
+		if refused := rec.launch.announce(ctx, end.held); refused != nil {
+			return q.finisher.finish(ctx, rec, conclude(ctx, access, end.held, attempts{}, *refused))
+		}
+	}
 	d := newDelivery(access, access.tool.QueueFor)
 	d.Action, d.ActionKey, d.Detail = end.held.action, end.held.actionKey, whyItWaits(end)
 	// The delivery is stored first. It sends nothing unless it finds its action queued, so it is harmless by itself.

@@ -138,7 +138,7 @@ func verdictOfSend(end ending) delivery.Verdict {
 	return v
 }
 
-// verdictOfRefusal is for a try that the gateway has refused. It waits if an agent would have been told to.
+// verdictOfRefusal is for a try that the gateway has refused. It waits if the refusal may pass by itself.
 func (t *deliveryTry) verdictOfRefusal(problem *call.Problem) delivery.Verdict {
 	v := delivery.Verdict{State: delivery.Queued, Detail: problem.Detail, Wait: problem.RetryAfter}
 	switch {
@@ -148,6 +148,7 @@ func (t *deliveryTry) verdictOfRefusal(problem *call.Problem) delivery.Verdict {
 		v.Detail = "it needs the approval " + problem.ApprovalID
 	case problem.Code == call.Unavailable, problem.Code == call.CredentialRefused, isAway(problem) && problem.Next != call.AskHuman:
 		v.Tool = delivery.Away // the upstream's other deliveries would fare no better
+	case problem.Code == call.Locked, problem.Code == call.LimitExceeded && problem.RetryAfter > 0: // an agent is not told to wait for long
 	case problem.Code == call.ApprovalPending, problem.Next != call.Wait && problem.Next != call.Retry:
 		v.State = delivery.Refused
 	}

@@ -95,15 +95,15 @@ func (x *storedCall) Resolve(ctx context.Context, _ *call.Call, breaker *call.Pr
 	return x.steps.resolver.resolve(ctx, x.req, breaker)
 }
 
-// Send implements pipeline.Target. A refusal is kept for the agent, and only a result can be replayed, so a
-// JSON-RPC error or an HTTP status becomes a result with isError.
+// Send implements pipeline.Target. A refusal is kept for the agent, who would take a replay of anything but an
+// error for a success. So a bare HTTP status becomes a result with isError.
 func (x *storedCall) Send(ctx context.Context, attempt pipeline.Attempt) call.Result {
 	result := sideCall{client: x.steps.forwarder.client, req: x.req}.Send(ctx, attempt)
 	if result.Outcome != call.Failed {
 		return result
 	}
 	response := result.Response
-	if answer, _ := protocol.ParseObject(response.Body); !answer.Bool("isError") {
+	if answer, _ := protocol.ParseObject(response.Body); !answer.Bool("isError") && response.Header.Get(errorHeader) == "" {
 		text := "The server refused this call: " + httpio.Excerpt(response)
 		response.Body = protocol.TextResult(text).With("isError", jsontext.Value("true")).JSON()
 		response.Header.Set("Content-Type", "application/json")

@@ -137,7 +137,7 @@ func (c *census) admit(ctx context.Context, d *Delivery, bounds Bounds) error {
 // hasRoom also keeps the total within the bound and its reserve, because a count does not know who has used the reserve.
 func hasRoom(pool *share.Pool, d *Delivery, most int64, split bool) bool {
 	hold := pool.For(d.holder())
-	return hold.HasRoom(share.Bound{Most: most, Split: split}) && pool.Held() <= most+most/8
+	return hold.HasRoom(share.Bound{Most: most, Split: split}) && pool.Held() < most+(most+7)/8
 }
 
 func (c *census) remove(d *Delivery) {

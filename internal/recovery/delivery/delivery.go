@@ -66,6 +66,8 @@ type Delivery struct {
 	Tool     string `json:"tool,omitempty"`
 	Method   string `json:"method"`
 	Path     string `json:"path"`
+	// Listed is Tool if the config lists that. Otherwise the agent has chosen the name, and Listed is empty.
+	Listed string `json:"listed,omitempty"`
 	// Summary is a line about the call's arguments.
 	Summary string `json:"summary,omitempty"`
 	Scope   Scope  `json:"scope"`

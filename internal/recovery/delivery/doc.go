@@ -13,8 +13,8 @@
 //
 // # When a delivery is tried
 //
-// Each upstream has an index of its deliveries by when they are due. One gateway at a time works through it, with one
-// worker until the tool has answered and with a few after that (line.go). Only the first delivery of a run is in such
-// an index, and the others wait outside until the one before them is closed (order.go). So the work that is done
-// while a tool is away does not depend on how many deliveries wait for it.
+// An upstream's deliveries are listed in a few indexes, its lanes, by when they are due. One gateway at a time works
+// through them, with one worker until the upstream has answered and with a few after that (line.go). Only the first
+// delivery of a run is in a lane, and the others wait outside until the one before them is closed (order.go). So the
+// work that is done while a tool is away does not depend on how many deliveries wait for it.
 package delivery

@@ -3,6 +3,7 @@ package delivery
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -12,31 +13,41 @@ import (
 const (
 	// workers is how many of an upstream's deliveries are sent at once, by all gateways together.
 	workers = 4
-	// While a tool is away, the pause between two tries doubles from firstPause to longestPause.
+	// While an upstream is away, the pause between two tries doubles from firstPause to longestPause.
 	firstPause   = time.Second
 	longestPause = 15 * time.Second
-	// refusalPause slows a worker down whose delivery was told to wait by the gateway itself. A limit may
-	// say so to a great many in a row.
-	refusalPause = 50 * time.Millisecond
 )
 
-// line works through one index of deliveries. Only the goroutine in run may use its fields, but for active and wake.
+// line sends the deliveries of one upstream, whose lanes take turns. A lane whose last try was answered may use all
+// the workers. The other lanes share one, and pause together after each try that fails. So an upstream that is away
+// gets one try at a time, while a tool that is away by itself holds up no other.
+//
+// Only the goroutine in run may use the fields that are not atomic.
 type line struct {
 	deliveries *Deliveries
-	index      string
 	// serves reports whether this gateway may work on the line at present.
 	serves func() bool
 	lease  lease
 	active atomic.Bool
-	wake   chan struct{}
+	// indexes are those of the line's lanes. A change takes effect with the next signal on wake.
+	indexes atomic.Pointer[[]string]
+	wake    chan struct{}
 
-	// busy has the keys of the deliveries that have a worker, and width is how many may have one.
-	busy  map[string]bool
-	width int
-	done  chan step
-	// pause is how long the line last waited for its tool. No worker starts before resume.
+	// lanes has the one whose turn is next at its front.
+	lanes []*lane
+	// busy has the lane of each delivery that has a worker, by its key.
+	busy map[string]*lane
+	done chan step
+	// pause is how long the line last waited for its upstream, and resume is when that ends.
 	pause  time.Duration
 	resume time.Time
+}
+
+// lane is one index of deliveries by when they are due.
+type lane struct {
+	index string
+	// up is set if its last try was answered, and empty if it had nothing due when it was last read.
+	up, empty bool
 }
 
 // step is what a worker has done with one delivery.
@@ -46,32 +57,43 @@ type step struct {
 	err     error
 }
 
-func newLine(ds *Deliveries, index string, serves func() bool) *line {
+func newLine(ds *Deliveries, leaseKey string, serves func() bool) *line {
 	return &line{
-		deliveries: ds, index: index, serves: serves, lease: lease{store: ds.records.store, key: index + "/lease"},
-		wake: make(chan struct{}, 1), busy: map[string]bool{}, done: make(chan step),
+		deliveries: ds, serves: serves, lease: lease{store: ds.records.store, key: leaseKey},
+		wake: make(chan struct{}, 1), busy: map[string]*lane{}, done: make(chan step),
 	}
 }
-
-func (l *line) isDue(m store.Member) bool { return m.Score <= l.deliveries.Now().UnixMicro() }
 
 // run works until nothing is due, or this gateway may not go on.
 func (l *line) run(ctx context.Context) {
 	defer l.lease.release(ctx)
-	l.width = 1 // the tool may have gone away since it last answered
+	l.lanes = nil // the upstream may have gone away since it last answered
+	l.updateLanes()
 	if time.Since(l.resume) > longestPause {
 		l.pause = 0
 	}
 	for {
 		goesOn := ctx.Err() == nil && l.lease.hold(ctx) && l.serves()
-		wait := time.Until(l.resume)
-		if goesOn && wait <= 0 {
-			l.startWorkers(ctx)
+		pause := time.Until(l.resume)
+		if goesOn {
+			l.startWorkers(ctx, pause > 0)
 		}
-		if len(l.busy) == 0 && (!goesOn || wait <= 0) {
+		if len(l.busy) == 0 && (!goesOn || pause <= 0) {
 			return
 		}
-		l.await(ctx, wait)
+		l.await(ctx, pause)
+	}
+}
+
+// updateLanes adds the lanes that are new, and has all of them read again.
+func (l *line) updateLanes() {
+	for _, index := range *l.indexes.Load() {
+		if !slices.ContainsFunc(l.lanes, func(la *lane) bool { return la.index == index }) {
+			l.lanes = append(l.lanes, &lane{index: index, up: index == deadlineIndex})
+		}
+	}
+	for _, la := range l.lanes {
+		la.empty = false
 	}
 }
 
@@ -88,66 +110,62 @@ func (l *line) await(ctx context.Context, pause time.Duration) {
 	select {
 	case s := <-l.done:
 		l.note(s)
-	case <-resumed:
 	case <-l.wake:
+		l.updateLanes()
+	case <-resumed:
 	case <-stopped:
 	}
 }
 
-func (l *line) startWorkers(ctx context.Context) {
-	if len(l.busy) >= l.width {
-		return
-	}
-	members, _ := l.deliveries.records.store.Range(ctx, l.index, store.Page{Limit: l.width}) // after an error the next poll tries again
-	for _, m := range members {
-		if l.busy[m.Key] || !l.isDue(m) || len(l.busy) >= l.width {
-			continue
+func (l *line) startWorkers(ctx context.Context, paused bool) {
+	for len(l.busy) < workers {
+		mayProbe := !paused
+		for _, la := range l.busy {
+			mayProbe = mayProbe && la.up
 		}
-		l.busy[m.Key] = true
-		go func() {
-			v, err := l.work(ctx, m)
-			l.done <- step{m.Key, v, err}
-		}()
+		i := slices.IndexFunc(l.lanes, func(la *lane) bool { return !la.empty && (la.up || mayProbe) })
+		if i < 0 {
+			return
+		}
+		la := l.lanes[i]
+		l.lanes = append(slices.Delete(l.lanes, i, i+1), la)
+		la.empty = !l.startWorker(ctx, la)
 	}
 }
 
-func (l *line) work(ctx context.Context, m store.Member) (Verdict, error) {
+// startWorker starts on a lane's first delivery that is due and has no worker, and reports whether there is one.
+func (l *line) startWorker(ctx context.Context, la *lane) bool {
 	ds := l.deliveries
-	d, err := ds.records.decode(m.Key, m.Record)
-	if err != nil { // a newer gateway may have written it; postpone it, so that it keeps no other from its turn
-		ds.log.Warn("a queued call cannot be read", "error", err)
-		later := []store.Place{{Index: l.index, Score: ds.Now().Add(longestLook).UnixMicro()}}
-		_, err = store.Swap(ctx, ds.records.store, store.Write{Key: m.Key, If: m.Token, Token: store.NewToken(), Value: m.Value, Join: later})
-		return Verdict{}, err
+	members, _ := ds.records.store.Range(ctx, la.index, store.Page{Limit: len(l.busy) + 1}) // after an error the next poll tries again
+	i := slices.IndexFunc(members, func(m store.Member) bool { return l.busy[m.Key] == nil })
+	if i < 0 || !ds.isDue(members[i]) {
+		return false
 	}
-	v, err := ds.advance(ctx, d)
-	if v.Tool == Unasked && v.Wait > 0 && d.State.Open() {
-		time.Sleep(refusalPause)
-	}
-	return v, err
+	m := members[i]
+	l.busy[m.Key] = la
+	go func() {
+		v, err := ds.work(ctx, la.index, m)
+		l.done <- step{m.Key, v, err}
+	}()
+	return true
 }
 
 // note sets the pace by what a worker has found.
 func (l *line) note(s step) {
+	la, paused := l.busy[s.key], time.Now().Before(l.resume)
 	delete(l.busy, s.key)
-	paused := time.Now().Before(l.resume)
+	la.empty = false // the next delivery of the same run may be due now
 	switch {
 	case s.verdict.Tool == Away:
 		if !paused { // workers that fail together count once
 			l.pause = min(max(2*l.pause, firstPause), longestPause)
+			l.resume = time.Now().Add(min(max(l.pause, s.verdict.Wait), longestPause))
 		}
-		l.width = 1
-		l.pauseFor(min(max(l.pause, s.verdict.Wait), longestPause))
+		la.up = false
 	case s.err != nil && !errors.Is(s.err, errChanged):
 		l.deliveries.log.Debug("a queued call has to wait for the store", "error", s.err)
-		l.pauseFor(firstPause)
-	case !paused && (s.verdict.Tool == Up || l.index == deadlineIndex):
-		l.width, l.pause = workers, 0
-	}
-}
-
-func (l *line) pauseFor(d time.Duration) {
-	if until := time.Now().Add(d); until.After(l.resume) {
-		l.resume = until
+		la.empty = true // until the next poll
+	case s.verdict.Tool == Up && !la.up && !paused:
+		la.up, l.pause = true, 0
 	}
 }

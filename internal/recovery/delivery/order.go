@@ -39,7 +39,7 @@ func (ds *Deliveries) firstOpen(ctx context.Context, run Scope, page store.Page)
 	return nil, nil
 }
 
-// stepBehind takes a delivery out of its upstream's index if an earlier one of its run is open, and reports whether
+// stepBehind takes a delivery out of its lane if an earlier one of its run is open, and reports whether
 // there is one.
 func (ds *Deliveries) stepBehind(ctx context.Context, d *Delivery) (bool, error) {
 	if !d.Ordered {
@@ -64,7 +64,7 @@ func (ds *Deliveries) releaseNext(ctx context.Context, ended *Delivery) error {
 		next := *first
 		next.Behind = false
 		if err := ds.records.replace(ctx, first, next); !errors.Is(err, errChanged) {
-			if first.Upstream != ended.Upstream {
+			if ds.records.laneOf(first) != ds.records.laneOf(ended) {
 				ds.Wake()
 			}
 			return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"iter"
 	"slices"
 	"strconv"
@@ -22,13 +23,14 @@ const (
 )
 
 const (
-	// upstreamsIndex lists the upstreams that may have deliveries.
-	upstreamsIndex = "delivery/upstreams"
+	// lanesIndex lists the lanes that may have deliveries.
+	lanesIndex = "delivery/lanes"
 	// changedKey is written whenever a delivery is added or closed, so its token shows whether a count still stands.
 	changedKey = "delivery/changed"
 
-	pageSize = 256
-	day      = 24 * time.Hour
+	callerGroups = 8
+	pageSize     = 256
+	day          = 24 * time.Hour
 )
 
 // errChanged means that another gateway, or an operator, has changed a delivery since it was read.
@@ -48,9 +50,11 @@ type records struct {
 	retention time.Duration
 }
 
-// dueIndex lists the open deliveries of an upstream that wait for no other, by when they are due.
-func (rs records) dueIndex(upstream string) string {
-	return "delivery/due/" + rs.keys.Name("upstream", upstream)
+// laneOf returns the index that lists a delivery while it is open and waits for no other. Deliveries share a lane if
+// they are for one tool and their callers fall into one group, so an upstream has a bounded number of lanes.
+func (rs records) laneOf(d *Delivery) string {
+	group := crc32.ChecksumIEEE([]byte(d.Agent+"\x00"+d.User)) % callerGroups
+	return "delivery/due/" + rs.keys.Name("lane", d.Upstream, d.Listed, strconv.Itoa(int(group)))
 }
 
 // load returns nil if there is no such delivery.
@@ -99,7 +103,7 @@ func (rs records) put(d *Delivery) store.Write {
 	if d.Scope.Run != "" {
 		w.Join = append(w.Join, store.Place{Index: runIndex(d.Scope), Score: d.Queued.UnixMicro()})
 	}
-	if due := rs.dueIndex(d.Upstream); d.State.Open() && !d.Behind {
+	if due := rs.laneOf(d); d.State.Open() && !d.Behind {
 		w.Join = append(w.Join, store.Place{Index: due, Score: d.Due.UnixMicro()})
 	} else {
 		w.Leave = []string{due}
@@ -133,29 +137,35 @@ func (rs records) create(d *Delivery, c *Call) []store.Write {
 	d.Size = int64(len(content.Value))
 	record := rs.put(d)
 	record.Last = true
-	return []store.Write{content, rs.noteUpstream(d, left+day), noteChange(), record}
+	return []store.Write{content, rs.noteLane(d, left+day), noteChange(), record}
 }
 
-// noteUpstream returns the write that lists a delivery's upstream. There is a note for each day on which deliveries
-// expire, so that one with a short life cannot cut short the note that another needs.
-func (rs records) noteUpstream(d *Delivery, ttl time.Duration) store.Write {
-	key := rs.dueIndex(d.Upstream) + "/" + strconv.FormatInt(d.Expires.Truncate(day).Unix(), 10)
-	return store.Write{
-		Key: key, Token: store.NewToken(), Value: keyring.SealValue(rs.keys, key, d.Upstream), TTL: ttl, Join: []store.Place{{Index: upstreamsIndex}},
-	}
+// laneNote says that an upstream has a lane.
+type laneNote struct {
+	Upstream string `json:"upstream"`
+	Index    string `json:"index"`
 }
 
-// upstreams returns the names that noteUpstream has listed.
-func (rs records) upstreams(ctx context.Context) (names []string, _ error) {
-	for m, err := range store.Members(ctx, rs.store, upstreamsIndex, store.Page{Limit: pageSize}) {
+// noteLane returns the write that lists a delivery's lane. There is a note for each day on which deliveries expire, so
+// that one with a short life cannot cut short the note that another needs.
+func (rs records) noteLane(d *Delivery, ttl time.Duration) store.Write {
+	note := laneNote{Upstream: d.Upstream, Index: rs.laneOf(d)}
+	key := note.Index + "/" + strconv.FormatInt(d.Expires.Truncate(day).Unix(), 10)
+	return store.Write{Key: key, Token: store.NewToken(), Value: keyring.SealValue(rs.keys, key, note), TTL: ttl, Join: []store.Place{{Index: lanesIndex}}}
+}
+
+// lanes returns the indexes that noteLane has listed, by their upstream.
+func (rs records) lanes(ctx context.Context) (map[string][]string, error) {
+	lanes := map[string][]string{}
+	for m, err := range store.Members(ctx, rs.store, lanesIndex, store.Page{Limit: pageSize}) {
 		if err != nil {
 			return nil, err
 		}
-		if name, err := keyring.UnsealValue[string](rs.keys, m.Key, m.Value); err == nil && !slices.Contains(names, name) {
-			names = append(names, name)
+		if note, err := keyring.UnsealValue[laneNote](rs.keys, m.Key, m.Value); err == nil && !slices.Contains(lanes[note.Upstream], note.Index) {
+			lanes[note.Upstream] = append(lanes[note.Upstream], note.Index)
 		}
 	}
-	return names, nil
+	return lanes, nil
 }
 
 func noteChange() store.Write {

@@ -13,6 +13,9 @@ const (
 	pollTime = time.Second
 	// longestLook is the longest pause between two looks at a delivery that is Sending or Unknown.
 	longestLook = time.Minute
+	// refusalPause slows a worker down whose delivery was told to wait by the gateway itself. A limit may
+	// say so to a great many in a row.
+	refusalPause = 50 * time.Millisecond
 )
 
 // runner starts the lines that have work.
@@ -27,7 +30,7 @@ type runner struct {
 // Run sends, expires and closes deliveries until ctx ends.
 func (ds *Deliveries) Run(ctx context.Context) {
 	r := &runner{deliveries: ds, upstreams: map[string]*line{}}
-	r.deadlines = newLine(ds, deadlineIndex, func() bool { return true })
+	r.deadlines = newLine(ds, "delivery/lease/deadlines", func() bool { return true })
 	defer r.running.Wait()
 	r.running.Go(func() { ds.census.run(ctx) })
 	ticker := time.NewTicker(pollTime)
@@ -46,33 +49,58 @@ func (ds *Deliveries) Run(ctx context.Context) {
 // poll ignores the store's errors, since an outage is reported elsewhere.
 func (r *runner) poll(ctx context.Context) {
 	ds := r.deliveries
-	if !r.startIfDue(ctx, r.deadlines) {
+	if !r.startIfDue(ctx, r.deadlines, []string{deadlineIndex}) {
 		return
 	}
-	names, _ := ds.records.upstreams(ctx)
-	for _, name := range names {
-		if r.upstreams[name] == nil {
-			r.upstreams[name] = newLine(ds, ds.records.dueIndex(name), func() bool { return ds.courier.Serves(name) })
+	lanes, _ := ds.records.lanes(ctx)
+	for upstream, indexes := range lanes {
+		if r.upstreams[upstream] == nil {
+			leaseKey := "delivery/lease/" + ds.records.keys.Name("upstream", upstream)
+			r.upstreams[upstream] = newLine(ds, leaseKey, func() bool { return ds.courier.Serves(upstream) })
 		}
-		r.startIfDue(ctx, r.upstreams[name])
+		r.startIfDue(ctx, r.upstreams[upstream], indexes)
 	}
 }
 
-// startIfDue makes a line work if its first delivery is due, and reports whether it may have any delivery.
-func (r *runner) startIfDue(ctx context.Context, l *line) bool {
+// startIfDue makes a line work if one of its indexes has a delivery that is due. It reports whether the line may have
+// any delivery at all.
+func (r *runner) startIfDue(ctx context.Context, l *line, indexes []string) (hasAny bool) {
+	l.indexes.Store(&indexes)
 	if l.active.Load() {
 		signal(l.wake)
 		return true
 	}
-	first, _ := r.deliveries.records.store.Range(ctx, l.index, store.Page{Limit: 1})
-	if len(first) > 0 && l.isDue(first[0]) && l.serves() {
-		l.active.Store(true)
-		r.running.Go(func() {
-			defer l.active.Store(false)
-			l.run(ctx)
-		})
+	for _, index := range indexes {
+		first, _ := r.deliveries.records.store.Range(ctx, index, store.Page{Limit: 1})
+		hasAny = hasAny || len(first) > 0
+		if len(first) > 0 && r.deliveries.isDue(first[0]) && l.serves() {
+			l.active.Store(true)
+			r.running.Go(func() {
+				defer l.active.Store(false)
+				l.run(ctx)
+			})
+			break
+		}
 	}
-	return len(first) > 0
+	return hasAny
+}
+
+func (ds *Deliveries) isDue(m store.Member) bool { return m.Score <= ds.Now().UnixMicro() }
+
+// work is what a worker does with a member of an index.
+func (ds *Deliveries) work(ctx context.Context, index string, m store.Member) (Verdict, error) {
+	d, err := ds.records.decode(m.Key, m.Record)
+	if err != nil { // a newer gateway may have written it; postpone it, so that it keeps no other from its turn
+		ds.log.Warn("a queued call cannot be read", "error", err)
+		later := []store.Place{{Index: index, Score: ds.Now().Add(longestLook).UnixMicro()}}
+		_, err = store.Swap(ctx, ds.records.store, store.Write{Key: m.Key, If: m.Token, Token: store.NewToken(), Value: m.Value, Join: later})
+		return Verdict{}, err
+	}
+	v, err := ds.advance(ctx, d)
+	if v.Tool == Unasked && v.Wait > 0 && d.State.Open() {
+		time.Sleep(refusalPause)
+	}
+	return v, err
 }
 
 // advance takes the next step with a delivery that is due.
@@ -89,7 +117,7 @@ func (ds *Deliveries) advance(ctx context.Context, d *Delivery) (Verdict, error)
 		return Verdict{}, err
 	}
 	v := ds.courier.Try(ctx, d)
-	if v.Tool != Away { // there the whole line waits
+	if v.Tool != Away { // there its lane waits
 		v.Wait = max(v.Wait, ds.pauseFor(d, longestPause))
 	}
 	return v, ds.apply(context.WithoutCancel(ctx), d, v)

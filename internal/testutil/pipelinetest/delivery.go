@@ -2,6 +2,7 @@ package pipelinetest
 
 import (
 	"log/slog"
+	"testing/synctest"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
@@ -26,4 +27,25 @@ func newDeliveries(g *Gateway, cfg *config.Config, log *slog.Logger) *delivery.D
 			return &target{gateway: g, call: c, destination: adapter.Destination(), parse: func() (pipeline.Parsed, *call.Problem) { return adapter.Parse(c) }}
 		},
 	}, cfg.Audit.Retention, log)
+}
+
+// WantQueued fails the test unless the call was told that its action is queued.
+func (r Reply) WantQueued() Reply {
+	r.t.Helper()
+	return r.WantProblem(call.Queued, call.Pending)
+}
+
+// Delivery returns the delivery that a call was told of, once all work has gone as far as it can without time passing.
+func (g *Gateway) Delivery(r Reply) *delivery.Delivery {
+	g.t.Helper()
+	synctest.Wait()
+	d, err := g.Pipeline().Deliveries.Get(g.t.Context(), r.WantQueued().Problem.DeliveryID)
+	g.check(err)
+	return d
+}
+
+// Cancel cancels the delivery that a call was told of, as the operator "oncall".
+func (g *Gateway) Cancel(r Reply) error {
+	_, err := g.Pipeline().Deliveries.Cancel(g.t.Context(), r.WantQueued().Problem.DeliveryID, "oncall", "")
+	return err
 }
