@@ -102,6 +102,8 @@ func (l *launch) keep(agent context.Context, end ending) []store.Write {
 		return l.store.NoteRequested(e)
 	case e == nil:
 		return l.store.Pass()
+	case e.Kind != resume.Looks && end.answer.Problem != nil && end.answer.Problem.Code == call.Queued:
+		return l.store.Leave(e, call.Pending)
 	case e.Kind != resume.Looks && (end.outcome == call.Pending || end.outcome == call.Unknown):
 		return l.store.Leave(e, end.outcome)
 	default:
