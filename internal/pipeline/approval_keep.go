@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -65,6 +66,9 @@ func (a *approver) keepCall(ctx context.Context, ask *approval.Asking) (err erro
 		kept.Call, err = try.deliveries.Call(ctx, try.Delivery)
 	default:
 		kept.Call, t.NotSent = storeCall(a.access)
+	}
+	if watch := a.access.tool.Approval.Watch; watch != nil && watch.Upstream != "" {
+		t.NotSent = cmp.Or(t.NotSent, whyNotLater(a.watcher.config.Upstream(watch.Upstream)))
 	}
 	if err != nil || t.NotSent != "" {
 		return err

@@ -99,6 +99,13 @@ func TestTheGatewaySendsAnApprovedCall(t *testing.T) {
 		wantPaid(t, g, 2)
 		wantState(t, g, id, approval.Used)
 	})
+	pt.Run(t, "when a limit lets it", sending("", "limits: [{per: agent, window: 30s, max: 1}]"), func(t *testing.T, g *pt.Gateway) {
+		g.Approve(g.Do(pay))
+		g.Approve(g.Do(saying(pay, `{"amount":1}`)))
+		time.Sleep(29 * time.Second)
+		g.Tool.WantSent(1)
+		wantPaid(t, g, 2)
+	})
 	pt.Run(t, "but not again after its answer was lost", sending("", ""), func(t *testing.T, g *pt.Gateway) {
 		g.Tool.Answer(pt.Drop, pt.OK)
 		g.Approve(g.Do(pay))

@@ -61,6 +61,29 @@ func TestWhatTheAgentHasToSendAgain(t *testing.T) {
 	})
 }
 
+func TestAStoredCallLivesNoLongerThanItsRequest(t *testing.T) {
+	for name, end := range map[string]func(g *pt.Gateway, id string) error{
+		"sent":    func(g *pt.Gateway, id string) error { return g.Decide(id, approval.Approved, "") },
+		"denied":  func(g *pt.Gateway, id string) error { return g.Decide(id, approval.Denied, "") },
+		"expired": func(*pt.Gateway, string) error { time.Sleep(10 * time.Minute); return nil },
+	} {
+		pt.Run(t, name, sending("expires: 10m", ""), func(t *testing.T, g *pt.Gateway) {
+			approvals := g.Pipeline().Approvals
+			request, err := approvals.Load(t.Context(), askedFor(g.Do(pay)))
+			pt.Equal(t, "loading", err, nil)
+			isStored := func() bool {
+				stored, err := approvals.Sends.Call(t.Context(), request)
+				pt.Equal(t, "reading", err, nil)
+				return stored != nil
+			}
+			pt.Equal(t, "it is stored", isStored(), true)
+			pt.Equal(t, "ending it", end(g, request.ID), nil)
+			time.Sleep(time.Second)
+			pt.Equal(t, "it is still stored", isStored(), false)
+		})
+	}
+}
+
 func TestACallIsSentExactlyIfItsApprovalIsStored(t *testing.T) {
 	// decideAfter approves a request, and calls before ahead of the decision's first swap.
 	decideAfter := func(t *testing.T, g *pt.Gateway, id string, before func() error) error {
