@@ -37,6 +37,7 @@ func newBusyDesk(t *testing.T, store rig.Store) *busyDesk {
 	config := rig.Config{Store: store, URL: d.tool.URL, Upstream: `retries: 0, hold: 10ms, tools: {
 		mail: {match: POST /mail, queue: {for: 1h}, undo: {request: "DELETE /mail/{{ result.id }}"}},
 		pay: {match: POST /pay, approval: {send: true}},
+		wait: {match: POST /wait, hold: 1m, approval: {send: true}},
 		ask: {match: POST /ask, approval: {}}}`}
 	d.Gateway = rig.Start(t, config)
 	if d.operator = d.Gateway; store.Redis != nil {
@@ -146,6 +147,26 @@ func TestCancelAnApprovedCall(t *testing.T) {
 	rig.Until(t, "it is delivered", func() bool { return d.show(asked.CallID()).Outcome == call.Done })
 	d.wantNoCancel(asked.Problem.ApprovalID, "sent already")
 	rig.Equal(t, "the payments", d.done.Load(), 1)
+}
+
+func TestCancelFailsWhileAnAgentUsesItsApproval(t *testing.T) {
+	t.Parallel()
+	d := newBusyDesk(t, rig.Store{})
+	hold, release := rig.Held(t)
+	defer release()
+	d.answer(hold)
+	reply, _ := d.Begin("POST", "/wait", `{}`)
+	var requests []admin.Resolution
+	rig.Until(t, "it has asked", func() bool {
+		requests = rig.Rows[admin.Resolution](d.Gateway, "approvals", "list")
+		return len(requests) == 1
+	})
+	d.Run("approvals", "approve", requests[0].ID)
+	d.tool.AwaitRequests(1)
+	d.wantNoCancel(requests[0].ID, "cannot be cancelled")
+	release()
+	rig.Equal(t, "the agent's status", rig.Receive(t, "the answer", reply).Status, 201)
+	d.tool.WantEffects(1)
 }
 
 func TestRollbackCancelsQueuedWrites(t *testing.T) {

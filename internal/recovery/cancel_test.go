@@ -98,8 +98,10 @@ func TestRollbackOfDeliveries(t *testing.T) {
 		rollBack(t, g, false, "undone")
 		k.wantOpen(t)
 		reads := 0
-		for range g.Pipeline().Audit.About(t.Context(), g.Record(queued).Action) {
-			reads++
+		for record := range g.Pipeline().Audit.About(t.Context(), g.Record(queued).Action) {
+			if record.Call != nil && record.Side == call.Before {
+				reads++
+			}
 		}
 		pt.Equal(t, "the reads on record, which are the agent's and that of the last try", reads, 2)
 	})
