@@ -303,3 +303,36 @@ func TestLaterLaunchIsJudgedByTheStepsOfTheCallsThatItReplays(t *testing.T) {
 		g.Do(saying(letter, `{"n":2}`)).WantFresh(200)
 	})
 }
+
+func TestWhatTheGatewaySendsIsAStep(t *testing.T) {
+	t.Parallel()
+	pt.Run(t, "from a queue, by the steps of that moment", claimTools("", noPayoutYet+", queue: {for: 1h}", afterPayout), func(t *testing.T, g *pt.Gateway) {
+		g.Tool.Answer(pt.Unreachable, pt.OK)
+		g.Do(payout).WantProblem(call.Queued, call.Pending)
+		g.Do(saying(payout, `{"amount":501}`)).WantProblem(call.Queued, call.Pending)
+		time.Sleep(10 * time.Minute)
+		pt.Equal(t, "what was delivered", g.Tool.WantSent(2)[1].Body, payout.Body)
+		g.Do(letter).WantFresh(200)
+	})
+	pt.Run(t, "after an approval", claimTools("", noPayoutYet+", approval: {send: true}", afterPayout), func(t *testing.T, g *pt.Gateway) {
+		first, second := g.Do(payout), g.Do(saying(payout, `{"amount":501}`))
+		wantDenied(t, g.Do(letter), "does not allow")
+		for _, asked := range []pt.Reply{first, second} {
+			g.Approve(asked)
+			time.Sleep(time.Minute)
+		}
+		g.Tool.WantSent(1)
+		g.Do(letter).WantFresh(200)
+	})
+}
+
+func TestObserveModeOnlyNotesWhatTheStepsWouldRefuse(t *testing.T) {
+	t.Parallel()
+	cfg := claimTools("", noPayoutYet, "")
+	cfg.Top = "mode: observe"
+	pt.Run(t, "and tells a retry from it", cfg, func(t *testing.T, g *pt.Gateway) {
+		for i, r := range []pt.Request{payout, payout, saying(payout, `{"amount":501}`)} {
+			pt.Equal(t, "the decision that enforce would make", g.Record(g.Do(r).WantFresh(200)).Would, []string{"", "replayed", "denied"}[i])
+		}
+	})
+}

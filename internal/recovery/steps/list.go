@@ -20,8 +20,8 @@ const (
 type step struct {
 	expr.Step
 	actionKey string
-	// position is that of its first entry, and saw is as in Ending.
-	position, saw store.Position
+	// position is that of its first entry, and doneAt that of the entry which made it done. saw is as in Ending.
+	position, doneAt, saw store.Position
 	// reports are those that say that it is done.
 	reports           []string
 	hasResult, undone bool
@@ -85,6 +85,9 @@ func (l *list) ended(s step, e entry) *step {
 	}
 	if e.ActionKey != "" {
 		s.actionKey = e.ActionKey
+	}
+	if !isDone && !e.Step.InDoubt {
+		s.doneAt = l.last
 	}
 	if !isDone && e.Saw != 0 {
 		s.saw = e.Saw

@@ -49,7 +49,7 @@ func (v *View) For(earlier Earlier, notRun []string) *expr.Steps {
 	until := v.Position
 	switch own := v.find(earlier.Step); {
 	case own != nil && !own.InDoubt:
-		until = cmp.Or(own.saw, own.position-1)
+		until = cmp.Or(own.saw, own.doneAt-1)
 	case earlier.Ended != 0:
 		until = earlier.Ended
 	}
@@ -58,7 +58,7 @@ func (v *View) For(earlier Earlier, notRun []string) *expr.Steps {
 	}
 	return &expr.Steps{Missing: v.missing, Fetched: v.fetched, List: func(yield func(*expr.Step) bool) {
 		for _, s := range v.steps {
-			leftOut := s.undone || s.ID == earlier.Step || s.InDoubt && slices.Contains(notRun, s.ID)
+			leftOut := s.undone || s.doneAt > until || s.ID == earlier.Step || s.InDoubt && slices.Contains(notRun, s.ID)
 			if s.position > until || !leftOut && !yield(&s.Step) {
 				return
 			}
