@@ -86,7 +86,7 @@ test-resume: build
 	sh scripts/need-conda.sh langgraph $(LANGGRAPH_PACKAGES) >/dev/null
 	programs=$$(sh scripts/need-conda.sh openai-agents $(OPENAI_AGENTS_PACKAGES)) && \
 		PATH="$$programs:$$PATH" $(MAKE) examples/resume/node_modules/.installed
-	$(STATIC) $(WITH_BINARY) go test -count=1 -vet=off -parallel 4 -tags resume ./test/resume
+	$(STATIC) $(WITH_BINARY) go test -count=1 -vet=off -timeout 30m -parallel 4 -tags resume ./test/resume
 
 %/node_modules/.installed: %/package.json
 	cd $* && npm install --include=dev --no-package-lock --no-audit --no-fund --loglevel=error
