@@ -2,6 +2,8 @@ package test
 
 import (
 	"fmt"
+	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -11,7 +13,7 @@ import (
 
 // BenchmarkResume replays a run of 1,000 steps, of which a third each are reads, model calls and writes. It
 // reports the seconds that this takes beyond what the same calls take with a tool that answers at once, and
-// the same for the first launch, whose calls are sent.
+// the same for the first launch, whose calls are sent. It needs Linux.
 func BenchmarkResume(b *testing.B) {
 	b.Run("embedded", func(b *testing.B) { benchmarkResume(b, rig.Store{}) })
 	b.Run("redis", func(b *testing.B) { benchmarkResume(b, rig.Redis(b)) })
@@ -43,11 +45,24 @@ func benchmarkResume(b *testing.B, store rig.Store) {
 	}
 	own := play(tool.URL, 0)
 	live := play(g.URL, 1) - own
-	var replaying time.Duration
+	replaying, before := time.Duration(0), processorTime(b, g)
 	for launch := range b.N {
 		replaying += play(g.URL, launch+2) - own
 	}
 	b.ReportMetric(replaying.Seconds()/float64(b.N), "s/replay")
+	b.ReportMetric((processorTime(b, g)-before).Seconds()/float64(b.N), "gateway-cpu-s/replay")
 	b.ReportMetric(live.Seconds(), "s/first-launch")
 	b.ReportMetric(0, "ns/op")
+}
+
+// processorTime returns the user and system time of a gateway, which Linux counts in hundredths of a second.
+func processorTime(b *testing.B, g *rig.Gateway) time.Duration {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", g.Pid()))
+	if err != nil {
+		b.Fatal(err)
+	}
+	fields := strings.Fields(string(stat))
+	user, _ := strconv.Atoi(fields[13])
+	system, _ := strconv.Atoi(fields[14])
+	return time.Duration(user+system) * 10 * time.Millisecond
 }
