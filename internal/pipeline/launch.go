@@ -37,9 +37,9 @@ type launch struct {
 	again bool
 }
 
-// resume enters a call in its launch. It returns an answer if the call is not to be sent: the one that an
+// enterLaunch enters a call in its launch. It returns an answer if the call is not to be sent: the one that an
 // earlier launch got, or a refusal.
-func (p *Pipeline) resume(ctx context.Context, access *access) *call.Answer {
+func enterLaunch(ctx context.Context, p *Pipeline, access *access) *call.Answer {
 	c := access.call
 	if c.Launch == "" || access.tool.Exempt || access.observer.on {
 		return nil
