@@ -86,7 +86,7 @@ func (p *Pipeline) Do(ctx context.Context, c *call.Call, target Target) call.Ans
 	ctx = access.watch(ctx)
 	defer access.unwatch()
 
-	if answer := p.resume(ctx, access); answer != nil {
+	if answer := enterLaunch(ctx, p, access); answer != nil {
 		return p.finisher().finish(ctx, rec, answered(access.screenStored(ctx, *answer)))
 	}
 	if access.need != nil {
