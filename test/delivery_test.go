@@ -16,6 +16,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolgw/toolgw/internal/ops/notify"
+	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/internal/testutil/redistest"
 	"github.com/toolgw/toolgw/test/rig"
 )
@@ -191,4 +192,28 @@ func TestQueuedCallOfACommand(t *testing.T) {
 	ledger.await(t, "refund")
 	agent.Call("refund", nil).WantReplay("obj_1")
 	ledger.want(t, "refund", 1)
+}
+
+func TestApprovedCallIsSentToAnUnlistedHost(t *testing.T) {
+	t.Parallel()
+	tool, server := rig.NewTool(t, nil), rig.NewMCPServer(t, rig.Stateless, nil)
+	g := rig.Start(t, rig.Config{URL: "https://listed.example", Top: `proxy: {others: guard}
+rules: [{name: ask, when: 'effect == "write"', then: require_approval, send: true}]`})
+	agent := g.ByProxy(rig.Token("bot"))
+	client := mcp.NewClient(&mcp.Implementation{Name: "agent", Version: "1"}, nil)
+	session, err := client.Connect(t.Context(), &mcp.StreamableClientTransport{Endpoint: server.URL, HTTPClient: agent.Client}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer session.Close()
+	asking := make(chan rig.Reply, 1)
+	go func() { asking <- agent.Call("POST", tool.URL+"/refunds", "{}") }()
+	result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "refund"})
+	rig.NewMCPResult(t, result, err).WantProblem("approval_pending", "not_run")
+	rig.Receive(t, "the answer", asking).WantProblem(428, "approval_pending")
+
+	for _, request := range rig.Rows[approval.Request](g, "approvals", "list") {
+		g.Run("approvals", "approve", request.ID)
+	}
+	rig.Until(t, "both are sent", func() bool { return len(tool.Effects()) == 1 && len(server.Calls("refund")) == 1 })
 }

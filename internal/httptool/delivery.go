@@ -22,7 +22,7 @@ func (x *exchange) Store(stored *delivery.Call) (whyNot string) {
 	if !inMemory {
 		return "its body is too large to keep"
 	}
-	stored.Method, stored.Path, stored.Body, stored.Host = p.r.Method, p.path, body, p.r.Host
+	stored.Method, stored.Path, stored.Body, stored.Host, stored.Peer = p.r.Method, p.path, body, p.r.Host, httpio.Peer(p.r)
 	if proxied := httpio.ProxiedOf(p.r); proxied != nil {
 		stored.ProxyOrigin, stored.ProxyBase = proxied.Origin, proxied.Base
 	}
@@ -45,7 +45,7 @@ func Delivery(cfg *config.Config, c *call.Call, stored *delivery.Call) pipeline.
 // storedRequest returns a request with all that the parser and the upstream read of the agent's own.
 func storedRequest(c *call.Call, stored *delivery.Call) *http.Request {
 	r := &http.Request{
-		Method: stored.Method, URL: &url.URL{}, Host: stored.Host, Header: c.Header,
+		Method: stored.Method, URL: &url.URL{}, Host: stored.Host, RemoteAddr: stored.Peer, Header: c.Header,
 		Body: io.NopCloser(bytes.NewReader(stored.Body)), ContentLength: int64(len(stored.Body)),
 	}
 	if stored.ProxyOrigin == "" {

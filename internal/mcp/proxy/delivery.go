@@ -39,6 +39,10 @@ func (x *exchange) Store(stored *delivery.Call) (whyNot string) {
 		params = params.With("_meta", meta.JSON())
 	}
 	stored.MCP, stored.Body, stored.Host, stored.Transport = true, params.JSON(), req.from.Host, http.Header{}
+	stored.Path, stored.Peer = req.upstream.MCP.Path, httpio.Peer(req.from)
+	if req.upstream.MCP.Slash {
+		stored.Path += "/"
+	}
 	for name, values := range req.transport {
 		if strings.HasPrefix(name, "Mcp-Param-") {
 			stored.Transport[name] = values
@@ -66,12 +70,12 @@ func (x *storedCall) Destination() *config.Upstream { return nil }
 // Parse implements pipeline.Target.
 func (x *storedCall) Parse(c *call.Call) (pipeline.Parsed, *call.Problem) {
 	p := x.steps.parser
-	u := p.config.Upstream(c.Upstream)
+	u := p.config.MCPServer(c.Upstream, x.stored.Path)
 	params, err := protocol.ParseObject(x.stored.Body)
-	if err != nil || u == nil || u.MCP == nil || u.Merged() {
+	if err != nil || u == nil || u.Merged() {
 		return pipeline.Parsed{}, call.Refusef(call.NotFound, "This call was not sent, because the config no longer has the MCP server %s.", c.Upstream)
 	}
-	from := &http.Request{Method: http.MethodPost, Host: x.stored.Host, Header: c.Header}
+	from := &http.Request{Method: http.MethodPost, Host: x.stored.Host, RemoteAddr: x.stored.Peer, Header: c.Header}
 	if problem := httpio.AdmitStored(from, c, u); problem != nil {
 		return pipeline.Parsed{}, problem
 	}

@@ -31,10 +31,12 @@ type Call struct {
 	MCP       bool        `json:"mcp,omitzero"`
 	Transport http.Header `json:"transport,omitempty"`
 	Method    string      `json:"method,omitempty"`
-	// Path is the part below the mount. It and Body are exactly as they came.
+	// Path is the part below the mount, and on MCP that of an unlisted host's server. It and Body are as they came.
 	Path string `json:"path,omitempty"`
 	Body []byte `json:"body,omitempty"`
 	Host string `json:"host,omitempty"`
+	// Peer is the agent's address. Only an agent on the gateway's own machine may reach an unlisted host there.
+	Peer string `json:"peer,omitempty"`
 	// ProxyOrigin and ProxyBase are set if it came through the forward proxy, and are as in httpio.Proxied.
 	ProxyOrigin string `json:"proxy_origin,omitempty"`
 	ProxyBase   string `json:"proxy_base,omitempty"`

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/share"
 	"github.com/toolgw/toolgw/internal/store"
 )
@@ -157,7 +158,7 @@ func (c *census) lengths(ctx context.Context) map[string]int64 {
 	}
 	lengths := map[string]int64{}
 	for holder, h := range c.tally.holds {
-		lengths[holder.Upstream] += h.count.Held()
+		lengths[call.BoundedName(holder.Upstream)] += h.count.Held()
 	}
 	return lengths
 }

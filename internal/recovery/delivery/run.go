@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"time"
 
@@ -53,6 +54,7 @@ func (r *runner) poll(ctx context.Context) {
 		return
 	}
 	lanes, _ := ds.records.lanes(ctx)
+	maps.DeleteFunc(r.upstreams, func(upstream string, l *line) bool { return lanes[upstream] == nil && !l.active.Load() })
 	for upstream, indexes := range lanes {
 		if r.upstreams[upstream] == nil {
 			leaseKey := "delivery/lease/" + ds.records.keys.Name("upstream", upstream)
