@@ -10,6 +10,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/recovery"
 )
 
 // apiPath leaves out the console's pages.
@@ -32,7 +33,7 @@ func TestDescriptionHasExactlyTheRoutes(t *testing.T) {
 			described[strings.ToUpper(method)+" "+toEcho.Replace(path)] = true
 		}
 	}
-	api, _ := New(Options{Config: &config.Config{}})
+	api, _ := New(Options{Config: &config.Config{}, Runs: &recovery.Runs{}})
 	for _, route := range api.(*echo.Echo).Routes() {
 		name := route.Method + " " + route.Path
 		if !described[name] && route.Method != echo.RouteNotFound && apiPath.MatchString(route.Path) {
