@@ -48,6 +48,9 @@ type lane struct {
 	index string
 	// up is set if its last try was answered, and empty if it had nothing due when it was last read.
 	up, empty bool
+	// from is where it is read from until the next poll. The embedded store is slow to pass the places of the many
+	// deliveries that have just left its front.
+	from store.Cursor
 }
 
 // step is what a worker has done with one delivery.
@@ -93,7 +96,7 @@ func (l *line) updateLanes() {
 		}
 	}
 	for _, la := range l.lanes {
-		la.empty = false
+		la.empty, la.from = false, store.Cursor{}
 	}
 }
 
@@ -136,13 +139,13 @@ func (l *line) startWorkers(ctx context.Context, paused bool) {
 // startWorker starts on a lane's first delivery that is due and has no worker, and reports whether there is one.
 func (l *line) startWorker(ctx context.Context, la *lane) bool {
 	ds := l.deliveries
-	members, _ := ds.records.store.Range(ctx, la.index, store.Page{Limit: len(l.busy) + 1}) // after an error the next poll tries again
+	members, _ := ds.records.store.Range(ctx, la.index, store.Page{After: la.from, Limit: len(l.busy) + 1}) // after an error the next poll tries again
 	i := slices.IndexFunc(members, func(m store.Member) bool { return l.busy[m.Key] == nil })
 	if i < 0 || !ds.isDue(members[i]) {
 		return false
 	}
 	m := members[i]
-	l.busy[m.Key] = la
+	l.busy[m.Key], la.from = la, store.Cursor{Score: members[0].Score - 1}
 	go func() {
 		v, err := ds.work(ctx, la.index, m)
 		l.done <- step{m.Key, v, err}

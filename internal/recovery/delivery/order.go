@@ -63,6 +63,9 @@ func (ds *Deliveries) releaseNext(ctx context.Context, ended *Delivery) error {
 		}
 		next := *first
 		next.Behind = false
+		if now := ds.Now(); next.Due.Before(now) { // it joins the end of its lane, so that runs take turns
+			next.Due = now
+		}
 		if err := ds.records.replace(ctx, first, next); !errors.Is(err, errChanged) {
 			if ds.records.laneOf(first) != ds.records.laneOf(ended) {
 				ds.Wake()
