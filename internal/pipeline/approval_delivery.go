@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -39,7 +40,7 @@ func (d approvedDelivery) check(ctx context.Context) (delivery.Verdict, error) {
 	case t == nil:
 		return dropped("the decision that made it does not stand"), nil
 	case t.State == approval.Denied:
-		return dropped("its approval was withdrawn"), nil
+		return delivery.Verdict{State: delivery.Cancelled, Operator: t.Operator, Detail: cmp.Or(t.Reason, "its approval was withdrawn")}, nil
 	case t.State == approval.Outdated && t.Successor != "":
 		return dropped("what it acts on has changed, and " + t.Successor + " asks again"), nil
 	case t.State == approval.Used && t.Action != d.Action:
@@ -69,8 +70,21 @@ func (d approvedDelivery) afterAgent(ctx context.Context, used *approval.Ticket)
 	return dropped("its agent has sent it"), nil
 }
 
-// close tells the request that its delivery has ended. To cancel the delivery withdraws the approval, or else the
-// agent could still use it.
+// withdraw comes before a cancel. It is one swap of the request, and so is the agent's use of the approval, so only
+// one of the two succeeds.
+func (d approvedDelivery) withdraw(ctx context.Context, operator, reason string) error {
+	if d.Approval == "" {
+		return nil
+	}
+	t, err := d.sends.Withdraw(ctx, d.Approval, d.ID, operator, reason)
+	// If the request has become pending again or has a successor, a try has just asked anew. The next check sees that.
+	if err == nil && (t == nil || t.State == approval.Used || t.Successor != "") {
+		return delivery.ErrSending
+	}
+	return err
+}
+
+// close tells the request that its delivery has ended.
 func (d approvedDelivery) close(ctx context.Context) error {
 	if d.Approval == "" {
 		return nil
@@ -79,8 +93,6 @@ func (d approvedDelivery) close(ctx context.Context) error {
 	switch {
 	case err != nil || t == nil:
 		return err
-	case d.State == delivery.Cancelled && t.Open():
-		return d.sends.Withdraw(ctx, t, d.Operator, d.Detail)
 	case d.State == delivery.Done:
 		return d.sends.End(ctx, t, "")
 	case d.State == delivery.Failed:

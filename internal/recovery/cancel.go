@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/internal/recovery/delivery"
 	"github.com/toolgw/toolgw/internal/store"
 )
@@ -27,8 +26,6 @@ type canceller struct {
 	rollback   Rollback
 	// open has the deliveries that have been found and have not ended, oldest first.
 	open []*delivery.Delivery
-	// withdrawn has the requests for approval that the rollback has withdrawn, which drops their deliveries.
-	withdrawn []approval.Request
 	// lines has a line of the report for each delivery that has ended unsent, or would in a dry run.
 	lines []Progress
 }
@@ -110,7 +107,7 @@ func (c *canceller) note(d *delivery.Delivery, err error) error {
 	case err != nil && !errors.Is(err, delivery.ErrEnded):
 		return err
 	case d.Outcome != call.NotRun:
-	case d.State != delivery.Dropped, slices.ContainsFunc(c.withdrawn, func(r approval.Request) bool { return r.ID == d.Approval }):
+	case d.State != delivery.Dropped:
 		c.lines = append(c.lines, deliveryLine(d, Cancelled, "it was queued, and has not run"))
 	}
 	return nil

@@ -30,7 +30,6 @@ func (rs *Runs) plan(ctx context.Context, r Rollback, report func(Progress)) (hi
 		return history{}, err
 	}
 	requests, err := rs.withdraw(ctx, r)
-	queue.withdrawn = requests
 	if err == nil && r.DryRun {
 		err = queue.preview(ctx)
 	} else if err == nil {

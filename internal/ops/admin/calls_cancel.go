@@ -39,31 +39,10 @@ func (h callsHandler) cancel(c echo.Context) error {
 		time.Sleep(sendingWait / 100)
 		d, err = h.deliveries.Cancel(ctx, d.ID, op.operator, op.reason)
 	}
-	if err = cancelRefusal(d, err); err == nil {
-		err = h.checkWithdrawn(ctx, d)
-	}
-	if err != nil {
+	if err := cancelRefusal(d, err); err != nil {
 		return op.refuse(ctx, err)
 	}
 	return reply(c, http.StatusOK, h.queue.show(d))
-}
-
-// checkWithdrawn fails if the approval of a cancelled delivery has not ended with it. The agent may have
-// come back and used the approval for a call of its own, which cancelling does not stop.
-func (h callsHandler) checkWithdrawn(ctx context.Context, d *delivery.Delivery) error {
-	if d.Approval == "" || d.Outcome != call.NotRun {
-		return nil
-	}
-	switch request, _, err := h.approvals.Find(ctx, d.Approval); {
-	case err != nil && !errors.Is(err, approval.ErrNotFound):
-		return err
-	case request.State == approval.Used:
-		return refusef(http.StatusConflict, "%s cannot be cancelled, because its agent has sent it already, under the approval %s", d.ID, d.Approval)
-	case request.State == approval.Approved:
-		return refusef(http.StatusConflict, "the gateway will not send %s, but its agent still can; to stop that, use `toolgw approvals deny %s`", d.ID, d.Approval)
-	default:
-		return nil
-	}
 }
 
 // cancelRefusal explains what Deliveries.Cancel has returned. It is nil if the delivery is cancelled.

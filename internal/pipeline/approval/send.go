@@ -133,10 +133,12 @@ func (s Sends) End(ctx context.Context, t *Ticket, why string) error {
 	return err
 }
 
-// Withdraw is an operator's denial of an approved request, for a command that has a record of its own.
-func (s Sends) Withdraw(ctx context.Context, t *Ticket, operator, reason string) (err error) {
+// Withdraw is an operator's denial of the approved request that names a delivery, for a command that has a record of
+// its own. It returns the request as it then stands, or nil as Confirm does.
+func (s Sends) Withdraw(ctx context.Context, id, delivery, operator, reason string) (*Ticket, error) {
+	t, err := s.Confirm(ctx, id, delivery)
 	for err == nil && t != nil && t.Open() {
 		t, _, err = s.approvals.decide(ctx, t, Decision{Kind: Denial, Operator: operator, Reason: reason}, s.approvals.commit)
 	}
-	return err
+	return t, err
 }
