@@ -105,6 +105,11 @@ func verdictOfAction(action idempotency.Action) delivery.Verdict {
 	}
 }
 
+// Withdraw implements delivery.Courier.
+func (co Courier) Withdraw(ctx context.Context, d *delivery.Delivery, operator, reason string) error {
+	return newApprovedDelivery(co.Latest(), d).withdraw(ctx, operator, reason)
+}
+
 // Close implements delivery.Courier.
 func (co Courier) Close(ctx context.Context, d *delivery.Delivery) ([]store.Write, error) {
 	p := co.Latest()

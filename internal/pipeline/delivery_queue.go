@@ -25,9 +25,13 @@ type queuer struct {
 	config     *config.Config
 	deliveries *delivery.Deliveries
 	finisher   finisher
+	handover   handover
 }
 
-func newQueuer(p *Pipeline) queuer { return queuer{p.Config, p.Deliveries, p.finisher()} }
+// newQueuer returns the queuer of one call. approved is nil unless the call needs approval.
+func newQueuer(p *Pipeline, approved *approved) queuer {
+	return queuer{p.Config, p.Deliveries, p.finisher(), newHandover(p, approved)}
+}
 
 // takeTurn comes between a call's claim and its gates. It stops an agent's write that has to go behind the queued
 // writes of its run, and a delivery that has been cancelled meanwhile.
@@ -55,17 +59,34 @@ func (q queuer) takeTurn(ctx context.Context, access *access, held *holds) *call
 func (q queuer) finish(ctx context.Context, access *access, end ending) call.Answer {
 	rec := access.rec
 	// An agent that has left may have cancelled the call, and cannot be told that it is queued.
-	if access.tool.QueueFor == 0 || rec.delivery != nil || end.held.claim == nil || ctx.Err() != nil || whyItWaits(end) == "" {
+	if access.tool.QueueFor == 0 && q.handover.id == "" || rec.delivery != nil || end.held.claim == nil || ctx.Err() != nil || whyItWaits(end) == "" {
 		return q.finisher.finish(ctx, rec, end)
 	}
-	stored, whyNot := storeCall(access)
-	if whyNot != "" {
-		return q.finisher.finish(ctx, rec, notQueued(end, whyNot))
+	existing, err := q.handover.find(ctx)
+	if err != nil {
+		return mayBeQueued(q.finisher.finish(ctx, rec, instead(end, call.CannotAsk("its store", err))))
+	}
+	var stored *delivery.Call
+	if existing == nil {
+		if access.tool.QueueFor == 0 {
+			return q.finisher.finish(ctx, rec, end)
+		}
+		var whyNot string
+		if stored, whyNot = storeCall(access); whyNot != "" {
+			return q.finisher.finish(ctx, rec, notQueued(end, whyNot))
+		}
 	}
 	if isBehind(end) { // it has not come as far as the check that a write must pass before it is sent
 		if refused := rec.launch.announce(ctx, end.held); refused != nil {
 			return q.finisher.finish(ctx, rec, conclude(ctx, access, end.held, attempts{}, *refused))
 		}
+	}
+	if existing != nil {
+		answer := q.finishQueued(ctx, rec, end, existing)
+		if end.held.claim.Queued() {
+			q.handover.note(ctx, end.held)
+		}
+		return answer
 	}
 	d := newDelivery(access, access.tool.QueueFor)
 	d.Action, d.ActionKey, d.Detail = end.held.action, end.held.actionKey, whyItWaits(end)
@@ -73,13 +94,24 @@ func (q queuer) finish(ctx context.Context, access *access, end ending) call.Ans
 	if problem := q.add(ctx, d, stored, end); problem != nil {
 		return q.finisher.finish(ctx, rec, instead(end, problem))
 	}
+	return q.finishQueued(ctx, rec, end, &d)
+}
+
+// finishQueued ends a call with its action queued for a delivery that is in the store.
+func (q queuer) finishQueued(ctx context.Context, rec *recorder, end ending, d *delivery.Delivery) call.Answer {
 	end.held.claim.Queue(idempotency.Delivery{ID: d.ID, Until: d.Expires, Keep: q.config.Runs.Keep})
-	answer := q.finisher.finish(ctx, rec, instead(end, idempotency.QueuedProblem(d.ID, d.Detail)))
+	answer := q.finisher.finish(ctx, rec, instead(end, idempotency.QueuedProblem(d.ID, whyItWaits(end))))
 	if !end.held.claim.Queued() {
-		answer.Problem = call.Refuse(call.Unavailable, "This call has not run. It may or may not be queued, because the gateway got no answer "+
-			"from its store. Do not reword it or try another way: wait, then send exactly the same call again.")
-		answer.Problem.Outcome = call.Pending
+		return mayBeQueued(answer)
 	}
+	return answer
+}
+
+// mayBeQueued replaces the problem of a call that the gateway may yet send, although its store has failed.
+func mayBeQueued(answer call.Answer) call.Answer {
+	answer.Problem = call.Refuse(call.Unavailable, "This call has not run. It may or may not be queued, because the gateway got no answer "+
+		"from its store. Do not reword it or try another way: wait, then send exactly the same call again.")
+	answer.Problem.Outcome = call.Pending
 	return answer
 }
 

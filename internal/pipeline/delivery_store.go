@@ -8,6 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/call/forwarded"
@@ -58,8 +61,10 @@ func credentialIn(c *call.Call, tool *config.Tool, stored *delivery.Call) string
 	switch {
 	case len(c.Cookies) > 0 || forwarded.In(http.Header{"Cookie": c.Header["Cookie"]}, false) != nil:
 		return "a cookie"
-	case hasCredential(others, tool.Redact.Headers):
+	case hasCredential(others, tool.Redact.Headers), valuesHaveCredential(others):
 		return "a header"
+	case stored.MCP && metaHasCredential(stored.Body):
+		return "its _meta"
 	case queryHasCredential(c.Query, tool.Redact.Query):
 		return "its query"
 	case redact.PathSecrets(c.Path) != nil:
@@ -74,6 +79,32 @@ func credentialIn(c *call.Call, tool *config.Tool, stored *delivery.Call) string
 // plainRedactor masks what is a secret under any config. The gateway's own may also mask personal data.
 var plainRedactor = redact.New(redact.Options{})
 
+func showsCredential(text string) bool { return plainRedactor.Text(text) != text }
+
+// valuesHaveCredential finds a credential in a header whose name does not give it away.
+func valuesHaveCredential(h http.Header) bool {
+	for _, values := range h {
+		if slices.ContainsFunc(values, showsCredential) {
+			return true
+		}
+	}
+	return false
+}
+
+// metaHasCredential finds a credential inside a member of the _meta of a tools/call. The gateway's own members have none.
+func metaHasCredential(params []byte) bool {
+	var parsed struct {
+		Meta map[string]jsontext.Value `json:"_meta"`
+	}
+	_ = json.Unmarshal(params, &parsed, lenient) // its adapter has parsed it
+	for name, value := range parsed.Meta {
+		if !strings.HasPrefix(name, "toolgw/") && showsCredential(string(value)) {
+			return true
+		}
+	}
+	return false
+}
+
 // queryHasCredential also counts the fields that the config redacts.
 func queryHasCredential(query string, redacted []string) bool {
 	for field := range strings.SplitSeq(query, "&") {
@@ -84,7 +115,7 @@ func queryHasCredential(query string, redacted []string) bool {
 			return true
 		}
 	}
-	return plainRedactor.Text("?"+query) != "?"+query
+	return showsCredential("?" + query)
 }
 
 // newDelivery describes a call that may be sent until life has passed.

@@ -187,6 +187,7 @@ func TestCallWithACredentialIsNotQueued(t *testing.T) {
 		for _, r := range []pt.Request{
 			withHeader(pay, "Authorization", "Bearer sk-1"), withHeader(pay, "X-Api-Key", "1"), withHeader(pay, "Cookie", "session=1"),
 			withHeader(pay, "Signature", `keyId="k",signature="s"`), to("POST /pay?api_key=1"), to("POST /pay?access_token=1"),
+			withHeader(pay, "X-Upstream", "Bearer 5d672d79c15b13162d9279b0855cfba6"),
 			to("POST /pay?X-Amz-Date=20270101T000000Z&X-Amz-Signature=5d672d79c15b13162d9279b0855cfba6"),
 		} {
 			wantText(t, "the detail", g.Do(r).WantRefused(call.UpstreamUnreachable).Problem.Detail, "not queued, because it has a credential")
@@ -199,6 +200,7 @@ func TestCallWithACredentialIsNotQueued(t *testing.T) {
 		away(g)
 		for _, r := range []pt.Request{
 			keyed(pay, "3f1c2a9e-8b47-4c1d-9e2f-5a6b7c8d9e0f"), withHeader(pay, "Cookie", "AWSALB=1"),
+			withHeader(pay, "Baggage", "sentry-trace_id=771a43a4192642f0b136d5159a501700,sentry-public_key=49d0f7386ad645858ae85020e393bef3"),
 			to("POST /pay?to=kim@example.com&idempotency_key=3f1c2a9e-8b47-4c1d-9e2f-5a6b7c8d9e0f"), saying(pay, `{"password":"swordfish-1234"}`),
 		} {
 			g.Do(r).WantQueued()

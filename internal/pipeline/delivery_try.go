@@ -142,14 +142,18 @@ func verdictOfSend(end ending) delivery.Verdict {
 func (t *deliveryTry) verdictOfRefusal(problem *call.Problem) delivery.Verdict {
 	v := delivery.Verdict{State: delivery.Queued, Detail: problem.Detail, Wait: problem.RetryAfter}
 	switch {
-	case problem.Code == call.InProgress:
+	case problem.Code == call.InProgress, problem.Code == call.ApprovalDenied && t.Approval != "" && problem.ApprovalID == t.Approval: // Check knows who has withdrawn it
 		return delivery.Verdict{}
 	case problem.Code == call.ApprovalPending && t.Approval == "":
 		v.Detail = "it needs the approval " + problem.ApprovalID
+	case problem.Code == call.ApprovalPending: // that request has its own event, and makes its own delivery
+		return dropped("it has to be approved again, as " + problem.ApprovalID)
 	case problem.Code == call.Unavailable, problem.Code == call.CredentialRefused, isAway(problem) && problem.Next != call.AskHuman:
 		v.Tool = delivery.Away // the upstream's other deliveries would fare no better
 	case problem.Code == call.Locked, problem.Code == call.LimitExceeded && problem.RetryAfter > 0: // an agent is not told to wait for long
-	case problem.Code == call.ApprovalPending, problem.Next != call.Wait && problem.Next != call.Retry:
+		// It looks again now and then, because a refund or a new config may free a limit early.
+		v.Wait = min(v.Wait, max(time.Minute, t.deliveries.Now().Sub(t.Queued)/2))
+	case problem.Next != call.Wait && problem.Next != call.Retry:
 		v.State = delivery.Refused
 	}
 	if reason, ok := strings.CutPrefix(v.Detail, "This call was not sent, because "); ok {

@@ -109,7 +109,7 @@ func (p *Pipeline) carryOut(ctx context.Context, access *access, rec *recorder, 
 	defer held.abandon()
 	access.rest()
 
-	queue := newQueuer(p)
+	queue := newQueuer(p, approved)
 	refused := refuseAfterLoss(ctx, p.Loss, access)
 	if refused == nil {
 		refused = queue.takeTurn(ctx, access, held)

@@ -23,6 +23,9 @@ type Courier interface {
 	Try(ctx context.Context, d *Delivery) Verdict
 	// Check says what has become of a delivery's action. It sends nothing.
 	Check(ctx context.Context, d *Delivery) (Verdict, error)
+	// Withdraw takes back the approval that has made a queued delivery, if one has, so that its agent cannot use that
+	// either. Check then reports the delivery as cancelled. Withdraw returns ErrSending while a call has the approval.
+	Withdraw(ctx context.Context, d *Delivery, operator, reason string) error
 	// Close frees the action of a delivery that has ended, and returns the writes of its event. It must be safe to repeat.
 	Close(ctx context.Context, d *Delivery) ([]store.Write, error)
 }
@@ -35,6 +38,8 @@ type Verdict struct {
 	Outcome call.Outcome
 	// Detail replaces the delivery's, unless it is empty.
 	Detail string
+	// Operator is who has cancelled it.
+	Operator string
 	// Wait is the least time before the next try.
 	Wait time.Duration
 	Tool Health
@@ -182,6 +187,22 @@ func (ds *Deliveries) Call(ctx context.Context, d *Delivery) (*Call, error) {
 		return nil, ErrNoCall
 	}
 	return keyring.UnsealValue[*Call](ds.records.keys, callKey(d.ID), stored.Value)
+}
+
+// NoteAction gives a queued delivery that has no action the one that has been queued for it. It reports whether the
+// delivery has that action now.
+func (ds *Deliveries) NoteAction(ctx context.Context, id, action, actionKey string) (bool, error) {
+	for {
+		d, err := ds.records.load(ctx, id)
+		if d == nil || d.State != Queued || d.Action != "" {
+			return d != nil && d.Action == action, err
+		}
+		next := *d
+		next.Action, next.ActionKey = action, actionKey
+		if err := ds.records.replace(ctx, d, next); !errors.Is(err, errChanged) {
+			return err == nil, err
+		}
+	}
 }
 
 // NoteSending moves a queued delivery to Sending, for the call that holds its action's claim. It fails if the

@@ -52,9 +52,13 @@ func (ds *Deliveries) cancel(ctx context.Context, d *Delivery, operator, reason 
 		return ErrEnded
 	case d.State == Sending:
 		return ErrSending
+	case d.State == Queued:
+		if err := ds.courier.Withdraw(ctx, d, operator, reason); err != nil {
+			return err
+		}
 	}
-	next := ds.after(d, Verdict{State: Cancelled, Outcome: unlessQueued(d)})
-	next.Operator, next.Detail = operator, reason
+	next := ds.after(d, Verdict{State: Cancelled, Outcome: unlessQueued(d), Operator: operator})
+	next.Detail = reason
 	if err := ds.records.replace(ctx, d, next); err != nil {
 		return err
 	}
@@ -100,7 +104,7 @@ func (ds *Deliveries) expire(ctx context.Context, d *Delivery) error {
 func (ds *Deliveries) after(d *Delivery, v Verdict) Delivery {
 	next := *d
 	next.State, next.Detail, next.Due = cmp.Or(v.State, d.State), cmp.Or(v.Detail, d.Detail), ds.Now().Add(v.Wait)
-	next.Outcome = cmp.Or(v.Outcome, outcomes[next.State])
+	next.Outcome, next.Operator = cmp.Or(v.Outcome, outcomes[next.State]), v.Operator
 	if !next.State.Open() {
 		next.Due = ds.Now().Add(closeTime)
 	}
