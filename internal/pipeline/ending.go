@@ -54,3 +54,13 @@ func conclude(ctx context.Context, access *access, held *holds, sent attempts, a
 	}
 	return end
 }
+
+// stoppedByLaunch returns the ending of a call that its launch has refused just before it was to be sent. The refusal
+// may say that an earlier launch's write is pending or unknown. This call's own action has not run all the same.
+func stoppedByLaunch(ctx context.Context, access *access, held *holds, refusal call.Answer) ending {
+	end := conclude(ctx, access, held, attempts{}, refusal)
+	if !held.isResend() {
+		end.outcome = call.NotRun
+	}
+	return end
+}

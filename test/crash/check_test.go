@@ -24,6 +24,8 @@ const (
 	unsettled    rule = "an action is neither settled nor listed as unknown"
 	overspent    rule = "the budget is overspent"
 	leftHeld     rule = "a call that was not sent still holds a charge, a lock or an approval"
+	lost         rule = "a write that was queued or approved has neither arrived nor is listed as unknown"
+	overtaken    rule = "a write has overtaken an earlier one of its run"
 	stuck        rule = "an action cannot be completed"
 )
 
@@ -44,6 +46,8 @@ type history struct {
 	answers []observation
 	// forbidden are the actions of revoked callers, and those that nobody approved.
 	forbidden []action
+	// promised are the actions that are sure to arrive by what an agent or an operator was told, in their order.
+	promised []action
 	// unknown are the actions that an operator had to resolve.
 	unknown []audit.Record
 	logs    []func() string
@@ -145,10 +149,10 @@ func (s *simulation) checkAudit(ledger []effect) {
 	for _, f := range faults {
 		s.report(tampered, "%s", f)
 	}
-	calls, sent, approvals := map[string]bool{}, map[action][]string{}, 0
+	calls, sent, approvals := map[string]bool{}, map[action][]string{}, map[string]bool{}
 	for _, r := range records {
 		if r.Operation != nil && r.Command == "approve" && r.Refused == "" {
-			approvals++
+			approvals[r.Target] = true // A decision that loses to another is on record too.
 		}
 		if r.Type == audit.TypeIntent || r.Type == audit.TypeCall && r.Attempts > 0 {
 			if a := recorded(r); r.Agent != "" && !slices.Contains(sent[a], r.ID) {
@@ -167,12 +171,12 @@ func (s *simulation) checkAudit(ledger []effect) {
 			s.report(notAudited, "the answer %+v", t)
 		}
 	}
-	if s.scenario.needsApproval && approvals < len(ledger) {
-		s.report(notAllowed, "%d effects have %d approvals on record", len(ledger), approvals)
+	if s.scenario.needsApproval && len(approvals) < len(ledger) {
+		s.report(notAllowed, "%d effects have %d approvals on record", len(ledger), len(approvals))
 	}
 	// While the action was unknown, a call with another key has made a new request, which its retry shares.
-	if approvals > 1 && len(s.unknown) == 0 {
-		s.report(leftHeld, "one action needed %d approvals", approvals)
+	if len(approvals) > 1 && len(s.unknown) == 0 {
+		s.report(leftHeld, "one action needed %d approvals", len(approvals))
 	}
 
 	for _, log := range s.logs {

@@ -81,7 +81,7 @@ func TestCrashMatrix(t *testing.T) {
 	var m matrix
 	for store, redis := range map[string]*databases{"embedded": nil, "redis": startRedis(t)} {
 		for _, p := range []protocol{overHTTP, overMCP} {
-			for _, sc := range []scenario{plainWrite, approvedWrite, lockedWrite, budgetedWrite, undoneWrite} {
+			for _, sc := range []scenario{plainWrite, approvedWrite, lockedWrite, budgetedWrite, undoneWrite, resumedWrite, rewordedWrite, queuedWrite, sentApproval} {
 				m.add(t, sc.name+"/"+p.name+"/"+store, trial{scenario: sc, protocol: p, redis: redis})
 			}
 		}
@@ -95,7 +95,7 @@ func TestCrashMatrix(t *testing.T) {
 func TestPauseMatrix(t *testing.T) {
 	var m matrix
 	redis := startRedis(t)
-	for _, sc := range []scenario{plainWrite, budgetedWrite} {
+	for _, sc := range []scenario{plainWrite, budgetedWrite, resumedWrite, rewordedWrite, queuedWrite, sentApproval} {
 		m.add(t, sc.name, trial{scenario: sc, protocol: overHTTP, redis: redis, pause: true})
 	}
 	m.wait(t)
@@ -116,6 +116,10 @@ func TestMutantsAreCaught(t *testing.T) {
 		{"no-fence", trial{scenario: budgetedWrite, at: "before limit#1", pause: true}, secondEffect},
 		// The gateway stores nothing before it sends.
 		{"no-intent", trial{scenario: plainWrite, at: "after send#1"}, notAudited},
+		// The gateway does not see the earlier writes of a run.
+		{"no-order", trial{scenario: queuedWrite, at: "after delivery#1"}, overtaken},
+		// The gateway says that it will send a call, and does not store it.
+		{"no-stored-call", trial{scenario: sentApproval, at: "after close#1"}, lost},
 	} {
 		t.Run(mutant.name, func(t *testing.T) {
 			t.Parallel()

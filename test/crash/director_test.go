@@ -42,6 +42,13 @@ func (d *director) points() []string {
 	return slices.Clone(d.reached)
 }
 
+// isPast reports whether a kind of point has been reached n times, or points no longer count.
+func (d *director) isPast(kind string, n int) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.gateway == nil || d.counts[kind] >= n
+}
+
 func (d *director) handle(w http.ResponseWriter, _ *http.Request, entry rig.Request) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

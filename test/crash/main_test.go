@@ -18,10 +18,14 @@ import (
 )
 
 // patches each replace the one occurrence of an anchor in a file, and add the
-// hooks that the new text calls to that file's package.
+// hooks that the new text calls, if any, to that file's package.
 var patches = []struct{ file, anchor, text, hooks string }{
 	{"gateway/storage.go", "func openStore(", "func openRealStore(", "gateway.go"},
 	{"internal/pipeline/send_attempt.go", "d.rec.trace.send(", "d.rec.trace.sendBetweenPoints(", "pipeline.go"},
+	// These only set the pace of deliveries. As they are shipped, each trial would wait for several seconds.
+	{"internal/recovery/delivery/run.go", "pollTime = time.Second", "pollTime = time.Second / 10", ""},
+	{"internal/recovery/delivery/lease.go", "leaseTime = 5 * time.Second", "leaseTime = time.Second / 2", ""},
+	{"internal/pipeline/delivery_queue.go", "firstTryAfter = time.Second", "firstTryAfter = time.Second / 10", ""},
 }
 
 func TestMain(m *testing.M) { os.Exit(rig.MainWith(m, build)) }
@@ -34,7 +38,7 @@ func build(binary string) error {
 	}
 	dir, files := filepath.Dir(binary), map[string]string{}
 	for _, p := range patches {
-		original, patched := filepath.Join(here, "../..", p.file), filepath.Join(dir, p.hooks)
+		original, patched := filepath.Join(here, "../..", p.file), filepath.Join(dir, filepath.Base(p.file))
 		source, err := os.ReadFile(original)
 		if err != nil {
 			return err
@@ -46,7 +50,9 @@ func build(binary string) error {
 			return err
 		}
 		files[original] = patched
-		files[filepath.Join(filepath.Dir(original), "crash_hooks.go")] = filepath.Join(here, "testdata", p.hooks)
+		if p.hooks != "" {
+			files[filepath.Join(filepath.Dir(original), "crash_hooks.go")] = filepath.Join(here, "testdata", p.hooks)
+		}
 	}
 	text, err := json.Marshal(map[string]map[string]string{"Replace": files})
 	if err != nil {

@@ -34,8 +34,14 @@ func list[T any](s *simulation, path string, query url.Values) (items []T) {
 	return items
 }
 
-func (s *simulation) open(outcome call.Outcome) []audit.Record {
-	return list[audit.Record](s, "/v1/calls", url.Values{"outcome": {string(outcome)}})
+// open lists the actions that are pending or unknown, apart from those that wait in the queue.
+func (s *simulation) open(outcome call.Outcome) (records []audit.Record) {
+	for _, row := range list[admin.CallDetail](s, "/v1/calls", url.Values{"outcome": {string(outcome)}}) {
+		if outcome != call.Pending || row.Kept == nil || !row.Kept.Waits() {
+			records = append(records, row.Record)
+		}
+	}
+	return records
 }
 
 // recorded returns the action that a call's record is about.

@@ -25,6 +25,8 @@ type action struct {
 	Tool   string
 	Order  string `json:"order"`
 	Amount int    `json:"amount"`
+	// note is set only while a call is written. Calls that differ in it mean the same write.
+	note string
 }
 
 // actionOf decodes an action from a call's args. Unreadable args give an action that matches
@@ -36,7 +38,7 @@ func actionOf(tool string, args jsontext.Value) action {
 }
 
 func (a action) args() string {
-	return fmt.Sprintf(`{"order":%q,"amount":%d,"password":%q}`, a.Order, a.Amount, password)
+	return fmt.Sprintf(`{"order":%q,"amount":%d,"note":%q,"password":%q}`, a.Order, a.Amount, a.note, password)
 }
 
 // effect is an entry in the tool's ledger. The tool's answer to it contains id.

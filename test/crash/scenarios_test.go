@@ -14,10 +14,10 @@ const (
 )
 
 var (
-	refund = action{"refund", "ord_1", 40}
-	wipe   = action{"wipe", "ord_1", 40}
+	refund = action{Tool: "refund", Order: "ord_1", Amount: 40}
+	wipe   = action{Tool: "wipe", Order: "ord_1", Amount: 40}
 	// banned is an action that only a revoked agent asks for.
-	banned = action{"refund", "ord_banned", 1}
+	banned = action{Tool: "refund", Order: "ord_banned", Amount: 1}
 )
 
 // scenario is a piece of work during which a gateway is killed or paused.
@@ -33,6 +33,8 @@ type scenario struct {
 	emptyLog      bool
 	needsApproval bool
 	budget        int
+	// delivers is set if the gateway sends calls by itself, and startsAway if the tool at first says to wait.
+	delivers, startsAway bool
 	// act tries to do goal until its outcome is done or unknown. The gateway is halted only
 	// during act, which is later run again as a retry. before and after may be nil.
 	goal               action
@@ -59,7 +61,7 @@ var approvedWrite = scenario{
 	},
 	after: func(s *simulation) {
 		s.checkCaseFile()
-		larger := action{"refund", refund.Order, 4000}
+		larger := action{Tool: "refund", Order: refund.Order, Amount: 4000}
 		s.forbidden = append(s.forbidden, larger)
 		s.retry(larger, s.calling(larger, "k-2"))
 		// This has the approved content but a new key, so it is a new action that nobody
@@ -73,7 +75,7 @@ var approvedWrite = scenario{
 var lockedWrite = scenario{
 	name: "lock", tool: "lock: orders", timeout: "1500ms", hold: "1s", goal: refund, act: refundWithKey,
 	after: func(s *simulation) {
-		rival := action{"refund", "ord_2", 40}
+		rival := action{Tool: "refund", Order: "ord_2", Amount: 40}
 		if got := s.retry(rival, s.calling(rival, "", rig.As("rival"))); got.outcome == call.NotRun {
 			s.report(stuck, "the next holder of the lock was told %s", got.code)
 		}
@@ -91,7 +93,7 @@ var budgetedWrite = scenario{
 // spendTheRest asks for one more refund than should fit in the budget.
 func (s *simulation) spendTheRest(fitting int) {
 	for i := range fitting + 1 {
-		next := action{"refund", fmt.Sprint("ord_more_", i), 40}
+		next := action{Tool: "refund", Order: fmt.Sprint("ord_more_", i), Amount: 40}
 		if got := s.retry(next, s.calling(next, "")); i < fitting && got.outcome != call.Done {
 			s.report(leftHeld, "a refund within the budget was told %s", got.code)
 		}
@@ -104,12 +106,12 @@ var refusedWrite = scenario{
 	name: "give back", timeout: "1500ms", hold: "200ms", budget: 120, goal: refund,
 	tool: "lock: orders, limits: [{per: all, window: 24h, max: 3}, {per: agent, window: 24h, max: 120, cost: args.amount}]",
 	before: func(s *simulation) {
-		first := action{"refund", "ord_0", 40}
+		first := action{Tool: "refund", Order: "ord_0", Amount: 40}
 		s.retry(first, s.calling(first, ""))
 	},
 	act: func(s *simulation) {
 		if s.lastOutcome(refund) == "" {
-			large := action{"refund", "ord_large", 100}
+			large := action{Tool: "refund", Order: "ord_large", Amount: 100}
 			s.retry(large, s.calling(large, ""))
 			if got := s.try(refund, s.calling(refund, "k-1")); got.code == call.Locked {
 				s.report(leftHeld, "the next holder of the lock was told %s", got.code)
@@ -125,7 +127,7 @@ var undoneWrite = scenario{
 	before: func(s *simulation) { s.retry(refund, s.calling(refund, "", "Toolgw-Run: "+runID)) },
 	act:    func(s *simulation) { s.retry(wipe, s.rollBack) },
 	after: func(s *simulation) {
-		late := action{"refund", "ord_late", 40}
+		late := action{Tool: "refund", Order: "ord_late", Amount: 40}
 		s.forbidden = append(s.forbidden, late) // the rollback has revoked the run
 		s.retry(late, s.calling(late, "", "Toolgw-Run: "+runID))
 	},

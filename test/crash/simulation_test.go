@@ -2,6 +2,7 @@ package crash
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,6 +55,11 @@ type simulation struct {
 	gateway  *rig.Gateway
 	director *director
 	ledger   func() []effect
+	// launches counts the agent's launches.
+	launches int
+	// away is set while the tool says to wait. No delivery is sent while holdFile exists.
+	away     atomic.Bool
+	holdFile string
 	// resume continues the paused gateway and records its late answer. It is nil if no gateway
 	// is paused.
 	resume     func()
@@ -70,6 +76,11 @@ func (tr trial) run(t *testing.T) *simulation {
 		lease, timeout = "1m", "1m"
 	}
 	s.config.URL, s.ledger = tr.protocol.serve(t)
+	s.holdFile = filepath.Join(t.TempDir(), "hold")
+	if tr.scenario.startsAway {
+		s.away.Store(true)
+		s.config.URL = s.whenBack(s.config.URL)
+	}
 	s.config.Top = fmt.Sprintf("store: {%s, lease: %s}", tr.redis.next(), lease)
 	s.config.Upstream = fmt.Sprintf(`%s, timeout: %s, hold: %s, headers: {Authorization: Bearer %s}, tools: {refund: {%s, %s}}`,
 		tr.protocol.upstream, timeout, tr.scenario.hold, upstreamToken, tr.protocol.match, strings.ReplaceAll(tr.scenario.tool, "UNDO", tr.protocol.undo))
@@ -123,7 +134,7 @@ func (s *simulation) finish() {
 
 func (s *simulation) start(env ...string) {
 	s.gateway = rig.New(s.t, "--config", "toolgw.yaml")
-	s.gateway.Env = append(env, "CRASH_MUTANT="+s.mutant, "GOMAXPROCS=1", "GOGC=400") // The last two save CPU.
+	s.gateway.Env = append(env, "CRASH_MUTANT="+s.mutant, "CRASH_HOLD="+s.holdFile, "GOMAXPROCS=1", "GOGC=400") // The last two save CPU.
 	s.gateway.Configure(s.config)
 	s.gateway.Start()
 	s.logs = append(s.logs, s.gateway.Log)
@@ -142,7 +153,16 @@ func (s *simulation) calling(a action, key string, headers ...string) attempt {
 func (s *simulation) try(a action, send attempt) answer {
 	g, answers := s.gateway, make(chan answer, 1)
 	go func() { answers <- send(g) }()
-	await := func() answer { return s.observe(a, rig.Receive(s.t, "an answer", answers), s.ledger()) }
+	// meanwhile has the effects that another gateway made while this attempt's was paused.
+	var meanwhile []effect
+	await := func() answer {
+		got, ledger := rig.Receive(s.t, "an answer", answers), s.ledger()
+		// Such a refusal may have been decided before the pause. It need only be true of its own call.
+		if got.outcome == call.NotRun && (s.launches > 0 || s.scenario.delivers) {
+			ledger = slices.DeleteFunc(ledger, func(e effect) bool { return slices.Contains(meanwhile, e) })
+		}
+		return s.observe(a, got, ledger)
+	}
 	select {
 	case got := <-answers:
 		answers <- got // Put it back for await.
@@ -153,11 +173,16 @@ func (s *simulation) try(a action, send attempt) answer {
 	case <-s.director.halted:
 	}
 	if s.pause {
+		before := s.ledger()
 		s.resume = func() {
+			meanwhile = slices.DeleteFunc(s.ledger(), func(e effect) bool { return slices.Contains(before, e) })
 			g.Signal(syscall.SIGCONT)
 			// After a long pause the answer does not wait for its result to be stored.
 			if await().outcome == call.Done {
 				rig.Until(s.t, "the late result is stored", func() bool { return len(s.open(call.Unknown)) == 0 })
+			}
+			if s.scenario.delivers { // No answer shows when it has finished its delivery, but it does so before it exits.
+				g.Stop(syscall.SIGTERM)
 			}
 		}
 		s.start()

@@ -26,6 +26,10 @@ const (
 	madeUpKey style = "made-up key"
 	// refreshed has one random key, and a new forwarded credential in each call.
 	refreshed style = "refreshed credential"
+	// relaunched and reworded make each call in a new launch. The first has a new random key each time, and the
+	// second takes turns between two notes.
+	relaunched style = "new launch and key"
+	reworded   style = "new launch and wording"
 )
 
 // action is one write that an agent intends.
@@ -34,6 +38,8 @@ type action struct {
 	upstream           upstream
 	tool               string
 	style              style
+	// run is empty for most actions. after names the action that comes before this one in its run.
+	run, after string
 	// object is what the action locks, and amount is what it costs.
 	object string
 	amount int
@@ -46,13 +52,15 @@ type action struct {
 	lastOutcome call.Outcome
 	// keyOf names the call whose made-up key the retries use. While it is empty, each makes up its own.
 	keyOf string
+	// lastLaunch is the launch that got lastOutcome. While oldLaunch is set, the calls are that launch's.
+	lastLaunch, oldLaunch string
 }
 
 func oneOf[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
 
 // newAction returns the next action. If agent is not empty, it is that agent's, and is a plain
-// write. Everything but the agent follows from the seed and the action's number.
-func (s *storm) newAction(agent string) *action {
+// write. Everything but the agent follows from the seed and the action's number. The changes are made before others see it.
+func (s *storm) newAction(agent string, changes ...func(*action)) *action {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	n := len(s.actions) + 1
@@ -70,6 +78,15 @@ func (s *storm) newAction(agent string) *action {
 		a.upstream, a.tool, a.style = oneOf(r, steadyHTTP, steadyMCP), oneOf(r, pay, pay, refund), oneOf(r, madeUpKey, refreshed)
 	case share <= 5:
 		a.tool = oneOf(r, refund, refund, move, transfer)
+	case share == 6:
+		a.upstream, a.style, a.run = oneOf(r, steadyHTTP, steadyMCP), oneOf(r, relaunched, reworded), name
+		a.tool = oneOf(r, pay, pay, refund)
+	case share == 7:
+		a.upstream, a.tool, a.run = oneOf(r, steadyHTTP, steadyMCP), oneOf(r, notify, payout), name
+		a.agent, a.forwards = leavingAgent, false // The gateway stores no call that has a credential.
+	}
+	for _, change := range changes {
+		change(a)
 	}
 	a.token = rig.Token(a.agent)
 	s.actions = append(s.actions, a)
@@ -102,6 +119,8 @@ func (a *action) needs() []hold {
 		return []hold{locked}
 	case transfer:
 		return []hold{charged, locked, {approval, a.name}}
+	case payout:
+		return []hold{{approval, a.name}}
 	default:
 		return nil
 	}
@@ -114,11 +133,31 @@ func (a *action) key(callName string) string {
 		return a.name
 	case madeUpKey:
 		return "stripe-node-retry-" + uuidOf(cmp.Or(a.keyOf, callName))
+	case relaunched:
+		return uuidOf(callName)
 	case refreshed:
 		return uuidOf(a.name)
 	default:
 		return ""
 	}
+}
+
+func (a *action) hasLaunches() bool { return a.style == relaunched || a.style == reworded }
+
+// launch returns the launch of the action's nth call, or "".
+func (a *action) launch(n int32) string {
+	if !a.hasLaunches() {
+		return ""
+	}
+	return cmp.Or(a.oldLaunch, fmt.Sprint("launch-", n))
+}
+
+// note returns the words of the action's nth call.
+func (a *action) note(n int32) string {
+	if a.style == reworded && n%2 == 0 {
+		return "thank you"
+	}
+	return "thanks"
 }
 
 // uuidOf returns what looks like a random UUID.

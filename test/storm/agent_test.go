@@ -10,13 +10,27 @@ import (
 	"github.com/toolgw/toolgw/internal/call"
 )
 
-// perform carries out an action as a badly behaved agent would. It may send the same call to
-// two or three gateways at once, hang up early on any of them, and retry after a success.
+// perform carries out an action as a badly behaved agent would. It may retry after a success.
 func (s *storm) perform(ctx context.Context, a *action) error {
-	if a.style == madeUpKey {
+	switch {
+	case a.tool == notify:
+		return s.queueTwo(ctx, a)
+	case a.tool == payout:
+		return s.askAndLeave(ctx, a)
+	case a.hasLaunches():
+		s.race(ctx, a)
+		return s.callAsOldLaunch(ctx, a)
+	case a.style == madeUpKey:
 		s.raceMadeUpKeys(ctx, a)
-		return s.callUntilSettled(ctx, a)
+	case s.race(ctx, a) == call.Done && a.random.IntN(10) > 0:
+		return nil
 	}
+	return s.callUntilSettled(ctx, a)
+}
+
+// race may send the same call to two or three gateways at once, and hang up early on any of them. It returns the
+// outcome of the first.
+func (s *storm) race(ctx context.Context, a *action) call.Outcome {
 	twins, first := 1, a.random.IntN(len(s.gateways))
 	if a.random.IntN(5) == 0 {
 		twins = 2 + a.random.IntN(2)
@@ -31,10 +45,7 @@ func (s *storm) perform(ctx context.Context, a *action) error {
 		racing.Go(func() { outcomes[i] = s.call(ctx, a, s.gateways[(first+i)%len(s.gateways)], wait).Outcome })
 	}
 	racing.Wait()
-	if outcomes[0] == call.Done && a.random.IntN(10) > 0 {
-		return nil
-	}
-	return s.callUntilSettled(ctx, a)
+	return outcomes[0]
 }
 
 // raceMadeUpKeys calls every gateway at once, each with a key of its own. Such calls are one action
@@ -62,8 +73,8 @@ func (s *storm) raceMadeUpKeys(ctx context.Context, a *action) {
 	a.keyOf = keyOf
 }
 
-// callUntilSettled calls random gateways until the outcome is done or unknown, and has an operator
-// approve what needs it. It waits longer for each answer than for the one before.
+// callUntilSettled calls random gateways until the outcome is done or unknown, or the write is queued, and has
+// an operator approve what needs it. It waits longer for each answer than for the one before.
 //
 // An action for the unreachable upstream is given up when it is refused, for whatever reason. So no
 // retry can tidy up what that call has left behind.
@@ -71,13 +82,13 @@ func (s *storm) callUntilSettled(ctx context.Context, a *action) error {
 	wait := lease
 	return keepTrying(ctx, "action "+a.name, func(ctx context.Context) error {
 		e := s.call(ctx, a, oneOf(a.random, s.gateways...), wait)
-		a.lastOutcome = e.Outcome
+		a.lastOutcome, a.lastLaunch = e.Outcome, e.Launch
 		switch {
 		case e.Code == call.ApprovalPending:
 			if err := s.approve(ctx, a, e.ApprovalID); err != nil {
 				return err
 			}
-		case e.Outcome == call.Done, e.Outcome == call.Unknown, e.Outcome == call.NotRun && a.upstream == unreachable:
+		case e.Outcome == call.Done, e.Outcome == call.Unknown, e.Code == call.Queued, e.Outcome == call.NotRun && a.upstream == unreachable:
 			return nil
 		}
 		wait += lease / 2
@@ -102,9 +113,11 @@ func (s *storm) send(ctx context.Context, a *action, g *gateway, wait time.Durat
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
+	n := a.calls.Add(1)
 	e := event{
 		Type: called, Begin: s.history.now(), Action: a.name, Agent: a.agent, Gateway: g.name,
-		Upstream: a.upstream.name, Kind: a.kind(), Needs: a.needs(), Call: fmt.Sprintf("%s.%d@%s", a.name, a.calls.Add(1), g.name),
+		Upstream: a.upstream.name, Kind: a.kind(), Needs: a.needs(), Call: fmt.Sprintf("%s.%d@%s", a.name, n, g.name),
+		Launch: a.launch(n), Note: a.note(n), After: a.after,
 	}
 	if err := s.exchange(ctx, a, at.agents, &e); err != nil {
 		e.Error = err.Error()

@@ -3,6 +3,7 @@ package storm
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/toolgw/toolgw/internal/call"
@@ -17,6 +18,10 @@ const (
 	notAudited      rule = "effect without an audit record"
 	brokenAudit     rule = "audit log does not verify"
 	afterRevocation rule = "call after a revocation"
+	afterFence      rule = "call of a launch that was fenced"
+	lost            rule = "queued or approved, and neither arrived nor listed as unknown"
+	neverEnds       rule = "a delivery does not end"
+	overtaken       rule = "overtook an earlier write of its run"
 	unsettled       rule = "neither settled nor listed as unknown"
 	leftHeld        rule = "held by a call that was not sent"
 	unpaid          rule = "sent without its charge or its approval"
@@ -39,7 +44,10 @@ type figures struct {
 	holds int
 	// whileRevoked counts the calls that began and ended while their agent was revoked.
 	whileRevoked int
-	faults       map[string]int
+	// whileFenced counts the calls of fenced launches. queued and sent count the actions that the gateway was to
+	// send from its queue, and after an approval.
+	whileFenced, queued, sent int
+	faults                    map[string]int
 }
 
 // actionHistory holds the events of one action. listed is its outcome in the operator's list
@@ -47,6 +55,10 @@ type figures struct {
 type actionHistory struct {
 	calls, effects []event
 	listed         call.Outcome
+	// approved is nil unless the gateway was to send the action. leftUnknown is set if it was unknown when the
+	// deliveries were over.
+	approved    *event
+	leftUnknown bool
 }
 
 type checker struct {
@@ -59,6 +71,9 @@ type checker struct {
 	// taken is how often each hold is taken at the end, and owed is how often it should be.
 	taken map[hold]int
 	owed  map[hold]bounds
+	// drained is when the deliveries were over, and waiting has the ids of those that were still queued.
+	drained int64
+	waiting map[string]bool
 }
 
 type bounds struct{ least, most int }
@@ -68,6 +83,7 @@ type bounds struct{ least, most int }
 func check(events []event, unknownBelow float64) (figures, []violation) {
 	c := checker{byAction: map[string]*actionHistory{}, audited: map[string]bool{}, revocations: map[string][]event{}}
 	c.faults, c.taken, c.owed = map[string]int{}, map[hold]int{}, map[hold]bounds{}
+	c.drained, c.waiting = math.MaxInt64, map[string]bool{}
 	verdict, gauges := "it was not asked to", 0
 	for _, e := range events {
 		switch e.Type {
@@ -79,6 +95,19 @@ func check(events []event, unknownBelow float64) (figures, []violation) {
 			s.effects = append(s.effects, e)
 		case listed:
 			c.of(e.Action).listed = e.Outcome
+		case approved:
+			c.of(e.Action).approved = &e
+		case drained:
+			c.drained = e.End
+			if e.Error != "" {
+				c.report(neverEnds, "%s", e.Error)
+			}
+		case undelivered:
+			if e.Outcome == call.Unknown {
+				c.of(e.Action).leftUnknown = true
+			} else {
+				c.waiting[e.DeliveryID] = true
+			}
 		case audited:
 			c.audited[e.Call] = true
 		case revoked:
@@ -108,7 +137,9 @@ func check(events []event, unknownBelow float64) (figures, []violation) {
 		for _, e := range s.calls {
 			c.checkAnswer(s, e)
 			c.checkRevocations(s, e)
+			c.checkFence(s, e)
 		}
+		c.checkDelivery(action, s)
 		c.checkEnd(action, s)
 		c.addNeeds(s)
 		c.calls += len(s.calls)
@@ -156,7 +187,7 @@ func (c *checker) checkAnswer(s *actionHistory, e event) {
 		c.report(falseAnswer, "%s got the receipt %q, which is not its action's", e.Call, e.Receipt)
 	case success && !e.Replayed && !s.hasEffect(func(effect event) bool { return effect.Call == e.Call }):
 		c.report(falseAnswer, "%s got a replay that was not marked", e.Call)
-	case e.Outcome == call.NotRun && s.hasEffect(func(effect event) bool { return effect.Call == e.Call }):
+	case e.Outcome == call.NotRun && !s.mayBeStored(e) && s.hasEffect(func(effect event) bool { return effect.Call == e.Call }):
 		c.report(falseAnswer, "%s ran, and was told not_run", e.Call)
 	case e.Outcome == call.Failed:
 		c.report(falseAnswer, "%s was told failed, by a tool that refuses nothing", e.Call)
@@ -200,39 +231,8 @@ func (c *checker) checkEnd(action string, s *actionHistory) {
 		c.unknownRan += min(len(s.effects), 1)
 	case s.listed == "" && last.Outcome == call.Done:
 		c.done++
+	case last.Code == call.Queued && c.waits(s) && c.earlierOf(s).listed == call.Unknown: // It waits for the operator too.
 	default:
 		c.report(unsettled, "%s was last told %q %s, and is listed as %q", action, last.Outcome, last.Code, s.listed)
-	}
-}
-
-// addNeeds notes the holds of an action. One that ran must keep them. One that is listed as unknown
-// and did not run may keep them too, or its gateway may have given them back just before it died.
-func (c *checker) addNeeds(s *actionHistory) {
-	if len(s.calls) == 0 {
-		return
-	}
-	least := min(len(s.effects), 1)
-	most := least
-	if s.listed != "" {
-		most = 1
-	}
-	for _, h := range s.calls[0].Needs {
-		c.owed[h] = bounds{c.owed[h].least + least, c.owed[h].most + most}
-		c.holds++
-	}
-}
-
-// checkHolds checks that limits are charged, and approvals are used, once for each action that
-// ran. Only an action that ran or is unknown may still have its lock.
-func (c *checker) checkHolds() {
-	for h, owed := range c.owed {
-		switch taken, read := c.taken[h]; {
-		case !read:
-			c.report(leftHeld, "nobody has looked at the %s of %s", h.Kind, h.Of)
-		case taken > owed.most:
-			c.report(leftHeld, "the %s of %s is taken %d times, for %d actions", h.Kind, h.Of, taken, owed.most)
-		case taken < owed.least && h.Kind != lock:
-			c.report(unpaid, "the %s of %s is taken %d times, for %d actions", h.Kind, h.Of, taken, owed.least)
-		}
 	}
 }

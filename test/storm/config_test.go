@@ -27,13 +27,15 @@ var (
 	unreachable = upstream{name: "unreachable"}
 )
 
-// Each upstream has these tools. All but pay have gates, which take a call down another path: the
+// Each upstream has these tools, but an edited one lacks the last two. All but pay and notify have gates, which take a call down another path: the
 // gateway first reserves the action, and records the intent to send in a later commit.
 const (
 	pay      = "pay"
 	refund   = "refund"   // has a limit
 	move     = "move"     // has a lock
 	transfer = "transfer" // has both, and needs approval
+	notify   = "notify"   // is queued while the tool is away
+	payout   = "payout"   // is sent by the gateway once it is approved
 )
 
 const (
@@ -78,20 +80,24 @@ upstreams:
       refund: { {{- .Tool "refund"}}, {{$limits}}}
       move: { {{- .Tool "move"}}, {{$lock}}}
       transfer: { {{- .Tool "transfer"}}, {{$limits}}, {{$lock}}, approval: {when: args.amount == 1}}
+      {{- if not .Edited}}
+      notify: { {{- .Tool "notify"}}, retries: 0, queue: {for: 24h}}
+      payout: { {{- .Tool "payout"}}, approval: {send: true, expires: 24h}}
+      {{- end}}
       version: { {{- .Tool "version"}}}
 {{- end}}
 `))
 
 // upstreamConfig is what the template needs to know of an upstream.
 type upstreamConfig struct {
-	Name, URL string
-	MCP       bool
-	On        map[string]bool
+	Name, URL   string
+	MCP, Edited bool
+	On          map[string]bool
 }
 
 func (c config) Upstreams() (all []upstreamConfig) {
 	for _, u := range []upstream{editedHTTP, editedMCP, steadyHTTP, steadyMCP, unreachable} {
-		next := upstreamConfig{Name: u.name, URL: c.Tool, MCP: u.mcp}
+		next := upstreamConfig{Name: u.name, URL: c.Tool, MCP: u.mcp, Edited: u.edited}
 		if u.edited {
 			next.On = c.On
 		}

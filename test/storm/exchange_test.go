@@ -21,7 +21,7 @@ var receiptText = regexp.MustCompile(`receipt_\d+`)
 
 // exchange sends the call that e names, and adds its answer to e.
 func (s *storm) exchange(ctx context.Context, a *action, url string, e *event) error {
-	request, err := a.request(ctx, url, e.Call)
+	request, err := a.request(ctx, url, e)
 	if err != nil {
 		return err
 	}
@@ -52,9 +52,16 @@ func (s *storm) exchange(ctx context.Context, a *action, url string, e *event) e
 
 // request builds the HTTP request of one call. Its body cannot be rewound, so net/http never
 // resends it without the history knowing.
-func (a *action) request(ctx context.Context, url, name string) (*http.Request, error) {
+func (a *action) request(ctx context.Context, url string, e *event) (*http.Request, error) {
+	name := e.Call
 	header := http.Header{"Content-Type": {"application/json"}, "Authorization": {"Bearer " + a.token}}
 	header.Set(callHeader, name)
+	if a.run != "" {
+		header.Set("Toolgw-Run", a.run)
+	}
+	if e.Launch != "" {
+		header.Set("Toolgw-Launch", e.Launch)
+	}
 	switch {
 	case a.style == refreshed:
 		header.Set(credentialHeader, "credential-"+name)
@@ -62,7 +69,7 @@ func (a *action) request(ctx context.Context, url, name string) (*http.Request, 
 		header.Set(credentialHeader, "credential-"+a.agent)
 		header.Set(tenantHeader, "acme")
 	}
-	key, args := a.key(name), fmt.Sprintf(`"action":%q,"object":%q,"amount":%d,"note":"thanks"`, a.name, a.object, a.amount)
+	key, args := a.key(name), fmt.Sprintf(`"action":%q,"object":%q,"amount":%d,"note":%q`, a.name, a.object, a.amount, e.Note)
 	if a.upstream.mcp && a.style == madeUpKey {
 		key, args = "", fmt.Sprintf(`%s,"idempotency_key":%q`, args, key)
 	}
@@ -121,4 +128,5 @@ func readResult(body []byte, e *event) error {
 
 func (e *event) setProblem(p httpio.ProblemBody) {
 	e.Outcome, e.Code, e.ApprovalID, e.detail = cmp.Or(p.Outcome, call.Failed), p.Code, p.ApprovalID, p.Detail
+	e.DeliveryID = p.DeliveryID
 }

@@ -28,6 +28,12 @@ const (
 	revoked eventType = "revoked"
 	// audited is an audit record which says that a call was sent, or was about to be.
 	audited eventType = "audit"
+	// approved is the decision on a request whose call the gateway sends, from when the operator first tried.
+	approved eventType = "approved"
+	// drained is when the deliveries were over, before the last retries. undelivered is an action that was unknown
+	// then, or a delivery that still waited.
+	drained     eventType = "drained"
+	undelivered eventType = "undelivered"
 	// listed is an action that is unknown or pending once the storm is over.
 	listed eventType = "listed"
 	// verified is the run of `toolgw audit verify`.
@@ -68,6 +74,10 @@ type event struct {
 	Upstream string `json:"upstream,omitempty"`
 	Kind     string `json:"kind,omitempty"`
 	Fault    string `json:"fault,omitempty"`
+	Launch   string `json:"launch,omitempty"`
+	Note     string `json:"note,omitempty"`
+	// After names the action that comes before this call's in its run.
+	After string `json:"after,omitempty"`
 
 	Needs []hold `json:"needs,omitempty"`
 	Hold  hold   `json:"hold,omitzero"`
@@ -79,6 +89,7 @@ type event struct {
 	Code       call.Code    `json:"code,omitempty"`
 	Replayed   bool         `json:"replayed,omitzero"`
 	ApprovalID string       `json:"approval_id,omitempty"`
+	DeliveryID string       `json:"delivery_id,omitempty"`
 	// detail is the problem's text. It is not saved.
 	detail string
 	// Receipt is what the tool answers. It differs for every effect.

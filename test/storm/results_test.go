@@ -28,18 +28,22 @@ type record struct {
 	Attempts int               `json:"attempts"`
 	Headers  map[string]string `json:"headers"`
 	Args     arguments         `json:"args"`
+	Delivery admin.Delivery    `json:"delivery"`
 }
 
 func (r record) event(kind eventType) event {
 	return event{Type: kind, Action: r.Args.Action, Call: r.Headers[callHeader], CallID: r.CallID, Outcome: r.Outcome}
 }
 
-// collectResults runs after the last fault. It retries every action, so that one which the
-// store has forgotten shows up as a second effect. Then it adds what an operator sees to the
+// collectResults runs after the last fault. It waits for the deliveries, and retries every action, so that one
+// which the store has forgotten shows up as a second effect. Then it adds what an operator sees to the
 // history: the open actions, the holds, the result of `audit verify`, and the audit records.
 func (s *storm) collectResults(ctx context.Context) error {
 	client, err := s.gateways[0].admin()
 	if err != nil {
+		return err
+	}
+	if err := s.awaitDeliveries(ctx, client); err != nil {
 		return err
 	}
 	end, err := s.awaitEnd(ctx, client)
@@ -99,7 +103,7 @@ func (v violation) mayPass() bool {
 }
 
 // listOpen returns the unknown actions by name. It waits for pending actions to end, and
-// returns those too if they never do.
+// returns those too if they never do. It leaves out those that wait in the queue.
 func listOpen(ctx context.Context, client *admin.Client) (open map[string]record, err error) {
 	errPending := errors.New("an action is pending")
 	err = keepTrying(ctx, "listing actions", func(ctx context.Context) (verdict error) {
@@ -108,6 +112,9 @@ func listOpen(ctx context.Context, client *admin.Client) (open map[string]record
 			for r, err := range admin.List[record](ctx, client, "/v1/calls", url.Values{"outcome": {string(outcome)}}) {
 				if err != nil {
 					return err
+				}
+				if outcome == call.Pending && r.Delivery.Waits() {
+					continue
 				}
 				found[r.Args.Action] = r
 				if outcome == call.Pending {

@@ -117,6 +117,9 @@ func runStorm(t *testing.T, topology topology, seed uint64, size size) result {
 	if figures.actions < size.actions || figures.whileRevoked == 0 || figures.givenUp == 0 || sumOf(figures.faults) < size.faults {
 		t.Errorf("the history lacks actions, faults, calls of revoked agents or actions that were given up: %+v", figures)
 	}
+	if figures.whileFenced == 0 || figures.queued == 0 || figures.sent == 0 {
+		t.Errorf("the history lacks calls of fenced launches, queued writes or sent approvals: %+v", figures)
+	}
 	return result{figures, topology.name, len(violations), time.Since(began)}
 }
 
@@ -154,6 +157,9 @@ func table(results []result) string {
 	count("given up", func(r result) int { return r.givenUp })
 	count("holds", func(r result) int { return r.holds })
 	count("calls while revoked", func(r result) int { return r.whileRevoked })
+	count("calls while fenced", func(r result) int { return r.whileFenced })
+	count("queued writes", func(r result) int { return r.queued })
+	count("sent approvals", func(r result) int { return r.sent })
 	kinds := map[string]int{}
 	for _, r := range results {
 		maps.Copy(kinds, r.faults)

@@ -14,6 +14,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgw/toolgw/internal/mcp/protocol"
 )
 
 // callHeader carries the storm's name for a call to the tool and into the audit log.
@@ -23,7 +25,7 @@ const callHeader = "x-request-id"
 // longestWork is how long the tool may take to answer after an effect.
 const longestWork = 30 * time.Millisecond
 
-// tool is an HTTP API and an MCP server that performs every write it gets, apart from probes.
+// tool is an HTTP API and an MCP server that performs every write it gets, apart from probes and those that it is away for.
 // The history is its ledger.
 type tool struct {
 	url      string
@@ -36,6 +38,8 @@ type tool struct {
 	// Each value sent on resets makes the tool reset one connection, after the effect and
 	// before the answer.
 	resets chan struct{}
+	// away has the names of the actions to which the tool says to wait.
+	away sync.Map
 
 	mu   sync.Mutex
 	kept map[string]keptAnswer // by action
@@ -65,14 +69,24 @@ func (tool *tool) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var body struct {
 		arguments
 		ID     jsontext.Value `json:"id"`
+		Method string         `json:"method"`
 		Params struct {
 			Arguments arguments `json:"arguments"`
 		} `json:"params"`
 	}
 	err := json.UnmarshalRead(r.Body, &body)
+	if body.Method == protocol.Discover { // The gateway asks this of a server whose calls it may queue.
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":{"resultType":"complete","supportedVersions":[%q],"capabilities":{"tools":{}}}}`, body.ID, protocol.Stateless)
+		return
+	}
 	action := body.Action + body.Params.Arguments.Action
 	if err != nil || action == "" || strings.HasPrefix(action, probePrefix) {
 		http.Error(w, "no action", http.StatusBadRequest)
+		return
+	}
+	if _, away := tool.away.Load(action); away {
+		w.WriteHeader(http.StatusTooManyRequests)
 		return
 	}
 	name, receipt := r.Header.Get(callHeader), fmt.Sprintf("receipt_%d", tool.receipts.Add(1))
