@@ -76,14 +76,21 @@ func (tr trial) runClean(t *testing.T) *simulation {
 	return s
 }
 
+// durableRuns are the scenarios whose agent does not stay for its answer. They are long, so they are run only
+// over HTTP. The storm has them over MCP too.
+var durableRuns = []scenario{resumedWrite, rewordedWrite, queuedWrite, sentApproval}
+
 // TestCrashMatrix kills the gateway at each point, starts it again and retries.
 func TestCrashMatrix(t *testing.T) {
 	var m matrix
 	for store, redis := range map[string]*databases{"embedded": nil, "redis": startRedis(t)} {
 		for _, p := range []protocol{overHTTP, overMCP} {
-			for _, sc := range []scenario{plainWrite, approvedWrite, lockedWrite, budgetedWrite, undoneWrite, resumedWrite, rewordedWrite, queuedWrite, sentApproval} {
+			for _, sc := range []scenario{plainWrite, approvedWrite, lockedWrite, budgetedWrite, undoneWrite} {
 				m.add(t, sc.name+"/"+p.name+"/"+store, trial{scenario: sc, protocol: p, redis: redis})
 			}
+		}
+		for _, sc := range durableRuns {
+			m.add(t, sc.name+"/http/"+store, trial{scenario: sc, protocol: overHTTP, redis: redis})
 		}
 		m.add(t, refusedWrite.name+"/"+store, trial{scenario: refusedWrite, protocol: overHTTP, redis: redis})
 	}
@@ -95,7 +102,7 @@ func TestCrashMatrix(t *testing.T) {
 func TestPauseMatrix(t *testing.T) {
 	var m matrix
 	redis := startRedis(t)
-	for _, sc := range []scenario{plainWrite, budgetedWrite, resumedWrite, rewordedWrite, queuedWrite, sentApproval} {
+	for _, sc := range append([]scenario{plainWrite, budgetedWrite}, durableRuns...) {
 		m.add(t, sc.name, trial{scenario: sc, protocol: overHTTP, redis: redis, pause: true})
 	}
 	m.wait(t)
