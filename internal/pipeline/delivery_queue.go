@@ -78,7 +78,7 @@ func (q queuer) finish(ctx context.Context, access *access, end ending) call.Ans
 	}
 	if isBehind(end) { // it has not come as far as the check that a write must pass before it is sent
 		if refused := rec.launch.announce(ctx, end.held); refused != nil {
-			return q.finisher.finish(ctx, rec, conclude(ctx, access, end.held, attempts{}, *refused))
+			return q.finisher.finish(ctx, rec, stoppedByLaunch(ctx, access, end.held, *refused))
 		}
 	}
 	if existing != nil {

@@ -127,7 +127,7 @@ func (p *Pipeline) carryOut(ctx context.Context, access *access, rec *recorder, 
 		return queue.finish(ctx, access, conclude(ctx, access, held, attempts{}, call.Answer{Problem: problem}))
 	}
 	if answer := rec.launch.announce(ctx, held); answer != nil {
-		return p.finisher().finish(ctx, rec, conclude(ctx, access, held, attempts{}, *answer))
+		return p.finisher().finish(ctx, rec, stoppedByLaunch(ctx, access, held, *answer))
 	}
 	sent, result := p.newDispatch(access, rec, held, target).send(ctx)
 	end := conclude(ctx, access, held, sent, access.screen(ctx, result))
