@@ -2,6 +2,8 @@ package test
 
 import (
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"strconv"
 	"strings"
@@ -11,43 +13,60 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
-// BenchmarkResume replays a run of 1,000 steps, of which a third each are reads, model calls and writes. It
-// reports the seconds that this takes beyond what the same calls take with a tool that answers at once, and
-// the same for the first launch, whose calls are sent. It needs Linux.
+// BenchmarkResume replays a run of 1,000 steps through the forward proxy. A third each are reads, writes and model
+// calls with a streamed answer. Their prompts have 4 KB, or else grow to over 200 KB. It reports the seconds that
+// this takes beyond what the same calls take with a tool that answers at once, and the same for the first launch,
+// whose calls are sent. It needs Linux.
 func BenchmarkResume(b *testing.B) {
-	b.Run("embedded", func(b *testing.B) { benchmarkResume(b, rig.Store{}) })
-	b.Run("redis", func(b *testing.B) { benchmarkResume(b, rig.Redis(b)) })
+	for name, grows := range map[string]bool{"short": false, "growing": true} {
+		b.Run("embedded/"+name, func(b *testing.B) { benchmarkResume(b, rig.Store{}, grows) })
+		b.Run("redis/"+name, func(b *testing.B) { benchmarkResume(b, rig.Redis(b), grows) })
+	}
 }
 
-func benchmarkResume(b *testing.B, store rig.Store) {
+func benchmarkResume(b *testing.B, store rig.Store, grows bool) {
 	const steps = 1000
-	tool, agent := rig.NewTool(b, rig.Created), rig.As("bot")
-	g := rig.Start(b, rig.Config{Store: store, URL: tool.URL})
-	play := func(url string, launch int) time.Duration {
+	stream := strings.Repeat(`data: {"model":"m-1","choices":[{"index":0,"delta":{"content":"word "}}]}`+"\n\n", 100) + "data: [DONE]\n\n"
+	tool := rig.NewTool(b, func(w http.ResponseWriter, r *http.Request, entry rig.Request) {
+		if r.URL.Path != "/v1/chat/completions" {
+			rig.Created(w, r, entry)
+			return
+		}
+		w.Header().Set("Content-Type", "text/event-stream")
+		_, _ = io.WriteString(w, stream)
+	})
+	g := rig.Start(b, rig.Config{Store: store, URL: tool.URL, Top: "proxy: {others: deny}"})
+	direct, proxied := g.ByProxy(""), g.ByProxy(rig.Token("bot"))
+	direct.Client = rig.Client
+	play := func(agent *rig.ProxyAgent, launch int) time.Duration {
 		began := time.Now()
+		system := fmt.Sprintf(`{"role":"system","content":"It is %s. %s"}`, began.Format(time.RFC3339Nano), strings.Repeat("Settle the claim. ", 200))
+		var turns strings.Builder
 		for step := range steps {
 			method, path, body := "GET", "/job", ""
 			switch step % 3 {
 			case 1:
-				method, path = "POST", "/v1/chat/completions"
-				body = fmt.Sprintf(`{"model":"m","messages":[{"role":"user","content":"It is %s. Step %d. %s"}]}`,
-					time.Now().Format(time.RFC3339Nano), step, strings.Repeat("Settle the claim. ", 200))
+				if !grows {
+					turns.Reset()
+				}
+				fmt.Fprintf(&turns, `,{"role":"tool","tool_call_id":"call_%d","content":%q}`, step, fmt.Sprintf(
+					`{"id":"0b0e7a52-3c1d-4f6a-9b1e-%012d","created_at":"2026-11-03T10:15:00Z","note":"%s"}`,
+					step, strings.Repeat("The payout for 12 items was made, and the claim is closed. ", 8)))
+				method, path, body = "POST", "/v1/chat/completions", `{"model":"m","stream":true,"messages":[`+system+turns.String()+"]}"
 			case 2:
 				method, path, body = "POST", "/payouts", fmt.Sprintf(`{"step":%d}`, step)
 			}
-			request := g.Request(b.Context(), method, path, body, ofLaunch(launch, agent)...)
-			request.URL.Host = strings.TrimPrefix(url, "http://")
-			if reply := rig.Send(b, request); reply.Status/100 != 2 || reply.Replayed() != (launch > 1) {
+			if reply := agent.Call(method, tool.URL+path, body, ofLaunch(launch)...); reply.Status/100 != 2 || reply.Replayed() != (launch > 1) {
 				b.Fatalf("step %d of launch %d: %+v", step, launch, reply)
 			}
 		}
 		return time.Since(began)
 	}
-	own := play(tool.URL, 0)
-	live := play(g.URL, 1) - own
+	own := play(direct, 0)
+	live := play(proxied, 1) - own
 	replaying, before := time.Duration(0), processorTime(b, g)
 	for launch := range b.N {
-		replaying += play(g.URL, launch+2) - own
+		replaying += play(proxied, launch+2) - own
 	}
 	b.ReportMetric(replaying.Seconds()/float64(b.N), "s/replay")
 	b.ReportMetric((processorTime(b, g)-before).Seconds()/float64(b.N), "gateway-cpu-s/replay")

@@ -40,7 +40,7 @@ func build(f *file, home folder, o Overrides, r *report) (*Config, error) {
 		Auth:       auth.build(f.Auth.value),
 		Approvals:  Approvals{MaxPending: f.Approvals.value.MaxPending.value},
 		Deliveries: Deliveries{MaxQueued: int64(f.Deliveries.value.MaxQueued.value), MaxBytes: int64(f.Deliveries.value.MaxBytes.value)},
-		Runs:       Runs{Keep: f.Runs.value.Keep.value},
+		Runs:       Runs{Keep: f.Runs.value.Keep.value, MaxKept: int64(f.Runs.value.MaxKept.value)},
 	}
 	// The rules of policy files join those in f, so that the policy's version covers them.
 	c.Rules, f.Rules = ruleBuilder{report: r, folder: home, admin: c.Admin}.build(f.Rules, f.Policies)

@@ -20,6 +20,8 @@ type Deliveries struct{ MaxQueued, MaxBytes int64 }
 type Runs struct {
 	// Keep is how long after a run's last call its answers are kept for a later launch.
 	Keep time.Duration
+	// MaxKept bounds the bytes of the large answers that are kept for one caller in one run.
+	MaxKept int64
 }
 
 // Approval says when a tool's calls wait for an operator, and how.

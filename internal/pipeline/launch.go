@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/call/model"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/internal/recovery/resume"
@@ -45,6 +47,10 @@ func enterLaunch(ctx context.Context, p *Pipeline, access *access) *call.Answer 
 		return nil
 	}
 	if c.Run == "" {
+		// Where the config names runs from the arguments, a model call or a read often has none, and can do no harm.
+		if (c.Effect == call.Read || model.Is(c)) && slices.ContainsFunc(p.Config.Upstreams, (*config.Upstream).NamesRuns) {
+			return nil
+		}
 		return &call.Answer{Problem: call.Refuse(call.BadRequest, "This call was not sent, because it names a launch but no run. "+
 			"A launch is one life of an agent within a run, so name the run too: with Toolgw-Run, or with the token's run_id.")}
 	}
@@ -104,6 +110,9 @@ func (l *launch) replay(ctx context.Context) *call.Answer {
 	case l.access.tool.ResumeLive: // its action answers it, as without a launch
 		l.live = resume.LiveByConfig
 		return nil
+	case found.Entry.Kind == resume.Looks && !found.Running && found.Answer.Response == nil:
+		l.live = resume.LiveTooLarge
+		return nil
 	}
 	e, rec := found.Entry, l.access.rec
 	l.live, rec.action, rec.actionKey = "", e.Action, e.ActionKey
@@ -133,7 +142,7 @@ func (l *launch) find(ctx context.Context) (found resume.Found, err error) {
 		patience = longestStream
 	}
 	l.poll(ctx, patience, func() bool {
-		found, err = l.store.Find(context.WithoutCancel(ctx), l.request, l.judge)
+		found, err = l.store.Find(context.WithoutCancel(ctx), l.request, l.judgeEqual)
 		return err != nil || !found.Running
 	})
 	return found, err

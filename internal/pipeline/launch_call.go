@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,13 +34,6 @@ const (
 
 // mcpSteps are the MCP methods whose answers are kept.
 var mcpSteps = []string{protocol.CallTool, "resources/read", "prompts/get"}
-
-var (
-	// uuidEnd matches a UUID from its first hyphen on. A pattern that begins with a literal is found much faster.
-	uuidEnd = regexp.MustCompile(`-(?:[[:xdigit:]]{4}-){3}[[:xdigit:]]{12}`)
-	// anyCallID matches the gateway's own ids. A prompt that quotes a refusal holds a new one in each launch.
-	anyCallID = regexp.MustCompile(`call_[0-9a-hjkmnp-tv-z]{24}`)
-)
 
 // launchCall is a call as package resume knows it.
 type launchCall struct {
@@ -79,7 +71,7 @@ func describeForLaunch(ctx context.Context, launches *resume.Launches, actions *
 
 	asked, ids := c, ""
 	if model.Is(c) {
-		d.role, asked, ids = roleModel, withoutTimes(c), uuidsIn(c.Body.Bytes)
+		d.role, asked, ids = roleModel, withoutTimes(c), string(model.UUIDs(c.Body.Bytes))
 	}
 	d.like = actions.Likeness(asked, access.tool, access.need != nil)
 	d.request = resume.Request{Content: digest(d.owner, d.like.Content)}
@@ -122,15 +114,6 @@ func digest(parts ...string) string {
 	return hex.EncodeToString(h.Sum(nil)[:16])
 }
 
-// uuidsIn returns all the UUIDs in a text, one after another.
-func uuidsIn(text []byte) string {
-	var all []byte
-	for _, at := range uuidEnd.FindAllIndex(text, -1) {
-		all = append(all, text[max(at[0]-8, 0):at[1]]...)
-	}
-	return string(all)
-}
-
 func refreshToken(c *call.Call) string {
 	var args struct {
 		Token string `json:"refresh_token"`
@@ -158,10 +141,12 @@ func withSignIns(c *call.Call, tokens, signIns []string) *call.Call {
 }
 
 // withoutTimes returns a model call without the dates, times and made-up ids in its body and its headers.
+// It is returned as a read, because only its content matters, and naming a write's action reads the body again.
 func withoutTimes(c *call.Call) *call.Call {
 	other := *c
+	other.Effect = call.Read
 	other.Header = mapHeader(c.Header, func(value string) string { return string(model.Timeless([]byte(value))) })
-	other.Body.Args = anyCallID.ReplaceAllLiteral(model.Timeless(c.Body.Args), []byte("<call>"))
+	other.Body.Args = model.Timeless(c.Body.Args)
 	return &other
 }
 

@@ -78,6 +78,13 @@ func (l *launch) refuseSecondEffect(ctx context.Context, held *holds) *call.Answ
 		isOver := func(since int64) bool { return now.Sub(time.UnixMicro(since)) >= l.like.Window }
 		mayBeAnothers := l.request.Kind == resume.Guarded && earlier.Content != l.request.Content
 		isRetry := !mayBeAnothers && isOver(earlier.Ended) && !isOver(earlier.Asked)
+		if isRetry {
+			takenBack, err := l.isTakenBack(ctx, earlier.Entry, 0)
+			if err != nil {
+				return launchRefusal(err)
+			}
+			isRetry = !takenBack
+		}
 		isOpen := earlier.Now != call.Done && earlier.Content == l.request.Content
 		if earlier.Action != held.action && (isRetry || isOpen || !l.store.HasAsked(earlier.Entry) && !mayBeAnothers) {
 			refused := &call.Answer{Problem: earlierProblem(earlier.Entry, earlier.Now)}

@@ -82,6 +82,11 @@ func (l *launch) keep(agent context.Context, end ending) []store.Write {
 		return l.store.Pass()
 	}
 	answer, kept := l.keptAnswer(end)
+	if l.request.Kind == resume.Looks {
+		// It takes no position if it has one already, or if it may lack its answer only because its agent left.
+		kept = kept && l.live != resume.LiveTooLarge && (answer.Response != nil || agent.Err() == nil)
+	}
+	answer.OfModel = l.asksModel()
 	e := l.entry
 	if e == nil && kept {
 		e = l.newEntry()
@@ -95,7 +100,7 @@ func (l *launch) keep(agent context.Context, end ending) []store.Write {
 				e.Kind = resume.Once
 			}
 		}
-		return l.store.Keep(e, answer)
+		return append(l.store.Keep(e, answer, l.access.admission.config.Runs.MaxKept), l.noteMarks(end)...)
 	case e == nil && l.request.Kind.Lasting() && l.access.rec.approvalID != "" && end.held.claim == nil:
 		e = l.newEntry()
 		e.Approval = l.access.rec.approvalID
@@ -132,8 +137,8 @@ func (l *launch) keptAnswer(end ending) (_ resume.Answer, kept bool) {
 	switch status := response.Status; {
 	case l.request.Kind == resume.Looks && isEmptyStream(response):
 		return answer, false
-	case end.outcome == call.Done:
-		return answer, answer.Response != nil || isDoneWrite
+	case end.outcome == call.Done: // without its position, the next equal call's answer would be given in its place
+		return answer, true
 	case answer.Response == nil, status == http.StatusRequestTimeout, status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
 		return answer, false
 	case l.access.tool.Upstream.MCP != nil:

@@ -9,6 +9,7 @@ import (
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/pipeline"
+	"github.com/toolgw/toolgw/internal/recovery/resume"
 	"github.com/toolgw/toolgw/internal/redact"
 )
 
@@ -187,5 +188,9 @@ func (rs *Runs) noteUndone(ctx context.Context, step standing, by string) error 
 	if err := rs.Actions.Forget(ctx, step.actionKey, step.action); err != nil {
 		return err
 	}
-	return rs.Journal.Commit(ctx, rs.Journal.NoteUndone(step.action, by))
+	note := rs.Journal.NoteUndone(step.action, by)
+	if step.inLaunch && note.TTL > 0 { // its kept answer may outlast the audit log, and must never be replayed
+		note.TTL = max(note.TTL, resume.Lifetime)
+	}
+	return rs.Journal.Commit(ctx, note)
 }

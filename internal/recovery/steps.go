@@ -60,6 +60,8 @@ type step struct {
 	duplicates int
 	// replayedIn has the numbers of the later launches that got its kept answer.
 	replayedIn []int
+	// inLaunch is set if one of its calls named a launch.
+	inLaunch bool
 }
 
 func newStep(r audit.Record, entry journal.Entry) *step {
@@ -122,7 +124,7 @@ func group(calls []*step) (steps []*step) {
 		} else if c.sent && s.outcome != call.Done || !s.sent {
 			s.facts = c.facts
 		}
-		byCall[c.id] = s
+		byCall[c.id], s.inLaunch = s, s.inLaunch || c.launch != ""
 		if c.action != "" {
 			byAction[c.action] = s
 		}

@@ -137,6 +137,9 @@ func (r Record) Exists() bool { return r.Token != Absent }
 type Batch struct {
 	Appends []Append
 	Writes  []Write
+	// Lazy lets Commit return before the batch is durable. It is visible at once, and is durable once any
+	// later commit that is not lazy has changed something. Only the embedded store makes use of that.
+	Lazy bool
 }
 
 // Write replaces or deletes one record, together with its places in indexes.

@@ -87,6 +87,9 @@ func momentLength(before, text []byte) int {
 			break
 		}
 		at, parts, sure = at+n, parts+1, sure || isSure
+		if rest := text[at:]; sure && bytes.HasPrefix(rest[span(rest, isBackslash):], []byte(`"`)) { // most end their string
+			return at
+		}
 		for n := zoneLength(text[at:]); n > 0 && parts < maxParts; n = zoneLength(text[at:]) {
 			at, parts = at+n, parts+1
 		}
@@ -103,17 +106,20 @@ func momentLength(before, text []byte) int {
 
 // mayBeginPart spares nearly every word and number the patterns, which are slow.
 func mayBeginPart(text []byte) bool {
-	const names = "JanFebMarAprMayJunJulAugSepOctNovDecMonTueWedThuFriSatSun"
 	n := span(text, isDigit)
 	if n == len(text) || len(text) < 3 {
 		return false
 	}
 	switch next := text[n]; n {
 	case 0:
-		return next <= 'Z' && text[1] >= 'a' && strings.Contains(names, string(text[:3]))
+		return isMonthOrDay(text)
 	case 1, 2:
 		if digits := span(text[n+1:], isDigit); next == '.' && digits > 0 { // 31.12.2026, but not 0.25
 			return bytes.HasPrefix(text[n+1+digits:], []byte("."))
+		}
+		if next == ' ' { // 12 May and 12 pm, but not 12 items
+			word := text[n+1:]
+			return isMonthOrDay(word) || len(word) > 1 && (word[0]|0x20 == 'a' || word[0]|0x20 == 'p') && (word[1]|0x20 == 'm' || word[1] == '.')
 		}
 		return strings.IndexByte(`,"]}`, next) < 0
 	case 4:
@@ -121,6 +127,12 @@ func mayBeginPart(text []byte) bool {
 	default:
 		return n == 8 && next == 'T'
 	}
+}
+
+// isMonthOrDay reports whether text begins like the name of a month or a weekday.
+func isMonthOrDay(text []byte) bool {
+	const names = "JanFebMarAprMayJunJulAugSepOctNovDecMonTueWedThuFriSatSun"
+	return len(text) >= 3 && text[0] <= 'Z' && text[1] >= 'a' && strings.Contains(names, string(text[:3]))
 }
 
 // partLength returns the length of the part that text begins with, or 0.

@@ -10,12 +10,14 @@ import (
 const (
 	timeMark = "<time>"
 	uuidMark = "<uuid>"
+	callMark = "<call>"
 	unixMark = "0"
 )
 
-// Timeless returns text without its dates, times and UUIDs, so that two prompts which differ only in those
-// come out equal. It also reads JSON that is escaped in a string, and valid JSON stays valid. A number that
-// could be an amount or an order's number stays as it is. If nothing is found, the result is text itself.
+// Timeless returns text without its dates, times, UUIDs and call ids of the gateway, so that two prompts which
+// differ only in those come out equal. It also reads JSON that is escaped in a string, and valid JSON stays
+// valid. A number that could be an amount or an order's number stays as it is.
+// If nothing is found, the result is text itself.
 func Timeless(text []byte) []byte {
 	var out []byte
 	copied := 0
@@ -48,6 +50,12 @@ func Timeless(text []byte) []byte {
 // changingAt returns the length of the date, time or UUID that begins with the word at text[i], or 0.
 func changingAt(text []byte, i int) (n int, mark string) {
 	before, rest := text[:i], text[i:]
+	if rest[0] > 'f' { // most words end here
+		return 0, ""
+	}
+	if n := callIDLength(rest); n > 0 {
+		return n, callMark
+	}
 	if n := uuidLength(rest); n > 0 {
 		return n, uuidMark
 	}
@@ -57,10 +65,36 @@ func changingAt(text []byte, i int) (n int, mark string) {
 	return momentLength(before, rest), timeMark
 }
 
+// callIDLength returns the length of the gateway's call id that text begins with, or 0. A prompt that quotes a
+// refusal holds a new one in each launch.
+func callIDLength(text []byte) int {
+	const prefix, length = "call_", 24
+	isIDByte := func(b byte) bool { return isDigit(b) || 'a' <= b && b <= 'z' && strings.IndexByte("ilou", b) < 0 }
+	if id, found := bytes.CutPrefix(text, []byte(prefix)); !found || span(id, isIDByte) != length {
+		return 0
+	}
+	return len(prefix) + length
+}
+
+// UUIDs returns the UUIDs with hyphens in a text, one after another.
+func UUIDs(text []byte) (all []byte) {
+	const firstHyphen = 8
+	for at := firstHyphen; at < len(text); at++ {
+		skipped := bytes.IndexByte(text[at:], '-')
+		if skipped < 0 {
+			break
+		}
+		at += skipped
+		from := text[at-firstHyphen:]
+		all = append(all, from[:uuidLength(from)]...)
+	}
+	return all
+}
+
 // escapeLength returns the length of the backslashes that text begins with, and of the escape that they
 // start. The n of \n must not pass for the first letter of the word that follows it.
 func escapeLength(text []byte) int {
-	n := span(text, func(b byte) bool { return b == '\\' })
+	n := span(text, isBackslash)
 	switch rest := text[n:]; {
 	case len(rest) > 4 && rest[0] == 'u' && span(rest[1:5], isHex) == 4:
 		return n + 5
@@ -125,6 +159,7 @@ func span(text []byte, class func(byte) bool) int {
 
 func tail(text []byte, n int) []byte { return text[max(len(text)-n, 0):] }
 
+func isBackslash(b byte) bool    { return b == '\\' }
 func isDigit(b byte) bool        { return '0' <= b && b <= '9' }
 func isLetter(b byte) bool       { return 'a' <= b|0x20 && b|0x20 <= 'z' }
 func isHex(b byte) bool          { return isDigit(b) || 'a' <= b|0x20 && b|0x20 <= 'f' }

@@ -150,6 +150,8 @@ type Answer struct {
 	Response *call.Response
 	// Repeat is the repeat token that came with it, if any.
 	Repeat string
+	// OfModel is set for Keep if the call asked a model. It is not stored.
+	OfModel bool
 }
 
 // answerFields is the first line of a stored answer. The body follows it.

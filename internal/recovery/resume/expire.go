@@ -11,10 +11,11 @@ import (
 )
 
 const (
-	// longestRun is how long after its first call a run can be resumed, however active it is. Every record
-	// has a TTL that outlasts that, so none needs renewing, and none stays for ever if its job is lost.
+	// longestRun is how long after its first call a run can be resumed, however active it is.
 	longestRun = 2 * 366 * 24 * time.Hour
-	lifetime   = longestRun + store.StepMargin
+	// Lifetime is the TTL of every record. It outlasts its run, so none needs renewing, and none stays for
+	// ever if its job is lost.
+	Lifetime = longestRun + store.StepMargin
 	// markerLife is how long an expired run still refuses launches.
 	markerLife = 90 * 24 * time.Hour
 

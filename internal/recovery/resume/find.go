@@ -16,6 +16,7 @@ const (
 	LiveNew          = "no answer was kept for this content"
 	LiveAfterWrite   = "this launch has sent a write"
 	LiveAfterFailure = "the earlier launch stopped at this call's failure"
+	LiveTooLarge     = "its answer was too large to keep"
 	LiveByConfig     = "its tool has resume: live"
 	LiveSignIn       = "it signs in"
 )
@@ -29,7 +30,8 @@ var errChanged = errors.New("the entry has changed")
 // Found is what the earlier launches have for a call.
 type Found struct {
 	// Entry is nil if the call is live. Otherwise the call has taken its position, and Answer is its
-	// answer, or else it is Running and the call should look again soon.
+	// answer, or else it is Running and the call should look again soon. A call that only Looks is to be
+	// sent if that answer has no Response.
 	Entry   *Entry
 	Answer  Answer
 	Running bool

@@ -45,11 +45,15 @@ func (l *Launch) place(e *Entry) {
 
 // Keep returns the writes that keep a call's answer at its next position. They never have to be repeated
 // with other values, so they can be committed with the call's record. If a later launch has already
-// been given an answer for the entry, that one stays.
-func (l *Launch) Keep(e *Entry, a Answer) []store.Write {
-	var writes []store.Write
+// been given an answer for the entry, that one stays. maxKept is runs.max_kept, beyond which the call keeps
+// its position without its answer.
+func (l *Launch) Keep(e *Entry, a Answer, maxKept int64) []store.Write {
+	writes, fits := l.count(e, a, maxKept)
+	if !fits {
+		a.Response = nil
+	}
 	if a.Outcome != call.Done { // it has had no effect, so it is like a read from now on
-		writes = l.Withdraw(e)
+		writes = append(writes, l.Withdraw(e)...)
 		e = &Entry{Request: Request{Kind: Looks, Content: e.Content, IDs: e.IDs}, ID: e.Call + "-refused", Call: e.Call, Unseen: e.Unseen}
 	}
 	l.place(e)

@@ -3,6 +3,7 @@ package resume
 import (
 	"context"
 	"errors"
+	"hash/maphash"
 	"log/slog"
 	"strconv"
 	"time"
@@ -30,11 +31,12 @@ type Launches struct {
 	store    store.Store
 	keys     *keyring.Keyring
 	expiries *jobs.Queue[scope]
+	sizes    *sizes
 }
 
 // New returns the launches of a store. Run must be running for their answers to be deleted.
 func New(s store.Store, k *keyring.Keyring, log *slog.Logger) *Launches {
-	return &Launches{store: s, keys: k, expiries: jobs.New[scope]("resume", lifetime, s, k, log)}
+	return &Launches{store: s, keys: k, expiries: jobs.New[scope]("resume", Lifetime, s, k, log), sizes: &sizes{seed: maphash.MakeSeed()}}
 }
 
 // scope is one caller in one run. Both parts are keyed digests, and Name covers the run too.
@@ -72,6 +74,8 @@ type head struct {
 
 	token   store.Token
 	written time.Time
+	// size is the count under the scope's sizeKey.
+	size int64
 }
 
 // followedBy returns the head once another launch has begun.
@@ -93,23 +97,24 @@ func (ls *Launches) decodeHead(s scope, stored store.Record) (h head, err error)
 
 // readHead also returns the record under the scope's lastKey.
 func (ls *Launches) readHead(ctx context.Context, s scope) (_ head, last store.Record, _ error) {
-	stored, err := ls.store.Get(ctx, s.headKey(), s.lastKey())
+	stored, err := ls.store.Get(ctx, s.headKey(), s.lastKey(), s.sizeKey())
 	if err != nil {
 		return head{}, last, err
 	}
 	h, err := ls.decodeHead(s, stored[0])
+	h.size, _ = strconv.ParseInt(string(stored[2].Value), 10, 64) // it is absent until a large answer is kept
 	return h, stored[1], err
 }
 
 // putHead returns the write that replaces the record from which h was read.
 func (ls *Launches) putHead(s scope, h head) store.Write {
 	key := s.headKey()
-	return store.Write{Key: key, If: h.token, Token: store.NewToken(), Value: keyring.SealValue(ls.keys, key, h), TTL: lifetime, Last: true}
+	return store.Write{Key: key, If: h.token, Token: store.NewToken(), Value: keyring.SealValue(ls.keys, key, h), TTL: Lifetime, Last: true}
 }
 
 // put returns a write of a record that is deleted with its scope.
 func put(key string, value []byte, places ...store.Place) store.Write {
-	return store.Write{Key: key, Blind: true, Token: store.NewToken(), Value: value, TTL: lifetime, Join: places}
+	return store.Write{Key: key, Blind: true, Token: store.NewToken(), Value: value, TTL: Lifetime, Join: places}
 }
 
 // Caller says whose call it is.
@@ -213,6 +218,7 @@ func (l *Launch) see(stored store.Record) error {
 	case h.Expired:
 		return ErrExpired
 	}
+	h.size = l.head.size
 	l.head = h
 	return nil
 }

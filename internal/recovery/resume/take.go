@@ -37,7 +37,8 @@ func (s *search) take(ctx context.Context, e *Entry, settled Answer) error {
 	}
 	entry := s.putEntry(next)
 	entry.Last, s.taken, s.takenAs = e.isOpen(), e, entry.Token
-	results, err := s.store.Commit(ctx, store.Batch{Writes: []store.Write{answer, entry}})
+	// The call's record is committed before its agent gets the answer, and makes this durable too.
+	results, err := s.store.Commit(ctx, store.Batch{Writes: []store.Write{answer, entry}, Lazy: !e.isOpen()})
 	if err != nil || !results[1].Applied {
 		return cmp.Or(err, errChanged)
 	}
@@ -50,9 +51,7 @@ func (s *search) take(ctx context.Context, e *Entry, settled Answer) error {
 	if kept == nil { // the store has lost it
 		kept = &Answer{Outcome: e.Outcome}
 	}
-	if kept.Response != nil || e.Kind != Looks {
-		s.found = Found{Entry: e, Answer: *kept}
-	}
+	s.found = Found{Entry: e, Answer: *kept}
 	return nil
 }
 

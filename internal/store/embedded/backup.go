@@ -72,7 +72,7 @@ func checkpoint(db *pebble.DB, scratch string) (*Checkpoint, error) {
 		return nil, err
 	}
 	defer os.RemoveAll(scratch)
-	if err := db.Checkpoint(scratch); err != nil {
+	if err := db.Checkpoint(scratch, pebble.WithFlushedWAL()); err != nil { // a lazy commit may not be written yet
 		return nil, err
 	}
 	entries, err := os.ReadDir(scratch)

@@ -17,6 +17,9 @@ func (s *Store) Commit(ctx context.Context, batch store.Batch) ([]store.Result, 
 	batch = clone(batch) // the writer may still hold it after a caller gives up
 	results := make([]store.Result, len(batch.Writes))
 	err := s.submit(ctx, func(g *group) (err error) {
+		if batch.Lazy {
+			g.lazy++
+		}
 		for _, a := range batch.Appends {
 			if err := g.append(a); err != nil {
 				return err
@@ -36,7 +39,7 @@ func (s *Store) Commit(ctx context.Context, batch store.Batch) ([]store.Result, 
 }
 
 func clone(batch store.Batch) store.Batch {
-	batch = store.Batch{Appends: slices.Clone(batch.Appends), Writes: slices.Clone(batch.Writes)}
+	batch = store.Batch{Appends: slices.Clone(batch.Appends), Writes: slices.Clone(batch.Writes), Lazy: batch.Lazy}
 	for i := range batch.Appends {
 		a := &batch.Appends[i]
 		a.Data = slices.Clone(a.Data)

@@ -34,13 +34,15 @@ type group struct {
 	ends     map[string]store.Position // of the logs appended to
 	garbage  uint64                    // bytes deleted
 	expiring int                       // records that were given an expiry
+	// requests counts the changes that callers wait for, and lazy those among them that need no fsync.
+	requests, lazy int
 	// storedEnds is Store.ends. A group may delete from it but not add to it, because the
 	// group's commit may still fail.
 	storedEnds map[string]store.Position
 }
 
 // submit hands a change to the writer. It returns once the change, and every earlier change
-// that it could see, is durable.
+// that it could see, is durable. Lazy batches are the exception.
 func (s *Store) submit(ctx context.Context, change func(*group) error) error {
 	full := s.disk.full()
 	if err := context.Cause(full); err != nil {
@@ -98,6 +100,7 @@ func (s *Store) serve(first *request) (garbage uint64) {
 		for r := first; ; r = <-s.queue {
 			if r.ctx.Err() == nil {
 				served = append(served, r)
+				g.requests++
 				if err := r.change(g); err != nil {
 					return err
 				}
@@ -113,8 +116,8 @@ func (s *Store) serve(first *request) (garbage uint64) {
 	return garbage
 }
 
-// update calls fill to build a group, makes the group durable, and only then shows it to
-// readers.
+// update calls fill to build a group, makes the group durable unless all of it is lazy, and only
+// then shows it to readers.
 func (s *Store) update(fill func(*group) error) (garbage uint64, err error) {
 	g := &group{batch: s.db.NewIndexedBatch(), clock: &s.clock, ends: map[string]store.Position{}, storedEnds: s.ends}
 	defer func() { _ = g.batch.Close() }() // fails only when closed twice
@@ -125,11 +128,14 @@ func (s *Store) update(fill func(*group) error) (garbage uint64, err error) {
 	if err := g.batch.Set(clockKey, appendNumber(nil, now), nil); err != nil {
 		return 0, err
 	}
-	if err := g.batch.Commit(pebble.Sync); err != nil {
+	durable := g.lazy == 0 || g.lazy < g.requests
+	if err := g.batch.Commit(&pebble.WriteOptions{Sync: durable}); err != nil {
 		clear(s.ends) // the batch may or may not have been stored
 		return 0, err
 	}
-	s.witness.noteCommit(s.db, now)
+	if durable {
+		s.witness.noteCommit(s.db, now)
+	}
 	s.views.publish(s.db.NewSnapshot())
 	s.sweepDebt += g.expiring
 	if len(s.ends) > maxEnds {
