@@ -13,6 +13,8 @@ type fileApprovals struct {
 
 type fileRuns struct {
 	Keep field[time.Duration] `yaml:"keep" default:"7d" min:"1s" max:"366d" doc:"How long after a run's last call its answers are kept for a later launch."`
+
+	MaxKept field[size] `yaml:"max_kept" default:"256MiB" min:"1B" max:"1024GiB" doc:"The most bytes of large answers that are kept for one caller in one run."`
 }
 
 type fileDeliveries struct {

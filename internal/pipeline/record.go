@@ -63,6 +63,9 @@ type recorder struct {
 	base, learned *redact.Redactor
 	// asked is the result of request, once that has been called.
 	asked *audit.Call
+	// brief is set for a model call that got a kept answer. Its record leaves the prompt, the headers and the
+	// answer to that of the first call, since redacting them again would take much of a replay's time.
+	brief bool
 
 	// The steps note these as the call passes them.
 	action, actionKey, approvalID string
@@ -123,6 +126,9 @@ func (r *recorder) request() *audit.Call {
 	}
 	c := r.call
 	contentType, body := readable(c)
+	if r.brief {
+		body = nil
+	}
 	paths := r.requestPaths(body)
 	// A value that the request holds under a name such as "password" is masked wherever the tool
 	// echoes it. It is not masked elsewhere in the request itself, or an agent could hide any fact
@@ -142,8 +148,12 @@ func (r *recorder) request() *audit.Call {
 		return r.asked
 	}
 	r.noteKind(r.asked)
-	r.asked.AgentReason = r.learned.Short(strings.TrimSpace(c.Reason))
 	r.asked.Query = own.Query(c.Query, paths.Query)
+	if r.brief {
+		r.asked.Args = fmt.Appendf(nil, `"[as in %s]"`, r.launch.resumed)
+		return r.asked
+	}
+	r.asked.AgentReason = r.learned.Short(strings.TrimSpace(c.Reason))
 	r.asked.Headers = r.learned.Header(c.Header, paths.Headers)
 	r.asked.Args = own.Body(contentType, body, paths.Args, maxRecorded)
 	if c.Body.Upload != nil && c.Body.Args == nil {
@@ -174,6 +184,7 @@ func (r *recorder) intent() []byte {
 
 // record returns the record of a call that has ended.
 func (r *recorder) record(end ending) audit.Record {
+	r.brief = r.launch.asksModel() && r.launch.resumed != "" && end.answer.Problem == nil
 	c, answer, entry := r.call, end.answer, *r.request()
 	entry.Decision, entry.Outcome, entry.Attempts, entry.Fallback = decisionOf(answer), answer.Outcome, end.sent.count, string(answer.Fallback)
 	entry.Action, entry.ActionKey, entry.Approval, entry.Doubtful = r.action, r.actionKey, r.approvalID, r.doubtful

@@ -55,13 +55,21 @@ func (r *recorder) noteAnswer(entry *audit.Call, response *call.Response, fresh 
 	if tail == nil && response == fresh.Response {
 		tail = fresh.Tail
 	}
-	answer := model.Read(response.Header, body, tail)
+	var answer model.Answer
+	if r.brief {
+		answer.Model = model.NameIn(response.Header, body)
+	} else {
+		answer = model.Read(response.Header, body, tail)
+	}
 	if response == fresh.Response { // a replay or a stale answer has cost nothing
 		entry.InputTokens, entry.OutputTokens = answer.InputTokens, answer.OutputTokens
 	}
 	paths := r.resultPaths(body)
 	if r.showsModel(paths) {
 		entry.Model = cmp.Or(r.learned.Short(answer.Model), entry.Model)
+	}
+	if r.brief {
+		return
 	}
 	// The config's redact paths lead into the answer as it came, so that is the only form which they can mask.
 	if answer.Joined != nil && len(paths) == 0 {

@@ -89,7 +89,7 @@ func (l *launch) livePlaces(earlier []*launch) (places []livePlace) {
 		switch {
 		case c.gotKeptAnswer():
 			replaying = true
-		case c.resumed != "", c.rule == resume.RuleExpired, c.live == resume.LiveByConfig, c.live == resume.LiveSignIn:
+		case c.resumed != "", c.rule == resume.RuleExpired, c.live == resume.LiveByConfig, c.live == resume.LiveSignIn, c.live == resume.LiveTooLarge:
 			if isFirst(c.live) { // no earlier call would explain these
 				places = append(places, place)
 			}
@@ -132,7 +132,15 @@ func counterpart(c *step, earlier []*launch, asked map[string]bool) (best *step)
 			}
 		}
 	}
-	return best
+	if best == nil || best.kind != audit.KindModel || !best.gotKeptAnswer() {
+		return best
+	}
+	for _, l := range earlier { // only the record of the first call has the prompt
+		if i := slices.IndexFunc(l.calls, func(e *step) bool { return e.id == best.resumed }); i >= 0 {
+			return l.calls[i]
+		}
+	}
+	return nil
 }
 
 // likenessOf ranks how well e can stand for c. A call that had an answer ranks above its failed attempts.

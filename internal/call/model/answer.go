@@ -71,6 +71,18 @@ func Read(header http.Header, body, tail []byte) Answer {
 	return answer
 }
 
+// NameIn is a quicker Read for when only the model's name is needed. It stops at the first event that has one.
+func NameIn(header http.Header, body []byte) string {
+	var r reading
+	_, events := eventsOf(header, body)
+	for text := range events {
+		if r.add(text, false, true); r.model != "" {
+			break
+		}
+	}
+	return r.model
+}
+
 // reading is what the events of an answer have said so far.
 type reading struct {
 	model      string
