@@ -108,7 +108,8 @@ func (c *checker) checkDelivery(action string, s *actionHistory) {
 		c.queued++
 	}
 	earlier := c.earlierOf(s)
-	if (isQueued || s.approved != nil) && !s.hasEffect(before(c.drained)) && !s.leftUnknown && !(c.waits(s) && earlier.leftUnknown) {
+	withOperator := s.leftUnknown || c.waits(s) && earlier.leftUnknown
+	if (isQueued || s.approved != nil) && !s.hasEffect(before(c.drained)) && !withOperator {
 		c.report(lost, "%s", action)
 	}
 	if len(s.effects) > 0 && s.after() != "" && !earlier.hasEffect(before(s.effects[0].End)) {
