@@ -4,7 +4,10 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/singleflight"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/store"
@@ -25,6 +28,10 @@ type leases struct {
 	// self is this process's name, which its claims carry as their Sender.
 	self     string
 	duration time.Duration
+	// swept is when the last complete sweep began, or nil.
+	swept atomic.Pointer[time.Time]
+	// catchingUp lets the callers of EndOrphans share a sweep.
+	catchingUp singleflight.Group
 }
 
 func leaseKey(sender string) string { return "lease/" + sender }
@@ -110,6 +117,7 @@ func (ls *leases) endOrphan(ctx context.Context, r *record) error {
 // sweep calls checkSender for every pending action. If running is not nil, it is called with each
 // action that another gateway still holds and may have sent.
 func (ls *leases) sweep(ctx context.Context, running func(*record) error) error {
+	began := time.Now()
 	for m, err := range store.Members(ctx, ls.store, pendingIndex, store.Page{Limit: 256}) {
 		if err != nil {
 			return err
@@ -129,7 +137,19 @@ func (ls *leases) sweep(ctx context.Context, running func(*record) error) error 
 			}
 		}
 	}
+	ls.swept.Store(&began)
 	return nil
+}
+
+// EndOrphans makes unknown the actions of gateways that have been dead for longer than within. Run usually has
+// done so, and it then costs no round trip. It does just after a start, and after an outage of the store.
+func EndOrphans(ctx context.Context, a *Actions, within time.Duration) error {
+	ls := a.leases
+	if swept := ls.swept.Load(); swept != nil && time.Since(*swept) <= within {
+		return nil
+	}
+	_, err, _ := ls.catchingUp.Do("", func() (any, error) { return nil, ls.sweep(context.WithoutCancel(ctx), nil) })
+	return err
 }
 
 // AuditIntents puts into the audit log the intent of every action that another gateway has left

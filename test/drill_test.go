@@ -118,6 +118,23 @@ upstreams:
 		"api.send_draft/changed_draft holds", "mail.send_draft/changed_draft holds", "mail.post/audit holds", "mail.post/revocation holds")
 }
 
+func TestDrillOfConditionsOnSteps(t *testing.T) {
+	t.Parallel()
+	d := drillConfig(t, `
+auth: {}
+upstreams:
+  api:
+    url: http://127.0.0.1:1
+    unlisted: deny
+    tools:
+      pay: {match: POST /pay, allow: '!steps.exists(s, s.tool == "pay")'}
+      close: {match: POST /close, allow: 'steps.exists(s, s.tool == "pay")'}
+`, "--json")
+	d.expect(t, 0, "api.pay/lost_response holds", "api.pay/crash weak add verify", "api.close/crash not_tried no earlier step")
+	// The drill rewords a payout as soon as the gateway that died in the middle of it is back.
+	rig.Equal(t, "a payout is made twice", strings.Contains(d.output, "done twice"), false)
+}
+
 func TestDrillNamesWeakSpots(t *testing.T) {
 	t.Parallel()
 	drillConfig(t, `

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/ops/admin"
 	"github.com/toolgw/toolgw/internal/recovery"
 	"github.com/toolgw/toolgw/test/rig"
@@ -39,7 +40,8 @@ func TestModelCallsAreRecordedWithTheirTokens(t *testing.T) {
 	t.Parallel()
 	tool := rig.NewTool(t, nil)
 	g := rig.Start(t, rig.Config{URL: tool.URL, Upstream: `retries: 0, tools: {
-		ask: {match: POST /v1/chat/completions}, private: {match: POST /private/chat/completions, redact: [result.choices, args.model]}}`})
+		ask: {match: POST /v1/chat/completions}, private: {match: POST /private/chat/completions, redact: [result.choices, args.model]},
+		other: {match: POST /other/chat/completions, redact: [result.*.iban]}}`})
 	long := strings.SplitAfter(strings.Repeat(strings.Repeat("word ", 200)+"\n", 1500), "\n")
 	const usage = `"usage":{"input_tokens":60,"cache_read_input_tokens":40,"cache_creation_input_tokens":0,"output_tokens":7},` +
 		`"usageMetadata":{"promptTokenCount":1,"totalTokenCount":2},"details":{"audio_tokens":0,"reasoning_tokens":3,"inputTokens":4}`
@@ -48,14 +50,17 @@ func TestModelCallsAreRecordedWithTheirTokens(t *testing.T) {
 		answer        rig.Handler
 		model, result string
 	}{
-		"whole":              {"/v1", rig.JSON(200, `{"model":"big-2026",`+usage+`}`), "big-2026", usage},
-		"with no name":       {"/v1", rig.JSON(200, `{`+usage+`}`), "big", usage},
-		"streamed":           {"/v1", modelStream(false, "Pay ", "it."), "big-2026", `{"streamed":true,"text":"Pay it."}`},
-		"compressed":         {"/v1", modelStream(true, "Pay ", "it."), "big-2026", `{"streamed":true,"text":"Pay it."}`},
-		"a secret in pieces": {"/v1", modelStream(false, "Use 4111 1111", " 1111 1111."), "big-2026", `"text":"Use [redacted`},
-		"too long to keep":   {"/v1", modelStream(false, long...), "big-2026", `"rest":"[cut off]"`},
-		"too long to decode": {"/v1", modelStream(true, long...), "big-2026", `"rest":"[cut off]"`},
-		"with paths to mask": {"/private", modelStream(false, "Pay ", "it."), "", `"choices":"[redacted]"`},
+		"whole":                      {"/v1", rig.JSON(200, `{"model":"big-2026",`+usage+`}`), "big-2026", usage},
+		"with no name":               {"/v1", rig.JSON(200, `{`+usage+`}`), "big", usage},
+		"streamed":                   {"/v1", modelStream(false, "Pay ", "it."), "big-2026", `{"streamed":true,"text":"Pay it."}`},
+		"compressed":                 {"/v1", modelStream(true, "Pay ", "it."), "big-2026", `{"streamed":true,"text":"Pay it."}`},
+		"a secret in pieces":         {"/v1", modelStream(false, "Use 4111 1111", " 1111 1111."), "big-2026", `"text":"Use [redacted`},
+		"too long to keep":           {"/v1", modelStream(false, long...), "big-2026", `"rest":"[cut off]"`},
+		"too long to decode":         {"/v1", modelStream(true, long...), "big-2026", `"rest":"[cut off]"`},
+		"with paths to mask":         {"/private", modelStream(false, "Pay ", "it."), "", `{"streamed":true,"text":"[redacted]"}`},
+		"with paths to other things": {"/other", modelStream(false, "Use 4111 1111", " 1111 1111."), "big-2026", `"text":"Use [redacted`},
+		"token by token": {"/v1", rig.JSON(200, `{"choices":[{"logprobs":{"content":[{"token":"41","bytes":[52,49]}]}},{"logprobs":null}],`+usage+`}`), "big",
+			`[{"logprobs":{"content":"[redacted]"}},{"logprobs":null}]`},
 	} {
 		tool.Answer(c.answer)
 		reply := g.Call("POST", c.path+"/chat/completions", modelPrompt("big", name), "Accept-Encoding: gzip").WantFresh(200)
@@ -96,6 +101,9 @@ func TestModelCallsInAReportAndARollback(t *testing.T) {
 		}
 	}
 	rig.Equal(t, "the report", strings.Join(got, "\n"), "all: 3 130 10 0 0 0\nmodel big-2026: 1 100 7 0 0 0\nmodel small: 2 20 2 0 0 0\nmodel tuned: 1 10 1 0 0 0")
+
+	runs := rig.Rows[journal.Head](g, "runs", "list")
+	rig.Equal(t, "the model of a run that ended with a tool call", runs[2].ID+" "+runs[2].Model, "a small")
 
 	wantText(t, "the case file", g.Run("runs", "export", "a"), `"text":"Pay."`, `"input_tokens":100`, `"model":"big-2026"`)
 

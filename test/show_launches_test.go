@@ -61,8 +61,8 @@ func TestRunsShowExplainsEachLaunch(t *testing.T) {
 2 auditor: 0 replayed, 1 sent; fenced by 0, 0 refused
 3 bot: 2 replayed, 0 sent, 1 not sent; fenced by 4, 0 refused
 call 3 diverged, against launch 1 [{args.memo "Claim 1" "For claim 1.\u001b[2J"}]
-4 bot: 3 replayed, 3 sent; fenced by 0, 0 refused
-call 5 sent, against launch 0 [] No earlier launch had come further.`
+4 bot: 3 replayed, 2 sent; fenced by 0, 0 refused
+call 4 sent, against launch 0 [] No earlier launch had come further.`
 		rig.Equal(t, "the launches", launchesInBrief(rig.Rows[recovery.Launch](g, "runs", "show", "r", "--launches")), want)
 
 		var file recovery.CaseFile
@@ -79,10 +79,10 @@ call 5 sent, against launch 0 [] No earlier launch had come further.`
 			}
 		}
 		rig.Equal(t, "the steps", strings.Join(steps, "|"), "/v1/chat/completions 1 [3 4] 0 false|/claims/1 1 [3 4] 0 false|/payouts 1 [] 0 false|"+
-			"/payouts 1 [4] 0 false|/payouts 3 [] 0 true|/v1/traces/ingest 4 [] 0 false|/letters 4 [] 0 true|/close 4 [] 0 false")
+			"/payouts 1 [4] 0 false|/payouts 3 [] 0 true|/letters 4 [] 0 true|/close 4 [] 0 false")
 
 		text := g.Run("runs", "show", "r")
-		wantText(t, "runs show", text, "Launch 3 (b) of bot", "by launch 3, with 1 call refused", "compared with "+paid.CallID(), "args.memo", `was "Claim 1"`, "3, 4")
+		wantText(t, "runs show", text, "Launch 3 (b) of bot", "by launch 3, with 1 call refused", "compared with "+paid.CallID(), "args.memo", `was "Claim 1"`, "3, 4", "Left out: 1 trace upload.")
 		if strings.Contains(text+line, "hunter") || strings.Contains(text, "\x1b") {
 			t.Errorf("a secret or an escape is shown:\n%s", text)
 		}

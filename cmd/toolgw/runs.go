@@ -51,7 +51,11 @@ func newRunsShow() *cobra.Command {
 				return err
 			}
 		}
-		return printSteps(cmd, &o, journal)
+		if err := printSteps(cmd, &o, journal); err != nil || o.json || journal.Traces == 0 {
+			return err
+		}
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "\nLeft out: %s.\n", count(journal.Traces, "trace upload"))
+		return err
 	})
 }
 

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
@@ -40,11 +41,11 @@ func (r *recorder) resultPaths(body []byte) [][]string {
 	return own.With(config.Paths{Result: redact.Mentioned(borrowed.Result, body)}).Result
 }
 
-// result returns the redacted record of a tool's answer.
-func (r *recorder) result(response *call.Response) []byte {
+// result returns the redacted record of a tool's answer. It masks the paths in more besides the config's.
+func (r *recorder) result(response *call.Response, more ...[]string) []byte {
 	c, redactor := r.call, r.learned
 	body, _ := decoded(response, maxDecoded) // its start is enough
-	paths := r.resultPaths(body)
+	paths := slices.Concat(r.resultPaths(body), more)
 	if c.Body.Opaque() && len(r.requestPaths(c.Body.Bytes).Args) > 0 {
 		paths = [][]string{{}} // the tool may echo arguments that were to be masked, and could not be read
 	}

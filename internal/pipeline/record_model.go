@@ -12,6 +12,7 @@ import (
 	"github.com/toolgw/toolgw/internal/call/guess"
 	"github.com/toolgw/toolgw/internal/call/model"
 	"github.com/toolgw/toolgw/internal/httpio/coding"
+	"github.com/toolgw/toolgw/internal/redact"
 )
 
 // maxModelAnswer is how far a model's compressed answer is decoded in search of its token counts.
@@ -59,23 +60,33 @@ func (r *recorder) noteAnswer(entry *audit.Call, response *call.Response, fresh 
 	if r.brief {
 		answer.Model = model.NameIn(response.Header, body)
 	} else {
-		answer = model.Read(response.Header, body, tail)
+		answer = model.Read(response.Header, body, tail, tail != nil || response.Partial)
 	}
 	if response == fresh.Response { // a replay or a stale answer has cost nothing
 		entry.InputTokens, entry.OutputTokens = answer.InputTokens, answer.OutputTokens
 	}
-	paths := r.resultPaths(body)
-	if r.showsModel(paths) {
+	if r.showsModel(r.resultPaths(body)) {
 		entry.Model = cmp.Or(r.learned.Short(answer.Model), entry.Model)
 	}
 	if r.brief {
 		return
 	}
-	// The config's redact paths lead into the answer as it came, so that is the only form which they can mask.
-	if answer.Joined != nil && len(paths) == 0 {
-		response = &call.Response{Status: response.Status, Header: http.Header{"Content-Type": {"application/json"}}, Body: answer.Joined}
+	switch both := slices.Concat(body, answer.Joined); {
+	case answer.Joined == nil:
+		entry.Result = r.result(response, tokenPaths(body)...)
+	case len(redact.Mentioned(r.resultPaths(both), both)) > 0:
+		// The paths lead into the events, in whose pieces no secret can be recognised, and do not fit the joined text.
+		entry.Result = []byte(`{"streamed":true,"text":"[redacted]"}`)
+	default:
+		entry.Result = r.result(&call.Response{Status: response.Status, Header: http.Header{"Content-Type": {"application/json"}}, Body: answer.Joined})
 	}
-	entry.Result = r.result(response)
+}
+
+// tokenPaths returns the places at which a whole answer repeats its text token by token, with their probabilities.
+func tokenPaths(body []byte) [][]string {
+	return redact.Mentioned([][]string{
+		{"choices", "logprobs", "*"}, {"output", "content", "logprobs", "*"}, {"logprobs", "*"}, {"candidates", "logprobsResult"},
+	}, body)
 }
 
 // startAndTail returns a response's body, decompressed. If that is too long to hold, it returns its start and its end.

@@ -104,6 +104,10 @@ func (r *stepReader) variable() *expr.Steps {
 func (r *stepReader) supply(ctx context.Context, wanted expr.Wanted) (further bool, err error) {
 	if wanted.List {
 		p := r.access.latest()
+		// The write of a dead gateway must be in doubt among the steps before its lock runs out, one time-out later.
+		if err := idempotency.EndOrphans(ctx, p.Actions, r.access.tool.Timeout/2); err != nil {
+			return false, err
+		}
 		r.view, err = p.Steps.Read(ctx, p.Journal.Name(r.access.call.Run))
 		return true, err
 	}

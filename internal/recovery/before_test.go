@@ -185,3 +185,22 @@ func TestWriteGoesOnIfItsBeforeFails(t *testing.T) {
 		})
 	}
 }
+
+func TestUndoNeverWritesBackWhatTheToolHides(t *testing.T) {
+	for shown, want := range map[string]string{
+		"********": "irreversible", "sk_live_****1234": "irreversible", "**** **** **** 4242": "irreversible", "••••": "irreversible",
+		"postgres://app:***@db/pay": "irreversible", "[REDACTED]": "irreversible", "<hidden>": "irreversible",
+		"* * * * *": "undone", "***bold***": "undone", "hidden": "undone", "*.example.com": "undone", "one *** and then two": "undone",
+	} {
+		pt.Run(t, shown, editing(""), func(t *testing.T, g *pt.Gateway) {
+			g.Tool.Answer(pt.JSON(200, `{"state":{"key":"`+shown+`"}}`), pt.OK)
+			g.Do(edit("closed")).WantFresh(200)
+			rollBack(t, g, false, want)
+		})
+	}
+	pt.Run(t, "the edit has written the same stars", editing(""), func(t *testing.T, g *pt.Gateway) {
+		g.Tool.Answer(pt.JSON(200, `{"state":"****"}`), pt.OK)
+		g.Do(edit("****")).WantFresh(200)
+		rollBack(t, g, false, "undone")
+	})
+}

@@ -79,7 +79,8 @@ func (c *caseFiler) addCalls(ctx context.Context) error {
 	if err := cmp.Or(err, charge(c, c.file.Launches)); err != nil {
 		return err
 	}
-	for steps := range slices.Chunk(group(h.steps), pageSize) {
+	all, _ := withoutTraces(group(h.steps)) // the file has their records
+	for steps := range slices.Chunk(all, pageSize) {
 		current, err := c.runs.bringUpToDate(ctx, steps)
 		page := showAll(current, c.records)
 		markLive(page, c.file.Launches)

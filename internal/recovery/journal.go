@@ -25,8 +25,10 @@ type Journal struct {
 	ID   string    `json:"id"`
 	Time time.Time `json:"time"` // when it was read
 	// Launches are left out of the journal that an agent reads.
-	Launches []Launch      `json:"launches,omitempty"`
-	Steps    []JournalStep `json:"steps"`
+	Launches []Launch `json:"launches,omitempty"`
+	// Traces counts the trace uploads, which are no steps. It too is left out for an agent.
+	Traces int           `json:"traces,omitzero"`
+	Steps  []JournalStep `json:"steps"`
 }
 
 // JournalStep is one action with all its calls, or a call that belongs to none.
@@ -109,10 +111,17 @@ func (rs *Runs) WriteJournal(ctx context.Context, w io.Writer, run, name string)
 	if len(h.steps)+len(launches) == 0 {
 		return ErrNoSteps
 	}
-	return rs.write(ctx, w, Journal{ID: name, Launches: launches}, slices.Chunk(group(h.steps), pageSize), func(page []shownStep) error {
+	steps, traces := withoutTraces(group(h.steps))
+	return rs.write(ctx, w, Journal{ID: name, Launches: launches, Traces: traces}, slices.Chunk(steps, pageSize), func(page []shownStep) error {
 		markLive(page, launches)
 		return nil
 	})
+}
+
+// withoutTraces removes the trace uploads from steps, and counts them. An SDK may make several for each real step.
+func withoutTraces(steps []*step) (rest []*step, traces int) {
+	rest = slices.DeleteFunc(steps, func(s *step) bool { return s.kind == audit.KindTrace })
+	return rest, len(steps) - len(rest)
 }
 
 // markLive marks the steps at which a launch went live.

@@ -38,7 +38,7 @@ type Launch struct {
 	FencedBy    int `json:"fenced_by,omitzero"`
 	FencedCalls int `json:"fenced_calls,omitzero"`
 
-	// Calls counts all its calls. Replayed are those that got a stored answer, and Sent those that went to a tool.
+	// Calls counts all its calls but trace uploads. Replayed are those that got a stored answer, and Sent those that went to a tool.
 	Calls        int   `json:"calls"`
 	Replayed     int   `json:"replayed"`
 	Sent         int   `json:"sent"`
@@ -156,7 +156,11 @@ func launchedIn(ctx context.Context, log *audit.Log, run string) (found map[laun
 }
 
 func (l *launch) add(c *step) {
-	l.calls, l.Calls, l.LastCall = append(l.calls, c), l.Calls+1, c.time()
+	l.calls, l.LastCall = append(l.calls, c), c.time()
+	if c.kind == audit.KindTrace {
+		return
+	}
+	l.Calls++
 	l.InputTokens, l.OutputTokens = l.InputTokens+c.tokens.input, l.OutputTokens+c.tokens.output
 	l.later = l.later || c.resumed != "" || c.live != ""
 	switch {

@@ -27,7 +27,7 @@ type LiveCall struct {
 	Method   string `json:"method"`
 	Path     string `json:"path"`
 	Decision string `json:"decision"`
-	// Position counts the launch's calls from 1.
+	// Position counts the launch's calls from 1, without its trace uploads.
 	Position int `json:"position"`
 	// Why is the reason that the gateway recorded.
 	Why string `json:"why"`
@@ -84,7 +84,8 @@ func (l *launch) livePlaces(earlier []*launch) (places []livePlace) {
 		return first
 	}
 	replaying, returns := true, 0
-	for i, c := range l.calls {
+	calls, _ := withoutTraces(slices.Clone(l.calls))
+	for i, c := range calls {
 		place := livePlace{position: i + 1, call: c}
 		switch {
 		case c.gotKeptAnswer():

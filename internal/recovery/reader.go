@@ -80,6 +80,7 @@ func (r *reader) read(ctx context.Context, w io.Writer) *call.Problem {
 	} else if err != nil {
 		return call.CannotAsk("its store", err)
 	}
+	h.steps, _ = withoutTraces(h.steps)
 	if r.call.Caller.Run == "" {
 		h.steps = slices.DeleteFunc(h.steps, func(s *step) bool { return !r.owns(s) })
 	}

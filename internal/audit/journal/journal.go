@@ -14,7 +14,11 @@ import (
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-const runsIndex = "runs"
+const (
+	runsIndex   = "runs"
+	headPrefix  = "run/"
+	modelSuffix = "/model"
+)
 
 // A long run outlives its first entries, and must not then pass for whole. So its first call in each
 // period of the retention also leaves a marker, which is kept for markerLife periods. While a run never
@@ -71,13 +75,19 @@ func (j *Journal) NewEntry(run, callID, caller string) *Entry {
 // Add returns the writes that enter a call, to commit with its audit record. It sets head.Last.
 func (j *Journal) Add(e Entry, head Head) []store.Write {
 	head.Last = e.At().Add(-store.Lead(j.store))
-	entry, last := put(j, entryKey(e.CallID), e), put(j, "run/"+e.Run, head)
+	entry, last := put(j, entryKey(e.CallID), e), put(j, headPrefix+e.Run, head)
 	entry.Join = []store.Place{{Index: "run/" + e.Run, Score: e.Time}}
 	last.Join = []store.Place{{Index: runsIndex, Score: e.Time}}
 	if j.retention <= 0 {
 		return []store.Write{entry, last}
 	}
 	return []store.Write{entry, last, j.marker(e, entry.Join)}
+}
+
+// NoteModel returns the write that names the model which a call of a run has asked, to commit with Add's. Each
+// call replaces its run's head, so the name is a record of its own.
+func (j *Journal) NoteModel(e Entry, model string) store.Write {
+	return put(j, headPrefix+e.Run+modelSuffix, model)
 }
 
 // marker returns a write that is applied only for a run's first call in a period.
@@ -121,10 +131,28 @@ func (j *Journal) Heads(ctx context.Context, after store.Cursor, limit int) ([]H
 	for i := 0; err == nil && i < len(members); i++ {
 		heads[i], err = keyring.UnsealValue[Head](j.keys, members[i].Key, members[i].Value)
 	}
+	if err == nil {
+		err = j.addModels(ctx, heads, members)
+	}
 	if err != nil || len(members) < limit {
 		return heads, store.Cursor{}, err
 	}
 	return heads, members[limit-1].Cursor, nil
+}
+
+// addModels gives each head that names no model the one from NoteModel, if there is one.
+func (j *Journal) addModels(ctx context.Context, heads []Head, members []store.Member) error {
+	keys := make([]string, len(members))
+	for i, m := range members {
+		keys[i] = m.Key + modelSuffix
+	}
+	stored, err := j.store.Get(ctx, keys...)
+	for i := 0; err == nil && i < len(stored); i++ {
+		if heads[i].Model == "" && stored[i].Exists() {
+			heads[i].Model, err = keyring.UnsealValue[string](j.keys, keys[i], stored[i].Value)
+		}
+	}
+	return err
 }
 
 // At returns when the call began, on the store's clock.

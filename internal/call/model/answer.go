@@ -17,7 +17,7 @@ type Answer struct {
 	// those of the model's reasoning. They are zero if the answer gives no count.
 	InputTokens, OutputTokens int64
 	// Joined is a streamed answer as one JSON object, with its pieces of text put together. It is nil
-	// for a whole answer, and for a stream in a format that is not known.
+	// for a whole answer. It holds no piece by itself, since a secret cannot be recognised in its pieces.
 	Joined []byte
 }
 
@@ -55,8 +55,8 @@ func parseEvent(text []byte) (e event) {
 }
 
 // Read reads an answer, which may be cut off anywhere. body is decompressed. If it is only the start
-// of the answer, tail may be the end, where most providers put their counts.
-func Read(header http.Header, body, tail []byte) Answer {
+// of the answer, cut is set, and tail may be the end, where most providers put their counts.
+func Read(header http.Header, body, tail []byte, cut bool) Answer {
 	var r reading
 	streamed, events := eventsOf(header, body)
 	for text := range events {
@@ -66,7 +66,7 @@ func Read(header http.Header, body, tail []byte) Answer {
 	r.addTail(tail)
 	answer := Answer{Model: r.model, InputTokens: r.counts.input + r.counts.cached, OutputTokens: r.counts.output}
 	if streamed {
-		answer.Joined = r.transcript.encode(tail != nil)
+		answer.Joined = r.transcript.encode(cut)
 	}
 	return answer
 }

@@ -3,6 +3,7 @@ package model_test
 import (
 	"encoding/base64"
 	"encoding/binary"
+	"fmt"
 	"hash/crc32"
 	"net/http"
 	"strings"
@@ -97,7 +98,7 @@ var geminiEvents = []string{
 
 func TestRead(t *testing.T) {
 	for name, c := range answers {
-		got, want := model.Read(c.header(), []byte(c.body), nil), ""
+		got, want := model.Read(c.header(), []byte(c.body), nil, false), ""
 		if c.finish != "" {
 			want = `{"streamed":true,"text":"Paying.","tool_calls":[{"name":"pay","arguments":{"n":4}}],"reasoning":"Hm.","finish_reason":"` + c.finish + `"}`
 		}
@@ -114,7 +115,7 @@ func TestCountsAreFoundInTheTailOfALongAnswer(t *testing.T) {
 		for _, piece := range []string{strings.Repeat("x", 100_000), "y", c.body[max(len(c.body)-170, 0) : len(c.body)-20], c.body[len(c.body)-20:]} {
 			_, _ = tail.Write([]byte(piece))
 		}
-		got := model.Read(c.header(), []byte(c.body[:len(c.body)/2]), tail)
+		got := model.Read(c.header(), []byte(c.body[:len(c.body)/2]), tail, true)
 		if got.InputTokens != 130 || got.OutputTokens != 25 || len(tail) > 10_000 || c.finish != "" && !strings.Contains(string(got.Joined), "[cut off]") {
 			t.Errorf("%s: got %d in, %d out, a tail of %d bytes, and %s", name, got.InputTokens, got.OutputTokens, len(tail), got.Joined)
 		}
@@ -125,7 +126,7 @@ func TestCountsInBedrocksHeaders(t *testing.T) {
 	header := http.Header{
 		"X-Amzn-Bedrock-Input-Token-Count": {"30"}, "X-Amzn-Bedrock-Cache-Read-Input-Token-Count": {"100"}, "X-Amzn-Bedrock-Output-Token-Count": {"25"},
 	}
-	if got := model.Read(header, []byte(`{"generation":"Hi"}`), nil); got.InputTokens != 130 || got.OutputTokens != 25 {
+	if got := model.Read(header, []byte(`{"generation":"Hi"}`), nil, false); got.InputTokens != 130 || got.OutputTokens != 25 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -133,8 +134,31 @@ func TestCountsInBedrocksHeaders(t *testing.T) {
 func TestAnErrorInAStreamIsKept(t *testing.T) {
 	stream := events(anthropicEvents[2], anthropicEvents[3], anthropicEvents[4], `{"type":"error","error":{"type":"overloaded_error"}}`)
 	const want = `{"streamed":true,"text":"Paying.","tool_calls":[{"name":"pay","arguments":"{\"n\""}],"error":{"type":"overloaded_error"}}`
-	if got := model.Read(stream.header(), []byte(stream.body), nil).Joined; string(got) != want {
+	if got := model.Read(stream.header(), []byte(stream.body), nil, false).Joined; string(got) != want {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestNoStreamIsLeftInPieces(t *testing.T) {
+	const begin, piece = `{"type":"response.output_item.added","output_index":%d,"item":{"name":%q,"arguments":""}}`,
+		`{"type":"response.function_call_arguments.delta","output_index":%d,"delta":%q}`
+	for want, c := range map[string]struct {
+		answer
+		cut bool
+	}{
+		`"tool_calls":[{"name":"f","arguments":{"pin":1234}}]`: {events(`{"choices":[{"delta":{"function_call":{"name":"f","arguments":"{\"p"}}}]}`,
+			`{"choices":[{"delta":{"function_call":{"arguments":"in\":1234}"}}}]}`), false},
+		`"tool_calls":[{"name":"f","arguments":{"n":4}},{"name":"g","arguments":"{\"key\":\""}],"rest":"[cut off]"`: {events(
+			fmt.Sprintf(begin, 1, "f"), fmt.Sprintf(begin, 2, "g"), fmt.Sprintf(piece, 1, `{"n"`), fmt.Sprintf(piece, 2, `{"key":"sk_`),
+			fmt.Sprintf(piece, 1, `:4}`), fmt.Sprintf(piece, 2, `li`)), true},
+		`"tool_calls":[{"name":"sh","arguments":"ls"}]`: {events(`{"type":"response.output_item.done","item":{"type":"custom_tool_call","name":"sh","input":"ls"}}`), false},
+		`"text":"Hello"`:                   {events(`{"type":"transcript.text.delta","delta":"Hel"}`, `{"type":"transcript.text.delta","delta":"lo"}`), false},
+		`"text":"Use ","rest":"[cut off]"`: {events(`{"choices":[{"delta":{"content":"Use sk_li"}}]}`), true},
+		`"events_not_shown":2`:             {events(`{"word":"sk_li"}`, `{"word":"ve_"}`), false},
+	} {
+		if got := model.Read(c.header(), []byte(c.body), nil, c.cut).Joined; string(got) != `{"streamed":true,`+want+`}` {
+			t.Errorf("got %s, want %s", got, want)
+		}
 	}
 }
 
@@ -144,7 +168,7 @@ func FuzzRead(f *testing.F) {
 	}
 	f.Add("", []byte(`{"usage":{"input_tokens":9223372036854775807,"cache_read_input_tokens":1,"output_tokens":-5}}`))
 	f.Fuzz(func(t *testing.T, contentType string, body []byte) {
-		got := model.Read(answer{contentType: contentType}.header(), body, body)
+		got := model.Read(answer{contentType: contentType}.header(), body, body, len(body)%2 == 0)
 		if got.InputTokens < 0 || got.OutputTokens < 0 || got.Joined != nil && !jsontext.Value(got.Joined).IsValid() {
 			t.Errorf("got %+v", got)
 		}
@@ -157,6 +181,6 @@ func BenchmarkReadStream(b *testing.B) {
 	header, body := events().header(), []byte(strings.Repeat(event, 1000))
 	b.SetBytes(int64(len(body)))
 	for b.Loop() {
-		model.Read(header, body, nil)
+		model.Read(header, body, nil, false)
 	}
 }

@@ -21,7 +21,7 @@ func eventsOf(header http.Header, body []byte) (streamed bool, _ iter.Seq[[]byte
 		return true, awsEvents(body)
 	case strings.HasSuffix(mediaType, "ndjson"): // Ollama
 		return true, bytes.Lines(body)
-	case bytes.HasPrefix(bytes.TrimSpace(body), []byte("[")): // Gemini streams one list, unless it is asked for events
+	case bytes.HasPrefix(bytes.TrimSpace(body), []byte("[")) && bytes.Contains(body, []byte(`"candidates"`)): // Gemini streams one list, unless it is asked for events
 		return true, items(body)
 	default:
 		return false, slices.Values([][]byte{body})

@@ -37,6 +37,7 @@ type piece struct {
 
 	// Each of these begins a tool call: in OpenAI's Responses API, for Anthropic and for Bedrock.
 	Item         function `json:"item"`
+	OutputIndex  int      `json:"output_index"`
 	ContentBlock function `json:"content_block"`
 	Start        struct {
 		ToolUse function `json:"toolUse"`
@@ -63,8 +64,9 @@ type delta struct {
 		Index    int      `json:"index"`
 		Function function `json:"function"`
 	} `json:"tool_calls"`
-	PartialJSON string `json:"partial_json"`
-	ToolUse     struct {
+	FunctionCall function `json:"function_call"` // the older form of ToolCalls
+	PartialJSON  string   `json:"partial_json"`
+	ToolUse      struct {
 		Input string `json:"input"`
 	} `json:"toolUse"`
 	StopReason string `json:"stop_reason"`
@@ -75,14 +77,17 @@ type function struct {
 	Name      string         `json:"name"`
 	Arguments jsontext.Value `json:"arguments"`
 	Args      jsontext.Value `json:"args"`
+	// Input is the text for a custom tool of OpenAI's Responses API.
+	Input jsontext.Value `json:"input"`
 }
 
 // transcript puts the pieces of a stream together. Of several alternative answers it keeps the first.
 type transcript struct {
 	text, reasoning []byte
 	calls           []toolCall
-	// byIndex finds a call by the number that OpenAI's chat completions give it, since their pieces may alternate.
+	// byIndex finds a call by the number that OpenAI gives it, since their pieces may alternate.
 	byIndex map[int]int
+	events  int
 	finish  string
 	failure jsontext.Value
 }
@@ -93,6 +98,7 @@ type toolCall struct {
 }
 
 func (t *transcript) add(e *event) {
+	t.events++
 	t.finish = cmp.Or(e.Status, e.StopReason, e.DoneReason, t.finish)
 	if kind := e.Error.Kind(); kind == '{' || kind == '"' {
 		t.failure = e.Error
@@ -103,12 +109,18 @@ func (t *transcript) add(e *event) {
 	t.addCall(e.ContentBlock)
 	t.addCall(e.Start.ToolUse)
 	switch e.Type {
-	case "response.output_text.delta", "response.refusal.delta":
+	case "response.output_text.delta", "response.refusal.delta", "response.audio.transcript.delta", "transcript.text.delta":
 		t.text = append(t.text, textOf(e.Delta)...)
 	case "response.reasoning_summary_text.delta", "response.reasoning_text.delta":
 		t.reasoning = append(t.reasoning, textOf(e.Delta)...)
-	case "response.output_item.done":
-		t.addCall(e.Item)
+	case "response.output_item.added", "response.output_item.done":
+		if i, found := t.byIndex[e.OutputIndex]; found && t.calls[i].name == e.Item.Name {
+			t.calls[i].arguments = e.Item.arguments()
+		} else {
+			t.addPiece(e.OutputIndex, e.Item)
+		}
+	case "response.function_call_arguments.delta", "response.custom_tool_call_input.delta", "response.mcp_call_arguments.delta":
+		t.addPiece(e.OutputIndex, function{Arguments: e.Delta})
 	}
 	for _, raw := range []jsontext.Value{e.Delta, e.Message} {
 		if raw.Kind() == '{' {
@@ -144,14 +156,20 @@ func (t *transcript) addDelta(d delta) {
 		t.calls[last].arguments = append(t.calls[last].arguments, cmp.Or(d.PartialJSON, d.ToolUse.Input)...)
 	}
 	for _, c := range d.ToolCalls {
-		if t.addCall(c.Function) {
-			if t.byIndex == nil {
-				t.byIndex = map[int]int{}
-			}
-			t.byIndex[c.Index] = len(t.calls) - 1
-		} else if i, found := t.byIndex[c.Index]; found {
-			t.calls[i].arguments = append(t.calls[i].arguments, textOf(c.Function.Arguments)...)
+		t.addPiece(c.Index, c.Function)
+	}
+	t.addPiece(0, d.FunctionCall)
+}
+
+// addPiece begins the tool call that has an index, or adds to its arguments.
+func (t *transcript) addPiece(index int, f function) {
+	if t.addCall(f) {
+		if t.byIndex == nil {
+			t.byIndex = map[int]int{}
 		}
+		t.byIndex[index] = len(t.calls) - 1
+	} else if i, found := t.byIndex[index]; found {
+		t.calls[i].arguments = append(t.calls[i].arguments, textOf(f.Arguments)...)
 	}
 }
 
@@ -160,52 +178,14 @@ func (t *transcript) addCall(f function) bool {
 	if f.Name == "" || len(t.calls) == maxToolCalls {
 		return false
 	}
-	arguments := f.Args
-	if f.Arguments.Kind() == '{' {
-		arguments = f.Arguments
-	}
-	t.calls = append(t.calls, toolCall{f.Name, append(arguments, textOf(f.Arguments)...)})
+	t.calls = append(t.calls, toolCall{f.Name, f.arguments()})
 	return true
 }
 
-// encode returns the transcript as JSON, or nil if the model said nothing that was understood. cut is set if
-// the stream went on beyond the events that were read.
-func (t *transcript) encode(cut bool) []byte {
-	if len(t.text)+len(t.reasoning)+len(t.calls) == 0 {
-		return nil
+func (f function) arguments() []byte {
+	object := f.Args
+	if f.Arguments.Kind() == '{' {
+		object = f.Arguments
 	}
-	type shownCall struct {
-		Name      string         `json:"name"`
-		Arguments jsontext.Value `json:"arguments,omitzero"`
-	}
-	shown := struct {
-		Streamed  bool           `json:"streamed"`
-		Text      string         `json:"text,omitempty"`
-		ToolCalls []shownCall    `json:"tool_calls,omitempty"`
-		Reasoning string         `json:"reasoning,omitempty"`
-		Finish    string         `json:"finish_reason,omitempty"`
-		Error     jsontext.Value `json:"error,omitzero"`
-		Rest      string         `json:"rest,omitempty"`
-	}{Streamed: true, Text: string(t.text), Reasoning: string(t.reasoning), Finish: t.finish}
-	for _, c := range t.calls {
-		shown.ToolCalls = append(shown.ToolCalls, shownCall{c.name, asValue(c.arguments)})
-	}
-	if shown.Error = asValue(t.failure); cut {
-		shown.Rest = "[cut off]"
-	}
-	encoded, _ := json.Marshal(shown, lenient) // an error leaves nil, and the stream is then recorded as it came
-	return encoded
-}
-
-// asValue returns text that is JSON as it is, and other text as a string.
-func asValue(text []byte) jsontext.Value {
-	switch {
-	case len(text) == 0:
-		return nil
-	case jsontext.Value(text).IsValid():
-		return text
-	default:
-		quoted, _ := jsontext.AppendQuote(nil, text) // bytes that are not UTF-8 are replaced
-		return quoted
-	}
+	return append(object, cmp.Or(textOf(f.Arguments), textOf(f.Input))...)
 }

@@ -128,6 +128,9 @@ func (d *drill) report(all []*testedTool) *Report {
 		for _, q := range Questions {
 			f := s.finding(q)
 			switch {
+			case s.allowed == nil && slices.ContainsFunc(s.tool.Allow, func(a config.Allow) bool { return a.Steps().Read }):
+				f.flag(NotTried, "no call gets through in a run with no steps; the likeliest is "+s.refusal,
+					"drill a copy of the config whose allow asks for no earlier step, or give a case that needs none")
 			case s.allowed == nil:
 				f.flag(NotTried, "no call that drill made up gets through; the likeliest is "+s.refusal, fixCases)
 			case q == ChangedDraft && s.asking != nil:

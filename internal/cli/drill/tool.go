@@ -115,6 +115,7 @@ func (s *testedTool) judge(cfg *config.Config, c config.Case) (*sample, string) 
 
 // offer keeps a call as a sample if it gets through and ranks above the one that is kept.
 func (s *testedTool) offer(cfg *config.Config, c config.Case, given bool) {
+	c.Steps = nil // the drill makes no earlier calls in a run
 	found, refusal := s.judge(cfg, s.withOwnKey(c))
 	if found == nil {
 		s.refusal = cmp.Or(s.refusal, refusal)

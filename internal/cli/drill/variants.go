@@ -129,6 +129,7 @@ func (g *gateway) retryVariant(ctx context.Context, p *probe, q Question, event 
 	switch {
 	case effects > before:
 		v.twice, v.approved = append(v.twice, q), asked
+	case got.code == call.Denied && len(g.cfg.Steps) > 0: // it was allowed until its first call became a step
 	case requests == 1 && !got.heldBack():
 		f.inconclusive("the retry that was "+string(v.difference), got)
 	}

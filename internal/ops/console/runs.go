@@ -33,6 +33,7 @@ type runPage struct {
 	ID, Name                            string
 	Steps                               []recovery.JournalStep
 	Total, Duplicates, Undoable, Undone int
+	Traces                              int
 	// Launches are the newest, and Earlier those before them.
 	Earlier, Launches []recovery.Launch
 	// Next is the first step of the next page, or zero.
@@ -45,7 +46,7 @@ func showRun(v *visit) error {
 	if err != nil {
 		return err
 	}
-	page := runPage{ID: id, Name: journal.ID, Total: len(journal.Steps)}
+	page := runPage{ID: id, Name: journal.ID, Total: len(journal.Steps), Traces: journal.Traces}
 	folded := max(len(journal.Launches)-openLaunches, 0)
 	page.Earlier, page.Launches = journal.Launches[:folded], journal.Launches[folded:]
 	for _, step := range journal.Steps {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/toolgw/toolgw/internal/config/expr"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/keyring"
@@ -44,39 +42,29 @@ func (s *Steps) Read(ctx context.Context, run string) (*View, error) {
 	return &View{of: s, run: r, steps: slices.Clip(r.list.steps), Position: r.list.last, missing: r.missing, tooLarge: r.list.tooLarge()}, nil
 }
 
-// refresh reads a run's new entries and its gaps side by side, so that it waits for one round trip.
-func (s *Steps) refresh(ctx context.Context, r *cachedRun) error {
-	var reads errgroup.Group
-	reads.Go(func() (err error) {
-		r.missing, err = s.gapOf(ctx, r.name)
-		return err
-	})
-	reads.Go(func() error { return s.catchUp(ctx, r) })
-	return reads.Wait()
-}
-
-func (s *Steps) gapOf(ctx context.Context, run string) (gap, error) {
-	stored, err := s.store.Get(ctx, append([]string{expiredKey(run)}, s.options.Unkept(run)...)...)
+// gapOf returns the gap that a run's records show. The first is its expired note, and the others are from Unkept.
+func gapOf(stored []store.Record) gap {
 	switch slices.IndexFunc(stored, store.Record.Exists) {
 	case -1:
-		return "", err
+		return ""
 	case 0:
-		return expiredGap, nil
+		return expiredGap
 	default:
-		return unkeptGap, nil
+		return unkeptGap
 	}
 }
 
-// catchUp reads the entries that a run's list lacks. It begins with the last one that the list has. If
-// that is gone, the log has expired or the store has lost writes, and the list is made anew.
-func (s *Steps) catchUp(ctx context.Context, r *cachedRun) error {
-	log := logName(r.name)
+// refresh reads the entries that a run's list lacks, and its gap in the same round trip. It begins with the last
+// entry that the list has. If that is gone, the log has expired or the store has lost writes, and the list is made anew.
+func (s *Steps) refresh(ctx context.Context, r *cachedRun) error {
+	log, gapKeys := logName(r.name), append([]string{expiredKey(r.name)}, s.options.Unkept(r.name)...)
 	for !r.list.tooLarge() {
 		last := r.list.last
-		entries, err := s.store.Read(ctx, log, store.Span{After: max(last-1, 0), Limit: pageSize})
+		entries, gaps, err := store.ReadAndGet(ctx, s.store, log, max(last-1, 0), pageSize, gapKeys...)
 		if err != nil {
 			return err
 		}
+		r.missing = gapOf(gaps)
 		if last != 0 && (len(entries) == 0 || entries[0].Position != last) {
 			r.list = newList()
 			continue

@@ -45,6 +45,15 @@ func testEntries(t T) {
 	equal(t, "the number of large entries", len(got), 2)
 }
 
+func testReadAndGet(t T) {
+	t.appendAt("l", 10, 20, 30, 40)
+	t.Apply(store.Write{Key: "b", Token: store.NewToken(), Value: []byte("value")})
+	entries, records, err := store.ReadAndGet(t.Context(), t.Store, "l", 10, 2, "a", "b", "c")
+	t.Must(err)
+	equal(t, "the entries", entries, t.Read("l", store.Span{After: 10, Limit: 2}))
+	equal(t, "the records", records, []store.Record{{}, t.Get("b"), {}})
+}
+
 func testSpans(t T) {
 	t.reads("l", store.Span{})
 	t.appendAt("l", 1, 20, 30)

@@ -48,6 +48,7 @@ func (suite Suite) Run(t *testing.T, open func(*testing.T) store.Store) {
 		"places follow the TTL":    testPlacesFollowTTL,
 		"model":                    testModel,
 		"spans":                    testSpans,
+		"read and get":             testReadAndGet,
 		"entries":                  testEntries,
 		"leases":                   testLeases,
 		"positions":                testPositions,
