@@ -67,7 +67,11 @@ func (s *settler) enter(entry *journal.Entry, record *audit.Call) []store.Write 
 	if entry == nil {
 		return nil
 	}
-	return s.journal.Add(*entry, journal.Head{ID: record.Run, Agent: record.Agent, User: record.User, Model: record.Model})
+	writes := s.journal.Add(*entry, journal.Head{ID: record.Run, Agent: record.Agent, User: record.User, Model: record.Model})
+	if record.Kind == audit.KindModel && record.Model != "" {
+		writes = append(writes, s.journal.NoteModel(*entry, record.Model))
+	}
+	return writes
 }
 
 // followUps returns the writes that a sent write's outcome calls for. They are stored together with
@@ -122,6 +126,8 @@ func (s *settler) undoOf(stored receipt, tool *config.Tool, response *call.Respo
 	switch {
 	case err == nil && tool.Undo.Before != nil && carriesMask(side):
 		return journal.Undo{Impossible: "its undo would write a masked value in place of a credential"}
+	case err == nil && tool.Undo.Before != nil && writesStars(side, kept):
+		return journal.Undo{Impossible: "its undo would write back a value that the tool shows only as stars or as redacted"}
 	case err == nil:
 		return journal.Undo{Call: side, Lock: kept.Lock, ReadAt: stored.Before.time()}
 	case !whole && tool.Undo.ReadsAnswer():

@@ -238,6 +238,7 @@ components:
         id: {type: string}
         time: {type: string, format: date-time}
         launches: {type: array, items: {$ref: "#/components/schemas/RunLaunch"}, description: "The newest 100."}
+        traces: {type: integer, description: "How many trace uploads the run has made. They are no steps."}
         steps: {type: array, items: {$ref: "#/components/schemas/Step"}}
     CaseFile:
       type: object
