@@ -41,6 +41,12 @@ type Options struct {
 	// LocalToken is one more token for the admin API, for the program that starts the gateway. It may view,
 	// and make agents' tokens. If the config lists no operators, it may do everything.
 	LocalToken string
+	// LocalProxy makes a gateway that listens on loopback a forward proxy even if its config lacks the key
+	// proxy. It then guards the hosts that no upstream names, and passes their WebSockets.
+	LocalProxy bool
+	// ShareDir lets several gateways on this machine use one embedded store at once, as replicas. All of
+	// them must set it, and the first must have opened before the others do.
+	ShareDir bool
 
 	// Log is the process log. It defaults to slog.Default(). If it blocks, lines are queued and then dropped.
 	Log *slog.Logger
@@ -73,7 +79,7 @@ func (o Options) input() config.Input { return config.Input{File: o.ConfigFile, 
 func (o Options) read() (*config.Config, error) {
 	input, overrides := o.input(), config.Overrides{
 		Listen: o.Listen, AdminListen: o.AdminListen, Dir: o.Dir, Redis: o.Redis, Secret: o.Secret, Protocol: o.Protocol, Mode: o.Mode,
-		LocalToken: o.LocalToken,
+		LocalToken: o.LocalToken, LocalProxy: o.LocalProxy, ShareDir: o.ShareDir,
 	}
 	switch {
 	case len(o.Command) > 0 && o.Upstream == "":

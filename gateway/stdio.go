@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/mcp/bridge"
@@ -41,7 +42,12 @@ func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, r
 	}
 	// The address file is removed as soon as the client leaves. A gateway that starts meanwhile
 	// then knows that this one is ending, and waits for its store instead of opening another.
-	leave := sync.OnceFunc(func() { removeAddressFile(cfg) })
+	serving, stop := context.WithCancel(ctx)
+	var keeper sync.WaitGroup
+	if cfg.Store.ShareDir {
+		keeper.Go(func() { keepAddressFile(serving, cfg.Store.Dir, l.url) })
+	}
+	leave := sync.OnceFunc(func() { stop(); keeper.Wait(); removeAddressFile(cfg) })
 	defer leave()
 	ready(l.url, cfg.Store.Dir)
 	return bridge.Serve(ctx, handler, in, out, cfg.Requests.MaxBody, leave)
@@ -67,6 +73,20 @@ func (g *Gateway) folderHandler(ctx context.Context) (http.Handler, error) {
 		return g.Handler(), nil
 	}
 	return proxy.InFolder(folder, g.Handler()), nil
+}
+
+// keepAddressFile writes the address file again whenever another gateway on the store has removed it, until ctx ends.
+func keepAddressFile(ctx context.Context, dir, url string) {
+	for {
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return
+		}
+		if _, err := os.Stat(admin.AddressFile(dir)); err != nil {
+			_ = os.WriteFile(admin.AddressFile(dir), []byte(url+"\n"), 0o600) // it is tried again
+		}
+	}
 }
 
 // removeAddressFile removes the file in which ServeStdio leaves the admin URL.

@@ -18,6 +18,7 @@ import (
 	"github.com/toolgw/toolgw/internal/store/embedded"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 	"github.com/toolgw/toolgw/internal/store/redisstore"
+	"github.com/toolgw/toolgw/internal/store/shared"
 )
 
 // resources are what a gateway opens once and keeps until Close.
@@ -77,6 +78,9 @@ func (r resources) close() error {
 }
 
 func openStore(ctx context.Context, cfg config.Store, log *slog.Logger) (store.Store, error) {
+	if cfg.Redis.IsZero() && cfg.ShareDir {
+		return shared.Open(ctx, cfg.Dir, log)
+	}
 	if cfg.Redis.IsZero() {
 		return embedded.Open(cfg.Dir, log)
 	}

@@ -33,8 +33,9 @@ admin: {listen: "127.0.0.1:0", operators: {launcher: {token: ` + launcher + `, c
 	agents.target.Store(new(g.URL))
 	rig.Until(t, "the token of the killed launch is refused", func() bool { return strings.HasPrefix(killed.call("GET", tool.URL+"/job", ""), "407") })
 
-	// The other lease has run out too by now. Its call waits for the renewal.
+	// The other lease has run out too by now. Its next renewal takes it up again.
 	operators.target.Store(new(g.AdminURL))
+	rig.Until(t, "the token works again", func() bool { return strings.HasPrefix(alive.call("GET", tool.URL+"/job", ""), "200") })
 	wantWithin(t, "a call after the outage", alive.call("POST", tool.URL+"/refunds", refund), "201")
 	alive.exit(0)
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -48,8 +47,7 @@ func TestRunWithNoConfigResumesFromAnotherFolder(t *testing.T) {
 		wantWithin(t, "a sign-in", a.call("POST", provider.URL+"/token", `{"grant_type":"client_credentials"}`), "201")
 		answers[i] = a.call("GET", tool.URL+"/fraud", "") + a.call("POST", tool.URL+"/payouts", refund)
 		wantWithin(t, "the run while it runs", w.do("runs", "show", "r1", "--dir", w.store()), "/payouts")
-		said := a.exit(i).read("stderr")
-		rig.Equal(t, "the last line", said, "toolgw: to see this run: toolgw runs show r1 --dir "+w.store()+"\n")
+		a.exit(i).wantSaid("toolgw: to see this run: toolgw runs show r1 --dir " + w.store() + "\n")
 		wantWithin(t, "a call after the end", a.call("GET", tool.URL+"/fraud", ""), "proxyconnect")
 	}
 	rig.Equal(t, "the answers of the second launch", answers[1], answers[0])
@@ -113,14 +111,7 @@ func TestOwnGatewayIsStartedAgainIfItDies(t *testing.T) {
 	t.Parallel()
 	tool, w := rig.NewTool(t, nil), newWorkstation(t)
 	a := w.hold()
-	var pid []string
-	rig.Until(t, "the log names the gateway's process", func() bool {
-		log, _ := os.ReadFile(filepath.Join(w.store(), "gateway", "log"))
-		pid = regexp.MustCompile(`pid=(\d+)\n`).FindStringSubmatch(string(log))
-		return pid != nil
-	})
-	id, _ := strconv.Atoi(pid[1])
-	rig.Equal(t, "killing the gateway", syscall.Kill(id, syscall.SIGKILL), nil)
+	rig.Equal(t, "killing the gateway", syscall.Kill(w.gatewayProcess(), syscall.SIGKILL), nil)
 	a.await("stderr", "started again")
 	rig.Until(t, "calls work again", func() bool { return strings.HasPrefix(a.call("GET", tool.URL+"/job", ""), "200") })
 	a.exit(0)

@@ -9,7 +9,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -41,6 +43,18 @@ func workstationOf(t *testing.T, g *rig.Gateway, env ...string) *workstation {
 // store is the folder of the store that `toolgw run` has with no config.
 func (w *workstation) store() string {
 	return filepath.Join(w.home, ".local", "state", "toolgw", "run")
+}
+
+// gatewayProcess returns the id of the first process that has served the store.
+func (w *workstation) gatewayProcess() int {
+	var pid []string
+	rig.Until(w.t, "the log names the gateway's process", func() bool {
+		log, _ := os.ReadFile(filepath.Join(w.store(), "gateway", "log"))
+		pid = regexp.MustCompile(`pid=(\d+)\n`).FindStringSubmatch(string(log))
+		return pid != nil
+	})
+	id, _ := strconv.Atoi(pid[1])
+	return id
 }
 
 // job is one toolgw process, in a process group and a working folder of its own.

@@ -63,3 +63,25 @@ func TestWrapperOfAGatewaysUpstreamGetsTheLaunchsToken(t *testing.T) {
 	}
 	ledger.want(t, "refund", 1)
 }
+
+func TestWrappersOfOneLaunchShareTheirCalls(t *testing.T) {
+	t.Parallel()
+	w, d := newWorkstation(t), newDesktop(t)
+	earlier := w.hold("--run", "r1")
+	first, second := d.wrapWithin(earlier), d.wrapWithin(earlier)
+	earlier.env["ACCOUNT"] = "other"
+	otherAccount := d.wrapWithin(earlier, "ACCOUNT")
+	first.call("refund").WantFresh("obj_1")
+	second.call("refund").WantProblem("duplicate", "done")
+	otherAccount.call("refund").WantFresh("obj_2")
+	first.kill() // it had the store open
+	second.call("refund").WantProblem("duplicate", "done")
+
+	later := w.hold("--run", "r1")
+	later.env["ACCOUNT"] = "other"
+	otherAccount = d.wrapWithin(later, "ACCOUNT")
+	_, second = d.wrapWithin(later), d.wrapWithin(later)
+	second.call("refund").WantReplay("obj_1")
+	otherAccount.call("refund").WantReplay("obj_2")
+	d.want(t, "refund", 2)
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/cli/launch"
+	"github.com/toolgw/toolgw/internal/cli/owngateway"
 )
 
 // statusNoLaunch is the exit status when toolgw itself fails, as that of env and timeout is.
@@ -83,6 +85,9 @@ func runLaunch(ctx context.Context, o *operatorFlags, l launch.Options) audit.Ex
 	if l.Request.Run == "" {
 		l.Request.Run = call.NewID("run")
 		l.Say("this is a new run. To resume it, start the same command with --run " + l.Request.Run)
+	}
+	if state, err := owngateway.StateDir(); err == nil {
+		l.PrivateDir = filepath.Join(state, "launches")
 	}
 	l.Admin, l.IsSecret = g.admin, g.isSecret
 	exit, err := launch.Run(ctx, l)

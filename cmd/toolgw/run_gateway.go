@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -13,20 +14,27 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolgw/toolgw/gateway"
+	"github.com/toolgw/toolgw/internal/cli/launch"
 	"github.com/toolgw/toolgw/internal/cli/owngateway"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/ops/admin"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
 // shortestSecret is the least length of a secret or an operator's token. A shorter value is none, and could
 // be part of any variable.
 const shortestSecret = 16
 
+// usualConfig is the name that the docs give a config. No command reads it unasked, since a config can run
+// programs, and the working folder may be anybody's.
+const usualConfig = "toolgw.yaml"
+
 func newOwnGateway() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: owngateway.Command, Short: "The gateway that toolgw run starts", Hidden: true, Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			launch.HideEnvironment()
 			logQueue, err := startLog(cmd)
 			if err != nil {
 				return err
@@ -62,13 +70,16 @@ func (o *operatorFlags) gatewayForLaunch(ctx context.Context, say func(string)) 
 		}
 		input := configInput(o.configFile)
 		cfg, _ := loadConfig(input) // this machine need not have all that a gateway's config refers to
-		g.isSecret = secretVariables(cfg, input, client.Token.Reveal())
+		g.isSecret = o.secretVariables(cfg, input)
 		return g, nil
 	}
 
 	own, err := owngateway.Locate(o.ownSettings())
 	if err != nil {
 		return launchGateway{}, err
+	}
+	if _, err := os.Stat(usualConfig); err == nil && configInput(o.configFile).IsZero() {
+		say("warning: " + usualConfig + " is not read, so none of its rules apply, and its store is not used; to use it, give --config " + usualConfig)
 	}
 	use, err := own.Join(ctx, say)
 	if err != nil {
@@ -82,7 +93,7 @@ func (o *operatorFlags) gatewayForLaunch(ctx context.Context, say func(string)) 
 	watcher.Go(func() { use.Restart(watching, own) })
 	client, err := o.connect(use.AdminURL, secret.New(use.Token), false)
 	return launchGateway{
-		admin: client, flags: "--dir " + shellWord(own.Dir), isSecret: secretVariables(own.Config, config.Input{}, o.givenToken()),
+		admin: client, flags: "--dir " + shellWord(own.Dir), isSecret: o.secretVariables(own.Config, config.Input{}),
 		leave: func() {
 			stopWatching()
 			watcher.Wait()
@@ -95,12 +106,12 @@ func (o *operatorFlags) gatewayForLaunch(ctx context.Context, say func(string)) 
 
 // secretVariables returns the test for the variables that an agent must not get. cfg is nil if input could not
 // be loaded, and every variable that it mentions then counts.
-func secretVariables(cfg *config.Config, input config.Input, operatorToken string) func(name, value string) bool {
+func (o *operatorFlags) secretVariables(cfg *config.Config, input config.Input) func(name, value string) bool {
 	mentions := input.Text
 	if text, err := os.ReadFile(input.File); err == nil {
 		mentions = string(text)
 	}
-	secrets := []string{operatorToken, os.Getenv("TOOLGW_SECRET")}
+	secrets := o.knownSecrets(cfg)
 	return func(name, value string) bool {
 		switch {
 		case slices.ContainsFunc(secrets, func(s string) bool { return len(s) >= shortestSecret && strings.Contains(value, s) }):
@@ -111,6 +122,22 @@ func secretVariables(cfg *config.Config, input config.Input, operatorToken strin
 			return strings.Contains(mentions, "${"+name+"}") || strings.Contains(mentions, "${"+name+":")
 		}
 	}
+}
+
+// knownSecrets returns the operators' tokens and gateways' secrets that this command has been given or can
+// read, and the tokens that are derived from those secrets. cfg may be nil.
+func (o *operatorFlags) knownSecrets(cfg *config.Config) []string {
+	if cfg == nil {
+		cfg = &config.Config{Store: config.Store{Dir: config.DefaultDir}}
+	}
+	kept, _ := keyring.ReadSecret(cmp.Or(o.dir, os.Getenv("TOOLGW_DIR"), cfg.Store.Dir)) // there may be none
+	known := []string{o.token, os.Getenv("TOOLGW_ADMIN_TOKEN")}
+	for _, s := range append([]secret.Text{kept, secret.New(os.Getenv("TOOLGW_SECRET"))}, cfg.Secrets...) {
+		if !s.IsZero() {
+			known = append(known, s.Reveal(), keyring.OperatorToken(s).Reveal())
+		}
+	}
+	return known
 }
 
 func (o *operatorFlags) ownSettings() owngateway.Settings {

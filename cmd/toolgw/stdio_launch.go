@@ -20,10 +20,9 @@ import (
 
 // A wrapper that an agent starts within `toolgw run` names that run and launch in its calls, so that they
 // are replayed too. That works only if the next launch's wrapper gets the same store. So each run has slots
-// of its own, and the wrappers of an earlier launch exit to make room for those of a later one.
+// of its own, and the wrappers of an earlier launch exit when one of a later launch starts.
 const (
-	// launchFile holds when a launch began. In a run's folder that is the latest launch, and in a slot the
-	// one whose wrapper has the slot. The texts sort by time.
+	// launchFile holds when the latest launch began. The texts sort by time.
 	launchFile   = "launch"
 	launchLayout = "2006-01-02T15:04:05.000000000Z"
 	launchPoll   = 200 * time.Millisecond
@@ -58,26 +57,32 @@ func tokenFor(url string, around *launch.Enclosing) string {
 	return token
 }
 
-// openInLaunch opens the gateway on the first free slot of a run. The context that it returns ends when a
-// later launch wants the slots.
+// openInLaunch opens the gateway on this wrapper's slot of a run. The context that it returns ends when a
+// later launch has taken over.
 func openInLaunch(ctx context.Context, o gateway.Options, around *launch.Enclosing) (context.Context, *gateway.Gateway, error) {
 	stores, err := storesInRun(o.Command, around)
 	if err != nil {
 		return nil, nil, fmt.Errorf("finding a folder for the store: %w; give --dir", err)
 	}
+	lock, err := owngateway.LockFolder(stores)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer lock.Close() // it also covers Open, which makes the secret of a new store
 	began := around.Began.UTC().Format(launchLayout)
 	if launchIn(stores) > began {
 		return nil, nil, errLaterLaunch
 	}
-	if err := noteLaunch(stores, began); err != nil {
+	if err := replaceFile(filepath.Join(stores, launchFile), []byte(began)); err != nil {
 		return nil, nil, err
 	}
-	g, slot, err := openFreeSlot(ctx, o, stores, func(slot string) bool { return stdioAdminURL(slot) != "" && launchIn(slot) == began })
+	if o.Dir, err = takeSlot(stores, began); err != nil {
+		return nil, nil, err
+	}
+	o.ShareDir = true
+	g, err := gateway.Open(ctx, o)
 	if err != nil {
 		return nil, nil, err
-	}
-	if err := noteLaunch(slot, began); err != nil {
-		return nil, nil, errors.Join(err, g.Close())
 	}
 	ctx, end := context.WithCancel(ctx)
 	go func() {
@@ -116,13 +121,4 @@ func storesInRun(command []string, around *launch.Enclosing) (string, error) {
 func launchIn(dir string) string {
 	text, _ := os.ReadFile(filepath.Join(dir, launchFile)) // an empty text sorts before every launch
 	return string(text)
-}
-
-// noteLaunch replaces the file in one step, since other wrappers may be reading it.
-func noteLaunch(dir, began string) error {
-	draft := filepath.Join(dir, fmt.Sprint(launchFile, ".", os.Getpid()))
-	if err := os.WriteFile(draft, []byte(began), 0o600); err != nil {
-		return err
-	}
-	return os.Rename(draft, filepath.Join(dir, launchFile))
 }

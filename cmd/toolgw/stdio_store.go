@@ -43,17 +43,10 @@ func openWrapper(ctx context.Context, o gateway.Options, around *launch.Enclosin
 	if err != nil {
 		return nil, nil, fmt.Errorf("finding a folder for the store: %w; give --dir", err)
 	}
-	g, _, err := openFreeSlot(ctx, o, stores, func(slot string) bool { return stdioAdminURL(slot) != "" })
-	return ctx, g, err
-}
-
-// openFreeSlot opens the gateway on the first slot in stores whose wrapper is not going to stay, and
-// returns that slot's folder.
-func openFreeSlot(ctx context.Context, o gateway.Options, stores string, stays func(slot string) bool) (*gateway.Gateway, string, error) {
 	for slot := 1; ; slot++ {
 		o.Dir = filepath.Join(stores, strconv.Itoa(slot))
-		if g, err := openSlot(ctx, o, stays); !errors.Is(err, embedded.ErrLocked) || slot == maxSlots {
-			return g, o.Dir, err
+		if g, err := openSlot(ctx, o); !errors.Is(err, embedded.ErrLocked) || slot == maxSlots {
+			return ctx, g, err
 		}
 	}
 }
@@ -98,12 +91,12 @@ func claimFor(folder, dir string) bool {
 // openSlot fails with embedded.ErrLocked only if another wrapper is serving a client from the slot.
 // If that wrapper's client has left, openSlot waits for it to exit. It may be finishing the very
 // write that the client is about to retry, and a gateway on another slot would send that again.
-func openSlot(ctx context.Context, o gateway.Options, stays func(slot string) bool) (*gateway.Gateway, error) {
+func openSlot(ctx context.Context, o gateway.Options) (*gateway.Gateway, error) {
 	deadline := time.Now().Add(handOverTime)
 	for first := true; ; first = false {
 		g, err := gateway.Open(ctx, o)
 		switch {
-		case !errors.Is(err, embedded.ErrLocked), stays(o.Dir):
+		case !errors.Is(err, embedded.ErrLocked), stdioAdminURL(o.Dir) != "":
 			return g, err
 		case time.Now().After(deadline):
 			return nil, fmt.Errorf("the store in %s is still held by a process that serves no client; end it, or give --dir", o.Dir)

@@ -39,6 +39,7 @@ func (b storeBuilder) build(f fileStore, o Overrides) Store {
 	default:
 		s.Dir = b.folder.path(cmp.Or(f.Dir.value, DefaultDir))
 	}
+	s.ShareDir = o.ShareDir
 	if s.Replicas > 0 && s.Redis.IsZero() {
 		b.report.fail(f.Replicas.origin, "needs store.redis; the embedded store has no replicas")
 	}

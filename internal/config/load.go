@@ -29,6 +29,8 @@ type Overrides struct {
 	Secret string
 	// LocalToken becomes Admin.LocalToken.
 	LocalToken string
+	// LocalProxy and ShareDir are as in gateway.Options.
+	LocalProxy, ShareDir bool
 	// Protocol is the upstream's protocol, http or mcp. Only ForUpstream uses it.
 	Protocol string
 	// Mode, enforce or observe, replaces the top-level mode. An upstream keeps a mode of its own.

@@ -1,6 +1,10 @@
 package config
 
-import "github.com/toolgw/toolgw/internal/config/route"
+import (
+	"net"
+
+	"github.com/toolgw/toolgw/internal/config/route"
+)
 
 // Proxy is set if the agents' listener is also a forward proxy.
 type Proxy struct {
@@ -25,6 +29,17 @@ const (
 type fileProxy struct {
 	Others     field[string] `yaml:"others" default:"deny" enum:"deny,pass,guard" doc:"Whether a host that no upstream names is refused, tunnelled unread, or served as an upstream with the defaults."`
 	WebSockets field[string] `yaml:"websockets" default:"deny" enum:"deny,pass" doc:"Under others: guard, whether a WebSocket to a host that no upstream names is refused, or tunnelled unread."`
+}
+
+// localProxy stands in for the key proxy under Overrides.LocalProxy. It is unset if other machines can reach
+// the listener, since they would gain a proxy that nobody asked for, or if its clients would need TLS.
+func localProxy(c *Config) field[fileProxy] {
+	const name = "toolgw run"
+	if host, _, err := net.SplitHostPort(c.Listen); err != nil || !IsLoopback(host) || c.TLS != nil {
+		return field[fileProxy]{}
+	}
+	value := fileProxy{Others: fromFlag(name, string(OthersGuard)), WebSockets: fromFlag(name, "pass")}
+	return field[fileProxy]{origin{path: name, set: true}, value}
 }
 
 // buildProxy returns nil unless the file has the key proxy. c has its upstreams and its auth.

@@ -1,7 +1,9 @@
 package launch
 
 import (
+	"cmp"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -52,7 +54,7 @@ func FindEnclosing() (*Enclosing, error) {
 		if !strings.HasPrefix(filepath.Base(dir), folderPrefix) {
 			continue
 		}
-		text, err := os.ReadFile(filepath.Join(dir, enclosingFile))
+		text, err := readOwn(filepath.Join(dir, enclosingFile))
 		if errors.Is(err, os.ErrNotExist) { // such as in a shell that has outlived its launch
 			continue
 		}
@@ -63,6 +65,19 @@ func FindEnclosing() (*Enclosing, error) {
 		return e, json.Unmarshal(text, e)
 	}
 	return nil, nil //nolint:nilnil // most processes run within none
+}
+
+// readOwn refuses another user's file, since what a launch's file says becomes a server's environment.
+func readOwn(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !isOwn(info) {
+		return nil, cmp.Or(err, errors.New(path+" belongs to another user"))
+	}
+	return io.ReadAll(file)
 }
 
 // RestoreRouting gives this process the proxy and trust variables that it would have had outside the launch.

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// folderPrefix begins the name of a launch's temporary folder, which only its user can read.
+	// folderPrefix begins the name of a launch's folder, which only its user can read.
 	folderPrefix = "toolgw-launch-"
 	bundleFile   = "ca.pem"
 	// A running launch marks its files as used every touchEvery, or else the system would clean them away
@@ -20,11 +20,14 @@ const (
 )
 
 // makeFolder returns a folder for a launch's files, which lasts until remove is called.
-func makeFolder() (dir string, remove func(), _ error) {
-	RemoveUnused(os.TempDir(), folderPrefix, enclosingFile, abandonedAfter)
-	dir, err := os.MkdirTemp("", folderPrefix)
-	if err == nil {
-		dir, err = filepath.Abs(dir) // the command may change its working folder
+//
+// A process that outlives the launch still names that folder in PATH and in its trust variables. In the
+// temporary folder, another user could make it anew and fill it. So that is used only if private cannot be.
+func makeFolder(private string) (dir string, remove func(), err error) {
+	for _, parent := range []string{private, os.TempDir()} {
+		if dir, err = makeFolderIn(parent); err == nil {
+			break
+		}
 	}
 	if err != nil {
 		return "", nil, fmt.Errorf("making a folder for the launch's files: %w", err)
@@ -37,6 +40,21 @@ func makeFolder() (dir string, remove func(), _ error) {
 		}
 	}()
 	return dir, func() { stop(); _ = os.RemoveAll(dir) }, nil // what is left is removed by a later launch
+}
+
+func makeFolderIn(parent string) (string, error) {
+	if parent == "" || strings.ContainsRune(parent, os.PathListSeparator) {
+		return "", fmt.Errorf("PATH cannot name a folder in %q", parent)
+	}
+	parent, err := filepath.Abs(parent) // the command may change its working folder
+	if err == nil {
+		err = os.MkdirAll(parent, 0o700)
+	}
+	if err != nil {
+		return "", err
+	}
+	RemoveUnused(parent, folderPrefix, enclosingFile, abandonedAfter)
+	return os.MkdirTemp(parent, folderPrefix)
 }
 
 func touch(path string) { _ = os.Chtimes(path, time.Now(), time.Now()) } // it is tried again later

@@ -40,6 +40,8 @@ type Options struct {
 	URL string
 	// Direct are the hosts that the command calls without the proxy.
 	Direct []string
+	// PrivateDir is a folder of this user alone, for the launch's files. It may be empty, or not yet exist.
+	PrivateDir string
 	// IsSecret reports whether the command must not get an environment variable.
 	IsSecret func(name, value string) bool
 	// Say tells the user something. It must not write to standard output, which is the command's.
@@ -84,7 +86,7 @@ func (o Options) run(ctx context.Context, begun admin.Launch, started func()) (a
 	if err != nil {
 		return audit.Exit{}, err
 	}
-	dir, remove, err := makeFolder()
+	dir, remove, err := makeFolder(o.PrivateDir)
 	if err != nil {
 		return audit.Exit{}, err
 	}

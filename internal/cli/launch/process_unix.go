@@ -84,3 +84,9 @@ func Exit(exit audit.Exit) {
 	}
 	os.Exit(exit.Status)
 }
+
+// isOwn reports whether a file belongs to this process's user.
+func isOwn(info os.FileInfo) bool {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return ok && int(stat.Uid) == os.Geteuid()
+}

@@ -27,3 +27,9 @@ func supervise(ctx context.Context, cmd *exec.Cmd, started func()) (audit.Exit, 
 
 // Exit ends this process as the command ended.
 func Exit(exit audit.Exit) { os.Exit(exit.Status) }
+
+// HideEnvironment does nothing, because only Linux has a way to.
+func HideEnvironment() {}
+
+// isOwn is always true, because a user's temporary folder is private on Windows.
+func isOwn(os.FileInfo) bool { return true }

@@ -92,6 +92,11 @@ func (f folder) lock(name string, mode lockMode) (*os.File, error) {
 	return file, nil
 }
 
+// LockFolder waits until no other process has locked dir with it. Closing the file releases the lock.
+func LockFolder(dir string) (*os.File, error) {
+	return folder(dir).lock(changingLock, lockMode{exclusive: true, wait: true})
+}
+
 // refuses reports whether another process holds a lock in a way that rules out this mode.
 func (f folder) refuses(name string, mode lockMode) bool {
 	file, err := f.lock(name, mode)

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -66,7 +67,7 @@ func open(ctx context.Context, f folder, s Settings, log *slog.Logger) (*process
 		o.Listen, o.AdminListen = located.Config.Listen, located.Config.Admin.Listen
 	}
 	o.Listen, o.AdminListen = firstFree(o.Listen, last.Listen), firstFree(o.AdminListen, last.AdminListen)
-	o.Log, o.LocalToken = log, rand.Text()
+	o.Log, o.LocalToken, o.LocalProxy = log, rand.Text(), true
 	g, agentURL, adminURL, err := listen(ctx, o)
 	if _, taken := errors.AsType[*net.OpError](err); taken { // since firstFree tried it
 		o.Listen, o.AdminListen = freePort, freePort
@@ -127,7 +128,7 @@ func (p *process) serve(ctx context.Context) error {
 	defer stopListening()
 	go func() { served <- p.gateway.Serve(listening); stop() }()
 
-	// The lock is held to the end of the process, so that the next user waits for the store to be closed.
+	// The lock is held until the store has been closed, so that the next user waits for that.
 	unused := make(chan *os.File, 1)
 	go func() {
 		users, _ := p.folder.lock(usersLock, lockMode{exclusive: true, wait: true}) // without its folder nobody can find it either
@@ -144,7 +145,8 @@ func (p *process) serve(ctx context.Context) error {
 	}
 
 	changing, _ := p.folder.lock(changingLock, lockMode{exclusive: true, wait: true}) // it must stop even if its folder is gone
-	defer changing.Close()
+	// The last user waits for this lock, so it is left to the end of the process to release it.
+	defer runtime.KeepAlive(changing)
 	_ = p.serving.Close() // nothing was written
 	stopListening()
 	err := <-served

@@ -38,6 +38,8 @@ type Use struct {
 
 	folder folder
 	users  *os.File
+	// exited gets the end of the gateway's process. It is nil unless this user has started one.
+	exited chan error
 	// say tells the user why something takes long.
 	say func(string)
 }
@@ -94,7 +96,7 @@ func Visit(ctx context.Context, dir string, given Settings, say func(string)) (*
 func join(ctx context.Context, dir string, say func(string), settings func() (Settings, error)) (*Use, state, error) {
 	u := &Use{folder: folderIn(dir), say: say}
 	if err := os.MkdirAll(string(u.folder), 0o700); err != nil {
-		return nil, state{}, fmt.Errorf("making the store's folder: %w", err)
+		return nil, state{}, fmt.Errorf("making the store's folder: %w; give another as --dir", err)
 	}
 	var failed error
 	err := await(ctx, func() bool {
@@ -152,6 +154,7 @@ func (u *Use) start(ctx context.Context, s Settings) error {
 	go func() { exited <- process.Wait() }()
 	err = await(ctx, func() bool { return len(exited) > 0 || u.folder.isServing() }, func() {})
 	if err != nil || u.folder.isServing() {
+		u.exited = exited
 		return err
 	}
 	said, _ := io.ReadAll(io.NewSectionReader(log, logged, maxFailure)) // without it there is still the exit status
@@ -206,7 +209,7 @@ func (u *Use) Leave(ctx context.Context) Waiting {
 	stays := false
 	err := await(ctx, func() bool {
 		stays = u.folder.hasUsers()
-		return stays || !u.folder.isServing() && !u.folder.isChanging()
+		return stays || !u.folder.isServing() && !u.folder.isChanging() && (u.exited == nil || len(u.exited) > 0)
 	}, func() {
 		u.say("waiting for the gateway to finish the writes that it has sent; it goes on if you press Ctrl-C")
 	})
