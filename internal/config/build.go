@@ -59,6 +59,9 @@ func build(f *file, home folder, o Overrides, r *report) (*Config, error) {
 		return nil, err
 	}
 
+	if o.LocalProxy && !f.Proxy.set {
+		f.Proxy = localProxy(c)
+	}
 	c.Proxy = buildProxy(r, f.Proxy, c)
 	c.OtherHosts = buildOthers(upstreams, c)
 	warnOfNeedsTogether(r, c)

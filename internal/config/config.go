@@ -93,6 +93,8 @@ type Store struct {
 	ContinueOnLoss bool
 	AllowEviction  bool
 	Lease          time.Duration
+	// ShareDir is set if other processes may use the store in Dir at the same time.
+	ShareDir bool
 }
 
 // Auth lists the credentials that the gateway accepts besides its own tokens.
