@@ -66,11 +66,19 @@ func TestALaunchGetsAnswersByPosition(t *testing.T) {
 	pt.Run(t, "a call costs no more after many equal ones", noRetries, func(t *testing.T, g *pt.Gateway) {
 		polls := slices.Repeat([]pt.Request{lookUp}, 400)
 		first := playLaunch(g, 1, polls...)
-		wantResumed(g, 2, first, polls[:50]...)
-		early := g.CostOf(func() { g.Do(inLaunch(2, lookUp)).WantReplayOf(first[50]) })
-		wantResumed(g, 2, first[51:], polls[51:370]...)
-		late := g.CostOf(func() { g.Do(inLaunch(2, lookUp)).WantReplayOf(first[370]) })
-		pt.Equal(t, "the round trips", late.Trips, early.Trips)
+		trips := func(n int) int64 {
+			wantResumed(g, n, first, polls[:50]...)
+			early := g.CostOf(func() { g.Do(inLaunch(n, lookUp)).WantReplayOf(first[50]) })
+			wantResumed(g, n, first[51:], polls[51:370]...)
+			late := g.CostOf(func() { g.Do(inLaunch(n, lookUp)).WantReplayOf(first[370]) })
+			pt.Equal(t, "the round trips", late.Trips, early.Trips)
+			return late.Trips
+		}
+		pt.Equal(t, "the round trips with entries that were read ahead", trips(2), 3)
+		for n := 3; n < 50; n++ { // too many launches to read ahead
+			wantResumed(g, n, first, lookUp)
+		}
+		pt.Equal(t, "the round trips without", trips(50), 6)
 	})
 	pt.Run(t, "create, delete, create again, and a repeat token", noRetries, func(t *testing.T, g *pt.Gateway) {
 		create := pt.Request{Target: "POST /things", Body: `{"name":"foo"}`}

@@ -8,7 +8,8 @@
 // index in the order in which the calls began. A later launch takes the first entry of that index which
 // it has not been given yet, by one compare-and-swap that marks it as seen (find.go). That is how the nth
 // call gets the nth answer, on any gateway and with parallel calls. A live call only adds an entry, so
-// its answer can be stored in the batch of its audit record, where it never conflicts (keep.go).
+// its answer can be stored in the batch of its audit record, where it never conflicts (keep.go). A gateway
+// reads a launch's entries ahead, and so rarely needs that index (ahead.go).
 //
 // A write gets its entry before it is sent, in a commit that then reads whether its launch is fenced. A
 // new launch fences first, and reads entries afterwards. So either the write is not sent, or the new

@@ -60,6 +60,10 @@ func (l *Launch) Find(ctx context.Context, r Request, judge Judge) (Found, error
 	if l.head.Live && !r.Kind.Lasting() {
 		return Found{Live: why}, nil
 	}
+	quick := search{Launch: l, request: r, judge: judge, found: Found{Live: why}}
+	if err := quick.tryAhead(ctx); err != nil || quick.found.Entry != nil {
+		return quick.found, err
+	}
 	for {
 		s := search{Launch: l, request: r, judge: judge, found: Found{Live: why}}
 		if err := s.run(ctx); !errors.Is(err, errChanged) {

@@ -32,11 +32,15 @@ type Launches struct {
 	keys     *keyring.Keyring
 	expiries *jobs.Queue[scope]
 	sizes    *sizes
+	aheads   *aheads
 }
 
 // New returns the launches of a store. Run must be running for their answers to be deleted.
 func New(s store.Store, k *keyring.Keyring, log *slog.Logger) *Launches {
-	return &Launches{store: s, keys: k, expiries: jobs.New[scope]("resume", Lifetime, s, k, log), sizes: &sizes{seed: maphash.MakeSeed()}}
+	return &Launches{
+		store: s, keys: k, expiries: jobs.New[scope]("resume", Lifetime, s, k, log),
+		sizes: &sizes{seed: maphash.MakeSeed()}, aheads: &aheads{byScope: map[string]*ahead{}},
+	}
 }
 
 // scope is one caller in one run. Both parts are keyed digests, and Name covers the run too.

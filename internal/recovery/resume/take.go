@@ -61,6 +61,7 @@ func (l *Launch) GiveBack(ctx context.Context) error {
 	if l.taken == nil {
 		return nil
 	}
+	l.aheads.forget(l, l.taken.Content)
 	// The first write stops a commit that is still on its way, and the second undoes one that has arrived.
 	stop, undo := l.putEntry(l.taken), l.putEntry(l.taken)
 	undo.If, undo.Last = l.takenAs, true
