@@ -33,6 +33,8 @@ type Claim struct {
 	confirmed time.Time
 	// used is set once Confirm has allowed an attempt, and finished once Finish was called.
 	used, finished bool
+	// queuing is set once Queue was called.
+	queuing bool
 	// storedAs is the state in which Finish has stored the action, if it has.
 	storedAs call.Outcome
 	// removed is closed when the gateway no longer holds the claim.

@@ -150,7 +150,7 @@ func (e *ending) writes(old *record) []store.Write {
 	// and the rest of the batch is written when the result is stored again.
 	own[0].Last = true
 	counted := c.refusals.update(e.result, c.lookup.tool.Loop.Window, c.records.now())
-	return slices.Concat(own, c.marks.leftBy(c.lookup, &next), counted)
+	return slices.Concat(own, c.marks.leftBy(c.lookup, &next), e.noteQueued(&next), counted)
 }
 
 // state returns the state that the result puts the action in.

@@ -44,6 +44,8 @@ type lookup struct {
 	// key is where a new action's record goes, and aliases are the action's other keys. See aliases.go.
 	key     string
 	aliases []alias
+	// home is what key was at first. It changes if a queued action has to keep it. See overwrite.go.
+	home string
 	// baseKey is what key would be without the call's repeat token.
 	baseKey string
 	// loopKey is the key under which the tool's refusals of this call are counted, if they are.
@@ -98,6 +100,7 @@ func (n names) lookupOf(c *call.Call, tool *config.Tool, how Beginning) (*lookup
 	}
 	if l.basis != byCall {
 		n.findKeys(l)
+		l.home = l.key
 	}
 	return l, nil
 }

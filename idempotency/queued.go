@@ -32,7 +32,10 @@ type Delivery struct {
 }
 
 // Queue makes Finish store the action as queued for a delivery, if its outcome is not_run.
-func (c *Claim) Queue(d Delivery) { c.record.giveTo(d) }
+func (c *Claim) Queue(d Delivery) {
+	c.record.giveTo(d)
+	c.queuing = true
+}
 
 // Queued reports whether Finish has stored the action as queued by now.
 func (c *Claim) Queued() bool {

@@ -44,6 +44,9 @@ func (s *search) run(ctx context.Context) error {
 	if d := s.how.Delivery; d != nil && d.Key != "" {
 		return s.runDelivery(ctx)
 	}
+	if err := (overwrites{s}).begin(ctx); err != nil {
+		return err
+	}
 	if s.how.Look { // no claim will be tried, so the slots have to be read
 		if err := s.reload(ctx); err != nil {
 			return err
@@ -87,6 +90,9 @@ func (s *search) step(ctx context.Context) error {
 	if link == likely && s.arrival().isOver(r) {
 		slot.state = passed
 		return nil
+	}
+	if passed, err := (overwrites{s}).pass(ctx, slot, link); passed || err != nil {
+		return err
 	}
 	s.found = r
 	switch r.State {

@@ -17,8 +17,8 @@ const notQueuedHeader = "Toolgw-Not-Queued"
 // firstTryAfter is the least time from a write's failure to its delivery's first try.
 const firstTryAfter = time.Second
 
-// errBehind is the cause of the refusal that keeps a write from overtaking its run's queued writes.
-var errBehind = errors.New("an earlier write of its run is still queued")
+// errBehind is the cause of the refusal that keeps a write from overtaking queued ones.
+var errBehind = errors.New("an earlier write of its run, or to the same object, is still queued")
 
 // queuer turns an agent's write that has not run into a delivery, if its tool has queue.
 type queuer struct {
@@ -34,16 +34,16 @@ func newQueuer(p *Pipeline, approved *approved) queuer {
 }
 
 // takeTurn comes between a call's claim and its gates. It stops an agent's write that has to go behind the queued
-// writes of its run, and a delivery that has been cancelled meanwhile.
+// writes of its run or its object, and a delivery that has been cancelled meanwhile.
 func (q queuer) takeTurn(ctx context.Context, access *access, held *holds) *call.Problem {
 	if try := access.rec.delivery; try != nil {
 		return try.noteSending(ctx, held)
 	}
 	// A resend settles an action that was sent before the others were queued.
-	if access.tool.QueueFor == 0 || access.call.Run == "" || held.claim == nil || held.isResend() {
+	if access.tool.QueueFor == 0 || held.claim == nil || held.isResend() {
 		return nil
 	}
-	waits, err := q.deliveries.RunWaits(ctx, q.deliveries.ScopeOf(access.call.Run, "", ""))
+	waits, err := q.deliveries.Waits(ctx, q.deliveries.ScopeOfCall(access.call))
 	if err != nil {
 		return call.CannotAsk("its store", err)
 	}

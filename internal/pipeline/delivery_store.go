@@ -124,7 +124,7 @@ func newDelivery(access *access, life time.Duration) delivery.Delivery {
 	return delivery.Delivery{
 		ID: c.ID, Issuer: request.Issuer, Agent: request.Agent, User: request.User, Run: request.Run, Launch: request.Launch,
 		Upstream: c.Upstream, Tool: request.Tool, Method: request.Method, Path: request.Path, Summary: redact.Summary(request.Args, request.Query),
-		Scope: deliveries.ScopeOf(c.Run, c.Caller.Agent, c.Caller.User), Ordered: c.Run != "" && access.tool.QueueFor > 0,
+		Scope: deliveries.ScopeOfCall(c), Ordered: access.tool.QueueFor > 0,
 		Listed: access.tool.Name, Expires: deliveries.Now().Add(life),
 	}
 }

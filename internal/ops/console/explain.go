@@ -42,7 +42,7 @@ var explanations = map[call.Code]struct{ headline, why string }{
 	call.ToolChanged:         {"Refused: its tool has changed", "The tool's definition differed from the pinned one."},
 	call.ApprovalPending:     {"Held for approval", "It needed an operator's approval, and had none yet."},
 	call.ApprovalDenied:      {"Denied by an operator", "It needed approval, and an operator said no."},
-	call.Queued:              {"Queued for the gateway to send", "Its tool was away or said to wait, or an earlier write of its run was still queued."},
+	call.Queued:              {"Queued for the gateway to send", "Its tool was away or said to wait, or an earlier write was still queued."},
 	call.Locked:              {"Refused: locked", "Another write held its lock for as long as it could wait."},
 	call.LimitExceeded:       {"Refused: over a limit", "It would have gone over a limit."},
 	call.LoopDetected:        {"Refused: the agent is in a loop", "Its tool had refused the same write too many times."},

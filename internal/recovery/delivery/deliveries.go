@@ -87,15 +87,21 @@ func (ds *Deliveries) ScopeOf(run, agent, user string) Scope {
 	return Scope{Run: digest("run", run), Agent: digest("agent", agent), User: digest("user", user)}
 }
 
+// ScopeOfCall returns the whole scope of a call.
+func (ds *Deliveries) ScopeOfCall(c *call.Call) Scope {
+	scope := ds.ScopeOf(c.Run, c.Caller.Agent, c.Caller.User)
+	if c.Sets != "" {
+		scope.Object = ds.records.keys.Name("delivery scope", "object", c.Upstream, c.Sets)
+	}
+	return scope
+}
+
 // Add stores a new delivery, which is first tried after wait. It returns ErrFull if its agent or its upstream has
 // used up its share of the bounds. After any other error the delivery may have been stored.
 func (ds *Deliveries) Add(ctx context.Context, d Delivery, c *Call, wait time.Duration, bounds Bounds) error {
-	var last *Delivery
-	var err error
-	if d.Ordered {
-		if last, err = ds.lastOfRun(ctx, d.Scope); err != nil {
-			return err
-		}
+	last, err := ds.lastBefore(ctx, &d)
+	if err != nil {
+		return err
 	}
 	ds.begin(&d, wait)
 	if last != nil && !d.Queued.After(last.Queued) { // two gateways read the store's clock a little differently

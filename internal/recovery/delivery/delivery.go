@@ -71,8 +71,8 @@ type Delivery struct {
 	// Summary is a line about the call's arguments.
 	Summary string `json:"summary,omitempty"`
 	Scope   Scope  `json:"scope"`
-	// Ordered is set if it is sent only after the earlier ordered deliveries of its run have ended. Behind is set
-	// while it is known to wait for one.
+	// Ordered is set if it is sent only after the earlier ordered deliveries of its run and its object have ended.
+	// Behind is set while it is known to wait for one.
 	Ordered bool `json:"ordered,omitzero"`
 	Behind  bool `json:"behind,omitzero"`
 
@@ -105,14 +105,16 @@ func (d *Delivery) holder() share.Holder {
 	return share.Holder{Agent: share.Agent{Issuer: d.Issuer, Name: d.Agent}, Upstream: d.Upstream}
 }
 
-// Scope has keyed digests of a run, an agent and a user. Each is empty if there is none.
+// Scope has keyed digests of a run, an agent, a user, and the object that a call overwrites.
+// Each is empty if there is none.
 type Scope struct {
-	Run   string `json:"run,omitempty"`
-	Agent string `json:"agent,omitempty"`
-	User  string `json:"user,omitempty"`
+	Run    string `json:"run,omitempty"`
+	Agent  string `json:"agent,omitempty"`
+	User   string `json:"user,omitempty"`
+	Object string `json:"object,omitempty"`
 }
 
-// covers reports whether other has every part that s has.
+// covers reports whether other has the run, the agent and the user that s has.
 func (s Scope) covers(other Scope) bool {
 	fits := func(wanted, has string) bool { return wanted == "" || wanted == has }
 	return fits(s.Run, other.Run) && fits(s.Agent, other.Agent) && fits(s.User, other.User)

@@ -93,9 +93,9 @@ func (ds *Deliveries) expire(ctx context.Context, d *Delivery) error {
 	case d.State == Sending:
 		v = Verdict{Wait: firstPause}
 	case d.State == Unknown:
-		v.Detail = "its outcome is still unknown, and the later writes of its run no longer wait for it"
+		v.Detail = "its outcome is still unknown, and later writes no longer wait for it"
 	case d.Behind:
-		v.Detail = "an earlier write of its run had not ended"
+		v.Detail = "an earlier write had not ended"
 	}
 	return ds.apply(ctx, d, v)
 }

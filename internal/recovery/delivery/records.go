@@ -14,7 +14,7 @@ import (
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
-// The indexes that list a delivery until it is closed. So does that of its run, if it has one.
+// The indexes that list a delivery until it is closed. So do those of its run and its object.
 const (
 	// openIndex goes by when they were queued.
 	openIndex = "deliveries"
@@ -100,8 +100,8 @@ func (rs records) put(d *Delivery) store.Write {
 	w := store.Write{Key: key, If: d.token, Token: store.NewToken(), Value: keyring.SealValue(rs.keys, key, d), Join: []store.Place{
 		{Index: openIndex, Score: d.Queued.UnixMicro()}, {Index: deadlineIndex, Score: deadline.UnixMicro()},
 	}}
-	if d.Scope.Run != "" {
-		w.Join = append(w.Join, store.Place{Index: runIndex(d.Scope), Score: d.Queued.UnixMicro()})
+	for _, index := range d.Scope.sequences() {
+		w.Join = append(w.Join, store.Place{Index: index, Score: d.Queued.UnixMicro()})
 	}
 	if due := rs.laneOf(d); d.State.Open() && !d.Behind {
 		w.Join = append(w.Join, store.Place{Index: due, Score: d.Due.UnixMicro()})
