@@ -77,6 +77,25 @@ func TestAQueuedWriteThatSetsAValueBack(t *testing.T) {
 	})
 }
 
+func TestALaterLaunchQueuesNoWriteTwice(t *testing.T) {
+	for _, dedupe := range []string{"", "by: retry"} {
+		pt.Run(t, dedupe, setting(dedupe), func(t *testing.T, g *pt.Gateway) {
+			tool, states := away(g), []string{closed, reopened, closed, reopened, closed}
+			for launch, steps := range []int{2, 3, 1, 5, 5} {
+				for _, state := range states[:steps] {
+					r := setTicket(state)
+					r.Run, r.Launch = "r", fmt.Sprint(launch)
+					id := g.Delivery(g.Do(r)).ID
+					time.Sleep(time.Second)
+					pt.Equal(t, "the delivery of its retry", g.Delivery(g.Do(r)).ID, id)
+				}
+			}
+			tool.end(pt.OK)
+			tool.want(t, states...)
+		})
+	}
+}
+
 func TestQueuedWritesToOneObjectKeepTheirOrder(t *testing.T) {
 	pt.Run(t, "across runs, and without one", setting(""), func(t *testing.T, g *pt.Gateway) {
 		tool, bodies := away(g), []string{}

@@ -39,6 +39,9 @@ func (l *launch) judge(ctx context.Context, e *resume.Entry) (now resume.Standin
 	switch now.Outcome = action.Outcome; now.Outcome {
 	case call.Pending, call.Unknown:
 		now.Running = now.Outcome == call.Pending && !action.Accepted && action.Call == e.Call && e.Ended == 0
+		if now.Outcome == call.Pending && !action.Accepted && l.access.call.Sets != "" && l.access.need == nil {
+			now.Delivery = action.Delivery
+		}
 		return now, nil
 	case call.NotRun, call.Failed:
 		now.Outcome = call.NotRun

@@ -13,6 +13,8 @@ type Earlier struct {
 	*Entry
 	// Now is done, pending or unknown.
 	Now call.Outcome
+	// Delivery is as in Standing.
+	Delivery string
 }
 
 // Unasked returns up to limit guarded writes of earlier launches that this one has not asked for again.
@@ -67,7 +69,7 @@ func (l *Launch) earlier(ctx context.Context, index string, page store.Page, jud
 			} else if err != nil {
 				return nil, err
 			}
-			writes = append(writes, Earlier{Entry: e, Now: now.Outcome})
+			writes = append(writes, Earlier{Entry: e, Now: now.Outcome, Delivery: now.Delivery})
 		}
 		if !again {
 			return writes, nil

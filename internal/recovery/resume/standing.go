@@ -15,6 +15,8 @@ type Standing struct {
 	Answer
 	// Running is set while the entry's own call is with its tool.
 	Running bool
+	// Delivery is set if the call overwrites an object, and that delivery is still to send it.
+	Delivery string
 	// Action and ActionKey are set once the approval of an entry has been used, and say by which action.
 	Action, ActionKey string
 }
