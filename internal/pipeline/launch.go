@@ -119,6 +119,11 @@ func (l *launch) replay(ctx context.Context) *call.Answer {
 	if found.Running {
 		return &call.Answer{Problem: earlierProblem(e, call.Pending)}
 	}
+	if found.Delivery != "" {
+		p := idempotency.QueuedProblem(found.Delivery, "an earlier launch asked for it, and it is still waiting to be sent")
+		p.DuplicateOf = found.Delivery
+		return &call.Answer{Problem: p}
+	}
 	l.resumed = e.Call
 	l.noteDelivered(ctx, e)
 	if found.Answer.Response == nil {

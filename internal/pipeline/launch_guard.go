@@ -74,6 +74,9 @@ func (l *launch) refuseSecondEffect(ctx context.Context, held *holds) *call.Answ
 	}
 	now := l.actions.Now()
 	for _, earlier := range named {
+		if earlier.Delivery != "" && l.store.HasAsked(earlier.Entry) { // it stops its own retries, so a later write has overwritten it
+			continue
+		}
 		// A launch that has had a write's answer repeats that write under the usual rules, whose window begins anew.
 		isOver := func(since int64) bool { return now.Sub(time.UnixMicro(since)) >= l.like.Window }
 		mayBeAnothers := l.request.Kind == resume.Guarded && earlier.Content != l.request.Content

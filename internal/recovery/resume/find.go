@@ -37,6 +37,8 @@ type Found struct {
 	Running bool
 	// Doubt is an equal write that may have run, or is still to run. The call must not become another action.
 	Doubt *Entry
+	// Delivery is set, in place of Answer, if that delivery is still to send the Entry.
+	Delivery string
 	// Live says why the call is live.
 	Live string
 }
@@ -186,6 +188,8 @@ func (s *search) try(ctx context.Context, e *Entry) error {
 			return cmp.Or(err, errChanged)
 		}
 		return nil
+	case now.Delivery != "":
+		return s.tryQueued(ctx, e, now.Delivery)
 	case now.Outcome == call.Pending, now.Outcome == call.Unknown:
 		s.found.Doubt = e
 		return s.markAsked(ctx, e)
