@@ -20,7 +20,7 @@ func TestDefaults(t *testing.T) {
 		Store:      Store{Dir: "/etc/toolgw/toolgw-data", FollowReplicas: true, Lease: 10 * time.Second},
 		Approvals:  Approvals{MaxPending: 100},
 		Deliveries: Deliveries{MaxQueued: 250_000, MaxBytes: 512 << 20},
-		Runs:       Runs{Keep: 7 * 24 * time.Hour},
+		Runs:       Runs{Keep: 7 * 24 * time.Hour, MaxKept: 256 << 20},
 		Policy:     Policy{Version: "d506c572340c738d", Text: "upstreams:\n  a: {}\n"},
 		Upstreams: []*Upstream{{
 			Name: "a", URL: must(url.Parse("http://a.test")), Mount: "/a", LongestWindow: 24 * time.Hour, Concurrency: Concurrency{Queue: 100},
@@ -57,7 +57,12 @@ auth:
     - {issuer: j, audience: y, jwks_url: "https://j.test/keys/?p=1"}
 `)
 	got.Upstreams = nil
+	variables := Variables{}
+	for _, name := range []string{"BOT", "HMAC", "NEW", "OLD", "ONCALL", "VIEWER"} {
+		variables[name] = secret.New(long(name))
+	}
 	equal(t, got, &Config{
+		Variables:  variables,
 		Listen:     "localhost:1",
 		Hosts:      []string{"gw.example"},
 		Origins:    []string{"https://app.example", "http://b.example:3000", "*"},
@@ -68,7 +73,7 @@ auth:
 		Store:      Store{Redis: secret.New("redis://u:p%40ss@r.test/0?sentinel_password=watch"), FollowReplicas: true, AllowEviction: true, Lease: 100 * time.Millisecond},
 		Approvals:  Approvals{MaxPending: 100},
 		Deliveries: Deliveries{MaxQueued: 250_000, MaxBytes: 512 << 20},
-		Runs:       Runs{Keep: 7 * 24 * time.Hour},
+		Runs:       Runs{Keep: 7 * 24 * time.Hour, MaxKept: 256 << 20},
 		Policy:     Policy{Version: "d506c572340c738d", Text: "upstreams:\n  a: {}\n"},
 		Admin: Admin{Listen: "[::1]:2", Operators: []Operator{
 			{Name: "oncall", Token: secret.New(long("ONCALL")), Can: []Permission{View, Approve, Operate}},
