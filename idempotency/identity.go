@@ -17,7 +17,3 @@ func (a *Actions) Identity(c *call.Call, tool *config.Tool) string {
 	}
 	return a.names.keys.Name("wordings", l.key)
 }
-
-// Viewer returns a name for who may be shown what a call has sent. As with a stored answer, that takes
-// exactly the same credentials and the same session.
-func (a *Actions) Viewer(c *call.Call) string { return a.ExactCaller(c) + a.names.sessionOf(c) }

@@ -94,5 +94,6 @@ func (n names) launchContent(c *call.Call, tool *config.Tool, key string) string
 	return n.keys.Name(append([]string{"launch", c.Upstream, content, key}, headerParts(c, tool, digests, "Accept", "Accept-Language")...)...)
 }
 
-// Owner is ExactCaller with the sign-in that the call's sealed cookies stand for.
+// Owner is ExactCaller with the sign-in that the call's sealed cookies stand for. Only a call with the same
+// owner may be shown what a call has sent, or what it got.
 func (a *Actions) Owner(c *call.Call) string { return a.ExactCaller(c) + a.names.sessionOf(c) }

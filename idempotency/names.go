@@ -20,7 +20,7 @@ type names struct{ keys *keyring.Keyring }
 // same name may be given the same answer. It includes what dedupe.ignore leaves out. It also
 // includes the given headers, such as Accept, which otherwise never count.
 func (a *Actions) Request(c *call.Call, tool *config.Tool, headers ...string) string {
-	caller := a.ExactCaller(c) + a.names.sessionOf(c)
+	caller := a.Owner(c)
 	if tool.Upstream.CallerHeaders.ReadsRun() { // the upstream may answer each run differently
 		caller += " " + c.Run
 	}

@@ -91,7 +91,9 @@ func TestWordingsAndSentApprovalsAcrossReplicas(t *testing.T) {
 		tool.WantEffects(2*round + 1)
 		rig.Equal(t, "the body sent", tool.Effects()[2*round].Body, strings.Join(strings.Fields(string(shownApproval(replicas[0], id).Args)), ""))
 
-		retry := func(i int) rig.Reply { return replicas[i%2].Call(http.MethodPost, fmt.Sprint("/pay/", round), toApprove) }
+		retry := func(i int) rig.Reply {
+			return replicas[i%2].Call(http.MethodPost, fmt.Sprint("/pay/", round), toApprove)
+		}
 		id = askedFor(retry(0))
 		rig.Together(8, func(i int) rig.Reply {
 			if i == 0 {

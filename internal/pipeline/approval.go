@@ -44,7 +44,7 @@ func newApprover(ctx context.Context, p *Pipeline, access *access, rec *recorder
 		},
 	}
 	if a.identity != "" {
-		a.viewer = p.Actions.Viewer(c)
+		a.viewer = p.Actions.Owner(c)
 	}
 	if c.Run != "" {
 		a.run = p.Journal.Name(c.Run)

@@ -28,7 +28,7 @@ func (l *launch) guard(ctx context.Context) *call.Answer {
 	var unasked []resume.Earlier
 	var err error
 	look := func() bool {
-		unasked, err = l.store.Unasked(context.WithoutCancel(ctx), l.judge, maxShownWrites+1)
+		unasked, err = l.earlier().Unasked(context.WithoutCancel(ctx), l.judge, maxShownWrites+1)
 		return err != nil || len(unasked) == 0
 	}
 	if !look() {
@@ -42,7 +42,7 @@ func (l *launch) guard(ctx context.Context) *call.Answer {
 			return new(l.fromAction(ctx, verdict.Answer))
 		}
 		// A call that was denied or left waiting is told so again, as on the path. It is still checked before it is sent.
-		if requested, _ := l.store.WasRequested(ctx, l.request); requested && l.access.need != nil {
+		if requested, _ := l.earlier().WasRequested(ctx, l.request); requested && l.access.need != nil {
 			return nil
 		}
 		l.poll(ctx, l.access.tool.Hold, look)
@@ -58,6 +58,8 @@ func (l *launch) guard(ctx context.Context) *call.Answer {
 	return nil
 }
 
+func (l *launch) earlier() resume.Guard { return resume.Guard{Launch: l.store} }
+
 func (l *launch) needsGuard() bool {
 	return l.request.Kind == resume.Guarded && !l.like.Repeats && !l.guarded && l.doubt == nil
 }
@@ -68,7 +70,7 @@ func (l *launch) refuseSecondEffect(ctx context.Context, held *holds) *call.Answ
 	if l.store.IsFirst() || !l.request.Kind.Lasting() || held.isResend() {
 		return nil
 	}
-	named, err := l.store.Named(ctx, l.judge, l.request.Name)
+	named, err := l.earlier().Named(ctx, l.judge, l.request.Name)
 	if err != nil {
 		return launchRefusal(err)
 	}
@@ -101,7 +103,7 @@ func (l *launch) refuseSecondEffect(ctx context.Context, held *holds) *call.Answ
 		return nil
 	}
 	// The guard has left the call to its action or its request for approval, which have let it come this far.
-	unasked, err := l.store.Unasked(ctx, l.judge, maxShownWrites+1)
+	unasked, err := l.earlier().Unasked(ctx, l.judge, maxShownWrites+1)
 	if err != nil {
 		return launchRefusal(err)
 	}

@@ -104,7 +104,7 @@ func (l *launch) keep(agent context.Context, end ending) []store.Write {
 	case e == nil && l.request.Kind.Lasting() && l.access.rec.approvalID != "" && end.held.claim == nil:
 		e = l.newEntry()
 		e.Approval = l.access.rec.approvalID
-		return l.store.NoteRequested(e)
+		return l.earlier().NoteRequested(e)
 	case e == nil:
 		return l.store.Pass()
 	case e.Kind != resume.Looks && end.answer.Problem != nil && end.answer.Problem.Code == call.Queued:

@@ -16,17 +16,17 @@ func (l *launch) noteMarks(end ending) []store.Write {
 	if l.request.Kind == resume.Looks || end.sent.count == 0 || end.outcome != call.Done {
 		return nil
 	}
-	return l.store.NoteMarks(l.markPlace(), guess.Marks(l.access.call))
+	return l.marks().Note(guess.Marks(l.access.call))
 }
 
-// markPlace includes the upstream's dedupe.headers, so that one tenant's delete frees no other tenant's create.
-func (l *launch) markPlace() string {
+// marks returns those at the call's place. That includes the upstream's dedupe.headers, so that one tenant's delete frees no other tenant's create.
+func (l *launch) marks() resume.Marks {
 	upstream := l.access.tool.Upstream
 	parts := []string{l.owner, upstream.Server()}
 	for _, name := range slices.Sorted(slices.Values(upstream.Unlisted.Dedupe.Headers)) {
 		parts = append(append(parts, name), l.access.call.Header[name]...)
 	}
-	return digest(parts...)
+	return resume.Marks{Launch: l.store, Place: digest(parts...)}
 }
 
 // judgeEqual is the resume.Judge for entries with the call's own content. A write counts as undone if a launch
@@ -57,5 +57,5 @@ func (l *launch) isTakenBack(ctx context.Context, e *resume.Entry, after int64) 
 	if kept != nil && kept.Response != nil {
 		result, _ = decoded(kept.Response, maxDecoded) // its start is enough
 	}
-	return l.store.IsTakenBack(ctx, e, after, l.markPlace(), guess.NewDone(l.access.call, result))
+	return l.marks().IsTakenBack(ctx, e, after, guess.NewDone(l.access.call, result))
 }

@@ -75,7 +75,7 @@ func (c *caseFiler) addCalls(ctx context.Context) error {
 			return err
 		}
 	}
-	c.file.Launches, err = c.runs.launches(ctx, c.run, h.steps)
+	c.file.Launches, err = launchesOf(ctx, c.runs, c.run, h.steps)
 	if err := cmp.Or(err, charge(c, c.file.Launches)); err != nil {
 		return err
 	}

@@ -104,7 +104,7 @@ func (rs *Runs) WriteJournal(ctx context.Context, w io.Writer, run, name string)
 	if err != nil {
 		return err
 	}
-	launches, err := rs.launches(ctx, run, h.steps)
+	launches, err := launchesOf(ctx, rs, run, h.steps)
 	if err != nil {
 		return err
 	}

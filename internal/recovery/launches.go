@@ -85,9 +85,9 @@ type launch struct {
 	later bool
 }
 
-// launches describes the newest launches of a run, and gives each call the number of its own. calls
+// launchesOf describes the newest launches of a run, and gives each call the number of its own. calls
 // come oldest first, and must not have been grouped.
-func (rs *Runs) launches(ctx context.Context, run string, calls []*step) ([]Launch, error) {
+func launchesOf(ctx context.Context, rs *Runs, run string, calls []*step) ([]Launch, error) {
 	found, byToken, err := launchedIn(ctx, rs.Audit, run)
 	if err != nil {
 		return nil, err
@@ -119,7 +119,7 @@ func (rs *Runs) launches(ctx context.Context, run string, calls []*step) ([]Laun
 		if next != nil && (l.Exit == nil || l.Ended.After(next.calls[0].time()) || l.FencedCalls > 0) {
 			l.FencedBy = next.Number
 		}
-		if l.Live, err = rs.liveCalls(ctx, l, earlier); err != nil {
+		if l.Live, err = liveCalls(ctx, rs, l, earlier); err != nil {
 			return nil, err
 		}
 		shown = append(shown, l.Launch)

@@ -47,7 +47,7 @@ type livePlace struct {
 }
 
 // liveCalls describes where a launch went live. earlier are its caller's earlier launches, the newest first.
-func (rs *Runs) liveCalls(ctx context.Context, l *launch, earlier []*launch) ([]LiveCall, error) {
+func liveCalls(ctx context.Context, rs *Runs, l *launch, earlier []*launch) ([]LiveCall, error) {
 	places := l.livePlaces(earlier[:min(len(earlier), maxCompared)])
 	if len(places) == 0 {
 		return nil, nil

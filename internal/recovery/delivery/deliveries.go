@@ -99,7 +99,7 @@ func (ds *Deliveries) ScopeOfCall(c *call.Call) Scope {
 // Add stores a new delivery, which is first tried after wait. It returns ErrFull if its agent or its upstream has
 // used up its share of the bounds. After any other error the delivery may have been stored.
 func (ds *Deliveries) Add(ctx context.Context, d Delivery, c *Call, wait time.Duration, bounds Bounds) error {
-	last, err := ds.lastBefore(ctx, &d)
+	last, err := ds.records.lastBefore(ctx, &d)
 	if err != nil {
 		return err
 	}
@@ -116,7 +116,7 @@ func (ds *Deliveries) Add(ctx context.Context, d Delivery, c *Call, wait time.Du
 	}
 	if last != nil {
 		d.token = writes[len(writes)-1].Token
-		_, _ = ds.stepBehind(ctx, &d) // otherwise that happens when it is due
+		_, _ = ds.records.stepBehind(ctx, &d) // otherwise that happens when it is due
 	}
 	return nil
 }

@@ -41,7 +41,7 @@ func (d *Delivery) sequences() []string {
 // Waits reports whether a scope's run or object has an ordered delivery that a new write must not overtake.
 func (ds *Deliveries) Waits(ctx context.Context, scope Scope) (bool, error) {
 	for _, index := range scope.sequences() {
-		last, err := ds.firstOpen(ctx, index, fromLast)
+		last, err := ds.records.firstOpen(ctx, index, fromLast)
 		if err != nil || last != nil && last.State == Queued {
 			return last != nil, err
 		}
@@ -57,9 +57,9 @@ func (ds *Deliveries) Waits(ctx context.Context, scope Scope) (bool, error) {
 }
 
 // lastBefore returns the newest open delivery in the sequences of a new one, or nil.
-func (ds *Deliveries) lastBefore(ctx context.Context, d *Delivery) (newest *Delivery, _ error) {
+func (rs records) lastBefore(ctx context.Context, d *Delivery) (newest *Delivery, _ error) {
 	for _, index := range d.sequences() {
-		last, err := ds.firstOpen(ctx, index, fromLast)
+		last, err := rs.firstOpen(ctx, index, fromLast)
 		if err != nil {
 			return nil, err
 		}
@@ -70,8 +70,8 @@ func (ds *Deliveries) lastBefore(ctx context.Context, d *Delivery) (newest *Deli
 	return newest, nil
 }
 
-func (ds *Deliveries) firstOpen(ctx context.Context, index string, page store.Page) (*Delivery, error) {
-	for d, err := range ds.records.members(ctx, index, page) {
+func (rs records) firstOpen(ctx context.Context, index string, page store.Page) (*Delivery, error) {
+	for d, err := range rs.members(ctx, index, page) {
 		if err != nil || d.Ordered && d.State.Open() {
 			return d, err
 		}
@@ -81,16 +81,16 @@ func (ds *Deliveries) firstOpen(ctx context.Context, index string, page store.Pa
 
 // stepBehind takes a delivery out of its lane if an earlier one of its sequences is open, and reports whether
 // there is one.
-func (ds *Deliveries) stepBehind(ctx context.Context, d *Delivery) (bool, error) {
+func (rs records) stepBehind(ctx context.Context, d *Delivery) (bool, error) {
 	for _, index := range d.sequences() {
-		first, err := ds.firstOpen(ctx, index, fromFirst)
+		first, err := rs.firstOpen(ctx, index, fromFirst)
 		if err != nil {
 			return false, err
 		}
 		if first != nil && first.ID != d.ID {
 			next := *d
 			next.Behind = true
-			return true, ds.records.replace(ctx, d, next)
+			return true, rs.replace(ctx, d, next)
 		}
 	}
 	return false, nil
@@ -109,7 +109,7 @@ func (ds *Deliveries) releaseNext(ctx context.Context, ended *Delivery) error {
 
 func (ds *Deliveries) releaseFirst(ctx context.Context, index string, ended *Delivery) error {
 	for {
-		first, err := ds.firstOpen(ctx, index, fromFirst)
+		first, err := ds.records.firstOpen(ctx, index, fromFirst)
 		if err != nil || first == nil || first.State != Queued && !first.Behind || first.Queued.Before(ended.Queued) {
 			return err
 		}

@@ -115,7 +115,7 @@ func (ds *Deliveries) advance(ctx context.Context, d *Delivery) (Verdict, error)
 	case d.State != Queued:
 		return Verdict{}, ds.look(ctx, d)
 	}
-	if behind, err := ds.stepBehind(ctx, d); behind || err != nil {
+	if behind, err := ds.records.stepBehind(ctx, d); behind || err != nil {
 		return Verdict{}, err
 	}
 	v := ds.courier.Try(ctx, d)

@@ -17,28 +17,31 @@ type Earlier struct {
 	Delivery string
 }
 
+// Guard finds the writes of earlier launches that a new write of a launch must not repeat.
+type Guard struct{ *Launch }
+
 // Unasked returns up to limit guarded writes of earlier launches that this one has not asked for again.
-func (l *Launch) Unasked(ctx context.Context, judge Judge, limit int) ([]Earlier, error) {
-	return l.earlier(ctx, l.scope.guardIndex(), store.Page{Limit: limit}, judge, func(e *Entry) bool { return e.Seen < l.head.Number })
+func (g Guard) Unasked(ctx context.Context, judge Judge, limit int) ([]Earlier, error) {
+	return g.earlier(ctx, g.scope.guardIndex(), store.Page{Limit: limit}, judge, func(e *Entry) bool { return e.Seen < g.head.Number })
 }
 
 // Named returns the last few writes of earlier launches that have a Request.Name.
-func (l *Launch) Named(ctx context.Context, judge Judge, name string) ([]Earlier, error) {
+func (g Guard) Named(ctx context.Context, judge Judge, name string) ([]Earlier, error) {
 	page := store.Page{Limit: pageSize, Reverse: true}
-	return l.earlier(ctx, l.scope.key("name", name), page, judge, func(e *Entry) bool { return e.Launch < l.head.Number })
+	return g.earlier(ctx, g.scope.key("name", name), page, judge, func(e *Entry) bool { return e.Launch < g.head.Number })
 }
 
 // NoteRequested returns the writes for a lasting write that has the request e.Approval, and was not sent. If
 // the gateway is going to send it, the guard counts it from now on, since that may be when its agent is gone.
-func (l *Launch) NoteRequested(e *Entry) []store.Write {
-	l.place(e)
-	e.ID, e.Action, e.ActionKey, e.Outcome, e.Ended = e.Approval, "", "", call.Pending, l.store.Now().UnixMicro()
-	return append(l.Pass(), l.putEntry(e), put(l.scope.key("requested", e.Content), nil, store.Place{Index: l.scope.launchIndex(l.head.Number)}))
+func (g Guard) NoteRequested(e *Entry) []store.Write {
+	g.place(e)
+	e.ID, e.Action, e.ActionKey, e.Outcome, e.Ended = e.Approval, "", "", call.Pending, g.store.Now().UnixMicro()
+	return append(g.Pass(), g.putEntry(e), put(g.scope.key("requested", e.Content), nil, store.Place{Index: g.scope.launchIndex(g.head.Number)}))
 }
 
 // WasRequested reports whether an equal call of any launch has had a request for approval.
-func (l *Launch) WasRequested(ctx context.Context, r Request) (bool, error) {
-	stored, err := store.GetOne(ctx, l.store, l.scope.key("requested", r.Content))
+func (g Guard) WasRequested(ctx context.Context, r Request) (bool, error) {
+	stored, err := store.GetOne(ctx, g.store, g.scope.key("requested", r.Content))
 	return stored.Exists(), err
 }
 
@@ -47,9 +50,9 @@ func (l *Launch) HasAsked(e *Entry) bool { return e.Seen >= l.head.Number }
 
 // earlier returns the wanted entries of a page. It deletes those that have not run or have been undone, and
 // then reads the page again.
-func (l *Launch) earlier(ctx context.Context, index string, page store.Page, judge Judge, wanted func(*Entry) bool) ([]Earlier, error) {
+func (g Guard) earlier(ctx context.Context, index string, page store.Page, judge Judge, wanted func(*Entry) bool) ([]Earlier, error) {
 	for {
-		entries, err := l.entries(ctx, index, page)
+		entries, err := g.entries(ctx, index, page)
 		if err != nil {
 			return nil, err
 		}
@@ -59,10 +62,10 @@ func (l *Launch) earlier(ctx context.Context, index string, page store.Page, jud
 			if !wanted(e) {
 				continue
 			}
-			now, err := l.standing(ctx, e, judge)
+			now, err := g.standing(ctx, e, judge)
 			if err == nil && now.Outcome == call.NotRun {
 				again = true
-				_, err = l.drop(ctx, e)
+				_, err = g.drop(ctx, e)
 			}
 			if errors.Is(err, errChanged) {
 				again = true

@@ -18,15 +18,21 @@ type storedMark struct {
 	Launch     int64 `json:"launch"`
 }
 
-func (l *Launch) markKey(place, topic string) string {
-	return l.scope.key("mark", l.keys.Name("mark of a launch", place, topic))
+// Marks are those of a launch's run at one place. The place is equal for writes that can take each other back.
+type Marks struct {
+	Launch *Launch
+	Place  string
 }
 
-// NoteMarks returns the writes that store the marks of a done write. place is equal for writes that can take
-// each other back.
-func (l *Launch) NoteMarks(place string, marks []guess.Mark) (writes []store.Write) {
+func (m Marks) key(topic string) string {
+	return m.Launch.scope.key("mark", m.Launch.keys.Name("mark of a launch", m.Place, topic))
+}
+
+// Note returns the writes that store the marks of a done write.
+func (m Marks) Note(marks []guess.Mark) (writes []store.Write) {
+	l := m.Launch
 	for _, mark := range marks {
-		key := l.markKey(place, mark.Topic)
+		key := m.key(mark.Topic)
 		value := keyring.SealValue(l.keys, key, storedMark{mark, l.head.Number})
 		writes = append(writes, put(key, value, store.Place{Index: l.scope.launchIndex(l.head.Number)}))
 	}
@@ -39,10 +45,11 @@ func (l *Launch) WentLiveSince(e *Entry) bool {
 }
 
 // IsTakenBack reports whether a launch whose number is above after has taken back the entry's write, which done describes.
-func (l *Launch) IsTakenBack(ctx context.Context, e *Entry, after int64, place string, done guess.Done) (bool, error) {
+func (m Marks) IsTakenBack(ctx context.Context, e *Entry, after int64, done guess.Done) (bool, error) {
+	l := m.Launch
 	var keys []string
 	for _, topic := range done.Topics() {
-		keys = append(keys, l.markKey(place, topic))
+		keys = append(keys, m.key(topic))
 	}
 	if len(keys) == 0 {
 		return false, nil
