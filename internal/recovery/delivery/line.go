@@ -16,6 +16,9 @@ const (
 	// While an upstream is away, the pause between two tries doubles from firstPause to longestPause.
 	firstPause   = time.Second
 	longestPause = 15 * time.Second
+	// lanePage is how many deliveries of a lane are read together while its tool is up. On Redis, reading an index
+	// costs several times as much as sending a delivery.
+	lanePage = 32
 )
 
 // line sends the deliveries of one upstream, whose lanes take turns. A lane whose last try was answered may use all
@@ -51,6 +54,8 @@ type lane struct {
 	// from is where it is read from until the next poll. The embedded store is slow to pass the places of the many
 	// deliveries that have just left its front.
 	from store.Cursor
+	// due are the deliveries that were due when it was last read, and have had no worker yet.
+	due []store.Member
 }
 
 // step is what a worker has done with one delivery.
@@ -96,7 +101,7 @@ func (l *line) updateLanes() {
 		}
 	}
 	for _, la := range l.lanes {
-		la.empty, la.from = false, store.Cursor{}
+		la.empty, la.from, la.due = false, store.Cursor{}, nil
 	}
 }
 
@@ -138,19 +143,36 @@ func (l *line) startWorkers(ctx context.Context, paused bool) {
 
 // startWorker starts on a lane's first delivery that is due and has no worker, and reports whether there is one.
 func (l *line) startWorker(ctx context.Context, la *lane) bool {
-	ds := l.deliveries
-	members, _ := ds.records.store.Range(ctx, la.index, store.Page{After: la.from, Limit: len(l.busy) + 1}) // after an error the next poll tries again
-	i := slices.IndexFunc(members, func(m store.Member) bool { return l.busy[m.Key] == nil })
-	if i < 0 || !ds.isDue(members[i]) {
+	if len(la.due) == 0 {
+		l.readDue(ctx, la)
+	}
+	if len(la.due) == 0 {
 		return false
 	}
-	m := members[i]
-	l.busy[m.Key], la.from = la, store.Cursor{Score: members[0].Score - 1}
+	m := la.due[0]
+	l.busy[m.Key], la.due = la, la.due[1:]
 	go func() {
-		v, err := ds.work(ctx, la.index, m)
+		v, err := l.deliveries.work(ctx, la.index, m)
 		l.done <- step{m.Key, v, err}
 	}()
 	return true
+}
+
+// readDue finds the next deliveries of a lane. After an error the next poll tries again.
+func (l *line) readDue(ctx context.Context, la *lane) {
+	page := store.Page{After: la.from, Limit: len(l.busy) + 1}
+	if la.up {
+		page.Limit += lanePage
+	}
+	members, _ := l.deliveries.records.store.Range(ctx, la.index, page)
+	if len(members) == 0 {
+		return
+	}
+	from := store.Cursor{Score: members[0].Score - 1}
+	la.due = slices.DeleteFunc(members, func(m store.Member) bool { return l.busy[m.Key] != nil || !l.deliveries.isDue(m) })
+	if len(la.due) > 0 {
+		la.from = from
+	}
 }
 
 // note sets the pace by what a worker has found.

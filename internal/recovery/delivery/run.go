@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"sync"
@@ -91,6 +92,10 @@ func (ds *Deliveries) isDue(m store.Member) bool { return m.Score <= ds.Now().Un
 
 // work is what a worker does with a member of an index.
 func (ds *Deliveries) work(ctx context.Context, index string, m store.Member) (Verdict, error) {
+	// It may have been cancelled or postponed since its index was read.
+	if now, err := store.GetOne(ctx, ds.records.store, m.Key); err != nil || now.Token != m.Token {
+		return Verdict{}, cmp.Or(err, errChanged)
+	}
 	d, err := ds.records.decode(m.Key, m.Record)
 	if err != nil { // a newer gateway may have written it; postpone it, so that it keeps no other from its turn
 		ds.log.Warn("a queued call cannot be read", "error", err)
