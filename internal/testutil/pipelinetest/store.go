@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"testing/synctest"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/store"
@@ -74,10 +75,13 @@ func (g *Gateway) FailAt(n int, prefix string, fault Fault) (happened func() boo
 	}
 }
 
-// CostOf returns the store's work during do, in which no time should pass.
+// CostOf returns the store's work during do, in which no time should pass. It includes the background work
+// that do wakes, and none that was woken before.
 func (g *Gateway) CostOf(do func()) Cost {
+	synctest.Wait()
 	trips, bytes := g.store.trips.Load(), g.store.bytes.Load()
 	do()
+	synctest.Wait()
 	return Cost{g.store.trips.Load() - trips, g.store.bytes.Load() - bytes}
 }
 
