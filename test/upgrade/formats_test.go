@@ -52,6 +52,7 @@ type facts struct {
 	Keyed     string `json:"keyed_call"`
 	Unknown   string `json:"unknown_call"`
 	Pending   string `json:"pending_approval"`
+	ToSend    string `json:"approval_to_send"`
 }
 
 // workspace is a gateway that is not yet started, and tools with empty ledgers.
@@ -61,12 +62,14 @@ type workspace struct {
 	tool    *rig.Tool
 	server  *rig.MCPServer
 	tracker *rig.Tool
+	claims  *rig.Tool
 }
 
 func newWorkspace(t *testing.T, store rig.Store) *workspace {
 	w := &workspace{Gateway: rig.New(t, "--config", "toolgw.yaml"), t: t, tool: rig.NewTool(t, nil), server: rig.NewMCPServer(t, rig.Stateless, nil)}
 	w.startTracker()
-	w.Configure(rig.Config{Store: store, Top: fmt.Sprintf(fixtureConfig, w.tool.URL, w.server.URL)})
+	w.claims = rig.NewTool(t, nil)
+	w.Configure(rig.Config{Store: store, Top: fmt.Sprintf(fixtureConfig+claimsConfig, w.tool.URL, w.server.URL, w.claims.URL)})
 	return w
 }
 
@@ -88,22 +91,23 @@ func embeddedFixture(t *testing.T, folder string) *workspace {
 }
 
 func TestFormat1(t *testing.T) {
-	checkFormat(t, format1, func(w *workspace) {
+	checkFormat(t, format1, func(w *workspace, _ facts) {
 		w.WriteFile("case", w.Run("runs", "export", "task-1"))
 		rig.Equal(w.t, "the case file of an old run warns", strings.Contains(w.Run("runs", "verify", "case"), "only in the audit log"), true)
 	})
 }
 
 func TestFormat2(t *testing.T) {
-	checkFormat(t, format2, func(w *workspace) {
+	checkFormat(t, format2, func(w *workspace, f facts) {
 		w.checkAliases()
 		w.checkRecovered()
 		w.checkLogin()
+		w.checkRuns(f)
 	})
 }
 
 // checkFormat opens each store in a folder of fixtures. more checks what only that format has.
-func checkFormat(t *testing.T, folder string, more func(*workspace)) {
+func checkFormat(t *testing.T, folder string, more func(*workspace, facts)) {
 	t.Parallel()
 	t.Run("embedded", func(t *testing.T) { embeddedFixture(t, folder).check(folder+"/embedded", more) })
 	t.Run("embedded, forty years on", func(t *testing.T) {
@@ -140,7 +144,7 @@ func (w *workspace) putClockForward(by time.Duration) {
 	must(w.t, db.Close())
 }
 
-func (w *workspace) check(name string, more func(*workspace)) {
+func (w *workspace) check(name string, more func(*workspace, facts)) {
 	var f facts
 	must(w.t, json.Unmarshal([]byte(read(w.t, name+".json")), &f))
 	w.server.Add(&mcp.Tool{Name: "wipe", Description: "Not what was pinned."}, nil)
@@ -148,7 +152,7 @@ func (w *workspace) check(name string, more func(*workspace)) {
 
 	w.checkAudit(f, read(w.t, name+".jsonl"))
 	w.checkDone()
-	more(w)
+	more(w, f)
 	w.checkMCP()
 	w.checkUnknown(f)
 	w.checkAccess(f)

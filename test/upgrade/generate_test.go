@@ -3,9 +3,7 @@ package upgrade
 import (
 	"flag"
 	"os"
-	"path"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -14,12 +12,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/toolgw/toolgw/internal/config/secret"
-	"github.com/toolgw/toolgw/internal/pipeline/approval"
-	"github.com/toolgw/toolgw/internal/store"
-	"github.com/toolgw/toolgw/internal/store/embedded"
-	"github.com/toolgw/toolgw/internal/store/keyring"
-	"github.com/toolgw/toolgw/internal/store/redisstore"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -32,39 +24,26 @@ func TestGenerate(t *testing.T) {
 		t.Fatalf("%s exists. Users have stores like it, so it is never made again: name a new folder", *update)
 	}
 	out := t.TempDir()
-	records := generateRedis(t, out)
-	generateEmbedded(t, out, records)
+	generateRedis(t, out)
+	generateEmbedded(t, out)
 	if *update != "" && !t.Failed() {
 		must(t, os.CopyFS(*update, os.DirFS(out)))
 	}
 }
 
-// generateRedis makes the Redis fixture. It returns the keys of the records for extendExpiry,
-// which are the same in either store.
-func generateRedis(t *testing.T, out string) (records []string) {
+func generateRedis(t *testing.T, out string) {
 	shared := rig.Redis(t)
 	client := redis.NewClient(&redis.Options{Addr: shared.Redis.Addr})
 	defer func() { must(t, client.Close()) }()
-	keys := func(pattern string) []string {
-		found, err := client.Keys(t.Context(), pattern).Result()
-		must(t, err)
-		return found
-	}
 
 	w := newWorkspace(t, shared)
-	w.fill(filepath.Join(out, "redis"), func() {
-		for _, key := range keys("*:r:*") {
-			_, name, _ := strings.Cut(key, ":r:")
-			records = append(records, name)
-		}
-		s, err := redisstore.Open(t.Context(), shared.Redis.URL, redisstore.Options{})
-		must(t, err)
-		extendExpiry(t, s, records)
-	})
+	w.fill(filepath.Join(out, "redis"), func() { extendRedis(t, shared.Redis.URL, client) })
 	w.Stop(os.Kill)
 
 	// Delete what would soon expire, so that the dump loads the same on any day.
-	for _, key := range keys("*") {
+	keys, err := client.Keys(t.Context(), "*").Result()
+	must(t, err)
+	for _, key := range keys {
 		if left := client.TTL(t.Context(), key).Val(); left >= 0 && left < fiftyYears/10*9 {
 			t.Logf("left out, with %v to live: %s", left, key)
 			must(t, client.Del(t.Context(), key).Err())
@@ -73,16 +52,11 @@ func generateRedis(t *testing.T, out string) (records []string) {
 	must(t, client.Save(t.Context()).Err())
 	must(t, os.Mkdir(filepath.Join(out, "redis"), 0o700))
 	must(t, os.Rename(filepath.Join(shared.Redis.Dir, "dump.rdb"), filepath.Join(out, "redis", "dump.rdb")))
-	return records
 }
 
-func generateEmbedded(t *testing.T, out string, records []string) {
+func generateEmbedded(t *testing.T, out string) {
 	w := newWorkspace(t, rig.Store{})
-	w.fill(filepath.Join(out, "embedded"), func() {
-		s, err := embedded.Open(w.data(), nil)
-		must(t, err)
-		extendExpiry(t, s, records)
-	})
+	w.fill(filepath.Join(out, "embedded"), func() { extendEmbedded(t, w.data()) })
 	w.Run("backup", filepath.Join(out, "backup.tar"))
 	w.Stop(os.Kill)
 	must(t, os.CopyFS(filepath.Join(out, "embedded", "store"), os.DirFS(filepath.Join(w.data(), "store"))))
@@ -107,6 +81,7 @@ func (w *workspace) fill(name string, stopped func()) {
 	f.Pending = approvalOf(w.keyed("/pay/pending"))
 	w.Run("approvals", "approve", approvalOf(w.keyed("/pay/approved")))
 	w.logIn()
+	f.ToSend = w.fillRuns()
 	w.Run("revoke", "agent", "rogue", "--reason", "its key leaked")
 	rig.Equal(w.t, "the exit code", w.Stop(syscall.SIGTERM), 0)
 	stopped()
@@ -138,39 +113,4 @@ func (w *workspace) hangUpWithAliases() {
 	w.Run("calls", "list", "--outcome", "pending") // this gives the gateway time to see the hang-up
 	release()
 	w.tool.Answer(rig.Created)
-}
-
-// extendExpiry makes done actions, approvals and limit counters last for fifty years, which no
-// config can do. It changes only times, and closes the store.
-func extendExpiry(t *testing.T, s store.Store, records []string) {
-	defer func() { must(t, s.Close()) }()
-	keys, err := keyring.Open(t.Context(), s, []secret.Text{secret.New(rig.Secret)})
-	must(t, err)
-	for _, key := range records {
-		stored, err := store.GetOne(t.Context(), s, key)
-		must(t, err)
-		w := store.Write{Key: key, Blind: true, Token: store.NewToken(), Value: stored.Value, TTL: fiftyYears}
-		switch path.Dir(key) {
-		case "action":
-		case "limit":
-			counter, err := keyring.UnsealValue[map[string][]map[string]jsontext.Value](keys, key, stored.Value)
-			must(t, err)
-			slot, err := strconv.ParseInt(string(counter["spent"][0]["slot"]), 10, 64)
-			must(t, err)
-			counter["spent"][0]["slot"] = strconv.AppendInt(nil, slot+fiftyYears.Microseconds(), 10)
-			w.Value = keyring.SealValue(keys, key, counter)
-		case "approval":
-			ticket, err := keyring.UnsealValue[approval.Ticket](keys, key, stored.Value)
-			must(t, err)
-			ticket.Expires = ticket.Created.Add(fiftyYears)
-			w.Value, w.Join = keyring.SealValue(keys, key, ticket), []store.Place{{Index: "approvals", Score: ticket.Created.UnixMicro()}}
-			if ticket.State == approval.Pending {
-				w.Join = append(w.Join, store.Place{Index: "approvals/pending", Score: ticket.Expires.UnixMicro()})
-			}
-		default:
-			continue
-		}
-		_, err = store.Swap(t.Context(), s, w)
-		must(t, err)
-	}
 }
