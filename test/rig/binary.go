@@ -5,10 +5,12 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 )
 
@@ -54,7 +56,18 @@ func MainWith(m *testing.M, build func(binary string) error) int {
 		fmt.Fprintln(os.Stderr, "building toolgw:", err)
 		return 1
 	}
+	catchIgnoredSignals()
 	return m.Run()
+}
+
+// catchIgnoredSignals gives the processes that tests start the default for each signal, also if the tests run under
+// nohup or in a script's background. A process inherits an ignored signal, but not a caught one.
+func catchIgnoredSignals() {
+	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(s) {
+			signal.Notify(make(chan os.Signal, 1), s)
+		}
+	}
 }
 
 // BuildStatic puts toolgw at a path, built as it is shipped: static, and without the race
