@@ -24,9 +24,10 @@ func (l launch) refunding(note, key string) attempt {
 	worded.note = note
 	send := l.calling(worded, key, "Toolgw-Run: "+runID, fmt.Sprint("Toolgw-Launch: launch-", l.number))
 	return func(g *rig.Gateway) answer {
+		madeBefore := len(effectsOf(refund, l.ledger())) > 0
 		got := send(g)
 		// These say that one call did not run. They say nothing of the refund, which another launch may have made.
-		if got.code == call.Diverged || got.code == call.Revoked {
+		if got.code == call.Diverged || got.code == call.Revoked || got.code == call.Unavailable && madeBefore {
 			got.outcome = ""
 		}
 		return got
