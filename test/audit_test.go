@@ -159,6 +159,7 @@ func TestVerifyOfflineCatchesTampering(t *testing.T) {
 	}
 	export, publicKey := g.Run("audit", "export"), strings.TrimSpace(g.Run("audit", "key"))
 	g.Stop(syscall.SIGTERM)
+	g.AdminURL = "http://127.0.0.1:0" // Another test's gateway, which has the same key, may take the freed port.
 
 	g.WriteFile("export.jsonl", export)
 	wantText(t, "the verdict", g.Run("audit", "verify", "export.jsonl", "--public-key", publicKey), "verifies: 4 records in 1 chain")
