@@ -23,12 +23,13 @@ build:
 build-race:
 	go build $(TEST_MODE) -ldflags=-w -o bin/toolgw-race ./cmd/toolgw
 
-# test runs every test, on both stores. It installs redis-server if that is missing.
+# test runs every test, on both stores. It installs redis-server and PostgreSQL if they are missing.
 # Most tests wait for other processes, so more run at once than there are cores. The slow
 # end-to-end packages go first, so that the quick ones keep every core busy until the end.
 # GORACE stops the race detector from sleeping for a second at the end of each package.
 test: build $(if $(RACE),build-race)
 	@sh scripts/need-redis.sh
+	@sh scripts/need-postgres.sh
 	$(if $(RACE),,@echo "testing without the race detector, which needs cgo and a C compiler")
 	$(WITH_BINARY) $(if $(RACE),$(WITH_RACE_BINARY)) GORACE="atexit_sleep_ms=0 $$GORACE" \
 		go test -count=1 -timeout 20m -vet=off -parallel 6 $(TEST_MODE) ./test/... ./...
@@ -45,6 +46,7 @@ test-valkey: build
 ACTIONS ?= 100000
 soak: build
 	@sh scripts/need-redis.sh
+	@sh scripts/need-postgres.sh
 	$(STATIC) $(WITH_BINARY) \
 		go test -count=1 -vet=off -timeout 1h -v -run '^TestStorm$$' ./test/storm -soak $(ACTIONS) $(if $(SEED),-seed $(SEED))
 

@@ -21,6 +21,7 @@ func keepFixed(next, old *config.Config) (keys []string) {
 	differs("store", a.Dir == b.Dir && equal(a.Redis, b.Redis) && a.Lease == b.Lease && a.Replicas == b.Replicas &&
 		a.FollowReplicas == b.FollowReplicas &&
 		a.AllowEviction == b.AllowEviction && a.ContinueOnLoss == b.ContinueOnLoss && (a.TLS == nil) == (b.TLS == nil))
+	differs("history", equal(next.History.Postgres, old.History.Postgres))
 	differs("secret", slices.EqualFunc(next.Secrets, old.Secrets, equal))
 	differs("listen", next.Listen == old.Listen)
 	differs("admin.listen", next.Admin.Listen == old.Admin.Listen)
@@ -28,7 +29,7 @@ func keepFixed(next, old *config.Config) (keys []string) {
 	differs("audit.file", next.Audit.File == old.Audit.File)
 	differs("requests.read_timeout", next.Requests.ReadTimeout == old.Requests.ReadTimeout)
 	differs("requests.max_connections", next.Requests.MaxConnections == old.Requests.MaxConnections)
-	next.Requests.MaxConnections = old.Requests.MaxConnections
+	next.Requests.MaxConnections, next.History = old.Requests.MaxConnections, old.History
 	next.Store, next.Secrets, next.Listen, next.Admin.Listen = old.Store, old.Secrets, old.Listen, old.Admin.Listen
 	next.Audit.Retention, next.Audit.File, next.Requests.ReadTimeout = old.Audit.Retention, old.Audit.File, old.Requests.ReadTimeout
 	if differs("tls", (next.TLS == nil) == (old.TLS == nil)) {

@@ -32,7 +32,7 @@ type layoutLayer struct {
 
 // layoutLayers go from top to bottom. A package may import only those below it.
 var layoutLayers = []layoutLayer{
-	{name: "test support", peers: true, packages: []string{"test", "test/rig", "test/crash", "test/storm", "test/upgrade", "internal/testutil/proptest", "internal/testutil/pipelinetest", "test/overload", "test/console", "test/idp", "bench", "policies", "internal/testutil/redistest", "internal/store/storetest"}},
+	{name: "test support", peers: true, packages: []string{"test", "test/rig", "test/crash", "test/storm", "test/upgrade", "internal/testutil/proptest", "internal/testutil/pipelinetest", "test/overload", "test/console", "test/idp", "bench", "policies", "internal/testutil/redistest", "internal/testutil/pgtest", "internal/testutil/daemon", "internal/audit/history/index/indextest", "internal/store/storetest"}},
 	{name: "commands", packages: []string{"cmd/toolgw"}},
 	{name: "demo", packages: []string{"internal/cli/demo", "internal/cli/drill", "internal/cli/launch", "internal/cli/owngateway"}},
 	{name: "gateway", packages: []string{"gateway", "internal/cli/cases", "internal/cli/scaffold"}},
@@ -48,6 +48,7 @@ var layoutLayers = []layoutLayer{
 	{name: "base", peers: true, packages: []string{
 		"internal/config", "internal/store/keyring", "internal/config/route", "internal/httpio/coding", "internal/httpio/boundary", "internal/httpio/spool", "internal/httpio/inprocess", "internal/config/secret", "internal/call",
 		"internal/httptool/forward/ca", "internal/call/guess", "internal/call/model", "internal/call/forwarded", "internal/upstream/signin", "internal/share", "internal/egress", "internal/mcp/stdio", "internal/mcp/bridge", "internal/redact", "internal/store/jobs", "internal/store/loss", "internal/ops/logqueue", "internal/store/jsonout", "internal/mcp/protocol", "internal/config/expr", "internal/config/schema", "internal/config/textfile",
+		"internal/audit/history", "internal/audit/history/index", "internal/audit/history/postgres", "internal/store/forecast",
 		"internal/store", "internal/store/memory", "internal/store/embedded", "internal/store/redisstore", "internal/store/shared",
 	}},
 }

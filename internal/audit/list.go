@@ -21,23 +21,32 @@ const (
 // ErrBadCursor means that a Query's cursor did not come from List.
 var ErrBadCursor = errors.New("the cursor is not one that a list of calls returned")
 
+// Listing is a page of calls.
+type Listing struct {
+	Records []Record
+	// Next is the cursor of the rest, or "" at the end.
+	Next string
+	// Incomplete says why calls that the query selects may be missing, or is empty.
+	Incomplete string
+}
+
 // List returns a page of calls, the most recently recorded first. A call with no record is
 // shown by its last intent. Each page scans a limited part of the log, so a page may be short or
-// empty even though more follow. The list has ended when next is "".
-func (l *Log) List(ctx context.Context, q Query) (records []Record, next string, err error) {
+// empty even though more follow.
+func (l *Log) List(ctx context.Context, q Query) (list Listing, err error) {
 	from, err := parseCursor(q.Cursor)
 	if err != nil {
-		return nil, "", err
+		return Listing{}, err
 	}
 	q.Limit = min(cmp.Or(max(q.Limit, 0), defaultLimit), maxLimit)
 	p := page{query: q, selects: l.Filter(q), intents: map[string][]byte{}}
-	if next, err = l.fill(ctx, &p, from); err == nil {
-		records, err = l.chains.hideOutdated(ctx, p)
+	if list.Next, err = l.fill(ctx, &p, from); err == nil {
+		list.Records, err = l.chains.hideOutdated(ctx, p)
 	}
 	if err != nil {
-		return nil, "", fmt.Errorf("listing calls: %w", err)
+		return Listing{}, fmt.Errorf("listing calls: %w", err)
 	}
-	return records, next, nil
+	return list, nil
 }
 
 // page gathers the result of one List.

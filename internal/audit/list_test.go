@@ -12,7 +12,8 @@ import (
 func (r *replica) listed(q Query) (ids []string) {
 	r.t.Helper()
 	for {
-		records, next, err := r.List(r.t.Context(), q)
+		list, err := r.List(r.t.Context(), q)
+		records, next := list.Records, list.Next
 		must(r.t, err)
 		if q.Limit > 0 && len(records) > q.Limit {
 			r.t.Fatalf("%d records for a limit of %d", len(records), q.Limit)
@@ -122,7 +123,7 @@ func TestListFilters(t *testing.T) {
 	equal(t, nil, r.listed(Query{Agent: "a", User: "someone"}))
 
 	for _, cursor := range []string{"x", "1.2", "-1.0.a", "1.-1.a", "9223372036854775807.0.a"} {
-		_, _, err := r.List(t.Context(), Query{Cursor: cursor})
+		_, err := r.List(t.Context(), Query{Cursor: cursor})
 		wantErr(t, ErrBadCursor, err)
 	}
 }
@@ -136,7 +137,8 @@ func TestAPageScansABoundedAmount(t *testing.T) {
 	r := w.idle(Options{}).enqueue(numbered("c", maxScanLines+1)...).run()
 	r.stop()
 
-	records, next, err := r.List(t.Context(), Query{Agent: "rare"})
+	list, err := r.List(t.Context(), Query{Agent: "rare"})
+	records, next := list.Records, list.Next
 	if err != nil || len(records) != 0 || next == "" {
 		t.Fatalf("List = %v, %q, %v", records, next, err)
 	}

@@ -11,6 +11,9 @@ import (
 type Query struct {
 	Agent, User, Run, Upstream, Tool string
 	Outcome                          call.Outcome
+	// Value selects the calls that have exactly this value as their id, a path segment, a query value, a
+	// key, or a short value in their arguments or result. Only List looks at it, and uses the index.
+	Value string
 	// Since is on this gateway's clock.
 	Since time.Time
 	// Limit is 50 if zero, and 1000 at most.

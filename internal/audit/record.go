@@ -49,6 +49,9 @@ type Record struct {
 	*Operation
 	// Appends go to other logs in the commit that stores the record. They are no part of it.
 	Appends []store.Append `json:"-"`
+	// Uncut has the arguments or the result in full, redacted, if the record keeps only their start. Long
+	// strings may be left out. Only keyed digests of their values are stored, for the index.
+	Uncut []jsontext.Value `json:"-"`
 }
 
 // Call describes one call, with its secrets redacted.

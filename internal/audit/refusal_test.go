@@ -72,14 +72,14 @@ func TestALongFloodTakesLittleSpace(t *testing.T) {
 		if got.Singly+got.Counted != 3*3600 || got.Singly > singleBurst+60 || got.CountRecords > 70 {
 			t.Errorf("an hour left %+v", got)
 		}
-		counts, _, err := r.List(t.Context(), Query{Counts: true, Limit: 1})
+		counts, err := r.List(t.Context(), Query{Counts: true, Limit: 1})
 		must(t, err)
-		if c := counts[0]; c.Type != TypeCount || c.Upstream != "billing" || !c.Since.Before(c.Time) {
+		if c := counts.Records[0]; c.Type != TypeCount || c.Upstream != "billing" || !c.Since.Before(c.Time) {
 			t.Errorf("the list begins with %+v", c)
 		}
-		calls, _, err := r.List(t.Context(), Query{Limit: 1})
+		calls, err := r.List(t.Context(), Query{Limit: 1})
 		must(t, err)
-		equal(t, TypeCall, calls[0].Type)
+		equal(t, TypeCall, calls.Records[0].Type)
 	})
 }
 

@@ -49,6 +49,7 @@ func build(f *file, home folder, o Overrides, r *report) (*Config, error) {
 	requireUpstreams(r, f)
 	c.Upstreams = upstreams.build(f.Upstreams)
 	c.Listen, c.Admin.Listen = listenBuilder{report: r, folder: home}.build(f, o)
+	c.History = store.history(f.History.value, c.Store)
 	if o.LocalToken != "" {
 		c.Admin.LocalToken = secrets.read(fromFlag("LocalToken", secret.New(o.LocalToken)), minCredential)
 	}
@@ -99,6 +100,7 @@ func buildAudit(f fileAudit, home folder) Audit {
 		File:       f.File.value,
 		MaskEmails: slices.Contains(values(f.Mask), "emails"),
 		MaskPhones: slices.Contains(values(f.Mask), "phones"),
+		MaxPayload: int(f.MaxPayload.value),
 	}
 	if audit.File != "" && audit.File != "-" {
 		audit.File = home.path(audit.File)

@@ -55,6 +55,28 @@ func (b storeBuilder) redisURL(f field[secret.Text]) secret.Text {
 		b.report.fail(f.origin, "must be a URL such as redis://127.0.0.1:6379/0, with any punctuation in its password percent-encoded")
 		return f.value
 	}
+	b.addPasswords(u)
+	return f.value
+}
+
+// history checks the URL as far as redisURL does.
+func (b storeBuilder) history(f fileHistory, s Store) History {
+	if !f.Postgres.set {
+		return History{}
+	}
+	text := f.Postgres.value.Reveal()
+	switch u, err := url.Parse(text); {
+	case err != nil || !strings.Contains(text, "://") || u.Fragment != "" || u.Scheme != "postgres" && u.Scheme != "postgresql":
+		b.report.fail(f.Postgres.origin, "must be a URL such as postgres://toolgw@127.0.0.1:5432/toolgw, with any punctuation in its password percent-encoded")
+	case s.Redis.IsZero():
+		b.report.fail(f.Postgres.origin, "needs store.redis; the embedded store keeps and searches its history on its own disk")
+	default:
+		b.addPasswords(u)
+	}
+	return History{Postgres: f.Postgres.value}
+}
+
+func (b storeBuilder) addPasswords(u *url.URL) {
 	if password, ok := u.User.Password(); ok {
 		b.known.add(password)
 	}
@@ -63,5 +85,4 @@ func (b storeBuilder) redisURL(f field[secret.Text]) secret.Text {
 			b.known.add(passwords...)
 		}
 	}
-	return f.value
 }

@@ -37,6 +37,7 @@ type Config struct {
 	Audit      Audit
 	Admin      Admin
 	Store      Store
+	History    History
 	Auth       Auth
 	Rules      []Rule
 	Steps      StepUses
@@ -80,6 +81,12 @@ type Audit struct {
 	File       string // "" for none, "-" for stdout
 	MaskEmails bool
 	MaskPhones bool
+	MaxPayload int // bytes of the arguments, and of the result, that a record keeps
+}
+
+// History names the long-term home of what Redis would otherwise keep until it expires.
+type History struct {
+	Postgres secret.Text // a URL, which may hold a password; zero for none
 }
 
 // Store selects the store: Redis if that field is set, or else the embedded store in Dir.

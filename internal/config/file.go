@@ -30,6 +30,7 @@ type file struct {
 	Audit      field[fileAudit]      `yaml:"audit" doc:"The audit log."`
 	Admin      field[fileAdmin]      `yaml:"admin" doc:"The operators' listener."`
 	Store      field[fileStore]      `yaml:"store" doc:"Where actions, revocations and the audit log are kept."`
+	History    field[fileHistory]    `yaml:"history" doc:"Where records, journals and kept answers go once they leave Redis."`
 	Auth       field[fileAuth]       `yaml:"auth" required:"write auth: {} to accept only the tokens that toolgw token makes, or auth: {anonymous: true}" doc:"The credentials that agents may use."`
 	Policies   list[string]          `yaml:"policies" doc:"Files that hold more rules."`
 	Rules      list[fileRule]        `yaml:"rules" policy:"all" doc:"Rules that judge every call."`
@@ -74,9 +75,14 @@ type fileRequests struct {
 }
 
 type fileAudit struct {
-	Retention field[time.Duration] `yaml:"retention" default:"30d" min:"1s" max:"36500d" doc:"How long records are kept."`
-	File      field[string]        `yaml:"file" empty:"ok" doc:"A file that also gets every record; - is standard output."`
-	Mask      list[string]         `yaml:"mask" enum:"emails,phones" doc:"Personal data to mask, besides secrets and card numbers."`
+	Retention  field[time.Duration] `yaml:"retention" default:"30d" min:"1s" max:"36500d" doc:"How long records are kept."`
+	File       field[string]        `yaml:"file" empty:"ok" doc:"A file that also gets every record; - is standard output."`
+	Mask       list[string]         `yaml:"mask" enum:"emails,phones" doc:"Personal data to mask, besides secrets and card numbers."`
+	MaxPayload field[size]          `yaml:"max_payload" default:"16KiB" min:"64B" max:"1MiB" doc:"How much of a call's arguments, and of its result, a record keeps."`
+}
+
+type fileHistory struct {
+	Postgres field[secret.Text] `yaml:"postgres" doc:"The URL of a PostgreSQL database. It needs store.redis."`
 }
 
 type fileStore struct {

@@ -15,7 +15,7 @@ func TestDefaults(t *testing.T) {
 	equal(t, parse(t, minimal), &Config{
 		Listen:     "127.0.0.1:8080",
 		Requests:   Requests{MaxBody: 10 << 20, MaxDepth: 200, ReadTimeout: 5 * time.Second, MaxStored: 1 << 20, MaxCalls: 4096, MaxBuffered: 256 << 20, MaxUpload: 1 << 30, MaxSpooled: 4 << 30, MaxConnections: 16384},
-		Audit:      Audit{Retention: 30 * 24 * time.Hour},
+		Audit:      Audit{Retention: 30 * 24 * time.Hour, MaxPayload: 16 << 10},
 		Admin:      Admin{Listen: "127.0.0.1:8081"},
 		Store:      Store{Dir: "/etc/toolgw/toolgw-data", FollowReplicas: true, Lease: 10 * time.Second},
 		Approvals:  Approvals{MaxPending: 100},
@@ -69,7 +69,7 @@ auth:
 		Secrets:    secrets(long("NEW"), long("OLD")),
 		Known:      secrets(long("BOT"), long("HMAC"), long("NEW"), long("OLD"), long("ONCALL"), long("VIEWER"), "p@ss", "watch"),
 		Requests:   Requests{MaxBody: 1_500_000, MaxDepth: 9, ReadTimeout: time.Minute, MaxStored: 2048, MaxCalls: 4096, MaxBuffered: 256 << 20, MaxUpload: 1 << 30, MaxSpooled: 4 << 30, MaxConnections: 16384},
-		Audit:      Audit{Retention: 7 * 24 * time.Hour, File: "/etc/toolgw/logs/audit.jsonl", MaskPhones: true},
+		Audit:      Audit{Retention: 7 * 24 * time.Hour, File: "/etc/toolgw/logs/audit.jsonl", MaskPhones: true, MaxPayload: 16 << 10},
 		Store:      Store{Redis: secret.New("redis://u:p%40ss@r.test/0?sentinel_password=watch"), FollowReplicas: true, AllowEviction: true, Lease: 100 * time.Millisecond},
 		Approvals:  Approvals{MaxPending: 100},
 		Deliveries: Deliveries{MaxQueued: 250_000, MaxBytes: 512 << 20},

@@ -53,6 +53,9 @@ func (c Config) yaml() string {
 		upstream = fmt.Sprintf("url: %q, %s", c.URL, upstream)
 	}
 	text := c.Top + "\n"
+	if c.Store.Postgres != nil {
+		text += fmt.Sprintf("history: {postgres: %q}\n", c.Store.Postgres.URL)
+	}
 	for _, line := range []string{
 		"listen: 127.0.0.1:0",
 		"secret: " + Secret,

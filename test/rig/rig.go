@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/toolgw/toolgw/internal/testutil/pgtest"
 	"github.com/toolgw/toolgw/internal/testutil/redistest"
 )
 
@@ -17,10 +18,17 @@ const Patience = 20 * time.Second
 
 // Store says where a gateway keeps its state. The zero value is an embedded store in the
 // gateway's own folder.
-type Store struct{ Redis *redistest.Server }
+type Store struct {
+	Redis *redistest.Server
+	// Postgres, if it is set, holds the history.
+	Postgres *pgtest.Server
+}
 
 // Redis starts a Redis that several gateways can share.
-func Redis(t testing.TB) Store { return Store{redistest.Start(t)} }
+func Redis(t testing.TB) Store { return Store{Redis: redistest.Start(t)} }
+
+// History starts a Redis, and a PostgreSQL to which its history moves.
+func History(t testing.TB) Store { return Store{Redis: redistest.Start(t), Postgres: pgtest.Start(t)} }
 
 // OnBothStores runs a test on each kind of store, in parallel with other tests.
 func OnBothStores(t *testing.T, test func(*testing.T, Store)) {

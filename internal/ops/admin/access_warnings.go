@@ -44,18 +44,18 @@ func (h accessHandler) neverCalled(ctx context.Context, r Revocation) string {
 	ctx, cancel := context.WithTimeout(ctx, searchTime)
 	defer cancel()
 	for {
-		records, next, err := h.recorder.audit.List(ctx, q)
+		list, err := h.recorder.audit.List(ctx, q)
 		switch {
-		case len(records) > 0:
+		case len(list.Records) > 0:
 			return ""
-		case err == nil && next == "":
+		case err == nil && list.Next == "" && list.Incomplete == "":
 			return fmt.Sprintf("%s has never called: the audit log has no call of it. It is revoked all the same, but check the spelling.%s",
 				r.ID, seen.suggest(r.Revocation))
-		case err != nil || ctx.Err() != nil:
+		case err != nil || ctx.Err() != nil || list.Next == "":
 			return fmt.Sprintf("%s may never have called: it is not among the latest calls. It is revoked all the same, but check the spelling.%s",
 				r.ID, seen.suggest(r.Revocation))
 		}
-		q.Cursor = next
+		q.Cursor = list.Next
 	}
 }
 

@@ -86,7 +86,8 @@ func (h callsHandler) recordedCalls(ctx context.Context, q audit.Query) (Page[Ca
 	q.Where = func(r *audit.Call) bool { return outcome == "" || r.Outcome == outcome || leftToGateway(r) }
 	records, next, err := lookAhead(q.Cursor, q.Limit, func(cursor string, limit int) ([]audit.Record, string, error) {
 		q.Cursor, q.Limit = cursor, limit
-		return h.audit.List(ctx, q)
+		list, err := h.audit.List(ctx, q)
+		return list.Records, list.Next, err
 	})
 	if errors.Is(err, audit.ErrBadCursor) {
 		err = refusef(http.StatusBadRequest, "%v", audit.ErrBadCursor)

@@ -65,10 +65,11 @@ func (h policyHandler) observed(c echo.Context) error {
 	var summary Summary[*Observed]
 	q.Limit = maxPage
 	for read := 0; !summary.Partial; {
-		records, next, err := h.audit.List(c.Request().Context(), q)
+		list, err := h.audit.List(c.Request().Context(), q)
 		if err != nil {
 			return err
 		}
+		records, next := list.Records, list.Next
 		for _, r := range records {
 			if r.Type == audit.TypeCall && (r.Observed || r.Doubtful) {
 				tool := pipeline.ToolOf(h.config, r.Call)

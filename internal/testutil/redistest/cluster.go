@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/toolgw/toolgw/internal/testutil/daemon"
 )
 
 const (
@@ -43,7 +45,7 @@ func startCluster(t testing.TB, replicas int, certs string) *Cluster {
 	t.Helper()
 	c := &Cluster{ids: map[*Server]string{}}
 	for i := range primaries * (1 + replicas) {
-		bus := strconv.Itoa(reservePort(t))
+		bus := strconv.Itoa(daemon.ReservePort(t))
 		node := StartTLS(t, certs, "--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-node-timeout", "4000", "--cluster-allow-replica-migration", "no")
 		must(t, node.do("cluster", "set-config-epoch", i+1))
 		if i < primaries {

@@ -18,6 +18,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/toolgw/toolgw/internal/testutil/daemon"
 )
 
 const (
@@ -36,8 +38,8 @@ type Server struct {
 	t     testing.TB
 	port  string // the one that URL and other servers use
 	args  []string
-	role  []string // more args, which change with a failover
-	redis *process // nil while killed
+	role  []string        // more args, which change with a failover
+	redis *daemon.Process // nil while killed
 	// library is the file that skews the server's clock, or "".
 	library string
 }
@@ -59,7 +61,7 @@ func newServer(t testing.TB, args ...string) *Server {
 	if _, err := exec.LookPath(program()); err != nil {
 		t.Fatalf("this test needs %s; `make test` installs redis-server: %v", program(), err)
 	}
-	s := &Server{port: strconv.Itoa(reservePort(t)), Dir: t.TempDir(), t: t}
+	s := &Server{port: strconv.Itoa(daemon.ReservePort(t)), Dir: t.TempDir(), t: t}
 	s.Addr = net.JoinHostPort(host, s.port)
 	s.URL = "redis://" + s.Addr + "/0"
 	s.Client = redis.NewClient(&redis.Options{
@@ -82,7 +84,7 @@ func newServer(t testing.TB, args ...string) *Server {
 // Kill ends the server with SIGKILL, if it runs, and waits until it is gone.
 func (s *Server) Kill() {
 	if s.redis != nil {
-		s.redis.kill()
+		s.redis.End(os.Kill)
 		s.redis = nil
 	}
 }
@@ -96,7 +98,11 @@ func (s *Server) Restart() {
 func (s *Server) restart() (err error) {
 	s.Kill()
 	logFile := filepath.Join(s.Dir, "redis.log")
-	s.redis, err = startProcess(slices.Concat(s.args, s.role), s.library, logFile)
+	cmd := exec.Command(program(), slices.Concat(s.args, s.role)...)
+	if s.library != "" {
+		cmd.Env = append(os.Environ(), "LD_PRELOAD="+s.library)
+	}
+	s.redis, err = daemon.Start(cmd, logFile)
 	if err == nil {
 		err = s.awaitReady()
 	}
@@ -128,7 +134,7 @@ func (s *Server) signal(sig syscall.Signal) {
 	if s.redis == nil {
 		s.t.Fatal("redis-server is not running")
 	}
-	if err := s.redis.cmd.Process.Signal(sig); err != nil {
+	if err := s.redis.Cmd.Process.Signal(sig); err != nil {
 		s.t.Fatalf("signal redis-server: %v", err)
 	}
 }
@@ -137,8 +143,8 @@ func (s *Server) awaitReady() error {
 	timeout := time.After(startTimeout)
 	for !s.answers(time.Second) {
 		select {
-		case <-s.redis.exited:
-			return fmt.Errorf("it ended with %v", s.redis.cmd.ProcessState)
+		case <-s.redis.Exited:
+			return fmt.Errorf("it ended with %v", s.redis.Cmd.ProcessState)
 		case <-timeout:
 			return fmt.Errorf("no answer within %v", startTimeout)
 		case <-time.After(5 * time.Millisecond):

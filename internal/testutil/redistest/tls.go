@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"testing"
+
+	"github.com/toolgw/toolgw/internal/testutil/daemon"
 )
 
 // StartTLS is Start for a server whose URL takes only TLS, and only clients with
@@ -34,7 +36,7 @@ func (s *Server) secure(certs string) {
 	if certs == "" {
 		return
 	}
-	s.port = strconv.Itoa(reservePort(s.t))
+	s.port = strconv.Itoa(daemon.ReservePort(s.t))
 	s.URL = "rediss://" + net.JoinHostPort(host, s.port) + "/0"
 	s.args = append(s.args,
 		"--tls-port", s.port, "--tls-replication", "yes", "--tls-cluster", "yes", "--tls-ca-cert-file", filepath.Join(certs, "ca.crt"),

@@ -1,4 +1,4 @@
-package redistest
+package daemon
 
 import (
 	"math/rand/v2"
@@ -9,10 +9,10 @@ import (
 // These ports lie below those that the kernel hands out by itself.
 const firstPort, ports = 20000, 10000
 
-// reservePort returns a TCP port that stays the test's own even while its
+// ReservePort returns a TCP port that stays the test's own even while its
 // server is down. Holding the UDP port of the same number keeps other test
 // processes off it.
-func reservePort(t testing.TB) int {
+func ReservePort(t testing.TB) int {
 	t.Helper()
 	loopback := net.IPv4(127, 0, 0, 1)
 	for range 100 {
@@ -28,7 +28,7 @@ func reservePort(t testing.TB) int {
 		t.Cleanup(func() { _ = claim.Close() })
 		return port
 	}
-	t.Fatal("no free port for redis-server")
+	t.Fatal("no free port")
 	return 0
 }
 

@@ -1,6 +1,7 @@
-package redistest
+package daemon
 
 import (
+	"cmp"
 	"os/exec"
 	"syscall"
 )
@@ -8,5 +9,6 @@ import (
 // dieWithParent kills the server if the test process dies without running its cleanups, as it
 // does after a panic or a timeout.
 func dieWithParent(cmd *exec.Cmd) {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, &syscall.SysProcAttr{})
+	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
 }
