@@ -99,6 +99,7 @@ func start(o Options, cfg *config.Config, r resources, log *slog.Logger) *Gatewa
 	for _, work := range []func(context.Context){
 		g.shared.Audit.Run, g.shared.Revocations.Run, g.shared.Actions.Run, g.deliverNotices, g.shared.Traffic.Run,
 		g.shared.Loss.Run, g.shared.Deliveries.Run, g.shared.Steps.Run, g.mcp.Run, g.followTasks, g.verifyUnknown, g.expireRuns, g.logSkew, g.reloader.watch,
+		g.moveHistory,
 		func(ctx context.Context) { policies.renew(ctx, g.snapshots.config, log) },
 	} {
 		g.workers.Go(func() { work(ctx) })

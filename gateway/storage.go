@@ -10,6 +10,7 @@ import (
 	"os"
 
 	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/audit/history"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/egress"
@@ -24,7 +25,9 @@ import (
 // resources are what a gateway opens once and keeps until Close.
 type resources struct {
 	store store.Store
-	keys  *keyring.Keyring
+	// history is the same as store if the config names a PostgreSQL, and nil otherwise.
+	history *history.Store
+	keys    *keyring.Keyring
 	// secrets are those that keys was made from.
 	secrets   []secret.Text
 	tracer    *telemetry.Tracer // nil when tracing is off
@@ -46,6 +49,13 @@ func openResources(ctx context.Context, cfg *config.Config, log *slog.Logger) (r
 	}
 	fail := func(err error) (resources, error) { return resources{}, errors.Join(err, r.close()) }
 
+	r.history, err = openHistory(s, cfg, log)
+	if err != nil {
+		return fail(err)
+	}
+	if r.history != nil {
+		r.store = r.history
+	}
 	r.keys, r.secrets, err = openKeyring(ctx, s, cfg)
 	if err != nil {
 		return fail(err)

@@ -13,7 +13,10 @@ import (
 
 const registryKey = "audit:chains"
 
-func logName(chain string) string { return "audit:log:" + chain }
+// LogPrefix begins the name of each chain's log in the store.
+const LogPrefix = "audit:log:"
+
+func logName(chain string) string { return LogPrefix + chain }
 func headKey(chain string) string { return "audit:head:" + chain }
 
 func entryPlace(chain string, p store.Position) string {
