@@ -145,3 +145,8 @@ func (b *breaker) state() (state gobreaker.State, sinceOpened time.Duration) {
 	}
 	return state, sinceOpened
 }
+
+func (b *breaker) isOpen() bool {
+	state, _ := b.state()
+	return state == gobreaker.StateOpen
+}

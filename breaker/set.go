@@ -2,6 +2,7 @@ package breaker
 
 import (
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -39,6 +40,8 @@ type Set struct {
 	// the next success, so a call finds none while all is well. Those of other hosts are in
 	// otherNarrow, so that they cannot push out those of listed upstreams.
 	narrow, otherNarrow *simplelru.LRU[narrowKey, *breaker]
+	// openedLabels holds the labels that TakeOpened has yet to return.
+	openedLabels map[string]bool
 }
 
 // narrowKey names a narrow breaker. caller is empty for a route's breaker.
@@ -62,7 +65,10 @@ func NewSet(log *slog.Logger, opened func(name string)) *Set {
 	others, _ := simplelru.NewLRU[string, *breaker](maxOthers, nil)
 	narrow, _ := simplelru.NewLRU[narrowKey, *breaker](maxNarrow, nil)
 	otherNarrow, _ := simplelru.NewLRU[narrowKey, *breaker](maxOthers, nil)
-	return &Set{log: log, opened: opened, upstreams: map[string]*breaker{}, others: others, narrow: narrow, otherNarrow: otherNarrow}
+	return &Set{
+		log: log, opened: opened, upstreams: map[string]*breaker{}, others: others, narrow: narrow, otherNarrow: otherNarrow,
+		openedLabels: map[string]bool{},
+	}
 }
 
 // Allow admits a call, or refuses it because a breaker is open. An admitted call must report
@@ -98,6 +104,15 @@ func (s *Set) States() map[string]string {
 		states[name] = names[state]
 	}
 	return states
+}
+
+// TakeOpened returns the names, as in States, of the breakers that have opened since it was last called.
+// States alone would miss a breaker that opens and closes between two looks.
+func (s *Set) TakeOpened() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer clear(s.openedLabels)
+	return slices.Sorted(maps.Keys(s.openedLabels))
 }
 
 // noteWorst adds the breakers that are not closed to worst, by label, and drops those that are abandoned.
@@ -174,6 +189,11 @@ func (s *Set) forget(key narrowKey) {
 // announce logs a change of state. Many callers' breakers for one tool may open together, so only
 // the first leads to a call of s.opened.
 func (s *Set) announce(b *breaker, from, to gobreaker.State, whom string) {
+	if to == gobreaker.StateOpen || to == gobreaker.StateHalfOpen && b.isOpen() { // the latter after a failed trial of its opener
+		s.mu.Lock()
+		s.openedLabels[b.label] = true
+		s.mu.Unlock()
+	}
 	switch {
 	case from == to:
 	case to == gobreaker.StateClosed:

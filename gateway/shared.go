@@ -60,7 +60,7 @@ func (g *Gateway) newShared(cfg *config.Config) pipeline.Pipeline {
 		Stale:         breaker.NewStale(s, keys),
 		Advice:        &pipeline.Advice{},
 		Metrics:       telemetry.NewMetrics(telemetry.Sources{Breakers: breakers.States, Backlog: g.backlog, Lost: guard.Lost, Skew: s.Skew, DroppedLines: g.logQueue.Dropped}),
-		Traffic:       traffic.New(s, keys, breakers.States, g.log),
+		Traffic:       traffic.New(s, keys, breakers, g.log),
 		Tracer:        g.resources.tracer,
 		Log:           g.log,
 	}

@@ -88,7 +88,7 @@ func (f finisher) enterCall(rec *recorder, record audit.Record, end ending) []st
 // give is the second half of finish. It counts a call whose record is stored, and returns its answer.
 func (f finisher) give(rec *recorder, record audit.Record, end ending) call.Answer {
 	f.advice.give(f.settler.log, f.settler.config, record.Call)
-	f.traffic.Count(record.Decision, record.Attempts)
+	f.traffic.Count(record.Decision, record.Attempts, record.Outcome)
 	rec.measure(f.metrics, record.Call, end.sent)
 	if end.sent.last.Relayed { // whatever the answer is now, the adapter has a stream to end
 		end.answer.Reply = end.sent.last.Reply

@@ -57,7 +57,7 @@ func (g *Passage) Begin(ctx context.Context) *call.Problem {
 	if err := appendInTime(ctx, p.Audit, record); err != nil {
 		return unrecordable(err)
 	}
-	p.Traffic.Count(DecisionSent, 1)
+	p.Traffic.Count(record.Decision, record.Attempts, record.Outcome)
 	rec.measure(p.Metrics, record.Call, attempts{})
 	return nil
 }

@@ -26,8 +26,9 @@ var allSeries = []series{
 	{Kind: traffic.Sent, Class: "sent", Label: "Sent"},
 	{Kind: traffic.Duplicate, Class: "duplicate", Label: "Duplicates stopped"},
 	{Kind: traffic.Fallback, Class: "fallback", Label: "Fallbacks"},
-	{Kind: traffic.Held, Class: "held", Label: "Held for approval"},
+	{Kind: traffic.Held, Class: "held", Label: "Held or queued"},
 	{Kind: traffic.Refused, Class: "quiet", Label: "Refused"},
+	{Kind: traffic.ToolError, Class: "error", Label: "Tool errors"},
 	{Kind: traffic.Unanswered, Class: "bad", Label: "No answer"},
 }
 

@@ -14,17 +14,11 @@ import (
 
 const readSize = 1000
 
-// The states of a breaker that this package treats specially.
-const (
-	Closed = "closed"
-	Open   = "open"
-)
-
 // Period is the traffic of all gateways in a stretch of time.
 type Period struct {
 	Start time.Time
 	Calls [kinds]int64
-	// Open names the breakers that were seen open, on any gateway.
+	// Open names the breakers that were open at some time in it, on any gateway.
 	Open []string
 }
 
@@ -38,7 +32,7 @@ func (p *Period) addOpen(name string) {
 type Summary struct {
 	// Periods are oldest first. The last has not ended.
 	Periods []Period
-	// Breakers holds the worst state of each breaker that is not closed on every gateway.
+	// Breakers holds the worst state of each breaker that is not closed on every running gateway.
 	Breakers map[string]string
 }
 
@@ -75,6 +69,9 @@ func (h *history) add(at time.Time, d delta) {
 			minute.addOpen(name)
 		}
 	}
+	for _, name := range d.Opened {
+		minute.addOpen(name)
+	}
 }
 
 // forget drops what is older than before, and reports whether there was any.
@@ -109,22 +106,34 @@ func (c *Counter) catchUp(ctx context.Context) error {
 func (c *Counter) Sum(ctx context.Context, n int, length time.Duration) (Summary, error) {
 	_ = c.flush(ctx) // a store that takes no writes can still show the past
 	c.history.Lock()
-	defer c.history.Unlock()
-	if err := c.catchUp(ctx); err != nil {
+	err := c.catchUp(ctx)
+	now := c.store.Now()
+	periods, others := c.history.periods(now, store.Lead(c.store), n, length), c.history.withBreakers(now, c.gateway)
+	c.history.Unlock()
+	if err != nil {
 		return Summary{}, fmt.Errorf("reading the counts of calls: %w", err)
 	}
-	now, lead := c.store.Now(), store.Lead(c.store) // the periods are labelled by this gateway's clock
-	first := now.Add(-lead).Truncate(length).Add(-time.Duration(n-1) * length)
-	sum := Summary{Periods: make([]Period, n), Breakers: map[string]string{}}
-	for i := range sum.Periods {
-		sum.Periods[i].Start = first.Add(time.Duration(i) * length)
+	breakers, err := c.worstStates(ctx, others)
+	if err != nil {
+		return Summary{}, fmt.Errorf("reading which gateways are running: %w", err)
 	}
-	for _, minute := range c.history.minutes {
+	return Summary{Periods: periods, Breakers: breakers}, nil
+}
+
+// periods sums the minutes into the last n periods. They are labelled by this gateway's clock, which
+// the store's is ahead of by lead.
+func (h *history) periods(now time.Time, lead time.Duration, n int, length time.Duration) []Period {
+	first := now.Add(-lead).Truncate(length).Add(-time.Duration(n-1) * length)
+	periods := make([]Period, n)
+	for i := range periods {
+		periods[i].Start = first.Add(time.Duration(i) * length)
+	}
+	for _, minute := range h.minutes {
 		start := minute.Start.Add(-lead)
 		if start.Before(first) {
 			continue
 		}
-		period := &sum.Periods[min(int(start.Sub(first)/length), n-1)]
+		period := &periods[min(int(start.Sub(first)/length), n-1)]
 		for kind, calls := range minute.Calls {
 			period.Calls[kind] += calls
 		}
@@ -132,14 +141,16 @@ func (c *Counter) Sum(ctx context.Context, n int, length time.Duration) (Summary
 			period.addOpen(name)
 		}
 	}
-	for _, r := range c.history.gateways {
-		for name, state := range r.Breakers {
-			// A gateway with an open breaker appends an entry every repeatInterval. If it has
-			// stopped, it is gone, and its breakers no longer count.
-			if now.Sub(r.time) < repeatInterval+3*flushInterval && sum.Breakers[name] != Open {
-				sum.Breakers[name] = state
-			}
+	return periods
+}
+
+// withBreakers returns the latest entry of each gateway but one, if it has a breaker that is not closed.
+// Such a gateway appends an entry in each minute, so one that has missed a whole minute is gone.
+func (h *history) withBreakers(now time.Time, except string) (entries []delta) {
+	for gateway, r := range h.gateways {
+		if gateway != except && len(r.Breakers) > 0 && now.Sub(r.time) < 2*time.Minute {
+			entries = append(entries, r.delta)
 		}
 	}
-	return sum, nil
+	return entries
 }

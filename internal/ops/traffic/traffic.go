@@ -24,53 +24,9 @@ const (
 
 	flushInterval = 5 * time.Second
 	tidyInterval  = 5 * time.Minute
-	// repeatInterval is how often a gateway with no calls appends an entry anyway, while one of
-	// its breakers is not closed. That shows that the gateway is still there.
-	repeatInterval = time.Minute
 	// lastFlushTime is how long the last flush may delay a shutdown.
 	lastFlushTime = time.Second
 )
-
-// Kind is a group of decisions.
-type Kind int
-
-// The kinds. Their numbers are stored: a new one goes last.
-const (
-	Sent Kind = iota
-	// Duplicate is a call that was kept from repeating an action.
-	Duplicate
-	Fallback
-	// Held is a call that waits for approval.
-	Held
-	Refused
-	// Unanswered is a call that got no proper answer, because an upstream or the store failed.
-	Unanswered
-	// kinds is how many kinds there are.
-	kinds
-)
-
-// kindOf returns the kind of a call that got a decision and was sent attempts times.
-func kindOf(decision string, attempts int) Kind {
-	switch call.Code(decision) {
-	case "sent":
-		return Sent
-	case "fallback":
-		return Fallback
-	case "replayed", call.Duplicate, call.InProgress:
-		return Duplicate
-	case call.OutcomeUnknown:
-		if attempts == 0 {
-			return Duplicate
-		}
-		return Unanswered
-	case call.ApprovalPending:
-		return Held
-	case call.UpstreamUnreachable, call.UpstreamTimeout, call.CredentialRefused, call.BadResult, call.CircuitOpen, call.Unavailable:
-		return Unanswered
-	default:
-		return Refused
-	}
-}
 
 // delta is one entry of the log: what one gateway has counted since its last entry.
 type delta struct {
@@ -81,35 +37,44 @@ type delta struct {
 	Calls []int64 `json:"calls"`
 	// Breakers holds the state of each breaker that is not closed.
 	Breakers map[string]string `json:"breakers,omitempty"`
+	// Opened names the breakers that have opened since the last entry, whatever their state is now.
+	Opened []string `json:"opened,omitempty"`
 }
 
 // Counter counts one gateway's calls, and sums up those of all gateways. It is safe for concurrent use.
 type Counter struct {
 	store    store.Store
 	keys     *keyring.Keyring
-	breakers func() map[string]string
+	breakers Breakers
 	log      *slog.Logger
+	// gateway names this process in the log, and began is when it started, on the store's clock.
+	gateway string
+	began   time.Time
 
 	calls [kinds]atomic.Int64
 
 	flushing sync.Mutex
 	last     delta
-	// flushed is when last was appended. It is zero if that failed and must be tried again.
+	// flushed is when last was appended, on the store's clock. It is zero if that failed and must be tried again.
 	flushed time.Time
 
 	history history
 }
 
-// New returns a counter. breakers gives the states of this gateway's breakers.
-func New(s store.Store, keys *keyring.Keyring, breakers func() map[string]string, log *slog.Logger) *Counter {
+// New returns the counter of the gateway that has these breakers.
+func New(s store.Store, keys *keyring.Keyring, breakers Breakers, log *slog.Logger) *Counter {
 	return &Counter{
-		store: s, keys: keys, breakers: breakers, log: log, last: delta{Gateway: rand.Text()[:12]}, flushed: time.Now(),
+		store: s, keys: keys, breakers: breakers, log: log, gateway: rand.Text()[:12], began: s.Now(), flushed: s.Now(),
 		history: history{minutes: map[int64]*Period{}, gateways: map[string]report{}},
 	}
 }
 
-// Count counts one call.
-func (c *Counter) Count(decision string, attempts int) { c.calls[kindOf(decision, attempts)].Add(1) }
+// Count counts one call, of which KindOf is told the same.
+func (c *Counter) Count(decision string, attempts int, outcome call.Outcome) {
+	if kind := KindOf(decision, attempts, outcome); kind != none {
+		c.calls[kind].Add(1)
+	}
+}
 
 // Run stores the counts until ctx ends, and once more then. What the store does not
 // take is kept for the next time.
@@ -117,11 +82,12 @@ func (c *Counter) Run(ctx context.Context) {
 	c.maintain(ctx)
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastFlushTime)
 	defer cancel()
-	_ = c.flush(last) // an error loses only a few seconds of a chart
+	_ = c.flush(last)    // an error loses only a few seconds of a chart
+	_ = c.endLease(last) // after an error the lease runs out
 }
 
 func (c *Counter) maintain(ctx context.Context) {
-	flush, tidy := time.Tick(flushInterval), time.Tick(tidyInterval)
+	flush, renew, tidy := time.Tick(flushInterval), time.Tick(renewInterval), time.Tick(tidyInterval)
 	for err := c.tidy(ctx); ; {
 		if err != nil {
 			c.log.Debug("the counts of calls are behind", "error", err)
@@ -129,6 +95,8 @@ func (c *Counter) maintain(ctx context.Context) {
 		select {
 		case <-flush:
 			err = c.flush(ctx)
+		case <-renew:
+			err = c.reportBreakers(ctx)
 		case <-tidy:
 			err = c.tidy(ctx)
 		case <-ctx.Done():
@@ -146,9 +114,10 @@ func (c *Counter) flush(ctx context.Context) error {
 			return err
 		}
 	}
-	next := delta{Gateway: c.last.Gateway, Number: c.last.Number + 1, Calls: make([]int64, kinds), Breakers: c.breakers()}
-	maps.DeleteFunc(next.Breakers, func(_, state string) bool { return state == Closed })
-	changed := !maps.Equal(next.Breakers, c.last.Breakers) || len(next.Breakers) > 0 && time.Since(c.flushed) > repeatInterval
+	next := delta{Gateway: c.gateway, Number: c.last.Number + 1, Calls: make([]int64, kinds), Breakers: c.notClosed(), Opened: c.breakers.TakeOpened()}
+	// A breaker that stays open is reported in each minute, so that its mark has no gaps.
+	newMinute := c.store.Now().Truncate(time.Minute).After(c.flushed)
+	changed := len(next.Opened) > 0 || !maps.Equal(next.Breakers, c.last.Breakers) || len(next.Breakers) > 0 && newMinute
 	for kind := range kinds {
 		next.Calls[kind] = c.calls[kind].Swap(0)
 		changed = changed || next.Calls[kind] > 0
@@ -161,10 +130,14 @@ func (c *Counter) flush(ctx context.Context) error {
 }
 
 func (c *Counter) appendLast(ctx context.Context) error {
-	entry := store.Append{Log: logName, Data: keyring.SealValue(c.keys, logName, c.last)}
-	_, err := c.store.Commit(ctx, store.Batch{Appends: []store.Append{entry}})
+	batch := store.Batch{Appends: []store.Append{{Log: logName, Data: keyring.SealValue(c.keys, logName, c.last)}}}
+	if len(c.last.Breakers) > 0 {
+		batch.Writes = []store.Write{c.lease()}
+	}
+	now := c.store.Now()
+	_, err := c.store.Commit(ctx, batch)
 	if err == nil {
-		c.flushed = time.Now()
+		c.flushed = now
 	}
 	return err
 }

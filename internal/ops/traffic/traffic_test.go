@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config/secret"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/keyring"
@@ -18,7 +19,7 @@ func newCounter(tb testing.TB) *Counter {
 	s := memory.New()
 	keys, err := keyring.Open(tb.Context(), s, []secret.Text{secret.New("a-secret-for-the-counts-0123456789")})
 	must(tb, err)
-	return New(s, keys, func() map[string]string { return nil }, log)
+	return New(s, keys, &fakeBreakers{}, log)
 }
 
 func must(tb testing.TB, err error) {
@@ -72,11 +73,11 @@ func TestAFailedCommitCountsOnce(t *testing.T) {
 	for _, applied := range []bool{false, true} {
 		c := newCounter(t)
 		c.store = &losingStore{Store: c.store, applied: applied}
-		c.Count("sent", 1)
+		c.Count("sent", 1, call.Done)
 		if c.flush(t.Context()) == nil {
 			t.Fatal("the commit did not fail")
 		}
-		c.Count("sent", 1)
+		c.Count("sent", 1, call.Done)
 		wantSent(t, c, 2)
 	}
 }

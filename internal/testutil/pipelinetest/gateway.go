@@ -96,7 +96,7 @@ func start(t *testing.T, c Config) *Gateway {
 		Launches:   resume.New(s, keys, log),
 		Steps:      pipeline.NewSteps(s, keys, cfg.Audit.Retention, log, g.Pipeline),
 		Notifier:   notifier, Verifications: jobs.New[pipeline.Verification]("verify", cfg.Audit.Retention, s, keys, log),
-		Metrics: telemetry.NewMetrics(telemetry.Sources{Breakers: breakers.States}), Traffic: traffic.New(s, keys, breakers.States, log),
+		Metrics: telemetry.NewMetrics(telemetry.Sources{Breakers: breakers.States}), Traffic: traffic.New(s, keys, breakers, log),
 		Advice: &pipeline.Advice{}, Loss: loss.New(loss.Options{Store: s, Log: log}), Log: log, Latest: g.Pipeline,
 		SideTarget: func(_ *pipeline.Pipeline, c *call.Call, _ *config.Tool, _ string) pipeline.Sender {
 			return &target{gateway: g, call: c}
