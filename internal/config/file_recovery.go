@@ -67,5 +67,5 @@ type fileHook struct {
 	URL    field[secret.Text] `yaml:"url" required:"give the receiver's URL" doc:"Where notices are posted."`
 	Secret field[secret.Text] `yaml:"secret" doc:"The key that signs each notice, in the Standard Webhooks format."`
 	Format field[string]      `yaml:"format" enum:"standard,slack" doc:"The body's format; slack for hooks.slack.com when absent, else standard."`
-	Events list[string]       `yaml:"events" enum:"approval.requested,approval.decided,action.unknown,action.delivered,action.expired,agent.halted,breaker.opened,store.lost" doc:"The notices to send; all when absent."`
+	Events list[string]       `yaml:"events" enum:"approval.requested,approval.decided,action.unknown,action.delivered,action.expired,agent.halted,breaker.opened,store.lost,store.filling" doc:"The notices to send; all when absent."`
 }

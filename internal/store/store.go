@@ -60,6 +60,9 @@ type Store interface {
 	// Room fails. It makes no round trip.
 	Spare() int64
 
+	// Space returns the size of the store, or zero if that is not known. It makes no round trip.
+	Space() Space
+
 	// Loss says whether the store has lost writes that it had acknowledged. It makes no round
 	// trip: every commit checks, and a shared store also checks in the background.
 	Loss() Loss
@@ -92,6 +95,10 @@ type Store interface {
 
 // Plenty is what Spare returns while space is not short.
 const Plenty = math.MaxInt64
+
+// Space is how many bytes a store takes, and how many more it can take before it refuses new work. On a
+// Redis Cluster it is that of the fullest primary.
+type Space struct{ Used, Free int64 }
 
 // ErrFull means that the store has no room for new work.
 var ErrFull = errors.New("the store is full")

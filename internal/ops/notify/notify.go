@@ -35,6 +35,7 @@ const (
 	AgentHalted       Type = "agent.halted"
 	BreakerOpened     Type = "breaker.opened"
 	StoreLost         Type = "store.lost"
+	StoreFilling      Type = "store.filling"
 )
 
 const (
@@ -55,7 +56,7 @@ type Notice struct {
 // Data says what happened.
 type Data struct {
 	// ID names what the notice is about: the approval, the action, the call that halted its
-	// agent, the breaker, or the time at which a loss was found.
+	// agent, the breaker, or the time at which a loss or a filling store was found.
 	ID      string `json:"id"`
 	Summary string `json:"summary"`
 	// Command is what an operator would run next.

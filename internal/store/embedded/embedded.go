@@ -161,6 +161,16 @@ func (s *Store) Room() error { return nil }
 // Spare implements store.Store.
 func (s *Store) Spare() int64 { return store.Plenty }
 
+// Space implements store.Store. It counts the tables, since the size of Pebble's log files says nothing of growth.
+func (s *Store) Space() store.Space {
+	disk, err := s.disk.GetDiskUsage(s.dir)
+	if err != nil || s.life.Err() != nil {
+		return store.Space{}
+	}
+	m := s.db.Metrics()
+	return store.Space{Used: m.Total().TablesSize, Free: int64(disk.AvailBytes)}
+}
+
 // Shared implements store.Store.
 func (s *Store) Shared() bool { return false }
 

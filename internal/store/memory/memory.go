@@ -67,6 +67,9 @@ func (s *Store) Room() error { return nil }
 // Spare implements store.Store.
 func (s *Store) Spare() int64 { return store.Plenty }
 
+// Space implements store.Store.
+func (s *Store) Space() store.Space { return store.Space{} }
+
 // Now implements store.Store. It is time.Now, but never earlier than the latest
 // write. Each write needs a time of its own, so while a bubble's clock stands
 // still, Now runs ahead of it by one microsecond for each write.

@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"math"
@@ -38,6 +39,7 @@ type headroom struct {
 	log   *slog.Logger
 	full  atomic.Bool
 	spare atomic.Int64
+	space atomic.Pointer[store.Space]
 	// refusals counts the commits that found a server at its maxmemory.
 	refusals atomic.Int64
 	// allowance is how many more bytes may be committed before memory is measured again.
@@ -48,6 +50,7 @@ type headroom struct {
 func newHeadroom(log *slog.Logger) *headroom {
 	h := &headroom{log: log, wake: make(chan struct{}, 1)}
 	h.spare.Store(store.Plenty)
+	h.space.Store(&store.Space{})
 	return h
 }
 
@@ -62,10 +65,13 @@ func (s *Store) Room() error {
 // Spare implements store.Store.
 func (s *Store) Spare() int64 { return s.headroom.spare.Load() }
 
+// Space implements store.Store.
+func (s *Store) Space() store.Space { return *s.headroom.space.Load() }
+
 func (h *headroom) setFull(full bool) {
 	switch was := h.full.Swap(full); {
 	case full && !was:
-		h.log.Error("Redis is full, so new calls are refused; raise its maxmemory or shorten audit.retention")
+		h.log.Error("Redis is full, so new calls are refused; raise its maxmemory, set history.postgres or shorten audit.retention")
 	case was && !full:
 		h.log.Info("Redis has room again")
 	}
@@ -100,7 +106,7 @@ func outOfMemory(r *run) bool {
 	return r.err != nil && strings.Contains(r.err.Error(), "OOM command not allowed")
 }
 
-// followMemory keeps Room and Spare up to date until the store is closed.
+// followMemory keeps Room, Spare and Space up to date until the store is closed.
 func (s *Store) followMemory() {
 	tick := time.NewTicker(measureEvery)
 	defer tick.Stop()
@@ -115,17 +121,19 @@ func (s *Store) followMemory() {
 	}
 }
 
-// measureMemory updates Room and Spare. It changes nothing if Redis does not answer.
+// measureMemory updates Room, Spare and Space. It changes nothing if Redis does not answer.
 func (s *Store) measureMemory(ctx context.Context) {
 	h := s.headroom
 	wasFull, refusals := h.full.Load(), h.refusals.Load()
-	spare, short, err := s.leastSpare(ctx, wasFull)
+	least, err := s.fullest(ctx, wasFull)
 	if err != nil {
 		h.allowance.Store(math.MaxInt64) // try again at the next tick, and not at every commit
 		return
 	}
+	h.space.Store(&least.space)
+	spare := least.spare
 	h.allowance.Store(spare / overheadRate)
-	if !short {
+	if !least.short {
 		spare = store.Plenty
 	}
 	h.spare.Store(spare)
@@ -137,32 +145,49 @@ func (s *Store) measureMemory(ctx context.Context) {
 	}
 }
 
-// leastSpare returns the spare memory of the fullest primary, and whether any is short of it.
-func (s *Store) leastSpare(ctx context.Context, full bool) (int64, bool, error) {
+// memory is what the fullest primary has left. short is set if any primary is short of memory.
+type memory struct {
+	spare int64
+	short bool
+	space store.Space
+}
+
+func (s *Store) fullest(ctx context.Context, full bool) (memory, error) {
 	var mu sync.Mutex
-	least, short := int64(store.Plenty), false
+	least := memory{spare: store.Plenty}
 	measure := func(ctx context.Context, primary *redis.Client) error {
 		info, err := s.servers.readInfo(ctx, primary)
 		mu.Lock()
 		defer mu.Unlock()
 		spare, kept := spareMemory(info, full)
-		least, short = min(least, spare), short || spare < kept
+		least.spare, least.short = min(least.spare, spare), least.short || spare < kept
+		if space := spaceOf(info, spare); least.space == (store.Space{}) || space.Free < least.space.Free {
+			least.space = space
+		}
 		return err
 	}
 	err := s.servers.eachPrimary(ctx, measure)
 	mu.Lock()
 	defer mu.Unlock()
-	return least, short, err
+	return least, err
+}
+
+// spaceOf returns the size of a server. One that has no maxmemory is full when its machine is.
+func spaceOf(info map[string]string, spare int64) store.Space {
+	used := usedMemory(info)
+	if spare != store.Plenty {
+		return store.Space{Used: used, Free: spare}
+	}
+	if limit := cmp.Or(number(info, "maxmemory"), number(info, "total_system_memory")); limit > 0 {
+		return store.Space{Used: used, Free: limit - used}
+	}
+	return store.Space{}
 }
 
 // spareMemory returns how many bytes a server can take before it is down to its headroom, and the
 // size of that. A full server has to free a tenth more, so that it does not change state at every call.
 func spareMemory(info map[string]string, full bool) (spare, kept int64) {
-	number := func(name string) int64 {
-		n, _ := strconv.ParseInt(info[name], 10, 64) // zero if the server does not tell
-		return n
-	}
-	limit := number("maxmemory")
+	limit := number(info, "maxmemory")
 	if limit == 0 || strings.HasPrefix(info["maxmemory_policy"], "allkeys") || strings.HasPrefix(info["maxmemory_policy"], "volatile") {
 		return store.Plenty, 0 // a server that evicts keys is meant to run at its limit
 	}
@@ -170,5 +195,15 @@ func spareMemory(info map[string]string, full bool) (spare, kept int64) {
 	if full {
 		kept += kept / 10
 	}
-	return limit - kept - (number("used_memory") - number("mem_not_counted_for_evict")), kept
+	return limit - kept - usedMemory(info), kept
+}
+
+func usedMemory(info map[string]string) int64 {
+	return number(info, "used_memory") - number(info, "mem_not_counted_for_evict")
+}
+
+// number returns a field of INFO, or zero if the server does not tell it.
+func number(info map[string]string, name string) int64 {
+	n, _ := strconv.ParseInt(info[name], 10, 64)
+	return n
 }

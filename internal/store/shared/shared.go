@@ -203,6 +203,9 @@ func (s *Store) Room() error { return nil }
 // Spare implements store.Store.
 func (s *Store) Spare() int64 { return store.Plenty }
 
+// Space implements store.Store. Only the process that hosts the store could tell.
+func (s *Store) Space() store.Space { return store.Space{} }
+
 // Shared implements store.Store.
 func (s *Store) Shared() bool { return true }
 
