@@ -259,6 +259,9 @@ func TestExampleKubernetesGateway(t *testing.T) {
 	rig.Equal(t, "where the upstream's URL leads", e.follow(t, cfg.Upstream("shop").URL.String()), "shop:9000")
 	rig.Equal(t, "where the store's URL leads", e.follow(t, cfg.Store.Redis.Reveal()), "redis:6379")
 	exampleRedisKeepsData(t, redis.main().Args)
+	postgres := e["StatefulSet toolgw/postgres"]
+	rig.Equal(t, "where the history's URL leads", e.follow(t, cfg.History.Postgres.Reveal()), "postgres:5432")
+	exampleReachesPostgres(t, cfg, postgres.main().variable("POSTGRES_USER"), "postgres.toolgw:5432")
 	for want, probes := range map[string][]kubeProbe{"/healthz": {c.Startup, c.Liveness}, "/readyz": {c.Readiness}} {
 		for _, probe := range probes {
 			rig.Equal(t, "a probe", fmt.Sprintf(":%d%s", c.port(probe.Get.Port), probe.Get.Path), cfg.Admin.Listen+want)
@@ -266,7 +269,7 @@ func TestExampleKubernetesGateway(t *testing.T) {
 	}
 
 	var open []string
-	workloads := []kubeObject{agent, gateway, redis, shop}
+	workloads := []kubeObject{agent, gateway, redis, postgres, shop}
 	for _, from := range workloads {
 		for _, to := range workloads {
 			for _, p := range to.main().Ports {
@@ -276,7 +279,7 @@ func TestExampleKubernetesGateway(t *testing.T) {
 			}
 		}
 	}
-	rig.Equal(t, "the open paths", strings.Join(open, ", "), "agent > toolgw:agents, toolgw > redis:redis, toolgw > shop:mcp")
+	rig.Equal(t, "the open paths", strings.Join(open, ", "), "agent > toolgw:agents, toolgw > redis:redis, toolgw > postgres:postgres, toolgw > shop:mcp")
 	rig.Equal(t, "the agent reaches the outside", e.admits("Egress", agent, kubeObject{}, 443), false)
 }
 

@@ -2,6 +2,7 @@ package test
 
 import (
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -133,6 +134,9 @@ func TestExampleCompose(t *testing.T) {
 	rig.Equal(t, "the shop's address", shop.URL.Host, "shop:"+compose.Services["shop"].Environment["PORT"])
 	rig.Equal(t, "the store is the Redis service", strings.Contains(cfg.Store.Redis.Reveal(), "@redis:6379/"), true)
 	exampleRedisKeepsData(t, compose.Services["redis"].Command)
+	postgres := compose.Services["postgres"].Environment
+	exampleReachesPostgres(t, cfg, postgres["POSTGRES_USER"], "postgres:5432")
+	rig.Equal(t, "the password that PostgreSQL is given", postgres["POSTGRES_PASSWORD"], gateway.Environment["POSTGRES_PASSWORD"])
 
 	for name, service := range compose.Services {
 		meets := func(networks []string) bool {
@@ -145,6 +149,14 @@ func TestExampleCompose(t *testing.T) {
 	for _, network := range agent.Networks {
 		rig.Equal(t, "the network "+network+" is internal", compose.Networks[network].Internal, true)
 	}
+}
+
+// exampleReachesPostgres checks the history's URL. PostgreSQL's image names its database after its user.
+func exampleReachesPostgres(t *testing.T, cfg *config.Config, user, address string) {
+	t.Helper()
+	u, err := url.Parse(cfg.History.Postgres.Reveal())
+	rig.Equal(t, "parsing the history's URL", err, nil)
+	rig.Equal(t, "the history's URL", u.User.Username()+"@"+u.Host+u.Path, user+"@"+address+"/"+user)
 }
 
 // exampleRedisKeepsData checks the command line of an example's Redis. Without maxmemory the gateway

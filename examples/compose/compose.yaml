@@ -25,6 +25,7 @@ services:
       TOOLGW_CONFIG: /etc/toolgw/toolgw.yaml
       TOOLGW_SECRET: ${TOOLGW_SECRET:?set it in .env}
       REDIS_PASSWORD: ${REDIS_PASSWORD:?set it in .env}
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
       AGENT_KEY: ${AGENT_KEY:?set it in .env}
       SHOP_TOKEN: ${SHOP_TOKEN:?set it in .env}
     # A folder, since a mounted file misses an editor's replacing it.
@@ -42,6 +43,7 @@ services:
       start_period: 10s
     depends_on:
       redis: {condition: service_healthy}
+      postgres: {condition: service_started}     # calls do not wait for it
       shop: {condition: service_healthy}
 
   shop:
@@ -89,6 +91,24 @@ services:
       timeout: 3s
       start_period: 10s
 
+  postgres:
+    <<: *confined
+    image: postgres:17-alpine
+    user: postgres
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: toolgw
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    tmpfs: ["/var/run/postgresql:mode=1777", /tmp]
+    networks: [store]
+    stop_grace_period: 30s
+    healthcheck:
+      test: [CMD, pg_isready, -h, 127.0.0.1, -U, toolgw]
+      interval: 5s
+      timeout: 3s
+      start_period: 30s
+
 networks:
   agents: {internal: true}     # no way out, so no way to a tool on the internet either
   store: {internal: true}
@@ -96,3 +116,4 @@ networks:
 
 volumes:
   redis:
+  postgres:

@@ -3,6 +3,8 @@ listen: ":8080"
 secret: ${TOOLGW_SECRET}
 store:
   redis: redis://:${REDIS_PASSWORD}@redis:6379/0
+history:
+  postgres: postgres://toolgw:${POSTGRES_PASSWORD}@postgres:5432/toolgw
 auth:
   api_keys:
     support-bot: {key: "${AGENT_KEY}"}

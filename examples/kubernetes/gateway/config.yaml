@@ -10,6 +10,8 @@ data:
     secret: ${TOOLGW_SECRET}
     store:
       redis: redis://:${REDIS_PASSWORD}@redis.toolgw:6379/0
+    history:
+      postgres: postgres://toolgw:${POSTGRES_PASSWORD}@postgres.toolgw:5432/toolgw
     auth:
       api_keys:
         support-bot: {key: "${AGENT_KEY}"}

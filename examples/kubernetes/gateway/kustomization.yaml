@@ -8,5 +8,6 @@ resources:
   - config.yaml
   - gateway.yaml
   - redis.yaml
+  - postgres.yaml
   - shop.yaml
   - agent.yaml

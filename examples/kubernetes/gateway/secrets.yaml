@@ -5,6 +5,7 @@ metadata: {name: toolgw, namespace: toolgw}
 stringData:
   TOOLGW_SECRET: "${TOOLGW_SECRET}"
   REDIS_PASSWORD: "${REDIS_PASSWORD}"
+  POSTGRES_PASSWORD: "${POSTGRES_PASSWORD}"
   SHOP_TOKEN: "${SHOP_TOKEN}"
   AGENT_KEY: "${AGENT_KEY}"
 ---
