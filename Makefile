@@ -118,7 +118,7 @@ test-browser: build
 		TOOLGW_TEST_BROWSER="$$browser" $(STATIC) $(WITH_BINARY) \
 		go test -count=1 -vet=off -tags browser -run '^TestInChromium' ./test/console
 
-# bench compares toolgw with Caddy, Traefik and nginx. They, wrk and redis-server must be on
-# the PATH. BENCH holds flags and the parts to run, as in BENCH="-rounds 3 latency".
+# bench compares toolgw with Caddy, Traefik and nginx. They, wrk, redis-server and PostgreSQL must be
+# installed. BENCH holds flags and the parts to run, as in BENCH="-rounds 3 latency".
 bench: build
 	go run ./bench $(BENCH)

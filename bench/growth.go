@@ -17,10 +17,12 @@ import (
 const (
 	manyTools       = 1000
 	manyRevocations = 100_000
+	// settleTime is how long a gateway is given to index and to move the last records of a load.
+	settleTime = 10 * time.Second
 )
 
 // memory reports what Redis holds for each call. An action's share is the size of its
-// own key, and all the rest counts as the audit log's.
+// own key, and all the rest, with the index, counts as the audit log's.
 func memory(l *lab) error {
 	fmt.Print("| Redis memory for each | its audit record | its action, beyond the response's body |\n|---|---|---|\n")
 	for _, kind := range []string{"read", "write"} {
@@ -43,7 +45,7 @@ func (l *lab) redisBytes(ld load) (record, action float64, err error) {
 	client := redis.NewClient(&redis.Options{Addr: ld.to.redis.address})
 	defer client.Close()
 	used := func() float64 {
-		bytes, usedErr := numberAfter(client.Info(l.ctx, "memory").Val(), "used_memory:")
+		bytes, usedErr := l.usedMemory(client)
 		if err == nil {
 			err = usedErr
 		}
@@ -54,6 +56,7 @@ func (l *lab) redisBytes(ld load) (record, action float64, err error) {
 	if sendErr != nil {
 		return 0, 0, sendErr
 	}
+	time.Sleep(settleTime)
 	full := used()
 	actions, keysErr := client.Keys(l.ctx, "*:r:action/*").Result()
 	for keys := range slices.Chunk(actions, 1000) {
@@ -63,14 +66,19 @@ func (l *lab) redisBytes(ld load) (record, action float64, err error) {
 	return (rest - empty) / r.calls, (full - rest) / r.calls, errors.Join(err, keysErr)
 }
 
+func (l *lab) usedMemory(client *redis.Client) (float64, error) {
+	return numberAfter(client.Info(l.ctx, "memory").Val(), "used_memory:")
+}
+
 // scale compares a gateway that holds many actions, tools and revocations with one that is new.
 func scale(l *lab) error {
 	fmt.Printf("| with %d actions, %d tools and %d revocations (ratio to a new gateway) | read | write |\n|---|---|---|\n",
 		l.actions, manyTools, manyRevocations)
 	var filled []*server
 	var filling errgroup.Group
-	for _, onRedis := range []bool{false, true} {
-		full, err := l.startToolgw(onRedis, manyTools)
+	stores := []storage{embedded, redisAlone}
+	for _, in := range stores {
+		full, err := l.startToolgw(in, manyTools)
 		if err != nil {
 			return err
 		}
@@ -80,8 +88,8 @@ func scale(l *lab) error {
 	if err := filling.Wait(); err != nil {
 		return err
 	}
-	for _, full := range filled {
-		fresh, err := l.startToolgw(full.redis != nil, 0)
+	for i, full := range filled {
+		fresh, err := l.startToolgw(stores[i], 0)
 		if err != nil {
 			return err
 		}
@@ -89,11 +97,7 @@ func scale(l *lab) error {
 		if err != nil {
 			return err
 		}
-		fmt.Printf("| %s ", full.name)
-		for _, kind := range []string{"read", "write"} {
-			rate := readings[load{to: full, kind: kind, connections: fullLoad}].perSecond
-			fmt.Printf("| %.0f (%.2f) ", rate, rate/readings[load{to: fresh, kind: kind, connections: fullLoad}].perSecond)
-		}
+		printRates(full, fresh, readings, "read", "write")
 		fmt.Println("|")
 		full.stop()
 		fresh.stop()

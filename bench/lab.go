@@ -11,10 +11,11 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
-// The proxy under test has one core to itself. The load, the upstream and Redis share the other.
+// The proxy under test has one core to itself. The load, the upstream and the databases share the other.
 const (
 	proxyCore = "0"
 	otherCore = "1"
@@ -39,18 +40,18 @@ type server struct {
 	address string
 	cmd     *exec.Cmd
 	exited  chan struct{}
-	// admin is set for toolgw, and redis if that is its store.
-	admin string
-	redis *server
+	// admin is set for toolgw, redis if that is its store, and postgres if that has its history.
+	admin           string
+	redis, postgres *server
+	// folder is set for PostgreSQL, and is removed when that stops.
+	folder string
 }
 
 // newLab starts the upstream. The lab must be closed even after an error.
 func newLab(ctx context.Context, s settings) (l *lab, err error) {
 	l = &lab{settings: s, ctx: ctx}
-	for _, program := range []string{"taskset", "wrk", "nginx", "redis-server", "caddy", "traefik"} {
-		if _, err := exec.LookPath(program); err != nil {
-			return l, fmt.Errorf("%s is not on the PATH; docs/performance.md lists what is needed", program)
-		}
+	if err := errors.Join(need("taskset"), need("wrk")); err != nil {
+		return l, err
 	}
 	l.toolgw, err = filepath.Abs(s.toolgw)
 	if err != nil {
@@ -67,6 +68,13 @@ func newLab(ctx context.Context, s settings) (l *lab, err error) {
 	}
 	l.upstream, err = l.startUpstream()
 	return l, err
+}
+
+func need(program string) error {
+	if _, err := exec.LookPath(program); err != nil {
+		return fmt.Errorf("%s is not on the PATH; docs/performance.md lists what is needed", program)
+	}
+	return nil
 }
 
 func (l *lab) close() {
@@ -93,15 +101,27 @@ func freeAddress() string {
 
 // start writes a config file, runs a command on a core, and waits until it listens.
 func (l *lab) start(name, core, address, configFile, config string, command ...string) (*server, error) {
-	logFile := filepath.Join(l.dir, configFile+".out")
+	if err := errors.Join(need(command[0]), l.write(configFile, config)); err != nil {
+		return nil, err
+	}
+	return l.run(&server{name: name, address: address, cmd: onCore(core, l.dir, command...)}, configFile+".out")
+}
+
+func onCore(core, dir string, command ...string) *exec.Cmd {
+	cmd := exec.Command("taskset", append([]string{"-c", core}, command...)...)
+	cmd.Dir = dir
+	return cmd
+}
+
+// run starts a server's command, with its output in a file, and waits until it listens.
+func (l *lab) run(s *server, logName string) (*server, error) {
+	logFile := filepath.Join(l.dir, logName)
 	log, err := os.Create(logFile)
-	if err := errors.Join(err, l.write(configFile, config)); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	defer log.Close()
-	s := &server{name: name, address: address, exited: make(chan struct{})}
-	s.cmd = exec.Command("taskset", append([]string{"-c", core}, command...)...)
-	s.cmd.Dir, s.cmd.Stdout, s.cmd.Stderr = l.dir, log, log
+	s.exited, s.cmd.Stdout, s.cmd.Stderr = make(chan struct{}), log, log
 	s.cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + l.dir}
 	if err := s.cmd.Start(); err != nil {
 		return nil, err
@@ -110,7 +130,7 @@ func (l *lab) start(name, core, address, configFile, config string, command ...s
 	go func() { _ = s.cmd.Wait(); close(s.exited) }()
 
 	for deadline := time.Now().Add(startTime); time.Now().Before(deadline); {
-		if conn, err := net.Dial("tcp", address); err == nil {
+		if conn, err := net.Dial("tcp", s.address); err == nil {
 			return s, conn.Close()
 		}
 		select {
@@ -120,7 +140,7 @@ func (l *lab) start(name, core, address, configFile, config string, command ...s
 		}
 	}
 	output, _ := os.ReadFile(logFile) // it only adds detail to the error
-	return nil, fmt.Errorf("%s did not start:\n%s", name, output)
+	return nil, fmt.Errorf("%s did not start:\n%s", s.name, output)
 }
 
 // pin moves the process, with all its threads, to a list of cores.
@@ -128,12 +148,19 @@ func (s *server) pin(cores string) error {
 	return exec.Command("taskset", "-a", "-p", "-c", cores, strconv.Itoa(s.cmd.Process.Pid)).Run()
 }
 
-// stop ends the process, and the Redis that is its store.
+// stop ends the process, and the servers that hold its data.
 func (s *server) stop() {
-	_ = s.cmd.Process.Kill() // fails only if it has ended
+	signal := syscall.SIGKILL
+	if s.folder != "" {
+		signal = syscall.SIGQUIT // which ends PostgreSQL's child processes too
+		defer os.RemoveAll(s.folder)
+	}
+	_ = s.cmd.Process.Signal(signal) // fails only if it has ended
 	<-s.exited
-	if s.redis != nil {
-		s.redis.stop()
+	for _, own := range []*server{s.redis, s.postgres} {
+		if own != nil {
+			own.stop()
+		}
 	}
 }
 

@@ -26,7 +26,7 @@ type part struct {
 	measure func(*lab) error
 }
 
-var parts = []part{{"throughput", throughput}, {"latency", latency}, {"memory", memory}, {"sizes", sizes}, {"scale", scale}}
+var parts = []part{{"throughput", throughput}, {"latency", latency}, {"memory", memory}, {"history", history}, {"sizes", sizes}, {"scale", scale}}
 
 func main() {
 	var s settings

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/toolgw/toolgw/internal/testutil/pgtest"
 )
 
 const operatorToken = "bench-operator-token-0123456789"
@@ -98,10 +100,36 @@ func (l *lab) startRedis() (*server, error) {
 		"bind 127.0.0.1\nport %s\nsave \"\"\nappendonly yes\nappendfsync everysec\nappenddirname aof-%[1]s\n", port), "redis-server", port+".conf")
 }
 
+// startPostgres starts a server with the default settings, so every commit is synced.
+func (l *lab) startPostgres() (*server, error) {
+	folder, err := pgtest.NewFolder()
+	if err != nil {
+		return nil, err
+	}
+	s := &server{name: "PostgreSQL", address: freeAddress(), folder: folder}
+	host, port, _ := net.SplitHostPort(s.address)
+	s.cmd = onCore(otherCore, folder, pgtest.Program("postgres"), "-D", folder, "-h", host, "-p", port, "-k", "")
+	s.cmd.SysProcAttr = pgtest.Unprivileged()
+	return l.run(s, port+".out")
+}
+
+func postgresURL(s *server) string {
+	return "postgres://toolgw@" + s.address + "/postgres?sslmode=disable"
+}
+
+// storage says where a gateway keeps its data.
+type storage int
+
+const (
+	embedded storage = iota
+	redisAlone
+	redisAndPostgres
+)
+
 const toolgwConfig = `listen: %s
 secret: bench-gateway-secret-0123456789abcdef
 admin: {listen: %q, operators: {bench: {token: %s}}}
-store: {%s}
+%s
 auth: {jwt: [{issuer: "https://idp.example", audience: toolgw, public_key_file: key.pem}]}
 rules:
   - {name: no-prod-deletes, when: 'method == "DELETE" && path.startsWith("/prod/")', then: deny}
@@ -124,18 +152,22 @@ upstreams:
 %s`
 
 // startToolgw starts a gateway on a new store, with moreTools tools that are never called.
-func (l *lab) startToolgw(onRedis bool, moreTools int) (*server, error) {
+func (l *lab) startToolgw(in storage, moreTools int) (_ *server, err error) {
 	address, admin := freeAddress(), freeAddress()
 	_, port, _ := net.SplitHostPort(address)
-	name, store := "toolgw, embedded", "dir: data-"+port
-	var redis *server
-	if onRedis {
-		var err error
-		redis, err = l.startRedis()
-		if err != nil {
+	name, store := "toolgw, embedded", "store: {dir: data-"+port+"}"
+	var redis, postgres *server
+	if in != embedded {
+		if redis, err = l.startRedis(); err != nil {
 			return nil, err
 		}
-		name, store = "toolgw, Redis", "redis: redis://"+redis.address
+		name, store = "toolgw, Redis", "store: {redis: redis://"+redis.address+"}"
+	}
+	if in == redisAndPostgres {
+		if postgres, err = l.startPostgres(); err != nil {
+			return nil, err
+		}
+		name, store = name+" and PostgreSQL", store+fmt.Sprintf("\nhistory: {postgres: %q}", postgresURL(postgres))
 	}
 	var tools strings.Builder
 	for i := range moreTools {
@@ -146,7 +178,7 @@ func (l *lab) startToolgw(onRedis bool, moreTools int) (*server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.admin, s.redis = admin, redis
+	s.admin, s.redis, s.postgres = admin, redis, postgres
 	return s, nil
 }
 

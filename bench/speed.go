@@ -18,8 +18,9 @@ func startAll(starters ...func() (*server, error)) ([]*server, error) {
 	return servers, nil
 }
 
-func (l *lab) onEmbedded() (*server, error) { return l.startToolgw(false, 0) }
-func (l *lab) onRedis() (*server, error)    { return l.startToolgw(true, 0) }
+func (l *lab) onEmbedded() (*server, error) { return l.startToolgw(embedded, 0) }
+func (l *lab) onRedis() (*server, error)    { return l.startToolgw(redisAlone, 0) }
+func (l *lab) onPostgres() (*server, error) { return l.startToolgw(redisAndPostgres, 0) }
 
 func loadsOf(servers []*server, connections int, kinds ...string) (loads []load) {
 	for _, kind := range kinds {
@@ -28,6 +29,15 @@ func loadsOf(servers []*server, connections int, kinds ...string) (loads []load)
 		}
 	}
 	return loads
+}
+
+// printRates begins a table's row with a server's rates under full load, and their ratios to those of base.
+func printRates(s, base *server, readings map[load]reading, kinds ...string) {
+	fmt.Printf("| %s ", s.name)
+	for _, kind := range kinds {
+		rate := readings[load{to: s, kind: kind, connections: fullLoad}].perSecond
+		fmt.Printf("| %.0f (%.2f) ", rate, rate/readings[load{to: base, kind: kind, connections: fullLoad}].perSecond)
+	}
 }
 
 func throughput(l *lab) error {
@@ -42,11 +52,7 @@ func throughput(l *lab) error {
 	}
 	fmt.Print("| calls a second (ratio to Caddy) | read | write | MCP write | peak resident |\n|---|---|---|---|---|\n")
 	for _, s := range servers {
-		fmt.Printf("| %s ", s.name)
-		for _, kind := range kinds {
-			rate := readings[load{to: s, kind: kind, connections: fullLoad}].perSecond
-			fmt.Printf("| %.0f (%.2f) ", rate, rate/readings[load{to: servers[0], kind: kind, connections: fullLoad}].perSecond)
-		}
+		printRates(s, servers[0], readings, kinds...)
 		peak, err := s.peakMegabytes()
 		if err != nil {
 			return err

@@ -37,20 +37,18 @@ type Server struct {
 // they override.
 func Start(t testing.TB, args ...string) *Server {
 	t.Helper()
-	s := &Server{t: t, dir: newFolder(t), port: strconv.Itoa(daemon.ReservePort(t))}
+	dir, err := NewFolder()
+	if err != nil {
+		t.Fatalf("this test needs PostgreSQL, which `make test` installs: %v", err)
+	}
+	s := &Server{t: t, dir: dir, port: strconv.Itoa(daemon.ReservePort(t))}
 	s.URL = s.urlOf("postgres")
 	// fsync is off for speed. Every commit still reaches the kernel before its reply, which is enough to survive Kill.
-	s.args = slices.Concat([]string{"-D", s.data(), "-h", "127.0.0.1", "-p", s.port, "-k", "", "-c", "fsync=off"}, args)
-	initdb := s.command("initdb", "-U", "toolgw", "-A", "trust", "--no-sync", "--no-locale", "-E", "UTF8", "-D", s.data())
-	if out, err := initdb.CombinedOutput(); err != nil {
-		t.Fatalf("this test needs PostgreSQL, which `make test` installs: initdb: %v\n%s", err, out)
-	}
-	t.Cleanup(s.Kill)
+	s.args = slices.Concat([]string{"-D", dir, "-h", "127.0.0.1", "-p", s.port, "-k", "", "-c", "fsync=off"}, args)
+	t.Cleanup(func() { s.Kill(); _ = os.RemoveAll(dir) })
 	s.Restart()
 	return s
 }
-
-func (s *Server) data() string { return filepath.Join(s.dir, "data") }
 
 func (s *Server) urlOf(database string) string {
 	return "postgres://toolgw@127.0.0.1:" + s.port + "/" + database + "?sslmode=disable"
@@ -66,7 +64,7 @@ func Program(name string) string {
 
 func (s *Server) command(name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(Program(name), args...)
-	cmd.Dir, cmd.SysProcAttr = s.dir, unprivileged()
+	cmd.Dir, cmd.SysProcAttr = s.dir, Unprivileged()
 	return cmd
 }
 
