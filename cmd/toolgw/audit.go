@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -22,9 +24,19 @@ func newAudit() *cobra.Command {
 
 func newAuditExport() *cobra.Command {
 	var o operatorFlags
-	cmd := &cobra.Command{Use: "export", Short: "Print the whole log as signed JSON lines"}
+	cmd := &cobra.Command{Use: "export", Short: "Print the log, or a period of it, as signed JSON lines"}
+	period := map[string]*string{
+		"since": cmd.Flags().String("since", "", "only calls that began at this `time` or later: an age such as 30d, a date in UTC, or a time in RFC 3339"),
+		"until": cmd.Flags().String("until", "", "only calls that began before this `time`; a date includes its whole day"),
+	}
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
-		lines, err := client.Stream(cmd.Context(), http.MethodGet, "/v1/audit/export", nil)
+		query := url.Values{}
+		for name, value := range period {
+			if cmd.Flags().Changed(name) {
+				query.Set(name, *value)
+			}
+		}
+		lines, err := client.Stream(cmd.Context(), http.MethodGet, "/v1/audit/export?"+query.Encode(), nil)
 		if err != nil {
 			return err
 		}
@@ -108,6 +120,12 @@ func (v verification) print(cmd *cobra.Command, o *operatorFlags, isFile bool) e
 		}
 	}
 	sentence := fmt.Sprintf("%s verifies: %s in %s", v.ID, count(v.Records, "record"), count(v.Chains, "chain"))
+	if !v.Since.IsZero() {
+		sentence += ", since " + v.Since.Format(time.RFC3339)
+	}
+	if !v.Until.IsZero() {
+		sentence += ", until " + v.Until.Format(time.RFC3339)
+	}
 	if isFile && !v.Sealed {
 		sentence += ". It is not an export, so records cut from its end would not be noticed"
 	}

@@ -23,6 +23,8 @@ type Report struct {
 	// A crash leaves such lines, but anyone could have written them, so they prove nothing.
 	Unsigned int      `json:"unsigned"`
 	Faults   []string `json:"faults"`
+	// Period is what a sealed export covers.
+	Period
 }
 
 // checker follows chains line by line, in the store or in a file.

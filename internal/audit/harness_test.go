@@ -228,7 +228,7 @@ func (r *replica) enqueue(ids ...string) *replica {
 func (r *replica) exported() []byte {
 	r.t.Helper()
 	var out bytes.Buffer
-	must(r.t, r.Export(r.t.Context(), &out))
+	must(r.t, r.Export(r.t.Context(), &out, Period{}))
 	return out.Bytes()
 }
 

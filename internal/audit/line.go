@@ -22,6 +22,7 @@ const (
 const (
 	typeExport     Type = "export"
 	typeExportTrim Type = "export_trim"
+	typeExportSkip Type = "export_skip"
 	typeExportEnd  Type = "export_end"
 )
 

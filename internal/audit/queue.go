@@ -30,6 +30,7 @@ type item struct {
 	appends []store.Append
 	with    []store.Write
 	owner   owner
+	times   times
 	size    int64
 	answer  chan answer
 
@@ -48,6 +49,7 @@ func newItem(r Record, with []store.Write) *item {
 	if r.hasPointer() {
 		it.pointer = pointerKey(r.Type, r.ID)
 	}
+	it.times = timesOf(r)
 	size := overhead + len(it.body)
 	for _, w := range with {
 		size += overhead + len(w.Key) + len(w.Value)

@@ -28,6 +28,8 @@ func entryPlace(chain string, p store.Position) string {
 type head struct {
 	Seq      uint64         `json:"seq"`
 	Position store.Position `json:"position"`
+	// Lag is the longest that any record of the chain was stored after it began. Zero means that it is not known.
+	Lag store.Position `json:"lag,omitzero"`
 }
 
 // registry is the one record that lists the chains.

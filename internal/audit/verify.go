@@ -79,7 +79,7 @@ func (f *file) take(l line) {
 		f.takeChained(l)
 	case l.Type == typeExport && !f.begun:
 		f.export = true
-	case l.Type == typeExportTrim && f.export:
+	case (l.Type == typeExportTrim || l.Type == typeExportSkip) && f.export:
 		if t := f.chains[l.Chain]; t != nil {
 			t.seq = 0
 		}
@@ -101,7 +101,7 @@ func (f *file) takeChained(l line) {
 		f.chains[l.Chain] = t
 	}
 	// A chain in an export may start after seq 1. Export has already checked in the store that
-	// retention explains that.
+	// retention or its period explains that.
 	if t.seq == 0 && l.Seq > 1 && (f.export || f.partial) {
 		t.skipTo(l)
 	}
@@ -141,7 +141,9 @@ func (f *file) takeTrailer(l line) {
 		return
 	}
 	f.report.Sealed = end.Digest == hex.EncodeToString(f.digest.Sum(nil))
-	if !f.report.Sealed {
+	if f.report.Sealed {
+		f.report.Period = end.Marker.Period
+	} else {
 		f.fault("the lines before this one are not those that were exported")
 	}
 	for _, fault := range end.Faults {

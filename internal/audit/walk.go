@@ -2,20 +2,29 @@ package audit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
+// A walk reads from minPage to maxPage entries at once, and aims at pageBytes.
+const (
+	minPage   = 16
+	maxPage   = 256
+	pageBytes = 4 << 20
+)
+
 // Verify checks every chain in the store. What is wrong with them is in the
 // report; an error means that the store could not be read.
 func (l *Log) Verify(ctx context.Context) (Report, error) {
-	report, err := l.walk(ctx, io.Discard)
+	report, err := l.walk(ctx, window{}, &exporter{to: io.Discard})
 	if err != nil {
 		return Report{}, fmt.Errorf("verifying the audit log: %w", err)
 	}
@@ -25,13 +34,14 @@ func (l *Log) Verify(ctx context.Context) (Report, error) {
 // walker checks the chains in the store while others append to and trim them.
 type walker struct {
 	checker
-	log *Log
-	out io.Writer
+	log    *Log
+	window window
+	out    *exporter
 }
 
-// walk checks every chain and writes its lines to out.
-func (l *Log) walk(ctx context.Context, out io.Writer) (Report, error) {
-	w := walker{checker: newChecker(l.keys.PublicKeys()), log: l, out: out}
+// walk checks the part of each chain that may hold records of a period, and writes the batches that do to out.
+func (l *Log) walk(ctx context.Context, period window, out *exporter) (Report, error) {
+	w := walker{checker: newChecker(l.keys.PublicKeys()), log: l, window: period, out: out}
 	err := w.all(ctx)
 	if errors.Is(err, keyring.ErrUnreadable) {
 		w.fault(err.Error())
@@ -49,7 +59,7 @@ func (w *walker) all(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.Rebuilt != 0 {
+	if r.Rebuilt > w.window.first() {
 		found := time.UnixMicro(int64(r.Rebuilt)).UTC().Format(time.RFC3339)
 		w.fault("the store had lost its list of chains at " + found + ": whole chains may be missing")
 	}
@@ -62,30 +72,23 @@ func (w *walker) all(ctx context.Context) error {
 }
 
 // chain checks one chain. It reads the head before the log, so the log must reach at least as
-// far as that head, even while the chain grows.
+// far as that head, even while the chain grows. It also checks the entries on either side of the
+// window, since only they can show that none is missing at its edges.
 func (w *walker) chain(ctx context.Context, chain string, listedBy store.Token) error {
 	h, err := w.head(ctx, chain, listedBy)
+	if err != nil || h.Position != 0 && h.Position < w.window.first() {
+		return err
+	}
+	t, after, err := w.start(ctx, chain)
 	if err != nil {
 		return err
 	}
-	last, err := w.log.chains.lastEntry(ctx, chain, 0)
-	if err != nil {
-		return err
-	}
-	t := newChainState()
-	for after := store.Position(0); after < last.Position; {
-		entries, err := w.log.store.Read(ctx, logName(chain), store.Span{After: after, Limit: maxRead})
-		if err != nil {
+	for e, err := range w.log.chains.forward(ctx, chain, after) {
+		if err == nil {
+			err = w.entry(ctx, chain, t, e)
+		}
+		if err != nil || e.Position > w.window.last(h) {
 			return err
-		}
-		if len(entries) == 0 {
-			break
-		}
-		for _, e := range entries {
-			if err := w.entry(ctx, chain, t, e); err != nil {
-				return err
-			}
-			after = e.Position
 		}
 	}
 	if t.seq >= h.Seq {
@@ -93,6 +96,53 @@ func (w *walker) chain(ctx context.Context, chain string, listedBy store.Token) 
 	}
 	_, err = w.absent(ctx, chain, t.seq+1, h.Seq)
 	return err
+}
+
+// start returns the state of a chain after its last entry before the window, and that entry's position.
+// If there is none, or it cannot be read, the chain is checked from its first record.
+func (w *walker) start(ctx context.Context, chain string) (*chainState, store.Position, error) {
+	t := newChainState()
+	if w.window.first() == 0 {
+		return t, 0, nil
+	}
+	e, err := w.log.chains.lastEntry(ctx, chain, w.window.first())
+	if err != nil || e.Position == 0 {
+		return t, 0, err
+	}
+	lines, _ := w.log.chains.open(chain, e) // the walk from the start reports it
+	for text := range linesBackward(lines) {
+		if l, ok := parseLine(text); ok {
+			t.skipTo(l)
+			w.follow(t, l)
+			return t, e.Position, nil
+		}
+	}
+	return t, 0, nil
+}
+
+// forward yields a chain's entries after a position, at least up to the one that is last now. It stops
+// after it yields an error.
+func (cs chains) forward(ctx context.Context, chain string, after store.Position) iter.Seq2[store.Entry, error] {
+	return func(yield func(store.Entry, error) bool) {
+		last, err := cs.lastEntry(ctx, chain, 0)
+		for span := (store.Span{After: after, Limit: minPage}); err == nil && span.After < last.Position; {
+			var entries []store.Entry
+			if entries, err = cs.store.Read(ctx, logName(chain), span); len(entries) == 0 {
+				break
+			}
+			largest := 1
+			for _, e := range entries {
+				if !yield(e, nil) {
+					return
+				}
+				span.After, largest = e.Position, max(largest, len(e.Data))
+			}
+			span.Limit = max(minPage, min(2*span.Limit, pageBytes/largest, maxPage))
+		}
+		if err != nil {
+			yield(store.Entry{}, err)
+		}
+	}
 }
 
 // head returns a chain's head, or the zero head if it has none. A head can be missing for a
@@ -136,16 +186,19 @@ func (w *walker) entry(ctx context.Context, chain string, t *chainState, e store
 		}
 		w.follow(t, l)
 	}
-	_, err = w.out.Write(lines)
-	return err
+	if !w.window.wants(lines) {
+		w.out.gap = cmp.Or(w.out.gap, typeExportSkip)
+		return nil
+	}
+	return w.out.write(chain, lines)
 }
 
 // skip moves past the records that are absent before l. If retention deleted them during this
-// walk, it writes a marker that says so into the export.
+// walk, the export gets a marker that says so.
 func (w *walker) skip(ctx context.Context, t *chainState, l line) error {
 	expired, err := w.absent(ctx, l.Chain, t.seq+1, l.Seq-1)
-	if err == nil && expired && t.seq > 0 {
-		err = writeLine(w.out, mustMarshal(newMarker(typeExportTrim, l.Chain)))
+	if expired {
+		w.out.gap = typeExportTrim
 	}
 	t.skipTo(l)
 	return err

@@ -220,5 +220,5 @@ func TestRotationKeepsOldChainsValid(t *testing.T) {
 
 func TestExportReportsAFailedWrite(t *testing.T) {
 	t.Parallel()
-	wantErr(t, io.ErrClosedPipe, memoryWorld(t).idle(Options{}).Export(t.Context(), failingWriter))
+	wantErr(t, io.ErrClosedPipe, memoryWorld(t).idle(Options{}).Export(t.Context(), failingWriter, Period{}))
 }

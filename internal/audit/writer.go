@@ -42,7 +42,7 @@ func newWriter(l *Log) *writer {
 func (w *writer) prepare(items []*item) *batch {
 	now := w.log.store.Now()
 	position := max(store.PositionAt(now), w.head.Position+1)
-	b := &batch{head: head{Seq: w.head.Seq + uint64(len(items)), Position: position}}
+	b := &batch{head: head{Seq: w.head.Seq + uint64(len(items)), Position: position, Lag: w.longestLag(items, position)}}
 	b.lines, b.hash = w.link(items)
 	b.Appends = []store.Append{{
 		Log: logName(w.chain), Position: position, Data: w.log.keys.Seal(entryPlace(w.chain, position), b.lines),

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"net/http"
+	"time"
 
 	"github.com/labstack/echo/v4"
 
@@ -25,12 +26,16 @@ type auditHandler struct {
 
 func (h auditHandler) export(c echo.Context) error {
 	ctx := c.Request().Context()
+	period, err := parsePeriod(c.QueryParams(), time.Now())
+	if err != nil {
+		return err
+	}
 	if err := h.actions.AuditIntents(ctx); err != nil {
 		return err
 	}
 	h.audit.StoreCounts(ctx)
 	c.Response().Header().Set(echo.HeaderContentType, "application/x-ndjson")
-	return h.audit.Export(ctx, c.Response())
+	return h.audit.Export(ctx, c.Response(), period)
 }
 
 func (h auditHandler) verify(c echo.Context) error {

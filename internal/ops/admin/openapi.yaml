@@ -365,8 +365,11 @@ paths:
   /v1/audit/export:
     get:
       operationId: exportAudit
-      summary: The audit log, as signed JSON lines.
+      summary: The audit log, or the batches that hold the calls of a period, as signed JSON lines.
       security: [{operator: [view]}]
+      parameters:
+        - {name: since, in: query, description: "Only calls that began at this time or later: an age such as 30d, a date in UTC, or a time in RFC 3339.", schema: {type: string}}
+        - {name: until, in: query, description: "Only calls that began before this time. A date includes its whole day.", schema: {type: string}}
       responses:
         "200": {description: OK, content: {application/x-ndjson: {schema: {type: string}}}}
         default: {$ref: "#/components/responses/Refusal"}

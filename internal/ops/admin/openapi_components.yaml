@@ -621,6 +621,8 @@ components:
         chains: {type: integer}
         sealed: {type: boolean}
         unsigned: {type: integer}
+        since: {type: string, format: date-time, description: "Only in the report on an export of a period."}
+        until: {type: string, format: date-time, description: "Only in the report on an export of a period."}
         faults: {type: array, items: {type: string}}
     PublicKey:
       type: object
