@@ -10,6 +10,18 @@ import (
 	"github.com/toolgw/toolgw/internal/store"
 )
 
+// subjectPrefix begins the name of each subject's index.
+const subjectPrefix = "audit:about:"
+
+// MovablePointers names the pointers by which records are found, which are history like the records themselves.
+func MovablePointers() store.Movable {
+	pointers := store.Movable{Indexes: []string{subjectPrefix}}
+	for _, t := range []Type{TypeCall, TypeIntent, TypeOperator} {
+		pointers.Records = append(pointers.Records, store.RecordKind{Prefix: pointerKey(t, "")})
+	}
+	return pointers
+}
+
 // aboutPage is how many of a subject's pointers are read together.
 const aboutPage = 128
 
@@ -27,7 +39,7 @@ func (r Record) subject() string {
 
 // subjectIndex returns the index that lists the pointers of a subject's records.
 func (cs chains) subjectIndex(subject string) string {
-	return "audit:about:" + cs.keys.Name("subject", subject)
+	return subjectPrefix + cs.keys.Name("subject", subject)
 }
 
 // About lists the operations and the side calls that concern a subject, which is an id, or a kind

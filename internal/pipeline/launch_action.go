@@ -47,12 +47,12 @@ func (l *launch) judge(ctx context.Context, e *resume.Entry) (now resume.Standin
 		now.Outcome = call.NotRun
 		return now, nil
 	}
-	notes, err := l.journal.Notes(ctx, []string{e.Action})
+	notes, err := l.journal.LiveNotes(ctx, e.Action)
 	if err != nil {
 		return now, err
 	}
-	switch resolved := notes[0].Resolved; {
-	case notes[0].UndoneBy != "":
+	switch resolved := notes.Resolved; {
+	case notes.UndoneBy != "":
 		now.Outcome = call.NotRun
 	case e.Outcome == call.Done, action.Outcome == call.Done, resolved == call.Done:
 		now.Outcome = call.Done

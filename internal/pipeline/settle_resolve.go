@@ -85,7 +85,7 @@ func (s *settler) resolve(ctx context.Context, action idempotency.Action, r reso
 		notes = append(notes, s.journal.NoteRecovered(action.ID, journal.Recovered{Call: action.SentBy, Result: r.redacted}))
 	}
 	if tool := stored.Call.tool(s.config); r.outcome == call.Done && tool != nil && tool.Undo != nil {
-		undo := s.journal.NoteUndo(action.ID, s.undoOf(stored, tool, r.found, action.Diverted))
+		undo := s.journal.NoteResolvedUndo(action.ID, s.undoOf(stored, tool, r.found, action.Diverted))
 		if action.Outcome != call.Done {
 			// The undo is stored even if the resolution then fails. That is safe, because only the undo
 			// of a done action is ever sent. It does not replace one that was made from a late answer.
@@ -117,10 +117,10 @@ func (s *settler) resolve(ctx context.Context, action idempotency.Action, r reso
 	return nil
 }
 
-// lacksUndo reports whether an action's undo is known not to have been filled in.
+// lacksUndo reports whether it is known that no resolution has filled in an action's undo.
 func (s *settler) lacksUndo(ctx context.Context, action string) bool {
-	notes, err := s.journal.Notes(ctx, []string{action})
-	return err == nil && (notes[0].Undo == nil || notes[0].Undo.Call == nil)
+	notes, err := s.journal.LiveNotes(ctx, action)
+	return err == nil && (notes.Undo == nil || notes.Undo.Call == nil)
 }
 
 // finding returns the audit entry for an outcome that the gateway has found out by itself. by takes

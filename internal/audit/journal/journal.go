@@ -15,10 +15,26 @@ import (
 )
 
 const (
-	runsIndex   = "runs"
-	headPrefix  = "run/"
-	modelSuffix = "/model"
+	runsIndex      = "runs"
+	runIndexPrefix = "run/"
+	entryPrefix    = "step/"
+	headPrefix     = "run/"
+	modelSuffix    = "/model"
 )
+
+// Movable names what the journal holds as history. It leaves out the notes that calls and resolutions depend on.
+func Movable() store.Movable {
+	return store.Movable{
+		Indexes: []string{runsIndex, runIndexPrefix},
+		Records: []store.RecordKind{
+			{Prefix: entryPrefix},
+			{Prefix: headPrefix, Rewritten: true},
+			{Prefix: markerPrefix, CreateOnly: true, Group: unkeptGroup},
+			{Prefix: undoPrefix},
+			{Prefix: recoveredPrefix},
+		},
+	}
+}
 
 // A long run outlives its first entries, and must not then pass for whole. So its first call in each
 // period of the retention also leaves a marker, which is kept for markerLife periods. While a run never
@@ -76,7 +92,7 @@ func (j *Journal) NewEntry(run, callID, caller string) *Entry {
 func (j *Journal) Add(e Entry, head Head) []store.Write {
 	head.Last = e.At().Add(-store.Lead(j.store))
 	entry, last := put(j, entryKey(e.CallID), e), put(j, headPrefix+e.Run, head)
-	entry.Join = []store.Place{{Index: "run/" + e.Run, Score: e.Time}}
+	entry.Join = []store.Place{{Index: runIndexPrefix + e.Run, Score: e.Time}}
 	last.Join = []store.Place{{Index: runsIndex, Score: e.Time}}
 	if j.retention <= 0 {
 		return []store.Write{entry, last}
@@ -110,7 +126,7 @@ func put[T any](j *Journal, key string, value T) store.Write {
 func (j *Journal) Entries(ctx context.Context, run string, size int) iter.Seq2[[]Entry, error] {
 	return func(yield func([]Entry, error) bool) {
 		for page := (store.Page{Limit: size}); ; {
-			members, err := j.store.Range(ctx, "run/"+j.Name(run), page)
+			members, err := j.store.Range(ctx, runIndexPrefix+j.Name(run), page)
 			entries := make([]Entry, len(members))
 			for i := 0; err == nil && i < len(members); i++ {
 				entries[i], err = keyring.UnsealValue[Entry](j.keys, members[i].Key, members[i].Value)

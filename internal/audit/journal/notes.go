@@ -2,6 +2,7 @@ package journal
 
 import (
 	"context"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -26,6 +27,15 @@ type Recovered struct {
 	Result jsontext.Value `json:"result,omitzero"`
 }
 
+// The prefixes of the notes. The first three are rare, and calls and resolutions read them, so they never move to PostgreSQL.
+const (
+	resolvedPrefix     = "resolved/"
+	undonePrefix       = "undone/"
+	resolvedUndoPrefix = "resolved-undo/"
+	undoPrefix         = "undo/"
+	recoveredPrefix    = "recovered/"
+)
+
 // Notes is what is known of an action beyond its calls' records. Each part is a
 // record of its own, so that no writer has to read first.
 type Notes struct {
@@ -39,55 +49,76 @@ type Notes struct {
 	Recovered Recovered
 }
 
-func noteKeys(action string) []string {
-	return []string{"resolved/" + action, "undo/" + action, "undone/" + action, "recovered/" + action}
-}
-
 // NoteResolved returns the write that sets Notes.Resolved.
 func (j *Journal) NoteResolved(action string, outcome call.Outcome) store.Write {
-	return put(j, noteKeys(action)[0], outcome)
+	return put(j, resolvedPrefix+action, outcome)
 }
 
-// NoteUndo returns the write that sets Notes.Undo.
+// NoteUndo returns the write that sets Notes.Undo, for the call that has done an action.
 func (j *Journal) NoteUndo(action string, undo Undo) store.Write {
-	return put(j, noteKeys(action)[1], undo)
+	return put(j, undoPrefix+action, undo)
+}
+
+// NoteResolvedUndo returns the write that sets Notes.Undo, for a resolution. If NoteUndo has set it too, this one
+// counts only if it is the later of the two, and the other cannot be sent.
+func (j *Journal) NoteResolvedUndo(action string, undo Undo) store.Write {
+	return put(j, resolvedUndoPrefix+action, undo)
 }
 
 // NoteUndone returns the write that sets Notes.UndoneBy.
-func (j *Journal) NoteUndone(action, by string) store.Write { return put(j, noteKeys(action)[2], by) }
+func (j *Journal) NoteUndone(action, by string) store.Write { return put(j, undonePrefix+action, by) }
 
 // NoteRecovered returns the write that sets Notes.Recovered.
 func (j *Journal) NoteRecovered(action string, r Recovered) store.Write {
-	return put(j, noteKeys(action)[3], r)
+	return put(j, recoveredPrefix+action, r)
 }
 
-// Notes returns the notes on each of some actions, in one round trip.
+// Notes returns the notes on each of some actions, in one round trip to each store.
 func (j *Journal) Notes(ctx context.Context, actions []string) ([]Notes, error) {
-	var keys []string
+	return j.readNotes(ctx, actions, resolvedPrefix, undonePrefix, undoPrefix, resolvedUndoPrefix, recoveredPrefix)
+}
+
+// LiveNotes returns those notes on an action that need no PostgreSQL: Resolved, UndoneBy, and the Undo of a resolution.
+func (j *Journal) LiveNotes(ctx context.Context, action string) (Notes, error) {
+	notes, err := j.readNotes(ctx, []string{action}, resolvedPrefix, undonePrefix, resolvedUndoPrefix)
+	return notes[0], err
+}
+
+func (j *Journal) readNotes(ctx context.Context, actions []string, prefixes ...string) ([]Notes, error) {
+	keys := make([]string, 0, len(actions)*len(prefixes))
 	for _, action := range actions {
-		keys = append(keys, noteKeys(action)...)
+		for _, prefix := range prefixes {
+			keys = append(keys, prefix+action)
+		}
 	}
 	stored, err := j.store.Get(ctx, keys...)
 	notes := make([]Notes, len(actions))
 	for i := 0; err == nil && i < len(actions); i++ {
-		notes[i], err = j.decodeNotes(keys[4*i:], stored[4*i:])
+		notes[i], err = j.decodeNotes(actions[i], prefixes, stored[i*len(prefixes):])
 	}
 	return notes, err
 }
 
-// decodeNotes takes the records under the noteKeys of one action.
-func (j *Journal) decodeNotes(keys []string, stored []store.Record) (n Notes, err error) {
-	if stored[0].Exists() {
-		n.Resolved, err = keyring.UnsealValue[call.Outcome](j.keys, keys[0], stored[0].Value)
-	}
-	if err == nil && stored[1].Exists() {
-		n.Undo, err = keyring.UnsealValue[*Undo](j.keys, keys[1], stored[1].Value)
-	}
-	if err == nil && stored[2].Exists() {
-		n.UndoneBy, err = keyring.UnsealValue[string](j.keys, keys[2], stored[2].Value)
-	}
-	if err == nil && stored[3].Exists() {
-		n.Recovered, err = keyring.UnsealValue[Recovered](j.keys, keys[3], stored[3].Value)
+// decodeNotes takes the records that an action has under some prefixes, with undoPrefix before resolvedUndoPrefix.
+func (j *Journal) decodeNotes(action string, prefixes []string, stored []store.Record) (n Notes, err error) {
+	var undoWritten time.Time
+	for i := 0; err == nil && i < len(prefixes); i++ {
+		if !stored[i].Exists() {
+			continue
+		}
+		switch key, value := prefixes[i]+action, stored[i].Value; prefixes[i] {
+		case resolvedPrefix:
+			n.Resolved, err = keyring.UnsealValue[call.Outcome](j.keys, key, value)
+		case undonePrefix:
+			n.UndoneBy, err = keyring.UnsealValue[string](j.keys, key, value)
+		case recoveredPrefix:
+			n.Recovered, err = keyring.UnsealValue[Recovered](j.keys, key, value)
+		case undoPrefix, resolvedUndoPrefix:
+			if n.Undo == nil || n.Undo.Call == nil && stored[i].Time.After(undoWritten) {
+				n.Undo, err = keyring.UnsealValue[*Undo](j.keys, key, value)
+				undoWritten = stored[i].Time
+			}
+		}
 	}
 	return n, err
 }

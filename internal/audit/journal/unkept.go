@@ -3,6 +3,7 @@ package journal
 import (
 	"context"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/store/keyring"
@@ -12,13 +13,18 @@ import (
 // kept leaves its marker under another key. So a marker under the plain key shows that a run has calls which
 // the steps know nothing of, and that costs a config without conditions on steps no write at all.
 
+const (
+	markerPrefix = "marker/"
+	keptSuffix   = "/kept"
+)
+
 // SetKeepsSteps sets KeepsStep in the entries that are made from now on.
 func (j *Journal) SetKeepsSteps(keeps bool) { j.keepsSteps.Store(keeps) }
 
 func (j *Journal) markerKey(run string, at time.Time, keepsStep bool) string {
-	key := "marker/" + run + "/" + strconv.FormatInt(at.Truncate(j.retention).UnixMicro(), 10)
+	key := markerPrefix + run + "/" + strconv.FormatInt(at.Truncate(j.retention).UnixMicro(), 10)
 	if keepsStep {
-		key += "/kept"
+		key += keptSuffix
 	}
 	return key
 }
@@ -29,6 +35,15 @@ func (j *Journal) UnkeptKeys(run string) (keys []string) {
 		keys = append(keys, j.markerKey(run, at, false))
 	}
 	return keys
+}
+
+// unkeptGroup returns the period of a marker that UnkeptKeys can name, or else "". Calls look for those markers
+// and nearly always find none, which Redis must be able to tell them even if markers move.
+func unkeptGroup(key string) string {
+	if strings.HasSuffix(key, keptSuffix) {
+		return ""
+	}
+	return "unkept" + key[strings.LastIndexByte(key, '/'):]
 }
 
 // Find returns the entries of those calls that have one.
@@ -48,4 +63,4 @@ func (j *Journal) Find(ctx context.Context, callIDs ...string) (entries []Entry,
 	return entries, err
 }
 
-func entryKey(callID string) string { return "step/" + callID }
+func entryKey(callID string) string { return entryPrefix + callID }
