@@ -8,6 +8,7 @@ import (
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/audit/history"
 	"github.com/toolgw/toolgw/internal/audit/history/postgres"
+	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/store"
 )
@@ -24,11 +25,16 @@ func openHistory(live store.Store, cfg *config.Config, log *slog.Logger) (*histo
 	return history.New(live, db, history.Options{Logs: []string{audit.LogPrefix}, Retention: cfg.Audit.Retention, Log: log}), nil
 }
 
+// withRecords returns h with the journal and the audit log's pointers moving too.
+func withRecords(h *history.Store, redis store.Source) *history.Records {
+	return history.NewRecords(h, redis, journal.Movable(), audit.MovablePointers())
+}
+
 // moveHistory runs the movers until ctx ends.
 func (g *Gateway) moveHistory(ctx context.Context) {
 	h := g.resources.history
 	if h == nil {
 		return
 	}
-	h.Run(ctx)
+	h.Run(ctx, g.resources.records.Move, g.resources.records.Sweep)
 }

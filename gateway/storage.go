@@ -25,7 +25,8 @@ import (
 // resources are what a gateway opens once and keeps until Close.
 type resources struct {
 	store store.Store
-	// history is the same as store if the config names a PostgreSQL, and nil otherwise.
+	// records is the same as store, and wraps history. Both are nil unless the config names a PostgreSQL.
+	records *history.Records
 	history *history.Store
 	keys    *keyring.Keyring
 	// secrets are those that keys was made from.
@@ -53,8 +54,9 @@ func openResources(ctx context.Context, cfg *config.Config, log *slog.Logger) (r
 	if err != nil {
 		return fail(err)
 	}
-	if r.history != nil {
-		r.store = r.history
+	if redis, ok := s.(store.Source); ok && r.history != nil {
+		r.records = withRecords(r.history, redis)
+		r.store = r.records
 	}
 	r.keys, r.secrets, err = openKeyring(ctx, s, cfg)
 	if err != nil {

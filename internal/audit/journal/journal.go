@@ -32,6 +32,7 @@ func Movable() store.Movable {
 			{Prefix: markerPrefix, CreateOnly: true, Group: unkeptGroup},
 			{Prefix: undoPrefix},
 			{Prefix: recoveredPrefix},
+			{Prefix: undoTryPrefix},
 		},
 	}
 }

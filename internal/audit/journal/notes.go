@@ -27,6 +27,15 @@ type Recovered struct {
 	Result jsontext.Value `json:"result,omitzero"`
 }
 
+// UndoTry is the last call that was to take an action back, as it was recorded. An undo is an action
+// itself, so one that was pending or unknown may have been settled since.
+type UndoTry struct {
+	Call      string       `json:"call"`
+	Outcome   call.Outcome `json:"outcome"`
+	Action    string       `json:"action,omitempty"`
+	ActionKey string       `json:"action_key,omitempty"`
+}
+
 // The prefixes of the notes. The first three are rare, and calls and resolutions read them, so they never move to PostgreSQL.
 const (
 	resolvedPrefix     = "resolved/"
@@ -34,12 +43,13 @@ const (
 	resolvedUndoPrefix = "resolved-undo/"
 	undoPrefix         = "undo/"
 	recoveredPrefix    = "recovered/"
+	undoTryPrefix      = "undo-try/"
 )
 
 // Notes is what is known of an action beyond its calls' records. Each part is a
 // record of its own, so that no writer has to read first.
 type Notes struct {
-	// Resolved is the outcome that an unknown action was given.
+	// Resolved is the outcome that the action came to after its first call was recorded.
 	Resolved call.Outcome
 	// Undo is nil if its tool has none.
 	Undo *Undo
@@ -47,6 +57,8 @@ type Notes struct {
 	UndoneBy string
 	// Recovered is zero if the action was given no result.
 	Recovered Recovered
+	// UndoTry is zero if no rollback has tried to take it back.
+	UndoTry UndoTry
 }
 
 // NoteResolved returns the write that sets Notes.Resolved.
@@ -73,9 +85,14 @@ func (j *Journal) NoteRecovered(action string, r Recovered) store.Write {
 	return put(j, recoveredPrefix+action, r)
 }
 
+// NoteUndoTry returns the write that sets Notes.UndoTry.
+func (j *Journal) NoteUndoTry(action string, try UndoTry) store.Write {
+	return put(j, undoTryPrefix+action, try)
+}
+
 // Notes returns the notes on each of some actions, in one round trip to each store.
 func (j *Journal) Notes(ctx context.Context, actions []string) ([]Notes, error) {
-	return j.readNotes(ctx, actions, resolvedPrefix, undonePrefix, undoPrefix, resolvedUndoPrefix, recoveredPrefix)
+	return j.readNotes(ctx, actions, resolvedPrefix, undonePrefix, undoPrefix, resolvedUndoPrefix, recoveredPrefix, undoTryPrefix)
 }
 
 // LiveNotes returns those notes on an action that need no PostgreSQL: Resolved, UndoneBy, and the Undo of a resolution.
@@ -113,6 +130,8 @@ func (j *Journal) decodeNotes(action string, prefixes []string, stored []store.R
 			n.UndoneBy, err = keyring.UnsealValue[string](j.keys, key, value)
 		case recoveredPrefix:
 			n.Recovered, err = keyring.UnsealValue[Recovered](j.keys, key, value)
+		case undoTryPrefix:
+			n.UndoTry, err = keyring.UnsealValue[UndoTry](j.keys, key, value)
 		case undoPrefix, resolvedUndoPrefix:
 			if n.Undo == nil || n.Undo.Call == nil && stored[i].Time.After(undoWritten) {
 				n.Undo, err = keyring.UnsealValue[*Undo](j.keys, key, value)

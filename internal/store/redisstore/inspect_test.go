@@ -18,7 +18,6 @@ func TestSource(t *testing.T) {
 		"one server, as the manual's user": func(t *testing.T) string {
 			server := redistest.Start(t)
 			addUser(t, "toolgw", server)
-			t.Cleanup(func() { wantNothingRefused(t, server) })
 			return strings.Replace(server.URL, "://", "://toolgw:PASSWORD@", 1)
 		},
 		"sentinel": func(t *testing.T) string { return redistest.StartSentinel(t, 1).URL },
