@@ -52,7 +52,7 @@ func (f finisher) finish(agent context.Context, rec *recorder, end ending) call.
 // store is the first half of finish. It returns the answer's OnLoss.
 func (f finisher) store(agent context.Context, rec *recorder, record audit.Record, end ending) func(context.Context) error {
 	s := f.settler
-	writes := slices.Concat(f.enterCall(rec, record, end), s.followUps(record.Call, rec.tool, end), end.sent.kept, rec.launch.keep(agent, end))
+	writes := slices.Concat(f.enterCall(rec, record, end), s.followUps(record.Call, rec.tool, end), s.notesOn(record.Call), end.sent.kept, rec.launch.keep(agent, end))
 	step := s.stepKeeper().ended(rec, end)
 	record.Appends = step.Appends
 	commit := alongWith(f.auditor.commit(rec, record), append(writes, step.Writes...)...)
@@ -82,7 +82,7 @@ func (f finisher) enterCall(rec *recorder, record audit.Record, end ending) []st
 	if entry != nil && end.answer.Response != nil {
 		entry.Size = len(end.answer.Response.Body)
 	}
-	return f.settler.enter(entry, record.Call)
+	return append(f.settler.enter(entry, record.Call), f.settler.keepRunID(entry, rec.call.Run, record.Run)...)
 }
 
 // give is the second half of finish. It counts a call whose record is stored, and returns its answer.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"slices"
 
 	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/audit"
@@ -52,7 +53,10 @@ func (p *Pipeline) Intent(action idempotency.Action) idempotency.Commit {
 			return nil, err
 		}
 		s, stored := p.settler(), receiptOf(action)
-		with = append(with, s.enter(stored.Entry, record.Call)...)
+		with = slices.Concat(with, s.enter(stored.Entry, record.Call), s.notesOn(record.Call))
+		if stored.Call != nil {
+			with = append(with, s.keepRunID(stored.Entry, stored.Call.Run, record.Run)...)
+		}
 		if action.Outcome == call.Unknown && action.Listed {
 			with = append(with, s.escalate(record.Call, stored.Call.tool(p.Config), action.Diverted, false)...)
 		}

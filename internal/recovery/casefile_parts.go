@@ -80,8 +80,11 @@ func (c *caseFiler) addCalls(ctx context.Context) error {
 		return err
 	}
 	all, _ := withoutTraces(group(h.steps)) // the file has their records
+	if c.file.RunStatus, err = statusOfRun(ctx, c.runs, c.run, c.file.ID, all); err != nil {
+		return err
+	}
 	for steps := range slices.Chunk(all, pageSize) {
-		current, err := c.runs.bringUpToDate(ctx, steps)
+		current, err := bringUpToDate(ctx, c.runs, steps)
 		page := showAll(current, c.records)
 		markLive(page, c.file.Launches)
 		for _, s := range page {

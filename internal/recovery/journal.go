@@ -24,7 +24,8 @@ import (
 type Journal struct {
 	ID   string    `json:"id"`
 	Time time.Time `json:"time"` // when it was read
-	// Launches are left out of the journal that an agent reads.
+	// RunStatus and Launches are left out of the journal that an agent reads.
+	RunStatus
 	Launches []Launch `json:"launches,omitempty"`
 	// Traces counts the trace uploads, which are no steps. It too is left out for an agent.
 	Traces int           `json:"traces,omitzero"`
@@ -62,8 +63,7 @@ type JournalStep struct {
 	Outcome    call.Outcome `json:"outcome"`
 	Duplicates int          `json:"duplicates"`
 	ApprovalID string       `json:"approval_id,omitempty"`
-	// Undo is "possible", "done" or absent.
-	Undo string `json:"undo,omitempty"`
+	UndoStatus
 
 	Query  jsontext.Value `json:"query,omitzero"`
 	Args   jsontext.Value `json:"args,omitzero"`
@@ -76,6 +76,9 @@ type JournalStep struct {
 	// Withheld is set if the policy keeps a part of the step from the agent that reads it.
 	Withheld bool `json:"withheld,omitzero"`
 }
+
+// Now returns the step's outcome, or OutcomeUndone.
+func (s JournalStep) Now() call.Outcome { return s.over(s.Outcome) }
 
 // Replays lists the launches in which the step was replayed, in a few characters however many they are.
 func (s JournalStep) Replays() string {
@@ -112,7 +115,11 @@ func (rs *Runs) WriteJournal(ctx context.Context, w io.Writer, run, name string)
 		return ErrNoSteps
 	}
 	steps, traces := withoutTraces(group(h.steps))
-	return rs.write(ctx, w, Journal{ID: name, Launches: launches, Traces: traces}, slices.Chunk(steps, pageSize), func(page []shownStep) error {
+	status, err := statusOfRun(ctx, rs, run, name, steps)
+	if err != nil {
+		return err
+	}
+	return rs.write(ctx, w, Journal{ID: name, RunStatus: status, Launches: launches, Traces: traces}, slices.Chunk(steps, pageSize), func(page []shownStep) error {
 		markLive(page, launches)
 		return nil
 	})
@@ -172,7 +179,7 @@ func (rs *Runs) write(ctx context.Context, w io.Writer, head Journal, pages iter
 // load returns a page of steps as an operator sees them. It leaves out a step whose record has
 // expired since the run was read.
 func (rs *Runs) load(ctx context.Context, steps []*step) ([]shownStep, error) {
-	current, err := rs.bringUpToDate(ctx, steps)
+	current, err := bringUpToDate(ctx, rs, steps)
 	if err != nil {
 		return nil, err
 	}
@@ -217,17 +224,12 @@ func show(s standing, r audit.Record) shownStep {
 	shown := JournalStep{
 		ID: cmp.Or(s.action, s.id), CallID: s.id, Time: r.Time, Agent: r.Agent, User: r.User, Model: r.Model,
 		Upstream: r.Upstream, Tool: r.Tool, Effect: r.Effect, Method: r.Method, Path: r.Path, AgentReason: r.AgentReason,
-		Decision: r.Decision, Outcome: s.now, Duplicates: s.duplicates, ApprovalID: r.Approval,
+		Decision: r.Decision, Outcome: s.now, Duplicates: s.duplicates, ApprovalID: r.Approval, UndoStatus: s.undoStatus(),
 		Query: r.Query, Args: r.Args, Status: r.Status, Result: r.Result, Recovered: r.Recovered,
 		Kind: r.Kind, InputTokens: r.InputTokens, OutputTokens: r.OutputTokens, Launch: r.Launch, LaunchNumber: s.launchNumber, ReplayedIn: s.replayedIn,
 	}
 	if s.lostAnswer() && s.Recovered.Call == s.id {
 		shown.Status, shown.Result, shown.Recovered = http.StatusOK, s.Recovered.Result, true
-	}
-	if s.UndoneBy != "" {
-		shown.Undo = "done"
-	} else if s.now == call.Done && s.Undo != nil && s.Undo.Call != nil {
-		shown.Undo = "possible"
 	}
 	return shownStep{shown, s.step, r}
 }

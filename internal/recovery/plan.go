@@ -19,7 +19,7 @@ const acceptedWait = time.Minute
 
 // plan stops the scope's run or agent, withdraws its approvals and cancels its deliveries, unless this is a dry
 // run, and only then reads its writes. That way a runaway agent is stopped at once, however much it has done.
-func (rs *Runs) plan(ctx context.Context, r Rollback, report func(Progress)) (history, error) {
+func (rs *Runs) plan(ctx context.Context, r Rollback, notes *rollbackNotes, report func(Progress)) (history, error) {
 	r.sentWrites = true
 	if err := rs.checkSpelling(ctx, r); err != nil {
 		return history{}, err
@@ -30,6 +30,9 @@ func (rs *Runs) plan(ctx context.Context, r Rollback, report func(Progress)) (hi
 		return history{}, err
 	}
 	requests, err := rs.withdraw(ctx, r)
+	if err == nil {
+		err = notes.begin(ctx)
+	}
 	if err == nil && r.DryRun {
 		err = queue.preview(ctx)
 	} else if err == nil {

@@ -65,7 +65,7 @@ type runFacts struct {
 
 // Report sums up the runs since a time. partial is set if there were too many calls, so that only the newest were read.
 func (rs *Runs) Report(ctx context.Context, since time.Time) (figures []RunFigures, partial bool, err error) {
-	t := tally{runs: map[string][]*step{}, undone: map[string]bool{}, outcomes: map[*step]call.Outcome{}}
+	t := tally{runs: map[string][]*step{}, undone: map[*step]bool{}, outcomes: map[*step]call.Outcome{}}
 	if partial, err = rs.readCalls(ctx, since, t); err != nil {
 		return nil, false, err
 	}
@@ -75,7 +75,7 @@ func (rs *Runs) Report(ctx context.Context, since time.Time) (figures []RunFigur
 		spans[run] = spanOf(calls) // before group merges them
 		t.runs[run] = group(distinct(calls))
 	}
-	if err := rs.readOutcomes(ctx, t); err != nil {
+	if err := rs.readStandings(ctx, t); err != nil {
 		return nil, false, err
 	}
 	groups := map[[2]string][]runFacts{}
@@ -104,7 +104,7 @@ func (rs *Runs) Report(ctx context.Context, since time.Time) (figures []RunFigur
 type tally struct {
 	// runs holds each run's calls, newest first, and later its steps.
 	runs   map[string][]*step
-	undone map[string]bool // by action
+	undone map[*step]bool
 	// outcomes holds the present outcome of each step for which that may differ from the recorded one.
 	outcomes map[*step]call.Outcome
 }
@@ -112,9 +112,6 @@ type tally struct {
 func (rs *Runs) readCalls(ctx context.Context, since time.Time, t tally) (partial bool, _ error) {
 	read := 0
 	add := func(r audit.Record) bool {
-		if r.Side == call.Undo && r.Outcome == call.Done {
-			t.undone[r.About] = true
-		}
 		if r.Run != "" && r.Side == "" && isStep(rs.Config, r) {
 			r.Path = "" // a report does not need it
 			t.runs[r.Run] = append(t.runs[r.Run], newStep(r, journal.Entry{}))
@@ -129,26 +126,23 @@ func (rs *Runs) readCalls(ctx context.Context, since time.Time, t tally) (partia
 	return read >= maxReported, err
 }
 
-// readOutcomes brings up to date the steps that had no outcome, and the last step of each run.
-func (rs *Runs) readOutcomes(ctx context.Context, t tally) error {
+// readStandings brings up to date the steps that belong to an action, and the last step of each run.
+func (rs *Runs) readStandings(ctx context.Context, t tally) error {
 	var wanted []*step
 	for _, steps := range t.runs {
 		for i, s := range steps {
-			if s.open() || i == len(steps)-1 {
+			if s.action != "" || s.open() || i == len(steps)-1 {
 				wanted = append(wanted, s)
 			}
 		}
 	}
 	for steps := range slices.Chunk(wanted, pageSize) {
-		page, err := rs.bringUpToDate(ctx, steps)
+		page, err := bringUpToDate(ctx, rs, steps)
 		if err != nil {
 			return err
 		}
 		for _, s := range page {
-			t.outcomes[s.step] = s.now
-			if s.UndoneBy != "" {
-				t.undone[s.action] = true
-			}
+			t.outcomes[s.step], t.undone[s.step] = s.now, s.undoStatus().Undo == MarkDone
 		}
 	}
 	return nil
@@ -188,16 +182,13 @@ func (t tally) judge(facts runFacts, steps []*step) runFacts {
 	facts.steps = float64(len(steps))
 	for _, s := range steps {
 		facts.duplicates += s.duplicates
-		facts.failed = facts.failed || t.undone[s.action]
+		facts.failed = facts.failed || t.undone[s]
 		open := t.outcomes[s] == call.Unknown || t.outcomes[s] == call.Pending
 		facts.unsettled = facts.unsettled || open && s.kind != audit.KindModel // nobody has to find out whether a model ran
 	}
 	last := steps[len(steps)-1]
-	waiting := last.decision == string(call.ApprovalPending)
-	facts.unsettled = facts.unsettled || waiting
-	excused := waiting || last.decision == string(call.Duplicate) || last.fallback
-	unanswered := last.kind == audit.KindModel && t.outcomes[last] == call.Unknown
-	facts.failed = facts.failed || !excused && (t.outcomes[last] == call.Failed || t.outcomes[last] == call.NotRun || unanswered)
+	facts.unsettled = facts.unsettled || last.awaitsApproval(t.outcomes[last])
+	facts.failed = facts.failed || last.stopsRun(t.outcomes[last])
 	return facts
 }
 

@@ -32,6 +32,8 @@ const (
 	NotReached  UndoState = "not_reached"
 	// Unrecorded is no step. It says that there may be writes which are no longer on record.
 	Unrecorded UndoState = "unrecorded"
+	// CutShort is no step. It is the last line of a rollback that an error has ended, and gives that error.
+	CutShort UndoState = "cut_short"
 	// Withdrawn and WouldWithdraw are no steps either, but open requests for approval. They leave
 	// nothing to undo.
 	Withdrawn     UndoState = "withdrawn"
@@ -52,7 +54,9 @@ type Progress struct {
 	// Undo is the undo's request or tool, redacted, and UndoCall the call that sent it.
 	Undo     string `json:"undo,omitempty"`
 	UndoCall string `json:"undo_call,omitempty"`
-	Detail   string `json:"detail,omitempty"`
+	// Earlier is set if the step had been undone before this rollback began.
+	Earlier bool   `json:"earlier,omitzero"`
+	Detail  string `json:"detail,omitempty"`
 	// Summary is a line about the call's arguments, which tells it from similar calls.
 	Summary string `json:"summary,omitempty"`
 }
@@ -74,20 +78,29 @@ type Rollback struct {
 // requests and deliveries, then each step that changed something, and last whether any may be missing.
 // It may be run again after any failure. A dry run changes nothing.
 func (rs *Runs) Rollback(ctx context.Context, r Rollback, report func(Progress)) error {
-	h, err := rs.plan(ctx, r, report)
-	if err != nil {
-		return err
+	notes := newRollbackNotes(rs, r)
+	h, err := rs.plan(ctx, r, notes, report)
+	if err == nil {
+		err = rs.takeAllBack(ctx, r, h, notes, report)
 	}
+	return cmp.Or(err, notes.end(context.WithoutCancel(ctx), err))
+}
+
+// takeAllBack undoes the steps of a history, newest first.
+func (rs *Runs) takeAllBack(ctx context.Context, r Rollback, h history, notes *rollbackNotes, report func(Progress)) error {
 	slices.Reverse(h.steps)
 	stopped := false
 	for steps := range slices.Chunk(h.steps, pageSize) {
-		page, err := rs.bringUpToDate(ctx, steps)
+		page, err := bringUpToDate(ctx, rs, steps)
+		if err == nil {
+			err = notes.addRunsOf(ctx, steps)
+		}
 		if err != nil {
 			return err
 		}
 		records, _ := rs.records(ctx, steps) // they are only for the summaries, and an undo needs none
 		for _, step := range page {
-			if step.now == call.NotRun || step.now == call.Failed || step.leavesNothing() {
+			if !step.needsUndo() {
 				continue
 			}
 			if err := ctx.Err(); err != nil {
@@ -101,11 +114,14 @@ func (rs *Runs) Rollback(ctx context.Context, r Rollback, report func(Progress))
 				progress.Summary = redact.Summary(record.Args, record.Query)
 			}
 			stopped = stopped || progress.State == UndoFailed || progress.State == UndoUnknown
+			notes.count(step.id, progress)
 			report(progress)
 		}
 	}
 	if h.missing != "" {
-		report(Progress{State: Unrecorded, Detail: "there may be more writes, because " + h.missing})
+		progress := Progress{State: Unrecorded, Detail: "there may be more writes, because " + h.missing}
+		notes.count("", progress)
+		report(progress)
 	}
 	return nil
 }
@@ -116,16 +132,20 @@ func (rs *Runs) takeBack(ctx context.Context, r Rollback, step standing, stopped
 	if step.Undo != nil && step.Undo.Call != nil {
 		progress.Undo = rs.Redactor.Path(describeSide(step.Undo.Call))
 	}
-	switch {
-	case step.UndoneBy != "":
-		progress.State, progress.Detail = Undone, "earlier, by "+step.UndoneBy
+	switch undo := step.undoStatus(); {
+	case undo.Undo == MarkDone:
+		progress.State, progress.Earlier, progress.UndoCall = Undone, true, undo.UndoCall
+		progress.Detail = "earlier, by " + cmp.Or(step.UndoneBy, undo.UndoCall)
+		if step.UndoneBy == "" && !r.DryRun { // its undo was settled as done after the last rollback had ended
+			return progress, rs.noteUndone(ctx, step, undo.UndoCall)
+		}
 	case slices.Contains(r.Skip, step.action):
 		progress.State, progress.Detail = Undone, "by hand, says "+r.Operator
 		if !r.DryRun {
 			if err := r.auditStep(ctx, rs.Audit, step, "undone by hand"); err != nil {
 				return progress, err
 			}
-			return progress, rs.noteUndone(ctx, step, "operator "+r.Operator)
+			return progress, rs.noteUndone(ctx, step, byOperator+r.Operator)
 		}
 	case step.now != call.Done:
 		progress.Detail = "its outcome is " + string(step.now) + "; resolve " + step.id + " and roll back again, or deal with it by hand and skip it"
@@ -133,10 +153,16 @@ func (rs *Runs) takeBack(ctx context.Context, r Rollback, step standing, stopped
 		progress.Detail = "its tool had no undo"
 	case step.Undo.Call == nil:
 		progress.Detail = step.Undo.Impossible
-	case r.DryRun:
-		progress.State = WouldUndo
 	case stopped:
 		progress.State = NotReached
+	case r.DryRun && undo.Undo == MarkUnknown:
+		progress.State, progress.UndoCall = UndoUnknown, undo.UndoCall
+		progress.Detail = "its undo may or may not have run, so a rollback will stop here; look at the tool, and resolve " + undo.UndoCall
+	case r.DryRun && undo.Undo == MarkFailed:
+		progress.State, progress.UndoCall = WouldUndo, undo.UndoCall
+		progress.Detail = "its last undo failed, and a rollback will stop here if that happens again; see " + undo.UndoCall
+	case r.DryRun:
+		progress.State = WouldUndo
 	default:
 		return rs.undo(ctx, r, step, progress)
 	}

@@ -118,11 +118,16 @@ func (rs *Runs) runningCalls(ctx context.Context, scope Scope) (calls []*step, _
 	run, selects := rs.Journal.Name(scope.Run), rs.Audit.Filter(scope.query())
 	err := rs.pendingCalls(ctx, func(r audit.Record, entry journal.Entry, accepted bool) {
 		if scope.Run != "" && entry.Run == run || scope.Run == "" && selects(r) && r.Side == "" {
-			c := newStep(r, entry)
-			c.running, c.accepted, calls = &r, accepted, append(calls, c)
+			calls = append(calls, runningStep(r, entry, accepted))
 		}
 	})
 	return calls, err
+}
+
+func runningStep(r audit.Record, entry journal.Entry, accepted bool) *step {
+	c := newStep(r, entry)
+	c.running, c.accepted = &r, accepted
+	return c
 }
 
 func (rs *Runs) callsOfRun(ctx context.Context, scope Scope) (h history, _ error) {
@@ -130,11 +135,7 @@ func (rs *Runs) callsOfRun(ctx context.Context, scope Scope) (h history, _ error
 		if err != nil {
 			return h, err
 		}
-		ids := make([]string, len(entries))
-		for i, entry := range entries {
-			ids[i] = entry.CallID
-		}
-		records, err := rs.Audit.FindAll(ctx, ids)
+		records, err := rs.Audit.FindAll(ctx, callIDs(entries))
 		if err != nil {
 			return h, err
 		}

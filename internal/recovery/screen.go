@@ -25,6 +25,7 @@ func (r *reader) screen(ctx context.Context, s *shownStep) {
 	if own {
 		tolerated = authz.Undecided
 	}
+	s.UndoneBy = "" // an agent is not told who the operators are
 	past := newPastCall(r.call, s.record)
 	asking, answer := r.review(ctx, past, s, own)
 	if asking > tolerated && !own {

@@ -11,12 +11,12 @@ import (
 // ErrPlanChanged means that a rollback would undo other writes than its operator was shown.
 var ErrPlanChanged = errors.New("nothing was undone, because the writes to undo are not those that the dry run showed")
 
-// PlanOf returns a digest of the writes that a dry run has found to be undone, or would undo. It stays
+// PlanOf returns a digest of the writes that a dry run has found to be undone, or to have an undo. It stays
 // the same while a rollback works through them, so one that was cut short can go on under the same plan.
 func PlanOf(dryRun []Progress) string {
 	digest := sha256.New()
 	for _, step := range dryRun {
-		if step.State == WouldUndo || step.State == Undone {
+		if slices.Contains([]UndoState{WouldUndo, Undone, UndoUnknown, NotReached}, step.State) {
 			digest.Write([]byte(step.ID + "\n"))
 		}
 	}
@@ -30,7 +30,7 @@ func (rs *Runs) checkPlan(ctx context.Context, r Rollback, steps []*step) error 
 	}
 	var dryRun []Progress
 	for steps := range slices.Chunk(steps, pageSize) {
-		page, err := rs.bringUpToDate(ctx, steps)
+		page, err := bringUpToDate(ctx, rs, steps)
 		if err != nil {
 			return err
 		}

@@ -2,7 +2,6 @@ package recovery
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"time"
 
@@ -23,6 +22,7 @@ const (
 // facts are the short fields of a call's record.
 type facts struct {
 	id, action, actionKey, approval string
+	delivery                        string
 	agent, model                    string
 	upstream, tool, method, path    string
 	decision                        string
@@ -67,7 +67,8 @@ type step struct {
 func newStep(r audit.Record, entry journal.Entry) *step {
 	began, intent := r.Began(), r.Type == audit.TypeIntent
 	return &step{facts: facts{
-		id: r.ID, action: r.Action, actionKey: r.ActionKey, approval: r.Approval, agent: r.Agent, model: r.Model,
+		id: r.ID, action: r.Action, actionKey: r.ActionKey, approval: r.Approval, delivery: r.Delivery,
+		agent: r.Agent, model: r.Model,
 		upstream: r.Upstream, tool: r.Tool, method: r.Method, path: r.Path, decision: r.Decision, outcome: r.Outcome,
 		began: began.UnixMicro(), ended: began.Add(time.Duration(r.DurationMS * float64(time.Millisecond))).UnixMicro(),
 		sent: r.Attempts > 0 || intent, intent: intent, fallback: r.Fallback != "", caller: entry.Caller, size: entry.Size,
@@ -86,7 +87,7 @@ func (f *facts) gotKeptAnswer() bool {
 func (s *step) ref() idempotency.Ref { return idempotency.Ref{Key: s.actionKey, ID: s.action} }
 
 // open reports whether the step had no outcome when its call was recorded.
-func (s *step) open() bool { return s.outcome == call.Unknown || s.outcome == call.Pending }
+func (s *step) open() bool { return isOpen(s.outcome) }
 
 // lostAnswer reports whether the step's call was sent, and was recorded with no answer that settled it.
 func (s *step) lostAnswer() bool { return s.sent && (s.outcome == call.Unknown || s.intent) }
@@ -115,6 +116,9 @@ func group(calls []*step) (steps []*step) {
 			byCall[c.id] = s
 			continue
 		}
+		if c.decision == string(call.KeyReused) { // it asked for something else than the action that has its key
+			c.action, c.actionKey = "", ""
+		}
 		s := byAction[c.action]
 		if waiting := byApproval[c.approval]; s == nil && waiting != nil && waiting.action == "" && !waiting.sent {
 			s = waiting
@@ -137,65 +141,4 @@ func group(calls []*step) (steps []*step) {
 	}
 	slices.SortStableFunc(steps, func(a, b *step) int { return cmp.Compare(a.ended, b.ended) })
 	return steps
-}
-
-// standing is a step with what has happened to its action since its call was recorded.
-type standing struct {
-	*step
-	now call.Outcome
-	journal.Notes
-}
-
-// leavesNothing reports whether a rollback has nothing to say about a step. That is so of a model call,
-// a trace upload or a sign-in, unless the config gives it an undo.
-func (s standing) leavesNothing() bool { return s.kind != "" && s.Undo == nil }
-
-// bringUpToDate returns how a page of steps stands now.
-func (rs *Runs) bringUpToDate(ctx context.Context, steps []*step) ([]standing, error) {
-	page := make([]standing, len(steps))
-	var actions []string
-	var noted, unsettled []*standing
-	for i, s := range steps {
-		page[i] = standing{step: s, now: s.outcome}
-		if s.action == "" {
-			continue
-		}
-		actions, noted = append(actions, s.action), append(noted, &page[i])
-		if s.open() || s.sent && s.outcome != call.Done {
-			unsettled = append(unsettled, &page[i])
-		}
-	}
-	// The actions are read before their notes, so that one which has just ended has its undo.
-	for some := range slices.Chunk(unsettled, actionsAtOnce) {
-		if err := rs.askActions(ctx, some); err != nil {
-			return nil, err
-		}
-	}
-	notes, err := rs.Journal.Notes(ctx, actions)
-	if err != nil {
-		return nil, err
-	}
-	for i, s := range noted {
-		s.Notes, s.now = notes[i], cmp.Or(s.now, notes[i].Resolved, call.Unknown)
-		if s.now == call.NotRun && s.Resolved == call.Failed { // its task has failed, which freed the action
-			s.now = call.Failed
-		}
-	}
-	return page, nil
-}
-
-// askActions sets the outcomes that the steps' actions have now. It leaves empty that of an open
-// step whose action is no longer remembered.
-func (rs *Runs) askActions(ctx context.Context, steps []*standing) error {
-	refs := make([]idempotency.Ref, len(steps))
-	for i, s := range steps {
-		refs[i] = s.ref()
-	}
-	actions, err := rs.Actions.FindAll(ctx, refs)
-	for i, action := range actions {
-		if s := steps[i]; s.open() || action.Outcome == call.Done && action.Response == nil {
-			s.now = action.Outcome
-		}
-	}
-	return err
 }

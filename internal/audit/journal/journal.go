@@ -79,6 +79,8 @@ type Head struct {
 	User  string    `json:"user"`
 	Model string    `json:"model"`
 	Last  time.Time `json:"last"`
+	// Cursor makes Heads continue after this run. Only Heads sets it.
+	Cursor store.Cursor `json:"-"`
 }
 
 // Name returns the keyed digest that stands for a run's id in the store.
@@ -147,6 +149,7 @@ func (j *Journal) Heads(ctx context.Context, after store.Cursor, limit int) ([]H
 	heads := make([]Head, len(members))
 	for i := 0; err == nil && i < len(members); i++ {
 		heads[i], err = keyring.UnsealValue[Head](j.keys, members[i].Key, members[i].Value)
+		heads[i].Cursor = members[i].Cursor
 	}
 	if err == nil {
 		err = j.addModels(ctx, heads, members)
