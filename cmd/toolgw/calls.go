@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"iter"
 	"net/url"
@@ -10,6 +12,7 @@ import (
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/ops/admin"
+	"github.com/toolgw/toolgw/internal/recovery"
 )
 
 // tableRows is how many rows a table has unless --limit is given.
@@ -23,18 +26,39 @@ func newCalls() *cobra.Command {
 func newCallsList() *cobra.Command {
 	var o operatorFlags
 	cmd := &cobra.Command{Use: "list", Short: "List calls, newest first"}
-	outcome := cmd.Flags().String("outcome", "", "done, failed or not_run; or pending or unknown, for the actions that are so now")
-	queued := cmd.Flags().Bool("queued", false, "list what the gateway has yet to send, oldest first: queued writes and approved calls")
-	cmd.MarkFlagsMutuallyExclusive("outcome", "queued")
+	flags := cmd.Flags()
+	search := flags.String("search", "", "only calls with exactly this `value` as a path segment, a query value, a key, or in their arguments or result")
+	outcome := flags.String("outcome", "", "only calls that are done, failed, not_run or undone now; or the actions that are pending or unknown")
+	decision := flags.String("decision", "", "only calls with one of these `decisions`, such as replayed,duplicate")
+	queued := flags.Bool("queued", false, "list what the gateway has yet to send, oldest first: queued writes and approved calls")
+	strict := flags.Bool("strict", false, "exit with 1 if the list may be incomplete, as while PostgreSQL is away")
+	for _, other := range []string{"outcome", "search", "decision"} {
+		cmd.MarkFlagsMutuallyExclusive(other, "queued")
+	}
 	filters, limit := addFilters(cmd), addLimit(cmd, &o)
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
 		query := filters()
 		if *queued {
 			return printDeliveries(cmd, &o, first(cmd, limit(), admin.List[admin.Delivery](cmd.Context(), client, "/v1/deliveries", query)))
 		}
+		if flags.Changed("search") && call.TrimName(*search) == "" { // an unset variable in a script must not select every call
+			return errors.New("--search needs a value")
+		}
+		query.Set("search", *search)
 		query.Set("outcome", *outcome)
+		query.Set("decision", *decision)
+		incomplete := ""
+		client.Incomplete = func(why string) { incomplete = cmp.Or(incomplete, why) }
 		calls := first(cmd, limit(), admin.List[admin.CallDetail](cmd.Context(), client, "/v1/calls", query))
-		return printCalls(cmd, &o, calls, call.Outcome(*outcome))
+		switch err := printCalls(cmd, &o, calls, call.Outcome(*outcome)); {
+		case err != nil || incomplete == "":
+			return err
+		case *strict:
+			return errors.New("the list is incomplete: " + incomplete)
+		default:
+			client.Warn("the list is incomplete: " + incomplete)
+			return nil
+		}
 	})
 }
 
@@ -44,23 +68,40 @@ func printCalls(cmd *cobra.Command, o *operatorFlags, calls iter.Seq2[admin.Call
 	if outcome == call.Unknown {
 		headings += " RETRIES"
 	}
-	return printList(cmd, o, calls, headings, func(r admin.CallDetail) []string {
+	return printList(cmd, o, calls, headings+" ABOUT", func(r admin.CallDetail) []string {
 		name := callName(r.Tool, r.Method, r.Path)
 		if r.Type == audit.TypeCount {
 			name = fmt.Sprintf("(%d counted)", r.Count)
 		}
-		cells := []string{r.ID, clock(r.Time), r.Agent, r.Run, r.Upstream, name, r.Decision, string(r.Outcome)}
-		switch {
-		case r.Retries == nil:
-			return cells
-		case !r.Held:
-			return append(cells, "not held")
-		case r.Until.IsZero():
-			return append(cells, "held")
-		default:
-			return append(cells, "held until "+clock(r.Until))
+		cells := []string{r.ID, clock(r.Time), r.Agent, runName(r.Run, r.RunHandle), r.Upstream, name, r.Decision, outcomeCell(r)}
+		if r.Retries != nil {
+			cells = append(cells, retriesCell(*r.Retries))
 		}
+		return append(cells, r.Summary)
 	})
+}
+
+// outcomeCell gives a call's outcome, and what a rollback has made of it.
+func outcomeCell(r admin.CallDetail) string {
+	switch {
+	case r.Outcome == recovery.OutcomeUndone:
+		return "undone by " + cmp.Or(r.UndoCall, r.UndoneBy)
+	case r.Undo == recovery.MarkFailed, r.Undo == recovery.MarkUnknown:
+		return string(r.Outcome) + ", undo " + r.Undo
+	default:
+		return string(r.Outcome)
+	}
+}
+
+func retriesCell(r admin.Retries) string {
+	switch {
+	case !r.Held:
+		return "not held"
+	case r.Until.IsZero():
+		return "held"
+	default:
+		return "held until " + clock(r.Until)
+	}
 }
 
 // addFilters adds the flags that select calls, and returns a function that turns them into a query.
@@ -71,8 +112,8 @@ func addFilters(cmd *cobra.Command) func() url.Values {
 		"user":     flags.String("user", "", "only calls for this user"),
 		"run":      flags.String("run", "", "only this run's calls"),
 		"upstream": flags.String("upstream", "", "only calls to this upstream"),
-		"tool":     flags.String("tool", "", "only calls to this tool"),
-		"since":    flags.String("since", "", "only calls younger than a `duration` such as 15m or 2d"),
+		"tool":     flags.String("tool", "", "only calls to this tool, as TOOL or UPSTREAM.TOOL"),
+		"since":    flags.String("since", "", "only calls younger than a `duration` such as 15m or 2d, or than a time in RFC 3339"),
 	}
 	return func() url.Values {
 		query := url.Values{}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -44,6 +45,9 @@ func newRunsRollback() *cobra.Command {
 			return err
 		}
 		lines, err := client.Stream(cmd.Context(), http.MethodPost, "/v1/rollback", body)
+		if hungUp := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET); hungUp && !request.DryRun { // it may have sent an undo
+			return cutShort(err)
+		}
 		if err != nil {
 			return err
 		}
@@ -64,58 +68,87 @@ func newRunsRollback() *cobra.Command {
 	})
 }
 
+// rollbackTally counts the lines of a rollback.
+type rollbackTally struct {
+	// earlier counts those of undone that an earlier rollback took back.
+	undone, earlier, withdrawn, cancelled, left int
+	// doubt says why there may be more writes.
+	doubt string
+}
+
+func (t *rollbackTally) add(p recovery.Progress) {
+	switch p.State {
+	case recovery.Undone, recovery.WouldUndo:
+		t.undone++
+		if p.Earlier {
+			t.earlier++
+		}
+	case recovery.Withdrawn, recovery.WouldWithdraw:
+		t.withdrawn++
+	case recovery.Cancelled, recovery.WouldCancel:
+		t.cancelled++
+	case recovery.Unrecorded:
+		t.doubt = p.Detail
+	default:
+		t.left++
+	}
+}
+
+func cutShort(cause error) error {
+	return fmt.Errorf("the rollback was cut short; run it again to go on: %w", cause)
+}
+
 func followRollback(cmd *cobra.Command, o *operatorFlags, lines *jsontext.Decoder, dryRun bool) error {
-	undone, withdrawn, cancelled, left, doubt := 0, 0, 0, 0, ""
-	for {
+	for tally := (rollbackTally{}); ; {
 		var p recovery.Progress
-		err := json.UnmarshalDecode(lines, &p)
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if err != nil {
-			return fmt.Errorf("the rollback was cut short; run it again to go on: %w", err)
-		}
-		switch p.State {
-		case recovery.Undone, recovery.WouldUndo:
-			undone++
-		case recovery.Withdrawn, recovery.WouldWithdraw:
-			withdrawn++
-		case recovery.Cancelled, recovery.WouldCancel:
-			cancelled++
-		case recovery.Unrecorded:
-			doubt = p.Detail
-		default:
-			left++
+		switch err := json.UnmarshalDecode(lines, &p); {
+		case errors.Is(err, io.EOF):
+			return tally.sumUp(cmd, dryRun)
+		case err != nil:
+			return cutShort(err)
 		}
 		if err := report(cmd, o, p, progressLine(p)); err != nil {
 			return err
 		}
+		if p.State == recovery.CutShort {
+			return cutShort(errors.New(p.Detail))
+		}
+		tally.add(p)
 	}
+}
+
+// sumUp says what a rollback has done, and fails if a real one has left a write.
+func (t *rollbackTally) sumUp(cmd *cobra.Command, dryRun bool) error {
 	would := ""
 	if dryRun {
 		would = "would be "
 	}
-	if withdrawn > 0 {
-		cmd.PrintErrf("%s for approval %swithdrawn.\n", count(withdrawn, "request"), would)
+	if t.withdrawn > 0 {
+		cmd.PrintErrf("%s for approval %swithdrawn.\n", count(t.withdrawn, "request"), would)
 	}
-	if cancelled > 0 {
-		cmd.PrintErrf("%s %scancelled.\n", count(cancelled, "queued call"), would)
+	if t.cancelled > 0 {
+		cmd.PrintErrf("%s %scancelled.\n", count(t.cancelled, "queued call"), would)
+	}
+	if dryRun && t.earlier > 0 {
+		cmd.PrintErrf("%s undone earlier.\n", count(t.earlier, "step"))
 	}
 	switch {
+	case dryRun && t.undone == t.earlier && t.left == 0 && t.doubt == "":
+		cmd.PrintErrln("Nothing was changed. There is nothing left to undo.")
 	case dryRun:
-		cmd.PrintErrf("Nothing was changed. %s would be undone, and %d left.\n", count(undone, "step"), left)
-	case doubt != "":
-		return fmt.Errorf("%s undone, and at least %d left: %s", count(undone, "step"), left, doubt)
-	case left > 0:
-		return fmt.Errorf("%s undone, and %d left; name a step that you have dealt with by hand in --skip", count(undone, "step"), left)
+		cmd.PrintErrf("Nothing was changed. %s would be undone, and %d left.\n", count(t.undone-t.earlier, "step"), t.left)
+	case t.doubt != "":
+		return fmt.Errorf("%s undone, and at least %d left: %s", count(t.undone, "step"), t.left, t.doubt)
+	case t.left > 0:
+		return fmt.Errorf("%s undone, and %d left; name a step that you have dealt with by hand in --skip", count(t.undone, "step"), t.left)
 	default:
-		cmd.PrintErrf("%s undone, and none left.\n", count(undone, "step"))
+		cmd.PrintErrf("%s undone, and none left.\n", count(t.undone, "step"))
 	}
 	return nil
 }
 
 func progressLine(p recovery.Progress) string {
-	if p.State == recovery.Unrecorded {
+	if p.State == recovery.Unrecorded || p.State == recovery.CutShort {
 		return fmt.Sprintf("%-12s  %s", p.State, p.Detail)
 	}
 	line := fmt.Sprintf("%-12s  %s  %s %s", p.State, p.ID, p.Upstream, callName(p.Tool, p.Method, p.Path))

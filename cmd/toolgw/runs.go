@@ -27,11 +27,57 @@ func newRunsList() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List runs, the last active first"}
 	limit := addLimit(cmd, &o)
 	return o.bind(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
-		heads := first(cmd, limit(), admin.List[runs.Head](cmd.Context(), client, "/v1/runs", nil))
-		return printList(cmd, &o, heads, "ID LAST AGENT USER MODEL", func(h runs.Head) []string {
-			return []string{h.ID, clock(h.Last), h.Agent, h.User, h.Model}
+		list := first(cmd, limit(), admin.List[recovery.Run](cmd.Context(), client, "/v1/runs", nil))
+		return printList(cmd, &o, list, "ID LAST AGENT USER MODEL STATE STEPS DETAIL", func(r recovery.Run) []string {
+			steps, detail := strconv.Itoa(r.Steps), r.Detail
+			if r.MoreSteps {
+				steps += "+"
+			}
+			if r.Rollback != nil {
+				detail = rolledBackBy(r.Rollback)
+			}
+			return []string{runName(r.ID, r.Handle), clock(r.Last), r.Agent, r.User, r.Model, string(r.State), steps, detail}
 		})
 	})
+}
+
+// runName puts a run's handle first if it has one, because commands take that in place of a redacted id.
+func runName(id, handle string) string {
+	if handle == "" {
+		return id
+	}
+	return handle + " (" + id + ")"
+}
+
+func rolledBackBy(r *recovery.RunRollback) string {
+	return strings.TrimSuffix("rollback by "+r.Operator+": "+r.Reason, ": ")
+}
+
+// printStatus prints the lines under a run's steps.
+func printStatus(cmd *cobra.Command, journal recovery.Journal) error {
+	var lines []string
+	if journal.Traces > 0 {
+		lines = append(lines, "Left out: "+count(journal.Traces, "trace upload")+".")
+	}
+	for _, s := range journal.Steps {
+		switch s.Undo {
+		case recovery.MarkFailed:
+			lines = append(lines, "The undo of "+s.ID+" failed; see "+s.UndoCall+". A rollback will stop there unless it succeeds then.")
+		case recovery.MarkUnknown:
+			lines = append(lines, "The undo of "+s.ID+" may or may not have run. A rollback will stop there until "+s.UndoCall+" is resolved.")
+		}
+	}
+	if journal.State != "" {
+		lines = append(lines, strings.TrimSuffix("State: "+string(journal.State)+"; "+journal.Detail, "; ")+".")
+	}
+	if r := journal.Rollback; r != nil {
+		lines = append(lines, "On "+clock(r.Time)+", "+rolledBackBy(r))
+	}
+	for i, line := range lines {
+		lines[i] = printable(line)
+	}
+	_, err := fmt.Fprintf(cmd.OutOrStdout(), "\n%s\n", strings.Join(lines, "\n"))
+	return err
 }
 
 func newRunsShow() *cobra.Command {
@@ -51,11 +97,10 @@ func newRunsShow() *cobra.Command {
 				return err
 			}
 		}
-		if err := printSteps(cmd, &o, journal); err != nil || o.json || journal.Traces == 0 {
+		if err := printSteps(cmd, &o, journal); err != nil || o.json {
 			return err
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "\nLeft out: %s.\n", count(journal.Traces, "trace upload"))
-		return err
+		return printStatus(cmd, journal)
 	})
 }
 
@@ -66,7 +111,7 @@ func printSteps(cmd *cobra.Command, o *operatorFlags, journal recovery.Journal) 
 	}
 	return printList(cmd, o, each(journal.Steps), headings+"RESULT", func(s recovery.JournalStep) []string {
 		cells := []string{
-			s.ID, clock(s.Time), s.Agent, s.Upstream, callName(s.Tool, s.Method, s.Path), s.Decision, string(s.Outcome), strconv.Itoa(s.Duplicates), s.Undo,
+			s.ID, clock(s.Time), s.Agent, s.Upstream, callName(s.Tool, s.Method, s.Path), s.Decision, string(s.Now()), strconv.Itoa(s.Duplicates), s.Undo,
 		}
 		if launched {
 			cells = append(cells, launchCells(s)...)

@@ -86,6 +86,9 @@ var kinds = map[Code]struct {
 	Unavailable:         {http.StatusServiceUnavailable, "The gateway cannot decide right now", Wait},
 }
 
+// Exists reports whether c is one of the problem codes.
+func (c Code) Exists() bool { return kinds[c].status != 0 }
+
 // Problem is an answer of the gateway's own.
 type Problem struct {
 	Code   Code

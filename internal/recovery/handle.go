@@ -21,8 +21,8 @@ var handleForm = regexp.MustCompile(`^` + handlePrefix + `[\w-]{24}$`)
 // HandleOf returns the handle of the run with an id.
 func HandleOf(j *journal.Journal, run string) string { return handlePrefix + j.Name(run) }
 
-// handleIfRedacted returns the handle of the run with a journal.Name, or "" if its id can be used as it is shown.
-func handleIfRedacted(name, shown string) string {
+// HandleIfRedacted returns the handle of the run with a journal.Name, or "" if its id can be used as it is shown.
+func HandleIfRedacted(name, shown string) string {
 	if !redact.Altered([]byte(shown)) {
 		return ""
 	}

@@ -51,7 +51,7 @@ func Describe(ctx context.Context, rs *Runs, heads []journal.Head) (runs []Run, 
 		if err != nil {
 			return nil, err
 		}
-		status.Handle = handleIfRedacted(names[i], heads[i].ID)
+		status.Handle = HandleIfRedacted(names[i], heads[i].ID)
 		runs = append(runs, Run{Head: heads[i], RunStatus: status, Steps: len(steps), MoreSteps: more})
 	}
 	return runs, nil

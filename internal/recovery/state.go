@@ -73,7 +73,7 @@ func statusOfRun(ctx context.Context, rs *Runs, run, name string, steps []*step)
 		return RunStatus{}, err
 	}
 	status, err := statusOf(ctx, rs, steps, rollbacks[0])
-	status.Handle = handleIfRedacted(digest, name)
+	status.Handle = HandleIfRedacted(digest, name)
 	return status, err
 }
 

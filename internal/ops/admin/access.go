@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/toolgw/toolgw/authz"
+	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
 )
@@ -45,6 +46,7 @@ func withID(r authz.Revocation) Revocation {
 // accessHandler takes access away and gives it back: it revokes and restores.
 type accessHandler struct {
 	revocations *authz.Revocations
+	journal     *journal.Journal
 	config      *config.Config
 	recorder    recorder
 	// searches limits how often a revoked name is looked for in the audit log.
@@ -58,7 +60,7 @@ func (h accessHandler) listRevocations(c echo.Context) error {
 	}
 	var page Page[Revocation]
 	for _, r := range all {
-		page.Items = append(page.Items, withID(r))
+		page.Items = append(page.Items, h.shown(withID(r)))
 	}
 	return reply(c, http.StatusOK, page)
 }
@@ -92,7 +94,13 @@ func (h accessHandler) revoke(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	r, op, err := h.readRevocation(c, "revoke", request.trimmed())
+	request = request.trimmed()
+	if request.Kind == "run" {
+		if request.Name, err = revocableRun(c.Request().Context(), h.journal, h.recorder.redactor, request.Name); err != nil {
+			return err
+		}
+	}
+	r, op, err := h.readRevocation(c, "revoke", request)
 	if err != nil {
 		return err
 	}
@@ -103,7 +111,7 @@ func (h accessHandler) revoke(c echo.Context) error {
 		return err
 	}
 	r.Warning = h.neverCalled(c.Request().Context(), r)
-	return reply(c, http.StatusOK, r)
+	return reply(c, http.StatusOK, h.shown(r))
 }
 
 // checkConfigured refuses to revoke an upstream or a tool that the config does not have. The
@@ -145,6 +153,7 @@ func (h accessHandler) restore(c echo.Context) error {
 	if !slices.ContainsFunc(inForce, func(r authz.Revocation) bool { return r.Kind == request.Kind && r.Name == request.Name }) {
 		request.RevokeRequest = request.trimmed()
 	}
+	request.Name = h.revokedByHandle(inForce, request.RevokeRequest)
 	r, op, err := h.readRevocation(c, "restore", request.RevokeRequest)
 	if err != nil {
 		return err
@@ -153,7 +162,7 @@ func (h accessHandler) restore(c echo.Context) error {
 		found, err := h.revocations.Restore(ctx, r.Kind, r.Name, request.Time)
 		switch {
 		case errors.Is(err, authz.ErrRevokedAgain):
-			return refusef(http.StatusConflict, "%s was not restored, because %v; read the new revocation first", r.ID, err)
+			return refusef(http.StatusConflict, "%s was not restored, because %v; read the new revocation first", h.shown(r).ID, err)
 		case err == nil && !found && r.Kind == "all":
 			return refusef(http.StatusNotFound, "the kill switch is off already, so nothing was changed")
 		case err == nil && !found:
@@ -165,5 +174,5 @@ func (h accessHandler) restore(c echo.Context) error {
 		return err
 	}
 	r.Warning = stillRevoked(inForce, r)
-	return reply(c, http.StatusOK, r)
+	return reply(c, http.StatusOK, h.shown(r))
 }

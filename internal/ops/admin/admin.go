@@ -78,12 +78,13 @@ func New(o Options) (http.Handler, *Operators) {
 	e.Match([]string{http.MethodGet, http.MethodHead}, "/readyz", ready(o.Unready, o.Loss))
 	e.GET("/metrics", echo.WrapHandler(o.Metrics))
 
-	queue := deliveryList{deliveries: o.Runs.Deliveries, store: o.Store}
+	queue := deliveryList{deliveries: o.Runs.Deliveries, journal: o.Journal, store: o.Store}
+	rows := callRows{runs: o.Runs, queue: queue}
 	calls := callsHandler{
 		audit: o.Audit, actions: o.Actions, approvals: o.Runs.Approvals, deliveries: o.Runs.Deliveries, queue: queue,
-		config: o.Config, resolveAction: o.Resolve, recorder: recorder,
+		rows: rows, resolveAction: o.Resolve, recorder: recorder,
 	}
-	e.GET("/v1/calls", calls.list, view)
+	e.GET("/v1/calls", callList{audit: o.Audit, actions: o.Actions, journal: o.Journal, queue: queue, rows: rows}.list, view)
 	e.GET("/v1/calls/:id", calls.show, view)
 	e.POST("/v1/calls/:id/resolve", calls.resolve, operate)
 	e.POST("/v1/calls/:id/cancel", calls.cancel, operate)
@@ -106,7 +107,7 @@ func New(o Options) (http.Handler, *Operators) {
 	e.GET("/v1/report", runs.report, view)
 	e.POST("/v1/rollback", runs.rollback, operate)
 
-	access := accessHandler{revocations: o.Revocations, config: o.Config, recorder: recorder, searches: newSearches()}
+	access := accessHandler{revocations: o.Revocations, journal: o.Journal, config: o.Config, recorder: recorder, searches: newSearches()}
 	e.GET("/v1/revocations", access.listRevocations, view)
 	e.POST("/v1/revoke", access.revoke, operate)
 	e.POST("/v1/restore", access.restore, operate)
@@ -131,7 +132,9 @@ func New(o Options) (http.Handler, *Operators) {
 
 	backups := backupHandler{store: o.Store, dir: o.Config.Store.Dir, recorder: recorder}
 	e.POST("/v1/backup", backups.backup, operate)
-	e.POST("/v1/store/accept", storeHandler{guard: o.Loss, recorder: recorder}.accept, operate)
+	stores := storeHandler{guard: o.Loss, journal: o.Journal, recorder: recorder}
+	e.GET("/v1/store", stores.show, view)
+	e.POST("/v1/store/accept", stores.accept, operate)
 
 	e.GET("/v1/ca", showCA(o.CA), operators.require(config.AnyPermission))
 	e.GET("/v1/openapi.json", serveOpenAPI, view)

@@ -25,6 +25,8 @@ type Client struct {
 	// Warn, if set, is told what the API has to say about a change that succeeded, such as that it masked
 	// part of the reason.
 	Warn func(warning string)
+	// Incomplete, if set, is told by List why a page may lack items.
+	Incomplete func(why string)
 }
 
 // Stream returns the body of a successful answer, for the caller to close.
@@ -96,6 +98,9 @@ func List[T any](ctx context.Context, c *Client, path string, query url.Values) 
 			if err != nil {
 				yield(*new(T), err)
 				return
+			}
+			if page.Incomplete != "" && c.Incomplete != nil {
+				c.Incomplete(page.Incomplete)
 			}
 			for _, item := range page.Items {
 				if !yield(item, nil) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/redact"
+	"github.com/toolgw/toolgw/internal/store"
 )
 
 const maxRequest = 1 << 20
@@ -38,6 +39,9 @@ func Explain(err error, redactor *redact.Redactor) *Error {
 	}
 	if routing, ok := errors.AsType[*echo.HTTPError](err); ok {
 		return refusef(routing.Code, "the admin API has no such route")
+	}
+	if errors.Is(err, store.ErrHistoryAway) {
+		return refusef(http.StatusServiceUnavailable, "%s; nothing is lost, so try again when PostgreSQL is back", redactor.Text(err.Error()))
 	}
 	return refusef(http.StatusServiceUnavailable, "the store did not answer: %s", redactor.Text(err.Error()))
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/recovery/delivery"
 	"github.com/toolgw/toolgw/internal/store"
@@ -49,6 +49,7 @@ func (d Delivery) CanCancel() bool { return d.Waits() || d.State == delivery.Unk
 // deliveryList reads deliveries for operators.
 type deliveryList struct {
 	deliveries *delivery.Deliveries
+	journal    *journal.Journal
 	store      store.Store
 }
 
@@ -66,7 +67,7 @@ func (l deliveryList) show(d *delivery.Delivery) Delivery {
 }
 
 func (l deliveryList) list(c echo.Context) error {
-	q, err := readQuery(c)
+	q, err := readCallQuery(c, l.journal)
 	if err != nil {
 		return err
 	}
@@ -79,18 +80,18 @@ func (l deliveryList) list(c echo.Context) error {
 
 // page returns the open deliveries that a query selects and whose state is wanted, oldest first. more says
 // whether others may follow, which the cursor cannot if the limit is zero.
-func (l deliveryList) page(ctx context.Context, q audit.Query, wanted func(delivery.State) bool) (page Page[Delivery], more bool, _ error) {
+func (l deliveryList) page(ctx context.Context, q callQuery, wanted func(delivery.State) bool) (page Page[Delivery], more bool, _ error) {
 	after, err := parseCursor(q.Cursor)
 	if err != nil {
 		return page, false, err
 	}
 	is := func(want, got string) bool { return want == "" || want == got }
 	scanned, since := 0, q.Since.Add(store.Lead(l.store))
-	for d, err := range l.deliveries.List(ctx, l.deliveries.ScopeOf(q.Run, q.Agent, q.User), after) {
+	for d, err := range l.deliveries.List(ctx, l.deliveries.ScopeOf(q.wholeRun, q.Agent, q.User), after) {
 		if err != nil {
 			return page, false, err
 		}
-		selected := wanted(d.State) && is(q.Upstream, d.Upstream) && is(q.Tool, d.Tool) && !d.Queued.Before(since)
+		selected := wanted(d.State) && is(q.Upstream, d.Upstream) && namesTool(q.tool, d.Upstream, d.Tool) && !d.Queued.Before(since)
 		// A full page ends only at the first row of the next, so that no cursor leads to nothing.
 		if selected && len(page.Items) == q.Limit || scanned == maxScanned {
 			page.Next = formatCursor(after)

@@ -48,6 +48,7 @@ paths:
   /v1/calls:
     get:
       operationId: listCalls
+      description: A search lists the calls that are running first. Each row is as it stands now.
       summary: List calls, newest first. For pending or unknown, the actions that are so now. The pending ones are followed by the queued calls, oldest first.
       security: [{operator: [view]}]
       parameters:
@@ -57,6 +58,9 @@ paths:
         - {$ref: "#/components/parameters/upstream"}
         - {$ref: "#/components/parameters/tool"}
         - {$ref: "#/components/parameters/outcome"}
+        - {name: search, in: query, description: "Exactly this value as a call's id, a path segment, a query value, a key, or a short value in its arguments or result.", schema: {type: string, maxLength: 256}}
+        - {name: decision, in: query, description: "One or more decisions, with commas between them.", schema: {type: string}}
+        - {name: group, in: query, description: "A series of the chart in the console's overview.", schema: {type: string}}
         - {$ref: "#/components/parameters/since"}
         - {$ref: "#/components/parameters/cursor"}
         - {$ref: "#/components/parameters/limit"}
@@ -157,7 +161,7 @@ paths:
   /v1/runs:
     get:
       operationId: listRuns
-      summary: List runs.
+      summary: List runs, the last active first. A page of long runs may be short.
       security: [{operator: [view]}]
       parameters:
         - {$ref: "#/components/parameters/cursor"}
@@ -170,7 +174,7 @@ paths:
       operationId: showRun
       summary: Show a run's steps.
       security: [{operator: [view]}]
-      parameters: [{name: run, in: query, required: true, description: The run's id., schema: {type: string}}]
+      parameters: [{name: run, in: query, required: true, description: The run's id or handle., schema: {type: string}}]
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Journal"}}}}
         default: {$ref: "#/components/responses/Refusal"}
@@ -179,7 +183,7 @@ paths:
       operationId: snapshotRun
       summary: Two lines, a run's CaseFile and its signature.
       security: [{operator: [view]}]
-      parameters: [{name: run, in: query, required: true, description: The run's id., schema: {type: string}}]
+      parameters: [{name: run, in: query, required: true, description: The run's id or handle., schema: {type: string}}]
       responses:
         "200": {description: OK, content: {application/x-ndjson: {schema: {type: string}}}}
         default: {$ref: "#/components/responses/Refusal"}
@@ -397,6 +401,14 @@ paths:
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Reason"}}}}
       responses:
         "200": {description: OK, content: {application/x-tar: {}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/store:
+    get:
+      operationId: showStore
+      summary: Say whether the history in PostgreSQL can be read.
+      security: [{operator: [view]}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/StoreStatus"}}}}
         default: {$ref: "#/components/responses/Refusal"}
   /v1/store/accept:
     post:

@@ -5,21 +5,41 @@ components:
   responses:
     Status: {description: One line of text., content: {text/plain: {schema: {type: string}}}}
     Refusal:
-      description: 401 without a token, 403 without the permission, 503 without the store or the identity provider, else a fault in the request.
+      description: 401 without a token, 403 without the permission, 503 without the store, the history in PostgreSQL or the identity provider, else a fault in the request.
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
   parameters:
     id: {name: id, in: path, required: true, schema: {type: string}}
     agent: {name: agent, in: query, schema: {type: string}}
     user: {name: user, in: query, schema: {type: string}}
-    run: {name: run, in: query, schema: {type: string}}
+    run: {name: run, in: query, description: An id or a handle., schema: {type: string}}
     upstream: {name: upstream, in: query, schema: {type: string}}
-    tool: {name: tool, in: query, schema: {type: string}}
-    outcome: {name: outcome, in: query, schema: {$ref: "#/components/schemas/Outcome"}}
-    since: {name: since, in: query, description: A duration such as 15m or 2d., schema: {type: string}}
+    tool: {name: tool, in: query, description: TOOL or UPSTREAM.TOOL., schema: {type: string}}
+    outcome: {name: outcome, in: query, schema: {$ref: "#/components/schemas/OutcomeNow"}}
+    since: {name: since, in: query, description: "A duration such as 15m or 2d, or a time in RFC 3339.", schema: {type: string}}
     cursor: {name: cursor, in: query, description: The next of the page before., schema: {type: string}}
     limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
   schemas:
     Outcome: {type: string, enum: [done, failed, not_run, pending, unknown]}
+    OutcomeNow: {type: string, enum: [done, failed, not_run, pending, unknown, undone]}
+    UndoMark: {type: string, enum: [possible, done, failed, unknown], description: "With failed or unknown, the last undo was so, and a rollback stops there."}
+    RunState:
+      type: string
+      enum: [running, finished, waiting, unknown, stopped, rolling_back, rolled_back, partly_rolled_back, rollback_stopped, rollback_interrupted]
+    RunRollback:
+      type: object
+      description: The last rollback that has covered the run.
+      required: [operator, time]
+      properties:
+        operator: {type: string}
+        reason: {type: string}
+        time: {type: string, format: date-time}
+        agent: {type: string, description: "Set if it was a rollback of this agent's writes."}
+    StoreStatus:
+      type: object
+      required: [id, history_away]
+      properties:
+        id: {type: string}
+        history_away: {type: boolean}
     Effect: {type: string, enum: [read, idempotent, write, ""], description: Empty for a call that was not read.}
     Kind: {type: string, enum: [token, agent, user, run, upstream, tool, all]}
     Redacted: {description: Any JSON value from an agent or a tool. Its secrets are masked.}
@@ -71,7 +91,16 @@ components:
         decision: {type: string, description: "sent, replayed, fallback, passed, closed or a problem code."}
         rule: {type: string}
         policy_version: {type: string}
-        outcome: {$ref: "#/components/schemas/Outcome"}
+        outcome: {$ref: "#/components/schemas/OutcomeNow", description: "From listCalls and showCall, as it stands now. In a case file, as it was recorded."}
+        recorded_outcome: {$ref: "#/components/schemas/Outcome", description: "What the agent was told at the time."}
+        undo: {$ref: "#/components/schemas/UndoMark"}
+        undo_call: {type: string, description: "The call that took its action back, or last tried to."}
+        undone_by: {type: string, description: "The operator who took it back by hand."}
+        run_handle: {type: string, description: "Names its run, if run is partly redacted."}
+        summary: {type: string, description: "One redacted line with the field that a search has found, the payee, the amount and the first arguments."}
+        settled_by: {type: string, description: "Only from showCall. The operator who gave its action the outcome, or verify, task or late answer."}
+        settled_reason: {type: string}
+        idempotency_key: {type: string, description: "The agent's own key."}
         attempts: {type: integer}
         observed: {type: boolean}
         would: {type: string, description: "In observe mode, what enforce would have decided."}
@@ -82,7 +111,7 @@ components:
         action: {type: string, description: "The id of the first call of its action."}
         action_key: {type: string}
         action_outcome: {$ref: "#/components/schemas/Outcome", description: "Only from showCall, and in lists of pending or unknown actions."}
-        delivery: {$ref: "#/components/schemas/Delivery", description: "Only from showCall and listCalls. A call that was queued has this outcome in place of the recorded one."}
+        delivery: {$ref: "#/components/schemas/Delivery", description: "Only from showCall and listCalls."}
         lacks_result: {type: boolean, description: "Its action is done, and has no answer for its retries."}
         sent_again_as: {type: string, description: "The call that sent its action again after it. Resolve that one."}
         retries_held: {type: boolean, description: "With the action_outcome unknown, whether a retry that came now would be refused."}
@@ -224,19 +253,31 @@ components:
         time: {type: string, format: date-time}
     Run:
       type: object
-      required: [id, agent, user, model, last]
+      required: [id, agent, user, model, last, steps]
       properties:
         id: {type: string}
         agent: {type: string}
         user: {type: string}
         model: {type: string}
         last: {type: string, format: date-time}
+        handle: {type: string, description: "Names the run, if its id is partly redacted."}
+        state: {$ref: "#/components/schemas/RunState"}
+        detail: {type: string, description: "Why it has that state."}
+        state_call: {type: string, description: "The call that the state is about."}
+        rollback: {$ref: "#/components/schemas/RunRollback"}
+        steps: {type: integer}
+        more_steps: {type: boolean, description: "Only the steps of its last 500 calls were counted."}
     Journal:
       type: object
       required: [id, time, steps]
       properties:
         id: {type: string}
         time: {type: string, format: date-time}
+        handle: {type: string, description: "Names the run, if its id is partly redacted."}
+        state: {$ref: "#/components/schemas/RunState"}
+        detail: {type: string, description: "Why it has that state."}
+        state_call: {type: string, description: "The call that the state is about."}
+        rollback: {$ref: "#/components/schemas/RunRollback"}
         launches: {type: array, items: {$ref: "#/components/schemas/RunLaunch"}, description: "The newest 100."}
         traces: {type: integer, description: "How many trace uploads the run has made. They are no steps."}
         steps: {type: array, items: {$ref: "#/components/schemas/Step"}}
@@ -246,6 +287,11 @@ components:
       properties:
         id: {type: string}
         time: {type: string, format: date-time}
+        handle: {type: string, description: "Names the run, if its id is partly redacted."}
+        state: {$ref: "#/components/schemas/RunState"}
+        detail: {type: string, description: "Why it has that state."}
+        state_call: {type: string, description: "The call that the state is about."}
+        rollback: {$ref: "#/components/schemas/RunRollback"}
         launches: {type: array, items: {$ref: "#/components/schemas/RunLaunch"}, description: "The newest 100."}
         steps: {type: array, items: {$ref: "#/components/schemas/Step"}}
         calls: {type: array, items: {$ref: "#/components/schemas/Call"}}
@@ -289,7 +335,9 @@ components:
         outcome: {$ref: "#/components/schemas/Outcome"}
         duplicates: {type: integer}
         approval_id: {type: string}
-        undo: {type: string}
+        undo: {$ref: "#/components/schemas/UndoMark"}
+        undo_call: {type: string, description: "The call that took its action back, or last tried to."}
+        undone_by: {type: string, description: "The operator who took it back by hand."}
         query: {$ref: "#/components/schemas/Redacted"}
         args: {$ref: "#/components/schemas/Redacted"}
         status: {type: integer}
@@ -376,7 +424,7 @@ components:
     RollbackRequest:
       type: object
       properties:
-        run: {type: string, description: "Give this, or both agent and since."}
+        run: {type: string, description: "An id or a handle. Give this, or both agent and since."}
         agent: {type: string}
         since: {type: string, description: "A duration, or a time in RFC 3339."}
         now: {type: string, format: date-time, description: "The client's clock, by which a time in since is read. The default is the gateway's."}
@@ -385,21 +433,22 @@ components:
         plan:
           type: string
           description: >-
-            Binds the rollback to a dry run. It is the SHA-256, in hex, of the ids of that run's would_undo and undone
-            lines, each followed by a line feed. If the writes differ once the scope is revoked, none is undone and the answer is 409.
+            Binds the rollback to a dry run. It is the SHA-256, in hex, of the ids of that run's would_undo, undone,
+            undo_unknown and not_reached lines, each followed by a line feed. If the writes differ once the scope is revoked, none is undone and the answer is 409.
         reason: {type: string}
     Progress:
       type: object
       required: [id, state, upstream, tool, method, path]
       properties:
         id: {type: string}
-        state: {type: string, enum: [undone, would_undo, irreversible, undo_failed, undo_unknown, not_reached, unrecorded, withdrawn, would_withdraw, cancelled, would_cancel]}
+        state: {type: string, enum: [undone, would_undo, irreversible, undo_failed, undo_unknown, not_reached, unrecorded, cut_short, withdrawn, would_withdraw, cancelled, would_cancel]}
         upstream: {type: string}
         tool: {type: string}
         method: {type: string}
         path: {type: string}
         undo: {type: string}
         undo_call: {type: string}
+        earlier: {type: boolean, description: "It had been undone before this rollback began."}
         summary: {type: string, description: "One redacted line with the payee, the amount and the first arguments."}
         detail: {type: string}
     RevokeRequest:
@@ -423,7 +472,7 @@ components:
       properties:
         id: {type: string}
         kind: {$ref: "#/components/schemas/Kind"}
-        name: {type: string}
+        name: {type: string, description: "For a run whose id holds a secret, its handle."}
         operator: {type: string}
         reason: {type: string}
         time: {type: string, format: date-time}
@@ -636,6 +685,7 @@ components:
       properties:
         items: {type: array, items: {$ref: "#/components/schemas/Call"}}
         next: {type: string}
+        incomplete: {type: string, description: "Why calls may be missing, or outcomes out of date."}
     Approvals:
       type: object
       required: [items]

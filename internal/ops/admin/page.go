@@ -1,6 +1,8 @@
 package admin
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -22,6 +24,17 @@ const (
 type Page[T any] struct {
 	Items []T    `json:"items"`
 	Next  string `json:"next,omitempty"`
+	// Incomplete says why items may be missing or out of date, or is empty.
+	Incomplete string `json:"incomplete,omitempty"`
+}
+
+// tolerate notes in the page that PostgreSQL is away, if err says so. It returns any other error.
+func (p *Page[T]) tolerate(err error) error {
+	if !errors.Is(err, store.ErrHistoryAway) {
+		return err
+	}
+	p.Incomplete = cmp.Or(p.Incomplete, store.ErrHistoryAway.Error()+", so calls may be missing and outcomes may be out of date")
+	return nil
 }
 
 func readLimit(c echo.Context) (int, error) {

@@ -1,7 +1,9 @@
 package admin
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -52,7 +54,14 @@ func (h runsHandler) list(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	return reply(c, http.StatusOK, Page[journal.Head]{Items: heads, Next: formatCursor(next)})
+	runs, err := recovery.Describe(c.Request().Context(), h.runs, heads)
+	if err != nil {
+		return err
+	}
+	if len(runs) < len(heads) {
+		next = runs[len(runs)-1].Cursor
+	}
+	return reply(c, http.StatusOK, Page[recovery.Run]{Items: runs, Next: formatCursor(next)})
 }
 
 // namedRun returns the id of the run that a request names, and that id as it may be shown. The id is
@@ -62,7 +71,8 @@ func (h runsHandler) namedRun(c echo.Context) (run, name string, _ error) {
 	if run == "" {
 		return "", "", refusef(http.StatusBadRequest, "name a run")
 	}
-	return run, h.recorder.clean(run), nil
+	id, err := recovery.RunOfHandle(c.Request().Context(), h.journal, run)
+	return cmp.Or(id.Whole, run), cmp.Or(id.Redacted, h.recorder.clean(run)), err
 }
 
 func scopeError(what string, err error) error {
@@ -125,11 +135,15 @@ func (h runsHandler) rollback(c echo.Context) error {
 	if err != nil {
 		return err
 	}
+	if request.Run, err = revocableRun(c.Request().Context(), h.journal, h.recorder.redactor, call.TrimName(request.Run)); err != nil {
+		return err
+	}
 	scope, what, err := request.scope()
 	if err != nil {
 		return err
 	}
 	op := h.recorder.operation(c, "rollback", what, request.Reason)
+	what = h.recorder.clean(what)
 	if !request.DryRun {
 		if _, err := op.commit(c.Request().Context()); err != nil {
 			return err
@@ -137,12 +151,19 @@ func (h runsHandler) rollback(c echo.Context) error {
 	}
 	out := c.Response()
 	r := recovery.Rollback{Scope: scope, DryRun: request.DryRun, Skip: request.Skip, Plan: request.Plan, Operator: op.operator, Reason: op.reason}
-	err = h.runs.Rollback(c.Request().Context(), r, func(progress recovery.Progress) {
+	report := func(progress recovery.Progress) {
 		out.Header().Set(echo.HeaderContentType, "application/x-ndjson")
 		line, _ := json.Marshal(progress, httpio.Lenient) // it holds only strings, so it cannot fail
 		_, _ = out.Write(append(line, '\n'))              // if the operator has left, the context ends the rollback
 		out.Flush()
-	})
+	}
+	err = h.runs.Rollback(c.Request().Context(), r, report)
+	if err != nil && out.Committed { // the connection is then broken, which alone would not say why
+		report(recovery.Progress{State: recovery.CutShort, Detail: Explain(err, h.recorder.redactor).Detail})
+	}
+	if errors.Is(err, store.ErrHistoryAway) && !request.DryRun {
+		err = fmt.Errorf("the rollback has not finished, and its run or agent stays revoked: %w", err)
+	}
 	if errors.Is(err, recovery.ErrNoSteps) && scope.Agent != "" && !request.DryRun {
 		return refusef(http.StatusNotFound, "there is no %s on record; the agent is revoked until you restore it", what)
 	}

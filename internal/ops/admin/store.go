@@ -2,11 +2,13 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"time"
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/loss"
 )
@@ -25,9 +27,27 @@ type Acceptance struct {
 	Found time.Time `json:"found,omitzero"`
 }
 
+// StoreStatus says how the store stands. Its ID is always "store".
+type StoreStatus struct {
+	ID string `json:"id"`
+	// HistoryAway is set while the history in PostgreSQL cannot be read.
+	HistoryAway bool `json:"history_away"`
+}
+
 type storeHandler struct {
 	guard    *loss.Guard
+	journal  *journal.Journal
 	recorder recorder
+}
+
+// show asks for the note of a run that does not exist, which takes a read of PostgreSQL if there is one.
+func (h storeHandler) show(c echo.Context) error {
+	_, err := h.journal.Rollbacks(c.Request().Context(), []string{h.journal.Name("")})
+	away := errors.Is(err, store.ErrHistoryAway)
+	if err != nil && !away {
+		return err
+	}
+	return reply(c, http.StatusOK, StoreStatus{ID: "store", HistoryAway: away})
 }
 
 func (h storeHandler) accept(c echo.Context) error {
