@@ -9,7 +9,6 @@ import (
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/pipeline"
-	"github.com/toolgw/toolgw/internal/recovery/resume"
 	"github.com/toolgw/toolgw/internal/redact"
 )
 
@@ -71,6 +70,8 @@ type Rollback struct {
 	// Plan, if set, is PlanOf a dry run. If the writes to undo are others by the time that the scope
 	// is revoked, none is undone.
 	Plan string
+	// BeforeUndo, if set, is called just before each undo is sent.
+	BeforeUndo func()
 }
 
 // Rollback revokes the scope's run or agent, withdraws its open requests for approval, cancels its
@@ -92,8 +93,11 @@ func (rs *Runs) takeAllBack(ctx context.Context, r Rollback, h history, notes *r
 	stopped := false
 	for steps := range slices.Chunk(h.steps, pageSize) {
 		page, err := bringUpToDate(ctx, rs, steps)
+		if err == nil && !r.DryRun {
+			err = addEntries(ctx, rs.Journal, page)
+		}
 		if err == nil {
-			err = notes.addRunsOf(ctx, steps)
+			err = notes.addRunsOf(ctx, page)
 		}
 		if err != nil {
 			return err
@@ -183,6 +187,9 @@ func (rs *Runs) undo(ctx context.Context, r Rollback, step standing, progress Pr
 			return progress, err
 		}
 	}
+	if r.BeforeUndo != nil {
+		r.BeforeUndo()
+	}
 	answer, callID := rs.SendUndo(ctx, *step.Undo, step.action, r.Run)
 	progress.UndoCall = callID
 	switch answer.Outcome {
@@ -203,20 +210,4 @@ func (rs *Runs) undo(ctx context.Context, r Rollback, step standing, progress Pr
 func (r Rollback) auditStep(ctx context.Context, log *audit.Log, step standing, command string) error {
 	_, err := log.Append(ctx, audit.Operation{Operator: r.Operator, Command: command, Target: step.action, Reason: r.Reason}.Record())
 	return err
-}
-
-// noteUndone records that a step is undone. It also forgets the action, so that the same call is
-// sent again rather than replayed.
-func (rs *Runs) noteUndone(ctx context.Context, step standing, by string) error {
-	if err := removeFromSteps(ctx, rs, step.step); err != nil {
-		return err
-	}
-	if err := rs.Actions.Forget(ctx, step.actionKey, step.action); err != nil {
-		return err
-	}
-	note := rs.Journal.NoteUndone(step.action, by)
-	if step.inLaunch && note.TTL > 0 { // its kept answer may outlast the audit log, and must never be replayed
-		note.TTL = max(note.TTL, resume.Lifetime)
-	}
-	return rs.Journal.Commit(ctx, note)
 }

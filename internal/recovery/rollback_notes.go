@@ -66,25 +66,22 @@ func (n *rollbackNotes) add(run string) store.Write {
 	return n.runs.Journal.NoteRollback(run, n.head)
 }
 
-// addRunsOf notes the rollback of an agent in the runs of some steps.
-func (n *rollbackNotes) addRunsOf(ctx context.Context, steps []*step) error {
-	if n.rollback.DryRun || n.rollback.Run != "" {
+// addRunsOf notes the rollback of an agent in the runs of some steps, which must have their entries.
+func (n *rollbackNotes) addRunsOf(ctx context.Context, page []standing) error {
+	if n.rollback.Run != "" {
 		return nil
 	}
-	ids := make([]string, len(steps))
-	for i, s := range steps {
-		ids[i] = s.id
-	}
-	entries, err := n.runs.Journal.Find(ctx, ids...)
 	var writes []store.Write
-	for _, e := range entries {
-		if n.byRun[e.Run] == nil {
-			writes = append(writes, n.add(e.Run))
+	for _, s := range page {
+		for _, e := range s.entries {
+			if n.byRun[e.Run] == nil {
+				writes = append(writes, n.add(e.Run))
+			}
+			n.byCall[e.CallID] = n.byRun[e.Run]
 		}
-		n.byCall[e.CallID] = n.byRun[e.Run]
 	}
-	if err != nil || writes == nil {
-		return err
+	if writes == nil {
+		return nil
 	}
 	return n.runs.Journal.Commit(ctx, writes...)
 }

@@ -70,6 +70,8 @@ type standing struct {
 	// undoNow is the present outcome of Notes.UndoTry.
 	undoNow call.Outcome
 	kept    *delivery.Delivery
+	// entries are set only by addEntries.
+	entries []journal.Entry
 
 	// of is the step's action. A call that was held for approval has that of its delivery.
 	of idempotency.Ref

@@ -151,8 +151,15 @@ func (h runsHandler) rollback(c echo.Context) error {
 	}
 	out := c.Response()
 	r := recovery.Rollback{Scope: scope, DryRun: request.DryRun, Skip: request.Skip, Plan: request.Plan, Operator: op.operator, Reason: op.reason}
+	r.BeforeUndo = func() { // the operator learns that the rollback has begun, even if the gateway dies in its first undo
+		if !out.Committed {
+			out.Header().Set(echo.HeaderContentType, "application/x-ndjson")
+			out.WriteHeader(http.StatusOK)
+			out.Flush()
+		}
+	}
 	report := func(progress recovery.Progress) {
-		out.Header().Set(echo.HeaderContentType, "application/x-ndjson")
+		r.BeforeUndo()
 		line, _ := json.Marshal(progress, httpio.Lenient) // it holds only strings, so it cannot fail
 		_, _ = out.Write(append(line, '\n'))              // if the operator has left, the context ends the rollback
 		out.Flush()
