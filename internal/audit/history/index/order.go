@@ -38,7 +38,7 @@ func (s Span) Top() store.Position {
 	if s.Newest == (Batch{}) {
 		return store.MaxNumber
 	}
-	return s.Newest.Position
+	return min(s.Newest.Position, store.MaxNumber)
 }
 
 // Select returns the batches that the span selects, without repeats and the newest first. It reuses the slice.
