@@ -36,5 +36,5 @@ func (g *Gateway) moveHistory(ctx context.Context) {
 	if h == nil {
 		return
 	}
-	h.Run(ctx, g.resources.records.Move, g.resources.records.Sweep)
+	h.Run(ctx, append(g.answerMovers(), g.resources.records.Move, g.resources.records.Sweep)...)
 }

@@ -51,7 +51,7 @@ func (g *Gateway) newShared(cfg *config.Config) pipeline.Pipeline {
 		Locks:         lock.New(s, keys, cfg.Store.Lease),
 		Journal:       journal.New(s, keys, cfg.Audit.Retention),
 		Deliveries:    newDeliveries(g, cfg, latest),
-		Launches:      resume.New(s, keys, g.log),
+		Launches:      resume.New(s, g.resources.answerArchive(), keys, g.log),
 		Steps:         pipeline.NewSteps(s, keys, cfg.Audit.Retention, g.log, latest),
 		Notifier:      notifier,
 		Verifications: jobs.New[pipeline.Verification]("verify", cfg.Audit.Retention+24*time.Hour, s, keys, g.log),
@@ -87,10 +87,6 @@ func (g *Gateway) verifyUnknown(ctx context.Context) {
 
 func (g *Gateway) deliverNotices(ctx context.Context) {
 	g.shared.Notifier.Run(ctx, g.shared.Approvals.Stands)
-}
-
-func (g *Gateway) expireRuns(ctx context.Context) {
-	g.shared.Launches.Run(ctx, func() time.Duration { return g.shared.Latest().Config.Runs.Keep })
 }
 
 func (g *Gateway) logSkew(ctx context.Context) { store.LogSkew(ctx, g.resources.store, g.log) }

@@ -16,11 +16,13 @@ import (
 // BenchmarkResume replays a run of 1,000 steps through the forward proxy. A third each are reads, writes and model
 // calls with a streamed answer. Their prompts have 4 KB, or else grow to over 200 KB. It reports the seconds that
 // this takes beyond what the same calls take with a tool that answers at once, and the same for the first launch,
-// whose calls are sent. It needs Linux.
+// whose calls are sent. With PostgreSQL the answers have moved before they are replayed, and on Redis it
+// reports the bytes that resume keeps there for each step. It needs Linux.
 func BenchmarkResume(b *testing.B) {
 	for name, grows := range map[string]bool{"short": false, "growing": true} {
 		b.Run("embedded/"+name, func(b *testing.B) { benchmarkResume(b, rig.Store{}, grows) })
 		b.Run("redis/"+name, func(b *testing.B) { benchmarkResume(b, rig.Redis(b), grows) })
+		b.Run("postgres/"+name, func(b *testing.B) { benchmarkResume(b, rig.History(b), grows) })
 	}
 }
 
@@ -64,6 +66,12 @@ func benchmarkResume(b *testing.B, store rig.Store, grows bool) {
 	}
 	own := play(direct, 0)
 	live := play(proxied, 1) - own
+	if store.Postgres != nil {
+		awaitAnswersMoved(b, store, steps)
+	}
+	if store.Redis != nil {
+		b.ReportMetric(float64(resumeMemory(b, store))/steps, "redis-B/step")
+	}
 	replaying, before := time.Duration(0), processorTime(b, g)
 	for launch := range b.N {
 		replaying += play(proxied, launch+2) - own
@@ -84,4 +92,12 @@ func processorTime(b *testing.B, g *rig.Gateway) time.Duration {
 	user, _ := strconv.Atoi(fields[13])
 	system, _ := strconv.Atoi(fields[14])
 	return time.Duration(user+system) * 10 * time.Millisecond
+}
+
+// resumeMemory returns the bytes that the records and indexes of launches take in Redis.
+func resumeMemory(b *testing.B, store rig.Store) (bytes int64) {
+	for _, key := range store.Redis.Client.Keys(b.Context(), "toolgw:*:resume/*").Val() {
+		bytes += store.Redis.Client.MemoryUsage(b.Context(), key, 0).Val()
+	}
+	return bytes
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/internal/recovery/resume"
+	"github.com/toolgw/toolgw/internal/store"
 )
 
 // launch is one call's part in a launch of its agent. A call that names no launch has a nil one, which does nothing.
@@ -147,7 +148,7 @@ func (l *launch) find(ctx context.Context) (found resume.Found, err error) {
 		patience = longestStream
 	}
 	l.poll(ctx, patience, func() bool {
-		found, err = l.store.Find(context.WithoutCancel(ctx), l.request, l.judgeEqual)
+		found, err = l.store.Find(ctx, l.request, l.judgeEqual)
 		return err != nil || !found.Running
 	})
 	return found, err
@@ -176,6 +177,12 @@ func launchRefusal(err error) *call.Answer {
 	switch {
 	case errors.Is(err, context.Canceled):
 		p.Detail = "This call was not sent, because its agent left before it could be answered."
+	case errors.Is(err, store.ErrHistoryAway):
+		p = call.CannotAsk("the database that holds the earlier launch's answers", err)
+	case errors.Is(err, resume.ErrAnswerLost):
+		p.Detail = "This call was not sent, because an earlier launch has made it, and the database that held its answer has lost that. " +
+			"Ask a person to restore the database, or to check what the run has done with `toolgw runs show` and then use a new run id."
+		p.Next = call.AskHuman
 	case errors.Is(err, resume.ErrFenced):
 		p = call.Refuse(call.Revoked, "This call was not sent, because a later launch of this agent has taken over the run. Stop: that launch goes on with the work.")
 		p.Rule = resume.RuleFenced

@@ -77,7 +77,8 @@ func (as *aheads) fill(a *ahead, byContent map[string][]*Entry) {
 	}
 }
 
-// next removes and returns the entry that a call should try, or nil. Like tryPage, it prefers the call's own ids.
+// next returns the entry that a call should try, or nil. Like tryPage, it prefers the call's own ids. The entry
+// stays until it has been taken, because the call may give up before that, and its retry must not get the one after.
 func (as *aheads) next(l *Launch, r Request) *Entry {
 	as.mu.Lock()
 	defer as.mu.Unlock()
@@ -86,13 +87,24 @@ func (as *aheads) next(l *Launch, r Request) *Entry {
 		return nil
 	}
 	entries := a.byContent[r.Content]
-	i := max(0, slices.IndexFunc(entries[:min(len(entries), pageSize)], func(e *Entry) bool { return e.IDs == r.IDs }))
-	e := entries[i]
-	a.size--
-	if a.byContent[r.Content] = slices.Delete(entries, i, i+1); len(entries) == 1 {
-		delete(a.byContent, r.Content)
+	return entries[max(0, slices.IndexFunc(entries[:min(len(entries), pageSize)], func(e *Entry) bool { return e.IDs == r.IDs }))]
+}
+
+// remove forgets an entry that a call has taken.
+func (as *aheads) remove(l *Launch, e *Entry) {
+	as.mu.Lock()
+	defer as.mu.Unlock()
+	a := as.byScope[l.scope.Name]
+	if a == nil {
+		return
 	}
-	return e
+	entries := a.byContent[e.Content]
+	if i := slices.Index(entries, e); i >= 0 {
+		a.size--
+		if a.byContent[e.Content] = slices.Delete(entries, i, i+1); len(entries) == 1 {
+			delete(a.byContent, e.Content)
+		}
+	}
 }
 
 // forget sends a launch's further calls with some content to the index.
@@ -125,6 +137,8 @@ func (s *search) tryAhead(ctx context.Context) error {
 	// Only the index can tell that the next call with a made-up key is a retry of this one.
 	if s.found.Entry == nil || s.request.Kind.Lasting() && s.request.IDs != "" {
 		s.aheads.forget(s.Launch, s.request.Content)
+	} else {
+		s.aheads.remove(s.Launch, e)
 	}
 	if errors.Is(err, errChanged) {
 		return nil

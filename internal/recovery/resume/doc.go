@@ -18,6 +18,9 @@
 // Nothing expires while a run is active. A job deletes the records once the run has been quiet for
 // runs.keep, and leaves a marker that refuses further launches (expire.go).
 //
+// With an [Archive], each answer moves there within seconds, and a stub takes its place in the store (mover.go).
+// Entries stay. A replay fetches a moved answer before it takes the position, and fails if it cannot (archive.go).
+//
 // The package knows no protocol and no config. The pipeline names each call's content, and says how
 // an action stands.
 package resume

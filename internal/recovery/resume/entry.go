@@ -172,13 +172,15 @@ func (l *Launch) putAnswer(id string, a Answer) store.Write {
 	}
 	line, _ := json.Marshal(fields, lenient) // strings and numbers only
 	key := l.scope.answerKey(id)
-	return put(key, l.keys.Seal(key, append(append(line, '\n'), body...)))
+	sealed := l.keys.Seal(key, append(append(line, '\n'), body...))
+	return put(key, sealed, l.queue(sealed)...)
 }
 
-// decodeAnswer returns nil for a record that does not exist.
-func (l *Launch) decodeAnswer(id string, stored store.Record) (*Answer, error) {
-	if !stored.Exists() {
-		return nil, nil
+// openAnswer returns nil for a record that does not exist. stored and known are as for follow.
+func (l *Launch) openAnswer(ctx context.Context, id string, stored, known store.Record) (*Answer, error) {
+	stored, err := l.follow(ctx, id, stored, known)
+	if err != nil || !stored.Exists() {
+		return nil, err
 	}
 	plain, err := l.keys.Unseal(l.scope.answerKey(id), stored.Value)
 	if err != nil {
@@ -202,5 +204,5 @@ func (l *Launch) AnswerOf(ctx context.Context, e *Entry) (*Answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return l.decodeAnswer(e.ID, stored)
+	return l.openAnswer(ctx, e.ID, stored, store.Record{})
 }

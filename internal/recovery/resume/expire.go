@@ -82,6 +82,9 @@ func (ls *Launches) expire(ctx context.Context, s scope, keep time.Duration, tri
 			return 0, err
 		}
 	}
+	if ls.archive != nil {
+		_ = ls.archive.Delete(ctx, s.Name) // if it is away, Mover.Prune does this later
+	}
 	if ls.store.Now().Sub(last.Time) >= keep { // else another caller of the run still needs it
 		_, err = store.Swap(ctx, ls.store, store.Write{Key: s.lastKey(), If: last.Token})
 	}

@@ -48,26 +48,29 @@ type search struct {
 	*Launch
 	request Request
 	judge   Judge
+	// agent ends when the call's agent leaves.
+	agent context.Context
 	// peeks is set for Peek, which has no judge.
 	peeks bool
 	found Found
 }
 
-// Find gives a call of a later launch the first position with its content that the launch has not had yet.
-func (l *Launch) Find(ctx context.Context, r Request, judge Judge) (Found, error) {
-	why := LiveNew
+// Find gives a call of a later launch the first position with its content that the launch has not had yet. The
+// end of agent stops only a wait for the archive, and never a write to the store. After an error, call GiveBack.
+func (l *Launch) Find(agent context.Context, r Request, judge Judge) (Found, error) {
+	ctx, why := context.WithoutCancel(agent), LiveNew
 	if l.head.Live {
 		why = LiveAfterWrite
 	}
 	if l.head.Live && !r.Kind.Lasting() {
 		return Found{Live: why}, nil
 	}
-	quick := search{Launch: l, request: r, judge: judge, found: Found{Live: why}}
+	quick := search{Launch: l, request: r, judge: judge, agent: agent, found: Found{Live: why}}
 	if err := quick.tryAhead(ctx); err != nil || quick.found.Entry != nil {
 		return quick.found, err
 	}
 	for {
-		s := search{Launch: l, request: r, judge: judge, found: Found{Live: why}}
+		s := search{Launch: l, request: r, judge: judge, agent: agent, found: Found{Live: why}}
 		if err := s.run(ctx); !errors.Is(err, errChanged) {
 			return s.found, err
 		}

@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"log/slog"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/toolgw/toolgw/internal/store"
@@ -33,13 +34,18 @@ type Launches struct {
 	expiries *jobs.Queue[scope]
 	sizes    *sizes
 	aheads   *aheads
+	// archive is nil if answers stay in the store.
+	archive Archive
+	fetched *fetched
 }
 
-// New returns the launches of a store. Run must be running for their answers to be deleted.
-func New(s store.Store, k *keyring.Keyring, log *slog.Logger) *Launches {
+// New returns the launches of a store. Run must be running for their answers to be deleted. archive may be
+// nil. Otherwise a [Mover] moves the answers there.
+func New(s store.Store, archive Archive, k *keyring.Keyring, log *slog.Logger) *Launches {
 	return &Launches{
 		store: s, keys: k, expiries: jobs.New[scope]("resume", Lifetime, s, k, log),
 		sizes: &sizes{seed: maphash.MakeSeed()}, aheads: &aheads{byScope: map[string]*ahead{}},
+		archive: archive, fetched: &fetched{},
 	}
 }
 
@@ -50,6 +56,9 @@ type scope struct {
 }
 
 func (s scope) key(kind, name string) string { return "resume/" + kind + "/" + s.Name + "/" + name }
+
+// scopeNameIn returns the name of the scope whose method key has made a key.
+func scopeNameIn(key string) string { return strings.Split(key, "/")[2] }
 
 func (s scope) headKey() string { return "resume/head/" + s.Name }
 

@@ -29,6 +29,10 @@ func (l *Launch) markAsked(ctx context.Context, e *Entry) error {
 
 // take gives the call an entry's position. settled is the answer of an entry that is still open.
 func (s *search) take(ctx context.Context, e *Entry, settled Answer) error {
+	known, err := s.prefetch(ctx, e)
+	if err != nil {
+		return err
+	}
 	next, answer := s.asked(e), store.Peek(s.scope.answerKey(e.ID))
 	next.Unseen, next.AskedWith = false, s.request.IDs
 	if e.isOpen() {
@@ -44,7 +48,7 @@ func (s *search) take(ctx context.Context, e *Entry, settled Answer) error {
 	}
 	kept := &settled
 	if !results[0].Applied {
-		if kept, err = s.decodeAnswer(e.ID, results[0].Current); err != nil {
+		if kept, err = s.openAnswer(s.agent, e.ID, results[0].Current, known); err != nil {
 			return err
 		}
 	}

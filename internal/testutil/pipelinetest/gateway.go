@@ -93,7 +93,7 @@ func start(t *testing.T, c Config) *Gateway {
 		Deliveries: newDeliveries(g, cfg, log),
 		Approvals:  approval.New(s, keys, cfg.Audit.Retention, actions.Keep, pipeline.AnnounceDecisions(notifier), pipeline.DeliverApproved(g.Pipeline)),
 		Journal:    journal.New(s, keys, cfg.Audit.Retention),
-		Launches:   resume.New(s, keys, log),
+		Launches:   resume.New(s, nil, keys, log),
 		Steps:      pipeline.NewSteps(s, keys, cfg.Audit.Retention, log, g.Pipeline),
 		Notifier:   notifier, Verifications: jobs.New[pipeline.Verification]("verify", cfg.Audit.Retention, s, keys, log),
 		Metrics: telemetry.NewMetrics(telemetry.Sources{Breakers: breakers.States}), Traffic: traffic.New(s, keys, breakers, log),
