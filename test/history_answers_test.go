@@ -50,7 +50,7 @@ func TestResumeFromPostgreSQL(t *testing.T) {
 	store.Postgres.Kill()
 	poll(2).WantProblem(503, "unavailable")
 	pay(2).WantProblem(503, "unavailable")
-	g.Call("GET", "/other", "", ofLaunch(2)...).WantFresh(http.StatusCreated)
+	g.Call("GET", "/other", "", ofLaunch(2)...).WantFresh(http.StatusOK)
 	g.Call("POST", "/payouts", `{"memo":"Claim 2"}`, "Toolgw-Run: claim-2", "Toolgw-Launch: 1").WantFresh(http.StatusCreated)
 	store.Postgres.Restart()
 	var first rig.Reply

@@ -7,11 +7,11 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"net/http"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/toolgw/toolgw/internal/audit/history/postgres"
@@ -103,7 +103,7 @@ func (f *fixture) find(ls *Launches, run string) (Found, error) {
 func (f *fixture) wantReplay(run string, bodies ...string) {
 	f.t.Helper()
 	for i, body := range bodies {
-		if got := must[Found](f.t)(f.find(f.moving, run)).Answer; !cmp.Equal(got, answerOf(body)) {
+		if got := must[Found](f.t)(f.find(f.moving, run)).Answer; !reflect.DeepEqual(got, answerOf(body)) {
 			f.t.Fatalf("answer %d of %s is %.200s", i, run, fmt.Sprintf("%+v", got.Response))
 		}
 	}
@@ -200,7 +200,7 @@ func testDeathAfterPut(t *testing.T, f *fixture) {
 	if _, err := f.mover(week).Move(t.Context()); err == nil {
 		t.Fatal("the move did not fail")
 	}
-	if kept := must[*Answer](t)(f.enter(f.plain, "run", 1).AnswerOf(t.Context(), &Entry{ID: "a"})); !cmp.Equal(*kept, answerOf("paid")) {
+	if kept := must[*Answer](t)(f.enter(f.plain, "run", 1).AnswerOf(t.Context(), &Entry{ID: "a"})); !reflect.DeepEqual(*kept, answerOf("paid")) {
 		t.Fatalf("the store has %+v", kept)
 	}
 	f.archive.afterPut = nil
