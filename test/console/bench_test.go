@@ -100,8 +100,9 @@ func BenchmarkPages(b *testing.B) {
 	for _, p := range [][3]string{
 		{"overview", "/?last=24h", "Calls by decision"},
 		{"calls", "/calls", "api.lose"},
-		{"search-common", "/calls?q=damaged", "api.refund"},
-		{"search-absent-word", "/calls?q=nowhere", "Look further back"},
+		{"search-common", "/calls?q=arrived+damaged", "api.refund"},
+		{"search-one-order", "/calls?q=ord_17", "order: ord_17"},
+		{"search-absent-word", "/calls?q=nowhere", "looked for exactly"},
 		{"search-absent-agent", "/calls?q=agent:nobody", "Look further back"},
 		{"oldest-call", "/calls/" + oldest, "ord_1&"},
 		{"runs", "/runs", "run-"},

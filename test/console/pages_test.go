@@ -76,7 +76,7 @@ func TestFindingACallAndItsHistory(t *testing.T) {
 	rig.Equal(t, "where an id leads", v.get("/calls?q="+retry).want(303).Header.Get("Location"), "/calls/"+retry)
 
 	v.get("/calls").want(200, "Look further back").lacks(denied)
-	for query, want := range map[string]string{"needle-7 decision:denied,replayed": retry, "agent:rogue": denied, "NEEDLE decision:sent": first.CallID()} {
+	for query, want := range map[string]string{"Needle-7 decision:denied,replayed": retry, "agent:rogue": denied, "Needle-7 decision:sent": first.CallID()} {
 		p := v.get("/calls?q=" + url.QueryEscape(query)).want(200)
 		for !strings.Contains(p.Body, want) {
 			p = v.get(p.find(`rel="next" href="([^"]+)"`)).want(200)
@@ -123,6 +123,7 @@ func TestOverviewCoversReplicasAndRestarts(t *testing.T) {
 
 	v := signIn(t, s.Gateway, viewerToken)
 	rig.Until(t, "the other gateway's calls are counted", func() bool { return v.get("/").find(`id="total">(\d+)`) == "4" })
+	rig.Until(t, "its breaker is shown", func() bool { return strings.Contains(v.get("/").Body, `bad">open<`) })
 	for _, span := range []string{"1h", "24h"} {
 		v.get("/?last="+span).want(200, `id="total">4<`, `id="duplicates">1<`, `id="unknown">1<`, `id="pending">0<`, "api.down", `bad">open<`)
 	}

@@ -2,54 +2,53 @@ package console
 
 import (
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/ops/admin"
 )
 
-const (
-	pageSize = 50
-	// A search reads the log in batches that grow up to maxBatch records. It starts no new
-	// batch after searchTime, and shows what it has found so far.
-	maxBatch   = 250
-	searchTime = 50 * time.Millisecond
-)
+const pageSize = 50
 
 type callsPage struct {
-	Search string
-	Calls  []audit.Record
-	// Next is the cursor of the older calls that the search has not read.
-	Next string
+	admin.Page[admin.CallDetail]
+	// Search is what the operator typed, and Value is the part of it that is no filter.
+	Search, Value string
+	// Others are searches to try instead, if this one has found nothing.
+	Others []string
 }
 
 func listCalls(v *visit) error {
-	page := callsPage{Search: strings.TrimSpace(v.r.Form.Get("q")), Next: v.r.Form.Get("cursor")}
-	f, s := frame{Title: "Calls", Section: "calls", Live: page.Next == ""}, parseSearch(page.Search)
-	if len(s.words) == 1 && s.words[0] == strings.ToLower(page.Search) && strings.HasPrefix(page.Search, "call_") {
-		// The search is a call's id. Look it up directly, which finds the call however old it is.
-		path := "/calls/" + url.PathEscape(page.Search)
-		if _, err := admin.Get[admin.CallDetail](v.ctx(), v.client, "/v1"+path); err == nil {
-			v.redirect(path)
+	page := callsPage{Search: strings.TrimSpace(v.r.Form.Get("q"))}
+	f := frame{Title: "Calls", Section: "calls"}
+	query, err := parseSearch(page.Search)
+	if err == nil {
+		page.Value, page.Others = query.Get(valueParameter), otherReadings(page.Search, query)
+		if len(query) == 1 && v.openCall(page.Value) {
 			return nil
 		}
+		query.Set("cursor", v.r.Form.Get("cursor"))
+		query.Set("limit", strconv.Itoa(pageSize))
+		page.Page, err = list[admin.CallDetail](v, "/v1/calls", query)
 	}
-	for limit, began := pageSize, time.Now(); ; limit = min(4*limit, maxBatch) {
-		s.filters.Set("cursor", page.Next)
-		s.filters.Set("limit", strconv.Itoa(limit))
-		part, err := list[audit.Record](v, "/v1/calls", s.filters)
-		if err != nil {
-			return err
-		}
-		page.Calls = append(page.Calls, slices.DeleteFunc(part.Items, func(r audit.Record) bool { return !s.matches(r) })...)
-		page.Next = part.Next
-		if page.Next == "" || len(page.Calls) >= pageSize/2 || time.Since(began) > searchTime {
-			return show(v, "calls", f, page)
-		}
+	if err != nil {
+		return failSearch(v, "calls", f, page.Search, err)
 	}
+	f.Live = query.Get("cursor") == ""
+	return show(v, "calls", f, page)
+}
+
+// openCall leads to the page of the call with an id, and reports whether there is one.
+func (v *visit) openCall(id string) bool {
+	if !strings.HasPrefix(id, "call_") {
+		return false
+	}
+	path := "/calls/" + url.PathEscape(id)
+	if _, err := admin.Get[admin.CallDetail](v.ctx(), v.client, "/v1"+path); err != nil {
+		return false // the search for it as a value meets the same error, unless that is "not found"
+	}
+	v.redirect(path)
+	return true
 }
 
 func showCall(v *visit) error {

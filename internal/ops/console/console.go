@@ -66,6 +66,7 @@ func Handler(o Options) http.Handler {
 		"GET /{$}":            overview,
 		"GET /calls":          listCalls,
 		"GET /calls/{id}":     showCall,
+		"GET /calls/{id}/run": openRunOfCall,
 		"GET /policies/{id}":  showPolicy,
 		"GET /runs":           listRuns,
 		"GET /run":            showRun,

@@ -7,6 +7,8 @@ import (
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/ops/admin"
+	"github.com/toolgw/toolgw/internal/ops/traffic"
+	"github.com/toolgw/toolgw/internal/recovery"
 	"github.com/toolgw/toolgw/internal/recovery/resume"
 )
 
@@ -57,7 +59,7 @@ var explanations = map[call.Code]struct{ headline, why string }{
 
 func explainCall(d admin.CallDetail) callPage {
 	explanation := explanations[call.Code(d.Decision)]
-	page := callPage{CallDetail: d, Headline: cmp.Or(explanation.headline, d.Decision), Why: explanation.why, Delivery: explainDelivery(d.Record)}
+	page := callPage{CallDetail: d, Headline: cmp.Or(explanation.headline, d.Decision), Why: explanation.why, Delivery: explainDelivery(d)}
 	switch {
 	case d.Type == audit.TypeIntent:
 		page.Headline, page.Why = "No answer is on record", "The gateway recorded that it was about to send this write. It is still running or waiting for verify, or its gateway died."
@@ -71,8 +73,17 @@ func explainCall(d admin.CallDetail) callPage {
 		page.Headline, page.Why = "Sent, and its result recovered", "The tool gave no clear answer, so the agent got the result that verify or an operator gave."
 	case d.Recovered:
 		page.Why = "It was a retry of an action whose answer was lost, so the agent got the result that verify or an operator gave."
-	case d.Would != "":
+	case isToolError(d):
+		page.Headline, page.Why = "Sent, and its tool answered with an error", "The gateway let it through, and gave the agent that answer."
+	}
+	if d.Would != "" {
 		page.Why = "Its upstream is only observed. Under enforce the decision would have been: " + words(d.Would) + "."
+	}
+	switch {
+	case d.Outcome == recovery.OutcomeUndone:
+		page.Headline += "; since undone"
+	case isSettled(d):
+		page.Headline += "; since settled as " + words(string(d.Outcome))
 	}
 	if d.Live != "" {
 		page.Why += " It got no answer of an earlier launch, because " + d.Live + "."
@@ -86,25 +97,40 @@ func explainCall(d admin.CallDetail) callPage {
 	return page
 }
 
-func explainDelivery(r audit.Record) string {
+// isToolError reports whether the overview counts a call as a tool's error.
+func isToolError(d admin.CallDetail) bool {
+	return d.Type == audit.TypeCall && traffic.KindOf(d.Decision, d.Attempts, d.RecordedOutcome) == traffic.ToolError
+}
+
+// isSettled reports whether a call's outcome was unknown when it was recorded, and is known now.
+func isSettled(d admin.CallDetail) bool {
+	wasUnknown := d.RecordedOutcome == call.Unknown || d.Type == audit.TypeIntent
+	return wasUnknown && d.Outcome != call.Unknown && d.Outcome != call.Pending
+}
+
+// explainDelivery says whether a call reached its tool, and what is known of it now.
+func explainDelivery(d admin.CallDetail) string {
+	now := map[call.Outcome]string{
+		call.Done:              "It succeeded.",
+		call.Failed:            "It did not succeed.",
+		call.NotRun:            "It did not run.",
+		call.Unknown:           "The gateway could not tell whether it ran.",
+		recovery.OutcomeUndone: "It ran, but no longer stands.",
+	}[d.Outcome]
 	switch {
-	case r.Type == audit.TypeIntent:
+	case d.Type == audit.TypeIntent && isSettled(d):
+		return now
+	case d.Type == audit.TypeIntent:
 		return "It may have reached the tool."
-	case r.Decision == string(call.Queued):
+	case d.Decision == string(call.Queued):
 		return "This call itself did not run."
-	case r.Attempts == 0:
+	case d.Attempts == 0:
 		return "This call did not reach the tool."
+	case d.Attempts > 1:
+		return fmt.Sprintf("The gateway tried %d times. %s", d.Attempts, now)
+	default:
+		return "The gateway tried once. " + now
 	}
-	what := map[call.Outcome]string{
-		call.Done:    "It succeeded.",
-		call.Failed:  "It did not succeed.",
-		call.NotRun:  "It did not run.",
-		call.Unknown: "The gateway could not tell whether it ran.",
-	}[r.Outcome]
-	if r.Attempts > 1 {
-		return fmt.Sprintf("The gateway tried %d times. %s", r.Attempts, what)
-	}
-	return "The gateway tried once. " + what
 }
 
 // meanings explains the states of requests for approval and of a rollback's steps, and the outcomes.
@@ -126,6 +152,7 @@ var meanings = map[string]string{
 	"failed":  "The tool answered no.",
 	"not_run": "The tool did not carry it out.",
 	"unknown": "It may or may not have run.",
+	"undone":  "It was carried out, and has been taken back.",
 }
 
 func meaning(word string) string { return meanings[word] }

@@ -46,6 +46,8 @@ type frame struct {
 	Revoked []admin.Revocation
 	// RevokedUnread is set if the revocations could not be read.
 	RevokedUnread bool
+	// HistoryAway is set while PostgreSQL does not answer.
+	HistoryAway bool
 }
 
 // Stopped reports whether the kill switch is on.
@@ -113,7 +115,13 @@ func (v *visit) readFrame(ctx context.Context, f frame) (frame, error) {
 		return f, err
 	}
 	f.Unknown, err = count[audit.Record](ctx, v.client, "/v1/calls?outcome=unknown")
-	return f, err
+	if err != nil {
+		return f, err
+	}
+	// An error is ignored, since no fault of PostgreSQL may keep an operator from the kill switch.
+	status, _ := admin.Get[admin.StoreStatus](ctx, v.client, "/v1/store")
+	f.HistoryAway = status.HistoryAway
+	return f, nil
 }
 
 // showFrame answers with a frame and nothing in it. The script asks for that on a page that is not live.

@@ -37,6 +37,8 @@ type overviewPage struct {
 	Spans               []span
 	Traffic, Duplicates chart
 	Breakers            []breakerRow
+	// Since is the search term for the calls that the counts cover.
+	Since string
 }
 
 type breakerRow struct {
@@ -57,6 +59,7 @@ func overview(v *visit) error {
 	if err != nil {
 		return err
 	}
+	page.Since = "since:" + sum.Periods[0].Start.UTC().Format(time.RFC3339)
 	page.Traffic = newChart("Calls by decision", sum.Periods, allSeries)
 	page.Duplicates = newChart("Duplicates stopped", sum.Periods, allSeries[traffic.Duplicate:][:1])
 

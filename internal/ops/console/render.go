@@ -69,6 +69,20 @@ func (v *visit) fail(err error) {
 	render(v, problem.Status, "problem", v.partialFrame(frame{Title: title}), page)
 }
 
+// failedSearchPage is a list's page with its search box, and an error in place of the list.
+type failedSearchPage struct{ Search, Detail string }
+
+// failSearch is fail for a search. It keeps the box and what was typed, so that the operator can correct it.
+// list names the page's template.
+func failSearch(v *visit, list string, f frame, search string, err error) error {
+	problem := admin.Explain(err, v.console.redactor)
+	if problem.Status == http.StatusForbidden { // no other search would help
+		return err
+	}
+	render(v, problem.Status, list+"-failed", v.partialFrame(f), failedSearchPage{search, problem.Detail})
+	return nil
+}
+
 func render[T any](v *visit, status int, name string, f frame, page T) {
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	text := execute(name, view[T]{f, page})

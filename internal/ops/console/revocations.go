@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 
-	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/ops/admin"
 )
 
@@ -34,15 +34,20 @@ func listRevocations(v *visit) error {
 	return show(v, "revocations", frame{Title: "Revocations", Section: "revocations", Live: true}, page)
 }
 
+// revokedName returns what a revocation covers, as people know it. Its Name may be a run's handle.
+func revokedName(r admin.Revocation) string {
+	return strings.TrimSpace(strings.TrimPrefix(r.ID, r.Kind))
+}
+
 // knownParties returns the upstreams, and the names in the latest calls.
 func (v *visit) knownParties() []party {
 	known := map[party]bool{}
 	for _, u := range v.console.upstreams {
 		known[party{"upstream", u.Name}] = true
 	}
-	latest, _ := list[audit.Record](v, "/v1/calls", url.Values{"limit": {"250"}}) // the form works without suggestions
+	latest, _ := list[admin.CallDetail](v, "/v1/calls", url.Values{"limit": {"250"}}) // the form works without suggestions
 	for _, r := range latest.Items {
-		known[party{"agent", r.Agent}], known[party{"user", r.User}], known[party{"run", r.Run}] = true, true, true
+		known[party{"agent", r.Agent}], known[party{"user", r.User}], known[party{"run", cmp.Or(r.RunHandle, r.Run)}] = true, true, true
 		if r.Tool != "" {
 			known[party{"tool", r.Upstream + "." + r.Tool}] = true
 		}

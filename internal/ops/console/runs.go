@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,9 +10,9 @@ import (
 	"regexp"
 	"strconv"
 
-	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/ops/admin"
 	"github.com/toolgw/toolgw/internal/recovery"
+	"github.com/toolgw/toolgw/internal/redact"
 )
 
 // maxSteps is how many of a run's steps one page shows.
@@ -21,7 +22,7 @@ const maxSteps = 200
 const openLaunches = 3
 
 func listRuns(v *visit) error {
-	runs, err := list[journal.Head](v, "/v1/runs", url.Values{"cursor": {v.r.Form.Get("cursor")}})
+	runs, err := list[recovery.Run](v, "/v1/runs", url.Values{"cursor": {v.r.Form.Get("cursor")}})
 	if err != nil {
 		return err
 	}
@@ -29,33 +30,57 @@ func listRuns(v *visit) error {
 }
 
 type runPage struct {
-	// ID is the run as it was asked for, and Name is the same with its secrets masked.
-	ID, Name                            string
-	Steps                               []recovery.JournalStep
-	Total, Duplicates, Undoable, Undone int
-	Traces                              int
+	// ID names the run in links, and Name is its id with its secrets masked.
+	ID, Name                  string
+	Status                    recovery.RunStatus
+	Steps                     []recovery.JournalStep
+	Total, Duplicates, Traces int
+	// These count the steps by the state of their undo.
+	Undoable, Undone, UndoFailed, UndoUnknown int
 	// Launches are the newest, and Earlier those before them.
 	Earlier, Launches []recovery.Launch
 	// Next is the first step of the next page, or zero.
 	Next int
 }
 
+// runOfCall returns the address of a run's page, for a row that has a call's id but no handle.
+func runOfCall(run, callID string) string {
+	if redact.Altered([]byte(run)) {
+		return "/calls/" + url.PathEscape(callID) + "/run"
+	}
+	return "/run?id=" + url.QueryEscape(run)
+}
+
+// openRunOfCall leads to the page of a call's run.
+func openRunOfCall(v *visit) error {
+	detail, err := find[admin.CallDetail](v, "/v1/calls/")
+	if err != nil {
+		return err
+	}
+	v.redirect("/run?id=" + url.QueryEscape(cmp.Or(detail.RunHandle, detail.Run)))
+	return nil
+}
+
 func showRun(v *visit) error {
 	id := v.r.Form.Get("id")
 	journal, err := admin.Get[recovery.Journal](v.ctx(), v.client, "/v1/journal?run="+url.QueryEscape(id))
 	if err != nil {
-		return err
+		return failSearch(v, "runs", frame{Title: "Runs", Section: "runs"}, id, err)
 	}
-	page := runPage{ID: id, Name: journal.ID, Total: len(journal.Steps), Traces: journal.Traces}
+	page := runPage{ID: cmp.Or(journal.Handle, id), Name: journal.ID, Status: journal.RunStatus, Total: len(journal.Steps), Traces: journal.Traces}
 	folded := max(len(journal.Launches)-openLaunches, 0)
 	page.Earlier, page.Launches = journal.Launches[:folded], journal.Launches[folded:]
 	for _, step := range journal.Steps {
 		page.Duplicates += step.Duplicates
 		switch step.Undo {
-		case "possible":
+		case recovery.MarkPossible:
 			page.Undoable++
-		case "done":
+		case recovery.MarkDone:
 			page.Undone++
+		case recovery.MarkFailed:
+			page.UndoFailed++
+		case recovery.MarkUnknown:
+			page.UndoUnknown++
 		}
 	}
 	from, _ := strconv.Atoi(v.r.Form.Get("from")) // anything but a number means the first step

@@ -17,6 +17,7 @@ var functions = template.FuncMap{
 	"clock": clock, "relative": relative, "number": number, "plural": plural, "sentence": sentence,
 	"words": words, "tone": tone, "pretty": pretty, "lines": lines, "meaning": meaning,
 	"summarize": redact.Summary, "blocks": blocks, "long": long, "join": strings.Join, "multiline": multiline,
+	"term": formatTerm, "toolError": isToolError, "settled": isSettled, "runOfCall": runOfCall, "revokedName": revokedName,
 	"maxReason":    func() int { return admin.MaxReason },
 	"milliseconds": func(ms float64) string { return number(int64(ms+0.5)) + " ms" },
 }
@@ -83,15 +84,15 @@ func words(code string) string { return strings.ReplaceAll(code, "_", " ") }
 // tone returns the class that colours a decision, an outcome or a state.
 func tone(word string) string {
 	switch word {
-	case "sent", "would_undo", "would_withdraw", "would_cancel", "sending":
+	case "sent", "would_undo", "would_withdraw", "would_cancel", "sending", "running":
 		return "sent"
-	case "done", "approved", "used", "undone", "closed":
+	case "done", "approved", "used", "closed", "finished":
 		return "good"
 	case "replayed", "duplicate", "in_progress":
 		return "duplicate"
-	case "fallback", "withdrawn", "cancelled":
+	case "fallback", "withdrawn", "cancelled", "undone", "rolled_back":
 		return "fallback"
-	case "approval_pending", "queued", "pending", "half_open", "outdated", "irreversible":
+	case "approval_pending", "queued", "pending", "half_open", "outdated", "irreversible", "waiting", "rolling_back", "partly_rolled_back":
 		return "held"
 	case "not_run", "expired", "unclaimed", "not_reached", "dropped":
 		return "quiet"

@@ -86,6 +86,6 @@ indicator.addEventListener("click", () => {
   showState();
 });
 // A rollback's report answers a post. Reloading it must show the plan, and must not roll back again.
-if (document.getElementById("result")) history.replaceState(null, "", location.href);
+if (document.getElementById("silent")) history.replaceState(null, "", location.href);
 showState();
 setTimeout(tick, interval);
