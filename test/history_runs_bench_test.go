@@ -35,7 +35,7 @@ func benchmarkLongRun(b *testing.B, store rig.Store) {
 	for _, read := range []struct{ name, method, path, body string }{
 		{"list", http.MethodGet, "/v1/runs", ""},
 		{"show", http.MethodGet, "/v1/runs/journal?run=task", ""},
-		{"dry run", http.MethodPost, "/v1/runs/rollback", `{"run":"task","dry_run":true}`},
+		{"dry run", http.MethodPost, "/v1/rollback", `{"run":"task","dry_run":true}`},
 		{"case file", http.MethodGet, "/v1/runs/snapshot?run=task", ""},
 	} {
 		b.Run(read.name, func(b *testing.B) {

@@ -206,10 +206,10 @@ func TestMovedRunThatOutlivesItsFirstCallsSaysSo(t *testing.T) {
 		made++
 		makeThing(g, "task", fmt.Sprint(made)).WantFresh(http.StatusOK)
 		plan := tryRollback(g, "--dry-run", "task")
-		whole := strings.Count(plan.out, "would_undo") == made
-		if !whole && plan.err == nil {
-			t.Fatalf("a part of %d steps passes for the whole:\n%s", made, plan.out)
+		whole, saysSo := strings.Count(plan.out, `"tool":"make"`) == made, strings.Contains(plan.out, "unrecorded")
+		if !whole && !saysSo {
+			t.Fatalf("a part of %d steps passes for the whole (%v):\n%s", made, plan.err, plan.out)
 		}
-		return !whole && strings.Contains(plan.out, "unrecorded")
+		return !whole
 	})
 }
