@@ -34,9 +34,9 @@ func benchmarkLongRun(b *testing.B, store rig.Store) {
 	}
 	for _, read := range []struct{ name, method, path, body string }{
 		{"list", http.MethodGet, "/v1/runs", ""},
-		{"show", http.MethodGet, "/v1/runs/journal?run=task", ""},
+		{"show", http.MethodGet, "/v1/journal?run=task", ""},
 		{"dry run", http.MethodPost, "/v1/rollback", `{"run":"task","dry_run":true}`},
-		{"case file", http.MethodGet, "/v1/runs/snapshot?run=task", ""},
+		{"case file", http.MethodGet, "/v1/journal/snapshot?run=task", ""},
 	} {
 		b.Run(read.name, func(b *testing.B) {
 			for b.Loop() {

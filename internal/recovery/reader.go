@@ -15,6 +15,7 @@ import (
 	"github.com/toolgw/toolgw/internal/httpio/coding"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/share"
+	"github.com/toolgw/toolgw/internal/store"
 )
 
 const (
@@ -78,7 +79,7 @@ func (r *reader) read(ctx context.Context, w io.Writer) *call.Problem {
 	if errors.Is(err, ErrTooManyCalls) {
 		return call.Refuse(call.TooLarge, "This run has too many calls to be shown.")
 	} else if err != nil {
-		return call.CannotAsk("its store", err)
+		return cannotRead(err)
 	}
 	h.steps, _ = withoutTraces(h.steps)
 	if r.call.Caller.Run == "" {
@@ -99,9 +100,17 @@ func (r *reader) read(ctx context.Context, w io.Writer) *call.Problem {
 		return nil
 	})
 	if lostAccess == nil && err != nil {
-		return call.CannotAsk("its store", err)
+		return cannotRead(err)
 	}
 	return lostAccess
+}
+
+// cannotRead returns the problem of a journal that could not be read.
+func cannotRead(err error) *call.Problem {
+	if errors.Is(err, store.ErrHistoryAway) {
+		return call.CannotAsk("PostgreSQL, which holds its history", err)
+	}
+	return call.CannotAsk("its store", err)
 }
 
 func (r *reader) owns(s *step) bool { return r.is(s.caller, s.upstream) }

@@ -69,7 +69,8 @@ func (r *Records) ReadAndGet(ctx context.Context, log string, after store.Positi
 
 // withMoved takes what Redis has under some keys, and returns what the store has.
 func (r *Records) withMoved(ctx context.Context, keys []string, records []store.Record) ([]store.Record, error) {
-	if !slices.ContainsFunc(keys, func(key string) bool { return r.kindOf(key) != nil }) {
+	first := slices.IndexFunc(keys, func(key string) bool { return r.kindOf(key) != nil })
+	if first < 0 || !r.mayHaveMoved(ctx, keys[first], r.kindOf(keys[first]).Prefix) {
 		return records, nil
 	}
 	found := make([]store.Placed, len(keys))
@@ -88,7 +89,7 @@ func (r *Records) withMoved(ctx context.Context, keys []string, records []store.
 // addMoved takes what Redis has under some keys, and puts in its place the version that counts.
 func (r *Records) addMoved(ctx context.Context, found []store.Placed) error {
 	doubtful, err := r.doubtful(ctx, found)
-	if err != nil || len(doubtful) == 0 || !r.mayHaveMoved(ctx, doubtful[0].Key, "") {
+	if err != nil || len(doubtful) == 0 {
 		return err
 	}
 	keys := make([]string, len(doubtful))
@@ -155,16 +156,16 @@ func standing(versions []store.Placed, createOnly bool, now time.Time) (store.Pl
 	return store.Placed{}, false
 }
 
-// Range implements store.Store.
+// Range implements store.Store. A place may be that of an outdated version. So the two stores only say which keys
+// to look at, and each key is then listed where its present version is.
 func (r *Records) Range(ctx context.Context, index string, page store.Page) (members []store.Member, _ error) {
-	if !slices.ContainsFunc(r.movable.Indexes, func(prefix string) bool { return strings.HasPrefix(index, prefix) }) {
-		return r.Store.Range(ctx, index, page)
-	}
-	// A place may be that of an outdated version. So the two stores only say which keys to look at, and each key
-	// is then listed where its present version is.
 	listed := map[string]bool{}
 	for rest := page; ; {
-		keys, end, err := r.candidates(ctx, index, rest)
+		live, err := r.Store.Range(ctx, index, rest)
+		if err != nil || rest == page && !r.mayHaveMoved(ctx, index, r.movable.Indexes...) {
+			return live, err
+		}
+		keys, end, err := r.candidates(ctx, index, rest, live)
 		if err != nil {
 			return nil, err
 		}
@@ -187,18 +188,12 @@ func (r *Records) Range(ctx context.Context, index string, page store.Page) (mem
 	}
 }
 
-// candidates returns the keys at the next places of an index in either store. They are all the keys up to and
-// including the place end, which is nil if the index has no more.
-func (r *Records) candidates(ctx context.Context, index string, page store.Page) (keys []string, end *store.Cursor, _ error) {
-	live, err := r.Store.Range(ctx, index, page)
+// candidates takes a page of an index in Redis, and returns the keys at the next places in either store. They are
+// all the keys up to and including the place end, which is nil if the index has no more.
+func (r *Records) candidates(ctx context.Context, index string, page store.Page, live []store.Member) (keys []string, end *store.Cursor, _ error) {
+	places, err := r.db.Records().Places(ctx, index, page, r.Now())
 	if err != nil {
 		return nil, nil, err
-	}
-	var places []store.Cursor
-	if r.mayHaveMoved(ctx, index, r.movable.Indexes...) {
-		if places, err = r.db.Records().Places(ctx, index, page, r.Now()); err != nil {
-			return nil, nil, err
-		}
 	}
 	for _, m := range live {
 		places = append(places, m.Cursor)

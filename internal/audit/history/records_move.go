@@ -23,8 +23,8 @@ const (
 	restPerPage = 50 * time.Millisecond
 )
 
-// Backlog returns how many records this gateway knows to be waiting. Another gateway may count some of them too.
-func (r *Records) Backlog() int {
+// Unmoved returns how many records this gateway knows to be waiting. Another gateway may count some of them too.
+func (r *Records) Unmoved() int {
 	held, dropped := r.unmoved.count()
 	return held + dropped
 }

@@ -115,7 +115,7 @@ func (t recordsTest) wantRows(want int) {
 
 func (t recordsTest) wantBacklog(want int) {
 	t.Helper()
-	if got := t.Backlog(); got != want {
+	if got := t.Unmoved(); got != want {
 		t.Fatalf("the backlog is %d, want %d", got, want)
 	}
 }
@@ -282,7 +282,7 @@ func TestRecordsWhilePostgreSQLIsAway(t *testing.T) {
 	}
 
 	pg.Restart()
-	rt.Eventually("the backlog to move", func() bool { _, _ = rt.Move(t.Context()); return rt.Backlog() == 0 })
+	rt.Eventually("the backlog to move", func() bool { _, _ = rt.Move(t.Context()); return rt.Unmoved() == 0 })
 	rt.wantListed("moved rare new")
 	rt.wantRows(3)
 }

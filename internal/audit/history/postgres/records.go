@@ -72,11 +72,10 @@ func (r Records) Add(ctx context.Context, versions []store.Placed) error {
 	})
 }
 
-// Versions returns the versions of some keys, the earliest first. Those that have expired by now may be among them.
+// Versions returns the versions of some keys, the earliest first. Expired ones may be among them.
 func (r Records) Versions(ctx context.Context, keys []string) (map[string][]store.Placed, error) {
 	found := make(map[string][]store.Placed, len(keys))
 	err := r.db.use(ctx, func(ctx context.Context, pool *pgxpool.Pool) error {
-		clear(found)
 		rows, _ := pool.Query(ctx, `select key, written, token, expires, index_name, score, value from toolgw_records
 			where key = any($1) order by written`, keys)
 		var key string
