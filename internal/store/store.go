@@ -147,6 +147,8 @@ type Batch struct {
 	// Lazy lets Commit return before the batch is durable. It is visible at once, and is durable once any
 	// later commit that is not lazy has changed something. Only the embedded store makes use of that.
 	Lazy bool
+	// Derived says that the writes can be made again from other data, so losing them is no Loss.
+	Derived bool
 }
 
 // Write replaces or deletes one record, together with its places in indexes.

@@ -38,9 +38,9 @@ type change struct {
 	key    string
 	packed []byte
 	last   bool
-	// renewal is set for a blind write that expires, such as a lease. An idle gateway makes those
-	// too, and losing one is no loss to report.
-	renewal bool
+	// expendable is set if losing the write is no loss to report. That is so in a derived batch, and
+	// for a blind write that expires, such as a lease, which an idle gateway makes too.
+	expendable bool
 	// indexes has the keys of the indexes that a write joins or leaves, if they must be declared.
 	indexes []string
 }
@@ -57,6 +57,7 @@ func (s *Store) Commit(ctx context.Context, batch store.Batch) ([]store.Result, 
 	}
 	for _, w := range batch.Writes {
 		c.addWrite(w)
+		c.writes[len(c.writes)-1].expendable = batch.Derived || w.Blind && w.TTL > 0
 	}
 	s.headroom.spend(c.bytes)
 	return s.commits.do(ctx, c, c.bytes)
@@ -90,7 +91,7 @@ func (c *commit) addWrite(w store.Write) {
 	packed = append(packed, w.Value...)
 	shard := shardOf(w.Key)
 	c.bytes += len(w.Key) + len(packed)
-	write := change{shard: shard, key: recordKeyIn(shard, w.Key), packed: packed, last: w.Last, renewal: w.Blind && w.TTL > 0}
+	write := change{shard: shard, key: recordKeyIn(shard, w.Key), packed: packed, last: w.Last}
 	if c.declares {
 		write.indexes = indexKeys(shard, w)
 	}
@@ -135,7 +136,7 @@ func (cm *committer) encodeCommits(part int, commits []commit, accept uint64) *r
 	changes, matters := 0, false
 	for _, c := range commits {
 		changes += len(c.appends) + len(c.writes)
-		matters = matters || len(c.appends) > 0 || slices.ContainsFunc(c.writes, func(w change) bool { return !w.renewal })
+		matters = matters || len(c.appends) > 0 || slices.ContainsFunc(c.writes, func(w change) bool { return !w.expendable })
 	}
 	prefix := prefixes[part]
 	r := &run{

@@ -127,5 +127,5 @@ func (r records) remove(ctx context.Context, addresses []address) error {
 
 // commit makes writes that need not be durable, since the index can be made again from the log.
 func (r records) commit(ctx context.Context, writes ...store.Write) ([]store.Result, error) {
-	return r.store.Commit(ctx, store.Batch{Writes: writes, Lazy: true})
+	return r.store.Commit(ctx, store.Batch{Writes: writes, Lazy: true, Derived: true})
 }

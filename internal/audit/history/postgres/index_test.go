@@ -60,3 +60,14 @@ func TestIndex(t *testing.T) {
 		}
 	})
 }
+
+func BenchmarkIndexPostgres(b *testing.B) {
+	url := pgtest.Start(b).URL
+	indextest.Benchmark(b, open(b, url, indextest.Retention).Index(), func() (size int64) {
+		const query = `select sum(pg_total_relation_size(relid))::bigint from pg_partition_tree('toolgw_index')`
+		if err := pgtest.Connect(b, url).QueryRow(b.Context(), query).Scan(&size); err != nil {
+			b.Fatal(err)
+		}
+		return size
+	})
+}
