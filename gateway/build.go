@@ -77,7 +77,7 @@ func (b *snapshotBuilder) newRedactor(cfg *config.Config) *redact.Redactor {
 	for _, s := range slices.Concat(cfg.Known, b.firstKnown, b.secrets) {
 		known = append(known, s.Reveal())
 	}
-	return redact.New(redact.Options{Secrets: known, Emails: cfg.Audit.MaskEmails, Phones: cfg.Audit.MaskPhones})
+	return redact.New(redact.Options{Secrets: known, Emails: cfg.Audit.MaskEmails, Phones: cfg.Audit.MaskPhones, Patterns: cfg.Audit.MaskPatterns})
 }
 
 // newAdminHandler returns the admin API and the console.

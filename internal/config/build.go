@@ -1,9 +1,8 @@
 package config
 
 import (
-	"slices"
-
 	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/redact"
 )
 
 // build turns a decoded file into a Config. It checks what the decoder cannot see in a
@@ -34,7 +33,7 @@ func build(f *file, home folder, o Overrides, r *report) (*Config, error) {
 		Origins:    buildOrigins(r, f.Origins),
 		Secrets:    secrets.gatewaySecrets(f.Secret, o.Secret),
 		Requests:   buildRequests(f.Requests.value, home),
-		Audit:      buildAudit(f.Audit.value, home),
+		Audit:      buildAudit(r, f.Audit.value, home),
 		Admin:      auth.admin(f.Admin.value, f.Auth.value),
 		Store:      store.build(f.Store.value, o),
 		Auth:       auth.build(f.Auth.value),
@@ -94,13 +93,19 @@ func buildRequests(f fileRequests, home folder) Requests {
 	return requests
 }
 
-func buildAudit(f fileAudit, home folder) Audit {
-	audit := Audit{
-		Retention:  f.Retention.value,
-		File:       f.File.value,
-		MaskEmails: slices.Contains(values(f.Mask), "emails"),
-		MaskPhones: slices.Contains(values(f.Mask), "phones"),
-		MaxPayload: int(f.MaxPayload.value),
+func buildAudit(r *report, f fileAudit, home folder) Audit {
+	audit := Audit{Retention: f.Retention.value, File: f.File.value, MaxPayload: int(f.MaxPayload.value)}
+	for _, mask := range values(f.Mask) {
+		audit.MaskEmails = audit.MaskEmails || mask.word.value == "emails"
+		audit.MaskPhones = audit.MaskPhones || mask.word.value == "phones"
+		if mask.Pattern.value == "" {
+			continue
+		}
+		pattern, err := redact.ParsePattern(mask.Pattern.value)
+		if err != nil {
+			r.fail(mask.Pattern.origin, "%v", err)
+		}
+		audit.MaskPatterns = append(audit.MaskPatterns, pattern)
 	}
 	if audit.File != "" && audit.File != "-" {
 		audit.File = home.path(audit.File)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/redact"
 )
 
 // Config is a loaded configuration. Nothing changes it; a reload makes a new one.
@@ -77,11 +78,12 @@ type Requests struct {
 
 // Audit configures the audit log.
 type Audit struct {
-	Retention  time.Duration
-	File       string // "" for none, "-" for stdout
-	MaskEmails bool
-	MaskPhones bool
-	MaxPayload int // bytes of the arguments, and of the result, that a record keeps
+	Retention    time.Duration
+	File         string // "" for none, "-" for stdout
+	MaskEmails   bool
+	MaskPhones   bool
+	MaskPatterns []*redact.Pattern
+	MaxPayload   int // bytes of the arguments, and of the result, that a record keeps
 }
 
 // History names the long-term home of what Redis would otherwise keep until it expires.

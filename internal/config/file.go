@@ -77,9 +77,17 @@ type fileRequests struct {
 type fileAudit struct {
 	Retention  field[time.Duration] `yaml:"retention" default:"30d" min:"1s" max:"36500d" doc:"How long records are kept."`
 	File       field[string]        `yaml:"file" empty:"ok" doc:"A file that also gets every record; - is standard output."`
-	Mask       list[string]         `yaml:"mask" enum:"emails,phones" doc:"Personal data to mask, besides secrets and card numbers."`
+	Mask       list[fileMask]       `yaml:"mask" enum:"emails,phones" doc:"What to mask besides secrets and card numbers."`
 	MaxPayload field[size]          `yaml:"max_payload" default:"16KiB" min:"64B" max:"1MiB" doc:"How much of a call's arguments, and of its result, a record keeps."`
 }
+
+// fileMask is a word such as emails, or a mapping with a pattern.
+type fileMask struct {
+	word    field[string]
+	Pattern field[string] `yaml:"pattern" required:"give a regular expression such as 'EMP-[0-9]{6}'" doc:"A regular expression in RE2's syntax, whose matches are masked."`
+}
+
+func (m *fileMask) short() slot { return &m.word }
 
 type fileHistory struct {
 	Postgres field[secret.Text] `yaml:"postgres" doc:"The URL of a PostgreSQL database. It needs store.redis."`

@@ -31,6 +31,7 @@ var keptKeys = map[reflect.Type]string{
 	reflect.TypeFor[policyFile]():    "rules",
 	reflect.TypeFor[fileRequests]():  "max_body max_depth max_stored",
 	reflect.TypeFor[fileAudit]():     "retention mask",
+	reflect.TypeFor[fileMask]():      "pattern",
 	reflect.TypeFor[fileAuth]():      "anonymous",
 	reflect.TypeFor[fileRule]():      "name when then stage message",
 	reflect.TypeFor[fileApprovals](): "expires",
@@ -118,7 +119,7 @@ func (c *copier) copy(n *node, t reflect.Type, tag reflect.StructTag) *node {
 	switch {
 	case shape == listShape && n.kind != listKind:
 		return c.copy(n, inner, tag)
-	case shape == structShape:
+	case shape == structShape && n.kind != scalarKind: // a single word may be its shorthand
 		c.copyKeys(&out, n, t)
 		return &out
 	}

@@ -123,7 +123,7 @@ func newDelivery(access *access, life time.Duration) delivery.Delivery {
 	c, request, deliveries := access.call, access.rec.request(), access.latest().Deliveries
 	return delivery.Delivery{
 		ID: c.ID, Issuer: request.Issuer, Agent: request.Agent, User: request.User, Run: request.Run, Launch: request.Launch,
-		Upstream: c.Upstream, Tool: request.Tool, Method: request.Method, Path: request.Path, Summary: redact.Summary(request.Args, request.Query),
+		Upstream: c.Upstream, Tool: request.Tool, Method: request.Method, Path: request.Path, Summary: redact.Summary(access.rec.toldArgs(), request.Query),
 		Scope: deliveries.ScopeOfCall(c), Ordered: access.tool.QueueFor > 0,
 		Listed: access.tool.Name, Expires: deliveries.Now().Add(life),
 	}

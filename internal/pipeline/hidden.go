@@ -1,11 +1,16 @@
 package pipeline
 
 import (
+	"errors"
 	"net/http"
+	"runtime"
 	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/httpio/coding"
 	"github.com/toolgw/toolgw/internal/redact"
 )
 
@@ -41,16 +46,25 @@ func (r *recorder) resultPaths(body []byte) [][]string {
 	return own.With(config.Paths{Result: redact.Mentioned(borrowed.Result, body)}).Result
 }
 
-// result returns the redacted record of a tool's answer. It masks the paths in more besides the config's.
-func (r *recorder) result(response *call.Response, more ...[]string) []byte {
+// decodingLarge has a place for each core. A small compressed answer may be large once it is decoded.
+var decodingLarge = make(chan struct{}, runtime.GOMAXPROCS(0))
+
+// result returns a tool's answer as redact.Payload does. Besides the config's paths, it masks those in more
+// that the answer mentions.
+func (r *recorder) result(response *call.Response, more ...[]string) (kept, uncut jsontext.Value) {
 	c, redactor := r.call, r.learned
-	body, _ := decoded(response, maxDecoded) // its start is enough
-	paths := slices.Concat(r.resultPaths(body), more)
+	body, err := decoded(response, maxDecoded)
+	if most := max(r.config.Requests.MaxBody, r.config.Requests.MaxStored); errors.Is(err, coding.ErrTooLarge) && most > maxDecoded {
+		decodingLarge <- struct{}{}
+		defer func() { <-decodingLarge }()
+		body, _ = decoded(response, most) // what could be read is enough
+	}
+	paths := slices.Concat(r.resultPaths(body), redact.Mentioned(more, body))
 	if c.Body.Opaque() && len(r.requestPaths(c.Body.Bytes).Args) > 0 {
 		paths = [][]string{{}} // the tool may echo arguments that were to be masked, and could not be read
 	}
 	if response.Status < http.StatusBadRequest {
 		redactor = redactor.ForAnswerTo(c.Path, c.Tool, c.ResultOf).ForAnswerTo(c.Operation.Names...)
 	}
-	return redactor.Body(response.Header.Get("Content-Type"), body, paths, maxRecorded)
+	return redactor.Payload(response.Header.Get("Content-Type"), body, paths, r.config.Audit.MaxPayload)
 }

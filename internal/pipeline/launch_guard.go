@@ -144,7 +144,7 @@ func notKeptProblem(e *resume.Entry) *call.Problem {
 // shown returns what a later launch may be told of the call.
 func (l *launch) shown() *resume.Shown {
 	record := l.access.rec.request()
-	args := record.Args
+	args := l.access.rec.toldArgs()
 	if record.Query != nil {
 		args = slices.Concat(record.Query, []byte(" "), args)
 	}

@@ -18,9 +18,13 @@ func noticeOf(record *audit.Call, id, what, command string) notify.Data {
 }
 
 func aboutCall(record *audit.Call) notify.Data {
+	args := record.Args
+	if len(args) > maxTold {
+		args = plainRedactor.Body("application/json", args, nil, maxTold)
+	}
 	return notify.Data{
 		CallID: record.CallID, Agent: record.Agent, User: record.User, Run: record.Run,
-		Upstream: record.Upstream, Tool: record.Tool, Method: record.Method, Path: record.Path, Args: record.Args, AgentReason: record.AgentReason,
+		Upstream: record.Upstream, Tool: record.Tool, Method: record.Method, Path: record.Path, Args: args, AgentReason: record.AgentReason,
 	}
 }
 

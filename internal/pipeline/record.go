@@ -19,9 +19,7 @@ import (
 )
 
 const (
-	// maxRecorded bounds the args and the result in a record.
-	maxRecorded = 16 << 10
-	// maxDecoded is how much of a compressed answer is read for its record.
+	// maxDecoded is how much of a compressed answer is read where its start is enough.
 	maxDecoded = 1 << 20
 	// maxUploadStart is how much of an upload is searched for secrets that its tool may echo.
 	maxUploadStart = 64 << 10
@@ -63,6 +61,8 @@ type recorder struct {
 	base, learned *redact.Redactor
 	// asked is the result of request, once that has been called.
 	asked *audit.Call
+	// uncutArgs has the arguments for the index, if asked has only a part of them.
+	uncutArgs jsontext.Value
 	// brief is set for a model call that got a kept answer. Its record leaves the prompt, the headers and the
 	// answer to that of the first call, since redacting them again would take much of a replay's time.
 	brief bool
@@ -137,9 +137,12 @@ func (r *recorder) request() *audit.Call {
 	r.learned = own.Learn(c.Header, c.Query, contentType, body, paths).With(redact.PathSecrets(c.Path)...)
 	r.asked = &audit.Call{
 		CallID: c.ID, Issuer: c.Caller.Issuer, Agent: c.Caller.Agent, User: c.Caller.User, Act: c.Caller.Chain,
-		TokenID: c.Caller.TokenID, Run: own.Short(c.Run), Launch: own.Short(c.Launch), Model: own.Short(c.Model),
+		TokenID: c.Caller.TokenID, Run: own.Short(c.Run), Launch: own.WithoutPatterns().Short(c.Launch), Model: own.Short(c.Model),
 		Upstream: c.Upstream, Tool: own.Short(c.Tool), Effect: c.Effect, Method: own.Short(c.Method), Path: own.Path(c.Path),
 		Decision: DecisionSent, Outcome: call.Pending, PolicyVersion: r.policyVersion, Observed: r.observer.on, StoreTime: r.storeTime,
+	}
+	if r.tool != nil && r.tool.Name == c.Tool { // the config's own name, by which the tool is looked up again
+		r.asked.Tool = own.WithoutPatterns().Short(c.Tool)
 	}
 	if r.side != nil {
 		r.asked.Side, r.asked.About = r.side.kind, r.side.about
@@ -155,9 +158,13 @@ func (r *recorder) request() *audit.Call {
 	}
 	r.asked.AgentReason = r.learned.Short(strings.TrimSpace(c.Reason))
 	r.asked.Headers = r.learned.Header(c.Header, paths.Headers)
-	r.asked.Args = own.Body(contentType, body, paths.Args, maxRecorded)
+	payload := own.Payload
+	if r.asked.Kind == audit.KindModel {
+		payload = own.Prompt
+	}
+	r.asked.Args, r.uncutArgs = payload(contentType, body, paths.Args, r.config.Audit.MaxPayload)
 	if c.Body.Upload != nil && c.Body.Args == nil {
-		r.asked.Args = fmt.Appendf(nil, `"[upload, %d bytes]"`, c.Body.Upload.Size)
+		r.asked.Args, r.uncutArgs = fmt.Appendf(nil, `"[upload, %d bytes]"`, c.Body.Upload.Size), nil
 	}
 	return r.asked
 }
@@ -173,13 +180,6 @@ func readable(c *call.Call) (contentType string, body []byte) {
 		start, _ := io.ReadAll(io.LimitReader(c.Body.Upload.Open(), maxUploadStart)) // what could be read is enough
 		return contentType, start
 	}
-}
-
-// intent returns the record that stands for the call if its gateway dies.
-func (r *recorder) intent() []byte {
-	entry := *r.request()
-	entry.Approval, entry.Delivery, entry.PolicyVersion = r.approvalID, r.delivery.id(nil), r.policyVersion
-	return audit.Encode(audit.Record{ID: r.call.ID, Type: audit.TypeIntent, Time: r.call.Time.UTC(), Call: &entry})
 }
 
 // record returns the record of a call that has ended.
@@ -206,8 +206,9 @@ func (r *recorder) record(end ending) audit.Record {
 	if r.doubtful || c.Guess != "" {
 		entry.When = whenOf(r.learned, c.Operation)
 	}
+	var uncutResult jsontext.Value
 	if response := cmp.Or(answer.Response, end.sent.last.Response); response != nil {
-		r.noteAnswer(&entry, response, end.sent.last)
+		entry.Result, uncutResult = r.noteAnswer(&entry, response, end.sent.last)
 	}
 	cause := cmp.Or(end.sent.last.Err, end.sent.conditionErr)
 	if p := answer.Problem; p != nil {
@@ -217,7 +218,17 @@ func (r *recorder) record(end ending) audit.Record {
 	if cause != nil {
 		entry.Error = r.learned.Short(cause.Error())
 	}
-	return audit.Record{ID: c.ID, Type: audit.TypeCall, Time: c.Time.UTC(), Call: &entry}
+	return audit.Record{ID: c.ID, Type: audit.TypeCall, Time: c.Time.UTC(), Call: &entry, Uncut: present(r.uncutArgs, uncutResult)}
+}
+
+// present returns the values that are not nil.
+func present(values ...jsontext.Value) (found []jsontext.Value) {
+	for _, value := range values {
+		if value != nil {
+			found = append(found, value)
+		}
+	}
+	return found
 }
 
 func decisionOf(answer call.Answer) string {
@@ -231,14 +242,4 @@ func decisionOf(answer call.Answer) string {
 	default:
 		return DecisionSent
 	}
-}
-
-// IntentRecord returns the record of an action that is pending or unknown.
-func IntentRecord(action idempotency.Action) (audit.Record, error) {
-	var record audit.Record
-	if err := json.Unmarshal(action.Intent, &record, lenient); err != nil {
-		return audit.Record{}, fmt.Errorf("the intent of %s: %w", action.ID, err)
-	}
-	record.Outcome, record.Action, record.ActionKey = action.Outcome, action.ID, action.Key
-	return record, nil
 }

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/call/guess"
@@ -45,12 +47,12 @@ func (r *recorder) showsModel(resultPaths [][]string) bool {
 	return r.call.Model == "" && !slices.ContainsFunc(slices.Concat(r.requestPaths(r.call.Body.Bytes).Args, resultPaths), masks)
 }
 
-// noteAnswer adds the answer that the agent got to a record. fresh is the last attempt, if there was one.
-func (r *recorder) noteAnswer(entry *audit.Call, response *call.Response, fresh call.Result) {
+// noteAnswer adds the status of the answer that the agent got to a record, and what it says of a model call. It
+// returns the answer's body as result does. fresh is the last attempt, if there was one.
+func (r *recorder) noteAnswer(entry *audit.Call, response *call.Response, fresh call.Result) (kept, uncut jsontext.Value) {
 	entry.Status = response.Status
 	if entry.Kind != audit.KindModel {
-		entry.Result = r.result(response)
-		return
+		return r.result(response)
 	}
 	body, tail := startAndTail(response)
 	if tail == nil && response == fresh.Response {
@@ -69,24 +71,22 @@ func (r *recorder) noteAnswer(entry *audit.Call, response *call.Response, fresh 
 		entry.Model = cmp.Or(r.learned.Short(answer.Model), entry.Model)
 	}
 	if r.brief {
-		return
+		return nil, nil
 	}
 	switch both := slices.Concat(body, answer.Joined); {
 	case answer.Joined == nil:
-		entry.Result = r.result(response, tokenPaths(body)...)
+		return r.result(response, tokenPaths...)
 	case len(redact.Mentioned(r.resultPaths(both), both)) > 0:
 		// The paths lead into the events, in whose pieces no secret can be recognised, and do not fit the joined text.
-		entry.Result = []byte(`{"streamed":true,"text":"[redacted]"}`)
+		return []byte(`{"streamed":true,"text":"[redacted]"}`), nil
 	default:
-		entry.Result = r.result(&call.Response{Status: response.Status, Header: http.Header{"Content-Type": {"application/json"}}, Body: answer.Joined})
+		return r.result(&call.Response{Status: response.Status, Header: http.Header{"Content-Type": {"application/json"}}, Body: answer.Joined})
 	}
 }
 
-// tokenPaths returns the places at which a whole answer repeats its text token by token, with their probabilities.
-func tokenPaths(body []byte) [][]string {
-	return redact.Mentioned([][]string{
-		{"choices", "logprobs", "*"}, {"output", "content", "logprobs", "*"}, {"logprobs", "*"}, {"candidates", "logprobsResult"},
-	}, body)
+// tokenPaths are the places at which a whole answer repeats its text token by token, with their probabilities.
+var tokenPaths = [][]string{
+	{"choices", "logprobs", "*"}, {"output", "content", "logprobs", "*"}, {"logprobs", "*"}, {"candidates", "logprobsResult"},
 }
 
 // startAndTail returns a response's body, decompressed. If that is too long to hold, it returns its start and its end.

@@ -40,7 +40,8 @@ func (s *settler) recoverResult(c *call.Call, value jsontext.Value) (recovered, 
 	response := &call.Response{Status: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: body, Recovered: true}
 	rec := &recorder{call: c, tool: tool, config: s.config, base: s.redactor}
 	rec.request() // it learns the call's secrets, which the result may echo
-	return recovered{response, rec.result(response)}, nil
+	redacted, _ := rec.result(response)
+	return recovered{response, redacted}, nil
 }
 
 // answerBody returns the body with which a tool would have answered with a value.

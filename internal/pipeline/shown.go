@@ -16,6 +16,8 @@ import (
 )
 
 const (
+	// maxTold bounds the arguments in a webhook or a summary, whatever audit.max_payload is.
+	maxTold = 16 << 10
 	// maxPayments bounds the list of payees and amounts in a part that cannot be shown whole.
 	maxPayments = 256 << 10
 	// largeShown is the size from which a body waits for its turn to be made ready for an approver.
@@ -128,11 +130,24 @@ func summaryOf(content approval.Content) string {
 
 // forNotice returns the call's record with the path and the args that a webhook tells approvers of.
 func (r *recorder) forNotice() *audit.Call {
-	c, record, view := r.call, *r.request(), r.inView((*redact.Redactor).ForNotice)
-	record.Path = view.Path(c.Path)
-	if c.Body.Upload == nil || c.Body.Args != nil {
-		contentType, body := readable(c)
-		record.Args = view.Body(contentType, body, r.requestPaths(body).Args, maxRecorded)
-	}
+	record, view := *r.request(), r.inView((*redact.Redactor).ForNotice)
+	record.Path, record.Args = view.Path(r.call.Path), r.argsIn(view)
 	return &record
+}
+
+// toldArgs returns the redacted arguments for a reader other than the audit log.
+func (r *recorder) toldArgs() jsontext.Value {
+	if args := r.request().Args; r.uncutArgs == nil && len(args) <= maxTold {
+		return args
+	}
+	return r.argsIn(r.base.WithCredential(r.call.Credential.Token))
+}
+
+// argsIn returns the arguments in a view, within maxTold.
+func (r *recorder) argsIn(view *redact.Redactor) jsontext.Value {
+	if c := r.call; c.Body.Upload != nil && c.Body.Args == nil {
+		return r.request().Args
+	}
+	contentType, body := readable(r.call)
+	return view.Body(contentType, body, r.requestPaths(body).Args, maxTold)
 }

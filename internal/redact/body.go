@@ -13,6 +13,13 @@ import (
 // Whole is the limit with which nothing is left out for its length. Only values beyond a million are.
 const Whole = math.MaxInt / 64
 
+const (
+	minLimit = 64
+	// usualLimit is what a record keeps by default. For a lower limit just as much is parsed, because
+	// what is left out may say that an earlier value is a secret.
+	usualLimit = 16 << 10
+)
+
 // Body returns body, which may be cut off anywhere, as valid and compact JSON
 // of at most limit bytes (a limit under 64 counts as 64).
 //
@@ -27,7 +34,6 @@ func (r *Redactor) Body(contentType string, body []byte, paths [][]string, limit
 	if len(body) == 0 {
 		return jsontext.Value("null")
 	}
-	limit = max(limit, 64)
 	t := newTree(limit)
 	defer t.release()
 	t.files = r.view == forApprover // a payment may be a file, or be sent as one
@@ -146,7 +152,7 @@ func (t *tree) addEvent(root int, e *event) {
 		return
 	}
 	if !t.admits(root, "") {
-		t.nodes[root].omitted++
+		t.omit(root)
 		return
 	}
 	i := t.add(node{kind: objectKind})

@@ -65,6 +65,7 @@ func looksLikeForm(s string) bool {
 
 func (t *tree) addForm(s string) {
 	fields := splitForm(s, t.fields)
+	t.partial = t.partial || strings.Count(s, "&") >= t.fields
 	for i, f := range fields {
 		fields[i].hidden = f.name == "code" && slices.ContainsFunc(f.values, looksRandom) // OAuth
 	}
@@ -103,6 +104,7 @@ func (t *tree) addMultipart(contentType, s string) bool {
 		part, err := parts.NextPart()
 		if err != nil || count == t.fields {
 			t.nodes[root].cut = err != io.EOF // a wrapped EOF means a body that is cut off
+			t.partial = t.partial || err == nil
 			break
 		}
 		t.addPart(part)

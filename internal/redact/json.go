@@ -50,7 +50,8 @@ func (p *parser) value(name string, depth int) bool {
 		return p.scalar(name, depth)
 	case depth == p.t.depth:
 		p.skip()
-		p.t.add(node{name: name, kind: noteKind, text: "[nested too deeply]"})
+		p.t.partial = true
+		p.t.add(node{name: name, kind: noteKind, text: tooDeep})
 	case c == '{':
 		return p.container(p.t.add(node{name: name, kind: objectKind}), '}', depth)
 	default:
@@ -99,7 +100,7 @@ func (p *parser) child(parent, depth int) bool {
 	if p.t.admits(parent, name) {
 		return p.value(name, depth)
 	}
-	p.t.nodes[parent].omitted++
+	p.t.omit(parent)
 	p.skip()
 	return true
 }

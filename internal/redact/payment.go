@@ -10,7 +10,7 @@ import (
 //
 // The agent chooses the call's names and shapes, so no rule for those may hide who is paid, or how
 // much. A payee or an amount is shown even inside an object with a secret name, and even at one of
-// the config's paths. E-mail addresses and phone numbers stay. A card keeps its first six digits
+// the config's paths or where one of its patterns matches. E-mail addresses and phone numbers stay. A card keeps its first six digits
 // too. Secrets that are added to the result by With or Learn, which the agent may have chosen,
 // do not mask a payee or an amount.
 func (r *Redactor) ForApprover() *Redactor {

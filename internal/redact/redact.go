@@ -31,9 +31,10 @@ const fieldsLimit = 16 << 10
 
 // Options say what to mask beyond the built-in rules.
 type Options struct {
-	Secrets []string // those under 4 bytes are ignored
-	Emails  bool
-	Phones  bool
+	Secrets  []string // those under 4 bytes are ignored
+	Emails   bool
+	Phones   bool
+	Patterns []*Pattern
 }
 
 // A Redactor masks secrets. It is immutable and safe for concurrent use.
@@ -45,6 +46,7 @@ type Redactor struct {
 	shortest int
 	emails   bool
 	phones   bool
+	patterns []*Pattern
 	view     view
 	// trusted is set in the views that show payments. It lacks the secrets that were added later.
 	trusted *Redactor
@@ -57,7 +59,7 @@ type Redactor struct {
 func New(o Options) *Redactor {
 	needles := needlesFor(o.Secrets)
 	callers, _ := lru.New[string, *Redactor](cachedCallers) // fails only for a size below one
-	return &Redactor{needles: needles, shortest: shortest(needles, longPart), emails: o.Emails, phones: o.Phones, callers: callers}
+	return &Redactor{needles: needles, shortest: shortest(needles, longPart), emails: o.Emails, phones: o.Phones, patterns: o.Patterns, callers: callers}
 }
 
 // WithCredential is With for a secret that many calls carry, such as an agent's token. It
@@ -85,7 +87,7 @@ func (r *Redactor) With(secrets ...string) *Redactor {
 	if len(needles) == 0 {
 		return r
 	}
-	return &Redactor{parent: r, needles: needles, shortest: shortest(needles, r.shortest), emails: r.emails, phones: r.phones, view: r.view, trusted: r.trusted}
+	return &Redactor{parent: r, needles: needles, shortest: shortest(needles, r.shortest), emails: r.emails, phones: r.phones, patterns: r.patterns, view: r.view, trusted: r.trusted}
 }
 
 // Text masks the secrets in free text, such as an error message, URL or path.
@@ -128,13 +130,21 @@ func (r *Redactor) renderFields(fields []field) jsontext.Value {
 }
 
 // maskKnown masks only the known secrets. Text goes through it before it is split into fields,
-// because a secret may contain the separator. The fields are scanned again afterwards, so it
-// is enough to search the first 256 KiB, unless all of it is shown.
+// because a secret may contain the separator.
 func (r *Redactor) maskKnown(s string) string {
-	sc := scanner{r: r, text: s[:min(len(s), r.view.unlessWhole(256<<10))]}
+	sc := scanner{r: r, text: s}
 	sc.known()
-	sc.text = s
 	return sc.masked(len(s))
+}
+
+// splitsKnown reports whether reading s as JSON would split up a known secret, which is itself JSON.
+func (r *Redactor) splitsKnown(s string) bool {
+	for at := r; at != nil; at = at.parent {
+		if slices.ContainsFunc(at.needles, func(n needle) bool { return strings.Contains(n.secret, `"`) }) {
+			return strings.Count(r.maskKnown(s), `"`) != strings.Count(s, `"`)
+		}
+	}
+	return false
 }
 
 func listed(names []string, name string) bool {

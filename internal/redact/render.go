@@ -12,6 +12,8 @@ import (
 const (
 	moreName   = "…" // the name of the field that says what was left out of an object
 	cutNote    = "[cut off]"
+	tooLarge   = "[too large]"
+	tooDeep    = "[nested too deeply]"
 	withheld   = "[withheld: cannot apply redact paths]"
 	lookahead  = 1024 // bytes scanned past the part of a string that is kept
 	minString  = 48   // bytes that a shortened string keeps
@@ -46,6 +48,7 @@ func (d detail) less() (detail, bool) {
 // render writes t in the greatest detail that fits limit. An attempt stops once
 // it is over the limit, so its cost depends on the limit and not on the body.
 func (r *Redactor) render(t *tree, paths [][]string, limit int) jsontext.Value {
+	limit = max(limit, minLimit)
 	t.maskArguments()
 	d := detail{bytes: limit, items: limit, fields: limit, depth: t.depth + 3}
 	for more := true; more; d, more = d.less() {
@@ -56,7 +59,7 @@ func (r *Redactor) render(t *tree, paths [][]string, limit int) jsontext.Value {
 			return bytes.Clone(w.out)
 		}
 	}
-	return jsontext.Value(`"[too large]"`)
+	return jsontext.Value(`"` + tooLarge + `"`)
 }
 
 // A writer is one attempt to write a tree as masked JSON.
@@ -72,6 +75,8 @@ type writer struct {
 	// although a record would mask them.
 	place place
 	shown int
+	// uncutRoom is set for an uncut payload. It is how many more values may be read from JSON in strings.
+	uncutRoom *int
 }
 
 func (w *writer) full() bool {

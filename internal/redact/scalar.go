@@ -17,7 +17,9 @@ func (w *writer) number(n *node) {
 func (w *writer) string(n *node, paths [][]string) {
 	switch {
 	case looksLikeJSON(n.text) && w.nested(n, paths):
-	case len(paths) > 0 && holdsFields(n.text, paths):
+	case w.leavesOut(n):
+		w.quote("")
+	case len(paths) > 0 && holdsFields(n.text[:min(len(n.text), max(w.detail.bytes+lookahead, 1<<16))], paths):
 		w.quote(withheld)
 	default:
 		w.quote(w.masked(n))
@@ -30,7 +32,7 @@ func holdsFields(s string, paths [][]string) bool {
 	if looksLikeJSON(s) {
 		return strings.Contains(s, `":`)
 	}
-	s = strings.ToLower(s[:min(len(s), 1<<16)])
+	s = strings.ToLower(s)
 	for _, p := range paths {
 		if strings.Contains(s, strings.ToLower(p[0])+"=") {
 			return true
@@ -45,14 +47,14 @@ func (w *writer) nested(n *node, paths [][]string) bool {
 	if w.nesting == maxNesting || n.cut || len(n.text) > w.detail.bytes {
 		return false
 	}
-	t := newTree(w.limit)
-	defer t.release()
 	w.scanned += len(n.text)
-	if !t.addJSON("", n.text) || t.nodes[0].cut {
+	t := w.parseNested(n.text)
+	if t == nil {
 		return false
 	}
-	if strings.Count(w.r.maskKnown(n.text), `"`) != strings.Count(n.text, `"`) {
-		return false // a known secret is itself JSON, and the tree has split it up
+	defer t.release()
+	if w.r.splitsKnown(n.text) {
+		return false
 	}
 	t.maskArguments()
 	inner := *w
@@ -66,6 +68,9 @@ func (w *writer) nested(n *node, paths [][]string) bool {
 // masked returns the text of n, masked and then shortened. The scanner reads
 // past the point of shortening, so a secret that lies across it is masked whole.
 func (w *writer) masked(n *node) string {
+	if w.leavesOut(n) {
+		return ""
+	}
 	s, keep := n.text, len(n.text)
 	if n.cut {
 		keep = wholeWords(s)
@@ -80,7 +85,8 @@ func (w *writer) masked(n *node) string {
 	}
 	window := min(len(s), keep+lookahead)
 	w.scanned += window
-	sc := scanner{r: w.r, text: s[:window], open: n.open || n.cut || window < len(s), place: w.place, isName: n.kind == nameKind}
+	goesOn := n.cut || window < len(s)
+	sc := scanner{r: w.r, text: s[:window], open: n.open || goesOn, goesOn: goesOn, place: w.place, isName: n.kind == nameKind}
 	if w.r.trusted != nil && w.place.fact != 0 {
 		sc.r = w.r.trusted
 	}

@@ -14,11 +14,12 @@ type span struct{ start, end int }
 // A scanner finds the secrets in one text, in time linear in its length. Rules
 // only add spans, so that none can hide a secret from another.
 type scanner struct {
-	r     *Redactor
-	text  string
-	open  bool // the text may be cut off in the middle of a secret
-	layer int  // times the text was unescaped
-	spans []span
+	r      *Redactor
+	text   string
+	open   bool // the text may be cut off in the middle of a secret
+	goesOn bool // the text is known to be only the start of a value
+	layer  int  // times the text was unescaped
+	spans  []span
 	// place is that of the value that the text is. isName is set if it is a field's name instead.
 	place  place
 	isName bool
@@ -52,6 +53,7 @@ func appendSpan(spans []span, s span) []span {
 
 func (sc *scanner) scan() {
 	sc.known()
+	sc.patterns()
 	s := sc.text
 	if sc.r.view.showsPayments() && sc.place.fact != 0 && !sc.r.emails && isEmail(s) {
 		return // an address may be spelled like a secret, as token=eve@example.com is
@@ -129,7 +131,7 @@ func (sc *scanner) unescaped(lead byte) {
 	if sc.layer == maxUnescapes {
 		return
 	}
-	inner := scanner{r: sc.r, text: unescape(sc.text, lead), open: sc.open, layer: sc.layer + 1, place: sc.place, isName: sc.isName}
+	inner := scanner{r: sc.r, text: unescape(sc.text, lead), open: sc.open, goesOn: sc.goesOn, layer: sc.layer + 1, place: sc.place, isName: sc.isName}
 	if len(inner.text) == len(sc.text) {
 		return
 	}

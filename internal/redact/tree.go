@@ -32,13 +32,15 @@ type node struct {
 // A tree holds a parsed value of any format, with its nodes in preorder. It limits its own
 // size.
 type tree struct {
-	nodes  []node
-	budget int    // the number of nodes at which arrays stop growing
-	out    []byte // scratch space for rendering
-	names  []span // scratch space for the names of the objects being rendered
-	files  bool   // the text of an uploaded file is kept
-	depth  int    // how deep the tree goes
-	fields int    // the most values that are read from a form
+	nodes   []node
+	budget  int    // the number of nodes at which arrays stop growing
+	spare   int    // how many more nodes objects may add
+	partial bool   // a part of the input was left out for its size
+	out     []byte // scratch space for rendering
+	names   []span // scratch space for the names of the objects being rendered
+	files   bool   // the text of an uploaded file is kept
+	depth   int    // how deep the tree goes
+	fields  int    // the most values that are read from a form
 }
 
 // wholeValues bounds the memory that a tree takes for the limit Whole. It is four times as many values
@@ -50,10 +52,11 @@ var trees = sync.Pool{New: func() any { return new(tree) }}
 // newTree returns a tree with room for whatever fits limit bytes of JSON.
 func newTree(limit int) *tree {
 	t := trees.Get().(*tree)
-	t.budget, t.files, t.depth, t.fields = min(limit/2, 1<<17)+64, false, maxDepth, maxFields
+	t.budget, t.files, t.depth, t.fields = min(max(limit, usualLimit)/2, 1<<17)+64, false, maxDepth, maxFields
 	if limit == Whole {
 		t.budget, t.depth, t.fields = wholeValues, wholeDepth, wholeValues
 	}
+	t.spare, t.partial = t.budget, false
 	return t
 }
 
@@ -81,6 +84,12 @@ func (t *tree) add(n node) int {
 
 func (t *tree) close(i int) { t.nodes[i].end = len(t.nodes) }
 
+// omit notes that a child of parent is left out.
+func (t *tree) omit(parent int) {
+	t.nodes[parent].omitted++
+	t.partial = true
+}
+
 // admits reports whether the tree has room for another child of parent. As the tree fills up,
 // arrays stop growing first, so that the fields after a long array are kept. Objects stop
 // next, and the root's key fields, such as id and amount, last.
@@ -90,10 +99,10 @@ func (t *tree) admits(parent int, name string) bool {
 		return true
 	case t.nodes[parent].kind == arrayKind && n > parent+1:
 		return false
-	case n < 2*t.budget:
+	case n < t.budget+t.spare:
 		return true
 	default:
-		return parent == 0 && n < 3*t.budget && keyField(name)
+		return parent == 0 && n < t.budget+2*t.spare && keyField(name)
 	}
 }
 
@@ -138,12 +147,14 @@ func (t *tree) hides(parent, c int, beside *siblings) bool {
 // siblings is what an object's members say about each other.
 type siblings struct{ known, secretPair, webKey, codeGrant, kubernetesSecret bool }
 
-// read looks at the members of object i, the first time that it is called.
+// read looks at the members of object i, the first time that it is called. A member that was left out
+// may have said anything.
 func (s *siblings) read(t *tree, i int) siblings {
 	if !s.known {
+		mayHave := func(is func(*node) bool) bool { return t.nodes[i].omitted > 0 || t.hasMember(i, is) }
 		*s = siblings{
 			known: true, secretPair: t.pairHidden(i),
-			webKey: t.hasMember(i, marksWebKey), codeGrant: t.hasMember(i, marksCodeGrant), kubernetesSecret: t.hasMember(i, marksSecret),
+			webKey: mayHave(marksWebKey), codeGrant: mayHave(marksCodeGrant), kubernetesSecret: mayHave(marksSecret),
 		}
 	}
 	return *s

@@ -18,7 +18,7 @@ type nameSet struct {
 func (w *writer) name(set *nameSet, name string) {
 	w.comma()
 	start := len(w.out)
-	for w.quote(name); !w.addName(set, start); {
+	for w.quote(name); !w.isUncut() && !w.addName(set, start); {
 		set.duplicates++
 		w.out = w.out[:start]
 		w.quote(name + "#" + strconv.Itoa(set.duplicates+1))

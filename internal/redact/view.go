@@ -27,7 +27,7 @@ func (v view) unlessWhole(limit int) int {
 
 // in returns a Redactor that knows what r knows, and has another view.
 func (r *Redactor) in(v view) *Redactor {
-	return &Redactor{parent: r, shortest: r.shortest, emails: r.emails, phones: r.phones, view: v}
+	return &Redactor{parent: r, shortest: r.shortest, emails: r.emails, phones: r.phones, patterns: r.patterns, view: v}
 }
 
 // A place is what the names around a value say about it. It stays zero in the view forRecord.

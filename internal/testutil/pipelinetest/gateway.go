@@ -129,7 +129,7 @@ func (g *Gateway) parse(c Config) *config.Config {
 }
 
 func (g *Gateway) putInForce(p pipeline.Pipeline, cfg *config.Config) {
-	p.Config, p.Redactor, p.Authenticator = cfg, redact.New(redact.Options{}), authz.NewAuthenticator(cfg.Auth, g.keys, p.Log)
+	p.Config, p.Redactor, p.Authenticator = cfg, redact.New(redact.Options{Patterns: cfg.Audit.MaskPatterns}), authz.NewAuthenticator(cfg.Auth, g.keys, p.Log)
 	p.Endpoints = upstream.NewEndpoints(cfg, nil, nil, upstream.Sealer{Keys: g.keys, Caller: p.Actions.CallerWithoutCookies}, p.Redactor, p.Log)
 	p.Notifier.SetHooks(cfg.Hooks)
 	p.Journal.SetKeepsSteps(len(cfg.Steps) > 0)
