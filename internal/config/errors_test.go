@@ -35,6 +35,11 @@ func TestEachMistakeGetsOneError(t *testing.T) {
 	issuer := "{issuer: i, audience: a, hmac_secret: " + key + "}"
 	for _, c := range [][2]string{
 		{"", "c.yaml:1:1: the file is empty"},
+		{minimal + "audit:\n  mask:\n    - emails\n    - pattern: 'EMP-(x'", "c.yaml:6:16: audit.mask[1].pattern: is not a regular expression in RE2's syntax: missing closing )"},
+		{minimal + "audit: {mask: {pattern: '[0-9]*'}}", "audit.mask.pattern: matches the empty string"},
+		{minimal + "audit: {mask: [{pattern: ''}]}", "audit.mask[0].pattern: "},
+		{minimal + "audit: {mask: [{}]}", "audit.mask[0].pattern: is required"},
+		{minimal + "audit: {mask: ['EMP-.+']}", "audit.mask[0]: must be"},
 		{"# nothing\n---\n", "the file is empty"},
 		{up("methods: [prompts/*]"), "methods: applies only with protocol: mcp"},
 		{up("protocol: mcp\n    methods: [prompts/*]"), "methods: applies only where what is not listed is denied"},

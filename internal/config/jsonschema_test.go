@@ -88,6 +88,8 @@ func TestJSONSchemaAgreesWithTheLoader(t *testing.T) {
 		oneUpstream + "auth:":                                         true,
 		minimal + "mode: ${UNSET_MODE:-observe}":                      true,
 		minimal + "requests: {max_body: 1MiB, max_stored: 4096}":      true,
+		minimal + "audit: {mask: [emails, {pattern: 'EMP-.+'}]}":      true,
+		minimal + "audit: {mask: [{regexp: 'EMP-.+'}]}":               false,
 		oneUpstream:                                                       false,
 		minimal + "mode: watch":                                           false,
 		minimal + "listen: ''":                                            false,

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/toolgw/toolgw/internal/config/secret"
+	"github.com/toolgw/toolgw/internal/redact"
 )
 
 func TestStandInKeepsOnlyKeysThatExistAndHoldNoSecret(t *testing.T) {
@@ -28,4 +29,15 @@ func TestStandInKeepsOnlyKeysThatExistAndHoldNoSecret(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestStandInMasksWhatTheOriginalDoes(t *testing.T) {
+	t.Setenv("PERSONAL", "phones")
+	in := Input{Text: minimal + `audit: {max_payload: 64B, mask: ["${PERSONAL}", {pattern: '^EMP-\d{6}$'}]}`}
+	text := string(must(LoadStandIn(in, "http://127.0.0.1:1")).Text)
+	audit := parse(t, text).Audit
+	equal(t, audit.MaskPhones, true)
+	equal(t, audit.MaxPayload, 16<<10) // a shorter record could hide a leak from the drill
+	equal(t, redact.New(redact.Options{Patterns: audit.MaskPatterns}).Text("EMP-123456"), "[redacted]")
+	equal(t, strings.Contains(text, "PERSONAL"), false)
 }
