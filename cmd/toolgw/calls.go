@@ -113,7 +113,7 @@ func addFilters(cmd *cobra.Command) func() url.Values {
 		"run":      flags.String("run", "", "only this run's calls"),
 		"upstream": flags.String("upstream", "", "only calls to this upstream"),
 		"tool":     flags.String("tool", "", "only calls to this tool, as TOOL or UPSTREAM.TOOL"),
-		"since":    flags.String("since", "", "only calls younger than a `duration` such as 15m or 2d, or than a time in RFC 3339"),
+		"since":    flags.String("since", "", "only calls younger than a `duration` such as 15m or 2d, or since a date or a time in RFC 3339"),
 	}
 	return func() url.Values {
 		query := url.Values{}

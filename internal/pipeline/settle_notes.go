@@ -1,6 +1,8 @@
 package pipeline
 
 import (
+	"strings"
+
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
@@ -22,6 +24,19 @@ func (s *settler) notesOn(record *audit.Call) (notes []store.Write) {
 		notes = append(notes, s.journal.NoteResolved(record.Action, call.Done))
 	}
 	return notes
+}
+
+// ResolvedAs returns the outcome with which a record has tried to end an action. It is empty for any other record.
+func ResolvedAs(r audit.Record) call.Outcome {
+	if r.Operation == nil || r.Resolves == "" || r.Refused != "" {
+		return ""
+	}
+	for _, outcome := range []call.Outcome{call.Done, call.NotRun, call.Failed} {
+		if strings.HasPrefix(r.Command, Resolution{Outcome: outcome}.Command()) {
+			return outcome
+		}
+	}
+	return ""
 }
 
 // keepRunID returns the write that lets operators open a run whose id is redacted in its records. entry may be nil.

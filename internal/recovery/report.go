@@ -65,7 +65,7 @@ type runFacts struct {
 
 // Report sums up the runs since a time. partial is set if there were too many calls, so that only the newest were read.
 func (rs *Runs) Report(ctx context.Context, since time.Time) (figures []RunFigures, partial bool, err error) {
-	t := tally{runs: map[string][]*step{}, undone: map[*step]bool{}, outcomes: map[*step]call.Outcome{}}
+	t := tally{runs: map[string][]*step{}, undoTried: map[string]bool{}, undone: map[*step]bool{}, outcomes: map[*step]call.Outcome{}}
 	if partial, err = rs.readCalls(ctx, since, t); err != nil {
 		return nil, false, err
 	}
@@ -103,8 +103,9 @@ func (rs *Runs) Report(ctx context.Context, since time.Time) (figures []RunFigur
 // tally is what a report has read.
 type tally struct {
 	// runs holds each run's calls, newest first, and later its steps.
-	runs   map[string][]*step
-	undone map[*step]bool
+	runs      map[string][]*step
+	undoTried map[string]bool // by action
+	undone    map[*step]bool
 	// outcomes holds the present outcome of each step for which that may differ from the recorded one.
 	outcomes map[*step]call.Outcome
 }
@@ -112,6 +113,9 @@ type tally struct {
 func (rs *Runs) readCalls(ctx context.Context, since time.Time, t tally) (partial bool, _ error) {
 	read := 0
 	add := func(r audit.Record) bool {
+		if r.Side == call.Undo {
+			t.undoTried[r.About] = true
+		}
 		if r.Run != "" && r.Side == "" && isStep(rs.Config, r) {
 			r.Path = "" // a report does not need it
 			t.runs[r.Run] = append(t.runs[r.Run], newStep(r, journal.Entry{}))
@@ -126,14 +130,18 @@ func (rs *Runs) readCalls(ctx context.Context, since time.Time, t tally) (partia
 	return read >= maxReported, err
 }
 
-// readStandings brings up to date the steps that belong to an action, and the last step of each run.
+// readStandings brings up to date the steps that had no outcome or have had an undo, and the last step of each
+// run. It adds the last write too, with which an operator who undoes a run by hand begins.
 func (rs *Runs) readStandings(ctx context.Context, t tally) error {
 	var wanted []*step
 	for _, steps := range t.runs {
-		for i, s := range steps {
-			if s.action != "" || s.open() || i == len(steps)-1 {
+		wrote := false
+		for i, s := range slices.Backward(steps) {
+			isWrite := s.write && s.sent
+			if s.open() || t.undoTried[s.action] || i == len(steps)-1 || isWrite && !wrote {
 				wanted = append(wanted, s)
 			}
+			wrote = wrote || isWrite
 		}
 	}
 	for steps := range slices.Chunk(wanted, pageSize) {

@@ -94,7 +94,7 @@ func (rs *Runs) takeAllBack(ctx context.Context, r Rollback, h history, notes *r
 	for steps := range slices.Chunk(h.steps, pageSize) {
 		page, err := bringUpToDate(ctx, rs, steps)
 		if err == nil && !r.DryRun {
-			err = addEntries(ctx, rs.Journal, page)
+			err = addEntries(ctx, rs.Journal, where(page, r.needsEntries))
 		}
 		if err == nil {
 			err = notes.addRunsOf(ctx, page)
@@ -128,6 +128,11 @@ func (rs *Runs) takeAllBack(ctx context.Context, r Rollback, h history, notes *r
 		report(progress)
 	}
 	return nil
+}
+
+// needsEntries reports whether the rollback may note a step as undone, or has to find out its run.
+func (r Rollback) needsEntries(s *standing) bool {
+	return s.Undo != nil || slices.Contains(r.Skip, s.action) || r.Run == ""
 }
 
 // takeBack undoes one step if it can. stopped is set once a newer step's undo has failed.

@@ -15,11 +15,11 @@ import (
 // A call's record says what its agent was told, and never changes. This file works out what has become of
 // the call since, for every list, journal, report and rollback. It asks these sources, and the first that knows decides:
 //
-//  1. the call's delivery, if that was given up unsent;
+//  1. the call's delivery, if that has ended;
 //  2. the action's own record, which expires with its window;
-//  3. the record of the action's first call, if that succeeded;
-//  4. the journal's notes, which last as long as the audit log;
-//  5. the delivery, or the first call, with any other outcome.
+//  3. the journal's notes, which last as long as the audit log;
+//  4. the record of the action's first call, whose success also overrules a note;
+//  5. the records of resolutions, in case a gateway died before it had stored the note of one.
 
 // Standing is what has become of a recorded call.
 type Standing struct {
@@ -111,7 +111,7 @@ func outcomesOf(ctx context.Context, rs *Runs, steps []*step) ([]standing, error
 		page[i] = standing{step: s, now: s.outcome, of: s.ref(), unsure: s.open() && s.action != ""}
 	}
 	// The actions are read before their notes, so that one which has just ended has its undo.
-	for _, ask := range []func(context.Context, *Runs, []standing) error{askDeliveries, askActions, askNotes, askFirstCalls} {
+	for _, ask := range []func(context.Context, *Runs, []standing) error{askDeliveries, askActions, askNotes, askFirstCalls, askResolutions} {
 		if err := ask(ctx, rs, page); err != nil {
 			return page, err
 		}
@@ -134,89 +134,4 @@ func each[T any](some []*standing, part func(*standing) T) []T {
 		parts[i] = part(s)
 	}
 	return parts
-}
-
-func askDeliveries(ctx context.Context, rs *Runs, page []standing) error {
-	some := where(page, func(s *standing) bool { return s.delivery != "" || leftToGateway(s.decision) })
-	if some == nil {
-		return nil
-	}
-	ids := each(some, func(s *standing) string { return cmp.Or(s.delivery, s.id) })
-	found, err := rs.Deliveries.GetAll(ctx, ids)
-	for i, s := range some {
-		d := found[ids[i]]
-		s.kept = d
-		if d != nil && leftToGateway(s.decision) && d.State != delivery.Dropped {
-			s.of = idempotency.Ref{Key: cmp.Or(d.ActionKey, s.actionKey), ID: cmp.Or(d.Action, s.action)}
-			s.now, s.unsure = d.Outcome, isOpen(d.Outcome) && s.of.ID != ""
-		}
-	}
-	return err
-}
-
-func askActions(ctx context.Context, rs *Runs, page []standing) error {
-	wanted := where(page, func(s *standing) bool { return s.unsure || s.of.ID != "" && s.sent && s.now != call.Done })
-	for some := range slices.Chunk(wanted, actionsAtOnce) {
-		actions, err := rs.Actions.FindAll(ctx, each(some, func(s *standing) idempotency.Ref { return s.of }))
-		if err != nil {
-			return err
-		}
-		for i, action := range actions {
-			s := some[i]
-			// A resend may be refused although an earlier attempt ran, which a resolution then shows.
-			resolved := action.Outcome == call.Done && action.Response == nil && action.SentBy == s.id
-			if s.unsure && action.Outcome != "" || resolved {
-				s.now, s.unsure = action.Outcome, false
-			}
-		}
-	}
-	return nil
-}
-
-func askNotes(ctx context.Context, rs *Runs, page []standing) error {
-	some := where(page, func(s *standing) bool {
-		return s.of.ID != "" && (s.now == call.Done || isOpen(s.now) || s.sent || s.open())
-	})
-	if some == nil {
-		return nil
-	}
-	notes, err := rs.Journal.Notes(ctx, each(some, func(s *standing) string { return s.of.ID }))
-	if err != nil {
-		return err
-	}
-	for i, s := range some {
-		s.Notes = notes[i]
-		if s.now == call.NotRun && s.Resolved == call.Failed { // its task has failed, which freed the action
-			s.now = call.Failed
-		}
-	}
-	return nil
-}
-
-// askFirstCalls settles the steps whose action is no longer remembered. An action that ended with its first call has
-// no note, although other calls may have been told that it was in progress.
-func askFirstCalls(ctx context.Context, rs *Runs, page []standing) (err error) {
-	var first map[string]audit.Record
-	if later := where(page, func(s *standing) bool { return s.unsure && s.of.ID != s.id && s.Resolved != call.Done }); later != nil {
-		if first, err = rs.Audit.FindAll(ctx, each(later, func(s *standing) string { return s.of.ID })); err != nil {
-			return err
-		}
-	}
-	for _, s := range where(page, func(s *standing) bool { return s.unsure }) {
-		var ended call.Outcome
-		if r := first[s.of.ID]; r.Call != nil && !isOpen(r.Outcome) {
-			ended = r.Outcome
-		}
-		switch {
-		case ended == call.Done:
-			s.now = call.Done
-		case s.kept != nil && !isOpen(s.kept.Outcome):
-			s.now = cmp.Or(s.Resolved, s.kept.Outcome)
-		case s.sent: // the first call's outcome says nothing of a later attempt
-			s.now = cmp.Or(s.Resolved, call.Unknown)
-		default:
-			s.now = cmp.Or(s.Resolved, ended, call.Unknown)
-		}
-	}
-	return nil
 }

@@ -92,6 +92,13 @@ func (s *step) open() bool { return isOpen(s.outcome) }
 // lostAnswer reports whether the step's call was sent, and was recorded with no answer that settled it.
 func (s *step) lostAnswer() bool { return s.sent && (s.outcome == call.Unknown || s.intent) }
 
+// standsApartFrom reports whether a call was refused for a reason of its own, which the step of its action would
+// hide. That step may be nil. A call that reused a key has asked for something else than the action with that key.
+func (s *step) standsApartFrom(action *step) bool {
+	refused := !s.sent && s.outcome == call.NotRun && !pipeline.IsDuplicate(s.decision) && !leftToGateway(s.decision)
+	return s.decision == string(call.KeyReused) || refused && action != nil && action.sent
+}
+
 // distinct keeps one of each call: its own record if it has one, and otherwise its first intent.
 func distinct(calls []*step) []*step {
 	best := make(map[string]*step, len(calls))
@@ -116,7 +123,7 @@ func group(calls []*step) (steps []*step) {
 			byCall[c.id] = s
 			continue
 		}
-		if c.decision == string(call.KeyReused) { // it asked for something else than the action that has its key
+		if c.standsApartFrom(byAction[c.action]) {
 			c.action, c.actionKey = "", ""
 		}
 		s := byAction[c.action]

@@ -10,17 +10,18 @@ import (
 
 // addEntries gives each step the journal entries of its call and of its action's first call. The last call may be a
 // retry from another run. They are read before any undo is sent, so that noting one needs no history from PostgreSQL.
-func addEntries(ctx context.Context, j *journal.Journal, page []standing) error {
+func addEntries(ctx context.Context, j *journal.Journal, steps []*standing) error {
+	if len(steps) == 0 {
+		return nil
+	}
 	var ids []string
-	for _, s := range page {
+	for _, s := range steps {
 		ids = append(ids, s.id, s.action)
 	}
 	slices.Sort(ids)
 	entries, err := j.Find(ctx, slices.Compact(ids)...)
-	for _, entry := range entries {
-		for _, s := range where(page, func(s *standing) bool { return s.id == entry.CallID || s.action == entry.CallID }) {
-			s.entries = append(s.entries, entry)
-		}
+	for _, s := range steps {
+		s.entries = slices.DeleteFunc(slices.Clone(entries), func(e journal.Entry) bool { return e.CallID != s.id && e.CallID != s.action })
 	}
 	return err
 }

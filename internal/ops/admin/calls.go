@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/labstack/echo/v4"
@@ -112,7 +111,7 @@ func (h callsHandler) show(c echo.Context) error {
 	if err := h.rows.addAction(row, action); err != nil {
 		return err
 	}
-	if !isOpen && record.Action != "" && (row.RecordedOutcome != call.Done || row.Recovered) {
+	if !isOpen && record.Action != "" && (record.Outcome == call.Pending || record.Outcome == call.Unknown || row.Recovered) {
 		if err := h.addSettler(ctx, row); err != nil {
 			return err
 		}
@@ -123,15 +122,15 @@ func (h callsHandler) show(c echo.Context) error {
 // addSettler names who gave a call's action the outcome that it has. The log also has the decisions that came too
 // late, so it takes the first one that fits.
 func (h callsHandler) addSettler(ctx context.Context, row *CallDetail) error {
-	decided := pipeline.Resolution{Outcome: row.Outcome}
-	if row.Outcome == recovery.OutcomeUndone {
-		decided.Outcome = call.Done
+	outcome := row.Outcome
+	if outcome == recovery.OutcomeUndone {
+		outcome = call.Done
 	}
 	for r, err := range h.audit.About(ctx, row.Action) {
 		if err != nil {
 			return err
 		}
-		if r.Operation != nil && r.Resolves == row.Action && r.Refused == "" && strings.HasPrefix(r.Command, decided.Command()) {
+		if pipeline.ResolvedAs(r) == outcome {
 			row.SettledBy, row.SettledReason = r.Operator, r.Reason
 			break
 		}

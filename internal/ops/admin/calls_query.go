@@ -12,7 +12,6 @@ import (
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
-	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/ops/traffic"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/recovery"
@@ -45,23 +44,13 @@ func readQuery(c echo.Context) (q audit.Query, err error) {
 		Agent: queryName(c, "agent"), User: queryName(c, "user"), Run: queryName(c, "run"),
 		Upstream: queryName(c, "upstream"), Tool: queryName(c, "tool"), Cursor: c.QueryParam("cursor"),
 	}
-	if q.Since, err = readSince(c.QueryParam("since")); err != nil {
-		return q, err
+	if since := c.QueryParam("since"); since != "" {
+		if q.Since, err = parseTime(since, time.Now()); err != nil {
+			return q, refusef(http.StatusBadRequest, "since: %v", err)
+		}
 	}
 	q.Limit, err = readLimit(c)
 	return q, err
-}
-
-// readSince takes a duration or a time in RFC 3339.
-func readSince(text string) (time.Time, error) {
-	if since, err := time.Parse(time.RFC3339, text); err == nil || text == "" {
-		return since, nil
-	}
-	age, err := config.ParseDuration(text)
-	if err != nil {
-		return time.Time{}, refusef(http.StatusBadRequest, "since: %v", err)
-	}
-	return time.Now().Add(-age), nil
 }
 
 func readCallQuery(c echo.Context, j *journal.Journal) (q callQuery, err error) {

@@ -15,7 +15,7 @@ components:
     upstream: {name: upstream, in: query, schema: {type: string}}
     tool: {name: tool, in: query, description: TOOL or UPSTREAM.TOOL., schema: {type: string}}
     outcome: {name: outcome, in: query, schema: {$ref: "#/components/schemas/OutcomeNow"}}
-    since: {name: since, in: query, description: "A duration such as 15m or 2d, or a time in RFC 3339.", schema: {type: string}}
+    since: {name: since, in: query, description: "A duration such as 15m or 2d, a date, or a time in RFC 3339.", schema: {type: string}}
     cursor: {name: cursor, in: query, description: The next of the page before., schema: {type: string}}
     limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
   schemas:
