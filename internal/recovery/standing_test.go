@@ -17,14 +17,19 @@ import (
 	pt "github.com/toolgw/toolgw/internal/testutil/pipelinetest"
 )
 
-// pastEveryWindow is long enough for each settled action to be forgotten.
-const pastEveryWindow = 49 * time.Hour
+// forget deletes the record of a call's action, as the end of its window would a day later.
+func forget(t *testing.T, g *pt.Gateway, r pt.Reply) {
+	t.Helper()
+	_, err := store.Swap(t.Context(), g.Memory(), store.Write{Key: g.Record(r).ActionKey, Blind: true})
+	pt.Equal(t, "the error", err, nil)
+	pt.Equal(t, "the action", g.Action(r).Outcome, "")
+}
 
 var settling = pt.Config{Upstream: `retries: 0, hold: 1s, breaker: {failures: 0}, tools: {
 	book: {match: POST /bookings, undo: {request: "DELETE /bookings/{{ args.night }}"}},
 	once: {match: POST /once, dedupe: {identity: "{{ args.night }}"}, undo: {request: "DELETE /once/1"}},
 	keyed: {match: POST /keyed, key_header: Idempotency-Key},
-	later: {match: POST /later, queue: {for: 1h}},
+	later: {match: POST /later, queue: {for: 2m}},
 	ask: {match: POST /ask, approval: {}},
 	suite: {match: POST /suites, approval: {send: true}},
 	found: {match: POST /found, verify: {request: GET /found, done: result.found}}}`}
@@ -116,13 +121,13 @@ func TestACallStandsAsItsActionWasSettled(t *testing.T) {
 			return []pt.Reply{queued}
 		}},
 		"by its expiry": {call.NotRun, func(g *pt.Gateway) []pt.Reply {
-			defer time.Sleep(time.Hour)
+			defer time.Sleep(2 * time.Minute)
 			return []pt.Reply{queue(g)}
 		}},
 		"by an operator, after its delivery had lost the answer and expired": {call.Done, func(g *pt.Gateway) []pt.Reply {
 			queued := queue(g)
 			g.Tool.Answer(pt.Drop)
-			time.Sleep(2 * time.Hour)
+			time.Sleep(4 * time.Minute)
 			sent := queued
 			sent.CallID = g.Delivery(queued).SentBy
 			g.Resolve(sent, call.Done)
@@ -136,14 +141,13 @@ func TestACallStandsAsItsActionWasSettled(t *testing.T) {
 	} {
 		pt.Run(t, name, settling, func(t *testing.T, g *pt.Gateway) {
 			replies := c.settle(g)
-			for _, wait := range []time.Duration{5 * time.Minute, pastEveryWindow} {
-				time.Sleep(wait)
-				for _, r := range replies {
-					pt.Equal(t, "the outcome after "+wait.String(), standingOf(t, g, r).Outcome, c.want)
-				}
+			time.Sleep(time.Minute)
+			for _, r := range replies {
+				pt.Equal(t, "the outcome", standingOf(t, g, r).Outcome, c.want)
 			}
-			if c.want != call.Unknown {
-				pt.Equal(t, "the action at the end", g.Action(replies[0]).Outcome, "")
+			forget(t, g, replies[len(replies)-1])
+			for _, r := range replies {
+				pt.Equal(t, "the outcome once the action is forgotten", standingOf(t, g, r).Outcome, c.want)
 			}
 		})
 	}
@@ -165,7 +169,7 @@ func TestUndoMarks(t *testing.T) {
 		replay := g.Do(book(2)).WantReplayOf(last)
 		pt.Equal(t, "the marks before", marksOf(t, g, "trip"), "possible possible")
 		rollBack(t, g, false, "undone undone")
-		time.Sleep(pastEveryWindow)
+		forget(t, g, last)
 		for _, r := range []pt.Reply{last, replay} {
 			pt.Equal(t, "the outcome", standingOf(t, g, r).Outcome, recovery.OutcomeUndone)
 			pt.Equal(t, "what the undo is about", g.Record(undoOf(t, g, r)).About, last.CallID)
@@ -180,7 +184,7 @@ func TestUndoMarks(t *testing.T) {
 	pt.Run(t, "a failed undo shows until it succeeds", settling, func(t *testing.T, g *pt.Gateway) {
 		last := bookTwo(g, pt.Status(http.StatusConflict))
 		rollBack(t, g, false, "undo_failed not_reached")
-		time.Sleep(pastEveryWindow)
+		forget(t, g, undoOf(t, g, last))
 		pt.Equal(t, "the marks", marksOf(t, g, "trip"), "possible failed")
 		pt.Equal(t, "the undo's status", g.Record(undoOf(t, g, last)).Status, http.StatusConflict)
 		rollBack(t, g, true, "would_undo would_undo")
@@ -198,7 +202,7 @@ func TestUndoMarks(t *testing.T) {
 			pt.Equal(t, "the attempts of the call to look at", g.Record(undo).Attempts, 1)
 
 			g.Resolve(undo, outcome)
-			time.Sleep(pastEveryWindow) // nothing but the notes now keeps the undo from being sent twice
+			forget(t, g, undo) // nothing but the notes now keeps the undo from being sent twice
 			pt.Equal(t, "the marks", marksOf(t, g, "trip"), "possible "+mark)
 			rollBack(t, g, false, "undone undone")
 			g.Tool.WantSent(map[call.Outcome]int{call.Done: 4, call.NotRun: 5}[outcome])

@@ -66,7 +66,7 @@ func TestRunStates(t *testing.T) {
 		lost := g.Do(book(1)).WantUnknown()
 		time.Sleep(time.Second)
 		g.Do(book(2)).WantFresh(200)
-		time.Sleep(time.Hour)
+		time.Sleep(2 * time.Minute)
 		pt.Equal(t, "the call", wantState(t, g, recovery.RunUnknown).StateCall, lost.CallID)
 		g.Resolve(lost, call.Done)
 		wantState(t, g, recovery.RunFinished)
@@ -93,7 +93,7 @@ func TestRunStates(t *testing.T) {
 		go rollBackScope(t, g, r, "undo_failed")
 		time.Sleep(24 * time.Second)
 		wantState(t, g, recovery.RunRollingBack)
-		time.Sleep(time.Hour)
+		time.Sleep(2 * time.Minute)
 		synctest.Wait()
 		wantState(t, g, recovery.RunRollbackStopped)
 
@@ -115,7 +115,7 @@ func TestRunStates(t *testing.T) {
 		wantState(t, g, recovery.RunPartlyRolledBack)
 	})
 	run("the rollback of its agent shows as far as it went", func(t *testing.T, g *pt.Gateway) {
-		time.Sleep(time.Hour)
+		time.Sleep(2 * time.Minute)
 		g.Do(book(1)).WantFresh(200)
 		rollBackScope(t, g, recovery.Rollback{Scope: recovery.Scope{Agent: "bot", Since: time.Now().Add(-time.Minute)}}, "undone")
 		pt.Equal(t, "the agent", wantState(t, g, recovery.RunPartlyRolledBack).Rollback.Agent, "bot")
