@@ -131,6 +131,7 @@ func TestARunWithASecretInItsIDGoesByItsHandle(t *testing.T) {
 		handle := rig.Rows[recovery.Run](g, "runs", "list")[1].Handle
 		rig.Equal(t, "the handle of its call", rig.Rows[admin.CallDetail](g, "calls", "show", first.CallID())[0].RunHandle, handle)
 		wantListed(t, g, "--run "+handle, first)
+		rig.Equal(t, "the calls under its whole id", len(listedCalls(g, "--run", "job "+secret)), 1)
 
 		var seen string
 		for _, command := range []string{"runs show", "runs export", "runs rollback --dry-run", "runs rollback"} {
@@ -138,7 +139,7 @@ func TestARunWithASecretInItsIDGoesByItsHandle(t *testing.T) {
 			wantParts(t, out, "/orders/ord_1/refunds")
 			seen += out
 		}
-		rig.Equal(t, "the undo", tool.Requests()[2].Path, "/refunds/ord_1")
+		rig.Equal(t, "the undo", tool.Requests()[2].URI, "/refunds/ord_1")
 		rig.Equal(t, "the handle of the undo", listedCalls(g)[0].RunHandle, handle)
 		refundOrder(g, "ord_3", "Toolgw-Run: job "+secret).WantProblem(403, "revoked")
 		refundOrder(g, "ord_3", "Toolgw-Run: job "+lookalike).WantFresh(201)

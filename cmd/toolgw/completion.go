@@ -10,7 +10,7 @@ import (
 
 // flagValues lists the values of the flags that have fixed ones.
 var flagValues = map[string][]string{
-	"outcome":  {"done", "failed", "not_run", "pending", "unknown"},
+	"outcome":  {"done", "failed", "not_run", "pending", "unknown", "undone"},
 	"state":    {"pending", "approved", "unclaimed", "used", "denied", "outdated", "expired", "all"},
 	"protocol": {"http", "mcp"},
 	"schema":   {"config", "policy", "cases"},

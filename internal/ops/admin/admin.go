@@ -78,13 +78,13 @@ func New(o Options) (http.Handler, *Operators) {
 	e.Match([]string{http.MethodGet, http.MethodHead}, "/readyz", ready(o.Unready, o.Loss))
 	e.GET("/metrics", echo.WrapHandler(o.Metrics))
 
-	queue := deliveryList{deliveries: o.Runs.Deliveries, journal: o.Journal, store: o.Store}
+	queue := deliveryList{deliveries: o.Runs.Deliveries, runs: o.Runs, store: o.Store}
 	rows := callRows{runs: o.Runs, queue: queue}
 	calls := callsHandler{
 		audit: o.Audit, actions: o.Actions, approvals: o.Runs.Approvals, deliveries: o.Runs.Deliveries, queue: queue,
 		rows: rows, resolveAction: o.Resolve, recorder: recorder,
 	}
-	e.GET("/v1/calls", callList{audit: o.Audit, actions: o.Actions, journal: o.Journal, queue: queue, rows: rows}.list, view)
+	e.GET("/v1/calls", callList{audit: o.Audit, actions: o.Actions, queue: queue, rows: rows}.list, view)
 	e.GET("/v1/calls/:id", calls.show, view)
 	e.POST("/v1/calls/:id/resolve", calls.resolve, operate)
 	e.POST("/v1/calls/:id/cancel", calls.cancel, operate)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/audit"
-	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/recovery"
@@ -29,13 +28,12 @@ const (
 type callList struct {
 	audit   *audit.Log
 	actions *idempotency.Actions
-	journal *journal.Journal
 	queue   deliveryList
 	rows    callRows
 }
 
 func (l callList) list(c echo.Context) error {
-	q, err := readCallQuery(c, l.journal)
+	q, err := readCallQuery(c, l.rows.runs)
 	if err != nil {
 		return err
 	}

@@ -10,11 +10,11 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgw/toolgw/internal/audit"
-	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/ops/traffic"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/recovery"
+	"github.com/toolgw/toolgw/internal/redact"
 )
 
 // callQuery selects calls. Its Query has all that a record can tell.
@@ -24,7 +24,7 @@ type callQuery struct {
 	outcome call.Outcome
 	// tool is as it was asked for, with or without its upstream.
 	tool string
-	// wholeRun is the run's id, of which Query.Run may have only a part. handle is set if the run was named by one.
+	// wholeRun is the run's id, of which Query.Run may have only a part. handle is set in that case.
 	wholeRun, handle string
 }
 
@@ -53,7 +53,7 @@ func readQuery(c echo.Context) (q audit.Query, err error) {
 	return q, err
 }
 
-func readCallQuery(c echo.Context, j *journal.Journal) (q callQuery, err error) {
+func readCallQuery(c echo.Context, runs *recovery.Runs) (q callQuery, err error) {
 	if q.Query, err = readQuery(c); err != nil {
 		return q, err
 	}
@@ -76,9 +76,10 @@ func readCallQuery(c echo.Context, j *journal.Journal) (q callQuery, err error) 
 	q.Where = func(r *audit.Call) bool {
 		return namesTool(tool, r.Upstream, r.Tool) && (decisions == nil || slices.Contains(decisions, r.Decision)) && inGroup(r)
 	}
-	id, err := recovery.RunOfHandle(c.Request().Context(), j, q.Run)
-	if q.wholeRun = cmp.Or(id.Whole, q.Run); id.Whole != "" {
-		q.handle, q.Run = q.Run, id.Redacted
+	id, err := recovery.RunOfHandle(c.Request().Context(), runs.Journal, q.Run)
+	q.wholeRun = cmp.Or(id.Whole, q.Run)
+	if q.Run = cmp.Or(id.Redacted, runs.Redactor.Short(q.Run)); q.Run != q.wholeRun && !redact.Altered([]byte(q.wholeRun)) {
+		q.handle = recovery.HandleOf(runs.Journal, q.wholeRun)
 	}
 	return q, err
 }

@@ -7,8 +7,8 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/recovery"
 	"github.com/toolgw/toolgw/internal/recovery/delivery"
 	"github.com/toolgw/toolgw/internal/store"
 )
@@ -49,7 +49,7 @@ func (d Delivery) CanCancel() bool { return d.Waits() || d.State == delivery.Unk
 // deliveryList reads deliveries for operators.
 type deliveryList struct {
 	deliveries *delivery.Deliveries
-	journal    *journal.Journal
+	runs       *recovery.Runs
 	store      store.Store
 }
 
@@ -67,7 +67,7 @@ func (l deliveryList) show(d *delivery.Delivery) Delivery {
 }
 
 func (l deliveryList) list(c echo.Context) error {
-	q, err := readCallQuery(c, l.journal)
+	q, err := readCallQuery(c, l.runs)
 	if err != nil {
 		return err
 	}

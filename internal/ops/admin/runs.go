@@ -15,6 +15,7 @@ import (
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/recovery"
+	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
@@ -77,6 +78,8 @@ func (h runsHandler) namedRun(c echo.Context) (run, name string, _ error) {
 
 func scopeError(what string, err error) error {
 	switch {
+	case errors.Is(err, recovery.ErrNoSteps) && redact.Altered([]byte(what)):
+		return refusef(http.StatusNotFound, "there is no %s on record; a run whose id is partly redacted goes by its handle in the list of runs, or by its whole id", what)
 	case errors.Is(err, recovery.ErrNoSteps):
 		return refusef(http.StatusNotFound, "there is no %s on record", what)
 	case errors.Is(err, recovery.ErrTooManyCalls), errors.Is(err, recovery.ErrTooLarge), errors.Is(err, recovery.ErrNoSuchStep):
