@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -58,12 +59,7 @@ func (x Index) Add(ctx context.Context, s index.Stretch) error {
 		if ours, err = moveMark(ctx, tx, s); err != nil || !ours || len(rows) == 0 {
 			return err
 		}
-		_, err = tx.CopyFrom(ctx, pgx.Identifier{indexTable}, []string{"term", "newest", "reach", "chain", "gaps"},
-			pgx.CopyFromSlice(len(rows), func(i int) ([]any, error) {
-				r := rows[i]
-				return []any{int64(r.term), int64(r.newest), int32(r.newest - r.oldest), s.Chain, r.gaps}, nil
-			}))
-		return err
+		return copyRows(ctx, tx, s.Chain, rows, slices.Min(times), slices.Max(times))
 	})
 	if err == nil && !ours {
 		return index.ErrMoved
@@ -82,19 +78,52 @@ func moveMark(ctx context.Context, tx pgx.Tx, s index.Stretch) (bool, error) {
 	return tag.RowsAffected() == 1, err
 }
 
+// generationQuery returns the generation for new rows. One is full when its part of the B-tree, at about 50 bytes
+// a row, takes half of PostgreSQL's cache.
+const generationQuery = `
+	select coalesce(max(generation + (size * 50 > pg_size_bytes(current_setting('shared_buffers')) / 2)::integer), 0)
+	from toolgw_index_generations`
+
+// copyRows adds rows to the current generation. low and high bound their newest positions.
+func copyRows(ctx context.Context, tx pgx.Tx, chain string, rows []postingRow, low, high int64) error {
+	var generation int32
+	if err := tx.QueryRow(ctx, generationQuery).Scan(&generation); err != nil {
+		return err
+	}
+	_, err := tx.CopyFrom(ctx, pgx.Identifier{indexTable}, []string{"term", "newest", "generation", "reach", "chain", "gaps"},
+		pgx.CopyFromSlice(len(rows), func(i int) ([]any, error) {
+			r := rows[i]
+			return []any{int64(r.term), int64(r.newest), generation, int32(r.newest - r.oldest), chain, r.gaps}, nil
+		}))
+	if err != nil {
+		return err
+	}
+	// All gateways change this row, so it is locked last.
+	_, err = tx.Exec(ctx, `insert into toolgw_index_generations as g values ($1, $2, $3, $4) on conflict (generation)
+		do update set size = g.size + $2, low = least(g.low, $3), high = greatest(g.high, $4)`, generation, len(rows), low, high)
+	return err
+}
+
 // findQuery takes the terms, the oldest position, the top position, the end of the top's slot, and the limit.
 //
 // Each row that ends below the top has a batch in the span, so the first few of them hold the answer. A row that
-// ends at or above the top may reach down into the span, but only if it is in the top's slot.
+// ends at or above the top may reach down into the span, but only if it is in the top's slot. "offset 0" keeps
+// PostgreSQL from joining the tables in any other way than by a look-up for each generation.
 const findQuery = `
+	with g as materialized (select * from toolgw_index_generations where high >= $2 and low < $4)
 	select t.n, r.newest, r.chain, r.gaps
 	from unnest($1::bigint[]) with ordinality as t(term, n), lateral (
-		(select newest, chain, gaps from toolgw_index i
-			where i.term = t.term and newest >= $2 and newest < $3
-			order by newest desc fetch first ($5::bigint) rows with ties)
+		(select below.* from g, lateral (
+			select newest, chain, gaps from toolgw_index i
+			where i.generation = g.generation and i.term = t.term and newest between greatest($2, low) and least($3::bigint - 1, high)
+			order by newest desc fetch first ($5::bigint) rows with ties
+		) as below order by newest desc fetch first ($5) rows with ties)
 		union all
-		select newest, chain, gaps from toolgw_index i
-			where i.term = t.term and newest >= $3 and newest < $4 and newest - reach <= $3
+		select above.* from g, lateral (
+			select newest, chain, gaps from toolgw_index i
+			where i.generation = g.generation and i.term = t.term and newest >= $3 and newest < $4 and newest - reach <= $3
+			offset 0
+		) as above where high >= $3
 	) as r`
 
 // Find implements index.Index. It makes one round trip.
@@ -138,7 +167,10 @@ func (x Index) Tidy(ctx context.Context, expired store.Position) error {
 		return err
 	}
 	return x.db.use(ctx, func(ctx context.Context, pool *pgxpool.Pool) error {
-		_, err := pool.Exec(ctx, `delete from toolgw_index_marks where mark < $1`, expired)
+		if _, err := pool.Exec(ctx, `delete from toolgw_index_marks where mark < $1`, expired); err != nil {
+			return err
+		}
+		_, err := pool.Exec(ctx, `delete from toolgw_index_generations where high < $1`, expired)
 		return err
 	})
 }

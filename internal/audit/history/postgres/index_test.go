@@ -12,7 +12,8 @@ import (
 
 func TestIndex(t *testing.T) {
 	t.Parallel()
-	server := pgtest.Start(t, "-c", "max_connections=300")
+	// With so small a cache, a generation has about 10,000 rows.
+	server := pgtest.Start(t, "-c", "max_connections=300", "-c", "shared_buffers=1MB")
 	indextest.Run(t, func(t *testing.T) func() index.Index {
 		url := server.Database(t)
 		return func() index.Index { return open(t, url, indextest.Retention).Index() }
@@ -28,6 +29,29 @@ func TestIndex(t *testing.T) {
 		var rows int
 		if err := pgtest.Connect(t, url).QueryRow(t.Context(), `select count(*) from toolgw_index`).Scan(&rows); err != nil || rows != 4 {
 			t.Fatalf("%d rows, %v", rows, err)
+		}
+	})
+
+	t.Run("AFullGenerationIsLeftAndExpires", func(t *testing.T) {
+		url := server.Database(t)
+		m, conn := indextest.NewModel(t, open(t, url, indextest.Retention).Index()), pgtest.Connect(t, url)
+		var postings []index.Posting
+		for i := range 11_000 {
+			postings = append(postings, index.Posting{Term: index.Term(i), Position: 5})
+		}
+		m.Add("a", 5, postings...)
+		m.Add("a", 6, index.Posting{Term: 7, Position: 6})
+		m.Add("b", 7, index.Posting{Term: 7, Position: 4}, index.Posting{Term: 7, Position: 7})
+		for limit := range 4 {
+			m.Check(index.Span{Limit: 1 + limit}, 7)
+			m.Check(index.Span{Limit: 1 + limit, Newest: index.Batch{Position: 5, Chain: "a"}}, 7)
+		}
+		for expired, want := range []int{2, 1, 0} {
+			m.Tidy(store.Position(4 + 2*expired))
+			var got int
+			if err := conn.QueryRow(t.Context(), `select count(*) from toolgw_index_generations`).Scan(&got); err != nil || got != want {
+				t.Errorf("%d generations, want %d: %v", got, want, err)
+			}
 		}
 	})
 

@@ -11,10 +11,13 @@ import (
 	"github.com/toolgw/toolgw/internal/store"
 )
 
-var calls = flag.Int("calls", 100_000, "how many calls the index's benchmark adds before it searches")
+var (
+	calls = flag.Int("calls", 100_000, "how many calls the index's benchmark adds before it searches")
+	burst = flag.Bool("burst", false, "let those calls come at 15,000 a second, and not spread over the retention")
+)
 
-// The benchmark's calls come from four gateways, over the whole retention. Each call has three terms of its
-// own, such as its id and its order, and each batch has eight that all batches have.
+// The benchmark's calls come from four gateways. Each call has three terms of its own,
+// such as its id and its order, and each batch has eight that all batches have.
 const (
 	gateways        = 4
 	batchCalls      = 10
@@ -30,6 +33,9 @@ const (
 func Benchmark(b *testing.B, x index.Index, size func() int64) {
 	stretches := max(1, (*calls+stretchCalls-1)/stretchCalls)
 	total, gap := stretches*stretchCalls, store.Position(Retention.Microseconds())/store.Position(stretches)
+	if *burst {
+		gap = second
+	}
 	began := time.Now()
 	fill(b, x, stretches, gap)
 	perSecond, perPosting := float64(total)/time.Since(began).Seconds(), float64(size())/float64(stretches*stretchPostings)
