@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 
@@ -10,31 +11,70 @@ import (
 	"github.com/toolgw/toolgw/internal/audit/history/postgres"
 	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/config"
-	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/ops/telemetry"
+	"github.com/toolgw/toolgw/internal/store/redisstore"
 )
 
-// openHistory returns nil if the config has no history. It does not wait for PostgreSQL.
-func openHistory(live store.Store, cfg *config.Config, log *slog.Logger) (*history.Store, error) {
-	if cfg.History.Postgres.IsZero() {
-		return nil, nil
+// openHistory wraps a Redis store so that it reads what has moved to PostgreSQL. It does so even if the config
+// names no database, because another gateway's may.
+func (r *resources) openHistory(ctx context.Context, cfg *config.Config, log *slog.Logger) error {
+	redis, ok := r.store.(*redisstore.Store)
+	if !ok {
+		return nil
 	}
-	db, err := postgres.Open(cfg.History.Postgres.Reveal(), cfg.Audit.Retention)
-	if err != nil {
-		return nil, fmt.Errorf("history.postgres: %w", err)
+	var db *postgres.DB
+	if !cfg.History.Postgres.IsZero() {
+		var err error
+		if db, err = postgres.Open(cfg.History.Postgres.Reveal(), cfg.Audit.Retention); err != nil {
+			return fmt.Errorf("history.postgres: %w", err)
+		}
 	}
-	return history.New(live, db, history.Options{Logs: []string{audit.LogPrefix}, Retention: cfg.Audit.Retention, Log: log}), nil
+	wrapped := history.New(redis, db, history.Options{
+		Logs: []string{audit.LogPrefix}, Retention: cfg.Audit.Retention, Secrets: cfg.Secrets, Log: log,
+	})
+	r.records = history.NewRecords(wrapped, redis, journal.Movable(), audit.MovablePointers())
+	r.store = r.records
+	if db != nil {
+		r.history = wrapped
+	}
+	return wrapped.RestoreKeys(ctx)
 }
 
-// withRecords returns h with the journal and the audit log's pointers moving too.
-func withRecords(h *history.Store, redis store.Source) *history.Records {
-	return history.NewRecords(h, redis, journal.Movable(), audit.MovablePointers())
+// startHistory needs the keys.
+func (r *resources) startHistory(ctx context.Context) error {
+	if r.records == nil {
+		return nil
+	}
+	return r.records.Start(ctx, r.chainLogs())
 }
 
-// moveHistory runs the movers until ctx ends.
+func (r *resources) chainLogs() audit.ChainLogs { return audit.NewChainLogs(r.store, r.keys) }
+
+// moveHistory watches the database and runs the movers, until ctx ends.
 func (g *Gateway) moveHistory(ctx context.Context) {
-	h := g.resources.history
-	if h == nil {
-		return
+	r := &g.resources
+	switch {
+	case r.history != nil:
+		logs := r.history.LogMover(r.chainLogs(), g.shared.Audit.OwnLog())
+		r.history.Run(ctx, append(g.answerMovers(), logs, r.records.Move, r.records.Sweep)...)
+	case r.records != nil:
+		r.records.Run(ctx)
 	}
-	h.Run(ctx, append(g.answerMovers(), g.resources.records.Move, g.resources.records.Sweep)...)
+}
+
+func (g *Gateway) measureHistory(ctx context.Context) telemetry.History {
+	r := &g.resources
+	if r.records == nil || !g.shutdown.enter() {
+		return telemetry.History{}
+	}
+	defer g.shutdown.leave()
+	trouble := r.records.Trouble()
+	if r.history == nil && trouble == nil {
+		return telemetry.History{}
+	}
+	backlog, err := r.records.LogBacklog(ctx, r.chainLogs())
+	return telemetry.History{
+		InUse: true, Up: trouble == nil, Lost: errors.Is(trouble, postgres.ErrLost),
+		Counted: err == nil, Records: backlog.Records, Age: backlog.Age,
+	}
 }

@@ -3,7 +3,6 @@ package gateway
 import (
 	"net/http"
 
-	"github.com/toolgw/toolgw/internal/audit/history"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/route"
 	"github.com/toolgw/toolgw/internal/egress"
@@ -34,8 +33,8 @@ func (g *Gateway) serveOther(w http.ResponseWriter, r *http.Request, p *pipeline
 // until its Local is set.
 func newDialer(cfg *config.Config, s store.Store) egress.Dialer {
 	dialer := egress.Dialer{Upstreams: cfg.Upstreams}
-	if both, ok := s.(*history.Store); ok {
-		s = both.Store
+	if wrapped, ok := s.(interface{ Live() store.Store }); ok {
+		s = wrapped.Live()
 	}
 	if redis, ok := s.(*redisstore.Store); ok {
 		dialer.Store = redis.Nodes

@@ -59,7 +59,7 @@ func (g *Gateway) newShared(cfg *config.Config) pipeline.Pipeline {
 		SideTarget:    g.sideTarget,
 		Stale:         breaker.NewStale(s, keys),
 		Advice:        &pipeline.Advice{},
-		Metrics:       telemetry.NewMetrics(telemetry.Sources{Breakers: breakers.States, Backlog: g.backlog, Lost: guard.Lost, Skew: s.Skew, DroppedLines: g.logQueue.Dropped}),
+		Metrics:       telemetry.NewMetrics(telemetry.Sources{Breakers: breakers.States, Backlog: g.backlog, Lost: guard.Lost, History: g.measureHistory, Skew: s.Skew, DroppedLines: g.logQueue.Dropped}),
 		Traffic:       traffic.New(s, keys, breakers, g.log),
 		Tracer:        g.resources.tracer,
 		Log:           g.log,

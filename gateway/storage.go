@@ -25,8 +25,9 @@ import (
 // resources are what a gateway opens once and keeps until Close.
 type resources struct {
 	store store.Store
-	// records is the same as store, and wraps history. Both are nil unless the config names a PostgreSQL.
+	// records is the same as store if that is Redis, and nil otherwise.
 	records *history.Records
+	// history is what records wraps if the config names a PostgreSQL, and nil otherwise.
 	history *history.Store
 	keys    *keyring.Keyring
 	// secrets are those that keys was made from.
@@ -50,16 +51,14 @@ func openResources(ctx context.Context, cfg *config.Config, log *slog.Logger) (r
 	}
 	fail := func(err error) (resources, error) { return resources{}, errors.Join(err, r.close()) }
 
-	r.history, err = openHistory(s, cfg, log)
-	if err != nil {
+	if err := r.openHistory(ctx, cfg, log); err != nil {
 		return fail(err)
-	}
-	if redis, ok := s.(store.Source); ok && r.history != nil {
-		r.records = withRecords(r.history, redis)
-		r.store = r.records
 	}
 	r.keys, r.secrets, err = openKeyring(ctx, s, cfg)
 	if err != nil {
+		return fail(err)
+	}
+	if err := r.startHistory(ctx); err != nil {
 		return fail(err)
 	}
 	policies := policyKeeper{store: s, keys: r.keys}

@@ -199,6 +199,7 @@ func TestAdminAnswersFitTheirDescription(t *testing.T) {
 	a.check("POST /v1/console-links", "", `{}`)
 	a.check("POST /v1/backup", "", `{}`)
 	a.check("POST /v1/store/accept", "", `{}`)
+	a.check("POST /v1/store/detach", "", `{}`)
 	a.check("GET /v1/policies/{version}", "current", "")
 	a.validate(a.send("GET", "/v1/calls/none", "").Body, "components", "responses", "Refusal", "content", "application/problem+json", "schema")
 	for _, operation := range slices.Sorted(maps.Keys(a.untried)) { // these need no input

@@ -126,8 +126,17 @@ func (cs chains) updateRegistry(ctx context.Context, change func(*registry) bool
 	}
 }
 
-// ensureListed registers this process's chain again if the registry has lost it.
+// ensureListed fails unless the registry can be taken to list every chain. While PostgreSQL is away it cannot,
+// because a Redis that was emptied knows nothing of the chains there.
 func (l *Log) ensureListed(ctx context.Context) error {
+	if err := store.HistoryOf(l.store).CheckHistory(ctx); err != nil {
+		return err
+	}
+	return l.listOwnChain(ctx)
+}
+
+// listOwnChain registers this process's chain again if the registry has lost it.
+func (l *Log) listOwnChain(ctx context.Context) error {
 	latest := store.Position(l.writer.latest.Load())
 	if latest == 0 {
 		return nil

@@ -22,7 +22,7 @@ func (l *Log) maintain(ctx context.Context) {
 		interval = min(max(l.retention/10, minSweepInterval), maxSweepInterval)
 	}
 	for ; ctx.Err() == nil; sleep(ctx, interval) {
-		err := l.ensureListed(ctx)
+		err := l.listOwnChain(ctx)
 		if err == nil {
 			err = l.sweep(ctx)
 		}
@@ -45,7 +45,7 @@ func (l *Log) cutoff() store.Position {
 // for tampering.
 func (l *Log) sweep(ctx context.Context) error {
 	cutoff := l.cutoff()
-	if cutoff == 0 {
+	if cutoff == 0 || errors.Is(store.HistoryOf(l.store).CheckHistory(ctx), store.ErrHistoryNotConfigured) {
 		return nil
 	}
 	r, err := l.chains.loadRegistry(ctx)
@@ -54,7 +54,8 @@ func (l *Log) sweep(ctx context.Context) error {
 	}
 	s := sweeper{log: l, registry: r, cutoff: cutoff}
 	for _, chain := range r.ids() {
-		if err := s.sweepChain(ctx, chain); err != nil {
+		// While PostgreSQL is away, the chains whose backlog in Redis has expired are still trimmed.
+		if err := s.sweepChain(ctx, chain); err != nil && !errors.Is(err, store.ErrHistoryAway) {
 			return err
 		}
 	}
@@ -92,7 +93,8 @@ func (s sweeper) sweepChain(ctx context.Context, chain string) error {
 	// First is computed from the last expired entry, and not from the first entry that is
 	// left. Otherwise a sweep would hide that someone had cut off the start of a chain.
 	entry := s.registry.Chains[chain]
-	entry.First = max(entry.First, s.lastSeq(chain, expired)+1)
+	_, lastExpired := s.log.chains.seqs(chain, expired)
+	entry.First = max(entry.First, lastExpired+1)
 	entry = s.updateListing(entry, h, token != store.Absent)
 	if entry != s.registry.Chains[chain] {
 		s.registry.Chains[chain] = entry
@@ -109,16 +111,6 @@ func (s sweeper) sweepChain(ctx context.Context, chain string) error {
 		return nil
 	}
 	return s.remove(ctx, chain, token)
-}
-
-// lastSeq returns the seq of an entry's last line, or zero if the entry cannot be decrypted.
-func (s sweeper) lastSeq(chain string, e store.Entry) uint64 {
-	lines, _ := s.log.chains.open(chain, e)
-	for text := range linesBackward(lines) {
-		l, _ := parseLine(text)
-		return l.Seq
-	}
-	return 0
 }
 
 // updateListing marks a chain as expired if its head is older than the cutoff. A chain without
@@ -144,6 +136,10 @@ func (s sweeper) updateListing(entry listing, h head, hasHead bool) listing {
 // registers the chain again.
 func (s sweeper) remove(ctx context.Context, chain string, headToken store.Token) error {
 	if last, err := s.log.chains.lastEntry(ctx, chain, 0); err != nil || last.Position != 0 {
+		return err
+	}
+	// A log whose entries were deleted by someone else would otherwise keep its partitions in PostgreSQL.
+	if err := s.log.store.Trim(ctx, logName(chain), s.cutoff); err != nil {
 		return err
 	}
 	result, err := store.Swap(ctx, s.log.store, store.Write{Key: headKey(chain), If: headToken})

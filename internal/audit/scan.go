@@ -48,7 +48,7 @@ func (cs chains) deletedSince(ctx context.Context, t time.Time) (string, error) 
 	switch since := max(store.PositionAt(t), 0); {
 	case err != nil:
 		return "", fmt.Errorf("reading the audit log: %w", err)
-	case r.Rebuilt > since || cs.store.Loss().Found.After(t):
+	case r.Rebuilt > since || cs.store.Loss().Found.After(t) || store.HistoryOf(cs.store).HistoryLost().After(t):
 		return "the store has lost data in that time", nil
 	case r.Horizon > since:
 		return "audit.retention has deleted the oldest records of that time; choose a shorter time", nil
@@ -61,7 +61,7 @@ func (cs chains) deletedSince(ctx context.Context, t time.Time) (string, error) 
 // clock. It returns "" if there is no such reason.
 func (l *Log) LostFromRun(t time.Time) string {
 	switch loss := l.store.Loss(); {
-	case loss.Found.After(t):
+	case loss.Found.After(t) || store.HistoryOf(l.store).HistoryLost().After(t):
 		return "the store has lost data since the run began"
 	case loss.Open:
 		return "the store has lost data, and the run may have begun before that"

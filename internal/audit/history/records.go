@@ -42,7 +42,7 @@ func (r *Records) kindOf(key string) *store.RecordKind {
 func (r *Records) Commit(ctx context.Context, batch store.Batch) ([]store.Result, error) {
 	results, err := r.Store.Commit(ctx, batch)
 	for i, w := range batch.Writes {
-		if r.kindOf(w.Key) != nil && (err != nil || results[i].Applied) {
+		if r.link.configured && r.kindOf(w.Key) != nil && (err != nil || results[i].Applied) {
 			r.unmoved.add(w.Key)
 		}
 	}

@@ -135,6 +135,7 @@ func New(o Options) (http.Handler, *Operators) {
 	stores := storeHandler{guard: o.Loss, journal: o.Journal, recorder: recorder}
 	e.GET("/v1/store", stores.show, view)
 	e.POST("/v1/store/accept", stores.accept, operate)
+	e.POST("/v1/store/detach", stores.detach, operate)
 
 	e.GET("/v1/ca", showCA(o.CA), operators.require(config.AnyPermission))
 	e.GET("/v1/openapi.json", serveOpenAPI, view)

@@ -34,7 +34,7 @@ func (h backupHandler) backup(c echo.Context) error {
 	local, ok := h.store.(*embedded.Store)
 	if !ok {
 		return op.refuse(c.Request().Context(), refusef(http.StatusConflict,
-			"this gateway's store is Redis, and only the embedded store is backed up here; use Redis's own RDB or AOF files"))
+			"this gateway's store is Redis, and only the embedded store is backed up here; use Redis's own RDB or AOF files, and PostgreSQL's own tools for a history that is there"))
 	}
 	return op.do(c.Request().Context(), func(ctx context.Context) error {
 		checkpoint, err := local.Checkpoint(ctx, h.dir)

@@ -41,7 +41,7 @@ func Explain(err error, redactor *redact.Redactor) *Error {
 		return refusef(routing.Code, "the admin API has no such route")
 	}
 	if errors.Is(err, store.ErrHistoryAway) {
-		return refusef(http.StatusServiceUnavailable, "%s; nothing is lost, so try again when PostgreSQL is back", redactor.Text(err.Error()))
+		return refusef(http.StatusServiceUnavailable, "%s", redactor.Text(err.Error()))
 	}
 	return refusef(http.StatusServiceUnavailable, "the store did not answer: %s", redactor.Text(err.Error()))
 }

@@ -419,6 +419,15 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Acceptance"}}}}
         default: {$ref: "#/components/responses/Refusal"}
+  /v1/store/detach:
+    post:
+      operationId: detachHistory
+      summary: Give up the history that has moved to PostgreSQL, so that every gateway uses Redis alone.
+      security: [{operator: [operate]}]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Reason"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Detachment"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
   /v1/console-links:
     post:
       operationId: makeConsoleLink

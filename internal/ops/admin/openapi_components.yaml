@@ -548,7 +548,14 @@ components:
       properties:
         id: {type: string}
         accepted: {type: boolean, description: "False if there was no loss to accept."}
-        found: {type: string, format: date-time, description: "When the accepted loss was found."}
+        found: {type: string, format: date-time, description: "When the accepted loss was found. Absent if only history was lost."}
+        history: {type: boolean, description: "PostgreSQL had lost history."}
+    Detachment:
+      type: object
+      required: [id, detached]
+      properties:
+        id: {type: string}
+        detached: {type: boolean, description: "False if no database was in use."}
     Link:
       type: object
       required: [id, path, expires]

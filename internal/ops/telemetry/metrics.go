@@ -66,6 +66,9 @@ func NewMetrics(sources Sources) *Metrics {
 	registry.MustRegister(
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), newStateCollector(sources),
 	)
+	if sources.History != nil {
+		registry.MustRegister(historyCollector(sources.History))
+	}
 	with := promauto.With(registry)
 	m := &Metrics{
 		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError}),

@@ -28,6 +28,8 @@ type Sources struct {
 	Skew func() time.Duration
 	// Lost reports whether the store has a loss that no operator has accepted.
 	Lost func() bool
+	// History measures the move to PostgreSQL.
+	History func(context.Context) History
 }
 
 // Backlog is what waits for an operator.

@@ -5,38 +5,54 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"io/fs"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 )
 
+//go:embed migrations/*.sql
+var migrationFiles embed.FS
+
 // migrations are applied in the order of their names. The schema's version is how many of them it has had,
 // so a released one is never changed.
-//
-//go:embed migrations/*.sql
-var migrations embed.FS
+var migrations, _ = fs.Glob(migrationFiles, "migrations/*.sql") // it fails only for a bad pattern
 
-// schemaLock is the advisory lock under which a gateway changes the schema or its partitions.
-const schemaLock = 0x746f6f6c6777 // "toolgw"
+const (
+	// schemaLock is the advisory lock under which a gateway changes the schema or its partitions.
+	schemaLock  = 0x746f6f6c6777 // "toolgw"
+	migrateTime = time.Minute
+)
 
 // ErrNewerSchema means that a later version of toolgw has migrated the database.
 var ErrNewerSchema = errors.New("the database was set up by a newer toolgw")
 
+var errOlderSchema = errors.New("the database's schema is not up to date")
+
+func checkVersion(version int) error {
+	switch {
+	case version > len(migrations):
+		return fmt.Errorf("%w: its schema has version %d, and this one knows up to %d", ErrNewerSchema, version, len(migrations))
+	case version < len(migrations):
+		return errOlderSchema
+	}
+	return nil
+}
+
 // Migrate brings the schema up to this version's. Several gateways may call it at once.
 func (db *DB) Migrate(ctx context.Context) error {
-	if db.migrated.Load() {
-		return nil
-	}
-	err := pgx.BeginFunc(ctx, db.pool, func(tx pgx.Tx) error { return migrate(ctx, tx) })
-	db.migrated.Store(err == nil)
+	ctx, cancel := context.WithTimeout(ctx, migrateTime)
+	defer cancel()
+	return pgx.BeginTxFunc(ctx, db.control, begin, func(tx pgx.Tx) error { return migrate(ctx, tx) })
+}
+
+func lockSchema(ctx context.Context, tx pgx.Tx) error {
+	_, err := tx.Exec(ctx, `select pg_advisory_xact_lock($1)`, schemaLock)
 	return err
 }
 
 func migrate(ctx context.Context, tx pgx.Tx) error {
-	files, err := migrations.ReadDir("migrations")
-	if err != nil {
-		return err
-	}
-	if _, err := tx.Exec(ctx, `select pg_advisory_xact_lock($1)`, schemaLock); err != nil {
+	if err := lockSchema(ctx, tx); err != nil {
 		return err
 	}
 	if _, err := tx.Exec(ctx, `create table if not exists toolgw_migrations (version integer primary key)`); err != nil {
@@ -46,20 +62,17 @@ func migrate(ctx context.Context, tx pgx.Tx) error {
 	if err := tx.QueryRow(ctx, `select coalesce(max(version), 0) from toolgw_migrations`).Scan(&version); err != nil {
 		return err
 	}
-	if version > len(files) {
-		return fmt.Errorf("%w: its schema has version %d, and this one knows up to %d", ErrNewerSchema, version, len(files))
-	}
-	for ; version < len(files); version++ {
-		script, err := migrations.ReadFile("migrations/" + files[version].Name())
+	for ; version < len(migrations); version++ {
+		script, err := migrationFiles.ReadFile(migrations[version])
 		if err != nil {
 			return err
 		}
 		if _, err := tx.Exec(ctx, string(script)); err != nil {
-			return fmt.Errorf("migration %s: %w", files[version].Name(), err)
+			return fmt.Errorf("%s: %w", migrations[version], err)
 		}
 		if _, err := tx.Exec(ctx, `insert into toolgw_migrations values ($1)`, version+1); err != nil {
 			return err
 		}
 	}
-	return nil
+	return checkVersion(version)
 }

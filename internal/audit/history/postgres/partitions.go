@@ -15,6 +15,9 @@ import (
 // T for the times from A up to B is called T_A_B. One retention period has partitionsPerPeriod of them.
 const partitionsPerPeriod = 30
 
+// maxChanged is how many partitions one transaction should add or drop, since each takes several locks.
+const maxChanged = 32
+
 // partitions decides the ranges of new partitions.
 type partitions struct{ width int64 }
 
@@ -42,8 +45,22 @@ func (p *partitions) around(t int64, existing []bounds) bounds {
 	return b
 }
 
-// querier is a pool or a transaction.
+// few returns the start of some rising times, as far as maxChanged partitions of the present width hold them.
+func (p *partitions) few(times []int64) []int64 {
+	for i, count := 1, 1; i < len(times); i++ {
+		if times[i]/p.width != times[i-1]/p.width {
+			count++
+		}
+		if count > maxChanged {
+			return times[:i]
+		}
+	}
+	return times
+}
+
+// querier is a pool, a connection or a transaction.
 type querier interface {
+	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
 	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
 }
 
@@ -69,8 +86,8 @@ func (db *DB) cover(ctx context.Context, table string, times []int64) error {
 		if existing, err := listPartitions(ctx, pool, table); err != nil || uncovered(existing) < 0 {
 			return err
 		}
-		return pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
-			if _, err := tx.Exec(ctx, `select pg_advisory_xact_lock($1)`, schemaLock); err != nil {
+		return pgx.BeginTxFunc(ctx, pool, begin, func(tx pgx.Tx) error {
+			if err := lockSchema(ctx, tx); err != nil {
 				return err
 			}
 			existing, err := listPartitions(ctx, tx, table)
@@ -86,18 +103,46 @@ func (db *DB) cover(ctx context.Context, table string, times []int64) error {
 	})
 }
 
-// dropBefore drops the partitions of a table that hold only times before t.
+// dropBefore drops the partitions of a table that hold only times before t. It may leave some for a later call.
 func (db *DB) dropBefore(ctx context.Context, table string, t int64) error {
-	return db.transact(ctx, func(ctx context.Context, tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, `select pg_advisory_xact_lock($1)`, schemaLock); err != nil {
+	return db.dropUnused(ctx, table, func(context.Context, querier) (int64, error) { return t, nil })
+}
+
+// dropUnused is dropBefore for a time that depends on the database. It asks for that again once no one else can
+// add rows.
+func (db *DB) dropUnused(ctx context.Context, table string, firstUsed func(context.Context, querier) (int64, error)) error {
+	unused := func(ctx context.Context, q querier) ([]bounds, error) {
+		t, err := firstUsed(ctx, q)
+		if err != nil {
+			return nil, err
+		}
+		existing, err := listPartitions(ctx, q, table)
+		existing = slices.DeleteFunc(existing, func(b bounds) bool { return b.to > t })
+		return existing[:min(len(existing), maxChanged)], err
+	}
+	err := db.use(ctx, func(ctx context.Context, pool *pgxpool.Pool) error {
+		if some, err := unused(ctx, pool); err != nil || len(some) == 0 {
 			return err
 		}
-		existing, err := listPartitions(ctx, tx, table)
-		for _, b := range existing {
-			if err == nil && b.to <= t {
-				_, err = tx.Exec(ctx, `drop table `+b.name(table))
+		return pgx.BeginTxFunc(ctx, pool, begin, func(tx pgx.Tx) error {
+			if err := lockSchema(ctx, tx); err != nil {
+				return err
 			}
-		}
-		return err
+			// Readers queue behind a drop that waits for its lock, as it does while pg_dump runs. So it soon gives up.
+			if _, err := tx.Exec(ctx, `set local lock_timeout = '100ms'; lock table only `+table); err != nil {
+				return err
+			}
+			some, err := unused(ctx, tx)
+			for _, b := range some {
+				if err == nil {
+					_, err = tx.Exec(ctx, `drop table `+b.name(table))
+				}
+			}
+			return err
+		})
 	})
+	if codeOf(err) == lockNotAvailable {
+		return nil
+	}
+	return err
 }
