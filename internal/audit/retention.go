@@ -110,6 +110,10 @@ func (s sweeper) sweepChain(ctx context.Context, chain string) error {
 	if !entry.Expired || h.Position >= s.cutoff {
 		return nil
 	}
+	// If someone else has deleted the entries, nothing has trimmed the log, and it would keep PostgreSQL's partitions.
+	if err := s.log.store.Trim(ctx, logName(chain), max(h.Position, entry.Headless)+1); err != nil {
+		return err
+	}
 	return s.remove(ctx, chain, token)
 }
 
@@ -136,10 +140,6 @@ func (s sweeper) updateListing(entry listing, h head, hasHead bool) listing {
 // registers the chain again.
 func (s sweeper) remove(ctx context.Context, chain string, headToken store.Token) error {
 	if last, err := s.log.chains.lastEntry(ctx, chain, 0); err != nil || last.Position != 0 {
-		return err
-	}
-	// A log whose entries were deleted by someone else would otherwise keep its partitions in PostgreSQL.
-	if err := s.log.store.Trim(ctx, logName(chain), s.cutoff); err != nil {
 		return err
 	}
 	result, err := store.Swap(ctx, s.log.store, store.Write{Key: headKey(chain), If: headToken})
