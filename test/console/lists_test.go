@@ -54,3 +54,17 @@ func TestARunShowsItsReasonsAndGivesItsCaseFile(t *testing.T) {
 	s.Run("runs", "verify", "case.jsonl")
 	v.get("/case-file?id=none").want(404)
 }
+
+func TestALongRunIsShownInPages(t *testing.T) {
+	t.Parallel()
+	s := openShop(t, rig.Store{})
+	v := signIn(t, s.Gateway, viewerToken)
+	rig.Together(200, func(i int) rig.Reply {
+		return s.Call("POST", "/refunds", fmt.Sprint(i), "Toolgw-Run: a").WantFresh(201)
+	})
+	v.get("/run?id=a").want(200, "200 steps").lacks(`rel="next"`)
+	last := s.refunds("a", 1)[0]
+	first := v.get("/run?id=a").want(200, "201 steps", "201 can be undone").lacks(last)
+	rest := v.get(first.find(`rel="next" href="([^"]+)"`)).want(200, last, "order: ord_a_0").lacks(`rel="next"`)
+	rig.Equal(t, "the steps on the second page", strings.Count(rest.Body, "<li "), 1)
+}

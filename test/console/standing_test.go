@@ -3,6 +3,7 @@ package console
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -107,6 +108,8 @@ func TestEveryLinkToARedactedRunOpensIt(t *testing.T) {
 		}
 		timeline.want(200, refund, lost).lacks(secret, other)
 	}
+	printed := v.get("/run?id=" + url.QueryEscape("job [redacted]"))
+	v.get(printed.find(`href="(/calls\?q=[^"]+)"`)).want(200, refund, other)
 	v.get(timeline.find(`href="(/case-file[^"]+)"`)).want(200, refund).lacks(secret)
 	plan := v.get(timeline.find(`href="(/rollback[^"]+)"`)).want(200, ">job ", "1 step would be undone").lacks(secret)
 	v.post(plan.find(`action="(/rollback[^"]+)"`), "reason=x").want(200, "1 step undone").lacks(secret)

@@ -94,7 +94,7 @@ func Handler(o Options) http.Handler {
 		c.pages.Handle(pattern, c.signedIn(page))
 	}
 	c.routeSignIn()
-	for _, name := range []string{"console.css", "live.js", "resolve.js", "icon.svg"} {
+	for _, name := range []string{"console.css", "live.js", "resolve.js", "rollback.js", "icon.svg"} {
 		c.pages.HandleFunc("GET /static/"+name, func(w http.ResponseWriter, r *http.Request) {
 			http.ServeFileFS(w, r, files, "static/"+name)
 		})

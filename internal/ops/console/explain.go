@@ -146,7 +146,6 @@ var meanings = map[string]string{
 	"would_cancel":   "The rollback would cancel this queued call.",
 	"irreversible":   "The rollback cannot undo this write.",
 	"undo_failed":    "The undo did not succeed, so the write stands.",
-	"undo_unknown":   "The undo may or may not have run.",
 	"not_reached":    "The rollback stopped at a newer write, so this one stands.",
 
 	"failed":  "The tool answered no.",

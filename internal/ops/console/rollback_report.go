@@ -7,9 +7,7 @@ import (
 	"github.com/toolgw/toolgw/internal/recovery"
 )
 
-// beatInterval is how often a rollback's page is sent a sign of life. The style sheet shows a warning
-// once five seconds have passed without one. That needs no script, and works for a gateway that has
-// died, one that hangs, and a connection that is lost.
+// beatInterval is how often a rollback's page is sent a sign of life. rollback.js warns when they stop.
 const beatInterval = time.Second
 
 // streamReport follows a rollback. It sends the browser a row for each step, and a sign of life while

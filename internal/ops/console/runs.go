@@ -10,6 +10,10 @@ import (
 	"regexp"
 	"strconv"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/ops/admin"
 	"github.com/toolgw/toolgw/internal/recovery"
 	"github.com/toolgw/toolgw/internal/redact"
@@ -33,7 +37,7 @@ type runPage struct {
 	// ID names the run in links, and Name is its id with its secrets masked.
 	ID, Name                  string
 	Status                    recovery.RunStatus
-	Steps                     []recovery.JournalStep
+	Steps                     []runStep
 	Total, Duplicates, Traces int
 	// These count the steps by the state of their undo.
 	Undoable, Undone, UndoFailed, UndoUnknown int
@@ -41,6 +45,39 @@ type runPage struct {
 	Earlier, Launches []recovery.Launch
 	// Next is the first step of the next page, or zero.
 	Next int
+	// from is the first step of this page.
+	from int
+}
+
+// runStep is a step with a summary in place of its arguments and its result.
+type runStep struct {
+	recovery.JournalStep
+	Summary string
+}
+
+// add counts the run's next step, and keeps it if it is on this page.
+func (p *runPage) add(step recovery.JournalStep) {
+	p.Duplicates += step.Duplicates
+	switch step.Undo {
+	case recovery.MarkPossible:
+		p.Undoable++
+	case recovery.MarkDone:
+		p.Undone++
+	case recovery.MarkFailed:
+		p.UndoFailed++
+	case recovery.MarkUnknown:
+		p.UndoUnknown++
+	}
+	switch {
+	case p.Total < p.from:
+	case len(p.Steps) < maxSteps:
+		summary := redact.Summary(step.Args, step.Query)
+		step.Args, step.Query, step.Result = nil, nil, nil
+		p.Steps = append(p.Steps, runStep{step, summary})
+	case p.Next == 0:
+		p.Next = p.Total
+	}
+	p.Total++
 }
 
 // runOfCall returns the address of a run's page, for a row that has a call's id but no handle.
@@ -63,33 +100,44 @@ func openRunOfCall(v *visit) error {
 
 func showRun(v *visit) error {
 	id := v.r.Form.Get("id")
-	journal, err := admin.Get[recovery.Journal](v.ctx(), v.client, "/v1/journal?run="+url.QueryEscape(id))
+	from, _ := strconv.Atoi(v.r.Form.Get("from")) // anything but a number means the first step
+	page := runPage{from: max(from, 0)}
+	journal, err := v.readJournal(id, page.add)
 	if err != nil {
 		return failSearch(v, "runs", frame{Title: "Runs", Section: "runs"}, id, err)
 	}
-	page := runPage{ID: cmp.Or(journal.Handle, id), Name: journal.ID, Status: journal.RunStatus, Total: len(journal.Steps), Traces: journal.Traces}
+	page.ID, page.Name, page.Status, page.Traces = cmp.Or(journal.Handle, id), journal.ID, journal.RunStatus, journal.Traces
 	folded := max(len(journal.Launches)-openLaunches, 0)
 	page.Earlier, page.Launches = journal.Launches[:folded], journal.Launches[folded:]
-	for _, step := range journal.Steps {
-		page.Duplicates += step.Duplicates
-		switch step.Undo {
-		case recovery.MarkPossible:
-			page.Undoable++
-		case recovery.MarkDone:
-			page.Undone++
-		case recovery.MarkFailed:
-			page.UndoFailed++
-		case recovery.MarkUnknown:
-			page.UndoUnknown++
-		}
-	}
-	from, _ := strconv.Atoi(v.r.Form.Get("from")) // anything but a number means the first step
-	from = min(max(from, 0), page.Total)
-	page.Steps = journal.Steps[from:]
-	if len(page.Steps) > maxSteps {
-		page.Steps, page.Next = page.Steps[:maxSteps], from+maxSteps
-	}
 	return show(v, "run", frame{Title: "Run " + journal.ID, Section: "runs"}, page)
+}
+
+// readJournal returns a run's journal without its steps, which it passes to add one at a time. A long run
+// with large results may not fit into memory.
+func (v *visit) readJournal(run string, add func(recovery.JournalStep)) (journal recovery.Journal, _ error) {
+	answer, err := v.client.Stream(v.ctx(), http.MethodGet, "/v1/journal?run="+url.QueryEscape(run), nil)
+	if err != nil {
+		return journal, err
+	}
+	defer answer.Close()
+	eachStep := json.UnmarshalFromFunc(func(decoder *jsontext.Decoder, _ *[]recovery.JournalStep) error {
+		if _, err := decoder.ReadToken(); err != nil {
+			return err
+		}
+		for decoder.PeekKind() != ']' {
+			var step recovery.JournalStep
+			if err := json.UnmarshalDecode(decoder, &step); err != nil {
+				return err
+			}
+			add(step)
+		}
+		_, err := decoder.ReadToken()
+		return err
+	})
+	if err := json.UnmarshalRead(answer, &journal, httpio.Lenient, json.WithUnmarshalers(eachStep)); err != nil {
+		return journal, fmt.Errorf("the run's journal was cut short: %w", err)
+	}
+	return journal, nil
 }
 
 // downloadCaseFile passes on a run's case file. A browser cannot fetch it from the API, which takes no cookie.

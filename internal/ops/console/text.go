@@ -10,13 +10,12 @@ import (
 	"unicode/utf8"
 
 	"github.com/toolgw/toolgw/internal/ops/admin"
-	"github.com/toolgw/toolgw/internal/redact"
 )
 
 var functions = template.FuncMap{
 	"clock": clock, "relative": relative, "number": number, "plural": plural, "sentence": sentence,
 	"words": words, "tone": tone, "pretty": pretty, "lines": lines, "meaning": meaning,
-	"summarize": redact.Summary, "blocks": blocks, "long": long, "join": strings.Join, "multiline": multiline,
+	"blocks": blocks, "long": long, "join": strings.Join, "multiline": multiline,
 	"term": formatTerm, "toolError": isToolError, "settled": isSettled, "runOfCall": runOfCall, "revokedName": revokedName,
 	"maxReason":    func() int { return admin.MaxReason },
 	"milliseconds": func(ms float64) string { return number(int64(ms+0.5)) + " ms" },

@@ -85,7 +85,5 @@ indicator.addEventListener("click", () => {
   paused = live && !paused;
   showState();
 });
-// A rollback's report answers a post. Reloading it must show the plan, and must not roll back again.
-if (document.getElementById("silent")) history.replaceState(null, "", location.href);
 showState();
 setTimeout(tick, interval);
