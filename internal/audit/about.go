@@ -48,16 +48,16 @@ func (cs chains) subjectIndex(subject string) string {
 func (l *Log) About(ctx context.Context, subject string) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		for m, err := range store.Members(ctx, l.store, l.chains.subjectIndex(subject), store.Page{Limit: aboutPage}) {
-			var found map[string]Record
+			found := map[string]located{}
 			t, id, _ := strings.Cut(strings.TrimPrefix(m.Key, pointerPrefix), ":")
 			if err == nil {
-				found, err = l.chains.follow(ctx, []string{id}, []bestPointer{{m.Record, Type(t)}})
+				err = lookup{l.chains, found}.follow(ctx, Type(t), map[string][]byte{id: m.Value})
 			}
 			if err != nil {
 				yield(Record{}, fmt.Errorf("finding audit records: %w", err))
 				return
 			}
-			if record, kept := found[id]; kept && !yield(record, nil) {
+			if record, kept := found[id]; kept && !yield(record.Record, nil) {
 				return
 			}
 		}

@@ -82,7 +82,7 @@ func repairedTime(t time.Time) time.Time {
 
 func repairedCall(c Call) *Call {
 	clipAll(&c.CallID, &c.Issuer, &c.Agent, &c.User, &c.Run, &c.TokenID, &c.Model, &c.Upstream, &c.Tool,
-		(*string)(&c.Effect), &c.Method, &c.Path, &c.AgentReason, &c.Decision, &c.Rule, &c.PolicyVersion, (*string)(&c.Outcome),
+		(*string)(&c.Effect), &c.Method, &c.Path, &c.Key, &c.AgentReason, &c.Decision, &c.Rule, &c.PolicyVersion, (*string)(&c.Outcome),
 		&c.Would, &c.Fallback, &c.Guess, &c.When, &c.Action, &c.ActionKey, &c.Follows, &c.Approval, &c.Launch, &c.Resumed, &c.Live,
 		&c.Delivery, (*string)(&c.Kind), (*string)(&c.Side), &c.About, &c.Detail, &c.Error)
 	c.Act = append([]string(nil), c.Act[:min(len(c.Act), clippedActors)]...)

@@ -45,6 +45,7 @@ func encodeCall(r *Record) []byte {
 	o.RawIfAny(`,"query":`, c.Query)
 	o.RawIfAny(`,"headers":`, c.Headers)
 	o.RawOrNull(`,"args":`, c.Args)
+	o.TextIfAny(`,"idempotency_key":`, c.Key)
 	o.TextIfAny(`,"agent_reason":`, c.AgentReason)
 	o.TextIfAny(`,"kind":`, string(c.Kind))
 	o.NumberIfAny(`,"input_tokens":`, c.InputTokens)

@@ -2,137 +2,178 @@ package audit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"encoding/binary"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/toolgw/toolgw/internal/audit/history/index"
+	"github.com/toolgw/toolgw/internal/audit/terms"
 	"github.com/toolgw/toolgw/internal/store"
 )
 
-// A pointer is a record in the store that says which batch holds an audit record.
-// It consists of the format (1 byte), the position (8) and the chain's id. It is not sealed,
-// because the batch that it points to is.
-const (
-	pointerPrefix = "audit:"
-	pointerFormat = 1
-	pointerHeader = 1 + 8
-)
+// ErrNotIndexed means that a call was not found, but may be among the many that are not indexed yet.
+var ErrNotIndexed = errors.New("the index is still being built, so the call cannot be looked up yet; try again later")
 
-// pointerKey returns the key of a record's pointer. A call and its intent have separate keys, so
-// it does not matter which is stored first.
-func pointerKey(t Type, id string) string { return pointerPrefix + string(t) + ":" + id }
-
-// hasPointer reports whether Find or About is to find a record.
-func (r Record) hasPointer() bool {
-	return r.Type == TypeCall || r.Type == TypeIntent || r.subject() != ""
-}
-
-func encodePointer(chain string, p store.Position) []byte {
-	return append(binary.BigEndian.AppendUint64([]byte{pointerFormat}, uint64(p)), chain...)
-}
-
-// Find returns the record of a call, or the record of its intent if the call has none.
+// Find returns the record of a call, or the record of its intent if the call has none. If it cannot tell whether
+// there is one, its error wraps ErrNotIndexed or store.ErrHistoryAway.
 func (l *Log) Find(ctx context.Context, id string) (Record, bool, error) {
 	records, err := l.FindAll(ctx, []string{id})
 	record, found := records[id]
 	return record, found, err
 }
 
-// FindAll is Find for many calls, and returns the records that it finds by their ids. It takes one
-// round trip, and one for each chain and each store.EntriesBytes that it has to read.
+// FindAll is Find for many calls, and returns the records that it finds by their ids. For calls that have
+// pointers it takes one round trip, and one for each chain and each store.EntriesBytes that it has to read.
 func (l *Log) FindAll(ctx context.Context, ids []string) (map[string]Record, error) {
-	var found map[string]Record
-	pointers, err := l.chains.bestPointers(ctx, ids)
-	if err == nil {
-		found, err = l.chains.follow(ctx, ids, pointers)
-	}
+	found, err := l.searcher.lookUp(ctx, ids, l.cutoff())
 	if err != nil {
 		return nil, fmt.Errorf("finding an audit record: %w", err)
 	}
-	return found, nil
-}
-
-// bestPointer points to the record of a call, or else to its last intent. It does not exist if the
-// call has neither.
-type bestPointer struct {
-	store.Record
-	to Type
-}
-
-// bestPointers returns the bestPointer of each call, in one round trip.
-func (cs chains) bestPointers(ctx context.Context, ids []string) ([]bestPointer, error) {
-	keys := make([]string, 0, 2*len(ids))
-	for _, id := range ids {
-		keys = append(keys, pointerKey(TypeCall, id), pointerKey(TypeIntent, id))
+	records := make(map[string]Record, len(found))
+	for id, r := range found {
+		records[id] = r.Record
 	}
-	stored, err := cs.store.Get(ctx, keys...)
+	return records, nil
+}
+
+// located is a record and the batch that holds it.
+type located struct {
+	Record
+	in index.Batch
+}
+
+// lookup gathers records by their ids.
+type lookup struct {
+	chains chains
+	found  map[string]located
+}
+
+// lookUp returns the record of each call, or else its last intent. With an error it returns what it has found.
+func (s searcher) lookUp(ctx context.Context, ids []string, oldest store.Position) (map[string]located, error) {
+	l := lookup{s.chains, make(map[string]located, len(ids))}
+	// The two kinds of pointer are read apart, because a key that Redis lacks is looked for in the history.
+	rest, away := l.followPointers(ctx, TypeCall, ids)
+	if away == nil && len(rest) > 0 {
+		_, away = l.followPointers(ctx, TypeIntent, rest)
+	}
+	if away != nil && !errors.Is(away, store.ErrHistoryAway) {
+		return l.found, away
+	}
+	// A call that has only the pointer of an intent may have a record without one.
+	wanted := map[string]bool{}
+	for _, id := range ids {
+		if l.found[id].Type != TypeCall {
+			wanted[id] = true
+		}
+	}
+	if len(wanted) == 0 {
+		return l.found, nil
+	}
+	if err := l.search(ctx, s, wanted, oldest); err != nil || len(wanted) > 0 {
+		return l.found, cmp.Or(away, err)
+	}
+	return l.found, nil
+}
+
+// followPointers finds the records of one type that have pointers, and returns the ids that have none.
+func (l lookup) followPointers(ctx context.Context, t Type, ids []string) (rest []string, _ error) {
+	keys := make([]string, len(ids))
+	for i, id := range ids {
+		keys[i] = pointerKey(t, id)
+	}
+	stored, err := l.chains.store.Get(ctx, keys...)
 	if err != nil {
 		return nil, err
 	}
-	pointers := make([]bestPointer, len(ids))
-	for i := range ids {
-		if pointers[i] = (bestPointer{stored[2*i], TypeCall}); !pointers[i].Exists() {
-			pointers[i] = bestPointer{stored[2*i+1], TypeIntent}
+	pointers := make(map[string][]byte, len(ids))
+	for i, id := range ids {
+		if stored[i].Exists() {
+			pointers[id] = stored[i].Value
+		} else {
+			rest = append(rest, id)
 		}
 	}
-	return pointers, nil
+	return rest, l.follow(ctx, t, pointers)
 }
 
-// follow returns the records that pointers lead to, by their ids. Each id has one pointer.
-func (cs chains) follow(ctx context.Context, ids []string, pointers []bestPointer) (map[string]Record, error) {
-	wanted, positions := map[string]Type{}, map[string][]store.Position{}
-	for i, pointer := range pointers {
-		if !pointer.Exists() {
-			continue
-		}
-		if len(pointer.Value) <= pointerHeader || pointer.Value[0] != pointerFormat {
-			return nil, fmt.Errorf("its pointer is damaged, or not of format %d", pointerFormat)
-		}
-		chain := string(pointer.Value[pointerHeader:])
-		wanted[ids[i]], positions[chain] = pointer.to, append(positions[chain], store.Position(binary.BigEndian.Uint64(pointer.Value[1:])))
-	}
-	found := make(map[string]Record, len(ids))
-	for chain, at := range positions {
-		if err := cs.collect(ctx, chain, at, wanted, found); err != nil {
-			return nil, err
-		}
-	}
-	return found, nil
-}
-
-// collect adds to found the wanted records in some entries of a chain. An entry that has expired has none.
-func (cs chains) collect(ctx context.Context, chain string, at []store.Position, wanted map[string]Type, found map[string]Record) error {
-	slices.Sort(at)
-	for at = slices.Compact(at); len(at) > 0; {
-		entries, err := cs.store.Entries(ctx, logName(chain), at...)
+// follow finds the records of one type that pointers lead to, by their ids. Those that have expired are left out.
+func (l lookup) follow(ctx context.Context, t Type, pointers map[string][]byte) error {
+	wanted := map[index.Batch]map[string]bool{}
+	for id, pointer := range pointers {
+		b, err := decodePointer(pointer)
 		if err != nil {
 			return err
 		}
-		for _, e := range entries {
-			if e.Position == 0 {
-				continue
-			}
-			lines, err := cs.open(chain, e)
-			if err != nil {
-				return err
-			}
-			for text := range bytes.Lines(lines) {
-				var r Record
-				if t, ok := wanted[idOf(text)]; ok && json.Unmarshal(text, &r, lenient) == nil && r.Type == t {
-					found[r.ID] = r
-				}
-			}
+		if wanted[b] == nil {
+			wanted[b] = map[string]bool{}
 		}
-		at = at[len(entries):]
+		wanted[b][id] = true
+	}
+	return readBatches(ctx, l.chains.store, slices.Collect(maps.Keys(wanted)), func(e chainEntry) error {
+		_, err := l.collect(e, t, wanted[e.batch()])
+		return err
+	})
+}
+
+// search finds the wanted calls through the index and in the tail, and takes them out of wanted.
+func (l lookup) search(ctx context.Context, s searcher, wanted map[string]bool, oldest store.Position) error {
+	hasher := terms.NewHasher(l.chains.keys)
+	var ids clause
+	for id := range wanted {
+		ids = append(ids, hasher.Digest(terms.ID, []byte(id)).Term())
+	}
+	found, err := s.begin(ctx, index.Span{Oldest: oldest}, ids)
+	if err != nil {
+		return err
+	}
+	var missed error // why a call that is not found may be there all the same
+	for tailBytes := 0; len(wanted) > 0; {
+		e, inTail, err := found.next(ctx)
+		if found.away() {
+			missed = store.ErrHistoryAway
+		}
+		if err != nil || e.Position == 0 {
+			return cmp.Or(err, missed)
+		}
+		if inTail && tailBytes >= s.maxTail {
+			missed = cmp.Or(missed, ErrNotIndexed)
+			found.skipTail()
+			continue
+		}
+		c, err := l.collect(e, TypeCall, wanted)
+		missed = cmp.Or(missed, err)
+		if c.old { // so is the rest of its chain, and all those calls have pointers
+			found.tail.drop(e.chain)
+		} else if inTail {
+			tailBytes += entryCost + len(c.lines)
+		}
 	}
 	return nil
 }
 
+// collect finds the wanted records of one type in an entry, and takes them out of wanted. It returns what the entry holds.
+func (l lookup) collect(e chainEntry, t Type, wanted map[string]bool) (contents, error) {
+	c, err := l.chains.contents(e.chain, e.Entry)
+	for text := range linesBackward(c.lines) {
+		if !wanted[string(idOf(text))] {
+			continue
+		}
+		var r Record
+		if json.Unmarshal(text, &r, lenient) == nil && r.Type == t {
+			l.found[r.ID] = located{r, e.batch()}
+			delete(wanted, r.ID)
+		}
+	}
+	return c, err
+}
+
 // idOf returns the id of a line without parsing the rest. It is always the first field.
-func idOf(line []byte) string {
+func idOf(line []byte) []byte {
 	id, _, _ := bytes.Cut(bytes.TrimPrefix(line, []byte(`{"id":"`)), []byte(`"`))
-	return string(id)
+	return id
 }

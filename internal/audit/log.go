@@ -11,6 +11,9 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
+	"github.com/toolgw/toolgw/internal/audit/history/index"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
@@ -29,6 +32,8 @@ type Options struct {
 	// Copy, if set, also gets every line once it is durable. If Copy fails or is too slow, it
 	// misses lines; the log never waits for it.
 	Copy io.Writer
+	// Index is where the log's values are indexed. If it is nil, the index is kept in the log's store.
+	Index index.Index
 	// Log must not block.
 	Log *slog.Logger
 }
@@ -41,12 +46,14 @@ type Log struct {
 	retention time.Duration
 	logger    *slog.Logger
 
-	chains  chains
-	queue   *queue
-	writer  *writer
-	copier  *copier
-	tally   *tally
-	rations *rations
+	chains   chains
+	searcher searcher
+	indexer  *indexer
+	queue    *queue
+	writer   *writer
+	copier   *copier
+	tally    *tally
+	rations  *rations
 	// storingCounts is a lock that a context can give up on.
 	storingCounts chan struct{}
 }
@@ -56,12 +63,17 @@ func New(s store.Store, k *keyring.Keyring, o Options) *Log {
 	if o.Log == nil {
 		o.Log = slog.New(slog.DiscardHandler)
 	}
+	if o.Index == nil {
+		o.Index = index.New(s)
+	}
 	l := &Log{
 		store: s, keys: k, retention: o.Retention, logger: o.Log,
 		chains: chains{s, k}, queue: newQueue(), copier: newCopier(o.Copy, o.Log), tally: newTally(), rations: newRations(s, o.Log),
 		storingCounts: make(chan struct{}, 1),
 	}
 	l.writer = newWriter(l)
+	l.searcher = searcher{chains: l.chains, index: o.Index, maxTail: maxTail}
+	l.indexer = &indexer{chains: l.chains, index: o.Index, logger: o.Log, cutoff: l.cutoff, warning: rate.Sometimes{Interval: time.Minute}, own: l.writer}
 	return l
 }
 
@@ -72,7 +84,7 @@ func New(s store.Store, k *keyring.Keyring, o Options) *Log {
 // After any error but ErrClosed the record and its writes stay queued, and are stored as soon as
 // the store allows. While the store is known to be failing, Append returns its error at once.
 func (l *Log) Append(ctx context.Context, r Record, with ...store.Write) ([]store.Result, error) {
-	return l.await(ctx, newItem(r, with))
+	return l.await(ctx, newItem(l.keys, r, with))
 }
 
 func (l *Log) await(ctx context.Context, it *item) ([]store.Result, error) {
@@ -92,11 +104,14 @@ func (l *Log) await(ctx context.Context, it *item) ([]store.Result, error) {
 // no lock.
 func (l *Log) Err() error { return l.queue.err() }
 
-// Run stores queued records and applies retention. When ctx ends it spends a few
+// Run stores queued records, indexes them and applies retention. When ctx ends it spends a few
 // seconds at most on what is still queued, then returns. Call it once.
 func (l *Log) Run(ctx context.Context) {
 	var background sync.WaitGroup
 	defer background.Wait()
+	drained := make(chan struct{})
+	defer close(drained)
+	background.Go(func() { l.indexer.run(ctx, drained) })
 	background.Go(func() { l.maintain(ctx) })
 
 	go l.copier.run()

@@ -11,8 +11,10 @@ import (
 type Query struct {
 	Agent, User, Run, Upstream, Tool string
 	Outcome                          call.Outcome
+	// Action is the id of an action's first call, and selects all the calls of that action.
+	Action string
 	// Value selects the calls that have exactly this value as their id, a path segment, a query value, a
-	// key, or a short value in their arguments or result. Only List looks at it, and uses the index.
+	// key, or a short value in their arguments or result. Only List also finds it in what was cut from a record.
 	Value string
 	// Since is on this gateway's clock.
 	Since time.Time
@@ -40,12 +42,27 @@ func (r Record) Began() time.Time {
 // Filter returns a function that reports whether a record is a call, an intent or a count that the
 // query selects.
 func (l *Log) Filter(q Query) func(Record) bool {
+	selects := l.filterFields(q)
+	if q.Value == "" {
+		return selects
+	}
+	return func(r Record) bool {
+		if !selects(r) {
+			return false
+		}
+		_, has := r.Match(q.Value)
+		return has
+	}
+}
+
+// filterFields is Filter without the query's value.
+func (l *Log) filterFields(q Query) func(Record) bool {
 	is := func(want, got string) bool { return want == "" || want == got }
 	now := time.Now()
 	lead := l.store.TimeOf(now).Sub(now)
 	return func(r Record) bool {
 		return (r.Type == TypeCall || r.Type == TypeIntent || r.Type == TypeCount && q.Counts) && r.Call != nil &&
-			is(q.Agent, r.Agent) && is(q.User, r.User) && is(q.Run, r.Run) &&
+			is(q.Agent, r.Agent) && is(q.User, r.User) && is(q.Run, r.Run) && is(q.Action, r.Action) &&
 			is(q.Upstream, r.Upstream) && is(q.Tool, r.Tool) && is(string(q.Outcome), string(r.Outcome)) &&
 			!r.localTime(lead).Before(q.Since) && (q.Where == nil || q.Where(r.Call))
 	}

@@ -8,7 +8,9 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/toolgw/toolgw/internal/audit/terms"
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/keyring"
 )
 
 const (
@@ -24,8 +26,9 @@ var ErrClosed = errors.New("the audit log is closed")
 
 // item is a record on its way to the store.
 type item struct {
-	body    []byte // the record as a JSON object
-	pointer string // the key that Find or About looks for, if any
+	body    []byte         // the record as a JSON object
+	cut     []terms.Digest // of the values that were cut from the record
+	pointer string         // the key that Find or About looks for, if any
 	subject string
 	appends []store.Append
 	with    []store.Write
@@ -44,13 +47,16 @@ type answer struct {
 	err     error
 }
 
-func newItem(r Record, with []store.Write) *item {
+func newItem(keys *keyring.Keyring, r Record, with []store.Write) *item {
 	it := &item{body: Encode(r), subject: r.subject(), appends: r.Appends, with: with, owner: ownerOf(r), answer: make(chan answer, 1)}
 	if r.hasPointer() {
 		it.pointer = pointerKey(r.Type, r.ID)
 	}
 	it.times = timesOf(r)
-	size := overhead + len(it.body)
+	if len(r.Uncut) > 0 {
+		it.cut = terms.NewHasher(keys).Cut(it.body, r.Uncut)
+	}
+	size := overhead + len(it.body) + len(it.cut)*terms.DigestSize
 	for _, w := range with {
 		size += overhead + len(w.Key) + len(w.Value)
 	}

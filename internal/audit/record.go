@@ -3,8 +3,11 @@
 //
 // Each gateway process writes its own chain. A record is one line of JSON that holds its
 // number in the chain (seq) and the hash of the line before it. Lines are stored in batches,
-// each as one encrypted entry of a log in the store. The last line of a batch is signed. It is
-// called a checkpoint, and through the hashes it covers every line before it.
+// each as one compressed and encrypted entry of a log in the store. The last line of a batch is
+// signed. It is called a checkpoint, and through the hashes it covers every line before it.
+//
+// An index says which batches hold a value. It is built from the stored batches, about a second
+// behind them. What it does not cover yet is called the tail, and a search reads that in full.
 //
 // Two more kinds of record show if something was removed. A chain's head says where the chain
 // ends, and the registry lists the chains and what retention has deleted.
@@ -73,6 +76,8 @@ type Call struct {
 	Query   jsontext.Value `json:"query,omitzero"`
 	Headers jsontext.Value `json:"headers,omitzero"`
 	Args    jsontext.Value `json:"args"`
+	// Key is the idempotency key that the agent sent.
+	Key string `json:"idempotency_key,omitempty"`
 	// AgentReason is why the agent says that it made the call. Nothing has checked it.
 	AgentReason string `json:"agent_reason,omitempty"`
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/toolgw/toolgw/internal/audit/terms"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/store"
 )
@@ -38,9 +39,9 @@ func (r Refusal) group() group {
 // AppendRefusal is Append for a refusal. If the refusal gets no record of its own, it is added to a
 // later count record, and the writes are left out.
 func (l *Log) AppendRefusal(ctx context.Context, r Refusal, with ...store.Write) ([]store.Result, error) {
-	it := newItem(r.Record, with)
+	it := newItem(l.keys, r.Record, with)
 	it.owner.refusals = true
-	if r.NoAccess && !l.tally.allow(r.group(), len(it.body)) || !l.takesRefusal(ctx, it.owner) {
+	if r.NoAccess && !l.tally.allow(r.group(), len(it.body)+len(it.cut)*terms.DigestSize) || !l.takesRefusal(ctx, it.owner) {
 		l.tally.add(r.group(), r.Time)
 		return nil, nil
 	}
@@ -77,7 +78,7 @@ func (l *Log) StoreCounts(ctx context.Context) {
 
 func (l *Log) queueCounts() (items []*item) {
 	for _, r := range l.tally.take() {
-		it := newItem(r, nil)
+		it := newItem(l.keys, r, nil)
 		it.owner = owner{}
 		if l.queue.add(it) == nil {
 			items = append(items, it)

@@ -172,8 +172,3 @@ func (cs chains) lastEntry(ctx context.Context, chain string, before store.Posit
 	}
 	return entries[0], err
 }
-
-// open decrypts an entry and returns its lines, each ending in a newline.
-func (cs chains) open(chain string, e store.Entry) ([]byte, error) {
-	return cs.keys.Unseal(entryPlace(chain, e.Position), e.Data)
-}

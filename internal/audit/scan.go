@@ -12,19 +12,17 @@ import (
 
 // Scan calls visit with every record that the query selects, the most recently recorded first, until
 // visit returns false. Unlike List it has no pages, and it gives an intent even if its call has a
-// record too. missing says why the log may lack some of those records, or is empty.
+// record too. missing says why the log may lack some of those records, or is empty. Scan does not rely on
+// the index, and fails if the history is away.
 func (l *Log) Scan(ctx context.Context, q Query, visit func(Record) bool) (missing string, _ error) {
-	selects, floor := l.Filter(q), l.chains.floor(q.Since)
-	for e, err := range l.chains.merged(ctx, cursor{}) {
+	selects := l.Filter(q)
+	for e, err := range l.chains.merged(ctx, l.chains.floor(q.Since)) {
 		if err != nil {
 			return "", fmt.Errorf("reading the audit log: %w", err)
 		}
-		if e.Position < floor {
-			break
-		}
 		lines, err := l.chains.open(e.chain, e.Entry)
 		if err != nil {
-			missing = "a part of the audit log cannot be decrypted; verify the log to learn which"
+			missing = unreadable
 		}
 		for text := range linesBackward(lines) {
 			var r Record

@@ -5,6 +5,9 @@ import (
 	"crypto/sha256"
 	"sync/atomic"
 
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/toolgw/toolgw/internal/audit/terms"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
@@ -12,9 +15,10 @@ import (
 // writer extends this process's chain. Only the goroutine of Run uses it, except that others
 // may read chain and latest.
 type writer struct {
-	log    *Log
-	chain  string
-	signer signer
+	log        *Log
+	chain      string
+	signer     signer
+	compressor *zstd.Encoder
 	// latest is the position of the last batch stored, or zero.
 	latest atomic.Int64
 
@@ -36,7 +40,7 @@ type batch struct {
 }
 
 func newWriter(l *Log) *writer {
-	return &writer{log: l, chain: newID(), signer: newSigner(l.keys.Signer())}
+	return &writer{log: l, chain: newID(), signer: newSigner(l.keys.Signer()), compressor: newCompressor()}
 }
 
 func (w *writer) prepare(items []*item) *batch {
@@ -44,8 +48,9 @@ func (w *writer) prepare(items []*item) *batch {
 	position := max(store.PositionAt(now), w.head.Position+1)
 	b := &batch{head: head{Seq: w.head.Seq + uint64(len(items)), Position: position, Lag: w.longestLag(items, position)}}
 	b.lines, b.hash = w.link(items)
+	packed := contents{lines: b.lines, cut: cutOf(items)}.pack(w.compressor)
 	b.Appends = []store.Append{{
-		Log: logName(w.chain), Position: position, Data: w.log.keys.Seal(entryPlace(w.chain, position), b.lines),
+		Log: logName(w.chain), Position: position, Data: w.log.keys.Seal(entryPlace(w.chain, position), packed),
 	}}
 
 	b.Writes = make([]store.Write, 0, 2*len(items)+1)
@@ -65,6 +70,17 @@ func (w *writer) prepare(items []*item) *batch {
 	}
 	b.Writes = append(b.Writes, w.headWrite(b.head))
 	return b
+}
+
+// cutOf returns the contents.cut of a batch.
+func cutOf(items []*item) map[int][]terms.Digest {
+	cut := map[int][]terms.Digest{}
+	for i, it := range items {
+		if len(it.cut) > 0 {
+			cut[len(items)-1-i] = it.cut
+		}
+	}
+	return cut
 }
 
 // link turns the items into lines that continue the chain, and signs the last one. It also
