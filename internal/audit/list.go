@@ -203,9 +203,7 @@ func (p *pager) noteGaps(ctx context.Context, oldest store.Position) error {
 	if !p.isSearch || p.Incomplete != "" {
 		return nil
 	}
-	// The other clauses stay, so that a search of one agent's calls is not troubled by those of another.
-	clauses := append([]clause{p.matcher.gap}, p.matcher.clauses[1:]...)
-	h := hits{index: p.searcher.index, clauses: clauses, span: index.Span{Oldest: oldest}}
+	h := hits{index: p.searcher.index, clauses: p.matcher.gaps, span: index.Span{Oldest: oldest}}
 	switch b, err := h.peek(ctx); {
 	case errors.Is(err, store.ErrHistoryAway):
 		p.note(historyAway)

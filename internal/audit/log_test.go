@@ -247,7 +247,7 @@ func BenchmarkPrepare(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				for i := range items {
-					items[i] = newItem(record, nil)
+					items[i] = newItem(nil, record, nil)
 				}
 				r.writer.prepare(items)
 			}

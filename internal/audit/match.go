@@ -12,12 +12,14 @@ import (
 // ErrBadValue means that a Query's value is of a kind that is never indexed.
 var ErrBadValue = errors.New("that value cannot be searched for")
 
+// maxSegments is how many segments of a path the index is asked about.
+const maxSegments = 6
+
 // matcher is what a query asks of the index, and of each line before that is decoded.
 type matcher struct {
-	// clauses has the clause of the query's value first, if it has one.
-	clauses []clause
-	// gap is met by the batches that hold values which are not indexed.
-	gap clause
+	// clauses are met by the batches that may hold the query's calls. gaps are met by those that may hold such
+	// calls among values that are not indexed.
+	clauses, gaps []clause
 	// names are the texts that the query's filters want.
 	names  [][]byte
 	value  []byte
@@ -32,8 +34,7 @@ func newMatcher(q Query, keys *keyring.Keyring) (*matcher, error) {
 		if err := terms.Check(m.value); err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrBadValue, err)
 		}
-		m.digest, m.gap = hasher.Digest(terms.Content, m.value), term(terms.Gap, nil)
-		m.clauses = append(m.clauses, append(term(terms.ID, m.value), m.digest.Term()))
+		m.digest, m.clauses, m.gaps = hasher.Digest(terms.Content, m.value), valueClauses(hasher, m.value), []clause{term(terms.Gap, nil)}
 	}
 	for kind, text := range map[terms.Kind]string{
 		terms.Action: q.Action, terms.Agent: q.Agent, terms.User: q.User, terms.Run: q.Run, terms.Upstream: q.Upstream, terms.Tool: q.Tool,
@@ -46,9 +47,24 @@ func newMatcher(q Query, keys *keyring.Keyring) (*matcher, error) {
 		if kind == terms.Action {
 			c = append(c, term(terms.ID, name)...)
 		}
-		m.clauses, m.names = append(m.clauses, c), append(m.names, name)
+		m.clauses, m.gaps, m.names = append(m.clauses, c), append(m.gaps, c), append(m.names, name)
 	}
 	return m, nil
+}
+
+// valueClauses returns the clauses for a query's value. One that begins with a slash may be a call's whole path.
+func valueClauses(hasher *terms.Hasher, value []byte) (clauses []clause) {
+	whole := hasher.Digest(terms.Content, value).Term()
+	if value[0] == '/' {
+		for segment := range terms.Segments(value) {
+			clauses = append(clauses, clause{whole, hasher.Digest(terms.Content, segment).Term()})
+		}
+	}
+	if len(clauses) == 0 {
+		return []clause{{whole, hasher.Digest(terms.ID, value).Term()}}
+	}
+	// The last segments are the most telling.
+	return clauses[max(0, len(clauses)-maxSegments):]
 }
 
 // matches reports whether a line has the query's value, in itself or among the digests of what was cut from it.
@@ -73,7 +89,7 @@ func (r Record) Match(value string) (field string, ok bool) {
 
 func fieldWith(reader *terms.Reader, line []byte, value string) (field string) {
 	reader.Line(line, func(kind terms.Kind, text []byte) {
-		if field == "" && (kind == terms.Content || kind == terms.ID) && string(text) == value {
+		if field == "" && (kind == terms.Content || kind == terms.ID || kind == terms.Path) && string(text) == value {
 			field = reader.Field()
 		}
 	})

@@ -13,8 +13,8 @@ type Query struct {
 	Outcome                          call.Outcome
 	// Action is the id of an action's first call, and selects all the calls of that action.
 	Action string
-	// Value selects the calls that have exactly this value as their id, a path segment, a query value, a
-	// key, or a short value in their arguments or result. Only List also finds it in what was cut from a record.
+	// Value selects the calls that have exactly this value as their id, their path or a segment of it, a query
+	// value, their idempotency key, their approval, or a short value in their arguments or result. Only List also finds it in what was cut from a record.
 	Value string
 	// Since is on this gateway's clock.
 	Since time.Time

@@ -151,7 +151,7 @@ func (r *recorder) request() *audit.Call {
 		return r.asked
 	}
 	r.noteKind(r.asked)
-	r.asked.Query = own.Query(c.Query, paths.Query)
+	r.asked.Query, r.asked.Key = own.Query(c.Query, paths.Query), r.key(paths.Headers)
 	if r.brief {
 		r.asked.Args = fmt.Appendf(nil, `"[as in %s]"`, r.launch.resumed)
 		return r.asked

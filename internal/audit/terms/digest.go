@@ -86,6 +86,9 @@ func NewCollector(k *keyring.Keyring) *Collector {
 // AddLine adds the values of an encoded record in the batch at a position.
 func (c *Collector) AddLine(at store.Position, line []byte) {
 	c.reader.Line(line, func(kind Kind, text []byte) {
+		if kind == Path {
+			return
+		}
 		c.key = append(append(c.key[:0], byte(kind)), text...)
 		latest := c.latest[string(c.key)]
 		if latest == nil {

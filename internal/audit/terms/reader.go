@@ -2,6 +2,7 @@ package terms
 
 import (
 	"bytes"
+	"iter"
 	"net/url"
 	"slices"
 	"strings"
@@ -64,7 +65,7 @@ func (r *Reader) Line(line []byte, visit Visit) {
 			r.path(l.text())
 		case `"headers"`:
 			r.headers(l)
-		case `"idempotency_key"`, `"query"`, `"args"`, `"result"`:
+		case `"idempotency_key"`, `"approval_id"`, `"query"`, `"args"`, `"result"`:
 			r.value(l)
 		default:
 			if l.SkipValue() != nil {
@@ -96,13 +97,29 @@ func (r *Reader) found(kind Kind, text []byte) {
 }
 
 func (r *Reader) path(path []byte) {
-	for segment := range bytes.SplitSeq(path, []byte("/")) {
-		if bytes.IndexByte(segment, '%') >= 0 {
-			if decoded, err := url.PathUnescape(string(segment)); err == nil {
-				segment = []byte(decoded)
+	indexed := false
+	for segment := range Segments(path) {
+		indexed = true
+		r.visit(Content, segment)
+	}
+	if indexed && path[0] == '/' {
+		r.found(Path, path)
+	}
+}
+
+// Segments yields the segments of a path that are indexed, decoded.
+func Segments(path []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for segment := range bytes.SplitSeq(path, []byte("/")) {
+			if bytes.IndexByte(segment, '%') >= 0 {
+				if decoded, err := url.PathUnescape(string(segment)); err == nil {
+					segment = []byte(decoded)
+				}
+			}
+			if Check(segment) == nil && !yield(segment) {
+				return
 			}
 		}
-		r.found(Content, segment)
 	}
 }
 

@@ -19,7 +19,8 @@ type Kind byte
 
 // The kinds.
 const (
-	// Content is a path segment, a query value, the idempotency key, or a value in the arguments or the result.
+	// Content is a path segment, a query value, the idempotency key, the id of an approval, or a value in the
+	// arguments or the result.
 	Content Kind = 'c'
 	ID      Kind = 'i'
 	// Action is left out of a record whose own id is that of its action.
@@ -29,6 +30,8 @@ const (
 	Run      Kind = 'r'
 	Upstream Kind = 's'
 	Tool     Kind = 't'
+	// Path is a whole path. It is not indexed, because the index finds it by its segments.
+	Path Kind = 'p'
 	// Gap has no text. It marks a batch of which some values are not indexed.
 	Gap Kind = 'g'
 )

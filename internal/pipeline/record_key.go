@@ -1,0 +1,24 @@
+package pipeline
+
+import (
+	"bytes"
+	"net/http"
+)
+
+// key returns the call's idempotency key for its record. It returns "" if the record masks the header that the key
+// came in, or a part of it. masked are the headers that the config says to mask.
+func (r *recorder) key(masked []string) string {
+	key, names, sent := r.call.Key, []string{"Idempotency-Key", "X-Idempotency-Key"}, r.call.SentHeader()
+	if key == "" && r.tool != nil && r.tool.KeyHeader != "" {
+		key, names = sent.Get(r.tool.KeyHeader), []string{r.tool.KeyHeader}
+	}
+	if key == "" {
+		return ""
+	}
+	for _, name := range names {
+		if values := sent[name]; values != nil && bytes.Contains(r.learned.Header(http.Header{name: values}, masked), []byte("[redacted]")) {
+			return ""
+		}
+	}
+	return r.learned.Short(key)
+}
