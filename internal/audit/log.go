@@ -64,7 +64,7 @@ func New(s store.Store, k *keyring.Keyring, o Options) *Log {
 		o.Log = slog.New(slog.DiscardHandler)
 	}
 	if o.Index == nil {
-		o.Index = index.New(s)
+		o.Index = index.New(s, k, o.Retention)
 	}
 	l := &Log{
 		store: s, keys: k, retention: o.Retention, logger: o.Log,

@@ -27,7 +27,7 @@ type testIndex struct {
 	away atomic.Bool
 }
 
-func (w *world) newIndex() *testIndex { return &testIndex{Index: index.New(w)} }
+func (w *world) newIndex() *testIndex { return &testIndex{Index: index.New(w, w.keys, 0)} }
 
 func (ix *testIndex) Marks(ctx context.Context) (map[string]store.Position, error) {
 	if ix.away.Load() {
