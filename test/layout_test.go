@@ -48,7 +48,7 @@ var layoutLayers = []layoutLayer{
 	{name: "base", peers: true, packages: []string{
 		"internal/config", "internal/store/keyring", "internal/config/route", "internal/httpio/coding", "internal/httpio/boundary", "internal/httpio/spool", "internal/httpio/inprocess", "internal/config/secret", "internal/call",
 		"internal/httptool/forward/ca", "internal/call/guess", "internal/call/model", "internal/call/forwarded", "internal/upstream/signin", "internal/share", "internal/egress", "internal/mcp/stdio", "internal/mcp/bridge", "internal/redact", "internal/store/jobs", "internal/store/loss", "internal/ops/logqueue", "internal/store/jsonout", "internal/mcp/protocol", "internal/config/expr", "internal/config/schema", "internal/config/textfile",
-		"internal/audit/history", "internal/audit/history/index", "internal/audit/history/postgres", "internal/store/forecast",
+		"internal/audit/terms", "internal/audit/history", "internal/audit/history/index", "internal/audit/history/postgres", "internal/store/forecast",
 		"internal/store", "internal/store/memory", "internal/store/embedded", "internal/store/redisstore", "internal/store/shared",
 	}},
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"sync"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -62,15 +61,14 @@ func newCompressor() *zstd.Encoder {
 	return compressor
 }
 
-// decompressors are pooled, so that readers need not wait for each other, and an idle process keeps none.
-var decompressors = sync.Pool{New: func() any {
-	decompressor, err := zstd.NewReader(nil, zstd.WithDecoderDictRaw(0, []byte(dictionary)),
-		zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxLines))
+// newDecompressor returns what unpack needs. It is safe for concurrent use.
+func newDecompressor() *zstd.Decoder {
+	decompressor, err := zstd.NewReader(nil, zstd.WithDecoderDictRaw(0, []byte(dictionary)), zstd.WithDecoderMaxMemory(maxLines))
 	if err != nil {
 		panic(err) // the options are constant
 	}
 	return decompressor
-}}
+}
 
 var errBatchFormat = errors.New("the batch is damaged, or was written by a newer toolgw")
 
@@ -97,7 +95,7 @@ func (c contents) pack(compressor *zstd.Encoder) []byte {
 }
 
 // unpack reverses pack.
-func unpack(packed []byte) (contents, error) {
+func unpack(packed []byte, decompressor *zstd.Decoder) (contents, error) {
 	if len(packed) > 0 && packed[0] == '{' {
 		return contents{lines: packed, old: true}, nil
 	}
@@ -108,8 +106,6 @@ func unpack(packed []byte) (contents, error) {
 	if !ok {
 		return contents{}, errBatchFormat
 	}
-	decompressor := decompressors.Get().(*zstd.Decoder)
-	defer decompressors.Put(decompressor)
 	lines, err := decompressor.DecodeAll(frame, nil)
 	if err != nil {
 		return contents{}, fmt.Errorf("decompressing the batch: %w", err)
@@ -151,7 +147,7 @@ func (cs chains) contents(chain string, e store.Entry) (contents, error) {
 	if err != nil {
 		return contents{}, err
 	}
-	return unpack(packed)
+	return unpack(packed, cs.decompressor)
 }
 
 // open returns the lines of an entry, each ending in a newline.

@@ -19,23 +19,23 @@ func TestABatchOpensAsItWasPacked(t *testing.T) {
 		{lines: append(Encode(callRecord("a")), '\n')},
 		{lines: bytes.Repeat([]byte("{}\n"), maxRecord/3), cut: map[int][]terms.Digest{0: {{1}, {2}}, maxBatchItems - 1: {{3}}}},
 	} {
-		got, err := unpack(want.pack(newCompressor()))
+		got, err := unpack(want.pack(newCompressor()), newDecompressor())
 		must(t, err)
-		equal(t, want.lines, got.lines)
+		equal(t, true, bytes.Equal(want.lines, got.lines))
 		equal(t, want.cut, got.cut)
 	}
 }
 
 func TestDecompressionIsBounded(t *testing.T) {
 	t.Parallel()
-	if _, err := unpack(contents{lines: make([]byte, maxLines+1)}.pack(newCompressor())); err == nil {
+	if _, err := unpack(contents{lines: make([]byte, maxLines+1)}.pack(newCompressor()), newDecompressor()); err == nil {
 		t.Error("a batch that is too large was decompressed")
 	}
 }
 
 func TestTheDictionaryHasNotChanged(t *testing.T) {
 	t.Parallel()
-	equal(t, "DICTSUM", fmt.Sprintf("%.8x", sha256.Sum256([]byte(dictionary))))
+	equal(t, "657a9a7d26c0e373", fmt.Sprintf("%.8x", sha256.Sum256([]byte(dictionary))))
 }
 
 func FuzzUnpack(f *testing.F) {
@@ -44,7 +44,7 @@ func FuzzUnpack(f *testing.F) {
 		f.Add(packed[:end])
 	}
 	f.Fuzz(func(t *testing.T, packed []byte) {
-		if c, err := unpack(packed); err == nil && !c.old && len(c.lines) > maxLines {
+		if c, err := unpack(packed, newDecompressor()); err == nil && !c.old && len(c.lines) > maxLines {
 			t.Errorf("%d bytes of lines", len(c.lines))
 		}
 	})
@@ -86,7 +86,7 @@ func BenchmarkBatch(b *testing.B) {
 		b.Run(fmt.Sprint("index/", size), func(b *testing.B) {
 			collector := terms.NewCollector(w.keys)
 			for b.Loop() {
-				c, _ := unpack(packed)
+				c, _ := unpack(packed, writer.log.chains.decompressor)
 				for line := range bytes.Lines(c.lines) {
 					collector.AddLine(1, line)
 				}

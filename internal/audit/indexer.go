@@ -102,14 +102,15 @@ func (ix *indexer) indexOwn(ctx context.Context) (time.Duration, error) {
 	return indexEvery, nil
 }
 
-// adopt indexes the chains whose processes do not: those that have died, and those from before the index.
+// adopt indexes the chains whose processes do not: those that have died, and those from before the index. It
+// also mends this process's chain if the index has lost a part of it.
 func (ix *indexer) adopt(ctx context.Context) (time.Duration, error) {
 	ends, err := ix.chains.ends(ctx)
 	if err != nil {
 		return adoptEvery, err
 	}
 	pause := adoptEvery + time.Duration(len(ends))*adoptPerChain
-	if delete(ends, ix.own.chain); len(ends) == 0 {
+	if len(ends) == 0 {
 		return pause, nil
 	}
 	marks, err := ix.index.Marks(ctx)
@@ -130,7 +131,7 @@ func (ix *indexer) adopt(ctx context.Context) (time.Duration, error) {
 	return pause, err
 }
 
-// catchUp indexes the chain of another process, until it is done or finds that someone else is at it.
+// catchUp indexes a chain, until it is done or finds that someone else is at it.
 func (ix *indexer) catchUp(ctx context.Context, chain string, mark store.Position) error {
 	for {
 		began := time.Now()

@@ -207,6 +207,7 @@ func (p *pager) noteGaps(ctx context.Context, oldest store.Position) error {
 	switch b, err := h.peek(ctx); {
 	case errors.Is(err, store.ErrHistoryAway):
 		p.note(historyAway)
+	case errors.Is(err, index.ErrLost): // the search has read the log itself
 	case err != nil:
 		return err
 	case b.Position != 0:

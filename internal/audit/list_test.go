@@ -132,15 +132,15 @@ func TestAPageScansABoundedAmount(t *testing.T) {
 	t.Parallel()
 	w := memoryWorld(t)
 	rare := callRecord("rare")
-	rare.Agent = "rare"
+	rare.Outcome = call.Failed
 	w.start(Options{}).put(rare)
 	r := w.idle(Options{}).enqueue(numbered("c", maxScanLines+1)...).run()
 	r.stop()
 
-	list, err := r.List(t.Context(), Query{Agent: "rare"})
+	list, err := r.List(t.Context(), Query{Outcome: call.Failed})
 	records, next := list.Records, list.Next
 	if err != nil || len(records) != 0 || next == "" {
 		t.Fatalf("List = %v, %q, %v", records, next, err)
 	}
-	equal(t, []string{"rare"}, r.listed(Query{Agent: "rare", Cursor: next}))
+	equal(t, []string{"rare"}, r.listed(Query{Outcome: call.Failed, Cursor: next}))
 }

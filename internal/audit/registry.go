@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/klauspost/compress/zstd"
+
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/keyring"
 )
@@ -79,8 +81,9 @@ func (r *registry) relist(chain string, now store.Position) {
 
 // chains reads what all processes have stored, and keeps the registry.
 type chains struct {
-	store store.Store
-	keys  *keyring.Keyring
+	store        store.Store
+	keys         *keyring.Keyring
+	decompressor *zstd.Decoder
 }
 
 func (cs chains) now() store.Position { return store.PositionAt(cs.store.Now()) }

@@ -30,24 +30,42 @@ type search struct {
 	last index.Batch
 }
 
-// begin starts a search. If the history is away, all that has not moved there counts as the tail.
+// begin starts a search.
 func (s searcher) begin(ctx context.Context, span index.Span, clauses ...clause) (*search, error) {
 	found := &search{
 		hits: hits{index: s.index, store: s.chains.store, clauses: clauses, span: span, ended: len(clauses) == 0},
 		tail: merger{store: s.chains.store},
 	}
-	var marks map[string]store.Position
-	if len(clauses) > 0 {
-		var err error
-		if marks, err = s.index.Marks(ctx); found.survive(err) != nil {
-			return nil, err
-		}
+	marks, err := found.askIndex(ctx)
+	if err != nil {
+		return nil, err
 	}
 	ends, err := s.chains.ends(ctx)
 	for chain, end := range ends {
 		found.tail.add(chain, span, marks[chain], end)
 	}
 	return found, err
+}
+
+// askIndex gets the first hits, and returns how far they cover each chain. An index that is away, or has lost a
+// part, covers nothing.
+func (s *search) askIndex(ctx context.Context) (map[string]store.Position, error) {
+	if s.hits.ended {
+		return nil, nil
+	}
+	marks, err := s.hits.index.Marks(ctx)
+	if err == nil {
+		_, err = s.hits.peek(ctx)
+	}
+	switch {
+	case errors.Is(err, index.ErrLost):
+		s.hits.ended = true
+		return nil, nil
+	case err != nil:
+		return nil, s.survive(err)
+	default:
+		return marks, nil
+	}
 }
 
 // survive returns err, unless that says the history is away. The search then goes on without the index.

@@ -23,8 +23,8 @@ import (
 type testIndex struct {
 	index.Index
 	// drop has the bits that are cleared in every term.
-	drop index.Term
-	away atomic.Bool
+	drop       index.Term
+	away, lost atomic.Bool
 }
 
 func (w *world) newIndex() *testIndex { return &testIndex{Index: index.New(w, w.keys, 0)} }
@@ -49,6 +49,9 @@ func (ix *testIndex) Add(ctx context.Context, s index.Stretch) error {
 func (ix *testIndex) Find(ctx context.Context, span index.Span, wanted ...index.Term) ([][]index.Batch, error) {
 	if ix.away.Load() {
 		return nil, store.ErrHistoryAway
+	}
+	if ix.lost.Load() {
+		return nil, index.ErrLost
 	}
 	wanted = slices.Clone(wanted)
 	for i := range wanted {
@@ -299,6 +302,18 @@ func TestATailThatIsTooLongIsNotPassedForEmpty(t *testing.T) {
 	equal(t, "", r.page(Query{Value: "ord_17"}).Incomplete)
 	r.wantFound("skipped", TypeCall)
 	r.wantFound("never", "")
+}
+
+func TestAnIndexThatHasLostAPartIsPassedOver(t *testing.T) {
+	t.Parallel()
+	w := memoryWorld(t)
+	ix := w.newIndex()
+	r := w.idle(Options{Index: ix})
+	r.write(orderRecord("c", "ord_17"))
+	r.indexNow()
+	ix.lost.Store(true)
+	equal(t, []string{"c"}, r.listed(Query{Value: "ord_17"}))
+	r.wantFound("c", TypeCall)
 }
 
 // moved is a store whose entries before a position are in a history that is away.
