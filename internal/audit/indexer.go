@@ -74,11 +74,15 @@ func (ix *indexer) run(ctx context.Context, drained <-chan struct{}) {
 func (ix *indexer) every(ctx context.Context, pause time.Duration, work func(context.Context) (time.Duration, error)) {
 	for sleep(ctx, pause); ctx.Err() == nil; sleep(ctx, pause) {
 		var err error
-		// The history reports its own outage.
-		if pause, err = work(ctx); err != nil && ctx.Err() == nil && !errors.Is(err, store.ErrHistoryAway) {
+		if pause, err = work(ctx); err != nil && ctx.Err() == nil && !mustWait(err) {
 			ix.warning.Do(func() { ix.logger.Warn("indexing the audit log is put off", "error", err) })
 		}
 	}
+}
+
+// mustWait reports whether an error means that nothing can be indexed at present. Others report those conditions.
+func mustWait(err error) bool {
+	return errors.Is(err, store.ErrHistoryAway) || errors.Is(err, store.ErrFull)
 }
 
 func (ix *indexer) tidy(ctx context.Context) (time.Duration, error) {
@@ -124,7 +128,7 @@ func (ix *indexer) adopt(ctx context.Context) (time.Duration, error) {
 		if probe--; probe == -1 || end > max(marks[chain], ix.cutoff()-1) {
 			err = errors.Join(err, ix.catchUp(ctx, chain, marks[chain]))
 		}
-		if ctx.Err() != nil || errors.Is(err, store.ErrHistoryAway) {
+		if ctx.Err() != nil || mustWait(err) {
 			return adoptEvery, err
 		}
 	}
