@@ -27,8 +27,8 @@ import (
 const batchFormat = 2
 
 const (
-	// window is how far back the compressor looks. It sets how much memory that takes.
-	window = 128 << 10
+	// compressorWindow is how far back the compressor looks. It sets how much memory that takes.
+	compressorWindow = 128 << 10
 	// maxLines bounds what a batch decompresses to. The largest batch is one record.
 	maxLines = 2 * maxRecord
 )
@@ -54,7 +54,7 @@ const dictionary = `{"id":"op_06","type":"operator","operator":"","command":"res
 // newCompressor returns what pack needs. The seal already detects damage, so the frames have no checksum.
 func newCompressor() *zstd.Encoder {
 	compressor, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderDictRaw(0, []byte(dictionary)),
-		zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(window), zstd.WithLowerEncoderMem(true), zstd.WithEncoderCRC(false))
+		zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(compressorWindow), zstd.WithLowerEncoderMem(true), zstd.WithEncoderCRC(false))
 	if err != nil {
 		panic(err) // the options are constant
 	}
