@@ -22,6 +22,8 @@ const (
 	// indexEvery is how often a process indexes its own chain, and tidyEvery how often it tidies the index.
 	indexEvery = time.Second
 	tidyEvery  = 3 * time.Second
+	// maxIdle is the longest that the indexer sleeps while this process stores nothing.
+	maxIdle = 10 * time.Minute
 	// lastIndexTime is how long a process that stops may spend on indexing its last records.
 	lastIndexTime = time.Second
 	// abandonedAfter is how long a batch is left to the process that wrote it.
@@ -53,6 +55,15 @@ type indexer struct {
 	// own is the writer of this process's chain, and mark is where the index is known to stand on that chain.
 	own  *writer
 	mark store.Position
+	// These are woken whenever the index has grown.
+	adoptSoon, tidySoon signal
+}
+
+func newIndexer(l *Log, to index.Index) *indexer {
+	return &indexer{
+		chains: l.chains, index: to, logger: l.logger, cutoff: l.cutoff, warning: rate.Sometimes{Interval: time.Minute},
+		own: l.writer, adoptSoon: make(signal, 1), tidySoon: make(signal, 1),
+	}
 }
 
 // run works until ctx ends. Once drained is closed it indexes the last records, since a process may live for less
@@ -60,9 +71,9 @@ type indexer struct {
 func (ix *indexer) run(ctx context.Context, drained <-chan struct{}) {
 	var background sync.WaitGroup
 	defer background.Wait()
-	background.Go(func() { ix.every(ctx, indexEvery, ix.adopt) })
-	background.Go(func() { ix.every(ctx, tidyEvery, ix.tidy) })
-	ix.every(ctx, indexEvery, ix.indexOwn)
+	background.Go(func() { ix.repeat(ctx, ix.adoptSoon, ix.adopt) })
+	background.Go(func() { ix.repeat(ctx, ix.tidySoon, ix.tidy) })
+	ix.repeat(ctx, ix.own.stored, ix.indexOwn)
 
 	<-drained
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastIndexTime)
@@ -70,13 +81,35 @@ func (ix *indexer) run(ctx context.Context, drained <-chan struct{}) {
 	_, _ = ix.indexOwn(ctx) // another process adopts what is left
 }
 
-// every runs some work after each pause, until ctx ends. The work returns the next pause.
-func (ix *indexer) every(ctx context.Context, pause time.Duration, work func(context.Context) (time.Duration, error)) {
-	for sleep(ctx, pause); ctx.Err() == nil; sleep(ctx, pause) {
-		var err error
-		if pause, err = work(ctx); err != nil && ctx.Err() == nil && !mustWait(err) {
+// repeat does some work again and again, until ctx ends. The work returns the least pause before the next time.
+// While it does not fail and nothing wakes it, the pauses double up to maxIdle.
+func (ix *indexer) repeat(ctx context.Context, woken signal, work func(context.Context) (time.Duration, error)) {
+	var idle time.Duration
+	for sleep(ctx, indexEvery); ctx.Err() == nil; {
+		pause, err := work(ctx)
+		if err != nil && ctx.Err() == nil && !mustWait(err) {
 			ix.warning.Do(func() { ix.logger.Warn("indexing the audit log is put off", "error", err) })
 		}
+		if err == nil {
+			select {
+			case <-woken:
+				idle = 0
+			case <-time.After(idle):
+				idle = min(2*idle+pause, maxIdle)
+			case <-ctx.Done():
+			}
+		}
+		sleep(ctx, pause)
+	}
+}
+
+// signal wakes one goroutine, now or when it next waits. It must have room for one value.
+type signal chan struct{}
+
+func (s signal) wake() {
+	select {
+	case s <- struct{}{}:
+	default:
 	}
 }
 
@@ -179,6 +212,8 @@ func (ix *indexer) step(ctx context.Context, chain string, mark, before store.Po
 	if last == mark {
 		return mark, nil
 	}
+	ix.adoptSoon.wake()
+	ix.tidySoon.wake()
 	return last, ix.index.Add(ctx, index.Stretch{Chain: chain, After: mark, Last: last, Postings: collector.Postings})
 }
 

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -38,6 +39,11 @@ func TestAProcessIndexesItsOwnChain(t *testing.T) {
 		r := w.start(Options{})
 		r.calls("a")
 		equal(t, false, r.indexed(r))
+		pass(indexEvery)
+		equal(t, true, r.indexed(r))
+
+		pass(24 * time.Hour)
+		r.calls("after a long pause")
 		pass(indexEvery)
 		equal(t, true, r.indexed(r))
 
@@ -174,6 +180,21 @@ func TestEndedChainsCostLittle(t *testing.T) {
 	if reads > 10 {
 		t.Errorf("%d reads for 100 chains", reads)
 	}
+}
+
+func TestAnIdleIndexerSleeps(t *testing.T) {
+	t.Parallel()
+	inBubble(t, func(t *testing.T, w *world) {
+		var reads atomic.Int64
+		w.onRead = func() { reads.Add(1) }
+		w.start(Options{}).calls("a")
+		pass(time.Hour)
+		before := reads.Load()
+		pass(time.Hour)
+		if n := reads.Load() - before; n > int64(time.Hour/maxIdle) {
+			t.Errorf("%d reads in an idle hour", n)
+		}
+	})
 }
 
 func TestExpiredCallsAreNotFound(t *testing.T) {

@@ -11,8 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/toolgw/toolgw/internal/audit/history/index"
 	"github.com/toolgw/toolgw/internal/store"
 	"github.com/toolgw/toolgw/internal/store/keyring"
@@ -73,7 +71,7 @@ func New(s store.Store, k *keyring.Keyring, o Options) *Log {
 	}
 	l.writer = newWriter(l)
 	l.searcher = searcher{chains: l.chains, index: o.Index, maxTail: maxTail}
-	l.indexer = &indexer{chains: l.chains, index: o.Index, logger: o.Log, cutoff: l.cutoff, warning: rate.Sometimes{Interval: time.Minute}, own: l.writer}
+	l.indexer = newIndexer(l, o.Index)
 	return l
 }
 

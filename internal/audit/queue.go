@@ -81,7 +81,7 @@ func (it *item) reply(a answer) {
 // Owners take turns by bytes, as in self-clocked fair queueing, so a small record does not wait
 // behind the large answers of another owner. Each owner's items are stored in order.
 type queue struct {
-	wake    chan struct{}
+	added   signal
 	size    atomic.Int64          // changed under mu
 	failure atomic.Pointer[error] // changed under mu
 
@@ -96,7 +96,7 @@ type queue struct {
 	closed  bool
 }
 
-func newQueue() *queue { return &queue{wake: make(chan struct{}, 1), shares: map[owner]share{}} }
+func newQueue() *queue { return &queue{added: make(signal, 1), shares: map[owner]share{}} }
 
 func (q *queue) err() error {
 	if err := q.failure.Load(); err != nil {
@@ -120,10 +120,7 @@ func (q *queue) add(it *item) error {
 	q.size.Add(it.size)
 	place := sort.Search(len(q.waiting), func(i int) bool { return q.waiting[i].turn > it.turn })
 	q.waiting = slices.Insert(q.waiting, place, it)
-	select {
-	case q.wake <- struct{}{}:
-	default:
-	}
+	q.added.wake()
 	return q.err()
 }
 
@@ -131,7 +128,7 @@ func (q *queue) add(it *item) error {
 func (q *queue) wait(stop <-chan struct{}) bool {
 	for q.unstored() == 0 {
 		select {
-		case <-q.wake:
+		case <-q.added:
 		case <-stop:
 			return q.unstored() > 0
 		}

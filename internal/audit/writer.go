@@ -13,7 +13,7 @@ import (
 )
 
 // writer extends this process's chain. Only the goroutine of Run uses it, except that others
-// may read chain and latest.
+// may use chain, latest and stored.
 type writer struct {
 	log        *Log
 	chain      string
@@ -21,6 +21,8 @@ type writer struct {
 	compressor *zstd.Encoder
 	// latest is the position of the last batch stored, or zero.
 	latest atomic.Int64
+	// stored is woken after each batch.
+	stored signal
 
 	head  head
 	hash  digest      // of the last line
@@ -40,7 +42,7 @@ type batch struct {
 }
 
 func newWriter(l *Log) *writer {
-	return &writer{log: l, chain: newID(), signer: newSigner(l.keys.Signer()), compressor: newCompressor()}
+	return &writer{log: l, chain: newID(), signer: newSigner(l.keys.Signer()), compressor: newCompressor(), stored: make(signal, 1)}
 }
 
 func (w *writer) prepare(items []*item) *batch {
@@ -134,6 +136,7 @@ func (w *writer) commit(ctx context.Context, b *batch) ([]store.Result, error) {
 	}
 	w.head, w.hash, w.token, w.unlisted = b.head, b.hash, b.Writes[last].Token, false
 	w.latest.Store(int64(b.head.Position))
+	w.stored.wake()
 	return results, nil
 }
 
