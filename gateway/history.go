@@ -8,6 +8,7 @@ import (
 
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/audit/history"
+	"github.com/toolgw/toolgw/internal/audit/history/index"
 	"github.com/toolgw/toolgw/internal/audit/history/postgres"
 	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/config"
@@ -46,6 +47,15 @@ func (r *resources) startHistory(ctx context.Context) error {
 		return nil
 	}
 	return r.records.Start(ctx, r.chainLogs())
+}
+
+// searchIndex returns PostgreSQL's index, which also frees the one that Redis had before. Without PostgreSQL it
+// returns nil, and the audit log keeps its index in the store.
+func (r *resources) searchIndex(cfg *config.Config) index.Index {
+	if r.history == nil {
+		return nil
+	}
+	return index.New(r.history.Store, r.keys, cfg.Audit.Retention).ReplacedBy(r.history.DB().Index())
 }
 
 func (r *resources) chainLogs() audit.ChainLogs { return audit.NewChainLogs(r.store, r.keys) }

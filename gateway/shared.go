@@ -40,7 +40,7 @@ func (g *Gateway) newShared(cfg *config.Config) pipeline.Pipeline {
 	guard := g.newLossGuard(cfg.Store)
 	return pipeline.Pipeline{
 		Loss:          guard,
-		Audit:         audit.New(s, keys, audit.Options{Retention: cfg.Audit.Retention, Copy: g.resources.auditFile, Log: g.log}),
+		Audit:         audit.New(s, keys, audit.Options{Retention: cfg.Audit.Retention, Copy: g.resources.auditFile, Index: g.resources.searchIndex(cfg), Log: g.log}),
 		Revocations:   authz.NewRevocations(s, keys, g.log),
 		Actions:       actions,
 		Limits:        limit.New(s, keys),

@@ -15,7 +15,7 @@ type ChainLogs struct{ chains chains }
 
 // NewChainLogs returns the chains of all processes that share a store.
 func NewChainLogs(s store.Store, k *keyring.Keyring) ChainLogs {
-	return ChainLogs{chains{store: s, keys: k}}
+	return ChainLogs{newChains(s, k)}
 }
 
 // OwnLog returns the name of the log that holds this process's chain.

@@ -66,7 +66,7 @@ func New(s store.Store, k *keyring.Keyring, o Options) *Log {
 	}
 	l := &Log{
 		store: s, keys: k, retention: o.Retention, logger: o.Log,
-		chains: chains{s, k, newDecompressor()}, queue: newQueue(), copier: newCopier(o.Copy, o.Log), tally: newTally(), rations: newRations(s, o.Log),
+		chains: newChains(s, k), queue: newQueue(), copier: newCopier(o.Copy, o.Log), tally: newTally(), rations: newRations(s, o.Log),
 		storingCounts: make(chan struct{}, 1),
 	}
 	l.writer = newWriter(l)

@@ -86,6 +86,8 @@ type chains struct {
 	decompressor *zstd.Decoder
 }
 
+func newChains(s store.Store, k *keyring.Keyring) chains { return chains{s, k, newDecompressor()} }
+
 func (cs chains) now() store.Position { return store.PositionAt(cs.store.Now()) }
 
 // loadRegistry returns an empty registry when the store has none.

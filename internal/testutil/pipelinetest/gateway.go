@@ -21,6 +21,7 @@ import (
 	"github.com/toolgw/toolgw/breaker"
 	"github.com/toolgw/toolgw/idempotency"
 	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/audit/history/index"
 	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
@@ -84,9 +85,11 @@ func start(t *testing.T, c Config) *Gateway {
 		Intent:   func(action idempotency.Action) idempotency.Commit { return g.Pipeline().Intent(action) },
 		GiveBack: func(ctx context.Context, action idempotency.Action) error { return g.Pipeline().GiveBack(ctx, action) },
 	})
+	// The index is written in the background, so it must not meet a fault, or add to a cost, that is meant for a call.
+	searchIndex := index.New(s.Store, keys, cfg.Audit.Retention)
 	notifier := notify.New(s, keys, log)
 	p := &pipeline.Pipeline{
-		Audit:       audit.New(s, keys, audit.Options{Retention: cfg.Audit.Retention, Log: log}),
+		Audit:       audit.New(s, keys, audit.Options{Retention: cfg.Audit.Retention, Index: searchIndex, Log: log}),
 		Actions:     actions,
 		Revocations: authz.NewRevocations(s, keys, log), Breakers: breakers, Stale: breaker.NewStale(s, keys),
 		Limits: limit.New(s, keys), Queues: &limit.Queues{}, Capacity: &limit.Capacity{}, Locks: lock.New(s, keys, cfg.Store.Lease),
