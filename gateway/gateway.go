@@ -77,7 +77,8 @@ func start(o Options, cfg *config.Config, r resources, log *slog.Logger) *Gatewa
 	g.processes = stdio.NewPool(log, r.store.Shared())
 	g.snapshots = &snapshots{mcp: g.mcp}
 	g.listeners = &listeners{config: g.snapshots.config, log: log}
-	g.shared = g.newShared(cfg)
+	filling := g.newForecast(cfg)
+	g.shared = g.newShared(cfg, filling)
 	authority := ca.New(r.secrets)
 	g.listeners.proxy = g.newProxy(cfg, authority)
 
@@ -99,7 +100,7 @@ func start(o Options, cfg *config.Config, r resources, log *slog.Logger) *Gatewa
 	for _, work := range []func(context.Context){
 		g.shared.Audit.Run, g.shared.Revocations.Run, g.shared.Actions.Run, g.deliverNotices, g.shared.Traffic.Run,
 		g.shared.Loss.Run, g.shared.Deliveries.Run, g.shared.Steps.Run, g.mcp.Run, g.followTasks, g.verifyUnknown, g.expireRuns, g.logSkew, g.reloader.watch,
-		g.moveHistory,
+		g.moveHistory, filling.Run,
 		func(ctx context.Context) { policies.renew(ctx, g.snapshots.config, log) },
 	} {
 		g.workers.Go(func() { work(ctx) })

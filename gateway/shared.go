@@ -22,12 +22,13 @@ import (
 	"github.com/toolgw/toolgw/internal/pipeline/lock"
 	"github.com/toolgw/toolgw/internal/recovery/resume"
 	"github.com/toolgw/toolgw/internal/store"
+	"github.com/toolgw/toolgw/internal/store/forecast"
 	"github.com/toolgw/toolgw/internal/store/jobs"
 )
 
 // newShared returns the parts of a pipeline that last across reloads. cfg is the first config.
 // The settings that are read from it here can be changed only by a restart.
-func (g *Gateway) newShared(cfg *config.Config) pipeline.Pipeline {
+func (g *Gateway) newShared(cfg *config.Config, filling *forecast.Watcher) pipeline.Pipeline {
 	s, keys := g.resources.store, g.resources.keys
 	latest := func() *pipeline.Pipeline { return g.snapshots.current.Load().pipeline }
 	breakers := breaker.NewSet(g.log, g.notifyBreakerOpened)
@@ -59,7 +60,7 @@ func (g *Gateway) newShared(cfg *config.Config) pipeline.Pipeline {
 		SideTarget:    g.sideTarget,
 		Stale:         breaker.NewStale(s, keys),
 		Advice:        &pipeline.Advice{},
-		Metrics:       telemetry.NewMetrics(telemetry.Sources{Breakers: breakers.States, Backlog: g.backlog, Lost: guard.Lost, History: g.measureHistory, Skew: s.Skew, DroppedLines: g.logQueue.Dropped}),
+		Metrics:       telemetry.NewMetrics(telemetry.Sources{Breakers: breakers.States, Backlog: g.backlog, Lost: guard.Lost, History: g.measureHistory, Forecast: filling.Latest, Skew: s.Skew, DroppedLines: g.logQueue.Dropped}),
 		Traffic:       traffic.New(s, keys, breakers, g.log),
 		Tracer:        g.resources.tracer,
 		Log:           g.log,

@@ -23,6 +23,13 @@ groups:
         annotations:
           summary: "The store has lost data. Deal with the runs that were under way, then run toolgw store accept."
 
+      - alert: ToolgwStoreFilling
+        expr: min by (job) (toolgw_store_full_in_seconds) < +Inf
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "At the present rate the store will be full in {{ $value | humanizeDuration }}, before retention frees it."
+
       # Replicas that share a store report the same count, hence max.
       - alert: ToolgwUnknownOutcomes
         expr: max by (job) (toolgw_unknown_actions) > 0

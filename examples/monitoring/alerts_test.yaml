@@ -40,6 +40,18 @@ tests:
               summary: "The store has lost data. Deal with the runs that were under way, then run toolgw store accept."
   - interval: 1m
     input_series:
+      - series: 'toolgw_store_full_in_seconds{job="toolgw", instance="a"}'
+        values: '+Inf +Inf 7200x30'
+    alert_rule_test:
+      - {alertname: ToolgwStoreFilling, eval_time: 16m}
+      - alertname: ToolgwStoreFilling
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {job: toolgw, severity: ticket}
+            exp_annotations:
+              summary: "At the present rate the store will be full in 2h 0m 0s, before retention frees it."
+  - interval: 1m
+    input_series:
       - series: 'toolgw_unknown_actions{job="toolgw", instance="a"}'
         values: 0x9 2x30
       - series: 'toolgw_unknown_actions{job="toolgw", instance="b"}'

@@ -69,6 +69,9 @@ func NewMetrics(sources Sources) *Metrics {
 	if sources.History != nil {
 		registry.MustRegister(historyCollector(sources.History))
 	}
+	if sources.Forecast != nil {
+		registry.MustRegister(spaceCollector(sources.Forecast))
+	}
 	with := promauto.With(registry)
 	m := &Metrics{
 		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError}),

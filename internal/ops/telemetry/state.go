@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/toolgw/toolgw/internal/store/forecast"
 )
 
 const (
@@ -24,6 +26,8 @@ type Sources struct {
 	Backlog func(ctx context.Context, limit int) (Backlog, error)
 	// DroppedLines counts the lines that the process log has dropped.
 	DroppedLines func() int64
+	// Forecast says how large the store is, and when it will be full. It may be nil.
+	Forecast func() forecast.Forecast
 	// Skew is how far the store's wall clock is ahead of the gateway's.
 	Skew func() time.Duration
 	// Lost reports whether the store has a loss that no operator has accepted.

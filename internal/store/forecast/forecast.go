@@ -25,7 +25,7 @@ type Options struct {
 	Store store.Store
 	// Retention returns for how long the store keeps what it is given now.
 	Retention func() time.Duration
-	// Oldest returns when the oldest audit record was stored, on the store's clock, or zero if that is not known.
+	// Oldest returns when the oldest audit record was stored, on the store's clock. It may be nil.
 	Oldest func(context.Context) (time.Time, error)
 	// Advice says what an operator can do.
 	Advice string
@@ -120,7 +120,7 @@ func (w *Watcher) freedInTime(ctx context.Context, f Forecast) bool {
 	}
 	// A whole period at this rate fits. That is enough if nothing expires yet, so that the rate is all that is
 	// being added, and if the store lasts until the first records do expire.
-	if time.Since(w.lookedAt) >= lookEvery {
+	if w.o.Oldest != nil && time.Since(w.lookedAt) >= lookEvery {
 		w.oldest, _ = w.o.Oldest(ctx) // without it, the warning errs on the safe side
 		w.lookedAt = time.Now()
 	}
