@@ -176,7 +176,7 @@ func testMovedRecordsExpire(t recordsTest, _ *redistest.Server) {
 	for _, step := range []struct {
 		after  time.Duration
 		listed string
-	}{{recordsLife / 2, "a long forever"}, {2 * recordsLife, "long forever"}, {4 * recordsLife, "forever"}} {
+	}{{recordsLife / 2, "a long forever"}, {2 * recordsLife, "long forever"}, {5 * recordsLife, "forever"}} {
 		t.clock.by.Store(int64(step.after))
 		t.wantListed(step.listed)
 		if got := t.T.Get("first/long").Exists(); got != strings.Contains(step.listed, "long") {

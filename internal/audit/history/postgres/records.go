@@ -14,6 +14,10 @@ import (
 
 const recordsTable = "toolgw_records"
 
+// A lookup by key visits every partition. So a record's expiry is rounded up, in steps of an eighth to a quarter of its
+// life, and records with the same life are in nine partitions at most.
+const stepsInLife = 8
+
 // never is the expiry of a record that lives forever. It is above every time that a time.Duration can reach.
 const never = 1 << 60
 
@@ -35,7 +39,7 @@ func (c *recordRows) add(p store.Placed, width int64) {
 	if !p.Expires.IsZero() {
 		expires = p.Expires.UnixMicro()
 	}
-	for (expires-written)/width > partitionsPerPeriod+1 {
+	for (expires-written)/width > stepsInLife {
 		width *= 2
 	}
 	places := p.Places
@@ -72,34 +76,46 @@ func (r Records) Add(ctx context.Context, versions []store.Placed) error {
 	})
 }
 
+// query runs a statement that looks up keys or places, and gives its rows to read. The planner takes the lookups in
+// all partitions for a large query, and would otherwise compile it or scan a partition that has no statistics yet.
+func (r Records) query(ctx context.Context, read func(pgx.Rows) error, sql string, args ...any) error {
+	return r.db.use(ctx, func(ctx context.Context, pool *pgxpool.Pool) error {
+		var batch pgx.Batch
+		batch.Queue(`select set_config('jit', 'off', true), set_config('enable_seqscan', 'off', true)`)
+		batch.Queue(sql, args...).Query(read)
+		return pool.SendBatch(ctx, &batch).Close()
+	})
+}
+
 // Versions returns the versions of some keys, the earliest first. Expired ones may be among them.
 func (r Records) Versions(ctx context.Context, keys []string) (map[string][]store.Placed, error) {
 	found := make(map[string][]store.Placed, len(keys))
-	err := r.db.use(ctx, func(ctx context.Context, pool *pgxpool.Pool) error {
-		rows, _ := pool.Query(ctx, `select key, written, token, expires, index_name, score, value from toolgw_records
-			where key = any($1) order by written`, keys)
-		var key string
-		var written, token, expires int64
-		var place store.Place
-		var value []byte
-		_, err := pgx.ForEachRow(rows, []any{&key, &written, &token, &expires, &place.Index, &place.Score, &value}, func() error {
-			versions := found[key]
-			if len(versions) == 0 || versions[len(versions)-1].Time.UnixMicro() != written {
-				p := store.Placed{Key: key, Record: store.Record{Value: value, Token: store.Token(token), Time: time.UnixMicro(written)}}
-				if expires != never {
-					p.Expires = time.UnixMicro(expires)
-				}
-				versions = append(versions, p)
-			}
-			if p := &versions[len(versions)-1]; place.Index != "" && !slices.Contains(p.Places, place) {
-				p.Places = append(p.Places, place)
-			}
-			found[key] = versions
-			return nil
-		})
-		return err
-	})
+	err := r.query(ctx, func(rows pgx.Rows) error { return readVersions(rows, found) },
+		`select key, written, token, expires, index_name, score, value from toolgw_records where key = any($1) order by written`, keys)
 	return found, err
+}
+
+func readVersions(rows pgx.Rows, into map[string][]store.Placed) error {
+	var key string
+	var written, token, expires int64
+	var place store.Place
+	var value []byte
+	_, err := pgx.ForEachRow(rows, []any{&key, &written, &token, &expires, &place.Index, &place.Score, &value}, func() error {
+		versions := into[key]
+		if len(versions) == 0 || versions[len(versions)-1].Time.UnixMicro() != written {
+			p := store.Placed{Key: key, Record: store.Record{Value: value, Token: store.Token(token), Time: time.UnixMicro(written)}}
+			if expires != never {
+				p.Expires = time.UnixMicro(expires)
+			}
+			versions = append(versions, p)
+		}
+		if p := &versions[len(versions)-1]; place.Index != "" && !slices.Contains(p.Places, place) {
+			p.Places = append(p.Places, place)
+		}
+		into[key] = versions
+		return nil
+	})
+	return err
 }
 
 // Places returns a page of the places that versions have in an index. It leaves out those that have expired by now.
@@ -111,17 +127,15 @@ func (r Records) Places(ctx context.Context, index string, page store.Page, now 
 			after.Score = store.MaxNumber + 1
 		}
 	}
-	// The cursor may come from a client, and PostgreSQL refuses text that is not UTF-8. So it compares only scores,
-	// and gives the keys that tie with the cursor as bytes.
-	query := fmt.Sprintf(`select score, key from toolgw_records
+	// The cursor may come from a client, and PostgreSQL refuses text that is not UTF-8. So keys are compared as bytes.
+	sql := fmt.Sprintf(`select score, key from toolgw_records
 		where index_name = $1 and index_name <> '' and expires > $2 and score %[1]s= $3
 			and (score <> $3 or convert_to(key, 'UTF8') %[1]s $4)
 		order by score %[2]s, key %[2]s limit $5`, comparison, order)
-	err := r.db.use(ctx, func(ctx context.Context, pool *pgxpool.Pool) (err error) {
-		rows, _ := pool.Query(ctx, query, index, now.UnixMicro(), after.Score, []byte(after.Key), page.Limit)
+	err := r.query(ctx, func(rows pgx.Rows) (err error) {
 		places, err = pgx.CollectRows(rows, pgx.RowToStructByPos[store.Cursor])
 		return err
-	})
+	}, sql, index, now.UnixMicro(), after.Score, []byte(after.Key), page.Limit)
 	return places, err
 }
 
@@ -131,22 +145,19 @@ func (r Records) DeleteOutdated(ctx context.Context, latest, earliest []string) 
 	if len(latest)+len(earliest) == 0 {
 		return nil
 	}
-	return r.db.use(ctx, func(ctx context.Context, pool *pgxpool.Pool) error {
-		// Rows that another gateway is deleting are skipped, so the two cannot deadlock.
-		_, err := pool.Exec(ctx, `
-			with versions as materialized (
-				select key, written, key = any($2) as create_only,
-					max(written) over (partition by key) as last,
-					max(expires) over (partition by key order by written range between unbounded preceding and 1 preceding) as taken_until
-				from toolgw_records where key = any($1::text[] || $2::text[])
-			), outdated as materialized (
-				select r.key, r.written from toolgw_records r join versions v using (key, written)
-				where r.key = any($1::text[] || $2::text[]) and case when create_only then v.written < taken_until else v.written < last end
-				for update of r skip locked
-			)
-			delete from toolgw_records where key = any($1::text[] || $2::text[]) and (key, written) in (table outdated)`, latest, earliest)
-		return err
-	})
+	// Rows that another gateway is deleting are skipped, so the two cannot deadlock.
+	return r.query(ctx, pgx.Rows.Err, `
+		with versions as materialized (
+			select key, written, key = any($2) as create_only,
+				max(written) over (partition by key) as last,
+				max(expires) over (partition by key order by written range between unbounded preceding and 1 preceding) as taken_until
+			from toolgw_records where key = any($1::text[] || $2::text[])
+		), outdated as materialized (
+			select r.key, r.written from toolgw_records r join versions v using (key, written)
+			where r.key = any($1::text[] || $2::text[]) and case when create_only then v.written < taken_until else v.written < last end
+			for update of r skip locked
+		)
+		delete from toolgw_records where key = any($1::text[] || $2::text[]) and (key, written) in (table outdated)`, latest, earliest)
 }
 
 // DropExpired drops the partitions whose records have all expired by now.
