@@ -66,7 +66,7 @@ func (c *caseFiler) addCalls(ctx context.Context) error {
 		return err
 	}
 	c.lacks(h.missing)
-	for calls := range slices.Chunk(h.steps, pageSize) {
+	for calls := range slices.Chunk(h.steps, c.runs.recordsAtOnce()) {
 		records, err := c.runs.records(ctx, calls)
 		for _, r := range records {
 			err = cmp.Or(err, c.addRecord(r))

@@ -119,7 +119,7 @@ func (rs *Runs) WriteJournal(ctx context.Context, w io.Writer, run, name string)
 	if err != nil {
 		return err
 	}
-	return rs.write(ctx, w, Journal{ID: name, RunStatus: status, Launches: launches, Traces: traces}, slices.Chunk(steps, pageSize), func(page []shownStep) error {
+	return rs.write(ctx, w, Journal{ID: name, RunStatus: status, Launches: launches, Traces: traces}, slices.Chunk(steps, rs.recordsAtOnce()), func(page []shownStep) error {
 		markLive(page, launches)
 		return nil
 	})
@@ -199,6 +199,13 @@ func showAll(current []standing, records map[string]audit.Record) []shownStep {
 		}
 	}
 	return page
+}
+
+// recordsAtOnce is pageSize for a page whose records are loaded. It is lower if records may be large.
+func (rs *Runs) recordsAtOnce() int {
+	const pageBytes = 16 << 20
+	largest := 2 * max(rs.Config.Audit.MaxPayload, 1) // the arguments and the result
+	return min(pageSize, pageBytes/largest)
 }
 
 // records returns the records of a page of steps, by their ids. A call that is still running has

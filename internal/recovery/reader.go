@@ -141,7 +141,7 @@ func (r *reader) pages(steps []*step) iter.Seq[[]*step] {
 	return func(yield func([]*step) bool) {
 		for rest := steps; len(rest) > 0; {
 			n := 0
-			for bytes := 0; n < min(len(rest), pageSize) && bytes < maxPageAnswers; n++ {
+			for bytes := 0; n < min(len(rest), r.runs.recordsAtOnce()) && bytes < maxPageAnswers; n++ {
 				if r.wantsAnswer(rest[n]) {
 					bytes += rest[n].size
 				}

@@ -91,7 +91,7 @@ func (rs *Runs) Rollback(ctx context.Context, r Rollback, report func(Progress))
 func (rs *Runs) takeAllBack(ctx context.Context, r Rollback, h history, notes *rollbackNotes, report func(Progress)) error {
 	slices.Reverse(h.steps)
 	stopped := false
-	for steps := range slices.Chunk(h.steps, pageSize) {
+	for steps := range slices.Chunk(h.steps, rs.recordsAtOnce()) {
 		page, err := bringUpToDate(ctx, rs, steps)
 		if err == nil && !r.DryRun {
 			err = addEntries(ctx, rs.Journal, where(page, r.needsEntries))

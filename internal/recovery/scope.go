@@ -131,7 +131,7 @@ func runningStep(r audit.Record, entry journal.Entry, accepted bool) *step {
 }
 
 func (rs *Runs) callsOfRun(ctx context.Context, scope Scope) (h history, _ error) {
-	for entries, err := range rs.Journal.Entries(ctx, scope.Run, pageSize) {
+	for entries, err := range rs.Journal.Entries(ctx, scope.Run, rs.recordsAtOnce()) {
 		if err != nil {
 			return h, err
 		}
