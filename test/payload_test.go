@@ -61,7 +61,6 @@ func TestSearchFindsWhatARecordLeavesOut(t *testing.T) {
 	g.Begin("POST", "/held", buried("in_intent", 1000))
 	tool.AwaitRequests(4)
 	g.Crash()
-	g.Start()
 	rig.Until(t, "the write of the dead gateway is found", func() bool { return foundBy(g, "in_intent") != "" })
 
 	wantNoMaskedValueFound(t, g)
