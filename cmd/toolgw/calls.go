@@ -64,20 +64,20 @@ func newCallsList() *cobra.Command {
 
 // printCalls prints a list of the calls that have an outcome, or of all if that is empty.
 func printCalls(cmd *cobra.Command, o *operatorFlags, calls iter.Seq2[admin.CallDetail, error], outcome call.Outcome) error {
-	headings := "ID TIME AGENT RUN UPSTREAM CALL DECISION OUTCOME"
+	headings := "ID TIME AGENT RUN UPSTREAM CALL DECISION OUTCOME ABOUT"
 	if outcome == call.Unknown {
 		headings += " RETRIES"
 	}
-	return printList(cmd, o, calls, headings+" ABOUT", func(r admin.CallDetail) []string {
+	return printList(cmd, o, calls, headings, func(r admin.CallDetail) []string {
 		name := callName(r.Tool, r.Method, r.Path)
 		if r.Type == audit.TypeCount {
 			name = fmt.Sprintf("(%d counted)", r.Count)
 		}
-		cells := []string{r.ID, clock(r.Time), r.Agent, runName(r.Run, r.RunHandle), r.Upstream, name, r.Decision, outcomeCell(r)}
+		cells := []string{r.ID, clock(r.Time), r.Agent, runName(r.Run, r.RunHandle), r.Upstream, name, r.Decision, outcomeCell(r), r.Summary}
 		if r.Retries != nil {
 			cells = append(cells, retriesCell(*r.Retries))
 		}
-		return append(cells, r.Summary)
+		return cells
 	})
 }
 

@@ -3,12 +3,18 @@ package recovery
 import (
 	"context"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/audit/journal"
 )
 
-// maxListed is how many calls are read for one page of runs before that page ends.
-const maxListed = 5000
+const (
+	// maxListed is how many calls are read for one page of runs before that page ends.
+	maxListed = 5000
+	// runsAtOnce is how many runs are read together, so that they share the store's round trips.
+	runsAtOnce = 10
+)
 
 // Run is a row in the list of runs.
 type Run struct {
@@ -17,11 +23,14 @@ type Run struct {
 	Steps int `json:"steps"`
 	// MoreSteps is set if the run is so long that only its latest steps were counted.
 	MoreSteps bool `json:"more_steps,omitzero"`
+
+	// calls is how many were read for it.
+	calls int
 }
 
-// Describe says how the first of some runs stand now. It takes at least one of them, and ends once it has read
+// Describe says how the first of some runs stand now. It ends once it has read
 // maxListed calls. All of that is worked out here, so that no call has to keep a count.
-func Describe(ctx context.Context, rs *Runs, heads []journal.Head) (runs []Run, _ error) {
+func Describe(ctx context.Context, rs *Runs, heads []journal.Head) ([]Run, error) {
 	if len(heads) == 0 {
 		return nil, nil
 	}
@@ -40,21 +49,39 @@ func Describe(ctx context.Context, rs *Runs, heads []journal.Head) (runs []Run, 
 	if err != nil {
 		return nil, err
 	}
-	for i, read := 0, 0; i < len(heads) && read < maxListed; i++ {
-		calls, more, err := latestCalls(ctx, rs, names[i])
-		if err != nil {
+	runs, read := make([]Run, len(heads)), 0
+	for from := 0; from < len(heads); from += runsAtOnce {
+		if read >= maxListed {
+			return runs[:from], nil
+		}
+		to := min(from+runsAtOnce, len(heads))
+		reads, ctx := errgroup.WithContext(ctx)
+		for i := from; i < to; i++ {
+			reads.Go(func() (err error) {
+				runs[i], err = describe(ctx, rs, heads[i], running[names[i]], rollbacks[i])
+				return err
+			})
+		}
+		if err := reads.Wait(); err != nil {
 			return nil, err
 		}
-		read += len(calls)
-		steps, _ := withoutTraces(group(distinct(append(calls, running[names[i]]...))))
-		status, err := statusOf(ctx, rs, steps, rollbacks[i])
-		if err != nil {
-			return nil, err
+		for _, run := range runs[from:to] {
+			read += run.calls
 		}
-		status.Handle = HandleIfRedacted(names[i], heads[i].ID)
-		runs = append(runs, Run{Head: heads[i], RunStatus: status, Steps: len(steps), MoreSteps: more})
 	}
 	return runs, nil
+}
+
+// describe takes the calls that the run has running, and its last rollback, which may be nil.
+func describe(ctx context.Context, rs *Runs, head journal.Head, running []*step, rollback *journal.Rollback) (Run, error) {
+	calls, more, err := latestCalls(ctx, rs, head.Name())
+	if err != nil {
+		return Run{}, err
+	}
+	steps, _ := withoutTraces(group(distinct(append(calls, running...))))
+	status, err := statusOf(ctx, rs, steps, rollback)
+	status.Handle = HandleIfRedacted(head.Name(), head.ID)
+	return Run{Head: head, RunStatus: status, Steps: len(steps), MoreSteps: more, calls: len(calls)}, err
 }
 
 // latestCalls returns the last maxJudged calls of the run with a journal.Name, oldest first, and whether it has more.

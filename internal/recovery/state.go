@@ -117,7 +117,7 @@ func statusByRollback(ctx context.Context, j *journal.Journal, rollback *journal
 	case left != nil:
 		return RunStatus{State: RunPartlyRolledBack, Detail: "a write is not undone", StateCall: left.id}, nil
 	case rollback.Left:
-		return RunStatus{State: RunPartlyRolledBack, Detail: "older writes may be left"}, nil
+		return RunStatus{State: RunPartlyRolledBack, Detail: "the rollback left a write that it could not undo, or that is no longer on record"}, nil
 	default:
 		return RunStatus{State: RunRolledBack}, nil
 	}

@@ -3,10 +3,12 @@ package recovery_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/pipeline/approval"
 	"github.com/toolgw/toolgw/internal/recovery"
@@ -132,5 +134,10 @@ func TestAListOfRunsIsBounded(t *testing.T) {
 		run := listRuns(t, g)[0]
 		pt.Equal(t, "the steps", run.Steps, 500)
 		pt.Equal(t, "it has more", run.MoreSteps, true)
+
+		heads := slices.Repeat([]journal.Head{run.Head}, 100)
+		page, err := recovery.Describe(t.Context(), recovery.New(g.Pipeline()), heads)
+		pt.Equal(t, "the error", err, nil)
+		pt.Equal(t, "how many such runs a page has", len(page), 10)
 	})
 }
