@@ -10,7 +10,9 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/toolgw/toolgw/internal/audit"
+	"github.com/toolgw/toolgw/internal/audit/terms"
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/ops/traffic"
 	"github.com/toolgw/toolgw/internal/pipeline"
 	"github.com/toolgw/toolgw/internal/recovery"
@@ -61,6 +63,9 @@ func readCallQuery(c echo.Context, runs *recovery.Runs) (q callQuery, err error)
 	if !slices.Contains([]call.Outcome{"", call.Done, call.Failed, call.NotRun, call.Pending, call.Unknown, recovery.OutcomeUndone}, q.outcome) {
 		return q, refusef(http.StatusBadRequest, "%q is not an outcome: use done, failed, not_run, pending, unknown or undone", c.QueryParam("outcome"))
 	}
+	if err := terms.Check([]byte(q.Value)); err != nil && q.Value != "" {
+		return q, refusef(http.StatusBadRequest, "%v: %v", audit.ErrBadValue, err)
+	}
 	decisions, err := readDecisions(c.QueryParam("decision"))
 	if err != nil {
 		return q, err
@@ -70,9 +75,7 @@ func readCallQuery(c echo.Context, runs *recovery.Runs) (q callQuery, err error)
 		return q, err
 	}
 	tool := q.Tool
-	if q.tool = tool; strings.Contains(tool, ".") { // both an upstream's name and a tool's may have dots
-		q.Tool = ""
-	}
+	q.tool, q.Tool = tool, recordedTool(runs.Config, tool)
 	q.Where = func(r *audit.Call) bool {
 		return namesTool(tool, r.Upstream, r.Tool) && (decisions == nil || slices.Contains(decisions, r.Decision)) && inGroup(r)
 	}
@@ -82,6 +85,20 @@ func readCallQuery(c echo.Context, runs *recovery.Runs) (q callQuery, err error)
 		q.handle = recovery.HandleOf(runs.Journal, q.wholeRun)
 	}
 	return q, err
+}
+
+// recordedTool returns the tool that the records of a filter's calls have, so that the index can find them. It is
+// empty if that is not sure, since both an upstream's name and a tool's may have dots.
+func recordedTool(cfg *config.Config, filter string) string {
+	upstream, tool, dotted := strings.Cut(filter, ".")
+	switch u := cfg.Upstream(upstream); {
+	case !dotted:
+		return filter
+	case u != nil && u.Listed(tool) != nil:
+		return tool
+	default:
+		return ""
+	}
 }
 
 // namesTool reports whether a filter is empty, or names a tool as TOOL or as UPSTREAM.TOOL.

@@ -3,6 +3,8 @@ package admin
 import (
 	"cmp"
 	"context"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/toolgw/toolgw/idempotency"
@@ -40,9 +42,24 @@ func (cr callRows) of(ctx context.Context, records []audit.Record, searched stri
 	return rows, cmp.Or(failure, err)
 }
 
-// summarize returns a line that tells a call from similar ones.
+// summarize returns a line that tells a call from similar ones. It begins with where the call has the value that was
+// searched for, unless a row shows that anyway.
 func summarize(r audit.Record, searched string) string {
-	return redact.Summary(r.Args, r.Query)
+	var parts []string
+	if summary := redact.Summary(r.Args, r.Query); summary != "" {
+		parts = strings.Split(summary, ", ")
+	}
+	if searched == "" {
+		return strings.Join(parts, ", ")
+	}
+	switch field, found := r.Match(searched); {
+	case !found:
+		parts = slices.Insert(parts, 0, searched+" is in a part that was cut")
+	case field != "id" && field != "path":
+		match := strings.TrimPrefix(strings.TrimPrefix(field, "query."), "args.") + ": " + searched
+		parts = slices.Insert(slices.DeleteFunc(parts, func(part string) bool { return part == match }), 0, match)
+	}
+	return strings.Join(parts, ", ")
 }
 
 // addAction adds to a row what only its action's own record can tell.

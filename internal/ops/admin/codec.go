@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/labstack/echo/v4"
 
+	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/httpio"
 	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store"
@@ -39,6 +40,9 @@ func Explain(err error, redactor *redact.Redactor) *Error {
 	}
 	if routing, ok := errors.AsType[*echo.HTTPError](err); ok {
 		return refusef(routing.Code, "the admin API has no such route")
+	}
+	if errors.Is(err, audit.ErrNotIndexed) {
+		return refusef(http.StatusServiceUnavailable, "%v", audit.ErrNotIndexed)
 	}
 	if errors.Is(err, store.ErrHistoryAway) {
 		return refusef(http.StatusServiceUnavailable, "%s", redactor.Text(err.Error()))

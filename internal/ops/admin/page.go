@@ -10,6 +10,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/store"
 )
 
@@ -28,12 +29,16 @@ type Page[T any] struct {
 	Incomplete string `json:"incomplete,omitempty"`
 }
 
-// tolerate notes in the page that PostgreSQL is away, if err says so. It returns any other error.
+// tolerate notes in the page that PostgreSQL is away or the index is behind, if err says so. It returns any other error.
 func (p *Page[T]) tolerate(err error) error {
-	if !errors.Is(err, store.ErrHistoryAway) {
+	switch {
+	case errors.Is(err, store.ErrHistoryAway):
+		p.Incomplete = cmp.Or(p.Incomplete, store.ErrHistoryAway.Error()+", so calls may be missing and outcomes may be out of date")
+	case errors.Is(err, audit.ErrNotIndexed):
+		p.Incomplete = cmp.Or(p.Incomplete, "the index is still being built, so calls may be missing and outcomes may be out of date")
+	default:
 		return err
 	}
-	p.Incomplete = cmp.Or(p.Incomplete, store.ErrHistoryAway.Error()+", so calls may be missing and outcomes may be out of date")
 	return nil
 }
 
