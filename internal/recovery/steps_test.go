@@ -39,23 +39,32 @@ type countingStore struct {
 	beforeRevoking atomic.Int64
 }
 
+// inBackground marks the context of the audit log's own work, such as indexing, which no reader waits for.
+type inBackground struct{}
+
+func (s *countingStore) count(ctx context.Context) {
+	if ctx.Value(inBackground{}) == nil {
+		s.reads.Add(1)
+	}
+}
+
 func (s *countingStore) Get(ctx context.Context, keys ...string) ([]store.Record, error) {
-	s.reads.Add(1)
+	s.count(ctx)
 	return s.Store.Get(ctx, keys...)
 }
 
 func (s *countingStore) Range(ctx context.Context, index string, page store.Page) ([]store.Member, error) {
-	s.reads.Add(1)
+	s.count(ctx)
 	return s.Store.Range(ctx, index, page)
 }
 
 func (s *countingStore) Read(ctx context.Context, log string, span store.Span) ([]store.Entry, error) {
-	s.reads.Add(1)
+	s.count(ctx)
 	return s.Store.Read(ctx, log, span)
 }
 
 func (s *countingStore) Entries(ctx context.Context, log string, at ...store.Position) ([]store.Entry, error) {
-	s.reads.Add(1)
+	s.count(ctx)
 	return s.Store.Entries(ctx, log, at...)
 }
 
@@ -82,7 +91,7 @@ func journalOnly(tb testing.TB, opened store.Store) (*Runs, *countingStore) {
 		Approvals: approval.New(s, keys, time.Hour, nil, nil, nil), Deliveries: delivery.New(s, keys, nil, time.Hour, log),
 	}
 	var running sync.WaitGroup
-	running.Go(func() { p.Audit.Run(tb.Context()) })
+	running.Go(func() { p.Audit.Run(context.WithValue(tb.Context(), inBackground{}, true)) })
 	tb.Cleanup(running.Wait)
 	return p, s
 }
