@@ -111,6 +111,11 @@ func TestCheckerCatchesEachViolation(t *testing.T) {
 func wantOnly(t *testing.T, events []event, unknownBelow float64, want rule) {
 	t.Helper()
 	_, got := check(events, unknownBelow)
+	wantOnlyRule(t, got, want)
+}
+
+func wantOnlyRule(t *testing.T, got []violation, want rule) {
+	t.Helper()
 	if len(got) == 0 || slices.ContainsFunc(got, func(v violation) bool { return v.rule != want }) {
 		t.Errorf("got %v, want only %q", got, want)
 	}

@@ -27,6 +27,11 @@ const (
 	unpaid          rule = "sent without its charge or its approval"
 	falseAlarm      rule = "false alarm of a store loss"
 	tooManyUnknown  rule = "too many actions unknown"
+
+	notOnce          rule = "not exactly once in the export"
+	notMoved         rule = "history stays in Redis"
+	wrongSearch      rule = "a search does not find exactly its calls"
+	waitsForPostgres rule = "calls need PostgreSQL"
 )
 
 type violation struct {

@@ -49,6 +49,8 @@ var edits = []string{"identity", "ignore", "headers", "keys", "name", "credentia
 // config is what one gateway's config is made from.
 type config struct {
 	Store, Tool string
+	// Postgres is empty if the history stays in Redis.
+	Postgres string
 	// Version differs each time that the config is written. The gateway tells it to a call for /version.
 	Version int
 	On      map[string]bool // by edit
@@ -63,6 +65,7 @@ secret: ` + rig.Secret + `
 admin: {listen: "127.0.0.1:0", operators: {oncall: {token: ` + rig.OperatorToken + `}}}
 auth: {jwt: [{issuer: "` + rig.Issuer + `", audience: toolgw, hmac_secret: ` + rig.JWTSecret + `}]}
 store: { {{- .Store -}} }
+{{with .Postgres}}history: {postgres: "{{.}}"}{{end}}
 rules: [{name: version, when: 'tool == "version"', then: deny, message: "(version {{.Version}})"}]
 upstreams:
 {{- range .Upstreams}}

@@ -1,5 +1,5 @@
 // Package storm is a randomized fault test. It runs three real gateways on one Redis
-// deployment, and injects a seeded schedule of faults while agents retry their writes. Every
+// deployment, with or without PostgreSQL, and injects a seeded schedule of faults while agents retry their writes. Every
 // call, effect and fault is saved to a file, the history, and the guarantees are then checked
 // against that file alone.
 //

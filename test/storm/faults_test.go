@@ -20,6 +20,8 @@ const (
 	operatorLane
 	// linkLane is for the network between the gateways and Redis.
 	linkLane
+	postgresLane
+	postgresLinkLane
 	storeLane
 )
 
@@ -30,8 +32,10 @@ type faultKind struct {
 	inject func(s *storm, ctx context.Context, f fault) error
 }
 
+const killFault = "kill"
+
 var commonFaults = append([]faultKind{
-	{"kill", gatewayLane, (*storm).kill},
+	{killFault, gatewayLane, (*storm).kill},
 	{"pause", gatewayLane, (*storm).pause},
 	{"blocked log", gatewayLane, (*storm).blockLog},
 	{"configs differ", configLane, (*storm).mixConfigs},
@@ -39,8 +43,8 @@ var commonFaults = append([]faultKind{
 	{"revocation", operatorLane, (*storm).revoke},
 	{"lost replies", linkLane, (*storm).loseReplies},
 	{"delayed replies", linkLane, (*storm).delayReplies},
-	{"cut to Redis", linkLane, cut(toRedis)},
-	{"cut from Redis", linkLane, cut(fromRedis)},
+	{"cut to Redis", linkLane, cut(toServer)},
+	{"cut from Redis", linkLane, cut(fromServer)},
 }, editFaults()...)
 
 // fault is one entry of a schedule.

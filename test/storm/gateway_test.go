@@ -24,8 +24,9 @@ var gatewayNames = []string{"g0", "g1", "g2"}
 // gateway is one replica, across all its restarts. Only one goroutine at a time may start
 // or stop it.
 type gateway struct {
-	name  string
-	proxy *proxy
+	name string
+	// proxy is its link to Redis.
+	proxy, postgresProxy *proxy
 	// path is the path of its config and of its log, without the extension.
 	path string
 	log  *processLog

@@ -42,6 +42,12 @@ const (
 	held eventType = "held"
 	// gauged is a gateway's answer to whether the store has lost data. The storm loses none.
 	gauged eventType = "gauge"
+	// away is a time in which PostgreSQL was down, and moved is the wait for the history to leave Redis.
+	away  eventType = "away"
+	moved eventType = "moved"
+	// exported is a record in the export of the audit log, and searched is a search for the name of an action.
+	exported eventType = "exported"
+	searched eventType = "search"
 )
 
 // hold is something that a call takes before it is sent, and gives back if it is not sent.
@@ -78,6 +84,14 @@ type event struct {
 	Note     string `json:"note,omitempty"`
 	// After names the action that comes before this call's in its run.
 	After string `json:"after,omitempty"`
+
+	// Record is the type and the id of an audit record, which has the number Seq in its Chain. Object is among its arguments.
+	Record string `json:"record,omitempty"`
+	Chain  string `json:"chain,omitempty"`
+	Seq    int    `json:"seq,omitzero"`
+	Object string `json:"object,omitempty"`
+	// Found has the ids of the calls that a search has listed.
+	Found []string `json:"found,omitempty"`
 
 	Needs []hold `json:"needs,omitempty"`
 	Hold  hold   `json:"hold,omitzero"`

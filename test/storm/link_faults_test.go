@@ -23,8 +23,8 @@ func (s *storm) breakReplies(ctx context.Context, f fault, broken *linkFault) er
 	all := f.random.IntN(4) == 0
 	for i, g := range s.gateways {
 		if all || i == f.gateway {
-			g.proxy.faults[fromRedis].Store(broken)
-			defer g.proxy.faults[fromRedis].Store(nil)
+			g.proxy.faults[fromServer].Store(broken)
+			defer g.proxy.faults[fromServer].Store(nil)
 		}
 	}
 	time.Sleep(100*time.Millisecond + f.upTo(lease/2))
@@ -50,7 +50,7 @@ func (broken *linkFault) awaitHit(ctx context.Context) error {
 	broken.onlyHits.Store(true)
 	return keepTrying(ctx, "breaking the link", func(context.Context) error {
 		if broken.hits.Load() == 0 {
-			return errors.New("no script passes the proxy")
+			return errors.New("no write passes the proxy")
 		}
 		return nil
 	})

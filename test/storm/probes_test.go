@@ -100,13 +100,11 @@ func (s *storm) probe(ctx context.Context, h hold, a *action) (taken int, err er
 	return taken, err
 }
 
-var lossGauge = regexp.MustCompile(`(?m)^toolgw_store_lost (\d+)$`)
-
 // readLoss asks each gateway that is running whether the store has lost data. Nobody accepts a loss,
 // so one that was reported at any time still shows.
 func (s *storm) readLoss(ctx context.Context) {
 	for _, g := range s.gateways {
-		lost, err := g.lost(ctx)
+		lost, err := g.gauge(ctx, "toolgw_store_lost")
 		if errors.Is(err, errDown) {
 			continue
 		}
@@ -118,7 +116,7 @@ func (s *storm) readLoss(ctx context.Context) {
 	}
 }
 
-func (g *gateway) lost(ctx context.Context) (int, error) {
+func (g *gateway) gauge(ctx context.Context, name string) (int, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	client, err := g.admin()
@@ -131,7 +129,7 @@ func (g *gateway) lost(ctx context.Context) (int, error) {
 	}
 	defer body.Close()
 	metrics, err := io.ReadAll(body)
-	found := lossGauge.FindSubmatch(metrics)
+	found := regexp.MustCompile(`(?m)^` + name + ` (\d+)$`).FindSubmatch(metrics)
 	if found == nil {
 		return 0, errors.Join(errors.New("its metrics do not say"), err)
 	}

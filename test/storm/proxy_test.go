@@ -20,10 +20,12 @@ var redisAddress = regexp.MustCompile(`(?:127\.0\.0\.1(?:[: ]|\r\n:|\r\n\$5\r\n)
 
 const portDigits = 5
 
-// proxy sits between one gateway and every Redis server. A client of Sentinel or Cluster
+// proxy sits between one gateway and every Redis server, or PostgreSQL. A client of Sentinel or Cluster
 // learns the servers' addresses from replies, so the proxy replaces those with its own.
 type proxy struct {
-	t      *testing.T
+	t *testing.T
+	// writes reports whether a connection counts as writing after a request, given whether it did before.
+	writes func(request []byte, did bool) bool
 	faults [2]atomic.Pointer[linkFault] // by direction
 
 	mu    sync.Mutex
@@ -33,8 +35,8 @@ type proxy struct {
 type direction int
 
 const (
-	toRedis direction = iota
-	fromRedis
+	toServer direction = iota
+	fromServer
 )
 
 // linkFault is what happens to the bytes that go in one direction.
@@ -44,14 +46,24 @@ type linkFault struct {
 	healed chan struct{}
 	// lose breaks the connection.
 	lose bool
-	// hits counts the affected reads on connections that have run a script. The gateway writes
-	// through scripts, so a hit shows that its writes do not bypass the proxy.
+	// hits counts the affected reads on connections that are writing. A hit shows that the gateway's
+	// writes do not bypass the proxy.
 	hits atomic.Int64
 	// onlyHits spares all other connections.
 	onlyHits atomic.Bool
 }
 
-func newProxy(t *testing.T) *proxy { return &proxy{t: t, ports: map[string]string{}} }
+func newProxy(t *testing.T, writes func([]byte, bool) bool) *proxy {
+	return &proxy{t: t, writes: writes, ports: map[string]string{}}
+}
+
+// hasRunScript is proxy.writes for Redis, to which the gateway writes through scripts.
+func hasRunScript(request []byte, did bool) bool {
+	return did || bytes.Contains(request, []byte("\r\nevalsha\r\n"))
+}
+
+// isCommit is proxy.writes for PostgreSQL.
+func isCommit(request []byte, _ bool) bool { return bytes.HasSuffix(request, []byte("commit\x00")) }
 
 // redirect replaces the servers' ports in text with the proxy's. The length stays the same, so
 // length prefixes in a reply remain right.
@@ -97,31 +109,31 @@ func (p *proxy) relay(client net.Conn, port string) {
 	if err != nil {
 		return
 	}
-	var ranScript atomic.Bool
+	var writing atomic.Bool
 	var commands sync.WaitGroup
 	commands.Go(func() {
 		defer server.Close()
-		p.pass(toRedis, client, server, &ranScript)
+		p.pass(toServer, client, server, &writing)
 	})
-	p.pass(fromRedis, server, client, &ranScript)
+	p.pass(fromServer, server, client, &writing)
 	_ = client.Close()
 	commands.Wait()
 }
 
 // pass copies one direction of a connection, until that breaks.
-func (p *proxy) pass(in direction, from, to net.Conn, ranScript *atomic.Bool) {
+func (p *proxy) pass(in direction, from, to net.Conn, writing *atomic.Bool) {
 	for buffer := make([]byte, 32<<10); ; {
 		n, err := from.Read(buffer)
 		if err != nil {
 			return
 		}
 		read := buffer[:n]
-		if in == fromRedis {
+		if in == fromServer {
 			read = p.redirect(read)
-		} else if !ranScript.Load() && bytes.Contains(read, []byte("\r\nevalsha\r\n")) {
-			ranScript.Store(true)
+		} else {
+			writing.Store(p.writes(read, writing.Load()))
 		}
-		if broken := p.faults[in].Load(); broken != nil && !broken.survive(ranScript.Load()) {
+		if broken := p.faults[in].Load(); broken != nil && !broken.survive(writing.Load()) {
 			return
 		}
 		if _, err := to.Write(read); err != nil {

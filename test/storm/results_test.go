@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"os/exec"
 	"slices"
@@ -22,6 +21,9 @@ const lateRounds = 5
 
 // record is what the storm reads of an audit record.
 type record struct {
+	ID       string            `json:"id"`
+	Chain    string            `json:"chain"`
+	Seq      int               `json:"seq"`
 	Type     audit.Type        `json:"type"`
 	CallID   string            `json:"call_id"`
 	Outcome  call.Outcome      `json:"outcome"`
@@ -31,13 +33,15 @@ type record struct {
 	Delivery admin.Delivery    `json:"delivery"`
 }
 
+func (r record) name() string { return string(r.Type) + " " + r.ID }
+
 func (r record) event(kind eventType) event {
 	return event{Type: kind, Action: r.Args.Action, Call: r.Headers[callHeader], CallID: r.CallID, Outcome: r.Outcome}
 }
 
 // collectResults runs after the last fault. It waits for the deliveries, and retries every action, so that one
 // which the store has forgotten shows up as a second effect. Then it adds what an operator sees to the
-// history: the open actions, the holds, the result of `audit verify`, and the audit records.
+// history: the open actions, the holds, the backlog, the result of `audit verify`, the audit records and some searches.
 func (s *storm) collectResults(ctx context.Context) error {
 	client, err := s.gateways[0].admin()
 	if err != nil {
@@ -54,12 +58,16 @@ func (s *storm) collectResults(ctx context.Context) error {
 		s.history.add(e)
 	}
 
+	if s.postgres != nil {
+		s.awaitMove(ctx)
+	}
 	verdict := event{Type: verified}
 	verify := exec.CommandContext(ctx, rig.Binary(), "audit", "verify", "--admin", client.URL, "--token", rig.OperatorToken)
 	if out, err := verify.CombinedOutput(); err != nil {
 		verdict.Error = fmt.Sprintf("%v: %s", err, out)
 	}
 	s.history.add(verdict)
+	s.searchCalls(ctx)
 	return s.readAudit(ctx, client)
 }
 
@@ -129,19 +137,4 @@ func listOpen(ctx context.Context, client *admin.Client) (open map[string]record
 		err = nil // The checker reports pending actions.
 	}
 	return open, err
-}
-
-func (s *storm) readAudit(ctx context.Context, client *admin.Client) error {
-	return keepTrying(ctx, "exporting the audit log", func(ctx context.Context) error {
-		export, err := client.Stream(ctx, http.MethodGet, "/v1/audit/export", nil)
-		if err != nil {
-			return err
-		}
-		defer export.Close()
-		return eachLine(export, func(r record) {
-			if r.Type == audit.TypeIntent || r.Attempts > 0 && r.Outcome != call.NotRun {
-				s.history.add(r.event(audited))
-			}
-		})
-	})
 }

@@ -14,6 +14,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
+
+	"github.com/toolgw/toolgw/internal/testutil/pgtest"
 )
 
 const (
@@ -37,9 +39,12 @@ type size struct {
 // storm is one run on one topology.
 type storm struct {
 	size
-	seed      uint64
-	history   *history
-	tool      *tool
+	seed    uint64
+	history *history
+	tool    *tool
+	redis   deployment
+	// postgres is nil if the history stays in Redis. Only faults of postgresLane stop it.
+	postgres  *pgtest.Server
 	gateways  []*gateway
 	transport *http.Transport
 	probes    atomic.Int64
@@ -54,16 +59,19 @@ type storm struct {
 }
 
 // newStorm starts the tool and the gateways, whose configs and logs go in dir.
-func newStorm(t *testing.T, dir string, h *history, redis deployment, seed uint64, size size) *storm {
-	s := &storm{size: size, seed: seed, history: h, tool: startTool(t, h), approvals: map[string]string{}}
+func newStorm(t *testing.T, dir string, h *history, redis deployment, postgres *pgtest.Server, seed uint64, size size) *storm {
+	s := &storm{size: size, seed: seed, history: h, tool: startTool(t, h), redis: redis, postgres: postgres, approvals: map[string]string{}}
 	s.transport = &http.Transport{MaxIdleConnsPerHost: size.workers}
 	for i := range s.agents {
 		s.agents[i] = fmt.Sprintf("agent-%d", i)
 	}
 	for _, name := range gatewayNames {
-		g := &gateway{name: name, proxy: newProxy(t), path: filepath.Join(dir, name)}
+		g := &gateway{name: name, proxy: newProxy(t, hasRunScript), postgresProxy: newProxy(t, isCommit), path: filepath.Join(dir, name)}
 		store := fmt.Sprintf("redis: %q, lease: %v%s", g.proxy.redirect([]byte(redis.url)), lease, redis.settings)
 		g.config, g.log = config{Store: store, Tool: s.tool.url, On: map[string]bool{}}, newProcessLog(t, g.path+".log")
+		if postgres != nil {
+			g.config.Postgres = string(g.postgresProxy.redirect([]byte(postgres.URL)))
+		}
 		t.Cleanup(func() {
 			if err := g.stop(syscall.SIGKILL); err != nil {
 				t.Error(err)

@@ -16,6 +16,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/toolgw/toolgw/internal/testutil/pgtest"
 	"github.com/toolgw/toolgw/internal/testutil/redistest"
 	"github.com/toolgw/toolgw/test/rig"
 )
@@ -53,8 +54,13 @@ func TestStorm(t *testing.T) {
 	results := make([]result, len(topologies))
 	var storms sync.WaitGroup
 	for i, topology := range topologies {
+		// The seed chooses one topology that has no PostgreSQL.
+		hasPostgres := uint64(i) != (seed-1)%uint64(len(topologies))
+		if hasPostgres {
+			topology.name += "+postgres"
+		}
 		storms.Go(func() {
-			t.Run(topology.name, func(t *testing.T) { results[i] = runStorm(t, topology, seed, each) })
+			t.Run(topology.name, func(t *testing.T) { results[i] = runStorm(t, topology, hasPostgres, seed, each) })
 		})
 		if *soakFlag > 0 {
 			storms.Wait()
@@ -66,12 +72,13 @@ func TestStorm(t *testing.T) {
 
 type result struct {
 	figures
+	recordFigures
 	name       string
 	violations int
 	took       time.Duration
 }
 
-func runStorm(t *testing.T, topology topology, seed uint64, size size) result {
+func runStorm(t *testing.T, topology topology, hasPostgres bool, seed uint64, size size) result {
 	began := time.Now()
 	dir, err := os.MkdirTemp("", fmt.Sprintf("toolgw-storm-%s-%d-", topology.name, seed))
 	if err != nil {
@@ -93,13 +100,19 @@ func runStorm(t *testing.T, topology topology, seed uint64, size size) result {
 
 	redis := topology.start(redistest.Skewable(t))
 	kinds := slices.Concat(commonFaults, redis.faults())
-	s := newStorm(t, dir, h, redis, seed, size)
+	var postgres *pgtest.Server
+	if hasPostgres {
+		postgres, kinds = pgtest.Start(t), append(kinds, postgresFaults...)
+	}
+	s := newStorm(t, dir, h, redis, postgres, seed, size)
 	if err = s.run(t.Context(), schedule(seed, kinds, size)); err == nil {
 		err = s.collectResults(t.Context())
 	}
 	s.readLoss(t.Context())
 	events, unread := h.read()
 	figures, violations := check(events, size.unknownBelow)
+	records, more := checkRecords(events, hasPostgres)
+	violations = append(violations, more...)
 	if err = errors.Join(err, unread); err != nil { // The history is cut short, but a false alarm may be the cause.
 		violations = slices.DeleteFunc(violations, func(v violation) bool { return v.rule != falseAlarm && v.rule != secondEffect })
 	}
@@ -120,7 +133,10 @@ func runStorm(t *testing.T, topology topology, seed uint64, size size) result {
 	if figures.whileFenced == 0 || figures.queued == 0 || figures.sent == 0 {
 		t.Errorf("the history lacks calls of fenced launches, queued writes or sent approvals: %+v", figures)
 	}
-	return result{figures, topology.name, len(violations), time.Since(began)}
+	if records.found == 0 || hasPostgres && records.whileAway == 0 {
+		t.Errorf("the history lacks calls that a search has found, or calls while PostgreSQL was away: %+v", records)
+	}
+	return result{figures, records, topology.name, len(violations), time.Since(began)}
 }
 
 // table has a column for each storm that ran to its end, and one for their sum.
@@ -160,6 +176,9 @@ func table(results []result) string {
 	count("calls while fenced", func(r result) int { return r.whileFenced })
 	count("queued writes", func(r result) int { return r.queued })
 	count("sent approvals", func(r result) int { return r.sent })
+	count("calls without PostgreSQL", func(r result) int { return r.whileAway })
+	count("audit records", func(r result) int { return r.records })
+	count("calls found by search", func(r result) int { return r.found })
 	kinds := map[string]int{}
 	for _, r := range results {
 		maps.Copy(kinds, r.faults)
