@@ -52,6 +52,7 @@ type keptAnswer struct {
 
 type arguments struct {
 	Action string `json:"action"`
+	Object string `json:"object"`
 }
 
 func startTool(t *testing.T, h *history) *tool {
