@@ -2,7 +2,9 @@ package storm
 
 import (
 	"slices"
+	"strings"
 
+	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/call"
 )
 
@@ -35,13 +37,14 @@ func checkRecords(events []event, hasPostgres bool) (recordFigures, []violation)
 }
 
 // checkExport checks that each chain counts from 1 without a gap or a repeat, and that no record is in two places.
+// Only an intent may be written again, by each gateway that finds its action open.
 func (c *checker) checkExport(records []event) {
 	last, seen := map[string]int{}, map[string]bool{}
 	for _, r := range records {
 		if r.Seq != last[r.Chain]+1 {
 			c.report(notOnce, "record %d of %s follows %d", r.Seq, r.Chain, last[r.Chain])
 		}
-		if seen[r.Record] {
+		if seen[r.Record] && !strings.HasPrefix(r.Record, string(audit.TypeIntent)) {
 			c.report(notOnce, "%s is there twice", r.Record)
 		}
 		last[r.Chain], seen[r.Record] = r.Seq, true

@@ -67,7 +67,7 @@ func (s *storm) readAudit(ctx context.Context, client *admin.Client) error {
 		return eachLine(export, func(r record) { records = append(records, r) })
 	})
 	for _, r := range records {
-		if r.ID != "" { // the other lines are about the chains
+		if r.Seq > 0 { // the other lines are about the export or its chains
 			s.history.add(event{Type: exported, Record: r.name(), CallID: r.CallID, Chain: r.Chain, Seq: r.Seq, Action: r.Args.Action, Object: r.Args.Object})
 		}
 		if r.Type == audit.TypeIntent || r.Attempts > 0 && r.Outcome != call.NotRun {
