@@ -151,6 +151,7 @@ func (w *workspace) check(name string, more func(*workspace, facts)) {
 	w.Start()
 
 	w.checkAudit(f, read(w.t, name+".jsonl"))
+	w.checkSearch(f)
 	w.checkDone()
 	more(w, f)
 	w.checkMCP()
@@ -177,6 +178,14 @@ func (w *workspace) checkAudit(f facts, export string) {
 	}
 	shown := rig.Rows[audit.Record](w.Gateway, "calls", "show", f.Keyed)[0]
 	rig.Equal(w.t, "an old call", fmt.Sprintf("%s %s %s %s", shown.Agent, shown.Path, shown.Outcome, shown.Args), "bot /keyed done "+payment)
+}
+
+// checkSearch finds an old call by its id, and by its path, which is also its key.
+func (w *workspace) checkSearch(f facts) {
+	for _, value := range []string{f.Keyed, "keyed", "/keyed", "obj_1", "ord_17"} {
+		found := rig.Rows[audit.Record](w.Gateway, "calls", "list", "--search", value)
+		rig.Equal(w.t, "an old call is found by "+value, slices.ContainsFunc(found, func(r audit.Record) bool { return r.ID == f.Keyed }), true)
+	}
 }
 
 func (w *workspace) checkDone() {
