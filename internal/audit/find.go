@@ -30,7 +30,16 @@ func (l *Log) Find(ctx context.Context, id string) (Record, bool, error) {
 // FindAll is Find for many calls, and returns the records that it finds by their ids. For calls that have
 // pointers it takes one round trip, and one for each chain and each store.EntriesBytes that it has to read.
 func (l *Log) FindAll(ctx context.Context, ids []string) (map[string]Record, error) {
-	found, err := l.searcher.lookUp(ctx, ids, l.cutoff())
+	return recordsOf(l.searcher.lookUp(ctx, ids, l.cutoff()))
+}
+
+// FindInRuns is FindAll for calls that belong to runs. Those all have pointers, so it does not depend on the index.
+func (l *Log) FindInRuns(ctx context.Context, ids []string) (map[string]Record, error) {
+	byPointers := lookup{l.chains, make(map[string]located, len(ids))}
+	return recordsOf(byPointers.found, byPointers.followBest(ctx, ids))
+}
+
+func recordsOf(found map[string]located, err error) (map[string]Record, error) {
 	if err != nil {
 		return nil, fmt.Errorf("finding an audit record: %w", err)
 	}
@@ -56,11 +65,7 @@ type lookup struct {
 // lookUp returns the record of each call, or else its last intent. With an error it returns what it has found.
 func (s searcher) lookUp(ctx context.Context, ids []string, oldest store.Position) (map[string]located, error) {
 	l := lookup{s.chains, make(map[string]located, len(ids))}
-	// The two kinds of pointer are read apart, because a key that Redis lacks is looked for in the history.
-	rest, away := l.followPointers(ctx, TypeCall, ids)
-	if away == nil && len(rest) > 0 {
-		_, away = l.followPointers(ctx, TypeIntent, rest)
-	}
+	away := l.followBest(ctx, ids)
 	if away != nil && !errors.Is(away, store.ErrHistoryAway) {
 		return l.found, away
 	}
@@ -78,6 +83,16 @@ func (s searcher) lookUp(ctx context.Context, ids []string, oldest store.Positio
 		return l.found, cmp.Or(away, err)
 	}
 	return l.found, nil
+}
+
+// followBest finds the record of each call that has a pointer, or else its last intent. It reads the two kinds of
+// pointer apart, because a key that Redis lacks is looked for in the history.
+func (l lookup) followBest(ctx context.Context, ids []string) error {
+	rest, err := l.followPointers(ctx, TypeCall, ids)
+	if err == nil && len(rest) > 0 {
+		_, err = l.followPointers(ctx, TypeIntent, rest)
+	}
+	return err
 }
 
 // followPointers finds the records of one type that have pointers, and returns the ids that have none.

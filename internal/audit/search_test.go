@@ -296,6 +296,8 @@ func TestATailThatIsTooLongIsNotPassedForEmpty(t *testing.T) {
 		_, err := r.find(id)
 		wantErr(t, ErrNotIndexed, err)
 	}
+	_, err := r.FindInRuns(t.Context(), []string{"still running"})
+	must(t, err)
 
 	r.indexNow()
 	equal(t, []string{"fresh", "skipped", "indexed"}, r.listed(Query{}))

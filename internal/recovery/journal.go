@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"iter"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -215,16 +216,24 @@ func (rs *Runs) records(ctx context.Context, steps []*step) (map[string]audit.Re
 	for i, s := range steps {
 		ids[i] = s.id
 	}
-	records, err := rs.Audit.FindAll(ctx, ids)
+	records, err := rs.Audit.FindInRuns(ctx, ids)
 	if err != nil {
 		return nil, err
 	}
+	var outside []string // only these need the index, which may be behind
 	for _, s := range steps {
-		if _, found := records[s.id]; !found && s.running != nil {
+		if record, found := records[s.id]; !found && s.running != nil {
 			records[s.id] = *s.running
+		} else if !found || record.Type == audit.TypeIntent && record.Run == "" {
+			outside = append(outside, s.id)
 		}
 	}
-	return records, nil
+	if len(outside) == 0 {
+		return records, nil
+	}
+	more, err := rs.Audit.FindAll(ctx, outside)
+	maps.Copy(records, more)
+	return records, err
 }
 
 func show(s standing, r audit.Record) shownStep {

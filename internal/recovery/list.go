@@ -90,7 +90,7 @@ func latestCalls(ctx context.Context, rs *Runs, name string) (calls []*step, mor
 	if err != nil || len(entries) == 0 {
 		return nil, more, err
 	}
-	records, err := rs.Audit.FindAll(ctx, callIDs(entries))
+	records, err := rs.Audit.FindInRuns(ctx, callIDs(entries))
 	for _, entry := range entries {
 		if record, found := records[entry.CallID]; found {
 			calls = append(calls, newStep(record, entry))

@@ -135,7 +135,7 @@ func (rs *Runs) callsOfRun(ctx context.Context, scope Scope) (h history, _ error
 		if err != nil {
 			return h, err
 		}
-		records, err := rs.Audit.FindAll(ctx, callIDs(entries))
+		records, err := rs.Audit.FindInRuns(ctx, callIDs(entries))
 		if err != nil {
 			return h, err
 		}
