@@ -84,7 +84,7 @@ func (g *Gateway) measureHistory(ctx context.Context) telemetry.History {
 	}
 	backlog, err := r.records.LogBacklog(ctx, r.chainLogs())
 	return telemetry.History{
-		InUse: true, Up: trouble == nil, Lost: errors.Is(trouble, postgres.ErrLost),
+		InUse: true, Up: trouble == nil, Lost: errors.Is(trouble, postgres.ErrLost), Keys: r.records.Unmoved(),
 		Counted: err == nil, Records: backlog.Records, Age: backlog.Age,
 	}
 }

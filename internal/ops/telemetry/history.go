@@ -15,6 +15,8 @@ const historyAge = time.Second
 type History struct {
 	// InUse is false for a gateway whose history stays in its store.
 	InUse, Up, Lost bool
+	// Keys counts the journal records and pointers that this gateway has yet to move.
+	Keys int
 	// Counted is false if Redis could not be asked for the backlog.
 	Counted bool
 	Records int64
@@ -27,6 +29,7 @@ func historyCollector(measure func(context.Context) History) prometheus.Collecto
 	lost := prometheus.NewDesc("toolgw_history_lost", "1 while PostgreSQL lacks history that was moved to it, until an operator accepts that.", nil, nil)
 	records := prometheus.NewDesc("toolgw_history_backlog_records", "Audit records of all gateways that have yet to move to PostgreSQL.", nil, nil)
 	age := prometheus.NewDesc("toolgw_history_backlog_age_seconds", "The age of the oldest audit record that has yet to move.", nil, nil)
+	keys := prometheus.NewDesc("toolgw_history_unmoved_keys", "Journal records and pointers that this gateway has yet to move.", nil, nil)
 	var mu sync.Mutex
 	var h History
 	var measured time.Time
@@ -41,6 +44,7 @@ func historyCollector(measure func(context.Context) History) prometheus.Collecto
 		if h.InUse {
 			out <- prometheus.MustNewConstMetric(up, prometheus.GaugeValue, oneIf(h.Up))
 			out <- prometheus.MustNewConstMetric(lost, prometheus.GaugeValue, oneIf(h.Lost))
+			out <- prometheus.MustNewConstMetric(keys, prometheus.GaugeValue, float64(h.Keys))
 		}
 		if h.Counted {
 			out <- prometheus.MustNewConstMetric(records, prometheus.GaugeValue, float64(h.Records))
