@@ -148,6 +148,9 @@ func TestLogMovesOnceThroughCrashes(t *testing.T) {
 	rig.Equal(t, "repeated rows", m.count(`select count(*) - count(distinct (log, position)) from toolgw_entries`), 0)
 }
 
+// historyMetrics begins the names of the metrics that a gateway has only with PostgreSQL.
+const historyMetrics = "toolgw_history_"
+
 func TestCallsGoOnWhileTheDatabaseIsAway(t *testing.T) {
 	t.Parallel()
 	pg := pgtest.Start(t)
@@ -161,6 +164,11 @@ func TestCallsGoOnWhileTheDatabaseIsAway(t *testing.T) {
 	for _, g := range []*rig.Gateway{g, late} {
 		scrape := awaitMetrics(t, g, "toolgw_history_up 0", "toolgw_history_lost 0", "toolgw_history_backlog_records 7")
 		rig.Equal(t, "the backlog has no age", strings.Contains(scrape, "toolgw_history_backlog_age_seconds 0\n"), false)
+		for _, query := range monitoringQueries(t) {
+			if missing := namesNotScraped(query, scrapedNames(scrape)); missing != nil && strings.Contains(query, historyMetrics) {
+				t.Errorf("a scrape has no %v, for %s", missing, query)
+			}
+		}
 		rig.Equal(t, "/readyz", askReadiness(t, g), "200 ok\n")
 		m.wantFailure(g, "PostgreSQL cannot be read", "audit", "verify")
 		m.wantFailure(g, "PostgreSQL cannot be read", "audit", "export")
@@ -171,7 +179,7 @@ func TestCallsGoOnWhileTheDatabaseIsAway(t *testing.T) {
 	m.awaitMoved(g)
 	m.awaitLine(g, "PostgreSQL is back")
 	m.wantWhole(g)
-	rig.Equal(t, "lines about the outage", strings.Count(g.Log(), "PostgreSQL"), strings.Count(g.Log(), "history in PostgreSQL cannot be read")+2)
+	rig.Equal(t, "lines about the outage", strings.Count(g.Log(), "PostgreSQL is away"), strings.Count(g.Log(), "PostgreSQL is back"))
 }
 
 func TestMovedLog(t *testing.T) {

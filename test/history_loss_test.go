@@ -41,9 +41,9 @@ func (m *movingLog) postgres(program string, args ...string) {
 func (m *movingLog) acceptLoss(g *rig.Gateway, why string) {
 	m.Helper()
 	m.wantFailure(g, why, "audit", "verify")
+	m.step(g, "last")
 	m.wantFailure(g, why, "runs", "rollback", "r")
 	m.wantFailure(g, "incomplete", "calls", "list", "--strict")
-	m.step(g, "last")
 	m.awaitLine(g, "PostgreSQL has lost history")
 	awaitMetrics(m.T, g, "toolgw_history_up 0", "toolgw_history_lost 1")
 

@@ -30,6 +30,20 @@ groups:
         annotations:
           summary: "At the present rate the store will be full in {{ $value | humanizeDuration }}, before retention frees it."
 
+      - alert: ToolgwHistoryDown
+        expr: toolgw_history_up == 0
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use PostgreSQL, so history piles up in Redis. Its log says why."
+
+      - alert: ToolgwHistoryBehind
+        expr: max by (job) (toolgw_history_backlog_age_seconds) > 300
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Audit records wait for over 5 minutes to move to PostgreSQL."
+
       # Replicas that share a store report the same count, hence max.
       - alert: ToolgwUnknownOutcomes
         expr: max by (job) (toolgw_unknown_actions) > 0

@@ -126,3 +126,27 @@ tests:
           - exp_labels: {job: toolgw, instance: a, severity: ticket}
             exp_annotations:
               summary: "a refused its new config and runs on the old one. Its log says why."
+  - interval: 1m
+    input_series:
+      - series: 'toolgw_history_up{job="toolgw", instance="a"}'
+        values: 1x9 0x30
+    alert_rule_test:
+      - {alertname: ToolgwHistoryDown, eval_time: 12m}
+      - alertname: ToolgwHistoryDown
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {job: toolgw, instance: a, severity: page}
+            exp_annotations:
+              summary: "a cannot use PostgreSQL, so history piles up in Redis. Its log says why."
+  - interval: 1m
+    input_series:
+      - series: 'toolgw_history_backlog_age_seconds{job="toolgw", instance="a"}'
+        values: 0+60x30
+    alert_rule_test:
+      - {alertname: ToolgwHistoryBehind, eval_time: 12m}
+      - alertname: ToolgwHistoryBehind
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {job: toolgw, severity: ticket}
+            exp_annotations:
+              summary: "Audit records wait for over 5 minutes to move to PostgreSQL."
