@@ -111,8 +111,11 @@ func (s sweeper) sweepChain(ctx context.Context, chain string) error {
 		return nil
 	}
 	// If someone else has deleted the entries, nothing has trimmed the log, and it would keep PostgreSQL's partitions.
-	if err := s.log.store.Trim(ctx, logName(chain), max(h.Position, entry.Headless)+1); err != nil {
-		return err
+	// A head without a seq has the position of an entry that is still on its way, which First does not cover.
+	if h.Seq > 0 {
+		if err := s.log.store.Trim(ctx, logName(chain), h.Position+1); err != nil {
+			return err
+		}
 	}
 	return s.remove(ctx, chain, token)
 }
