@@ -16,7 +16,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolgw/toolgw/internal/audit"
-	"github.com/toolgw/toolgw/internal/testutil/redistest"
+	"github.com/toolgw/toolgw/internal/testutil/pgtest"
 	"github.com/toolgw/toolgw/test/rig"
 )
 
@@ -59,6 +59,7 @@ type facts struct {
 type workspace struct {
 	*rig.Gateway
 	t       *testing.T
+	store   rig.Store
 	tool    *rig.Tool
 	server  *rig.MCPServer
 	tracker *rig.Tool
@@ -66,7 +67,7 @@ type workspace struct {
 }
 
 func newWorkspace(t *testing.T, store rig.Store) *workspace {
-	w := &workspace{Gateway: rig.New(t, "--config", "toolgw.yaml"), t: t, tool: rig.NewTool(t, nil), server: rig.NewMCPServer(t, rig.Stateless, nil)}
+	w := &workspace{Gateway: rig.New(t, "--config", "toolgw.yaml"), t: t, store: store, tool: rig.NewTool(t, nil), server: rig.NewMCPServer(t, rig.Stateless, nil)}
 	w.startTracker()
 	w.claims = rig.NewTool(t, nil)
 	w.Configure(rig.Config{Store: store, Top: fmt.Sprintf(fixtureConfig+claimsConfig, w.tool.URL, w.server.URL, w.claims.URL)})
@@ -98,11 +99,16 @@ func TestFormat1(t *testing.T) {
 }
 
 func TestFormat2(t *testing.T) {
-	checkFormat(t, format2, func(w *workspace, f facts) {
+	more := func(w *workspace, f facts) {
 		w.checkAliases()
 		w.checkRecovered()
 		w.checkLogin()
 		w.checkRuns(f)
+	}
+	checkFormat(t, format2, more)
+	t.Run("redis and postgres", func(t *testing.T) {
+		const folder = format2 + "/history"
+		newWorkspace(t, rig.Store{Redis: redisFrom(t, folder), Postgres: postgresFrom(t, folder)}).check(folder, more)
 	})
 }
 
@@ -125,9 +131,10 @@ func checkFormat(t *testing.T, folder string, more func(*workspace, facts)) {
 		w.check(folder+"/embedded", more)
 	})
 	t.Run("redis", func(t *testing.T) {
-		dir := t.TempDir()
-		must(t, os.CopyFS(dir, os.DirFS(folder+"/redis")))
-		newWorkspace(t, rig.Store{Redis: redistest.Start(t, "--appendonly", "no", "--dir", dir)}).check(folder+"/redis", more)
+		newWorkspace(t, rig.Store{Redis: redisFrom(t, folder+"/redis")}).check(folder+"/redis", more)
+	})
+	t.Run("redis, moved to a new postgres", func(t *testing.T) {
+		newWorkspace(t, rig.Store{Redis: redisFrom(t, folder+"/redis"), Postgres: pgtest.Start(t)}).check(folder+"/redis", more)
 	})
 }
 
@@ -149,6 +156,7 @@ func (w *workspace) check(name string, more func(*workspace, facts)) {
 	must(w.t, json.Unmarshal([]byte(read(w.t, name+".json")), &f))
 	w.server.Add(&mcp.Tool{Name: "wipe", Description: "Not what was pinned."}, nil)
 	w.Start()
+	w.awaitMove()
 
 	w.checkAudit(f, read(w.t, name+".jsonl"))
 	w.checkSearch(f)

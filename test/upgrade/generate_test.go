@@ -24,20 +24,20 @@ func TestGenerate(t *testing.T) {
 		t.Fatalf("%s exists. Users have stores like it, so it is never made again: name a new folder", *update)
 	}
 	out := t.TempDir()
-	generateRedis(t, out)
+	generateRedis(t, filepath.Join(out, "redis"), rig.Redis(t))
+	generateRedis(t, filepath.Join(out, "history"), rig.History(t))
 	generateEmbedded(t, out)
 	if *update != "" && !t.Failed() {
 		must(t, os.CopyFS(*update, os.DirFS(out)))
 	}
 }
 
-func generateRedis(t *testing.T, out string) {
-	shared := rig.Redis(t)
+func generateRedis(t *testing.T, folder string, shared rig.Store) {
 	client := redis.NewClient(&redis.Options{Addr: shared.Redis.Addr})
 	defer func() { must(t, client.Close()) }()
 
 	w := newWorkspace(t, shared)
-	w.fill(filepath.Join(out, "redis"), func() { extendRedis(t, shared.Redis.URL, client) })
+	w.fill(folder, func() { extendRedis(t, shared.Redis.URL, client) })
 	w.Stop(os.Kill)
 
 	// Delete what would soon expire, so that the dump loads the same on any day.
@@ -50,8 +50,11 @@ func generateRedis(t *testing.T, out string) {
 		}
 	}
 	must(t, client.Save(t.Context()).Err())
-	must(t, os.Mkdir(filepath.Join(out, "redis"), 0o700))
-	must(t, os.Rename(filepath.Join(shared.Redis.Dir, "dump.rdb"), filepath.Join(out, "redis", "dump.rdb")))
+	must(t, os.Mkdir(folder, 0o700))
+	must(t, os.Rename(filepath.Join(shared.Redis.Dir, "dump.rdb"), filepath.Join(folder, "dump.rdb")))
+	if shared.Postgres != nil {
+		dumpPostgres(t, shared.Postgres, folder)
+	}
 }
 
 func generateEmbedded(t *testing.T, out string) {
@@ -83,6 +86,7 @@ func (w *workspace) fill(name string, stopped func()) {
 	w.logIn()
 	f.ToSend = w.fillRuns()
 	w.Run("revoke", "agent", "rogue", "--reason", "its key leaked")
+	w.awaitMove()
 	rig.Equal(w.t, "the exit code", w.Stop(syscall.SIGTERM), 0)
 	stopped()
 
