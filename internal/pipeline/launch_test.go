@@ -122,7 +122,7 @@ func TestALaunchGetsAnswersByPosition(t *testing.T) {
 	for _, fault := range []pt.Fault{pt.Refused, pt.LostReply, pt.Frozen, pt.Straggler} {
 		pt.Run(t, "a position is not used up if its commit is "+string(fault), noRetries, func(t *testing.T, g *pt.Gateway) {
 			first := playLaunch(g, 1, lookUp, lookUp)
-			g.FailAt(1, "resume/entry/", fault)
+			g.FailAt(1, "resume/at/", fault)
 			playLaunch(g, 2, lookUp)[0].WantRefused(call.Unavailable)
 			time.Sleep(pt.Outage + time.Minute)
 			wantResumed(g, 2, first, lookUp, lookUp)

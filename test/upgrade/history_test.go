@@ -63,16 +63,3 @@ func (w *workspace) awaitMove() {
 		return true
 	})
 }
-
-// checkSearch looks for an old call by its path, and by an argument.
-func (w *workspace) checkSearch(f facts) {
-	for _, args := range [][]string{{"--search", "keyed"}, {"--search", "ord_17"}} {
-		found := 0
-		for _, r := range rig.Rows[audit.Record](w.Gateway, append([]string{"calls", "list"}, args...)...) {
-			if r.CallID == f.Keyed {
-				found++
-			}
-		}
-		rig.Equal(w.t, "rows of the old call in a search for "+args[1], found, 1)
-	}
-}

@@ -92,7 +92,9 @@ type Shown struct {
 
 func (e *Entry) isOpen() bool { return e.Outcome == call.Pending || e.Outcome == call.Unknown }
 
-func (s scope) entryKey(id string) string  { return s.key("entry", id) }
+// entryKey has at most 64 bytes for a call's id. Redis then stores the small indexes of entries compactly.
+func (s scope) entryKey(id string) string { return s.key("at", id) }
+
 func (s scope) answerKey(id string) string { return s.key("answer", id) }
 
 // guardIndex lists the guarded writes by the last launch that asked for each.
