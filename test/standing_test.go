@@ -150,8 +150,19 @@ func TestARunWithASecretInItsIDGoesByItsHandle(t *testing.T) {
 		refundOrder(g, "ord_4", "Toolgw-Run: job "+secret).WantFresh(201)
 		seen += bothOutputs(t, g, "revoke", "run", handle)
 		refundOrder(g, "ord_5", "Toolgw-Run: job "+secret).WantProblem(403, "revoked")
-		seen += g.Run("runs", "list") + g.Run("audit", "export") + g.Log()
+		g.Run("revoke", "all")
+		stillRevoked := bothOutputs(t, g, "restore", "all")
+		wantParts(t, stillRevoked, "Still revoked: run job ")
+		seen += stillRevoked + g.Run("runs", "list") + g.Run("audit", "export") + g.Log()
 		rig.Equal(t, "the secret is shown", strings.Contains(seen, secret), false)
+		rig.Equal(t, "the runs in a report", rig.Rows[recovery.RunFigures](g, "runs", "report")[0].Runs, 2)
+
+		// An agent may name its run as those are shown.
+		shown := rig.Rows[recovery.Run](g, "runs", "list")[0].ID
+		imitation := refundOrder(g, "ord_6", "Toolgw-Run: "+shown).WantFresh(201)
+		handle = rig.Rows[recovery.Run](g, "runs", "list")[0].Handle
+		wantListed(t, g, "--run "+handle, imitation)
+		wantParts(t, bothOutputs(t, g, "runs", "rollback", handle), "/orders/ord_6/refunds")
 	})
 }
 

@@ -58,11 +58,7 @@ func (h accessHandler) listRevocations(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	var page Page[Revocation]
-	for _, r := range all {
-		page.Items = append(page.Items, h.shown(withID(r)))
-	}
-	return reply(c, http.StatusOK, page)
+	return reply(c, http.StatusOK, Page[Revocation]{Items: h.allShown(all)})
 }
 
 // trimmed returns the request without the white space that comes along when a name is pasted.
@@ -173,6 +169,7 @@ func (h accessHandler) restore(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	r.Warning = stillRevoked(inForce, r)
-	return reply(c, http.StatusOK, h.shown(r))
+	r = h.shown(r)
+	r.Warning = stillRevoked(h.allShown(inForce), r)
+	return reply(c, http.StatusOK, r)
 }

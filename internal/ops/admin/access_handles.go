@@ -36,6 +36,13 @@ func (h accessHandler) shown(r Revocation) Revocation {
 	return r
 }
 
+func (h accessHandler) allShown(inForce []authz.Revocation) (all []Revocation) {
+	for _, r := range inForce {
+		all = append(all, h.shown(withID(r)))
+	}
+	return all
+}
+
 // revokedByHandle returns the id of the revoked run whose handle a request gives, or else the request's name.
 func (h accessHandler) revokedByHandle(inForce []authz.Revocation, request RevokeRequest) string {
 	for _, r := range inForce {

@@ -91,12 +91,12 @@ func (h accessHandler) madeBy(r authz.Revocation) func(*audit.Call) bool {
 }
 
 // stillRevoked returns a warning if a restore leaves in force what the operator may think it has ended.
-// inForce is the list from before the restore.
-func stillRevoked(inForce []authz.Revocation, restored Revocation) string {
+// inForce is the list from before the restore. All are as operators may see them, since the warning names them.
+func stillRevoked(inForce []Revocation, restored Revocation) string {
 	var others []string
 	for _, r := range inForce {
-		if id := withID(r).ID; id != restored.ID {
-			others = append(others, id)
+		if !r.sameAs(restored) {
+			others = append(others, r.ID)
 		}
 	}
 	switch {
@@ -111,15 +111,20 @@ func stillRevoked(inForce []authz.Revocation, restored Revocation) string {
 }
 
 // restOfHalt returns a warning if a restored revocation came from a halt that revoked something else too.
-func restOfHalt(inForce []authz.Revocation, restored Revocation) string {
-	i := slices.IndexFunc(inForce, func(r authz.Revocation) bool { return withID(r).ID == restored.ID })
+func restOfHalt(inForce []Revocation, restored Revocation) string {
+	i := slices.IndexFunc(inForce, restored.sameAs)
 	if i < 0 || !strings.HasPrefix(inForce[i].Operator, "rule ") {
 		return ""
 	}
 	for j, r := range inForce {
 		if j != i && r.Operator == inForce[i].Operator && r.Reason == inForce[i].Reason {
-			return fmt.Sprintf("%s was revoked by the same halt, and still is. Restore it too if the agent is to go on.", withID(r).ID)
+			return fmt.Sprintf("%s was revoked by the same halt, and still is. Restore it too if the agent is to go on.", r.ID)
 		}
 	}
 	return ""
+}
+
+// sameAs does not go by the ID, which two runs share if their ids look the same once they are redacted.
+func (r Revocation) sameAs(other Revocation) bool {
+	return r.Kind == other.Kind && r.Name == other.Name
 }
