@@ -6,6 +6,7 @@ import (
 	"github.com/toolgw/toolgw/internal/audit"
 	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
+	"github.com/toolgw/toolgw/internal/redact"
 	"github.com/toolgw/toolgw/internal/store"
 )
 
@@ -39,9 +40,10 @@ func ResolvedAs(r audit.Record) call.Outcome {
 	return ""
 }
 
-// keepRunID returns the write that lets operators open a run whose id is redacted in its records. entry may be nil.
+// keepRunID returns the write that lets operators open a run whose id is redacted in its records. An id that
+// only looks redacted is shown with a handle too, and so needs the same. entry may be nil.
 func (s *settler) keepRunID(entry *journal.Entry, whole, redacted string) []store.Write {
-	if entry == nil || whole == redacted {
+	if entry == nil || whole == redacted && !redact.Altered([]byte(redacted)) {
 		return nil
 	}
 	return []store.Write{s.journal.NoteRunID(*entry, journal.RunID{Whole: whole, Redacted: redacted})}

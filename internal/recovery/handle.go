@@ -14,7 +14,9 @@ import (
 // A run's id may hold a secret, and is then partly redacted wherever it is shown. Operators name such a run by its
 // handle, which is the keyed digest of the id. No agent is told a handle, so none can give its own run that name.
 
-const handlePrefix = "run_"
+// handlePrefix is not "run_", with which OpenAI's ids of runs would have the form of a handle. A text of that form
+// has to be looked up, so it cannot be revoked while the history is away.
+const handlePrefix = "handle_"
 
 var handleForm = regexp.MustCompile(`^` + handlePrefix + `[\w-]{24}$`)
 

@@ -80,8 +80,8 @@ func readCallQuery(c echo.Context, runs *recovery.Runs) (q callQuery, err error)
 		return namesTool(tool, r.Upstream, r.Tool) && (decisions == nil || slices.Contains(decisions, r.Decision)) && inGroup(r)
 	}
 	id, err := recovery.RunOfHandle(c.Request().Context(), runs.Journal, q.Run)
-	q.wholeRun = cmp.Or(id.Whole, q.Run)
-	if q.Run = cmp.Or(id.Redacted, runs.Redactor.Short(q.Run)); q.Run != q.wholeRun && !redact.Altered([]byte(q.wholeRun)) {
+	q.wholeRun, q.Run = cmp.Or(id.Whole, q.Run), cmp.Or(id.Redacted, runs.Redactor.Short(q.Run))
+	if id.Whole != "" || q.Run != q.wholeRun && !redact.Altered([]byte(q.wholeRun)) {
 		q.handle = recovery.HandleOf(runs.Journal, q.wholeRun)
 	}
 	return q, err
