@@ -126,6 +126,8 @@ func explainDelivery(d admin.CallDetail) string {
 		return "This call itself did not run."
 	case d.Attempts == 0:
 		return "This call did not reach the tool."
+	case isSettled(d) && d.SettledBy == "" && (d.Outcome == call.Done || d.Outcome == recovery.OutcomeUndone):
+		return "A later call has sent its action again. " + now // this one may well not have run
 	case d.Attempts > 1:
 		return fmt.Sprintf("The gateway tried %d times. %s", d.Attempts, now)
 	default:
