@@ -3,6 +3,7 @@ package recovery
 import (
 	"cmp"
 	"context"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/toolgw/toolgw/internal/audit/journal"
 	"github.com/toolgw/toolgw/internal/call"
 	"github.com/toolgw/toolgw/internal/config"
+	"github.com/toolgw/toolgw/internal/redact"
 )
 
 // maxReported bounds the calls that one report reads.
@@ -102,7 +104,7 @@ func (rs *Runs) Report(ctx context.Context, since time.Time) (figures []RunFigur
 
 // tally is what a report has read.
 type tally struct {
-	// runs holds each run's calls, newest first, and later its steps.
+	// runs holds each run's calls, newest first, and later its steps. It goes by journal.Name.
 	runs      map[string][]*step
 	undoTried map[string]bool // by action
 	undone    map[*step]bool
@@ -111,37 +113,75 @@ type tally struct {
 }
 
 func (rs *Runs) readCalls(ctx context.Context, since time.Time, t tally) (partial bool, _ error) {
+	var calls []callInRun
 	read := 0
-	add := func(r audit.Record) bool {
+	add := func(r audit.Record, entry journal.Entry) bool {
 		if r.Side == call.Undo {
 			t.undoTried[r.About] = true
 		}
 		if r.Run != "" && r.Side == "" && isStep(rs.Config, r) {
 			r.Path = "" // a report does not need it
-			t.runs[r.Run] = append(t.runs[r.Run], newStep(r, journal.Entry{}))
+			calls = append(calls, callInRun{step: newStep(r, journal.Entry{}), shown: r.Run, name: entry.Run})
 		}
 		read++
 		return read < maxReported
 	}
-	if err := rs.pendingCalls(ctx, func(r audit.Record, _ journal.Entry, _ bool) { add(r) }); err != nil {
+	if err := rs.pendingCalls(ctx, func(r audit.Record, entry journal.Entry, _ bool) { add(r, entry) }); err != nil {
 		return false, err
 	}
-	_, err := rs.Audit.Scan(ctx, audit.Query{Since: since}, add) // a report covers what is on record
-	return read >= maxReported, err
+	// A report covers what is on record.
+	if _, err := rs.Audit.Scan(ctx, audit.Query{Since: since}, func(r audit.Record) bool { return add(r, journal.Entry{}) }); err != nil {
+		return false, err
+	}
+	return read >= maxReported, t.sortIntoRuns(ctx, rs.Journal, calls)
+}
+
+// callInRun is a call with its run's id as it is shown, and with the journal.Name of that run if it is known.
+type callInRun struct {
+	*step
+	shown, name string
+}
+
+// sortIntoRuns asks the journal for the run of a call whose record has only a part of that run's id.
+func (t tally) sortIntoRuns(ctx context.Context, j *journal.Journal, calls []callInRun) error {
+	var redacted []string
+	for _, c := range calls {
+		if redact.Altered([]byte(c.shown)) {
+			redacted = append(redacted, c.id)
+		}
+	}
+	names := map[string]string{}
+	for ids := range slices.Chunk(redacted, pageSize) {
+		entries, err := j.Find(ctx, ids...)
+		if err != nil {
+			return err
+		}
+		for _, e := range entries {
+			names[e.CallID] = e.Run
+		}
+	}
+	for _, c := range calls {
+		name := cmp.Or(c.name, names[c.id], j.Name(c.shown))
+		t.runs[name] = append(t.runs[name], c.step)
+	}
+	return nil
 }
 
 // readStandings brings up to date the steps that had no outcome or have had an undo, and the last step of each
-// run. It adds the last write too, with which an operator who undoes a run by hand begins.
+// run. In a run that has had a rollback it takes every write, because one that is undone by hand has had no undo.
 func (rs *Runs) readStandings(ctx context.Context, t tally) error {
 	var wanted []*step
-	for _, steps := range t.runs {
-		wrote := false
-		for i, s := range slices.Backward(steps) {
-			isWrite := s.write && s.sent
-			if s.open() || t.undoTried[s.action] || i == len(steps)-1 || isWrite && !wrote {
-				wanted = append(wanted, s)
+	for names := range slices.Chunk(slices.Collect(maps.Keys(t.runs)), pageSize) {
+		rollbacks, err := rs.Journal.Rollbacks(ctx, names)
+		if err != nil {
+			return err
+		}
+		for n, name := range names {
+			for i, s := range t.runs[name] {
+				if s.open() || t.undoTried[s.action] || i == len(t.runs[name])-1 || s.write && rollbacks[n] != nil {
+					wanted = append(wanted, s)
+				}
 			}
-			wrote = wrote || isWrite
 		}
 	}
 	for steps := range slices.Chunk(wanted, pageSize) {

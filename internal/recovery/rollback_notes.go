@@ -36,11 +36,12 @@ func newRollbackNotes(rs *Runs, r Rollback) *rollbackNotes {
 	}
 }
 
-// begin takes the lease, and notes the rollback of a run.
+// begin takes the lease, and notes the rollback of a run. The run or agent must have been revoked.
 func (n *rollbackNotes) begin(ctx context.Context) error {
 	if n.rollback.DryRun {
 		return nil
 	}
+	n.head.Revoked = n.runs.Audit.StoreTime(time.Now())
 	j, lease := n.runs.Journal, max(n.runs.Config.Store.Lease, shortestLease)
 	writes := []store.Write{j.LeaseRollback(n.head.ID, lease)}
 	if n.rollback.Run != "" {
@@ -89,7 +90,7 @@ func (n *rollbackNotes) addRunsOf(ctx context.Context, page []standing) error {
 // count takes what the rollback has made of the step with a call.
 func (n *rollbackNotes) count(callID string, p Progress) {
 	if p.State == UndoFailed || p.State == UndoUnknown {
-		n.stopped = "the undo of " + p.ID + " " + map[UndoState]string{UndoFailed: "failed", UndoUnknown: "may or may not have run"}[p.State]
+		n.stopped = "it stopped at the undo of " + p.ID
 	}
 	note := cmp.Or(n.byCall[callID], n.byRun[n.runs.Journal.Name(n.rollback.Run)])
 	switch {

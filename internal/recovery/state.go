@@ -84,36 +84,31 @@ func statusOf(ctx context.Context, rs *Runs, steps []*step, rollback *journal.Ro
 	if err != nil {
 		return status, err
 	}
-	// A run that has been restored and has gone on is judged like any other.
-	wentOn := func(s *step) bool { return s.sent && rollback.Ended != 0 && s.began > rollback.Ended }
-	if rollback == nil || slices.ContainsFunc(steps, wentOn) {
-		status, err = statusBySteps(ctx, rs, page)
-	} else {
-		status, err = statusByRollback(ctx, rs.Journal, rollback, page)
+	if rollback == nil {
+		return statusBySteps(ctx, rs, page)
 	}
-	if rollback != nil {
-		status.Rollback = &RunRollback{Operator: rollback.Operator, Reason: rollback.Reason, Time: rollback.Time, Agent: rollback.Agent}
-	}
+	status, err = statusByRollback(ctx, rs, rollback, page)
+	status.Rollback = &RunRollback{Operator: rollback.Operator, Reason: rollback.Reason, Time: rollback.Time, Agent: rollback.Agent}
 	return status, err
 }
 
-func statusByRollback(ctx context.Context, j *journal.Journal, rollback *journal.Rollback, page []standing) (RunStatus, error) {
+func statusByRollback(ctx context.Context, rs *Runs, rollback *journal.Rollback, page []standing) (RunStatus, error) {
 	if rollback.Ended == 0 {
-		if alive, err := j.IsLeased(ctx, rollback.ID); alive || err != nil {
+		if alive, err := rs.Journal.IsLeased(ctx, rollback.ID); alive || err != nil {
 			return RunStatus{State: RunRollingBack}, err
 		}
-		return RunStatus{State: RunRollbackInterrupted, Detail: "its gateway died; roll back again to go on"}, nil
 	}
+	wentOn := lastOf(page, func(s standing) bool { return s.sent && s.began > max(rollback.Revoked, rollback.Ended) })
 	left := lastOf(page, func(s standing) bool {
 		return s.sent && s.action != "" && (s.write || s.Undo != nil) && s.needsUndo() && s.undoStatus().Undo != MarkDone
 	})
 	switch {
+	case wentOn != nil: // the run has been restored, and is judged like any other
+		return statusBySteps(ctx, rs, page)
+	case rollback.Ended == 0:
+		return RunStatus{State: RunRollbackInterrupted, Detail: "its gateway died; roll back again to go on"}, nil
 	case rollback.Stopped != "":
-		stop := lastOf(page, func(s standing) bool { return slices.Contains([]string{MarkFailed, MarkUnknown}, s.undoStatus().Undo) })
-		if stop == nil {
-			return RunStatus{State: RunRollbackStopped, Detail: rollback.Stopped + "; roll back again to go on"}, nil
-		}
-		return RunStatus{State: RunRollbackStopped, Detail: rollback.Stopped, StateCall: stop.UndoTry.Call}, nil
+		return statusByStop(rollback, page), nil
 	case left != nil:
 		return RunStatus{State: RunPartlyRolledBack, Detail: "a write is not undone", StateCall: left.id}, nil
 	case rollback.Left:
@@ -121,6 +116,16 @@ func statusByRollback(ctx context.Context, j *journal.Journal, rollback *journal
 	default:
 		return RunStatus{State: RunRolledBack}, nil
 	}
+}
+
+// statusByStop judges a run whose rollback has ended early. The undo that ended it may have been resolved since.
+func statusByStop(rollback *journal.Rollback, page []standing) RunStatus {
+	faults := map[string]string{MarkFailed: " failed", MarkUnknown: " may or may not have run"}
+	stop := lastOf(page, func(s standing) bool { return faults[s.undoStatus().Undo] != "" })
+	if stop == nil {
+		return RunStatus{State: RunRollbackStopped, Detail: rollback.Stopped + "; roll back again to go on"}
+	}
+	return RunStatus{State: RunRollbackStopped, Detail: "the undo of " + stop.action + faults[stop.undoStatus().Undo], StateCall: stop.UndoTry.Call}
 }
 
 func statusBySteps(ctx context.Context, rs *Runs, page []standing) (RunStatus, error) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -111,6 +112,38 @@ func TestRunStates(t *testing.T) {
 		g.Do(book(1)).WantFresh(200)
 		pt.Equal(t, "who rolled back", wantState(t, g, recovery.RunRunning).Rollback.Operator, "ann")
 	})
+	run("the undo that stopped a rollback is shown as it has been resolved", func(t *testing.T, g *pt.Gateway) {
+		g.Tool.Answer(pt.Drop)
+		rollBack(t, g, false, "undo_unknown")
+		stopped := wantState(t, g, recovery.RunRollbackStopped)
+		pt.Equal(t, "it is in doubt", strings.HasSuffix(stopped.Detail, "may or may not have run"), true)
+		g.Resolve(pt.Reply{CallID: stopped.StateCall}, call.NotRun)
+		pt.Equal(t, "it has failed", strings.HasSuffix(wantState(t, g, recovery.RunRollbackStopped).Detail, "failed"), true)
+	})
+	run("a rollback whose gateway died is overtaken by new work", func(t *testing.T, g *pt.Gateway) {
+		rollBack(t, g, false, "undone")
+		j := g.Pipeline().Journal
+		notes, err := j.Rollbacks(t.Context(), []string{j.Name("trip")})
+		pt.Equal(t, "the error", err, nil)
+		notes[0].Ended = 0
+		pt.Equal(t, "losing its end", j.Commit(t.Context(), j.NoteRollback(j.Name("trip"), *notes[0])), nil)
+		time.Sleep(time.Minute)
+		wantState(t, g, recovery.RunRollbackInterrupted)
+
+		_, err = g.Pipeline().Revocations.Restore(t.Context(), "run", "trip", time.Time{})
+		pt.Equal(t, "restoring", err, nil)
+		time.Sleep(time.Second)
+		g.Do(book(1)).WantFresh(200)
+		wantState(t, g, recovery.RunRunning)
+	})
+	run("a report counts it as failed if an early write is undone by hand", func(t *testing.T, g *pt.Gateway) {
+		first := journalOf(t, g, "trip").Steps[0].ID
+		g.Do(inTrip("/keyed")).WantFresh(200)
+		rollBackScope(t, g, recovery.Rollback{Scope: recovery.Scope{Run: "trip"}, Skip: []string{first}}, "irreversible undone")
+		figures, _, err := recovery.New(g.Pipeline()).Report(t.Context(), time.Time{})
+		pt.Equal(t, "the error", err, nil)
+		pt.Equal(t, "the share that failed", figures[0].Failed, 1)
+	})
 	run("a write with no undo is left", func(t *testing.T, g *pt.Gateway) {
 		g.Do(inTrip("/keyed")).WantFresh(200)
 		rollBack(t, g, false, "irreversible undone")
@@ -140,4 +173,11 @@ func TestAListOfRunsIsBounded(t *testing.T) {
 		pt.Equal(t, "the error", err, nil)
 		pt.Equal(t, "how many such runs a page has", len(page), 10)
 	})
+}
+
+func TestAProvidersRunIDIsNoHandle(t *testing.T) {
+	// With no journal to ask, this stands for a revocation while the history is away.
+	id, err := recovery.RunOfHandle(t.Context(), nil, "run_qJL1kI9xxWlfE0z1yfL0fGg9")
+	pt.Equal(t, "the error", err, nil)
+	pt.Equal(t, "the id", id, journal.RunID{})
 }

@@ -69,7 +69,9 @@ type Rollback struct {
 	Time time.Time `json:"time"`
 	// Agent is set if it was a rollback of that agent's writes, and not of the run.
 	Agent string `json:"agent,omitempty"`
-	// Ended is on the store's clock, in Unix microseconds. It is zero while the rollback is under way, and if its gateway has died.
+	// Revoked is when its run or agent had been revoked. It and Ended are on the store's clock, in Unix microseconds.
+	Revoked int64 `json:"revoked,omitzero"`
+	// Ended is zero while the rollback is under way, and if its gateway has died.
 	Ended int64 `json:"ended,omitzero"`
 	// Stopped says why it ended early. Left is set if it passed a write that it could not undo.
 	Stopped string `json:"stopped,omitempty"`
