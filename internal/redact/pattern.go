@@ -99,6 +99,7 @@ func (sc *scanner) patterns() {
 		if p.anchored {
 			for value := range valuesIn(sc.text) {
 				sc.matches(p.match, value)
+				sc.matchesDecoded(p.match, value)
 			}
 		}
 	}
@@ -106,10 +107,27 @@ func (sc *scanner) patterns() {
 
 func (sc *scanner) matches(re *regexp.Regexp, within span) {
 	for _, m := range re.FindAllStringIndex(sc.text[within.start:within.end], -1) {
-		start, end := within.start+m[0], within.start+m[1]
-		if sc.r.view != forApprover || !sc.isPayment(start) {
-			sc.add(start, end)
+		sc.addMatch(span{within.start + m[0], within.start + m[1]})
+	}
+}
+
+// matchesDecoded masks all of a URL's value if it matches once it is decoded. Decoding the whole URL would
+// split a value that has a space or a slash.
+func (sc *scanner) matchesDecoded(re *regexp.Regexp, value span) {
+	text := sc.text[value.start:value.end]
+	if !strings.ContainsAny(text, "%+") {
+		return
+	}
+	for _, decoded := range []string{unescape(text, '%'), unescape(strings.ReplaceAll(text, "+", " "), '%')} {
+		if re.MatchString(decoded) {
+			sc.addMatch(value)
 		}
+	}
+}
+
+func (sc *scanner) addMatch(match span) {
+	if sc.r.view != forApprover || !sc.isPayment(match.start) {
+		sc.add(match.start, match.end)
 	}
 }
 
@@ -120,32 +138,37 @@ func (sc *scanner) isPayment(i int) bool {
 }
 
 var (
-	urlDelimiter  = newCharset("/?&=#\" ")
-	jsonDelimiter = newCharset("{}[],: \t\r\n")
+	segmentDelimiter   = newCharset("/?#\" ")
+	parameterDelimiter = newCharset("/?&=#\" ")
+	jsonDelimiter      = newCharset("{}[],: \t\r\n")
 )
 
 // valuesIn yields the values in a text that has several: the strings and numbers of JSON that was too
 // long to be parsed, and the segments and parameters of a path or a URL.
 func valuesIn(s string) iter.Seq[span] {
 	return func(yield func(span) bool) {
-		delimiter := urlDelimiter
 		if looksLikeJSON(s) {
-			delimiter = jsonDelimiter
-		} else if !strings.HasPrefix(s, "/") && !strings.Contains(s, "://") {
-			return
-		}
-		for i := delimiter.skip(s, 0); i < len(s); i = delimiter.skip(s, i) {
-			value := span{i, i}
-			if s[i] == '"' {
-				value = span{i + 1, closingQuote(s, i+1, '"')}
-			}
-			for s[i] != '"' && value.end < len(s) && !delimiter[s[value.end]] {
-				value.end++
-			}
-			if !yield(value) {
-				return
-			}
-			i = min(value.end+1, len(s))
+			yieldValues(s, jsonDelimiter, yield)
+		} else if (strings.HasPrefix(s, "/") || strings.Contains(s, "://")) && yieldValues(s, segmentDelimiter, yield) {
+			yieldValues(s, parameterDelimiter, yield)
 		}
 	}
+}
+
+// yieldValues yields the texts between delimiters, and reports whether yield wants more.
+func yieldValues(s string, delimiter *charset, yield func(span) bool) bool {
+	for i := delimiter.skip(s, 0); i < len(s); i = delimiter.skip(s, i) {
+		value := span{i, i}
+		if s[i] == '"' {
+			value = span{i + 1, closingQuote(s, i+1, '"')}
+		}
+		for s[i] != '"' && value.end < len(s) && !delimiter[s[value.end]] {
+			value.end++
+		}
+		if !yield(value) {
+			return false
+		}
+		i = min(value.end+1, len(s))
+	}
+	return true
 }

@@ -58,6 +58,19 @@ func TestPatternsMaskEverywhere(t *testing.T) {
 	}
 }
 
+func TestAnAnchoredPatternMasksAWholeSegmentOrParameter(t *testing.T) {
+	r := masking(t, `^[A-Z]{2} \d{6}$`, `^\d\d/\d\d/\d{4}$`, `^\w{6}==$`)
+	for text, want := range map[string]string{
+		"/staff/AB%20123456/born/02%2F01%2F1970":      "/staff/[redacted]/born/[redacted]",
+		"/staff/QUJDRA==/AB%201234567":                "/staff/[redacted]/AB%201234567",
+		"http://hr/staff?id=AB+123456&k=QUJDRA%3D%3D": "http://hr/staff?id=[redacted]&k=[redacted]",
+	} {
+		if got := r.Text(text); got != want {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	}
+}
+
 func TestPatternsHoldWhereverTheCutFalls(t *testing.T) {
 	filler := strings.Repeat("and so on ", 500)
 	for _, c := range []struct{ pattern, value string }{
