@@ -3,10 +3,11 @@ package pipeline
 import (
 	"bytes"
 	"net/http"
+	"slices"
 )
 
-// key returns the call's idempotency key for its record. It returns "" if the record masks the header that the key
-// came in, or a part of it. masked are the headers that the config says to mask.
+// key returns the call's idempotency key for its record. It returns "" if the record masks a header that the key
+// may have come in, or a part of it. masked are the headers that the config says to mask.
 func (r *recorder) key(masked []string) string {
 	key, names, sent := r.call.Key, []string{"Idempotency-Key", "X-Idempotency-Key"}, r.call.SentHeader()
 	if key == "" && r.tool != nil && r.tool.KeyHeader != "" {
@@ -15,8 +16,14 @@ func (r *recorder) key(masked []string) string {
 	if key == "" {
 		return ""
 	}
+	// A stored call keeps its key, but not a header that the config drops.
+	inHeader := slices.ContainsFunc(names, func(name string) bool { return sent[name] != nil })
 	for _, name := range names {
-		if values := sent[name]; values != nil && bytes.Contains(r.learned.Header(http.Header{name: values}, masked), []byte("[redacted]")) {
+		values := sent[name]
+		if !inHeader {
+			values = []string{key}
+		}
+		if values != nil && bytes.Contains(r.learned.Header(http.Header{name: values}, masked), []byte("[redacted]")) {
 			return ""
 		}
 	}

@@ -50,6 +50,20 @@ func TestMaxPayload(t *testing.T) {
 	})
 }
 
+func TestAMaskedKeyIsInNoRecordOfAQueuedWrite(t *testing.T) {
+	for masked, want := range map[string]string{"idempotency-key": "", "x-other": "key-of-kim"} {
+		config := queueing("redact: [headers." + masked + "]")
+		config.Upstream += ", drop_headers: [Idempotency-Key]"
+		pt.Run(t, masked, config, func(t *testing.T, g *pt.Gateway) {
+			tool := away(g)
+			queued := g.Do(keyed(pay, "key-of-kim")).WantQueued()
+			tool.end(pt.OK)
+			pt.Equal(t, "the key of the agent's call", g.Record(queued).Key, want)
+			pt.Equal(t, "the key of the call that sent it", g.Record(sendingCall(g.Delivery(queued))).Key, want)
+		})
+	}
+}
+
 func TestPatternsSpareAListedToolsName(t *testing.T) {
 	config := pt.Config{Top: "audit: {mask: [{pattern: 'pay_[a-z]+'}]}", Upstream: "tools: {pay_out: {match: POST /pay}}"}
 	pt.Run(t, "in its record", config, func(t *testing.T, g *pt.Gateway) {
