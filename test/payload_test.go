@@ -69,6 +69,31 @@ func TestSearchFindsWhatARecordLeavesOut(t *testing.T) {
 	}
 }
 
+func TestSearchFindsAnOpenCallByWhatItsRecordLeavesOut(t *testing.T) {
+	t.Parallel()
+	held, _ := rig.Held(t)
+	tool := rig.NewTool(t, held)
+	g := rig.Start(t, rig.Config{URL: tool.URL, Upstream: queuesAll + "redact: [args.rows.dob, query.dob]", Top: maskingPatterns})
+	longQuery := func(order string) string {
+		return "/pay?" + strings.Repeat("n=filler&", 5000) + "staff=EMP-123456&order=" + order
+	}
+	g.Begin("POST", longQuery("running_query"), buried("running", 100))
+	tool.AwaitRequests(1)
+	tool.Answer(rig.Drop)
+	g.Call("POST", longQuery("unknown_query")+"&dob=1970-01-02&password=hunter2", buried("unknown", 100))
+	tool.Answer(rig.JSON(503, "{}"))
+	g.Call("POST", longQuery("queued_query"), buried("queued", 100)).WantProblem(409, "queued")
+
+	for order, outcome := range map[string]string{"running": "pending", "unknown": "unknown", "queued": "pending"} {
+		for _, value := range []string{order, order + "_query"} {
+			rig.Equal(t, "whether "+value+" is found", foundBy(g, value) != "", true)
+			rig.Equal(t, "whether "+value+" is found as "+outcome, len(rig.Rows[audit.Record](g, "calls", "list", "--search", value, "--outcome", outcome)) > 0, true)
+		}
+	}
+	rig.Equal(t, "the pending calls with another's value", len(rig.Rows[audit.Record](g, "calls", "list", "--search", "unknown", "--outcome", "pending")), 0)
+	wantNoMaskedValueFound(t, g)
+}
+
 func TestSearchFindsWhatARecordLeavesOutOfAnMCPResult(t *testing.T) {
 	t.Parallel()
 	rig.InBothEras(t, func(t *testing.T, era rig.Era) {

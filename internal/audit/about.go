@@ -51,7 +51,7 @@ func (l *Log) About(ctx context.Context, subject string) iter.Seq2[Record, error
 			found := map[string]located{}
 			t, id, _ := strings.Cut(strings.TrimPrefix(m.Key, pointerPrefix), ":")
 			if err == nil {
-				err = lookup{l.chains, found}.follow(ctx, Type(t), map[string][]byte{id: m.Value})
+				err = lookup{l.chains, new(matcher), found}.follow(ctx, Type(t), map[string][]byte{id: m.Value})
 			}
 			if err != nil {
 				yield(Record{}, fmt.Errorf("finding audit records: %w", err))

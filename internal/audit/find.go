@@ -30,12 +30,21 @@ func (l *Log) Find(ctx context.Context, id string) (Record, bool, error) {
 // FindAll is Find for many calls, and returns the records that it finds by their ids. For calls that have
 // pointers it takes one round trip, and one for each chain and each store.EntriesBytes that it has to read.
 func (l *Log) FindAll(ctx context.Context, ids []string) (map[string]Record, error) {
-	return recordsOf(l.searcher.lookUp(ctx, ids, l.cutoff()))
+	return l.FindAllWith(ctx, ids, "")
+}
+
+// FindAllWith is FindAll for those of the calls that have a value, as Query.Value means it.
+func (l *Log) FindAllWith(ctx context.Context, ids []string, value string) (map[string]Record, error) {
+	m, err := newMatcher(Query{Value: value}, l.keys)
+	if err != nil {
+		return nil, err
+	}
+	return recordsOf(l.searcher.lookUp(ctx, ids, l.cutoff(), m))
 }
 
 // FindInRuns is FindAll for calls that belong to runs. Those all have pointers, so it does not depend on the index.
 func (l *Log) FindInRuns(ctx context.Context, ids []string) (map[string]Record, error) {
-	byPointers := lookup{l.chains, make(map[string]located, len(ids))}
+	byPointers := lookup{l.chains, new(matcher), make(map[string]located, len(ids))}
 	return recordsOf(byPointers.found, byPointers.followBest(ctx, ids))
 }
 
@@ -45,7 +54,9 @@ func recordsOf(found map[string]located, err error) (map[string]Record, error) {
 	}
 	records := make(map[string]Record, len(found))
 	for id, r := range found {
-		records[id] = r.Record
+		if r.matches {
+			records[id] = r.Record
+		}
 	}
 	return records, nil
 }
@@ -54,17 +65,20 @@ func recordsOf(found map[string]located, err error) (map[string]Record, error) {
 type located struct {
 	Record
 	in index.Batch
+	// matches is what the lookup's matcher says of the record.
+	matches bool
 }
 
 // lookup gathers records by their ids.
 type lookup struct {
-	chains chains
-	found  map[string]located
+	chains  chains
+	matcher *matcher
+	found   map[string]located
 }
 
 // lookUp returns the record of each call, or else its last intent. With an error it returns what it has found.
-func (s searcher) lookUp(ctx context.Context, ids []string, oldest store.Position) (map[string]located, error) {
-	l := lookup{s.chains, make(map[string]located, len(ids))}
+func (s searcher) lookUp(ctx context.Context, ids []string, oldest store.Position, m *matcher) (map[string]located, error) {
+	l := lookup{s.chains, m, make(map[string]located, len(ids))}
 	away := l.followBest(ctx, ids)
 	if away != nil && !errors.Is(away, store.ErrHistoryAway) {
 		return l.found, away
@@ -174,13 +188,14 @@ func (l lookup) search(ctx context.Context, s searcher, wanted map[string]bool, 
 // collect finds the wanted records of one type in an entry, and takes them out of wanted. It returns what the entry holds.
 func (l lookup) collect(e chainEntry, t Type, wanted map[string]bool) (contents, error) {
 	c, err := l.chains.contents(e.chain, e.Entry)
+	place := -1
 	for text := range linesBackward(c.lines) {
-		if !wanted[string(idOf(text))] {
+		if place++; !wanted[string(idOf(text))] {
 			continue
 		}
 		var r Record
 		if json.Unmarshal(text, &r, lenient) == nil && r.Type == t {
-			l.found[r.ID] = located{r, e.batch()}
+			l.found[r.ID] = located{r, e.batch(), l.matcher.matches(text, c.cut[place])}
 			delete(wanted, r.ID)
 		}
 	}

@@ -228,7 +228,7 @@ func (p *pager) hideOutdated(ctx context.Context) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	found, err := p.searcher.lookUp(ctx, ids, p.cutoff)
+	found, err := p.searcher.lookUp(ctx, ids, p.cutoff, new(matcher))
 	switch {
 	case errors.Is(err, store.ErrHistoryAway):
 		p.note(historyAway)

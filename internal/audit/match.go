@@ -15,7 +15,8 @@ var ErrBadValue = errors.New("that value cannot be searched for")
 // maxSegments is how many segments of a path the index is asked about.
 const maxSegments = 6
 
-// matcher is what a query asks of the index, and of each line before that is decoded.
+// matcher is what a query asks of the index, and of each line before that is decoded. The zero matcher
+// matches every line.
 type matcher struct {
 	// clauses are met by the batches that may hold the query's calls. gaps are met by those that may hold such
 	// calls among values that are not indexed.
@@ -85,6 +86,18 @@ func (m *matcher) matches(line []byte, cut []terms.Digest) bool {
 func (r Record) Match(value string) (field string, ok bool) {
 	field = fieldWith(new(terms.Reader), Encode(r), value)
 	return field, field != ""
+}
+
+// has reports whether a value is in a record or in its Uncut.
+func (r Record) has(value string) bool {
+	var reader terms.Reader
+	found := fieldWith(&reader, Encode(r), value) != ""
+	for _, payload := range r.Uncut {
+		if !found && terms.MayHold(payload, []byte(value)) {
+			reader.Payload(payload, func(_ terms.Kind, text []byte) { found = found || string(text) == value })
+		}
+	}
+	return found
 }
 
 func fieldWith(reader *terms.Reader, line []byte, value string) (field string) {

@@ -14,7 +14,8 @@ type Query struct {
 	// Action is the id of an action's first call, and selects all the calls of that action.
 	Action string
 	// Value selects the calls that have exactly this value as their id, their path or a segment of it, a query
-	// value, their idempotency key, their approval, or a short value in their arguments or result. Only List also finds it in what was cut from a record.
+	// value, their idempotency key, their approval, or a short value in their arguments or result. Filter finds it
+	// in what was cut from a record only if the record has that as Uncut.
 	Value string
 	// Since is on this gateway's clock.
 	Since time.Time
@@ -46,13 +47,7 @@ func (l *Log) Filter(q Query) func(Record) bool {
 	if q.Value == "" {
 		return selects
 	}
-	return func(r Record) bool {
-		if !selects(r) {
-			return false
-		}
-		_, has := r.Match(q.Value)
-		return has
-	}
+	return func(r Record) bool { return selects(r) && r.has(q.Value) }
 }
 
 // filterFields is Filter without the query's value.

@@ -61,8 +61,8 @@ type recorder struct {
 	base, learned *redact.Redactor
 	// asked is the result of request, once that has been called.
 	asked *audit.Call
-	// uncutArgs has the arguments for the index, if asked has only a part of them.
-	uncutArgs jsontext.Value
+	// These have the query and the arguments for the index, if asked has only a part of them.
+	uncutQuery, uncutArgs jsontext.Value
 	// brief is set for a model call that got a kept answer. Its record leaves the prompt, the headers and the
 	// answer to that of the first call, since redacting them again would take much of a replay's time.
 	brief bool
@@ -151,7 +151,8 @@ func (r *recorder) request() *audit.Call {
 		return r.asked
 	}
 	r.noteKind(r.asked)
-	r.asked.Query, r.asked.Key = own.Query(c.Query, paths.Query), r.key(paths.Headers)
+	r.asked.Key = r.key(paths.Headers)
+	r.asked.Query, r.uncutQuery = own.QueryPayload(c.Query, paths.Query)
 	if r.brief {
 		r.asked.Args = fmt.Appendf(nil, `"[as in %s]"`, r.launch.resumed)
 		return r.asked
@@ -218,7 +219,7 @@ func (r *recorder) record(end ending) audit.Record {
 	if cause != nil {
 		entry.Error = r.learned.Short(cause.Error())
 	}
-	return audit.Record{ID: c.ID, Type: audit.TypeCall, Time: c.Time.UTC(), Call: &entry, Uncut: present(r.uncutArgs, uncutResult)}
+	return audit.Record{ID: c.ID, Type: audit.TypeCall, Time: c.Time.UTC(), Call: &entry, Uncut: present(r.uncutQuery, r.uncutArgs, uncutResult)}
 }
 
 // present returns the values that are not nil.

@@ -55,10 +55,25 @@ func (r *Redactor) payload(contentType string, body []byte, paths [][]string, li
 		r.parse(t, contentType, text)
 		t.maskArguments()
 	}
+	return kept, r.renderUncut(t, paths, longestJSON)
+}
+
+// QueryPayload is Query for an audit record. uncut is as for Payload.
+func (r *Redactor) QueryPayload(raw string, names []string) (kept, uncut jsontext.Value) {
+	if kept = r.Query(raw, names); !isShortened(kept) {
+		return kept, nil
+	}
+	t := newUncutTree(raw, uncutValues)
+	t.addFields(queryFields(r.maskKnown(raw), names, t.fields))
+	t.maskArguments()
+	return kept, r.renderUncut(t, nil, Whole)
+}
+
+func (r *Redactor) renderUncut(t *tree, paths [][]string, longestJSON int) jsontext.Value {
 	room := uncutValues - len(t.nodes)
 	w := writer{r: r, t: t, detail: detail{bytes: longestJSON, items: Whole, fields: Whole, depth: Whole}, limit: Whole, uncutRoom: &room}
 	w.value(0, paths, 0)
-	return kept, w.out
+	return w.out
 }
 
 // sizeNotes are parts of the notes that stand for what a larger limit might have kept.

@@ -33,7 +33,7 @@ func (l callList) pending(ctx context.Context, q callQuery) (page Page[CallDetai
 	for i, d := range queued.Items {
 		ids[i] = d.ID
 	}
-	found, err := l.audit.FindAll(ctx, ids)
+	found, err := l.audit.FindAllWith(ctx, ids, q.Value)
 	if err = page.tolerate(err); err != nil {
 		return page, err
 	}
@@ -43,7 +43,7 @@ func (l callList) pending(ctx context.Context, q callQuery) (page Page[CallDetai
 			records = append(records, record)
 		}
 	}
-	selects := l.audit.Filter(audit.Query{Value: q.Value, Where: q.Where})
+	selects := l.audit.Filter(audit.Query{Where: q.Where})
 	rows, err := l.rows.of(ctx, slices.DeleteFunc(records, func(r audit.Record) bool { return !selects(r) }), q.Value)
 	for _, row := range rows {
 		row.ActionOutcome = row.Outcome
