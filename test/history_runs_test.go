@@ -21,7 +21,7 @@ func journalsInRedis(t testing.TB, store rig.Store) (n int) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	moves := regexp.MustCompile(`}:[rix]:(step/|run/|runs$|marker/|undo/|undo-try/|recovered/|audit:(call|intent|operator|about):)`)
+	moves := regexp.MustCompile(`}:[rix]:(step/|run/|runs$|marker/|undo/|undo-try/|undone-copy/|recovered/|audit:(call|intent|operator|about):)`)
 	for _, key := range keys {
 		if moves.MatchString(key) {
 			n++

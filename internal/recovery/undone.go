@@ -45,5 +45,5 @@ func (rs *Runs) noteUndone(ctx context.Context, step standing, by string) error 
 	if step.inLaunch && note.TTL > 0 { // its kept answer may outlast the audit log, and must never be replayed
 		note.TTL = max(note.TTL, resume.Lifetime)
 	}
-	return rs.Journal.Commit(ctx, note)
+	return rs.Journal.Commit(ctx, note, rs.Journal.CopyUndone(step.action, by))
 }

@@ -33,6 +33,7 @@ func Movable() store.Movable {
 			{Prefix: undoPrefix},
 			{Prefix: recoveredPrefix},
 			{Prefix: undoTryPrefix},
+			{Prefix: undoneCopyPrefix},
 		},
 	}
 }

@@ -44,6 +44,7 @@ const (
 	undoPrefix         = "undo/"
 	recoveredPrefix    = "recovered/"
 	undoTryPrefix      = "undo-try/"
+	undoneCopyPrefix   = "undone-copy/"
 )
 
 // Notes is what is known of an action beyond its calls' records. Each part is a
@@ -80,6 +81,12 @@ func (j *Journal) NoteResolvedUndo(action string, undo Undo) store.Write {
 // NoteUndone returns the write that sets Notes.UndoneBy.
 func (j *Journal) NoteUndone(action, by string) store.Write { return put(j, undonePrefix+action, by) }
 
+// CopyUndone returns the write to commit with NoteUndone's. An action's Undo moves to PostgreSQL, and so outlives a
+// loss of Redis. This copy moves too, so that the Undo is not sent again after such a loss.
+func (j *Journal) CopyUndone(action, by string) store.Write {
+	return put(j, undoneCopyPrefix+action, by)
+}
+
 // NoteRecovered returns the write that sets Notes.Recovered.
 func (j *Journal) NoteRecovered(action string, r Recovered) store.Write {
 	return put(j, recoveredPrefix+action, r)
@@ -92,7 +99,7 @@ func (j *Journal) NoteUndoTry(action string, try UndoTry) store.Write {
 
 // Notes returns the notes on each of some actions, in one round trip to each store.
 func (j *Journal) Notes(ctx context.Context, actions []string) ([]Notes, error) {
-	return j.readNotes(ctx, actions, resolvedPrefix, undonePrefix, undoPrefix, resolvedUndoPrefix, recoveredPrefix, undoTryPrefix)
+	return j.readNotes(ctx, actions, resolvedPrefix, undoneCopyPrefix, undonePrefix, undoPrefix, resolvedUndoPrefix, recoveredPrefix, undoTryPrefix)
 }
 
 // LiveNotes returns those notes on an action that need no PostgreSQL: Resolved, UndoneBy, and the Undo of a resolution.
@@ -126,7 +133,7 @@ func (j *Journal) decodeNotes(action string, prefixes []string, stored []store.R
 		switch key, value := prefixes[i]+action, stored[i].Value; prefixes[i] {
 		case resolvedPrefix:
 			n.Resolved, err = keyring.UnsealValue[call.Outcome](j.keys, key, value)
-		case undonePrefix:
+		case undonePrefix, undoneCopyPrefix:
 			n.UndoneBy, err = keyring.UnsealValue[string](j.keys, key, value)
 		case recoveredPrefix:
 			n.Recovered, err = keyring.UnsealValue[Recovered](j.keys, key, value)
