@@ -2,7 +2,9 @@ package gateway
 
 import (
 	"net/http"
+	"slices"
 
+	"github.com/toolgw/toolgw/internal/audit/history"
 	"github.com/toolgw/toolgw/internal/config"
 	"github.com/toolgw/toolgw/internal/config/route"
 	"github.com/toolgw/toolgw/internal/egress"
@@ -33,11 +35,12 @@ func (g *Gateway) serveOther(w http.ResponseWriter, r *http.Request, p *pipeline
 // until its Local is set.
 func newDialer(cfg *config.Config, s store.Store) egress.Dialer {
 	dialer := egress.Dialer{Upstreams: cfg.Upstreams}
-	if wrapped, ok := s.(interface{ Live() store.Store }); ok {
-		s = wrapped.Live()
+	var database []string
+	if wrapped, ok := s.(*history.Records); ok {
+		s, database = wrapped.Live(), wrapped.DB().Servers()
 	}
 	if redis, ok := s.(*redisstore.Store); ok {
-		dialer.Store = redis.Nodes
+		dialer.Store = func() []string { return slices.Concat(redis.Nodes(), database) }
 	}
 	return dialer
 }

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -82,6 +83,20 @@ func Unreachable(reason error) *DB {
 	db := &DB{partitions: newPartitions(0), health: newHealth(nil)}
 	db.Refuse(reason)
 	return db
+}
+
+// Servers returns the HOST:PORT of each server that the URL names, except those at a Unix socket.
+func (db *DB) Servers() (servers []string) {
+	if db.pool == nil {
+		return nil
+	}
+	cfg := db.pool.Config().ConnConfig
+	for _, server := range append(cfg.Fallbacks, &pgconn.FallbackConfig{Host: cfg.Host, Port: cfg.Port}) {
+		if network, address := pgconn.NetworkAddress(server.Host, server.Port); network == "tcp" && !slices.Contains(servers, address) {
+			servers = append(servers, address)
+		}
+	}
+	return servers
 }
 
 // Close ends the work in progress and closes the connections.
