@@ -66,7 +66,7 @@ func (b storeBuilder) history(f fileHistory, s Store) History {
 	}
 	text := f.Postgres.value.Reveal()
 	switch u, err := url.Parse(text); {
-	case err != nil || !strings.Contains(text, "://") || u.Fragment != "" || u.Scheme != "postgres" && u.Scheme != "postgresql":
+	case err != nil || !strings.Contains(text, "://") || u.Fragment != "" || splitsPassword(u) || u.Scheme != "postgres" && u.Scheme != "postgresql":
 		b.report.fail(f.Postgres.origin, "must be a URL such as postgres://toolgw@127.0.0.1:5432/toolgw, with any punctuation in its password percent-encoded")
 	case s.Redis.IsZero():
 		b.report.fail(f.Postgres.origin, "needs store.redis; the embedded store keeps and searches its history on its own disk")
@@ -74,6 +74,13 @@ func (b storeBuilder) history(f fileHistory, s Store) History {
 		b.addPasswords(u)
 	}
 	return History{Postgres: f.Postgres.value}
+}
+
+// splitsPassword reports whether a / or ? in a URL's password has ended its host early. The parts of the password
+// would then be taken for a port and a database, which errors name.
+func splitsPassword(u *url.URL) bool {
+	beforeValues, _, _ := strings.Cut(u.RawQuery, "=")
+	return strings.Contains(u.EscapedPath()+beforeValues, "@")
 }
 
 func (b storeBuilder) addPasswords(u *url.URL) {

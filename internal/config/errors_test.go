@@ -98,6 +98,8 @@ func TestEachMistakeGetsOneError(t *testing.T) {
 		{minimal + "secret: " + key + "\nstore: {redis: '${EMPTY}'}", "store.redis: is empty"},
 		{minimal + "secret: " + key + "\nstore: {dir: d, redis: 'redis://r'}", "choose one store"},
 		{minimal + "store: {redis: 'redis://r'}", "secret: is required with Redis"},
+		{minimal + "secret: " + key + "\nstore: {redis: 'redis://r'}\nhistory: {postgres: 'postgres://u:12/ab@db/d'}", "percent-encoded"},
+		{minimal + "secret: " + key + "\nstore: {redis: 'redis://r'}\nhistory: {postgres: 'postgres://u:12?ab@db/d'}", "percent-encoded"},
 		{minimal + "store: {lease: 99ms}", "must be from 100ms"},
 		{minimal + "listen: http://a:1", "must be HOST:PORT"},
 		{minimal + "listen: a:65536", "must be HOST:PORT"},
