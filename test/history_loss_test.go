@@ -20,6 +20,8 @@ func TestLossAroundTheHistory(t *testing.T) {
 		"the database is restored":             testDatabaseIsRestored,
 		"the database is emptied":              testDatabaseIsEmptied,
 		"Redis is lost after a rotation":       testRedisIsLost,
+		"Redis is lost after a rollback":       testRedisIsLostAfterARollback,
+		"Redis is lost and the database away":  testRedisIsLostWhileTheDatabaseIsAway,
 		"Redis is emptied under a gateway":     testRedisIsEmptied,
 		"the database is another deployment's": testDatabaseIsForeign,
 	})
@@ -99,6 +101,27 @@ func testRedisIsLost(m *movingLog, _ *pgtest.Server) {
 	for _, order := range []string{"ord_2", "ord_10"} {
 		rig.Equal(m, "calls found for "+order, strings.Count(g.Run("calls", "list", "--search", order, "--strict", "--json"), "\n"), 1)
 	}
+}
+
+func testRedisIsLostAfterARollback(m *movingLog, _ *pgtest.Server) {
+	g := m.start()
+	m.step(g, "first")
+	byHand := g.Call("POST", "/make/1", `{"id":"second"}`, "Toolgw-Run: r").WantFresh(http.StatusOK)
+	g.Run("runs", "rollback", "r", "--skip", byHand.Header.Get("Toolgw-Call-Id"))
+	m.awaitMoved(g)
+	g.Stop(os.Kill)
+
+	m.redis = redistest.Start(m.T)
+	g = m.start()
+	m.awaitLine(g, "Redis did not know the history")
+	m.wantFailure(g, "earlier, by operator", "runs", "rollback", "r")
+	rig.Equal(m, "the two steps and one undo", len(m.tool.Requests()), 3)
+}
+
+func testRedisIsLostWhileTheDatabaseIsAway(m *movingLog, _ *pgtest.Server) {
+	g := rig.Start(m.T, m.config(strings.Replace(m.database, "/test_", "/absent_", 1)))
+	m.wantFailure(g, "incomplete", "calls", "list", "--strict")
+	m.wantFailure(g, "PostgreSQL cannot be read", "runs", "rollback", "--agent", "bot", "--since", "1h", "--dry-run")
 }
 
 func testRedisIsEmptied(m *movingLog, _ *pgtest.Server) {

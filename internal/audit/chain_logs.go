@@ -23,24 +23,14 @@ func (l *Log) OwnLog() string { return logName(l.writer.chain) }
 
 // Ends returns the position of the last entry of each chain, by the name of its log.
 func (c ChainLogs) Ends(ctx context.Context) (map[string]store.Position, error) {
-	r, err := c.chains.loadRegistry(ctx)
-	if err != nil || len(r.Chains) == 0 {
-		return nil, err
-	}
-	ids := r.ids()
-	keys := make([]string, len(ids))
-	for i, chain := range ids {
-		keys[i] = headKey(chain)
-	}
-	heads, err := c.chains.store.Get(ctx, keys...)
+	heads, err := c.chains.heads(ctx)
 	if err != nil {
 		return nil, err
 	}
-	ends := make(map[string]store.Position, len(ids))
-	for i, chain := range ids {
-		h, err := keyring.UnsealValue[head](c.chains.keys, keys[i], heads[i].Value)
+	ends := make(map[string]store.Position, len(heads))
+	for chain, h := range heads {
 		switch {
-		case err != nil:
+		case h == nil:
 			last, err := c.chains.lastEntry(ctx, chain, 0)
 			if err != nil && !errors.Is(err, store.ErrHistoryAway) {
 				return nil, err

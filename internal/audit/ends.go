@@ -11,15 +11,14 @@ import (
 // headsAtOnce is how many heads are read in one round trip.
 const headsAtOnce = 512
 
-// ends returns, for each chain, the position of its last batch whose Append has succeeded. It reads only heads,
-// so it never needs the history. Where a head is missing, or the store has lost data and the head may be behind
-// its log, it gives endOfTime.
-func (cs chains) ends(ctx context.Context) (map[string]store.Position, error) {
+// heads returns the head of each listed chain, or nil for one that is missing or cannot be decrypted. It never
+// needs the history.
+func (cs chains) heads(ctx context.Context) (map[string]*head, error) {
 	r, err := cs.loadRegistry(ctx)
 	if err != nil {
 		return nil, err
 	}
-	ends, trusted := make(map[string]store.Position, len(r.Chains)), cs.store.Loss().Found.IsZero()
+	heads := make(map[string]*head, len(r.Chains))
 	for ids := range slices.Chunk(r.ids(), headsAtOnce) {
 		keys := make([]string, len(ids))
 		for i, chain := range ids {
@@ -30,11 +29,25 @@ func (cs chains) ends(ctx context.Context) (map[string]store.Position, error) {
 			return nil, err
 		}
 		for i, chain := range ids {
-			ends[chain] = endOfTime
-			if h, err := keyring.UnsealValue[head](cs.keys, keys[i], stored[i].Value); err == nil && trusted {
-				ends[chain] = h.Position
+			heads[chain] = nil
+			if h, err := keyring.UnsealValue[head](cs.keys, keys[i], stored[i].Value); err == nil {
+				heads[chain] = &h
 			}
 		}
 	}
-	return ends, nil
+	return heads, nil
+}
+
+// ends returns, for each chain, the position of its last batch whose Append has succeeded. Where a head is missing,
+// or the store has lost data and the head may be behind its log, it gives endOfTime.
+func (cs chains) ends(ctx context.Context) (map[string]store.Position, error) {
+	heads, err := cs.heads(ctx)
+	ends, trusted := make(map[string]store.Position, len(heads)), cs.store.Loss().Found.IsZero()
+	for chain, h := range heads {
+		ends[chain] = endOfTime
+		if h != nil && trusted {
+			ends[chain] = h.Position
+		}
+	}
+	return ends, err
 }

@@ -15,6 +15,9 @@ import (
 // record too. missing says why the log may lack some of those records, or is empty. Scan does not rely on
 // the index, and fails if the history is away.
 func (l *Log) Scan(ctx context.Context, q Query, visit func(Record) bool) (missing string, _ error) {
+	if err := store.HistoryOf(l.store).CheckHistory(ctx); err != nil { // Redis may not know all the chains
+		return "", fmt.Errorf("reading the audit log: %w", err)
+	}
 	selects := l.Filter(q)
 	for e, err := range l.chains.merged(ctx, l.chains.floor(q.Since)) {
 		if err != nil {

@@ -41,6 +41,9 @@ func (s searcher) begin(ctx context.Context, span index.Span, clauses ...clause)
 		return nil, err
 	}
 	ends, err := s.chains.ends(ctx)
+	if err == nil && len(ends) == 0 { // a Redis that was emptied knows nothing of the chains in the history
+		err = found.survive(store.HistoryOf(s.chains.store).CheckHistory(ctx))
+	}
 	for chain, end := range ends {
 		found.tail.add(chain, span, marks[chain], end)
 	}

@@ -83,7 +83,10 @@ func (s *Store) CheckHistory(ctx context.Context) error {
 	if !s.link.inUse(ctx) {
 		return nil
 	}
-	return s.db.Ping(ctx)
+	if err := s.db.Ping(ctx); err != nil || s.link.redis.last().attached() {
+		return err
+	}
+	return s.link.sync(ctx) // only then does a Redis that was emptied list the database's logs
 }
 
 // HistoryLost implements store.WithHistory.

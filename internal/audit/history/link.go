@@ -159,7 +159,7 @@ func (l *link) claim(ctx context.Context, state linkState, old postgres.Identity
 	return found, err
 }
 
-// accept goes on with a database that has lost history. The new identity stops every move that is under way.
+// accept goes on with a database that has lost history. It gets a new identity, so that no other copy passes for it.
 func (l *link) accept(ctx context.Context) (bool, error) {
 	if !errors.Is(l.sync(ctx), postgres.ErrLost) {
 		return false, nil

@@ -259,3 +259,13 @@ func TestRestoredDatabaseCannotCatchUpUnnoticed(t *testing.T) {
 		t.Errorf("Redis is left with %v", left)
 	}
 }
+
+func TestHistoryIsNotWholeUntilAnEmptiedRedisListsItsLogs(t *testing.T) {
+	t.Parallel()
+	db := openLogs(t, memory.New(), pgtest.Start(t).URL).db
+	s, listed := New(memory.New(), db, Options{}), false
+	s.link.relist = func(context.Context) error { listed = true; return nil }
+	if err := s.CheckHistory(t.Context()); err != nil || !listed {
+		t.Errorf("the check gave %v, and the logs are listed: %t", err, listed)
+	}
+}
