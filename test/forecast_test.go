@@ -1,8 +1,8 @@
 package test
 
 import (
-	"crypto/rand"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"strings"
 	"testing"
@@ -13,15 +13,18 @@ import (
 	"github.com/toolgw/toolgw/test/rig"
 )
 
+// randomWords answers with 15 kB of text, of which compression leaves about half.
+func randomWords(w http.ResponseWriter, _ *http.Request, _ rig.Request) {
+	var text []byte
+	for range 3000 {
+		text = fmt.Appendf(text, "%04x ", rand.N(1<<16))
+	}
+	_, _ = w.Write(text)
+}
+
 func TestAFillingStoreIsAnnounced(t *testing.T) {
 	t.Parallel()
-	tool := rig.NewTool(t, func(w http.ResponseWriter, _ *http.Request, _ rig.Request) {
-		words := make([]byte, 2)
-		for range 2000 {
-			_, _ = rand.Read(words)
-			_, _ = fmt.Fprintf(w, "%x ", words)
-		}
-	})
+	tool := rig.NewTool(t, randomWords)
 	receiver, redis := rig.NewTool(t, nil), redistest.Start(t, "--maxmemory", "64mb")
 	g := rig.Start(t, rig.Config{Store: rig.Store{Redis: redis}, URL: tool.URL, Top: "notify: [" + signedHook(receiver) + "]"})
 	awaitMetrics(t, g, "toolgw_store_full_in_seconds +Inf")

@@ -126,7 +126,7 @@ func TestOperatorsWorkWhileRedisIsFull(t *testing.T) {
 
 func TestAgentsShareRedisUntilItIsFullAndRetentionEmptiesIt(t *testing.T) {
 	t.Parallel()
-	store, tool := rig.Redis(t), rig.NewTool(t, rig.JSON(200, fmt.Sprintf("%q", strings.Repeat("some words ", 1400))))
+	store, tool := rig.Redis(t), rig.NewTool(t, randomWords)
 	rig.Equal(t, "setting maxmemory", store.Redis.Client.ConfigSet(t.Context(), "maxmemory", "5mb").Err(), nil)
 	g := rig.Start(t, rig.Config{Store: store, URL: tool.URL})
 	for calls := 0; g.Call("GET", "/x", "").Status == 200; calls++ {

@@ -76,9 +76,9 @@ func (ix *indexer) run(ctx context.Context, drained <-chan struct{}) {
 	ix.repeat(ctx, ix.own.stored, ix.indexOwn)
 
 	<-drained
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastIndexTime)
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastIndexTime)
 	defer cancel()
-	_, _ = ix.indexOwn(ctx) // another process adopts what is left
+	_, _ = ix.indexOwn(last) // another process adopts what is left
 }
 
 // repeat does some work again and again, until ctx ends. The work returns the least pause before the next time.
