@@ -58,7 +58,7 @@ func TestRedisClockIsOffAndSteps(t *testing.T) {
 	if len(asked) != 1 || asked[0].Expires.Sub(began.Add(time.Hour)).Abs() > time.Minute {
 		t.Errorf("want one request that expires in an hour; got %+v", asked)
 	}
-	done := rig.Rows[audit.Record](second, "calls", "list", "--since", "5m", "--tool", "make", "--outcome", "done")
+	done := rig.Rows[audit.Record](second, "calls", "list", "--since", "5m", "--tool", "make", "--outcome", "done", "--decision", "sent")
 	rig.Equal(t, "the writes listed", len(done), 3)
 	rollback := tryRollback(second, "--agent", done[0].Agent, "--since", began.Format(time.RFC3339Nano))
 	steps := rollback.want(t, "undone undone undone", "")

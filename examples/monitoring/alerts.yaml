@@ -24,7 +24,7 @@ groups:
           summary: "The store has lost data. Deal with the runs that were under way, then run toolgw store accept."
 
       - alert: ToolgwStoreFilling
-        expr: min by (job) (toolgw_store_full_in_seconds) < 1e9     # it is +Inf while retention frees the store in time
+        expr: min by (job) (toolgw_store_full_in_seconds) < 1000000000     # it is +Inf while retention frees the store in time
         for: 15m
         labels: {severity: ticket}
         annotations:
