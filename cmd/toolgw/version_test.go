@@ -36,7 +36,7 @@ func TestCompletions(t *testing.T) {
 	for line, want := range map[string]string{
 		"revoke ":                 "token agent user run upstream tool all :4",
 		"revoke agent ":           ":4",
-		"calls list --outcome ":   "done failed not_run pending unknown :4",
+		"calls list --outcome ":   "done failed not_run pending unknown undone :4",
 		"calls list --agent ":     ":4",
 		"calls list --admin-ca ":  ":0",
 		"calls show ":             ":4",

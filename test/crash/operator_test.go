@@ -92,6 +92,8 @@ func (s *simulation) rollBack(g *rig.Gateway) answer {
 	switch {
 	case err != nil:
 		return answer{}
+	case progress.Earlier: // this rollback has made no call, and the one that it names may have only an intent
+		return answer{outcome: call.Done}
 	case progress.State == recovery.Undone:
 		return answer{callID: progress.UndoCall, outcome: call.Done}
 	case progress.State == recovery.UndoUnknown && strings.Contains(progress.Detail, "resolve"):

@@ -67,8 +67,11 @@ func (s *Store) Close() error {
 	return s.Store.Close()
 }
 
-// ReadAndGet implements store.BothReader. It is only for names that do not move.
+// ReadAndGet implements store.BothReader.
 func (s *Store) ReadAndGet(ctx context.Context, log string, after store.Position, limit int, keys ...string) ([]store.Entry, []store.Record, error) {
+	if s.mayHaveMoved(ctx, log, s.options.Logs...) {
+		return store.ReadAndGet(ctx, struct{ store.Store }{s}, log, after, limit, keys...) // as a Read and a Get
+	}
 	return store.ReadAndGet(ctx, s.Store, log, after, limit, keys...)
 }
 

@@ -58,7 +58,7 @@ func (r *Records) Get(ctx context.Context, keys ...string) ([]store.Record, erro
 	return r.withMoved(ctx, keys, records)
 }
 
-// ReadAndGet implements store.BothReader, for a log that does not move.
+// ReadAndGet implements store.BothReader.
 func (r *Records) ReadAndGet(ctx context.Context, log string, after store.Position, limit int, keys ...string) ([]store.Entry, []store.Record, error) {
 	entries, records, err := r.Store.ReadAndGet(ctx, log, after, limit, keys...)
 	if err == nil {

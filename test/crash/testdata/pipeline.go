@@ -55,7 +55,7 @@ func (s FaultyStore) Range(ctx context.Context, index string, page store.Page) (
 }
 
 // crashBackground finds, in a stack, the work that a clock starts and no call waits for.
-var crashBackground = regexp.MustCompile(`\.(renew\w*|maintain)\(|delivery\.\(\*lease\)|/internal/ops/traffic\.`)
+var crashBackground = regexp.MustCompile(`\.(renew\w*|maintain)\(|delivery\.\(\*lease\)|/internal/ops/traffic\.|audit\.\(\*indexer\)`)
 
 func (s FaultyStore) Commit(ctx context.Context, batch store.Batch) ([]store.Result, error) {
 	// The job that expires a run's answers is started by a clock too.

@@ -60,7 +60,12 @@ func (l Logs) Append(ctx context.Context, log string, mark store.Position, entri
 		return 0, err
 	}
 	err = l.db.transact(ctx, func(ctx context.Context, tx pgx.Tx) error {
-		rows := pgx.CopyFromSlice(len(times), func(i int) ([]any, error) { return []any{id, times[i], entries[i].Data}, nil })
+		rows := pgx.CopyFromSlice(len(times), func(i int) ([]any, error) {
+			if entries[i].Data == nil { // pgx would send that as NULL
+				return []any{id, times[i], []byte{}}, nil
+			}
+			return []any{id, times[i], entries[i].Data}, nil
+		})
 		if _, err := tx.CopyFrom(ctx, pgx.Identifier{entriesTable}, []string{"log", "position", "data"}, rows); err != nil {
 			return err
 		}
