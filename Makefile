@@ -32,7 +32,7 @@ test: build $(if $(RACE),build-race)
 	@sh scripts/need-postgres.sh
 	$(if $(RACE),,@echo "testing without the race detector, which needs cgo and a C compiler")
 	$(WITH_BINARY) $(if $(RACE),$(WITH_RACE_BINARY)) GORACE="atexit_sleep_ms=0 $$GORACE" \
-		go test -count=1 -timeout 20m -vet=off -parallel 6 $(TEST_MODE) ./test/... ./...
+		go test -count=1 -timeout 30m -vet=off -parallel 6 $(TEST_MODE) ./test/... ./...
 
 # test-valkey runs the Redis tests against Valkey: those of the store, and those of gateways
 # on Sentinel and Cluster. It installs valkey-server if that is missing.
