@@ -104,7 +104,7 @@ func TestInChromiumADoubleTapSucceedsOnce(t *testing.T) {
 			}`, selector)
 		})
 		b.await(says)
-		rig.Equal(t, "an error after "+selector, b.MustHas(".narrow, [role=alert]"), false)
+		rig.Equal(t, "an error after "+selector, b.MustHas(".narrow, [role=alert]:not([hidden])"), false)
 	}
 	tapTwice("/approvals/"+request, "#approve", "Approved.")
 	tapTwice("/approvals/"+request, "#withdraw", "The approval is withdrawn.")
