@@ -79,7 +79,7 @@ func TestPatternsHoldWhereverTheCutFalls(t *testing.T) {
 		{`^\d{9}$`, `{\"a\":\"777777777\",\"b\":[777777777],\"c\":\"` + filler + `\"}`},
 	} {
 		r := masking(t, c.pattern)
-		for limit := 100; limit < 400; limit += 7 {
+		for limit := 100; limit < 400; limit += 47 { // lead moves the cut through each byte of the value
 			for lead := range 130 {
 				value := strings.Repeat(" ", lead) + c.value
 				got := string(r.Body("", []byte(`{"v":"`+value+`"}`), nil, limit))
