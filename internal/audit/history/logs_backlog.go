@@ -32,7 +32,7 @@ func (s *Store) logsBehind(ctx context.Context, logs Logs) (behind []logBehind, 
 	for i, log := range names {
 		keys[i] = markPrefix + log
 	}
-	marks, err := s.Store.Get(ctx, keys...)
+	marks, err := s.Live().Get(ctx, keys...)
 	if err != nil {
 		return nil, err
 	}

@@ -104,7 +104,7 @@ func (h callsHandler) show(c echo.Context) error {
 	}
 	rows, err := h.rows.of(ctx, []audit.Record{record}, "")
 	isOpen := action.Outcome == call.Pending || action.Outcome == call.Unknown
-	if err != nil && !(isOpen && errors.Is(err, store.ErrHistoryAway)) { // an open action's own record says how it stands
+	if err != nil && (!isOpen || !errors.Is(err, store.ErrHistoryAway)) { // an open action's own record says how it stands
 		return err
 	}
 	row := &rows[0]
