@@ -97,8 +97,16 @@ func (w wordings) afterOpen(ctx context.Context, t *approval.Ticket) *call.Probl
 }
 
 // showOwn gives the caller who made a request the content that it covers. The call's run then waits for
-// that request too.
+// that request too. It returns nil if the call may make a request of its own.
 func (w wordings) showOwn(ctx context.Context, t *approval.Ticket, state string) *call.Problem {
+	content, err := w.approvals.Content(ctx, t.ID)
+	if err != nil {
+		return call.CannotAsk("its store", err)
+	}
+	// A new config may name the very same call differently, and then no wording could use that request.
+	if content.PolicyVersion != w.rec.policyVersion && !t.Send && w.looksLike(t, content) {
+		return nil
+	}
 	asker, problem := w.asker(ctx)
 	if problem != nil {
 		return problem
@@ -109,10 +117,6 @@ func (w wordings) showOwn(ctx context.Context, t *approval.Ticket, state string)
 	}
 	if joined == nil || !joined.Open() {
 		return justUsed()
-	}
-	content, err := w.approvals.Content(ctx, t.ID)
-	if err != nil {
-		return call.CannotAsk("its store", err)
 	}
 	quote, next := w.quote(t, content), "Send exactly that call again: it runs once when it is approved."
 	if t.Send {
@@ -131,7 +135,6 @@ func (w wordings) quote(t *approval.Ticket, content approval.Content) string {
 	if content.Shortened || len(content.Args)+len(content.Query)+len(content.WholePath) > maxQuoted {
 		return "That call is too large or not plain enough to be shown here."
 	}
-	path, own := w.rec.shown(watched{})
 	text := "That call was " + t.Method + " " + cmp.Or(content.WholePath, t.Path, t.Tool)
 	if content.Query != nil {
 		text += fmt.Sprintf(", with the query %s", []byte(content.Query))
@@ -139,13 +142,19 @@ func (w wordings) quote(t *approval.Ticket, content approval.Content) string {
 	if content.Args != nil {
 		text += fmt.Sprintf(", with the arguments %s", []byte(content.Args))
 	}
-	if path == t.Path && bytes.Equal(own.Query, content.Query) && bytes.Equal(own.Args, content.Args) {
+	if w.looksLike(t, content) {
 		return text + ". It differs from this one in a header, or in a value that is masked here."
 	}
 	if bytes.Contains(content.Args, []byte("[redacted]")) || bytes.Contains(content.Query, []byte("[redacted]")) {
 		return text + ". Where a value is masked, send the one that you sent then."
 	}
 	return text
+}
+
+// looksLike reports whether an approver would be shown the same path, query and arguments for the call as for a request.
+func (w wordings) looksLike(t *approval.Ticket, content approval.Content) bool {
+	path, own := w.rec.shown(watched{})
+	return path == t.Path && bytes.Equal(own.Query, content.Query) && bytes.Equal(own.Args, content.Args)
 }
 
 // afterDenied extends a denial to this wording, unless what the denied call acts on has changed since.

@@ -2,6 +2,7 @@ package pipeline_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -133,6 +134,18 @@ func TestWhenAnotherWordingMayAsk(t *testing.T) {
 		g.Do(worded("second")).WantFresh(200)
 		g.Do(worded("first")).WantRefused(call.Duplicate)
 		g.Tool.WantSent(3)
+	})
+	pt.Run(t, "a reload has renamed the call's content", identified(""), func(t *testing.T, g *pt.Gateway) {
+		id := g.Approve(g.Do(worded("first")))
+		renaming := identified("")
+		renaming.Upstream = strings.Replace(renaming.Upstream, "identity:", "headers: [X-Tenant], ignore: [args.memo], identity:", 1)
+		g.Reload(renaming)
+		pt.Equal(t, "the request for another wording", askedFor(g.Do(worded("second"))), id)
+		again := g.Do(worded("first"))
+		wantAskedAnew(t, again, id)
+		g.Approve(again)
+		g.Do(worded("first")).WantFresh(200)
+		g.Tool.WantSent(1)
 	})
 	pt.Run(t, "the first caller is revoked", identified(""), func(t *testing.T, g *pt.Gateway) {
 		id := askedFor(g.Do(from(worded("first"), "rogue")))
